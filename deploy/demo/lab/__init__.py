@@ -1,0 +1,34 @@
+"""A sparkd cluster on one machine, for the demo, the end-to-end tests and the benchmarks."""
+
+from .cache import cache_dir
+from .cluster import Cluster
+from .engines import engine_arguments, listen_arguments, vllm_arguments
+from .errors import LabError
+from .image import IMAGE
+from .machine import Choice, choose_mode, obstacle
+from .model import MODEL
+from .modes import Mode
+from .node import Node
+from .ports import free_ports
+from .waiting import wait_until
+from .web import Reply, fetch
+
+__all__ = [
+    "IMAGE",
+    "MODEL",
+    "Choice",
+    "Cluster",
+    "LabError",
+    "Mode",
+    "Node",
+    "Reply",
+    "cache_dir",
+    "choose_mode",
+    "engine_arguments",
+    "fetch",
+    "free_ports",
+    "listen_arguments",
+    "obstacle",
+    "vllm_arguments",
+    "wait_until",
+]

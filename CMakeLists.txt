@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(sparkd VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SPARKD_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+# A source folder is one library, made of every .cc file below it but main.cc.
+function(sparkd_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(sparkd_${name} STATIC ${sources})
+  target_link_libraries(sparkd_${name} PUBLIC sparkd_options ${ARGN})
+endfunction()
+
+add_subdirectory(proto)
+sparkd_library(core sparkd_model Boost::headers yaml-cpp::yaml-cpp PkgConfig::re2 nlohmann_json::nlohmann_json)
+sparkd_library(platform Boost::headers CURL::libcurl OpenSSL::SSL LibArchive::LibArchive Threads::Threads spdlog::spdlog)
+sparkd_library(daemon sparkd_core sparkd_platform sparkd_api SQLiteCpp prometheus-cpp::core)
+sparkd_library(agent sparkd_core sparkd_platform sparkd_api)
+sparkd_library(cli sparkd_core sparkd_platform sparkd_api CLI11::CLI11)
+
+set_source_files_properties(platform/version.cc PROPERTIES COMPILE_DEFINITIONS SPARKD_VERSION="${PROJECT_VERSION}")
+
+# The script that runs inside every sandbox is compiled into the agent.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent/payload/entry.sh)
+file(READ agent/payload/entry.sh entry_script)
+file(CONFIGURE OUTPUT generated/entry_script.inc CONTENT "R\"payload(@entry_script@)payload\"\n" @ONLY)
+target_include_directories(sparkd_agent PRIVATE ${CMAKE_BINARY_DIR}/generated)
+
+add_executable(sparkd cli/main.cc)
+target_link_libraries(sparkd PRIVATE sparkd_cli sparkd_daemon sparkd_agent)
+
+enable_testing()
+add_subdirectory(tests EXCLUDE_FROM_ALL)

@@ -1,0 +1,29 @@
+# One set of flags serves users, tests and CI, so all three share a compiler cache.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# char is unsigned on arm64, the real target.
+add_compile_options(-O1 -funsigned-char -fstack-protector-strong -ffunction-sections)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_link_options(LINKER:--as-needed LINKER:--gc-sections)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${CMAKE_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
+
+add_library(sparkd_options INTERFACE)
+target_include_directories(sparkd_options INTERFACE ${CMAKE_SOURCE_DIR})
+target_compile_options(sparkd_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                                                $<$<BOOL:${SPARKD_WERROR}>:-Werror>)
+target_link_libraries(sparkd_options INTERFACE fmt::fmt tl::expected)

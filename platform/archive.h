@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "platform/files.h"
+
+namespace sparkd::platform {
+
+struct TreeEntry {
+  enum class Type : unsigned char { kFile, kExecutable, kSymlink, kFolder };
+  Type type = Type::kFile;
+  std::string content;  // A symlink's target.
+
+  bool operator==(const TreeEntry&) const = default;
+};
+
+// A small folder in memory, by relative path. Times and owners are left out, so equal content packs to equal bytes.
+using Tree = std::map<std::string, TreeEntry>;
+
+inline constexpr size_t kTreeByteLimit = 200 * kMiB;
+inline constexpr size_t kTreeEntryLimit = 20000;
+
+// Both leave out `.git`.
+Result<Tree> read_tree(const Path& folder);
+// Takes a zip or a tar. An entry that would land outside the folder is an error.
+Result<Tree> unpack(std::string_view archive);
+
+Result<std::string> pack(const Tree& tree);
+// `folder` must not exist yet.
+Result<> write_tree(const Tree& tree, const Path& folder);
+
+}  // namespace sparkd::platform

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <stop_token>
+#include <string_view>
+#include <utility>
+
+#include "platform/result.h"
+
+namespace sparkd::platform {
+
+// Owns a file descriptor.
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Fd& operator=(Fd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd();
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+// `action` failed with the current errno. Common causes come with a remedy.
+Failure system_failure(std::string_view action, std::string_view place = {});
+
+Result<> write_all(int fd, std::string_view data);
+
+enum class Wake : unsigned char { kReadable, kStopped, kTimeout };
+// With a negative `fd` it waits for the stop or the timeout alone.
+Wake wait_readable(int fd, const std::stop_token& stop, std::optional<std::chrono::milliseconds> timeout = {});
+
+// The pause between two tries of something that offers no event. False if a stop was requested.
+bool pause(const std::stop_token& stop, std::chrono::milliseconds duration);
+
+}  // namespace sparkd::platform

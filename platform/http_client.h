@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "platform/result.h"
+
+namespace sparkd::platform {
+
+struct HttpRequest {
+  std::string method = "GET";
+  std::string url;
+  std::string unix_socket;
+  std::vector<std::string> headers;
+  std::string json;
+  std::chrono::milliseconds timeout{0};  // 0: none.
+  // Receives the body of a 2xx reply piece by piece, in place of HttpReply::body. False ends the request.
+  std::function<bool(std::string_view)> on_data;
+};
+
+struct HttpReply {
+  long status = 0;
+  std::string body;  // At most 16 MiB.
+
+  bool ok() const { return status / 100 == 2; }
+};
+
+// For servers on this machine: no proxy is used and no redirect followed. Any status is a reply; an error is of kind
+// kUnavailable and means that no whole reply came.
+Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop = {});
+
+std::string url_escape(std::string_view text);
+
+}  // namespace sparkd::platform

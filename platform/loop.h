@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <future>
+#include <memory>
+
+namespace sparkd::platform {
+
+// The one thread that owns a daemon's state. Other threads hand it work.
+class Loop {
+ public:
+  Loop();
+  ~Loop();
+
+  void post(std::function<void()> work);
+  // Runs `work` on the loop and waits for its result. Not to be called from the loop itself.
+  template <typename Work>
+  auto call(Work work) {
+    auto task = std::make_shared<std::packaged_task<decltype(work())()>>(std::move(work));
+    auto result = task->get_future();
+    post([task] { (*task)(); });
+    return result.get();
+  }
+  void every(std::chrono::milliseconds period, std::function<void()> work);
+
+  // Ends the thread. Work posted from now on is dropped.
+  void stop();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sparkd::platform

@@ -1,0 +1,131 @@
+#include "platform/net.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <charconv>
+#include <memory>
+
+namespace sparkd::platform {
+namespace {
+
+sockaddr_in to_address(const Endpoint& endpoint) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(endpoint.port)};
+  ::inet_pton(AF_INET, endpoint.host.c_str(), &address.sin_addr);
+  return address;
+}
+
+std::string to_text(const in_addr& address) {
+  std::array<char, INET_ADDRSTRLEN> text{};
+  return ::inet_ntop(AF_INET, &address, text.data(), text.size());
+}
+
+template <typename Address>
+sockaddr* generic(Address& address) {
+  return reinterpret_cast<sockaddr*>(&address);
+}
+
+// A socket that is bound as servers bind, so that a connection in TIME_WAIT does not count as a user of the port.
+template <typename Address>
+Fd bound_socket(int family, Address address) {
+  Fd fd(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  if (!fd || ::setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0) return {};
+  if (::bind(fd.get(), generic(address), sizeof address) != 0) return {};
+  return fd;
+}
+
+bool is_virtual_bridge(std::string_view name) {
+  constexpr std::array<std::string_view, 6> kPrefixes{"docker", "br-", "virbr", "cni", "lxdbr", "podman"};
+  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+}  // namespace
+
+bool is_ipv4(const std::string& text) {
+  in_addr address{};
+  return ::inet_pton(AF_INET, text.c_str(), &address) == 1;
+}
+
+Result<Endpoint> parse_endpoint(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  Endpoint endpoint{std::string(text.substr(0, colon))};
+  if (endpoint.host.empty()) endpoint.host = "0.0.0.0";
+  if (endpoint.host == "localhost") endpoint.host = "127.0.0.1";
+  const std::string_view port = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+  const auto [end, error] = std::from_chars(port.begin(), port.end(), endpoint.port);
+  if (error != std::errc() || end != port.end() || !is_ipv4(endpoint.host)) {
+    return bad_input(fmt::format("`{}` is not an IPv4 address and a port", text), "write it like 127.0.0.1:7433");
+  }
+  return endpoint;
+}
+
+std::vector<LocalAddress> local_addresses() {
+  ifaddrs* list = nullptr;
+  if (::getifaddrs(&list) != 0) return {};
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(list, ::freeifaddrs);
+  std::vector<LocalAddress> addresses;
+  for (const ifaddrs* it = list; it != nullptr; it = it->ifa_next) {
+    if (it->ifa_addr == nullptr || it->ifa_addr->sa_family != AF_INET || is_virtual_bridge(it->ifa_name)) continue;
+    const std::string_view label = it->ifa_name;
+    const in_addr mask = reinterpret_cast<const sockaddr_in*>(it->ifa_netmask)->sin_addr;
+    addresses.push_back({.interface = std::string(label.substr(0, label.find(':'))),
+                         .ip = to_text(reinterpret_cast<const sockaddr_in*>(it->ifa_addr)->sin_addr),
+                         .prefix_length = static_cast<unsigned>(std::popcount(mask.s_addr)),
+                         .up = (it->ifa_flags & IFF_RUNNING) != 0});
+  }
+  return addresses;
+}
+
+std::optional<std::string> source_address_for(const Endpoint& peer) {
+  const Fd fd(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address = to_address(peer);
+  socklen_t size = sizeof address;
+  if (::connect(fd.get(), generic(address), size) != 0 || ::getsockname(fd.get(), generic(address), &size) != 0) {
+    return std::nullopt;
+  }
+  return to_text(address.sin_addr);
+}
+
+Result<uint16_t> try_bind(const Endpoint& endpoint) {
+  sockaddr_in address = to_address(endpoint);
+  socklen_t size = sizeof address;
+  const Fd fd = bound_socket(AF_INET, address);
+  if (!fd || ::getsockname(fd.get(), generic(address), &size) != 0) {
+    return system_failure("listen on " + endpoint.text());
+  }
+  return ntohs(address.sin_port);
+}
+
+bool port_in_use(uint16_t port) {
+  if (!bound_socket(AF_INET, to_address({"0.0.0.0", port})) && errno == EADDRINUSE) return true;
+  const sockaddr_in6 any{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+  return !bound_socket(AF_INET6, any) && errno == EADDRINUSE;
+}
+
+Result<Fd> connect_tcp(const Endpoint& endpoint, std::chrono::seconds timeout) {
+  Fd fd(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const timeval limit{.tv_sec = timeout.count()};
+  ::setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  ::setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+  sockaddr_in address = to_address(endpoint);
+  if (::connect(fd.get(), generic(address), sizeof address) == 0) return fd;
+  if (errno == EINPROGRESS) errno = ETIMEDOUT;
+  return system_failure("connect to " + endpoint.text());
+}
+
+bool unix_socket_answers(const std::string& path) {
+  const Fd fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  return ::connect(fd.get(), generic(address), sizeof address) == 0 || errno == EAGAIN;
+}
+
+}  // namespace sparkd::platform

@@ -1,0 +1,179 @@
+#include "platform/process.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <sstream>
+
+namespace sparkd::platform {
+namespace {
+
+Account to_account(const passwd& entry) {
+  Account account{entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir, std::vector<gid_t>(1024)};
+  int count = static_cast<int>(account.groups.size());
+  if (::getgrouplist(entry.pw_name, entry.pw_gid, account.groups.data(), &count) < 0) count = 0;
+  account.groups.resize(static_cast<size_t>(count));
+  return account;
+}
+
+std::vector<char*> pointers(const std::vector<std::string>& strings) {
+  std::vector<char*> result;
+  result.reserve(strings.size() + 1);
+  for (const std::string& text : strings) result.push_back(const_cast<char*>(text.c_str()));
+  result.push_back(nullptr);
+  return result;
+}
+
+// What the child tells its parent: first its pid, then an errno if it could not become the program.
+void tell(int pipe, int value) { [[maybe_unused]] const ssize_t written = ::write(pipe, &value, sizeof value); }
+
+// Runs between fork and exec, in a copy of a threaded process: system calls only.
+[[noreturn]] void become(const Spawn& request, char* const* argv, char* const* envp, int report) {
+  if (request.detach) {
+    ::setsid();
+    const pid_t pid = ::_Fork();
+    if (pid != 0) ::_exit(pid < 0 ? 1 : 0);
+    ::setsid();
+  }
+  tell(report, ::getpid());
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  for (int number = 1; number < NSIG; ++number) (void)::signal(number, SIG_DFL);
+  ::umask(022);
+  const int null = ::open("/dev/null", O_RDWR);
+  const int output = request.output < 0 ? null : request.output;
+  bool ok = ::dup2(request.input < 0 ? null : request.input, 0) == 0 && ::dup2(output, 1) == 1 && ::dup2(output, 2) == 2;
+  if (const auto& user = request.account; ok && user && user->uid != ::geteuid()) {
+    ok = ::setgroups(user->groups.size(), user->groups.data()) == 0 && ::setgid(user->gid) == 0 &&
+         ::setuid(user->uid) == 0;
+  }
+  if (ok && ::chdir(request.folder.c_str()) == 0) {
+    ::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC);
+    ::execve(request.program.c_str(), argv, envp);
+  }
+  tell(report, errno);
+  ::_exit(127);
+}
+
+sigset_t termination_signals() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGINT);
+  ::sigaddset(&signals, SIGTERM);
+  return signals;
+}
+
+}  // namespace
+
+Account own_account() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16384> buffer{};
+  ::getpwuid_r(::geteuid(), &entry, buffer.data(), buffer.size(), &found);
+  Account account =
+      found != nullptr ? to_account(entry) : Account{std::to_string(::geteuid()), ::geteuid(), ::getegid(), "/"};
+  if (const auto home = environment_variable("HOME")) account.home = *home;
+  return account;
+}
+
+Result<Account> find_account(const std::string& name) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16384> buffer{};
+  ::getpwnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found);
+  if (found == nullptr) return bad_input(fmt::format("there is no user `{}`", name), "name a user of this machine");
+  return to_account(entry);
+}
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == 0) return std::nullopt;
+  return value;
+}
+
+std::vector<std::string> environment() {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
+}
+
+std::string host_name() { return read_attribute("/proc/sys/kernel/hostname"); }
+
+std::string boot_id() { return read_attribute("/proc/sys/kernel/random/boot_id"); }
+
+std::optional<ProcessInfo> process_info(pid_t pid) {
+  const std::string stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
+  const size_t name_end = stat.rfind(')');  // The name may hold anything, brackets too.
+  if (name_end == std::string::npos) return std::nullopt;
+  std::istringstream fields(stat.substr(name_end + 1));
+  ProcessInfo info{.pid = pid};
+  std::string state;
+  std::string skipped;
+  fields >> state >> info.parent >> skipped >> info.session;
+  for (int field = 7; field < 22; ++field) fields >> skipped;
+  if (!(fields >> info.start_ticks)) return std::nullopt;
+  info.zombie = state == "Z";
+  return info;
+}
+
+std::vector<ProcessInfo> all_processes() {
+  std::vector<ProcessInfo> processes;
+  for (const std::string& name : list_folder("/proc")) {
+    if (name.find_first_not_of("0123456789") != std::string::npos) continue;
+    if (const auto info = process_info(std::stoi(name))) processes.push_back(*info);
+  }
+  return processes;
+}
+
+Fd open_process(pid_t pid, uint64_t start_ticks) {
+  Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  const auto info = process_info(pid);
+  if (!info || info->start_ticks != start_ticks || info->zombie) return {};
+  return process;
+}
+
+void signal_process(const Fd& process, int signal) { ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0); }
+
+Result<pid_t> spawn(const Spawn& request) {
+  const std::vector<char*> argv = pointers(request.arguments);
+  const std::vector<char*> envp = pointers(request.environment);
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return system_failure("make a pipe");
+  const Fd reader(ends[0]);
+  const pid_t child = ::_Fork();
+  if (child == 0) become(request, argv.data(), envp.data(), ends[1]);
+  ::close(ends[1]);
+  if (child < 0) return system_failure("start a process");
+
+  pid_t pid = 0;
+  int error = EAGAIN;
+  const bool started = ::read(reader.get(), &pid, sizeof pid) == sizeof pid && ::read(reader.get(), &error, sizeof error) == 0;
+  if (request.detach || !started) ::waitpid(child, nullptr, 0);
+  if (started) return pid;
+  errno = error;
+  return system_failure(fmt::format("start {} in {}", request.arguments.front(), request.folder.native()));
+}
+
+void hold_termination_signals() {
+  const sigset_t signals = termination_signals();
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  (void)::signal(SIGPIPE, SIG_IGN);
+}
+
+void wait_for_termination() {
+  const sigset_t signals = termination_signals();
+  int received = 0;
+  ::sigwait(&signals, &received);
+}
+
+}  // namespace sparkd::platform

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "platform/files.h"
+
+namespace sparkd::platform {
+
+struct Account {
+  std::string name;
+  uid_t uid = 0;
+  gid_t gid = 0;
+  Path home;
+  std::vector<gid_t> groups;
+};
+// The home folder is $HOME where that is set.
+Account own_account();
+Result<Account> find_account(const std::string& name);
+
+// An empty variable counts as unset.
+std::optional<std::string> environment_variable(const char* name);
+// As NAME=VALUE.
+std::vector<std::string> environment();
+std::string host_name();
+std::string boot_id();
+
+struct ProcessInfo {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  pid_t session = 0;
+  uint64_t start_ticks = 0;  // With the boot id and the pid, this names a process for good.
+  bool zombie = false;
+};
+std::optional<ProcessInfo> process_info(pid_t pid);
+std::vector<ProcessInfo> all_processes();
+// A descriptor that becomes readable when the process exits. Unset if it has, or if its pid now names another.
+Fd open_process(pid_t pid, uint64_t start_ticks);
+void signal_process(const Fd& process, int signal);
+
+// Names this very program, even after its file was replaced.
+inline constexpr const char* kOwnProgram = "/proc/self/exe";
+
+struct Spawn {
+  std::string program;
+  std::vector<std::string> arguments;  // From argv[0].
+  std::vector<std::string> environment;
+  Path folder = "/";
+  int input = -1;   // -1: /dev/null.
+  int output = -1;  // Standard output and error. -1: /dev/null.
+  std::optional<Account> account;
+  // A session of its own, and not our child: it outlives us and never becomes our zombie.
+  bool detach = false;
+};
+// The process starts with default signal handling and no descriptor of ours but those named.
+Result<pid_t> spawn(const Spawn& request);
+
+// Call before any thread starts: it blocks SIGINT and SIGTERM for wait_for_termination, and ignores SIGPIPE.
+void hold_termination_signals();
+void wait_for_termination();
+
+}  // namespace sparkd::platform

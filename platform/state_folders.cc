@@ -1,0 +1,41 @@
+#include "platform/state_folders.h"
+
+#include <unistd.h>
+
+#include "platform/process.h"
+
+namespace sparkd::platform {
+namespace {
+
+constexpr const char* kSystemRoot = "/var/lib/sparkd";
+
+Path pointer_to(std::string_view role) { return user_state_root() / fmt::format("last-{}", role); }
+
+}  // namespace
+
+Path user_state_root() {
+  if (const auto home = environment_variable("XDG_STATE_HOME")) return Path(*home) / "sparkd";
+  return own_account().home / ".local/state/sparkd";
+}
+
+Path default_state_folder(std::string_view role) { return (::geteuid() == 0 ? Path(kSystemRoot) : user_state_root()) / role; }
+
+void remember_state_folder(std::string_view role, const Path& folder) {
+  if (folder.parent_path() == local_cluster_folder() || folder == default_state_folder(role)) return;
+  // A convenience only: without it, clients need SPARKD_SOCKET.
+  std::error_code ignored;
+  std::filesystem::create_directories(user_state_root(), ignored);
+  std::filesystem::remove(pointer_to(role), ignored);
+  std::filesystem::create_directory_symlink(folder, pointer_to(role), ignored);
+}
+
+std::vector<Path> known_state_folders(std::string_view role) {
+  std::vector<Path> folders{user_state_root() / role, Path(kSystemRoot) / role};
+  std::error_code missing;
+  if (Path last = std::filesystem::read_symlink(pointer_to(role), missing); !missing) folders.push_back(std::move(last));
+  return folders;
+}
+
+Path local_cluster_folder() { return user_state_root() / "local"; }
+
+}  // namespace sparkd::platform

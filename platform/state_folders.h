@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string_view>
+
+#include "platform/files.h"
+
+// Where the daemons keep their state, and how a client on the same machine finds it. A role is "controller" or "agent".
+namespace sparkd::platform {
+
+inline constexpr const char* kSocketFile = "sparkd.sock";
+// In a joined agent's folder, readable by all: the controller's address.
+inline constexpr const char* kHeadFile = "head";
+
+// $XDG_STATE_HOME/sparkd
+Path user_state_root();
+// Under /var/lib/sparkd for root, and the user's own root for anyone else.
+Path default_state_folder(std::string_view role);
+// Leaves a pointer in the user's root, so that clients find a daemon that was given a folder of its own.
+void remember_state_folder(std::string_view role, const Path& folder);
+// The folders that may hold a role's state, likeliest first.
+std::vector<Path> known_state_folders(std::string_view role);
+// Of the one-node cluster that `sparkd run` starts by itself.
+Path local_cluster_folder();
+
+}  // namespace sparkd::platform

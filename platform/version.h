@@ -1,0 +1,9 @@
+#pragma once
+
+#include <string>
+
+namespace sparkd::platform {
+
+std::string version();
+
+}  // namespace sparkd::platform

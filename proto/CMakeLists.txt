@@ -1,0 +1,20 @@
+set(out ${CMAKE_CURRENT_BINARY_DIR})
+set(protos sparkd/v1/model.proto sparkd/v1/client.proto sparkd/v1/agent.proto)
+
+foreach(name model client agent)
+  set(stem ${out}/sparkd/v1/${name})
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
+    COMMAND protobuf::protoc --cpp_out=${out} --grpc_out=${out} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}
+            sparkd/v1/${name}.proto
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    DEPENDS ${protos})
+endforeach()
+
+add_library(sparkd_model STATIC ${out}/sparkd/v1/model.pb.cc)
+target_include_directories(sparkd_model SYSTEM PUBLIC ${out})
+target_link_libraries(sparkd_model PUBLIC protobuf::libprotobuf)
+
+add_library(sparkd_api STATIC ${out}/sparkd/v1/client.pb.cc ${out}/sparkd/v1/client.grpc.pb.cc
+                              ${out}/sparkd/v1/agent.pb.cc ${out}/sparkd/v1/agent.grpc.pb.cc)
+target_link_libraries(sparkd_api PUBLIC sparkd_model PkgConfig::grpc)

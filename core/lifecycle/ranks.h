@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "platform/result.h"
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::core {
+
+// The blocking work that a rank needs. Each must be safe to run again after the agent has crashed in its midst.
+enum class Task : unsigned char {
+  kLaunch,         // Bring the sandbox up. Its result is the image's identity. A failure leaves nothing running.
+  kWatch,          // Wait for the sandbox to end. It always fails, and its error says why.
+  kAwaitPrepared,  // Wait until the steps are through.
+  kRelease,        // Hand over the command.
+  kProbe,          // Wait until the probe passes.
+  kStop,           // End every process. It does not give up.
+  kRemove,         // Delete the sandbox. It does not give up.
+};
+
+// Such a task begins only when no other task of its group runs, even a cancelled one.
+inline bool is_exclusive(Task task) { return task == Task::kLaunch || task == Task::kStop || task == Task::kRemove; }
+
+// The latest attempt of a group on this node.
+struct Rank {
+  v1::RankRecord record;
+  std::optional<v1::Release> release;
+  bool unsaved = false;  // The record must be stored before its tasks begin.
+
+  v1::RankReport::Phase phase() const { return record.report().phase(); }
+  const std::string& attempt() const { return record.report().attempt(); }
+  // The tasks that should be running now. Any other is to be cancelled.
+  std::vector<Task> tasks() const;
+};
+
+// What one agent decides. The caller stores the records, runs the tasks and reports how they end.
+class Ranks {
+ public:
+  static constexpr uint32_t kRecordFormat = 1;
+
+  explicit Ranks(const std::vector<v1::RankRecord>& stored);
+
+  void order(const v1::DesiredState& desired);
+  // Ignored unless the rank still wants the task.
+  void finish(const std::string& group, const std::string& attempt, Task task, const Result<std::string>& outcome);
+  void set_activity(const std::string& group, const std::string& attempt, const std::string& activity);
+  void set_trouble(const std::string& group, const std::string& attempt, const std::optional<Error>& trouble);
+
+  // By group. A REMOVED rank's record is to be deleted, not stored.
+  std::map<std::string, Rank>& all() { return ranks_; }
+  std::vector<v1::RankReport> reports() const;
+
+ private:
+  Rank* find(const std::string& group, const std::string& attempt);
+  void follow_orders();
+  void follow(const v1::RankOrder& order);
+  std::optional<v1::RankReport> answer_for_absent(const v1::RankOrder& order) const;
+
+  std::map<std::string, Rank> ranks_;
+  v1::DesiredState desired_;
+};
+
+}  // namespace sparkd::core

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "platform/result.h"
+
+// Names of deployments and nodes. They end up in container names, file names and metric labels.
+namespace sparkd::core {
+
+inline constexpr size_t kLongestName = 128;
+
+// `what` is "deployment" or "node".
+Result<> check_name(std::string_view name, std::string_view what);
+// The valid name that is closest to a file's stem or a host name.
+std::string name_from(std::string_view text);
+
+}  // namespace sparkd::core

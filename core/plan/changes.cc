@@ -1,0 +1,77 @@
+#include "core/plan/changes.h"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/core.h>
+#include <google/protobuf/util/message_differencer.h>
+
+#include "core/secrets.h"
+#include "core/shell/scan.h"
+
+namespace sparkd::core {
+namespace {
+
+using google::protobuf::util::MessageDifferencer;
+using Table = std::map<std::string, std::string>;
+
+std::string shown(const std::string& text) { return text.empty() ? "(empty)" : text; }
+
+// The command's words by the flag that they follow.
+Table flags_of(const std::string& command) {
+  Table table;
+  for (const Statement& statement : scan_shell(command).value_or(Script()).statements) {
+    std::string key = "command";
+    for (const Word& word : statement) {
+      if (word.value.starts_with('-')) key = "flag " + word.value.substr(0, word.value.find('='));
+      const size_t value_start = word.value.starts_with('-') ? key.size() - std::string_view("flag").size() : 0;
+      std::string& values = table[key];
+      if (value_start <= word.value.size()) values += (values.empty() ? "" : " ") + word.value.substr(value_start);
+    }
+  }
+  return table;
+}
+
+Table settings_of(const v1::Launch& launch) {
+  const v1::Sandbox& sandbox = launch.sandbox();
+  Table table = flags_of(launch.command());
+  table["model"] = launch.model();
+  table["nodes"] = std::to_string(launch.node_count());
+  table["executor"] = lower(v1::Executor_Name(sandbox.executor()));
+  if (!sandbox.image().empty()) table["image"] = sandbox.image();
+  if (launch.master_port() != 0) table["master port"] = std::to_string(launch.master_port());
+  if (!launch.pinned_nodes().empty()) table["--node"] = join({launch.pinned_nodes().begin(), launch.pinned_nodes().end()}, ",");
+  for (const v1::Variable& variable : launch.env()) table["variable " + variable.name()] = variable.value();
+  for (const v1::Mount& mount : sandbox.mounts()) table["mount " + mount.target()] = mount.source() + (mount.read_only() ? ":ro" : "");
+  constexpr size_t kShownDigits = 12;
+  for (const v1::Blob& mod : launch.mods()) table["mod " + mod.name()] = mod.digest().substr(0, kShownDigits);
+  for (const v1::Blob& file : launch.tuned()) table["tuned file " + file.name()] = file.digest().substr(0, kShownDigits);
+  return table;
+}
+
+}  // namespace
+
+Strings describe_changes(const v1::Launch& before, const v1::Launch& after) {
+  if (MessageDifferencer::Equals(before, after)) return {};
+  const Table old_settings = settings_of(masked(before));
+  const Table new_settings = settings_of(masked(after));
+  Strings changes;
+  for (const auto& [key, value] : new_settings) {
+    const auto old = old_settings.find(key);
+    if (old == old_settings.end()) {
+      changes.push_back(fmt::format("{}: added{}", key, value.empty() ? "" : ", " + value));
+    } else if (old->second != value) {
+      changes.push_back(fmt::format("{}: {} -> {}", key, shown(old->second), shown(value)));
+    }
+  }
+  for (const auto& [key, value] : old_settings) {
+    if (!new_settings.contains(key)) changes.push_back(key + ": removed");
+  }
+  if (MessageDifferencer::Equals(masked(before), masked(after))) changes.emplace_back("a secret has a new value");
+  if (changes.empty()) {
+    changes.emplace_back(before.command() != after.command() ? "the command's text" : "the executor's settings or the order of the mods");
+  }
+  return changes;
+}
+
+}  // namespace sparkd::core

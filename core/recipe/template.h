@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "platform/result.h"
+
+namespace sparkd::core {
+
+inline constexpr size_t kDeepestTemplate = 10;
+// The kernel allows one argument 128 KiB.
+inline constexpr size_t kLongestCommand = size_t{120} * 1024;
+
+struct Rendered {
+  struct Gap {
+    std::string name;
+    size_t offset;  // In `text`, where the placeholder still stands.
+  };
+  std::string text;
+  std::set<std::string> used;
+  std::vector<Gap> gaps;
+};
+
+// Fills each {name}; values may hold placeholders too. In a text that holds `{{`, doubled braces stand for single ones.
+// JSON and ${VARIABLE} pass through.
+Result<Rendered> render(std::string_view text, const std::map<std::string, std::string>& values);
+
+}  // namespace sparkd::core

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/recipe/value.h"
+#include "platform/result.h"
+
+namespace sparkd::core {
+
+inline constexpr size_t kLargestYaml = size_t{256} * 1024;
+inline constexpr size_t kDeepestYaml = 32;
+// Values plus bytes of text, with every alias counted as a copy.
+inline constexpr size_t kHeaviestYaml = 4 * kLargestYaml;
+
+// One document, with aliases and `<<` resolved. Of two equal keys the last wins. `source` names the file in errors.
+Result<Value> parse_yaml(std::string_view bytes, const std::string& source);
+
+}  // namespace sparkd::core

@@ -1,0 +1,52 @@
+#include "core/reconcile/cluster.h"
+
+#include <algorithm>
+
+namespace sparkd::core {
+
+const NodeView& Cluster::node(const std::string& id) const {
+  static const NodeView unknown;
+  const auto found = nodes.find(id);
+  return found != nodes.end() ? found->second : unknown;
+}
+
+const v1::RankReport* Cluster::report(const std::string& node_id, const std::string& attempt) const {
+  const auto& ranks = node(node_id).report.ranks();
+  const auto found = std::ranges::find(ranks, attempt, &v1::RankReport::attempt);
+  return found != ranks.end() ? &*found : nullptr;
+}
+
+void Change::record(const std::string& type, const std::string& message, v1::Event::Severity severity) {
+  v1::Event& event = events.emplace_back();
+  event.set_severity(severity);
+  event.set_type(type);
+  event.set_workload(workload.name());
+  event.set_message(message);
+}
+
+const v1::Group* find_group(const v1::Workload& workload, v1::Group::Role role) {
+  const auto found = std::ranges::find(workload.groups(), role, &v1::Group::role);
+  return found != workload.groups().end() ? &*found : nullptr;
+}
+
+v1::Group* find_group(v1::Workload& workload, v1::Group::Role role) {
+  const auto found = std::ranges::find(*workload.mutable_groups(), role, &v1::Group::role);
+  return found != workload.mutable_groups()->end() ? &*found : nullptr;
+}
+
+bool occupies(const v1::Group& group, const std::string& node_id) {
+  return std::ranges::count(group.nodes(), node_id) > 0 &&
+         (group.has_next() || std::ranges::count(group.attempt().ended_on(), node_id) == 0);
+}
+
+void stop_group(v1::Group& group) {
+  group.clear_next();
+  if (is_live(group.attempt())) group.mutable_attempt()->set_stage(v1::Attempt::STOPPING);
+}
+
+void retire_group(v1::Group& group) {
+  stop_group(group);
+  group.set_role(v1::Group::RETIRED);
+}
+
+}  // namespace sparkd::core

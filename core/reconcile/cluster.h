@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::core {
+
+struct NodeView {
+  v1::Node node;
+  bool head = false;
+  bool online = false;
+  v1::NodeReport report;  // The latest, even after the node went offline.
+};
+
+// All that the controller's decisions are made from.
+struct Cluster {
+  std::map<std::string, NodeView> nodes;          // By id.
+  std::map<std::string, v1::Workload> workloads;  // By name.
+
+  const NodeView& node(const std::string& id) const;
+  // What the node last said of the attempt, if anything.
+  const v1::RankReport* report(const std::string& node_id, const std::string& attempt) const;
+};
+
+// A workload's next state. It must be stored before anyone is told of it. A workload with no group is to be deleted.
+struct Change {
+  v1::Workload workload;
+  std::vector<v1::Event> events;
+
+  void record(const std::string& type, const std::string& message, v1::Event::Severity severity = v1::Event::INFO);
+};
+
+const v1::Group* find_group(const v1::Workload& workload, v1::Group::Role role);
+v1::Group* find_group(v1::Workload& workload, v1::Group::Role role);
+
+// Neither stopping nor ended.
+inline bool is_live(const v1::Attempt& attempt) { return attempt.stage() < v1::Attempt::STOPPING; }
+// Whether the group may have a process on the node, now or once its next attempt begins.
+bool occupies(const v1::Group& group, const std::string& node_id);
+
+void stop_group(v1::Group& group);
+void retire_group(v1::Group& group);
+
+}  // namespace sparkd::core

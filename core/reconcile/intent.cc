@@ -1,0 +1,128 @@
+#include "core/reconcile/intent.h"
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include "core/names.h"
+#include "core/reconcile/orphans.h"
+#include "core/reconcile/placement.h"
+
+namespace sparkd::core {
+namespace {
+
+Change begin_change(const Cluster& cluster, const std::string& name) {
+  const auto found = cluster.workloads.find(name);
+  Change change{found != cluster.workloads.end() ? found->second : v1::Workload()};
+  change.workload.set_name(name);
+  return change;
+}
+
+Failure unknown_name(const Cluster& cluster, const std::string& name) {
+  Strings names;
+  for (const auto& [known, workload] : cluster.workloads) {
+    if (find_group(workload, v1::Group::TARGET) != nullptr) names.push_back(known);
+  }
+  const std::string meant = nearest(name, names);
+  return bad_input(fmt::format("there is no deployment `{}`", name),
+                   meant.empty() ? "`sparkd status` lists the deployments" : fmt::format("did you mean {}?", meant));
+}
+
+// Names the attempt and returns its plan's warnings.
+Strings begin_attempt(v1::Attempt& attempt, const Fresh& fresh) {
+  attempt.set_id(fresh.attempt_id);
+  attempt.set_created_unix_ms(fresh.unix_ms);
+  return {attempt.plan().warnings().begin(), attempt.plan().warnings().end()};
+}
+
+Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh, bool restart) {
+  Change change = begin_change(cluster, name);
+  v1::Group& target = *find_group(change.workload, v1::Group::TARGET);
+  v1::Attempt attempt;
+  *attempt.mutable_plan() = TRY(plan_group(cluster, name, launch, target));
+  attempt.set_restart(restart);
+  if (v1::Group* rejected = find_group(change.workload, v1::Group::REJECTED)) retire_group(*rejected);
+  stop_group(target);
+  if (restart) change.workload.set_restarts(change.workload.restarts() + 1);
+  change.record(restart ? "restart" : "start", fmt::format("asked to {} revision {}", restart ? "restart" : "start", target.revision()));
+  Strings warnings = begin_attempt(attempt, fresh);
+  *target.mutable_next() = attempt;
+  return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
+}
+
+// Ends everything of that name. The target stays, to be started again, unless `remove` is set.
+Result<Intent> end_workload(const Cluster& cluster, const std::string& name, bool remove) {
+  Change change = begin_change(cluster, name);
+  const v1::Workload before = change.workload;
+  for (v1::Group& group : *change.workload.mutable_groups()) {
+    if (group.role() != v1::Group::TARGET || remove) retire_group(group);
+    stop_group(group);
+    group.mutable_attempt()->clear_fault();
+  }
+  auto orphans = find_orphans(cluster, remove ? v1::RankReport::REMOVED : v1::RankReport::ENDED);
+  for (v1::Group& orphan : orphans[name]) {
+    retire_group(orphan);
+    *change.workload.add_groups() = orphan;
+  }
+  if (change.workload.groups().empty()) return unknown_name(cluster, name);
+  if (google::protobuf::util::MessageDifferencer::Equals(before, change.workload)) return Intent();
+  change.record(remove ? "remove" : "stop", remove ? "asked to remove" : "asked to stop");
+  return Intent{std::move(change)};
+}
+
+}  // namespace
+
+Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& name) {
+  const auto found = cluster.workloads.find(name);
+  const v1::Group* target = found != cluster.workloads.end() ? find_group(found->second, v1::Group::TARGET) : nullptr;
+  if (target == nullptr) return unknown_name(cluster, name);
+  return target;
+}
+
+Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh) {
+  TRY(check_name(name, "deployment"));
+  v1::Group group = TRY(place_group(cluster, name, launch));
+  Change change = begin_change(cluster, name);
+  v1::Workload& workload = change.workload;
+  for (v1::Group& old : *workload.mutable_groups()) {
+    const bool released = is_live(old.attempt()) && old.attempt().stage() != v1::Attempt::PREPARING;
+    if (released) {
+      old.set_role(v1::Group::PREDECESSOR);
+    } else {
+      retire_group(old);
+    }
+  }
+  workload.set_last_revision(workload.last_revision() + 1);
+  group.set_id(fresh.group_id);
+  group.set_revision(workload.last_revision());
+  Strings nodes;
+  for (const std::string& id : group.nodes()) nodes.push_back(cluster.node(id).node.name());
+  change.record("run", fmt::format("asked to run revision {} on {}", group.revision(), join(nodes, ", ")));
+  Strings warnings = begin_attempt(*group.mutable_attempt(), fresh);
+  *workload.add_groups() = std::move(group);
+  return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
+}
+
+Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh) {
+  const v1::Group& target = *TRY(find_target(cluster, name));
+  if (target.has_next()) return Intent{std::nullopt, target.next().id()};
+  if (!is_live(target.attempt())) return next_attempt(cluster, name, launch, fresh, false);
+  // The user has settled for what runs, so a failed replacement is no longer news.
+  Change change = begin_change(cluster, name);
+  v1::Group* rejected = find_group(change.workload, v1::Group::REJECTED);
+  if (rejected == nullptr) return Intent{std::nullopt, target.attempt().id()};
+  retire_group(*rejected);
+  return Intent{std::move(change), target.attempt().id()};
+}
+
+Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh) {
+  TRY(find_target(cluster, name));
+  if (find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR) != nullptr) {
+    return fail(name + " is being replaced", "wait for that to finish, or stop it first");
+  }
+  return next_attempt(cluster, name, launch, fresh, true);
+}
+
+Result<Intent> stop_workload(const Cluster& cluster, const std::string& name) { return end_workload(cluster, name, false); }
+
+Result<Intent> remove_workload(const Cluster& cluster, const std::string& name) { return end_workload(cluster, name, true); }
+
+}  // namespace sparkd::core

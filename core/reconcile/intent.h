@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "core/reconcile/cluster.h"
+#include "core/text.h"
+#include "platform/result.h"
+
+// What each of the user's verbs does to a workload.
+namespace sparkd::core {
+
+struct Intent {
+  std::optional<Change> change;  // None where the workload already is as asked.
+  std::string attempt;           // The attempt to wait for.
+  Strings warnings;
+};
+
+// What a new attempt needs from the world outside.
+struct Fresh {
+  std::string group_id;
+  std::string attempt_id;
+  int64_t unix_ms = 0;
+};
+
+// Begins a new revision. One that serves goes on until the new one is prepared.
+Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh);
+// `launch` is that of the target's revision.
+Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh);
+Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh);
+// These two also reach the orphans of that name.
+Result<Intent> stop_workload(const Cluster& cluster, const std::string& name);
+Result<Intent> remove_workload(const Cluster& cluster, const std::string& name);
+
+// The group that the user last asked for. The error for an unknown name suggests the nearest.
+Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& name);
+
+}  // namespace sparkd::core

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/reconcile/cluster.h"
+
+namespace sparkd::core {
+
+// Attempts that nodes report and the controller has no record of, as after a restored backup. Each is given as a
+// group with no plan, under its workload's name. Only ranks before the phase `before` count.
+std::map<std::string, std::vector<v1::Group>> find_orphans(const Cluster& cluster, v1::RankReport::Phase before);
+
+}  // namespace sparkd::core

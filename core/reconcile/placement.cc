@@ -1,0 +1,127 @@
+#include "core/reconcile/placement.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "core/plan/planner.h"
+
+namespace sparkd::core {
+namespace {
+
+bool holds_port(const v1::Group& group, const std::string& node, uint32_t port) {
+  const auto& ranks = (group.has_next() ? group.next() : group.attempt()).plan().ranks();
+  const auto rank = std::ranges::find(group.nodes(), node) - group.nodes().begin();
+  return occupies(group, node) && rank < ranks.size() &&
+         std::ranges::count(ranks[static_cast<int>(rank)].spec().ports(), port, &v1::Port::number) > 0;
+}
+
+// The name of the workload that has the port on the node, or nothing. Another comes before `own`.
+std::string port_holder(const Cluster& cluster, const std::string& own, const std::string& node, uint32_t port) {
+  std::string holder;
+  for (const auto& [name, workload] : cluster.workloads) {
+    if (std::ranges::none_of(workload.groups(), [&](const v1::Group& it) { return holds_port(it, node, port); })) continue;
+    if (name != own) return name;
+    holder = name;
+  }
+  return holder;
+}
+
+bool taken_by_another(const Cluster& cluster, const std::string& own, const std::string& node, uint32_t port) {
+  const std::string holder = port_holder(cluster, own, node, port);
+  return !holder.empty() && holder != own;
+}
+
+Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
+  if (static_cast<uint32_t>(launch.pinned_nodes_size()) != launch.node_count()) {
+    return bad_input(fmt::format("{} named, but the recipe needs {}", count_of(launch.pinned_nodes_size(), "node"), launch.node_count()),
+                     "give --node once for each rank, or change --tp", "--node");
+  }
+  Strings ids;
+  for (const std::string& name : launch.pinned_nodes()) {
+    const auto found = std::ranges::find(cluster.nodes, name, [](const auto& it) { return it.second.node.name(); });
+    if (found == cluster.nodes.end()) return bad_input(fmt::format("there is no node `{}`", name), "see `sparkd status`", "--node");
+    if (std::ranges::count(ids, found->first) > 0) return bad_input(name + " is named twice", "each rank needs a node of its own", "--node");
+    ids.push_back(found->first);
+  }
+  return ids;
+}
+
+Failure too_few_nodes(const Cluster& cluster, uint32_t needed, size_t online) {
+  Strings offline;
+  for (const auto& [id, view] : cluster.nodes) {
+    if (!view.online) offline.push_back(view.node.name());
+  }
+  std::string remedy = offline.empty() ? "add a node (`sparkd token` here, `sparkd agent --join TOKEN` there)"
+                                       : fmt::format("start the agent on {}", join(offline, " or "));
+  if (online > 0) remedy += fmt::format(", or pass --tp {}", online);
+  return fail(fmt::format("too few nodes: the recipe needs {}, and {} online", count_of(needed, "node"),
+                          online == 1 ? "only 1 is" : fmt::format("{} are", online)),
+              remedy);
+}
+
+// Where it ran before, so that its endpoint and caches stay; then the least used; then the head.
+Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload, const v1::Launch& launch) {
+  if (!launch.pinned_nodes().empty()) return pinned_nodes(cluster, launch);
+  const auto own = cluster.workloads.find(workload);
+  const v1::Group* previous = own != cluster.workloads.end() ? find_group(own->second, v1::Group::TARGET) : nullptr;
+  const auto order = [&](const std::string& id) {
+    ptrdiff_t previous_rank = std::numeric_limits<ptrdiff_t>::max();
+    if (previous != nullptr && std::ranges::count(previous->nodes(), id) > 0) {
+      previous_rank = std::ranges::find(previous->nodes(), id) - previous->nodes().begin();
+    }
+    ptrdiff_t load = 0;
+    for (const auto& [name, other] : cluster.workloads) {
+      if (name != workload) load += std::ranges::count_if(other.groups(), [&](const v1::Group& it) { return occupies(it, id); });
+    }
+    return std::tuple(previous_rank, load, !cluster.node(id).head, cluster.node(id).node.name());
+  };
+  Strings ids;
+  for (const auto& [id, view] : cluster.nodes) {
+    if (view.online) ids.push_back(id);
+  }
+  if (ids.size() < launch.node_count()) return too_few_nodes(cluster, launch.node_count(), ids.size());
+  std::ranges::sort(ids, {}, order);
+  ids.resize(launch.node_count());
+  // The head serves the endpoint whenever it takes part in a new deployment.
+  if (previous == nullptr) std::ranges::stable_partition(ids, [&](const std::string& id) { return cluster.node(id).head; });
+  return ids;
+}
+
+}  // namespace
+
+Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch, const v1::Group& group) {
+  std::vector<Host> hosts;
+  for (const std::string& id : group.nodes()) {
+    const NodeView& view = cluster.node(id);
+    if (!view.online) return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
+    hosts.push_back({view.node.name(), view.report.inventory()});
+  }
+  v1::Plan plan = TRY(plan_attempt(workload, launch, hosts, group.master_port()));
+  for (int rank = 0; rank < plan.ranks_size(); ++rank) {
+    for (v1::Port& port : *plan.mutable_ranks(rank)->mutable_spec()->mutable_ports()) {
+      const std::string holder = port_holder(cluster, workload, group.nodes(rank), port.number());
+      if (!holder.empty() && holder != workload) {
+        return fail(fmt::format("port {}, needed for {}, is in use by the deployment {}", port.number(), port.purpose(), holder),
+                    fmt::format("{}, or run `sparkd stop {}`", port.remedy(), holder), hosts[rank].name);
+      }
+      port.set_inherited(!holder.empty());
+    }
+  }
+  return plan;
+}
+
+Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch) {
+  v1::Group group;
+  for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
+  uint32_t master_port = launch.master_port();
+  if (master_port == 0) {
+    master_port = kFirstMasterPort;
+    while (master_port == launch.port() || taken_by_another(cluster, workload, group.nodes(0), master_port)) ++master_port;
+  }
+  group.set_master_port(master_port);
+  v1::Plan plan = TRY(plan_group(cluster, workload, launch, group));
+  *group.mutable_attempt()->mutable_plan() = std::move(plan);
+  return group;
+}
+
+}  // namespace sparkd::core

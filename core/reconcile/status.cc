@@ -1,0 +1,132 @@
+#include "core/reconcile/status.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fault.h"
+#include "core/reconcile/orphans.h"
+#include "core/secrets.h"
+
+namespace sparkd::core {
+namespace {
+
+std::string rank_phase(const v1::Attempt& attempt, const v1::RankReport* report) {
+  constexpr std::array kByReport{"preparing", "preparing", "prepared", "starting", "ready", "stopped", "stopped"};
+  if (report == nullptr) return is_live(attempt) ? "pending" : "stopping";
+  if (report->phase() >= v1::RankReport::ENDED) return report->has_fault() && attempt.has_fault() ? "failed" : "stopped";
+  if (!is_live(attempt)) return "stopping";
+  if (attempt.stage() == v1::Attempt::READY) return "ready";
+  return report->phase() < 0 ? "pending" : kByReport.at(report->phase());
+}
+
+v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group) {
+  const v1::Attempt& attempt = group.attempt();
+  v1::GroupStatus status;
+  status.set_id(group.id());
+  status.set_role(group.role());
+  status.set_revision(group.revision());
+  status.set_attempt(attempt.id());
+  status.set_next_attempt(group.next().id());
+  status.set_stage(attempt.stage());
+  status.set_endpoint(attempt.plan().endpoint());
+  if (attempt.has_fault()) *status.mutable_fault() = attempt.fault();
+  const Masker mask(attempt.plan());
+  for (const std::string& id : group.nodes()) {
+    const v1::RankReport* report = cluster.report(id, attempt.id());
+    const bool ended = std::ranges::count(attempt.ended_on(), id) > 0;
+    v1::RankStatus& rank = *status.add_ranks();
+    rank.set_rank(report != nullptr && attempt.plan().ranks().empty() ? report->rank() : status.ranks_size() - 1);
+    rank.set_node(cluster.node(id).node.name());
+    rank.set_phase(ended && report == nullptr ? "stopped" : rank_phase(attempt, report));
+    const bool settled = ended && (group.role() != v1::Group::RETIRED || std::ranges::count(group.removed_from(), id) > 0);
+    if (settled) continue;
+    if (ended) rank.set_phase("removing");
+    if (!cluster.node(id).online) {
+      if (!ended) rank.set_phase("unknown");
+      *rank.mutable_trouble() = to_fault(unavailable("the node is offline", "start its agent, or check its network").value());
+    } else if (report != nullptr) {
+      rank.set_activity(mask(report->activity()));
+      if (report->has_trouble()) *rank.mutable_trouble() = mask(report->trouble());
+    }
+  }
+  return status;
+}
+
+std::string phase_of(const v1::Group& group, const v1::GroupStatus& status) {
+  const v1::Attempt& attempt = group.attempt();
+  if (group.role() == v1::Group::RETIRED) return "removing";
+  if (group.has_next()) return group.next().restart() ? "restarting" : "preparing";
+  if (attempt.stage() == v1::Attempt::READY) return "ready";
+  if (is_live(attempt) && attempt.restart()) return "restarting";
+  if (is_live(attempt)) return attempt.stage() == v1::Attempt::PREPARING ? "preparing" : "starting";
+  if (attempt.has_fault()) return "failed";
+  return std::ranges::any_of(status.ranks(), is_awaited) ? "stopping" : "stopped";
+}
+
+// The first thing that the user should know, if there is any.
+void explain(v1::WorkloadStatus& status) {
+  const v1::GroupStatus& first = status.groups(0);
+  if (status.phase() == "failed") {
+    *status.mutable_fault() = first.fault();
+    status.set_reason(one_line(to_error(first.fault())));
+    return;
+  }
+  for (const v1::GroupStatus& group : status.groups()) {
+    for (const v1::RankStatus& rank : group.ranks()) {
+      if (!rank.has_trouble()) continue;
+      const char* pending = group.stage() == v1::Attempt::STOPPING ? "; the rank is stopped once that is mended" : "";
+      status.set_reason(fmt::format("rank {} on {}: {}{}", rank.rank(), rank.node(), rank.trouble().cause(), pending));
+      return;
+    }
+  }
+  for (const v1::GroupStatus& group : status.groups()) {
+    if (group.role() == v1::Group::PREDECESSOR && group.stage() == v1::Attempt::READY) {
+      status.set_reason(fmt::format("revision {} serves until revision {} is prepared", group.revision(), first.revision()));
+    } else if (group.role() == v1::Group::REJECTED && group.has_fault()) {
+      *status.mutable_fault() = group.fault();
+      status.set_reason(fmt::format("revision {} was not applied: {}", group.revision(), one_line(to_error(group.fault()))));
+    }
+  }
+}
+
+v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload) {
+  v1::WorkloadStatus status;
+  status.set_name(workload.name());
+  status.set_restarts(workload.restarts());
+  std::vector<const v1::Group*> groups;
+  for (const v1::Group& group : workload.groups()) groups.push_back(&group);
+  std::ranges::stable_sort(groups, {}, &v1::Group::role);
+  for (const v1::Group* group : groups) {
+    *status.add_groups() = group_status(cluster, *group);
+    if (group->attempt().stage() == v1::Attempt::READY) status.set_endpoint(group->attempt().plan().endpoint());
+  }
+  status.set_phase(phase_of(*groups.front(), status.groups(0)));
+  explain(status);
+  return status;
+}
+
+}  // namespace
+
+bool is_awaited(const v1::RankStatus& rank) { return (rank.phase() == "stopping" || rank.phase() == "removing") && !rank.has_trouble(); }
+
+Strings all_phases() {
+  return {"preparing", "starting", "ready", "restarting", "failed", "stopping", "stopped", "removing", "orphaned"};
+}
+
+std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster) {
+  std::map<std::string, v1::WorkloadStatus> statuses;
+  for (const auto& [name, workload] : cluster.workloads) statuses[name] = workload_status(cluster, workload);
+  for (const auto& [name, groups] : find_orphans(cluster, v1::RankReport::ENDED)) {
+    v1::WorkloadStatus& status = statuses[name];
+    if (status.groups().empty()) status.set_phase("orphaned");
+    status.set_name(name);
+    status.set_reason(fmt::format("ranks are running that this controller did not start; `sparkd stop {}` ends them", name));
+    for (const v1::Group& group : groups) *status.add_groups() = group_status(cluster, group);
+  }
+  std::vector<v1::WorkloadStatus> sorted;
+  sorted.reserve(statuses.size());
+  for (auto& [name, status] : statuses) sorted.push_back(std::move(status));
+  return sorted;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,93 @@
+#include "core/secrets.h"
+
+#include <algorithm>
+
+#include <re2/re2.h>
+
+#include "core/shell/command.h"
+
+namespace sparkd::core {
+namespace {
+
+using Variables = google::protobuf::RepeatedPtrField<v1::Variable>;
+
+// Values of secret flags and of assignments to secret variables, last in the text first. `$NAME` is no secret.
+std::vector<Word> secret_words(const std::string& command) {
+  const Flag flags{"--api-key", "--admin-api-key", "--hf-token", "--auth-token"};
+  std::vector<Word> found;
+  for (const Statement& statement : scan_shell(command).value_or(Script()).statements) {
+    std::ranges::copy(flag_values(command, statement, flags), std::back_inserter(found));
+    for (const Word& word : statement) {
+      const std::string name = word.value.substr(0, word.value.find('='));
+      if (name != word.value && is_variable_name(name) && is_secret_variable(name) &&
+          command.compare(word.span.begin, name.size(), name) == 0) {
+        found.push_back({{word.span.begin + name.size() + 1, word.span.end}, word.value.substr(name.size() + 1), word.literal});
+      }
+    }
+  }
+  std::erase_if(found, [](const Word& word) { return word.value.empty() || (!word.literal && word.value.starts_with('$')); });
+  std::ranges::sort(found, std::greater(), [](const Word& word) { return word.span.begin; });
+  const auto repeated = std::ranges::unique(found, {}, [](const Word& word) { return word.span.end; });
+  found.erase(repeated.begin(), repeated.end());
+  return found;
+}
+
+bool holds_secret(const v1::Variable& variable) {
+  return is_secret_variable(variable.name()) && !variable.value().empty() &&
+         !(variable.expand() && variable.value().starts_with('$'));
+}
+
+void mask(std::string& command, Variables& env) {
+  for (const Word& word : secret_words(command)) {
+    command.replace(word.span.begin, word.span.end - word.span.begin, shell_quote(kMask));
+  }
+  for (v1::Variable& variable : env) {
+    if (holds_secret(variable)) variable.set_value(kMask);
+  }
+}
+
+}  // namespace
+
+bool is_secret_variable(std::string_view name) {
+  static const RE2 secret("(^|_)(token|apikey|(api|access|private|auth|license)_key|credentials?)$|(^|_)(secret|password|passwd)(_|$)");
+  const std::string small = lower(name);
+  return RE2::PartialMatch(small, secret) && !small.ends_with("per_token");
+}
+
+v1::Launch masked(v1::Launch launch) {
+  mask(*launch.mutable_command(), *launch.mutable_env());
+  return launch;
+}
+
+v1::Plan masked(v1::Plan plan) {
+  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
+    v1::Release& release = *rank.mutable_release();
+    mask(*release.mutable_command(), *release.mutable_env());
+    if (release.has_probe()) release.mutable_probe()->clear_bearer_token();
+  }
+  return plan;
+}
+
+Masker::Masker(const v1::Plan& plan) {
+  if (plan.ranks().empty()) return;
+  const v1::Release& release = plan.ranks(0).release();  // Every rank has the same secrets.
+  for (const Word& word : secret_words(release.command())) secrets_.push_back(word.value);
+  for (const v1::Variable& variable : release.env()) {
+    if (holds_secret(variable)) std::ranges::copy(split(variable.value(), '\n'), std::back_inserter(secrets_));
+  }
+  std::erase_if(secrets_, [](const std::string& secret) { return secret.size() < kShortestSecret; });
+  std::ranges::sort(secrets_, std::greater(), &std::string::size);
+}
+
+std::string Masker::operator()(std::string text) const {
+  for (const std::string& secret : secrets_) text = replace_all(text, secret, kMask);
+  return text;
+}
+
+v1::Fault Masker::operator()(v1::Fault fault) const {
+  fault.set_cause((*this)(fault.cause()));
+  for (std::string& line : *fault.mutable_output()) line = (*this)(line);
+  return fault;
+}
+
+}  // namespace sparkd::core

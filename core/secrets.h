@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/text.h"
+#include "sparkd/v1/model.pb.h"
+
+// A secret is the value of a variable or flag with a name such as HF_TOKEN or --api-key.
+namespace sparkd::core {
+
+inline constexpr const char* kMask = "***";
+
+bool is_secret_variable(std::string_view name);
+
+// These two know where a secret stands, so even a short one is masked and nothing else is.
+v1::Launch masked(v1::Launch launch);
+v1::Plan masked(v1::Plan plan);
+
+// Masks secrets in free text, such as an engine's log.
+class Masker {
+ public:
+  // Shorter values would turn up by chance, and so both garble the text and give themselves away.
+  static constexpr size_t kShortestSecret = 4;
+
+  explicit Masker(const v1::Plan& plan);
+
+  std::string operator()(std::string text) const;
+  v1::Fault operator()(v1::Fault fault) const;
+
+ private:
+  Strings secrets_;  // Longest first.
+};
+
+}  // namespace sparkd::core

@@ -1,0 +1,144 @@
+#include "core/shell/command.h"
+
+#include <algorithm>
+#include <cctype>
+#include <ranges>
+
+namespace sparkd::core {
+namespace {
+
+bool is_flag(const Word& word) {
+  return word.value.size() > 1 && word.value[0] == '-' && (word.value[1] == '-' || std::isalpha(word.value[1]) != 0);
+}
+
+std::string flag_name(const Word& word) { return word.value.substr(0, word.value.find('=')); }
+
+bool names(const Word& word, const Flag& flag) {
+  if (!is_flag(word)) return false;
+  const std::string name = replace_all(flag_name(word), "_", "-");
+  return std::ranges::any_of(flag, [&](const std::string& spelling) { return replace_all(spelling, "_", "-") == name; });
+}
+
+// The flag at `at` with its one value, if it has one.
+Span with_value(const Statement& statement, size_t at) {
+  const bool follows = !contains(statement[at].value, "=") && at + 1 < statement.size() && !is_flag(statement[at + 1]);
+  return {statement[at].span.begin, statement[follows ? at + 1 : at].span.end};
+}
+
+bool runs_a_program(const Statement& statement) {
+  const Strings others{"fi", "done", "esac", "}", "wait", "echo", "printf", "tee", "exit", "sleep", "true"};
+  return std::ranges::count(others, statement.front().value) == 0;
+}
+
+}  // namespace
+
+std::vector<Word> flag_values(std::string_view text, const Statement& statement, const Flag& flag) {
+  std::vector<Word> found;
+  bool open = false;
+  for (const Word& word : statement) {
+    if (!is_flag(word)) {
+      if (open) found.push_back(word);
+      continue;
+    }
+    open = names(word, flag);
+    if (const size_t equals = word.value.find('='); open && equals != std::string::npos) {
+      const bool unquoted = text.substr(word.span.begin).starts_with(word.value.substr(0, equals + 1));
+      found.push_back({{word.span.begin + (unquoted ? equals + 1 : 0), word.span.end}, word.value.substr(equals + 1), word.literal});
+      open = false;
+    }
+  }
+  return found;
+}
+
+bool runs(const Statement& statement, const Strings& program_and_words) {
+  if (!runs_a_program(statement)) return false;
+  const auto same = [](const Word& word, const std::string& wanted) {
+    return word.value == wanted || word.value.ends_with("/" + wanted);
+  };
+  return !std::ranges::search(statement, program_and_words, same).empty();
+}
+
+Result<Command> Command::parse(std::string text, Recogniser is_server) {
+  Command command(std::move(text), std::move(is_server));
+  TRY(command.scan());
+  return command;
+}
+
+Result<> Command::scan() {
+  const Script script = TRY(scan_shell(text_));
+  std::vector<Statement> servers;
+  std::ranges::copy_if(script.statements, std::back_inserter(servers), is_server_);
+  recognised_ = !servers.empty();
+  if (!recognised_) {
+    const auto last = std::find_if(script.statements.rbegin(), script.statements.rend(), runs_a_program);
+    if (last == script.statements.rend()) return bad_input("the command starts no server", "add the engine's command line");
+    servers.push_back(*last);
+  }
+  servers_ = std::move(servers);
+  return {};
+}
+
+void Command::apply(const std::vector<Edit>& edits) {
+  if (edits.empty()) return;
+  const Command before = *this;
+  for (size_t left = edits.size(); left > 0; --left) {
+    const Edit& edit = edits[left - 1];
+    text_.replace(edit.span.begin, edit.span.end - edit.span.begin, edit.text);
+  }
+  // Whole words are exchanged for quoted ones, so this fails only where a flag was the statement's only word.
+  if (!scan()) *this = before;
+}
+
+bool Command::has(const Flag& flag) const {
+  return std::ranges::any_of(words(), [&](const Word& word) { return names(word, flag); });
+}
+
+std::optional<Word> Command::value(const Flag& flag) const {
+  const Statement& all = words();
+  const auto last = std::find_if(all.rbegin(), all.rend(), [&](const Word& word) { return names(word, flag); });
+  if (last == all.rend()) return std::nullopt;
+  const std::vector<Word> found = flag_values(text_, Statement(std::prev(last.base()), all.end()), flag);
+  if (found.empty()) return std::nullopt;
+  return found.front();
+}
+
+std::vector<Word> Command::values(const Flag& flag) const { return flag_values(text_, words(), flag); }
+
+void Command::append(const Strings& words) {
+  std::string added;
+  for (const std::string& word : words) added += " " + shell_quote(word);
+  std::vector<Edit> edits;
+  edits.reserve(servers_.size());
+  for (const Statement& server : servers_) edits.push_back({{server.back().span.end, server.back().span.end}, added});
+  apply(edits);
+}
+
+void Command::set(const Flag& flag, const std::string& value) {
+  std::vector<Edit> edits;
+  for (const Statement& server : servers_) {
+    const size_t before = edits.size();
+    for (size_t at = 0; at < server.size(); ++at) {
+      if (names(server[at], flag)) edits.push_back({with_value(server, at), flag_name(server[at]) + " " + shell_quote(value)});
+    }
+    const size_t end = server.back().span.end;
+    if (edits.size() == before) edits.push_back({{end, end}, " " + flag.front() + " " + shell_quote(value)});
+  }
+  apply(edits);
+}
+
+void Command::remove(const Flag& flag) {
+  std::vector<Edit> edits;
+  for (const Statement& server : servers_) {
+    for (size_t at = 1; at < server.size(); ++at) {
+      if (!names(server[at], flag)) continue;
+      // The blanks and the line break before the flag go with it, unless a redirection stands there.
+      Span span = with_value(server, at);
+      const size_t previous = server[at - 1].span.end;
+      if (text_.find_first_not_of(" \t\\\n", previous) == span.begin) span.begin = previous;
+      edits.push_back({span, ""});
+    }
+  }
+  apply(edits);
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/shell/scan.h"
+#include "core/text.h"
+
+namespace sparkd::core {
+
+// The spellings of one flag. Underscores in a long flag count as dashes.
+using Flag = Strings;
+
+// A shell script in which one statement starts a server. Its flags can be read and changed, and the rest of the text
+// stays as written. Where several statements start one, as in the branches of an `if`, all are changed.
+class Command {
+ public:
+  using Recogniser = std::function<bool(const Statement&)>;
+
+  // Where no statement is recognised, the last one that runs a program is taken for a script that starts the server.
+  static Result<Command> parse(std::string text, Recogniser is_server);
+
+  const std::string& text() const { return text_; }
+  bool recognised() const { return recognised_; }
+  // The words of the last statement that starts the server.
+  const Statement& words() const { return servers_.back(); }
+
+  bool has(const Flag& flag) const;
+  // Of the flag's last use, as servers read it.
+  std::optional<Word> value(const Flag& flag) const;
+  // Of every use, with all the words up to the next flag. Each span covers the value alone, unless its flag is quoted.
+  std::vector<Word> values(const Flag& flag) const;
+
+  // Each word reaches the server byte for byte.
+  void append(const Strings& words);
+  // Changes the value where the flag stands, or else appends both.
+  void set(const Flag& flag, const std::string& value);
+  // Removes the flag with its value, if one follows.
+  void remove(const Flag& flag);
+
+ private:
+  struct Edit {
+    Span span;
+    std::string text;
+  };
+
+  Command(std::string text, Recogniser is_server) : text_(std::move(text)), is_server_(std::move(is_server)) {}
+  Result<> scan();
+  // The edits are in the order of the text.
+  void apply(const std::vector<Edit>& edits);
+
+  std::string text_;
+  Recogniser is_server_;
+  std::vector<Statement> servers_;
+  bool recognised_ = false;
+};
+
+// The uses of a flag's values anywhere in a statement, as Command::values gives them.
+std::vector<Word> flag_values(std::string_view text, const Statement& statement, const Flag& flag);
+// Whether the statement runs the program, by any path, with these words after it.
+bool runs(const Statement& statement, const Strings& program_and_words);
+
+}  // namespace sparkd::core

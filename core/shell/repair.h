@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/shell/scan.h"
+
+// The slips that people make in long commands.
+namespace sparkd::core {
+
+// Mends those whose meaning is plain: blanks or a comment after a backslash, blank lines and comments among continued
+// flags, and a backslash with nothing to continue. Every line keeps its number.
+std::string repair_continuations(std::string_view command);
+
+// Refuses those that bash would run wrongly: a line of flags whose backslash is missing, and typographic quotes,
+// dashes and spaces.
+Result<> check_statements(std::string_view command, const Script& script);
+
+}  // namespace sparkd::core

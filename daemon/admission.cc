@@ -1,0 +1,104 @@
+#include "daemon/admission.h"
+
+#include <algorithm>
+
+#include "core/fabric/ipv4.h"
+#include "core/join_token.h"
+#include "core/names.h"
+#include "platform/clock.h"
+#include "platform/crypto.h"
+
+namespace sparkd::daemon {
+namespace {
+
+// The management network comes first. A node is known by the address that it dials from, and clients must reach that.
+std::vector<std::string> reachable_addresses(const platform::Endpoint& listen) {
+  constexpr size_t kMostAddresses = 8;
+  if (listen.host != "0.0.0.0") return {listen.host};
+  std::vector<platform::LocalAddress> local = platform::local_addresses();
+  std::ranges::stable_partition(local, [](const platform::LocalAddress& it) {
+    return !platform::exists(Path("/sys/class/net") / it.interface / "device/infiniband");
+  });
+  std::vector<std::string> addresses;
+  for (const platform::LocalAddress& address : local) {
+    if (address.up && !core::is_loopback(address.ip) && addresses.size() < kMostAddresses) addresses.push_back(address.ip);
+  }
+  if (addresses.empty()) addresses.emplace_back("127.0.0.1");
+  return addresses;
+}
+
+Result<> check_token(const Store& store, const std::string& hash) {
+  constexpr const char* kRemedy = "make a new one with `sparkd token` on the head";
+  const std::optional<StoredToken> token = TRY(store.token(hash));
+  if (!token) return fail("the join token is not one that this controller issued", kRemedy);
+  if (token->expires_unix_ms <= platform::unix_ms()) return fail("the join token has expired", kRemedy);
+  if (token->uses_left == 0) return fail("the join token is used up", kRemedy);
+  return {};
+}
+
+}  // namespace
+
+Result<platform::Credentials> load_authority(const Path& state_folder, bool must_exist) {
+  const Path key_file = state_folder / "ca.key";
+  const Path certificate_file = state_folder / "ca.crt";
+  if (platform::exists(certificate_file)) {
+    platform::Credentials authority;
+    authority.key = TRY(platform::read_file(key_file));
+    authority.certificate = TRY(platform::read_file(certificate_file));
+    return authority;
+  }
+  if (must_exist) {
+    return fail("the cluster's CA is missing, and its nodes trust no other", "restore ca.crt and ca.key from a backup", certificate_file);
+  }
+  platform::Credentials authority = TRY(platform::make_authority());
+  TRY(platform::write_file_durably(key_file, authority.key));
+  TRY(platform::write_file_durably(certificate_file, authority.certificate, 0644));
+  return authority;
+}
+
+Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& authority, const platform::Endpoint& listen,
+                                    const v1::TokenRequest& request) {
+  if (request.ttl_seconds() == 0 || request.uses() == 0) {
+    return bad_input("a token needs a lifetime and at least one use", "give --ttl and --uses values above zero");
+  }
+  core::JoinToken token{reachable_addresses(listen), listen.port};
+  token.authority = TRY(platform::certificate_fingerprint(authority.certificate));
+  token.secret = platform::random_hex(core::JoinToken::kSecretBytes);
+  v1::TokenReply reply;
+  reply.set_token(core::encode_token(token));
+  reply.set_expires_unix_ms(platform::unix_ms() + (int64_t{1000} * request.ttl_seconds()));
+  TRY(store.add_token({platform::sha256_hex(token.secret), reply.expires_unix_ms(), request.uses()}));
+  return reply;
+}
+
+Result<v1::JoinReply> admit_node(State& state, const platform::Credentials& authority, const v1::JoinRequest& request) {
+  v1::Node node;
+  node.set_token_hash(platform::sha256_hex(request.secret()));
+  node.set_key_fingerprint(TRY(platform::requested_key_fingerprint(request.certificate_request())));
+  const auto& nodes = state.cluster().nodes;
+  const auto namesake = std::ranges::find(nodes, request.name(), [](const auto& it) { return it.second.node.name(); });
+  // The same key and token again: the first reply was lost.
+  const bool repeated = namesake != nodes.end() && namesake->second.node.key_fingerprint() == node.key_fingerprint() &&
+                        namesake->second.node.token_hash() == node.token_hash();
+  if (!repeated) {
+    TRY(check_token(state.store(), node.token_hash()));
+    TRY(core::check_name(request.name(), "node"));
+    if (namesake != nodes.end()) {
+      return fail(fmt::format("the cluster already has a node named {}", request.name()),
+                  "give this one another --name, or start it with the state folder that it joined with");
+    }
+  }
+  node.set_id(repeated ? namesake->first : platform::random_hex(8));
+  node.set_name(request.name());
+  v1::JoinReply reply;
+  reply.set_node_id(node.id());
+  reply.set_certificate(TRY(platform::issue_node_certificate(authority, request.certificate_request(), node.id())));
+  if (!repeated) {
+    TRY(state.store().add_node(node));
+    state.node(node.id()).node = node;
+    state.record("node-joined", node.name(), "the node has joined", v1::Event::INFO);
+  }
+  return reply;
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,198 @@
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include <grpc/grpc_security_constants.h>
+#include <grpcpp/security/server_credentials.h>
+
+#include "core/reconcile/reconcile.h"
+#include "daemon/admission.h"
+#include "daemon/api/rpc.h"
+#include "platform/log.h"
+#include "sparkd/v1/agent.grpc.pb.h"
+
+namespace sparkd::daemon {
+namespace {
+
+// The node that the caller's certificate names. TLS has checked that our CA issued it.
+std::string certified_node(const grpc::ServerContextBase& context) {
+  const auto names = context.auth_context()->FindPropertyValues(GRPC_X509_CN_PROPERTY_NAME);
+  return names.size() == 1 ? std::string(names[0].begin(), names[0].end()) : "";
+}
+
+Error not_a_member() {
+  return fail("this node is not a member of the cluster",
+              "delete the agent's state folder, and join again with a token from `sparkd token`").value();
+}
+
+// One agent's stream. It keeps itself alive until gRPC is done with it.
+class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>, public AgentLink {
+ public:
+  static Stream* open(Controller& controller, std::string node) {
+    auto stream = std::make_shared<Stream>(controller, std::move(node));
+    stream->self_ = stream;
+    if (stream->node_.empty()) {
+      stream->close(not_a_member());
+    } else {
+      stream->StartRead(&stream->incoming_);
+    }
+    return stream.get();
+  }
+
+  Stream(Controller& controller, std::string node) : controller_(controller), node_(std::move(node)) {}
+
+  void send(v1::ControllerMessage message) override {
+    const std::scoped_lock lock(mutex_);
+    if (finished_) return;
+    // Desired states are whole, so one that is still waiting is out of date.
+    if (message.has_desired()) std::erase_if(waiting_, [](const auto& older) { return older.has_desired(); });
+    waiting_.push_back(std::move(message));
+    write_next();
+  }
+
+  void close(const Error& reason) override { finish(to_status(reason)); }
+
+ private:
+  void OnReadDone(bool ok) override {
+    if (!ok) {
+      finish(grpc::Status::OK);
+      return;
+    }
+    controller_.loop.post([self = self_, message = std::move(incoming_)] { self->deliver(self, message); });
+    const std::scoped_lock lock(mutex_);
+    if (!finished_) StartRead(&incoming_);
+  }
+
+  void OnWriteDone(bool ok) override {
+    const std::scoped_lock lock(mutex_);
+    writing_ = false;
+    if (ok && !finished_) write_next();
+  }
+
+  void OnDone() override {
+    Controller& controller = controller_;
+    controller.loop.post([&controller, self = std::move(self_)] {
+      if (controller.state.cluster().nodes.contains(self->node_) && controller.sessions.detach(self->node_, self.get())) {
+        controller.abandon_calls(self->node_);
+      }
+    });
+  }
+
+  // On the loop.
+  void deliver(const std::shared_ptr<Stream>& self, const v1::AgentMessage& message) {
+    if (!controller_.state.cluster().nodes.contains(node_)) {
+      close(not_a_member());
+    } else if (message.has_hello()) {
+      controller_.abandon_calls(node_);
+      controller_.sessions.attach(node_, self, message.hello());
+    } else if (message.has_report()) {
+      controller_.sessions.receive(node_, this, message.report(), Sessions::Clock::now());
+      controller_.changes.flash();
+    }
+  }
+
+  void write_next() {
+    if (writing_ || waiting_.empty()) return;
+    writing_ = true;
+    outgoing_ = std::move(waiting_.front());
+    waiting_.pop_front();
+    StartWrite(&outgoing_);
+  }
+
+  void finish(const grpc::Status& status) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (std::exchange(finished_, true)) return;
+    }
+    Finish(status);
+  }
+
+  Controller& controller_;
+  const std::string node_;
+  std::shared_ptr<Stream> self_;
+  v1::AgentMessage incoming_;
+  std::recursive_mutex mutex_;
+  v1::ControllerMessage outgoing_;
+  std::deque<v1::ControllerMessage> waiting_;
+  bool writing_ = false;
+  bool finished_ = false;
+};
+
+bool names_blob(const v1::DesiredState& desired, const std::string& digest) {
+  return std::ranges::any_of(desired.orders(), [&](const v1::RankOrder& order) {
+    return std::ranges::count(order.spec().steps(), digest, &v1::Step::digest) > 0 ||
+           std::ranges::count(order.spec().files(), digest, &v1::Blob::digest) > 0;
+  });
+}
+
+class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::AgentService::Service> {
+ public:
+  explicit Service(Controller& controller) : controller_(controller) {}
+
+  grpc::Status Join(grpc::ServerContext* context, const v1::JoinRequest* request, v1::JoinReply* reply) override {
+    auto admitted = controller_.loop.call([&] { return admit_node(controller_.state, controller_.authority, *request); });
+    if (!admitted) platform::log_warning("refused a join from {}: {}", context->peer(), core::printable(admitted.error().cause));
+    return answer(std::move(admitted), reply);
+  }
+
+  grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>* Connect(grpc::CallbackServerContext* context) override {
+    return Stream::open(controller_, certified_node(*context));
+  }
+
+  grpc::Status FetchBlob(grpc::ServerContext* context, const v1::BlobRef* request, grpc::ServerWriter<v1::Chunk>* writer) override {
+    const std::string node = certified_node(*context);
+    if (!controller_.loop.call([&] { return names_blob(core::desired_state(node, controller_.state.cluster()), request->digest()); })) {
+      return to_status(unavailable("this node has no use for that file now").value());
+    }
+    const Result<std::string> content = controller_.blobs.get(request->digest());
+    if (!content) return to_status(content.error());
+    v1::Chunk chunk;
+    for (size_t at = 0; at < content->size(); at += platform::kMiB) {
+      chunk.set_data(content->substr(at, platform::kMiB));
+      if (!writer->Write(chunk)) break;
+    }
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Answer(grpc::ServerContext* context, grpc::ServerReader<v1::CallReply>* reader, v1::Empty* /*reply*/) override {
+    const std::string node = certified_node(*context);
+    v1::CallReply reply;
+    if (node.empty()) return to_status(not_a_member());
+    if (!reader->Read(&reply)) return grpc::Status::OK;
+    const std::shared_ptr<OpenCall> call = controller_.loop.call([&] {
+      const auto found = controller_.calls.find(reply.call());
+      return found != controller_.calls.end() && found->second->node == node ? found->second : nullptr;
+    });
+    if (!call) return to_status(fail("this node has no such call").value());
+    while (call->replies.push(reply) && reader->Read(&reply)) {
+    }
+    call->replies.close();
+    return grpc::Status::OK;
+  }
+
+ private:
+  Controller& controller_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller) {
+  const platform::Credentials own = TRY(platform::make_controller_credentials(controller.authority));
+  // A node has no certificate until it has joined, so TLS only asks for one, and each method but Join insists.
+  grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
+  tls.pem_root_certs = controller.authority.certificate;
+  tls.pem_key_cert_pairs.push_back({own.key, own.certificate + controller.authority.certificate});
+
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(controller.listen.text(), grpc::SslServerCredentials(tls));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
+  auto server = std::make_unique<ServiceServer<Service>>(controller);
+  if (!server->start(builder)) return fail("cannot listen on " + controller.listen.text(), "choose another address", "--listen");
+  return server;
+}
+
+}  // namespace sparkd::daemon

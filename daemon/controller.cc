@@ -1,0 +1,62 @@
+#include "daemon/controller.h"
+
+#include <algorithm>
+
+#include "core/fault.h"
+#include "core/reconcile/status.h"
+#include "platform/version.h"
+
+namespace sparkd::daemon {
+
+using namespace std::chrono_literals;
+
+Controller::Controller(State loaded, platform::Credentials ca, const Path& folder, platform::Endpoint agents)
+    : state(std::move(loaded)), authority(std::move(ca)), listen(std::move(agents)), blobs(folder / "blobs") {
+  state.on_commit([this] {
+    sessions.publish();
+    changes.flash();
+  });
+  loop.every(250ms, [this] {
+    sessions.tick(Sessions::Clock::now());
+    for (const auto& [id, view] : state.cluster().nodes) {
+      if (!view.online) abandon_calls(id);
+    }
+    changes.flash();
+  });
+  // A blob is uploaded just before the revision that names it, so young ones stay.
+  const auto sweep = [this] {
+    if (const auto keep = state.store().digests()) blobs.sweep(*keep, 1h);
+  };
+  loop.every(1h, sweep);
+  loop.post([this, sweep] {
+    state.settle();
+    sweep();
+  });
+}
+
+v1::ClusterStatus Controller::status() {
+  v1::ClusterStatus status;
+  status.set_version(platform::version());
+  for (const auto& [id, view] : state.cluster().nodes) *status.add_nodes() = sessions.status(id, Sessions::Clock::now());
+  std::sort(status.mutable_nodes()->begin(), status.mutable_nodes()->end(),
+            [](const v1::NodeStatus& a, const v1::NodeStatus& b) { return a.name() < b.name(); });
+  for (v1::WorkloadStatus& workload : core::workload_statuses(state.cluster())) {
+    if (const uint32_t revision = workload.groups(0).revision(); revision > 0) {
+      if (const auto launch = state.launch(workload.name(), revision)) workload.set_model((*launch)->model());
+    }
+    *status.add_workloads() = std::move(workload);
+  }
+  return status;
+}
+
+void Controller::abandon_calls(const std::string& node) {
+  for (const auto& [id, call] : calls) {
+    if (call->node != node || call->replies.closed()) continue;
+    v1::CallReply reply;
+    *reply.mutable_fault() = core::to_fault(unavailable("the node is offline", "start its agent, or check its network").value());
+    call->replies.push_over(std::move(reply));
+    call->replies.close();
+  }
+}
+
+}  // namespace sparkd::daemon

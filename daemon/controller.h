@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "daemon/sessions.h"
+#include "daemon/state.h"
+#include "platform/beacon.h"
+#include "platform/blob_store.h"
+#include "platform/channel.h"
+#include "platform/loop.h"
+#include "platform/net.h"
+#include "platform/tls.h"
+
+namespace sparkd::daemon {
+
+// A call that an agent has yet to finish answering.
+struct OpenCall {
+  explicit OpenCall(std::string node_id) : node(std::move(node_id)) {}
+
+  const std::string node;
+  platform::Channel<v1::CallReply> replies{4};
+};
+
+// What the controller's servers share.
+struct Controller {
+  Controller(State loaded, platform::Credentials ca, const Path& folder, platform::Endpoint agents);
+  ~Controller() { loop.stop(); }
+
+  // For the loop alone.
+  State state;
+  Sessions sessions{state};
+  std::map<std::string, std::shared_ptr<OpenCall>> calls;
+  v1::ClusterStatus status();
+  // Ends the node's open calls with an error.
+  void abandon_calls(const std::string& node);
+
+  // For any thread.
+  const platform::Credentials authority;
+  const platform::Endpoint listen;
+  const platform::BlobStore blobs;
+  platform::Beacon changes;
+  platform::Loop loop;
+};
+
+}  // namespace sparkd::daemon

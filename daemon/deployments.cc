@@ -1,0 +1,133 @@
+#include "daemon/deployments.h"
+
+#include "core/names.h"
+#include "core/plan/changes.h"
+#include "core/plan/resolve.h"
+#include "core/reconcile/intent.h"
+#include "core/reconcile/placement.h"
+#include "core/secrets.h"
+#include "daemon/remote_call.h"
+#include "platform/clock.h"
+#include "platform/crypto.h"
+
+namespace sparkd::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+core::Fresh fresh() { return {platform::random_hex(6), platform::random_hex(8), platform::unix_ms()}; }
+
+Result<core::Resolved> resolve(Controller& controller, const v1::RunRequest& request) {
+  TRY(core::check_name(request.name(), "deployment"));
+  const std::vector<v1::Blob> tuned = TRY(controller.loop.call([&] { return controller.state.store().tuned(); }));
+  return core::resolve(request.bundle(), tuned);
+}
+
+Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added = nullptr) {
+  v1::IntentReply reply;
+  reply.set_attempt(intent.attempt);
+  reply.set_unchanged(!intent.change || intent.change->events.empty());
+  reply.mutable_warnings()->Assign(intent.warnings.begin(), intent.warnings.end());
+  if (!intent.change) return reply;
+  TRY(state.commit(*intent.change, added));
+  if (!state.is_stored(intent.change->workload.name())) {
+    reply.add_warnings("the controller cannot write to its database; free some disk space before it is restarted");
+  }
+  state.settle();
+  return reply;
+}
+
+// `verb` is start_workload or restart_workload.
+template <typename Verb>
+Result<v1::IntentReply> begin_again(State& state, const std::string& name, Verb verb) {
+  const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
+  const v1::Launch& launch = *TRY(state.launch(name, target.revision()));
+  return apply(state, TRY(verb(state.cluster(), name, launch, fresh())));
+}
+
+// Whether the image's name now stands for other content than the deployment was started from.
+bool image_has_moved(Controller& controller, const std::string& name, const v1::Launch& launch) {
+  const v1::Group target = controller.loop.call([&] {
+    const auto found = core::find_target(controller.state.cluster(), name);
+    return found ? **found : v1::Group();
+  });
+  if (target.image_identity().empty() || launch.sandbox().image().empty() || !core::is_live(target.attempt())) return false;
+  v1::Call request;
+  request.set_deadline_ms(2000);
+  request.mutable_inspect_image()->set_image(launch.sandbox().image());
+  const auto reply = RemoteCall(controller, target.nodes(0), request).next(2s);
+  return reply && !reply->image_identity().empty() && reply->image_identity() != target.image_identity();
+}
+
+Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, const v1::Launch& launch, bool image_moved) {
+  const std::string& name = request.name();
+  core::Strings changes;
+  if (const auto target = core::find_target(state.cluster(), name)) {
+    const v1::Launch& current = *TRY(state.launch(name, (*target)->revision()));
+    changes = core::describe_changes(current, launch);
+    if (image_moved && current.sandbox().image() == launch.sandbox().image()) {
+      changes.push_back(fmt::format("image: {} has new content", launch.sandbox().image()));
+    }
+    if (changes.empty() && (core::is_live((*target)->attempt()) || (*target)->has_next())) {
+      return begin_again(state, name, core::start_workload);
+    }
+  }
+  const core::Intent intent = TRY(core::run_workload(state.cluster(), name, launch, fresh()));
+  v1::Revision revision;
+  revision.set_number(intent.change.value_or(core::Change()).workload.last_revision());
+  revision.set_created_unix_ms(platform::unix_ms());
+  *revision.mutable_bundle() = request.bundle();
+  *revision.mutable_launch() = launch;
+  v1::IntentReply reply = TRY(apply(state, intent, &revision));
+  reply.mutable_changes()->Assign(changes.begin(), changes.end());
+  return reply;
+}
+
+}  // namespace
+
+Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunRequest& request) {
+  const core::Resolved resolved = TRY(resolve(controller, request));
+  return controller.loop.call([&]() -> Result<v1::PlanReply> {
+    const core::Cluster& cluster = controller.state.cluster();
+    const v1::Group group = TRY(core::place_group(cluster, request.name(), resolved.launch));
+    v1::PlanReply reply;
+    *reply.mutable_launch() = core::masked(resolved.launch);
+    *reply.mutable_plan() = core::masked(group.attempt().plan());
+    for (const std::string& warning : resolved.warnings) reply.mutable_plan()->add_warnings(warning);
+    for (const std::string& id : group.nodes()) reply.add_nodes(cluster.node(id).node.name());
+    return reply;
+  });
+}
+
+Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
+  const core::Resolved resolved = TRY(resolve(controller, request));
+  for (const v1::Blob& mod : resolved.launch.mods()) {
+    if (!controller.blobs.has(mod.digest())) return bad_input("the mod has not been uploaded", "send it with PutBlob first", mod.name());
+  }
+  const bool moved = image_has_moved(controller, request.name(), resolved.launch);
+  v1::IntentReply reply = TRY(controller.loop.call([&] { return replace(controller.state, request, resolved.launch, moved); }));
+  for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
+  return reply;
+}
+
+Result<v1::IntentReply> start_deployment(Controller& controller, const std::string& name) {
+  return controller.loop.call([&] { return begin_again(controller.state, name, core::start_workload); });
+}
+
+Result<v1::IntentReply> restart_deployment(Controller& controller, const std::string& name) {
+  return controller.loop.call([&] { return begin_again(controller.state, name, core::restart_workload); });
+}
+
+Result<v1::IntentReply> stop_deployment(Controller& controller, const std::string& name) {
+  return controller.loop.call([&]() -> Result<v1::IntentReply> {
+    return apply(controller.state, TRY(core::stop_workload(controller.state.cluster(), name)));
+  });
+}
+
+Result<v1::IntentReply> remove_deployment(Controller& controller, const std::string& name) {
+  return controller.loop.call([&]() -> Result<v1::IntentReply> {
+    return apply(controller.state, TRY(core::remove_workload(controller.state.cluster(), name)));
+  });
+}
+
+}  // namespace sparkd::daemon

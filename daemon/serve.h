@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "platform/files.h"
+#include "platform/net.h"
+
+namespace sparkd::daemon {
+
+struct ControllerOptions {
+  Path state_folder;
+  platform::Endpoint listen;
+  platform::Endpoint http;
+  bool http_required = true;  // Otherwise a busy port only costs the metrics.
+  std::optional<platform::Endpoint> gateway;
+};
+
+// Runs the controller until SIGINT or SIGTERM.
+Result<> serve(const ControllerOptions& options);
+
+}  // namespace sparkd::daemon

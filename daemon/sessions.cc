@@ -1,0 +1,111 @@
+#include "daemon/sessions.h"
+
+#include <algorithm>
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include "core/fabric/ipv4.h"
+#include "core/reconcile/reconcile.h"
+#include "platform/net.h"
+
+namespace sparkd::daemon {
+namespace {
+
+using google::protobuf::util::MessageDifferencer;
+
+bool is_this_machine(const std::string& address) {
+  return core::is_loopback(address) || std::ranges::count(platform::local_addresses(), address, &platform::LocalAddress::ip) > 0;
+}
+
+bool same_phases(const v1::NodeReport& a, const v1::NodeReport& b) {
+  return std::ranges::equal(a.ranks(), b.ranks(), [](const v1::RankReport& x, const v1::RankReport& y) {
+    return x.attempt() == y.attempt() && x.phase() == y.phase();
+  });
+}
+
+}  // namespace
+
+void Sessions::attach(const std::string& node, std::shared_ptr<AgentLink> link, const v1::Hello& hello) {
+  Session& session = sessions_[node];
+  if (session.link) {
+    session.link->close(fail("another agent has connected as this node",
+                             "if this state folder was copied between machines, delete the copy and join again").value());
+  }
+  session = {std::move(link), hello.version(), 0, std::nullopt, session.heard};
+  tell(node, session);
+}
+
+void Sessions::receive(const std::string& node, const AgentLink* link, const v1::NodeReport& report, Clock::time_point now) {
+  Session& session = sessions_[node];
+  if (session.link.get() != link || report.sequence() <= session.received) return;
+  session.received = report.sequence();
+  session.heard = now;
+  core::NodeView& view = state_.node(node);
+  const bool news = !view.online || !same_phases(view.report, report);
+  if (report.inventory().address() != view.report.inventory().address()) view.head = is_this_machine(report.inventory().address());
+  view.report = report;
+  if (!std::exchange(view.online, true)) state_.record("node-online", view.node.name(), "the node is online", v1::Event::INFO);
+  if (news) state_.settle();
+}
+
+bool Sessions::detach(const std::string& node, const AgentLink* link) {
+  Session& session = sessions_[node];
+  if (session.link.get() != link) return false;
+  session.link.reset();
+  set_offline(node, "its agent has disconnected");
+  return true;
+}
+
+void Sessions::tick(Clock::time_point now) {
+  if (now - std::exchange(last_tick_, now) > kLongestSilence / 2) awake_since_ = now;
+  for (const auto& [node, session] : sessions_) {
+    if (session.heard && now - std::max(*session.heard, awake_since_) > kLongestSilence) set_offline(node, "its agent has fallen silent");
+  }
+  if (state_.unsettled()) state_.settle();
+}
+
+void Sessions::set_offline(const std::string& node, const std::string& why) {
+  core::NodeView& view = state_.node(node);
+  if (!std::exchange(view.online, false)) return;
+  state_.record("node-offline", view.node.name(), fmt::format("the node is offline: {}; its ranks are left alone", why), v1::Event::WARNING);
+}
+
+void Sessions::publish() {
+  for (auto& [node, session] : sessions_) {
+    if (session.link) tell(node, session);
+  }
+}
+
+void Sessions::tell(const std::string& node, Session& session) {
+  v1::ControllerMessage message;
+  v1::DesiredState& desired = *message.mutable_desired();
+  desired = core::desired_state(node, state_.cluster());
+  desired.set_sequence(session.told ? session.told->sequence() : 0);
+  if (session.told && MessageDifferencer::Equals(*session.told, desired)) return;
+  desired.set_sequence(desired.sequence() + 1);
+  session.told = desired;
+  session.link->send(std::move(message));
+}
+
+bool Sessions::send(const std::string& node, const v1::ControllerMessage& message) {
+  const auto found = sessions_.find(node);
+  if (found == sessions_.end() || !found->second.link || !state_.cluster().node(node).online) return false;
+  found->second.link->send(message);
+  return true;
+}
+
+v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) const {
+  const core::NodeView& view = state_.cluster().node(node);
+  v1::NodeStatus status;
+  status.set_name(view.node.name());
+  status.set_online(view.online);
+  *status.mutable_inventory() = view.report.inventory();
+  if (view.online) *status.mutable_health() = view.report.health();
+  if (const auto found = sessions_.find(node); found != sessions_.end()) {
+    status.set_version(found->second.version);
+    if (const auto& heard = found->second.heard) status.set_heartbeat_age_seconds(std::chrono::duration<double>(now - *heard).count());
+  }
+  return status;
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "core/reconcile/cluster.h"
+#include "daemon/store.h"
+
+namespace sparkd::daemon {
+
+// The cluster as the controller knows it, kept in step with the store. It belongs to the controller's loop.
+class State {
+ public:
+  State(Store store, core::Cluster cluster) : store_(std::move(store)), cluster_(std::move(cluster)) {}
+
+  const core::Cluster& cluster() const { return cluster_; }
+  core::NodeView& node(const std::string& id) { return cluster_.nodes[id]; }
+  Store& store() { return store_; }
+  Result<const v1::Launch*> launch(const std::string& workload, uint32_t revision);
+
+  // Stores the change, and only then lets it take effect. One that leaves nothing running takes effect even if it
+  // cannot be stored, so that a full disk never keeps an engine up; settle() stores it later.
+  Result<> commit(const core::Change& change, const v1::Revision* added = nullptr);
+  bool is_stored(const std::string& workload) const { return !unstored_.contains(workload); }
+  // Reconciles every workload.
+  void settle();
+  // Whether the last settle() left work for another.
+  bool unsettled() const { return unsettled_ || !unstored_.empty(); }
+  void record(const std::string& type, const std::string& node, const std::string& message, v1::Event::Severity severity);
+
+  // Called after each change of intent.
+  void on_commit(std::function<void()> listener) { on_commit_ = std::move(listener); }
+
+ private:
+  Store store_;
+  core::Cluster cluster_;
+  std::map<std::string, std::map<uint32_t, v1::Launch>> launches_;
+  std::set<std::string> unstored_;
+  bool unsettled_ = false;
+  std::function<void()> on_commit_ = [] {};
+};
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,258 @@
+#include "daemon/store.h"
+
+#include <algorithm>
+
+#include <SQLiteCpp/Database.h>
+#include <SQLiteCpp/Statement.h>
+#include <SQLiteCpp/Transaction.h>
+#include <sqlite3.h>
+
+#include "platform/clock.h"
+
+namespace sparkd::daemon {
+namespace {
+
+// Each `message` column holds a serialised message of sparkd.v1.
+constexpr const char* kSchema = R"(
+  CREATE TABLE nodes (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, message BLOB NOT NULL);
+  CREATE TABLE tokens (hash TEXT PRIMARY KEY, expires_unix_ms INTEGER NOT NULL, uses_left INTEGER NOT NULL);
+  CREATE TABLE workloads (name TEXT PRIMARY KEY, message BLOB NOT NULL);
+  CREATE TABLE revisions (workload TEXT NOT NULL, number INTEGER NOT NULL, message BLOB NOT NULL,
+                          PRIMARY KEY (workload, number));
+  CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, workload TEXT NOT NULL, message BLOB NOT NULL);
+  CREATE TABLE tuned (name TEXT PRIMARY KEY, digest TEXT NOT NULL);
+  PRAGMA user_version = 1;
+)";
+
+// An expired token is remembered this long, so that its holder is told the true reason.
+constexpr int64_t kExpiredTokensKeptMs = int64_t{30} * 24 * 3600 * 1000;
+
+void bind(SQLite::Statement& statement, int index, const std::string& text) { statement.bind(index, text); }
+void bind(SQLite::Statement& statement, int index, int64_t number) { statement.bind(index, number); }
+void bind(SQLite::Statement& statement, int index, const google::protobuf::Message& message) {
+  const std::string bytes = message.SerializeAsString();
+  statement.bind(index, static_cast<const void*>(bytes.data()), static_cast<int>(bytes.size()));
+}
+
+// Calls `row` for each row of the result.
+template <typename Row, typename... Values>
+void query(SQLite::Database& database, const char* sql, Row row, const Values&... values) {
+  SQLite::Statement statement(database, sql);
+  [[maybe_unused]] int index = 0;
+  (daemon::bind(statement, ++index, values), ...);
+  while (statement.executeStep()) row(statement);
+}
+
+template <typename... Values>
+void execute(SQLite::Database& database, const char* sql, const Values&... values) {
+  query(database, sql, [](SQLite::Statement&) {}, values...);
+}
+
+template <typename Message>
+Message message_in(SQLite::Statement& row) {
+  Message message;
+  if (!message.ParseFromString(row.getColumn("message").getString())) {
+    throw SQLite::Exception("a row cannot be read", SQLITE_CORRUPT);
+  }
+  return message;
+}
+
+Failure failure_of(const SQLite::Exception& error, const Path& file) {
+  const bool damaged = error.getErrorCode() == SQLITE_CORRUPT || error.getErrorCode() == SQLITE_NOTADB;
+  return fail(fmt::format("the database {}: {}", damaged ? "is damaged" : "cannot be used", error.what()),
+              damaged ? "restore the state folder from a backup; engines that are running stay up"
+                      : "check that the disk has room and that the folder is writable",
+              file);
+}
+
+void insert_event(SQLite::Database& database, v1::Event event) {
+  event.set_unix_ms(platform::unix_ms());
+  execute(database, "INSERT INTO events (workload, message) VALUES (?, ?)", event.workload(), event);
+  execute(database, "DELETE FROM events WHERE id <= last_insert_rowid() - ?", Store::kEventsKept);
+}
+
+void add_revision(SQLite::Database& database, const v1::Workload& workload, const v1::Revision& revision) {
+  execute(database, "INSERT OR REPLACE INTO revisions VALUES (?, ?, ?)", workload.name(), revision.number(), revision);
+  std::vector<int64_t> old;
+  query(database, "SELECT number FROM revisions WHERE workload = ? AND number <= ? - ?",
+        [&](SQLite::Statement& row) { old.push_back(row.getColumn(0).getInt64()); }, workload.name(), revision.number(), Store::kRevisionsKept);
+  for (const int64_t number : old) {
+    if (std::ranges::count(workload.groups(), number, &v1::Group::revision) > 0) continue;
+    execute(database, "DELETE FROM revisions WHERE workload = ? AND number = ?", workload.name(), number);
+  }
+}
+
+// Disk space that is held back, and given up when a write finds the disk full.
+Path ballast_of(const Path& file) { return file.parent_path() / "ballast"; }
+
+void lay_ballast(const Path& file) {
+  constexpr size_t kBallastBytes = platform::kMiB;
+  if (!platform::exists(ballast_of(file)) && !platform::write_file(ballast_of(file), std::string(kBallastBytes, '#'))) {
+    (void)platform::remove_tree(ballast_of(file));
+  }
+}
+
+}  // namespace
+
+Store::Store(Path file, std::unique_ptr<SQLite::Database> database) : file_(std::move(file)), database_(std::move(database)) {}
+Store::Store(Store&&) noexcept = default;
+Store::~Store() = default;
+
+template <typename Work>
+auto Store::read(Work work) const -> Result<decltype(work())> {
+  try {
+    return work();
+  } catch (const SQLite::Exception& error) {
+    return failure_of(error, file_);
+  }
+}
+
+template <typename Work>
+Result<> Store::write(Work work) {
+  while (true) {
+    try {
+      SQLite::Transaction transaction(*database_);
+      work();
+      transaction.commit();
+      return {};
+    } catch (const SQLite::Exception& error) {
+      const bool full = error.getErrorCode() == SQLITE_FULL || error.getErrorCode() == SQLITE_IOERR;
+      if (!full || !platform::exists(ballast_of(file_)) || !platform::remove_tree(ballast_of(file_))) return failure_of(error, file_);
+    }
+  }
+}
+
+Result<Store> Store::open(const Path& folder) {
+  const Path file = folder / "sparkd.db";
+  try {
+    auto database = std::make_unique<SQLite::Database>(file.native(), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+    database->setBusyTimeout(2000);
+    const int format = database->execAndGet("PRAGMA user_version").getInt();
+    if (format > kFormat) {
+      return fail(fmt::format("the database has format {}, and this sparkd reads up to {}", format, kFormat),
+                  "run the newer sparkd that wrote it", file);
+    }
+    if (const std::string verdict = database->execAndGet("PRAGMA quick_check(1)").getString(); verdict != "ok") {
+      throw SQLite::Exception(verdict, SQLITE_CORRUPT);
+    }
+    database->exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
+    Store store(file, std::move(database));
+    if (format == 0) TRY(store.write([&] { store.database_->exec(kSchema); }));
+    lay_ballast(file);
+    return store;
+  } catch (const SQLite::Exception& error) {
+    return failure_of(error, file);
+  }
+}
+
+Result<core::Cluster> Store::load() const {
+  return read([&] {
+    core::Cluster cluster;
+    query(*database_, "SELECT id, message FROM nodes",
+          [&](SQLite::Statement& row) { cluster.nodes[row.getColumn(0).getString()].node = message_in<v1::Node>(row); });
+    query(*database_, "SELECT name, message FROM workloads",
+          [&](SQLite::Statement& row) { cluster.workloads[row.getColumn(0).getString()] = message_in<v1::Workload>(row); });
+    return cluster;
+  });
+}
+
+Result<> Store::save(const core::Change& change, const v1::Revision* added) {
+  const v1::Workload& workload = change.workload;
+  return write([&] {
+    if (workload.groups().empty()) {
+      execute(*database_, "DELETE FROM workloads WHERE name = ?", workload.name());
+      execute(*database_, "DELETE FROM revisions WHERE workload = ?", workload.name());
+    } else {
+      execute(*database_, "INSERT OR REPLACE INTO workloads VALUES (?, ?)", workload.name(), workload);
+    }
+    if (added != nullptr) add_revision(*database_, workload, *added);
+    for (const v1::Event& event : change.events) insert_event(*database_, event);
+  });
+}
+
+Result<v1::Revision> Store::revision(const std::string& workload, uint32_t number) const {
+  return read([&] {
+    std::optional<v1::Revision> found;
+    query(*database_, "SELECT message FROM revisions WHERE workload = ? AND number = ?",
+          [&](SQLite::Statement& row) { found = message_in<v1::Revision>(row); }, workload, number);
+    if (!found) throw SQLite::Exception(fmt::format("revision {} of {} is missing", number, workload), SQLITE_CORRUPT);
+    return *found;
+  });
+}
+
+Result<std::set<std::string>> Store::digests() const {
+  return read([&] {
+    std::set<std::string> digests;
+    query(*database_, "SELECT digest FROM tuned", [&](SQLite::Statement& row) { digests.insert(row.getColumn(0).getString()); });
+    query(*database_, "SELECT message FROM revisions", [&](SQLite::Statement& row) {
+      const auto revision = message_in<v1::Revision>(row);
+      for (const v1::Blob& mod : revision.launch().mods()) digests.insert(mod.digest());
+      for (const v1::Blob& file : revision.launch().tuned()) digests.insert(file.digest());
+    });
+    return digests;
+  });
+}
+
+Result<> Store::add_event(const v1::Event& event) {
+  return write([&] { insert_event(*database_, event); });
+}
+
+Result<std::vector<v1::Event>> Store::events(const std::string& workload, uint64_t after, uint32_t limit) const {
+  return read([&] {
+    std::vector<v1::Event> events;
+    query(*database_, "SELECT id, message FROM events WHERE id > ?1 AND ?2 IN ('', workload) ORDER BY id DESC LIMIT ?3",
+          [&](SQLite::Statement& row) { events.emplace_back(message_in<v1::Event>(row)).set_id(row.getColumn(0).getInt64()); },
+          static_cast<int64_t>(after), workload, limit);
+    std::ranges::reverse(events);
+    return events;
+  });
+}
+
+Result<> Store::add_token(const StoredToken& token) {
+  return write([&] {
+    execute(*database_, "DELETE FROM tokens WHERE expires_unix_ms < ?", platform::unix_ms() - kExpiredTokensKeptMs);
+    execute(*database_, "INSERT INTO tokens VALUES (?, ?, ?)", token.hash, token.expires_unix_ms, token.uses_left);
+  });
+}
+
+Result<std::optional<StoredToken>> Store::token(const std::string& hash) const {
+  return read([&] {
+    std::optional<StoredToken> found;
+    query(*database_, "SELECT expires_unix_ms, uses_left FROM tokens WHERE hash = ?",
+          [&](SQLite::Statement& row) { found = {hash, row.getColumn(0).getInt64(), row.getColumn(1).getUInt()}; }, hash);
+    return found;
+  });
+}
+
+Result<> Store::add_node(const v1::Node& node) {
+  return write([&] {
+    execute(*database_, "UPDATE tokens SET uses_left = uses_left - 1 WHERE hash = ?", node.token_hash());
+    execute(*database_, "INSERT INTO nodes VALUES (?, ?, ?)", node.id(), node.name(), node);
+  });
+}
+
+Result<std::vector<v1::Blob>> Store::tuned() const {
+  return read([&] {
+    std::vector<v1::Blob> files;
+    query(*database_, "SELECT name, digest FROM tuned ORDER BY name", [&](SQLite::Statement& row) {
+      v1::Blob& file = files.emplace_back();
+      file.set_name(row.getColumn(0).getString());
+      file.set_digest(row.getColumn(1).getString());
+    });
+    return files;
+  });
+}
+
+Result<> Store::add_tuned(const std::vector<v1::Blob>& files) {
+  return write([&] {
+    for (const v1::Blob& file : files) execute(*database_, "INSERT OR REPLACE INTO tuned VALUES (?, ?)", file.name(), file.digest());
+  });
+}
+
+Result<> Store::remove_tuned(const std::vector<v1::Blob>& files) {
+  return write([&] {
+    for (const v1::Blob& file : files) execute(*database_, "DELETE FROM tuned WHERE name = ?", file.name());
+  });
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/reconcile/cluster.h"
+#include "platform/files.h"
+
+namespace SQLite {
+class Database;
+}
+
+namespace sparkd::daemon {
+
+struct StoredToken {
+  std::string hash;  // Of its secret.
+  int64_t expires_unix_ms = 0;
+  uint32_t uses_left = 0;
+};
+
+// The controller's SQLite database. Each method is one transaction, on disk when it returns. Use it from one thread.
+class Store {
+ public:
+  static constexpr int kFormat = 1;
+  static constexpr int kEventsKept = 20000;
+  static constexpr int kRevisionsKept = 100;  // Of each workload, besides those in use.
+
+  // A database that is damaged, or from a later version, is refused and left as it is.
+  static Result<Store> open(const Path& folder);
+  Store(Store&&) noexcept;
+  ~Store();
+
+  Result<core::Cluster> load() const;
+  Result<> save(const core::Change& change, const v1::Revision* added);
+  Result<v1::Revision> revision(const std::string& workload, uint32_t number) const;
+  // Every blob that a revision or a tuned file names.
+  Result<std::set<std::string>> digests() const;
+
+  Result<> add_event(const v1::Event& event);
+  // The last `limit` after the id `after`, oldest first. An empty `workload` means all.
+  Result<std::vector<v1::Event>> events(const std::string& workload, uint64_t after, uint32_t limit) const;
+
+  Result<> add_token(const StoredToken& token);
+  Result<std::optional<StoredToken>> token(const std::string& hash) const;
+  // Also spends one use of the node's token.
+  Result<> add_node(const v1::Node& node);
+
+  Result<std::vector<v1::Blob>> tuned() const;
+  Result<> add_tuned(const std::vector<v1::Blob>& files);
+  Result<> remove_tuned(const std::vector<v1::Blob>& files);
+
+ private:
+  Store(Path file, std::unique_ptr<SQLite::Database> database);
+  template <typename Work>
+  auto read(Work work) const -> Result<decltype(work())>;
+  template <typename Work>
+  Result<> write(Work work);
+
+  Path file_;
+  std::unique_ptr<SQLite::Database> database_;
+};
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "platform/http_client.h"
+
+namespace sparkd::agent {
+
+// The newest minor version of Engine API 1.x that both sides speak, preferring the one that sparkd is written against.
+Result<int> choose_api_version(const std::string& newest, const std::string& oldest);
+
+// The Docker Engine API. Safe to use from several threads.
+class DockerApi {
+ public:
+  // As in $DOCKER_HOST: unix://PATH, or tcp://HOST:PORT on this machine. Empty for the usual socket.
+  explicit DockerApi(std::string host);
+
+  // Asks for the engine's version, and settles the API version for later requests.
+  Result<std::string> handshake();
+  // `request.url` is a path such as /containers/json. An error means that no reply came.
+  Result<platform::HttpReply> send(platform::HttpRequest request, const std::stop_token& stop = {});
+  // With a time limit that suits any call that does not wait for something.
+  Result<platform::HttpReply> call(const std::string& method, const std::string& path, const std::string& json = "");
+
+ private:
+  Result<platform::HttpReply> exchange(platform::HttpRequest request, const std::stop_token& stop) const;
+  Failure unreachable(const std::string& why) const;
+
+  std::string host_;
+  std::mutex mutex_;
+  int version_ = 0;
+};
+
+// The engine's own words in an error reply.
+std::string docker_message(const platform::HttpReply& reply);
+
+}  // namespace sparkd::agent

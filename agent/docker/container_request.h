@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/rank/executor.h"
+
+namespace sparkd::agent {
+
+inline constexpr const char* kNodeLabel = "sparkd.node";
+// A hash of the rest of the request.
+inline constexpr const char* kRequestLabel = "sparkd.request";
+
+// The node's side of a container.
+struct NodeFolders {
+  Path model_cache;
+  std::vector<v1::Mount> mounts;  // The compile caches and the user's mounts, with their sources resolved.
+};
+
+std::string container_name(const Site& site);
+// The body of POST /containers/create. It holds no variable of the recipe's, so `docker inspect` shows no secret.
+std::string container_request(const Site& site, const std::string& node_id, const NodeFolders& folders);
+
+// For the container's SecurityOpt.
+std::string seccomp_profile();
+
+}  // namespace sparkd::agent

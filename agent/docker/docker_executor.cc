@@ -1,0 +1,158 @@
+#include "agent/docker/docker_executor.h"
+
+#include "agent/docker/container_request.h"
+#include "agent/docker/images.h"
+#include "agent/docker/json.h"
+#include "agent/docker/log_frames.h"
+#include "core/text.h"
+
+namespace sparkd::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+Failure refused(std::string_view action, const platform::HttpReply& reply) {
+  const std::string message = docker_message(reply);
+  return fail(fmt::format("Docker cannot {} the container: {}", action, message),
+              core::contains(message, "device driver") || core::contains(message, "nvidia")
+                  ? "install the NVIDIA Container Toolkit, and check `docker run --gpus all` on that node"
+                  : "check the recipe's `executor_config` and mounts, and Docker's own log on that node");
+}
+
+class DockerExecutor final : public Executor {
+ public:
+  DockerExecutor(DockerApi& docker, std::string node_id, Owner owner, Path caches)
+      : docker_(docker), node_id_(std::move(node_id)), owner_(std::move(owner)), caches_(std::move(caches)) {}
+
+  Result<bool> can_reuse(const Site& site) override {
+    const Json container = TRY(inspect(site));
+    const Json wanted = parse_json(container_request(site, node_id_, TRY(make_folders(site))));
+    return !container.is_null() && container["Config"]["Labels"].value(kRequestLabel, "") == wanted["Labels"][kRequestLabel];
+  }
+
+  Result<> start(const Site& site, bool reuse, const Activity& activity, const std::stop_token& stop) override {
+    if (!reuse) TRY(create(site, activity, stop));
+    const platform::HttpReply reply = TRY(docker_.call("POST", path(site) + "/start"));
+    if (!reply.ok()) return refused("start", reply);
+    return {};
+  }
+
+  Result<std::string> image_identity(const Site& site) override {
+    const std::string image = text_at(TRY(inspect(site)), "/Image");
+    if (image.empty()) return "";
+    return TRY(find_image(docker_, image)).value_or("");
+  }
+
+  Result<Exit> wait(const Site& site, const std::stop_token& stop) override {
+    while (true) {
+      const Json container = TRY(inspect(site));
+      if (container.is_null()) return Exit{std::nullopt, "its container was removed"};
+      if (!is_running(container)) {
+        const bool out_of_memory = value_at(container, "/State/OOMKilled") == true;
+        return Exit{static_cast<int>(number_at(container, "/State/ExitCode")),
+                    out_of_memory ? "the kernel ended it for lack of memory" : text_at(container, "/State/Error")};
+      }
+      const platform::HttpReply reply = TRY(docker_.send({"POST", path(site) + "/wait"}, stop));
+      if (!reply.ok() && reply.status != 404) return refused("watch", reply);
+    }
+  }
+
+  Result<> stop(const Site& site) override {
+    if (!is_running(TRY(inspect(site)))) return {};
+    const platform::HttpReply reply = TRY(docker_.call("POST", fmt::format("{}/stop?t={}", path(site), kStopGrace.count())));
+    if (is_running(TRY(inspect(site)))) return refused("stop", reply);
+    return {};
+  }
+
+  Result<> remove(const Site& site) override {
+    if (TRY(inspect(site)).is_null()) return {};
+    const platform::HttpReply reply = TRY(docker_.call("DELETE", path(site) + "?force=1&v=1"));
+    if (!reply.ok() && reply.status != 404) return refused("remove", reply);
+    return {};
+  }
+
+  Result<> logs(const Site& site, const LogQuery& query, const LogSink& sink, const std::stop_token& stop) override {
+    constexpr int64_t kSecond = 1'000'000'000;
+    const int64_t since = site.box().packed_unix_ns();  // A reused container also holds the earlier attempts' lines.
+    platform::HttpRequest request;
+    request.url = fmt::format("{}/logs?stdout=1&stderr=1&timestamps=1&follow={:d}&since={}.{:09}&tail={}", path(site), query.follow,
+                              since / kSecond, since % kSecond, query.tail ? std::to_string(*query.tail) : "all");
+    if (!query.follow && query.tail) request.timeout = 60s;
+    LogFrames frames;
+    request.on_data = [&](std::string_view data) { return sink(frames.feed(data)); };
+    const platform::HttpReply reply = TRY(docker_.send(request, stop));
+    if (!reply.ok() && reply.status != 404) return refused("read the log of", reply);
+    return {};
+  }
+
+  void tidy(const Site& site) override {
+    hand_back(owner_.model_cache);
+    for (const std::string& cache : site.spec.caches()) hand_back(owner_.account.home / cache);
+  }
+
+ private:
+  static std::string path(const Site& site) { return "/containers/" + platform::url_escape(container_name(site)); }
+  static bool is_running(const Json& container) { return value_at(container, "/State/Running") == true; }
+
+  // Null where there is no such container of ours.
+  Result<Json> inspect(const Site& site) {
+    const platform::HttpReply reply = TRY(docker_.call("GET", path(site) + "/json"));
+    if (reply.status == 404) return Json();
+    if (!reply.ok()) return refused("inspect", reply);
+    Json container = parse_json(reply.body);
+    const Json labels = value_at(container, "/Config/Labels");
+    return labels.is_object() && labels.value(kNodeLabel, "") == node_id_ ? container : Json();
+  }
+
+  Result<NodeFolders> make_folders(const Site& site) const {
+    NodeFolders folders{owner_.model_cache};
+    TRY(make_owned_folder(owner_.model_cache));
+    for (const std::string& cache : site.spec.caches()) {
+      // The owner's own cache is warm from the launcher that they used before.
+      const Path source = platform::is_folder(owner_.account.home / cache) ? owner_.account.home / cache : caches_ / cache;
+      TRY(platform::make_folder(source, 0755));
+      v1::Mount& mount = folders.mounts.emplace_back();
+      mount.set_source(source);
+      mount.set_target("/root/" + cache);
+    }
+    for (v1::Mount mount : site.spec.sandbox().mounts()) {
+      if (mount.source().starts_with("~/")) mount.set_source(owner_.account.home / mount.source().substr(2));
+      std::error_code hidden;  // Docker may see what the agent's user cannot.
+      if (std::filesystem::status(mount.source(), hidden).type() == std::filesystem::file_type::not_found) {
+        return fail(fmt::format("{} is to be mounted, but does not exist on the node", mount.source()), "create it there, or correct the mount");
+      }
+      folders.mounts.push_back(std::move(mount));
+    }
+    return folders;
+  }
+
+  // The usual case takes one call: there is no old container, and the image is there.
+  Result<> create(const Site& site, const Activity& activity, const std::stop_token& stop) {
+    const std::string request = container_request(site, node_id_, TRY(make_folders(site)));
+    const auto post = [&] { return docker_.call("POST", "/containers/create?name=" + platform::url_escape(container_name(site)), request); };
+    platform::HttpReply reply = TRY(post());
+    if (reply.status == 404) {
+      TRY(pull_image(docker_, site.spec.sandbox().image(), activity, stop));
+      reply = TRY(post());
+    }
+    if (reply.status == 409) {
+      TRY(remove(site));
+      reply = TRY(post());
+    }
+    if (!reply.ok()) return refused("create", reply);
+    return {};
+  }
+
+  DockerApi& docker_;
+  std::string node_id_;
+  Owner owner_;
+  Path caches_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_docker_executor(DockerApi& docker, std::string node_id, Owner owner, Path caches) {
+  return std::make_unique<DockerExecutor>(docker, std::move(node_id), std::move(owner), std::move(caches));
+}
+
+}  // namespace sparkd::agent

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "agent/docker/api.h"
+#include "agent/rank/executor.h"
+
+namespace sparkd::agent {
+
+// A hash of the layers and of the settings that a rank inherits. Docker's own id differs between its two image stores.
+// Nothing if the node lacks the image.
+Result<std::optional<std::string>> find_image(DockerApi& docker, const std::string& image);
+
+Result<> pull_image(DockerApi& docker, const std::string& image, const Activity& activity, const std::stop_token& stop);
+
+// Sums up the stream of messages that a pull sends.
+class PullProgress {
+ public:
+  void feed(std::string_view data);
+  std::string summary() const;
+  const std::string& error() const { return error_; }
+
+ private:
+  struct Layer {
+    int64_t size = 0;
+    int64_t downloaded = 0;
+    bool done = false;
+  };
+  void read(std::string_view line);
+
+  std::string unread_;
+  std::map<std::string, Layer> layers_;
+  std::string error_;
+};
+
+}  // namespace sparkd::agent

@@ -1,0 +1,41 @@
+#include "agent/docker/log_frames.h"
+
+#include <ctime>
+
+#include "core/text.h"
+
+namespace sparkd::agent {
+namespace {
+
+constexpr size_t kHeaderSize = 8;
+
+// 2026-01-31T12:00:00.123456789Z
+int64_t parse_timestamp(const std::string& text) {
+  constexpr size_t kDigits = 9;
+  std::tm parts{};
+  const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (rest == nullptr) return 0;
+  std::string fraction = *rest == '.' ? core::replace_all(rest + 1, "Z", "") : "";
+  fraction.resize(kDigits, '0');
+  return (int64_t{::timegm(&parts)} * 1'000'000'000) + core::to_integer(fraction).value_or(0);
+}
+
+}  // namespace
+
+LogLines LogFrames::feed(std::string_view data) {
+  LogLines lines;
+  std::string_view rest = unread_.append(data);
+  while (rest.size() >= kHeaderSize) {
+    size_t size = 0;
+    for (const unsigned byte : rest.substr(4, 4)) size = (size << 8U) | byte;
+    if (rest.size() < kHeaderSize + size) break;
+    const std::string_view frame = rest.substr(kHeaderSize, size);
+    const size_t space = frame.find(' ');
+    add_log_lines(lines, parse_timestamp(std::string(frame.substr(0, space))), frame.substr(space + 1));
+    rest.remove_prefix(kHeaderSize + size);
+  }
+  unread_.erase(0, unread_.size() - rest.size());
+  return lines;
+}
+
+}  // namespace sparkd::agent

@@ -1,0 +1,117 @@
+#include "agent/host/inventory.h"
+
+#include <algorithm>
+#include <map>
+
+#include <re2/re2.h>
+
+#include "core/fabric/ipv4.h"
+#include "core/text.h"
+
+namespace sparkd::agent {
+namespace {
+
+using platform::list_folder;
+using platform::read_attribute;
+using Interfaces = std::map<std::string, v1::Interface>;
+
+uint32_t read_number(const Path& path) {
+  return static_cast<uint32_t>(std::max<int64_t>(0, core::to_integer(read_attribute(path)).value_or(0)));
+}
+
+void add_address(v1::Interface& interface, const std::string& ip, uint32_t prefix_length) {
+  if (std::ranges::count(interface.addresses(), ip, &v1::Address::ip) > 0) return;
+  v1::Address& address = *interface.add_addresses();
+  address.set_ip(ip);
+  address.set_prefix_length(prefix_length);
+}
+
+// From the link to the PCI device, or else from a name such as roceP2p1s0f1, which spells the same address.
+std::string pci_address(const Path& device) {
+  static const RE2 address("[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\\.[0-7]");
+  static const RE2 name(R"(roce(?:P(\d+))?p(\d+)s(\d+)f(\d))");
+  std::error_code missing;
+  std::string linked = std::filesystem::read_symlink(device / "device", missing).filename();
+  if (RE2::FullMatch(linked, address)) return linked;
+  std::string domain;
+  unsigned bus = 0;
+  unsigned slot = 0;
+  unsigned function = 0;
+  if (!RE2::FullMatch(device.filename().native(), name, &domain, &bus, &slot, &function)) return {};
+  return fmt::format("{:04x}:{:02x}:{:02x}.{}", core::to_integer(domain).value_or(0), bus, slot, function);
+}
+
+// Each IPv4 address of a RoCE interface has an entry. The table does not give the prefix; /24 is the custom.
+void add_gid_addresses(const Path& port, v1::Interface& interface) {
+  static const RE2 mapped("(?:0000:){5}ffff:([0-9a-f]{4}):([0-9a-f]{4})");
+  constexpr int kEntriesRead = 16;
+  for (int index = 0; index < kEntriesRead; ++index) {
+    uint32_t high = 0;
+    uint32_t low = 0;
+    if (!RE2::FullMatch(read_attribute(port / "gids" / std::to_string(index)), mapped, RE2::Hex(&high), RE2::Hex(&low))) continue;
+    const std::string owner = read_attribute(port / "gid_attrs/ndevs" / std::to_string(index));
+    const std::string ip = core::ipv4_text((high << 16U) | low);
+    if (owner.empty() || owner == interface.name()) add_address(interface, ip, ip.starts_with("169.254.") ? 16 : 24);
+  }
+}
+
+void add_rdma_devices(const Path& root, Interfaces& interfaces) {
+  const Path devices = root / "sys/class/infiniband";
+  for (const std::string& device : list_folder(devices)) {
+    const core::Strings names = list_folder(devices / device / "device/net");
+    if (names.empty()) continue;
+    const Path port = devices / device / "ports/1";
+    v1::Interface& interface = interfaces[names.front()];
+    interface.set_name(names.front());
+    interface.set_rdma_device(device);
+    interface.set_rdma_active(read_attribute(port / "state").ends_with("ACTIVE"));
+    interface.set_up(interface.rdma_active());
+    interface.set_pci_address(pci_address(devices / device));
+    add_gid_addresses(port, interface);
+  }
+}
+
+uint32_t count_gpus(const Path& root) {
+  static const RE2 device(R"(nvidia\d+)");
+  const auto files = std::ranges::count_if(list_folder(root / "dev"), [](const std::string& it) { return RE2::FullMatch(it, device); });
+  return static_cast<uint32_t>(std::max<size_t>(files, list_folder(root / "proc/driver/nvidia/gpus").size()));
+}
+
+}  // namespace
+
+v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses) {
+  Interfaces interfaces;
+  for (const platform::LocalAddress& address : addresses) {
+    v1::Interface& interface = interfaces[address.interface];
+    interface.set_name(address.interface);
+    interface.set_up(address.up);
+    add_address(interface, address.ip, address.prefix_length);
+  }
+  add_rdma_devices(root, interfaces);
+
+  v1::Inventory inventory;
+  for (auto& [name, interface] : interfaces) {
+    if (core::printable(name) != name) continue;
+    interface.set_mtu(read_number(root / "sys/class/net" / name / "mtu"));
+    interface.set_speed_mbps(read_number(root / "sys/class/net" / name / "speed"));
+    *inventory.add_interfaces() = interface;
+  }
+  inventory.set_gpus(count_gpus(root));
+  for (const std::string& name : list_folder(root / "dev/infiniband")) {
+    if (name == "rdma_cm" || name.starts_with("uverbs")) inventory.add_rdma_device_files("/dev/infiniband/" + name);
+  }
+  return inventory;
+}
+
+v1::Health read_health(const Path& root) {
+  static const RE2 total(R"((?m)^MemTotal:\s+(\d+) kB)");
+  static const RE2 available(R"((?m)^MemAvailable:\s+(\d+) kB)");
+  const std::string text = platform::read_file(root / "proc/meminfo").value_or("");
+  v1::Health health;
+  uint64_t kib = 0;
+  if (RE2::PartialMatch(text, total, &kib)) health.set_memory_total_bytes(kib * 1024);
+  if (RE2::PartialMatch(text, available, &kib)) health.set_memory_available_bytes(kib * 1024);
+  return health;
+}
+
+}  // namespace sparkd::agent

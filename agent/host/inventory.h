@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "platform/files.h"
+#include "platform/net.h"
+#include "sparkd/v1/model.pb.h"
+
+// What a node has, read from the /sys, /proc and /dev under `root`. What cannot be read is left out.
+namespace sparkd::agent {
+
+// `addresses` are the kernel's; those in the RDMA devices' GID tables are added. Docker and the node's own address are
+// left to the caller.
+v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses);
+
+v1::Health read_health(const Path& root);
+
+}  // namespace sparkd::agent

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "platform/process.h"
+
+namespace sparkd::agent {
+
+// The user whose models and caches this node uses, and as whom local ranks run.
+struct Owner {
+  platform::Account account;
+  Path model_cache;
+};
+
+// `user` if it is given, else whoever ran sudo, else the agent's own user. $HF_HOME names the model cache.
+Result<Owner> find_owner(const std::string& user);
+
+// Makes the folder and its missing parents, each owned like the folder that holds it.
+Result<> make_owned_folder(const Path& folder);
+// Gives what root owns below `folder` to the folder's owner. It follows no link, and does nothing unless we are root.
+void hand_back(const Path& folder);
+
+}  // namespace sparkd::agent

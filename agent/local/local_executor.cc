@@ -1,0 +1,165 @@
+#include "agent/local/local_executor.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <sstream>
+
+#include <re2/re2.h>
+
+#include "agent/local/rank_log.h"
+#include "agent/local/shim.h"
+#include "core/text.h"
+
+namespace sparkd::agent {
+namespace {
+
+using namespace std::chrono_literals;
+using platform::Fd;
+
+// Together these name a process for good, whatever becomes of its PID.
+struct ShimId {
+  std::string boot;
+  pid_t pid = 0;
+  uint64_t start_ticks = 0;
+
+  bool of_this_boot() const { return boot == platform::boot_id(); }
+  Fd open() const { return of_this_boot() ? platform::open_process(pid, start_ticks) : Fd(); }
+};
+
+Path shim_file(const Site& site) { return site.folder / "shim"; }
+Path workspace(const Site& site) { return site.folder / "workspace"; }
+std::string box_variable(const Site& site) { return "SPARKD_DIR=" + site.box().folder().native(); }
+
+ShimId read_shim(const Site& site) {
+  ShimId shim;
+  std::istringstream(platform::read_attribute(shim_file(site))) >> shim.boot >> shim.pid >> shim.start_ticks;
+  return shim;
+}
+
+// What a killed shim has left: the processes in its session, and those that still show its variable.
+std::vector<platform::ProcessInfo> strays(const Site& site, const ShimId& shim) {
+  if (!shim.of_this_boot()) return {};
+  const auto holder = platform::process_info(shim.pid);
+  const bool pid_reused = holder && holder->start_ticks != shim.start_ticks;
+  const std::string mark = '\0' + box_variable(site) + '\0';
+  std::vector<platform::ProcessInfo> processes = platform::all_processes();
+  std::erase_if(processes, [&](const platform::ProcessInfo& process) {
+    if (process.zombie || process.start_ticks < shim.start_ticks) return true;
+    if (process.session == shim.pid && !pid_reused) return false;
+    return !core::contains('\0' + platform::read_file(fmt::format("/proc/{}/environ", process.pid)).value_or(""), mark);
+  });
+  return processes;
+}
+
+Result<> end_strays(const Site& site, const ShimId& shim) {
+  if (platform::exists(site.folder / kExitFile)) return {};
+  constexpr int kRounds = 5;
+  for (int round = 0; round < kRounds; ++round) {
+    const std::vector<platform::ProcessInfo> left = strays(site, shim);
+    if (left.empty()) return {};
+    for (const platform::ProcessInfo& process : left) {
+      const Fd handle = platform::open_process(process.pid, process.start_ticks);
+      platform::signal_process(handle, SIGKILL);
+      if (handle) platform::wait_readable(handle.get(), {}, 2s);
+    }
+  }
+  return unavailable("processes of the rank do not end when killed", "they may be stuck in a driver; if it lasts, reboot the node");
+}
+
+class LocalExecutor final : public Executor {
+ public:
+  explicit LocalExecutor(Owner owner) : owner_(std::move(owner)) {}
+
+  Result<bool> can_reuse(const Site& site) override { return platform::is_folder(workspace(site)); }
+
+  Result<> start(const Site& site, bool reuse, const Activity& /*activity*/, const std::stop_token& /*stop*/) override {
+    if (!reuse) TRY(platform::remove_tree(workspace(site)));
+    TRY(platform::make_folder(workspace(site)));
+    TRY(platform::remove_tree(site.folder / kExitFile));
+    TRY(clear_rank_log(site.folder));
+    const Path folder = TRY(working_folder(site));
+    platform::Spawn request{platform::kOwnProgram, {kShimName, site.box().script_file(), folder}, environment(site), site.folder};
+    if (owner_.account.uid != ::geteuid()) {
+      request.arguments.push_back(owner_.account.name);
+      for (const Path& path : {workspace(site), site.box().progress_file(), site.box().release_pipe()}) {
+        if (::lchown(path.c_str(), owner_.account.uid, owner_.account.gid) != 0) return platform::system_failure("give it to the rank's user", path.native());
+      }
+    }
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) return platform::system_failure("make a pipe");
+    const Fd reader(ends[0]);
+    const Fd writer(ends[1]);
+    request.input = reader.get();
+    request.detach = true;
+    const pid_t pid = TRY(platform::spawn(request));
+    const uint64_t start_ticks = platform::process_info(pid).value_or(platform::ProcessInfo()).start_ticks;
+    TRY(platform::write_file(shim_file(site), fmt::format("{} {} {}\n", platform::boot_id(), pid, start_ticks)));
+    return platform::write_all(writer.get(), "\n");
+  }
+
+  Result<std::string> image_identity(const Site& /*site*/) override { return ""; }
+
+  Result<Exit> wait(const Site& site, const std::stop_token& stop) override {
+    const ShimId shim = read_shim(site);
+    if (const Fd process = shim.open(); process && platform::wait_readable(process.get(), stop) == platform::Wake::kStopped) {
+      return unavailable("the watch was cancelled");
+    }
+    TRY(end_strays(site, shim));
+    if (const auto status = core::to_integer(platform::read_attribute(site.folder / kExitFile))) return Exit{static_cast<int>(*status)};
+    return Exit{std::nullopt, shim.of_this_boot() ? "its shim was killed" : "the machine was restarted"};
+  }
+
+  Result<> stop(const Site& site) override {
+    const ShimId shim = read_shim(site);
+    if (const Fd process = shim.open()) {
+      platform::signal_process(process, SIGTERM);
+      platform::signal_process(process, SIGCONT);
+      if (platform::wait_readable(process.get(), {}, kStopGrace + 10s) != platform::Wake::kReadable) {
+        return unavailable("processes of the rank are slow to end", "they may be stuck in a driver; if it lasts, reboot the node");
+      }
+    }
+    return end_strays(site, shim);
+  }
+
+  Result<> remove(const Site& site) override { return stop(site); }
+
+  Result<> logs(const Site& site, const LogQuery& query, const LogSink& sink, const std::stop_token& stop) override {
+    const ShimId shim = read_shim(site);
+    read_rank_log(site.folder, query, [&] { return static_cast<bool>(shim.open()); }, sink, stop);
+    return {};
+  }
+
+  void tidy(const Site& /*site*/) override {}
+
+ private:
+  Result<Path> working_folder(const Site& site) const {
+    const std::string& given = site.spec.sandbox().working_dir();
+    if (given.empty()) return workspace(site);
+    const Path folder = owner_.account.home / (given.starts_with("~/") ? given.substr(2) : given);
+    if (!platform::is_folder(folder)) return fail(fmt::format("the working_dir {} does not exist on the node", folder.native()), "create it there");
+    return folder;
+  }
+
+  // Of the agent's own variables, a rank gets those that say where programs, libraries and servers are.
+  std::vector<std::string> environment(const Site& site) const {
+    static const RE2 inherited(
+        "(PATH|LD_LIBRARY_PATH|LANG|LC_[A-Z]+|TZ|TMPDIR|VIRTUAL_ENV|CONDA_PREFIX|CUDA_HOME|CUDA_VISIBLE_DEVICES|HF_ENDPOINT|HF_HUB_\\w+|"
+        "SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(?i:(https?|no)_proxy))=");
+    std::vector<std::string> variables = platform::environment();
+    std::erase_if(variables, [](const std::string& it) { return !RE2::FullMatch(it.substr(0, it.find('=') + 1), inherited); });
+    variables.insert(variables.end(), {box_variable(site), "SPARKD_MODS=" + (workspace(site) / "mods").native(), "HF_HOME=" + owner_.model_cache.native(),
+                                       "HOME=" + owner_.account.home.native(), "USER=" + owner_.account.name, "LOGNAME=" + owner_.account.name});
+    return variables;
+  }
+
+  Owner owner_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_local_executor(Owner owner) { return std::make_unique<LocalExecutor>(std::move(owner)); }
+
+}  // namespace sparkd::agent

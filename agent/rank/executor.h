@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/rank/box.h"
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::agent {
+
+// One attempt's rank on this node. The folder and the sandbox are its group's, and outlast the attempt.
+struct Site {
+  std::string group;
+  std::string attempt;
+  v1::RankSpec spec;
+  Path folder;
+
+  Box box() const { return Box(folder / "box"); }
+};
+
+struct Exit {
+  std::optional<int> status;  // 128 + N for signal N.
+  std::string circumstance;   // What ended it, where that is known and was not the process's own doing.
+};
+
+struct LogQuery {
+  bool follow = false;  // Until the sandbox ends.
+  std::optional<uint32_t> tail;
+};
+using LogLines = std::vector<v1::LogLine>;
+// False ends the reading.
+using LogSink = std::function<bool(LogLines)>;
+using Activity = std::function<void(const std::string&)>;
+
+// Progress bars redraw with carriage returns, so those end a line too.
+void add_log_lines(LogLines& lines, int64_t unix_ns, std::string_view text);
+
+// Runs sandboxes. Every method blocks, may be called from any thread, and finds what an earlier agent left. An error of
+// kind kUnavailable means that the sandbox's state is unknown.
+class Executor {
+ public:
+  static constexpr std::chrono::seconds kStopGrace{3};
+
+  virtual ~Executor() = default;
+
+  // Whether the group's sandbox is still there, with all that its steps did to it, and fits the spec.
+  virtual Result<bool> can_reuse(const Site& site) = 0;
+  // Runs the packed box's script. Without `reuse`, in a new sandbox.
+  virtual Result<> start(const Site& site, bool reuse, const Activity& activity, const std::stop_token& stop) = 0;
+  virtual Result<std::string> image_identity(const Site& site) = 0;
+  // When it returns an Exit, no process of the sandbox is left.
+  virtual Result<Exit> wait(const Site& site, const std::stop_token& stop) = 0;
+  // SIGTERM, and SIGKILL after kStopGrace. These two succeed where there is no sandbox.
+  virtual Result<> stop(const Site& site) = 0;
+  virtual Result<> remove(const Site& site) = 0;
+  // Of the current attempt.
+  virtual Result<> logs(const Site& site, const LogQuery& query, const LogSink& sink, const std::stop_token& stop) = 0;
+  // Slow housekeeping after an end, which nothing waits for.
+  virtual void tidy(const Site& site) = 0;
+};
+
+}  // namespace sparkd::agent

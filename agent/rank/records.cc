@@ -1,0 +1,31 @@
+#include "agent/rank/records.h"
+
+#include "core/lifecycle/ranks.h"
+
+namespace sparkd::agent {
+
+Result<std::vector<v1::RankRecord>> Records::load() const {
+  std::vector<v1::RankRecord> records;
+  for (const std::string& group : platform::list_folder(folder_)) {
+    const Path file = folder_of(group) / "record";
+    if (!platform::exists(file)) continue;  // Nothing is started before its record is on disk.
+    v1::RankRecord& record = records.emplace_back();
+    if (!record.ParseFromString(TRY(platform::read_file(file))) || record.report().group() != group) {
+      return fail("the rank's record is damaged", "stop the rank by hand if it runs, then delete the folder that holds this file", file);
+    }
+    if (record.format() > core::Ranks::kRecordFormat) {
+      return fail(fmt::format("the record has format {}, and this sparkd reads up to {}", record.format(), core::Ranks::kRecordFormat),
+                  "run the newer sparkd that wrote it", file);
+    }
+  }
+  return records;
+}
+
+Result<> Records::save(const v1::RankRecord& record) const {
+  // Others may pass through: a local rank can run as another user than the agent.
+  TRY(platform::make_folder(folder_, 0711));
+  TRY(platform::make_folder(folder_of(record.report().group()), 0711));
+  return platform::write_file_durably(folder_of(record.report().group()) / "record", record.SerializeAsString());
+}
+
+}  // namespace sparkd::agent

@@ -1,0 +1,118 @@
+#include "agent/rank/supervisor.h"
+
+#include <algorithm>
+
+#include "agent/rank/tasks.h"
+#include "core/names.h"
+#include "core/text.h"
+#include "platform/log.h"
+
+namespace sparkd::agent {
+
+void Supervisor::order(const v1::DesiredState& desired) {
+  for (const v1::RankOrder& order : desired.orders()) {
+    if (core::check_name(order.group(), "group")) continue;
+    platform::log_warning("ignoring orders with the group id `{}`, which cannot be a folder's name", core::printable(order.group()));
+    return;
+  }
+  ranks_.order(desired);
+  settle();
+}
+
+Site Supervisor::site_of(const core::Rank& rank) const {
+  const std::string& group = rank.record.report().group();
+  return {group, rank.attempt(), rank.record.spec(), records_.folder_of(group)};
+}
+
+Result<> Supervisor::save(core::Rank& rank) {
+  if (!std::exchange(rank.unsaved, false)) return {};
+  const v1::RankReport& report = rank.record.report();
+  platform::log_info("{} rank {}: {}{}", report.workload(), report.rank(), core::lower(v1::RankReport::Phase_Name(report.phase())),
+                     report.has_fault() && rank.phase() == v1::RankReport::ENDED ? ", " + core::printable(report.fault().cause()) : "");
+  return rank.phase() == v1::RankReport::REMOVED ? Result<>() : records_.save(rank.record);
+}
+
+// Only a new attempt's record must reach the disk. From an older record, the tasks find their way forward again.
+void Supervisor::settle() {
+  for (auto& [group, rank] : ranks_.all()) {
+    if (const Result<> saved = save(rank); !saved) {
+      platform::log_warning("{}", one_line(saved.error()));
+      if (rank.tasks() == std::vector{core::Task::kLaunch}) {
+        ranks_.finish(std::string(group), std::string(rank.attempt()), core::Task::kLaunch, Failure(saved.error()));
+        settle();
+        return;
+      }
+    }
+    run_tasks(group, rank);
+  }
+  edges_.on_change();
+}
+
+void Supervisor::run_tasks(const std::string& group, const core::Rank& rank) {
+  std::vector<core::Task> wanted = rank.tasks();
+  bool busy = false;
+  for (Running& running : running_) {
+    if (running.group != group) continue;
+    busy = true;
+    if (running.attempt != rank.attempt() || std::erase(wanted, running.task) == 0) running.stop.request_stop();
+  }
+  for (const core::Task task : wanted) {
+    if (!busy || !core::is_exclusive(task)) start(rank, task);
+  }
+}
+
+void Supervisor::start(const core::Rank& rank, core::Task task) {
+  const Site site = site_of(rank);
+  const auto running = running_.insert(running_.end(), {site.group, site.attempt, task});
+  running->stop = workers_.start([this, running, site, task, release = rank.release.value_or(v1::Release())](const std::stop_token& stop) {
+    const auto tell = [&](std::function<void()> change) {
+      loop_.post([this, stop, change = std::move(change)] {
+        if (stop.stop_requested()) return;
+        change();
+        edges_.on_change();
+      });
+    };
+    std::string last_activity;
+    const TaskContext context{
+        site, release, edges_.executor(site.spec),
+        [&](const std::string& digest) { return edges_.fetch(digest, stop); },
+        [&](const std::string& text) {
+          if (std::exchange(last_activity, text) == text) return;
+          tell([this, group = site.group, attempt = site.attempt, text] { ranks_.set_activity(group, attempt, text); });
+        },
+        [&](const std::optional<Error>& trouble) {
+          tell([this, group = site.group, attempt = site.attempt, trouble] { ranks_.set_trouble(group, attempt, trouble); });
+        },
+        stop};
+    loop_.post([this, running, site, outcome = run_task(task, context)] { finished(running, site, outcome); });
+  });
+}
+
+void Supervisor::finished(std::list<Running>::iterator running, const Site& site, const Result<std::string>& outcome) {
+  const Running done = *running;
+  running_.erase(running);
+  if (!done.stop.stop_requested()) {
+    ranks_.finish(done.group, done.attempt, done.task, outcome);
+    if (done.task == core::Task::kWatch || done.task == core::Task::kStop) {
+      workers_.start([this, site](const std::stop_token& /*stop*/) { edges_.executor(site.spec).tidy(site); });
+    }
+  }
+  settle();
+}
+
+std::optional<std::pair<Site, v1::RankReport::Phase>> Supervisor::find(const std::string& group, const std::string& attempt) {
+  const auto found = ranks_.all().find(group);
+  if (found == ranks_.all().end() || found->second.attempt() != attempt) return std::nullopt;
+  return std::pair(site_of(found->second), found->second.phase());
+}
+
+std::set<std::string> Supervisor::digests() {
+  std::set<std::string> digests;
+  for (const auto& [group, rank] : ranks_.all()) {
+    for (const v1::Step& step : rank.record.spec().steps()) digests.insert(step.digest());
+    for (const v1::Blob& file : rank.record.spec().files()) digests.insert(file.digest());
+  }
+  return digests;
+}
+
+}  // namespace sparkd::agent

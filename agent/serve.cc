@@ -1,0 +1,190 @@
+#include "agent/serve.h"
+
+#include <sys/stat.h>
+
+#include <map>
+
+#include "agent/docker/docker_executor.h"
+#include "agent/docker/images.h"
+#include "agent/host/inventory.h"
+#include "agent/local/local_executor.h"
+#include "agent/rank/supervisor.h"
+#include "agent/uplink/uplink.h"
+#include "core/fault.h"
+#include "platform/blob_store.h"
+#include "platform/log.h"
+#include "platform/state_folders.h"
+#include "platform/version.h"
+
+namespace sparkd::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Wires one node's parts together, around the loop that owns their state.
+class Agent {
+ public:
+  Agent(const AgentOptions& options, const Identity& identity, const Owner& owner, const std::vector<v1::RankRecord>& stored)
+      : sysroot_(options.sysroot),
+        fixed_address_(identity.membership.address()),
+        blobs_(options.state_folder / "blobs"),
+        docker_(platform::environment_variable("DOCKER_HOST").value_or("")),
+        in_docker_(make_docker_executor(docker_, identity.membership.node_id(), owner, options.state_folder / "caches")),
+        local_(make_local_executor(owner)),
+        uplink_(Uplink::create(identity)),
+        supervisor_(loop_, Records(options.state_folder / "ranks"), stored,
+                    {[this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
+                     [this](const std::string& digest, const std::stop_token& stop) { return fetch(digest, stop); },
+                     [this] { report(); }}) {
+    sample_host();
+    sample_docker();
+    loop_.post([this] {
+      supervisor_.settle();
+      repeat(1s, [this] { sample_host(); });  // Also the heartbeat.
+      repeat(2s, [this] { sample_docker(); });
+      workers_.start([this](const std::stop_token& stop) { uplink_->run(listener(), stop); });
+    });
+    loop_.every(1h, [this] { blobs_.sweep(supervisor_.digests(), 1h); });
+  }
+
+  ~Agent() {
+    loop_.call([this] { stopping_ = true; });
+    workers_.stop();  // While the loop still runs, for those that are waiting on it.
+    loop_.stop();
+  }
+
+ private:
+  Executor& executor(const v1::RankSpec& spec) const { return spec.sandbox().executor() == v1::LOCAL ? *local_ : *in_docker_; }
+
+  Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) {
+    if (Result<std::string> cached = blobs_.get(digest)) return cached;
+    std::string content = TRY(uplink_->fetch(digest, stop));
+    if (TRY(blobs_.put(content)) != digest) return fail("a file from the controller does not match its hash", "run the recipe again");
+    return content;
+  }
+
+  void repeat(std::chrono::milliseconds period, std::function<void()> work) {
+    workers_.start([period, work = std::move(work)](const std::stop_token& stop) {
+      while (platform::pause(stop, period)) work();
+    });
+  }
+
+  void sample_host() {
+    loop_.post([this, inventory = read_inventory(sysroot_, platform::local_addresses()), health = read_health(sysroot_)] {
+      inventory_ = inventory;
+      health_ = health;
+      report();
+    });
+  }
+
+  void sample_docker() {
+    loop_.post([this, version = docker_.handshake()] { docker_version_ = version; });
+  }
+
+  void report() {
+    v1::NodeReport report;
+    v1::Inventory& inventory = *report.mutable_inventory();
+    inventory = inventory_;
+    inventory.set_address(address_);
+    inventory.set_docker_version(docker_version_.value_or(""));
+    if (!docker_version_) *inventory.mutable_docker_fault() = core::to_fault(docker_version_.error());
+    *report.mutable_health() = health_;
+    for (v1::RankReport& rank : supervisor_.reports()) *report.add_ranks() = std::move(rank);
+    if (!address_.empty()) uplink_->report(std::move(report));
+  }
+
+  Uplink::Listener listener() {
+    const auto on_connect = [this](const std::string& controller) {
+      const auto source = platform::source_address_for(platform::parse_endpoint(controller).value_or(platform::Endpoint()));
+      loop_.post([this, address = fixed_address_.empty() ? source.value_or("127.0.0.1") : fixed_address_] {
+        address_ = address;
+        report();
+      });
+    };
+    return {on_connect, [this](v1::ControllerMessage message) { loop_.post([this, message = std::move(message)] { receive(message); }); }};
+  }
+
+  void receive(const v1::ControllerMessage& message) {
+    if (stopping_) return;
+    if (message.has_desired()) supervisor_.order(message.desired());
+    if (const auto cancelled = calls_.find(message.cancel_call()); cancelled != calls_.end()) cancelled->second.request_stop();
+    if (!message.has_call()) return;
+    calls_[message.call().id()] = workers_.start([this, call = message.call()](const std::stop_token& stop) {
+      uplink_->answer(call, [&](const Uplink::Reply& reply, const std::stop_token& token) { return answer(call, reply, token); }, stop);
+      loop_.post([this, id = call.id()] { calls_.erase(id); });
+    });
+  }
+
+  Result<> answer(const v1::Call& call, const Uplink::Reply& reply, const std::stop_token& stop) {
+    if (call.has_logs()) return send_logs(call.logs(), reply, stop);
+    if (!call.has_inspect_image()) return fail(fmt::format("agent {} does not know this request", platform::version()), "upgrade sparkd on that node");
+    v1::CallReply message;
+    message.set_image_identity(TRY(find_image(docker_, call.inspect_image().image())).value_or(""));
+    reply(message);
+    return {};
+  }
+
+  Result<> send_logs(const v1::Call::Logs& request, const Uplink::Reply& reply, const std::stop_token& stop) {
+    const auto find = [&] { return loop_.call([&] { return supervisor_.find(request.group(), request.attempt()); }); };
+    auto rank = find();
+    while (rank && rank->second == v1::RankReport::ACCEPTED && request.follow() && platform::pause(stop, 100ms)) rank = find();
+    if (!rank || rank->second == v1::RankReport::ACCEPTED || rank->first.box().attempt() != request.attempt()) return {};
+    const LogSink sink = [&](LogLines lines) {
+      v1::CallReply message;
+      for (v1::LogLine& line : lines) *message.add_lines() = std::move(line);
+      return message.lines().empty() || reply(message);
+    };
+    const LogQuery query{request.follow(), request.has_tail() ? std::optional(request.tail()) : std::nullopt};
+    return executor(rank->first.spec).logs(rank->first, query, sink, stop);
+  }
+
+  // For any thread.
+  const Path sysroot_;
+  const std::string fixed_address_;
+  const platform::BlobStore blobs_;
+  DockerApi docker_;
+  const std::unique_ptr<Executor> in_docker_;
+  const std::unique_ptr<Executor> local_;
+  const std::unique_ptr<Uplink> uplink_;
+  platform::Loop loop_;
+
+  // For the loop alone.
+  Supervisor supervisor_;
+  std::string address_;
+  v1::Inventory inventory_;
+  v1::Health health_;
+  Result<std::string> docker_version_;
+  std::map<std::string, std::stop_source> calls_;
+  bool stopping_ = false;
+  platform::Workers workers_;
+};
+
+Result<> check_options(const AgentOptions& options) {
+  if (!options.address.empty() && !platform::is_ipv4(options.address)) {
+    return bad_input(fmt::format("`{}` is not an IPv4 address", options.address), "give the address at which other nodes reach this one", "--address");
+  }
+  if (!platform::is_folder(options.sysroot)) return bad_input(options.sysroot.native() + " is not a folder", "name one that holds sys, proc and dev", "--sysroot");
+  return {};
+}
+
+}  // namespace
+
+Result<> serve(const AgentOptions& options) {
+  const Path& folder = options.state_folder;
+  TRY(check_options(options));
+  ::umask(077);
+  const Owner owner = TRY(find_owner(options.user));
+  TRY(platform::make_folder(folder, 0711));
+  const platform::Fd lock = TRY(platform::lock_folder(folder, "agent"));
+  const std::vector<v1::RankRecord> stored = TRY(Records(folder / "ranks").load());
+  platform::hold_termination_signals();
+  const Identity identity = TRY(load_or_join(folder, {options.token, options.name, options.address}));
+  platform::remember_state_folder("agent", folder);
+  platform::log_info("agent {} is the node {}, with the model cache {}", platform::version(), identity.membership.name(), owner.model_cache.native());
+  Agent agent(options, identity, owner, stored);
+  platform::wait_for_termination();
+  platform::log_info("stopping; engines are left running");
+  return {};
+}
+
+}  // namespace sparkd::agent

@@ -1,0 +1,186 @@
+#include "agent/uplink/uplink.h"
+
+#include <mutex>
+#include <thread>
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include "core/fault.h"
+#include "platform/blob_store.h"
+#include "platform/channel.h"
+#include "platform/log.h"
+#include "platform/tls.h"
+#include "platform/version.h"
+#include "sparkd/v1/agent.grpc.pb.h"
+
+namespace sparkd::agent {
+namespace {
+
+using namespace std::chrono_literals;
+using Stub = v1::AgentService::Stub;
+
+std::unique_ptr<Stub> dial(const std::string& address, const grpc::SslCredentialsOptions& tls) {
+  grpc::ChannelArguments arguments;
+  arguments.SetSslTargetNameOverride(platform::kControllerName);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);    // So that a new channel inherits no back-off.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3000);  // Despite its name, the time allowed for connecting.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 5000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 5000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  arguments.SetMaxReceiveMessageSize(64 * platform::kMiB);
+  return v1::AgentService::NewStub(grpc::CreateCustomChannel("ipv4:" + address, grpc::SslCredentials(tls), arguments));
+}
+
+Error error_of(const grpc::Status& status) {
+  return core::parse_error(status.error_details())
+      .value_or(unavailable("the controller does not answer: " + status.error_message(),
+                            "check that it runs, that it can be reached, and that both machines' clocks are right").value());
+}
+
+class GrpcUplink final : public Uplink {
+ public:
+  explicit GrpcUplink(Identity identity) : identity_(std::move(identity)) {}
+
+  void run(const Listener& listener, const std::stop_token& stop) override {
+    const auto& addresses = identity_.membership.controllers();
+    auto delay = 50ms;
+    bool complained = false;
+    do {
+      for (const std::string& address : addresses) {
+        bool connected = false;
+        const Error error = error_of(converse(address, listener, stop, connected));
+        if (stop.stop_requested()) return;
+        if (connected || !complained) platform::log_warning("{}: {}; {}. Engines are left running", address, error.cause, error.remedy);
+        complained = true;
+        if (!connected) continue;
+        delay = error.kind == Error::Kind::kUnavailable ? 25ms : 1000ms;
+        break;
+      }
+      delay = std::min(2 * delay, 1000ms);
+    } while (platform::pause(stop, delay));
+  }
+
+  void report(v1::NodeReport report) override {
+    if (const auto connection = current()) connection->reports.push_over(std::move(report));
+  }
+
+  Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) override {
+    while (true) {
+      Result<std::string> content = try_fetch(digest, stop);
+      if (content || content.error().kind != Error::Kind::kUnavailable || !platform::pause(stop, 250ms)) return content;
+    }
+  }
+
+  void answer(const v1::Call& call, const std::function<Result<>(const Reply&, const std::stop_token&)>& work,
+              const std::stop_token& stop) override {
+    const auto connection = current();
+    if (!connection) return;
+    grpc::ClientContext context;
+    if (call.deadline_ms() != 0) context.set_deadline(std::chrono::system_clock::now() + std::chrono::milliseconds(call.deadline_ms()));
+    std::stop_source cancelled;
+    const auto cancel = [&] {
+      cancelled.request_stop();
+      context.TryCancel();
+    };
+    const std::stop_callback on_stop(stop, cancel);
+    const std::stop_callback on_loss(connection->lost.get_token(), cancel);
+    v1::Empty nothing;
+    const auto writer = connection->stub->Answer(&context, &nothing);
+    const Reply reply = [&](v1::CallReply message) {
+      message.set_call(call.id());
+      return writer->Write(message);
+    };
+    v1::CallReply last;
+    if (const Result<> done = work(reply, cancelled.get_token()); !done) *last.mutable_fault() = core::to_fault(done.error());
+    reply(last);
+    writer->WritesDone();
+    writer->Finish();
+  }
+
+ private:
+  struct Connection {
+    std::unique_ptr<Stub> stub;
+    platform::Channel<v1::NodeReport> reports{1};
+    std::stop_source lost;
+  };
+
+  std::shared_ptr<Connection> current() {
+    const std::scoped_lock lock(mutex_);
+    return connection_;
+  }
+
+  void set_current(std::shared_ptr<Connection> connection) {
+    const std::scoped_lock lock(mutex_);
+    connection_ = std::move(connection);
+  }
+
+  // One stream, from dialling to its end.
+  grpc::Status converse(const std::string& address, const Listener& listener, const std::stop_token& stop, bool& connected) {
+    const auto connection = std::make_shared<Connection>();
+    connection->stub = dial(address, {identity_.membership.ca_certificate(), identity_.key, identity_.membership.certificate()});
+    grpc::ClientContext context;
+    const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
+    const auto stream = connection->stub->Connect(&context);
+    std::jthread writer([&] {
+      v1::AgentMessage message;
+      message.mutable_hello()->set_version(platform::version());
+      for (const char* capability : {"docker", "local", "logs"}) message.mutable_hello()->add_capabilities(capability);
+      bool open = stream->Write(message);
+      for (uint64_t sequence = 1; open && !connection->reports.closed(); ++sequence) {
+        auto report = connection->reports.pop(1h);
+        if (!report) continue;
+        report->set_sequence(sequence);
+        *message.mutable_report() = *std::move(report);
+        open = stream->Write(message);
+      }
+    });
+    for (v1::ControllerMessage message; stream->Read(&message);) {
+      if (!std::exchange(connected, true)) {
+        platform::log_info("connected to the controller at {}", address);
+        set_current(connection);
+        listener.on_connect(address);
+      }
+      listener.on_message(message);
+    }
+    set_current(nullptr);
+    connection->lost.request_stop();
+    connection->reports.close();
+    writer.join();
+    return stream->Finish();
+  }
+
+  Result<std::string> try_fetch(const std::string& digest, const std::stop_token& stop) {
+    const auto connection = current();
+    if (!connection) return unavailable("the controller is away");
+    grpc::ClientContext context;
+    const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
+    v1::BlobRef request;
+    request.set_digest(digest);
+    const auto reader = connection->stub->FetchBlob(&context, request);
+    std::string content;
+    for (v1::Chunk chunk; reader->Read(&chunk);) content += chunk.data();
+    if (const grpc::Status status = reader->Finish(); !status.ok()) return Failure(error_of(status));
+    return content;
+  }
+
+  const Identity identity_;
+  std::mutex mutex_;
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace
+
+Result<v1::JoinReply> request_join(const v1::Membership& membership, const v1::JoinRequest& request) {
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + 15s);
+  v1::JoinReply reply;
+  const grpc::Status status = dial(membership.controllers(0), {membership.ca_certificate(), "", ""})->Join(&context, request, &reply);
+  if (!status.ok()) return Failure(error_of(status));
+  return reply;
+}
+
+std::unique_ptr<Uplink> Uplink::create(Identity identity) { return std::make_unique<GrpcUplink>(std::move(identity)); }
+
+}  // namespace sparkd::agent

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "agent/uplink/membership.h"
+#include "sparkd/v1/agent.pb.h"
+
+namespace sparkd::agent {
+
+// Calls Join at the membership's first controller, which must hold a certificate from the membership's CA.
+Result<v1::JoinReply> request_join(const v1::Membership& membership, const v1::JoinRequest& request);
+
+// The agent's side of AgentService. Safe to use from several threads.
+class Uplink {
+ public:
+  // Both are called on the thread of run(), and must not block.
+  struct Listener {
+    std::function<void(const std::string& controller)> on_connect;  // It should lead to a report().
+    std::function<void(v1::ControllerMessage)> on_message;
+  };
+  // False once the controller no longer wants the replies.
+  using Reply = std::function<bool(v1::CallReply)>;
+
+  static std::unique_ptr<Uplink> create(Identity identity);
+  virtual ~Uplink() = default;
+
+  // Keeps a stream to the controller open, dialling again as often as it takes, until a stop is requested.
+  virtual void run(const Listener& listener, const std::stop_token& stop) = 0;
+  // Never blocks. A report that has not gone out yet is replaced.
+  virtual void report(v1::NodeReport report) = 0;
+  // Waits for the controller if it is away.
+  virtual Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) = 0;
+  // Streams what `work` replies. Its token is stopped when `stop` is, or when the stream to the controller breaks.
+  virtual void answer(const v1::Call& call, const std::function<Result<>(const Reply&, const std::stop_token&)>& work,
+                      const std::stop_token& stop) = 0;
+};
+
+}  // namespace sparkd::agent

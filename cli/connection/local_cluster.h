@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/connection/client.h"
+
+// A controller and an agent on loopback, which run in the background as the user who first needed them.
+namespace sparkd::cli {
+
+Path local_cluster_socket();
+// Starts whichever of the two is not running, and returns once the node is online.
+Result<Client> start_local_cluster();
+// Ends both. Their state stays.
+Result<> end_local_cluster();
+
+}  // namespace sparkd::cli

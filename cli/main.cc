@@ -1,0 +1,74 @@
+// One program is controller, agent, client and the shim of a local rank.
+#include <grpc/support/log.h>
+
+#include "agent/local/shim.h"
+#include "agent/serve.h"
+#include "cli/verbs/verbs.h"
+#include "daemon/serve.h"
+#include "platform/process.h"
+#include "platform/state_folders.h"
+
+namespace sparkd::cli {
+namespace {
+
+Path state_folder(const Arguments& arguments, const char* role) {
+  std::error_code ignored;
+  return std::filesystem::absolute(arguments.text("--state-dir", platform::default_state_folder(role)), ignored).lexically_normal();
+}
+
+Parameter state_folder_option(const char* role) {
+  return {"--state-dir", "DIR", fmt::format("Where its state is kept (default: {})", platform::default_state_folder(role).native())};
+}
+
+Result<> controller(const Arguments& arguments) {
+  daemon::ControllerOptions options{state_folder(arguments, "controller")};
+  options.listen = TRY(at("--listen", platform::parse_endpoint(arguments.text("--listen", "0.0.0.0:7433"))));
+  options.http = TRY(at("--http", platform::parse_endpoint(arguments.text("--http", "127.0.0.1:9433"))));
+  options.http_required = arguments.has("--http");
+  if (arguments.has("--gateway")) options.gateway = TRY(at("--gateway", platform::parse_endpoint(arguments.text("--gateway"))));
+  return daemon::serve(options);
+}
+
+Verb controller_verb() {
+  return {"controller",
+          "Run the controller, on the head node",
+          {state_folder_option("controller"),
+           {"--listen", "ADDR:PORT", "Where agents connect, over mutual TLS (default: 0.0.0.0:7433)"},
+           {"--http", "ADDR:PORT", "Where /metrics is served (default: 127.0.0.1:9433)"},
+           {"--gateway", "ADDR:PORT", "Reserved; this version has no gateway"}},
+          controller,
+          "Runs in the foreground. Clients use DIR/sparkd.sock. Ending it leaves engines running."};
+}
+
+Result<> run_agent(const Arguments& arguments) {
+  return agent::serve({state_folder(arguments, "agent"), arguments.text("--sysroot", "/"), arguments.text("--join"),
+                       arguments.text("--name"), arguments.text("--address"), arguments.text("--user")});
+}
+
+Verb agent_verb() {
+  return {"agent",
+          "Run a node's agent, on every node that serves",
+          {state_folder_option("agent"),
+           {"--join", "TOKEN", "A token from `sparkd token`; needed only the first time"},
+           {"--name", "NAME", "The node's name (default: the host name)"},
+           {"--address", "IP", "Where others reach this node (default: the address it dials the controller from)"},
+           {"--user", "USER", "Whose caches to use, and who runs local ranks (default: whoever ran sudo)"},
+           {"--sysroot", "DIR", "Read sys, proc and dev under this folder"}},
+          run_agent,
+          "Runs in the foreground, and honours DOCKER_HOST and HF_HOME. Ending it leaves engines running."};
+}
+
+}  // namespace
+}  // namespace sparkd::cli
+
+int main(int argc, char** argv) {
+  using namespace sparkd;
+  const core::Strings words(argv + std::min(argc, 1), argv + argc);
+  if (argc > 0 && std::string_view(argv[0]) == agent::kShimName) return agent::run_shim(words);
+  // Each failure that matters is reported in our own words.
+  if (!platform::environment_variable("GRPC_VERBOSITY")) gpr_set_log_function([](gpr_log_func_args* /*message*/) {});
+  return cli::dispatch({cli::run_verb(), cli::plan_verb(), cli::status_verb(), cli::logs_verb(), cli::events_verb(), cli::stop_verb(),
+                        cli::start_verb(), cli::restart_verb(), cli::remove_verb(), cli::tuned_verb(), cli::doctor_verb(),
+                        cli::controller_verb(), cli::token_verb(), cli::agent_verb(), cli::shutdown_verb()},
+                       words);
+}

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/text.h"
+#include "sparkd/v1/client.pb.h"
+
+// Everything that --json prints. Programs rely on these fields: add to them, and never rename one.
+namespace sparkd::cli {
+
+struct Finding {
+  enum class Level : unsigned char { kOk, kWarning, kError };
+  Level level = Level::kOk;
+  std::string subject;
+  std::string message;
+  std::string remedy;
+};
+const char* level_name(Finding::Level level);
+
+void print_json(const v1::ClusterStatus& status);
+void print_json(const v1::PlanReply& plan);
+void print_json(const v1::TokenReply& token);
+void print_json(const v1::TunedFiles& tuned);
+void print_json(const std::vector<Finding>& findings);
+// The deployment as `status` shows it, and what the command did.
+void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& intent);
+// One line each, as they stream.
+void print_json(const v1::Event& event);
+void print_json(const v1::LogLine& line);
+void print_json_list(const std::string& key, const core::Strings& names, const core::Strings& warnings);
+
+}  // namespace sparkd::cli

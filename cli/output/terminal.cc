@@ -1,0 +1,55 @@
+#include "cli/output/terminal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "platform/fd.h"
+
+namespace sparkd::cli {
+namespace {
+
+void write_line(int fd, std::string_view line) { (void)platform::write_all(fd, core::printable(line) + "\n"); }
+
+}  // namespace
+
+void print(std::string_view line) { write_line(STDOUT_FILENO, line); }
+
+void note(std::string_view line) { write_line(STDERR_FILENO, line); }
+
+void warn(std::string_view line) { note(fmt::format("warning: {}", line)); }
+
+void print_error(const Error& error) { note("error: " + describe(error)); }
+
+std::string describe(const Error& error) {
+  std::string text = error.cause;
+  if (!error.place.empty()) text += "\n  where:  " + error.place;
+  if (!error.output.empty()) text += "\n  its last lines:\n    | " + core::join(error.output, "\n    | ");
+  if (!error.remedy.empty()) text += "\n  remedy: " + error.remedy;
+  return text;
+}
+
+std::string table(const std::vector<core::Strings>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const core::Strings& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) widths[column] = std::max(widths[column], row[column].size());
+  }
+  core::Strings lines;
+  for (const core::Strings& row : rows) {
+    std::string& line = lines.emplace_back();
+    for (size_t column = 0; column < row.size(); ++column) line += row[column] + std::string(widths[column] - row[column].size() + 2, ' ');
+    line.erase(line.find_last_not_of(' ') + 1);
+  }
+  return core::join(lines, "\n");
+}
+
+std::string local_time(int64_t unix_ms) {
+  const std::time_t seconds = unix_ms / 1000;
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", ::localtime_r(&seconds, &parts))};
+}
+
+}  // namespace sparkd::cli

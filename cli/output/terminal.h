@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/text.h"
+#include "platform/result.h"
+
+// All text passes through core::printable, since much of it comes from engines and recipes.
+namespace sparkd::cli {
+
+// The result, on standard output.
+void print(std::string_view line);
+// Everything else, on standard error.
+void note(std::string_view line);
+void warn(std::string_view line);
+void print_error(const Error& error);
+
+std::string describe(const Error& error);
+// The first row is the heading.
+std::string table(const std::vector<core::Strings>& rows);
+std::string local_time(int64_t unix_ms);
+
+}  // namespace sparkd::cli

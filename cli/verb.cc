@@ -1,0 +1,98 @@
+#include "cli/verb.h"
+
+#include <algorithm>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/output/terminal.h"
+#include "platform/version.h"
+
+namespace sparkd::cli {
+namespace {
+
+std::string first_name(const Parameter& parameter) { return core::split(parameter.names, ',').front(); }
+
+void declare(CLI::App& parent, const Verb& verb) {
+  CLI::App& app = *parent.add_subcommand(verb.name, verb.summary);
+  app.footer(verb.footer);
+  app.require_subcommand(verb.verbs.empty() ? 0 : 1, 1);
+  for (const Verb& inner : verb.verbs) declare(app, inner);
+  for (const Parameter& parameter : verb.parameters) {
+    const bool positional = !parameter.names.starts_with('-');
+    if (!positional && parameter.value.empty()) {
+      app.add_flag(parameter.names)->description(parameter.help)->disable_flag_override();
+      continue;
+    }
+    CLI::Option& option = *app.add_option(parameter.names)->description(parameter.help)->type_name(parameter.value);
+    option.required(parameter.count == Parameter::Count::kRequired);
+    if (positional && parameter.count == Parameter::Count::kMany) option.expected(0, -1)->allow_extra_args();
+    if (!positional) option.take_all();
+  }
+}
+
+Result<> run_chosen(const std::vector<Verb>& verbs, const CLI::App& parent, const core::Strings& rest) {
+  const CLI::App& app = *parent.get_subcommands().front();
+  const Verb& verb = *std::ranges::find(verbs, app.get_name(), &Verb::name);
+  if (!verb.verbs.empty()) return run_chosen(verb.verbs, app, rest);
+  if (!rest.empty() && !verb.takes_rest) return bad_input(fmt::format("`sparkd {}` takes nothing after `--`", verb.name), "leave it out");
+  Arguments arguments{.rest = rest};
+  for (const Parameter& parameter : verb.parameters) {
+    const CLI::Option& option = *app.get_option(first_name(parameter));
+    if (option.count() > 0) arguments.values[first_name(parameter)] = option.results();
+  }
+  return verb.run(arguments);
+}
+
+Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
+  CLI::App app("Serves language models on NVIDIA DGX Sparks.", "sparkd");
+  app.set_version_flag("--version", "sparkd " + platform::version());
+  app.require_subcommand(1);
+  app.footer("Exit status: 0 done, 1 failed, 2 wrong usage or input. SPARKD_SOCKET names the controller's socket.");
+  core::Strings names;
+  for (const Verb& verb : verbs) {
+    declare(app, verb);
+    names.push_back(verb.name);
+  }
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  const std::string first = words.empty() ? "" : words.front();
+  if (!first.starts_with('-') && std::ranges::count(names, first) == 0) {
+    const std::string meant = core::nearest(first, names);
+    return bad_input(first.empty() ? "no command was given" : fmt::format("there is no command `{}`", first),
+                     meant.empty() ? "`sparkd --help` lists the commands" : fmt::format("did you mean `sparkd {}`?", meant));
+  }
+  // What follows `--` belongs to the engine, and no parser may touch it.
+  const auto dashes = std::ranges::find(words, "--");
+  const core::Strings rest(dashes == words.end() ? dashes : dashes + 1, words.end());
+  core::Strings reversed(std::make_reverse_iterator(dashes), words.rend());
+  try {
+    app.parse(reversed);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0) return bad_input(error.what(), fmt::format("see `sparkd {}--help`", first.starts_with('-') ? "" : first + " "));
+    app.exit(error);
+    return {};
+  }
+  return run_chosen(verbs, app, rest);
+}
+
+}  // namespace
+
+Result<std::optional<uint32_t>> Arguments::number(const std::string& name, uint32_t lowest, uint32_t highest) const {
+  if (!has(name)) return std::nullopt;
+  const int64_t value = core::to_integer(text(name)).value_or(-1);
+  if (value < lowest || value > highest) {
+    return bad_input(fmt::format("`{}` is not a number from {} to {}", text(name), lowest, highest), "give a whole number in that range", name);
+  }
+  return static_cast<uint32_t>(value);
+}
+
+int dispatch(const std::vector<Verb>& verbs, core::Strings words) {
+  const Result<> done = parse_and_run(verbs, std::move(words));
+  if (done) return 0;
+  print_error(done.error());
+  return done.error().kind == Error::Kind::kBadInput ? 2 : 1;
+}
+
+}  // namespace sparkd::cli

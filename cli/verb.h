@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/text.h"
+#include "platform/result.h"
+
+namespace sparkd::cli {
+
+// What was typed, by each parameter's first name.
+class Arguments {
+ public:
+  std::map<std::string, core::Strings> values;
+  core::Strings rest;  // After `--`.
+
+  bool has(const std::string& name) const { return values.contains(name); }
+  bool json() const { return has("--json"); }
+  core::Strings all(const std::string& name) const { return has(name) ? values.at(name) : core::Strings(); }
+  // The last one given.
+  std::string text(const std::string& name, const std::string& otherwise = "") const { return has(name) ? values.at(name).back() : otherwise; }
+  Result<std::optional<uint32_t>> number(const std::string& name, uint32_t lowest, uint32_t highest) const;
+};
+
+struct Parameter {
+  enum class Count : unsigned char { kOptional, kRequired, kMany };
+
+  std::string names;  // "--follow,-f", or "NAME" for a positional one.
+  std::string value;  // What the help calls an option's value. Empty for a flag.
+  std::string help;
+  Count count = Count::kOptional;
+};
+
+struct Verb {
+  std::string name;
+  std::string summary;
+  std::vector<Parameter> parameters;
+  std::function<Result<>(const Arguments&)> run;
+  std::string footer;
+  bool takes_rest = false;
+  std::vector<Verb> verbs;  // In place of `run`.
+};
+
+inline Parameter json_flag() { return {"--json", "", "Print JSON"}; }
+inline Parameter deployment_name(Parameter::Count count = Parameter::Count::kRequired) { return {"NAME", "", "The deployment", count}; }
+
+// Parses the command line, runs its verb and prints any error. Returns the exit status.
+int dispatch(const std::vector<Verb>& verbs, core::Strings words);
+
+}  // namespace sparkd::cli

@@ -1,0 +1,40 @@
+#include "cli/connection/find.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
+#include "cli/verbs/verbs.h"
+
+namespace sparkd::cli {
+namespace {
+
+Result<> events(const Arguments& arguments) {
+  constexpr uint32_t kUsualLimit = 100;
+  v1::EventsRequest request;
+  request.set_name(arguments.text("NAME"));
+  request.set_follow(arguments.has("--follow"));
+  request.set_limit(TRY(arguments.number("--tail", 1, 1'000'000)).value_or(kUsualLimit));
+  return TRY(find_controller()).events(request, [&](const v1::EventsReply& reply) {
+    for (const v1::Event& event : reply.events()) {
+      if (arguments.json()) {
+        print_json(event);
+      } else {
+        print(fmt::format("{}  {:7}  {:12}  {}: {}", local_time(event.unix_ms()), core::lower(v1::Event::Severity_Name(event.severity())),
+                          event.type(), event.workload().empty() ? event.node() : event.workload(), event.message()));
+      }
+    }
+    return true;
+  });
+}
+
+}  // namespace
+
+Verb events_verb() {
+  return {"events",
+          "Show what has happened in the cluster",
+          {{"NAME", "", "Only this deployment's"},
+           {"--follow,-f", "", "Keep printing"},
+           {"--tail,-n", "N", "Start from the last N (default: 100)"},
+           {"--json", "", "Print one JSON object a line"}},
+          events};
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,117 @@
+#include "cli/waiting.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "cli/output/json.h"
+#include "cli/output/progress.h"
+#include "cli/output/terminal.h"
+#include "core/fault.h"
+#include "core/reconcile/status.h"
+
+namespace sparkd::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+extern "C" void detach(int /*signal*/) {
+  constexpr std::string_view kMessage = "\nDetached; the cluster carries on. `sparkd status` shows it, and only `sparkd stop` stops it.\n";
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  ::_exit(128 + SIGINT);
+}
+
+// Calls `done` with each status until it returns true.
+Result<> watch_until(Client client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done) {
+  (void)std::signal(SIGINT, detach);
+  while (true) {
+    Result<> watched = client.watch([&](const v1::ClusterStatus& status) { return !done(client, status); });
+    if (watched || watched.error().kind != Error::Kind::kUnavailable) return watched;
+    note("Lost the controller; waiting up to a minute for it to come back.");
+    Result<Client> again = Failure(watched.error());
+    for (const auto deadline = Clock::now() + 60s; !again && Clock::now() < deadline && platform::pause({}, 200ms);) again = Client::connect(client.socket());
+    client = TRY(std::move(again));
+  }
+}
+
+v1::WorkloadStatus find_workload(const v1::ClusterStatus& status, const std::string& name) {
+  const auto found = std::ranges::find(status.workloads(), name, &v1::WorkloadStatus::name);
+  return found != status.workloads().end() ? *found : v1::WorkloadStatus();
+}
+
+// Nothing while the attempt is under way. A failed one is waited out, so that nothing is left running.
+std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1::GroupStatus* group, const std::string& attempt) {
+  constexpr const char* kRemedy = "`sparkd events` shows what happened";
+  if (group == nullptr) return fail("another command has replaced or stopped this start", kRemedy);
+  if (group->attempt() != attempt || group->stage() < v1::Attempt::READY) return std::nullopt;
+  if (group->stage() == v1::Attempt::READY) return Result<>();
+  if (std::ranges::any_of(group->ranks(), core::is_awaited)) return std::nullopt;
+  if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
+  Error error = core::to_error(group->fault());
+  if (group->role() == v1::Group::REJECTED && !workload.endpoint().empty()) {
+    error.remedy += fmt::format(". The earlier revision still serves at {}; `sparkd logs {} --rejected` has this one's log", workload.endpoint(), workload.name());
+  }
+  return Failure(error);
+}
+
+Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& name, const v1::IntentReply& intent) {
+  ProgressPrinter progress(name);
+  v1::WorkloadStatus workload;
+  std::optional<Result<>> outcome;
+  std::string told;
+  TRY(watch_until(client, [&](const Client& current, const v1::ClusterStatus& status) {
+    workload = find_workload(status, name);
+    const auto found = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
+      return it.attempt() == intent.attempt() || it.next_attempt() == intent.attempt();
+    });
+    const v1::GroupStatus* group = found != workload.groups().end() ? &*found : nullptr;
+    outcome = outcome_of(workload, group, intent.attempt());
+    if (group != nullptr && !(outcome && intent.unchanged())) progress.show(current, *group);
+    const bool failed = group != nullptr && group->has_fault();
+    if (!outcome && !failed && !workload.reason().empty() && std::exchange(told, workload.reason()) != workload.reason()) note("         " + told);
+    return outcome.has_value();
+  }));
+  TRY(outcome.value_or(Result<>()));
+  return workload;
+}
+
+}  // namespace
+
+Result<> see_start_through(const Client& client, const std::string& name, const v1::IntentReply& intent, const Arguments& arguments) {
+  for (const std::string& warning : intent.warnings()) warn(warning);
+  if (!intent.changes().empty()) note(fmt::format("Replacing {}:\n  {}", name, core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
+  const bool detached = arguments.has("--detach");
+  const v1::WorkloadStatus workload = detached ? find_workload(TRY(client.status()), name) : TRY(await_ready(client, name, intent));
+  if (arguments.json()) {
+    print_json(workload, intent);
+  } else if (workload.phase() == "ready") {
+    print(fmt::format("{} is {}ready at {}", name, intent.unchanged() ? "unchanged, and " : "", workload.endpoint()));
+  } else {
+    print(fmt::format("{0} is {1}; follow it with `sparkd status` or `sparkd logs -f {0}`", name, workload.phase()));
+  }
+  return {};
+}
+
+Result<core::Strings> await_end(const Client& client, const core::Strings& names) {
+  core::Strings warnings;
+  TRY(watch_until(client, [&](const Client& /*current*/, const v1::ClusterStatus& status) {
+    warnings.clear();
+    bool waiting = false;
+    for (const std::string& name : names) {
+      const v1::WorkloadStatus workload = find_workload(status, name);
+      for (const v1::GroupStatus& group : workload.groups()) {
+        for (const v1::RankStatus& rank : group.ranks()) {
+          waiting = waiting || core::is_awaited(rank);
+          if (!rank.has_trouble()) continue;
+          warnings.push_back(fmt::format("rank {} of {} on {} has not confirmed: {}. It is dealt with once that is mended", rank.rank(), name, rank.node(), rank.trouble().cause()));
+        }
+      }
+    }
+    return !waiting;
+  }));
+  return warnings;
+}
+
+}  // namespace sparkd::cli

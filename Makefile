@@ -1,0 +1,44 @@
+# `make` builds build/sparkd. The other targets are described in docs/development.md.
+
+# Each compiler takes up to 1.5 GB, and a Spark that is serving has little to spare.
+JOBS ?= $(shell awk -v cores="$$(nproc)" '/^MemAvailable/ {n = int($$2 / 1500000); print (n < 1 ? 1 : n < cores ? n : cores)}' /proc/meminfo)
+WERROR ?= OFF
+PYTHON := /usr/bin/python3
+
+.PHONY: all configure unit-tests check test lint format bench demo demo-stop clean
+
+all: configure
+	cmake --build build --parallel $(JOBS)
+
+configure:
+	@scripts/install-packages build
+	@grep -qs '^SPARKD_WERROR:BOOL=$(WERROR)$$' build/CMakeCache.txt && test -f build/build.ninja || \
+	  cmake -G Ninja -B build -DSPARKD_WERROR=$(WERROR)
+
+unit-tests: all
+	cmake --build build --parallel $(JOBS) --target unit_tests
+
+check: unit-tests
+	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
+
+test: check
+	@scripts/install-packages test
+	$(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+lint: unit-tests
+	scripts/lint
+
+format:
+	scripts/lint --fix
+
+bench: all
+	PYTHONPATH=deploy/demo $(PYTHON) bench/launch.py
+
+demo: all
+	$(PYTHON) deploy/demo/demo.py up
+
+demo-stop:
+	$(PYTHON) deploy/demo/demo.py down
+
+clean:
+	rm -rf build

@@ -1,0 +1,13 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+add_custom_target(unit_tests)
+
+# One test program for each library, made of the folder of the same name.
+foreach(name core platform daemon agent cli)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE sparkd_${name} GTest::gmock_main rapidcheck)
+  add_dependencies(unit_tests ${name}_test)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+endforeach()

@@ -24,12 +24,14 @@ using namespace std::chrono_literals;
 // Wires one node's parts together, around the loop that owns their state.
 class Agent {
  public:
-  Agent(const AgentOptions& options, const Identity& identity, const Owner& owner, const std::vector<v1::RankRecord>& stored)
+  Agent(const AgentOptions& options, const Identity& identity, const Owner& owner,
+        const std::vector<v1::RankRecord>& stored)
       : sysroot_(options.sysroot),
         fixed_address_(identity.membership.address()),
         blobs_(options.state_folder / "blobs"),
         docker_(platform::environment_variable("DOCKER_HOST").value_or("")),
-        in_docker_(make_docker_executor(docker_, identity.membership.node_id(), owner, options.state_folder / "caches")),
+        in_docker_(
+            make_docker_executor(docker_, identity.membership.node_id(), owner, options.state_folder / "caches")),
         local_(make_local_executor(owner)),
         uplink_(Uplink::create(identity)),
         supervisor_(loop_, Records(options.state_folder / "ranks"), stored,
@@ -54,12 +56,15 @@ class Agent {
   }
 
  private:
-  Executor& executor(const v1::RankSpec& spec) const { return spec.sandbox().executor() == v1::LOCAL ? *local_ : *in_docker_; }
+  Executor& executor(const v1::RankSpec& spec) const {
+    return spec.sandbox().executor() == v1::LOCAL ? *local_ : *in_docker_;
+  }
 
   Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) {
     if (Result<std::string> cached = blobs_.get(digest)) return cached;
     std::string content = TRY(uplink_->fetch(digest, stop));
-    if (TRY(blobs_.put(content)) != digest) return fail("a file from the controller does not match its hash", "run the recipe again");
+    if (TRY(blobs_.put(content)) != digest)
+      return fail("a file from the controller does not match its hash", "run the recipe again");
     return content;
   }
 
@@ -70,11 +75,12 @@ class Agent {
   }
 
   void sample_host() {
-    loop_.post([this, inventory = read_inventory(sysroot_, platform::local_addresses()), health = read_health(sysroot_)] {
-      inventory_ = inventory;
-      health_ = health;
-      report();
-    });
+    loop_.post(
+        [this, inventory = read_inventory(sysroot_, platform::local_addresses()), health = read_health(sysroot_)] {
+          inventory_ = inventory;
+          health_ = health;
+          report();
+        });
   }
 
   void sample_docker() {
@@ -95,29 +101,38 @@ class Agent {
 
   Uplink::Listener listener() {
     const auto on_connect = [this](const std::string& controller) {
-      const auto source = platform::source_address_for(platform::parse_endpoint(controller).value_or(platform::Endpoint()));
+      const auto source =
+          platform::source_address_for(platform::parse_endpoint(controller).value_or(platform::Endpoint()));
       loop_.post([this, address = fixed_address_.empty() ? source.value_or("127.0.0.1") : fixed_address_] {
         address_ = address;
+        supervisor_.begin_stream();
         report();
       });
     };
-    return {on_connect, [this](v1::ControllerMessage message) { loop_.post([this, message = std::move(message)] { receive(message); }); }};
+    return {on_connect, [this](v1::ControllerMessage message) {
+              loop_.post([this, message = std::move(message)] { receive(message); });
+            }};
   }
 
   void receive(const v1::ControllerMessage& message) {
     if (stopping_) return;
     if (message.has_desired()) supervisor_.order(message.desired());
-    if (const auto cancelled = calls_.find(message.cancel_call()); cancelled != calls_.end()) cancelled->second.request_stop();
+    if (const auto cancelled = calls_.find(message.cancel_call()); cancelled != calls_.end())
+      cancelled->second.request_stop();
     if (!message.has_call()) return;
     calls_[message.call().id()] = workers_.start([this, call = message.call()](const std::stop_token& stop) {
-      uplink_->answer(call, [&](const Uplink::Reply& reply, const std::stop_token& token) { return answer(call, reply, token); }, stop);
+      uplink_->answer(
+          call, [&](const Uplink::Reply& reply, const std::stop_token& token) { return answer(call, reply, token); },
+          stop);
       loop_.post([this, id = call.id()] { calls_.erase(id); });
     });
   }
 
   Result<> answer(const v1::Call& call, const Uplink::Reply& reply, const std::stop_token& stop) {
     if (call.has_logs()) return send_logs(call.logs(), reply, stop);
-    if (!call.has_inspect_image()) return fail(fmt::format("agent {} does not know this request", platform::version()), "upgrade sparkd on that node");
+    if (!call.has_inspect_image())
+      return fail(fmt::format("agent {} does not know this request", platform::version()),
+                  "upgrade sparkd on that node");
     v1::CallReply message;
     message.set_image_identity(TRY(find_image(docker_, call.inspect_image().image())).value_or(""));
     reply(message);
@@ -127,8 +142,10 @@ class Agent {
   Result<> send_logs(const v1::Call::Logs& request, const Uplink::Reply& reply, const std::stop_token& stop) {
     const auto find = [&] { return loop_.call([&] { return supervisor_.find(request.group(), request.attempt()); }); };
     auto rank = find();
-    while (rank && rank->second == v1::RankReport::ACCEPTED && request.follow() && platform::pause(stop, 100ms)) rank = find();
-    if (!rank || rank->second == v1::RankReport::ACCEPTED || rank->first.box().attempt() != request.attempt()) return {};
+    while (rank && rank->second == v1::RankReport::ACCEPTED && request.follow() && platform::pause(stop, 100ms))
+      rank = find();
+    if (!rank || rank->second == v1::RankReport::ACCEPTED || rank->first.box().attempt() != request.attempt())
+      return {};
     const LogSink sink = [&](LogLines lines) {
       v1::CallReply message;
       for (v1::LogLine& line : lines) *message.add_lines() = std::move(line);
@@ -161,9 +178,12 @@ class Agent {
 
 Result<> check_options(const AgentOptions& options) {
   if (!options.address.empty() && !platform::is_ipv4(options.address)) {
-    return bad_input(fmt::format("`{}` is not an IPv4 address", options.address), "give the address at which other nodes reach this one", "--address");
+    return bad_input(fmt::format("`{}` is not an IPv4 address", options.address),
+                     "give the address at which other nodes reach this one", "--address");
   }
-  if (!platform::is_folder(options.sysroot)) return bad_input(options.sysroot.native() + " is not a folder", "name one that holds sys, proc and dev", "--sysroot");
+  if (!platform::is_folder(options.sysroot))
+    return bad_input(options.sysroot.native() + " is not a folder", "name one that holds sys, proc and dev",
+                     "--sysroot");
   return {};
 }
 
@@ -180,7 +200,8 @@ Result<> serve(const AgentOptions& options) {
   platform::hold_termination_signals();
   const Identity identity = TRY(load_or_join(folder, {options.token, options.name, options.address}));
   platform::remember_state_folder("agent", folder);
-  platform::log_info("agent {} is the node {}, with the model cache {}", platform::version(), identity.membership.name(), owner.model_cache.native());
+  platform::log_info("agent {} is the node {}, with the model cache {}", platform::version(),
+                     identity.membership.name(), owner.model_cache.native());
   Agent agent(options, identity, owner, stored);
   platform::wait_for_termination();
   platform::log_info("stopping; engines are left running");

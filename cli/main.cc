@@ -13,11 +13,13 @@ namespace {
 
 Path state_folder(const Arguments& arguments, const char* role) {
   std::error_code ignored;
-  return std::filesystem::absolute(arguments.text("--state-dir", platform::default_state_folder(role)), ignored).lexically_normal();
+  return std::filesystem::absolute(arguments.text("--state-dir", platform::default_state_folder(role)), ignored)
+      .lexically_normal();
 }
 
 Parameter state_folder_option(const char* role) {
-  return {"--state-dir", "DIR", fmt::format("Where its state is kept (default: {})", platform::default_state_folder(role).native())};
+  return {"--state-dir", "DIR",
+          fmt::format("Where its state is kept (default: {})", platform::default_state_folder(role).native())};
 }
 
 Result<> controller(const Arguments& arguments) {
@@ -25,7 +27,8 @@ Result<> controller(const Arguments& arguments) {
   options.listen = TRY(at("--listen", platform::parse_endpoint(arguments.text("--listen", "0.0.0.0:7433"))));
   options.http = TRY(at("--http", platform::parse_endpoint(arguments.text("--http", "127.0.0.1:9433"))));
   options.http_required = arguments.has("--http");
-  if (arguments.has("--gateway")) options.gateway = TRY(at("--gateway", platform::parse_endpoint(arguments.text("--gateway"))));
+  if (arguments.has("--gateway"))
+    options.gateway = TRY(at("--gateway", platform::parse_endpoint(arguments.text("--gateway"))));
   return daemon::serve(options);
 }
 
@@ -67,8 +70,9 @@ int main(int argc, char** argv) {
   if (argc > 0 && std::string_view(argv[0]) == agent::kShimName) return agent::run_shim(words);
   // Each failure that matters is reported in our own words.
   if (!platform::environment_variable("GRPC_VERBOSITY")) gpr_set_log_function([](gpr_log_func_args* /*message*/) {});
-  return cli::dispatch({cli::run_verb(), cli::plan_verb(), cli::status_verb(), cli::logs_verb(), cli::events_verb(), cli::stop_verb(),
-                        cli::start_verb(), cli::restart_verb(), cli::remove_verb(), cli::tuned_verb(), cli::doctor_verb(),
-                        cli::controller_verb(), cli::token_verb(), cli::agent_verb(), cli::shutdown_verb()},
-                       words);
+  return cli::dispatch(
+      {cli::run_verb(), cli::plan_verb(), cli::status_verb(), cli::logs_verb(), cli::events_verb(), cli::stop_verb(),
+       cli::start_verb(), cli::restart_verb(), cli::remove_verb(), cli::tuned_verb(), cli::doctor_verb(),
+       cli::controller_verb(), cli::token_verb(), cli::agent_verb(), cli::shutdown_verb()},
+      words);
 }

@@ -10,7 +10,9 @@
 namespace sparkd::cli {
 namespace {
 
-std::string first_name(const Parameter& parameter) { return core::split(parameter.names, ',').front(); }
+std::string first_name(const Parameter& parameter) {
+  return core::split(parameter.names, ',').front();
+}
 
 void declare(CLI::App& parent, const Verb& verb) {
   CLI::App& app = *parent.add_subcommand(verb.name, verb.summary);
@@ -34,7 +36,8 @@ Result<> run_chosen(const std::vector<Verb>& verbs, const CLI::App& parent, cons
   const CLI::App& app = *parent.get_subcommands().front();
   const Verb& verb = *std::ranges::find(verbs, app.get_name(), &Verb::name);
   if (!verb.verbs.empty()) return run_chosen(verb.verbs, app, rest);
-  if (!rest.empty() && !verb.takes_rest) return bad_input(fmt::format("`sparkd {}` takes nothing after `--`", verb.name), "leave it out");
+  if (!rest.empty() && !verb.takes_rest)
+    return bad_input(fmt::format("`sparkd {}` takes nothing after `--`", verb.name), "leave it out");
   Arguments arguments{.rest = rest};
   for (const Parameter& parameter : verb.parameters) {
     const CLI::Option& option = *app.get_option(first_name(parameter));
@@ -60,8 +63,9 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
   const std::string first = words.empty() ? "" : words.front();
   if (!first.starts_with('-') && std::ranges::count(names, first) == 0) {
     const std::string meant = core::nearest(first, names);
-    return bad_input(first.empty() ? "no command was given" : fmt::format("there is no command `{}`", first),
-                     meant.empty() ? "`sparkd --help` lists the commands" : fmt::format("did you mean `sparkd {}`?", meant));
+    return bad_input(
+        first.empty() ? "no command was given" : fmt::format("there is no command `{}`", first),
+        meant.empty() ? "`sparkd --help` lists the commands" : fmt::format("did you mean `sparkd {}`?", meant));
   }
   // What follows `--` belongs to the engine, and no parser may touch it.
   const auto dashes = std::ranges::find(words, "--");
@@ -70,7 +74,8 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
   try {
     app.parse(reversed);
   } catch (const CLI::ParseError& error) {
-    if (error.get_exit_code() != 0) return bad_input(error.what(), fmt::format("see `sparkd {}--help`", first.starts_with('-') ? "" : first + " "));
+    if (error.get_exit_code() != 0)
+      return bad_input(error.what(), fmt::format("see `sparkd {}--help`", first.starts_with('-') ? "" : first + " "));
     app.exit(error);
     return {};
   }
@@ -83,7 +88,8 @@ Result<std::optional<uint32_t>> Arguments::number(const std::string& name, uint3
   if (!has(name)) return std::nullopt;
   const int64_t value = core::to_integer(text(name)).value_or(-1);
   if (value < lowest || value > highest) {
-    return bad_input(fmt::format("`{}` is not a number from {} to {}", text(name), lowest, highest), "give a whole number in that range", name);
+    return bad_input(fmt::format("`{}` is not a number from {} to {}", text(name), lowest, highest),
+                     "give a whole number in that range", name);
   }
   return static_cast<uint32_t>(value);
 }

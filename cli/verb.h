@@ -21,7 +21,9 @@ class Arguments {
   bool json() const { return has("--json"); }
   core::Strings all(const std::string& name) const { return has(name) ? values.at(name) : core::Strings(); }
   // The last one given.
-  std::string text(const std::string& name, const std::string& otherwise = "") const { return has(name) ? values.at(name).back() : otherwise; }
+  std::string text(const std::string& name, const std::string& otherwise = "") const {
+    return has(name) ? values.at(name).back() : otherwise;
+  }
   Result<std::optional<uint32_t>> number(const std::string& name, uint32_t lowest, uint32_t highest) const;
 };
 
@@ -44,8 +46,12 @@ struct Verb {
   std::vector<Verb> verbs;  // In place of `run`.
 };
 
-inline Parameter json_flag() { return {"--json", "", "Print JSON"}; }
-inline Parameter deployment_name(Parameter::Count count = Parameter::Count::kRequired) { return {"NAME", "", "The deployment", count}; }
+inline Parameter json_flag() {
+  return {"--json", "", "Print JSON"};
+}
+inline Parameter deployment_name(Parameter::Count count = Parameter::Count::kRequired) {
+  return {"NAME", "", "The deployment", count};
+}
 
 // Parses the command line, runs its verb and prints any error. Returns the exit status.
 int dispatch(const std::vector<Verb>& verbs, core::Strings words);

@@ -18,7 +18,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 extern "C" void detach(int /*signal*/) {
-  constexpr std::string_view kMessage = "\nDetached; the cluster carries on. `sparkd status` shows it, and only `sparkd stop` stops it.\n";
+  constexpr std::string_view kMessage =
+      "\nDetached; the cluster carries on. `sparkd status` shows it, and only `sparkd stop` stops it.\n";
   [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, kMessage.data(), kMessage.size());
   ::_exit(128 + SIGINT);
 }
@@ -31,7 +32,8 @@ Result<> watch_until(Client client, const std::function<bool(const Client&, cons
     if (watched || watched.error().kind != Error::Kind::kUnavailable) return watched;
     note("Lost the controller; waiting up to a minute for it to come back.");
     Result<Client> again = Failure(watched.error());
-    for (const auto deadline = Clock::now() + 60s; !again && Clock::now() < deadline && platform::pause({}, 200ms);) again = Client::connect(client.socket());
+    for (const auto deadline = Clock::now() + 60s; !again && Clock::now() < deadline && platform::pause({}, 200ms);)
+      again = Client::connect(client.socket());
     client = TRY(std::move(again));
   }
 }
@@ -42,7 +44,8 @@ v1::WorkloadStatus find_workload(const v1::ClusterStatus& status, const std::str
 }
 
 // Nothing while the attempt is under way. A failed one is waited out, so that nothing is left running.
-std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1::GroupStatus* group, const std::string& attempt) {
+std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1::GroupStatus* group,
+                                   const std::string& attempt) {
   constexpr const char* kRemedy = "`sparkd events` shows what happened";
   if (group == nullptr) return fail("another command has replaced or stopped this start", kRemedy);
   if (group->attempt() != attempt || group->stage() < v1::Attempt::READY) return std::nullopt;
@@ -51,7 +54,9 @@ std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1:
   if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
   Error error = core::to_error(group->fault());
   if (group->role() == v1::Group::REJECTED && !workload.endpoint().empty()) {
-    error.remedy += fmt::format(". The earlier revision still serves at {}; `sparkd logs {} --rejected` has this one's log", workload.endpoint(), workload.name());
+    error.remedy +=
+        fmt::format(". The earlier revision still serves at {}; `sparkd logs {} --rejected` has this one's log",
+                    workload.endpoint(), workload.name());
   }
   return Failure(error);
 }
@@ -70,7 +75,9 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
     outcome = outcome_of(workload, group, intent.attempt());
     if (group != nullptr && !(outcome && intent.unchanged())) progress.show(current, *group);
     const bool failed = group != nullptr && group->has_fault();
-    if (!outcome && !failed && !workload.reason().empty() && std::exchange(told, workload.reason()) != workload.reason()) note("         " + told);
+    if (!outcome && !failed && !workload.reason().empty() &&
+        std::exchange(told, workload.reason()) != workload.reason())
+      note("         " + told);
     return outcome.has_value();
   }));
   TRY(outcome.value_or(Result<>()));
@@ -79,11 +86,15 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
 
 }  // namespace
 
-Result<> see_start_through(const Client& client, const std::string& name, const v1::IntentReply& intent, const Arguments& arguments) {
+Result<> see_start_through(const Client& client, const std::string& name, const v1::IntentReply& intent,
+                           const Arguments& arguments) {
   for (const std::string& warning : intent.warnings()) warn(warning);
-  if (!intent.changes().empty()) note(fmt::format("Replacing {}:\n  {}", name, core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
+  if (!intent.changes().empty())
+    note(fmt::format("Replacing {}:\n  {}", name,
+                     core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
   const bool detached = arguments.has("--detach");
-  const v1::WorkloadStatus workload = detached ? find_workload(TRY(client.status()), name) : TRY(await_ready(client, name, intent));
+  const v1::WorkloadStatus workload =
+      detached ? find_workload(TRY(client.status()), name) : TRY(await_ready(client, name, intent));
   if (arguments.json()) {
     print_json(workload, intent);
   } else if (workload.phase() == "ready") {
@@ -105,7 +116,9 @@ Result<core::Strings> await_end(const Client& client, const core::Strings& names
         for (const v1::RankStatus& rank : group.ranks()) {
           waiting = waiting || core::is_awaited(rank);
           if (!rank.has_trouble()) continue;
-          warnings.push_back(fmt::format("rank {} of {} on {} has not confirmed: {}. It is dealt with once that is mended", rank.rank(), name, rank.node(), rank.trouble().cause()));
+          warnings.push_back(
+              fmt::format("rank {} of {} on {} has not confirmed: {}. It is dealt with once that is mended",
+                          rank.rank(), name, rank.node(), rank.trouble().cause()));
         }
       }
     }

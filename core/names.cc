@@ -18,10 +18,11 @@ std::string name_from(std::string_view text) {
 
 Result<> check_name(std::string_view name, std::string_view what) {
   if (!name.empty() && name == name_from(name)) return {};
-  return bad_input(fmt::format("`{}` cannot be the name of a {}", name.substr(0, 2 * kLongestName), what),
-                   fmt::format("give --name up to {} ASCII letters, digits, dots, dashes and underscores, starting with "
-                               "a letter or a digit",
-                               kLongestName));
+  return bad_input(
+      fmt::format("`{}` cannot be the name of a {}", name.substr(0, 2 * kLongestName), what),
+      fmt::format("give --name up to {} ASCII letters, digits, dots, dashes and underscores, starting with "
+                  "a letter or a digit",
+                  kLongestName));
 }
 
 }  // namespace sparkd::core

@@ -21,11 +21,13 @@ std::vector<Word> secret_words(const std::string& command) {
       const std::string name = word.value.substr(0, word.value.find('='));
       if (name != word.value && is_variable_name(name) && is_secret_variable(name) &&
           command.compare(word.span.begin, name.size(), name) == 0) {
-        found.push_back({{word.span.begin + name.size() + 1, word.span.end}, word.value.substr(name.size() + 1), word.literal});
+        found.push_back(
+            {{word.span.begin + name.size() + 1, word.span.end}, word.value.substr(name.size() + 1), word.literal});
       }
     }
   }
-  std::erase_if(found, [](const Word& word) { return word.value.empty() || (!word.literal && word.value.starts_with('$')); });
+  std::erase_if(found,
+                [](const Word& word) { return word.value.empty() || (!word.literal && word.value.starts_with('$')); });
   std::ranges::sort(found, std::greater(), [](const Word& word) { return word.span.begin; });
   const auto repeated = std::ranges::unique(found, {}, [](const Word& word) { return word.span.end; });
   found.erase(repeated.begin(), repeated.end());
@@ -49,7 +51,8 @@ void mask(std::string& command, Variables& env) {
 }  // namespace
 
 bool is_secret_variable(std::string_view name) {
-  static const RE2 secret("(^|_)(token|apikey|(api|access|private|auth|license)_key|credentials?)$|(^|_)(secret|password|passwd)(_|$)");
+  static const RE2 secret(
+      "(^|_)(token|apikey|(api|access|private|auth|license)_key|credentials?)$|(^|_)(secret|password|passwd)(_|$)");
   const std::string small = lower(name);
   return RE2::PartialMatch(small, secret) && !small.ends_with("per_token");
 }

@@ -54,7 +54,8 @@ Result<> check_tuned_file(const std::string& name, std::string_view content) {
   constexpr size_t kLongestFileName = 255;
   if (name.size() > kLongestFileName || !RE2::FullMatch(name, pattern)) {
     return bad_input("vLLM would never look for a file of this name",
-                     "use the name in vLLM's log, such as E=256,N=512,device_name=NVIDIA_GB10,dtype=fp8_w8a8.json", name);
+                     "use the name in vLLM's log, such as E=256,N=512,device_name=NVIDIA_GB10,dtype=fp8_w8a8.json",
+                     name);
   }
   return at(name, check_content(content));
 }

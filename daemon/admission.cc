@@ -21,7 +21,8 @@ std::vector<std::string> reachable_addresses(const platform::Endpoint& listen) {
   });
   std::vector<std::string> addresses;
   for (const platform::LocalAddress& address : local) {
-    if (address.up && !core::is_loopback(address.ip) && addresses.size() < kMostAddresses) addresses.push_back(address.ip);
+    if (address.up && !core::is_loopback(address.ip) && addresses.size() < kMostAddresses)
+      addresses.push_back(address.ip);
   }
   if (addresses.empty()) addresses.emplace_back("127.0.0.1");
   return addresses;
@@ -48,7 +49,8 @@ Result<platform::Credentials> load_authority(const Path& state_folder, bool must
     return authority;
   }
   if (must_exist) {
-    return fail("the cluster's CA is missing, and its nodes trust no other", "restore ca.crt and ca.key from a backup", certificate_file);
+    return fail("the cluster's CA is missing, and its nodes trust no other", "restore ca.crt and ca.key from a backup",
+                certificate_file);
   }
   platform::Credentials authority = TRY(platform::make_authority());
   TRY(platform::write_file_durably(key_file, authority.key));
@@ -56,8 +58,8 @@ Result<platform::Credentials> load_authority(const Path& state_folder, bool must
   return authority;
 }
 
-Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& authority, const platform::Endpoint& listen,
-                                    const v1::TokenRequest& request) {
+Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& authority,
+                                    const platform::Endpoint& listen, const v1::TokenRequest& request) {
   if (request.ttl_seconds() == 0 || request.uses() == 0) {
     return bad_input("a token needs a lifetime and at least one use", "give --ttl and --uses values above zero");
   }

@@ -15,8 +15,8 @@ namespace sparkd::daemon {
 Result<platform::Credentials> load_authority(const Path& state_folder, bool must_exist);
 
 // `listen` is where agents reach the controller.
-Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& authority, const platform::Endpoint& listen,
-                                    const v1::TokenRequest& request);
+Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& authority,
+                                    const platform::Endpoint& listen, const v1::TokenRequest& request);
 
 Result<v1::JoinReply> admit_node(State& state, const platform::Credentials& authority, const v1::JoinRequest& request);
 

@@ -37,7 +37,8 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& folde
 v1::ClusterStatus Controller::status() {
   v1::ClusterStatus status;
   status.set_version(platform::version());
-  for (const auto& [id, view] : state.cluster().nodes) *status.add_nodes() = sessions.status(id, Sessions::Clock::now());
+  for (const auto& [id, view] : state.cluster().nodes)
+    *status.add_nodes() = sessions.status(id, Sessions::Clock::now());
   std::sort(status.mutable_nodes()->begin(), status.mutable_nodes()->end(),
             [](const v1::NodeStatus& a, const v1::NodeStatus& b) { return a.name() < b.name(); });
   for (v1::WorkloadStatus& workload : core::workload_statuses(state.cluster())) {
@@ -53,7 +54,8 @@ void Controller::abandon_calls(const std::string& node) {
   for (const auto& [id, call] : calls) {
     if (call->node != node || call->replies.closed()) continue;
     v1::CallReply reply;
-    *reply.mutable_fault() = core::to_fault(unavailable("the node is offline", "start its agent, or check its network").value());
+    *reply.mutable_fault() =
+        core::to_fault(unavailable("the node is offline", "start its agent, or check its network").value());
     call->replies.push_over(std::move(reply));
     call->replies.close();
   }

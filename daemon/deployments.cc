@@ -15,7 +15,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-core::Fresh fresh() { return {platform::random_hex(6), platform::random_hex(8), platform::unix_ms()}; }
+core::Fresh fresh() {
+  return {platform::random_hex(6), platform::random_hex(8), platform::unix_ms()};
+}
 
 Result<core::Resolved> resolve(Controller& controller, const v1::RunRequest& request) {
   TRY(core::check_name(request.name(), "deployment"));
@@ -51,7 +53,8 @@ bool image_has_moved(Controller& controller, const std::string& name, const v1::
     const auto found = core::find_target(controller.state.cluster(), name);
     return found ? **found : v1::Group();
   });
-  if (target.image_identity().empty() || launch.sandbox().image().empty() || !core::is_live(target.attempt())) return false;
+  if (target.image_identity().empty() || launch.sandbox().image().empty() || !core::is_live(target.attempt()))
+    return false;
   v1::Call request;
   request.set_deadline_ms(2000);
   request.mutable_inspect_image()->set_image(launch.sandbox().image());
@@ -59,7 +62,8 @@ bool image_has_moved(Controller& controller, const std::string& name, const v1::
   return reply && !reply->image_identity().empty() && reply->image_identity() != target.image_identity();
 }
 
-Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, const v1::Launch& launch, bool image_moved) {
+Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, const v1::Launch& launch,
+                                bool image_moved) {
   const std::string& name = request.name();
   core::Strings changes;
   if (const auto target = core::find_target(state.cluster(), name)) {
@@ -102,10 +106,12 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
 Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
   const core::Resolved resolved = TRY(resolve(controller, request));
   for (const v1::Blob& mod : resolved.launch.mods()) {
-    if (!controller.blobs.has(mod.digest())) return bad_input("the mod has not been uploaded", "send it with PutBlob first", mod.name());
+    if (!controller.blobs.has(mod.digest()))
+      return bad_input("the mod has not been uploaded", "send it with PutBlob first", mod.name());
   }
   const bool moved = image_has_moved(controller, request.name(), resolved.launch);
-  v1::IntentReply reply = TRY(controller.loop.call([&] { return replace(controller.state, request, resolved.launch, moved); }));
+  v1::IntentReply reply =
+      TRY(controller.loop.call([&] { return replace(controller.state, request, resolved.launch, moved); }));
   for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
   return reply;
 }

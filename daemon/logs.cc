@@ -49,7 +49,9 @@ struct RankLog {
 
   bool over() const { return lines.empty() && (call.finished() || given_up); }
   // Whether it may yet come up with a line that is older than the others'.
-  bool awaited(bool follow) const { return lines.empty() && !over() && (!follow || Clock::now() - heard < kPatienceWhenFollowing); }
+  bool awaited(bool follow) const {
+    return lines.empty() && !over() && (!follow || Clock::now() - heard < kPatienceWhenFollowing);
+  }
 
   std::optional<v1::Fault> refill(bool follow, std::chrono::milliseconds wait) {
     if (!lines.empty() || over()) return std::nullopt;
@@ -70,7 +72,8 @@ v1::LogsReply merge(std::list<RankLog>& ranks, bool follow, const core::Masker& 
   while (std::ranges::none_of(ranks, [&](const RankLog& it) { return it.awaited(follow); })) {
     RankLog* oldest = nullptr;
     for (RankLog& rank : ranks) {
-      if (!rank.lines.empty() && (oldest == nullptr || rank.lines.front().unix_ns() < oldest->lines.front().unix_ns())) oldest = &rank;
+      if (!rank.lines.empty() && (oldest == nullptr || rank.lines.front().unix_ns() < oldest->lines.front().unix_ns()))
+        oldest = &rank;
     }
     if (oldest == nullptr) break;
     v1::LogLine& line = *reply.add_lines();
@@ -86,7 +89,8 @@ v1::LogsReply merge(std::list<RankLog>& ranks, bool follow, const core::Masker& 
 
 }  // namespace
 
-Result<> stream_logs(Controller& controller, const v1::LogsRequest& request, const std::function<bool(const v1::LogsReply&)>& write) {
+Result<> stream_logs(Controller& controller, const v1::LogsRequest& request,
+                     const std::function<bool(const v1::LogsReply&)>& write) {
   const Source source = TRY(controller.loop.call([&] { return find_source(controller.state.cluster(), request); }));
   const core::Masker mask(source.group.attempt().plan());
   v1::Call call;
@@ -106,7 +110,8 @@ Result<> stream_logs(Controller& controller, const v1::LogsRequest& request, con
   while (!std::ranges::all_of(ranks, &RankLog::over)) {
     for (RankLog& rank : ranks) {
       const bool busy = std::ranges::any_of(ranks, [&](const RankLog& it) { return it.awaited(request.follow()); });
-      const std::optional<v1::Fault> fault = rank.refill(request.follow(), busy && !rank.awaited(request.follow()) ? 0ms : 50ms);
+      const std::optional<v1::Fault> fault =
+          rank.refill(request.follow(), busy && !rank.awaited(request.follow()) ? 0ms : 50ms);
       if (!fault) continue;
       v1::LogsReply reply;
       *reply.mutable_fault() = *fault;

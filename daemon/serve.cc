@@ -21,10 +21,12 @@ Error with_flag(Error error, const char* flag) {
 }
 
 Result<std::unique_ptr<platform::HttpServer>> serve_http(Controller& controller, const ControllerOptions& options) {
-  auto server = platform::HttpServer::start(options.http, [&controller](std::string_view path) -> std::optional<platform::Page> {
-    if (path != "/metrics") return std::nullopt;
-    return platform::Page{kMetricsContentType, metrics_text(controller.loop.call([&] { return controller.status(); }))};
-  });
+  auto server =
+      platform::HttpServer::start(options.http, [&controller](std::string_view path) -> std::optional<platform::Page> {
+        if (path != "/metrics") return std::nullopt;
+        return platform::Page{kMetricsContentType,
+                              metrics_text(controller.loop.call([&] { return controller.status(); }))};
+      });
   if (server) {
     platform::log_info("metrics are at http://{}:{}/metrics", options.http.host, (*server)->port());
     return server;
@@ -48,9 +50,11 @@ Result<> serve(const ControllerOptions& options) {
   Store store = TRY(Store::open(folder));
   core::Cluster cluster = TRY(store.load());
   platform::Credentials authority = TRY(load_authority(folder, !cluster.nodes.empty()));
-  Controller controller(State(std::move(store), std::move(cluster)), std::move(authority), folder, {options.listen.host, *port});
+  Controller controller(State(std::move(store), std::move(cluster)), std::move(authority), folder,
+                        {options.listen.host, *port});
   const auto http = TRY(serve_http(controller, options));
-  if (options.gateway) platform::log_warning("this version has no gateway; nothing listens on {}", options.gateway->text());
+  if (options.gateway)
+    platform::log_warning("this version has no gateway; nothing listens on {}", options.gateway->text());
   const auto agents = TRY(serve_agents(controller));
   const auto clients = TRY(serve_clients(controller, folder / platform::kSocketFile));
   platform::remember_state_folder("controller", folder);

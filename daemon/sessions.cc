@@ -14,7 +14,8 @@ namespace {
 using google::protobuf::util::MessageDifferencer;
 
 bool is_this_machine(const std::string& address) {
-  return core::is_loopback(address) || std::ranges::count(platform::local_addresses(), address, &platform::LocalAddress::ip) > 0;
+  return core::is_loopback(address) ||
+         std::ranges::count(platform::local_addresses(), address, &platform::LocalAddress::ip) > 0;
 }
 
 bool same_phases(const v1::NodeReport& a, const v1::NodeReport& b) {
@@ -29,22 +30,26 @@ void Sessions::attach(const std::string& node, std::shared_ptr<AgentLink> link, 
   Session& session = sessions_[node];
   if (session.link) {
     session.link->close(fail("another agent has connected as this node",
-                             "if this state folder was copied between machines, delete the copy and join again").value());
+                             "if this state folder was copied between machines, delete the copy and join again")
+                            .value());
   }
   session = {std::move(link), hello.version(), 0, std::nullopt, session.heard};
   tell(node, session);
 }
 
-void Sessions::receive(const std::string& node, const AgentLink* link, const v1::NodeReport& report, Clock::time_point now) {
+void Sessions::receive(const std::string& node, const AgentLink* link, const v1::NodeReport& report,
+                       Clock::time_point now) {
   Session& session = sessions_[node];
   if (session.link.get() != link || report.sequence() <= session.received) return;
   session.received = report.sequence();
   session.heard = now;
   core::NodeView& view = state_.node(node);
   const bool news = !view.online || !same_phases(view.report, report);
-  if (report.inventory().address() != view.report.inventory().address()) view.head = is_this_machine(report.inventory().address());
+  if (report.inventory().address() != view.report.inventory().address())
+    view.head = is_this_machine(report.inventory().address());
   view.report = report;
-  if (!std::exchange(view.online, true)) state_.record("node-online", view.node.name(), "the node is online", v1::Event::INFO);
+  if (!std::exchange(view.online, true))
+    state_.record("node-online", view.node.name(), "the node is online", v1::Event::INFO);
   if (news) state_.settle();
 }
 
@@ -59,7 +64,8 @@ bool Sessions::detach(const std::string& node, const AgentLink* link) {
 void Sessions::tick(Clock::time_point now) {
   if (now - std::exchange(last_tick_, now) > kLongestSilence / 2) awake_since_ = now;
   for (const auto& [node, session] : sessions_) {
-    if (session.heard && now - std::max(*session.heard, awake_since_) > kLongestSilence) set_offline(node, "its agent has fallen silent");
+    if (session.heard && now - std::max(*session.heard, awake_since_) > kLongestSilence)
+      set_offline(node, "its agent has fallen silent");
   }
   if (state_.unsettled()) state_.settle();
 }
@@ -67,7 +73,8 @@ void Sessions::tick(Clock::time_point now) {
 void Sessions::set_offline(const std::string& node, const std::string& why) {
   core::NodeView& view = state_.node(node);
   if (!std::exchange(view.online, false)) return;
-  state_.record("node-offline", view.node.name(), fmt::format("the node is offline: {}; its ranks are left alone", why), v1::Event::WARNING);
+  state_.record("node-offline", view.node.name(), fmt::format("the node is offline: {}; its ranks are left alone", why),
+                v1::Event::WARNING);
 }
 
 void Sessions::publish() {
@@ -103,7 +110,8 @@ v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) 
   if (view.online) *status.mutable_health() = view.report.health();
   if (const auto found = sessions_.find(node); found != sessions_.end()) {
     status.set_version(found->second.version);
-    if (const auto& heard = found->second.heard) status.set_heartbeat_age_seconds(std::chrono::duration<double>(now - *heard).count());
+    if (const auto& heard = found->second.heard)
+      status.set_heartbeat_age_seconds(std::chrono::duration<double>(now - *heard).count());
   }
   return status;
 }

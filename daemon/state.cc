@@ -15,7 +15,8 @@ void log_event(const v1::Event& event) {
 }
 
 bool runs_anything(const v1::Workload& workload) {
-  return std::ranges::any_of(workload.groups(), [](const v1::Group& it) { return core::is_live(it.attempt()) || it.has_next(); });
+  return std::ranges::any_of(workload.groups(),
+                             [](const v1::Group& it) { return core::is_live(it.attempt()) || it.has_next(); });
 }
 
 }  // namespace
@@ -68,7 +69,8 @@ void State::settle() {
   }
 }
 
-void State::record(const std::string& type, const std::string& node, const std::string& message, v1::Event::Severity severity) {
+void State::record(const std::string& type, const std::string& node, const std::string& message,
+                   v1::Event::Severity severity) {
   v1::Event event;
   event.set_severity(severity);
   event.set_type(type);

@@ -28,7 +28,8 @@ class State {
   void settle();
   // Whether the last settle() left work for another.
   bool unsettled() const { return unsettled_ || !unstored_.empty(); }
-  void record(const std::string& type, const std::string& node, const std::string& message, v1::Event::Severity severity);
+  void record(const std::string& type, const std::string& node, const std::string& message,
+              v1::Event::Severity severity);
 
   // Called after each change of intent.
   void on_commit(std::function<void()> listener) { on_commit_ = std::move(listener); }

@@ -27,8 +27,12 @@ constexpr const char* kSchema = R"(
 // An expired token is remembered this long, so that its holder is told the true reason.
 constexpr int64_t kExpiredTokensKeptMs = int64_t{30} * 24 * 3600 * 1000;
 
-void bind(SQLite::Statement& statement, int index, const std::string& text) { statement.bind(index, text); }
-void bind(SQLite::Statement& statement, int index, int64_t number) { statement.bind(index, number); }
+void bind(SQLite::Statement& statement, int index, const std::string& text) {
+  statement.bind(index, text);
+}
+void bind(SQLite::Statement& statement, int index, int64_t number) {
+  statement.bind(index, number);
+}
 void bind(SQLite::Statement& statement, int index, const google::protobuf::Message& message) {
   const std::string bytes = message.SerializeAsString();
   statement.bind(index, static_cast<const void*>(bytes.data()), static_cast<int>(bytes.size()));
@@ -74,8 +78,10 @@ void insert_event(SQLite::Database& database, v1::Event event) {
 void add_revision(SQLite::Database& database, const v1::Workload& workload, const v1::Revision& revision) {
   execute(database, "INSERT OR REPLACE INTO revisions VALUES (?, ?, ?)", workload.name(), revision.number(), revision);
   std::vector<int64_t> old;
-  query(database, "SELECT number FROM revisions WHERE workload = ? AND number <= ? - ?",
-        [&](SQLite::Statement& row) { old.push_back(row.getColumn(0).getInt64()); }, workload.name(), revision.number(), Store::kRevisionsKept);
+  query(
+      database, "SELECT number FROM revisions WHERE workload = ? AND number <= ? - ?",
+      [&](SQLite::Statement& row) { old.push_back(row.getColumn(0).getInt64()); }, workload.name(), revision.number(),
+      Store::kRevisionsKept);
   for (const int64_t number : old) {
     if (std::ranges::count(workload.groups(), number, &v1::Group::revision) > 0) continue;
     execute(database, "DELETE FROM revisions WHERE workload = ? AND number = ?", workload.name(), number);
@@ -83,7 +89,9 @@ void add_revision(SQLite::Database& database, const v1::Workload& workload, cons
 }
 
 // Disk space that is held back, and given up when a write finds the disk full.
-Path ballast_of(const Path& file) { return file.parent_path() / "ballast"; }
+Path ballast_of(const Path& file) {
+  return file.parent_path() / "ballast";
+}
 
 void lay_ballast(const Path& file) {
   constexpr size_t kBallastBytes = platform::kMiB;
@@ -94,7 +102,8 @@ void lay_ballast(const Path& file) {
 
 }  // namespace
 
-Store::Store(Path file, std::unique_ptr<SQLite::Database> database) : file_(std::move(file)), database_(std::move(database)) {}
+Store::Store(Path file, std::unique_ptr<SQLite::Database> database)
+    : file_(std::move(file)), database_(std::move(database)) {}
 Store::Store(Store&&) noexcept = default;
 Store::~Store() = default;
 
@@ -117,7 +126,8 @@ Result<> Store::write(Work work) {
       return {};
     } catch (const SQLite::Exception& error) {
       const bool full = error.getErrorCode() == SQLITE_FULL || error.getErrorCode() == SQLITE_IOERR;
-      if (!full || !platform::exists(ballast_of(file_)) || !platform::remove_tree(ballast_of(file_))) return failure_of(error, file_);
+      if (!full || !platform::exists(ballast_of(file_)) || !platform::remove_tree(ballast_of(file_)))
+        return failure_of(error, file_);
     }
   }
 }
@@ -148,10 +158,12 @@ Result<Store> Store::open(const Path& folder) {
 Result<core::Cluster> Store::load() const {
   return read([&] {
     core::Cluster cluster;
-    query(*database_, "SELECT id, message FROM nodes",
-          [&](SQLite::Statement& row) { cluster.nodes[row.getColumn(0).getString()].node = message_in<v1::Node>(row); });
-    query(*database_, "SELECT name, message FROM workloads",
-          [&](SQLite::Statement& row) { cluster.workloads[row.getColumn(0).getString()] = message_in<v1::Workload>(row); });
+    query(*database_, "SELECT id, message FROM nodes", [&](SQLite::Statement& row) {
+      cluster.nodes[row.getColumn(0).getString()].node = message_in<v1::Node>(row);
+    });
+    query(*database_, "SELECT name, message FROM workloads", [&](SQLite::Statement& row) {
+      cluster.workloads[row.getColumn(0).getString()] = message_in<v1::Workload>(row);
+    });
     return cluster;
   });
 }
@@ -173,8 +185,9 @@ Result<> Store::save(const core::Change& change, const v1::Revision* added) {
 Result<v1::Revision> Store::revision(const std::string& workload, uint32_t number) const {
   return read([&] {
     std::optional<v1::Revision> found;
-    query(*database_, "SELECT message FROM revisions WHERE workload = ? AND number = ?",
-          [&](SQLite::Statement& row) { found = message_in<v1::Revision>(row); }, workload, number);
+    query(
+        *database_, "SELECT message FROM revisions WHERE workload = ? AND number = ?",
+        [&](SQLite::Statement& row) { found = message_in<v1::Revision>(row); }, workload, number);
     if (!found) throw SQLite::Exception(fmt::format("revision {} of {} is missing", number, workload), SQLITE_CORRUPT);
     return *found;
   });
@@ -183,7 +196,8 @@ Result<v1::Revision> Store::revision(const std::string& workload, uint32_t numbe
 Result<std::set<std::string>> Store::digests() const {
   return read([&] {
     std::set<std::string> digests;
-    query(*database_, "SELECT digest FROM tuned", [&](SQLite::Statement& row) { digests.insert(row.getColumn(0).getString()); });
+    query(*database_, "SELECT digest FROM tuned",
+          [&](SQLite::Statement& row) { digests.insert(row.getColumn(0).getString()); });
     query(*database_, "SELECT message FROM revisions", [&](SQLite::Statement& row) {
       const auto revision = message_in<v1::Revision>(row);
       for (const v1::Blob& mod : revision.launch().mods()) digests.insert(mod.digest());
@@ -200,9 +214,12 @@ Result<> Store::add_event(const v1::Event& event) {
 Result<std::vector<v1::Event>> Store::events(const std::string& workload, uint64_t after, uint32_t limit) const {
   return read([&] {
     std::vector<v1::Event> events;
-    query(*database_, "SELECT id, message FROM events WHERE id > ?1 AND ?2 IN ('', workload) ORDER BY id DESC LIMIT ?3",
-          [&](SQLite::Statement& row) { events.emplace_back(message_in<v1::Event>(row)).set_id(row.getColumn(0).getInt64()); },
-          static_cast<int64_t>(after), workload, limit);
+    query(
+        *database_, "SELECT id, message FROM events WHERE id > ?1 AND ?2 IN ('', workload) ORDER BY id DESC LIMIT ?3",
+        [&](SQLite::Statement& row) {
+          events.emplace_back(message_in<v1::Event>(row)).set_id(row.getColumn(0).getInt64());
+        },
+        static_cast<int64_t>(after), workload, limit);
     std::ranges::reverse(events);
     return events;
   });
@@ -218,8 +235,9 @@ Result<> Store::add_token(const StoredToken& token) {
 Result<std::optional<StoredToken>> Store::token(const std::string& hash) const {
   return read([&] {
     std::optional<StoredToken> found;
-    query(*database_, "SELECT expires_unix_ms, uses_left FROM tokens WHERE hash = ?",
-          [&](SQLite::Statement& row) { found = {hash, row.getColumn(0).getInt64(), row.getColumn(1).getUInt()}; }, hash);
+    query(
+        *database_, "SELECT expires_unix_ms, uses_left FROM tokens WHERE hash = ?",
+        [&](SQLite::Statement& row) { found = {hash, row.getColumn(0).getInt64(), row.getColumn(1).getUInt()}; }, hash);
     return found;
   });
 }
@@ -245,7 +263,8 @@ Result<std::vector<v1::Blob>> Store::tuned() const {
 
 Result<> Store::add_tuned(const std::vector<v1::Blob>& files) {
   return write([&] {
-    for (const v1::Blob& file : files) execute(*database_, "INSERT OR REPLACE INTO tuned VALUES (?, ?)", file.name(), file.digest());
+    for (const v1::Blob& file : files)
+      execute(*database_, "INSERT OR REPLACE INTO tuned VALUES (?, ?)", file.name(), file.digest());
   });
 }
 

@@ -64,7 +64,8 @@ Result<> write_file_durably(const Path& path, std::string_view content, mode_t m
   const Fd fd(::mkostemp(temporary.data(), O_CLOEXEC));
   if (!fd) return system_failure("write the file", path.native());
   Result<> done = at(path, write_all(fd.get(), content));
-  if (done && (::fchmod(fd.get(), mode) != 0 || ::fsync(fd.get()) != 0 || ::rename(temporary.c_str(), path.c_str()) != 0)) {
+  if (done &&
+      (::fchmod(fd.get(), mode) != 0 || ::fsync(fd.get()) != 0 || ::rename(temporary.c_str(), path.c_str()) != 0)) {
     done = system_failure("write the file", path.native());
   }
   if (done) return sync_folder(path.parent_path());
@@ -87,11 +88,13 @@ Result<> remove_tree(const Path& path) {
   return {};
 }
 
-bool exists(const Path& path) { return ::access(path.c_str(), F_OK) == 0; }
+bool exists(const Path& path) {
+  return ::access(path.c_str(), F_OK) == 0;
+}
 
 bool is_folder(const Path& path) {
   const int saved = errno;
-  struct stat info {};
+  struct stat info{};
   const bool folder = ::stat(path.c_str(), &info) == 0 && S_ISDIR(info.st_mode);
   errno = saved;
   return folder;
@@ -110,9 +113,7 @@ std::vector<std::string> list_folder(const Path& path) {
 Result<Fd> lock_folder(const Path& folder, std::string_view role) {
   Fd fd(::open((folder / kLockFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!fd) return system_failure("lock the state folder", folder.native());
-  struct flock lock {
-    .l_type = F_WRLCK
-  };
+  struct flock lock{.l_type = F_WRLCK};
   if (::fcntl(fd.get(), F_SETLK, &lock) == 0) return fd;
   ::fcntl(fd.get(), F_GETLK, &lock);
   return fail(fmt::format("process {} already uses this state folder", lock.l_pid),
@@ -121,9 +122,7 @@ Result<Fd> lock_folder(const Path& folder, std::string_view role) {
 
 std::optional<pid_t> lock_holder(const Path& folder) {
   const Fd fd(::open((folder / kLockFile).c_str(), O_RDONLY | O_CLOEXEC));
-  struct flock lock {
-    .l_type = F_WRLCK
-  };
+  struct flock lock{.l_type = F_WRLCK};
   if (!fd || ::fcntl(fd.get(), F_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) return std::nullopt;
   return lock.l_pid;
 }

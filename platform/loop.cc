@@ -19,9 +19,13 @@ struct Loop::State {
 
 Loop::Loop() : state_(std::make_unique<State>()) {}
 
-Loop::~Loop() { stop(); }
+Loop::~Loop() {
+  stop();
+}
 
-void Loop::post(std::function<void()> work) { asio::post(state_->io, std::move(work)); }
+void Loop::post(std::function<void()> work) {
+  asio::post(state_->io, std::move(work));
+}
 
 void Loop::every(std::chrono::milliseconds period, std::function<void()> work) {
   auto timer = std::make_shared<asio::steady_timer>(state_->io, period);

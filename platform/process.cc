@@ -34,7 +34,9 @@ std::vector<char*> pointers(const std::vector<std::string>& strings) {
 }
 
 // What the child tells its parent: first its pid, then an errno if it could not become the program.
-void tell(int pipe, int value) { [[maybe_unused]] const ssize_t written = ::write(pipe, &value, sizeof value); }
+void tell(int pipe, int value) {
+  [[maybe_unused]] const ssize_t written = ::write(pipe, &value, sizeof value);
+}
 
 // Runs between fork and exec, in a copy of a threaded process: system calls only.
 [[noreturn]] void become(const Spawn& request, char* const* argv, char* const* envp, int report) {
@@ -52,7 +54,8 @@ void tell(int pipe, int value) { [[maybe_unused]] const ssize_t written = ::writ
   ::umask(022);
   const int null = ::open("/dev/null", O_RDWR);
   const int output = request.output < 0 ? null : request.output;
-  bool ok = ::dup2(request.input < 0 ? null : request.input, 0) == 0 && ::dup2(output, 1) == 1 && ::dup2(output, 2) == 2;
+  bool ok =
+      ::dup2(request.input < 0 ? null : request.input, 0) == 0 && ::dup2(output, 1) == 1 && ::dup2(output, 2) == 2;
   if (const auto& user = request.account; ok && user && user->uid != ::geteuid()) {
     ok = ::setgroups(user->groups.size(), user->groups.data()) == 0 && ::setgid(user->gid) == 0 &&
          ::setuid(user->uid) == 0;
@@ -107,9 +110,13 @@ std::vector<std::string> environment() {
   return entries;
 }
 
-std::string host_name() { return read_attribute("/proc/sys/kernel/hostname"); }
+std::string host_name() {
+  return read_attribute("/proc/sys/kernel/hostname");
+}
 
-std::string boot_id() { return read_attribute("/proc/sys/kernel/random/boot_id"); }
+std::string boot_id() {
+  return read_attribute("/proc/sys/kernel/random/boot_id");
+}
 
 std::optional<ProcessInfo> process_info(pid_t pid) {
   const std::string stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
@@ -142,7 +149,9 @@ Fd open_process(pid_t pid, uint64_t start_ticks) {
   return process;
 }
 
-void signal_process(const Fd& process, int signal) { ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0); }
+void signal_process(const Fd& process, int signal) {
+  ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0);
+}
 
 Result<pid_t> spawn(const Spawn& request) {
   const std::vector<char*> argv = pointers(request.arguments);
@@ -157,7 +166,8 @@ Result<pid_t> spawn(const Spawn& request) {
 
   pid_t pid = 0;
   int error = EAGAIN;
-  const bool started = ::read(reader.get(), &pid, sizeof pid) == sizeof pid && ::read(reader.get(), &error, sizeof error) == 0;
+  const bool started =
+      ::read(reader.get(), &pid, sizeof pid) == sizeof pid && ::read(reader.get(), &error, sizeof error) == 0;
   if (request.detach || !started) ::waitpid(child, nullptr, 0);
   if (started) return pid;
   errno = error;

@@ -66,9 +66,9 @@ inline void take(Result<>&& /*result*/) {}
 #define TRY(...) SPARKD_TRY(SPARKD_NUMBERED(try_result_, __COUNTER__), __VA_ARGS__)
 #define SPARKD_PASTE(name, number) name##number
 #define SPARKD_NUMBERED(name, number) SPARKD_PASTE(name, number)
-#define SPARKD_TRY(result, ...)                                         \
-  __extension__({                                                       \
-    auto result = (__VA_ARGS__);                                        \
+#define SPARKD_TRY(result, ...)                                           \
+  __extension__({                                                         \
+    auto result = (__VA_ARGS__);                                          \
     if (!(result)) return ::sparkd::Failure(std::move((result).error())); \
-    ::sparkd::detail::take(std::move(result));                          \
+    ::sparkd::detail::take(std::move(result));                            \
   })

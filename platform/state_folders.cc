@@ -9,7 +9,9 @@ namespace {
 
 constexpr const char* kSystemRoot = "/var/lib/sparkd";
 
-Path pointer_to(std::string_view role) { return user_state_root() / fmt::format("last-{}", role); }
+Path pointer_to(std::string_view role) {
+  return user_state_root() / fmt::format("last-{}", role);
+}
 
 }  // namespace
 
@@ -18,7 +20,9 @@ Path user_state_root() {
   return own_account().home / ".local/state/sparkd";
 }
 
-Path default_state_folder(std::string_view role) { return (::geteuid() == 0 ? Path(kSystemRoot) : user_state_root()) / role; }
+Path default_state_folder(std::string_view role) {
+  return (::geteuid() == 0 ? Path(kSystemRoot) : user_state_root()) / role;
+}
 
 void remember_state_folder(std::string_view role, const Path& folder) {
   if (folder.parent_path() == local_cluster_folder() || folder == default_state_folder(role)) return;
@@ -32,10 +36,13 @@ void remember_state_folder(std::string_view role, const Path& folder) {
 std::vector<Path> known_state_folders(std::string_view role) {
   std::vector<Path> folders{user_state_root() / role, Path(kSystemRoot) / role};
   std::error_code missing;
-  if (Path last = std::filesystem::read_symlink(pointer_to(role), missing); !missing) folders.push_back(std::move(last));
+  if (Path last = std::filesystem::read_symlink(pointer_to(role), missing); !missing)
+    folders.push_back(std::move(last));
   return folders;
 }
 
-Path local_cluster_folder() { return user_state_root() / "local"; }
+Path local_cluster_folder() {
+  return user_state_root() / "local";
+}
 
 }  // namespace sparkd::platform

@@ -61,7 +61,9 @@ std::string der_fingerprint(Encoder encoder, const Object* object) {
   return digest;
 }
 
-Result<Key> read_key(const std::string& pem) { return from_pem<Key>(pem, PEM_read_bio_PrivateKey, "private key"); }
+Result<Key> read_key(const std::string& pem) {
+  return from_pem<Key>(pem, PEM_read_bio_PrivateKey, "private key");
+}
 
 Result<Certificate> read_certificate(const std::string& pem) {
   return from_pem<Certificate>(pem, PEM_read_bio_X509, "certificate");
@@ -95,7 +97,8 @@ Result<std::string> sign(EVP_PKEY* subject, const std::string& name, const Exten
   X509V3_CTX context{};
   X509V3_set_ctx(&context, parent, made, nullptr, nullptr, 0);
   for (const auto& [id, value] : extensions) {
-    const Owned<X509_EXTENSION, X509_EXTENSION_free> extension(X509V3_EXT_conf_nid(nullptr, &context, id, value.c_str()));
+    const Owned<X509_EXTENSION, X509_EXTENSION_free> extension(
+        X509V3_EXT_conf_nid(nullptr, &context, id, value.c_str()));
     ok = ok && extension && X509_add_ext(made, extension.get(), -1) == 1;
   }
   if (!ok || X509_sign(made, issuer_key.get(), EVP_sha256()) <= 0) return tls_failure("sign a certificate");
@@ -141,7 +144,8 @@ Result<Credentials> make_controller_credentials(const Credentials& authority) {
 Result<std::string> make_certificate_request(const std::string& key) {
   const Key pair = TRY(read_key(key));
   const Request request(X509_REQ_new());
-  if (X509_REQ_set_pubkey(request.get(), pair.get()) != 1 || X509_REQ_sign(request.get(), pair.get(), EVP_sha256()) <= 0) {
+  if (X509_REQ_set_pubkey(request.get(), pair.get()) != 1 ||
+      X509_REQ_sign(request.get(), pair.get(), EVP_sha256()) <= 0) {
     return tls_failure("sign a certificate request");
   }
   return to_pem(PEM_write_bio_X509_REQ, request.get());

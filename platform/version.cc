@@ -2,6 +2,8 @@
 
 namespace sparkd::platform {
 
-std::string version() { return SPARKD_VERSION; }
+std::string version() {
+  return SPARKD_VERSION;
+}
 
 }  // namespace sparkd::platform

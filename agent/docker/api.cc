@@ -26,7 +26,8 @@ int minor_version(const std::string& version) {
 
 Result<int> choose_api_version(const std::string& newest, const std::string& oldest) {
   if (minor_version(newest) < kOldestVersion) {
-    return fail(fmt::format("Docker speaks API version `{}`, and sparkd needs 1.{} or later", newest, kOldestVersion), "upgrade Docker");
+    return fail(fmt::format("Docker speaks API version `{}`, and sparkd needs 1.{} or later", newest, kOldestVersion),
+                "upgrade Docker");
   }
   return std::min(std::max(kPreferredVersion, minor_version(oldest)), minor_version(newest));
 }
@@ -54,7 +55,8 @@ Result<platform::HttpReply> DockerApi::exchange(platform::HttpRequest request, c
   } else if (host_.starts_with(kTcp)) {
     request.url = "http://" + host_.substr(kTcp.size()) + request.url;
   } else {
-    return unavailable(fmt::format("sparkd cannot use DOCKER_HOST={}", host_), "name this machine's engine, as unix://PATH");
+    return unavailable(fmt::format("sparkd cannot use DOCKER_HOST={}", host_),
+                       "name this machine's engine, as unix://PATH");
   }
   Result<platform::HttpReply> reply = platform::http(request, stop);
   if (!reply) return unreachable(reply.error().cause);
@@ -86,7 +88,8 @@ Result<platform::HttpReply> DockerApi::send(platform::HttpRequest request, const
   return reply;
 }
 
-Result<platform::HttpReply> DockerApi::call(const std::string& method, const std::string& path, const std::string& json) {
+Result<platform::HttpReply> DockerApi::call(const std::string& method, const std::string& path,
+                                            const std::string& json) {
   return send({.method = method, .url = path, .json = json, .timeout = method == "GET" ? 10s : 120s});
 }
 

@@ -40,7 +40,8 @@ Json host_config(const Site& site, const NodeFolders& folders) {
               {"LogConfig", {{"Type", "json-file"}, {"Config", {{"max-size", "16m"}, {"max-file", "3"}}}}}};
   std::set<std::string> capabilities(sandbox.capabilities().begin(), sandbox.capabilities().end());
   if (site.spec.gpus()) {
-    config["DeviceRequests"] = Json::array({{{"Driver", ""}, {"Count", -1}, {"Capabilities", Json::array({Json::array({"gpu"})})}}});
+    config["DeviceRequests"] =
+        Json::array({{{"Driver", ""}, {"Count", -1}, {"Capabilities", Json::array({Json::array({"gpu"})})}}});
   }
   for (const std::string& file : site.spec.rdma_device_files()) {
     config["Devices"].push_back({{"PathOnHost", file}, {"PathInContainer", file}, {"CgroupPermissions", "rwm"}});
@@ -50,14 +51,18 @@ Json host_config(const Site& site, const NodeFolders& folders) {
     config["Ulimits"] = Json::array({{{"Name", "memlock"}, {"Soft", -1}, {"Hard", -1}}});
   }
   if (!capabilities.empty()) config["CapAdd"] = capabilities;
-  const bool administers = std::ranges::any_of(capabilities, [](const std::string& it) { return it == "ALL" || it.ends_with("SYS_ADMIN"); });
-  if (!sandbox.privileged()) config["SecurityOpt"] = Json::array({"seccomp=" + (administers ? "unconfined" : seccomp_profile())});
+  const bool administers =
+      std::ranges::any_of(capabilities, [](const std::string& it) { return it == "ALL" || it.ends_with("SYS_ADMIN"); });
+  if (!sandbox.privileged())
+    config["SecurityOpt"] = Json::array({"seccomp=" + (administers ? "unconfined" : seccomp_profile())});
   return config;
 }
 
 }  // namespace
 
-std::string container_name(const Site& site) { return fmt::format("sparkd-{}-{}-{}", site.spec.workload(), site.spec.rank(), site.group); }
+std::string container_name(const Site& site) {
+  return fmt::format("sparkd-{}-{}-{}", site.spec.workload(), site.spec.rank(), site.group);
+}
 
 std::string container_request(const Site& site, const std::string& node_id, const NodeFolders& folders) {
   Json request{{"Image", site.spec.sandbox().image()},
@@ -65,10 +70,16 @@ std::string container_request(const Site& site, const std::string& node_id, cons
                {"Cmd", Json::array({Path(kBox) / site.box().script_file().filename()})},
                {"User", "0:0"},
                {"WorkingDir", site.spec.sandbox().working_dir()},
-               {"Env", {fmt::format("SPARKD_DIR={}", kBox), "SPARKD_MODS=/workspace/mods", "HOME=/root", fmt::format("HF_HOME={}", kModelCache)}},
+               {"Env",
+                {fmt::format("SPARKD_DIR={}", kBox), "SPARKD_MODS=/workspace/mods", "HOME=/root",
+                 fmt::format("HF_HOME={}", kModelCache)}},
                {"StopSignal", "SIGTERM"},
                {"Healthcheck", {{"Test", Json::array({"NONE"})}}},
-               {"Labels", {{kNodeLabel, node_id}, {"sparkd.workload", site.spec.workload()}, {"sparkd.group", site.group}, {"sparkd.rank", std::to_string(site.spec.rank())}}},
+               {"Labels",
+                {{kNodeLabel, node_id},
+                 {"sparkd.workload", site.spec.workload()},
+                 {"sparkd.group", site.group},
+                 {"sparkd.rank", std::to_string(site.spec.rank())}}},
                {"HostConfig", host_config(site, folders)}};
   const auto text = [&] { return request.dump(-1, ' ', false, Json::error_handler_t::replace); };
   const std::string hash = platform::sha256_hex(text());

@@ -27,7 +27,8 @@ class DockerExecutor final : public Executor {
   Result<bool> can_reuse(const Site& site) override {
     const Json container = TRY(inspect(site));
     const Json wanted = parse_json(container_request(site, node_id_, TRY(make_folders(site))));
-    return !container.is_null() && container["Config"]["Labels"].value(kRequestLabel, "") == wanted["Labels"][kRequestLabel];
+    return !container.is_null() &&
+           container["Config"]["Labels"].value(kRequestLabel, "") == wanted["Labels"][kRequestLabel];
   }
 
   Result<> start(const Site& site, bool reuse, const Activity& activity, const std::stop_token& stop) override {
@@ -59,7 +60,8 @@ class DockerExecutor final : public Executor {
 
   Result<> stop(const Site& site) override {
     if (!is_running(TRY(inspect(site)))) return {};
-    const platform::HttpReply reply = TRY(docker_.call("POST", fmt::format("{}/stop?t={}", path(site), kStopGrace.count())));
+    const platform::HttpReply reply =
+        TRY(docker_.call("POST", fmt::format("{}/stop?t={}", path(site), kStopGrace.count())));
     if (is_running(TRY(inspect(site)))) return refused("stop", reply);
     return {};
   }
@@ -75,8 +77,9 @@ class DockerExecutor final : public Executor {
     constexpr int64_t kSecond = 1'000'000'000;
     const int64_t since = site.box().packed_unix_ns();  // A reused container also holds the earlier attempts' lines.
     platform::HttpRequest request;
-    request.url = fmt::format("{}/logs?stdout=1&stderr=1&timestamps=1&follow={:d}&since={}.{:09}&tail={}", path(site), query.follow,
-                              since / kSecond, since % kSecond, query.tail ? std::to_string(*query.tail) : "all");
+    request.url =
+        fmt::format("{}/logs?stdout=1&stderr=1&timestamps=1&follow={:d}&since={}.{:09}&tail={}", path(site),
+                    query.follow, since / kSecond, since % kSecond, query.tail ? std::to_string(*query.tail) : "all");
     if (!query.follow && query.tail) request.timeout = 60s;
     LogFrames frames;
     request.on_data = [&](std::string_view data) { return sink(frames.feed(data)); };
@@ -109,7 +112,8 @@ class DockerExecutor final : public Executor {
     TRY(make_owned_folder(owner_.model_cache));
     for (const std::string& cache : site.spec.caches()) {
       // The owner's own cache is warm from the launcher that they used before.
-      const Path source = platform::is_folder(owner_.account.home / cache) ? owner_.account.home / cache : caches_ / cache;
+      const Path source =
+          platform::is_folder(owner_.account.home / cache) ? owner_.account.home / cache : caches_ / cache;
       TRY(platform::make_folder(source, 0755));
       v1::Mount& mount = folders.mounts.emplace_back();
       mount.set_source(source);
@@ -119,7 +123,8 @@ class DockerExecutor final : public Executor {
       if (mount.source().starts_with("~/")) mount.set_source(owner_.account.home / mount.source().substr(2));
       std::error_code hidden;  // Docker may see what the agent's user cannot.
       if (std::filesystem::status(mount.source(), hidden).type() == std::filesystem::file_type::not_found) {
-        return fail(fmt::format("{} is to be mounted, but does not exist on the node", mount.source()), "create it there, or correct the mount");
+        return fail(fmt::format("{} is to be mounted, but does not exist on the node", mount.source()),
+                    "create it there, or correct the mount");
       }
       folders.mounts.push_back(std::move(mount));
     }
@@ -129,7 +134,9 @@ class DockerExecutor final : public Executor {
   // The usual case takes one call: there is no old container, and the image is there.
   Result<> create(const Site& site, const Activity& activity, const std::stop_token& stop) {
     const std::string request = container_request(site, node_id_, TRY(make_folders(site)));
-    const auto post = [&] { return docker_.call("POST", "/containers/create?name=" + platform::url_escape(container_name(site)), request); };
+    const auto post = [&] {
+      return docker_.call("POST", "/containers/create?name=" + platform::url_escape(container_name(site)), request);
+    };
     platform::HttpReply reply = TRY(post());
     if (reply.status == 404) {
       TRY(pull_image(docker_, site.spec.sandbox().image(), activity, stop));

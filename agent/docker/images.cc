@@ -11,7 +11,9 @@ using namespace std::chrono_literals;
 Result<std::optional<std::string>> find_image(DockerApi& docker, const std::string& image) {
   const platform::HttpReply reply = TRY(docker.call("GET", "/images/" + platform::url_escape(image) + "/json"));
   if (reply.status == 404) return std::nullopt;
-  if (!reply.ok()) return fail(fmt::format("Docker cannot look up the image {}: {}", image, docker_message(reply)), "check the image's name");
+  if (!reply.ok())
+    return fail(fmt::format("Docker cannot look up the image {}: {}", image, docker_message(reply)),
+                "check the image's name");
   const Json about = parse_json(reply.body);
   std::string content;
   for (const char* pointer : {"/RootFS/Layers", "/Config/Env", "/Config/WorkingDir"}) {
@@ -57,10 +59,12 @@ std::string PullProgress::summary() const {
   return fmt::format("{} MB, {} of {}", downloaded / kMegabyte, done, core::count_of(layers_.size(), "layer"));
 }
 
-Result<> pull_image(DockerApi& docker, const std::string& image, const Activity& activity, const std::stop_token& stop) {
+Result<> pull_image(DockerApi& docker, const std::string& image, const Activity& activity,
+                    const std::stop_token& stop) {
   // Asked for no tag, Docker pulls every one.
   const bool tagged = image.find(':', image.rfind('/') + 1) != std::string::npos;
-  platform::HttpRequest request{"POST", "/images/create?fromImage=" + platform::url_escape(tagged ? image : image + ":latest")};
+  platform::HttpRequest request{"POST",
+                                "/images/create?fromImage=" + platform::url_escape(tagged ? image : image + ":latest")};
   PullProgress progress;
   auto told = std::chrono::steady_clock::now();
   request.on_data = [&](std::string_view data) {
@@ -74,7 +78,8 @@ Result<> pull_image(DockerApi& docker, const std::string& image, const Activity&
   activity("pulling " + image);
   const platform::HttpReply reply = TRY(docker.send(request, stop));
   if (reply.ok() && progress.error().empty()) return {};
-  return fail(fmt::format("the image {} is not on the node, and pulling it failed: {}", image, reply.ok() ? progress.error() : docker_message(reply)),
+  return fail(fmt::format("the image {} is not on the node, and pulling it failed: {}", image,
+                          reply.ok() ? progress.error() : docker_message(reply)),
               "check its name; if it is private or built by hand, `docker pull`, build or load it on each node");
 }
 

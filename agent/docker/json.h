@@ -10,7 +10,9 @@ namespace sparkd::agent {
 
 using Json = nlohmann::json;
 
-inline Json parse_json(std::string_view text) { return Json::parse(text, nullptr, false); }
+inline Json parse_json(std::string_view text) {
+  return Json::parse(text, nullptr, false);
+}
 
 inline Json value_at(const Json& json, const char* pointer) {
   const Json::json_pointer place(pointer);

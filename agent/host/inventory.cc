@@ -48,7 +48,8 @@ void add_gid_addresses(const Path& port, v1::Interface& interface) {
   for (int index = 0; index < kEntriesRead; ++index) {
     uint32_t high = 0;
     uint32_t low = 0;
-    if (!RE2::FullMatch(read_attribute(port / "gids" / std::to_string(index)), mapped, RE2::Hex(&high), RE2::Hex(&low))) continue;
+    if (!RE2::FullMatch(read_attribute(port / "gids" / std::to_string(index)), mapped, RE2::Hex(&high), RE2::Hex(&low)))
+      continue;
     const std::string owner = read_attribute(port / "gid_attrs/ndevs" / std::to_string(index));
     const std::string ip = core::ipv4_text((high << 16U) | low);
     if (owner.empty() || owner == interface.name()) add_address(interface, ip, ip.starts_with("169.254.") ? 16 : 24);
@@ -73,7 +74,8 @@ void add_rdma_devices(const Path& root, Interfaces& interfaces) {
 
 uint32_t count_gpus(const Path& root) {
   static const RE2 device(R"(nvidia\d+)");
-  const auto files = std::ranges::count_if(list_folder(root / "dev"), [](const std::string& it) { return RE2::FullMatch(it, device); });
+  const auto files = std::ranges::count_if(list_folder(root / "dev"),
+                                           [](const std::string& it) { return RE2::FullMatch(it, device); });
   return static_cast<uint32_t>(std::max<size_t>(files, list_folder(root / "proc/driver/nvidia/gpus").size()));
 }
 

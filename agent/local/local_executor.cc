@@ -29,9 +29,15 @@ struct ShimId {
   Fd open() const { return of_this_boot() ? platform::open_process(pid, start_ticks) : Fd(); }
 };
 
-Path shim_file(const Site& site) { return site.folder / "shim"; }
-Path workspace(const Site& site) { return site.folder / "workspace"; }
-std::string box_variable(const Site& site) { return "SPARKD_DIR=" + site.box().folder().native(); }
+Path shim_file(const Site& site) {
+  return site.folder / "shim";
+}
+Path workspace(const Site& site) {
+  return site.folder / "workspace";
+}
+std::string box_variable(const Site& site) {
+  return "SPARKD_DIR=" + site.box().folder().native();
+}
 
 ShimId read_shim(const Site& site) {
   ShimId shim;
@@ -66,7 +72,8 @@ Result<> end_strays(const Site& site, const ShimId& shim) {
       if (handle) platform::wait_readable(handle.get(), {}, 2s);
     }
   }
-  return unavailable("processes of the rank do not end when killed", "they may be stuck in a driver; if it lasts, reboot the node");
+  return unavailable("processes of the rank do not end when killed",
+                     "they may be stuck in a driver; if it lasts, reboot the node");
 }
 
 class LocalExecutor final : public Executor {
@@ -81,11 +88,13 @@ class LocalExecutor final : public Executor {
     TRY(platform::remove_tree(site.folder / kExitFile));
     TRY(clear_rank_log(site.folder));
     const Path folder = TRY(working_folder(site));
-    platform::Spawn request{platform::kOwnProgram, {kShimName, site.box().script_file(), folder}, environment(site), site.folder};
+    platform::Spawn request{
+        platform::kOwnProgram, {kShimName, site.box().script_file(), folder}, environment(site), site.folder};
     if (owner_.account.uid != ::geteuid()) {
       request.arguments.push_back(owner_.account.name);
       for (const Path& path : {workspace(site), site.box().progress_file(), site.box().release_pipe()}) {
-        if (::lchown(path.c_str(), owner_.account.uid, owner_.account.gid) != 0) return platform::system_failure("give it to the rank's user", path.native());
+        if (::lchown(path.c_str(), owner_.account.uid, owner_.account.gid) != 0)
+          return platform::system_failure("give it to the rank's user", path.native());
       }
     }
     std::array<int, 2> ends{};
@@ -104,11 +113,13 @@ class LocalExecutor final : public Executor {
 
   Result<Exit> wait(const Site& site, const std::stop_token& stop) override {
     const ShimId shim = read_shim(site);
-    if (const Fd process = shim.open(); process && platform::wait_readable(process.get(), stop) == platform::Wake::kStopped) {
+    if (const Fd process = shim.open();
+        process && platform::wait_readable(process.get(), stop) == platform::Wake::kStopped) {
       return unavailable("the watch was cancelled");
     }
     TRY(end_strays(site, shim));
-    if (const auto status = core::to_integer(platform::read_attribute(site.folder / kExitFile))) return Exit{static_cast<int>(*status)};
+    if (const auto status = core::to_integer(platform::read_attribute(site.folder / kExitFile)))
+      return Exit{static_cast<int>(*status)};
     return Exit{std::nullopt, shim.of_this_boot() ? "its shim was killed" : "the machine was restarted"};
   }
 
@@ -118,7 +129,8 @@ class LocalExecutor final : public Executor {
       platform::signal_process(process, SIGTERM);
       platform::signal_process(process, SIGCONT);
       if (platform::wait_readable(process.get(), {}, kStopGrace + 10s) != platform::Wake::kReadable) {
-        return unavailable("processes of the rank are slow to end", "they may be stuck in a driver; if it lasts, reboot the node");
+        return unavailable("processes of the rank are slow to end",
+                           "they may be stuck in a driver; if it lasts, reboot the node");
       }
     }
     return end_strays(site, shim);
@@ -139,19 +151,23 @@ class LocalExecutor final : public Executor {
     const std::string& given = site.spec.sandbox().working_dir();
     if (given.empty()) return workspace(site);
     const Path folder = owner_.account.home / (given.starts_with("~/") ? given.substr(2) : given);
-    if (!platform::is_folder(folder)) return fail(fmt::format("the working_dir {} does not exist on the node", folder.native()), "create it there");
+    if (!platform::is_folder(folder))
+      return fail(fmt::format("the working_dir {} does not exist on the node", folder.native()), "create it there");
     return folder;
   }
 
   // Of the agent's own variables, a rank gets those that say where programs, libraries and servers are.
   std::vector<std::string> environment(const Site& site) const {
     static const RE2 inherited(
-        "(PATH|LD_LIBRARY_PATH|LANG|LC_[A-Z]+|TZ|TMPDIR|VIRTUAL_ENV|CONDA_PREFIX|CUDA_HOME|CUDA_VISIBLE_DEVICES|HF_ENDPOINT|HF_HUB_\\w+|"
+        "(PATH|LD_LIBRARY_PATH|LANG|LC_[A-Z]+|TZ|TMPDIR|VIRTUAL_ENV|CONDA_PREFIX|CUDA_HOME|CUDA_VISIBLE_DEVICES|HF_"
+        "ENDPOINT|HF_HUB_\\w+|"
         "SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(?i:(https?|no)_proxy))=");
     std::vector<std::string> variables = platform::environment();
-    std::erase_if(variables, [](const std::string& it) { return !RE2::FullMatch(it.substr(0, it.find('=') + 1), inherited); });
-    variables.insert(variables.end(), {box_variable(site), "SPARKD_MODS=" + (workspace(site) / "mods").native(), "HF_HOME=" + owner_.model_cache.native(),
-                                       "HOME=" + owner_.account.home.native(), "USER=" + owner_.account.name, "LOGNAME=" + owner_.account.name});
+    std::erase_if(variables,
+                  [](const std::string& it) { return !RE2::FullMatch(it.substr(0, it.find('=') + 1), inherited); });
+    variables.insert(variables.end(), {box_variable(site), "SPARKD_MODS=" + (workspace(site) / "mods").native(),
+                                       "HF_HOME=" + owner_.model_cache.native(), "HOME=" + owner_.account.home.native(),
+                                       "USER=" + owner_.account.name, "LOGNAME=" + owner_.account.name});
     return variables;
   }
 
@@ -160,6 +176,8 @@ class LocalExecutor final : public Executor {
 
 }  // namespace
 
-std::unique_ptr<Executor> make_local_executor(Owner owner) { return std::make_unique<LocalExecutor>(std::move(owner)); }
+std::unique_ptr<Executor> make_local_executor(Owner owner) {
+  return std::make_unique<LocalExecutor>(std::move(owner));
+}
 
 }  // namespace sparkd::agent

@@ -17,13 +17,19 @@ namespace {
 using namespace std::chrono_literals;
 using platform::Fd;
 
-Path current_file(const Path& folder) { return folder / "log"; }
-Path earlier_file(const Path& folder) { return folder / "log.1"; }
+Path current_file(const Path& folder) {
+  return folder / "log";
+}
+Path earlier_file(const Path& folder) {
+  return folder / "log.1";
+}
 
-Fd open_to_read(const Path& file) { return Fd(::open(file.c_str(), O_RDONLY | O_CLOEXEC)); }
+Fd open_to_read(const Path& file) {
+  return Fd(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+}
 
 ino_t inode_of(const Fd& file) {
-  struct stat info {};
+  struct stat info{};
   return ::fstat(file.get(), &info) == 0 ? info.st_ino : 0;
 }
 
@@ -75,7 +81,8 @@ void RankLogWriter::write(std::string_view output) {
   std::string lines;
   for (const char byte : output) {
     if (byte != '\n') unfinished_ += byte;
-    if (byte == '\n' || byte == '\r' || unfinished_.size() >= kLongestLine) lines += stamp + std::exchange(unfinished_, {}) + "\n";
+    if (byte == '\n' || byte == '\r' || unfinished_.size() >= kLongestLine)
+      lines += stamp + std::exchange(unfinished_, {}) + "\n";
   }
   store(lines);
 }

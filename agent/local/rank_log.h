@@ -14,7 +14,8 @@ class RankLogWriter {
   static constexpr size_t kLargestFile = 24 * platform::kMiB;
   static constexpr size_t kLongestLine = size_t{16} * 1024;
 
-  explicit RankLogWriter(Path folder, size_t largest_file = kLargestFile) : folder_(std::move(folder)), largest_file_(largest_file) {}
+  explicit RankLogWriter(Path folder, size_t largest_file = kLargestFile)
+      : folder_(std::move(folder)), largest_file_(largest_file) {}
 
   // What cannot be written is dropped: a full disk must not stop the engine.
   void write(std::string_view output);

@@ -72,7 +72,8 @@ class Shim {
     output_ = Fd(ends[0]);
     const Fd writer(ends[1]);
     ::fcntl(output_.get(), F_SETFL, O_NONBLOCK);
-    platform::Spawn request{"/bin/bash", {"bash", arguments.at(0)}, platform::environment(), arguments.at(1), -1, writer.get()};
+    platform::Spawn request{"/bin/bash", {"bash", arguments.at(0)}, platform::environment(), arguments.at(1), -1,
+                            writer.get()};
     if (arguments.size() > 2) request.account = TRY(platform::find_account(arguments[2]));
     script_ = TRY(platform::spawn(request));
     return {};

@@ -20,7 +20,9 @@ constexpr std::string_view kEntryScript =
 
 constexpr size_t kLargestProgress = size_t{64} * 1024;
 
-std::string field(const std::string& text) { return text + '\0'; }
+std::string field(const std::string& text) {
+  return text + '\0';
+}
 
 std::string fields_of(const google::protobuf::RepeatedPtrField<v1::Variable>& variables) {
   std::string fields;
@@ -31,14 +33,18 @@ std::string fields_of(const google::protobuf::RepeatedPtrField<v1::Variable>& va
 // Names come from the controller, but end up in paths that root writes to.
 Result<> check_relative(const std::string& name, size_t most_parts) {
   const core::Strings parts = core::split(name, '/');
-  const auto odd = [](const std::string& part) { return part.empty() || part == "." || part == ".." || core::contains(part, {"\0", 1}); };
-  if (parts.size() > most_parts || std::ranges::any_of(parts, odd)) return fail(fmt::format("`{}` is not a usable file name", name), "rename it");
+  const auto odd = [](const std::string& part) {
+    return part.empty() || part == "." || part == ".." || core::contains(part, {"\0", 1});
+  };
+  if (parts.size() > most_parts || std::ranges::any_of(parts, odd))
+    return fail(fmt::format("`{}` is not a usable file name", name), "rename it");
   return {};
 }
 
 }  // namespace
 
-Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const std::optional<std::set<int>>& only, const FetchBlob& fetch) const {
+Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const std::optional<std::set<int>>& only,
+                   const FetchBlob& fetch) const {
   TRY(platform::remove_tree(folder_));
   TRY(platform::make_folder(folder_, 0755));
   for (const v1::Blob& file : spec.files()) {
@@ -59,18 +65,24 @@ Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const s
   TRY(platform::write_file(folder_ / "env", fields_of(spec.env()), 0644));
   TRY(platform::write_file(script_file(), kEntryScript, 0644));
   TRY(platform::write_file(progress_file(), ""));
-  if (::mkfifo(release_pipe().c_str(), 0600) != 0) return platform::system_failure("make a pipe", release_pipe().native());
+  if (::mkfifo(release_pipe().c_str(), 0600) != 0)
+    return platform::system_failure("make a pipe", release_pipe().native());
   TRY(platform::write_file(folder_ / "packed", std::to_string(platform::unix_ns())));
   return platform::write_file(folder_ / "attempt", attempt);
 }
 
-std::string Box::attempt() const { return platform::read_attribute(folder_ / "attempt"); }
+std::string Box::attempt() const {
+  return platform::read_attribute(folder_ / "attempt");
+}
 
-int64_t Box::packed_unix_ns() const { return core::to_integer(platform::read_attribute(folder_ / "packed")).value_or(0); }
+int64_t Box::packed_unix_ns() const {
+  return core::to_integer(platform::read_attribute(folder_ / "packed")).value_or(0);
+}
 
 Progress Box::progress() const {
   Progress progress;
-  for (const std::string& line : core::split(platform::read_file(progress_file(), kLargestProgress).value_or(""), '\n')) {
+  for (const std::string& line :
+       core::split(platform::read_file(progress_file(), kLargestProgress).value_or(""), '\n')) {
     const auto number = static_cast<int>(core::to_integer(line.substr(line.find(' ') + 1)).value_or(-1));
     if (line.starts_with("step ")) progress.step = number;
     if (line.starts_with("resident ")) progress.resident.insert(number);
@@ -92,7 +104,8 @@ bool Box::await(const std::function<bool(const Progress&)>& done, const std::sto
 }
 
 bool Box::release(const v1::Release& release, const std::stop_token& stop) const {
-  const std::string message = field("") + field("begin") + field(":" + release.command()) + fields_of(release.env()) + field("end");
+  const std::string message =
+      field("") + field("begin") + field(":" + release.command()) + fields_of(release.env()) + field("end");
   while (!progress().released) {
     // Opening fails while the script is not reading: it is about to, or it has died and the watch will say so.
     const platform::Fd pipe(::open(release_pipe().c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));

@@ -33,7 +33,8 @@ class Box {
   Path release_pipe() const { return folder_ / "release"; }
 
   // Replaces the content, which no sandbox may be using. With `only`, the other steps are left out.
-  Result<> pack(const std::string& attempt, const v1::RankSpec& spec, const std::optional<std::set<int>>& only, const FetchBlob& fetch) const;
+  Result<> pack(const std::string& attempt, const v1::RankSpec& spec, const std::optional<std::set<int>>& only,
+                const FetchBlob& fetch) const;
   // Empty unless the box is whole.
   std::string attempt() const;
   int64_t packed_unix_ns() const;

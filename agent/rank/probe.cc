@@ -24,7 +24,8 @@ Result<Json> ask(const v1::Probe& probe, const std::string& path, const std::str
   const Result<platform::HttpReply> reply = platform::http(request, stop);
   if (!reply) return unavailable("loading");
   if (reply->status == 401) {
-    return fail("the engine wants an API key that sparkd cannot see; give it as --api-key or VLLM_API_KEY in the recipe");
+    return fail(
+        "the engine wants an API key that sparkd cannot see; give it as --api-key or VLLM_API_KEY in the recipe");
   }
   Json json = Json::parse(reply->body, nullptr, false);
   if (const Json::json_pointer place(pointer); reply->ok() && json.contains(place)) return std::move(json[place]);

@@ -11,17 +11,21 @@ Result<std::vector<v1::RankRecord>> Records::load() const {
     if (!platform::exists(file)) continue;  // Nothing is started before its record is on disk.
     v1::RankRecord& record = records.emplace_back();
     if (!record.ParseFromString(TRY(platform::read_file(file))) || record.report().group() != group) {
-      return fail("the rank's record is damaged", "stop the rank by hand if it runs, then delete the folder that holds this file", file);
+      return fail("the rank's record is damaged",
+                  "stop the rank by hand if it runs, then delete the folder that holds this file", file);
     }
     if (record.format() > core::Ranks::kRecordFormat) {
-      return fail(fmt::format("the record has format {}, and this sparkd reads up to {}", record.format(), core::Ranks::kRecordFormat),
+      return fail(fmt::format("the record has format {}, and this sparkd reads up to {}", record.format(),
+                              core::Ranks::kRecordFormat),
                   "run the newer sparkd that wrote it", file);
     }
   }
   return records;
 }
 
-Result<> Records::save(const v1::RankRecord& record) const {
+Result<> Records::save(v1::RankRecord record) const {
+  // An engine's last lines may hold a secret, which only the controller can mask.
+  if (record.report().has_fault()) record.mutable_report()->mutable_fault()->clear_output();
   // Others may pass through: a local rank can run as another user than the agent.
   TRY(platform::make_folder(folder_, 0711));
   TRY(platform::make_folder(folder_of(record.report().group()), 0711));

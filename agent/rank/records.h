@@ -15,7 +15,7 @@ class Records {
 
   // A record that is damaged, or from a later version, is an error: its rank may be running.
   Result<std::vector<v1::RankRecord>> load() const;
-  Result<> save(const v1::RankRecord& record) const;
+  Result<> save(v1::RankRecord record) const;
   Path folder_of(const std::string& group) const { return folder_ / group; }
 
  private:

@@ -12,7 +12,8 @@ namespace sparkd::agent {
 void Supervisor::order(const v1::DesiredState& desired) {
   for (const v1::RankOrder& order : desired.orders()) {
     if (core::check_name(order.group(), "group")) continue;
-    platform::log_warning("ignoring orders with the group id `{}`, which cannot be a folder's name", core::printable(order.group()));
+    platform::log_warning("ignoring orders with the group id `{}`, which cannot be a folder's name",
+                          core::printable(order.group()));
     return;
   }
   ranks_.order(desired);
@@ -27,8 +28,10 @@ Site Supervisor::site_of(const core::Rank& rank) const {
 Result<> Supervisor::save(core::Rank& rank) {
   if (!std::exchange(rank.unsaved, false)) return {};
   const v1::RankReport& report = rank.record.report();
-  platform::log_info("{} rank {}: {}{}", report.workload(), report.rank(), core::lower(v1::RankReport::Phase_Name(report.phase())),
-                     report.has_fault() && rank.phase() == v1::RankReport::ENDED ? ", " + core::printable(report.fault().cause()) : "");
+  platform::log_info(
+      "{} rank {}: {}{}", report.workload(), report.rank(), core::lower(v1::RankReport::Phase_Name(report.phase())),
+      report.has_fault() && rank.phase() == v1::RankReport::ENDED ? ", " + core::printable(report.fault().cause())
+                                                                  : "");
   return rank.phase() == v1::RankReport::REMOVED ? Result<>() : records_.save(rank.record);
 }
 
@@ -64,7 +67,8 @@ void Supervisor::run_tasks(const std::string& group, const core::Rank& rank) {
 void Supervisor::start(const core::Rank& rank, core::Task task) {
   const Site site = site_of(rank);
   const auto running = running_.insert(running_.end(), {site.group, site.attempt, task});
-  running->stop = workers_.start([this, running, site, task, release = rank.release.value_or(v1::Release())](const std::stop_token& stop) {
+  running->stop = workers_.start([this, running, site, task,
+                                  release = rank.release.value_or(v1::Release())](const std::stop_token& stop) {
     const auto tell = [&](std::function<void()> change) {
       loop_.post([this, stop, change = std::move(change)] {
         if (stop.stop_requested()) return;
@@ -74,14 +78,18 @@ void Supervisor::start(const core::Rank& rank, core::Task task) {
     };
     std::string last_activity;
     const TaskContext context{
-        site, release, edges_.executor(site.spec),
+        site,
+        release,
+        edges_.executor(site.spec),
         [&](const std::string& digest) { return edges_.fetch(digest, stop); },
         [&](const std::string& text) {
           if (std::exchange(last_activity, text) == text) return;
           tell([this, group = site.group, attempt = site.attempt, text] { ranks_.set_activity(group, attempt, text); });
         },
         [&](const std::optional<Error>& trouble) {
-          tell([this, group = site.group, attempt = site.attempt, trouble] { ranks_.set_trouble(group, attempt, trouble); });
+          tell([this, group = site.group, attempt = site.attempt, trouble] {
+            ranks_.set_trouble(group, attempt, trouble);
+          });
         },
         stop};
     loop_.post([this, running, site, outcome = run_task(task, context)] { finished(running, site, outcome); });
@@ -100,7 +108,8 @@ void Supervisor::finished(std::list<Running>::iterator running, const Site& site
   settle();
 }
 
-std::optional<std::pair<Site, v1::RankReport::Phase>> Supervisor::find(const std::string& group, const std::string& attempt) {
+std::optional<std::pair<Site, v1::RankReport::Phase>> Supervisor::find(const std::string& group,
+                                                                       const std::string& attempt) {
   const auto found = ranks_.all().find(group);
   if (found == ranks_.all().end() || found->second.attempt() != attempt) return std::nullopt;
   return std::pair(site_of(found->second), found->second.phase());

@@ -28,6 +28,7 @@ class Supervisor {
       : loop_(loop), records_(std::move(records)), ranks_(stored), edges_(std::move(edges)) {}
 
   void order(const v1::DesiredState& desired);
+  void begin_stream() { ranks_.begin_stream(); }
   // Brings the running tasks in line with the ranks.
   void settle();
 

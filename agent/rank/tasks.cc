@@ -18,7 +18,8 @@ Result<> check_ports(const v1::RankSpec& spec, bool inherited_too) {
   for (const v1::Port& port : spec.ports()) {
     if ((inherited_too || !port.inherited()) && platform::port_in_use(static_cast<uint16_t>(port.number()))) {
       return fail(fmt::format("port {}, needed for {}, is already in use", port.number(), port.purpose()),
-                  fmt::format("{}, or end the program that has it (`sudo ss -ltnp sport = {}` there names it)", port.remedy(), port.number()));
+                  fmt::format("{}, or end the program that has it (`sudo ss -ltnp sport = {}` there names it)",
+                              port.remedy(), port.number()));
     }
   }
   return {};
@@ -84,7 +85,8 @@ std::string how_it_ended(const Exit& exit) {
   constexpr int kSignalled = 128;
   if (!exit.status) return "has gone: " + exit.circumstance;
   const char* signal = *exit.status > kSignalled ? ::sigabbrev_np(*exit.status - kSignalled) : nullptr;
-  return fmt::format("exited with status {}{}{}", *exit.status, signal != nullptr ? fmt::format(" (SIG{})", signal) : "",
+  return fmt::format("exited with status {}{}{}", *exit.status,
+                     signal != nullptr ? fmt::format(" (SIG{})", signal) : "",
                      exit.circumstance.empty() ? "" : ": " + exit.circumstance);
 }
 
@@ -108,7 +110,8 @@ Failure watch(const TaskContext& context) {
     if (!progress.started) error.remedy = "check that the image has bash, and is built for this machine's architecture";
   } else {
     error.cause = "the engine " + how_it_ended(*exit);
-    if (exit->status == kNotFound) error.remedy = "check that the command's program is installed, and on the rank's PATH";
+    if (exit->status == kNotFound)
+      error.remedy = "check that the command's program is installed, and on the rank's PATH";
   }
   error.output = last_lines(context, step);
   return Failure(error);
@@ -119,22 +122,24 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
   switch (task) {
     case core::Task::kWatch: return watch(context);
     case core::Task::kAwaitPrepared:
-      site.box().await([&](const Progress& progress) {
-        const std::string step = step_name(site, progress.step);
-        if (!step.empty()) context.activity("applying mod " + step);
-        return progress.prepared;
-      }, context.stop);
+      site.box().await(
+          [&](const Progress& progress) {
+            const std::string step = step_name(site, progress.step);
+            if (!step.empty()) context.activity("applying mod " + step);
+            return progress.prepared;
+          },
+          context.stop);
       return {};
     case core::Task::kRelease:
       if (!site.box().progress().released) TRY(check_ports(site.spec, true));
       site.box().release(context.release, context.stop);
       return {};
-    case core::Task::kProbe:
-      await_probe(context.release.probe(), context.activity, context.stop);
-      return {};
+    case core::Task::kProbe: await_probe(context.release.probe(), context.activity, context.stop); return {};
     case core::Task::kStop: return persist(context, [&] { return context.executor.stop(site); });
     case core::Task::kRemove:
-      return persist(context, [&] { return context.executor.remove(site).and_then([&] { return platform::remove_tree(site.folder); }); });
+      return persist(context, [&] {
+        return context.executor.remove(site).and_then([&] { return platform::remove_tree(site.folder); });
+      });
     case core::Task::kLaunch: break;
   }
   return {};

@@ -18,7 +18,8 @@ constexpr const char* kKeyFile = "node.key";
 
 void take_addresses(const core::JoinToken& token, v1::Membership& membership) {
   membership.clear_controllers();
-  for (const std::string& address : token.addresses) membership.add_controllers(platform::Endpoint{address, token.port}.text());
+  for (const std::string& address : token.addresses)
+    membership.add_controllers(platform::Endpoint{address, token.port}.text());
 }
 
 // Finds the address at which the token's own CA answers, and moves it to the front. The secret goes to no other.
@@ -33,15 +34,19 @@ Result<> find_controller(const core::JoinToken& token, v1::Membership& membershi
       membership.mutable_controllers()->SwapElements(0, index);
       return {};
     }
-    failures.push_back(authority ? fmt::format("the controller at {} is another cluster's than the token's", endpoint.text()) : authority.error().cause);
+    failures.push_back(authority
+                           ? fmt::format("the controller at {} is another cluster's than the token's", endpoint.text())
+                           : authority.error().cause);
   }
-  return fail("cannot join: " + core::join(failures, "; "),
-              "check that the controller runs and can be reached from here, and take a new token from `sparkd token` there");
+  return fail(
+      "cannot join: " + core::join(failures, "; "),
+      "check that the controller runs and can be reached from here, and take a new token from `sparkd token` there");
 }
 
 Result<Identity> join(const Path& folder, const JoinOptions& options) {
   if (options.token.empty()) {
-    return bad_input("this node has not joined a cluster", "run `sparkd token` on the head, and pass its output as --join TOKEN", folder);
+    return bad_input("this node has not joined a cluster",
+                     "run `sparkd token` on the head, and pass its output as --join TOKEN", folder);
   }
   const core::JoinToken token = TRY(core::decode_token(options.token));
   Identity identity;
@@ -53,7 +58,8 @@ Result<Identity> join(const Path& folder, const JoinOptions& options) {
   TRY(find_controller(token, membership));
 
   // The key is stored first, so that a join whose reply is lost can be repeated.
-  if (!platform::exists(folder / kKeyFile)) TRY(platform::write_file_durably(folder / kKeyFile, TRY(platform::make_key())));
+  if (!platform::exists(folder / kKeyFile))
+    TRY(platform::write_file_durably(folder / kKeyFile, TRY(platform::make_key())));
   identity.key = TRY(platform::read_file(folder / kKeyFile));
   v1::JoinRequest request;
   request.set_secret(token.secret);
@@ -71,14 +77,17 @@ Result<Identity> load(const Path& folder, const JoinOptions& options) {
   Identity identity;
   v1::Membership& membership = identity.membership;
   if (!membership.ParseFromString(TRY(platform::read_file(file))) || membership.controllers().empty()) {
-    return fail("the file is damaged", "restore it, or delete the state folder and join again under another --name", file);
+    return fail("the file is damaged", "restore it, or delete the state folder and join again under another --name",
+                file);
   }
   if (membership.format() > kFormat) {
-    return fail(fmt::format("the file has format {}, and this sparkd reads up to {}", membership.format(), kFormat), "run the newer sparkd that wrote it", file);
+    return fail(fmt::format("the file has format {}, and this sparkd reads up to {}", membership.format(), kFormat),
+                "run the newer sparkd that wrote it", file);
   }
   identity.key = TRY(platform::read_file(folder / kKeyFile));
   if (!options.name.empty() && options.name != membership.name()) {
-    return bad_input(fmt::format("this state folder belongs to the node {}", membership.name()), "leave out --name, or use another --state-dir", folder);
+    return bad_input(fmt::format("this state folder belongs to the node {}", membership.name()),
+                     "leave out --name, or use another --state-dir", folder);
   }
   if (options.token.empty()) return identity;
   // A token of the node's own cluster is not spent. It says where the controller is now.
@@ -99,7 +108,8 @@ Result<Identity> load_or_join(const Path& state_folder, const JoinOptions& optio
   if (!options.address.empty()) identity.membership.set_address(options.address);
   if (const std::string content = identity.membership.SerializeAsString(); platform::read_file(file) != content) {
     const std::string& controller = identity.membership.controllers(0);
-    TRY(platform::write_file_durably(state_folder / platform::kHeadFile, controller.substr(0, controller.find(':')) + "\n", 0644));
+    TRY(platform::write_file_durably(state_folder / platform::kHeadFile,
+                                     controller.substr(0, controller.find(':')) + "\n", 0644));
     TRY(platform::write_file_durably(file, content));
   }
   return identity;

@@ -36,7 +36,8 @@ std::unique_ptr<Stub> dial(const std::string& address, const grpc::SslCredential
 Error error_of(const grpc::Status& status) {
   return core::parse_error(status.error_details())
       .value_or(unavailable("the controller does not answer: " + status.error_message(),
-                            "check that it runs, that it can be reached, and that both machines' clocks are right").value());
+                            "check that it runs, that it can be reached, and that both machines' clocks are right")
+                    .value());
 }
 
 class GrpcUplink final : public Uplink {
@@ -52,7 +53,8 @@ class GrpcUplink final : public Uplink {
         bool connected = false;
         const Error error = error_of(converse(address, listener, stop, connected));
         if (stop.stop_requested()) return;
-        if (connected || !complained) platform::log_warning("{}: {}; {}. Engines are left running", address, error.cause, error.remedy);
+        if (connected || !complained)
+          platform::log_warning("{}: {}; {}. Engines are left running", address, error.cause, error.remedy);
         complained = true;
         if (!connected) continue;
         delay = error.kind == Error::Kind::kUnavailable ? 25ms : 1000ms;
@@ -78,7 +80,8 @@ class GrpcUplink final : public Uplink {
     const auto connection = current();
     if (!connection) return;
     grpc::ClientContext context;
-    if (call.deadline_ms() != 0) context.set_deadline(std::chrono::system_clock::now() + std::chrono::milliseconds(call.deadline_ms()));
+    if (call.deadline_ms() != 0)
+      context.set_deadline(std::chrono::system_clock::now() + std::chrono::milliseconds(call.deadline_ms()));
     std::stop_source cancelled;
     const auto cancel = [&] {
       cancelled.request_stop();
@@ -93,7 +96,8 @@ class GrpcUplink final : public Uplink {
       return writer->Write(message);
     };
     v1::CallReply last;
-    if (const Result<> done = work(reply, cancelled.get_token()); !done) *last.mutable_fault() = core::to_fault(done.error());
+    if (const Result<> done = work(reply, cancelled.get_token()); !done)
+      *last.mutable_fault() = core::to_fault(done.error());
     reply(last);
     writer->WritesDone();
     writer->Finish();
@@ -117,9 +121,11 @@ class GrpcUplink final : public Uplink {
   }
 
   // One stream, from dialling to its end.
-  grpc::Status converse(const std::string& address, const Listener& listener, const std::stop_token& stop, bool& connected) {
+  grpc::Status converse(const std::string& address, const Listener& listener, const std::stop_token& stop,
+                        bool& connected) {
     const auto connection = std::make_shared<Connection>();
-    connection->stub = dial(address, {identity_.membership.ca_certificate(), identity_.key, identity_.membership.certificate()});
+    connection->stub =
+        dial(address, {identity_.membership.ca_certificate(), identity_.key, identity_.membership.certificate()});
     grpc::ClientContext context;
     const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
     const auto stream = connection->stub->Connect(&context);
@@ -176,11 +182,14 @@ Result<v1::JoinReply> request_join(const v1::Membership& membership, const v1::J
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + 15s);
   v1::JoinReply reply;
-  const grpc::Status status = dial(membership.controllers(0), {membership.ca_certificate(), "", ""})->Join(&context, request, &reply);
+  const grpc::Status status =
+      dial(membership.controllers(0), {membership.ca_certificate(), "", ""})->Join(&context, request, &reply);
   if (!status.ok()) return Failure(error_of(status));
   return reply;
 }
 
-std::unique_ptr<Uplink> Uplink::create(Identity identity) { return std::make_unique<GrpcUplink>(std::move(identity)); }
+std::unique_ptr<Uplink> Uplink::create(Identity identity) {
+  return std::make_unique<GrpcUplink>(std::move(identity));
+}
 
 }  // namespace sparkd::agent

@@ -35,7 +35,8 @@ class Client {
   Result<v1::ClusterStatus> status() const;
   // At once, after each change, and a few times a second.
   Result<> watch(const Each<v1::ClusterStatus>& each) const;
-  Result<> logs(const v1::LogsRequest& request, const Each<v1::LogsReply>& each, const std::stop_token& stop = {}) const;
+  Result<> logs(const v1::LogsRequest& request, const Each<v1::LogsReply>& each,
+                const std::stop_token& stop = {}) const;
   Result<> events(const v1::EventsRequest& request, const Each<v1::EventsReply>& each) const;
 
   Result<v1::Empty> add_tuned(const v1::TunedFiles& files) const;

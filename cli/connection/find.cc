@@ -19,7 +19,9 @@ Result<Client> find_controller(LocalCluster local) {
   for (const Path& folder : platform::known_state_folders("agent")) {
     const std::string head = platform::read_attribute(folder / platform::kHeadFile);
     if (head.empty() || in_the_way) continue;
-    in_the_way = fail(fmt::format("this machine is a node of the cluster whose head is {}", head), fmt::format("run the command on {}", head), folder).value();
+    in_the_way = fail(fmt::format("this machine is a node of the cluster whose head is {}", head),
+                      fmt::format("run the command on {}", head), folder)
+                     .value();
   }
 
   Result<Client> running = Client::connect(local_cluster_socket());
@@ -27,9 +29,12 @@ Result<Client> find_controller(LocalCluster local) {
   if (!running && in_the_way) return Failure(*in_the_way);
   const bool ran_before = platform::is_folder(platform::local_cluster_folder());
   if (local == LocalCluster::kCreate || (local == LocalCluster::kResume && ran_before)) return start_local_cluster();
-  if (ran_before) return unavailable("this machine's one-node cluster is not running", "`sparkd run RECIPE` or `sparkd start NAME` starts it again");
-  return unavailable("there is no controller on this machine",
-                     "`sparkd run RECIPE` starts a one-node cluster and `sparkd controller` a larger one; or set SPARKD_SOCKET");
+  if (ran_before)
+    return unavailable("this machine's one-node cluster is not running",
+                       "`sparkd run RECIPE` or `sparkd start NAME` starts it again");
+  return unavailable(
+      "there is no controller on this machine",
+      "`sparkd run RECIPE` starts a one-node cluster and `sparkd controller` a larger one; or set SPARKD_SOCKET");
 }
 
 }  // namespace sparkd::cli

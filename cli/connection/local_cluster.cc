@@ -16,8 +16,12 @@ namespace {
 using namespace std::chrono_literals;
 using platform::Fd;
 
-Path folder_of(const std::string& role) { return platform::local_cluster_folder() / role; }
-Path log_of(const std::string& role) { return platform::local_cluster_folder() / (role + ".log"); }
+Path folder_of(const std::string& role) {
+  return platform::local_cluster_folder() / role;
+}
+Path log_of(const std::string& role) {
+  return platform::local_cluster_folder() / (role + ".log");
+}
 
 Fd open_process(std::optional<pid_t> pid) {
   const auto info = pid ? platform::process_info(*pid) : std::nullopt;
@@ -36,7 +40,9 @@ Result<> start_daemon(const std::string& role, const core::Strings& options, con
   const Fd log(::open(log_of(role).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   if (!log) return platform::system_failure("write the file", log_of(role).native());
   std::error_code ignored;
-  platform::Spawn request{std::filesystem::read_symlink(platform::kOwnProgram, ignored), {"sparkd", role, "--state-dir", folder_of(role)}, platform::environment()};
+  platform::Spawn request{std::filesystem::read_symlink(platform::kOwnProgram, ignored),
+                          {"sparkd", role, "--state-dir", folder_of(role)},
+                          platform::environment()};
   request.arguments.insert(request.arguments.end(), options.begin(), options.end());
   request.output = log.get();
   request.detach = true;
@@ -46,14 +52,17 @@ Result<> start_daemon(const std::string& role, const core::Strings& options, con
     if (ready()) return {};
     if (platform::wait_readable(process.get(), {}, 10ms) == platform::Wake::kReadable) break;
   }
-  Failure failure = fail(fmt::format("the one-node cluster's {} did not start", role), "mend what its log says, and try again", log_of(role));
+  Failure failure = fail(fmt::format("the one-node cluster's {} did not start", role),
+                         "mend what its log says, and try again", log_of(role));
   failure.value().output = core::split(core::trim(platform::read_file(log_of(role)).value_or("")), '\n');
   return failure;
 }
 
 }  // namespace
 
-Path local_cluster_socket() { return folder_of("controller") / platform::kSocketFile; }
+Path local_cluster_socket() {
+  return folder_of("controller") / platform::kSocketFile;
+}
 
 Result<Client> start_local_cluster() {
   const Path folder = platform::local_cluster_folder();
@@ -63,9 +72,11 @@ Result<Client> start_local_cluster() {
   if (!turn || ::flock(turn.get(), LOCK_EX) != 0) return platform::system_failure("lock the folder", folder.native());
 
   if (!Client::connect(local_cluster_socket())) {
-    note(fmt::format("Starting a one-node cluster on this machine, in {}. `sparkd shutdown` ends it.", folder.native()));
+    note(
+        fmt::format("Starting a one-node cluster on this machine, in {}. `sparkd shutdown` ends it.", folder.native()));
     TRY(end_daemon("agent"));  // The controller's port is about to change.
-    TRY(start_daemon("controller", {"--listen", "127.0.0.1:0"}, [] { return Client::connect(local_cluster_socket()).has_value(); }));
+    TRY(start_daemon("controller", {"--listen", "127.0.0.1:0"},
+                     [] { return Client::connect(local_cluster_socket()).has_value(); }));
   }
   const Client client = TRY(Client::connect(local_cluster_socket()));
   if (!platform::lock_holder(folder_of("agent"))) {

@@ -30,23 +30,31 @@ Json list_of(const Range& range) {
 
 Json fault_json(const v1::Fault& fault) {
   if (fault.cause().empty()) return nullptr;
-  return {{"cause", fault.cause()}, {"place", fault.place()}, {"remedy", fault.remedy()}, {"last_lines", list_of(fault.output())}};
+  return {{"cause", fault.cause()},
+          {"place", fault.place()},
+          {"remedy", fault.remedy()},
+          {"last_lines", list_of(fault.output())}};
 }
 
 Json node_json(const v1::NodeStatus& node) {
   const v1::Health& health = node.health();
-  return {{"name", node.name()},
-          {"state", node.online() ? "online" : "offline"},
-          {"address", node.inventory().address()},
-          {"version", node.version()},
-          {"gpus", node.inventory().gpus()},
-          {"docker_version", node.inventory().docker_version()},
-          {"memory_total_bytes", health.has_memory_total_bytes() ? Json(health.memory_total_bytes()) : Json()},
-          {"memory_available_bytes", health.has_memory_available_bytes() ? Json(health.memory_available_bytes()) : Json()}};
+  return {
+      {"name", node.name()},
+      {"state", node.online() ? "online" : "offline"},
+      {"address", node.inventory().address()},
+      {"version", node.version()},
+      {"gpus", node.inventory().gpus()},
+      {"docker_version", node.inventory().docker_version()},
+      {"memory_total_bytes", health.has_memory_total_bytes() ? Json(health.memory_total_bytes()) : Json()},
+      {"memory_available_bytes", health.has_memory_available_bytes() ? Json(health.memory_available_bytes()) : Json()}};
 }
 
 Json rank_json(const v1::RankStatus& rank) {
-  return {{"rank", rank.rank()}, {"node", rank.node()}, {"phase", rank.phase()}, {"activity", rank.activity()}, {"trouble", fault_json(rank.trouble())}};
+  return {{"rank", rank.rank()},
+          {"node", rank.node()},
+          {"phase", rank.phase()},
+          {"activity", rank.activity()},
+          {"trouble", fault_json(rank.trouble())}};
 }
 
 Json workload_json(const v1::WorkloadStatus& workload) {
@@ -63,14 +71,17 @@ Json workload_json(const v1::WorkloadStatus& workload) {
           {"failure", fault_json(workload.fault())}};
 }
 
-Json blob_json(const v1::Blob& blob) { return {{"name", blob.name()}, {"sha256", blob.digest()}}; }
+Json blob_json(const v1::Blob& blob) {
+  return {{"name", blob.name()}, {"sha256", blob.digest()}};
+}
 
 Json rank_plan_json(const v1::RankPlan& rank, const std::string& node) {
   nlohmann::json env = nlohmann::json::object();
   for (const v1::Variable& variable : rank.spec().env()) env[variable.name()] = variable.value();
   for (const v1::Variable& variable : rank.release().env()) env[variable.name()] = variable.value();
-  return {{"rank", rank.spec().rank()}, {"node", node}, {"command", rank.release().command()}, {"env", env},
-          {"gpus", rank.spec().gpus()}, {"devices", list_of(rank.spec().rdma_device_files())}};
+  return {{"rank", rank.spec().rank()},          {"node", node},
+          {"command", rank.release().command()}, {"env", env},
+          {"gpus", rank.spec().gpus()},          {"devices", list_of(rank.spec().rdma_device_files())}};
 }
 
 }  // namespace
@@ -81,12 +92,16 @@ const char* level_name(Finding::Level level) {
 }
 
 void print_json(const v1::ClusterStatus& status) {
-  write({{"version", status.version()}, {"nodes", list_of(status.nodes(), node_json)}, {"deployments", list_of(status.workloads(), workload_json)}});
+  write({{"version", status.version()},
+         {"nodes", list_of(status.nodes(), node_json)},
+         {"deployments", list_of(status.workloads(), workload_json)}});
 }
 
 void print_json(const v1::PlanReply& plan) {
   const v1::Launch& launch = plan.launch();
-  const auto mount_json = [](const v1::Mount& it) { return Json{{"source", it.source()}, {"target", it.target()}, {"read_only", it.read_only()}}; };
+  const auto mount_json = [](const v1::Mount& it) {
+    return Json{{"source", it.source()}, {"target", it.target()}, {"read_only", it.read_only()}};
+  };
   write({{"engine", launch.engine()},
          {"model", launch.model()},
          {"image", launch.sandbox().image()},
@@ -97,17 +112,25 @@ void print_json(const v1::PlanReply& plan) {
          {"tuned", list_of(launch.tuned(), [](const v1::Blob& it) { return it.name(); })},
          {"mounts", list_of(launch.sandbox().mounts(), mount_json)},
          {"warnings", list_of(plan.plan().warnings())},
-         {"ranks", list_of(plan.plan().ranks(), [&](const v1::RankPlan& it) { return rank_plan_json(it, plan.nodes(static_cast<int>(it.spec().rank()))); })}});
+         {"ranks", list_of(plan.plan().ranks(), [&](const v1::RankPlan& it) {
+            return rank_plan_json(it, plan.nodes(static_cast<int>(it.spec().rank())));
+          })}});
 }
 
-void print_json(const v1::TokenReply& token) { write({{"token", token.token()}, {"expires_unix_ms", token.expires_unix_ms()}}); }
+void print_json(const v1::TokenReply& token) {
+  write({{"token", token.token()}, {"expires_unix_ms", token.expires_unix_ms()}});
+}
 
-void print_json(const v1::TunedFiles& tuned) { write({{"files", list_of(tuned.files(), blob_json)}}); }
+void print_json(const v1::TunedFiles& tuned) {
+  write({{"files", list_of(tuned.files(), blob_json)}});
+}
 
 void print_json(const std::vector<Finding>& findings) {
-  write({{"checks", list_of(findings, [](const Finding& it) {
-            return Json{{"level", level_name(it.level)}, {"subject", it.subject}, {"message", it.message}, {"remedy", it.remedy}};
-          })}});
+  write(
+      {{"checks", list_of(findings, [](const Finding& it) {
+          return Json{
+              {"level", level_name(it.level)}, {"subject", it.subject}, {"message", it.message}, {"remedy", it.remedy}};
+        })}});
 }
 
 void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& intent) {
@@ -119,12 +142,19 @@ void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& inten
 }
 
 void print_json(const v1::Event& event) {
-  write({{"id", event.id()}, {"unix_ms", event.unix_ms()}, {"severity", core::lower(v1::Event::Severity_Name(event.severity()))},
-         {"type", event.type()}, {"deployment", event.workload()}, {"node", event.node()}, {"message", event.message()}}, -1);
+  write({{"id", event.id()},
+         {"unix_ms", event.unix_ms()},
+         {"severity", core::lower(v1::Event::Severity_Name(event.severity()))},
+         {"type", event.type()},
+         {"deployment", event.workload()},
+         {"node", event.node()},
+         {"message", event.message()}},
+        -1);
 }
 
 void print_json(const v1::LogLine& line) {
-  write({{"unix_ms", line.unix_ns() / 1'000'000}, {"rank", line.rank()}, {"node", line.node()}, {"text", line.text()}}, -1);
+  write({{"unix_ms", line.unix_ns() / 1'000'000}, {"rank", line.rank()}, {"node", line.node()}, {"text", line.text()}},
+        -1);
 }
 
 void print_json_list(const std::string& key, const core::Strings& names, const core::Strings& warnings) {

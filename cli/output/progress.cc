@@ -15,9 +15,11 @@ void ProgressPrinter::show(const Client& client, const v1::GroupStatus& group) {
     const std::string activity = rank.has_trouble() ? rank.trouble().cause() : rank.activity();
     const std::string log_line = rank.phase() == "starting" ? latest_line(rank.rank()) : shown.log_line;
     // A pull's figures, after the colon, change all the time. Anything else is news.
-    const bool same_activity = activity.substr(0, activity.rfind(": ")) == shown.activity.substr(0, shown.activity.rfind(": "));
+    const bool same_activity =
+        activity.substr(0, activity.rfind(": ")) == shown.activity.substr(0, shown.activity.rfind(": "));
     std::string detail;
-    if (rank.phase() != shown.phase || (!activity.empty() && activity != shown.activity && (!same_activity || now - shown.at > 2s))) {
+    if (rank.phase() != shown.phase ||
+        (!activity.empty() && activity != shown.activity && (!same_activity || now - shown.at > 2s))) {
       detail = activity.empty() ? "" : ": " + activity;
       shown.phase = rank.phase();
       shown.activity = activity;
@@ -28,7 +30,8 @@ void ProgressPrinter::show(const Client& client, const v1::GroupStatus& group) {
       continue;
     }
     shown.at = now;
-    note(fmt::format("{:6.1f}s  rank {} on {}  {}{}", std::chrono::duration<double>(now - began_).count(), rank.rank(), rank.node(), rank.phase(), detail));
+    note(fmt::format("{:6.1f}s  rank {} on {}  {}{}", std::chrono::duration<double>(now - began_).count(), rank.rank(),
+                     rank.node(), rank.phase(), detail));
   }
 }
 
@@ -38,13 +41,16 @@ void ProgressPrinter::follow_logs(const Client& client) {
   request.set_follow(true);
   request.set_tail(1);
   follower_ = std::jthread([this, client, request](const std::stop_token& stop) {
-    (void)client.logs(request, [&](const v1::LogsReply& reply) {
-      const std::scoped_lock lock(mutex_);
-      for (const v1::LogLine& line : reply.lines()) {
-        if (!core::trim(line.text()).empty()) latest_lines_[line.rank()] = line.text();
-      }
-      return true;
-    }, stop);
+    (void)client.logs(
+        request,
+        [&](const v1::LogsReply& reply) {
+          const std::scoped_lock lock(mutex_);
+          for (const v1::LogLine& line : reply.lines()) {
+            if (!core::trim(line.text()).empty()) latest_lines_[line.rank()] = line.text();
+          }
+          return true;
+        },
+        stop);
   });
 }
 

@@ -10,7 +10,8 @@
 
 namespace sparkd::cli {
 
-// Tells how each rank of a start is getting on: every change of phase, and now and then its latest activity or log line.
+// Tells how each rank of a start is getting on: every change of phase, and now and then its latest activity or log
+// line.
 class ProgressPrinter {
  public:
   explicit ProgressPrinter(std::string workload) : workload_(std::move(workload)) {}

@@ -11,17 +11,27 @@
 namespace sparkd::cli {
 namespace {
 
-void write_line(int fd, std::string_view line) { (void)platform::write_all(fd, core::printable(line) + "\n"); }
+void write_line(int fd, std::string_view line) {
+  (void)platform::write_all(fd, core::printable(line) + "\n");
+}
 
 }  // namespace
 
-void print(std::string_view line) { write_line(STDOUT_FILENO, line); }
+void print(std::string_view line) {
+  write_line(STDOUT_FILENO, line);
+}
 
-void note(std::string_view line) { write_line(STDERR_FILENO, line); }
+void note(std::string_view line) {
+  write_line(STDERR_FILENO, line);
+}
 
-void warn(std::string_view line) { note(fmt::format("warning: {}", line)); }
+void warn(std::string_view line) {
+  note(fmt::format("warning: {}", line));
+}
 
-void print_error(const Error& error) { note("error: " + describe(error)); }
+void print_error(const Error& error) {
+  note("error: " + describe(error));
+}
 
 std::string describe(const Error& error) {
   std::string text = error.cause;
@@ -34,12 +44,14 @@ std::string describe(const Error& error) {
 std::string table(const std::vector<core::Strings>& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const core::Strings& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column) widths[column] = std::max(widths[column], row[column].size());
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
   }
   core::Strings lines;
   for (const core::Strings& row : rows) {
     std::string& line = lines.emplace_back();
-    for (size_t column = 0; column < row.size(); ++column) line += row[column] + std::string(widths[column] - row[column].size() + 2, ' ');
+    for (size_t column = 0; column < row.size(); ++column)
+      line += row[column] + std::string(widths[column] - row[column].size() + 2, ' ');
     line.erase(line.find_last_not_of(' ') + 1);
   }
   return core::join(lines, "\n");

@@ -43,16 +43,21 @@ Tree without_wrapper(Tree tree) {
 }
 
 Result<std::string> pack_checked(const Path& mod) {
-  if (!platform::exists(mod)) return bad_input("there is no such mod", "give the path of a folder or a zip that holds run.sh");
-  const Tree tree = platform::is_folder(mod) ? TRY(platform::read_tree(mod))
-                                             : without_wrapper(TRY(platform::unpack(TRY(platform::read_file(mod, platform::kTreeByteLimit)))));
+  if (!platform::exists(mod))
+    return bad_input("there is no such mod", "give the path of a folder or a zip that holds run.sh");
+  const Tree tree =
+      platform::is_folder(mod)
+          ? TRY(platform::read_tree(mod))
+          : without_wrapper(TRY(platform::unpack(TRY(platform::read_file(mod, platform::kTreeByteLimit)))));
   const auto script = tree.find("run.sh");
   if (script == tree.end() || script->second.type == platform::TreeEntry::Type::kFolder) {
     return bad_input("the mod has no run.sh", "put the script that applies it at the top of its folder or zip");
   }
   const std::string& text = script->second.content;
-  if (text.starts_with("\xef\xbb\xbf") || text.starts_with("\xff\xfe") || text.substr(0, text.find('\n')).ends_with('\r')) {
-    return bad_input("run.sh has Windows line endings or a byte order mark, which bash cannot run", "convert it with `dos2unix run.sh`");
+  if (text.starts_with("\xef\xbb\xbf") || text.starts_with("\xff\xfe") ||
+      text.substr(0, text.find('\n')).ends_with('\r')) {
+    return bad_input("run.sh has Windows line endings or a byte order mark, which bash cannot run",
+                     "convert it with `dos2unix run.sh`");
   }
   return platform::pack(tree);
 }

@@ -18,7 +18,9 @@ struct Shorthand {
   const char* key;
   uint32_t highest;
 };
-constexpr std::array<Shorthand, 3> kShorthands{{{"--tp", "tensor_parallel", core::kMostRanks}, {"--pp", "pipeline_parallel", core::kMostRanks}, {"--port", "port", 65535}}};
+constexpr std::array<Shorthand, 3> kShorthands{{{"--tp", "tensor_parallel", core::kMostRanks},
+                                                {"--pp", "pipeline_parallel", core::kMostRanks},
+                                                {"--port", "port", 65535}}};
 
 Result<Path> find_recipe(const std::string& given) {
   for (const char* folder : {"", "recipes"}) {
@@ -32,13 +34,15 @@ Result<Path> find_recipe(const std::string& given) {
 
 Result<std::pair<std::string, std::string>> key_and_value(const std::string& text, const char* flag) {
   const size_t equals = text.find('=');
-  if (equals == std::string::npos || equals == 0) return bad_input(fmt::format("`{}` has no name or no value", text), "write it as NAME=VALUE", flag);
+  if (equals == std::string::npos || equals == 0)
+    return bad_input(fmt::format("`{}` has no name or no value", text), "write it as NAME=VALUE", flag);
   return std::pair(text.substr(0, equals), text.substr(equals + 1));
 }
 
 Result<> add_variable(v1::RunOptions& options, const std::string& name, const std::string& value, const char* flag) {
   if (!core::is_variable_name(name)) {
-    return bad_input(fmt::format("`{}` cannot be the name of a variable", name), "use letters, digits and underscores", flag);
+    return bad_input(fmt::format("`{}` cannot be the name of a variable", name), "use letters, digits and underscores",
+                     flag);
   }
   v1::Variable& variable = *options.add_env();
   variable.set_name(name);
@@ -61,7 +65,8 @@ Result<> read_settings(const Arguments& arguments, v1::RunOptions& options) {
     }
   }
   for (const Shorthand& shorthand : kShorthands) {
-    if (const auto number = TRY(arguments.number(shorthand.flag, 1, shorthand.highest))) add_override(shorthand.key, std::to_string(*number));
+    if (const auto number = TRY(arguments.number(shorthand.flag, 1, shorthand.highest)))
+      add_override(shorthand.key, std::to_string(*number));
   }
   for (const std::string& text : arguments.all("--env")) {
     const auto [name, value] = TRY(key_and_value(text, "-e"));
@@ -81,9 +86,13 @@ Result<v1::RunOptions> read_options(const Arguments& arguments) {
     std::error_code ignored;
     const size_t colon = std::min(volume.find(':'), volume.size());
     const bool relative = !volume.starts_with('/') && !volume.starts_with('~') && colon > 0;
-    options.add_volumes(relative ? std::filesystem::absolute(volume.substr(0, colon), ignored).lexically_normal().native() + volume.substr(colon) : volume);
+    options.add_volumes(relative
+                            ? std::filesystem::absolute(volume.substr(0, colon), ignored).lexically_normal().native() +
+                                  volume.substr(colon)
+                            : volume);
   }
-  if (arguments.has("--executor")) options.set_executor(TRY(at("--executor", core::parse_executor(arguments.text("--executor")))));
+  if (arguments.has("--executor"))
+    options.set_executor(TRY(at("--executor", core::parse_executor(arguments.text("--executor")))));
   options.set_image(arguments.text("--image"));
   options.set_master_port(TRY(arguments.number("--master-port", 1, 65535)).value_or(0));
   options.set_no_ray(arguments.has("--no-ray"));

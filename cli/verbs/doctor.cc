@@ -14,23 +14,31 @@ using Level = Finding::Level;
 
 void examine_node(const v1::NodeStatus& node, const std::string& controller_version, Findings& findings) {
   const v1::Inventory& inventory = node.inventory();
-  const auto add = [&](Level level, const std::string& message, const std::string& remedy = "") { findings.push_back({level, node.name(), message, remedy}); };
+  const auto add = [&](Level level, const std::string& message, const std::string& remedy = "") {
+    findings.push_back({level, node.name(), message, remedy});
+  };
   if (!node.online()) {
     add(Level::kError, "the node is offline", "start its agent, or check its network");
     return;
   }
   add(Level::kOk, "online at " + inventory.address());
   if (node.version() != controller_version) {
-    add(Level::kWarning, fmt::format("its agent is version {}, and the controller {}", node.version(), controller_version), "upgrade the older one");
+    add(Level::kWarning,
+        fmt::format("its agent is version {}, and the controller {}", node.version(), controller_version),
+        "upgrade the older one");
   }
   if (inventory.has_docker_fault()) {
     add(Level::kWarning, inventory.docker_fault().cause(), inventory.docker_fault().remedy());
   } else {
     add(Level::kOk, "Docker " + inventory.docker_version());
   }
-  if (inventory.gpus() == 0) add(Level::kWarning, "no NVIDIA GPU, so only CPU engines can run", "if it has one, check that `nvidia-smi` works there");
-  if (inventory.rdma_device_files().empty() && std::ranges::any_of(inventory.interfaces(), &v1::Interface::rdma_active)) {
-    add(Level::kError, "it has an RDMA link but no /dev/infiniband, so NCCL cannot use the link", "run `sudo modprobe ib_uverbs` there");
+  if (inventory.gpus() == 0)
+    add(Level::kWarning, "no NVIDIA GPU, so only CPU engines can run",
+        "if it has one, check that `nvidia-smi` works there");
+  if (inventory.rdma_device_files().empty() &&
+      std::ranges::any_of(inventory.interfaces(), &v1::Interface::rdma_active)) {
+    add(Level::kError, "it has an RDMA link but no /dev/infiniband, so NCCL cannot use the link",
+        "run `sudo modprobe ib_uverbs` there");
   }
 }
 
@@ -53,12 +61,15 @@ Findings examine() {
   const Result<v1::ClusterStatus> status = find_controller().and_then(&Client::status);
   if (!status) return {{Level::kError, "controller", one_line(status.error()), status.error().remedy}};
   Findings findings{{Level::kOk, "controller", "version " + status->version()}};
-  if (status->nodes().empty()) findings.push_back({Level::kError, "controller", "no node has joined", "run `sparkd token`, then `sparkd agent --join TOKEN`"});
+  if (status->nodes().empty())
+    findings.push_back(
+        {Level::kError, "controller", "no node has joined", "run `sparkd token`, then `sparkd agent --join TOKEN`"});
   for (const v1::NodeStatus& node : status->nodes()) examine_node(node, status->version(), findings);
   examine_network(*status, findings);
   for (const v1::WorkloadStatus& workload : status->workloads()) {
     if (workload.reason().empty()) continue;
-    findings.push_back({workload.phase() == "failed" ? Level::kError : Level::kWarning, workload.name(), workload.reason(), workload.fault().remedy()});
+    findings.push_back({workload.phase() == "failed" ? Level::kError : Level::kWarning, workload.name(),
+                        workload.reason(), workload.fault().remedy()});
   }
   return findings;
 }
@@ -82,6 +93,8 @@ Result<> doctor(const Arguments& arguments) {
 
 }  // namespace
 
-Verb doctor_verb() { return {"doctor", "Check the controller, the nodes, Docker and the network", {json_flag()}, doctor}; }
+Verb doctor_verb() {
+  return {"doctor", "Check the controller, the nodes, Docker and the network", {json_flag()}, doctor};
+}
 
 }  // namespace sparkd::cli

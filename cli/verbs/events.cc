@@ -17,8 +17,9 @@ Result<> events(const Arguments& arguments) {
       if (arguments.json()) {
         print_json(event);
       } else {
-        print(fmt::format("{}  {:7}  {:12}  {}: {}", local_time(event.unix_ms()), core::lower(v1::Event::Severity_Name(event.severity())),
-                          event.type(), event.workload().empty() ? event.node() : event.workload(), event.message()));
+        print(fmt::format("{}  {:7}  {:12}  {}: {}", local_time(event.unix_ms()),
+                          core::lower(v1::Event::Severity_Name(event.severity())), event.type(),
+                          event.workload().empty() ? event.node() : event.workload(), event.message()));
       }
     }
     return true;

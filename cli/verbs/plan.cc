@@ -18,7 +18,8 @@ Result<v1::PlanReply> plan_for_ideal_sparks(const v1::RunRequest& request, uint3
   const core::Resolved resolved = TRY(core::resolve(request.bundle(), {}));
   const v1::Launch& launch = resolved.launch;
   if (launch.node_count() > available) {
-    return bad_input(fmt::format("too few nodes: the recipe needs {}, and {} assumed", launch.node_count(), available == 1 ? "1 is" : fmt::format("{} are", available)),
+    return bad_input(fmt::format("too few nodes: the recipe needs {}, and {} assumed", launch.node_count(),
+                                 available == 1 ? "1 is" : fmt::format("{} are", available)),
                      fmt::format("pass --assume-nodes {}, or --tp {}", launch.node_count(), available));
   }
   const std::vector<core::Host> hosts = core::ideal_sparks(launch.node_count());
@@ -33,7 +34,8 @@ Result<v1::PlanReply> plan_for_ideal_sparks(const v1::RunRequest& request, uint3
 
 Result<v1::PlanReply> make_plan(const Arguments& arguments) {
   const v1::RunRequest request = TRY(gather(arguments, false)).request;
-  if (const auto assumed = TRY(arguments.number("--assume-nodes", 1, core::kMostRanks))) return plan_for_ideal_sparks(request, *assumed);
+  if (const auto assumed = TRY(arguments.number("--assume-nodes", 1, core::kMostRanks)))
+    return plan_for_ideal_sparks(request, *assumed);
   const Result<Client> client = find_controller();
   if (client) return client->plan(request);
   if (platform::environment_variable("SPARKD_SOCKET")) return Failure(client.error());
@@ -45,7 +47,8 @@ void print_rank(const v1::RankPlan& rank, const std::string& node) {
   print(fmt::format("\nRank {} on {}", rank.spec().rank(), node));
   std::map<std::string, std::string> env;
   for (const auto* variables : {&rank.spec().env(), &rank.release().env()}) {
-    for (const v1::Variable& it : *variables) env[it.name()] = it.expand() ? '"' + it.value() + '"' : core::shell_quote(it.value());
+    for (const v1::Variable& it : *variables)
+      env[it.name()] = it.expand() ? '"' + it.value() + '"' : core::shell_quote(it.value());
   }
   for (const auto& [name, value] : env) print(fmt::format("  {}={}", name, value));
   print("  " + core::replace_all(rank.release().command(), "\n", "\n  "));
@@ -59,8 +62,10 @@ Result<> plan(const Arguments& arguments) {
   }
   const v1::Launch& launch = reply.launch();
   std::vector<core::Strings> rows{{"Engine", launch.engine()}, {"Model", launch.model()}};
-  rows.push_back(launch.sandbox().executor() == v1::LOCAL ? core::Strings{"Executor", "local"} : core::Strings{"Image", launch.sandbox().image()});
-  for (const v1::Mount& mount : launch.sandbox().mounts()) rows.push_back({"Mount", mount.source() + ":" + mount.target() + (mount.read_only() ? ":ro" : "")});
+  rows.push_back(launch.sandbox().executor() == v1::LOCAL ? core::Strings{"Executor", "local"}
+                                                          : core::Strings{"Image", launch.sandbox().image()});
+  for (const v1::Mount& mount : launch.sandbox().mounts())
+    rows.push_back({"Mount", mount.source() + ":" + mount.target() + (mount.read_only() ? ":ro" : "")});
   for (const v1::Blob& mod : launch.mods()) rows.push_back({"Mod", mod.name()});
   for (const v1::Blob& file : launch.tuned()) rows.push_back({"Tuned", file.name()});
   rows.push_back({"Network", reply.plan().network()});

@@ -12,7 +12,8 @@ Result<> run(const Arguments& arguments) {
   v1::Bundle& bundle = *gathered.request.mutable_bundle();
   TRY(core::resolve(bundle, {}));  // A recipe that cannot work is refused before a cluster is started for it.
   const Client client = TRY(find_controller(LocalCluster::kCreate));
-  for (int index = 0; index < bundle.mods_size(); ++index) bundle.mutable_mods(index)->set_digest(TRY(client.put_blob(gathered.archives[index])));
+  for (int index = 0; index < bundle.mods_size(); ++index)
+    bundle.mutable_mods(index)->set_digest(TRY(client.put_blob(gathered.archives[index])));
   return see_start_through(client, gathered.request.name(), TRY(client.run(gathered.request)), arguments);
 }
 

@@ -9,28 +9,33 @@
 namespace sparkd::cli {
 namespace {
 
-std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
+std::string or_dash(const std::string& text) {
+  return text.empty() ? "-" : text;
+}
 
 std::string memory_of(const v1::Health& health) {
   constexpr double kGiB = 1U << 30U;
   if (!health.has_memory_total_bytes() || !health.has_memory_available_bytes()) return "-";
-  return fmt::format("{:.1f} of {:.1f} GiB", static_cast<double>(health.memory_available_bytes()) / kGiB, static_cast<double>(health.memory_total_bytes()) / kGiB);
+  return fmt::format("{:.1f} of {:.1f} GiB", static_cast<double>(health.memory_available_bytes()) / kGiB,
+                     static_cast<double>(health.memory_total_bytes()) / kGiB);
 }
 
 void print_nodes(const v1::ClusterStatus& status) {
   std::vector<core::Strings> rows{{"NODE", "STATE", "ADDRESS", "GPUS", "MEMORY AVAILABLE", "DOCKER"}};
   for (const v1::NodeStatus& node : status.nodes()) {
     const v1::Inventory& inventory = node.inventory();
-    rows.push_back({node.name(), node.online() ? "online" : "offline", or_dash(inventory.address()), std::to_string(inventory.gpus()),
-                    memory_of(node.health()), or_dash(inventory.docker_version())});
+    rows.push_back({node.name(), node.online() ? "online" : "offline", or_dash(inventory.address()),
+                    std::to_string(inventory.gpus()), memory_of(node.health()), or_dash(inventory.docker_version())});
   }
-  print(rows.size() > 1 ? table(rows) : "No node has joined. Run `sparkd token` here, and `sparkd agent --join TOKEN` on each node.");
+  print(rows.size() > 1 ? table(rows)
+                        : "No node has joined. Run `sparkd token` here, and `sparkd agent --join TOKEN` on each node.");
 }
 
 void print_details(const v1::WorkloadStatus& workload) {
   std::vector<core::Strings> rows;
   for (const v1::RankStatus& rank : workload.groups(0).ranks()) {
-    rows.push_back({fmt::format("  rank {} on {}", rank.rank(), rank.node()), rank.phase(), rank.has_trouble() ? rank.trouble().cause() : rank.activity()});
+    rows.push_back({fmt::format("  rank {} on {}", rank.rank(), rank.node()), rank.phase(),
+                    rank.has_trouble() ? rank.trouble().cause() : rank.activity()});
   }
   print(fmt::format("\n{}{}", workload.name(), workload.reason().empty() ? "" : ": " + workload.reason()));
   print(table(rows));
@@ -45,7 +50,8 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     core::Strings nodes;
     for (const v1::RankStatus& rank : workload.groups(0).ranks()) nodes.push_back(rank.node());
-    rows.push_back({workload.name(), workload.phase(), or_dash(workload.endpoint()), core::join(nodes, ","), std::to_string(workload.restarts()), or_dash(workload.model())});
+    rows.push_back({workload.name(), workload.phase(), or_dash(workload.endpoint()), core::join(nodes, ","),
+                    std::to_string(workload.restarts()), or_dash(workload.model())});
   }
   print("\n" + (rows.size() > 1 ? table(rows) : "No deployments. Start one with `sparkd run RECIPE`."));
   for (const v1::WorkloadStatus& workload : status.workloads()) {
@@ -59,8 +65,11 @@ Result<> status(const Arguments& arguments) {
   if (arguments.has("NAME")) {
     auto& workloads = *status.mutable_workloads();
     const std::string name = arguments.text("NAME");
-    workloads.erase(std::remove_if(workloads.begin(), workloads.end(), [&](const auto& it) { return it.name() != name; }), workloads.end());
-    if (workloads.empty()) return bad_input(fmt::format("there is no deployment `{}`", name), "`sparkd status` lists the deployments");
+    workloads.erase(
+        std::remove_if(workloads.begin(), workloads.end(), [&](const auto& it) { return it.name() != name; }),
+        workloads.end());
+    if (workloads.empty())
+      return bad_input(fmt::format("there is no deployment `{}`", name), "`sparkd status` lists the deployments");
   }
   if (arguments.json()) {
     print_json(status);
@@ -74,7 +83,10 @@ Result<> status(const Arguments& arguments) {
 }  // namespace
 
 Verb status_verb() {
-  return {"status", "Show the nodes and the deployments, and why one has failed", {deployment_name(Parameter::Count::kOptional), json_flag()}, status};
+  return {"status",
+          "Show the nodes and the deployments, and why one has failed",
+          {deployment_name(Parameter::Count::kOptional), json_flag()},
+          status};
 }
 
 }  // namespace sparkd::cli

@@ -44,14 +44,17 @@ Result<> end_deployments(const Client& client, const core::Strings& names, bool 
 }
 
 Result<> end_named(const Arguments& arguments, bool remove) {
-  if (arguments.has("NAME") == arguments.has("--all")) return bad_input("give either names or --all", "`sparkd status` lists the deployments");
+  if (arguments.has("NAME") == arguments.has("--all"))
+    return bad_input("give either names or --all", "`sparkd status` lists the deployments");
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  return end_deployments(client, arguments.has("--all") ? TRY(all_names(client)) : arguments.all("NAME"), remove, arguments.json());
+  return end_deployments(client, arguments.has("--all") ? TRY(all_names(client)) : arguments.all("NAME"), remove,
+                         arguments.json());
 }
 
 Result<> shutdown(const Arguments& arguments) {
   if (!platform::is_folder(local_cluster_socket().parent_path())) {
-    return bad_input("`sparkd run` has started no one-node cluster for this user", "end a controller or an agent that you started with Ctrl-C or SIGTERM");
+    return bad_input("`sparkd run` has started no one-node cluster for this user",
+                     "end a controller or an agent that you started with Ctrl-C or SIGTERM");
   }
   const Client client = TRY(start_local_cluster());  // Ranks outlive the daemons, and only those can stop them.
   TRY(end_deployments(client, TRY(all_names(client)), false, arguments.json()));
@@ -60,18 +63,24 @@ Result<> shutdown(const Arguments& arguments) {
   return {};
 }
 
-std::vector<Parameter> which() { return {deployment_name(Parameter::Count::kMany), {"--all", "", "Every deployment"}, json_flag()}; }
+std::vector<Parameter> which() {
+  return {deployment_name(Parameter::Count::kMany), {"--all", "", "Every deployment"}, json_flag()};
+}
 
 }  // namespace
 
 Verb stop_verb() {
-  return {"stop", "End every process of a deployment; `start` brings it back", which(), [](const Arguments& it) { return end_named(it, false); }};
+  return {"stop", "End every process of a deployment; `start` brings it back", which(),
+          [](const Arguments& it) { return end_named(it, false); }};
 }
 
 Verb remove_verb() {
-  return {"rm", "Stop a deployment and delete its containers and logs", which(), [](const Arguments& it) { return end_named(it, true); }};
+  return {"rm", "Stop a deployment and delete its containers and logs", which(),
+          [](const Arguments& it) { return end_named(it, true); }};
 }
 
-Verb shutdown_verb() { return {"shutdown", "Stop the one-node cluster that `run` started, and its deployments", {json_flag()}, shutdown}; }
+Verb shutdown_verb() {
+  return {"shutdown", "Stop the one-node cluster that `run` started, and its deployments", {json_flag()}, shutdown};
+}
 
 }  // namespace sparkd::cli

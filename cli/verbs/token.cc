@@ -16,7 +16,8 @@ Result<uint32_t> parse_lifetime(std::string text) {
     text.pop_back();
   }
   const int64_t count = core::to_integer(text).value_or(0);
-  if (count < 1 || count > 365 * kDay / unit) return bad_input("this is not a time from a second to a year", "write it like 90s, 30m, 12h or 7d", "--ttl");
+  if (count < 1 || count > 365 * kDay / unit)
+    return bad_input("this is not a time from a second to a year", "write it like 90s, 30m, 12h or 7d", "--ttl");
   return static_cast<uint32_t>(count * unit);
 }
 
@@ -28,7 +29,9 @@ Result<> token(const Arguments& arguments) {
   const Client client = TRY(find_controller());
   const v1::TokenReply reply = TRY(client.create_token(request));
   if (client.socket() == local_cluster_socket()) {
-    warn("the one-node cluster listens on loopback alone; for more machines, run `sparkd shutdown` and then `sparkd controller`");
+    warn(
+        "the one-node cluster listens on loopback alone; for more machines, run `sparkd shutdown` and then `sparkd "
+        "controller`");
   }
   if (arguments.json()) {
     print_json(reply);
@@ -43,7 +46,9 @@ Result<> token(const Arguments& arguments) {
 Verb token_verb() {
   return {"token",
           "Print a token with which agents can join",
-          {{"--ttl", "TIME", "How long it is valid, such as 30m or 7d (default: 1h)"}, {"--uses", "N", "How many nodes may join with it (default: 8)"}, json_flag()},
+          {{"--ttl", "TIME", "How long it is valid, such as 30m or 7d (default: 1h)"},
+           {"--uses", "N", "How many nodes may join with it (default: 8)"},
+           json_flag()},
           token,
           "Whoever holds the token can add a node. On that node, run: sparkd agent --join TOKEN"};
 }

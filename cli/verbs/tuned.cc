@@ -14,9 +14,11 @@ using Contents = std::map<std::string, std::string>;  // By file name.
 Result<> read_tuned(const Path& file, Contents& contents) {
   const Result<std::string> content = platform::read_file(file, core::kLargestTunedFile);
   if (!content) return bad_input(content.error().cause, content.error().remedy, file);
-  if (const Result<> checked = core::check_tuned_file(file.filename(), *content); !checked) return bad_input(checked.error().cause, checked.error().remedy, file);
+  if (const Result<> checked = core::check_tuned_file(file.filename(), *content); !checked)
+    return bad_input(checked.error().cause, checked.error().remedy, file);
   if (contents.emplace(file.filename(), *content).first->second != *content) {
-    return bad_input("two different files have this name, and vLLM can use only one", "add the one that was tuned for your model", file);
+    return bad_input("two different files have this name, and vLLM can use only one",
+                     "add the one that was tuned for your model", file);
   }
   return {};
 }
@@ -29,7 +31,9 @@ Result<Contents> read_all(const core::Strings& paths) {
       if (name.starts_with("E=") && name.ends_with(".json")) TRY(read_tuned(path / name, contents));
     }
   }
-  if (contents.empty()) return bad_input("no tuned file was given", "name files such as E=256,N=512,device_name=NVIDIA_GB10.json, or a folder that holds some");
+  if (contents.empty())
+    return bad_input("no tuned file was given",
+                     "name files such as E=256,N=512,device_name=NVIDIA_GB10.json, or a folder that holds some");
   return contents;
 }
 
@@ -69,7 +73,8 @@ Result<> list(const Arguments& arguments) {
 }
 
 Result<> remove(const Arguments& arguments) {
-  if (arguments.has("NAME") == arguments.has("--all")) return bad_input("give either names or --all", "`sparkd tuned list` shows the names");
+  if (arguments.has("NAME") == arguments.has("--all"))
+    return bad_input("give either names or --all", "`sparkd tuned list` shows the names");
   const Client client = TRY(find_controller(LocalCluster::kResume));
   v1::TunedFiles files = arguments.has("--all") ? TRY(client.list_tuned()) : v1::TunedFiles();
   for (const std::string& name : arguments.all("NAME")) files.add_files()->set_name(Path(name).filename());
@@ -82,9 +87,15 @@ Result<> remove(const Arguments& arguments) {
 
 Verb tuned_verb() {
   Verb verb{"tuned", "Manage the tuned MoE configurations that every vLLM rank gets"};
-  verb.verbs = {{"add", "Check files and add them, replacing any of the same name", {{"PATH", "", "A file, or a folder of them", Parameter::Count::kMany}, json_flag()}, add},
+  verb.verbs = {{"add",
+                 "Check files and add them, replacing any of the same name",
+                 {{"PATH", "", "A file, or a folder of them", Parameter::Count::kMany}, json_flag()},
+                 add},
                 {"list", "List the files", {json_flag()}, list},
-                {"rm", "Remove files", {{"NAME", "", "A file's name", Parameter::Count::kMany}, {"--all", "", "Every file"}, json_flag()}, remove}};
+                {"rm",
+                 "Remove files",
+                 {{"NAME", "", "A file's name", Parameter::Count::kMany}, {"--all", "", "Every file"}, json_flag()},
+                 remove}};
   return verb;
 }
 

@@ -9,9 +9,11 @@ Result<const Engine*> choose_engine(const Recipe& recipe, const Script& script) 
     return bad_input(fmt::format("sparkd cannot run {}", what), "use a recipe for vLLM");
   };
   const Strings vllm_runtimes{"", "vllm", "vllm-distributed", "vllm-ray", "eugr-vllm"};
-  if (std::ranges::count(vllm_runtimes, recipe.runtime) == 0) return refuse(fmt::format("the runtime `{}`", recipe.runtime));
+  if (std::ranges::count(vllm_runtimes, recipe.runtime) == 0)
+    return refuse(fmt::format("the runtime `{}`", recipe.runtime));
   for (const char* program : {"sglang", "sglang.launch_server", "llama-server", "trtllm-serve"}) {
-    if (std::ranges::any_of(script.statements, [&](const Statement& it) { return runs(it, {program}); })) return refuse(program);
+    if (std::ranges::any_of(script.statements, [&](const Statement& it) { return runs(it, {program}); }))
+      return refuse(program);
   }
   return &vllm_engine();
 }

@@ -31,7 +31,8 @@ class Engine {
   virtual Strings keys() const = 0;
 
   // Takes out of a recipe's command what sparkd decides for each rank, and what it will run without.
-  virtual Result<> adapt(Command& command, const Recipe& recipe, const v1::RunOptions& options, Strings& warnings) const = 0;
+  virtual Result<> adapt(Command& command, const Recipe& recipe, const v1::RunOptions& options,
+                         Strings& warnings) const = 0;
   // Refuses a finished command that sparkd cannot run.
   virtual Result<> check(const Command& command) const = 0;
   virtual void join_ranks(Command& command, const Meeting& meeting) const = 0;

@@ -45,12 +45,14 @@ class Vllm final : public Engine {
     return {"--" + replace_all(key, "_", "-")};
   }
 
-  Result<> adapt(Command& command, const Recipe& recipe, const v1::RunOptions& options, Strings& warnings) const override {
+  Result<> adapt(Command& command, const Recipe& recipe, const v1::RunOptions& options,
+                 Strings& warnings) const override {
     if (names_ray(command) || recipe.runtime == "vllm-ray" || recipe.runtime == "eugr-vllm") {
       const bool as_its_launcher = recipe.version_one && recipe.runtime.empty();
       if (!options.no_ray() && !as_its_launcher) return needs_ray();
       if (!options.no_ray()) {
-        warnings.emplace_back("the command names Ray, but a version 1 recipe runs without it, as under spark-vllm-docker");
+        warnings.emplace_back(
+            "the command names Ray, but a version 1 recipe runs without it, as under spark-vllm-docker");
       }
       command.remove({kBackend});
     }
@@ -81,7 +83,9 @@ class Vllm final : public Engine {
 
   std::string tuned_variable() const override { return "VLLM_TUNED_CONFIG_FOLDER"; }
   std::string api_key_variable() const override { return "VLLM_API_KEY"; }
-  Strings cache_folders() const override { return {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang"}; }
+  Strings cache_folders() const override {
+    return {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang"};
+  }
 };
 
 }  // namespace

@@ -188,8 +188,9 @@ Result<Network> derive_network(const std::vector<Host>& hosts) {
     const v1::Interface& first = *link.front().interface;
     const v1::Interface& other = *link[rank].interface;
     if (best == links.end() || first.mtu() == other.mtu()) continue;
-    network.warnings.push_back(fmt::format("{} on {} has MTU {} and {} on {} has {}, which breaks large transfers; set both alike",
-                                           first.name(), hosts.front().name, first.mtu(), other.name(), hosts[rank].name, other.mtu()));
+    network.warnings.push_back(
+        fmt::format("{} on {} has MTU {} and {} on {} has {}, which breaks large transfers; set both alike",
+                    first.name(), hosts.front().name, first.mtu(), other.name(), hosts[rank].name, other.mtu()));
   }
   return network;
 }

@@ -42,7 +42,8 @@ Report::Phase phase_after(Task task) {
 
 std::vector<Task> Rank::tasks() const {
   if (phase() >= Report::ENDED) {
-    return phase() == Report::ENDED && record.goal() == Order::REMOVE ? std::vector{Task::kRemove} : std::vector<Task>();
+    return phase() == Report::ENDED && record.goal() == Order::REMOVE ? std::vector{Task::kRemove}
+                                                                      : std::vector<Task>();
   }
   if (record.goal() >= Order::STOP) return {Task::kStop};
   if (phase() == Report::ACCEPTED) return {Task::kLaunch};
@@ -67,6 +68,7 @@ Rank* Ranks::find(const std::string& group, const std::string& attempt) {
 }
 
 void Ranks::order(const v1::DesiredState& desired) {
+  if (desired.sequence() <= desired_.sequence()) return;
   desired_ = desired;
   follow_orders();
 }
@@ -99,7 +101,8 @@ void Ranks::follow(const Order& order) {
   }
 }
 
-void Ranks::finish(const std::string& group, const std::string& attempt, Task task, const Result<std::string>& outcome) {
+void Ranks::finish(const std::string& group, const std::string& attempt, Task task,
+                   const Result<std::string>& outcome) {
   Rank* rank = find(group, attempt);
   if (rank == nullptr || std::ranges::count(rank->tasks(), task) == 0) return;
   Report& report = *rank->record.mutable_report();
@@ -141,10 +144,13 @@ std::optional<Report> Ranks::answer_for_absent(const Order& order) const {
   if (order.goal() == Order::PREPARE) {
     if (leaving) return std::nullopt;
     *report.mutable_fault() = to_fault(fail("ranks of this deployment are running that the controller did not start",
-                                            "stop the deployment, then start it again").value());
+                                            "stop the deployment, then start it again")
+                                           .value());
   } else if (order.goal() == Order::RUN) {
-    *report.mutable_fault() = to_fault(fail("the node has no record of this start; its state folder was lost or replaced",
-                                            "stop the deployment, then start it again").value());
+    *report.mutable_fault() =
+        to_fault(fail("the node has no record of this start; its state folder was lost or replaced",
+                      "stop the deployment, then start it again")
+                     .value());
   }
   return report;
 }

@@ -22,7 +22,9 @@ enum class Task : unsigned char {
 };
 
 // Such a task begins only when no other task of its group runs, even a cancelled one.
-inline bool is_exclusive(Task task) { return task == Task::kLaunch || task == Task::kStop || task == Task::kRemove; }
+inline bool is_exclusive(Task task) {
+  return task == Task::kLaunch || task == Task::kStop || task == Task::kRemove;
+}
 
 // The latest attempt of a group on this node.
 struct Rank {
@@ -43,7 +45,9 @@ class Ranks {
 
   explicit Ranks(const std::vector<v1::RankRecord>& stored);
 
+  // A state that is no newer than the last one of its stream is ignored.
   void order(const v1::DesiredState& desired);
+  void begin_stream() { desired_.set_sequence(0); }
   // Ignored unless the rank still wants the task.
   void finish(const std::string& group, const std::string& attempt, Task task, const Result<std::string>& outcome);
   void set_activity(const std::string& group, const std::string& attempt, const std::string& activity);

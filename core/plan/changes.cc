@@ -15,7 +15,9 @@ namespace {
 using google::protobuf::util::MessageDifferencer;
 using Table = std::map<std::string, std::string>;
 
-std::string shown(const std::string& text) { return text.empty() ? "(empty)" : text; }
+std::string shown(const std::string& text) {
+  return text.empty() ? "(empty)" : text;
+}
 
 // The command's words by the flag that they follow.
 Table flags_of(const std::string& command) {
@@ -40,12 +42,15 @@ Table settings_of(const v1::Launch& launch) {
   table["executor"] = lower(v1::Executor_Name(sandbox.executor()));
   if (!sandbox.image().empty()) table["image"] = sandbox.image();
   if (launch.master_port() != 0) table["master port"] = std::to_string(launch.master_port());
-  if (!launch.pinned_nodes().empty()) table["--node"] = join({launch.pinned_nodes().begin(), launch.pinned_nodes().end()}, ",");
+  if (!launch.pinned_nodes().empty())
+    table["--node"] = join({launch.pinned_nodes().begin(), launch.pinned_nodes().end()}, ",");
   for (const v1::Variable& variable : launch.env()) table["variable " + variable.name()] = variable.value();
-  for (const v1::Mount& mount : sandbox.mounts()) table["mount " + mount.target()] = mount.source() + (mount.read_only() ? ":ro" : "");
+  for (const v1::Mount& mount : sandbox.mounts())
+    table["mount " + mount.target()] = mount.source() + (mount.read_only() ? ":ro" : "");
   constexpr size_t kShownDigits = 12;
   for (const v1::Blob& mod : launch.mods()) table["mod " + mod.name()] = mod.digest().substr(0, kShownDigits);
-  for (const v1::Blob& file : launch.tuned()) table["tuned file " + file.name()] = file.digest().substr(0, kShownDigits);
+  for (const v1::Blob& file : launch.tuned())
+    table["tuned file " + file.name()] = file.digest().substr(0, kShownDigits);
   return table;
 }
 
@@ -69,7 +74,8 @@ Strings describe_changes(const v1::Launch& before, const v1::Launch& after) {
   }
   if (MessageDifferencer::Equals(masked(before), masked(after))) changes.emplace_back("a secret has a new value");
   if (changes.empty()) {
-    changes.emplace_back(before.command() != after.command() ? "the command's text" : "the executor's settings or the order of the mods");
+    changes.emplace_back(before.command() != after.command() ? "the command's text"
+                                                             : "the executor's settings or the order of the mods");
   }
   return changes;
 }

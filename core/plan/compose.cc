@@ -51,7 +51,8 @@ class Composer {
     Composed composed{std::string(engine_->name()), command.text()};
     composed.model = values_.contains("model") ? values_.at("model") : "";
     composed.host = setting(command, engine_->flag_for("host"), "host").value_or("");
-    composed.port = TRY(number(command, engine_->flag_for("port"), "port", kHighestPort)).value_or(engine_->default_port());
+    composed.port =
+        TRY(number(command, engine_->flag_for("port"), "port", kHighestPort)).value_or(engine_->default_port());
     composed.master_port = options_.master_port() != 0 ? options_.master_port() : written_master_port;
     composed.node_count = TRY(node_count(command));
     const bool edited = command.text() != rendered_ || composed.node_count > 1;
@@ -71,7 +72,8 @@ class Composer {
     const Script script = TRY(scan_shell(rendered.text));
     for (const Rendered::Gap& gap : rendered.gaps) {
       const auto holds_gap = [&](const Span& span) { return span.begin <= gap.offset && gap.offset < span.end; };
-      if (std::ranges::none_of(script.comments, holds_gap)) return unfilled(gap.name, line_of_command(rendered.text, gap.offset));
+      if (std::ranges::none_of(script.comments, holds_gap))
+        return unfilled(gap.name, line_of_command(rendered.text, gap.offset));
     }
     TRY(check_statements(rendered.text, script));
     used_ = rendered.used;
@@ -88,20 +90,24 @@ class Composer {
 
   Failure unfilled(const std::string& name, const std::string& place) const {
     const std::string meant = nearest(name, value_names());
-    return bad_input(fmt::format("{{{}}} has no value", name),
-                     meant.empty() ? fmt::format("add `{0}` to `defaults` or pass -o {0}=VALUE; for literal braces, double them", name)
-                                   : fmt::format("did you mean {{{}}}?", meant),
-                     place);
+    return bad_input(
+        fmt::format("{{{}}} has no value", name),
+        meant.empty()
+            ? fmt::format("add `{0}` to `defaults` or pass -o {0}=VALUE; for literal braces, double them", name)
+            : fmt::format("did you mean {{{}}}?", meant),
+        place);
   }
 
   // An override reaches the engine even where the command has no placeholder for it. So do the few defaults that
   // decide where and how the engine runs, unless the command has the flag.
   void apply_settings(Command& command) {
-    const Strings structural{"tensor_parallel", "pipeline_parallel", "data_parallel", "port", "host", "served_model_name"};
+    const Strings structural{"tensor_parallel",  "pipeline_parallel", "data_parallel", "port", "host",
+                             "served_model_name"};
     for (const auto& [key, value] : values_) {
       if (used_.contains(key)) continue;
       const Flag flag = engine_->flag_for(key);
-      const bool needed = std::ranges::count(structural, key) > 0 && !command.has(flag) && !(key.ends_with("_parallel") && value == "1");
+      const bool needed = std::ranges::count(structural, key) > 0 && !command.has(flag) &&
+                          !(key.ends_with("_parallel") && value == "1");
       if (!flag.empty() && (overridden_.contains(key) || needed)) {
         command.set(flag, value);
       } else if (overridden_.contains(key)) {
@@ -129,12 +135,14 @@ class Composer {
     return values_.contains(key) ? values_.at(key) : word->value;
   }
 
-  Result<std::optional<uint32_t>> number(const Command& command, const Flag& flag, const std::string& key, uint32_t highest) const {
+  Result<std::optional<uint32_t>> number(const Command& command, const Flag& flag, const std::string& key,
+                                         uint32_t highest) const {
     const std::optional<std::string> text = setting(command, flag, key);
     if (!text) return std::nullopt;
     const int64_t value = to_integer(*text).value_or(0);
     if (value < 1 || value > highest) {
-      return bad_input(fmt::format("{} is `{}`", flag.front(), *text), fmt::format("give it a number from 1 to {}", highest));
+      return bad_input(fmt::format("{} is `{}`", flag.front(), *text),
+                       fmt::format("give it a number from 1 to {}", highest));
     }
     return static_cast<uint32_t>(value);
   }
@@ -145,7 +153,8 @@ class Composer {
 
   Result<uint32_t> node_count(const Command& command) const {
     const uint32_t count = TRY(degree(command, "tensor_parallel")) * TRY(degree(command, "pipeline_parallel"));
-    if (count > kMostRanks) return bad_input(fmt::format("the command needs {} nodes", count), fmt::format("use at most {}", kMostRanks));
+    if (count > kMostRanks)
+      return bad_input(fmt::format("the command needs {} nodes", count), fmt::format("use at most {}", kMostRanks));
     return count;
   }
 
@@ -154,10 +163,13 @@ class Composer {
     Command whole = command;
     whole.append(arguments);
     const uint32_t count = TRY(node_count(whole));
-    const uint32_t allowed = std::clamp(count, recipe_.min_nodes, recipe_.max_nodes.value_or(std::max(kMostRanks, recipe_.min_nodes)));
+    const uint32_t allowed =
+        std::clamp(count, recipe_.min_nodes, recipe_.max_nodes.value_or(std::max(kMostRanks, recipe_.min_nodes)));
     if (count == allowed) return {};
-    const std::string limit = fmt::format("the recipe runs on at {} {}", count < allowed ? "least" : "most", count_of(allowed, "node"));
-    if (overridden_.contains("tensor_parallel") || overridden_.contains("pipeline_parallel") || count != TRY(node_count(command))) {
+    const std::string limit =
+        fmt::format("the recipe runs on at {} {}", count < allowed ? "least" : "most", count_of(allowed, "node"));
+    if (overridden_.contains("tensor_parallel") || overridden_.contains("pipeline_parallel") ||
+        count != TRY(node_count(command))) {
       return bad_input(fmt::format("{}, and these options need {}", limit, count),
                        fmt::format("use --tp {}, or change the recipe's {}", allowed,
                                    count < allowed ? "`cluster_only` and `min_nodes`" : "`solo_only` and `max_nodes`"));
@@ -182,11 +194,13 @@ class Composer {
 
 }  // namespace
 
-Result<Composed> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env, Strings& warnings) {
+Result<Composed> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env,
+                         Strings& warnings) {
   Result<Composed> composed = Composer(recipe, options, env, warnings).compose();
   if (composed) return composed;
   std::string& place = composed.error().place;
-  const std::string command = recipe.command_line > 0 ? fmt::format("{}:{}", recipe.source, recipe.command_line) : recipe.source;
+  const std::string command =
+      recipe.command_line > 0 ? fmt::format("{}:{}", recipe.source, recipe.command_line) : recipe.source;
   place = place.empty() ? command : fmt::format("{}, {}", command, place);
   return composed;
 }

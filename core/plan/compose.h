@@ -20,6 +20,7 @@ struct Composed {
 
 // Renders a recipe's command and works the overrides and extra arguments into it. `env` is what the command's variables
 // will hold.
-Result<Composed> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env, Strings& warnings);
+Result<Composed> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env,
+                         Strings& warnings);
 
 }  // namespace sparkd::core

@@ -17,12 +17,14 @@ v1::Variable variable(const std::string& name, const std::string& value, bool ex
   return result;
 }
 
-// The network's values < the engine's defaults < the recipe and -e. Secrets, and the values that differ from one attempt
-// to the next, wait for the release.
-void add_variables(const Engine& engine, const v1::Launch& launch, const Host& host, const RankNetwork& network, v1::RankPlan& rank) {
+// The network's values < the engine's defaults < the recipe and -e. Secrets, and the values that differ from one
+// attempt to the next, wait for the release.
+void add_variables(const Engine& engine, const v1::Launch& launch, const Host& host, const RankNetwork& network,
+                   v1::RankPlan& rank) {
   std::map<std::string, v1::Variable> own;
   for (const auto& [name, value] : engine.environment(host.inventory)) own[name] = variable(name, value);
-  if (!launch.tuned().empty()) own[engine.tuned_variable()] = variable(engine.tuned_variable(), "$SPARKD_DIR/tuned", true);
+  if (!launch.tuned().empty())
+    own[engine.tuned_variable()] = variable(engine.tuned_variable(), "$SPARKD_DIR/tuned", true);
   for (const v1::Variable& given : launch.env()) own[given.name()] = given;
   for (const auto& [name, value] : network.env) {
     if (!own.contains(name)) *rank.mutable_release()->add_env() = variable(name, value);
@@ -36,13 +38,17 @@ void add_variables(const Engine& engine, const v1::Launch& launch, const Host& h
 void check_named_devices(const v1::Launch& launch, const Host& host, v1::Plan& plan) {
   for (const v1::Variable& given : launch.env()) {
     const bool devices = given.name() == "NCCL_IB_HCA";
-    if ((!devices && !given.name().ends_with("_SOCKET_IFNAME")) || given.expand() || given.value().starts_with('^')) continue;
+    if ((!devices && !given.name().ends_with("_SOCKET_IFNAME")) || given.expand() || given.value().starts_with('^'))
+      continue;
     for (const std::string& item : split(given.value().substr(given.value().starts_with('=') ? 1 : 0), ',')) {
       const std::string name = split(item, ':').front();
-      const auto matches = [&](const v1::Interface& it) { return (devices ? it.rdma_device() : it.name()).starts_with(name); };
+      const auto matches = [&](const v1::Interface& it) {
+        return (devices ? it.rdma_device() : it.name()).starts_with(name);
+      };
       if (name == "lo" || std::ranges::any_of(host.inventory.interfaces(), matches)) continue;
-      plan.add_warnings(fmt::format("{} names {}, which {} lacks; remove the variable, and sparkd sets it for each node",
-                                    given.name(), name, host.name));
+      plan.add_warnings(
+          fmt::format("{} names {}, which {} lacks; remove the variable, and sparkd sets it for each node",
+                      given.name(), name, host.name));
     }
   }
 }

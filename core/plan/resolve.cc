@@ -45,11 +45,11 @@ Result<v1::Sandbox> merge_sandbox(const Recipe& recipe, const v1::RunOptions& op
     sandbox.clear_mounts();
     sandbox.clear_image();
   } else if (sandbox.image().empty()) {
-    return bad_input("the recipe names no `container`", "add the image's name, or pass --image IMAGE or --executor local",
-                     recipe.source);
+    return bad_input("the recipe names no `container`",
+                     "add the image's name, or pass --image IMAGE or --executor local", recipe.source);
   } else if (sandbox.image().find_first_of(" \t\n?#%\\") != std::string::npos || contains(sandbox.image(), "..")) {
-    return bad_input(fmt::format("`{}` is not the name of an image", sandbox.image()), "write it like vllm/vllm-openai:latest",
-                     recipe.source);
+    return bad_input(fmt::format("`{}` is not the name of an image", sandbox.image()),
+                     "write it like vllm/vllm-openai:latest", recipe.source);
   }
   return sandbox;
 }

@@ -17,8 +17,8 @@ std::string Reader::place(const std::string& key) const {
 
 Failure Reader::wrong(const Value& value, const std::string& wanted, const std::string& example) const {
   constexpr size_t kShown = 60;
-  return bad_input(fmt::format("{} must be {}, not `{}`", value.key.empty() ? "this item" : "`" + value.key + "`", wanted,
-                               python_text(value).substr(0, kShown)),
+  return bad_input(fmt::format("{} must be {}, not `{}`", value.key.empty() ? "this item" : "`" + value.key + "`",
+                               wanted, python_text(value).substr(0, kShown)),
                    "write it like " + example, place(value));
 }
 
@@ -75,7 +75,9 @@ Result<Reader> Reader::map(const std::string& key) {
   return Reader(*member, source_, *warnings_);
 }
 
-void Reader::ignore(const Strings& keys) { asked_.insert(asked_.end(), keys.begin(), keys.end()); }
+void Reader::ignore(const Strings& keys) {
+  asked_.insert(asked_.end(), keys.begin(), keys.end());
+}
 
 void Reader::warn_unsupported(const Strings& keys) {
   for (const std::string& key : keys) {
@@ -91,7 +93,8 @@ Result<> Reader::finish() {
     if (std::ranges::count(asked_, member.key) > 0) continue;
     const std::string meant = nearest(member.key, asked_);
     if (!meant.empty() && meant == replace_all(lower(member.key), "-", "_")) {
-      return bad_input(fmt::format("unknown key `{}`", member.key), fmt::format("write it as `{}`", meant), place(member));
+      return bad_input(fmt::format("unknown key `{}`", member.key), fmt::format("write it as `{}`", meant),
+                       place(member));
     }
     warn(member, fmt::format("unknown key `{}` has no effect{}", member.key,
                              meant.empty() ? "" : fmt::format("; did you mean `{}`?", meant)));

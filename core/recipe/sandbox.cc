@@ -37,7 +37,8 @@ Result<> read_config(Reader& config, v1::Sandbox& sandbox) {
   sandbox.set_working_dir(TRY(config.text("working_dir")).value_or(""));
   sandbox.set_privileged(TRY(config.flag("privileged")).value_or(false));
   sandbox.set_host_ipc(TRY(config.text("ipc")) == "host");
-  if (const auto size = TRY(config.text("shm_size"))) sandbox.set_shm_bytes(TRY(at(config.place("shm_size"), parse_size(*size))));
+  if (const auto size = TRY(config.text("shm_size")))
+    sandbox.set_shm_bytes(TRY(at(config.place("shm_size"), parse_size(*size))));
   expect(config, "user", {"root", "0", "0:0"}, "ranks run as root in their containers");
   expect(config, "gpus", {"all"}, "a rank gets every GPU of its node");
   expect(config, "network", {"host"}, "ranks use their node's network");
@@ -64,7 +65,8 @@ Result<v1::Mount> parse_mount(std::string_view text) {
   }
   const bool source_is_absolute = parts.front().starts_with('/') || parts.front().starts_with("~/");
   if (parts.size() > 2 || !source_is_absolute || !parts.back().starts_with('/')) {
-    return bad_input(fmt::format("`{}` is not a mount", text), "write /on/the/node:/in/the/container, with :ro if wanted");
+    return bad_input(fmt::format("`{}` is not a mount", text),
+                     "write /on/the/node:/in/the/container, with :ro if wanted");
   }
   mount.set_source(parts.front());
   mount.set_target(parts.back());

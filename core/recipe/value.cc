@@ -75,7 +75,9 @@ const Value* Value::find(std::string_view name) const {
   return kind == Kind::kMap && member != items.end() ? &*member : nullptr;
 }
 
-Value text_value(std::string text) { return {Value::Kind::kText, std::move(text)}; }
+Value text_value(std::string text) {
+  return {Value::Kind::kText, std::move(text)};
+}
 
 Value plain_value(std::string_view text) {
   if (text.empty() || text == "~" || spells(text, {"null"})) return {};

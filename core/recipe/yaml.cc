@@ -32,7 +32,8 @@ std::vector<Value> members_of(std::vector<Value> flat, const YAML::Mark& mark) {
   for (size_t at = 0; at + 1 < flat.size(); at += 2) {
     const Value& key = flat[at];
     Value& value = flat[at + 1];
-    if (!key.is_scalar()) throw YAML::Exception(mark, "a key is a list or a map; quote a value that starts with a brace");
+    if (!key.is_scalar())
+      throw YAML::Exception(mark, "a key is a list or a map; quote a value that starts with a brace");
     if (key.text == "<<") {
       for (const Value& merged : value.kind == Value::Kind::kList ? value.items : std::vector{value}) {
         if (merged.kind != Value::Kind::kMap) throw YAML::Exception(mark, "`<<` takes a map or a list of maps");
@@ -55,7 +56,8 @@ class Builder : public YAML::EventHandler {
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { scalar(mark, anchor, {}); }
-  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor, const std::string& text) override {
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
     if (contains(text, {"\0", 1})) throw YAML::Exception(mark, "a value holds a zero byte");
     const bool quoted = tag == "!" || tag == "tag:yaml.org,2002:str";
     if (!quoted && tag != "?" && !tag.starts_with("tag:yaml.org,2002:")) {

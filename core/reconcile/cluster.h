@@ -37,7 +37,9 @@ const v1::Group* find_group(const v1::Workload& workload, v1::Group::Role role);
 v1::Group* find_group(v1::Workload& workload, v1::Group::Role role);
 
 // Neither stopping nor ended.
-inline bool is_live(const v1::Attempt& attempt) { return attempt.stage() < v1::Attempt::STOPPING; }
+inline bool is_live(const v1::Attempt& attempt) {
+  return attempt.stage() < v1::Attempt::STOPPING;
+}
 // Whether the group may have a process on the node, now or once its next attempt begins.
 bool occupies(const v1::Group& group, const std::string& node_id);
 

@@ -33,7 +33,8 @@ Strings begin_attempt(v1::Attempt& attempt, const Fresh& fresh) {
   return {attempt.plan().warnings().begin(), attempt.plan().warnings().end()};
 }
 
-Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh, bool restart) {
+Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                            const Fresh& fresh, bool restart) {
   Change change = begin_change(cluster, name);
   v1::Group& target = *find_group(change.workload, v1::Group::TARGET);
   v1::Attempt attempt;
@@ -42,7 +43,8 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
   if (v1::Group* rejected = find_group(change.workload, v1::Group::REJECTED)) retire_group(*rejected);
   stop_group(target);
   if (restart) change.workload.set_restarts(change.workload.restarts() + 1);
-  change.record(restart ? "restart" : "start", fmt::format("asked to {} revision {}", restart ? "restart" : "start", target.revision()));
+  change.record(restart ? "restart" : "start",
+                fmt::format("asked to {} revision {}", restart ? "restart" : "start", target.revision()));
   Strings warnings = begin_attempt(attempt, fresh);
   *target.mutable_next() = attempt;
   return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
@@ -77,7 +79,8 @@ Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& 
   return target;
 }
 
-Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh) {
+Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                            const Fresh& fresh) {
   TRY(check_name(name, "deployment"));
   v1::Group group = TRY(place_group(cluster, name, launch));
   Change change = begin_change(cluster, name);
@@ -101,7 +104,8 @@ Result<Intent> run_workload(const Cluster& cluster, const std::string& name, con
   return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
 }
 
-Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh) {
+Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                              const Fresh& fresh) {
   const v1::Group& target = *TRY(find_target(cluster, name));
   if (target.has_next()) return Intent{std::nullopt, target.next().id()};
   if (!is_live(target.attempt())) return next_attempt(cluster, name, launch, fresh, false);
@@ -113,7 +117,8 @@ Result<Intent> start_workload(const Cluster& cluster, const std::string& name, c
   return Intent{std::move(change), target.attempt().id()};
 }
 
-Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh) {
+Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                                const Fresh& fresh) {
   TRY(find_target(cluster, name));
   if (find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR) != nullptr) {
     return fail(name + " is being replaced", "wait for that to finish, or stop it first");
@@ -121,8 +126,12 @@ Result<Intent> restart_workload(const Cluster& cluster, const std::string& name,
   return next_attempt(cluster, name, launch, fresh, true);
 }
 
-Result<Intent> stop_workload(const Cluster& cluster, const std::string& name) { return end_workload(cluster, name, false); }
+Result<Intent> stop_workload(const Cluster& cluster, const std::string& name) {
+  return end_workload(cluster, name, false);
+}
 
-Result<Intent> remove_workload(const Cluster& cluster, const std::string& name) { return end_workload(cluster, name, true); }
+Result<Intent> remove_workload(const Cluster& cluster, const std::string& name) {
+  return end_workload(cluster, name, true);
+}
 
 }  // namespace sparkd::core

@@ -25,10 +25,13 @@ struct Fresh {
 };
 
 // Begins a new revision. One that serves goes on until the new one is prepared.
-Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh);
+Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                            const Fresh& fresh);
 // `launch` is that of the target's revision.
-Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh);
-Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh);
+Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                              const Fresh& fresh);
+Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                                const Fresh& fresh);
 // These two also reach the orphans of that name.
 Result<Intent> stop_workload(const Cluster& cluster, const std::string& name);
 Result<Intent> remove_workload(const Cluster& cluster, const std::string& name);

@@ -19,7 +19,8 @@ std::map<std::string, std::vector<v1::Group>> find_orphans(const Cluster& cluste
     for (const v1::RankReport& rank : view.report.ranks()) {
       if (rank.phase() >= before || known.contains({id, rank.attempt()}) || !check_name(rank.workload(), "")) continue;
       std::vector<v1::Group>& groups = orphans[rank.workload()];
-      const auto same = std::ranges::find(groups, rank.attempt(), [](const v1::Group& it) { return it.attempt().id(); });
+      const auto same =
+          std::ranges::find(groups, rank.attempt(), [](const v1::Group& it) { return it.attempt().id(); });
       v1::Group& group = same != groups.end() ? *same : groups.emplace_back();
       group.set_id(rank.group());
       group.mutable_attempt()->set_id(rank.attempt());

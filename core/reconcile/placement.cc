@@ -19,7 +19,8 @@ bool holds_port(const v1::Group& group, const std::string& node, uint32_t port) 
 std::string port_holder(const Cluster& cluster, const std::string& own, const std::string& node, uint32_t port) {
   std::string holder;
   for (const auto& [name, workload] : cluster.workloads) {
-    if (std::ranges::none_of(workload.groups(), [&](const v1::Group& it) { return holds_port(it, node, port); })) continue;
+    if (std::ranges::none_of(workload.groups(), [&](const v1::Group& it) { return holds_port(it, node, port); }))
+      continue;
     if (name != own) return name;
     holder = name;
   }
@@ -33,14 +34,17 @@ bool taken_by_another(const Cluster& cluster, const std::string& own, const std:
 
 Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
   if (static_cast<uint32_t>(launch.pinned_nodes_size()) != launch.node_count()) {
-    return bad_input(fmt::format("{} named, but the recipe needs {}", count_of(launch.pinned_nodes_size(), "node"), launch.node_count()),
+    return bad_input(fmt::format("{} named, but the recipe needs {}", count_of(launch.pinned_nodes_size(), "node"),
+                                 launch.node_count()),
                      "give --node once for each rank, or change --tp", "--node");
   }
   Strings ids;
   for (const std::string& name : launch.pinned_nodes()) {
     const auto found = std::ranges::find(cluster.nodes, name, [](const auto& it) { return it.second.node.name(); });
-    if (found == cluster.nodes.end()) return bad_input(fmt::format("there is no node `{}`", name), "see `sparkd status`", "--node");
-    if (std::ranges::count(ids, found->first) > 0) return bad_input(name + " is named twice", "each rank needs a node of its own", "--node");
+    if (found == cluster.nodes.end())
+      return bad_input(fmt::format("there is no node `{}`", name), "see `sparkd status`", "--node");
+    if (std::ranges::count(ids, found->first) > 0)
+      return bad_input(name + " is named twice", "each rank needs a node of its own", "--node");
     ids.push_back(found->first);
   }
   return ids;
@@ -71,7 +75,8 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
     }
     ptrdiff_t load = 0;
     for (const auto& [name, other] : cluster.workloads) {
-      if (name != workload) load += std::ranges::count_if(other.groups(), [&](const v1::Group& it) { return occupies(it, id); });
+      if (name != workload)
+        load += std::ranges::count_if(other.groups(), [&](const v1::Group& it) { return occupies(it, id); });
     }
     return std::tuple(previous_rank, load, !cluster.node(id).head, cluster.node(id).node.name());
   };
@@ -83,17 +88,20 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
   std::ranges::sort(ids, {}, order);
   ids.resize(launch.node_count());
   // The head serves the endpoint whenever it takes part in a new deployment.
-  if (previous == nullptr) std::ranges::stable_partition(ids, [&](const std::string& id) { return cluster.node(id).head; });
+  if (previous == nullptr)
+    std::ranges::stable_partition(ids, [&](const std::string& id) { return cluster.node(id).head; });
   return ids;
 }
 
 }  // namespace
 
-Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch, const v1::Group& group) {
+Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+                            const v1::Group& group) {
   std::vector<Host> hosts;
   for (const std::string& id : group.nodes()) {
     const NodeView& view = cluster.node(id);
-    if (!view.online) return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
+    if (!view.online)
+      return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
     hosts.push_back({view.node.name(), view.report.inventory()});
   }
   v1::Plan plan = TRY(plan_attempt(workload, launch, hosts, group.master_port()));
@@ -101,7 +109,8 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
     for (v1::Port& port : *plan.mutable_ranks(rank)->mutable_spec()->mutable_ports()) {
       const std::string holder = port_holder(cluster, workload, group.nodes(rank), port.number());
       if (!holder.empty() && holder != workload) {
-        return fail(fmt::format("port {}, needed for {}, is in use by the deployment {}", port.number(), port.purpose(), holder),
+        return fail(fmt::format("port {}, needed for {}, is in use by the deployment {}", port.number(), port.purpose(),
+                                holder),
                     fmt::format("{}, or run `sparkd stop {}`", port.remedy(), holder), hosts[rank].name);
       }
       port.set_inherited(!holder.empty());
@@ -116,7 +125,8 @@ Result<v1::Group> place_group(const Cluster& cluster, const std::string& workloa
   uint32_t master_port = launch.master_port();
   if (master_port == 0) {
     master_port = kFirstMasterPort;
-    while (master_port == launch.port() || taken_by_another(cluster, workload, group.nodes(0), master_port)) ++master_port;
+    while (master_port == launch.port() || taken_by_another(cluster, workload, group.nodes(0), master_port))
+      ++master_port;
   }
   group.set_master_port(master_port);
   v1::Plan plan = TRY(plan_group(cluster, workload, launch, group));

@@ -12,6 +12,7 @@ namespace sparkd::core {
 Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch);
 
 // The plan for another attempt of a group, from what its nodes report now.
-Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch, const v1::Group& group);
+Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+                            const v1::Group& group);
 
 }  // namespace sparkd::core

@@ -18,7 +18,8 @@ class Reconciler {
 
   std::optional<Change> run() {
     bool changed = false;
-    while (std::ranges::any_of(*workload().mutable_groups(), [this](v1::Group& group) { return step(group); })) changed = true;
+    while (std::ranges::any_of(*workload().mutable_groups(), [this](v1::Group& group) { return step(group); }))
+      changed = true;
     if (forget_removed_groups() || changed) return std::move(change_);
     return std::nullopt;
   }
@@ -29,7 +30,9 @@ class Reconciler {
   bool step(v1::Group& group) {
     if (is_live(group.attempt())) return notice_exit(group) || release(group) || notice_ready(group);
     return confirm(group, v1::RankReport::ENDED, *group.mutable_attempt()->mutable_ended_on()) || end(group) ||
-           begin_next(group) || (group.role() == v1::Group::RETIRED && confirm(group, v1::RankReport::REMOVED, *group.mutable_removed_from()));
+           begin_next(group) ||
+           (group.role() == v1::Group::RETIRED &&
+            confirm(group, v1::RankReport::REMOVED, *group.mutable_removed_from()));
   }
 
   const v1::RankReport* report(const v1::Group& group, const std::string& node) const {
@@ -49,11 +52,14 @@ class Reconciler {
       stop_group(group);
       // An end without a fault was ordered by a stop that this controller has no record of.
       if (report(group, node)->has_fault()) record_failure(group, rank, report(group, node)->fault());
-      if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR); predecessor != nullptr && group.role() == v1::Group::TARGET) {
+      if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
+          predecessor != nullptr && group.role() == v1::Group::TARGET) {
         group.set_role(v1::Group::REJECTED);
         predecessor->set_role(v1::Group::TARGET);
-        change_.record("rejected", fmt::format("revision {} was not applied; revision {} stays", group.revision(), predecessor->revision()),
-                       v1::Event::WARNING);
+        change_.record(
+            "rejected",
+            fmt::format("revision {} was not applied; revision {} stays", group.revision(), predecessor->revision()),
+            v1::Event::WARNING);
       }
       return true;
     }
@@ -67,7 +73,9 @@ class Reconciler {
     fault.set_kind(v1::Fault::FAILED);
     fault.set_place(fmt::format("rank {} on {}{}", rank, node, fault.place().empty() ? "" : ", " + fault.place()));
     if (fault.remedy().empty()) {
-      fault.set_remedy(fmt::format("read `sparkd logs {0}`, mend the cause, then `sparkd start {0}` or run the recipe again", workload().name()));
+      fault.set_remedy(
+          fmt::format("read `sparkd logs {0}`, mend the cause, then `sparkd start {0}` or run the recipe again",
+                      workload().name()));
     }
     change_.record("failed", one_line(to_error(fault)), v1::Event::ERROR);
     change_.events.back().set_node(node);
@@ -78,10 +86,12 @@ class Reconciler {
     const auto prepared = [&](const std::string& node) {
       return cluster_.node(node).online && reached(group, node, v1::RankReport::PREPARED);
     };
-    if (group.attempt().stage() != v1::Attempt::PREPARING || !std::ranges::all_of(group.nodes(), prepared)) return false;
+    if (group.attempt().stage() != v1::Attempt::PREPARING || !std::ranges::all_of(group.nodes(), prepared))
+      return false;
     if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR)) {
       retire_group(*predecessor);
-      change_.record("replacing", fmt::format("revision {} is prepared; stopping revision {}", group.revision(), predecessor->revision()));
+      change_.record("replacing", fmt::format("revision {} is prepared; stopping revision {}", group.revision(),
+                                              predecessor->revision()));
       return true;
     }
     for (const v1::Group& other : workload().groups()) {
@@ -90,7 +100,8 @@ class Reconciler {
     }
     group.mutable_attempt()->set_stage(v1::Attempt::RELEASED);
     note_image(group);
-    change_.record("starting", fmt::format("revision {} is prepared on every node; starting the engine", group.revision()));
+    change_.record("starting",
+                   fmt::format("revision {} is prepared on every node; starting the engine", group.revision()));
     return true;
   }
 
@@ -99,7 +110,9 @@ class Reconciler {
     for (const std::string& node : group.nodes()) identities.insert(report(group, node)->image_identity());
     group.set_image_identity(report(group, group.nodes(0))->image_identity());
     if (identities.size() > 1) {
-      change_.record("images-differ", "the nodes have different images under one name; pull or copy the same one to each", v1::Event::WARNING);
+      change_.record("images-differ",
+                     "the nodes have different images under one name; pull or copy the same one to each",
+                     v1::Event::WARNING);
     }
   }
 
@@ -110,7 +123,8 @@ class Reconciler {
       return false;
     }
     group.mutable_attempt()->set_stage(v1::Attempt::READY);
-    change_.record("ready", fmt::format("revision {} serves at {}", group.revision(), group.attempt().plan().endpoint()));
+    change_.record("ready",
+                   fmt::format("revision {} serves at {}", group.revision(), group.attempt().plan().endpoint()));
     return true;
   }
 
@@ -124,7 +138,8 @@ class Reconciler {
   }
 
   bool end(v1::Group& group) {
-    if (group.attempt().stage() != v1::Attempt::STOPPING || group.attempt().ended_on_size() < group.nodes_size()) return false;
+    if (group.attempt().stage() != v1::Attempt::STOPPING || group.attempt().ended_on_size() < group.nodes_size())
+      return false;
     group.mutable_attempt()->set_stage(v1::Attempt::ENDED);
     change_.record("stopped", fmt::format("every rank of revision {} has ended", group.revision()));
     return true;

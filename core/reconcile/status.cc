@@ -13,7 +13,8 @@ namespace {
 std::string rank_phase(const v1::Attempt& attempt, const v1::RankReport* report) {
   constexpr std::array kByReport{"preparing", "preparing", "prepared", "starting", "ready", "stopped", "stopped"};
   if (report == nullptr) return is_live(attempt) ? "pending" : "stopping";
-  if (report->phase() >= v1::RankReport::ENDED) return report->has_fault() && attempt.has_fault() ? "failed" : "stopped";
+  if (report->phase() >= v1::RankReport::ENDED)
+    return report->has_fault() && attempt.has_fault() ? "failed" : "stopped";
   if (!is_live(attempt)) return "stopping";
   if (attempt.stage() == v1::Attempt::READY) return "ready";
   return report->phase() < 0 ? "pending" : kByReport.at(report->phase());
@@ -38,12 +39,14 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group) {
     rank.set_rank(report != nullptr && attempt.plan().ranks().empty() ? report->rank() : status.ranks_size() - 1);
     rank.set_node(cluster.node(id).node.name());
     rank.set_phase(ended && report == nullptr ? "stopped" : rank_phase(attempt, report));
-    const bool settled = ended && (group.role() != v1::Group::RETIRED || std::ranges::count(group.removed_from(), id) > 0);
+    const bool settled =
+        ended && (group.role() != v1::Group::RETIRED || std::ranges::count(group.removed_from(), id) > 0);
     if (settled) continue;
     if (ended) rank.set_phase("removing");
     if (!cluster.node(id).online) {
       if (!ended) rank.set_phase("unknown");
-      *rank.mutable_trouble() = to_fault(unavailable("the node is offline", "start its agent, or check its network").value());
+      *rank.mutable_trouble() =
+          to_fault(unavailable("the node is offline", "start its agent, or check its network").value());
     } else if (report != nullptr) {
       rank.set_activity(mask(report->activity()));
       if (report->has_trouble()) *rank.mutable_trouble() = mask(report->trouble());
@@ -81,10 +84,12 @@ void explain(v1::WorkloadStatus& status) {
   }
   for (const v1::GroupStatus& group : status.groups()) {
     if (group.role() == v1::Group::PREDECESSOR && group.stage() == v1::Attempt::READY) {
-      status.set_reason(fmt::format("revision {} serves until revision {} is prepared", group.revision(), first.revision()));
+      status.set_reason(
+          fmt::format("revision {} serves until revision {} is prepared", group.revision(), first.revision()));
     } else if (group.role() == v1::Group::REJECTED && group.has_fault()) {
       *status.mutable_fault() = group.fault();
-      status.set_reason(fmt::format("revision {} was not applied: {}", group.revision(), one_line(to_error(group.fault()))));
+      status.set_reason(
+          fmt::format("revision {} was not applied: {}", group.revision(), one_line(to_error(group.fault()))));
     }
   }
 }
@@ -107,7 +112,9 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
 
 }  // namespace
 
-bool is_awaited(const v1::RankStatus& rank) { return (rank.phase() == "stopping" || rank.phase() == "removing") && !rank.has_trouble(); }
+bool is_awaited(const v1::RankStatus& rank) {
+  return (rank.phase() == "stopping" || rank.phase() == "removing") && !rank.has_trouble();
+}
 
 Strings all_phases() {
   return {"preparing", "starting", "ready", "restarting", "failed", "stopping", "stopped", "removing", "orphaned"};
@@ -120,7 +127,8 @@ std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster) {
     v1::WorkloadStatus& status = statuses[name];
     if (status.groups().empty()) status.set_phase("orphaned");
     status.set_name(name);
-    status.set_reason(fmt::format("ranks are running that this controller did not start; `sparkd stop {}` ends them", name));
+    status.set_reason(
+        fmt::format("ranks are running that this controller did not start; `sparkd stop {}` ends them", name));
     for (const v1::Group& group : groups) *status.add_groups() = group_status(cluster, group);
   }
   std::vector<v1::WorkloadStatus> sorted;

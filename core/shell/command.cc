@@ -11,12 +11,15 @@ bool is_flag(const Word& word) {
   return word.value.size() > 1 && word.value[0] == '-' && (word.value[1] == '-' || std::isalpha(word.value[1]) != 0);
 }
 
-std::string flag_name(const Word& word) { return word.value.substr(0, word.value.find('=')); }
+std::string flag_name(const Word& word) {
+  return word.value.substr(0, word.value.find('='));
+}
 
 bool names(const Word& word, const Flag& flag) {
   if (!is_flag(word)) return false;
   const std::string name = replace_all(flag_name(word), "_", "-");
-  return std::ranges::any_of(flag, [&](const std::string& spelling) { return replace_all(spelling, "_", "-") == name; });
+  return std::ranges::any_of(flag,
+                             [&](const std::string& spelling) { return replace_all(spelling, "_", "-") == name; });
 }
 
 // The flag at `at` with its one value, if it has one.
@@ -43,7 +46,9 @@ std::vector<Word> flag_values(std::string_view text, const Statement& statement,
     open = names(word, flag);
     if (const size_t equals = word.value.find('='); open && equals != std::string::npos) {
       const bool unquoted = text.substr(word.span.begin).starts_with(word.value.substr(0, equals + 1));
-      found.push_back({{word.span.begin + (unquoted ? equals + 1 : 0), word.span.end}, word.value.substr(equals + 1), word.literal});
+      found.push_back({{word.span.begin + (unquoted ? equals + 1 : 0), word.span.end},
+                       word.value.substr(equals + 1),
+                       word.literal});
       open = false;
     }
   }
@@ -71,7 +76,8 @@ Result<> Command::scan() {
   recognised_ = !servers.empty();
   if (!recognised_) {
     const auto last = std::find_if(script.statements.rbegin(), script.statements.rend(), runs_a_program);
-    if (last == script.statements.rend()) return bad_input("the command starts no server", "add the engine's command line");
+    if (last == script.statements.rend())
+      return bad_input("the command starts no server", "add the engine's command line");
     servers.push_back(*last);
   }
   servers_ = std::move(servers);
@@ -102,7 +108,9 @@ std::optional<Word> Command::value(const Flag& flag) const {
   return found.front();
 }
 
-std::vector<Word> Command::values(const Flag& flag) const { return flag_values(text_, words(), flag); }
+std::vector<Word> Command::values(const Flag& flag) const {
+  return flag_values(text_, words(), flag);
+}
 
 void Command::append(const Strings& words) {
   std::string added;
@@ -118,7 +126,8 @@ void Command::set(const Flag& flag, const std::string& value) {
   for (const Statement& server : servers_) {
     const size_t before = edits.size();
     for (size_t at = 0; at < server.size(); ++at) {
-      if (names(server[at], flag)) edits.push_back({with_value(server, at), flag_name(server[at]) + " " + shell_quote(value)});
+      if (names(server[at], flag))
+        edits.push_back({with_value(server, at), flag_name(server[at]) + " " + shell_quote(value)});
     }
     const size_t end = server.back().span.end;
     if (edits.size() == before) edits.push_back({{end, end}, " " + flag.front() + " " + shell_quote(value)});

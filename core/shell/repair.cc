@@ -13,7 +13,9 @@ bool is_filler(std::string_view line) {
 }
 
 // An even number of backslashes stands for half as many.
-bool is_continued(std::string_view line) { return (line.size() - (line.find_last_not_of('\\') + 1)) % 2 == 1; }
+bool is_continued(std::string_view line) {
+  return (line.size() - (line.find_last_not_of('\\') + 1)) % 2 == 1;
+}
 
 }  // namespace
 
@@ -45,9 +47,11 @@ Result<> check_statements(std::string_view command, const Script& script) {
     }
     for (const Word& word : statement) {
       std::string mark;
-      if (RE2::PartialMatch(std::string(command.substr(word.span.begin, word.span.end - word.span.begin)), typographic, &mark)) {
-        return bad_input(mark.empty() ? "the command holds a no-break space" : "the command holds the typographic " + mark,
-                         "type a plain quote, dash or space in its place", line_of_command(command, word.span.begin));
+      if (RE2::PartialMatch(std::string(command.substr(word.span.begin, word.span.end - word.span.begin)), typographic,
+                            &mark)) {
+        return bad_input(
+            mark.empty() ? "the command holds a no-break space" : "the command holds the typographic " + mark,
+            "type a plain quote, dash or space in its place", line_of_command(command, word.span.begin));
       }
     }
   }

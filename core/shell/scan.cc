@@ -172,7 +172,9 @@ class Scanner {
 
 }  // namespace
 
-Result<Script> scan_shell(std::string_view text) { return Scanner(text).script(false); }
+Result<Script> scan_shell(std::string_view text) {
+  return Scanner(text).script(false);
+}
 
 std::string line_of_command(std::string_view text, size_t offset) {
   return fmt::format("line {} of the command", std::ranges::count(text.substr(0, offset), '\n') + 1);

@@ -22,7 +22,8 @@ std::string certified_node(const grpc::ServerContextBase& context) {
 
 Error not_a_member() {
   return fail("this node is not a member of the cluster",
-              "delete the agent's state folder, and join again with a token from `sparkd token`").value();
+              "delete the agent's state folder, and join again with a token from `sparkd token`")
+      .value();
 }
 
 // One agent's stream. It keeps itself alive until gRPC is done with it.
@@ -72,7 +73,8 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
   void OnDone() override {
     Controller& controller = controller_;
     controller.loop.post([&controller, self = std::move(self_)] {
-      if (controller.state.cluster().nodes.contains(self->node_) && controller.sessions.detach(self->node_, self.get())) {
+      if (controller.state.cluster().nodes.contains(self->node_) &&
+          controller.sessions.detach(self->node_, self.get())) {
         controller.abandon_calls(self->node_);
       }
     });
@@ -130,18 +132,23 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
   explicit Service(Controller& controller) : controller_(controller) {}
 
   grpc::Status Join(grpc::ServerContext* context, const v1::JoinRequest* request, v1::JoinReply* reply) override {
-    auto admitted = controller_.loop.call([&] { return admit_node(controller_.state, controller_.authority, *request); });
-    if (!admitted) platform::log_warning("refused a join from {}: {}", context->peer(), core::printable(admitted.error().cause));
+    auto admitted =
+        controller_.loop.call([&] { return admit_node(controller_.state, controller_.authority, *request); });
+    if (!admitted)
+      platform::log_warning("refused a join from {}: {}", context->peer(), core::printable(admitted.error().cause));
     return answer(std::move(admitted), reply);
   }
 
-  grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>* Connect(grpc::CallbackServerContext* context) override {
+  grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>* Connect(
+      grpc::CallbackServerContext* context) override {
     return Stream::open(controller_, certified_node(*context));
   }
 
-  grpc::Status FetchBlob(grpc::ServerContext* context, const v1::BlobRef* request, grpc::ServerWriter<v1::Chunk>* writer) override {
+  grpc::Status FetchBlob(grpc::ServerContext* context, const v1::BlobRef* request,
+                         grpc::ServerWriter<v1::Chunk>* writer) override {
     const std::string node = certified_node(*context);
-    if (!controller_.loop.call([&] { return names_blob(core::desired_state(node, controller_.state.cluster()), request->digest()); })) {
+    if (!controller_.loop.call(
+            [&] { return names_blob(core::desired_state(node, controller_.state.cluster()), request->digest()); })) {
       return to_status(unavailable("this node has no use for that file now").value());
     }
     const Result<std::string> content = controller_.blobs.get(request->digest());
@@ -154,7 +161,8 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
     return grpc::Status::OK;
   }
 
-  grpc::Status Answer(grpc::ServerContext* context, grpc::ServerReader<v1::CallReply>* reader, v1::Empty* /*reply*/) override {
+  grpc::Status Answer(grpc::ServerContext* context, grpc::ServerReader<v1::CallReply>* reader,
+                      v1::Empty* /*reply*/) override {
     const std::string node = certified_node(*context);
     v1::CallReply reply;
     if (node.empty()) return to_status(not_a_member());
@@ -191,7 +199,8 @@ Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
   auto server = std::make_unique<ServiceServer<Service>>(controller);
-  if (!server->start(builder)) return fail("cannot listen on " + controller.listen.text(), "choose another address", "--listen");
+  if (!server->start(builder))
+    return fail("cannot listen on " + controller.listen.text(), "choose another address", "--listen");
   return server;
 }
 

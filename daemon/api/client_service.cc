@@ -36,7 +36,9 @@ class Service final : public v1::ClientService::Service {
   explicit Service(Controller& controller) : controller_(controller) {}
 
   Status CreateToken(ServerContext* /*context*/, const v1::TokenRequest* request, v1::TokenReply* reply) override {
-    return answer(controller_.loop.call([&] { return create_token(store(), controller_.authority, controller_.listen, *request); }), reply);
+    return answer(controller_.loop.call(
+                      [&] { return create_token(store(), controller_.authority, controller_.listen, *request); }),
+                  reply);
   }
 
   Status PutBlob(ServerContext* context, grpc::ServerReader<v1::Chunk>* reader, v1::BlobRef* reply) override {
@@ -44,7 +46,8 @@ class Service final : public v1::ClientService::Service {
     for (v1::Chunk chunk; reader->Read(&chunk);) {
       content += chunk.data();
       if (content.size() > platform::BlobStore::kLargestBlob) {
-        return to_status(bad_input("the file is larger than the limit of 256 MiB", "mount large files with -v").value());
+        return to_status(
+            bad_input("the file is larger than the limit of 256 MiB", "mount large files with -v").value());
       }
     }
     if (context->IsCancelled()) return Status::CANCELLED;
@@ -75,20 +78,25 @@ class Service final : public v1::ClientService::Service {
     return Status::OK;
   }
 
-  Status WatchStatus(ServerContext* context, const v1::Empty* /*request*/, grpc::ServerWriter<v1::ClusterStatus>* writer) override {
+  Status WatchStatus(ServerContext* context, const v1::Empty* /*request*/,
+                     grpc::ServerWriter<v1::ClusterStatus>* writer) override {
     for (uint64_t seen = 0; !context->IsCancelled();) {
-      if (controller_.changes.wait(seen, 250ms) && !writer->Write(controller_.loop.call([&] { return controller_.status(); }))) break;
+      if (controller_.changes.wait(seen, 250ms) &&
+          !writer->Write(controller_.loop.call([&] { return controller_.status(); })))
+        break;
     }
     return Status::CANCELLED;
   }
 
-  Status Logs(ServerContext* context, const v1::LogsRequest* request, grpc::ServerWriter<v1::LogsReply>* writer) override {
+  Status Logs(ServerContext* context, const v1::LogsRequest* request,
+              grpc::ServerWriter<v1::LogsReply>* writer) override {
     return to_status(stream_logs(controller_, *request, [&](const v1::LogsReply& reply) {
       return reply.lines().empty() && !reply.has_fault() ? !context->IsCancelled() : writer->Write(reply);
     }));
   }
 
-  Status Events(ServerContext* context, const v1::EventsRequest* request, grpc::ServerWriter<v1::EventsReply>* writer) override {
+  Status Events(ServerContext* context, const v1::EventsRequest* request,
+                grpc::ServerWriter<v1::EventsReply>* writer) override {
     uint32_t limit = request->limit() != 0 ? request->limit() : Store::kEventsKept;
     uint64_t last = 0;
     for (uint64_t seen = 0; !context->IsCancelled(); limit = Store::kEventsKept) {
@@ -107,12 +115,14 @@ class Service final : public v1::ClientService::Service {
     return to_status(add_tuned(controller_, {request->files().begin(), request->files().end()}));
   }
   Status ListTuned(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::TunedFiles* reply) override {
-    return to_status(controller_.loop.call([&] { return store().tuned(); }).map([&](const std::vector<v1::Blob>& files) {
-      reply->mutable_files()->Assign(files.begin(), files.end());
-    }));
+    return to_status(
+        controller_.loop.call([&] { return store().tuned(); }).map([&](const std::vector<v1::Blob>& files) {
+          reply->mutable_files()->Assign(files.begin(), files.end());
+        }));
   }
   Status RemoveTuned(ServerContext* /*context*/, const v1::TunedFiles* request, v1::Empty* /*reply*/) override {
-    return to_status(controller_.loop.call([&] { return remove_tuned(store(), {request->files().begin(), request->files().end()}); }));
+    return to_status(controller_.loop.call(
+        [&] { return remove_tuned(store(), {request->files().begin(), request->files().end()}); }));
   }
 
  private:
@@ -137,7 +147,8 @@ Result<std::unique_ptr<RpcServer>> serve_clients(Controller& controller, const P
   // The socket's file permissions are the authentication.
   builder.AddListeningPort("unix:" + name.path, grpc::InsecureServerCredentials());
   auto server = std::make_unique<SocketServer>(std::move(name), controller);
-  if (!server->server.start(builder)) return fail("cannot make the client socket", "check that the folder is writable", socket);
+  if (!server->server.start(builder))
+    return fail("cannot make the client socket", "check that the folder is writable", socket);
   return server;
 }
 

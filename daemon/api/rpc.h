@@ -19,11 +19,14 @@ inline grpc::Status to_status(const Error& error) {
                                                               : grpc::FAILED_PRECONDITION;
   // The details travel in a header, and headers are limited to 8 KiB.
   constexpr size_t kLongestPart = 900;
-  Error brief{error.kind, error.cause.substr(0, kLongestPart), error.place.substr(0, kLongestPart), error.remedy.substr(0, kLongestPart)};
+  Error brief{error.kind, error.cause.substr(0, kLongestPart), error.place.substr(0, kLongestPart),
+              error.remedy.substr(0, kLongestPart)};
   return {code, core::printable(brief.cause).substr(0, kLongestPart), core::to_fault(brief).SerializeAsString()};
 }
 
-inline grpc::Status to_status(const Result<>& result) { return result ? grpc::Status::OK : to_status(result.error()); }
+inline grpc::Status to_status(const Result<>& result) {
+  return result ? grpc::Status::OK : to_status(result.error());
+}
 
 template <typename Reply>
 grpc::Status answer(Result<Reply> result, Reply* reply) {

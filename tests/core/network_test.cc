@@ -51,7 +51,8 @@ TEST(Network, AnAddressThatBothNodesHaveLeadsNowhere) {
 TEST(Network, LoopbackServesOnlyAgentsOnOneMachine) {
   const Host local = host("a", {{"lo", "127.0.0.1"}, {"eth0", "192.0.2.1"}});
   EXPECT_EQ(must(derive_network({local, local})).description, "TCP over lo");
-  EXPECT_THAT(error_of(derive_network({local, host("b", {{"eth0", "203.0.113.2"}})})), HasSubstr("a: the nodes share no subnet"));
+  EXPECT_THAT(error_of(derive_network({local, host("b", {{"eth0", "203.0.113.2"}})})),
+              HasSubstr("a: the nodes share no subnet"));
 }
 
 TEST(Network, ATwinWithoutAnAddressIsLeftOutOnEveryNode) {

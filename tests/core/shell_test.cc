@@ -26,16 +26,21 @@ Strings values_of(const Statement& statement) {
 
 TEST(Command, AttachesFlagsToTheEngineWhereverItStands) {
   EXPECT_EQ(with_flag("vllm serve m # note"), "vllm serve m --x # note");
-  EXPECT_EQ(with_flag("cd /a && exec /bin/vllm serve m 2>&1 | tee log\necho done"), "cd /a && exec /bin/vllm serve m --x 2>&1 | tee log\necho done");
-  EXPECT_EQ(with_flag("echo vllm serve\nvllm serve $(ls 'a)' | head) \"b;c\""), "echo vllm serve\nvllm serve $(ls 'a)' | head) \"b;c\" --x");
-  EXPECT_EQ(with_flag("cat <<'E' >f\nvllm serve it's\nE\nvllm serve m"), "cat <<'E' >f\nvllm serve it's\nE\nvllm serve m --x");
-  EXPECT_EQ(with_flag("if a; then vllm serve m; else vllm serve n; fi"), "if a; then vllm serve m --x; else vllm serve n --x; fi");
+  EXPECT_EQ(with_flag("cd /a && exec /bin/vllm serve m 2>&1 | tee log\necho done"),
+            "cd /a && exec /bin/vllm serve m --x 2>&1 | tee log\necho done");
+  EXPECT_EQ(with_flag("echo vllm serve\nvllm serve $(ls 'a)' | head) \"b;c\""),
+            "echo vllm serve\nvllm serve $(ls 'a)' | head) \"b;c\" --x");
+  EXPECT_EQ(with_flag("cat <<'E' >f\nvllm serve it's\nE\nvllm serve m"),
+            "cat <<'E' >f\nvllm serve it's\nE\nvllm serve m --x");
+  EXPECT_EQ(with_flag("if a; then vllm serve m; else vllm serve n; fi"),
+            "if a; then vllm serve m --x; else vllm serve n --x; fi");
   EXPECT_EQ(with_flag("./start.sh m | tee log"), "./start.sh m --x | tee log");
 }
 
 TEST(Command, MendsContinuations) {
   EXPECT_EQ(with_flag("vllm serve m \\ \t\n  --a \\\n"), "vllm serve m \\\n  --a --x");
-  EXPECT_EQ(with_flag("vllm serve m \\\n  # --old \\\n\n  --a \\ # why\n  --b"), "vllm serve m \\\n\\\n\\\n  --a \\\n  --b --x");
+  EXPECT_EQ(with_flag("vllm serve m \\\n  # --old \\\n\n  --a \\ # why\n  --b"),
+            "vllm serve m \\\n\\\n\\\n  --a \\\n  --b --x");
   EXPECT_EQ(with_flag("vllm serve m \\\n  # --old"), "vllm serve m --x \n  # --old");
 }
 
@@ -53,10 +58,13 @@ TEST(Command, ReadsSetsAndRemovesFlagsInEverySpelling) {
 
 TEST(Command, NamesTheLineOfASlip) {
   const auto check = [](const std::string& text) { return error_of(check_statements(text, must(scan_shell(text)))); };
-  EXPECT_THAT(check("vllm serve m \\\n --a\n --b"), HasSubstr("line 3 of the command: a line starts with the flag --b"));
-  EXPECT_THAT(check("vllm serve m \\\n –port 1"), HasSubstr("line 2 of the command: the command holds the typographic –"));
+  EXPECT_THAT(check("vllm serve m \\\n --a\n --b"),
+              HasSubstr("line 3 of the command: a line starts with the flag --b"));
+  EXPECT_THAT(check("vllm serve m \\\n –port 1"),
+              HasSubstr("line 2 of the command: the command holds the typographic –"));
   EXPECT_EQ(check("vllm serve m --text '“quoted”' # “fine”"), "no error");
-  EXPECT_THAT(error_of(parse("true\nvllm serve 'm")), HasSubstr("line 2 of the command: a single quote is never closed"));
+  EXPECT_THAT(error_of(parse("true\nvllm serve 'm")),
+              HasSubstr("line 2 of the command: a single quote is never closed"));
   EXPECT_THAT(error_of(parse(replace_all(std::string(100, 'x'), "x", "$("))), HasSubstr("nested"));
 }
 
@@ -71,15 +79,19 @@ TEST(Command, AppendedWordsReadBackByteForByte) {
 }
 
 TEST(Command, AppendingToAnyScriptChangesOnlyTheServersLastWord) {
-  for_all([] {
-    const std::string text = text_from({"vllm serve ", "m", " ", " ", "\n", "\\\n", "'a b'", "\"$x\"", "$(y)", "${z}", ";", "|", "&&", "#", ">f", "`", "(", ")", "<<E", "\\"});
-    Result<Command> command = parse(repair_continuations(text));
-    if (!command) return;
-    Strings expected = values_of(command->words());
-    expected.emplace_back("--x");
-    command->append({"--x"});
-    RC_ASSERT(values_of(command->words()) == expected);
-  }, 3000);
+  for_all(
+      [] {
+        const std::string text =
+            text_from({"vllm serve ", "m", " ",  " ", "\n", "\\\n", "'a b'", "\"$x\"", "$(y)", "${z}",
+                       ";",           "|", "&&", "#", ">f", "`",    "(",     ")",      "<<E",  "\\"});
+        Result<Command> command = parse(repair_continuations(text));
+        if (!command) return;
+        Strings expected = values_of(command->words());
+        expected.emplace_back("--x");
+        command->append({"--x"});
+        RC_ASSERT(values_of(command->words()) == expected);
+      },
+      3000);
 }
 
 }  // namespace

@@ -28,13 +28,20 @@ TEST(Nearest, SuggestsOnlyLikelyTypos) {
 
 TEST(Names, AreSafeInPathsAndLabels) {
   EXPECT_EQ(name_from("Qwen3.5 (fast)/v2"), "Qwen3.5-fast-v2");
-  for (const char* bad : {"", "..", "-x", "a/b", "a b", "a\"b", "é"}) EXPECT_THAT(error_of(check_name(bad, "node")), HasSubstr("--name")) << bad;
-  for_all([](const std::string& text) { RC_ASSERT(name_from(text).empty() || check_name(name_from(text), "node").has_value()); });
+  for (const char* bad : {"", "..", "-x", "a/b", "a b", "a\"b", "é"})
+    EXPECT_THAT(error_of(check_name(bad, "node")), HasSubstr("--name")) << bad;
+  for_all([](const std::string& text) {
+    RC_ASSERT(name_from(text).empty() || check_name(name_from(text), "node").has_value());
+  });
 }
 
-JoinToken some_token() { return {{"192.0.2.7", "127.0.0.1"}, 7433, std::string(64, 'a'), std::string(32, '5')}; }
+JoinToken some_token() {
+  return {{"192.0.2.7", "127.0.0.1"}, 7433, std::string(64, 'a'), std::string(32, '5')};
+}
 
-TEST(JoinToken, ReadsBackWithBlanksAround) { EXPECT_EQ(must(decode_token(" " + encode_token(some_token()) + "\r\n")), some_token()); }
+TEST(JoinToken, ReadsBackWithBlanksAround) {
+  EXPECT_EQ(must(decode_token(" " + encode_token(some_token()) + "\r\n")), some_token());
+}
 
 TEST(JoinToken, AnyChangedOrMissingCharacterIsNoticed) {
   const std::string text = encode_token(some_token());
@@ -47,7 +54,8 @@ TEST(JoinToken, AnyChangedOrMissingCharacterIsNoticed) {
 }
 
 TEST(Tuned, AcceptsWhatTheTunerWrites) {
-  const std::string entry = R"({"BLOCK_SIZE_M":16,"BLOCK_SIZE_N":64,"BLOCK_SIZE_K":128,"GROUP_SIZE_M":1,"num_warps":4})";
+  const std::string entry =
+      R"({"BLOCK_SIZE_M":16,"BLOCK_SIZE_N":64,"BLOCK_SIZE_K":128,"GROUP_SIZE_M":1,"num_warps":4})";
   EXPECT_TRUE(check_tuned_file("E=256,N=512,device_name=NVIDIA_GB10,dtype=fp8_w8a8,block_shape=[128,128].json",
                                R"({"triton_version":"3.6.0","1":)" + entry + "}"));
   const std::string name = "E=8,N=64,device_name=NVIDIA_GB10.json";

@@ -39,7 +39,8 @@ struct Request {
   // On ideal Sparks.
   v1::Plan plan() const {
     const v1::Launch resolved = launch();
-    return must(core::plan_attempt("demo", resolved, core::ideal_sparks(resolved.node_count()), core::kFirstMasterPort));
+    return must(
+        core::plan_attempt("demo", resolved, core::ideal_sparks(resolved.node_count()), core::kFirstMasterPort));
   }
 
   v1::Bundle bundle;

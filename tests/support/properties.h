@@ -24,13 +24,15 @@ void for_all(Property property, int cases = 300) {
   const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata(), parameters);
   std::ostringstream message;
   rc::detail::printResultMessage(result, message);
-  EXPECT_TRUE(result.template is<rc::detail::SuccessResult>()) << "SPARKD_SEED=" << parameters.seed << "\n" << message.str();
+  EXPECT_TRUE(result.template is<rc::detail::SuccessResult>()) << "SPARKD_SEED=" << parameters.seed << "\n"
+                                                               << message.str();
 }
 
 // Text made of the given pieces, which reaches deeper into a parser than random bytes do.
 inline std::string text_from(const std::vector<std::string>& pieces) {
   std::string text;
-  for (const std::string& piece : *rc::gen::container<std::vector<std::string>>(rc::gen::elementOf(pieces))) text += piece;
+  for (const std::string& piece : *rc::gen::container<std::vector<std::string>>(rc::gen::elementOf(pieces)))
+    text += piece;
   return text;
 }
 

@@ -126,12 +126,26 @@ class Cluster:
     def kill_controller(self) -> None:
         self.controller.kill()
 
+    def reset(self) -> None:
+        """Bring every daemon back, and remove all deployments and tuned files. Ranks outlive the daemons."""
+        if not self.controller.running():
+            self.start_controller()
+        for node in self.nodes:
+            if self.mode is Mode.ISOLATED:
+                node.start_docker()
+            if not node.agent.running():
+                node.start_agent(wait=False)
+        for node in self.nodes:
+            node.wait_online(timeout_s=20)
+        self.sparkd("rm", "--all")
+        self.sparkd("tuned", "rm", "--all")
+
     def tear_down(self) -> None:
         """Remove all that the lab made, its folder last. Each step runs even if one before it fails."""
         if Settings.load(self.folder) is None:
             return
         if self._formed.exists() and (self._network.exists() or not self.mode.has_namespaces):
-            _attempt(self._remove_deployments)
+            _attempt(self.reset)
         with contextlib.ExitStack() as in_reverse:
             if self._shared_docker:
                 in_reverse.callback(_attempt, self._shared_docker.leave)
@@ -171,22 +185,6 @@ class Cluster:
         for node in self.nodes:
             node.start_agent("--join", self.sparkd("token").stdout.strip())
         self._formed.touch()
-
-    def _remove_deployments(self) -> None:
-        """Ranks outlive sparkd's daemons, so those come back to stop them."""
-        if not self.controller.running():
-            self.start_controller()
-        if not self.status()["deployments"]:
-            return
-        for node in self.nodes:
-            if self.mode is Mode.ISOLATED:
-                node.start_docker()
-            if not node.agent.running():
-                node.start_agent(wait=False)
-        for node in self.nodes:
-            node.wait_online(timeout_s=20)
-        self.sparkd("stop", "--all")
-        self.sparkd("rm", "--all")
 
     def _poll_status(self) -> dict[str, Any] | None:
         result = self.sparkd("status", "--json", check=False, timeout=30)

@@ -1,0 +1,71 @@
+#!/usr/bin/env python3
+"""Time `sparkd run` until the engine's process has started on both ranks, against two parallel `docker run -d`."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from lab import IMAGE, Cluster, LabError, Mode, engine_arguments, obstacle, wait_until
+from report import BINARY, compare
+
+GOAL = 2.0
+
+# Its first act is to write down the time, so the benchmark's own polling is not counted.
+ENGINE = """#!/bin/bash
+echo "$EPOCHREALTIME" > "/started/$VLLM_HOST_IP"
+exec sleep infinity
+"""
+RECIPE = f"container: {IMAGE}\ncommand: vllm serve model --tensor-parallel-size 2\n"
+
+
+def time_docker(cluster: Cluster) -> float:
+    argv = ["docker", "run", "--detach", "--name=peer", "--network=host", IMAGE, "sleep", "infinity"]
+    began = time.time()
+    calls = [subprocess.Popen(argv, env=node.env, stdout=subprocess.DEVNULL) for node in cluster.nodes]
+    statuses = [call.wait() for call in calls]
+    took = time.time() - began
+    if any(statuses):
+        raise LabError("`docker run` failed")
+    for node in cluster.nodes:
+        node.docker("rm", "--force", "peer")
+    return took
+
+
+def time_sparkd(cluster: Cluster, folder: Path) -> float:
+    marks = [folder / "started" / node.fabric_address for node in cluster.nodes]
+    options = ["--detach", *engine_arguments(cluster.mode, folder / "bin"), "-v", f"{folder}/started:/started"]
+    began = time.time()
+    cluster.sparkd("run", folder / "launch.yaml", *options)
+    if not wait_until(lambda: all(mark.exists() and mark.read_text() for mark in marks), 60):
+        raise LabError(f"the ranks did not start:\n{cluster.sparkd('status').stdout}")
+    took = max(float(mark.read_text()) for mark in marks) - began
+    cluster.sparkd("rm", "launch")
+    for mark in marks:
+        mark.unlink()
+    return took
+
+
+def main() -> int:
+    if reason := obstacle(Mode.ISOLATED):
+        print(f"This benchmark needs a Docker engine for each node: {reason}", file=sys.stderr)
+        return 1
+    with tempfile.TemporaryDirectory(prefix="sparkd-bench-", dir="/var/tmp") as name:
+        folder = Path(name)
+        (folder / "started").mkdir()
+        (folder / "bin").mkdir()
+        (folder / "bin/vllm").write_text(ENGINE)
+        (folder / "bin/vllm").chmod(0o755)
+        (folder / "launch.yaml").write_text(RECIPE)
+        with Cluster(folder / "lab", Mode.ISOLATED, BINARY) as cluster:
+            compare(
+                ("sparkd run, until both engines have started", lambda: time_sparkd(cluster, folder)),
+                ("two parallel docker run -d", lambda: time_docker(cluster)),
+                goal=GOAL,
+            )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

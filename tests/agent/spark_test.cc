@@ -1,0 +1,132 @@
+// From two Sparks' sysfs and a recipe to what each node's Docker is asked for.
+#include "agent/docker/container_request.h"
+#include "agent/docker/json.h"
+#include "agent/host/inventory.h"
+#include "tests/support/plans.h"
+#include "tests/support/spark_sysroot.h"
+
+namespace sparkd::test {
+namespace {
+
+using agent::Json;
+
+constexpr const char* kRecipe = R"(
+recipe_version: "1"
+model: Intel/Qwen3.5-122B-A10B-int4-AutoRound
+container: vllm-node-tf5
+cluster_only: true
+defaults: {port: 8000, host: 0.0.0.0, tensor_parallel: 2, gpu_memory_utilization: 0.70}
+env:
+  VLLM_MARLIN_USE_ATOMIC_ADD: 1
+  VLLM_TUNED_CONFIG_FOLDER: /root/.cache/huggingface/moe
+  HF_TOKEN: hf_secret
+command: |
+  vllm serve {model} --host {host} --port {port} -tp {tensor_parallel} \
+    --distributed-executor-backend ray \
+    --max-model-len auto --gpu-memory-utilization {gpu_memory_utilization} --load-format fastsafetensors \
+    --enable-prefix-caching --enable-auto-tool-choice --tool-call-parser qwen3_coder --reasoning-parser qwen3 \
+    --max-num-batched-tokens 8192 --trust-remote-code
+)";
+
+core::Host spark(int host) {
+  const TempFolder root;
+  write_spark_sysroot(root, host);
+  const std::string address = fmt::format("192.0.2.{}", host);
+  core::Host result{fmt::format("spark-{}", host),
+                    agent::read_inventory(root.path(), {{"lo", "127.0.0.1", 8, true}, {"enP7s7", address, 24, true}})};
+  result.inventory.set_address(address);
+  return result;
+}
+
+v1::Plan plan_for_two_sparks() {
+  Request request(kRecipe);
+  request.bundle.add_mods()->set_name("fix-config");
+  request.bundle.add_mods()->set_name("tuned-moe");
+  return must(core::plan_attempt("qwen", request.launch(), {spark(11), spark(12)}, 29501));
+}
+
+class SparkRank : public ::testing::TestWithParam<int> {
+ protected:
+  const v1::Plan plan = plan_for_two_sparks();
+  const v1::RankPlan& rank = plan.ranks(GetParam());
+};
+
+TEST_P(SparkRank, RunsTheRecipesCommandInNativeMultiNodeMode) {
+  EXPECT_EQ(
+      rank.release().command(),
+      "vllm serve Intel/Qwen3.5-122B-A10B-int4-AutoRound --host 0.0.0.0 --port 8000 -tp 2 \\\n"
+      "  --max-model-len auto --gpu-memory-utilization 0.7 --load-format fastsafetensors \\\n"
+      "  --enable-prefix-caching --enable-auto-tool-choice --tool-call-parser qwen3_coder --reasoning-parser qwen3 \\\n"
+      "  --max-num-batched-tokens 8192 --trust-remote-code" +
+          fmt::format(" --nnodes 2 --node-rank {} --master-addr 192.168.177.11 --master-port 29501{}", GetParam(),
+                      GetParam() == 0 ? "" : " --headless"));
+  ASSERT_EQ(rank.spec().steps_size(), 2);
+  EXPECT_EQ(rank.spec().steps(0).name(), "fix-config");
+  EXPECT_EQ(plan.endpoint(), "http://192.0.2.11:8000");
+  EXPECT_THAT(plan.warnings(), IsEmpty());
+}
+
+TEST_P(SparkRank, UsesBothTwinsOfTheCabledPort) {
+  core::Environment expected{{"NCCL_IB_HCA", "rocep1s0f1,roceP2p1s0f1"},
+                             {"NCCL_NET", "IB"},
+                             {"NCCL_IB_DISABLE", "0"},
+                             {"NCCL_IGNORE_CPU_AFFINITY", "1"},
+                             {"VLLM_HOST_IP", fmt::format("192.168.177.{}", 11 + GetParam())},
+                             {"VLLM_MARLIN_USE_ATOMIC_ADD", "1"},
+                             {"VLLM_TUNED_CONFIG_FOLDER", "/root/.cache/huggingface/moe"},
+                             {"HF_TOKEN", "hf_secret"},
+                             {"PYTHONUNBUFFERED", "1"},
+                             {"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"}};
+  for (const char* name : {"NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "MN_IF_NAME",
+                           "OMPI_MCA_btl_tcp_if_include", "UCX_NET_DEVICES"}) {
+    expected[name] = "enp1s0f1np1";
+  }
+  EXPECT_EQ(environment_of(rank), expected);
+}
+
+TEST_P(SparkRank, AsksDockerForTheGpuAndTheRdmaDevices) {
+  const std::string text = agent::container_request({"g", "a", rank.spec(), "/state/g"}, "node-id", {"/home/owner/hf"});
+  const Json request = Json::parse(text);
+  const Json& host = request["HostConfig"];
+  EXPECT_EQ(request["Image"], "vllm-node-tf5");
+  EXPECT_EQ(request["Labels"]["sparkd.rank"], std::to_string(GetParam()));
+  EXPECT_EQ(host["DeviceRequests"], Json::parse(R"([{"Driver": "", "Count": -1, "Capabilities": [["gpu"]]}])"));
+  core::Strings devices;
+  for (const Json& device : host["Devices"])
+    devices.push_back(Path(device["PathOnHost"].get<std::string>()).lexically_relative("/dev/infiniband"));
+  EXPECT_THAT(devices, ElementsAre("rdma_cm", "uverbs0", "uverbs1", "uverbs2", "uverbs3"));
+  EXPECT_EQ(host["CapAdd"], Json::parse(R"(["IPC_LOCK"])"));
+  EXPECT_EQ(host["Ulimits"], Json::parse(R"([{"Name": "memlock", "Soft": -1, "Hard": -1}])"));
+  EXPECT_EQ(host["NetworkMode"], "host");
+  EXPECT_EQ(host["IpcMode"], "private");
+  EXPECT_EQ(host["Privileged"], false);
+  EXPECT_EQ(host["Init"], true);
+  EXPECT_FALSE(host.contains("RestartPolicy"));
+  EXPECT_THAT(host["Mounts"], Contains(Json{{"Type", "bind"},
+                                            {"Source", "/home/owner/hf"},
+                                            {"Target", "/root/.cache/huggingface"},
+                                            {"ReadOnly", false}}));
+  EXPECT_THAT(text, AllOf(Not(HasSubstr("hf_secret")), Not(HasSubstr("io_uring"))));
+}
+
+INSTANTIATE_TEST_SUITE_P(Qwen122bInt4, SparkRank, ::testing::Values(0, 1));
+
+TEST(Inventory, AMachineWithNoHardwareAsksDockerForNone) {
+  const TempFolder root;
+  core::Host host{"plain", agent::read_inventory(root.path(), {})};
+  const v1::Plan plan =
+      must(core::plan_attempt("m", Request("container: i\ncommand: vllm serve m").launch(), {host}, 1));
+  const Json config =
+      Json::parse(agent::container_request({"g", "a", plan.ranks(0).spec(), "/g"}, "n", {"/hf"}))["HostConfig"];
+  for (const char* key : {"DeviceRequests", "Devices", "CapAdd", "Ulimits"}) EXPECT_FALSE(config.contains(key)) << key;
+  EXPECT_FALSE(agent::read_health(root.path()).has_memory_total_bytes());
+}
+
+TEST(Inventory, ReadsASparksMemory) {
+  const TempFolder root;
+  write_spark_sysroot(root, 1);
+  EXPECT_EQ(agent::read_health(root.path()).memory_available_bytes(), uint64_t{120000000} * 1024);
+}
+
+}  // namespace
+}  // namespace sparkd::test

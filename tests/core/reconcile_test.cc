@@ -1,0 +1,160 @@
+#include "core/reconcile/reconcile.h"
+
+#include "core/reconcile/intent.h"
+#include "core/reconcile/status.h"
+#include "tests/support/cluster.h"
+#include "tests/support/results.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace core;
+using Order = v1::RankOrder;
+using Report = v1::RankReport;
+
+class Reconcile : public ::testing::Test {
+ protected:
+  void accept(const Result<Intent>& intent) {
+    apply(cluster, must(intent).change.value());
+    settle();
+  }
+
+  void run(const std::string& id) { accept(run_workload(cluster, "demo", launch_of(2), {"group-" + id, id})); }
+
+  void serve(const std::string& id) {
+    run(id);
+    report_both(id, Report::PREPARED);
+    report_both(id, Report::READY);
+  }
+
+  Report& report(const std::string& node, const std::string& attempt, Report::Phase phase,
+                 const std::string& cause = "") {
+    auto& ranks = *cluster.nodes[node].report.mutable_ranks();
+    const auto known = std::ranges::find(ranks, attempt, &Report::attempt);
+    Report& rank = known != ranks.end() ? *known : *ranks.Add();
+    rank.set_workload("demo");
+    rank.set_group("group-" + attempt);
+    rank.set_attempt(attempt);
+    rank.set_phase(phase);
+    if (!cause.empty()) rank.mutable_fault()->set_cause(cause);
+    settle();
+    return rank;
+  }
+
+  void report_both(const std::string& attempt, Report::Phase phase) {
+    report("spark-1", attempt, phase);
+    report("spark-2", attempt, phase);
+  }
+
+  void settle() {
+    if (!cluster.workloads.contains("demo")) return;
+    if (const auto change = reconcile(cluster.workloads["demo"], cluster)) apply(cluster, *change);
+  }
+
+  Strings orders(const std::string& node = "spark-1") const {
+    Strings all;
+    const v1::DesiredState desired = desired_state(node, cluster);
+    for (const Order& order : desired.orders()) all.push_back(order.attempt() + " " + Order::Goal_Name(order.goal()));
+    return all;
+  }
+
+  v1::WorkloadStatus status() const { return workload_statuses(cluster).at(0); }
+
+  Cluster cluster = cluster_of(2);
+};
+
+TEST_F(Reconcile, ReleasesNoRankUntilAllArePrepared) {
+  run("a");
+  report("spark-1", "a", Report::PREPARED);
+  EXPECT_THAT(orders(), ElementsAre("a PREPARE"));
+  EXPECT_FALSE(desired_state("spark-1", cluster).orders(0).has_release());
+  report("spark-2", "a", Report::PREPARED);
+  EXPECT_THAT(orders(), ElementsAre("a RUN"));
+  report_both("a", Report::RUNNING);
+  EXPECT_EQ(status().phase(), "starting");
+  EXPECT_EQ(status().endpoint(), "");
+  report("spark-1", "a", Report::READY);
+  EXPECT_EQ(status().endpoint(), "http://192.0.2.1:8000");
+}
+
+TEST_F(Reconcile, AnExitTakesTheGroupDownAndTheFirstCauseStays) {
+  serve("a");
+  report("spark-2", "a", Report::ENDED, "it crashed");
+  EXPECT_THAT(orders(), ElementsAre("a STOP"));
+  report("spark-1", "a", Report::ENDED, "it lost its peer");
+  EXPECT_EQ(status().phase(), "failed");
+  EXPECT_EQ(status().reason(), "rank 1 on spark-2: it crashed");
+}
+
+TEST_F(Reconcile, SilenceIsNotDeath) {
+  serve("a");
+  cluster.nodes["spark-2"].online = false;
+  cluster.nodes["spark-2"].report.Clear();
+  settle();
+  EXPECT_THAT(orders(), ElementsAre("a RUN"));
+  EXPECT_EQ(status().phase(), "ready");
+  EXPECT_THAT(status().reason(), HasSubstr("offline"));
+}
+
+TEST_F(Reconcile, AReplacementIsPreparedThenTheOldEndsThenItIsReleased) {
+  serve("a");
+  run("b");
+  EXPECT_THAT(orders(), ElementsAre("a RUN", "b PREPARE"));
+  report_both("b", Report::PREPARED);
+  report("spark-1", "a", Report::ENDED);
+  EXPECT_THAT(orders(), ElementsAre("a REMOVE", "b PREPARE"));
+  report("spark-2", "a", Report::ENDED);
+  EXPECT_THAT(orders(), ElementsAre("a REMOVE", "b RUN"));
+  report_both("a", Report::REMOVED);
+  EXPECT_THAT(orders(), ElementsAre("b RUN"));
+}
+
+TEST_F(Reconcile, AReplacementThatFailsToPrepareLeavesTheOldServing) {
+  serve("a");
+  run("b");
+  report("spark-2", "b", Report::ENDED, "mod broken exited");
+  EXPECT_THAT(orders(), ElementsAre("a RUN", "b STOP"));
+  EXPECT_EQ(status().phase(), "ready");
+  EXPECT_THAT(status().reason(), HasSubstr("revision 2 was not applied: rank 1 on spark-2: mod broken"));
+}
+
+TEST_F(Reconcile, ARestartWaitsForEveryOldRank) {
+  serve("a");
+  accept(restart_workload(cluster, "demo", launch_of(2), {"", "b"}));
+  report("spark-1", "a", Report::ENDED);
+  EXPECT_THAT(orders(), ElementsAre("a STOP"));
+  EXPECT_EQ(status().phase(), "restarting");
+  report("spark-2", "a", Report::ENDED);
+  EXPECT_THAT(orders(), ElementsAre("b PREPARE"));
+  EXPECT_EQ(status().restarts(), 1);
+}
+
+TEST_F(Reconcile, AStopHoldsForANodeThatIsOffline) {
+  serve("a");
+  cluster.nodes["spark-2"].online = false;
+  accept(stop_workload(cluster, "demo"));
+  report("spark-1", "a", Report::ENDED);
+  EXPECT_EQ(status().phase(), "stopped");
+  EXPECT_THAT(orders("spark-2"), ElementsAre("a STOP"));
+}
+
+TEST_F(Reconcile, AnUnknownAttemptIsLeftRunningUntilItIsStoppedByName) {
+  report_both("lost", Report::READY);
+  EXPECT_THAT(orders(), IsEmpty());
+  EXPECT_EQ(status().phase(), "orphaned");
+  accept(stop_workload(cluster, "demo"));
+  EXPECT_THAT(orders("spark-2"), ElementsAre("lost REMOVE"));
+}
+
+TEST_F(Reconcile, RefusesWhatCannotBePlaced) {
+  EXPECT_THAT(error_of(run_workload(cluster, "big", launch_of(3), {})),
+              AllOf(HasSubstr("needs 3 nodes"), HasSubstr("--tp 2")));
+  serve("a");
+  EXPECT_THAT(error_of(run_workload(cluster, "other", launch_of(2), {})), HasSubstr("in use by the deployment demo"));
+  EXPECT_EQ(must(run_workload(cluster, "other", launch_of(2, 8001), {})).change->workload.groups(0).master_port(),
+            29502);
+  EXPECT_THAT(error_of(stop_workload(cluster, "dmeo")), HasSubstr("did you mean demo?"));
+}
+
+}  // namespace
+}  // namespace sparkd::test

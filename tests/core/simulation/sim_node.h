@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <random>
+#include <set>
+#include <stdexcept>
+#include <string>
+
+#include "core/lifecycle/ranks.h"
+
+namespace sparkd::test {
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : engine_(seed) {}
+  size_t below(size_t count) { return engine_() % count; }
+  bool percent(size_t chance) { return below(100) < chance; }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+inline void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+// A machine: its sandboxes and its disk outlast its agent, which is the real core::Ranks.
+class SimNode {
+ public:
+  struct Sandbox {
+    std::string group;
+    std::string workload;
+    bool alive = true;
+    bool released = false;
+  };
+
+  std::map<std::string, Sandbox> sandboxes;  // By attempt.
+  std::map<std::string, v1::RankRecord> disk;
+  core::Ranks agent{{}};
+
+  void restart_agent() {
+    std::vector<v1::RankRecord> records;
+    records.reserve(disk.size());
+    for (const auto& [group, record] : disk) records.push_back(record);
+    agent = core::Ranks(records);
+  }
+
+  // With `flaky`, writes may fail, except for a new attempt's first, without which nothing is launched.
+  void save(Dice& dice, bool flaky) {
+    for (auto& [group, rank] : agent.all()) {
+      if (!std::exchange(rank.unsaved, false)) continue;
+      if (rank.phase() == v1::RankReport::REMOVED) continue;
+      if (!flaky || rank.phase() == v1::RankReport::ACCEPTED || !dice.percent(10)) disk[group] = rank.record;
+    }
+  }
+
+  // Does to the machine what the task does. Nothing where the task would go on waiting.
+  std::optional<Result<std::string>> perform(const core::Rank& rank, core::Task task) {
+    const v1::RankReport& report = rank.record.report();
+    if (task == core::Task::kLaunch) sandboxes.try_emplace(rank.attempt(), Sandbox{report.group(), report.workload()});
+    const auto found = sandboxes.find(rank.attempt());
+    const bool alive = found != sandboxes.end() && found->second.alive;
+    switch (task) {
+      case core::Task::kLaunch: break;
+      case core::Task::kWatch: return alive ? std::nullopt : std::optional(Result<std::string>(fail("it exited")));
+      case core::Task::kAwaitPrepared:
+      case core::Task::kProbe:
+      case core::Task::kRelease:
+        if (!alive) return std::nullopt;
+        if (task == core::Task::kRelease) found->second.released = true;
+        break;
+      case core::Task::kStop:
+        if (alive) found->second.alive = false;
+        break;
+      case core::Task::kRemove:
+        require(!alive, "a sandbox was removed while it ran");
+        disk.erase(report.group());
+        break;
+    }
+    return "";
+  }
+
+  void check() const {
+    std::set<std::string> groups;
+    std::set<std::string> serving;
+    for (const auto& [attempt, sandbox] : sandboxes) {
+      if (!sandbox.alive) continue;
+      require(groups.insert(sandbox.group).second, "two attempts of one group live on a node");
+      require(!sandbox.released || serving.insert(sandbox.workload).second,
+              "two released attempts of one workload on a node");
+    }
+  }
+};
+
+}  // namespace sparkd::test

@@ -1,0 +1,81 @@
+#include "daemon/sessions.h"
+
+#include "core/reconcile/intent.h"
+#include "tests/support/cluster.h"
+#include "tests/support/folders.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace daemon;
+using namespace std::chrono_literals;
+
+struct RecordingLink final : AgentLink {
+  void send(v1::ControllerMessage message) override { sent.push_back(std::move(message)); }
+  void close(const Error& /*reason*/) override { closed = true; }
+  std::vector<v1::ControllerMessage> sent;
+  bool closed = false;
+};
+
+class SessionsTest : public ::testing::Test {
+ protected:
+  std::shared_ptr<RecordingLink> connect() {
+    auto link = std::make_shared<RecordingLink>();
+    sessions.attach("spark-1", link, {});
+    return link;
+  }
+
+  void report(const RecordingLink& link, uint64_t sequence, uint32_t gpus = 1) {
+    v1::NodeReport message = view().report;
+    message.set_sequence(sequence);
+    message.mutable_inventory()->set_gpus(gpus);
+    sessions.receive("spark-1", &link, message, now);
+  }
+
+  void tick_for(std::chrono::seconds duration) {
+    for (const auto end = now + duration; now < end;) sessions.tick(now += 250ms);
+  }
+
+  const core::NodeView& view() const { return state.cluster().node("spark-1"); }
+
+  TempFolder folder;
+  State state{must(Store::open(folder.path())), cluster_of(1)};
+  Sessions sessions{state};
+  Sessions::Clock::time_point now{1h};
+};
+
+TEST_F(SessionsTest, TheNewestStreamAndItsNewestReportWin) {
+  const auto old = connect();
+  const auto current = connect();
+  EXPECT_TRUE(old->closed);
+  report(*current, 2, 7);
+  report(*current, 1, 8);
+  report(*old, 9, 9);
+  EXPECT_EQ(view().report.inventory().gpus(), 7);
+  EXPECT_FALSE(sessions.detach("spark-1", old.get()));
+  EXPECT_TRUE(view().online);
+}
+
+TEST_F(SessionsTest, ASilentNodeGoesOfflineButNotThroughOurOwnStall) {
+  report(*connect(), 1);
+  tick_for(3s);
+  now += 1h;
+  tick_for(3s);
+  EXPECT_TRUE(view().online);
+  tick_for(2s);
+  EXPECT_FALSE(view().online);
+}
+
+TEST_F(SessionsTest, AnAgentIsToldOnlyOfChanges) {
+  const auto link = connect();
+  sessions.publish();
+  must(state.commit(must(core::run_workload(state.cluster(), "demo", launch_of(1), {"g", "a"})).change.value()));
+  sessions.publish();
+  sessions.publish();
+  ASSERT_EQ(link->sent.size(), 2);
+  EXPECT_EQ(link->sent[1].desired().sequence(), 2);
+  EXPECT_EQ(link->sent[1].desired().orders(0).attempt(), "a");
+}
+
+}  // namespace
+}  // namespace sparkd::test

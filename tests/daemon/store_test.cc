@@ -1,0 +1,69 @@
+#include "daemon/store.h"
+
+#include <SQLiteCpp/Database.h>
+
+#include "tests/support/folders.h"
+
+namespace sparkd::test {
+namespace {
+
+using daemon::Store;
+
+core::Change change_to(uint32_t revision) {
+  core::Change change;
+  change.workload.set_name("demo");
+  change.workload.add_groups()->set_revision(revision);
+  change.record("run", "bytes \xff stay");
+  return change;
+}
+
+v1::Revision revision_with_mod(uint32_t number) {
+  v1::Revision revision;
+  revision.set_number(number);
+  revision.mutable_launch()->add_mods()->set_digest(std::to_string(number));
+  return revision;
+}
+
+TEST(Store, WhatWasSavedIsThereAfterReopening) {
+  const TempFolder folder;
+  const v1::Revision revision = revision_with_mod(7);
+  must(must(Store::open(folder.path())).save(change_to(7), &revision));
+
+  Store store = must(Store::open(folder.path()));
+  EXPECT_EQ(must(store.load()).workloads.at("demo").groups(0).revision(), 7);
+  EXPECT_THAT(must(store.digests()), ElementsAre("7"));
+  EXPECT_EQ(must(store.events("demo", 0, 10)).at(0).message(), "bytes \xff stay");
+  EXPECT_THAT(must(store.events("other", 0, 10)), IsEmpty());
+
+  core::Change removal = change_to(7);
+  removal.workload.clear_groups();
+  must(store.save(removal, nullptr));
+  EXPECT_THAT(must(store.load()).workloads, IsEmpty());
+  EXPECT_THAT(must(store.digests()), IsEmpty());
+}
+
+TEST(Store, OldRevisionsGoUnlessAGroupRunsThem) {
+  const TempFolder folder;
+  Store store = must(Store::open(folder.path()));
+  for (const uint32_t number : {1, 2, Store::kRevisionsKept + 5}) {
+    const v1::Revision revision = revision_with_mod(number);
+    must(store.save(change_to(1), &revision));
+  }
+  EXPECT_THAT(must(store.digests()), ElementsAre("1", "105"));
+}
+
+TEST(Store, ANewerOrDamagedDatabaseIsRefusedAndLeftAlone) {
+  const TempFolder folder;
+  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec("PRAGMA user_version = 99");
+  const std::string newer = must(platform::read_file(folder / "sparkd.db"));
+  EXPECT_THAT(error_of(Store::open(folder.path())), HasSubstr("format 99"));
+  EXPECT_EQ(must(platform::read_file(folder / "sparkd.db")), newer);
+
+  const std::string noise(5000, 'x');
+  folder.write("sparkd.db", noise);
+  EXPECT_THAT(error_of(Store::open(folder.path())), HasSubstr("is damaged"));
+  EXPECT_EQ(must(platform::read_file(folder / "sparkd.db")), noise);
+}
+
+}  // namespace
+}  // namespace sparkd::test

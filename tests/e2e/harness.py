@@ -1,0 +1,105 @@
+"""What a user does at the terminal, against a lab cluster and the fake engine."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+
+from lab import IMAGE, Mode, engine_arguments, fetch, listen_arguments, wait_until
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = ROOT / "build/sparkd"
+FAKE_ENGINE = Path(__file__).with_name("fake_engine")
+
+RECIPE = f"""\
+model: fake/model
+container: {IMAGE}
+defaults:
+  port: 8000
+  host: 0.0.0.0
+  tensor_parallel: 2
+command: |
+  vllm serve {{model}} --host {{host}} --port {{port}} \\
+    --tensor-parallel-size {{tensor_parallel}}
+"""
+
+
+def eventually(condition, timeout_s=30):
+    assert wait_until(condition, timeout_s)
+
+
+def assert_explains(result, status, *phrases):
+    assert result.returncode == status, result.stderr
+    for phrase in (*phrases, "error: ", "remedy: "):
+        assert phrase in result.stderr
+
+
+class Bench:
+    """The deployment `demo`, with a folder for its recipe and mods."""
+
+    def __init__(self, cluster, folder, docker):
+        self.cluster = cluster
+        self.sparkd = cluster.sparkd
+        self.folder = folder
+        self.docker = docker
+        self.recipe = self.write("demo.yaml", RECIPE)
+        self._mark = f"TEST_MARK={uuid.uuid4().hex}"
+        engine = engine_arguments(Mode.ISOLATED if docker else Mode.LOCAL, FAKE_ENGINE)
+        self.options = [*engine, *listen_arguments(cluster.mode), "-e", self._mark]
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def mod(self, name, script):
+        return self.write(f"mods/{name}/run.sh", f"#!/bin/bash\nset -e\n{script}\n").parent
+
+    def run(self, *arguments, check=True):
+        return self.sparkd("run", self.recipe, *self.options, *arguments, check=check)
+
+    def status(self):
+        (deployment,) = [it for it in self.cluster.status()["deployments"] if it["name"] == "demo"]
+        return deployment
+
+    def await_phase(self, phase):
+        eventually(lambda: self.status()["phase"] == phase)
+
+    def ask(self, path, body=None, **options):
+        return fetch(self.status()["endpoint"] + path, body, **options)
+
+    def complete(self, **options):
+        return self.ask("/v1/completions", {"model": "fake/model", "prompt": "a"}, **options)
+
+    def ranks(self):
+        """What each rank sees of itself."""
+        ranks = json.loads(self.ask("/fake/ranks").text)
+        for rank in ranks:
+            rank["argv"] = [os.fsdecode(bytes.fromhex(word)) for word in rank["argv"]]
+            rank["environ"] = {name: os.fsdecode(bytes.fromhex(value)) for name, value in rank["environ"].items()}
+        return ranks
+
+    def processes(self):
+        """Those that any rank of this test has started and that still run, as this machine numbers them."""
+        found = set()
+        for folder in Path("/proc").glob("[0-9]*"):
+            try:
+                if self._mark.encode() in (folder / "environ").read_bytes().split(b"\0"):
+                    found.add(int(folder.name))
+            except OSError:
+                continue
+        return found
+
+    def containers(self, *options):
+        """A name for each node that has any."""
+        listed = (
+            node.docker("ps", "--filter=label=sparkd.node", "--format={{.Names}}", *options)
+            for node in self.cluster.nodes
+        )
+        return sorted({name for result in listed for name in result.stdout.split()})
+
+    def assert_nothing_runs(self):
+        assert self.processes() == set()
+        if self.docker:
+            assert self.containers() == []

@@ -1,0 +1,95 @@
+"""Each failure gives its cause and a remedy, and leaves nothing running."""
+
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import assert_explains, eventually
+from lab import free_ports
+from lab.image import ENGINE_PREFIX, base_image
+
+
+def test_bad_yaml(bench):
+    bench.recipe.write_text("model: m\ndefaults:\n  port: 1\n host: x\n")
+    assert_explains(bench.run(check=False), 2, "bad YAML", "demo.yaml:4")
+    assert bench.cluster.status()["deployments"] == []
+
+
+def test_a_missing_mod(bench):
+    bench.recipe.write_text(bench.recipe.read_text() + "mods: [mods/absent]\n")
+    assert_explains(bench.run(check=False), 2, "mods/absent", "not found")
+    assert bench.cluster.status()["deployments"] == []
+
+
+def test_too_few_nodes(bench):
+    assert_explains(bench.run("--tp", "3", check=False), 1, "needs 3 nodes", "--tp 2")
+    assert bench.cluster.status()["deployments"] == []
+
+
+def test_a_busy_port(either):
+    (port,) = free_ports(1)
+    hold = f"import socket, sys; s = socket.create_server(('127.0.0.1', {port})); print(flush=True); sys.stdin.read()"
+    with either.cluster.nodes[0].popen(
+        [sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        holder.stdout.readline()
+        assert_explains(either.run("--port", str(port), check=False), 1, f"port {port}", "spark-1", "-o port=")
+    either.assert_nothing_runs()
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_a_stopped_docker(bench):
+    bench.cluster.nodes[1].stop_docker()
+    assert_explains(bench.run(check=False), 1, "Docker does not answer", "spark-2", "systemctl start docker")
+    assert bench.processes() == set()
+    eventually(lambda: "Docker does not answer" in bench.sparkd("doctor", check=False).stdout)
+    bench.cluster.nodes[1].start_docker()
+    bench.sparkd("start", "demo")
+    assert bench.complete().status == 200
+
+
+@pytest.fixture
+def registry(needs_own_docker, cluster):
+    """On the first node's own loopback."""
+    argv = [sys.executable, Path(__file__).with_name("tiny_registry.py"), base_image(), f"{ENGINE_PREFIX}/bin:/usr/bin"]
+    with cluster.nodes[0].popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        server.stdout.readline()
+        yield "127.0.0.1:5000"
+        server.kill()
+
+
+def test_a_missing_image_is_explained_or_pulled(bench, registry):
+    result = bench.run("--tp", "1", "--image", f"{registry}/absent", check=False)
+    assert_explains(result, 1, f"image {registry}/absent is not on the node", "spark-1")
+    bench.assert_nothing_runs()
+    assert f"pulling {registry}/engine" in bench.run("--tp", "1", "--image", f"{registry}/engine").stderr
+    assert bench.complete().status == 200
+
+
+@pytest.mark.parametrize("status", [0, 7])
+def test_a_rank_that_exits_takes_its_group_down(either, status):
+    either.run()
+    either.ask(f"/fake/exit?rank=1&status={status}", {})
+    either.await_phase("failed")
+    assert either.status()["reason"] == f"rank 1 on spark-2: the engine exited with status {status}"
+    assert f"rank 1 exits on request with status {status}" in either.sparkd("status").stdout
+    eventually(lambda: not either.processes())
+    assert "exits on request" in either.sparkd("logs", "demo").stdout
+
+
+def test_an_engine_that_dies_while_starting(either):
+    result = either.run("-e", "FAKE_EXIT_AT_START=1:9", check=False)
+    assert_explains(result, 1, "exited with status 9", "rank 1 on spark-2", "exits at start")
+    either.assert_nothing_runs()
+
+
+def test_a_controller_on_a_busy_port(cluster, tmp_path):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as holder:
+        address = f"127.0.0.1:{holder.getsockname()[1]}"
+        result = cluster.sparkd(
+            "controller", "--state-dir", tmp_path, "--listen", address, "--http", "127.0.0.1:0", check=False
+        )
+    assert_explains(result, 1, address, "--listen")

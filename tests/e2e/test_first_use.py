@@ -1,0 +1,106 @@
+"""A machine with no cluster yet."""
+
+import json
+import subprocess
+
+import pytest
+
+from harness import BINARY, FAKE_ENGINE, RECIPE, assert_explains, eventually
+from lab import Mode, engine_arguments, fetch, listen_arguments
+from lab.commands import SYSTEM_PATH, run
+
+
+class Machine:
+    def __init__(self, home):
+        home.mkdir()
+        self.home = home
+        self.env = {"HOME": str(home), "PATH": SYSTEM_PATH, "DOCKER_HOST": f"unix://{home}/no-docker.sock"}
+        self.daemons = []
+
+    def sparkd(self, *arguments, check=True):
+        return run([BINARY, *arguments], env=self.env, check=check)
+
+    def start(self, role, *arguments):
+        argv = [BINARY, role, "--state-dir", self.home / role, *arguments]
+        self.daemons.append(subprocess.Popen(argv, env=self.env, stderr=subprocess.DEVNULL))
+
+    def start_controller(self):
+        self.start("controller", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
+        eventually(lambda: self.sparkd("status", check=False).returncode == 0)
+
+    def join(self, token):
+        return self.sparkd("agent", "--state-dir", self.home / "agent", "--join", token, check=False)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    made = []
+
+    def make():
+        made.append(Machine(tmp_path / str(len(made))))
+        return made[-1]
+
+    yield make
+    for it in made:
+        it.sparkd("shutdown", check=False)
+        for daemon in it.daemons:
+            daemon.kill()
+            daemon.wait()
+
+
+@pytest.fixture
+def solo(tmp_path):
+    recipe = tmp_path / "demo.yaml"
+    recipe.write_text(RECIPE)
+    return ["run", recipe, "--tp", "1", *engine_arguments(Mode.LOCAL, FAKE_ENGINE), *listen_arguments(Mode.LOCAL)]
+
+
+def test_run_starts_a_one_node_cluster_which_can_be_ended_and_resumed(machine, solo):
+    alone = machine()
+    assert_explains(alone.sparkd("status", check=False), 1, "no controller")
+    endpoint = json.loads(alone.sparkd(*solo, "--json").stdout)["endpoint"]
+    assert fetch(endpoint + "/v1/models").status == 200
+    assert [it["state"] for it in json.loads(alone.sparkd("status", "--json").stdout)["nodes"]] == ["online"]
+
+    alone.sparkd("shutdown")
+    assert_explains(alone.sparkd("status", check=False), 1, "not running")
+    assert endpoint in alone.sparkd("start", "demo").stdout
+
+
+def test_run_on_a_joined_node_names_the_head(machine, solo):
+    head, worker = machine(), machine()
+    head.start_controller()
+    worker.start("agent", "--join", head.sparkd("token").stdout.strip())
+    eventually(lambda: "online" in head.sparkd("status").stdout)
+    assert_explains(worker.sparkd(*solo, check=False), 1, "whose head is 127.0.0.1")
+
+
+def test_a_damaged_or_foreign_token_is_refused(machine):
+    head, other = machine(), machine()
+    head.start_controller()
+    token = head.sparkd("token").stdout.strip()
+    assert_explains(machine().join(token[:-1]), 2, "cut short")
+
+    # Another cluster's controller now answers at the token's address.
+    port = int(token.removeprefix("sparkd1-")[8:12], 16)
+    head.daemons[0].terminate()
+    head.daemons[0].wait()
+    other.start("controller", "--listen", f"127.0.0.1:{port}", "--http", "127.0.0.1:0")
+    eventually(lambda: other.sparkd("status", check=False).returncode == 0)
+    assert_explains(machine().join(token), 1, "another cluster's")
+    assert json.loads(other.sparkd("status", "--json").stdout)["nodes"] == []
+
+
+def test_plan_needs_no_controller_and_no_mod_files(machine, tmp_path):
+    recipe = tmp_path / "demo.yaml"
+    recipe.write_text(RECIPE + "mods: [mods/absent]\n")
+    alone = machine()
+    plan = json.loads(alone.sparkd("plan", recipe, "--assume-nodes", "2", "--json").stdout)
+    assert (plan["engine"], plan["model"], plan["warnings"]) == ("vllm", "fake/model", [])
+    assert [(it["rank"], it["env"]["NCCL_NET"]) for it in plan["ranks"]] == [(0, "IB"), (1, "IB")]
+    assert list(alone.home.iterdir()) == []
+
+
+@pytest.mark.parametrize("words", [[], ["rnu"], ["run"], ["stop"], ["status", "--nope"], ["token", "--ttl", "soon"]])
+def test_wrong_usage(machine, words):
+    assert_explains(machine().sparkd(*words, check=False), 2)

@@ -1,0 +1,81 @@
+"""Engines outlive sparkd's daemons."""
+
+import shutil
+
+from harness import eventually
+from lab import fetch
+
+
+def test_killing_every_daemon_leaves_the_engine_untouched(either):
+    either.run()
+    before = either.status()
+    processes = either.processes()
+    either.cluster.kill_controller()
+    for node in either.cluster.nodes:
+        node.kill_agent()
+    assert fetch(before["endpoint"] + "/v1/completions", {"model": "fake/model", "prompt": "a"}).status == 200
+
+    either.cluster.start_controller()
+    for node in either.cluster.nodes:
+        node.start_agent()
+    eventually(lambda: either.status() == before)
+    assert either.processes() == processes
+    either.sparkd("stop", "demo")
+    either.assert_nothing_runs()
+
+
+def test_an_exit_while_the_agent_was_away_is_found_with_its_status(either):
+    either.run()
+    node = either.cluster.nodes[1]
+    node.kill_agent()
+    either.ask("/fake/exit?rank=1&status=5", {})
+    eventually(lambda: len(either.processes()) == 1)
+    assert either.status()["phase"] == "ready"
+    node.start_agent()
+    either.await_phase("failed")
+    assert "exited with status 5" in either.status()["reason"]
+
+
+def test_a_launch_goes_on_after_every_daemon_was_killed_in_its_midst(either):
+    slow = either.mod("slow", 'echo -n once >> "$WORKSPACE_DIR/note"; sleep 2')
+    either.run("-d", "--apply-mod", slow, "-e", "FAKE_READ=note")
+    eventually(lambda: [it["activity"] for it in either.status()["ranks"]] == ["applying mod slow"] * 2)
+    either.cluster.kill_controller()
+    for node in either.cluster.nodes:
+        node.kill_agent()
+        node.start_agent(wait=False)
+    either.cluster.start_controller()
+    either.await_phase("ready")
+    assert [list(rank["files"].values()) for rank in either.ranks()] == [["once"]] * 2
+
+
+def test_stop_succeeds_with_a_node_offline_and_reaches_it_later(bench):
+    bench.run()
+    node = bench.cluster.nodes[1]
+    node.kill_agent()
+    assert "spark-2 has not confirmed" in bench.sparkd("stop", "demo").stderr
+    assert len(bench.processes()) == 1
+    node.start_agent()
+    eventually(lambda: not bench.processes())
+
+
+def test_a_restored_backup_stops_nothing(bench):
+    cluster = bench.cluster
+    cluster.controller.stop()
+    backup = shutil.copytree(cluster.controller_dir, bench.folder / "backup", ignore=shutil.ignore_patterns("*.sock"))
+    cluster.start_controller()
+    for node in cluster.nodes:
+        node.wait_online()
+    bench.run()
+    processes = bench.processes()
+
+    cluster.controller.stop()
+    shutil.rmtree(cluster.controller_dir)
+    shutil.copytree(backup, cluster.controller_dir)
+    cluster.start_controller()
+    for node in cluster.nodes:
+        node.wait_online()
+    assert bench.status()["phase"] == "orphaned"
+    assert bench.processes() == processes
+    bench.sparkd("stop", "demo")
+    bench.assert_nothing_runs()

@@ -1,0 +1,177 @@
+"""The main flow, with the fake engine."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness import BINARY, eventually
+from lab import fetch
+from lab.commands import run
+
+
+def test_run_stop_start_restart_and_remove(either):
+    result = either.run("-e", "FAKE_CHILDREN=1", "-e", "FAKE_IGNORE_TERM=1")
+    status = either.status()
+    assert result.stdout == f"demo is ready at {status['endpoint']}\n"
+    assert "rank 0 on spark-1" in result.stderr
+    assert "rank 1 on spark-2" in result.stderr
+    assert [(it["rank"], it["node"]) for it in status["ranks"]] == [(0, "spark-1"), (1, "spark-2")]
+    assert either.complete().status == 200
+    assert len(either.processes()) >= 6
+
+    either.sparkd("stop", "demo")
+    either.assert_nothing_runs()
+    assert either.status()["phase"] == "stopped"
+
+    either.sparkd("start", "demo")
+    first = either.processes()
+    either.sparkd("restart", "demo")
+    assert either.complete().status == 200
+    assert first.isdisjoint(either.processes())
+    assert either.status()["restarts"] == 1
+
+    either.sparkd("rm", "demo")
+    assert either.cluster.status()["deployments"] == []
+    assert not either.docker or either.containers("--all") == []
+    assert [list((node.state_dir / "ranks").iterdir()) for node in either.cluster.nodes] == [[], []]
+    events = [json.loads(line)["type"] for line in either.sparkd("events", "demo", "--json").stdout.splitlines()]
+    assert " ".join(events).endswith(
+        "run starting ready stop stopped start starting ready restart stopped starting ready remove stopped removed"
+    )
+
+
+def test_ready_means_that_a_completion_came_back(bench):
+    gate = bench.cluster.folder / "gate"
+    gate.mkdir(exist_ok=True)
+    bench.run("-d", "-v", f"{gate}:{gate}", "-e", f"FAKE_COMPLETIONS_FAIL_UNTIL={gate}/open")
+    eventually(lambda: "answers 500" in bench.status()["ranks"][0]["activity"])
+    assert (bench.status()["phase"], bench.status()["endpoint"]) == ("starting", "")
+    (gate / "open").touch()
+    bench.await_phase("ready")
+
+
+def test_values_reach_every_rank_byte_for_byte(either):
+    values = [
+        "",
+        " a  b ",
+        "$HOME `id` $(id) 'q' \"q\" \\",
+        "one\ntwo\n",
+        "{port} {{x}}",
+        os.fsdecode(b"\xff\xc3"),
+        "end",
+        "#",
+    ]
+    variables = {f"V{number}": value for number, value in enumerate(values)} | {"A_TOKEN": values[2] + values[5]}
+    either.run(
+        *(word for name, value in variables.items() for word in ("-e", f"{name}={value}")), "--", "--odd", *values
+    )
+    ranks = either.ranks()
+    assert len(ranks) == 2
+    for rank in ranks:
+        start = rank["argv"].index("--odd") + 1
+        assert rank["argv"][start : start + len(values)] == values
+        assert {name: rank["environ"].get(name) for name in variables} == variables
+
+
+def test_ranks_meet_over_the_fastest_link(bench, needs_own_docker):
+    bench.run()
+    for rank, node in zip(bench.ranks(), bench.cluster.nodes, strict=True):
+        assert rank["environ"]["VLLM_HOST_IP"] == node.fabric_address
+        assert rank["environ"]["GLOO_SOCKET_IFNAME"] == "fabric0"
+        assert "NCCL_NET" not in rank["environ"]
+
+
+def test_logs_follow_every_rank_until_it_ends(either):
+    either.run()
+    with subprocess.Popen(
+        [BINARY, "logs", "-f", "demo"], env=either.cluster.env, stdout=subprocess.PIPE, text=True
+    ) as follower:
+        request = json.loads(either.complete().text)["id"]
+        labels = set()
+        while len(labels) < 2:
+            line = follower.stdout.readline()
+            assert line
+            if request in line:
+                labels.add(line.split("]")[0])
+        assert labels == {"[rank 0 spark-1", "[rank 1 spark-2"}
+        either.sparkd("stop", "demo")
+        follower.communicate(timeout=30)
+    assert follower.returncode == 0
+    (line,) = either.sparkd("logs", "demo", "--rank", "1", "--tail", "1", "--json").stdout.splitlines()
+    assert json.loads(line)["node"] == "spark-2"
+
+
+def test_ctrl_c_only_detaches(bench):
+    argv = [BINARY, "run", bench.recipe, *bench.options, "-e", "FAKE_START_DELAY=2"]
+    with subprocess.Popen(argv, env=bench.cluster.env, stderr=subprocess.PIPE, text=True) as client:
+        next(line for line in client.stderr if "rank 0" in line)
+        client.send_signal(signal.SIGINT)
+        assert "Detached" in client.stderr.read()
+    bench.await_phase("ready")
+
+
+def test_secrets_reach_the_engine_and_nothing_else(either):
+    arguments = ["-e", "HF_TOKEN=hf_sesame", "--", "--api-key", "key-sesame"]
+    shown = [either.run(*arguments), either.sparkd("plan", either.recipe, *arguments)]
+    assert either.complete().status == 401
+    assert either.complete(headers={"Authorization": "Bearer key-sesame"}).status == 200
+    assert [rank["environ"]["HF_TOKEN"] for rank in either.ranks()] == ["hf_sesame"] * 2
+    assert "--api-key ***" in either.sparkd("logs", "demo").stdout
+
+    either.ask("/fake/exit?rank=0&status=1", {})
+    either.await_phase("failed")
+    shown += [either.sparkd(*words) for words in (["logs", "demo"], ["status"], ["status", "--json"], ["events"])]
+    if either.docker:
+        node = either.cluster.nodes[0]
+        shown.append(node.docker("inspect", *node.docker("ps", "-aq", "--filter=label=sparkd.node").stdout.split()))
+    texts = [it.stdout + it.stderr for it in shown] + [either.cluster.controller.log.read_text()]
+    for node in either.cluster.nodes:
+        # An engine's own log is the one file that may hold what the engine printed.
+        files = [it for it in node.state_dir.rglob("*") if it.is_file() and it.name != "log"]
+        texts += [it.read_text(errors="replace") for it in (*files, node.agent.log)]
+    assert [text for text in texts if "sesame" in text] == []
+
+
+def test_metrics_follow_nodes_and_deployments(bench):
+    def series():
+        lines = fetch(bench.cluster.metrics_url).text.splitlines()
+        return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
+
+    bench.run()
+    now = series()
+    assert now['sparkd_deployment_phase{deployment="demo",phase="ready"}'] == 1
+    assert now['sparkd_deployment_phase{deployment="demo",phase="failed"}'] == 0
+    assert now['sparkd_node_up{node="spark-2"}'] == 1
+    assert (
+        0
+        < now['sparkd_node_memory_available_bytes{node="spark-2"}']
+        < now['sparkd_node_memory_total_bytes{node="spark-2"}']
+    )
+    bench.sparkd("rm", "demo")
+    bench.cluster.nodes[1].kill_agent()
+    eventually(lambda: series()['sparkd_node_up{node="spark-2"}'] == 0)
+    assert not [name for name in series() if "demo" in name or name == 'sparkd_node_memory_total_bytes{node="spark-2"}']
+
+
+@pytest.mark.usefixtures("needs_docker")
+def test_compile_caches_outlast_the_container(bench):
+    count = bench.mod("count", 'echo run >> ~/.cache/vllm/"$TEST_MARK"')
+    for _ in range(2):
+        bench.run("--apply-mod", count, "-e", "FAKE_READ=/root/.cache/vllm/$TEST_MARK")
+        files = [list(rank["files"].values()) for rank in bench.ranks()]
+        bench.sparkd("rm", "demo")
+    assert files == [["run\nrun\n"]] * 2
+
+
+@pytest.mark.usefixtures("needs_docker")
+def test_a_container_is_unprivileged_but_may_use_io_uring(bench):
+    probe = "import ctypes; c = ctypes.CDLL(None, use_errno=True); c.syscall(425, 0, 0); print(ctypes.get_errno())"
+    outside = run(["python3", "-c", probe]).stdout.strip()
+    bench.run(
+        "--apply-mod",
+        bench.mod("probe", f"test $(python3 -c '{probe}') = {outside}; if unshare -U true; then exit 1; fi"),
+    )
+    assert "unshare failed: Operation not permitted" in bench.sparkd("logs", "demo").stdout

@@ -33,7 +33,9 @@ std::string repair_continuations(std::string_view command) {
     }
     if (next == lines.size()) lines[at].pop_back();
   }
-  return std::string(trim(join(lines, "\n")));
+  std::string text(trim(join(lines, "\n")));
+  while (is_continued(text)) text = trim(text.substr(0, text.size() - 1));
+  return text;
 }
 
 Result<> check_statements(std::string_view command, const Script& script) {

@@ -35,7 +35,7 @@ class Agent {
         local_(make_local_executor(owner)),
         uplink_(Uplink::create(identity)),
         supervisor_(loop_, Records(options.state_folder / "ranks"), stored,
-                    {[this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
+                    {owner, [this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
                      [this](const std::string& digest, const std::stop_token& stop) { return fetch(digest, stop); },
                      [this] { report(); }}) {
     sample_host();

@@ -44,7 +44,8 @@ Verb controller_verb() {
 }
 
 Result<> run_agent(const Arguments& arguments) {
-  return agent::serve({state_folder(arguments, "agent"), arguments.text("--sysroot", "/"), arguments.text("--join"),
+  return agent::serve({state_folder(arguments, "agent"), arguments.text("--sysroot", "/"),
+                       arguments.text("--join", platform::environment_variable("SPARKD_JOIN").value_or("")),
                        arguments.text("--name"), arguments.text("--address"), arguments.text("--user")});
 }
 
@@ -52,7 +53,7 @@ Verb agent_verb() {
   return {"agent",
           "Run a node's agent, on every node that serves",
           {state_folder_option("agent"),
-           {"--join", "TOKEN", "A token from `sparkd token`; needed only the first time"},
+           {"--join", "TOKEN", "A token from `sparkd token`; needed only the first time (default: $SPARKD_JOIN)"},
            {"--name", "NAME", "The node's name (default: the host name)"},
            {"--address", "IP", "Where others reach this node (default: the address it dials the controller from)"},
            {"--user", "USER", "Whose caches to use, and who runs local ranks (default: whoever ran sudo)"},
@@ -70,9 +71,9 @@ int main(int argc, char** argv) {
   if (argc > 0 && std::string_view(argv[0]) == agent::kShimName) return agent::run_shim(words);
   // Each failure that matters is reported in our own words.
   if (!platform::environment_variable("GRPC_VERBOSITY")) gpr_set_log_function([](gpr_log_func_args* /*message*/) {});
-  return cli::dispatch(
-      {cli::run_verb(), cli::plan_verb(), cli::status_verb(), cli::logs_verb(), cli::events_verb(), cli::stop_verb(),
-       cli::start_verb(), cli::restart_verb(), cli::remove_verb(), cli::tuned_verb(), cli::doctor_verb(),
-       cli::controller_verb(), cli::token_verb(), cli::agent_verb(), cli::shutdown_verb()},
-      words);
+  return cli::dispatch({cli::run_verb(), cli::plan_verb(), cli::status_verb(), cli::logs_verb(), cli::events_verb(),
+                        cli::stop_verb(), cli::start_verb(), cli::restart_verb(), cli::remove_verb(),
+                        cli::recipe_verb(), cli::registry_verb(), cli::tuned_verb(), cli::doctor_verb(),
+                        cli::controller_verb(), cli::token_verb(), cli::agent_verb(), cli::shutdown_verb()},
+                       words);
 }

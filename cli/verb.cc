@@ -5,6 +5,8 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/output/terminal.h"
+#include "cli/sources/old_flags.h"
+#include "platform/process.h"
 #include "platform/version.h"
 
 namespace sparkd::cli {
@@ -32,13 +34,12 @@ void declare(CLI::App& parent, const Verb& verb) {
   }
 }
 
-Result<> run_chosen(const std::vector<Verb>& verbs, const CLI::App& parent, const core::Strings& rest) {
+Result<> run_chosen(const std::vector<Verb>& verbs, const CLI::App& parent, Arguments arguments) {
   const CLI::App& app = *parent.get_subcommands().front();
   const Verb& verb = *std::ranges::find(verbs, app.get_name(), &Verb::name);
-  if (!verb.verbs.empty()) return run_chosen(verb.verbs, app, rest);
-  if (!rest.empty() && !verb.takes_rest)
+  if (!verb.verbs.empty()) return run_chosen(verb.verbs, app, std::move(arguments));
+  if (!arguments.rest.empty() && !verb.takes_rest)
     return bad_input(fmt::format("`sparkd {}` takes nothing after `--`", verb.name), "leave it out");
-  Arguments arguments{.rest = rest};
   for (const Parameter& parameter : verb.parameters) {
     const CLI::Option& option = *app.get_option(first_name(parameter));
     if (option.count() > 0) arguments.values[first_name(parameter)] = option.results();
@@ -69,17 +70,29 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
   }
   // What follows `--` belongs to the engine, and no parser may touch it.
   const auto dashes = std::ranges::find(words, "--");
-  const core::Strings rest(dashes == words.end() ? dashes : dashes + 1, words.end());
-  core::Strings reversed(std::make_reverse_iterator(dashes), words.rend());
+  Arguments arguments{.rest = {dashes == words.end() ? dashes : dashes + 1, words.end()}};
+  words.erase(dashes, words.end());
+  const bool launches = std::ranges::any_of(verbs, [&](const Verb& it) { return it.name == first && it.takes_rest; });
+  if (launches) {
+    Translated translated = TRY(translate_old_flags(words));
+    words = std::move(translated.words);
+    arguments.warnings = std::move(translated.warnings);
+    if (platform::environment_variable("VLLM_SPARK_EXTRA_DOCKER_ARGS"))
+      arguments.warnings.emplace_back("VLLM_SPARK_EXTRA_DOCKER_ARGS has no effect: use -v and -e");
+  }
+  core::Strings reversed(words.rbegin(), words.rend());
   try {
     app.parse(reversed);
   } catch (const CLI::ParseError& error) {
+    if (launches && error.get_name() == "ExtrasError")
+      return bad_input(error.what(),
+                       fmt::format("put the engine's own flags after `--`, or see `sparkd {} --help`", first));
     if (error.get_exit_code() != 0)
       return bad_input(error.what(), fmt::format("see `sparkd {}--help`", first.starts_with('-') ? "" : first + " "));
     app.exit(error);
     return {};
   }
-  return run_chosen(verbs, app, rest);
+  return run_chosen(verbs, app, std::move(arguments));
 }
 
 }  // namespace
@@ -95,7 +108,7 @@ Result<std::optional<uint32_t>> Arguments::number(const std::string& name, uint3
 }
 
 int dispatch(const std::vector<Verb>& verbs, core::Strings words) {
-  const Result<> done = parse_and_run(verbs, std::move(words));
+  const Result<> done = parse_and_run(verbs, std::move(words)).and_then(check_output);
   if (done) return 0;
   print_error(done.error());
   return done.error().kind == Error::Kind::kBadInput ? 2 : 1;

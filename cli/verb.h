@@ -16,6 +16,7 @@ class Arguments {
  public:
   std::map<std::string, core::Strings> values;
   core::Strings rest;  // After `--`.
+  core::Strings warnings;
 
   bool has(const std::string& name) const { return values.contains(name); }
   bool json() const { return has("--json"); }
@@ -42,13 +43,17 @@ struct Verb {
   std::vector<Parameter> parameters;
   std::function<Result<>(const Arguments&)> run;
   std::string footer;
-  bool takes_rest = false;
+  bool takes_rest = false;  // And the flags of the other launchers.
   std::vector<Verb> verbs;  // In place of `run`.
 };
 
 inline Parameter json_flag() {
   return {"--json", "", "Print JSON"};
 }
+inline Parameter detach_flag() {
+  return {"--detach,-d", "", "Return once the request is stored"};
+}
+
 inline Parameter deployment_name(Parameter::Count count = Parameter::Count::kRequired) {
   return {"NAME", "", "The deployment", count};
 }

@@ -43,13 +43,26 @@ v1::WorkloadStatus find_workload(const v1::ClusterStatus& status, const std::str
   return found != status.workloads().end() ? *found : v1::WorkloadStatus();
 }
 
+// A group stays ready while a rank cannot be seen, but nobody should be told that it serves.
+Result<> check_ranks(const v1::GroupStatus& group) {
+  for (const v1::RankStatus& rank : group.ranks()) {
+    if (!rank.has_trouble() && !rank.has_setback()) continue;
+    Error error = core::to_error(rank.has_trouble() ? rank.trouble() : rank.setback());
+    error.place = fmt::format("rank {} on {}", rank.rank(), rank.node());
+    error.remedy +=
+        rank.has_trouble() ? ". The deployment is left as it is" : ". The engine still serves at " + group.endpoint();
+    return Failure(error);
+  }
+  return {};
+}
+
 // Nothing while the attempt is under way. A failed one is waited out, so that nothing is left running.
 std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1::GroupStatus* group,
                                    const std::string& attempt) {
   constexpr const char* kRemedy = "`sparkd events` shows what happened";
   if (group == nullptr) return fail("another command has replaced or stopped this start", kRemedy);
   if (group->attempt() != attempt || group->stage() < v1::Attempt::READY) return std::nullopt;
-  if (group->stage() == v1::Attempt::READY) return Result<>();
+  if (group->stage() == v1::Attempt::READY) return check_ranks(*group);
   if (std::ranges::any_of(group->ranks(), core::is_awaited)) return std::nullopt;
   if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
   Error error = core::to_error(group->fault());
@@ -86,23 +99,33 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
 
 }  // namespace
 
-Result<> see_start_through(const Client& client, const std::string& name, const v1::IntentReply& intent,
-                           const Arguments& arguments) {
+Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::string& name,
+                                             const v1::IntentReply& intent, bool detached) {
   for (const std::string& warning : intent.warnings()) warn(warning);
   if (!intent.changes().empty())
     note(fmt::format("Replacing {}:\n  {}", name,
                      core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
-  const bool detached = arguments.has("--detach");
-  const v1::WorkloadStatus workload =
-      detached ? find_workload(TRY(client.status()), name) : TRY(await_ready(client, name, intent));
-  if (arguments.json()) {
+  return detached ? status_of(client, name) : await_ready(client, name, intent);
+}
+
+void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& intent, bool json) {
+  if (json) {
     print_json(workload, intent);
   } else if (workload.phase() == "ready") {
-    print(fmt::format("{} is {}ready at {}", name, intent.unchanged() ? "unchanged, and " : "", workload.endpoint()));
+    core::Strings endpoints{workload.endpoint()};
+    for (const std::string& other : workload.groups(0).other_endpoints()) endpoints.push_back(other);
+    print(fmt::format("{} is {}ready at {}", workload.name(), intent.unchanged() ? "unchanged, and " : "",
+                      core::join(endpoints, " and ")));
+  } else if (workload.phase() == "stopped") {
+    print(workload.name() + " is stopped");
   } else {
-    print(fmt::format("{0} is {1}; follow it with `sparkd status` or `sparkd logs -f {0}`", name, workload.phase()));
+    print(fmt::format("{0} is {1}; follow it with `sparkd status` or `sparkd logs -f {0}`", workload.name(),
+                      workload.phase()));
   }
-  return {};
+}
+
+Result<v1::WorkloadStatus> status_of(const Client& client, const std::string& name) {
+  return find_workload(TRY(client.status()), name);
 }
 
 Result<core::Strings> await_end(const Client& client, const core::Strings& names) {

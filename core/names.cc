@@ -16,6 +16,10 @@ std::string name_from(std::string_view text) {
   return name.substr(0, kLongestName);
 }
 
+std::string container_name(const std::string& workload, uint32_t rank, const std::string& group) {
+  return fmt::format("sparkd-{}-{}-{}", workload, rank, group);
+}
+
 Result<> check_name(std::string_view name, std::string_view what) {
   if (!name.empty() && name == name_from(name)) return {};
   return bad_input(

@@ -12,6 +12,8 @@ inline constexpr size_t kLongestName = 128;
 
 // `what` is "deployment" or "node".
 Result<> check_name(std::string_view name, std::string_view what);
+std::string container_name(const std::string& workload, uint32_t rank, const std::string& group);
+
 // The valid name that is closest to a file's stem or a host name.
 std::string name_from(std::string_view text);
 

@@ -39,13 +39,19 @@ bool holds_secret(const v1::Variable& variable) {
          !(variable.expand() && variable.value().starts_with('$'));
 }
 
-void mask(std::string& command, Variables& env) {
+void mask(std::string& command) {
   for (const Word& word : secret_words(command)) {
     command.replace(word.span.begin, word.span.end - word.span.begin, shell_quote(kMask));
   }
-  for (v1::Variable& variable : env) {
-    if (holds_secret(variable)) variable.set_value(kMask);
-  }
+}
+
+// A secret may also have been put into another variable, or into a hook.
+void mask(Variables& env, const Masker& masker) {
+  for (v1::Variable& variable : env) variable.set_value(holds_secret(variable) ? kMask : masker(variable.value()));
+}
+
+void mask(google::protobuf::RepeatedPtrField<v1::Step>& steps, const Masker& masker) {
+  for (v1::Step& step : steps) step.set_text(masker(step.text()));
 }
 
 }  // namespace
@@ -58,24 +64,37 @@ bool is_secret_variable(std::string_view name) {
 }
 
 v1::Launch masked(v1::Launch launch) {
-  mask(*launch.mutable_command(), *launch.mutable_env());
+  const Masker masker(launch.command(), launch.env());
+  mask(*launch.mutable_command());
+  mask(*launch.mutable_env(), masker);
+  mask(*launch.mutable_before(), masker);
+  mask(*launch.mutable_after(), masker);
   return launch;
 }
 
 v1::Plan masked(v1::Plan plan) {
+  const Masker masker(plan);
   for (v1::RankPlan& rank : *plan.mutable_ranks()) {
     v1::Release& release = *rank.mutable_release();
-    mask(*release.mutable_command(), *release.mutable_env());
+    mask(*release.mutable_command());
+    mask(*release.mutable_cached_command());
+    mask(*release.mutable_env(), masker);
+    mask(*release.mutable_after(), masker);
+    mask(*rank.mutable_spec()->mutable_env(), masker);
+    mask(*rank.mutable_spec()->mutable_steps(), masker);
     if (release.has_probe()) release.mutable_probe()->clear_bearer_token();
   }
   return plan;
 }
 
+// The first rank has every secret.
 Masker::Masker(const v1::Plan& plan) {
-  if (plan.ranks().empty()) return;
-  const v1::Release& release = plan.ranks(0).release();  // Every rank has the same secrets.
-  for (const Word& word : secret_words(release.command())) secrets_.push_back(word.value);
-  for (const v1::Variable& variable : release.env()) {
+  if (!plan.ranks().empty()) *this = Masker(plan.ranks(0).release().command(), plan.ranks(0).release().env());
+}
+
+Masker::Masker(const std::string& command, const Variables& env) {
+  for (const Word& word : secret_words(command)) secrets_.push_back(word.value);
+  for (const v1::Variable& variable : env) {
     if (holds_secret(variable)) std::ranges::copy(split(variable.value(), '\n'), std::back_inserter(secrets_));
   }
   std::erase_if(secrets_, [](const std::string& secret) { return secret.size() < kShortestSecret; });

@@ -13,7 +13,7 @@ inline constexpr const char* kMask = "***";
 
 bool is_secret_variable(std::string_view name);
 
-// These two know where a secret stands, so even a short one is masked and nothing else is.
+// These two know where a secret stands in the command, so even a short one is masked and no flag is garbled.
 v1::Launch masked(v1::Launch launch);
 v1::Plan masked(v1::Plan plan);
 
@@ -24,6 +24,7 @@ class Masker {
   static constexpr size_t kShortestSecret = 4;
 
   explicit Masker(const v1::Plan& plan);
+  Masker(const std::string& command, const google::protobuf::RepeatedPtrField<v1::Variable>& env);
 
   std::string operator()(std::string text) const;
   v1::Fault operator()(v1::Fault fault) const;

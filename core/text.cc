@@ -49,6 +49,14 @@ Strings split(std::string_view text, char separator) {
   return pieces;
 }
 
+Strings words_of(std::string_view text) {
+  Strings words;
+  for (text = trim(text); !text.empty(); text = trim(text.substr(words.back().size()))) {
+    words.emplace_back(text.substr(0, text.find_first_of(" \t\r\n")));
+  }
+  return words;
+}
+
 std::string join(const Strings& pieces, std::string_view separator) {
   std::string text;
   for (const std::string& piece : pieces) {
@@ -95,13 +103,18 @@ std::string nearest(std::string_view word, const Strings& candidates) {
   std::string best;
   size_t best_distance = std::min<size_t>(4, (word.size() / 4) + 2);
   for (const std::string& candidate : candidates) {
-    if (candidate.size() > kLongestWord) continue;
+    if (std::max(word.size(), candidate.size()) - std::min(word.size(), candidate.size()) >= best_distance) continue;
     const size_t distance = edit_distance(lower(word), lower(candidate));
     if (distance >= best_distance) continue;
     best = candidate;
     best_distance = distance;
   }
   return best;
+}
+
+std::string did_you_mean(std::string_view word, const Strings& candidates) {
+  const std::string meant = nearest(word, candidates);
+  return meant.empty() || meant == word ? "" : fmt::format("; did you mean `{}`?", meant);
 }
 
 size_t utf8_length(std::string_view text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,6 +21,14 @@ inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+template <typename Range, typename Item>
+bool has(const Range& range, const Item& item) {
+  return std::find(std::begin(range), std::end(range), item) != std::end(range);
+}
+
+// The pieces between blanks.
+Strings words_of(std::string_view text);
+
 // Decimal, and nothing but the number.
 std::optional<int64_t> to_integer(std::string_view text);
 // "1 node", "2 nodes".
@@ -28,6 +37,9 @@ bool is_variable_name(std::string_view text);
 
 // The candidate that `word` is a likely typo of, or nothing.
 std::string nearest(std::string_view word, const Strings& candidates);
+
+// "; did you mean `NEAREST`?", or nothing.
+std::string did_you_mean(std::string_view word, const Strings& candidates);
 
 // The length of the UTF-8 character that `text` starts with, or 0 if it starts with none.
 size_t utf8_length(std::string_view text);

@@ -16,13 +16,29 @@ namespace {
 using namespace std::chrono_literals;
 
 core::Fresh fresh() {
-  return {platform::random_hex(6), platform::random_hex(8), platform::unix_ms()};
+  return {platform::random_hex(6), platform::random_hex(8), platform::unix_ms(), platform::random_hex(32)};
+}
+
+// A node must not count as offline only because the controller has just started.
+void await_nodes(Controller& controller) {
+  for (uint64_t seen = 0;
+       controller.loop.call([&] { return controller.sessions.awaits_first_reports(Sessions::Clock::now()); });) {
+    controller.changes.wait(seen, 250ms);
+  }
+}
+
+template <typename Work>
+Result<v1::IntentReply> with_state(Controller& controller, Work work) {
+  await_nodes(controller);
+  return controller.loop.call([&]() -> Result<v1::IntentReply> { return work(controller.state); });
 }
 
 Result<core::Resolved> resolve(Controller& controller, const v1::RunRequest& request) {
+  await_nodes(controller);
   TRY(core::check_name(request.name(), "deployment"));
   const std::vector<v1::Blob> tuned = TRY(controller.loop.call([&] { return controller.state.store().tuned(); }));
-  return core::resolve(request.bundle(), tuned);
+  return core::resolve(request.bundle(), tuned,
+                       controller.loop.call([&] { return core::typical_node(controller.state.cluster()); }));
 }
 
 Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added = nullptr) {
@@ -75,6 +91,10 @@ Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, con
     if (changes.empty() && (core::is_live((*target)->attempt()) || (*target)->has_next())) {
       return begin_again(state, name, core::start_workload);
     }
+    const v1::Group* serving = core::find_group(state.cluster().workloads.at(name), v1::Group::PREDECESSOR);
+    if (serving != nullptr && core::describe_changes(*TRY(state.launch(name, serving->revision())), launch).empty()) {
+      return apply(state, core::keep_predecessor(state.cluster(), name));
+    }
   }
   const core::Intent intent = TRY(core::run_workload(state.cluster(), name, launch, fresh()));
   v1::Revision revision;
@@ -93,7 +113,7 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
   const core::Resolved resolved = TRY(resolve(controller, request));
   return controller.loop.call([&]() -> Result<v1::PlanReply> {
     const core::Cluster& cluster = controller.state.cluster();
-    const v1::Group group = TRY(core::place_group(cluster, request.name(), resolved.launch));
+    const v1::Group group = TRY(core::place_group(cluster, request.name(), resolved.launch, fresh()));
     v1::PlanReply reply;
     *reply.mutable_launch() = core::masked(resolved.launch);
     *reply.mutable_plan() = core::masked(group.attempt().plan());
@@ -105,9 +125,11 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
 
 Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
   const core::Resolved resolved = TRY(resolve(controller, request));
-  for (const v1::Blob& mod : resolved.launch.mods()) {
-    if (!controller.blobs.has(mod.digest()))
-      return bad_input("the mod has not been uploaded", "send it with PutBlob first", mod.name());
+  for (const auto* blobs : {&request.bundle().mods(), &request.bundle().copies()}) {
+    for (const v1::Blob& blob : *blobs) {
+      if (!controller.blobs.has(blob.digest()))
+        return bad_input("it has not been uploaded", "send it with PutBlob first", blob.name());
+    }
   }
   const bool moved = image_has_moved(controller, request.name(), resolved.launch);
   v1::IntentReply reply =
@@ -117,22 +139,22 @@ Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequ
 }
 
 Result<v1::IntentReply> start_deployment(Controller& controller, const std::string& name) {
-  return controller.loop.call([&] { return begin_again(controller.state, name, core::start_workload); });
+  return with_state(controller, [&](State& state) { return begin_again(state, name, core::start_workload); });
 }
 
 Result<v1::IntentReply> restart_deployment(Controller& controller, const std::string& name) {
-  return controller.loop.call([&] { return begin_again(controller.state, name, core::restart_workload); });
+  return with_state(controller, [&](State& state) { return begin_again(state, name, core::restart_workload); });
 }
 
 Result<v1::IntentReply> stop_deployment(Controller& controller, const std::string& name) {
-  return controller.loop.call([&]() -> Result<v1::IntentReply> {
-    return apply(controller.state, TRY(core::stop_workload(controller.state.cluster(), name)));
+  return with_state(controller, [&](State& state) -> Result<v1::IntentReply> {
+    return apply(state, TRY(core::stop_workload(state.cluster(), name)));
   });
 }
 
 Result<v1::IntentReply> remove_deployment(Controller& controller, const std::string& name) {
-  return controller.loop.call([&]() -> Result<v1::IntentReply> {
-    return apply(controller.state, TRY(core::remove_workload(controller.state.cluster(), name)));
+  return with_state(controller, [&](State& state) -> Result<v1::IntentReply> {
+    return apply(state, TRY(core::remove_workload(state.cluster(), name)));
   });
 }
 

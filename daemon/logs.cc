@@ -91,7 +91,16 @@ v1::LogsReply merge(std::list<RankLog>& ranks, bool follow, const core::Masker& 
 
 Result<> stream_logs(Controller& controller, const v1::LogsRequest& request,
                      const std::function<bool(const v1::LogsReply&)>& write) {
-  const Source source = TRY(controller.loop.call([&] { return find_source(controller.state.cluster(), request); }));
+  const auto find = [&] {
+    return controller.loop.call([&] { return find_source(controller.state.cluster(), request); });
+  };
+  Source source = TRY(find());
+  // During a restart, it is the new ranks that are to be followed.
+  for (uint64_t seen = 0; request.follow() && source.group.has_next();) {
+    controller.changes.wait(seen, 250ms);
+    if (!write({})) return {};
+    source = TRY(find());
+  }
   const core::Masker mask(source.group.attempt().plan());
   v1::Call call;
   v1::Call::Logs& logs = *call.mutable_logs();

@@ -70,6 +70,13 @@ void Sessions::tick(Clock::time_point now) {
   if (state_.unsettled()) state_.settle();
 }
 
+bool Sessions::awaits_first_reports(Clock::time_point now) const {
+  return now - started_ < kLongestSilence &&
+         std::ranges::any_of(
+             state_.cluster().nodes,
+             [&](const auto& node) { return !sessions_.contains(node.first) || !sessions_.at(node.first).heard; });
+}
+
 void Sessions::set_offline(const std::string& node, const std::string& why) {
   core::NodeView& view = state_.node(node);
   if (!std::exchange(view.online, false)) return;

@@ -36,6 +36,9 @@ class Sessions {
   // Call it several times a second. After a stall of our own, every node's silence starts over.
   void tick(Clock::time_point now);
 
+  // Just after the controller has started, while a node that may well be up has not reported yet.
+  bool awaits_first_reports(Clock::time_point now) const;
+
   // Tells each agent its desired state, where that has changed.
   void publish();
   // False if the node is offline.
@@ -56,6 +59,7 @@ class Sessions {
 
   State& state_;
   std::map<std::string, Session> sessions_;
+  Clock::time_point started_ = Clock::now();
   Clock::time_point last_tick_;
   Clock::time_point awake_since_;
 };

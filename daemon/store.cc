@@ -93,6 +93,12 @@ Path ballast_of(const Path& file) {
   return file.parent_path() / "ballast";
 }
 
+// False unless that may help with the error.
+bool drop_ballast(const SQLite::Exception& error, const Path& file) {
+  const bool full = error.getErrorCode() == SQLITE_FULL || error.getErrorCode() == SQLITE_IOERR;
+  return full && platform::exists(ballast_of(file)) && platform::remove_tree(ballast_of(file));
+}
+
 void lay_ballast(const Path& file) {
   constexpr size_t kBallastBytes = platform::kMiB;
   if (!platform::exists(ballast_of(file)) && !platform::write_file(ballast_of(file), std::string(kBallastBytes, '#'))) {
@@ -125,9 +131,7 @@ Result<> Store::write(Work work) {
       transaction.commit();
       return {};
     } catch (const SQLite::Exception& error) {
-      const bool full = error.getErrorCode() == SQLITE_FULL || error.getErrorCode() == SQLITE_IOERR;
-      if (!full || !platform::exists(ballast_of(file_)) || !platform::remove_tree(ballast_of(file_)))
-        return failure_of(error, file_);
+      if (!drop_ballast(error, file_)) return failure_of(error, file_);
     }
   }
 }
@@ -151,6 +155,7 @@ Result<Store> Store::open(const Path& folder) {
     lay_ballast(file);
     return store;
   } catch (const SQLite::Exception& error) {
+    if (drop_ballast(error, file)) return open(folder);
     return failure_of(error, file);
   }
 }
@@ -201,6 +206,7 @@ Result<std::set<std::string>> Store::digests() const {
     query(*database_, "SELECT message FROM revisions", [&](SQLite::Statement& row) {
       const auto revision = message_in<v1::Revision>(row);
       for (const v1::Blob& mod : revision.launch().mods()) digests.insert(mod.digest());
+      for (const v1::Step& step : revision.launch().before()) digests.insert(step.digest());
       for (const v1::Blob& file : revision.launch().tuned()) digests.insert(file.digest());
     });
     return digests;

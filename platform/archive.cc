@@ -77,6 +77,27 @@ Result<TreeEntry> read_entry(archive* reader, archive_entry* header, size_t room
   return entry;
 }
 
+Result<Archive> open_reader(std::string_view bytes) {
+  Archive reader(archive_read_new(), archive_free);
+  archive_read_support_format_zip(reader.get());
+  archive_read_support_format_tar(reader.get());
+  if (archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) return damaged(reader.get());
+  return reader;
+}
+
+// Refuses what an archive admits to before any memory is spent on it.
+Result<> check_headers(std::string_view bytes) {
+  const Archive reader = TRY(open_reader(bytes));
+  size_t room = kTreeByteLimit;
+  archive_entry* header = nullptr;
+  for (size_t count = 0; archive_read_next_header(reader.get(), &header) == ARCHIVE_OK; ++count) {
+    const auto size = static_cast<size_t>(archive_entry_size(header));
+    if (size > room || count > 2 * kTreeEntryLimit) return too_large();
+    room -= size;
+  }
+  return {};
+}
+
 // Adds the folders that entries imply, and refuses an entry below a link, which could lead anywhere.
 Result<> complete_folders(Tree& tree) {
   for (const auto& [name, entry] : tree) {
@@ -138,12 +159,8 @@ Result<Tree> read_tree(const Path& folder) {
 
 Result<Tree> unpack(std::string_view archive) {
   const Utf8Names names;
-  const Archive reader(archive_read_new(), archive_free);
-  archive_read_support_format_zip(reader.get());
-  archive_read_support_format_tar(reader.get());
-  if (archive_read_open_memory(reader.get(), archive.data(), archive.size()) != ARCHIVE_OK) {
-    return damaged(reader.get());
-  }
+  TRY(check_headers(archive));
+  const Archive reader = TRY(open_reader(archive));
   Tree tree;
   size_t room = kTreeByteLimit;
   archive_entry* header = nullptr;

@@ -20,6 +20,14 @@ Result<> sync_folder(const Path& folder) {
   return {};
 }
 
+// A read-only folder keeps even its owner from emptying it.
+void open_up(const Path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(std::filesystem::symlink_status(path, ignored))) return;
+  std::filesystem::permissions(path, std::filesystem::perms::owner_all, std::filesystem::perm_options::add, ignored);
+  for (const std::string& name : list_folder(path)) open_up(path / name);
+}
+
 Failure failure_of(const std::error_code& code, std::string_view action, const Path& path) {
   errno = code.value();
   return system_failure(action, path.native());
@@ -84,7 +92,18 @@ Result<> make_folder(const Path& path, mode_t mode) {
 Result<> remove_tree(const Path& path) {
   std::error_code code;
   std::filesystem::remove_all(path, code);
+  if (code == std::errc::permission_denied) {
+    open_up(path);
+    std::filesystem::remove_all(path, code);
+  }
   if (code) return failure_of(code, "remove it", path);
+  return {};
+}
+
+Result<> replace_folder(const Path& path, const Path& fresh) {
+  if (::renameat2(AT_FDCWD, fresh.c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE) == 0) return remove_tree(fresh);
+  TRY(remove_tree(path));
+  if (::rename(fresh.c_str(), path.c_str()) != 0) return system_failure("move the folder", fresh.native());
   return {};
 }
 

@@ -31,6 +31,8 @@ Result<> write_file_durably(const Path& path, std::string_view content, mode_t m
 // Makes missing parents too. An existing folder keeps its mode.
 Result<> make_folder(const Path& path, mode_t mode = 0700);
 Result<> remove_tree(const Path& path);
+// Moves `fresh` to `path`, and removes what was there.
+Result<> replace_folder(const Path& path, const Path& fresh);
 bool exists(const Path& path);
 bool is_folder(const Path& path);
 // Sorted names; none if the folder cannot be read.

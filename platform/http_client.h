@@ -18,6 +18,7 @@ struct HttpRequest {
   std::vector<std::string> headers;
   std::string json;
   std::chrono::milliseconds timeout{0};  // 0: none.
+  bool remote = false;                   // Use the user's proxy, and follow redirects.
   // Receives the body of a 2xx reply piece by piece, in place of HttpReply::body. False ends the request.
   std::function<bool(std::string_view)> on_data;
 };
@@ -29,7 +30,7 @@ struct HttpReply {
   bool ok() const { return status / 100 == 2; }
 };
 
-// For servers on this machine: no proxy is used and no redirect followed. Any status is a reply; an error is of kind
+// Any status is a reply; an error is of kind
 // kUnavailable and means that no whole reply came.
 Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop = {});
 

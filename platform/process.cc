@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -172,6 +173,25 @@ Result<pid_t> spawn(const Spawn& request) {
   if (started) return pid;
   errno = error;
   return system_failure(fmt::format("start {} in {}", request.arguments.front(), request.folder.native()));
+}
+
+Result<int> run_program(const std::vector<std::string>& words, int output) {
+  constexpr int kSignalled = 128;
+  Spawn request{"/usr/bin/env", {"env"}, environment(), ".", -1, output};
+  request.arguments.insert(request.arguments.end(), words.begin(), words.end());
+  const pid_t child = TRY(spawn(request));
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) return system_failure("wait for a program");
+  }
+  return WIFSIGNALED(status) ? kSignalled + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+Result<Finished> run_captured(const std::vector<std::string>& words) {
+  const Fd output(::memfd_create("output", MFD_CLOEXEC));
+  if (!output) return system_failure("make a buffer");
+  const int status = TRY(run_program(words, output.get()));
+  return Finished{status, read_file(fmt::format("/proc/self/fd/{}", output.get())).value_or("")};
 }
 
 void hold_termination_signals() {

@@ -59,6 +59,16 @@ struct Spawn {
 // The process starts with default signal handling and no descriptor of ours but those named.
 Result<pid_t> spawn(const Spawn& request);
 
+// Runs a program from the PATH in the current folder, and returns its status as a shell would. As for env(1), words of
+// the form NAME=VALUE may come first. `output` gets its standard output and error.
+Result<int> run_program(const std::vector<std::string>& words, int output);
+
+struct Finished {
+  int status = 0;
+  std::string output;
+};
+Result<Finished> run_captured(const std::vector<std::string>& words);
+
 // Call before any thread starts: it blocks SIGINT and SIGTERM for wait_for_termination, and ignores SIGPIPE.
 void hold_termination_signals();
 void wait_for_termination();

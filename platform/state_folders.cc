@@ -13,11 +13,21 @@ Path pointer_to(std::string_view role) {
   return user_state_root() / fmt::format("last-{}", role);
 }
 
+Path user_root(const char* variable, const char* usual) {
+  const std::optional<std::string> folder = environment_variable(variable);
+  return (folder ? Path(*folder) : own_account().home / usual) / "sparkd";
+}
+
 }  // namespace
 
 Path user_state_root() {
-  if (const auto home = environment_variable("XDG_STATE_HOME")) return Path(*home) / "sparkd";
-  return own_account().home / ".local/state/sparkd";
+  return user_root("XDG_STATE_HOME", ".local/state");
+}
+Path user_config_root() {
+  return user_root("XDG_CONFIG_HOME", ".config");
+}
+Path user_cache_root() {
+  return user_root("XDG_CACHE_HOME", ".cache");
 }
 
 Path default_state_folder(std::string_view role) {

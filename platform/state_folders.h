@@ -11,8 +11,10 @@ inline constexpr const char* kSocketFile = "sparkd.sock";
 // In a joined agent's folder, readable by all: the controller's address.
 inline constexpr const char* kHeadFile = "head";
 
-// $XDG_STATE_HOME/sparkd
+// The folder `sparkd` in $XDG_STATE_HOME, $XDG_CONFIG_HOME and $XDG_CACHE_HOME.
 Path user_state_root();
+Path user_config_root();
+Path user_cache_root();
 // Under /var/lib/sparkd for root, and the user's own root for anyone else.
 Path default_state_folder(std::string_view role);
 // Leaves a pointer in the user's root, so that clients find a daemon that was given a folder of its own.

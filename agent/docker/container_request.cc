@@ -5,13 +5,14 @@
 #include <set>
 
 #include "agent/docker/json.h"
+#include "core/names.h"
+#include "core/plan/models.h"
 #include "platform/crypto.h"
 
 namespace sparkd::agent {
 namespace {
 
 constexpr const char* kBox = "/sparkd";
-constexpr const char* kModelCache = "/root/.cache/huggingface";
 constexpr uint64_t kSharedMemoryBytes = uint64_t{32} << 30U;  // A ceiling; unused pages cost nothing.
 
 Json mounts_of(const Site& site, const NodeFolders& folders) {
@@ -19,8 +20,8 @@ Json mounts_of(const Site& site, const NodeFolders& folders) {
   const auto bind = [&](const std::string& source, const std::string& target, bool read_only) {
     by_target[target] = {{"Type", "bind"}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}};
   };
-  bind(folders.model_cache, kModelCache, false);
-  bind(folders.model_cache, "/cache/huggingface", false);  // Where sparkrun's recipes expect it.
+  bind(folders.model_cache, core::kModelCacheForRoot, false);
+  bind(folders.model_cache, core::kModelCacheForAll, false);
   for (const v1::Mount& mount : folders.mounts) bind(mount.source(), mount.target(), mount.read_only());
   bind(site.box().folder(), kBox, true);
   bind(site.box().progress_file(), Path(kBox) / site.box().progress_file().filename(), false);
@@ -29,50 +30,83 @@ Json mounts_of(const Site& site, const NodeFolders& folders) {
   return mounts;
 }
 
+void add_devices(const v1::RankSpec& spec, Json& config) {
+  if (spec.gpus() && spec.sandbox().gpus() == v1::Sandbox::CDI) {
+    config["DeviceRequests"].push_back({{"Driver", "cdi"}, {"DeviceIDs", Json::array({"nvidia.com/gpu=all"})}});
+  } else if (spec.gpus()) {
+    config["DeviceRequests"].push_back(
+        {{"Driver", ""}, {"Count", -1}, {"Capabilities", Json::array({Json::array({"gpu"})})}});
+  }
+  const auto add = [&](const std::string& source, const std::string& target, bool read_only) {
+    config["Devices"].push_back(
+        {{"PathOnHost", source}, {"PathInContainer", target}, {"CgroupPermissions", read_only ? "r" : "rwm"}});
+  };
+  for (const std::string& file : spec.rdma_device_files()) add(file, file, false);
+  for (const v1::Mount& device : spec.sandbox().devices()) add(device.source(), device.target(), device.read_only());
+}
+
+void add_limits(const v1::RankSpec& spec, Json& config) {
+  const v1::Sandbox& sandbox = spec.sandbox();
+  std::map<std::string, std::pair<int64_t, int64_t>> limits;
+  if (!spec.rdma_device_files().empty()) limits["memlock"] = {-1, -1};
+  for (const v1::Ulimit& limit : sandbox.ulimits()) limits[limit.name()] = {limit.soft(), limit.hard()};
+  for (const auto& [name, limit] : limits)
+    config["Ulimits"].push_back({{"Name", name}, {"Soft", limit.first}, {"Hard", limit.second}});
+  if (sandbox.memory_bytes() != 0) config["Memory"] = sandbox.memory_bytes();
+  if (sandbox.memory_and_swap_bytes() != 0) config["MemorySwap"] = sandbox.memory_and_swap_bytes();
+  if (sandbox.most_processes() != 0) config["PidsLimit"] = sandbox.most_processes();
+}
+
+void add_privileges(const v1::RankSpec& spec, Json& config) {
+  const v1::Sandbox& sandbox = spec.sandbox();
+  std::set<std::string> capabilities(sandbox.capabilities().begin(), sandbox.capabilities().end());
+  if (!spec.rdma_device_files().empty()) capabilities.insert("IPC_LOCK");
+  if (!capabilities.empty()) config["CapAdd"] = capabilities;
+  config["Privileged"] = sandbox.privileged();
+  for (const std::string& option : sandbox.security_options()) config["SecurityOpt"].push_back(option);
+  const auto is_profile = [](const std::string& it) { return it.starts_with("seccomp"); };
+  if (sandbox.privileged() || std::ranges::any_of(sandbox.security_options(), is_profile)) return;
+  const bool administers =
+      std::ranges::any_of(capabilities, [](const std::string& it) { return it == "ALL" || it.ends_with("SYS_ADMIN"); });
+  config["SecurityOpt"].push_back("seccomp=" + (administers ? "unconfined" : seccomp_profile()));
+}
+
 Json host_config(const Site& site, const NodeFolders& folders) {
   const v1::Sandbox& sandbox = site.spec.sandbox();
   Json config{{"Init", true},
               {"NetworkMode", "host"},
               {"IpcMode", sandbox.host_ipc() ? "host" : "private"},
               {"ShmSize", sandbox.shm_bytes() != 0 ? sandbox.shm_bytes() : kSharedMemoryBytes},
-              {"Privileged", sandbox.privileged()},
               {"Mounts", mounts_of(site, folders)},
               {"LogConfig", {{"Type", "json-file"}, {"Config", {{"max-size", "16m"}, {"max-file", "3"}}}}}};
-  std::set<std::string> capabilities(sandbox.capabilities().begin(), sandbox.capabilities().end());
-  if (site.spec.gpus()) {
-    config["DeviceRequests"] =
-        Json::array({{{"Driver", ""}, {"Count", -1}, {"Capabilities", Json::array({Json::array({"gpu"})})}}});
-  }
-  for (const std::string& file : site.spec.rdma_device_files()) {
-    config["Devices"].push_back({{"PathOnHost", file}, {"PathInContainer", file}, {"CgroupPermissions", "rwm"}});
-  }
-  if (!site.spec.rdma_device_files().empty()) {
-    capabilities.insert("IPC_LOCK");
-    config["Ulimits"] = Json::array({{{"Name", "memlock"}, {"Soft", -1}, {"Hard", -1}}});
-  }
-  if (!capabilities.empty()) config["CapAdd"] = capabilities;
-  const bool administers =
-      std::ranges::any_of(capabilities, [](const std::string& it) { return it == "ALL" || it.ends_with("SYS_ADMIN"); });
-  if (!sandbox.privileged())
-    config["SecurityOpt"] = Json::array({"seccomp=" + (administers ? "unconfined" : seccomp_profile())});
+  add_devices(site.spec, config);
+  add_limits(site.spec, config);
+  add_privileges(site.spec, config);
   return config;
+}
+
+// The steps run as root in any case. The script changes to the user for the command.
+Json environment(const v1::Sandbox& sandbox, const NodeFolders& folders) {
+  std::string user = sandbox.user() == "$SHELL_USER" ? folders.owner : sandbox.user();
+  if (core::to_integer(user)) user += ":0";
+  return {fmt::format("SPARKD_DIR={}", kBox), "SPARKD_MODS=/workspace/mods", "SPARKD_USER=" + user, "HOME=/root",
+          fmt::format("HF_HOME={}", user.empty() ? core::kModelCacheForRoot : core::kModelCacheForAll)};
 }
 
 }  // namespace
 
 std::string container_name(const Site& site) {
-  return fmt::format("sparkd-{}-{}-{}", site.spec.workload(), site.spec.rank(), site.group);
+  return core::container_name(site.spec.workload(), site.spec.rank(), site.group);
 }
 
 std::string container_request(const Site& site, const std::string& node_id, const NodeFolders& folders) {
-  Json request{{"Image", site.spec.sandbox().image()},
+  const v1::Sandbox& sandbox = site.spec.sandbox();
+  Json request{{"Image", sandbox.image()},
                {"Entrypoint", Json::array({"bash"})},
                {"Cmd", Json::array({Path(kBox) / site.box().script_file().filename()})},
                {"User", "0:0"},
-               {"WorkingDir", site.spec.sandbox().working_dir()},
-               {"Env",
-                {fmt::format("SPARKD_DIR={}", kBox), "SPARKD_MODS=/workspace/mods", "HOME=/root",
-                 fmt::format("HF_HOME={}", kModelCache)}},
+               {"WorkingDir", sandbox.working_dir()},
+               {"Env", environment(sandbox, folders)},
                {"StopSignal", "SIGTERM"},
                {"Healthcheck", {{"Test", Json::array({"NONE"})}}},
                {"Labels",
@@ -81,6 +115,7 @@ std::string container_request(const Site& site, const std::string& node_id, cons
                  {"sparkd.group", site.group},
                  {"sparkd.rank", std::to_string(site.spec.rank())}}},
                {"HostConfig", host_config(site, folders)}};
+  for (const v1::Setting& label : sandbox.labels()) request["Labels"].emplace(label.key(), label.value());
   const auto text = [&] { return request.dump(-1, ' ', false, Json::error_handler_t::replace); };
   const std::string hash = platform::sha256_hex(text());
   request["Labels"][kRequestLabel] = hash;

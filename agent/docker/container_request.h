@@ -15,6 +15,7 @@ inline constexpr const char* kRequestLabel = "sparkd.request";
 struct NodeFolders {
   Path model_cache;
   std::vector<v1::Mount> mounts;  // The compile caches and the user's mounts, with their sources resolved.
+  std::string owner;              // UID:GID
 };
 
 std::string container_name(const Site& site);

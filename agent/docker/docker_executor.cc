@@ -28,7 +28,7 @@ class DockerExecutor final : public Executor {
     const Json container = TRY(inspect(site));
     const Json wanted = parse_json(container_request(site, node_id_, TRY(make_folders(site))));
     return !container.is_null() &&
-           container["Config"]["Labels"].value(kRequestLabel, "") == wanted["Labels"][kRequestLabel];
+           container["Config"]["Labels"].value(kRequestLabel, "") == wanted["Labels"].value(kRequestLabel, "");
   }
 
   Result<> start(const Site& site, bool reuse, const Activity& activity, const std::stop_token& stop) override {
@@ -89,7 +89,7 @@ class DockerExecutor final : public Executor {
   }
 
   void tidy(const Site& site) override {
-    hand_back(owner_.model_cache);
+    hand_back(owner_.model_cache_for(site.spec.sandbox()));
     for (const std::string& cache : site.spec.caches()) hand_back(owner_.account.home / cache);
   }
 
@@ -108,8 +108,9 @@ class DockerExecutor final : public Executor {
   }
 
   Result<NodeFolders> make_folders(const Site& site) const {
-    NodeFolders folders{owner_.model_cache};
-    TRY(make_owned_folder(owner_.model_cache));
+    NodeFolders folders{
+        owner_.model_cache_for(site.spec.sandbox()), {}, fmt::format("{}:{}", owner_.account.uid, owner_.account.gid)};
+    TRY(make_owned_folder(folders.model_cache));
     for (const std::string& cache : site.spec.caches()) {
       // The owner's own cache is warm from the launcher that they used before.
       const Path source =
@@ -120,12 +121,7 @@ class DockerExecutor final : public Executor {
       mount.set_target("/root/" + cache);
     }
     for (v1::Mount mount : site.spec.sandbox().mounts()) {
-      if (mount.source().starts_with("~/")) mount.set_source(owner_.account.home / mount.source().substr(2));
-      std::error_code hidden;  // Docker may see what the agent's user cannot.
-      if (std::filesystem::status(mount.source(), hidden).type() == std::filesystem::file_type::not_found) {
-        return fail(fmt::format("{} is to be mounted, but does not exist on the node", mount.source()),
-                    "create it there, or correct the mount");
-      }
+      mount.set_source(owner_.on_node(mount.source()));
       folders.mounts.push_back(std::move(mount));
     }
     return folders;
@@ -139,7 +135,7 @@ class DockerExecutor final : public Executor {
     };
     platform::HttpReply reply = TRY(post());
     if (reply.status == 404) {
-      TRY(pull_image(docker_, site.spec.sandbox().image(), activity, stop));
+      TRY(obtain_image(docker_, site.spec.sandbox(), activity, stop));
       reply = TRY(post());
     }
     if (reply.status == 409) {

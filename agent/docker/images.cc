@@ -18,7 +18,7 @@ Result<std::optional<std::string>> find_image(DockerApi& docker, const std::stri
   std::string content;
   for (const char* pointer : {"/RootFS/Layers", "/Config/Env", "/Config/WorkingDir"}) {
     const Json value = value_at(about, pointer);
-    content += (value.empty() || value == "" ? "" : value.dump()) + "\n";
+    content += (value.empty() || value.dump() == "\"\"" ? "" : value.dump()) + "\n";
   }
   return platform::sha256_hex(content);
 }
@@ -59,6 +59,8 @@ std::string PullProgress::summary() const {
   return fmt::format("{} MB, {} of {}", downloaded / kMegabyte, done, core::count_of(layers_.size(), "layer"));
 }
 
+namespace {
+
 Result<> pull_image(DockerApi& docker, const std::string& image, const Activity& activity,
                     const std::stop_token& stop) {
   // Asked for no tag, Docker pulls every one.
@@ -81,6 +83,30 @@ Result<> pull_image(DockerApi& docker, const std::string& image, const Activity&
   return fail(fmt::format("the image {} is not on the node, and pulling it failed: {}", image,
                           reply.ok() ? progress.error() : docker_message(reply)),
               "check its name; if it is private or built by hand, `docker pull`, build or load it on each node");
+}
+
+}  // namespace
+
+Result<> obtain_image(DockerApi& docker, const v1::Sandbox& sandbox, const Activity& activity,
+                      const std::stop_token& stop) {
+  const std::string& image = sandbox.image();
+  const std::string& source = sandbox.image_source();
+  if (!sandbox.image_advice().empty())
+    return fail(fmt::format("the image {} is not on the node, and no registry has it", image), sandbox.image_advice());
+  if (source.empty()) return pull_image(docker, image, activity, stop);
+
+  if (!TRY(find_image(docker, source))) {
+    Result<> pulled = pull_image(docker, source, activity, stop);
+    if (!pulled)
+      return fail(fmt::format("{} stands for {}: {}", image, source, pulled.error().cause), pulled.error().remedy);
+  }
+  const core::Strings name = core::split(image + ":latest", ':');
+  const platform::HttpReply reply = TRY(docker.call(
+      "POST", fmt::format("/images/{}/tag?repo={}&tag={}", platform::url_escape(source), name[0], name[1])));
+  if (!reply.ok())
+    return fail(fmt::format("Docker cannot name {} {}: {}", source, image, docker_message(reply)),
+                "try `docker tag` on that node");
+  return {};
 }
 
 }  // namespace sparkd::agent

@@ -13,7 +13,9 @@ namespace sparkd::agent {
 // Nothing if the node lacks the image.
 Result<std::optional<std::string>> find_image(DockerApi& docker, const std::string& image);
 
-Result<> pull_image(DockerApi& docker, const std::string& image, const Activity& activity, const std::stop_token& stop);
+// For an image that the node lacks: pulls it or its source, or says how to build it.
+Result<> obtain_image(DockerApi& docker, const v1::Sandbox& sandbox, const Activity& activity,
+                      const std::stop_token& stop);
 
 // Sums up the stream of messages that a pull sends.
 class PullProgress {

@@ -72,6 +72,18 @@ void add_rdma_devices(const Path& root, Interfaces& interfaces) {
   }
 }
 
+// The driver may call a Spark's GPU "Unknown", so its PCI id is looked at first.
+std::string gpu_model(const Path& root) {
+  static const RE2 model(R"((?m)^Model:\s+([ -~]+)$)");
+  if (read_attribute(root / "sys/bus/pci/devices/000f:01:00.0/device") == "0x2e12") return "NVIDIA GB10";
+  const Path gpus = root / "proc/driver/nvidia/gpus";
+  std::string name;
+  for (const std::string& gpu : list_folder(gpus)) {
+    if (RE2::PartialMatch(platform::read_file(gpus / gpu / "information").value_or(""), model, &name)) break;
+  }
+  return name;
+}
+
 uint32_t count_gpus(const Path& root) {
   static const RE2 device(R"(nvidia\d+)");
   const auto files = std::ranges::count_if(list_folder(root / "dev"),
@@ -99,6 +111,7 @@ v1::Inventory read_inventory(const Path& root, const std::vector<platform::Local
     *inventory.add_interfaces() = interface;
   }
   inventory.set_gpus(count_gpus(root));
+  if (inventory.gpus() > 0) inventory.set_gpu_model(gpu_model(root));
   for (const std::string& name : list_folder(root / "dev/infiniband")) {
     if (name == "rdma_cm" || name.starts_with("uverbs")) inventory.add_rdma_device_files("/dev/infiniband/" + name);
   }

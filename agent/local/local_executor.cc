@@ -1,6 +1,7 @@
 #include "agent/local/local_executor.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -76,6 +77,17 @@ Result<> end_strays(const Site& site, const ShimId& shim) {
                      "they may be stuck in a driver; if it lasts, reboot the node");
 }
 
+Result<> check_way_is_open(const Path& rank_folder, const platform::Account& account) {
+  for (Path folder = rank_folder; folder != folder.root_path(); folder = folder.parent_path()) {
+    struct stat info{};
+    if (::stat(folder.c_str(), &info) != 0 || info.st_uid == account.uid || (info.st_mode & (S_IXGRP | S_IXOTH)) != 0)
+      continue;
+    return fail(fmt::format("the rank is to run as {}, who may not pass through {}", account.name, folder.native()),
+                fmt::format("run `chmod o+x {}`, or give the agent another --state-dir", folder.native()));
+  }
+  return {};
+}
+
 class LocalExecutor final : public Executor {
  public:
   explicit LocalExecutor(Owner owner) : owner_(std::move(owner)) {}
@@ -91,6 +103,7 @@ class LocalExecutor final : public Executor {
     platform::Spawn request{
         platform::kOwnProgram, {kShimName, site.box().script_file(), folder}, environment(site), site.folder};
     if (owner_.account.uid != ::geteuid()) {
+      TRY(check_way_is_open(site.folder, owner_.account));
       request.arguments.push_back(owner_.account.name);
       for (const Path& path : {workspace(site), site.box().progress_file(), site.box().release_pipe()}) {
         if (::lchown(path.c_str(), owner_.account.uid, owner_.account.gid) != 0)
@@ -150,7 +163,7 @@ class LocalExecutor final : public Executor {
   Result<Path> working_folder(const Site& site) const {
     const std::string& given = site.spec.sandbox().working_dir();
     if (given.empty()) return workspace(site);
-    const Path folder = owner_.account.home / (given.starts_with("~/") ? given.substr(2) : given);
+    Path folder = owner_.account.home / owner_.on_node(given);
     if (!platform::is_folder(folder))
       return fail(fmt::format("the working_dir {} does not exist on the node", folder.native()), "create it there");
     return folder;
@@ -166,8 +179,9 @@ class LocalExecutor final : public Executor {
     std::erase_if(variables,
                   [](const std::string& it) { return !RE2::FullMatch(it.substr(0, it.find('=') + 1), inherited); });
     variables.insert(variables.end(), {box_variable(site), "SPARKD_MODS=" + (workspace(site) / "mods").native(),
-                                       "HF_HOME=" + owner_.model_cache.native(), "HOME=" + owner_.account.home.native(),
-                                       "USER=" + owner_.account.name, "LOGNAME=" + owner_.account.name});
+                                       "HF_HOME=" + owner_.model_cache_for(site.spec.sandbox()).native(),
+                                       "HOME=" + owner_.account.home.native(), "USER=" + owner_.account.name,
+                                       "LOGNAME=" + owner_.account.name});
     return variables;
   }
 

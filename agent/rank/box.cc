@@ -24,7 +24,8 @@ std::string field(const std::string& text) {
   return text + '\0';
 }
 
-std::string fields_of(const google::protobuf::RepeatedPtrField<v1::Variable>& variables) {
+template <typename Variables>
+std::string fields_of(const Variables& variables) {
   std::string fields;
   for (const v1::Variable& it : variables) fields += field((it.expand() ? "$" : "=") + it.name() + "=" + it.value());
   return fields;
@@ -41,10 +42,25 @@ Result<> check_relative(const std::string& name, size_t most_parts) {
   return {};
 }
 
+std::string step_fields(int number, const v1::Step& step) {
+  const bool among_mods = step.kind() == v1::Step::MOD || (step.kind() == v1::Step::COPY && step.text().empty());
+  const char* kind = step.kind() == v1::Step::SCRIPT ? "script"
+                     : step.kind() == v1::Step::MOD  ? "mod"
+                     : among_mods                    ? "files"
+                                                     : "copy";
+  return field(std::to_string(number)) + field(kind) + field(label_of(step)) + field(std::to_string(step.timeout_s())) +
+         field(among_mods ? step.name() : step.text());
+}
+
 }  // namespace
 
-Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const std::optional<std::set<int>>& only,
-                   const FetchBlob& fetch) const {
+std::string label_of(const v1::Step& step) {
+  if (step.kind() == v1::Step::MOD) return "applying mod " + step.name();
+  return (step.kind() == v1::Step::COPY ? "copying " : "running ") + step.name();
+}
+
+Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const std::vector<v1::Variable>& variables,
+                   const std::optional<std::set<int>>& only, const FetchBlob& fetch) const {
   TRY(platform::remove_tree(folder_));
   TRY(platform::make_folder(folder_, 0755));
   for (const v1::Blob& file : spec.files()) {
@@ -56,15 +72,17 @@ Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const s
   for (int number = 0; number < spec.steps_size(); ++number) {
     if (only && !only->contains(number)) continue;
     const v1::Step& step = spec.steps(number);
+    steps += step_fields(number, step);
+    if (step.kind() == v1::Step::SCRIPT) continue;
     TRY(check_relative(step.name(), 1));
     const std::string archive = TRY(fetch(step.digest()));
     TRY(platform::write_tree(TRY(platform::unpack(archive)), folder_ / "mods" / std::to_string(number)));
-    steps += field(std::to_string(number)) + field(step.name());
   }
   TRY(platform::write_file(folder_ / "steps", steps, 0644));
-  TRY(platform::write_file(folder_ / "env", fields_of(spec.env()), 0644));
+  TRY(platform::write_file(folder_ / "env", fields_of(variables) + fields_of(spec.env()), 0644));
+  TRY(platform::write_file(folder_ / "step-env", fields_of(spec.step_env()), 0644));
   TRY(platform::write_file(script_file(), kEntryScript, 0644));
-  TRY(platform::write_file(progress_file(), ""));
+  TRY(platform::write_file(progress_file(), "\n"));  // Claims the disk block that the script will write to.
   if (::mkfifo(release_pipe().c_str(), 0600) != 0)
     return platform::system_failure("make a pipe", release_pipe().native());
   TRY(platform::write_file(folder_ / "packed", std::to_string(platform::unix_ns())));
@@ -85,6 +103,8 @@ Progress Box::progress() const {
        core::split(platform::read_file(progress_file(), kLargestProgress).value_or(""), '\n')) {
     const auto number = static_cast<int>(core::to_integer(line.substr(line.find(' ') + 1)).value_or(-1));
     if (line.starts_with("step ")) progress.step = number;
+    if (line.starts_with("after ")) progress.after = number;
+    if (line.starts_with("after-ended ")) progress.after_status = number;
     if (line.starts_with("resident ")) progress.resident.insert(number);
     progress.started = progress.started || line == "started";
     progress.prepared = progress.prepared || line == "prepared";
@@ -104,14 +124,26 @@ bool Box::await(const std::function<bool(const Progress&)>& done, const std::sto
 }
 
 bool Box::release(const v1::Release& release, const std::stop_token& stop) const {
-  const std::string message =
-      field("") + field("begin") + field(":" + release.command()) + fields_of(release.env()) + field("end");
-  while (!progress().released) {
+  std::string fields = field(":" + release.command()) + fields_of(release.env());
+  if (!release.cached_command().empty()) fields += field("?" + release.cached_command());
+  for (const std::string& line : release.prelude()) fields += field("<" + line);
+  for (const v1::Step& step : release.after())
+    fields += field(fmt::format(">{} {}:{}", step.timeout_s(), label_of(step), step.text()));
+  return deliver(fields, &Progress::released, stop);
+}
+
+bool Box::begin_after(const std::stop_token& stop) const {
+  return deliver(field("after"), [](const Progress& now) { return now.after.has_value(); }, stop);
+}
+
+bool Box::deliver(const std::string& fields, const std::function<bool(const Progress&)>& taken,
+                  const std::stop_token& stop) const {
+  const std::string message = field("") + field("begin") + fields + field("end");
+  while (!taken(progress())) {
     // Opening fails while the script is not reading: it is about to, or it has died and the watch will say so.
     const platform::Fd pipe(::open(release_pipe().c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-    if (pipe && ::fcntl(pipe.get(), F_SETFL, 0) == 0 && platform::write_all(pipe.get(), message)) {
-      return await([](const Progress& now) { return now.released; }, stop);
-    }
+    if (pipe && ::fcntl(pipe.get(), F_SETFL, 0) == 0 && platform::write_all(pipe.get(), message))
+      return await(taken, stop);
     if (!platform::pause(stop, 2ms)) return false;
   }
   return true;

@@ -18,7 +18,12 @@ struct Progress {
   std::set<int> resident;   // Steps that left a process behind.
   bool prepared = false;
   bool released = false;
+  std::optional<int> after;         // Of the steps after the probe, the one that runs or ran last.
+  std::optional<int> after_status;  // Once they have ended.
 };
+
+// What the log and the status say while the step runs.
+std::string label_of(const v1::Step& step);
 
 using FetchBlob = std::function<Result<std::string>(const std::string& digest)>;
 
@@ -32,9 +37,10 @@ class Box {
   Path progress_file() const { return folder_ / "progress"; }
   Path release_pipe() const { return folder_ / "release"; }
 
-  // Replaces the content, which no sandbox may be using. With `only`, the other steps are left out.
-  Result<> pack(const std::string& attempt, const v1::RankSpec& spec, const std::optional<std::set<int>>& only,
-                const FetchBlob& fetch) const;
+  // Replaces the content, which no sandbox may be using. `variables` come before the spec's. With `only`, the other
+  // steps are left out.
+  Result<> pack(const std::string& attempt, const v1::RankSpec& spec, const std::vector<v1::Variable>& variables,
+                const std::optional<std::set<int>>& only, const FetchBlob& fetch) const;
   // Empty unless the box is whole.
   std::string attempt() const;
   int64_t packed_unix_ns() const;
@@ -45,7 +51,13 @@ class Box {
   // Returns once the script has taken the release, now or earlier. False if a stop came first.
   bool release(const v1::Release& release, const std::stop_token& stop) const;
 
+  // Returns once the steps after the probe have begun, now or earlier.
+  bool begin_after(const std::stop_token& stop) const;
+
  private:
+  bool deliver(const std::string& fields, const std::function<bool(const Progress&)>& taken,
+               const std::stop_token& stop) const;
+
   Path folder_;
 };
 

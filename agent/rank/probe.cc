@@ -1,5 +1,8 @@
 #include "agent/rank/probe.h"
 
+#include <algorithm>
+#include <array>
+
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
@@ -9,60 +12,112 @@ namespace sparkd::agent {
 namespace {
 
 using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
 using Json = nlohmann::json;
 
-// The value at `pointer` in the reply. An error's cause says what the engine is doing instead.
-Result<Json> ask(const v1::Probe& probe, const std::string& path, const std::string& body, const std::string& pointer,
-                 const std::stop_token& stop) {
-  constexpr size_t kShownOfAReply = 200;
-  platform::HttpRequest request{body.empty() ? "GET" : "POST", probe.base_url() + path};
-  request.json = body;
-  request.timeout = body.empty() ? 10s : 1200s;  // A first request may compile kernels for minutes.
-  if (!probe.bearer_token().empty() && probe.bearer_token().find_first_of("\r\n") == std::string::npos) {
-    request.headers.push_back("Authorization: Bearer " + probe.bearer_token());
-  }
-  const Result<platform::HttpReply> reply = platform::http(request, stop);
-  if (!reply) return unavailable("loading");
-  if (reply->status == 401) {
-    return fail(
-        "the engine wants an API key that sparkd cannot see; give it as --api-key or VLLM_API_KEY in the recipe");
-  }
-  Json json = Json::parse(reply->body, nullptr, false);
-  if (const Json::json_pointer place(pointer); reply->ok() && json.contains(place)) return std::move(json[place]);
-  return fail(fmt::format("{} answers {}: {}", path, reply->status, core::trim(reply->body).substr(0, kShownOfAReply)));
-}
+class Prober {
+ public:
+  Prober(const v1::Probe& probe, const Activity& activity, std::stop_token stop)
+      : probe_(probe), activity_(activity), stop_(std::move(stop)) {}
 
-Result<> try_probe(const v1::Probe& probe, const Activity& on_listening, const std::stop_token& stop) {
-  const Json model = TRY(ask(probe, probe.models_path(), "", "/data/0/id", stop));
-  on_listening("waiting for the first completion");
-  std::optional<Error> first_error;
-  for (const v1::Probe::Request& request : probe.requests()) {
-    Json body = Json::parse(request.body(), nullptr, false);
-    if (body.is_object()) body["model"] = model;
-    const Result<Json> reply = ask(probe, request.path(), body.dump(), request.expect(), stop);
-    if (reply) return {};
-    if (!first_error) first_error = reply.error();
+  Result<> run() {
+    const Clock::time_point began = Clock::now();
+    while (true) {
+      Result<> passed = try_once();
+      if (passed || stop_.stop_requested()) return passed;
+      if (limit() > 0s && Clock::now() - since_ >= limit()) return overdue(passed.error());
+      activity_(passed.error().cause);
+      // An engine offers no event for this. The pause adds at most a twentieth to the start.
+      const auto waited = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
+      platform::pause(stop_, stage_ == kInference ? 500ms : std::clamp(waited / 20, 20ms, 500ms));
+    }
   }
-  if (first_error) return Failure(*first_error);
-  return {};
-}
+
+ private:
+  enum Stage : unsigned char { kListening, kListing, kInference };
+
+  void reach(Stage stage) {
+    if (stage <= stage_) return;
+    stage_ = stage;
+    since_ = Clock::now();
+    if (stage == kInference) activity_("waiting for the first completion");
+  }
+
+  std::chrono::seconds limit() const {
+    const v1::Deadlines& deadlines = probe_.deadlines();
+    return std::chrono::seconds(
+        std::array{deadlines.listening_s(), deadlines.listing_s(), deadlines.inference_s()}.at(stage_));
+  }
+
+  Failure overdue(const Error& last) const {
+    constexpr std::array kAwaited{"listen", "list its model", "answer a request"};
+    constexpr std::array kKeys{"port_timeout_s", "health_timeout_s", "inference_timeout_s"};
+    return fail(
+        fmt::format("the engine did not {} within {} s{}", kAwaited.at(stage_), limit().count(),
+                    stage_ == kListening ? "" : ": " + last.cause),
+        fmt::format("read its log; if it was only slow, raise `{}` in the recipe's `readiness`", kKeys.at(stage_)));
+  }
+
+  // An error's cause says what the engine is doing instead of answering.
+  Result<platform::HttpReply> ask(const std::string& path, const std::string& body) {
+    platform::HttpRequest request{body.empty() ? "GET" : "POST", probe_.base_url() + path};
+    request.json = body;
+    request.timeout = body.empty() ? 10s : limit() > 0s ? limit() : 1200s;  // A first request may compile for minutes.
+    if (!probe_.bearer_token().empty() && probe_.bearer_token().find_first_of("\r\n") == std::string::npos) {
+      request.headers.push_back("Authorization: Bearer " + probe_.bearer_token());
+    }
+    Result<platform::HttpReply> reply = platform::http(request, stop_);
+    if (!reply) return unavailable(body.empty() ? "loading" : "no reply");
+    reach(kListing);
+    if (reply->status == 401)
+      return fail("the engine wants an API key that sparkd cannot see; give it as a flag or in the recipe's `env`");
+    return reply;
+  }
+
+  static Failure unwanted(const std::string& path, const platform::HttpReply& reply) {
+    constexpr size_t kShownOfAReply = 200;
+    return fail(fmt::format("{} answers {}: {}", path, reply.status, core::trim(reply.body).substr(0, kShownOfAReply)));
+  }
+
+  Result<Json> choose_model() {
+    const platform::HttpReply reply = TRY(ask(probe_.models_path(), ""));
+    if (reply.status == 404 && !probe_.requests().empty()) return Json(probe_.model());
+    const Json list = Json::parse(reply.body, nullptr, false);
+    if (!reply.ok() || !list.contains("/data/0/id"_json_pointer)) return unwanted(probe_.models_path(), reply);
+    for (const Json& entry : list["data"]) {
+      const std::string id = entry.contains("id") && entry["id"].is_string() ? entry["id"].get<std::string>() : "";
+      if (id == probe_.model() || id == probe_.model() + ":latest") return Json(id);
+    }
+    return list["/data/0/id"_json_pointer];
+  }
+
+  Result<> try_once() {
+    const Json model = TRY(choose_model());
+    reach(kInference);
+    Result<> first;
+    for (const v1::Probe::Request& request : probe_.requests()) {
+      Json body = Json::parse(request.body(), nullptr, false);
+      if (body.is_object()) body["model"] = model;
+      const platform::HttpReply reply =
+          TRY(ask(request.path(), body.dump(-1, ' ', false, Json::error_handler_t::replace)));
+      if (reply.ok() && Json::parse(reply.body, nullptr, false).contains(Json::json_pointer(request.expect())))
+        return {};
+      if (first) first = unwanted(request.path(), reply);
+    }
+    return first;
+  }
+
+  const v1::Probe& probe_;
+  const Activity& activity_;
+  std::stop_token stop_;
+  Stage stage_ = kListening;
+  Clock::time_point since_ = Clock::now();
+};
 
 }  // namespace
 
-bool await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {
-  const auto began = std::chrono::steady_clock::now();
-  bool listening = false;
-  const Activity on_listening = [&](const std::string& text) {
-    if (!std::exchange(listening, true)) activity(text);
-  };
-  while (true) {
-    const Result<> passed = try_probe(probe, on_listening, stop);
-    if (passed || stop.stop_requested()) return passed.has_value();
-    activity(passed.error().cause);
-    // An engine offers no event for this. The pause adds at most a twentieth to the start.
-    const auto waited = std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - began);
-    if (!platform::pause(stop, listening ? 500ms : std::clamp(waited / 20, 20ms, 500ms))) return false;
-  }
+Result<> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {
+  return Prober(probe, activity, stop).run();
 }
 
 }  // namespace sparkd::agent

@@ -67,37 +67,24 @@ void Supervisor::run_tasks(const std::string& group, const core::Rank& rank) {
 void Supervisor::start(const core::Rank& rank, core::Task task) {
   const Site site = site_of(rank);
   const auto running = running_.insert(running_.end(), {site.group, site.attempt, task});
-  running->stop = workers_.start([this, running, site, task,
-                                  release = rank.release.value_or(v1::Release())](const std::stop_token& stop) {
-    const auto tell = [&](std::function<void()> change) {
-      loop_.post([this, stop, change = std::move(change)] {
-        if (stop.stop_requested()) return;
-        change();
-        edges_.on_change();
-      });
-    };
-    std::string last_activity;
-    const TaskContext context{
-        site,
-        release,
-        edges_.executor(site.spec),
-        [&](const std::string& digest) { return edges_.fetch(digest, stop); },
-        [&](const std::string& text) {
-          if (std::exchange(last_activity, text) == text) return;
-          tell([this, group = site.group, attempt = site.attempt, text] { ranks_.set_activity(group, attempt, text); });
-        },
-        [&](const std::optional<Error>& trouble) {
-          tell([this, group = site.group, attempt = site.attempt, trouble] {
-            ranks_.set_trouble(group, attempt, trouble);
+  running->stop = workers_.start(
+      [this, running, site, task, release = rank.release.value_or(v1::Release())](const std::stop_token& stop) {
+        const auto amend = [&](std::function<void(v1::RankReport&)> change) {
+          loop_.post([this, stop, group = site.group, attempt = site.attempt, change = std::move(change)] {
+            v1::RankReport* report = ranks_.report_of(group, attempt);
+            if (report == nullptr || stop.stop_requested()) return;
+            change(*report);
+            edges_.on_change();
           });
-        },
-        stop};
-    loop_.post([this, running, site, outcome = run_task(task, context)] { finished(running, site, outcome); });
-  });
+        };
+        const auto fetch = [&](const std::string& digest) { return edges_.fetch(digest, stop); };
+        const TaskContext context{site, release, edges_.executor(site.spec), edges_.owner, fetch, amend, stop};
+        loop_.post([this, running, site, outcome = run_task(task, context)] { finished(running, site, outcome); });
+      });
 }
 
 void Supervisor::finished(std::list<Running>::iterator running, const Site& site, const Result<std::string>& outcome) {
-  const Running done = *running;
+  const Running done = std::move(*running);
   running_.erase(running);
   if (!done.stop.stop_requested()) {
     ranks_.finish(done.group, done.attempt, done.task, outcome);

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "agent/host/owner.h"
 #include "agent/rank/executor.h"
 #include "agent/rank/records.h"
 #include "core/lifecycle/ranks.h"
@@ -19,6 +20,7 @@ namespace sparkd::agent {
 class Supervisor {
  public:
   struct Edges {
+    Owner owner;
     std::function<Executor&(const v1::RankSpec&)> executor;
     std::function<Result<std::string>(const std::string& digest, const std::stop_token&)> fetch;
     std::function<void()> on_change;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/rank/assets.h"
+#include "agent/rank/endings.h"
 #include "agent/rank/probe.h"
-#include "core/text.h"
+#include "core/fault.h"
 #include "platform/net.h"
 
 namespace sparkd::agent {
@@ -12,7 +14,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint32_t kLastLines = 30;
+Activity activity_of(const TaskContext& context) {
+  return [&context, last = std::string()](const std::string& text) mutable {
+    if (std::exchange(last, text) != text) context.amend([text](v1::RankReport& report) { report.set_activity(text); });
+  };
+}
 
 Result<> check_ports(const v1::RankSpec& spec, bool inherited_too) {
   for (const v1::Port& port : spec.ports()) {
@@ -31,7 +37,8 @@ auto persist(const TaskContext& context, Try attempt) {
   while (true) {
     auto result = attempt();
     if (result || context.stop.stop_requested()) return result;
-    context.trouble(result.error());
+    context.amend(
+        [fault = core::to_fault(result.error())](v1::RankReport& report) { *report.mutable_trouble() = fault; });
     if (!platform::pause(context.stop, 500ms)) return result;
   }
 }
@@ -45,9 +52,14 @@ Result<std::string> launch(const TaskContext& context) {
   }
   if (platform::exists(box.folder())) TRY(context.executor.stop(site));
   TRY(check_ports(site.spec, false));
+  const std::vector<v1::Variable> variables =
+      TRY(check_assets(site.spec, context.owner, [&](const std::string& warning) {
+        context.amend([warning](v1::RankReport& report) { report.add_warnings(warning); });
+      }));
   const bool reuse = before.prepared && TRY(context.executor.can_reuse(site));
-  TRY(box.pack(site.attempt, site.spec, reuse ? std::optional(before.resident) : std::nullopt, context.fetch));
-  Result<std::string> identity = context.executor.start(site, reuse, context.activity, context.stop).and_then([&] {
+  TRY(box.pack(site.attempt, site.spec, variables, reuse ? std::optional(before.resident) : std::nullopt,
+               context.fetch));
+  Result<std::string> identity = context.executor.start(site, reuse, activity_of(context), context.stop).and_then([&] {
     return context.executor.image_identity(site);
   });
   // A call that failed may still have started something. It will never be released, so it holds next to no memory.
@@ -55,86 +67,73 @@ Result<std::string> launch(const TaskContext& context) {
   return identity;
 }
 
-std::string step_name(const Site& site, std::optional<int> number) {
-  return number && *number >= 0 && *number < site.spec.steps_size() ? site.spec.steps(*number).name() : "";
-}
-
-core::Strings last_lines(const TaskContext& context, const std::string& step) {
-  core::Strings lines;
-  const LogSink collect = [&](const LogLines& more) {
-    for (const v1::LogLine& line : more) {
-      if (!step.empty() && line.text() == "sparkd: applying mod " + step) {
-        lines.clear();
-      } else if (!core::trim(line.text()).empty()) {
-        lines.push_back(line.text());
-      }
-    }
-    return true;
-  };
-  (void)context.executor.logs(context.site, {.tail = kLastLines}, collect, context.stop);
-  if (lines.size() > kLastLines) lines.erase(lines.begin(), lines.end() - kLastLines);
-  // Every report carries these, so they are kept short. A cut word might be half a secret, which no one could mask.
-  constexpr size_t kLongestLine = 1000;
-  for (std::string& line : lines) {
-    if (line.size() > kLongestLine) line = line.substr(0, line.find_last_of(" ,", kLongestLine) + 1) + "...";
-  }
-  return lines;
-}
-
-std::string how_it_ended(const Exit& exit) {
-  constexpr int kSignalled = 128;
-  if (!exit.status) return "has gone: " + exit.circumstance;
-  const char* signal = *exit.status > kSignalled ? ::sigabbrev_np(*exit.status - kSignalled) : nullptr;
-  return fmt::format("exited with status {}{}{}", *exit.status,
-                     signal != nullptr ? fmt::format(" (SIG{})", signal) : "",
-                     exit.circumstance.empty() ? "" : ": " + exit.circumstance);
+const v1::Step* step_at(const google::protobuf::RepeatedPtrField<v1::Step>& steps, std::optional<int> number) {
+  return number && *number >= 0 && *number < steps.size() ? &steps[*number] : nullptr;
 }
 
 Failure watch(const TaskContext& context) {
-  constexpr int kNotFound = 127;
   bool again = false;
   const Result<Exit> exit = persist(context, [&] {
     // A wait that works does not return, so a short call shows whether the trouble is over.
-    if (std::exchange(again, true) && context.executor.image_identity(context.site)) context.trouble(std::nullopt);
+    if (std::exchange(again, true) && context.executor.image_identity(context.site))
+      context.amend(&v1::RankReport::clear_trouble);
     return context.executor.wait(context.site, context.stop);
   });
   if (!exit) return Failure(exit.error());
   const Progress progress = context.site.box().progress();
-  const std::string step = step_name(context.site, progress.step);
-  Error error;
-  if (!step.empty()) {
-    error.cause = fmt::format("mod {} {}", step, how_it_ended(*exit));
-    error.remedy = "mend the mod, or leave it out, and run the recipe again";
-  } else if (!progress.released) {
-    error.cause = "before the engine was started, its sandbox " + how_it_ended(*exit);
-    if (!progress.started) error.remedy = "check that the image has bash, and is built for this machine's architecture";
-  } else {
-    error.cause = "the engine " + how_it_ended(*exit);
-    if (exit->status == kNotFound)
-      error.remedy = "check that the command's program is installed, and on the rank's PATH";
-  }
-  error.output = last_lines(context, step);
+  const v1::Step* step = step_at(context.site.spec.steps(), progress.step);
+  Error error = step != nullptr ? explain_step(*step, *exit) : explain_exit(progress, *exit);
+  error.output = last_lines(context.executor, context.site, step, context.stop);
   return Failure(error);
+}
+
+void await_prepared(const TaskContext& context) {
+  const Activity activity = activity_of(context);
+  const auto prepared = [&](const Progress& progress) {
+    if (const v1::Step* step = step_at(context.site.spec.steps(), progress.step)) activity(label_of(*step));
+    return progress.prepared;
+  };
+  context.site.box().await(prepared, context.stop);
+}
+
+// A step that fails here costs no model that has just taken minutes to load.
+void run_after_steps(const TaskContext& context, const Activity& activity) {
+  const Box box = context.site.box();
+  const auto& steps = context.release.after();
+  const auto ended = [&](const Progress& progress) {
+    if (const v1::Step* step = step_at(steps, progress.after)) activity(label_of(*step));
+    return progress.after_status.has_value();
+  };
+  if (steps.empty() || !box.begin_after(context.stop) || !box.await(ended, context.stop)) return;
+  const Progress progress = box.progress();
+  const v1::Step* step = step_at(steps, progress.after);
+  if (progress.after_status == 0 || step == nullptr) return;
+  Error error = explain_step(*step, {progress.after_status});
+  error.output = last_lines(context.executor, context.site, step, context.stop);
+  context.amend([fault = core::to_fault(error)](v1::RankReport& report) { *report.mutable_setback() = fault; });
+}
+
+Result<> probe(const TaskContext& context) {
+  const Activity activity = activity_of(context);
+  Result<> passed = await_probe(context.release.probe(), activity, context.stop);
+  if (passed) {
+    run_after_steps(context, activity);
+  } else if (!context.stop.stop_requested()) {
+    passed.error().output = last_lines(context.executor, context.site, nullptr, context.stop);
+  }
+  return passed;
 }
 
 Result<> run_plain_task(core::Task task, const TaskContext& context) {
   const Site& site = context.site;
   switch (task) {
     case core::Task::kWatch: return watch(context);
-    case core::Task::kAwaitPrepared:
-      site.box().await(
-          [&](const Progress& progress) {
-            const std::string step = step_name(site, progress.step);
-            if (!step.empty()) context.activity("applying mod " + step);
-            return progress.prepared;
-          },
-          context.stop);
-      return {};
+    case core::Task::kAwaitPrepared: await_prepared(context); return {};
     case core::Task::kRelease:
       if (!site.box().progress().released) TRY(check_ports(site.spec, true));
       site.box().release(context.release, context.stop);
       return {};
-    case core::Task::kProbe: await_probe(context.release.probe(), context.activity, context.stop); return {};
+    case core::Task::kProbe: return probe(context);
     case core::Task::kStop: return persist(context, [&] { return context.executor.stop(site); });
     case core::Task::kRemove:
       return persist(context, [&] {

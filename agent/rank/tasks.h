@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <string>
 
+#include "agent/host/owner.h"
 #include "agent/rank/executor.h"
 #include "core/lifecycle/ranks.h"
 
@@ -14,10 +15,10 @@ struct TaskContext {
   Site site;
   v1::Release release;
   Executor& executor;
+  const Owner& owner;
   FetchBlob fetch;
-  Activity activity;
-  // What keeps the task from getting on; nothing once it does again.
-  std::function<void(const std::optional<Error>&)> trouble;
+  // Changes what the node says of the rank.
+  std::function<void(std::function<void(v1::RankReport&)>)> amend;
   std::stop_token stop;
 };
 

@@ -36,7 +36,8 @@ Result<> end_daemon(const std::string& role) {
   return fail(fmt::format("the {} does not end", role), "read its log", log_of(role));
 }
 
-Result<> start_daemon(const std::string& role, const core::Strings& options, const std::function<bool()>& ready) {
+Result<> start_daemon(const std::string& role, const core::Strings& options, const std::string& token,
+                      const std::function<bool()>& ready) {
   const Fd log(::open(log_of(role).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   if (!log) return platform::system_failure("write the file", log_of(role).native());
   std::error_code ignored;
@@ -44,6 +45,7 @@ Result<> start_daemon(const std::string& role, const core::Strings& options, con
                           {"sparkd", role, "--state-dir", folder_of(role)},
                           platform::environment()};
   request.arguments.insert(request.arguments.end(), options.begin(), options.end());
+  request.environment.insert(request.environment.begin(), "SPARKD_JOIN=" + token);  // Any user can read arguments.
   request.output = log.get();
   request.detach = true;
   const Fd process = open_process(TRY(platform::spawn(request)));
@@ -75,16 +77,16 @@ Result<Client> start_local_cluster() {
     note(
         fmt::format("Starting a one-node cluster on this machine, in {}. `sparkd shutdown` ends it.", folder.native()));
     TRY(end_daemon("agent"));  // The controller's port is about to change.
-    TRY(start_daemon("controller", {"--listen", "127.0.0.1:0"},
+    TRY(start_daemon("controller", {"--listen", "127.0.0.1:0"}, "",
                      [] { return Client::connect(local_cluster_socket()).has_value(); }));
   }
-  const Client client = TRY(Client::connect(local_cluster_socket()));
+  Client client = TRY(Client::connect(local_cluster_socket()));
   if (!platform::lock_holder(folder_of("agent"))) {
     v1::TokenRequest request;
     request.set_ttl_seconds(60);
     request.set_uses(1);
     const std::string token = TRY(client.create_token(request)).token();
-    TRY(start_daemon("agent", {"--join", token, "--address", "127.0.0.1"}, [&] {
+    TRY(start_daemon("agent", {"--address", "127.0.0.1"}, token, [&] {
       const v1::ClusterStatus status = client.status().value_or(v1::ClusterStatus());
       return std::ranges::any_of(status.nodes(), &v1::NodeStatus::online);
     }));

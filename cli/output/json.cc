@@ -1,10 +1,11 @@
 #include "cli/output/json.h"
 
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
-#include "platform/fd.h"
+#include "cli/output/plan_text.h"
+#include "cli/output/terminal.h"
+#include "core/engine/table.h"
+#include "core/fault.h"
 
 namespace sparkd::cli {
 namespace {
@@ -13,7 +14,7 @@ using Json = nlohmann::ordered_json;
 
 // JSON cannot hold bytes that are not UTF-8; each becomes U+FFFD.
 void write(const Json& json, int indent = 2) {
-  (void)platform::write_all(STDOUT_FILENO, json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n");
+  print_bytes(json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 template <typename Range, typename Convert>
@@ -54,7 +55,8 @@ Json rank_json(const v1::RankStatus& rank) {
           {"node", rank.node()},
           {"phase", rank.phase()},
           {"activity", rank.activity()},
-          {"trouble", fault_json(rank.trouble())}};
+          {"trouble", fault_json(rank.trouble())},
+          {"warnings", list_of(rank.warnings())}};
 }
 
 Json workload_json(const v1::WorkloadStatus& workload) {
@@ -62,6 +64,7 @@ Json workload_json(const v1::WorkloadStatus& workload) {
   return {{"name", workload.name()},
           {"phase", workload.phase()},
           {"endpoint", workload.endpoint()},
+          {"other_endpoints", list_of(first.other_endpoints())},
           {"restarts", workload.restarts()},
           {"reason", workload.reason()},
           {"model", workload.model()},
@@ -75,13 +78,36 @@ Json blob_json(const v1::Blob& blob) {
   return {{"name", blob.name()}, {"sha256", blob.digest()}};
 }
 
+Json model_json(const v1::Model& model) {
+  return {{"repository", model.repository()},
+          {"revision", model.revision()},
+          {"quantization", model.quantization()},
+          {"served", model.served()},
+          {"ranks", list_of(model.ranks())}};
+}
+
+Json step_json(const v1::Step& step) {
+  if (step.kind() == v1::Step::COPY) return {{"copy", step.name()}, {"dest", step.text()}};
+  return {{"command", step.text()}, {"timeout", step.timeout_s()}};
+}
+
+Json recipe_json(const RecipeRow& row) {
+  return {{"name", row.name}, {"model", row.model}, {"runtime", row.runtime}, {"description", row.description}};
+}
+
 Json rank_plan_json(const v1::RankPlan& rank, const std::string& node) {
   nlohmann::json env = nlohmann::json::object();
   for (const v1::Variable& variable : rank.spec().env()) env[variable.name()] = variable.value();
   for (const v1::Variable& variable : rank.release().env()) env[variable.name()] = variable.value();
-  return {{"rank", rank.spec().rank()},          {"node", node},
-          {"command", rank.release().command()}, {"env", env},
-          {"gpus", rank.spec().gpus()},          {"devices", list_of(rank.spec().rdma_device_files())}};
+  return {{"rank", rank.spec().rank()},
+          {"node", node},
+          {"command", rank.release().command()},
+          {"env", env},
+          {"prelude", list_of(rank.release().prelude())},
+          {"cached_command", rank.release().cached_command()},
+          {"image", rank.spec().sandbox().image()},
+          {"gpus", rank.spec().gpus()},
+          {"devices", list_of(rank.spec().rdma_device_files())}};
 }
 
 }  // namespace
@@ -97,17 +123,24 @@ void print_json(const v1::ClusterStatus& status) {
          {"deployments", list_of(status.workloads(), workload_json)}});
 }
 
-void print_json(const v1::PlanReply& plan) {
+void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks) {
   const v1::Launch& launch = plan.launch();
   const auto mount_json = [](const v1::Mount& it) {
     return Json{{"source", it.source()}, {"target", it.target()}, {"read_only", it.read_only()}};
   };
-  write({{"engine", launch.engine()},
+  write({{"engine", core::engine_name(launch)},
+         {"engine_reason", launch.engine_reason()},
          {"model", launch.model()},
+         {"models", list_of(launch.models(), model_json)},
          {"image", launch.sandbox().image()},
+         {"image_note", image_note(launch.sandbox())},
          {"executor", core::lower(v1::Executor_Name(launch.sandbox().executor()))},
          {"endpoint", plan.plan().endpoint()},
+         {"other_endpoints", list_of(plan.plan().other_endpoints())},
          {"network", plan.plan().network()},
+         {"pre_exec", list_of(launch.before(), step_json)},
+         {"post_exec", list_of(launch.after(), step_json)},
+         {"post_commands", list_of(client_hooks, step_json)},
          {"mods", list_of(launch.mods(), [](const v1::Blob& it) { return it.name(); })},
          {"tuned", list_of(launch.tuned(), [](const v1::Blob& it) { return it.name(); })},
          {"mounts", list_of(launch.sandbox().mounts(), mount_json)},
@@ -159,6 +192,34 @@ void print_json(const v1::LogLine& line) {
 
 void print_json_list(const std::string& key, const core::Strings& names, const core::Strings& warnings) {
   write({{key, list_of(names)}, {"warnings", list_of(warnings)}});
+}
+
+void print_json(const std::vector<RegistryRow>& registries) {
+  write({{"registries", list_of(registries, [](const RegistryRow& it) {
+            return Json{{"name", it.name},      {"url", it.url},         {"description", it.description},
+                        {"folder", it.folder},  {"trusted", it.trusted}, {"visible", it.visible},
+                        {"recipes", it.recipes}};
+          })}});
+}
+
+void print_json(const std::vector<RecipeRow>& recipes) {
+  write({{"recipes", list_of(recipes, recipe_json)}});
+}
+
+void print_json(const RecipeRow& recipe, bool trusted, const std::vector<v1::Document>& documents) {
+  Json json = recipe_json(recipe);
+  json["trusted"] = trusted;
+  json["documents"] =
+      list_of(documents, [](const v1::Document& it) { return Json{{"source", it.source()}, {"text", it.text()}}; });
+  write(json);
+}
+
+void print_json(const std::vector<LintRow>& results) {
+  write({{"recipes", list_of(results, [](const LintRow& it) {
+            return Json{{"name", it.recipe},
+                        {"warnings", list_of(it.warnings)},
+                        {"error", fault_json(core::to_fault(it.error.value_or(Error())))}};
+          })}});
 }
 
 }  // namespace sparkd::cli

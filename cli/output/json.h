@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/text.h"
+#include "platform/result.h"
 #include "sparkd/v1/client.pb.h"
 
 // Everything that --json prints. Programs rely on these fields: add to them, and never rename one.
@@ -18,8 +19,35 @@ struct Finding {
 };
 const char* level_name(Finding::Level level);
 
+struct RegistryRow {
+  std::string name;
+  std::string url;
+  std::string description;
+  std::string folder;
+  bool trusted = false;
+  bool visible = true;
+  size_t recipes = 0;
+};
+
+struct RecipeRow {
+  std::string name;
+  std::string model;
+  std::string runtime;
+  std::string description;
+};
+
+struct LintRow {
+  std::string recipe;
+  core::Strings warnings;
+  std::optional<Error> error;
+};
+
+void print_json(const std::vector<RegistryRow>& registries);
+void print_json(const std::vector<RecipeRow>& recipes);
+void print_json(const RecipeRow& recipe, bool trusted, const std::vector<v1::Document>& documents);
+void print_json(const std::vector<LintRow>& results);
 void print_json(const v1::ClusterStatus& status);
-void print_json(const v1::PlanReply& plan);
+void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks);
 void print_json(const v1::TokenReply& token);
 void print_json(const v1::TunedFiles& tuned);
 void print_json(const std::vector<Finding>& findings);

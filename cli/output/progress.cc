@@ -12,6 +12,8 @@ void ProgressPrinter::show(const Client& client, const v1::GroupStatus& group) {
   if (group.stage() == v1::Attempt::RELEASED && now - began_ > 2s && !follower_.joinable()) follow_logs(client);
   for (const v1::RankStatus& rank : group.ranks()) {
     Shown& shown = shown_[rank.rank()];
+    for (; shown.warnings < rank.warnings_size(); ++shown.warnings)
+      warn(fmt::format("{}: {}", rank.node(), rank.warnings(shown.warnings)));
     const std::string activity = rank.has_trouble() ? rank.trouble().cause() : rank.activity();
     const std::string log_line = rank.phase() == "starting" ? latest_line(rank.rank()) : shown.log_line;
     // A pull's figures, after the colon, change all the time. Anything else is news.

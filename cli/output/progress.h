@@ -25,6 +25,7 @@ class ProgressPrinter {
     std::string activity;
     std::string log_line;
     Clock::time_point at;
+    int warnings = 0;
   };
 
   void follow_logs(const Client& client);

@@ -11,18 +11,27 @@
 namespace sparkd::cli {
 namespace {
 
-void write_line(int fd, std::string_view line) {
-  (void)platform::write_all(fd, core::printable(line) + "\n");
+Result<>& output_state() {
+  static Result<> state;
+  return state;
 }
 
 }  // namespace
 
 void print(std::string_view line) {
-  write_line(STDOUT_FILENO, line);
+  print_bytes(core::printable(line) + "\n");
+}
+
+void print_bytes(std::string_view bytes) {
+  if (output_state()) output_state() = at("standard output", platform::write_all(STDOUT_FILENO, bytes));
+}
+
+Result<> check_output() {
+  return output_state();
 }
 
 void note(std::string_view line) {
-  write_line(STDERR_FILENO, line);
+  (void)platform::write_all(STDERR_FILENO, core::printable(line) + "\n");
 }
 
 void warn(std::string_view line) {

@@ -12,6 +12,10 @@ namespace sparkd::cli {
 
 // The result, on standard output.
 void print(std::string_view line);
+// As it is.
+void print_bytes(std::string_view bytes);
+// Whether all of the result could be written.
+Result<> check_output();
 // Everything else, on standard error.
 void note(std::string_view line);
 void warn(std::string_view line);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <unistd.h>
+
+#include "cli/sources/registries.h"
 #include "core/text.h"
 #include "platform/archive.h"
 
@@ -45,6 +48,11 @@ Tree without_wrapper(Tree tree) {
 Result<std::string> pack_checked(const Path& mod) {
   if (!platform::exists(mod))
     return bad_input("there is no such mod", "give the path of a folder or a zip that holds run.sh");
+  if (std::error_code ignored;
+      !platform::is_folder(mod) && std::filesystem::file_size(mod, ignored) > platform::kTreeByteLimit) {
+    return bad_input("it is not a file within the limit of 200 MiB",
+                     "mount large files with -v, or put them in the image");
+  }
   const Tree tree =
       platform::is_folder(mod)
           ? TRY(platform::read_tree(mod))
@@ -62,28 +70,104 @@ Result<std::string> pack_checked(const Path& mod) {
   return platform::pack(tree);
 }
 
+std::optional<Path> folder_or_zip(const Path& place) {
+  for (const char* ending : {"", ".zip"}) {
+    if (platform::exists(place.native() + ending)) return place.native() + ending;
+  }
+  return std::nullopt;
+}
+
+std::string without_prefix(const std::string& entry) {
+  return entry.starts_with("mods/") ? entry.substr(entry.find('/') + 1) : entry;
+}
+
+std::optional<FoundMod> find_among(const std::vector<Path>& places, const std::optional<Registry>& registry) {
+  for (const Path& place : places) {
+    const std::optional<Path> path = folder_or_zip(place);
+    // A folder that happens to have the mod's name does not hide the mod.
+    if (!path ||
+        (platform::is_folder(*path) && !platform::exists(*path / "run.sh") && path->parent_path().filename() != "mods"))
+      continue;
+    if (!registry || stays_within(*path, registry->root)) return FoundMod{*path, registry};
+  }
+  return std::nullopt;
+}
+
+std::optional<FoundMod> find_in_registry(const Registry& registry, const std::string& entry) {
+  return find_among({registry.root / registry.mods / without_prefix(entry), registry.root / entry}, registry);
+}
+
+Result<FoundMod> find_by_reference(const std::string& reference) {
+  const size_t slash = std::min(reference.find('/'), reference.size() - 1);
+  const Registry registry = TRY(open_registry(reference.substr(1, slash - 1)));
+  if (auto found = find_in_registry(registry, reference.substr(slash + 1))) return *found;
+  return bad_input(fmt::format("the mod `{}` was not found in its registry", reference),
+                   "check its name, or run `sparkd registry update`");
+}
+
+// sparkrun's recipes name spark-vllm-docker's mods as if they were their own. That registry is fetched unasked only for
+// a recipe from one of sparkrun's.
+Result<std::optional<FoundMod>> find_in_fallback(const std::string& entry, const Located& recipe) {
+  constexpr const char* kFallback = "eugr";
+  const std::optional<Registry> known = recipe.registry ? well_known_registry(recipe.registry->name) : std::nullopt;
+  const Registries added = TRY(load_registries());
+  if (std::ranges::count(added, kFallback, &Registry::name) == 0 && !(known && known->url == recipe.registry->url))
+    return std::nullopt;
+  return find_in_registry(TRY(open_registry(kFallback)), entry);
+}
+
 }  // namespace
 
+std::string base_name(const std::string& path) {
+  return normal(path).filename();
+}
+
 std::string mod_name(const std::string& reference) {
-  const Path name = normal(reference).filename();
+  const Path name = base_name(reference);
   return core::lower(name.extension().native()) == ".zip" ? name.stem() : name;
 }
 
-Result<Path> find_mod(const std::string& entry, const Path& recipe_file) {
-  const std::string bare = entry.starts_with("mods/") ? entry.substr(entry.find('/') + 1) : entry;
+Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe) {
+  const std::string& name = entry.text;
+  if (name.starts_with('@')) return at(entry.place(), find_by_reference(name));
+  const std::string bare = without_prefix(name);
   core::Strings searched;
-  for (const Path& root : search_roots(recipe_file)) {
-    if (std::ranges::count(searched, root.native()) > 0) continue;
-    std::vector<Path> places{root / entry, root / "mods" / bare};
+  std::vector<Path> places;
+  for (const Path& root : recipe.file.empty() ? std::vector<Path>() : search_roots(recipe.file)) {
+    if (core::has(searched, root.native()) || (recipe.registry && !stays_within(root, recipe.registry->root))) continue;
     if (searched.empty()) places.push_back(root / bare);
+    places.insert(places.end(), {root / name, root / "mods" / bare});
     searched.push_back(root);
-    for (const Path& place : places) {
-      if (!bare.empty() && platform::exists(place)) return place;
-      if (platform::exists(place.native() + ".zip")) return place.native() + ".zip";
-    }
   }
-  return bad_input(fmt::format("the mod `{}` was not found under {}", entry, core::join(searched, ", ")),
-                   "put it in a `mods` folder beside the recipe or above it, or take it out of `mods`", recipe_file);
+  std::optional<FoundMod> found = bare.empty() ? std::nullopt : find_among(places, recipe.registry);
+  if (!found && recipe.registry) found = find_in_registry(*recipe.registry, name);
+  if (!found && !bare.empty()) found = TRY(find_in_fallback(name, recipe));
+  if (found) return *found;
+  return bad_input(
+      fmt::format("the mod `{}` was not found{}", name, searched.empty() ? "" : " under " + core::join(searched, ", ")),
+      "put it, with its run.sh, in a `mods` folder beside the recipe or above it; if it is one of spark-vllm-docker's, "
+      "run `sparkd registry add eugr`",
+      entry.place());
+}
+
+Result<FoundMod> find_given_mod(const std::string& reference) {
+  if (reference.starts_with('@') && !platform::exists(reference)) return find_by_reference(reference);
+  return FoundMod{reference};
+}
+
+Result<std::string> pack_copy(const core::Value& entry, const Located& recipe) {
+  const Path path = recipe.file.parent_path() / entry.text;
+  if (recipe.file.empty() || (recipe.registry ? !stays_within(path, recipe.registry->root) : !platform::exists(path))) {
+    return bad_input(fmt::format("`{}` is to be copied, but the recipe has no such file", entry.text),
+                     "give a path relative to the recipe; one from a registry or a URL cannot copy your own files",
+                     entry.place());
+  }
+  if (platform::is_folder(path)) return at(path, platform::read_tree(path)).and_then(platform::pack);
+  const bool executable = ::access(path.c_str(), X_OK) == 0;
+  std::string content = TRY(platform::read_file(path, platform::kTreeByteLimit));
+  return platform::pack(
+      {{base_name(entry.text),
+        {executable ? platform::TreeEntry::Type::kExecutable : platform::TreeEntry::Type::kFile, std::move(content)}}});
 }
 
 Result<std::string> pack_mod(const Path& mod) {

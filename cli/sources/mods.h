@@ -2,17 +2,31 @@
 
 #include <string>
 
-#include "platform/files.h"
+#include "cli/sources/recipes.h"
+#include "core/recipe/value.h"
 
 namespace sparkd::cli {
 
-// The base name, without `.zip`.
+struct FoundMod {
+  Path path;
+  std::optional<Registry> registry;
+};
+
+std::string base_name(const std::string& path);
+// The same, without `.zip`.
 std::string mod_name(const std::string& reference);
 
-// Finds an entry of a recipe's `mods` where spark-vllm-docker and sparkrun look for it.
-Result<Path> find_mod(const std::string& entry, const Path& recipe_file);
+// Finds an entry of a recipe's `mods` where spark-vllm-docker and sparkrun look for it. A recipe from a registry or a
+// URL reaches none of the user's own files.
+Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe);
+
+// A path, or @REGISTRY/NAME.
+Result<FoundMod> find_given_mod(const std::string& reference);
 
 // A folder or a zip, as an archive whose bytes depend on its content alone.
 Result<std::string> pack_mod(const Path& mod);
+
+// The file or folder that a hook copies, which is relative to its recipe.
+Result<std::string> pack_copy(const core::Value& entry, const Located& recipe);
 
 }  // namespace sparkd::cli

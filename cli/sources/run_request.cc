@@ -1,146 +1,120 @@
 #include "cli/sources/run_request.h"
 
-#include <array>
-
 #include "cli/sources/mods.h"
+#include "cli/sources/run_options.h"
 #include "core/names.h"
-#include "core/plan/resolve.h"
-#include "core/recipe/recipe.h"
-#include "core/recipe/sandbox.h"
-#include "core/recipe/yaml.h"
+#include "core/plan/planner.h"
+#include "platform/crypto.h"
 
 namespace sparkd::cli {
 namespace {
 
-// Flags that stand for `-o KEY=N`, and beat it.
-struct Shorthand {
-  const char* flag;
-  const char* key;
-  uint32_t highest;
+class Gatherer {
+ public:
+  Gatherer(std::vector<Located> chain, bool with_files) : chain_(std::move(chain)), with_files_(with_files) {}
+
+  Result<Gathered> gather(const v1::RunOptions& options, const core::Strings& given_mods) {
+    v1::Bundle& bundle = *result_.request.mutable_bundle();
+    *bundle.mutable_options() = options;
+    for (const Located& recipe : chain_) {
+      *bundle.add_recipe() = recipe.document;
+      if (!recipe.trusted()) result_.untrusted.push_back(recipe.document.source());
+    }
+    const core::Recipe recipe = TRY(core::parse_recipe(bundle));
+    for (const core::Value& entry : recipe.mods) bundle.add_mods()->set_name(mod_name(entry.text));
+    for (const std::string& given : given_mods) bundle.add_mods()->set_name(mod_name(given));
+    std::vector<core::Value> copied;
+    for (const core::Hook& hook : recipe.before) {
+      if (hook.step.kind() == v1::Step::COPY) copied.push_back(hook.copied);
+    }
+    for (const core::Value& entry : copied) bundle.add_copies()->set_name(base_name(entry.text));
+    result_.resolved = TRY(core::resolve(bundle, {}, core::ideal_sparks(1).front().inventory));
+    if (!with_files_) return std::move(result_);
+
+    int index = 0;
+    for (const core::Value& entry : recipe.mods)
+      TRY(add_mod(TRY(find_mod(entry, origin_of(entry))), *bundle.mutable_mods(index++)));
+    for (const std::string& given : given_mods) TRY(add_mod(TRY(find_given_mod(given)), *bundle.mutable_mods(index++)));
+    index = 0;
+    for (const core::Value& entry : copied)
+      TRY(keep(TRY(pack_copy(entry, origin_of(entry))), *bundle.mutable_copies(index++)));
+    mention_tuned_files();
+    return std::move(result_);
+  }
+
+ private:
+  const Located& origin_of(const core::Value& entry) const {
+    return *std::ranges::find(chain_, *entry.source, [](const Located& it) { return it.document.source(); });
+  }
+
+  Result<> keep(std::string archive, v1::Blob& blob) {
+    constexpr size_t kMostBytes = 1024 * platform::kMiB;
+    bytes_ += archive.size();
+    if (bytes_ > kMostBytes)
+      return bad_input("the mods together are larger than the limit of 1 GiB", "mount large files with -v",
+                       blob.name());
+    blob.set_digest(platform::sha256_hex(archive));
+    result_.blobs[blob.digest()] = std::move(archive);
+    return {};
+  }
+
+  Result<> add_mod(const FoundMod& mod, v1::Blob& blob) {
+    if (mod.registry && !mod.registry->trusted)
+      result_.untrusted.push_back(fmt::format("the mod @{}/{}", mod.registry->name, blob.name()));
+    return keep(TRY(pack_mod(mod.path)), blob);
+  }
+
+  // sparkrun takes these up unasked.
+  void mention_tuned_files() {
+    if (chain_.empty() || !chain_.front().registry || chain_.front().registry->tuning.empty()) return;
+    const Path folder = chain_.front().registry->root / chain_.front().registry->tuning / "vllm";
+    if (std::ranges::none_of(platform::list_folder(folder),
+                             [](const std::string& it) { return it.ends_with(".json"); }))
+      return;
+    result_.warnings.push_back(fmt::format(
+        "the registry has tuned MoE files, which are used only after `sparkd tuned add {}`", folder.native()));
+  }
+
+  const std::vector<Located> chain_;
+  const bool with_files_;
+  Gathered result_;
+  size_t bytes_ = 0;
 };
-constexpr std::array<Shorthand, 3> kShorthands{{{"--tp", "tensor_parallel", core::kMostRanks},
-                                                {"--pp", "pipeline_parallel", core::kMostRanks},
-                                                {"--port", "port", 65535}}};
-
-Result<Path> find_recipe(const std::string& given) {
-  for (const char* folder : {"", "recipes"}) {
-    for (const char* ending : {"", ".yaml", ".yml"}) {
-      const Path path = Path(folder) / (given + ending);
-      if (platform::exists(path) && !platform::is_folder(path)) return path;
-    }
-  }
-  return bad_input("there is no such recipe", "give the path of a recipe's YAML file", given);
-}
-
-Result<std::pair<std::string, std::string>> key_and_value(const std::string& text, const char* flag) {
-  const size_t equals = text.find('=');
-  if (equals == std::string::npos || equals == 0)
-    return bad_input(fmt::format("`{}` has no name or no value", text), "write it as NAME=VALUE", flag);
-  return std::pair(text.substr(0, equals), text.substr(equals + 1));
-}
-
-Result<> add_variable(v1::RunOptions& options, const std::string& name, const std::string& value, const char* flag) {
-  if (!core::is_variable_name(name)) {
-    return bad_input(fmt::format("`{}` cannot be the name of a variable", name), "use letters, digits and underscores",
-                     flag);
-  }
-  v1::Variable& variable = *options.add_env();
-  variable.set_name(name);
-  variable.set_value(value);
-  return {};
-}
-
-Result<> read_settings(const Arguments& arguments, v1::RunOptions& options) {
-  const auto add_override = [&](std::string_view key, std::string_view value) {
-    v1::Setting& setting = *options.add_overrides();
-    setting.set_key(std::string(core::trim(key)));
-    setting.set_value(std::string(core::trim(value)));
-  };
-  for (const std::string& text : arguments.all("--option")) {
-    const auto [key, value] = TRY(key_and_value(text, "-o"));
-    if (key.starts_with("env.")) {
-      TRY(add_variable(options, key.substr(key.find('.') + 1), value, "-o"));
-    } else {
-      add_override(key, value);
-    }
-  }
-  for (const Shorthand& shorthand : kShorthands) {
-    if (const auto number = TRY(arguments.number(shorthand.flag, 1, shorthand.highest)))
-      add_override(shorthand.key, std::to_string(*number));
-  }
-  for (const std::string& text : arguments.all("--env")) {
-    const auto [name, value] = TRY(key_and_value(text, "-e"));
-    TRY(add_variable(options, name, value, "-e"));
-  }
-  return {};
-}
-
-Result<v1::RunOptions> read_options(const Arguments& arguments) {
-  v1::RunOptions options;
-  TRY(read_settings(arguments, options));
-  for (const std::string& word : arguments.rest) options.add_args(word);
-  for (const std::string& node : arguments.all("--node")) {
-    for (const std::string& name : core::split(node, ',')) options.add_nodes(core::printable(name));
-  }
-  for (const std::string& volume : arguments.all("--volume")) {
-    std::error_code ignored;
-    const size_t colon = std::min(volume.find(':'), volume.size());
-    const bool relative = !volume.starts_with('/') && !volume.starts_with('~') && colon > 0;
-    options.add_volumes(relative
-                            ? std::filesystem::absolute(volume.substr(0, colon), ignored).lexically_normal().native() +
-                                  volume.substr(colon)
-                            : volume);
-  }
-  if (arguments.has("--executor"))
-    options.set_executor(TRY(at("--executor", core::parse_executor(arguments.text("--executor")))));
-  options.set_image(arguments.text("--image"));
-  options.set_master_port(TRY(arguments.number("--master-port", 1, 65535)).value_or(0));
-  options.set_no_ray(arguments.has("--no-ray"));
-  return options;
-}
 
 }  // namespace
 
-std::vector<Parameter> run_parameters() {
-  return {{"RECIPE", "", "A recipe of spark-vllm-docker or sparkrun", Parameter::Count::kRequired},
-          {"--name", "NAME", "The deployment's name (default: the recipe file's stem)"},
-          {"--tp", "N", "Tensor parallelism; each rank takes a node"},
-          {"--pp", "N", "Pipeline parallelism"},
-          {"--port", "PORT", "The engine's port"},
-          {"--option,-o", "KEY=VALUE", "Override one of the recipe's defaults; repeatable"},
-          {"--env,-e", "NAME=VALUE", "Set a variable on every rank; repeatable"},
-          {"--apply-mod", "PATH", "Apply a mod, a folder or a zip, after the recipe's own; repeatable"},
-          {"--volume,-v", "SRC:DST[:ro]", "Mount a path of each node; repeatable"},
-          {"--image", "IMAGE", "Use this image in place of the recipe's"},
-          {"--executor", "docker|local", "Run in containers, or directly on the nodes"},
-          {"--node", "NAME", "Use this node; give one for each rank, in rank order"},
-          {"--master-port", "PORT", "Where the ranks meet (default: the first free from 29501)"},
-          {"--no-ray", "", "Use vLLM's own multi-node mode where the recipe asks for Ray"},
-          json_flag()};
+Result<Gathered> gather(const std::string& reference, const std::string& name, const v1::RunOptions& options,
+                        const core::Strings& given_mods, bool with_files) {
+  std::vector<Located> chain;
+  if (!reference.empty()) chain = TRY(load_recipe(reference));
+  Gathered gathered = TRY(Gatherer(std::move(chain), with_files).gather(options, given_mods));
+  const v1::Launch& launch = gathered.resolved.launch;
+  const std::string usual = core::name_from(
+      reference.empty() ? base_name(launch.model().empty() ? launch.engine() : launch.model()) : launch.recipe_name());
+  gathered.request.set_name(!name.empty() ? name : usual.empty() ? launch.engine() : usual);
+  TRY(core::check_name(gathered.request.name(), "deployment"));
+  return gathered;
 }
 
-Result<Gathered> gather(const Arguments& arguments, bool with_mod_files) {
-  Gathered gathered;
-  v1::Bundle& bundle = *gathered.request.mutable_bundle();
-  *bundle.mutable_options() = TRY(read_options(arguments));
-  const Path file = TRY(find_recipe(arguments.text("RECIPE")));
-  Result<std::string> text = platform::read_file(file, core::kLargestYaml);
-  if (!text) return bad_input(text.error().cause, text.error().remedy, file);
-  bundle.set_source(file);
-  bundle.set_recipe(*text);
-  const core::Recipe recipe = TRY(core::parse_recipe(*text, file));
-  gathered.request.set_name(arguments.text("--name", core::name_from(file.stem().native())));
-  TRY(core::check_name(gathered.request.name(), "deployment"));
+Result<Gathered> gather(const Arguments& arguments, bool with_files) {
+  if (arguments.has("--name")) TRY(core::check_name(arguments.text("--name"), "deployment"));
+  return gather(arguments.text("RECIPE"), arguments.text("--name"), TRY(read_options(arguments)),
+                arguments.all("--apply-mod"), with_files);
+}
 
-  for (const std::string& entry : recipe.mods) {
-    bundle.add_mods()->set_name(mod_name(entry));
-    if (with_mod_files) gathered.archives.push_back(TRY(pack_mod(TRY(find_mod(entry, file)))));
+Result<v1::PlanReply> plan_for_ideal_sparks(const Gathered& gathered) {
+  const v1::Launch& launch = gathered.resolved.launch;
+  std::vector<core::Host> hosts = core::ideal_sparks(launch.node_count());
+  v1::PlanReply reply;
+  for (int rank = 0; rank < std::ssize(hosts); ++rank) {
+    if (rank < launch.pinned_nodes_size()) hosts[rank].name = launch.pinned_nodes(rank);
+    reply.add_nodes(hosts[rank].name);
   }
-  for (const std::string& path : arguments.all("--apply-mod")) {
-    bundle.add_mods()->set_name(mod_name(path));
-    if (with_mod_files) gathered.archives.push_back(TRY(pack_mod(path)));
-  }
-  return gathered;
+  *reply.mutable_launch() = launch;
+  *reply.mutable_plan() = TRY(core::plan_attempt(
+      launch, hosts, {gathered.request.name(), "GROUP", core::first_master_port(launch), "made for each start"}));
+  for (const std::string& warning : gathered.resolved.warnings) reply.mutable_plan()->add_warnings(warning);
+  return reply;
 }
 
 }  // namespace sparkd::cli

@@ -4,19 +4,27 @@
 #include <vector>
 
 #include "cli/verb.h"
-#include "platform/files.h"
+#include "core/plan/resolve.h"
 #include "sparkd/v1/client.pb.h"
 
-// What `run` and `plan` share: their parameters, and the request made from them.
 namespace sparkd::cli {
 
-std::vector<Parameter> run_parameters();
-
 struct Gathered {
-  v1::RunRequest request;             // Its mods have names, but no digests yet.
-  std::vector<std::string> archives;  // One for each mod, where they were asked for.
+  v1::RunRequest request;
+  core::Resolved resolved;                   // For a Spark.
+  std::map<std::string, std::string> blobs;  // By digest. Only with the files.
+  core::Strings untrusted;                   // The sources that the user has not vouched for.
+  core::Strings warnings;                    // Besides those in `resolved`.
 };
 
-Result<Gathered> gather(const Arguments& arguments, bool with_mod_files);
+// Reads the recipe, and with `with_files` also its mods and what its hooks copy. Without a `reference`, the options
+// must hold a script, and without a `name`, it is the recipe's or the model's.
+Result<Gathered> gather(const std::string& reference, const std::string& name, const v1::RunOptions& options,
+                        const core::Strings& given_mods, bool with_files);
+
+// From the command line of `run` or `plan`.
+Result<Gathered> gather(const Arguments& arguments, bool with_files);
+
+Result<v1::PlanReply> plan_for_ideal_sparks(const Gathered& gathered);
 
 }  // namespace sparkd::cli

@@ -1,31 +1,56 @@
 #include "cli/connection/find.h"
-#include "cli/sources/run_request.h"
+#include "cli/consent.h"
+#include "cli/hooks.h"
+#include "cli/output/terminal.h"
+#include "cli/sources/run_options.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
-#include "core/plan/resolve.h"
 
 namespace sparkd::cli {
 namespace {
 
+Result<> finish_hooks(const Client& client, const core::Resolved& resolved, v1::WorkloadStatus& workload, bool json) {
+  TRY(run_client_hooks(resolved, workload, json));
+  if (!resolved.stop_after_hooks) return {};
+  TRY(client.stop(workload.name()));
+  for (const std::string& warning : TRY(await_end(client, {workload.name()}))) warn(warning);
+  workload = TRY(status_of(client, workload.name()));
+  return {};
+}
+
 Result<> run(const Arguments& arguments) {
-  Gathered gathered = TRY(gather(arguments, true));
-  v1::Bundle& bundle = *gathered.request.mutable_bundle();
-  TRY(core::resolve(bundle, {}));  // A recipe that cannot work is refused before a cluster is started for it.
+  // A recipe that cannot work is refused before a cluster is started for it.
+  const Gathered gathered = TRY(gather(arguments, true));
+  TRY(get_consent(gathered, arguments.has("--trust")));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
-  for (int index = 0; index < bundle.mods_size(); ++index)
-    bundle.mutable_mods(index)->set_digest(TRY(client.put_blob(gathered.archives[index])));
-  return see_start_through(client, gathered.request.name(), TRY(client.run(gathered.request)), arguments);
+  for (const auto& [digest, archive] : gathered.blobs) TRY(client.put_blob(archive));
+  v1::IntentReply intent = TRY(client.run(gathered.request));
+
+  const core::Resolved& resolved = gathered.resolved;
+  const bool detached = arguments.has("--detach");
+  for (const core::Strings* warnings : {&arguments.warnings, &gathered.warnings}) {
+    for (const std::string& warning : *warnings) intent.add_warnings(warning);
+  }
+  if (detached && (!resolved.client_hooks.empty() || resolved.stop_after_hooks)) {
+    intent.add_warnings("with --detach, `post_commands` and `stop_after_post` have no effect");
+  }
+  v1::WorkloadStatus workload = TRY(see_start_through(client, gathered.request.name(), intent, detached));
+  if (!detached && !intent.unchanged()) TRY(finish_hooks(client, resolved, workload, arguments.json()));
+  print_outcome(workload, intent, arguments.json());
+  return {};
 }
 
 }  // namespace
 
 Verb run_verb() {
   Verb verb{"run", "Serve a recipe, or replace the deployment that it started", run_parameters(), run};
-  verb.parameters.push_back(detach_flag());
   verb.footer =
-      "Arguments after -- go to the engine on every rank.\n"
+      "Arguments after -- go to the engine on every rank. With no recipe, they are the whole command.\n"
       "Returns once a real completion has come back. Ctrl-C detaches; only `sparkd stop` stops.\n"
-      "Example: sparkd run recipes/qwen.yaml --tp 2 -o max_model_len=32768 -- --enforce-eager";
+      "The flags of run-recipe.sh, launch-cluster.sh and `sparkrun run` work too, or say what replaces them.\n"
+      "Examples:\n"
+      "  sparkd run qwen.yaml --tp 2 -o max_model_len=32768 -- --enforce-eager\n"
+      "  sparkd run --image IMAGE -v ~/models:/models -- vllm serve /models/qwen";
   verb.takes_rest = true;
   return verb;
 }

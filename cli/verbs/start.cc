@@ -10,7 +10,10 @@ Verb starting_verb(const char* name, const char* summary,
   const auto run = [request](const Arguments& arguments) -> Result<> {
     const Client client = TRY(find_controller(LocalCluster::kResume));
     const std::string deployment = arguments.text("NAME");
-    return see_start_through(client, deployment, TRY((client.*request)(deployment)), arguments);
+    const v1::IntentReply intent = TRY((client.*request)(deployment));
+    print_outcome(TRY(see_start_through(client, deployment, intent, arguments.has("--detach"))), intent,
+                  arguments.json());
+    return {};
   };
   return {name,
           summary,

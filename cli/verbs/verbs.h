@@ -14,6 +14,8 @@ Verb stop_verb();
 Verb remove_verb();
 Verb start_verb();
 Verb restart_verb();
+Verb recipe_verb();
+Verb registry_verb();
 Verb tuned_verb();
 Verb token_verb();
 Verb doctor_verb();

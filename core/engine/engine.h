@@ -1,59 +1,76 @@
 #pragma once
 
 #include <string>
-#include <string_view>
+#include <vector>
 
-#include "core/fabric/network.h"
-#include "core/recipe/recipe.h"
-#include "core/shell/command.h"
-#include "sparkd/v1/model.pb.h"
+#include "core/engine/draft.h"
+#include "core/engine/options.h"
 
 namespace sparkd::core {
 
-// Where one rank stands among the others.
-struct Meeting {
-  uint32_t rank = 0;
-  uint32_t count = 1;
-  std::string master_address;
-  uint32_t master_port = 0;
+struct Traits {
+  std::string id;     // Stored in launches, so it never changes.
+  std::string shown;  // In plans.
+  Strings runtimes;   // What recipes call it. The first is sparkrun's word.
+  // The words that start the server. A generated command uses the first.
+  std::vector<Strings> programs;
+  Flag model_flag;  // A command without it names its model right after the program.
+  std::string image;
+  // What it binds when it is not told. An empty host is every address.
+  std::string host;
+  uint32_t port = 8000;
+  uint32_t first_master_port = 29501;
+  bool multi_node = true;
+  bool takes_flags = true;  // Otherwise only flags that the command has are changed.
+  bool uses_hub = true;     // Its models are Hugging Face repositories.
+  Options options;
+  std::string tuned_variable;
+  std::string api_key_variable;
+  Strings cache_folders;  // Under the home folder.
 };
 
-// All that sparkd knows about one inference server.
+// What an engine is chosen by.
+struct Clues {
+  const Recipe& recipe;
+  const v1::RunOptions& options;
+  Settings& settings;
+  const Script& script;
+};
+
+struct Choice {
+  const Engine* engine = nullptr;
+  std::string reason;
+};
+
+// All that sparkd knows about one inference server. The methods are in the order in which they are called.
 class Engine {
  public:
+  explicit Engine(Traits own) : traits(std::move(own)) {}
   virtual ~Engine() = default;
 
-  virtual std::string_view name() const = 0;
-  virtual bool is_server(const Statement& statement) const = 0;
-  virtual uint32_t default_port() const = 0;
-  // The flag that a key of `defaults` or `-o` stands for. Empty if the engine has none.
-  virtual Flag flag_for(const std::string& key) const = 0;
-  virtual Strings keys() const = 0;
+  // Lets an engine with several modes pick one.
+  virtual Result<Choice> choose_mode(const Clues& /*clues*/, std::string reason) const {
+    return Choice{this, std::move(reason)};
+  }
+  virtual void add_built_in_settings(Settings& /*settings*/, const v1::Inventory& /*node*/) const {}
+  // The start of a command, for a recipe that has none.
+  virtual Result<Strings> generate(const std::string& model) const;
+  // Takes out of the recipe's command what sparkd decides. The settings and the user's arguments come after this.
+  virtual void adapt(Draft& /*draft*/) const {}
+  virtual Result<uint32_t> node_count(const Draft& draft) const;
+  // The launch has its node count, host, port and models by now.
+  virtual Result<> finish(Draft& /*draft*/) const { return {}; }
+  virtual void plan_rank(RankDraft& /*rank*/) const {}
+  // Points the command at the node's own copy of the model. False if it cannot.
+  virtual bool use_cached_model(RankDraft& rank, const v1::Model& model) const;
 
-  // Takes out of a recipe's command what sparkd decides for each rank, and what it will run without.
-  virtual Result<> adapt(Command& command, const Recipe& recipe, const v1::RunOptions& options,
-                         Strings& warnings) const = 0;
-  // Refuses a finished command that sparkd cannot run.
-  virtual Result<> check(const Command& command) const = 0;
-  virtual void join_ranks(Command& command, const Meeting& meeting) const = 0;
-
-  virtual Environment environment(const v1::Inventory& node) const = 0;
-  // Names the folder of tuned kernel configurations.
-  virtual std::string tuned_variable() const = 0;
-  virtual std::string api_key_variable() const = 0;
-  // Under the home folder.
-  virtual Strings cache_folders() const = 0;
-
+  bool is_server(const Statement& statement) const;
+  std::optional<Word> model_word(const Command& command) const;
   Result<Command> parse(std::string text) const {
     return Command::parse(std::move(text), [this](const Statement& statement) { return is_server(statement); });
   }
+
+  const Traits traits;
 };
-
-// By the recipe's `runtime`, or else by the program that its command runs.
-Result<const Engine*> choose_engine(const Recipe& recipe, const Script& script);
-// By the name that a stored launch holds.
-Result<const Engine*> find_engine(std::string_view name);
-
-const Engine& vllm_engine();
 
 }  // namespace sparkd::core

@@ -1,97 +1,152 @@
-#include <algorithm>
+#include "core/engine/vllm.h"
 
-#include "core/engine/engine.h"
+#include "core/engine/table.h"
 
 namespace sparkd::core {
 namespace {
 
-constexpr const char* kBackend = "--distributed-executor-backend";
+using enum Option::Kind;
 
-bool names_ray(const Command& command) {
-  const auto backend = command.value({kBackend});
-  return backend && lower(backend->value) == "ray";
+Options vllm_options() {
+  return Options()
+      .add(kValue,
+           "tensor_parallel=--tensor-parallel-size|-tp|--tp pipeline_parallel=--pipeline-parallel-size|-pp "
+           "data_parallel=--data-parallel-size|-dp model_revision=--revision")
+      .add(kWords, "served_model_name")
+      .add(kValue,
+           "port host api_key max_model_len gpu_memory_utilization max_num_batched_tokens max_num_seqs dtype "
+           "quantization kv_cache_dtype seed additional_config all2all_backend allowed_local_media_path "
+           "allowed_media_domains api_server_count attention_backend attention_config block_size chat_template "
+           "chat_template_content_format code_revision compilation_config config_format convert cpu_offload_gb "
+           "cudagraph_capture_sizes data_parallel_backend data_parallel_rpc_port dcp_comm_backend "
+           "decode_context_parallel_size decode_refill_target default_chat_template_kwargs "
+           "distributed_executor_backend distributed_timeout_seconds download_dir engram_config "
+           "gdn_decode_kernel gdn_prefill_backend generation_config gpu_memory_utilization_gb hf_config_path "
+           "hf_overrides jit_monitor_mode kda_prefill_backend kernel_config kv_cache_memory_bytes "
+           "kv_offloading_backend kv_offloading_size kv_transfer_config limit_mm_per_prompt linear_backend "
+           "load_format logits_processors long_prefill_token_threshold lora_modules mamba_backend "
+           "mamba_block_size mamba_cache_dtype mamba_cache_mode mamba_ssm_cache_dtype max_cudagraph_capture_size "
+           "max_logprobs max_lora_rank max_loras max_parallel_prefills media_io_kwargs mm_encoder_attn_backend "
+           "mm_encoder_tp_mode mm_processor_cache_gb mm_processor_cache_type mm_processor_kwargs model_impl "
+           "model_loader_extra_config moe_backend num_gpu_blocks_override optimization_level "
+           "otlp_traces_endpoint override_generation_config performance_mode pooler_config "
+           "prefill_compute_half_life prefill_compute_share prefill_policy prefill_schedule_interval "
+           "prefix_cache_retention_interval prefix_caching_hash_algo prefix_match_unit reasoning_config "
+           "reasoning_parser reasoning_parser_plugin recurrent_checkpoint_policy runner "
+           "safetensors_load_strategy scheduling_policy shutdown_timeout speculative_config stream_interval "
+           "structured_outputs_config swap_space tokenizer tokenizer_mode tokenizer_revision tool_call_parser "
+           "tool_parser_plugin uvicorn_log_level video_pruning_rate ")
+      .add(kSwitch,
+           "disable_cascade_attn disable_custom_all_reduce disable_hybrid_kv_cache_manager disable_log_stats "
+           "disable_sliding_window disable_uvicorn_access_log enable_auto_tool_choice enable_expert_parallel "
+           "enable_force_include_usage enable_log_requests enable_lora enable_mamba_shared_prefix_checkpoint "
+           "enable_prompt_tokens_details enable_request_id_headers enable_sleep_mode enforce_eager "
+           "language_model_only skip_mm_profiling trust_remote_code ")
+      .add(kNegatable,
+           "async_scheduling enable_chunked_prefill enable_flashinfer_autotune enable_prefix_caching "
+           "scheduler_reserve_full_isl");
 }
 
-Failure needs_ray() {
-  return bad_input("the recipe asks for Ray, which sparkd cannot run",
-                   "add --no-ray to use vLLM's own multi-node mode, which needs no other change");
+Traits vllm_traits(const std::string& id) {
+  return {.id = id,
+          .shown = id,
+          .runtimes = id == "vllm" ? Strings{"vllm-distributed", "vllm"} : Strings{"vllm-ray", "eugr-vllm"},
+          .programs = {{"vllm", "serve"},
+                       {"-m", "vllm.entrypoints.openai.api_server"},
+                       {"-m", "vllm.entrypoints.cli.main", "serve"}},
+          .model_flag = {"--model"},
+          .image = "ghcr.io/spark-arena/dgx-vllm-eugr-nightly-tf5:latest",
+          .options = vllm_options(),
+          .tuned_variable = "VLLM_TUNED_CONFIG_FOLDER",
+          .api_key_variable = "VLLM_API_KEY",
+          .cache_folders = {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang"}};
 }
 
-// vLLM with its own multi-node mode: every rank runs the same command, and all but the first are headless.
-class Vllm final : public Engine {
- public:
-  std::string_view name() const override { return "vllm"; }
-
-  bool is_server(const Statement& statement) const override {
-    return runs(statement, {"vllm", "serve"}) || runs(statement, {"-m", "vllm.entrypoints.openai.api_server"}) ||
-           runs(statement, {"-m", "vllm.entrypoints.cli.main", "serve"});
+// The last one that is named, or nothing.
+std::string backend_in(const std::vector<Statement>& statements) {
+  std::string backend;
+  for (const Statement& statement : statements) {
+    for (const Word& word : flag_values("", statement, {kVllmBackend})) backend = lower(word.value);
   }
+  return backend;
+}
 
-  uint32_t default_port() const override { return 8000; }
-
-  Strings keys() const override {
-    return split(
-        "tensor_parallel pipeline_parallel data_parallel port host gpu_memory_utilization max_model_len "
-        "max_num_batched_tokens max_num_seqs served_model_name dtype quantization kv_cache_dtype load_format "
-        "tool_call_parser reasoning_parser attention_backend speculative_config chat_template api_key",
-        ' ');
-  }
-
-  Flag flag_for(const std::string& key) const override {
-    if (key == "tensor_parallel") return {"--tensor-parallel-size", "-tp", "--tp"};
-    if (key == "pipeline_parallel") return {"--pipeline-parallel-size", "-pp"};
-    if (key == "data_parallel") return {"--data-parallel-size", "-dp"};
-    if (std::ranges::count(keys(), key) == 0) return {};
-    return {"--" + replace_all(key, "_", "-")};
-  }
-
-  Result<> adapt(Command& command, const Recipe& recipe, const v1::RunOptions& options,
-                 Strings& warnings) const override {
-    if (names_ray(command) || recipe.runtime == "vllm-ray" || recipe.runtime == "eugr-vllm") {
-      const bool as_its_launcher = recipe.version_one && recipe.runtime.empty();
-      if (!options.no_ray() && !as_its_launcher) return needs_ray();
-      if (!options.no_ray()) {
-        warnings.emplace_back(
-            "the command names Ray, but a version 1 recipe runs without it, as under spark-vllm-docker");
-      }
-      command.remove({kBackend});
-    }
-    command.remove({"--nnodes", "--node-rank", "--master-addr", "--master-port", "--headless"});
-    return {};
-  }
-
-  Result<> check(const Command& command) const override {
-    if (names_ray(command)) return needs_ray();
-    if (const auto replicas = command.value(flag_for("data_parallel")); replicas && replicas->value != "1") {
-      return bad_input("sparkd cannot run vLLM with data parallelism", "add -o data_parallel=1");
-    }
-    return {};
-  }
-
-  void join_ranks(Command& command, const Meeting& meeting) const override {
-    if (meeting.count == 1) return;
-    command.append({"--nnodes", std::to_string(meeting.count), "--node-rank", std::to_string(meeting.rank),
-                    "--master-addr", meeting.master_address, "--master-port", std::to_string(meeting.master_port)});
-    if (meeting.rank > 0) command.append({"--headless"});
-  }
-
-  Environment environment(const v1::Inventory& node) const override {
-    Environment env{{"PYTHONUNBUFFERED", "1"}};
-    if (node.gpus() > 0) env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True";
-    return env;
-  }
-
-  std::string tuned_variable() const override { return "VLLM_TUNED_CONFIG_FOLDER"; }
-  std::string api_key_variable() const override { return "VLLM_API_KEY"; }
-  Strings cache_folders() const override {
-    return {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang"};
-  }
-};
+// The one that the user asked for on the command line, other than by --ray and --no-ray.
+std::string users_backend(const Clues& clues) {
+  Statement arguments;
+  for (const std::string& word : clues.options.args()) arguments.push_back({{}, word});
+  const std::string backend = backend_in({arguments});
+  const bool by_option = backend.empty() && clues.settings.from_user("distributed_executor_backend");
+  return by_option ? lower(clues.settings.text("distributed_executor_backend")) : backend;
+}
 
 }  // namespace
 
-const Engine& vllm_engine() {
-  static const Vllm engine;
+Vllm::Vllm(const std::string& id) : Engine(vllm_traits(id)) {}
+
+Result<Choice> Vllm::choose_mode(const Clues& clues, std::string reason) const {
+  const auto mode = [](bool ray, const char* why) { return Choice{ray ? &vllm_ray() : &vllm(), why}; };
+  const std::string asked = users_backend(clues);
+  if (clues.options.has_ray()) {
+    const bool ray = clues.options.ray();
+    if (!asked.empty() && ray != (asked == "ray")) {
+      return bad_input(fmt::format("{} contradicts the backend `{}`", ray ? "--ray" : "--no-ray", asked),
+                       "leave one out", kVllmBackend);
+    }
+    return mode(ray, ray ? "--ray was given" : "--no-ray was given");
+  }
+  if (!asked.empty()) return mode(asked == "ray", "the command line names this backend");
+  if (this == &vllm_ray()) return Choice{this, std::move(reason)};
+  const Value* setting = clues.settings.peek("distributed_executor_backend");
+  if (backend_in(clues.script.statements) != "ray" && (setting == nullptr || lower(setting->text) != "ray")) {
+    return mode(false, "the recipe does not ask for Ray");
+  }
+  if (clues.recipe.version_one && clues.recipe.runtime.is_null()) {
+    return mode(
+        false, "the recipe names Ray, but version 1 recipes run without it, as under spark-vllm-docker; --ray uses it");
+  }
+  return mode(true, "the recipe names Ray as the backend; --no-ray uses vLLM's own multi-node mode");
+}
+
+void Vllm::add_built_in_settings(Settings& settings, const v1::Inventory& node) const {
+  // vLLM's own default wants more than a Spark has free.
+  if (is_spark(node)) settings.set("gpu_memory_utilization", text_value("0.8"), Settings::Origin::kBuiltIn);
+}
+
+void Vllm::remove_rank_flags(Command& command) {
+  command.remove({"--nnodes", "--node-rank", "--master-addr", "--master-port", "--data-parallel-rank",
+                  "--data-parallel-start-rank", "--data-parallel-address"});
+  command.remove({"--headless"}, 0);
+}
+
+void Vllm::adapt(Draft& draft) const {
+  remove_rank_flags(draft.command);
+  if (lower(draft.read("distributed_executor_backend").value_or("")) == "ray") draft.command.remove({kVllmBackend});
+  const Value* setting = draft.settings.peek("distributed_executor_backend");
+  if (setting != nullptr && lower(setting->text) == "ray") draft.settings.use("distributed_executor_backend");
+}
+
+void Vllm::add_environment(RankDraft& rank) {
+  rank.env["PYTHONUNBUFFERED"] = "1";
+  if (rank.node.gpus() > 0) rank.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True";
+  if (is_spark(rank.node)) rank.env["CUTE_DSL_ARCH"] = "sm_121a";
+}
+
+// With data parallelism, vLLM works each rank's replica out from these flags, and the first rank balances the load.
+void Vllm::plan_rank(RankDraft& rank) const {
+  add_environment(rank);
+  if (rank.count() == 1) return;
+  rank.command.append({"--nnodes", std::to_string(rank.count()), "--node-rank", std::to_string(rank.rank),
+                       "--master-addr", rank.addresses.front(), "--master-port", std::to_string(rank.master_port)});
+  if (rank.rank == 0) {
+    rank.need_master_port();
+  } else {
+    rank.command.append({"--headless"});
+  }
+}
+
+const Engine& vllm() {
+  static const Vllm engine("vllm");
   return engine;
 }
 

@@ -171,6 +171,15 @@ void use_tcp(const std::vector<Host>& hosts, const Link& link, Network& network)
 
 }  // namespace
 
+bool is_called(const Host& host, std::string_view name) {
+  const auto has_it = [&](const v1::Interface& it) {
+    return std::ranges::count(it.addresses(), name, &v1::Address::ip) > 0;
+  };
+  return lower(host.name) == lower(name) || lower(host.name + ".local") == lower(name) ||
+         host.inventory.address() == name ||
+         (!is_loopback(name) && std::ranges::any_of(host.inventory.interfaces(), has_it));
+}
+
 Result<Network> derive_network(const std::vector<Host>& hosts) {
   if (hosts.size() == 1) return Network{{over_sockets("lo", "127.0.0.1")}, "one node"};
   const std::vector<Link> links = shared_links(hosts);

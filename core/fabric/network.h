@@ -18,6 +18,13 @@ struct Host {
   v1::Inventory inventory;
 };
 
+// Whether `name` is the node's name or one of its addresses.
+bool is_called(const Host& host, std::string_view name);
+
+inline bool is_spark(const v1::Inventory& node) {
+  return contains(node.gpu_model(), "GB10");
+}
+
 struct RankNetwork {
   std::string address;  // Where the other ranks reach this one.
   Environment env;

@@ -122,15 +122,9 @@ void Ranks::finish(const std::string& group, const std::string& attempt, Task ta
   follow_orders();
 }
 
-void Ranks::set_activity(const std::string& group, const std::string& attempt, const std::string& activity) {
-  if (Rank* rank = find(group, attempt)) rank->record.mutable_report()->set_activity(activity);
-}
-
-void Ranks::set_trouble(const std::string& group, const std::string& attempt, const std::optional<Error>& trouble) {
+Report* Ranks::report_of(const std::string& group, const std::string& attempt) {
   Rank* rank = find(group, attempt);
-  if (rank == nullptr) return;
-  rank->record.mutable_report()->clear_trouble();
-  if (trouble) *rank->record.mutable_report()->mutable_trouble() = to_fault(*trouble);
+  return rank != nullptr ? rank->record.mutable_report() : nullptr;
 }
 
 // An order for an attempt that this node does not hold still needs an answer, or the controller would wait for ever.

@@ -50,8 +50,8 @@ class Ranks {
   void begin_stream() { desired_.set_sequence(0); }
   // Ignored unless the rank still wants the task.
   void finish(const std::string& group, const std::string& attempt, Task task, const Result<std::string>& outcome);
-  void set_activity(const std::string& group, const std::string& attempt, const std::string& activity);
-  void set_trouble(const std::string& group, const std::string& attempt, const std::optional<Error>& trouble);
+  // For a task to say how it is getting on. Null if the attempt is no longer the group's.
+  v1::RankReport* report_of(const std::string& group, const std::string& attempt);
 
   // By group. A REMOVED rank's record is to be deleted, not stored.
   std::map<std::string, Rank>& all() { return ranks_; }

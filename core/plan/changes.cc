@@ -37,6 +37,7 @@ Table flags_of(const std::string& command) {
 Table settings_of(const v1::Launch& launch) {
   const v1::Sandbox& sandbox = launch.sandbox();
   Table table = flags_of(launch.command());
+  table["engine"] = launch.engine();
   table["model"] = launch.model();
   table["nodes"] = std::to_string(launch.node_count());
   table["executor"] = lower(v1::Executor_Name(sandbox.executor()));
@@ -49,6 +50,13 @@ Table settings_of(const v1::Launch& launch) {
     table["mount " + mount.target()] = mount.source() + (mount.read_only() ? ":ro" : "");
   constexpr size_t kShownDigits = 12;
   for (const v1::Blob& mod : launch.mods()) table["mod " + mod.name()] = mod.digest().substr(0, kShownDigits);
+  for (const auto* steps : {&launch.before(), &launch.after()}) {
+    for (const v1::Step& step : *steps)
+      table[step.name()] = step.digest().empty() ? step.text() : step.digest().substr(0, kShownDigits);
+  }
+  for (const v1::Model& model : launch.models()) {
+    if (!model.revision().empty()) table["revision of " + model.repository()] = model.revision();
+  }
   for (const v1::Blob& file : launch.tuned())
     table["tuned file " + file.name()] = file.digest().substr(0, kShownDigits);
   return table;
@@ -56,7 +64,10 @@ Table settings_of(const v1::Launch& launch) {
 
 }  // namespace
 
-Strings describe_changes(const v1::Launch& before, const v1::Launch& after) {
+Strings describe_changes(v1::Launch before, const v1::Launch& after) {
+  // These say how the launch came about, not what it runs.
+  before.set_engine_reason(after.engine_reason());
+  before.set_recipe_name(after.recipe_name());
   if (MessageDifferencer::Equals(before, after)) return {};
   const Table old_settings = settings_of(masked(before));
   const Table new_settings = settings_of(masked(after));
@@ -74,8 +85,9 @@ Strings describe_changes(const v1::Launch& before, const v1::Launch& after) {
   }
   if (MessageDifferencer::Equals(masked(before), masked(after))) changes.emplace_back("a secret has a new value");
   if (changes.empty()) {
-    changes.emplace_back(before.command() != after.command() ? "the command's text"
-                                                             : "the executor's settings or the order of the mods");
+    changes.emplace_back(before.command() != after.command()
+                             ? "the command's text"
+                             : "the executor's settings, the readiness check or the order of the mods");
   }
   return changes;
 }

@@ -1,208 +1,157 @@
 #include "core/plan/compose.h"
 
-#include <algorithm>
-#include <set>
-
-#include <re2/re2.h>
-
-#include "core/plan/resolve.h"
+#include "core/engine/table.h"
+#include "core/names.h"
+#include "core/plan/node_count.h"
 #include "core/recipe/template.h"
 #include "core/shell/repair.h"
 
 namespace sparkd::core {
 namespace {
 
-constexpr uint32_t kHighestPort = 65535;
-
-// As sparkrun prints it, so that a template works alike under both.
-std::string override_text(const std::string& text) {
-  const std::string small = lower(text);
-  if (small == "true" || small == "yes") return "True";
-  return small == "false" || small == "no" ? "False" : text;
+Failure unfilled(const std::string& name, const std::string& place, const Settings& settings) {
+  const std::string meant = nearest(name, settings.keys());
+  return bad_input(
+      fmt::format("{{{}}} has no value", name),
+      meant.empty() ? fmt::format("add `{0}` to `defaults` or pass -o {0}=VALUE; for literal braces, double them", name)
+                    : fmt::format("did you mean {{{}}}?", meant),
+      place);
 }
 
-class Composer {
- public:
-  Composer(const Recipe& recipe, const v1::RunOptions& options, const Environment& env, Strings& warnings)
-      : recipe_(recipe), options_(options), env_(env), warnings_(warnings) {
-    if (!recipe.model.empty()) values_["model"] = recipe.model;
-    for (const auto& [key, value] : recipe.defaults) values_[key] = python_text(value);
-    for (const v1::Setting& setting : options.overrides()) {
-      const std::string key = values_.contains(setting.key()) ? setting.key() : replace_all(setting.key(), "-", "_");
-      values_[key] = override_text(setting.value());
-      overridden_.insert(key);
+std::string without_comments(std::string text) {
+  for (const Span& span : scan_shell(text).value_or(Script()).comments)
+    text.replace(span.begin, span.end - span.begin, span.end - span.begin, ' ');
+  return text;
+}
+
+// A recipe quotes its own values. A name from the user is no shell text, so it is put in afterwards as a word.
+bool is_odd_name(const Settings& settings, const std::string& key) {
+  if (!settings.from_user(key)) return false;
+  return std::ranges::any_of(words_of(settings.peek(key)->text),
+                             [](const std::string& it) { return shell_quote(it) != it; });
+}
+
+Result<std::string> render_command(const Recipe& recipe, Settings& settings) {
+  const std::string text = repair_continuations(recipe.command.text);
+  std::map<std::string, std::string> values = settings.texts();
+  const bool odd_name = is_odd_name(settings, "served_model_name");
+  if (odd_name) values["served_model_name"] = "model" + name_from(values["served_model_name"]);
+  const Rendered rendered = TRY(render(text, values));
+  const Script script = TRY(scan_shell(rendered.text));
+  for (const Rendered::Gap& gap : rendered.gaps) {
+    const auto holds_gap = [&](const Span& span) { return span.begin <= gap.offset && gap.offset < span.end; };
+    if (std::ranges::none_of(script.comments, holds_gap))
+      return unfilled(gap.name, line_of_command(rendered.text, gap.offset), settings);
+  }
+  TRY(check_statements(rendered.text, script));
+  settings.used.merge(TRY(render(without_comments(text), values)).used);
+  if (odd_name) settings.used.erase("served_model_name");
+  return rendered.text;
+}
+
+Result<std::string> generate_command(const Engine& engine, Settings& settings) {
+  const std::string model = settings.text("model");
+  if (model.empty())
+    return bad_input("the recipe has neither a `command` nor a `model`",
+                     "add `model: ORG/NAME`, or the engine's command line");
+  Strings words = TRY(engine.generate(model));
+  for (std::string& word : words) word = shell_path(word);
+  settings.set("host", text_value("0.0.0.0"), Settings::Origin::kBuiltIn);
+  settings.set("port", text_value(std::to_string(engine.traits.port)), Settings::Origin::kBuiltIn);
+  return join(words, " ");
+}
+
+// The model that the user named, or the folder that stands in for it, goes where the command has its own.
+Result<> apply_model(Draft& draft) {
+  Settings& settings = draft.settings;
+  const std::optional<Word> word = draft.engine.model_word(draft.command);
+  const bool in_template = settings.used.contains("model");
+  const std::string model = settings.text("model");
+  draft.launch.set_model(model.empty() && word && word->literal ? word->value : model);
+  const bool replaced = settings.from_user("model");
+  if (!replaced && !draft.recipe.model_folder.empty() && word && word->value == model) {
+    draft.command.rewrite(*word, shell_path(draft.recipe.model_folder));
+    settings.set("served_model_name", text_value(model), Settings::Origin::kBuiltIn);
+  } else if (replaced && word && (!in_template || word->value == draft.recipe.model.text)) {
+    draft.command.rewrite(*word, shell_path(model));
+  } else if (replaced && !in_template) {
+    return bad_input("sparkd cannot tell where the command names its model", "write {model} there", "-o model");
+  }
+  return {};
+}
+
+// An override reaches the engine even where the command has no placeholder for it. So do the few defaults that decide
+// where and how the engine runs, unless the command has decided.
+Result<> apply_settings(Draft& draft) {
+  const Traits& traits = draft.engine.traits;
+  const auto has_flag = [&](const std::string& key) {
+    const Option* option = traits.options.find(key);
+    return option != nullptr && draft.command.has(option->flag);
+  };
+  const Strings degrees{"tensor_parallel", "pipeline_parallel", "data_parallel"};
+  Strings structural{"port", "host", "served_model_name", "model_revision"};
+  if (std::ranges::none_of(degrees, has_flag)) structural.insert(structural.end(), degrees.begin(), degrees.end());
+  const std::map<std::string, std::string> values = draft.settings.texts();
+  for (const auto& [key, entry] : draft.settings.entries()) {
+    const Option* option = traits.options.find(key);
+    if (option == nullptr || draft.settings.used.contains(key) || (!traits.takes_flags && !has_flag(key))) continue;
+    const bool user = entry.origin == Settings::Origin::kUser;
+    const bool needed = has(structural, key) && !has_flag(key) && (!has(degrees, key) || entry.value.text != "1");
+    if (!user && !draft.generated && !needed) continue;
+    Value value = entry.value;
+    if (value.kind == Value::Kind::kText && !user) {
+      Rendered rendered = TRY(at(value.place(), render(value.text, values)));
+      value.text = rendered.text;
+      draft.settings.used.merge(rendered.used);
     }
+    option->write(draft.command, value);
+    draft.settings.use(key);
   }
+  return {};
+}
 
-  Result<Composed> compose() {
-    Command command = TRY(write_command());
-    const uint32_t written_master_port = TRY(number(command, {"--master-port"}, "", kHighestPort)).value_or(0);
-    TRY(engine_->adapt(command, recipe_, options_, warnings_));
-    apply_settings(command);
-    const Strings arguments(options_.args().begin(), options_.args().end());
-    TRY(fit_node_limits(command, arguments));
-    command.append(arguments);
-    TRY(engine_->check(command));
-    if (command.text().size() > kLongestCommand) {
-      return bad_input(fmt::format("the command is longer than the limit of {} KiB", kLongestCommand / 1024),
-                       "move long values into a file that a mod supplies");
-    }
-
-    Composed composed{std::string(engine_->name()), command.text()};
-    composed.model = values_.contains("model") ? values_.at("model") : "";
-    composed.host = setting(command, engine_->flag_for("host"), "host").value_or("");
-    composed.port =
-        TRY(number(command, engine_->flag_for("port"), "port", kHighestPort)).value_or(engine_->default_port());
-    composed.master_port = options_.master_port() != 0 ? options_.master_port() : written_master_port;
-    composed.node_count = TRY(node_count(command));
-    const bool edited = command.text() != rendered_ || composed.node_count > 1;
-    if (edited && !command.recognised() && command.has({"-c", "-lc"})) {
-      return bad_input("the engine is started inside a quoted script, where flags cannot be added to it",
-                       "write the script's text as the command itself, without `bash -c`");
-    }
-    return composed;
-  }
-
- private:
-  Result<Command> write_command() {
-    if (trim(recipe_.command).empty()) {
-      return bad_input("the recipe has no `command`", "add one, such as `command: vllm serve {model} --port {port}`");
-    }
-    const Rendered rendered = TRY(render(repair_continuations(recipe_.command), values_));
-    const Script script = TRY(scan_shell(rendered.text));
-    for (const Rendered::Gap& gap : rendered.gaps) {
-      const auto holds_gap = [&](const Span& span) { return span.begin <= gap.offset && gap.offset < span.end; };
-      if (std::ranges::none_of(script.comments, holds_gap))
-        return unfilled(gap.name, line_of_command(rendered.text, gap.offset));
-    }
-    TRY(check_statements(rendered.text, script));
-    used_ = rendered.used;
-    rendered_ = rendered.text;
-    engine_ = TRY(choose_engine(recipe_, script));
-    return engine_->parse(rendered.text);
-  }
-
-  Strings value_names() const {
-    Strings names;
-    for (const auto& [key, value] : values_) names.push_back(key);
-    return names;
-  }
-
-  Failure unfilled(const std::string& name, const std::string& place) const {
-    const std::string meant = nearest(name, value_names());
-    return bad_input(
-        fmt::format("{{{}}} has no value", name),
-        meant.empty()
-            ? fmt::format("add `{0}` to `defaults` or pass -o {0}=VALUE; for literal braces, double them", name)
-            : fmt::format("did you mean {{{}}}?", meant),
-        place);
-  }
-
-  // An override reaches the engine even where the command has no placeholder for it. So do the few defaults that
-  // decide where and how the engine runs, unless the command has the flag.
-  void apply_settings(Command& command) {
-    const Strings structural{"tensor_parallel",  "pipeline_parallel", "data_parallel", "port", "host",
-                             "served_model_name"};
-    for (const auto& [key, value] : values_) {
-      if (used_.contains(key)) continue;
-      const Flag flag = engine_->flag_for(key);
-      const bool needed = std::ranges::count(structural, key) > 0 && !command.has(flag) &&
-                          !(key.ends_with("_parallel") && value == "1");
-      if (!flag.empty() && (overridden_.contains(key) || needed)) {
-        command.set(flag, value);
-      } else if (overridden_.contains(key)) {
-        Strings known = engine_->keys();
-        known.insert(known.end(), used_.begin(), used_.end());
-        const std::string meant = nearest(key, known);
-        warnings_.push_back(fmt::format("-o {} has no effect, as the command has no {{{}}}; {}", key, key,
-                                        meant.empty() ? "put engine flags after `--`" : "did you mean " + meant + "?"));
-      }
-    }
-  }
-
-  // A flag's value where it can be known now: written out, or one of the recipe's variables. Else the setting `key`.
-  std::optional<std::string> setting(const Command& command, const Flag& flag, const std::string& key) const {
-    static const RE2 variable(R"(\$\{?(\w+)(?::?-([^}$]*))?\}?)");
-    const std::optional<Word> word = command.value(flag);
-    if (!word) return std::nullopt;
-    std::string name;
-    std::string fallback;
-    if (word->literal) return word->value;
-    if (RE2::FullMatch(word->value, variable, &name, &fallback)) {
-      if (env_.contains(name)) return env_.at(name);
-      if (!fallback.empty()) return fallback;
-    }
-    return values_.contains(key) ? values_.at(key) : word->value;
-  }
-
-  Result<std::optional<uint32_t>> number(const Command& command, const Flag& flag, const std::string& key,
-                                         uint32_t highest) const {
-    const std::optional<std::string> text = setting(command, flag, key);
-    if (!text) return std::nullopt;
-    const int64_t value = to_integer(*text).value_or(0);
-    if (value < 1 || value > highest) {
-      return bad_input(fmt::format("{} is `{}`", flag.front(), *text),
-                       fmt::format("give it a number from 1 to {}", highest));
-    }
-    return static_cast<uint32_t>(value);
-  }
-
-  Result<uint32_t> degree(const Command& command, const std::string& key) const {
-    return TRY(number(command, engine_->flag_for(key), key, kMostRanks)).value_or(1);
-  }
-
-  Result<uint32_t> node_count(const Command& command) const {
-    const uint32_t count = TRY(degree(command, "tensor_parallel")) * TRY(degree(command, "pipeline_parallel"));
-    if (count > kMostRanks)
-      return bad_input(fmt::format("the command needs {} nodes", count), fmt::format("use at most {}", kMostRanks));
-    return count;
-  }
-
-  // The recipe's own numbers give way to its limits. The user's do not.
-  Result<> fit_node_limits(Command& command, const Strings& arguments) {
-    Command whole = command;
-    whole.append(arguments);
-    const uint32_t count = TRY(node_count(whole));
-    const uint32_t allowed =
-        std::clamp(count, recipe_.min_nodes, recipe_.max_nodes.value_or(std::max(kMostRanks, recipe_.min_nodes)));
-    if (count == allowed) return {};
-    const std::string limit =
-        fmt::format("the recipe runs on at {} {}", count < allowed ? "least" : "most", count_of(allowed, "node"));
-    if (overridden_.contains("tensor_parallel") || overridden_.contains("pipeline_parallel") ||
-        count != TRY(node_count(command))) {
-      return bad_input(fmt::format("{}, and these options need {}", limit, count),
-                       fmt::format("use --tp {}, or change the recipe's {}", allowed,
-                                   count < allowed ? "`cluster_only` and `min_nodes`" : "`solo_only` and `max_nodes`"));
-    }
-    const Flag pipeline = engine_->flag_for("pipeline_parallel");
-    if (command.has(pipeline)) command.set(pipeline, "1");
-    command.set(engine_->flag_for("tensor_parallel"), std::to_string(allowed));
-    if (allowed > 1) warnings_.push_back(fmt::format("{}, so it runs at TP {}", limit, allowed));
-    return {};
-  }
-
-  const Recipe& recipe_;
-  const v1::RunOptions& options_;
-  const Environment& env_;
-  Strings& warnings_;
-  std::map<std::string, std::string> values_;
-  std::set<std::string> overridden_;
-  std::set<std::string> used_;
-  std::string rendered_;
-  const Engine* engine_ = nullptr;
-};
+Result<> read_addresses(Draft& draft, const v1::RunOptions& options, std::optional<Word> written_master_port) {
+  const std::string host = draft.read("host").value_or(draft.engine.traits.host);
+  draft.launch.set_host(host == "0.0.0.0" || host == "::" ? "" : host == "localhost" ? "127.0.0.1" : host);
+  draft.launch.set_port(TRY(draft.number("port", kHighestPort)).value_or(draft.engine.traits.port));
+  const int64_t written = written_master_port ? to_integer(written_master_port->value).value_or(0) : 0;
+  draft.launch.set_master_port(options.master_port() != 0
+                                   ? options.master_port()
+                                   : static_cast<uint32_t>(std::clamp<int64_t>(written, 0, kHighestPort)));
+  return {};
+}
 
 }  // namespace
 
-Result<Composed> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env,
-                         Strings& warnings) {
-  Result<Composed> composed = Composer(recipe, options, env, warnings).compose();
-  if (composed) return composed;
-  std::string& place = composed.error().place;
-  const std::string command =
-      recipe.command_line > 0 ? fmt::format("{}:{}", recipe.source, recipe.command_line) : recipe.source;
-  place = place.empty() ? command : fmt::format("{}, {}", command, place);
-  return composed;
+Result<Draft> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env, Settings& settings,
+                      v1::Launch& launch, Strings& warnings) {
+  const bool generated = options.script().empty() && (recipe.command.is_null() || trim(recipe.command.text).empty());
+  std::string text = options.script();
+  if (text.empty() && !generated) text = TRY(render_command(recipe, settings));
+  const Script script = TRY(scan_shell(text));
+  const Choice choice = TRY(choose_engine({recipe, options, settings, script}));
+  const Engine& engine = *choice.engine;
+  if (generated) text = TRY(generate_command(engine, settings));
+  launch.set_engine(engine.traits.id);
+  launch.set_engine_reason(choice.reason);
+
+  Command command = TRY(engine.parse(text));
+  Draft draft{engine, recipe, env, settings, launch, warnings, std::move(command), generated};
+  const std::optional<Word> written_master_port = draft.command.value({"--master-port"});
+  engine.adapt(draft);
+  TRY(apply_model(draft));
+  TRY(apply_settings(draft));
+  TRY(fit_node_limits(draft, options));
+  draft.command.append({options.args().begin(), options.args().end()});
+  launch.set_node_count(TRY(count_nodes(draft)));
+  TRY(read_addresses(draft, options, written_master_port));
+
+  const bool edited = draft.command.text() != text || launch.node_count() > 1;
+  if (edited && !draft.command.recognised() && draft.command.has({"-c", "-lc"})) {
+    return bad_input("the engine is started inside a quoted script, where flags cannot be added to it",
+                     "write the script's text as the command itself, without `bash -c`");
+  }
+  return draft;
 }
 
 }  // namespace sparkd::core

@@ -1,10 +1,11 @@
 #include "core/plan/planner.h"
 
-#include <algorithm>
-#include <map>
-
-#include "core/engine/engine.h"
-#include "core/secrets.h"
+#include "core/engine/table.h"
+#include "core/plan/hooks.h"
+#include "core/plan/models.h"
+#include "core/plan/probe.h"
+#include "core/plan/variables.h"
+#include "core/recipe/env_tokens.h"
 
 namespace sparkd::core {
 namespace {
@@ -15,23 +16,6 @@ v1::Variable variable(const std::string& name, const std::string& value, bool ex
   result.set_value(value);
   result.set_expand(expand);
   return result;
-}
-
-// The network's values < the engine's defaults < the recipe and -e. Secrets, and the values that differ from one
-// attempt to the next, wait for the release.
-void add_variables(const Engine& engine, const v1::Launch& launch, const Host& host, const RankNetwork& network,
-                   v1::RankPlan& rank) {
-  std::map<std::string, v1::Variable> own;
-  for (const auto& [name, value] : engine.environment(host.inventory)) own[name] = variable(name, value);
-  if (!launch.tuned().empty())
-    own[engine.tuned_variable()] = variable(engine.tuned_variable(), "$SPARKD_DIR/tuned", true);
-  for (const v1::Variable& given : launch.env()) own[given.name()] = given;
-  for (const auto& [name, value] : network.env) {
-    if (!own.contains(name)) *rank.mutable_release()->add_env() = variable(name, value);
-  }
-  for (const auto& [name, value] : own) {
-    *(is_secret_variable(name) ? rank.mutable_release()->add_env() : rank.mutable_spec()->add_env()) = value;
-  }
 }
 
 // NCCL's lists: prefixes, which may start with `=` or `^`, and have `:PORT` after each.
@@ -53,97 +37,163 @@ void check_named_devices(const v1::Launch& launch, const Host& host, v1::Plan& p
   }
 }
 
-void add_port(v1::RankSpec& spec, uint32_t number, const char* purpose, const char* remedy) {
-  v1::Port& port = *spec.add_ports();
-  port.set_number(number);
-  port.set_purpose(purpose);
-  port.set_remedy(remedy);
-}
-
-v1::RankSpec rank_spec(const Engine& engine, const v1::Launch& launch, const Host& host) {
-  v1::RankSpec spec;
-  *spec.mutable_sandbox() = launch.sandbox();
-  spec.set_gpus(host.inventory.gpus() > 0);
-  *spec.mutable_rdma_device_files() = host.inventory.rdma_device_files();
-  for (const std::string& folder : engine.cache_folders()) spec.add_caches(folder);
-  for (const v1::Blob& file : launch.tuned()) {
-    *spec.add_files() = file;
-    spec.mutable_files()->rbegin()->set_name("tuned/" + file.name());
+v1::Sandbox sandbox_on(const Host& host, const v1::Launch& launch, bool loads_model) {
+  v1::Sandbox sandbox = launch.sandbox();
+  for (const v1::Setting& own : launch.node_images()) {
+    if (!is_called(host, own.key()) || own.value() == sandbox.image()) continue;
+    sandbox.set_image(own.value());
+    sandbox.clear_image_source();
+    sandbox.clear_image_advice();
   }
-  for (const v1::Blob& mod : launch.mods()) {
-    v1::Step& step = *spec.add_steps();
-    step.set_name(mod.name());
-    step.set_digest(mod.digest());
-  }
-  return spec;
-}
-
-std::string url(const std::string& host, uint32_t port) {
-  return fmt::format("http://{}:{}", contains(host, ":") ? "[" + host + "]" : host, port);
-}
-
-// The key as the engine will see it: the flag beats the variable, and the flag may name a variable.
-std::string api_key(const Engine& engine, const v1::Launch& launch, const Command& command) {
-  const std::optional<Word> flag = command.value(engine.flag_for("api_key"));
-  if (flag && flag->literal) return flag->value;
-  for (const v1::Variable& given : launch.env()) {
-    if (flag ? flag->value == "$" + given.name() || flag->value == "${" + given.name() + "}"
-             : given.name() == engine.api_key_variable()) {
-      return given.value();
-    }
-  }
-  return {};
-}
-
-// Listing the model proves nothing: engines do that, and pass their health checks, while unable to produce a token.
-v1::Probe completion_probe(const v1::Launch& launch, const std::string& key) {
-  v1::Probe probe;
-  probe.set_base_url(url(launch.host().empty() ? "127.0.0.1" : launch.host(), launch.port()));
-  probe.set_bearer_token(key);
-  probe.set_models_path("/v1/models");
-  const auto add = [&](const char* path, const char* body, const char* expect) {
-    v1::Probe::Request& request = *probe.add_requests();
-    request.set_path(path);
-    request.set_body(body);
-    request.set_expect(expect);
+  const auto drop = [](auto& mounts, const auto& unwanted) {
+    mounts.erase(std::remove_if(mounts.begin(), mounts.end(), unwanted), mounts.end());
   };
-  add("/v1/completions", R"({"prompt":"Hello","max_tokens":1})", "/choices/0");
-  add("/v1/chat/completions", R"({"messages":[{"role":"user","content":"Hello"}],"max_tokens":1})", "/choices/0");
-  add("/v1/embeddings", R"({"input":"Hello"})", "/data/0/embedding");
-  add("/v1/rerank", R"({"query":"Hello","documents":["Hello"]})", "/results/0");
-  return probe;
+  // Recipes ask for the RDMA devices as a matter of course. A rank gets them where its node has them.
+  drop(*sandbox.mutable_devices(), [](const v1::Mount& it) { return it.source().starts_with("/dev/infiniband"); });
+  if (!loads_model)
+    drop(*sandbox.mutable_mounts(),
+         [&](const v1::Mount& it) { return launch.model_folder().starts_with(it.source()); });
+  if (!launch.runtime_cache().empty()) {
+    v1::Mount& mount = *sandbox.add_mounts();
+    mount.set_source(launch.runtime_cache());
+    mount.set_target(kRuntimeCache);
+    mount.set_create(true);
+  }
+  return sandbox;
 }
+
+class Planner {
+ public:
+  Planner(const Engine& engine, const v1::Launch& launch, const std::vector<Host>& hosts, const Occasion& occasion,
+          const Network& network)
+      : engine_(engine), launch_(launch), hosts_(hosts), occasion_(occasion), network_(network) {}
+
+  v1::Plan plan(const Command& shared) const {
+    v1::Plan plan;
+    plan.set_endpoint(endpoint(0));
+    plan.set_network(network_.description);
+    plan.mutable_warnings()->Assign(network_.warnings.begin(), network_.warnings.end());
+    Strings addresses;
+    for (const RankNetwork& rank : network_.ranks) addresses.push_back(rank.address);
+    for (uint32_t number = 0; number < hosts_.size(); ++number) {
+      RankDraft draft{launch_,         hosts_[number].inventory, number,          addresses,
+                      own_variables(), occasion_.master_port,    occasion_.token, shared};
+      draft.serves = number == 0;
+      engine_.plan_rank(draft);
+      if (draft.serves) draft.need_port(launch_.port(), "the engine's API", "pass -o port=NUMBER");
+      if (draft.serves && number > 0) plan.add_other_endpoints(endpoint(number));
+      v1::RankPlan& rank = *plan.add_ranks();
+      *rank.mutable_spec() = spec_of(draft);
+      *rank.mutable_release() = release_of(draft);
+      add_variables(draft, rank);
+      check_named_devices(launch_, hosts_[number], plan);
+    }
+    for (const v1::Setting& own : launch_.node_images()) {
+      if (std::ranges::any_of(hosts_, [&](const Host& it) { return is_called(it, own.key()); })) continue;
+      plan.add_warnings(fmt::format("`containers` names the host {}, which runs no rank", own.key()));
+    }
+    return plan;
+  }
+
+ private:
+  std::string endpoint(uint32_t rank) const {
+    return url_of(launch_.host().empty() ? hosts_[rank].inventory.address() : launch_.host(), launch_.port());
+  }
+
+  HookSite site_of(uint32_t rank) const {
+    return {occasion_.workload, occasion_.group, endpoint(0), rank, hosts_[rank].inventory.address()};
+  }
+
+  Strings own_variables() const {
+    Strings names;
+    for (const auto& [name, value] : network_.ranks.front().env) names.push_back(name);
+    for (const v1::Variable& given : launch_.env()) {
+      if ((!given.tokens().empty() || given.expand()) && !has(names, given.name())) names.push_back(given.name());
+    }
+    return names;
+  }
+
+  v1::RankSpec spec_of(const RankDraft& draft) const {
+    v1::RankSpec spec;
+    spec.set_workload(occasion_.workload);
+    spec.set_rank(draft.rank);
+    *spec.mutable_sandbox() = sandbox_on(hosts_[draft.rank], launch_, draft.loads_model);
+    spec.set_gpus(draft.node.gpus() > 0 && launch_.sandbox().gpus() != v1::Sandbox::NONE);
+    *spec.mutable_rdma_device_files() = draft.node.rdma_device_files();
+    if (!launch_.no_caches())
+      spec.mutable_caches()->Assign(engine_.traits.cache_folders.begin(), engine_.traits.cache_folders.end());
+    spec.mutable_ports()->Assign(draft.ports.begin(), draft.ports.end());
+    for (const v1::Blob& file : launch_.tuned()) (*spec.add_files() = file).set_name("tuned/" + file.name());
+    *spec.mutable_steps() = launch_.before();
+    for (const v1::Blob& mod : launch_.mods()) {
+      v1::Step& step = *spec.add_steps();
+      step.set_name(mod.name());
+      step.set_digest(mod.digest());
+    }
+    for (v1::Variable& told : hook_variables(launch_, site_of(draft.rank))) *spec.add_step_env() = std::move(told);
+    for (const v1::Model& model : launch_.models()) {
+      if (model.ranks().empty() || has(model.ranks(), draft.rank))
+        (*spec.add_models() = model).set_required(model.required() && draft.loads_model);
+    }
+    if (draft.loads_model && !launch_.model_folder().empty()) spec.add_required_paths(launch_.model_folder());
+    return spec;
+  }
+
+  v1::Release release_of(RankDraft draft) const {
+    v1::Release release;
+    *release.mutable_prelude() = launch_.prelude();
+    for (const std::string& line : draft.prelude) release.add_prelude(line);
+    release.set_command(draft.other_command.empty() ? draft.command.text() : draft.other_command);
+    if (draft.serves) *release.mutable_probe() = readiness_probe(engine_, launch_, draft.command);
+    for (const v1::Step& step : launch_.after()) {
+      if (draft.rank == 0) *release.add_after() = finish_hook(step, launch_, site_of(0));
+    }
+    const bool from_cache = draft.other_command.empty() && !launch_.models().empty() && launch_.models(0).served();
+    if (from_cache && engine_.use_cached_model(draft, launch_.models(0)))
+      release.set_cached_command(draft.command.text());
+    return release;
+  }
+
+  // The network's values < the engine's defaults < the recipe and -e.
+  void add_variables(const RankDraft& draft, v1::RankPlan& rank) const {
+    const Environment tokens{{"num_nodes", std::to_string(hosts_.size())},
+                             {"node_rank", std::to_string(draft.rank)},
+                             {"node_host", draft.node.address()},
+                             {"cluster_id", occasion_.workload},
+                             {"model_revision", model_commit_of(launch_)},
+                             {"model_path", model_path_of(launch_)},
+                             {"runtime_cache_dir", runtime_cache_of(launch_)}};
+    const std::string& tuned = engine_.traits.tuned_variable;
+    std::map<std::string, v1::Variable> own;
+    for (const auto& [name, value] : draft.env) own[name] = variable(name, value);
+    if (!launch_.tuned().empty()) own[tuned] = variable(tuned, "$SPARKD_DIR/tuned", true);
+    for (const v1::Variable& given : launch_.env()) own[given.name()] = fill_launch_tokens(given, tokens);
+    std::set<std::string> late;
+    for (const auto& [name, value] : network_.ranks[draft.rank].env) {
+      if (own.emplace(name, variable(name, value)).second) late.insert(name);
+    }
+    hand_out(own, late, rank);
+  }
+
+  const Engine& engine_;
+  const v1::Launch& launch_;
+  const std::vector<Host>& hosts_;
+  const Occasion& occasion_;
+  const Network& network_;
+};
 
 }  // namespace
 
-Result<v1::Plan> plan_attempt(const std::string& workload, const v1::Launch& launch, const std::vector<Host>& hosts,
-                              uint32_t master_port) {
+uint32_t first_master_port(const v1::Launch& launch) {
+  return launch.master_port() != 0 ? launch.master_port()
+                                   : find_engine(launch.engine()).value_or(&generic())->traits.first_master_port;
+}
+
+Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>& hosts, const Occasion& occasion) {
   const Engine& engine = *TRY(find_engine(launch.engine()));
   const Command shared = TRY(engine.parse(launch.command()));
   const Network network = TRY(derive_network(hosts));
-  const auto count = static_cast<uint32_t>(hosts.size());
-
-  v1::Plan plan;
-  plan.set_endpoint(url(launch.host().empty() ? hosts.front().inventory.address() : launch.host(), launch.port()));
-  plan.set_network(network.description);
-  for (const std::string& warning : network.warnings) plan.add_warnings(warning);
-  for (uint32_t number = 0; number < count; ++number) {
-    v1::RankPlan& rank = *plan.add_ranks();
-    *rank.mutable_spec() = rank_spec(engine, launch, hosts[number]);
-    rank.mutable_spec()->set_workload(workload);
-    rank.mutable_spec()->set_rank(number);
-    add_variables(engine, launch, hosts[number], network.ranks[number], rank);
-    check_named_devices(launch, hosts[number], plan);
-    Command command = shared;
-    engine.join_ranks(command, {number, count, network.ranks.front().address, master_port});
-    rank.mutable_release()->set_command(command.text());
-  }
-
-  v1::RankPlan& first = *plan.mutable_ranks(0);
-  *first.mutable_release()->mutable_probe() = completion_probe(launch, api_key(engine, launch, shared));
-  add_port(*first.mutable_spec(), launch.port(), "the engine's API", "pass -o port=NUMBER");
-  if (count > 1) add_port(*first.mutable_spec(), master_port, "the meeting of the ranks", "pass --master-port NUMBER");
-  return plan;
+  return Planner(engine, launch, hosts, occasion, network).plan(shared);
 }
 
 }  // namespace sparkd::core

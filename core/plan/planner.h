@@ -8,10 +8,18 @@
 
 namespace sparkd::core {
 
-inline constexpr uint32_t kFirstMasterPort = 29501;
+// What sets one attempt apart from another of the same launch.
+struct Occasion {
+  std::string workload;
+  std::string group;
+  uint32_t master_port = 0;
+  std::string token;  // Random, for engines whose ranks prove themselves to each other.
+};
+
+// The launch's own, or else the first that its engine would take.
+uint32_t first_master_port(const v1::Launch& launch);
 
 // What each rank of one attempt runs. `hosts` are in rank order, one for each node of the launch.
-Result<v1::Plan> plan_attempt(const std::string& workload, const v1::Launch& launch, const std::vector<Host>& hosts,
-                              uint32_t master_port);
+Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>& hosts, const Occasion& occasion);
 
 }  // namespace sparkd::core

@@ -1,91 +1,192 @@
 #include "core/plan/resolve.h"
 
-#include <algorithm>
-#include <map>
-
+#include "core/names.h"
 #include "core/plan/compose.h"
+#include "core/plan/images.h"
+#include "core/plan/layers.h"
+#include "core/plan/models.h"
+#include "core/plan/variables.h"
+#include "core/recipe/env_tokens.h"
 #include "core/recipe/sandbox.h"
 #include "core/recipe/template.h"
 
 namespace sparkd::core {
 namespace {
 
-using Variables = std::map<std::string, v1::Variable>;
-
-Result<Variables> merge_variables(const Recipe& recipe, const v1::RunOptions& options) {
-  Variables variables;
-  for (const auto& [name, value] : recipe.env) {
-    v1::Variable& variable = variables[name];
-    variable.set_name(name);
-    variable.set_value(value);
-    variable.set_expand(contains(value, "$"));
-  }
-  for (const v1::Variable& variable : options.env()) variables[variable.name()] = variable;
-  for (const auto& [name, variable] : variables) {
-    if (!is_variable_name(name) || contains(variable.value(), {"\0", 1}) || variable.value().size() > kLongestCommand) {
-      return bad_input(fmt::format("`{}` cannot be set as a variable", name),
-                       "use letters, digits and underscores in its name, and keep its value under 120 KiB");
-    }
-  }
-  return variables;
+Failure too_long(std::string_view what) {
+  return bad_input(fmt::format("{} is longer than the limit of {} KiB", what, kLongestCommand / 1024),
+                   "move long text into a file that a mod supplies");
 }
 
-Result<v1::Sandbox> merge_sandbox(const Recipe& recipe, const v1::RunOptions& options, Strings& warnings) {
-  v1::Sandbox sandbox = recipe.sandbox;
-  if (options.has_executor()) sandbox.set_executor(options.executor());
-  if (!options.image().empty()) sandbox.set_image(options.image());
+// The keys that it uses are noted apart, so that an override of one still reaches its flag.
+Result<Environment> add_variables(Layered& layered, const v1::RunOptions& options, v1::Launch& launch) {
+  constexpr size_t kMostBytes = size_t{1} << 20U;
+  std::map<std::string, v1::Variable> variables;
+  size_t bytes = 0;
+  for (const auto& [name, value] : layered.env) {
+    if (value.is_null()) continue;
+    variables[name] = TRY(fill_config_tokens(name, value, layered.settings));
+    bytes += variables[name].value().size();
+    if (bytes > kMostBytes)
+      return bad_input("the variables are larger than the limit of 1 MiB",
+                       "move long text into a file that a mod supplies", value.place());
+  }
+  layered.settings.tested.merge(std::exchange(layered.settings.used, {}));
+  for (const v1::Variable& given : options.env()) (variables[given.name()] = given).clear_tokens();
+  Environment env;
+  for (const auto& [name, variable] : variables) {
+    if (!is_variable_name(name) || contains(variable.value(), {"\0", 1})) {
+      return bad_input(fmt::format("`{}` cannot be set as a variable", name),
+                       "use letters, digits and underscores in its name");
+    }
+    if (is_reserved_variable(name)) {
+      return bad_input(fmt::format("{} cannot be set: bash or sparkd keeps it for itself", name),
+                       "give the variable another name",
+                       layered.env.contains(name) ? layered.env.at(name).place() : "-e");
+    }
+    if (variable.value().size() > kLongestCommand) return too_long(name);
+    env[name] = variable.value();
+    *launch.add_env() = variable;
+  }
+  return env;
+}
+
+Result<> add_sandbox(const Draft& draft, const v1::RunOptions& options, const std::string& image) {
+  v1::Sandbox& sandbox = *draft.launch.mutable_sandbox();
+  sandbox = draft.recipe.sandbox;
+  if (sandbox.executor() == v1::LOCAL) {
+    if (!options.volumes().empty())
+      draft.warnings.emplace_back("-v has no effect: the local executor has no container");
+    sandbox.clear_image();
+    return {};
+  }
   for (const std::string& volume : options.volumes()) {
     const v1::Mount mount = TRY(at("-v", parse_mount(volume)));
     auto& mounts = *sandbox.mutable_mounts();
     const auto replaced = std::ranges::find(mounts, mount.target(), &v1::Mount::target);
     *(replaced != mounts.end() ? &*replaced : mounts.Add()) = mount;
   }
-  if (sandbox.executor() == v1::LOCAL) {
-    if (!sandbox.mounts().empty()) warnings.emplace_back("mounts have no effect with the local executor");
-    sandbox.clear_mounts();
-    sandbox.clear_image();
-  } else if (sandbox.image().empty()) {
-    return bad_input("the recipe names no `container`",
-                     "add the image's name, or pass --image IMAGE or --executor local", recipe.source);
-  } else if (sandbox.image().find_first_of(" \t\n?#%\\") != std::string::npos || contains(sandbox.image(), "..")) {
-    return bad_input(fmt::format("`{}` is not the name of an image", sandbox.image()),
-                     "write it like vllm/vllm-openai:latest", recipe.source);
+  // A bare command gets no image that the user did not name.
+  sandbox.set_image(image.empty() && !draft.recipe.source.empty() ? draft.engine.traits.image : image);
+  if (sandbox.image().empty())
+    return bad_input("no image is named", "pass --image IMAGE or --executor local, or give the recipe a `container`",
+                     draft.recipe.source);
+  TRY(at(options.image().empty() ? draft.recipe.source : "--image", check_image_name(sandbox.image())));
+  trace_image(draft.recipe, sandbox);
+  for (const v1::Setting& own : options.image().empty() ? draft.recipe.node_images : std::vector<v1::Setting>()) {
+    TRY(at(draft.recipe.source, check_image_name(own.value())));
+    *draft.launch.add_node_images() = own;
   }
-  return sandbox;
+  return {};
+}
+
+// The model and the runtime cache are prepared for the tokens that name them.
+Result<> serve_tokens(const Recipe& recipe, const v1::RunOptions& options, v1::Launch& launch) {
+  const RuntimeCache& cache = recipe.runtime_cache;
+  launch.set_no_caches(options.no_caches() || !cache.enabled);
+  bool wanted = cache.asked;
+  for (const v1::Variable& variable : launch.env()) {
+    const Strings tokens = launch_tokens(variable);
+    if (has(tokens, "runtime_cache_dir") && launch.no_caches()) {
+      return bad_input(fmt::format("{} names {{launch.runtime_cache_dir}}, but that cache is off", variable.name()),
+                       "turn `runtime_cache` on, or leave out --no-cache-dirs", recipe.source);
+    }
+    wanted = wanted || has(tokens, "runtime_cache_dir") || contains(variable.value(), kRuntimeCache);
+    if (has(tokens, "model_path") && !launch.models().empty() && launch.models(0).served())
+      launch.mutable_models(0)->set_required(true);
+  }
+  for (const Hook& hook : recipe.before)
+    wanted =
+        wanted || contains(hook.step.text(), "SPARKRUN_RUNTIME_CACHE") || contains(hook.step.text(), kRuntimeCache);
+  if (!wanted || launch.no_caches()) return {};
+  std::string folder = cache.folder;
+  if (cache.by_image) folder += "/" + name_from(launch.sandbox().image());
+  if (cache.by_model) folder += "/" + name_from(launch.model());
+  launch.set_runtime_cache(folder);
+  return {};
+}
+
+Result<v1::Step> fill_hook(const Hook& hook, Settings& settings) {
+  v1::Step step = hook.step;
+  step.set_text(fill_known(step.text(), settings.texts(), &settings.used));
+  if (step.text().size() > kLongestCommand) return too_long(step.name());
+  return step;
+}
+
+Result<> add_hooks(const Draft& draft, const v1::Bundle& bundle, Resolved& resolved) {
+  constexpr size_t kMostHooks = 200;
+  const Recipe& recipe = draft.recipe;
+  if (recipe.before.size() + recipe.after.size() + recipe.on_client.size() + bundle.mods().size() > kMostHooks) {
+    return bad_input(fmt::format("there are more than {} hooks and mods", kMostHooks), "join some", recipe.source);
+  }
+  int copies = 0;
+  for (const Hook& hook : recipe.before) {
+    v1::Step& step = *draft.launch.add_before() = TRY(fill_hook(hook, draft.settings));
+    if (step.kind() != v1::Step::COPY) continue;
+    if (copies == bundle.copies_size())
+      return bad_input("what the hook copies was not sent", "add it to the bundle", hook.copied.place());
+    step.set_name(bundle.copies(copies).name());
+    step.set_digest(bundle.copies(copies++).digest());
+  }
+  // From here on, {port} is the one that the engine really has.
+  draft.settings.set("port", text_value(std::to_string(draft.launch.port())), Settings::Origin::kUser);
+  for (const Hook& hook : recipe.after) *draft.launch.add_after() = TRY(fill_hook(hook, draft.settings));
+  for (const Hook& hook : recipe.on_client) resolved.client_hooks.push_back(TRY(fill_hook(hook, draft.settings)));
+  resolved.stop_after_hooks = recipe.stop_after_hooks;
+  return {};
+}
+
+void add_tuned(const Draft& draft, const std::vector<v1::Blob>& tuned) {
+  const std::string& variable = draft.engine.traits.tuned_variable;
+  if (variable.empty() || tuned.empty()) return;
+  if (draft.env.contains(variable)) {
+    draft.warnings.push_back(
+        fmt::format("the recipe sets its own {}, so the files from `sparkd tuned add` are not used", variable));
+  } else {
+    draft.launch.mutable_tuned()->Assign(tuned.begin(), tuned.end());
+  }
+}
+
+// An error that names a line of the command, or nothing, is given the command's place in the recipe.
+template <typename T>
+Result<T> in_command(const Recipe& recipe, Result<T> result) {
+  if (result || (!result.error().place.empty() && !result.error().place.starts_with("line "))) return result;
+  std::string& place = result.error().place;
+  const std::string command = recipe.command.is_null() ? recipe.source : recipe.command.place();
+  place = command + (command.empty() || place.empty() ? "" : ", ") + place;
+  return result;
 }
 
 }  // namespace
 
-Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned) {
-  const Recipe recipe = TRY(parse_recipe(bundle.recipe(), bundle.source()));
+Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node) {
+  const Recipe recipe = TRY(parse_recipe(bundle));
   const v1::RunOptions& options = bundle.options();
   Resolved resolved{{}, recipe.warnings};
   v1::Launch& launch = resolved.launch;
+  Layered layered = TRY(apply_layers(recipe, options, node, resolved.warnings));
+  const Environment env = TRY(add_variables(layered, options, launch));
+  Draft draft = TRY(in_command(recipe, compose(recipe, options, env, layered.settings, launch, resolved.warnings)));
+  TRY(add_sandbox(draft, options, layered.image));
+  TRY(at(recipe.source, place_models(draft)));
+  launch.mutable_prelude()->Assign(recipe.prelude.begin(), recipe.prelude.end());
+  TRY(in_command(recipe, draft.engine.finish(draft)));
+  if (!recipe.command_prefix.empty()) draft.command.prefix(recipe.command_prefix);
+  launch.set_command(draft.command.text());
+  if (launch.command().size() > kLongestCommand) return in_command(recipe, Result<Resolved>(too_long("the command")));
 
-  Environment env;
-  for (const auto& [name, variable] : TRY(merge_variables(recipe, options))) {
-    env[name] = variable.value();
-    *launch.add_env() = variable;
-  }
-  const Composed composed = TRY(compose(recipe, options, env, resolved.warnings));
-  launch.set_engine(composed.engine);
-  launch.set_model(composed.model);
-  launch.set_command(composed.command);
-  launch.set_host(composed.host == "0.0.0.0" || composed.host == "::" ? "" : composed.host);
-  launch.set_port(composed.port);
-  launch.set_master_port(composed.master_port);
-  launch.set_node_count(composed.node_count);
-  *launch.mutable_sandbox() = TRY(merge_sandbox(recipe, options, resolved.warnings));
-  *launch.mutable_pinned_nodes() = options.nodes();
+  TRY(serve_tokens(recipe, options, launch));
+  TRY(add_hooks(draft, bundle, resolved));
+  draft.settings.use("port");
+  if (!options.no_tuned()) add_tuned(draft, tuned);
+  const std::string file = split(recipe.source, '/').back();
+  launch.set_recipe_name(file.substr(0, file.rfind(".y")));
+  *launch.mutable_readiness() = recipe.readiness;
   *launch.mutable_mods() = bundle.mods();
-
-  const std::string tuned_variable = TRY(find_engine(composed.engine))->tuned_variable();
-  if (!env.contains(tuned_variable)) {
-    launch.mutable_tuned()->Assign(tuned.begin(), tuned.end());
-  } else if (!tuned.empty()) {
-    resolved.warnings.push_back(
-        fmt::format("the recipe sets its own {}, so the files from `sparkd tuned add` are not used", tuned_variable));
-  }
+  *launch.mutable_pinned_nodes() = options.nodes();
+  if (options.nodes().empty())
+    launch.mutable_pinned_nodes()->Assign(recipe.pinned_nodes.begin(), recipe.pinned_nodes.end());
+  warn_of_unused(draft);
   return resolved;
 }
 

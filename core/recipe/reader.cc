@@ -1,6 +1,7 @@
 #include "core/recipe/reader.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace sparkd::core {
 
@@ -12,22 +13,22 @@ const Value* Reader::value(const std::string& key) {
 
 std::string Reader::place(const std::string& key) const {
   const Value* member = map_->find(key);
-  return member != nullptr ? place(*member) : source_;
+  return member != nullptr ? member->place() : map_->place();
 }
 
-Failure Reader::wrong(const Value& value, const std::string& wanted, const std::string& example) const {
+Failure Reader::wrong(const Value& value, const std::string& wanted, const std::string& example) {
   constexpr size_t kShown = 60;
   return bad_input(fmt::format("{} must be {}, not `{}`", value.key.empty() ? "this item" : "`" + value.key + "`",
                                wanted, python_text(value).substr(0, kShown)),
-                   "write it like " + example, place(value));
+                   "write it like " + example, value.place());
 }
 
-Result<std::string> Reader::scalar(const Value& value) const {
+Result<std::string> Reader::scalar(const Value& value) {
   if (!value.is_scalar()) return wrong(value, "text", "'text in quotes'");
   for (const std::string_view quote : {"\u201c", "\u2018", "\u201e", "\u00ab"}) {
     if (value.text.starts_with(quote)) {
       return bad_input(fmt::format("the value starts with the typographic quote {}", quote),
-                       "type plain quotes in their place", place(value));
+                       "type plain quotes in their place", value.place());
     }
   }
   return value.text;
@@ -37,6 +38,21 @@ Result<std::optional<std::string>> Reader::text(const std::string& key) {
   const Value* member = value(key);
   if (member == nullptr) return std::nullopt;
   return TRY(scalar(*member));
+}
+
+Result<Value> Reader::word(const std::string& key) {
+  const std::string read(trim(TRY(text(key)).value_or("")));
+  if (read.empty()) return Value();
+  Value member = *value(key);
+  member.text = read;
+  return member;
+}
+
+Result<std::string> Reader::path(const std::string& key) {
+  std::string read = TRY(text(key)).value_or("");
+  if (read.starts_with("$HOME/")) read.replace(0, read.find('/'), "~");
+  if (read.empty() || read.starts_with('/') || read.starts_with("~/")) return read;
+  return wrong(*value(key), "a path that starts with / or ~/", key + ": /srv/files");
 }
 
 Result<std::optional<bool>> Reader::flag(const std::string& key) {
@@ -56,35 +72,51 @@ Result<std::optional<uint32_t>> Reader::count(const std::string& key) {
   return static_cast<uint32_t>(number);
 }
 
-Result<Strings> Reader::texts(const std::string& key) {
+Result<std::optional<uint32_t>> Reader::seconds(const std::string& key) {
+  constexpr double kLongest = 1e9;
   const Value* member = value(key);
-  if (member == nullptr) return Strings();
-  if (member->kind == Value::Kind::kMap) return wrong(*member, "a list", key + ": [first, second]");
-  Strings items;
-  for (const Value& item : member->is_scalar() ? std::vector{*member} : member->items) {
-    if (!item.is_null()) items.push_back(TRY(scalar(item)));
+  if (member == nullptr) return std::nullopt;
+  const Value read = plain_value(member->text);
+  if (read.kind != Value::Kind::kNumber) return wrong(*member, "a number of seconds", key + ": 600");
+  return static_cast<uint32_t>(std::ceil(std::clamp(std::strtod(read.text.c_str(), nullptr), 0.0, kLongest)));
+}
+
+std::vector<const Value*> Reader::items(const std::string& key) {
+  const Value* member = value(key);
+  if (member == nullptr) return {};
+  if (member->kind != Value::Kind::kList) return {member};
+  std::vector<const Value*> all;
+  for (const Value& item : member->items) {
+    if (!item.is_null()) all.push_back(&item);
   }
-  return items;
+  return all;
+}
+
+Result<Strings> Reader::texts(const std::string& key) {
+  Strings all;
+  for (const Value* item : items(key)) all.push_back(TRY(scalar(*item)));
+  return all;
+}
+
+Result<Reader> Reader::open(const Value& value) const {
+  if (value.kind != Value::Kind::kMap) return wrong(value, "a map", "`NAME: value`, one to an indented line");
+  return Reader(value, *warnings_);
 }
 
 Result<Reader> Reader::map(const std::string& key) {
   static const Value empty{Value::Kind::kMap};
   const Value* member = value(key);
-  if (member == nullptr || (member->kind == Value::Kind::kList && member->items.empty())) member = &empty;
-  if (member->kind != Value::Kind::kMap) return wrong(*member, "a map", "`NAME: value`, one to an indented line");
-  return Reader(*member, source_, *warnings_);
+  return open(member == nullptr || (member->kind == Value::Kind::kList && member->items.empty()) ? empty : *member);
 }
 
 void Reader::ignore(const Strings& keys) {
   asked_.insert(asked_.end(), keys.begin(), keys.end());
 }
 
-void Reader::warn_unsupported(const Strings& keys) {
+void Reader::warn_unsupported(const Strings& keys, std::string_view instead) {
   for (const std::string& key : keys) {
     const Value* member = value(key);
-    if (member != nullptr && (member->is_scalar() || !member->items.empty())) {
-      warn(*member, fmt::format("`{}` is not supported and has no effect", key));
-    }
+    if (member != nullptr && member->truthy()) warn(*member, fmt::format("`{}` has no effect: {}", key, instead));
   }
 }
 
@@ -94,10 +126,9 @@ Result<> Reader::finish() {
     const std::string meant = nearest(member.key, asked_);
     if (!meant.empty() && meant == replace_all(lower(member.key), "-", "_")) {
       return bad_input(fmt::format("unknown key `{}`", member.key), fmt::format("write it as `{}`", meant),
-                       place(member));
+                       member.place());
     }
-    warn(member, fmt::format("unknown key `{}` has no effect{}", member.key,
-                             meant.empty() ? "" : fmt::format("; did you mean `{}`?", meant)));
+    warn(member, fmt::format("unknown key `{}` has no effect{}", member.key, did_you_mean(member.key, asked_)));
   }
   return {};
 }

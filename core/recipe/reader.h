@@ -13,35 +13,41 @@ namespace sparkd::core {
 // counts as absent.
 class Reader {
  public:
-  Reader(const Value& map, std::string source, Strings& warnings)
-      : map_(&map), source_(std::move(source)), warnings_(&warnings) {}
+  Reader(const Value& map, Strings& warnings) : map_(&map), warnings_(&warnings) {}
 
   const Value* value(const std::string& key);
   Result<std::optional<std::string>> text(const std::string& key);
+  // A scalar without blanks around it, and with its place. Null if it is absent or empty.
+  Result<Value> word(const std::string& key);
+  // On a node: absolute, or under ~/. Empty if it is absent.
+  Result<std::string> path(const std::string& key);
   Result<std::optional<bool>> flag(const std::string& key);
   Result<std::optional<uint32_t>> count(const std::string& key);
-  // A lone text counts as a list.
+  // Rounded up. Zero and less are 0.
+  Result<std::optional<uint32_t>> seconds(const std::string& key);
+  // A lone item counts as a list.
+  std::vector<const Value*> items(const std::string& key);
   Result<Strings> texts(const std::string& key);
   // An absent map reads as an empty one.
   Result<Reader> map(const std::string& key);
+  Result<Reader> open(const Value& value) const;
   const std::vector<Value>& members() const { return map_->items; }
 
   // Keys that only describe the recipe.
   void ignore(const Strings& keys);
-  void warn_unsupported(const Strings& keys);
+  // Warns of those that have a value, and says what happens `instead`.
+  void warn_unsupported(const Strings& keys, std::string_view instead);
   // Warns of each key that nothing asked for. One that differs from a known key only in case or dashes is an error.
   Result<> finish();
 
-  std::string place(const Value& value) const { return fmt::format("{}:{}", source_, value.line); }
   std::string place(const std::string& key) const;
-  void warn(const Value& value, const std::string& text) { warnings_->push_back(place(value) + ": " + text); }
-  Failure wrong(const Value& value, const std::string& wanted, const std::string& example) const;
+  void warn(const Value& value, const std::string& text) { warnings_->push_back(value.place() + ": " + text); }
+  static Failure wrong(const Value& value, const std::string& wanted, const std::string& example);
   // A scalar's text.
-  Result<std::string> scalar(const Value& value) const;
+  static Result<std::string> scalar(const Value& value);
 
  private:
   const Value* map_;
-  std::string source_;
   Strings* warnings_;
   Strings asked_;
 };

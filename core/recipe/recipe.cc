@@ -1,13 +1,20 @@
 #include "core/recipe/recipe.h"
 
-#include <algorithm>
-
-#include "core/recipe/reader.h"
+#include "core/recipe/include.h"
 #include "core/recipe/sandbox.h"
-#include "core/recipe/yaml.h"
+#include "core/recipe/sections.h"
 
 namespace sparkd::core {
 namespace {
+
+// The release whose format this is written against.
+constexpr const char* kSparkrunVersion = "0.4.2";
+
+std::vector<int64_t> version_numbers(const std::string& text) {
+  std::vector<int64_t> numbers;
+  for (const std::string& part : split(text, '.')) numbers.push_back(to_integer(part).value_or(0));
+  return numbers;
+}
 
 Result<> read_version(Reader& top, Recipe& recipe) {
   const std::string version = TRY(top.text("recipe_version")).value_or("2");
@@ -15,81 +22,135 @@ Result<> read_version(Reader& top, Recipe& recipe) {
   if (version != "1" && version != "2") {
     top.warn(*top.value("recipe_version"), fmt::format("unknown recipe_version `{}` is read as 2", version));
   }
-  return {};
-}
-
-Result<> read_node_limits(Reader& top, Recipe& recipe) {
-  const std::string mode = lower(TRY(top.text("mode")).value_or("auto"));
-  if (mode != "auto" && mode != "solo" && mode != "cluster") {
-    return top.wrong(*top.value("mode"), "auto, solo or cluster", "mode: auto");
+  if (const auto least = TRY(top.text("min_sparkrun_version"));
+      least && version_numbers(*least) > version_numbers(kSparkrunVersion)) {
+    top.warn(*top.value("min_sparkrun_version"),
+             fmt::format("the recipe needs sparkrun {}, and sparkd knows the format of {}", *least, kSparkrunVersion));
   }
-  recipe.min_nodes = TRY(top.count("min_nodes")).value_or(1);
-  recipe.max_nodes = TRY(top.count("max_nodes"));
-  if (TRY(top.flag("cluster_only")).value_or(false)) recipe.min_nodes = std::max(recipe.min_nodes, 2U);
-  if (TRY(top.flag("solo_only")).value_or(false) || mode == "solo") recipe.max_nodes = 1;
-  recipe.min_nodes = std::min(recipe.min_nodes, recipe.max_nodes.value_or(recipe.min_nodes));
   return {};
 }
 
-Result<> read_defaults(Reader& top, Recipe& recipe) {
-  const Reader defaults = TRY(top.map("defaults"));
+Result<Members> read_defaults(Reader& parent) {
+  Members members;
+  const Reader defaults = TRY(parent.map("defaults"));
   for (const Value& member : defaults.members()) {
-    if (member.is_scalar()) TRY(defaults.scalar(member));
-    if (!member.is_null()) recipe.defaults[member.key] = member;
+    if (member.is_scalar()) TRY(Reader::scalar(member));
+    members[member.key] = member;
   }
-  return {};
+  return members;
 }
 
-Result<> read_env(Reader& top, Recipe& recipe) {
-  Reader env = TRY(top.map("env"));
+Result<Members> read_env(Reader& parent) {
+  Members members;
+  const Reader env = TRY(parent.map("env"));
   for (const Value& member : env.members()) {
     if (!is_variable_name(member.key)) {
       return bad_input(fmt::format("`{}` cannot be the name of a variable", member.key),
-                       "write `NAME: value`, with letters, digits and underscores in the name", env.place(member));
+                       "write `NAME: value`, with letters, digits and underscores in the name", member.place());
     }
-    if (member.is_null()) {
-      env.warn(member, fmt::format("{0} has no value and is not set; write `{0}: \"\"` to set it empty", member.key));
-    } else {
-      recipe.env[member.key] = member.is_scalar() ? TRY(env.scalar(member)) : python_text(member);
+    if (member.is_scalar()) TRY(Reader::scalar(member));
+    members[member.key] = member;
+  }
+  return members;
+}
+
+Result<Override> read_override(Reader entry, const Value& written) {
+  Override result;
+  if (TRY(entry.map("when")).members().empty())
+    return Reader::wrong(written, "an override with a `when`", "{when: {tp: 2}, defaults: {…}}");
+  result.when = *entry.value("when");
+  result.defaults = TRY(read_defaults(entry));
+  result.env = TRY(read_env(entry));
+  result.image = TRY(entry.text("container")).value_or("");
+  for (const auto& [key, value] : result.defaults) {
+    if (key.ends_with("_parallel") && !key.starts_with("enable_")) {
+      return bad_input(fmt::format("an override cannot set `{}`, since overrides are chosen by it", key),
+                       "move it to `defaults`", value.place());
+    }
+  }
+  if (result.defaults.empty() && result.env.empty() && result.image.empty())
+    entry.warn(written, "the override has no `defaults`, `env` or `container`");
+  TRY(entry.finish());
+  return result;
+}
+
+Result<> read_values(Reader& top, Reader& runtime_config, Recipe& recipe) {
+  recipe.defaults = TRY(read_defaults(top));
+  recipe.env = TRY(read_env(top));
+  for (const auto& [name, value] : recipe.env) {
+    if (value.is_null())
+      top.warn(value, fmt::format("{0} has no value and is not set; write `{0}: \"\"` to set it empty", name));
+  }
+  for (const char* key : {"dashboard", "dashboard_port"}) {
+    if (const Value* value = runtime_config.value(key); value != nullptr && value->truthy())
+      recipe.defaults.emplace(key, *value);
+  }
+  for (const Value* entry : top.items("overrides"))
+    recipe.overrides.push_back(TRY(read_override(TRY(top.open(*entry)), *entry)));
+  return {};
+}
+
+Result<> read_mods(Reader& top, Reader& runtime_config, Recipe& recipe) {
+  for (Reader* holder : {&top, &runtime_config}) {
+    const std::vector<const Value*> entries = holder->items("mods");
+    if (!recipe.mods.empty()) continue;
+    for (const Value* entry : entries) {
+      TRY(Reader::scalar(*entry));
+      recipe.mods.push_back(*entry);
     }
   }
   return {};
 }
 
-Result<> read_mods(Reader& top, Recipe& recipe) {
-  Reader runtime_config = TRY(top.map("runtime_config"));
-  const Strings nested = TRY(runtime_config.texts("mods"));
-  recipe.mods = TRY(top.texts("mods"));
-  if (recipe.mods.empty()) recipe.mods = nested;
-  runtime_config.warn_unsupported({"build_args"});
-  return runtime_config.finish();
+// Each key is read as a list, so that repeating it adds up. Where one value is wanted, a single one is that.
+void add_executor_options(Value& root, const v1::RunOptions& options) {
+  const Value* defaults = root.find("defaults");
+  std::map<std::string, std::vector<Value>> given;
+  for (const v1::Setting& setting : options.overrides()) {
+    if (!is_executor_key(setting.key()) || (defaults != nullptr && defaults->find(setting.key()) != nullptr)) continue;
+    given[setting.key()].push_back(option_value(setting.value(), "-o " + setting.key()));
+  }
+  for (auto& [key, values] : given) {
+    Value& member = root.member("executor_config").member(key);
+    member = values.back();
+    if (is_executor_list(key)) member = {.kind = Value::Kind::kList, .items = values, .source = member.source};
+    member.key = key;
+  }
+  if (!options.has_executor()) return;
+  Value& executor = root.member("executor");
+  executor = option_value(v1::Executor_Name(options.executor()), "--executor");
+  executor.key = "executor";
 }
 
 }  // namespace
 
-Result<Recipe> parse_recipe(std::string_view bytes, const std::string& source) {
-  const Value root = TRY(parse_yaml(bytes, source));
-  if (root.kind != Value::Kind::kMap) {
-    return bad_input(root.is_null() ? "the file is empty" : "the file is not a recipe",
-                     "a recipe is a YAML map with keys such as `model`, `container` and `command`", source);
-  }
-  Recipe recipe{source};
-  Reader top(root, source, recipe.warnings);
+bool is_executor_option(const Recipe& recipe, const std::string& key) {
+  return is_executor_key(key) && !recipe.defaults.contains(key);
+}
+
+Result<Recipe> parse_recipe(const v1::Bundle& bundle) {
+  Value root = TRY(merge_documents(bundle));
+  add_executor_options(root, bundle.options());
+  Recipe recipe{root.place()};
+  Reader top(root, recipe.warnings);
+  Reader runtime_config = TRY(top.map("runtime_config"));
   TRY(read_version(top, recipe));
-  recipe.runtime = lower(TRY(top.text("runtime")).value_or(""));
-  recipe.model = trim(TRY(top.text("model")).value_or(""));
-  recipe.command = TRY(top.text("command")).value_or("");
-  if (const Value* command = top.value("command")) recipe.command_line = command->line;
-  TRY(read_node_limits(top, recipe));
-  TRY(read_defaults(top, recipe));
-  TRY(read_env(top, recipe));
-  TRY(read_mods(top, recipe));
-  recipe.sandbox = TRY(read_sandbox(top));
-  top.ignore({"name", "description", "metadata", "benchmark", "runtime_version", "sparkrun_version",
-              "min_sparkrun_version", "pull_image"});
-  top.warn_unsupported({"build_args", "builder", "builder_config", "model_revision", "distribution_config", "include",
-                        "overrides", "readiness", "pre_exec", "post_exec", "post_commands", "stop_after_post",
-                        "containers", "runtime_cache", "mmproj", "layout", "scheduler", "cluster_config"});
+  recipe.runtime = TRY(top.word("runtime"));
+  if (TRY(top.text("command"))) recipe.command = *top.value("command");
+  TRY(read_values(top, runtime_config, recipe));
+  TRY(read_models(top, runtime_config, recipe));
+  TRY(read_placement(top, recipe));
+  TRY(read_sandbox(top, recipe));
+  TRY(read_builder(top, runtime_config, recipe));
+  TRY(read_mods(top, runtime_config, recipe));
+  TRY(read_hooks(top, recipe));
+  TRY(read_readiness(top, recipe));
+
+  // These only describe the recipe.
+  top.ignore({"name", "description", "metadata", "benchmark", "runtime_version", "sparkrun_version", "capabilities",
+              "unsupported_capabilities", "include"});
+  TRY(TRY(top.map("sparkd")).finish());
+  TRY(runtime_config.finish());
   TRY(top.finish());
   return recipe;
 }

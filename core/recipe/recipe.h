@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "core/recipe/value.h"
 #include "core/text.h"
@@ -12,24 +12,73 @@
 
 namespace sparkd::core {
 
+// Values by name. A null one takes away what a lower layer set.
+using Members = std::map<std::string, Value>;
+
+// One entry of `overrides`.
+struct Override {
+  Value when;
+  Members defaults;
+  Members env;
+  std::string image;
+};
+
+struct Hook {
+  v1::Step step;  // A script is still a template, and a copy has no digest yet.
+  Value copied;   // The path of what a copy copies.
+};
+
+// sparkrun's folder for compile caches, which a recipe can name as {launch.runtime_cache_dir}.
+struct RuntimeCache {
+  bool asked = false;
+  bool enabled = true;
+  std::string folder = "~/.cache/sparkrun/runtime-cache";
+  bool by_model = true;
+  bool by_image = false;
+};
+
 // A recipe of either dialect: version 1 is spark-vllm-docker's, and version 2 is sparkrun's.
 struct Recipe {
   std::string source;
   bool version_one = false;
-  std::string runtime;
-  std::string model;
-  std::string command;  // A template.
-  int command_line = 0;
-  std::map<std::string, Value> defaults;
-  std::map<std::string, std::string> env;
-  Strings mods;
+  Value runtime;
+  Value command;  // A template.
+  Members defaults;
+  Members env;
+  std::vector<Override> overrides;
+
+  Value model;
+  Value model_revision;
+  Value projector;
+  std::string model_folder;            // In place of the model's place in the cache.
+  std::vector<v1::Model> more_models;  // Their names are templates.
+
   uint32_t min_nodes = 1;
   std::optional<uint32_t> max_nodes;
+  Strings pinned_nodes;
+
   v1::Sandbox sandbox;
+  std::vector<v1::Setting> node_images;
+  Strings build_arguments;
+  bool pull_as_named = false;
+  RuntimeCache runtime_cache;
+  std::string command_prefix;
+  Strings prelude;
+
+  std::vector<Value> mods;
+  std::vector<Hook> before;
+  std::vector<Hook> after;
+  std::vector<Hook> on_client;
+  bool stop_after_hooks = false;
+  v1::Readiness readiness;
+
   Strings warnings;
 };
 
-// `source` names the file in errors and warnings.
-Result<Recipe> parse_recipe(std::string_view bytes, const std::string& source);
+// With its includes, and with those of the bundle's `-o` options that belong to `executor_config`.
+Result<Recipe> parse_recipe(const v1::Bundle& bundle);
+
+// Whether parse_recipe took the option.
+bool is_executor_option(const Recipe& recipe, const std::string& key);
 
 }  // namespace sparkd::core

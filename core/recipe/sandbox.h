@@ -2,16 +2,18 @@
 
 #include <string_view>
 
-#include "core/recipe/reader.h"
+#include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
 
 namespace sparkd::core {
 
-// From a recipe's `container`, `executor` and `executor_config`.
-Result<v1::Sandbox> read_sandbox(Reader& recipe);
+// Keys of `executor_config`, which `-o` can set too.
+bool is_executor_key(const std::string& key);
+bool is_executor_list(const std::string& key);
 
 Result<v1::Executor> parse_executor(std::string_view text);
-// PATH, or SOURCE:TARGET with an optional :ro or :rw. A source may start with ~/, which each node resolves.
+
+// PATH, or SOURCE:TARGET with optional options such as :ro. A source may start with ~/, which each node resolves.
 Result<v1::Mount> parse_mount(std::string_view text);
 
 }  // namespace sparkd::core

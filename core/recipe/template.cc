@@ -95,4 +95,20 @@ Result<Rendered> render(std::string_view text, const std::map<std::string, std::
   return rendered;
 }
 
+std::string fill_known(std::string_view text, const std::map<std::string, std::string>& values,
+                       std::set<std::string>* used) {
+  std::string filled;
+  for (size_t at = 0; at < text.size() && filled.size() <= kLongestCommand;) {
+    const auto value = values.find(std::string(placeholder(text.substr(at))));
+    if (value == values.end() || value->first.empty() || (at > 0 && text[at - 1] == '$')) {
+      filled += text[at++];
+      continue;
+    }
+    filled += value->second;
+    at += value->first.size() + 2;
+    if (used != nullptr) used->insert(value->first);
+  }
+  return filled;
+}
+
 }  // namespace sparkd::core

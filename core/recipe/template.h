@@ -28,4 +28,8 @@ struct Rendered {
 // JSON and ${VARIABLE} pass through.
 Result<Rendered> render(std::string_view text, const std::map<std::string, std::string>& values);
 
+// For hooks, which are shell text: one pass that fills the names it knows, adds them to `used`, and leaves all else.
+std::string fill_known(std::string_view text, const std::map<std::string, std::string>& values,
+                       std::set<std::string>* used = nullptr);
+
 }  // namespace sparkd::core

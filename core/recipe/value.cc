@@ -75,6 +75,31 @@ const Value* Value::find(std::string_view name) const {
   return kind == Kind::kMap && member != items.end() ? &*member : nullptr;
 }
 
+Value& Value::member(const std::string& name) {
+  if (is_null()) kind = Kind::kMap;
+  const auto found = std::ranges::find(items, name, &Value::key);
+  return found != items.end() ? *found : items.emplace_back(Value{.key = name});
+}
+
+std::string Value::place() const {
+  const std::string from = source ? *source : "";
+  return line > 0 ? fmt::format("{}:{}", from, line) : from;
+}
+
+bool Value::truthy() const {
+  if (!is_scalar()) return !items.empty();
+  const Strings falsy{"", "0", "false", "no", "off", "none"};
+  return std::ranges::count(falsy, lower(text)) == 0;
+}
+
+Value option_value(const std::string& text, const std::string& option) {
+  const std::string small = lower(text);
+  const bool boolean = small == "true" || small == "yes" || small == "false" || small == "no";
+  Value value = boolean ? plain_value(small) : text_value(text);
+  value.source = std::make_shared<const std::string>(option);
+  return value;
+}
+
 Value text_value(std::string text) {
   return {Value::Kind::kText, std::move(text)};
 }

@@ -51,6 +51,8 @@ std::vector<Value> members_of(std::vector<Value> flat, const YAML::Mark& mark) {
 // Builds the tree from the parser's events, so that the limits hold before memory is spent.
 class Builder : public YAML::EventHandler {
  public:
+  explicit Builder(const std::string& source) : source_(std::make_shared<const std::string>(source)) {}
+
   Value take() { return std::move(root_); }
 
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
@@ -123,6 +125,7 @@ class Builder : public YAML::EventHandler {
   }
   void add(Measured node, YAML::anchor_t anchor, const YAML::Mark& mark) {
     node.value.line = mark.line + 1;
+    node.value.source = source_;
     if (anchor != YAML::NullAnchor) {
       spend(mark, node.weight);
       anchors_[anchor] = node;
@@ -137,6 +140,7 @@ class Builder : public YAML::EventHandler {
     parent.value.items.push_back(std::move(node.value));
   }
 
+  std::shared_ptr<const std::string> source_;
   Value root_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Measured> anchors_;
@@ -172,7 +176,7 @@ Result<Value> parse_yaml(std::string_view bytes, const std::string& source) {
   std::istringstream stream(text + (text.ends_with('\n') ? "#" : "\n#"));
   try {
     YAML::Parser parser(stream);
-    Builder builder;
+    Builder builder(source);
     parser.HandleNextDocument(builder);
     Value root = builder.take();
     if (parser.HandleNextDocument(builder)) {

@@ -4,7 +4,6 @@
 
 #include "core/names.h"
 #include "core/reconcile/orphans.h"
-#include "core/reconcile/placement.h"
 
 namespace sparkd::core {
 namespace {
@@ -38,7 +37,7 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
   Change change = begin_change(cluster, name);
   v1::Group& target = *find_group(change.workload, v1::Group::TARGET);
   v1::Attempt attempt;
-  *attempt.mutable_plan() = TRY(plan_group(cluster, name, launch, target));
+  *attempt.mutable_plan() = TRY(plan_group(cluster, name, launch, target, fresh));
   attempt.set_restart(restart);
   if (v1::Group* rejected = find_group(change.workload, v1::Group::REJECTED)) retire_group(*rejected);
   stop_group(target);
@@ -82,7 +81,7 @@ Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& 
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                             const Fresh& fresh) {
   TRY(check_name(name, "deployment"));
-  v1::Group group = TRY(place_group(cluster, name, launch));
+  v1::Group group = TRY(place_group(cluster, name, launch, fresh));
   Change change = begin_change(cluster, name);
   v1::Workload& workload = change.workload;
   for (v1::Group& old : *workload.mutable_groups()) {
@@ -94,7 +93,6 @@ Result<Intent> run_workload(const Cluster& cluster, const std::string& name, con
     }
   }
   workload.set_last_revision(workload.last_revision() + 1);
-  group.set_id(fresh.group_id);
   group.set_revision(workload.last_revision());
   Strings nodes;
   for (const std::string& id : group.nodes()) nodes.push_back(cluster.node(id).node.name());
@@ -102,6 +100,16 @@ Result<Intent> run_workload(const Cluster& cluster, const std::string& name, con
   Strings warnings = begin_attempt(*group.mutable_attempt(), fresh);
   *workload.add_groups() = std::move(group);
   return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
+}
+
+Intent keep_predecessor(const Cluster& cluster, const std::string& name) {
+  Change change = begin_change(cluster, name);
+  retire_group(*find_group(change.workload, v1::Group::TARGET));
+  v1::Group& kept = *find_group(change.workload, v1::Group::PREDECESSOR);
+  kept.set_role(v1::Group::TARGET);
+  change.record("kept", fmt::format("the replacement is called off; revision {} stays", kept.revision()));
+  std::string attempt = kept.attempt().id();
+  return {std::move(change), std::move(attempt)};
 }
 
 Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,

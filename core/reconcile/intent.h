@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/reconcile/cluster.h"
+#include "core/reconcile/placement.h"
 #include "core/text.h"
 #include "platform/result.h"
 
@@ -17,16 +17,12 @@ struct Intent {
   Strings warnings;
 };
 
-// What a new attempt needs from the world outside.
-struct Fresh {
-  std::string group_id;
-  std::string attempt_id;
-  int64_t unix_ms = 0;
-};
-
 // Begins a new revision. One that serves goes on until the new one is prepared.
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                             const Fresh& fresh);
+// Calls off a replacement. The workload must have a predecessor.
+Intent keep_predecessor(const Cluster& cluster, const std::string& name);
+
 // `launch` is that of the target's revision.
 Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                               const Fresh& fresh);

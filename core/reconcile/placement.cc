@@ -32,21 +32,31 @@ bool taken_by_another(const Cluster& cluster, const std::string& own, const std:
   return !holder.empty() && holder != own;
 }
 
+// A longer list than the launch needs is cut, as the other tools cut their lists of hosts.
 Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
-  if (static_cast<uint32_t>(launch.pinned_nodes_size()) != launch.node_count()) {
+  if (static_cast<uint32_t>(launch.pinned_nodes_size()) < launch.node_count()) {
     return bad_input(fmt::format("{} named, but the recipe needs {}", count_of(launch.pinned_nodes_size(), "node"),
                                  launch.node_count()),
                      "give --node once for each rank, or change --tp", "--node");
   }
   Strings ids;
   for (const std::string& name : launch.pinned_nodes()) {
-    const auto found = std::ranges::find(cluster.nodes, name, [](const auto& it) { return it.second.node.name(); });
+    auto found = std::ranges::find(cluster.nodes, name, [](const auto& it) { return it.second.node.name(); });
+    if (found == cluster.nodes.end()) {
+      found = std::ranges::find_if(cluster.nodes, [&](const auto& it) {
+        const NodeView& view = it.second;
+        return is_called({view.node.name(), view.report.inventory()}, name) ||
+               (view.head && (name == "localhost" || name == "127.0.0.1"));
+      });
+    }
     if (found == cluster.nodes.end())
-      return bad_input(fmt::format("there is no node `{}`", name), "see `sparkd status`", "--node");
-    if (std::ranges::count(ids, found->first) > 0)
+      return bad_input(fmt::format("there is no node `{}`", name), "give a name or an address from `sparkd status`",
+                       "--node");
+    if (has(ids, found->first))
       return bad_input(name + " is named twice", "each rank needs a node of its own", "--node");
     ids.push_back(found->first);
   }
+  ids.resize(launch.node_count());
   return ids;
 }
 
@@ -63,7 +73,8 @@ Failure too_few_nodes(const Cluster& cluster, uint32_t needed, size_t online) {
               remedy);
 }
 
-// Where it ran before, so that its endpoint and caches stay; then the least used; then the head.
+// Where it ran before, so that its endpoint and caches stay. Then, for a single rank, the head, unless its port is
+// taken there; then the least used; then the head.
 Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload, const v1::Launch& launch) {
   if (!launch.pinned_nodes().empty()) return pinned_nodes(cluster, launch);
   const auto own = cluster.workloads.find(workload);
@@ -78,7 +89,9 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
       if (name != workload)
         load += std::ranges::count_if(other.groups(), [&](const v1::Group& it) { return occupies(it, id); });
     }
-    return std::tuple(previous_rank, load, !cluster.node(id).head, cluster.node(id).node.name());
+    const bool blocked = launch.node_count() == 1 && taken_by_another(cluster, workload, id, launch.port());
+    const bool preferred = launch.node_count() == 1 && cluster.node(id).head;
+    return std::tuple(previous_rank, blocked, !preferred, load, !cluster.node(id).head, cluster.node(id).node.name());
   };
   Strings ids;
   for (const auto& [id, view] : cluster.nodes) {
@@ -96,7 +109,7 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
 }  // namespace
 
 Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                            const v1::Group& group) {
+                            const v1::Group& group, const Fresh& fresh) {
   std::vector<Host> hosts;
   for (const std::string& id : group.nodes()) {
     const NodeView& view = cluster.node(id);
@@ -104,7 +117,11 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
       return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
     hosts.push_back({view.node.name(), view.report.inventory()});
   }
-  v1::Plan plan = TRY(plan_attempt(workload, launch, hosts, group.master_port()));
+  uint32_t master_port = first_master_port(launch);
+  const auto taken = [&](const std::string& node) { return taken_by_another(cluster, workload, node, master_port); };
+  while (launch.master_port() == 0 && (master_port == launch.port() || std::ranges::any_of(group.nodes(), taken)))
+    ++master_port;
+  v1::Plan plan = TRY(plan_attempt(launch, hosts, {workload, group.id(), master_port, fresh.token}));
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
     for (v1::Port& port : *plan.mutable_ranks(rank)->mutable_spec()->mutable_ports()) {
       const std::string holder = port_holder(cluster, workload, group.nodes(rank), port.number());
@@ -119,19 +136,20 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
   return plan;
 }
 
-Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch) {
+Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+                              const Fresh& fresh) {
   v1::Group group;
+  group.set_id(fresh.group_id);
   for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
-  uint32_t master_port = launch.master_port();
-  if (master_port == 0) {
-    master_port = kFirstMasterPort;
-    while (master_port == launch.port() || taken_by_another(cluster, workload, group.nodes(0), master_port))
-      ++master_port;
-  }
-  group.set_master_port(master_port);
-  v1::Plan plan = TRY(plan_group(cluster, workload, launch, group));
+  v1::Plan plan = TRY(plan_group(cluster, workload, launch, group, fresh));
   *group.mutable_attempt()->mutable_plan() = std::move(plan);
   return group;
+}
+
+v1::Inventory typical_node(const Cluster& cluster) {
+  const auto best = std::ranges::max_element(
+      cluster.nodes, {}, [](const auto& it) { return std::pair(it.second.online, it.second.head); });
+  return best != cluster.nodes.end() ? best->second.report.inventory() : v1::Inventory();
 }
 
 }  // namespace sparkd::core

@@ -8,11 +8,23 @@
 
 namespace sparkd::core {
 
-// A new group for the launch: its nodes, its master port, and an attempt that holds the plan but no id yet.
-Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch);
+// What a new attempt needs from the world outside.
+struct Fresh {
+  std::string group_id;
+  std::string attempt_id;
+  int64_t unix_ms = 0;
+  std::string token;
+};
+
+// A new group for the launch: its id, its nodes, and an attempt that holds the plan but no id yet.
+Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+                              const Fresh& fresh);
 
 // The plan for another attempt of a group, from what its nodes report now.
 Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                            const v1::Group& group);
+                            const v1::Group& group, const Fresh& fresh);
+
+// The node that stands for the cluster where a recipe asks what it runs on: the head, or else any that is online.
+v1::Inventory typical_node(const Cluster& cluster);
 
 }  // namespace sparkd::core

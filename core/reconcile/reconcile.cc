@@ -107,7 +107,11 @@ class Reconciler {
 
   void note_image(v1::Group& group) {
     std::set<std::string> identities;
-    for (const std::string& node : group.nodes()) identities.insert(report(group, node)->image_identity());
+    const auto& ranks = group.attempt().plan().ranks();
+    for (int rank = 0; rank < ranks.size(); ++rank) {
+      if (ranks[rank].spec().sandbox().image() == ranks[0].spec().sandbox().image())
+        identities.insert(report(group, group.nodes(rank))->image_identity());
+    }
     group.set_image_identity(report(group, group.nodes(0))->image_identity());
     if (identities.size() > 1) {
       change_.record("images-differ",
@@ -117,10 +121,13 @@ class Reconciler {
   }
 
   bool notice_ready(v1::Group& group) {
-    const auto running = [&](const std::string& node) { return reached(group, node, v1::RankReport::RUNNING); };
-    if (group.attempt().stage() != v1::Attempt::RELEASED || !reached(group, group.nodes(0), v1::RankReport::READY) ||
-        !std::ranges::all_of(group.nodes(), running)) {
-      return false;
+    if (group.attempt().stage() != v1::Attempt::RELEASED) return false;
+    for (int rank = 0; rank < group.nodes_size(); ++rank) {
+      const bool probed = group.attempt().plan().ranks(rank).release().has_probe();
+      if (!reached(group, group.nodes(rank), probed ? v1::RankReport::READY : v1::RankReport::RUNNING)) return false;
+    }
+    if (const v1::RankReport& first = *report(group, group.nodes(0)); first.has_setback()) {
+      change_.record("hook-failed", Masker(group.attempt().plan())(first.setback().cause()), v1::Event::WARNING);
     }
     group.mutable_attempt()->set_stage(v1::Attempt::READY);
     change_.record("ready",

@@ -30,6 +30,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group) {
   status.set_next_attempt(group.next().id());
   status.set_stage(attempt.stage());
   status.set_endpoint(attempt.plan().endpoint());
+  *status.mutable_other_endpoints() = attempt.plan().other_endpoints();
   if (attempt.has_fault()) *status.mutable_fault() = attempt.fault();
   const Masker mask(attempt.plan());
   for (const std::string& id : group.nodes()) {
@@ -49,6 +50,8 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group) {
           to_fault(unavailable("the node is offline", "start its agent, or check its network").value());
     } else if (report != nullptr) {
       rank.set_activity(mask(report->activity()));
+      *rank.mutable_warnings() = report->warnings();
+      if (report->has_setback() && is_live(attempt)) *rank.mutable_setback() = mask(report->setback());
       if (report->has_trouble()) *rank.mutable_trouble() = mask(report->trouble());
     }
   }
@@ -81,6 +84,11 @@ void explain(v1::WorkloadStatus& status) {
       status.set_reason(fmt::format("rank {} on {}: {}{}", rank.rank(), rank.node(), rank.trouble().cause(), pending));
       return;
     }
+  }
+  for (const v1::RankStatus& rank : first.ranks()) {
+    if (!rank.has_setback()) continue;
+    *status.mutable_fault() = rank.setback();
+    status.set_reason(fmt::format("rank {} on {}: {}", rank.rank(), rank.node(), rank.setback().cause()));
   }
   for (const v1::GroupStatus& group : status.groups()) {
     if (group.role() == v1::Group::PREDECESSOR && group.stage() == v1::Attempt::READY) {

@@ -7,10 +7,6 @@
 namespace sparkd::core {
 namespace {
 
-bool is_flag(const Word& word) {
-  return word.value.size() > 1 && word.value[0] == '-' && (word.value[1] == '-' || std::isalpha(word.value[1]) != 0);
-}
-
 std::string flag_name(const Word& word) {
   return word.value.substr(0, word.value.find('='));
 }
@@ -22,18 +18,37 @@ bool names(const Word& word, const Flag& flag) {
                              [&](const std::string& spelling) { return replace_all(spelling, "_", "-") == name; });
 }
 
-// The flag at `at` with its one value, if it has one.
-Span with_value(const Statement& statement, size_t at) {
-  const bool follows = !contains(statement[at].value, "=") && at + 1 < statement.size() && !is_flag(statement[at + 1]);
-  return {statement[at].span.begin, statement[follows ? at + 1 : at].span.end};
+// The flag at `at` with the values that follow it.
+Span with_values(const Statement& statement, size_t at, size_t most) {
+  size_t last = at;
+  if (contains(statement[at].value, "=")) most = 0;
+  while (last - at < most && last + 1 < statement.size() && !is_flag(statement[last + 1])) ++last;
+  return {statement[at].span.begin, statement[last].span.end};
+}
+
+std::string quoted(const Strings& words) {
+  std::string text;
+  for (const std::string& word : words) text += " " + shell_quote(word);
+  return text;
+}
+
+auto find_program(const Statement& statement, const Strings& program_and_words) {
+  return std::ranges::search(statement, program_and_words, [](const Word& word, const std::string& wanted) {
+    return word.value == wanted || word.value.ends_with("/" + wanted);
+  });
 }
 
 bool runs_a_program(const Statement& statement) {
-  const Strings others{"fi", "done", "esac", "}", "wait", "echo", "printf", "tee", "exit", "sleep", "true"};
+  const Strings others{"fi",    "done", "esac", "}", "wait", "echo", "printf", "tee", "exit",  "sleep", "true",
+                       "which", "type", "test", "[", "[[",   "ls",   "cp",     "ln",  "chmod", "pkill", "pgrep"};
   return std::ranges::count(others, statement.front().value) == 0;
 }
 
 }  // namespace
+
+bool is_flag(const Word& word) {
+  return word.value.size() > 1 && word.value[0] == '-' && (word.value[1] == '-' || std::isalpha(word.value[1]) != 0);
+}
 
 std::vector<Word> flag_values(std::string_view text, const Statement& statement, const Flag& flag) {
   std::vector<Word> found;
@@ -45,7 +60,8 @@ std::vector<Word> flag_values(std::string_view text, const Statement& statement,
     }
     open = names(word, flag);
     if (const size_t equals = word.value.find('='); open && equals != std::string::npos) {
-      const bool unquoted = text.substr(word.span.begin).starts_with(word.value.substr(0, equals + 1));
+      const bool unquoted =
+          text.substr(std::min(word.span.begin, text.size())).starts_with(word.value.substr(0, equals + 1));
       found.push_back({{word.span.begin + (unquoted ? equals + 1 : 0), word.span.end},
                        word.value.substr(equals + 1),
                        word.literal});
@@ -56,11 +72,12 @@ std::vector<Word> flag_values(std::string_view text, const Statement& statement,
 }
 
 bool runs(const Statement& statement, const Strings& program_and_words) {
-  if (!runs_a_program(statement)) return false;
-  const auto same = [](const Word& word, const std::string& wanted) {
-    return word.value == wanted || word.value.ends_with("/" + wanted);
-  };
-  return !std::ranges::search(statement, program_and_words, same).empty();
+  return runs_a_program(statement) && !find_program(statement, program_and_words).empty();
+}
+
+std::optional<Word> word_after(const Statement& statement, const Strings& program_and_words) {
+  const auto after = find_program(statement, program_and_words).end();
+  return after != statement.end() ? std::optional(*after) : std::nullopt;
 }
 
 Result<Command> Command::parse(std::string text, Recogniser is_server) {
@@ -113,35 +130,54 @@ std::vector<Word> Command::values(const Flag& flag) const {
 }
 
 void Command::append(const Strings& words) {
-  std::string added;
-  for (const std::string& word : words) added += " " + shell_quote(word);
+  if (!words.empty()) append_shell_text(quoted(words).substr(1));
+}
+
+void Command::append_shell_text(const std::string& text) {
   std::vector<Edit> edits;
   edits.reserve(servers_.size());
-  for (const Statement& server : servers_) edits.push_back({{server.back().span.end, server.back().span.end}, added});
+  for (const Statement& server : servers_)
+    edits.push_back({{server.back().span.end, server.back().span.end}, " " + text});
   apply(edits);
 }
 
-void Command::set(const Flag& flag, const std::string& value) {
+void Command::prefix(const std::string& text) {
+  const Strings keywords{"then", "else", "do", "{", "exec"};
+  std::vector<Edit> edits;
+  for (const Statement& server : servers_) {
+    const auto program = std::ranges::find_if(server, [&](const Word& word) {
+      return !contains(word.value, "=") && std::ranges::count(keywords, word.value) == 0;
+    });
+    if (program != server.end()) edits.push_back({{program->span.begin, program->span.begin}, text + " "});
+  }
+  apply(edits);
+}
+
+void Command::rewrite(const Word& word, const std::string& shell_text) {
+  apply({{word.span, shell_text}});
+}
+
+void Command::set(const Flag& flag, const Strings& values, size_t most_values) {
   std::vector<Edit> edits;
   for (const Statement& server : servers_) {
     const size_t before = edits.size();
     for (size_t at = 0; at < server.size(); ++at) {
       if (names(server[at], flag))
-        edits.push_back({with_value(server, at), flag_name(server[at]) + " " + shell_quote(value)});
+        edits.push_back({with_values(server, at, most_values), flag_name(server[at]) + quoted(values)});
     }
     const size_t end = server.back().span.end;
-    if (edits.size() == before) edits.push_back({{end, end}, " " + flag.front() + " " + shell_quote(value)});
+    if (edits.size() == before) edits.push_back({{end, end}, " " + flag.front() + quoted(values)});
   }
   apply(edits);
 }
 
-void Command::remove(const Flag& flag) {
+void Command::remove(const Flag& flag, size_t most_values) {
   std::vector<Edit> edits;
   for (const Statement& server : servers_) {
     for (size_t at = 1; at < server.size(); ++at) {
       if (!names(server[at], flag)) continue;
       // The blanks and the line break before the flag go with it, unless a redirection stands there.
-      Span span = with_value(server, at);
+      Span span = with_values(server, at, most_values);
       const size_t previous = server[at - 1].span.end;
       if (text_.find_first_not_of(" \t\\\n", previous) == span.begin) span.begin = previous;
       edits.push_back({span, ""});

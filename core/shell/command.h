@@ -35,10 +35,14 @@ class Command {
 
   // Each word reaches the server byte for byte.
   void append(const Strings& words);
-  // Changes the value where the flag stands, or else appends both.
-  void set(const Flag& flag, const std::string& value);
-  // Removes the flag with its value, if one follows.
-  void remove(const Flag& flag);
+  void append_shell_text(const std::string& text);
+  // Puts shell text before the server's program.
+  void prefix(const std::string& text);
+  // Changes the values where the flag stands, or else appends both. Up to `most_values` old ones go.
+  void set(const Flag& flag, const Strings& values, size_t most_values = 1);
+  void remove(const Flag& flag, size_t most_values = 1);
+  // `word` is one of words() or values().
+  void rewrite(const Word& word, const std::string& shell_text);
 
  private:
   struct Edit {
@@ -59,7 +63,12 @@ class Command {
 
 // The uses of a flag's values anywhere in a statement, as Command::values gives them.
 std::vector<Word> flag_values(std::string_view text, const Statement& statement, const Flag& flag);
+bool is_flag(const Word& word);
+
 // Whether the statement runs the program, by any path, with these words after it.
 bool runs(const Statement& statement, const Strings& program_and_words);
+
+// The word that follows those.
+std::optional<Word> word_after(const Statement& statement, const Strings& program_and_words);
 
 }  // namespace sparkd::core

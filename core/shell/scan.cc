@@ -180,6 +180,10 @@ std::string line_of_command(std::string_view text, size_t offset) {
   return fmt::format("line {} of the command", std::ranges::count(text.substr(0, offset), '\n') + 1);
 }
 
+std::string shell_path(std::string_view path) {
+  return path.starts_with("~/") ? "~/" + shell_quote(path.substr(2)) : shell_quote(path);
+}
+
 std::string shell_quote(std::string_view word) {
   const auto plain = [](char letter) { return std::isalnum(letter) != 0 || contains("_-+=/.,:@%", {&letter, 1}); };
   if (!word.empty() && std::ranges::all_of(word, plain)) return std::string(word);

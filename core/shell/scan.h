@@ -34,5 +34,7 @@ std::string line_of_command(std::string_view text, size_t offset);
 
 // Text that bash reads as exactly this one word.
 std::string shell_quote(std::string_view word);
+// The same, but a leading ~/ stays the home folder.
+std::string shell_path(std::string_view path);
 
 }  // namespace sparkd::core

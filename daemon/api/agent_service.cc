@@ -53,7 +53,6 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
 
   void close(const Error& reason) override { finish(to_status(reason)); }
 
- private:
   void OnReadDone(bool ok) override {
     if (!ok) {
       finish(grpc::Status::OK);
@@ -80,6 +79,7 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
     });
   }
 
+ private:
   // On the loop.
   void deliver(const std::shared_ptr<Stream>& self, const v1::AgentMessage& message) {
     if (!controller_.state.cluster().nodes.contains(node_)) {

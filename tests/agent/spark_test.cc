@@ -42,7 +42,7 @@ v1::Plan plan_for_two_sparks() {
   Request request(kRecipe);
   request.bundle.add_mods()->set_name("fix-config");
   request.bundle.add_mods()->set_name("tuned-moe");
-  return must(core::plan_attempt("qwen", request.launch(), {spark(11), spark(12)}, 29501));
+  return must(core::plan_attempt(request.launch(), {spark(11), spark(12)}, {"qwen", "g", 29501}));
 }
 
 class SparkRank : public ::testing::TestWithParam<int> {
@@ -76,6 +76,7 @@ TEST_P(SparkRank, UsesBothTwinsOfTheCabledPort) {
                              {"VLLM_TUNED_CONFIG_FOLDER", "/root/.cache/huggingface/moe"},
                              {"HF_TOKEN", "hf_secret"},
                              {"PYTHONUNBUFFERED", "1"},
+                             {"CUTE_DSL_ARCH", "sm_121a"},
                              {"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"}};
   for (const char* name : {"NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "MN_IF_NAME",
                            "OMPI_MCA_btl_tcp_if_include", "UCX_NET_DEVICES"}) {
@@ -111,11 +112,42 @@ TEST_P(SparkRank, AsksDockerForTheGpuAndTheRdmaDevices) {
 
 INSTANTIATE_TEST_SUITE_P(Qwen122bInt4, SparkRank, ::testing::Values(0, 1));
 
+TEST(ContainerRequest, CarriesTheRecipesExecutorConfig) {
+  Request request(R"(
+command: vllm serve m
+executor_config:
+  user: $SHELL_USER
+  gpu_access_mode: cdi
+  ipc: host
+  memory_limit: 100g
+  ulimit: [memlock=64:128, stack=67108864]
+  devices: [/dev/infiniband:/dev/infiniband, /dev/fuse]
+  security_opt: seccomp=unconfined
+  labels: {team: a=b}
+)");
+  const v1::RankSpec spec = request.set("shm_size", "1m").plan().ranks(0).spec();
+  const Json body = Json::parse(agent::container_request({"g", "a", spec, "/g"}, "n", {"/hf", {}, "1000:100"}));
+  const Json& host = body["HostConfig"];
+  EXPECT_THAT(body["Env"], AllOf(Contains("SPARKD_USER=1000:100"), Contains("HF_HOME=/cache/huggingface")));
+  EXPECT_EQ(body["Labels"]["team"], "a=b");
+  EXPECT_EQ(host["DeviceRequests"][0]["Driver"], "cdi");
+  EXPECT_EQ(host["IpcMode"], "host");
+  EXPECT_EQ(host["ShmSize"], 1 << 20);
+  EXPECT_EQ(host["Memory"], uint64_t{100} << 30U);
+  EXPECT_EQ(
+      host["Ulimits"],
+      Json::parse(
+          R"([{"Name": "memlock", "Soft": 64, "Hard": 128}, {"Name": "stack", "Soft": 67108864, "Hard": 67108864}])"));
+  EXPECT_EQ(host["Devices"].size(), 6);
+  EXPECT_EQ(host["Devices"][5]["PathOnHost"], "/dev/fuse");
+  EXPECT_EQ(host["SecurityOpt"], Json::array({"seccomp=unconfined"}));
+}
+
 TEST(Inventory, AMachineWithNoHardwareAsksDockerForNone) {
   const TempFolder root;
   core::Host host{"plain", agent::read_inventory(root.path(), {})};
   const v1::Plan plan =
-      must(core::plan_attempt("m", Request("container: i\ncommand: vllm serve m").launch(), {host}, 1));
+      must(core::plan_attempt(Request("container: i\ncommand: vllm serve m").launch(), {host}, {"m"}));
   const Json config =
       Json::parse(agent::container_request({"g", "a", plan.ranks(0).spec(), "/g"}, "n", {"/hf"}))["HostConfig"];
   for (const char* key : {"DeviceRequests", "Devices", "CapAdd", "Ulimits"}) EXPECT_FALSE(config.contains(key)) << key;

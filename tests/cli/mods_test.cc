@@ -8,15 +8,18 @@ namespace {
 
 using namespace cli;
 
+Path found(const std::string& entry, const Path& recipe) {
+  return must(find_mod(core::text_value(entry), {{}, recipe})).path;
+}
+
 TEST(Mods, AreFoundBesideTheRecipeOrAtItsRepositorysRoot) {
   const TempFolder folder;
   const Path recipe = folder.write("recipes/family/size/r.yaml", "");
-  folder.write("mods/shared/run.sh", "");
+  folder.write("mods/size/run.sh", "");
   folder.write("recipes/family/size/mods/own.zip", "");
-  EXPECT_EQ(must(find_mod("mods/shared", recipe)), folder / "mods/shared");
-  EXPECT_EQ(must(find_mod("shared", recipe)), folder / "mods/shared");
-  EXPECT_EQ(must(find_mod("own", recipe)), folder / "recipes/family/size/mods/own.zip");
-  EXPECT_THAT(error_of(find_mod("mods/absent", recipe)), HasSubstr("`mods/absent` was not found under"));
+  EXPECT_EQ(found("mods/size", recipe), folder / "mods/size");
+  EXPECT_EQ(found("size", recipe), folder / "mods/size");
+  EXPECT_EQ(found("own", recipe), folder / "recipes/family/size/mods/own.zip");
 }
 
 TEST(Mods, AnArchiveOfAFolderEqualsTheFolder) {

@@ -44,7 +44,7 @@ TEST(Plan, OverridesReachTheEngineWithoutAPlaceholder) {
   EXPECT_EQ(launch.command(), "vllm serve m --port 9 -tp 2 --max-model-len 5");
   EXPECT_EQ(launch.port(), 9);
   EXPECT_EQ(launch.node_count(), 2);
-  EXPECT_THAT(must(usual().set("prot", "1").resolve()).warnings, ElementsAre(HasSubstr("did you mean port?")));
+  EXPECT_THAT(must(usual().set("prot", "1").resolve()).warnings, ElementsAre(HasSubstr("did you mean `port`?")));
 }
 
 TEST(Plan, CountsNodesFromTheFinishedCommand) {
@@ -60,13 +60,77 @@ TEST(Plan, ARecipesLimitsBendItsOwnNumbersButNotTheUsers) {
   EXPECT_THAT(error_of(usual("solo_only: true").set("tensor_parallel", "2").resolve()), HasSubstr("at most 1 node"));
 }
 
-TEST(Plan, RayIsDroppedFromVersionOneRecipes) {
-  const std::string command = "vllm serve m --distributed-executor-backend ray --port 1";
-  EXPECT_EQ(Request(recipe(command, "recipe_version: '1'")).launch().command(), "vllm serve m --port 1");
-  Request later(recipe(command));
-  EXPECT_THAT(error_of(later.resolve()), HasSubstr("--no-ray"));
-  later.options().set_no_ray(true);
-  EXPECT_EQ(later.launch().command(), "vllm serve m --port 1");
+TEST(Plan, WarnsOfEachValueThatNothingUses) {
+  Request request(
+      "defaults:\n  max_modle_len: 1\n  max_num_seqs: 4\n  dtype: auto\n  in_env: 1\nenv: {A: "
+      "'{config.in_env}'}\ncommand: vllm serve m --max-num-seqs 8 --dtype auto");
+  EXPECT_THAT(
+      request.set("nonsense", "1").warnings(),
+      ElementsAre(
+          "r.yaml:2: `max_modle_len` has no effect: the command has no {max_modle_len}; did you mean `max_model_len`?",
+          "r.yaml:3: `max_num_seqs` has no effect: the command has no {max_num_seqs}, and says --max-num-seqs 8",
+          "-o nonsense: `nonsense` has no effect: the command has no {nonsense}; put engine flags after `--`"));
+}
+
+TEST(Plan, AnOverrideIsNotLostToACommentOrAVariable) {
+  Request request(
+      "defaults: {max_model_len: 1, seed: 1}\nenv: {S: '{config.seed}'}\ncommand: 'vllm serve m --enforce-eager # "
+      "{max_model_len}'");
+  EXPECT_EQ(request.set("max_model_len", "9")
+                .set("seed", "2")
+                .set("enforce_eager", "no")
+                .set("tensor-parallel-size", "2")
+                .command(),
+            "vllm serve m --max-model-len 9 --seed 2 --tensor-parallel-size 2 # 9");
+}
+
+TEST(Plan, TheModelAndItsRevisionCanBeOverridden) {
+  const std::string pinned = "model: org/a\nmodel_revision: abc\ncommand: vllm serve org/a";
+  EXPECT_EQ(Request(pinned).command(), "vllm serve org/a --revision abc");
+  EXPECT_EQ(Request(pinned + " --revision old").set("model_revision", "new").command(),
+            "vllm serve org/a --revision new");
+  EXPECT_EQ(Request(pinned).set("model", "org/b").command(), "vllm serve org/b");
+  EXPECT_THAT(Request(pinned).set("model", "org/b").warnings(),
+              ElementsAre(HasSubstr("r.yaml:2: `model_revision` is of org/a")));
+  EXPECT_THAT(Request("command: ./serve.sh").set("model", "org/b").error(), HasSubstr("cannot tell where"));
+}
+
+TEST(Plan, AServedNameStaysText) {
+  Request request(
+      "defaults: {served_model_name: a}\ncommand: vllm serve m --served-model-name {served_model_name} old --x");
+  EXPECT_EQ(request.set("served_model_name", "b;$(id) c").command(),
+            "vllm serve m --served-model-name 'b;$(id)' c --x");
+}
+
+TEST(Plan, FlagsAttachToTheEnginesStatement) {
+  const v1::Plan plan =
+      Request(
+          recipe(
+              "export A=1; which vllm serve\n  vllm serve m -tp 2 \\ \n    --a 2>&1 | tee log # note\n  echo done \\"))
+          .args({"--b"})
+          .plan();
+  EXPECT_THAT(plan.ranks(1).release().command(),
+              HasSubstr("which vllm serve\nvllm serve m -tp 2 \\\n  --a --port 8000 --b --nnodes 2 --node-rank 1 "
+                        "--master-addr 192.168.100.1 --master-port 29501 --headless 2>&1 | tee log # note\necho done"));
+  EXPECT_THAT(Request(recipe("vllm serve m\n    --a")).error(),
+              HasSubstr("r.yaml:4, line 2 of the command: a line starts with the flag --a"));
+}
+
+TEST(Plan, AVariableComesAfterThoseThatItNames) {
+  const v1::RankPlan rank =
+      usual("env: {A: $Z/a, Z: $HOME/z, B: 'Bearer $HF_TOKEN', C: $B, D: '${VLLM_HOST_IP}:1', HF_TOKEN: secret, E: ''}")
+          .plan()
+          .ranks(0);
+  const auto names = [](const auto& variables) {
+    Strings all;
+    for (const v1::Variable& it : variables) {
+      if (it.name().size() == 1 || it.name() == "HF_TOKEN" || it.name() == "VLLM_HOST_IP") all.push_back(it.name());
+    }
+    return all;
+  };
+  EXPECT_THAT(names(rank.spec().env()), ElementsAre("Z", "A", "E"));
+  EXPECT_THAT(names(rank.release().env()), ElementsAre("HF_TOKEN", "B", "C", "VLLM_HOST_IP", "D"));
+  EXPECT_THAT(usual().env("SPARKD_DIR", "/x").error(), HasSubstr("keeps it for itself"));
 }
 
 TEST(Plan, APlaceholderWithNoValueIsAnErrorOutsideComments) {

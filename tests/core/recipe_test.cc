@@ -84,16 +84,22 @@ TEST(Yaml, RefusesWhatWouldExhaustMemory) {
   EXPECT_THAT(error_of(parse_yaml(std::string(kLargestYaml + 1, ' '), "r.yaml")), HasSubstr("256 KiB"));
 }
 
+Result<Recipe> parse(const std::string& text, const std::string& source) {
+  v1::Bundle bundle;
+  bundle.add_recipe()->set_source(source);
+  bundle.mutable_recipe(0)->set_text(text);
+  return parse_recipe(bundle);
+}
+
 TEST(Recipe, AnyTextGivesARecipeOrAnErrorWithPlaceAndRemedy) {
   for_all(
       [] {
-        const auto recipe =
-            parse_recipe(text_from({"env",     "defaults", "mods", "command", "max_nodes", "executor_config",
-                                    "volumes", ": ",       "\n",   "  ",      "- ",        "[",
-                                    "]",       "{",        "}",    ",",       "'",         "\"",
-                                    "&a ",     "*a",       "<<",   "|",       "1",         "x",
-                                    "#",       "!",        "? ",   "---"}),
-                         "r.yaml");
+        const auto recipe = parse(text_from({"env",     "defaults", "mods", "command", "max_nodes", "executor_config",
+                                             "volumes", ": ",       "\n",   "  ",      "- ",        "[",
+                                             "]",       "{",        "}",    ",",       "'",         "\"",
+                                             "&a ",     "*a",       "<<",   "|",       "1",         "x",
+                                             "#",       "!",        "? ",   "---"}),
+                                  "r.yaml");
         RC_ASSERT(recipe || (recipe.error().kind == Error::Kind::kBadInput &&
                              recipe.error().place.starts_with("r.yaml") && !recipe.error().remedy.empty()));
       },
@@ -101,30 +107,32 @@ TEST(Recipe, AnyTextGivesARecipeOrAnErrorWithPlaceAndRemedy) {
 }
 
 TEST(Recipe, ReadsBothDialects) {
-  const Recipe one = must(parse_recipe(
-      "recipe_version: 1\nname: x\ncontainer: vllm-node\ncluster_only: true\nenv:\nmods: [mods/a]\n", "r.yaml"));
+  const Recipe one = must(
+      parse("recipe_version: 1\nname: x\ncontainer: vllm-node\ncluster_only: true\nenv:\nmods: [mods/a]\n", "r.yaml"));
   EXPECT_TRUE(one.version_one);
   EXPECT_EQ(one.min_nodes, 2);
-  EXPECT_THAT(one.mods, ElementsAre("mods/a"));
+  EXPECT_EQ(one.mods.at(0).text, "mods/a");
   EXPECT_THAT(one.warnings, IsEmpty());
-  const Recipe two = must(parse_recipe(
-      "mode: solo\nexecutor: local\nruntime_config: {mods: b}\nenv: {A: on, B: ''}\nexecutor_config: {shm_size: 2gb}\n",
-      "r.yaml"));
+  const Recipe two =
+      must(parse("mode: solo\nexecutor: Docker\nruntime_config: {mods: b}\nenv: {A: on, B: ''}\nexecutor_config: "
+                 "{shm_size: 2gb}\n",
+                 "r.yaml"));
   EXPECT_EQ(two.max_nodes, 1);
-  EXPECT_EQ(two.sandbox.executor(), v1::LOCAL);
+  EXPECT_EQ(two.sandbox.executor(), v1::DOCKER);
   EXPECT_EQ(two.sandbox.shm_bytes(), uint64_t{2} << 30U);
-  EXPECT_THAT(two.mods, ElementsAre("b"));
-  EXPECT_EQ(two.env, (std::map<std::string, std::string>{{"A", "True"}, {"B", ""}}));
+  EXPECT_EQ(two.mods.at(0).text, "b");
+  EXPECT_EQ(two.env.at("A").text, "True");
+  EXPECT_EQ(two.env.at("B").text, "");
 }
 
 TEST(Recipe, DropsNothingSilently) {
-  EXPECT_THAT(must(parse_recipe("model: m\nmodz: [a]\n", "r.yaml")).warnings,
+  EXPECT_THAT(must(parse("model: m\nmodz: [a]\n", "r.yaml")).warnings,
               ElementsAre("r.yaml:2: unknown key `modz` has no effect; did you mean `mode`?"));
-  EXPECT_THAT(error_of(parse_recipe("model: m\nCommand: x\n", "r.yaml")),
+  EXPECT_THAT(error_of(parse("model: m\nCommand: x\n", "r.yaml")),
               HasSubstr("r.yaml:2: unknown key `Command`; write it as `command`"));
-  EXPECT_THAT(error_of(parse_recipe("env: [A=1]\n", "r.yaml")), HasSubstr("`env` must be a map"));
-  EXPECT_THAT(error_of(parse_recipe("max_nodes: two\n", "r.yaml")), HasSubstr("must be a whole number"));
-  EXPECT_THAT(error_of(parse_recipe("model: “m”\n", "r.yaml")), HasSubstr("typographic quote"));
+  EXPECT_THAT(error_of(parse("env: [A=1]\n", "r.yaml")), HasSubstr("`env` must be a map"));
+  EXPECT_THAT(error_of(parse("max_nodes: two\n", "r.yaml")), HasSubstr("must be a whole number"));
+  EXPECT_THAT(error_of(parse("model: “m”\n", "r.yaml")), HasSubstr("typographic quote"));
 }
 
 TEST(Template, FillsPlaceholdersAndLeavesJsonAlone) {

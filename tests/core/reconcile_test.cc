@@ -118,6 +118,29 @@ TEST_F(Reconcile, AReplacementThatFailsToPrepareLeavesTheOldServing) {
   EXPECT_THAT(status().reason(), HasSubstr("revision 2 was not applied: rank 1 on spark-2: mod broken"));
 }
 
+TEST_F(Reconcile, AReplacementCanBeCalledOff) {
+  serve("a");
+  run("b");
+  accept(keep_predecessor(cluster, "demo"));
+  EXPECT_THAT(orders(), ElementsAre("a RUN", "b REMOVE"));
+  EXPECT_EQ(status().phase(), "ready");
+}
+
+TEST_F(Reconcile, OneRankPrefersTheHeadAndThenStaysWhereItIs) {
+  const auto place = [&](const std::string& name, const v1::Launch& launch) {
+    accept(run_workload(cluster, name, launch, {name, name}));
+    return find_group(cluster.workloads.at(name), v1::Group::TARGET)->nodes(0);
+  };
+  cluster.nodes["spark-2"].head = true;
+  EXPECT_EQ(place("first", launch_of(1)), "spark-2");
+  EXPECT_EQ(place("other-port", launch_of(1, 8001)), "spark-2");
+  EXPECT_EQ(place("same-port", launch_of(1)), "spark-1");
+  v1::Launch by_address = launch_of(1, 8002);
+  by_address.add_pinned_nodes("192.168.101.1");
+  EXPECT_EQ(place("pinned", by_address), "spark-1");
+  EXPECT_EQ(place("pinned", launch_of(1, 8002)), "spark-1");
+}
+
 TEST_F(Reconcile, ARestartWaitsForEveryOldRank) {
   serve("a");
   accept(restart_workload(cluster, "demo", launch_of(2), {"", "b"}));
@@ -151,8 +174,8 @@ TEST_F(Reconcile, RefusesWhatCannotBePlaced) {
               AllOf(HasSubstr("needs 3 nodes"), HasSubstr("--tp 2")));
   serve("a");
   EXPECT_THAT(error_of(run_workload(cluster, "other", launch_of(2), {})), HasSubstr("in use by the deployment demo"));
-  EXPECT_EQ(must(run_workload(cluster, "other", launch_of(2, 8001), {})).change->workload.groups(0).master_port(),
-            29502);
+  const v1::Workload other = must(run_workload(cluster, "other", launch_of(2, 8001), {})).change->workload;
+  EXPECT_THAT(other.groups(0).attempt().plan().ranks(1).release().command(), HasSubstr("--master-port 29502"));
   EXPECT_THAT(error_of(stop_workload(cluster, "dmeo")), HasSubstr("did you mean demo?"));
 }
 

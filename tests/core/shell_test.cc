@@ -50,7 +50,7 @@ TEST(Command, ReadsSetsAndRemovesFlagsInEverySpelling) {
   EXPECT_EQ(command.value(flag)->value, "4");
   EXPECT_EQ(command.value({"--seed"})->value, "-1");
   EXPECT_FALSE(command.value({"--port"})->literal);
-  command.set(flag, "2");
+  command.set(flag, {"2"});
   EXPECT_EQ(command.text(), "vllm serve m -tp 2 \\\n --tensor_parallel_size 2 --seed -1 --port $PORT");
   command.remove(flag);
   EXPECT_EQ(command.text(), "vllm serve m --seed -1 --port $PORT");

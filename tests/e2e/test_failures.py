@@ -93,3 +93,19 @@ def test_a_controller_on_a_busy_port(cluster, tmp_path):
             "controller", "--state-dir", tmp_path, "--listen", address, "--http", "127.0.0.1:0", check=False
         )
     assert_explains(result, 1, address, "--listen")
+
+
+@pytest.mark.usefixtures("needs_docker")
+def test_a_container_restarted_by_hand_fails_its_group(bench):
+    bench.run()
+    bench.cluster.nodes[1].docker("restart", bench.containers("--filter=label=sparkd.rank=1")[0])
+    bench.await_phase("failed")
+    assert bench.status()["reason"].startswith("rank 1 on spark-2")
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_run_does_not_call_a_rank_ready_that_it_cannot_see(bench):
+    bench.run()
+    bench.cluster.nodes[1].kill_agent()
+    eventually(lambda: bench.status()["reason"])
+    assert_explains(bench.run(check=False), 1, "rank 1 on spark-2", "offline")

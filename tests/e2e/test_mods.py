@@ -74,3 +74,12 @@ def test_tuned_files_are_checked_and_reach_every_rank(either):
     either.sparkd("tuned", "rm", TUNED_NAME)
     assert f"tuned file {TUNED_NAME}: removed" in either.run(*read).stderr
     assert ["VLLM_TUNED_CONFIG_FOLDER" in rank["environ"] for rank in either.ranks()] == [False, False]
+
+
+def test_running_the_serving_recipe_again_calls_a_replacement_off(bench):
+    bench.run()
+    serving = bench.status()["attempt"]
+    bench.run("-d", "--apply-mod", bench.mod("slow", "sleep 600"))
+    bench.run()
+    assert bench.status()["attempt"] == serving
+    assert bench.complete().status == 200

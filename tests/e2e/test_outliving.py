@@ -1,8 +1,11 @@
 """Engines outlive sparkd's daemons."""
 
+import os
 import shutil
+import signal
+import subprocess
 
-from harness import eventually
+from harness import BINARY, eventually
 from lab import fetch
 
 
@@ -78,4 +81,19 @@ def test_a_restored_backup_stops_nothing(bench):
     assert bench.status()["phase"] == "orphaned"
     assert bench.processes() == processes
     bench.sparkd("stop", "demo")
+    bench.assert_nothing_runs()
+
+
+def test_stop_right_after_the_controller_has_started_waits_for_the_nodes(bench):
+    bench.run()
+    bench.cluster.kill_controller()
+    agents = [node.agent.process.pid for node in bench.cluster.nodes]
+    for pid in agents:
+        os.kill(pid, signal.SIGSTOP)
+    bench.cluster.start_controller()
+    with subprocess.Popen([BINARY, "stop", "demo"], env=bench.cluster.env, stderr=subprocess.PIPE, text=True) as stop:
+        bench.status()
+        for pid in agents:
+            os.kill(pid, signal.SIGCONT)
+        assert stop.stderr.read() == ""
     bench.assert_nothing_runs()

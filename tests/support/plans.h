@@ -11,9 +11,13 @@ namespace sparkd::test {
 
 // Builds what the client would send.
 struct Request {
-  explicit Request(const std::string& recipe) {
-    bundle.set_source("r.yaml");
-    bundle.set_recipe(recipe);
+  explicit Request(const std::string& recipe) { based_on(recipe, "r.yaml"); }
+
+  Request& based_on(const std::string& recipe, const std::string& source = "base.yaml") {
+    v1::Document& document = *bundle.add_recipe();
+    document.set_source(source);
+    document.set_text(recipe);
+    return *this;
   }
 
   Request& set(const std::string& key, const std::string& value) {
@@ -34,17 +38,21 @@ struct Request {
   }
   v1::RunOptions& options() { return *bundle.mutable_options(); }
 
-  Result<core::Resolved> resolve() const { return core::resolve(bundle, tuned); }
+  Result<core::Resolved> resolve() const { return core::resolve(bundle, tuned, node); }
+  core::Strings warnings() const { return must(resolve()).warnings; }
+  std::string error() const { return error_of(resolve()); }
+  std::string command() const { return launch().command(); }
   v1::Launch launch() const { return must(resolve()).launch; }
   // On ideal Sparks.
   v1::Plan plan() const {
     const v1::Launch resolved = launch();
-    return must(
-        core::plan_attempt("demo", resolved, core::ideal_sparks(resolved.node_count()), core::kFirstMasterPort));
+    return must(core::plan_attempt(resolved, core::ideal_sparks(resolved.node_count()),
+                                   {"demo", "g", core::first_master_port(resolved), "the-token"}));
   }
 
   v1::Bundle bundle;
   std::vector<v1::Blob> tuned;
+  v1::Inventory node = core::ideal_sparks(1).front().inventory;
 };
 
 inline core::Environment environment_of(const v1::RankPlan& rank) {

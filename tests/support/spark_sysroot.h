@@ -36,6 +36,7 @@ inline void write_spark_sysroot(const TempFolder& root, int host) {
     root.write(fmt::format("dev/infiniband/uverbs{}", number), "");
     root.write(fmt::format("dev/infiniband/umad{}", number++), "");
   }
+  root.write("sys/bus/pci/devices/000f:01:00.0/device", "0x2e12\n");
   root.write("sys/class/net/enP7s7/mtu", "1500\n");
   root.write("sys/class/net/enP7s7/speed", "10000\n");
   for (const char* file : {"dev/infiniband/rdma_cm", "dev/nvidia0", "dev/nvidiactl", "dev/nvidia-uvm"})

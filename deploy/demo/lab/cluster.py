@@ -59,6 +59,7 @@ class Cluster:
         self.folder = settings.folder
         self.mode = settings.mode
         self.binary = settings.binary
+        self.hf_home = settings.hf_home
         self.controller_dir = self.folder / "controller"
         self.socket = self.controller_dir / "sparkd.sock"
         self.controller = Daemon(self.folder, "controller")

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "agent/host/owner.h"
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::agent {
+
+// Checks that the node has the folders and the models that the rank needs, and makes the folders that may be made.
+// Returns the variables that say where the served model is.
+Result<std::vector<v1::Variable>> check_assets(const v1::RankSpec& spec, const Owner& owner,
+                                               const std::function<void(const std::string&)>& warn);
+
+}  // namespace sparkd::agent

@@ -1,0 +1,73 @@
+#include "agent/rank/endings.h"
+
+#include <cstring>
+
+namespace sparkd::agent {
+namespace {
+
+std::string how_it_ended(const Exit& exit) {
+  constexpr int kSignalled = 128;
+  if (!exit.status) return "has gone: " + exit.circumstance;
+  const char* signal = *exit.status > kSignalled ? ::sigabbrev_np(*exit.status - kSignalled) : nullptr;
+  return fmt::format("exited with status {}{}{}", *exit.status,
+                     signal != nullptr ? fmt::format(" (SIG{})", signal) : "",
+                     exit.circumstance.empty() ? "" : ": " + exit.circumstance);
+}
+
+// Every report carries these lines, so they are kept short. A cut word might be half a secret, which no one could mask.
+std::string shortened(const std::string& line) {
+  constexpr size_t kLongestLine = 1000;
+  if (line.size() <= kLongestLine) return line;
+  const size_t kept = line.find_last_of(" ,", kLongestLine) + 1;
+  return fmt::format("{}[{} more bytes; see `sparkd logs`]", line.substr(0, kept), line.size() - kept);
+}
+
+}  // namespace
+
+core::Strings last_lines(Executor& executor, const Site& site, const v1::Step* step, const std::stop_token& stop) {
+  constexpr uint32_t kLastLines = 30;
+  core::Strings lines;
+  const LogSink collect = [&](const LogLines& more) {
+    for (const v1::LogLine& line : more) {
+      if (step != nullptr && line.text() == "sparkd: " + label_of(*step)) {
+        lines.clear();
+      } else if (!core::trim(line.text()).empty()) {
+        lines.push_back(shortened(line.text()));
+      }
+    }
+    return true;
+  };
+  (void)executor.logs(site, {.tail = kLastLines}, collect, stop);
+  if (lines.size() > kLastLines) lines.erase(lines.begin(), lines.end() - kLastLines);
+  return lines;
+}
+
+Error explain_step(const v1::Step& step, const Exit& exit) {
+  constexpr int kTimedOut = 124;
+  if (step.kind() == v1::Step::MOD) {
+    return fail(fmt::format("mod {} {}", step.name(), how_it_ended(exit)),
+                "mend the mod, or leave it out, and run the recipe again")
+        .value();
+  }
+  if (step.timeout_s() > 0 && exit.status == kTimedOut) {
+    return fail(fmt::format("{} did not end within {} s", step.name(), step.timeout_s()),
+                "give the hook a longer `timeout`")
+        .value();
+  }
+  const std::string subject = step.kind() == v1::Step::COPY ? label_of(step) : step.name();
+  return fail(fmt::format("{} {}", subject, how_it_ended(exit)), "mend it in the recipe, and run that again").value();
+}
+
+Error explain_exit(const Progress& progress, const Exit& exit) {
+  constexpr int kNotFound = 127;
+  if (progress.released) {
+    return fail("the engine " + how_it_ended(exit),
+                exit.status == kNotFound ? "check that the command's program is installed, and on the rank's PATH" : "")
+        .value();
+  }
+  return fail("before the engine was started, its sandbox " + how_it_ended(exit),
+              progress.started ? "" : "check that the image has bash, and is built for this machine's architecture")
+      .value();
+}
+
+}  // namespace sparkd::agent

@@ -1,0 +1,134 @@
+#include "cli/sources/recipes.h"
+
+#include "cli/sources/registries.h"
+#include "cli/sources/remote.h"
+#include "core/recipe/include.h"
+#include "core/recipe/yaml.h"
+#include "core/text.h"
+
+namespace sparkd::cli {
+namespace {
+
+struct Hit {
+  Registry registry;
+  Path relative;
+};
+
+std::optional<Path> with_ending(const Path& path) {
+  for (const char* ending : {"", ".yaml", ".yml"}) {
+    Path file = path.native() + ending;
+    if (platform::exists(file) && !platform::is_folder(file)) return file;
+  }
+  return std::nullopt;
+}
+
+Result<Located> read(const Path& file, const std::optional<Registry>& registry) {
+  Located located{{}, file, registry};
+  const std::string source = registry
+                                 ? "@" + registry->name + "/" +
+                                       file.lexically_normal()
+                                           .lexically_relative((registry->root / registry->recipes).lexically_normal())
+                                           .native()
+                                 : file.native();
+  if (registry && !stays_within(file, registry->root))
+    return bad_input("the file is a link out of its registry", "ask the registry's owner to mend it", source);
+  const Result<std::string> text = platform::read_file(file, core::kLargestYaml);
+  if (!text) return bad_input(text.error().cause, text.error().remedy, source);
+  located.document.set_source(source);
+  located.document.set_text(*text);
+  return located;
+}
+
+Result<Located> download(const std::string& url, const std::string& source) {
+  Located located;
+  located.document.set_source(source);
+  located.document.set_text(TRY(download_recipe(url)));
+  return located;
+}
+
+// The file at that very path, or else those of that name in any folder.
+Result<Located> find_in(const Registries& registries, const std::string& name, const std::string& reference) {
+  std::vector<Hit> exact;
+  std::vector<Hit> deeper;
+  core::Strings stems;
+  for (const Registry& registry : registries) {
+    for (const Path& file : recipe_files(registry.root / registry.recipes)) {
+      stems.push_back(file.stem());
+      if (file == name || file.parent_path() / file.stem() == name) exact.push_back({registry, file});
+      if (file.filename() == name || file.stem() == name) deeper.push_back({registry, file});
+    }
+  }
+  const std::vector<Hit>& hits = exact.empty() ? deeper : exact;
+  if (hits.size() == 1)
+    return read(hits[0].registry.root / hits[0].registry.recipes / hits[0].relative, hits[0].registry);
+  if (hits.empty()) {
+    return bad_input(
+        "there is no such recipe" + core::did_you_mean(name, stems),
+        "give the path of its YAML file, or see `sparkd recipe list`; `sparkd registry update` fetches new recipes, "
+        "and `sparkd registry add official` adds sparkrun's",
+        reference);
+  }
+  core::Strings choices;
+  for (const Hit& hit : hits) choices.push_back(reference_to(hit.registry, hit.relative));
+  return bad_input("several recipes have this name", "use one of " + core::join(choices, ", "), reference);
+}
+
+Result<Located> locate(const std::string& reference) {
+  if (is_url(reference)) return download(reference, without_credentials(reference));
+  if (const size_t slash = reference.find('/'); reference.starts_with('@') && slash != std::string::npos) {
+    const std::string registry = reference.substr(1, slash - 1);
+    const std::string name = reference.substr(slash + 1);
+    if (registry == "spark-arena")
+      return download(fmt::format("https://spark-arena.com/api/recipes/{}/raw", name), reference);
+    Registry opened = TRY(open_registry(registry));
+    return find_in({std::move(opened)}, name, reference);
+  }
+  for (const char* folder : {"", "recipes"}) {
+    if (const auto file = with_ending(Path(folder) / reference)) return read(*file, std::nullopt);
+  }
+  Registries registries = TRY(load_registries());
+  std::erase_if(registries, [](const Registry& it) { return !it.visible; });
+  return find_in(registries, reference, reference);
+}
+
+Result<Located> locate_base(const Located& child, const core::Value& include) {
+  if (include.text.starts_with('@')) return locate(include.text);
+  if (child.file.empty())
+    return bad_input("a recipe from a URL has no files beside it to include", "it can include @REGISTRY/NAME",
+                     include.place());
+  if (core::contains(include.text, "/"))
+    return bad_input(fmt::format("`{}` cannot be included", include.text),
+                     "name a recipe in the same folder, or @REGISTRY/NAME", include.place());
+  const std::optional<Path> file = with_ending(child.file.parent_path() / include.text);
+  if (!file)
+    return bad_input(fmt::format("there is no recipe `{}` beside this one", include.text),
+                     "put it there, or correct the name", include.place());
+  return read(*file, child.registry);
+}
+
+}  // namespace
+
+Result<std::vector<Located>> load_recipe(const std::string& reference) {
+  std::vector<Located> chain;
+  chain.push_back(TRY(locate(reference)));
+  core::Strings sources{chain.back().document.source()};
+  while (const std::optional<core::Value> include = TRY(core::included_by(chain.back().document))) {
+    Located base = TRY(locate_base(chain.back(), *include));
+    const bool cycle = core::has(sources, base.document.source());
+    sources.push_back(base.document.source());
+    if (cycle || std::ssize(chain) > core::kDeepestInclude) {
+      return bad_input(fmt::format("recipes include each other {}: {}",
+                                   cycle ? "in a cycle" : fmt::format("more than {} deep", core::kDeepestInclude),
+                                   core::join(sources, " -> ")),
+                       "take one `include` out", include->place());
+    }
+    chain.push_back(std::move(base));
+  }
+  return chain;
+}
+
+std::string reference_to(const Registry& registry, const Path& relative) {
+  return fmt::format("@{}/{}", registry.name, (relative.parent_path() / relative.stem()).native());
+}
+
+}  // namespace sparkd::cli

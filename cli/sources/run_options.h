@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/verb.h"
+#include "sparkd/v1/model.pb.h"
+
+// The parameters that `run` and `plan` share.
+namespace sparkd::cli {
+
+std::vector<Parameter> run_parameters();
+
+Result<v1::RunOptions> read_options(const Arguments& arguments);
+
+}  // namespace sparkd::cli

@@ -1,0 +1,151 @@
+#include "core/engine/table.h"
+
+namespace sparkd::core {
+namespace {
+
+using enum Option::Kind;
+
+constexpr const char* kProjector = "\"$SPARKD_MODEL_PROJECTOR\"";
+
+Flag hub_flag() {
+  return {"-hf", "-hfr", "--hf-repo"};
+}
+Flag projector_flag() {
+  return {"--mmproj", "-mm", "--mmproj-url", "--no-mmproj"};
+}
+
+Options llama_options() {
+  return Options()
+      .add(kValue,
+           "ctx_size=--ctx-size|-c n_gpu_layers=--n-gpu-layers|-ngl|--gpu-layers parallel=--parallel|-np "
+           "threads=--threads|-t batch_size=--batch-size|-b ubatch_size=--ubatch-size|-ub split_mode=--split-mode|-sm "
+           "cache_type_k=--cache-type-k|-ctk cache_type_v=--cache-type-v|-ctv n_cpu_moe=--n-cpu-moe|-ncmoe "
+           "tensor_split=--tensor-split|-ts served_model_name=--alias|-a temperature=--temp port host api_key "
+           "chat_template chat_template_file chat_template_kwargs min_p pooling presence_penalty reasoning_budget "
+           "reasoning_format repeat_penalty top_k top_p")
+      .add(kOnOff, "flash_attn=--flash-attn|-fa")
+      .add(kSwitch, "cont_batching embeddings jinja metrics mlock no_mmap no_webui reranking")
+      .add(kNegatable, "mmap webui");
+}
+
+// On several nodes, the first runs the server and reaches the others' GPUs by RPC. Only it needs the model.
+class LlamaCpp final : public Engine {
+ public:
+  LlamaCpp()
+      : Engine({.id = "llama-cpp",
+                .shown = "llama-cpp",
+                .runtimes = {"llama-cpp", "llama.cpp"},
+                .programs = {{"llama-server"}},
+                .model_flag = {"-m", "--model", "-hf", "-hfr", "--hf-repo"},
+                .image = "scitrera/dgx-spark-llama-cpp:latest",
+                .host = "127.0.0.1",
+                .port = 8080,
+                .first_master_port = 50052,
+                .options = llama_options(),
+                .api_key_variable = "LLAMA_API_KEY",
+                .cache_folders = {".cache/llama.cpp"}}) {}
+
+  void add_built_in_settings(Settings& settings, const v1::Inventory& /*node*/) const override {
+    settings.set("mmproj", text_value(kProjector), Settings::Origin::kBuiltIn);
+  }
+
+  Result<Strings> generate(const std::string& model) const override {
+    const bool file =
+        model.starts_with('/') || model.starts_with('~') || model.ends_with(".gguf") || !contains(model, "/");
+    return Strings{"llama-server", file ? "-m" : "-hf", model};
+  }
+
+  void adapt(Draft& draft) const override {
+    Settings& settings = draft.settings;
+    const bool length_decides = settings.from_user("max_model_len")
+                                    ? !settings.from_user("ctx_size")
+                                    : draft.generated && settings.peek("ctx_size") == nullptr;
+    if (length_decides && settings.peek("max_model_len") != nullptr && !settings.used.contains("max_model_len")) {
+      draft.write("ctx_size", settings.text("max_model_len"));
+    }
+    // These two are on by default, and only their negations are in every release.
+    for (const char* key : {"mmap", "webui"}) {
+      const Value* value = settings.peek(key);
+      if (value == nullptr || !value->truthy() || (!draft.generated && !settings.from_user(key))) continue;
+      draft.command.remove({fmt::format("--no-{}", key)}, 0);
+      settings.use(key);
+    }
+    // A Spark's GPU loads far more slowly from a mapped file.
+    if (draft.generated && settings.peek("mmap") == nullptr && settings.peek("no_mmap") == nullptr)
+      draft.command.append({"--no-mmap"});
+  }
+
+  Result<uint32_t> node_count(const Draft& draft) const override {
+    const uint32_t tensor = TRY(draft.degree("tensor_parallel"));
+    const uint32_t pipeline = TRY(draft.degree("pipeline_parallel"));
+    if ((tensor > 1 && pipeline > 1) || TRY(draft.degree("data_parallel")) > 1) {
+      return bad_input("llama.cpp splits a model one way only, and has no data parallelism",
+                       "give the number of nodes as --tp or as --pp");
+    }
+    return tensor * pipeline;
+  }
+
+  Result<> finish(Draft& draft) const override {
+    const bool in_template = contains(draft.command.text(), "$SPARKD_MODEL_PROJECTOR");
+    Value wanted = draft.recipe.projector;
+    if (const Value* setting = draft.settings.peek("mmproj");
+        setting != nullptr && setting->text != kProjector && !draft.settings.used.contains("mmproj")) {
+      wanted = *draft.settings.use("mmproj");
+    }
+    const bool named = wanted.truthy() && !has(Strings{"true", "auto"}, lower(wanted.text));
+    if (!wanted.is_null() && !wanted.truthy()) {
+      if (!draft.command.has(projector_flag())) draft.command.append({"--no-mmproj"});
+    } else if (named && wanted.text.starts_with('/')) {
+      draft.command.set({"--mmproj"}, {wanted.text});
+    }
+    for (v1::Model& model : *draft.launch.mutable_models()) {
+      if (!model.served()) continue;
+      model.set_gguf(true);
+      if (named && !wanted.text.starts_with('/')) model.set_projector(wanted.text);
+      // llama.cpp downloads only what -hf names, and then picks the projector itself.
+      const std::optional<Word> word = model_word(draft.command);
+      const bool as_file = word && word->value.starts_with(model.repository()) && !draft.command.has(hub_flag());
+      if (as_file || in_template) model.set_required(true);
+    }
+    return {};
+  }
+
+  void plan_rank(RankDraft& rank) const override {
+    if (rank.count() == 1) return;
+    if (rank.rank > 0) {
+      // RPC has no authentication, so it listens on the fabric alone. Newer builds have renamed the program.
+      rank.other_command = fmt::format("\"$(command -v ggml-rpc-server || echo rpc-server)\" --host {} --port {}",
+                                       rank.addresses[rank.rank], rank.master_port);
+      rank.loads_model = false;
+      rank.need_master_port();
+      return;
+    }
+    Strings workers;
+    for (uint32_t other = 1; other < rank.count(); ++other) {
+      rank.await_rank(other);
+      workers.push_back(fmt::format("{}:{}", rank.addresses[other], rank.master_port));
+    }
+    rank.command.set({"--rpc"}, {join(workers, ",")});
+  }
+
+  bool use_cached_model(RankDraft& rank, const v1::Model& model) const override {
+    Command& command = rank.command;
+    if (command.has({"--hf-file", "-hff"}) || !Engine::use_cached_model(rank, model)) return false;
+    if (command.has(hub_flag())) {
+      command.remove(hub_flag());
+      command.append_shell_text("-m \"$SPARKD_MODEL_FILE\"");
+    }
+    if (!command.has(projector_flag()))
+      command.append_shell_text(fmt::format("${{SPARKD_MODEL_PROJECTOR:+--mmproj {}}}", kProjector));
+    return true;
+  }
+};
+
+}  // namespace
+
+const Engine& llama_cpp() {
+  static const LlamaCpp engine;
+  return engine;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,63 @@
+#include <re2/re2.h>
+
+#include "core/engine/table.h"
+
+namespace sparkd::core {
+namespace {
+
+// A generic server whose address is the variable OLLAMA_HOST.
+class Ollama final : public Engine {
+ public:
+  Ollama()
+      : Engine({.id = "ollama",
+                .shown = "generic",
+                .runtimes = {"ollama"},
+                .programs = {{"ollama", "serve"}},
+                .image = "ollama/ollama:latest",
+                .host = "127.0.0.1",
+                .port = 11434,
+                .multi_node = false,
+                .takes_flags = false,
+                .uses_hub = false,
+                .cache_folders = {".ollama"}}) {}
+
+  Result<Strings> generate(const std::string& model) const override {
+    return Strings{"bash", "-c",
+                   R"(ollama serve & until ollama list >/dev/null 2>&1; do kill -0 $! || exit; sleep 0.1; done; )"
+                   R"({ ollama show "$0" >/dev/null 2>&1 || ollama pull "$0"; } && wait $!)",
+                   model};
+  }
+
+  Result<> finish(Draft& draft) const override {
+    static const RE2 address(R"((?:http://)?([^:/]*)(?::(\d{1,5}))?/?)");
+    static const RE2 assignment(R"(\bOLLAMA_HOST=["']?([\w.:/-]+))");
+    std::string written = draft.env.contains("OLLAMA_HOST") ? draft.env.at("OLLAMA_HOST") : "";
+    RE2::PartialMatch(draft.command.text(), assignment, &written);
+    std::string host;
+    std::string port;
+    if (written.empty() || !RE2::FullMatch(written, address, &host, &port)) return {};
+    const auto number = static_cast<uint32_t>(to_integer(port).value_or(traits.port));
+    if (draft.settings.from_user("port") && number != draft.launch.port()) {
+      return bad_input(fmt::format("the recipe sets OLLAMA_HOST to {}, which beats the port", written),
+                       "take it out, and sparkd sets it from `host` and `port`");
+    }
+    draft.launch.set_host(host == "0.0.0.0" ? "" : host);
+    draft.launch.set_port(number);
+    return {};
+  }
+
+  void plan_rank(RankDraft& rank) const override {
+    rank.env["OLLAMA_HOST"] =
+        fmt::format("{}:{}", rank.launch.host().empty() ? "0.0.0.0" : rank.launch.host(), rank.launch.port());
+    rank.env["OLLAMA_KEEP_ALIVE"] = "-1";  // Ready means loaded.
+  }
+};
+
+}  // namespace
+
+const Engine& ollama() {
+  static const Ollama engine;
+  return engine;
+}
+
+}  // namespace sparkd::core

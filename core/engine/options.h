@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/recipe/value.h"
+#include "core/shell/command.h"
+
+namespace sparkd::core {
+
+// The flag that a key of `defaults` or `-o` stands for.
+struct Option {
+  enum class Kind : unsigned char {
+    kValue,      // A boolean is `true` or `false`, a map is JSON, and a list is one word for each item.
+    kWords,      // The same, and text is split at blanks.
+    kSwitch,     // There if true.
+    kNegatable,  // --no-FLAG if false.
+    kOnOff,      // A boolean is `on` or `off`.
+  };
+
+  Flag flag;
+  Kind kind = Kind::kValue;
+
+  void write(Command& command, const Value& value) const;
+};
+
+class Options {
+ public:
+  // `keys` are separated by blanks. Each is KEY=FLAG|FLAG, or else KEY alone for the flag of that name with dashes.
+  Options& add(Option::Kind kind, std::string_view keys);
+
+  const Option* find(const std::string& key) const;
+  // The key for the flag which `key` spells, as `tensor_parallel` is for `tensor_parallel_size`.
+  std::string usual_key(const std::string& key) const;
+  const Strings& keys() const { return keys_; }
+
+ private:
+  std::map<std::string, Option> options_;
+  Strings keys_;
+};
+
+}  // namespace sparkd::core

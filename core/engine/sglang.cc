@@ -1,0 +1,101 @@
+#include "core/engine/table.h"
+
+namespace sparkd::core {
+namespace {
+
+using enum Option::Kind;
+
+Options sglang_options() {
+  return Options()
+      .add(kValue,
+           "tensor_parallel=--tp-size|--tp|--tensor-parallel-size pipeline_parallel=--pp-size|--pipeline-parallel-size "
+           "data_parallel=--dp-size|--dp|--data-parallel-size expert_parallel=--ep-size|--ep|--expert-parallel-size "
+           "gpu_memory_utilization=--mem-fraction-static max_model_len=--context-length "
+           "max_num_seqs=--max-running-requests chunked_prefill=--chunked-prefill-size model_revision=--revision "
+           "speculative_draft_model=--speculative-draft-model-path")
+      .add(kValue,
+           "port host api_key dtype quantization kv_cache_dtype served_model_name attention_backend "
+           "chat_template cuda_graph_bs cuda_graph_max_bs cuda_graph_max_bs_decode fp4_gemm_backend "
+           "fp8_gemm_backend json_model_override_args load_format mamba_full_memory_ratio mamba_ssm_dtype "
+           "max_prefill_tokens max_total_tokens mm_feature_transport model_type moe_runner_backend "
+           "num_continuous_decode_steps page_size random_seed reasoning_parser schedule_policy "
+           "speculative_algorithm speculative_draft_model_path speculative_draft_model_revision "
+           "speculative_dspark_block_size speculative_eagle_topk speculative_num_draft_tokens "
+           "speculative_num_steps tokenizer_path tool_call_parser torch_compile_max_bs ")
+      .add(kSwitch,
+           "disable_cuda_graph disable_prefill_cuda_graph disable_radix_cache enable_decoder_swa_bounded_replay "
+           "enable_dp_attention enable_metrics enable_torch_compile is_embedding trust_remote_code");
+}
+
+// SGLang spans nodes with data parallelism only as DP attention, which divides the TP ranks among themselves. Without
+// that, each replica is a server of its own.
+class Sglang final : public Engine {
+ public:
+  Sglang()
+      : Engine({.id = "sglang",
+                .shown = "sglang",
+                .runtimes = {"sglang"},
+                .programs = {{"sglang", "serve"}, {"-m", "sglang.launch_server"}},
+                .model_flag = {"--model-path", "--model"},
+                .image = "scitrera/dgx-spark-sglang:latest",
+                .host = "127.0.0.1",
+                .port = 30000,
+                .options = sglang_options(),
+                .cache_folders = {".cache/flashinfer", ".cache/sglang", ".triton"}}) {}
+
+  void add_built_in_settings(Settings& settings, const v1::Inventory& node) const override {
+    if (is_spark(node)) settings.set("gpu_memory_utilization", text_value("0.8"), Settings::Origin::kBuiltIn);
+  }
+
+  Result<Strings> generate(const std::string& model) const override {
+    return Strings{"sglang", "serve", "--model-path", model};
+  }
+
+  void adapt(Draft& draft) const override {
+    draft.command.remove({"--nnodes", "--node-rank", "--dist-init-addr", "--nccl-init-addr"});
+    // It decides how many nodes there are, so a default for it counts even without a placeholder.
+    const Value* attention = draft.settings.use("enable_dp_attention");
+    if (attention != nullptr) traits.options.find("enable_dp_attention")->write(draft.command, *attention);
+  }
+
+  Result<uint32_t> node_count(const Draft& draft) const override {
+    const uint32_t count = TRY(Engine::node_count(draft));
+    return count / (draft.command.has({"--enable-dp-attention"}) ? TRY(draft.degree("data_parallel")) : 1);
+  }
+
+  Result<> finish(Draft& draft) const override {
+    const uint32_t replicas = TRY(draft.degree("data_parallel"));
+    if (replicas == 1 || draft.command.has({"--enable-dp-attention"})) return {};
+    draft.note("replicas", std::to_string(replicas));
+    draft.warnings.push_back(fmt::format(
+        "without --enable-dp-attention, SGLang's {} replicas are separate servers, each with its own endpoint",
+        replicas));
+    return {};
+  }
+
+  void plan_rank(RankDraft& rank) const override {
+    rank.env["PYTHONUNBUFFERED"] = "1";
+    if (rank.node.gpus() > 0) rank.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True";
+    if (is_spark(rank.node)) rank.env["CUTE_DSL_ARCH"] = "sm_121a";
+    const auto size = static_cast<uint32_t>(rank.count() / to_integer(rank.note("replicas")).value_or(1));
+    const uint32_t within = rank.rank % size;
+    rank.serves = within == 0;
+    if (size != rank.count()) rank.command.remove(traits.options.find("data_parallel")->flag);
+    if (size == 1) return;
+    rank.env["NCCL_CUMEM_ENABLE"] = "0";
+    rank.env["SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK"] = "0";  // Spelt so. Sparks differ in what they have free.
+    rank.env["SGLANG_HOST_IP"] = rank.addresses[rank.rank];
+    rank.command.append({"--dist-init-addr", fmt::format("{}:{}", rank.addresses[rank.rank - within], rank.master_port),
+                         "--nnodes", std::to_string(size), "--node-rank", std::to_string(within)});
+    if (within == 0) rank.need_master_port();
+  }
+};
+
+}  // namespace
+
+const Engine& sglang() {
+  static const Sglang engine;
+  return engine;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "core/engine/engine.h"
+
+namespace sparkd::core {
+
+inline constexpr const char* kVllmBackend = "--distributed-executor-backend";
+
+// vLLM in its own multi-node mode: every rank runs the same command, and all but the first are headless.
+class Vllm : public Engine {
+ public:
+  explicit Vllm(const std::string& id);
+
+  Result<Choice> choose_mode(const Clues& clues, std::string reason) const override;
+  void add_built_in_settings(Settings& settings, const v1::Inventory& node) const override;
+  void adapt(Draft& draft) const override;
+  void plan_rank(RankDraft& rank) const override;
+
+ protected:
+  static void remove_rank_flags(Command& command);
+  static void add_environment(RankDraft& rank);
+};
+
+}  // namespace sparkd::core

@@ -1,0 +1,91 @@
+#include "core/engine/table.h"
+#include "core/engine/vllm.h"
+
+namespace sparkd::core {
+namespace {
+
+constexpr uint32_t kDashboardPort = 8265;
+
+// vLLM on Ray: every node joins a Ray cluster, and the first alone runs the command.
+class VllmRay final : public Vllm {
+ public:
+  VllmRay() : Vllm("vllm-ray") {}
+
+  void adapt(Draft& draft) const override {
+    remove_rank_flags(draft.command);
+    draft.write("distributed_executor_backend", "ray");
+  }
+
+  Result<> finish(Draft& draft) const override {
+    const uint32_t replicas = TRY(draft.degree("data_parallel"));
+    if (replicas > 1 && !draft.read("data_parallel_backend")) draft.write("data_parallel_backend", "ray");
+    if (replicas > 1 && !draft.command.has({"--data-parallel-size-local"}))
+      draft.command.append({"--data-parallel-size-local", "1"});
+    const Value* dashboard = draft.settings.use("dashboard");
+    if (dashboard != nullptr && dashboard->truthy()) {
+      draft.note("dashboard_port",
+                 std::to_string(TRY(draft.number("dashboard_port", kHighestPort)).value_or(kDashboardPort)));
+    }
+    return {};
+  }
+
+  void plan_rank(RankDraft& rank) const override {
+    add_environment(rank);
+    rank.env["RAY_AUTH_MODE"] = "token";
+    rank.env["RAY_AUTH_TOKEN"] = rank.token;
+    rank.env["RAY_memory_monitor_refresh_ms"] =
+        "0";  // It takes a Spark's loaded model for a leak, and kills the worker.
+    rank.env["RAY_num_prestart_python_workers"] = "0";
+    rank.env["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0";
+    const std::string& address = rank.addresses[rank.rank];
+    const std::string head = fmt::format("{}:{}", rank.addresses.front(), rank.master_port);
+    rank.env["RAY_ADDRESS"] = head;
+    rank.env["RAY_NODE_IP_ADDRESS"] = rank.env["RAY_OVERRIDE_NODE_IP_ADDRESS"] = address;
+    // Left alone, the object store takes 30% of the memory that the model needs.
+    const std::string node = fmt::format(
+        "--node-ip-address {} --num-gpus 1 --num-cpus 2 --object-store-memory 1073741824 --disable-usage-stats",
+        address);
+    if (rank.rank > 0) {
+      rank.await_rank(0);
+      rank.other_command = fmt::format("ray start --block --address={} {}", head, node);
+      return;
+    }
+    rank.need_master_port();
+    keep_own_variables(rank);
+    rank.prelude.push_back(
+        fmt::format("ray start --head --port {} {} {}", rank.master_port, node, dashboard_flags(rank)));
+    if (rank.count() == 1) return;
+    rank.prelude.push_back(
+        fmt::format("echo 'sparkd: waiting for {0} Ray nodes'; until (( $(ray status 2>/dev/null | grep -c ' node_') "
+                    ">= {0} )); do sleep 0.2; done",
+                    rank.count()));
+  }
+
+ private:
+  // vLLM copies its variables to the Ray workers, except those in this file. The file gets a folder of its own, since
+  // a local rank's usual one is the user's.
+  static void keep_own_variables(RankDraft& rank) {
+    Strings names = rank.own_variables;
+    names.insert(names.end(), {"RAY_NODE_IP_ADDRESS", "RAY_OVERRIDE_NODE_IP_ADDRESS"});
+    rank.prelude.push_back(
+        fmt::format(R"(export VLLM_CONFIG_ROOT="${{SPARKD_MODS%/*}}/vllm-config" && mkdir -p "$VLLM_CONFIG_ROOT" && )"
+                    R"(echo '["{}"]' > "$VLLM_CONFIG_ROOT/ray_non_carry_over_env_vars.json")",
+                    join(names, R"(", ")")));
+  }
+
+  static std::string dashboard_flags(RankDraft& rank) {
+    const auto port = static_cast<uint32_t>(to_integer(rank.note("dashboard_port")).value_or(0));
+    if (port == 0) return "--include-dashboard=false";
+    rank.need_port(port, "Ray's dashboard", "pass --dashboard-port NUMBER");
+    return fmt::format("--include-dashboard=true --dashboard-host 0.0.0.0 --dashboard-port {}", port);
+  }
+};
+
+}  // namespace
+
+const Engine& vllm_ray() {
+  static const VllmRay engine;
+  return engine;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/recipe/recipe.h"
+
+namespace sparkd::core {
+
+Result<> check_image_name(const std::string& image);
+
+// spark-vllm-docker and sparkrun give their images names that no registry has. Notes in the sandbox where such an image
+// comes from, or how to build it.
+void trace_image(const Recipe& recipe, v1::Sandbox& sandbox);
+
+}  // namespace sparkd::core

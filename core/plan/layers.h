@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/engine/engine.h"
+
+namespace sparkd::core {
+
+// A recipe's values, once its overrides and the command line have had their say.
+struct Layered {
+  Settings settings;
+  Members env;
+  std::string image;
+};
+
+// From the lowest: the engine's own values, the recipe, its overrides that match `node`, and the command line.
+Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options, const v1::Inventory& node,
+                             Strings& warnings);
+
+// One warning for each default and `-o` that nothing has used.
+void warn_of_unused(const Draft& draft);
+
+}  // namespace sparkd::core

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/engine/engine.h"
+
+namespace sparkd::core {
+
+// Where a container sees the node's Hugging Face cache, and sparkrun's folder for compile caches.
+inline constexpr const char* kModelCacheForRoot = "/root/.cache/huggingface";
+inline constexpr const char* kModelCacheForAll = "/cache/huggingface";
+inline constexpr const char* kRuntimeCache = "/cache/runtime";
+
+// Lists in the launch the repositories that it uses, or the folder that holds its model. A folder that the recipe names
+// as its model is mounted at the same path, unless a mount already holds it. The launch has its mounts by now.
+Result<> place_models(Draft& draft);
+
+}  // namespace sparkd::core

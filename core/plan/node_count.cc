@@ -1,0 +1,49 @@
+#include "core/plan/node_count.h"
+
+namespace sparkd::core {
+
+Result<uint32_t> count_nodes(const Draft& draft) {
+  const uint32_t count = TRY(draft.engine.node_count(draft));
+  if (count > kMostRanks)
+    return bad_input(fmt::format("the command needs {} nodes", count), fmt::format("use at most {}", kMostRanks));
+  if (count > 1 && !draft.engine.traits.multi_node) {
+    return bad_input(
+        fmt::format("sparkd runs the engine {} on one node only, and this needs {}", draft.engine.traits.shown, count),
+        "pass --solo");
+  }
+  return count;
+}
+
+Result<> fit_node_limits(Draft& draft, const v1::RunOptions& options) {
+  const Recipe& recipe = draft.recipe;
+  if (options.solo() && recipe.min_nodes > 1) {
+    return bad_input(fmt::format("the recipe runs on at least {} nodes", recipe.min_nodes),
+                     "leave out --solo, or change the recipe's `cluster_only` and `min_nodes`");
+  }
+  Draft whole = draft;
+  whole.command.append({options.args().begin(), options.args().end()});
+  const uint32_t count = TRY(draft.engine.node_count(whole));
+  const uint32_t allowed = std::clamp(
+      count, recipe.min_nodes, options.solo() ? 1 : recipe.max_nodes.value_or(std::max(count, recipe.min_nodes)));
+  if (count == allowed) return {};
+
+  const std::string limit = fmt::format("{} on at {} {}", options.solo() ? "--solo runs" : "the recipe runs",
+                                        count < allowed ? "least" : "most", count_of(allowed, "node"));
+  const Strings degrees{"pipeline_parallel", "data_parallel", "ep_size", "tensor_parallel"};
+  const auto from_user = [&](const std::string& key) {
+    return draft.settings.from_user(key) && (count < allowed || draft.settings.peek(key)->text != "1");
+  };
+  if (std::ranges::any_of(degrees, from_user) || count != TRY(draft.engine.node_count(draft))) {
+    return bad_input(fmt::format("{}, and these options need {}", limit, count),
+                     fmt::format("use --tp {}, or change the recipe's {}", allowed,
+                                 count < allowed ? "`cluster_only` and `min_nodes`" : "`solo_only` and `max_nodes`"));
+  }
+  for (const std::string& key : degrees) {
+    const std::string wanted = key == degrees.back() ? std::to_string(allowed) : "1";
+    if (draft.read(key).value_or("1") != wanted) draft.write(key, wanted);
+  }
+  if (allowed > 1) draft.warnings.push_back(fmt::format("{}, so it runs at TP {}", limit, allowed));
+  return {};
+}
+
+}  // namespace sparkd::core

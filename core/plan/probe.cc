@@ -1,0 +1,58 @@
+#include "core/plan/probe.h"
+
+#include "core/recipe/json.h"
+
+namespace sparkd::core {
+namespace {
+
+// The key as the engine will see it: the flag beats the variable, and the flag may name a variable.
+std::string api_key(const Engine& engine, const v1::Launch& launch, const Command& command) {
+  const Option* option = engine.traits.options.find("api_key");
+  const std::optional<Word> flag = option != nullptr ? command.value(option->flag) : std::nullopt;
+  if (flag && flag->literal) return flag->value;
+  for (const v1::Variable& given : launch.env()) {
+    if (flag ? flag->value == "$" + given.name() || flag->value == "${" + given.name() + "}"
+             : given.name() == engine.traits.api_key_variable) {
+      return given.value();
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string url_of(const std::string& host, uint32_t port) {
+  return fmt::format("http://{}:{}", contains(host, ":") ? "[" + host + "]" : host, port);
+}
+
+v1::Probe readiness_probe(const Engine& engine, const v1::Launch& launch, const Command& command) {
+  const v1::Readiness& readiness = launch.readiness();
+  v1::Probe probe;
+  probe.set_base_url(url_of(launch.host().empty() ? "127.0.0.1" : launch.host(), launch.port()));
+  probe.set_bearer_token(api_key(engine, launch, command));
+  probe.set_models_path("/v1/models");
+  probe.set_model(launch.model());
+  *probe.mutable_deadlines() = readiness.deadlines();
+
+  const std::string prompt = json_text(text_value(readiness.prompt().empty() ? "Hello" : readiness.prompt()));
+  const auto add = [&](bool wanted, const char* path, const char* body, const char* expect) {
+    if (!wanted) return;
+    v1::Probe::Request& request = *probe.add_requests();
+    request.set_path(path);
+    request.set_body(replace_all(body, "PROMPT", prompt));
+    request.set_expect(expect);
+  };
+  constexpr const char* kChat = R"({"messages":[{"role":"user","content":PROMPT}],"max_tokens":1})";
+  const v1::Readiness::Style style = readiness.style();
+  const bool any = style == v1::Readiness::ANY;
+  add(any, "/v1/completions", R"({"prompt":PROMPT,"max_tokens":1})", "/choices/0");
+  add(any || style == v1::Readiness::CHAT, "/v1/chat/completions", kChat, "/choices/0");
+  add(any, "/v1/embeddings", R"({"input":PROMPT})", "/data/0/embedding");
+  add(any, "/v1/rerank", R"({"query":PROMPT,"documents":["Hello"]})", "/results/0");
+  add(any, "/classify", R"({"input":PROMPT})", "/data/0");
+  add(style == v1::Readiness::RESPONSES, "/v1/responses", R"({"input":PROMPT,"max_output_tokens":16})", "/output");
+  add(style == v1::Readiness::MESSAGES, "/v1/messages", kChat, "/content");
+  return probe;
+}
+
+}  // namespace sparkd::core

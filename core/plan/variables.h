@@ -1,0 +1,18 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::core {
+
+// Those that bash, or the script that starts a rank, would change or depends on.
+bool is_reserved_variable(const std::string& name);
+
+// Gives a rank its variables, each after those that it names. The `late` ones wait for the release, and so do secrets,
+// and any that names one of either.
+void hand_out(const std::map<std::string, v1::Variable>& variables, std::set<std::string> late, v1::RankPlan& rank);
+
+}  // namespace sparkd::core

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "core/recipe/value.h"
+#include "platform/result.h"
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::core {
+
+inline constexpr int kDeepestInclude = 8;
+
+// The value of the document's `include`, if it has one.
+Result<std::optional<Value>> included_by(const v1::Document& document);
+
+// A bundle's documents as one map. Maps merge by key, and null deletes. Lists, and the values in `defaults` and `env`,
+// are replaced whole; `overrides` add up.
+Result<Value> merge_documents(const v1::Bundle& bundle);
+
+}  // namespace sparkd::core

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/recipe/reader.h"
+#include "core/recipe/recipe.h"
+
+// Each reads some of a recipe's top-level keys.
+namespace sparkd::core {
+
+Result<> read_sandbox(Reader& top, Recipe& recipe);
+// After read_sandbox.
+Result<> read_builder(Reader& top, Reader& runtime_config, Recipe& recipe);
+Result<> read_hooks(Reader& top, Recipe& recipe);
+Result<> read_readiness(Reader& top, Recipe& recipe);
+Result<> read_models(Reader& top, Reader& runtime_config, Recipe& recipe);
+Result<> read_placement(Reader& top, Recipe& recipe);
+
+}  // namespace sparkd::core

@@ -1,0 +1,173 @@
+#include "core/secrets.h"
+#include "tests/support/plans.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace core;
+
+Strings commands(const Request& request) {
+  Strings all;
+  const v1::Plan plan = request.plan();
+  for (const v1::RankPlan& rank : plan.ranks()) all.push_back(rank.release().command());
+  return all;
+}
+
+constexpr const char* kNamesRay = "command: vllm serve m -tp 2 --distributed-executor-backend=ray\n";
+
+TEST(Vllm, GeneratesItsCommandFromDefaults) {
+  const Request request(R"(
+model: org/m
+defaults:
+  enable_prefix_caching: no
+  enforce_eager: on
+  trust_remote_code: false
+  served_model_name: [a, b]
+  speculative_config: {method: mtp, n: 3, deep: {x: true}}
+  hf_overrides: "'{\"a\": {seed}}'"
+  seed: 010
+)");
+  EXPECT_EQ(request.command(),
+            "vllm serve org/m --no-enable-prefix-caching --enforce-eager --gpu-memory-utilization 0.8 --hf-overrides "
+            "'{\"a\": 8}' "
+            "--host 0.0.0.0 --port 8000 --seed 8 --served-model-name a b "
+            R"(--speculative-config '{"method":"mtp","n":3,"deep":{"x":true}}')");
+  EXPECT_THAT(request.warnings(), IsEmpty());
+  EXPECT_THAT(request.launch().sandbox().image(), HasSubstr("dgx-vllm-eugr-nightly"));
+}
+
+TEST(Vllm, DataParallelRanksAreOneGroupBehindOneEndpoint) {
+  const Request request("command: vllm serve m -tp 2 -dp 2");
+  EXPECT_THAT(commands(request).at(3), HasSubstr("-dp 2 --nnodes 4 --node-rank 3 --master-addr 192.168.100.1"));
+  EXPECT_THAT(request.plan().other_endpoints(), IsEmpty());
+}
+
+TEST(Vllm, RayIsChosenByDialectAndFlags) {
+  const auto engine = [](const std::string& recipe, std::optional<bool> flag = {}) {
+    Request request(recipe);
+    if (flag) request.options().set_ray(*flag);
+    return request.launch().engine();
+  };
+  const std::string one = "recipe_version: 1\n";
+  EXPECT_EQ(engine(kNamesRay), "vllm-ray");
+  EXPECT_EQ(engine(kNamesRay, false), "vllm");
+  EXPECT_EQ(engine(one + kNamesRay), "vllm");
+  EXPECT_EQ(engine(one + kNamesRay, true), "vllm-ray");
+  EXPECT_EQ(engine(one + "runtime: vllm\n" + kNamesRay), "vllm-ray");
+  EXPECT_EQ(engine("model: m\ndefaults: {distributed_executor_backend: RAY}"), "vllm-ray");
+  EXPECT_EQ(engine("command: 'vllm serve m # --distributed-executor-backend ray'"), "vllm");
+  EXPECT_EQ(Request(one + kNamesRay).command(), "vllm serve m -tp 2");
+  EXPECT_THAT(Request(one + kNamesRay).launch().engine_reason(), HasSubstr("version 1"));
+  EXPECT_EQ(Request(kNamesRay).set("distributed_executor_backend", "mp").launch().engine(), "vllm");
+}
+
+TEST(Vllm, EachRayNodeKeepsItsOwnNetworkVariables) {
+  const v1::Plan plan = Request(std::string(kNamesRay) + "env: {MINE: '{launch.node_rank}', SAME: 1}").plan();
+  const v1::Release& head = plan.ranks(0).release();
+  EXPECT_EQ(head.command(), "vllm serve m -tp 2 --distributed-executor-backend ray");
+  EXPECT_THAT(head.prelude(0), AllOf(HasSubstr("\"VLLM_HOST_IP\""), HasSubstr("\"NCCL_IB_HCA\""), HasSubstr("\"MINE\""),
+                                     Not(HasSubstr("SAME"))));
+  EXPECT_THAT(head.prelude(1), HasSubstr("ray start --head --port 29501 --node-ip-address 192.168.100.1"));
+  EXPECT_THAT(plan.ranks(1).release().command(),
+              HasSubstr("ray start --block --address=192.168.100.1:29501 --node-ip-address 192.168.100.2"));
+  EXPECT_EQ(environment_of(plan.ranks(1))["RAY_AUTH_TOKEN"], "the-token");
+  EXPECT_THAT(masked(plan).DebugString(), Not(HasSubstr("the-token")));
+}
+
+TEST(Sglang, TranslatesKeysAndJoinsRanks) {
+  EXPECT_EQ(commands(Request("runtime: sglang\nmodel: org/m\ndefaults: {tensor_parallel: 2, max_model_len: 9, "
+                             "trust_remote_code: yes}"))
+                .at(1),
+            "sglang serve --model-path org/m --mem-fraction-static 0.8 --host 0.0.0.0 --context-length 9 --port 30000 "
+            "--tp-size 2 "
+            "--trust-remote-code --dist-init-addr 192.168.100.1:29501 --nnodes 2 --node-rank 1");
+}
+
+TEST(Sglang, DataParallelismMakesReplicasUnlessItIsAttention) {
+  const std::string command = "command: python3 -m sglang.launch_server --host 0.0.0.0 --tp 2 --dp-size 2";
+  EXPECT_THAT(commands(Request(command + " --enable-dp-attention")),
+              ElementsAre(HasSubstr("--dp-size 2"), HasSubstr("--node-rank 1")));
+  const v1::Plan plan = Request(command).plan();
+  EXPECT_EQ(plan.ranks(3).release().command(),
+            "python3 -m sglang.launch_server --host 0.0.0.0 --tp 2 --dist-init-addr 192.168.100.3:29501 --nnodes 2 "
+            "--node-rank 1");
+  EXPECT_THAT(plan.other_endpoints(), ElementsAre("http://192.0.2.3:30000"));
+  EXPECT_TRUE(plan.ranks(2).release().has_probe());
+}
+
+TEST(LlamaCpp, UsesTheCachedFileAndItsProjector) {
+  const Request request(
+      "runtime: llama-cpp\nmodel: org/m-GGUF:Q4_K_M\nmmproj: BF16\ndefaults: {max_model_len: 9, flash_attn: true, "
+      "webui: false, mmap: true}");
+  const v1::RankPlan rank = request.plan().ranks(0);
+  const std::string flags = "--ctx-size 9 --flash-attn on --host 0.0.0.0 --port 8080 --no-webui";
+  EXPECT_EQ(rank.release().command(), "llama-server -hf org/m-GGUF:Q4_K_M " + flags);
+  EXPECT_EQ(
+      rank.release().cached_command(),
+      "llama-server " + flags +
+          R"( --alias org/m-GGUF:Q4_K_M -m "$SPARKD_MODEL_FILE" ${SPARKD_MODEL_PROJECTOR:+--mmproj "$SPARKD_MODEL_PROJECTOR"})");
+  EXPECT_EQ(rank.spec().models(0).quantization(), "Q4_K_M");
+  EXPECT_EQ(rank.spec().models(0).projector(), "BF16");
+  EXPECT_FALSE(rank.spec().models(0).required());
+  EXPECT_THAT(request.warnings(), IsEmpty());
+  EXPECT_TRUE(Request("model: org/m:Q8_0\ncommand: llama-server -m {model}").launch().models(0).required());
+  EXPECT_THAT(Request("model: org/m\nmmproj: off\ncommand: llama-server -hf {model}").command(),
+              HasSubstr("--no-mmproj"));
+}
+
+TEST(LlamaCpp, OtherNodesAreRpcWorkersThatNeedNoModel) {
+  const v1::Plan plan =
+      Request("model: /models/m.gguf\ncommand: llama-server -m {model} -ngl 99").set("tensor_parallel", "3").plan();
+  EXPECT_EQ(plan.ranks(0).release().command(),
+            "llama-server -m /models/m.gguf -ngl 99 --rpc 192.168.100.2:50052,192.168.100.3:50052");
+  EXPECT_THAT(plan.ranks(2).release().command(), HasSubstr("rpc-server)\" --host 192.168.100.3 --port 50052"));
+  EXPECT_THAT(plan.ranks(0).spec().required_paths(), ElementsAre("/models/m.gguf"));
+  EXPECT_THAT(plan.ranks(1).spec().sandbox().mounts(), IsEmpty());
+}
+
+TEST(Atlas, CountsExpertRanksAndSpellsItsBooleans) {
+  const Strings all =
+      commands(Request("runtime: atlas\nmodel: org/m\ndefaults: {ep_size: 2, exact_verify: false, speculative: true, "
+                       "max_model_len: 9}"));
+  EXPECT_THAT(
+      all,
+      ElementsAre(
+          HasSubstr("--port 8000"),
+          "spark serve org/m --ep-size 2 --exact-verify false --host 0.0.0.0 --max-seq-len 9 --port 0 --speculative "
+          "--rank 1 --world-size 2 --master-addr 192.168.100.1 --master-port 29501"));
+  EXPECT_EQ(Request("runtime: atlas\ncommand: spark serve m --tp-size 2 --ep-size 2").launch().node_count(), 2);
+}
+
+TEST(Trtllm, WritesItsExtraOptionsAndRunsOnOneNode) {
+  Request request(
+      "runtime: trtllm\nmodel: org/m\ndefaults: {max_model_len: 9, kv_cache_dtype: fp8, kv_cache_enable_block_reuse: "
+      "no}");
+  EXPECT_THAT(
+      request.command(),
+      HasSubstr(
+          "trtllm-serve org/m --host 0.0.0.0 --max_seq_len 9 --port 8000 --backend pytorch --extra_llm_api_options "));
+  EXPECT_THAT(request.launch().prelude(),
+              ElementsAre(HasSubstr(R"({"kv_cache_config":{"dtype":"fp8","enable_block_reuse":false}})")));
+  EXPECT_THAT(request.set("tensor_parallel", "2").error(), HasSubstr("one node only"));
+}
+
+TEST(Generic, AddsNothingAndFindsThePort) {
+  const v1::Plan plan = Request(
+                            "runtime: generic\ncontainer: i\ndefaults: {port: 9000, host: 0.0.0.0}\nenv: {P: "
+                            "'{config.port}'}\ncommand: ./server")
+                            .plan();
+  EXPECT_EQ(plan.ranks(0).release().command(), "./server");
+  EXPECT_EQ(plan.endpoint(), "http://192.0.2.1:9000");
+  EXPECT_THAT(Request("runtime: sglng\nmodel: m").error(),
+              HasSubstr("r.yaml:1: sparkd has no runtime `sglng`; did you mean `sglang`?"));
+}
+
+TEST(Generic, OllamaListensWhereItsVariableSays) {
+  EXPECT_EQ(environment_of(
+                Request("runtime: generic\ncommand: ollama serve").set("port", "9").plan().ranks(0))["OLLAMA_HOST"],
+            "127.0.0.1:9");
+  EXPECT_EQ(Request("env: {OLLAMA_HOST: '0.0.0.0:8'}\ncommand: ollama serve").plan().endpoint(), "http://192.0.2.1:8");
+}
+
+}  // namespace
+}  // namespace sparkd::test

@@ -1,0 +1,147 @@
+"""What a recipe can ask of its ranks: hooks, models, images, users."""
+
+import json
+import shutil
+
+import pytest
+from harness import assert_explains, eventually
+from lab import IMAGE
+
+COMMIT = "c" * 40
+
+
+def add(bench, text):
+    bench.recipe.write_text(bench.recipe.read_text() + text)
+
+
+def files(bench):
+    return [list(rank["files"].values()) for rank in bench.ranks()]
+
+
+@pytest.fixture
+def cached_model(cluster):
+    repository = cluster.hf_home / "hub/models--fake--model"
+    (repository / "snapshots" / COMMIT).mkdir(parents=True, exist_ok=True)
+    (repository / "snapshots" / COMMIT / "config.json").write_text("weights")
+    yield
+    shutil.rmtree(repository)
+
+
+def test_hooks_run_in_their_places_with_their_variables(either):
+    either.write("extra/data", "copied")
+    either.mod("last", 'echo "mod $SPARKRUN_NODE_RANK" >> "$WORKSPACE_DIR/note"')
+    add(
+        either,
+        f"""
+mods: [last]
+pre_exec:
+  - {{copy: extra, dest: here}}
+  - echo "$(cat here/data) $SPARKRUN_NODE_ROLE {{model}} {{other}}" >> note
+post_exec: echo "$SPARKRUN_HOOK {{base_url}}" >> note
+post_commands:
+  - command: echo "$SPARKRUN_NODE_ROLE {{head_ip}}:{{port}}" > {either.folder}/on-client
+""",
+    )
+    either.run("-e", "FAKE_READ=note")
+    endpoint = either.status()["endpoint"]
+    assert files(either) == [
+        [f"copied head fake/model {{other}}\nmod 0\npost_exec {endpoint}/v1\n"],
+        ["copied worker fake/model {other}\nmod 1\n"],
+    ]
+    assert (either.folder / "on-client").read_text() == f"control {endpoint.removeprefix('http://')}\n"
+    assert "SPARKRUN_HOOK" not in either.ranks()[0]["environ"]
+
+
+def test_a_hook_before_the_start_fails_the_launch(bench):
+    add(bench, "pre_exec: [{command: echo stuck; sleep 600, timeout: 1}]\n")
+    assert_explains(bench.run(check=False), 1, "pre_exec 1 did not end within 1 s", "stuck")
+    bench.assert_nothing_runs()
+
+
+@pytest.mark.parametrize("key", ["post_exec", "post_commands"])
+def test_a_hook_after_the_start_fails_the_command_but_not_the_engine(bench, key):
+    add(bench, f"{key}: ['true', 'exit 4', 'echo never']\n")
+    result = bench.run(check=False)
+    assert_explains(result, 1, f"{key} 2 exited with status 4", "still serves")
+    assert "never" not in result.stdout + bench.sparkd("logs", "demo").stdout
+    assert bench.complete().status == 200
+
+
+def test_stop_after_post(bench):
+    add(bench, "post_commands: echo measured\nstop_after_post: true\n")
+    assert bench.run().stdout == "measured\ndemo is stopped\n"
+    bench.assert_nothing_runs()
+
+
+def test_a_recipes_own_deadline_ends_a_start(bench):
+    add(bench, "readiness: {port_timeout_s: 1}\n")
+    assert_explains(bench.run("-e", "FAKE_START_DELAY=600", check=False), 1, "did not listen within 1 s")
+    bench.assert_nothing_runs()
+
+
+def test_variables_name_each_other_and_the_cached_model(either, cached_model):
+    add(
+        either,
+        """
+env:
+  WEIGHTS: '{launch.model_path}'
+  PLACE: '{launch.node_rank} {launch.model_revision} ${EMPTY-unset} ${ABSENT-unset} $A_TOKEN'
+  A_TOKEN: secret
+  EMPTY: ''
+distribution_config: {additional_models: [fake/draft]}
+""",
+    )
+    assert "hf download fake/draft" in either.run("-e", "FAKE_READ=$WEIGHTS/config.json").stderr
+    assert files(either) == [["weights"]] * 2
+    assert [it["environ"]["PLACE"] for it in either.ranks()] == [f"{rank} {COMMIT}  unset secret" for rank in (0, 1)]
+    assert either.ranks()[0]["environ"]["EMPTY"] == ""
+
+
+def test_a_model_that_the_engine_cannot_fetch_must_be_there(bench):
+    add(bench, "env: {WEIGHTS: '{launch.model_path}'}\n")
+    assert_explains(bench.run(check=False), 1, "not in the node's cache", "hf download fake/model")
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_a_command_needs_no_recipe_and_its_mount_is_checked(bench):
+    def run(folder, model):
+        engine = ["vllm", "serve", f"/models/{model}", "--served-model-name", "fake/model", "b", "-tp", "2", "--odd", "{a} \\ \n"]
+        options = ["--image", IMAGE, "-v", f"{folder}:/models", "-e", "FAKE_READ=/models/demo/config.json"]
+        return bench.sparkd("run", "--name", "demo", *bench.options, *options, "--", *engine, check=False)
+
+    bench.write("models/demo/config.json", "weights")
+    assert_explains(run(bench.folder / "absent", "demo"), 1, "absent is to be mounted, but does not exist", "on spark-")
+    assert_explains(run(bench.folder / "models", "other"), 1, "models/other does not exist on the node")
+    assert run(bench.folder / "models", "demo").returncode == 0
+    assert files(bench) == [["weights"]] * 2
+    assert "{a} \\ \n" in bench.ranks()[1]["argv"]
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_local_image_names(bench):
+    node = bench.cluster.nodes[0]
+    add(bench, "recipe_version: 1\n")
+    assert_explains(bench.run("--solo", "-t", "vllm-node-mxfp4", check=False), 1, "./build-and-copy.sh", "--exp-mxfp4")
+    node.docker("tag", IMAGE, "eugr/spark-vllm:latest")
+    bench.run("--solo", "-t", "vllm-node")
+    assert node.docker("ps", "--format={{.Image}}").stdout == "vllm-node\n"
+
+
+@pytest.mark.usefixtures("needs_docker")
+def test_the_engine_can_run_as_another_user_while_mods_stay_root(bench):
+    add(bench, "executor_config: {user: '1234:56', ulimit: [core=7], labels: [team=a]}\n")
+    bench.run("--apply-mod", bench.mod("check", 'test "$(id -u)" = 0; grep -q "core file size *7 " /proc/self/limits'))
+    assert [rank["uid"] for rank in bench.ranks()] == [1234, 1234]
+    assert len(bench.containers("--filter=label=team=a")) == 2
+
+
+def test_flags_of_the_other_launchers(bench):
+    worker = bench.cluster.nodes[1]
+    result = bench.run("--solo", "--hosts", worker.name, "--gpu-mem", "0.5", "--nccl-debug", "INFO", "--earlyoom")
+    assert "--earlyoom has no effect" in result.stderr
+    (rank,) = bench.ranks()
+    assert " ".join(rank["argv"]).endswith("--tensor-parallel-size 1 --gpu-memory-utilization 0.5")
+    assert rank["environ"]["NCCL_DEBUG"] == "INFO"
+    assert json.loads(bench.run("--solo", "--dry-run", "--json").stdout)["ranks"][0]["node"] == worker.name
+    bench.sparkd("stop", "demo")
+    eventually(lambda: not bench.processes())

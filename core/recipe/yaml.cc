@@ -5,6 +5,7 @@
 #include <optional>
 #include <sstream>
 
+#include <re2/re2.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
@@ -147,17 +148,23 @@ class Builder : public YAML::EventHandler {
   size_t spent_ = 0;
 };
 
-// yaml-cpp would take these for part of a key, or report them on another line.
-Result<> check_indentation(const std::string& text, const std::string& source) {
+// What pasting leaves behind. yaml-cpp would take it for part of a key, or report it on another line.
+Result<> check_lines(const std::string& text, const std::string& source) {
+  static const RE2 odd_space("^(?:- *)?(?:[\\w.-]+:|-)\u00a0");
   int number = 0;
   for (const std::string& line : split(text, '\n')) {
     ++number;
     const std::string_view content = trim(line);
     if (content.empty() || content.starts_with('#')) continue;
+    const auto place = [&] { return fmt::format("{}:{}", source, number); };
+    if (line.starts_with("```"))
+      return bad_input("the line is a Markdown code fence", "delete it, and the one that matches it", place());
+    if (RE2::PartialMatch(std::string(content), odd_space))
+      return bad_input("the line has a no-break space where YAML needs a plain one", "type the space again", place());
     const bool no_break = content.starts_with("\xc2\xa0");
     if (no_break || line.starts_with('\t')) {
       return bad_input(fmt::format("the line is indented with a {}", no_break ? "no-break space" : "tab"),
-                       "indent with plain spaces, as YAML requires", fmt::format("{}:{}", source, number));
+                       "indent with plain spaces, as YAML requires", place());
     }
   }
   return {};
@@ -171,7 +178,7 @@ Result<Value> parse_yaml(std::string_view bytes, const std::string& source) {
                      "check that it is the file you meant", source);
   }
   const std::string text = TRY(decode_text(bytes, source));
-  TRY(check_indentation(text, source));
+  TRY(check_lines(text, source));
   // yaml-cpp notices an unclosed quote only where the text ends in mid-line, so a comment is put there.
   std::istringstream stream(text + (text.ends_with('\n') ? "#" : "\n#"));
   try {

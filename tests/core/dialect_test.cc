@@ -261,12 +261,12 @@ TEST(Keys, TakeValuesOfAnyShape) {
         RC_LOG() << text;
         const Result<Resolved> resolved = request.resolve();
         RC_LOG() << error_of(resolved);
-    if (resolved) {
-      RC_ASSERT(!request.plan().ranks(0).release().command().empty());
-    } else {
-      const Error& error = resolved.error();
-      RC_ASSERT(error.kind == Error::Kind::kBadInput && !error.place.empty() && !error.remedy.empty());
-    }
+        if (resolved) {
+          RC_ASSERT(!request.plan().ranks(0).release().command().empty());
+        } else {
+          const Error& error = resolved.error();
+          RC_ASSERT(error.kind == Error::Kind::kBadInput && !error.place.empty() && !error.remedy.empty());
+        }
       },
       5000);
 }

@@ -135,6 +135,12 @@ TEST(Recipe, DropsNothingSilently) {
   EXPECT_THAT(error_of(parse("model: “m”\n", "r.yaml")), HasSubstr("typographic quote"));
 }
 
+TEST(Recipe, NamesWhatPastingLeftBehind) {
+  EXPECT_THAT(error_of(parse("```yaml\nmodel: m\n```\n", "r.yaml")),
+              HasSubstr("r.yaml:1: the line is a Markdown code fence"));
+  EXPECT_THAT(error_of(parse("a: 1\nmodel:\u00a0m\n", "r.yaml")), HasSubstr("r.yaml:2: the line has a no-break space"));
+}
+
 TEST(Template, FillsPlaceholdersAndLeavesJsonAlone) {
   const std::vector<std::pair<std::string, std::string>> cases{{"{u}", "x2"},
                                                                {"${n} $n", "${n} $n"},

@@ -33,6 +33,7 @@ format:
 
 bench: all
 	PYTHONPATH=deploy/demo $(PYTHON) bench/launch.py
+	PYTHONPATH=deploy/demo $(PYTHON) bench/plan.py
 
 demo: all
 	$(PYTHON) deploy/demo/demo.py up

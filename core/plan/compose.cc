@@ -102,7 +102,7 @@ Result<> apply_settings(Draft& draft) {
     if (value.kind == Value::Kind::kText && !user) {
       Rendered rendered = TRY(at(value.place(), render(value.text, values)));
       value.text = rendered.text;
-      draft.settings.used.merge(rendered.used);
+      draft.settings.tested.merge(rendered.used);
     }
     option->write(draft.command, value);
     draft.settings.use(key);

@@ -3,6 +3,7 @@
 #
 # The model has no chat template, so chat requests get HTTP 400 unless you add `--apply-mod mods/chat-template`.
 recipe_version: "2"
+description: A small model on the CPU, with vLLM
 model: distilbert/distilgpt2
 runtime: vllm
 container: sparkd-lab:latest

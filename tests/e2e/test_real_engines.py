@@ -1,37 +1,74 @@
-"""Real vLLM at TP=2."""
+"""Real vLLM, llama.cpp and Ollama on the CPU, from the recipes in recipes/cpu."""
 
 import json
+import re
 
 import pytest
 
 from harness import ROOT
-from lab import MODEL, LabError, fetch, listen_arguments, vllm_arguments
+from lab import (
+    EMBEDDING_MODEL,
+    MODEL,
+    LabError,
+    fetch,
+    listen_arguments,
+    llama_cpp_arguments,
+    ollama_arguments,
+    vllm_arguments,
+)
 
 CHAT = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
 PROMPT = {"model": MODEL, "prompt": "One, two, three,", "max_tokens": 32, "min_tokens": 32, "temperature": 0}
+# For each token, each of the six layers sums 768 floats across the ranks twice.
+LEAST_FABRIC_BYTES = 32 * 6 * 2 * 768 * 4 / 2
+# /proc shows only what a process started with, so each worker is asked what it has after vLLM's copying.
+WITNESS = """\
+import os
+from vllm.ray.ray_env import RAY_NON_CARRY_OVER_ENV_VARS
+
+class Witness:
+    def variables(self):
+        return {"address": os.environ["VLLM_HOST_IP"], "not_copied": sorted(RAY_NON_CARRY_OVER_ENV_VARS)}
+"""
 
 
 @pytest.fixture
 def serve(cluster):
-    try:
-        options = [*vllm_arguments(cluster.mode), *listen_arguments(cluster.mode)]
-    except LabError as error:
-        pytest.skip(f"needs vLLM and its model: {error}")
-
-    def run(*arguments):
-        result = cluster.sparkd(
-            "run", ROOT / "recipes/cpu/distilgpt2.yaml", "--json", *options, *arguments, timeout=900
-        )
+    def run(recipe, *arguments, engine=vllm_arguments):
+        try:
+            options = [*engine(cluster.mode), *listen_arguments(cluster.mode)]
+        except LabError as error:
+            pytest.skip(f"needs the engine and its model: {error}")
+        result = cluster.sparkd("run", ROOT / f"recipes/cpu/{recipe}.yaml", "--json", *options, *arguments, timeout=900)
         return json.loads(result.stdout)["endpoint"]
 
     return run
 
 
+def ask(url, body=None):
+    reply = fetch(url, body)
+    assert reply.status == 200, reply.text
+    return json.loads(reply.text)
+
+
+def assert_knows_the_capital(endpoint, model):
+    assert [it["id"] for it in ask(endpoint + "/v1/models")["data"]] == [model]
+    question = {"role": "user", "content": "What is the capital of France?"}
+    body = {"model": model, "messages": [question], "max_tokens": 16, "temperature": 0}
+    assert "Paris" in ask(endpoint + "/v1/chat/completions", body)["choices"][0]["message"]["content"]
+
+
+def assert_tokens_cross_the_fabric(cluster, endpoint):
+    before = cluster.nodes[1].fabric_bytes_sent()
+    assert ask(endpoint + "/v1/completions", PROMPT)["usage"]["completion_tokens"] == 32
+    assert cluster.nodes[1].fabric_bytes_sent() - before > LEAST_FABRIC_BYTES
+
+
 def test_both_ranks_serve_and_only_the_mod_makes_chat_work(cluster, serve):
-    endpoint = serve("--tp", "2")
+    endpoint = serve("distilgpt2", "--tp", "2")
     assert fetch(endpoint + "/v1/chat/completions", CHAT).status == 400
 
-    endpoint = serve("--tp", "2", "--apply-mod", ROOT / "mods/chat-template")
+    endpoint = serve("distilgpt2", "--tp", "2", "--apply-mod", ROOT / "mods/chat-template")
     assert fetch(endpoint + "/v1/chat/completions", CHAT).status == 200
     logs = cluster.sparkd("logs", "distilgpt2").stdout.splitlines()
     for rank, node in enumerate(cluster.nodes):
@@ -40,8 +77,44 @@ def test_both_ranks_serve_and_only_the_mod_makes_chat_work(cluster, serve):
 
 @pytest.mark.usefixtures("needs_own_docker")
 def test_every_token_crosses_the_fabric(cluster, serve):
-    endpoint = serve("--tp", "2")
-    before = cluster.nodes[1].fabric_bytes_sent()
-    assert json.loads(fetch(endpoint + "/v1/completions", PROMPT).text)["usage"]["completion_tokens"] == 32
-    # For each token, each of the six layers sums 768 floats across the ranks twice.
-    assert cluster.nodes[1].fabric_bytes_sent() - before > 32 * 6 * 2 * 768 * 4 / 2
+    assert_tokens_cross_the_fabric(cluster, serve("distilgpt2", "--tp", "2"))
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_vllm_on_ray_uses_both_nodes_and_each_worker_keeps_its_own_address(cluster, serve, tmp_path):
+    (tmp_path / "witness.py").write_text(WITNESS)
+    witness = ["-v", f"{tmp_path}:/witness:ro", "-e", "PYTHONPATH=/workspace/mods/cpu-ray:/witness"]
+    witness += ["-e", "VLLM_SERVER_DEV_MODE=1", "--", "--worker-extension-cls", "witness.Witness"]
+    endpoint = serve("distilgpt2-ray", *witness)
+    assert_tokens_cross_the_fabric(cluster, endpoint)
+    workers = ask(endpoint + "/collective_rpc", {"method": "variables"})["results"]
+    assert [it["address"] for it in workers] == [node.fabric_address for node in cluster.nodes]
+    assert {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"} <= set(workers[0]["not_copied"])
+    assert re.search(r"^\[rank 1 .*Ray runtime started", cluster.sparkd("logs", "distilgpt2-ray").stdout, re.MULTILINE)
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_vllm_with_data_parallelism_has_a_replica_on_each_node(cluster, serve):
+    endpoint = serve("distilgpt2", "--dp", "2")
+    for replica in "01":
+        reply = fetch(endpoint + "/v1/completions", PROMPT, headers={"X-data-parallel-rank": replica})
+        assert json.loads(reply.text)["usage"]["completion_tokens"] == 32
+    assert re.search(r"^\[rank 1 .*EngineCore_DP1", cluster.sparkd("logs", "distilgpt2").stdout, re.MULTILINE)
+
+
+def test_an_embedding_model_becomes_ready(serve):
+    endpoint = serve("minilm", engine=lambda mode: vllm_arguments(mode, EMBEDDING_MODEL))
+    (result,) = ask(endpoint + "/v1/embeddings", {"model": EMBEDDING_MODEL, "input": "Hello"})["data"]
+    assert len(result["embedding"]) == 384
+
+
+def test_llama_cpp_serves_a_gguf_file_from_the_model_cache(serve):
+    endpoint = serve("smollm2-llama-cpp", engine=llama_cpp_arguments)
+    assert_knows_the_capital(endpoint, "sparkd-lab/SmolLM2-135M-Instruct-GGUF:F16")
+    assert re.search(r"/snapshots/\w+/SmolLM2-135M-Instruct-F16\.gguf$", ask(endpoint + "/props")["model_path"])
+
+
+def test_ollama_is_ready_with_its_model_loaded(serve):
+    endpoint = serve("smollm2-ollama", engine=ollama_arguments)
+    assert [it["name"] for it in ask(endpoint + "/api/ps")["models"]] == ["smollm2-lab:135m"]
+    assert_knows_the_capital(endpoint, "smollm2-lab:135m")

@@ -2,11 +2,11 @@
 
 from .cache import cache_dir
 from .cluster import Cluster
-from .engines import engine_arguments, listen_arguments, vllm_arguments
+from .engines import engine_arguments, listen_arguments, llama_cpp_arguments, ollama_arguments, vllm_arguments
 from .errors import LabError
 from .image import IMAGE
 from .machine import Choice, choose_mode, obstacle
-from .model import MODEL
+from .model import EMBEDDING_MODEL, MODEL
 from .modes import Mode
 from .node import Node
 from .ports import free_ports
@@ -14,6 +14,7 @@ from .waiting import wait_until
 from .web import Reply, fetch
 
 __all__ = [
+    "EMBEDDING_MODEL",
     "IMAGE",
     "MODEL",
     "Choice",
@@ -28,7 +29,9 @@ __all__ = [
     "fetch",
     "free_ports",
     "listen_arguments",
+    "llama_cpp_arguments",
     "obstacle",
+    "ollama_arguments",
     "vllm_arguments",
     "wait_until",
 ]

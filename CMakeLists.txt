@@ -18,16 +18,24 @@ add_subdirectory(proto)
 sparkd_library(core sparkd_model Boost::headers yaml-cpp::yaml-cpp PkgConfig::re2 nlohmann_json::nlohmann_json)
 sparkd_library(platform Boost::headers CURL::libcurl OpenSSL::SSL LibArchive::LibArchive Threads::Threads spdlog::spdlog)
 sparkd_library(daemon sparkd_core sparkd_platform sparkd_api SQLiteCpp prometheus-cpp::core)
-sparkd_library(agent sparkd_core sparkd_platform sparkd_api)
+sparkd_library(agent sparkd_core sparkd_platform sparkd_api ${CMAKE_DL_LIBS})
 sparkd_library(cli sparkd_core sparkd_platform sparkd_api CLI11::CLI11)
 
 set_source_files_properties(platform/version.cc PROPERTIES COMPILE_DEFINITIONS SPARKD_VERSION="${PROJECT_VERSION}")
 
-# The script that runs inside every sandbox is compiled into the agent.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent/payload/entry.sh)
-file(READ agent/payload/entry.sh entry_script)
-file(CONFIGURE OUTPUT generated/entry_script.inc CONTENT "R\"payload(@entry_script@)payload\"\n" @ONLY)
-target_include_directories(sparkd_agent PRIVATE ${CMAKE_BINARY_DIR}/generated)
+# Compiles files into a library: each becomes a string literal in NAME.inc.
+function(sparkd_embed library)
+  foreach(path ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(READ ${path} content)
+    cmake_path(GET path FILENAME name)
+    file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "R\"payload(@content@)payload\"\n" @ONLY)
+  endforeach()
+  target_include_directories(sparkd_${library} PRIVATE ${CMAKE_BINARY_DIR}/generated)
+endfunction()
+
+sparkd_embed(agent agent/payload/entry.sh)
+sparkd_embed(daemon daemon/web/page.html daemon/web/page.css daemon/web/page.js)
 
 add_executable(sparkd cli/main.cc)
 target_link_libraries(sparkd PRIVATE sparkd_cli sparkd_daemon sparkd_agent)

@@ -5,7 +5,7 @@ JOBS ?= $(shell awk -v cores="$$(nproc)" '/^MemAvailable/ {n = int($$2 / 1500000
 WERROR ?= OFF
 PYTHON := /usr/bin/python3
 
-.PHONY: all configure unit-tests check test lint format bench demo demo-stop clean
+.PHONY: all configure unit-tests check test lint format bench demo demo-stop monitoring monitoring-stop clean
 
 all: configure
 	cmake --build build --parallel $(JOBS)
@@ -34,12 +34,19 @@ format:
 bench: all
 	PYTHONPATH=deploy/demo $(PYTHON) bench/launch.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/plan.py
+	PYTHONPATH=deploy/demo $(PYTHON) bench/idle_agent.py
 
 demo: all
 	$(PYTHON) deploy/demo/demo.py up
 
 demo-stop:
 	$(PYTHON) deploy/demo/demo.py down
+
+monitoring: all
+	deploy/monitoring/stack up
+
+monitoring-stop:
+	deploy/monitoring/stack down
 
 clean:
 	rm -rf build

@@ -8,7 +8,10 @@
 #include "agent/docker/images.h"
 #include "agent/host/inventory.h"
 #include "agent/local/local_executor.h"
+#include "agent/rank/logs.h"
 #include "agent/rank/supervisor.h"
+#include "agent/telemetry/host.h"
+#include "agent/telemetry/telemetry.h"
 #include "agent/uplink/uplink.h"
 #include "core/fault.h"
 #include "platform/blob_store.h"
@@ -34,10 +37,16 @@ class Agent {
             make_docker_executor(docker_, identity.membership.node_id(), owner, options.state_folder / "caches")),
         local_(make_local_executor(owner)),
         uplink_(Uplink::create(identity)),
+        telemetry_(sysroot_, {[this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
+                              [this](v1::EngineSample sample) { uplink_->send(std::move(sample)); }}),
         supervisor_(loop_, Records(options.state_folder / "ranks"), stored,
                     {owner, [this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
                      [this](const std::string& digest, const std::stop_token& stop) { return fetch(digest, stop); },
-                     [this] { report(); }}) {
+                     [this] {
+                       telemetry_.follow(supervisor_.running_ranks());
+                       report();
+                     }}) {
+    for (const Path& folder : {Path("/"), options.state_folder, owner.model_cache}) telemetry_.watch_filesystem(folder);
     sample_host();
     sample_docker();
     loop_.post([this] {
@@ -76,7 +85,7 @@ class Agent {
 
   void sample_host() {
     loop_.post(
-        [this, inventory = read_inventory(sysroot_, platform::local_addresses()), health = read_health(sysroot_)] {
+        [this, inventory = read_inventory(sysroot_, platform::local_addresses()), health = read_memory(sysroot_)] {
           inventory_ = inventory;
           health_ = health;
           report();
@@ -84,7 +93,16 @@ class Agent {
   }
 
   void sample_docker() {
-    loop_.post([this, version = docker_.handshake()] { docker_version_ = version; });
+    loop_.post([this, version = docker_.handshake()] {
+      if (version && *version != docker_version_.value_or("") && !stopping_)
+        workers_.start([this](const std::stop_token& /*stop*/) { watch_docker_disk(); });
+      docker_version_ = version;
+    });
+  }
+
+  void watch_docker_disk() {
+    const Path folder = docker_.data_folder().value_or("");
+    if (folder.is_absolute()) loop_.post([this, folder] { telemetry_.watch_filesystem(folder); });
   }
 
   void report() {
@@ -95,6 +113,7 @@ class Agent {
     inventory.set_docker_version(docker_version_.value_or(""));
     if (!docker_version_) *inventory.mutable_docker_fault() = core::to_fault(docker_version_.error());
     *report.mutable_health() = health_;
+    telemetry_.add_samples(inventory, *report.mutable_health());
     for (v1::RankReport& rank : supervisor_.reports()) *report.add_ranks() = std::move(rank);
     if (!address_.empty()) uplink_->report(std::move(report));
   }
@@ -152,7 +171,7 @@ class Agent {
       return message.lines().empty() || reply(message);
     };
     const LogQuery query{request.follow(), request.has_tail() ? std::optional(request.tail()) : std::nullopt};
-    return executor(rank->first.spec).logs(rank->first, query, sink, stop);
+    return read_log(executor(rank->first.spec), rank->first, query, sink, stop);
   }
 
   // For any thread.
@@ -166,6 +185,7 @@ class Agent {
   platform::Loop loop_;
 
   // For the loop alone.
+  Telemetry telemetry_;
   Supervisor supervisor_;
   std::string address_;
   v1::Inventory inventory_;

@@ -37,7 +37,8 @@ Verb controller_verb() {
           "Run the controller, on the head node",
           {state_folder_option("controller"),
            {"--listen", "ADDR:PORT", "Where agents connect, over mutual TLS (default: 0.0.0.0:7433)"},
-           {"--http", "ADDR:PORT", "Where /metrics is served (default: 127.0.0.1:9433)"},
+           {"--http", "ADDR:PORT",
+            "Where the status page and /metrics are; beyond loopback they need a token (default: 127.0.0.1:9433)"},
            {"--gateway", "ADDR:PORT", "Reserved; this version has no gateway"}},
           controller,
           "Runs in the foreground. Clients use DIR/sparkd.sock. Ending it leaves engines running."};
@@ -71,9 +72,10 @@ int main(int argc, char** argv) {
   if (argc > 0 && std::string_view(argv[0]) == agent::kShimName) return agent::run_shim(words);
   // Each failure that matters is reported in our own words.
   if (!platform::environment_variable("GRPC_VERBOSITY")) gpr_set_log_function([](gpr_log_func_args* /*message*/) {});
-  return cli::dispatch({cli::run_verb(), cli::plan_verb(), cli::status_verb(), cli::logs_verb(), cli::events_verb(),
-                        cli::stop_verb(), cli::start_verb(), cli::restart_verb(), cli::remove_verb(),
-                        cli::recipe_verb(), cli::registry_verb(), cli::tuned_verb(), cli::doctor_verb(),
-                        cli::controller_verb(), cli::token_verb(), cli::agent_verb(), cli::shutdown_verb()},
-                       words);
+  return cli::dispatch(
+      {cli::run_verb(), cli::plan_verb(), cli::status_verb(), cli::top_verb(), cli::page_verb(), cli::logs_verb(),
+       cli::events_verb(), cli::stop_verb(), cli::start_verb(), cli::restart_verb(), cli::remove_verb(),
+       cli::recipe_verb(), cli::registry_verb(), cli::tuned_verb(), cli::doctor_verb(), cli::controller_verb(),
+       cli::token_verb(), cli::agent_verb(), cli::shutdown_verb()},
+      words);
 }

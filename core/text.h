@@ -31,6 +31,8 @@ Strings words_of(std::string_view text);
 
 // Decimal, and nothing but the number.
 std::optional<int64_t> to_integer(std::string_view text);
+// As Prometheus writes them: 1, 1.5e+06, +Inf, NaN.
+std::optional<double> to_number(std::string_view text);
 // "1 node", "2 nodes".
 std::string count_of(size_t count, std::string_view noun);
 bool is_variable_name(std::string_view text);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "core/engine/table.h"
 #include "core/fault.h"
 #include "core/reconcile/status.h"
+#include "platform/clock.h"
 #include "platform/version.h"
 
 namespace sparkd::daemon {
@@ -23,6 +25,8 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& folde
     }
     changes.flash();
   });
+  loop.every(core::EngineBoard::kStep,
+             [this] { engines.step(state.cluster(), platform::monotonic_time(), platform::unix_ms()); });
   // A blob is uploaded just before the revision that names it, so young ones stay.
   const auto sweep = [this] {
     if (const auto keep = state.store().digests()) blobs.sweep(*keep, 1h);
@@ -37,13 +41,19 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& folde
 v1::ClusterStatus Controller::status() {
   v1::ClusterStatus status;
   status.set_version(platform::version());
+  status.set_unix_ms(platform::unix_ms());
   for (const auto& [id, view] : state.cluster().nodes)
     *status.add_nodes() = sessions.status(id, Sessions::Clock::now());
   std::sort(status.mutable_nodes()->begin(), status.mutable_nodes()->end(),
             [](const v1::NodeStatus& a, const v1::NodeStatus& b) { return a.name() < b.name(); });
-  for (v1::WorkloadStatus& workload : core::workload_statuses(state.cluster())) {
+  const std::map<std::string, v1::Traffic> traffic = engines.traffic(state.cluster(), platform::monotonic_time());
+  for (v1::WorkloadStatus& workload : core::workload_statuses(state.cluster(), status.unix_ms())) {
+    if (traffic.contains(workload.name())) *workload.mutable_traffic() = traffic.at(workload.name());
     if (const uint32_t revision = workload.groups(0).revision(); revision > 0) {
-      if (const auto launch = state.launch(workload.name(), revision)) workload.set_model((*launch)->model());
+      if (const auto launch = state.launch(workload.name(), revision)) {
+        workload.set_model((*launch)->model());
+        workload.set_engine(core::engine_name(**launch));
+      }
     }
     *status.add_workloads() = std::move(workload);
   }

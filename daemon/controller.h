@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "core/metrics/engine_board.h"
 #include "daemon/sessions.h"
 #include "daemon/state.h"
 #include "platform/beacon.h"
@@ -12,6 +13,7 @@
 #include "platform/loop.h"
 #include "platform/net.h"
 #include "platform/tls.h"
+#include "sparkd/v1/client.pb.h"
 
 namespace sparkd::daemon {
 
@@ -32,6 +34,8 @@ struct Controller {
   State state;
   Sessions sessions{state};
   std::map<std::string, std::shared_ptr<OpenCall>> calls;
+  core::EngineBoard engines;
+  Result<v1::WebAccess> web_access;
   v1::ClusterStatus status();
   // Ends the node's open calls with an error.
   void abandon_calls(const std::string& node);

@@ -4,7 +4,8 @@
 
 #include "daemon/admission.h"
 #include "daemon/api/servers.h"
-#include "daemon/metrics.h"
+#include "daemon/web/access.h"
+#include "daemon/web/routes.h"
 #include "platform/http_server.h"
 #include "platform/log.h"
 #include "platform/process.h"
@@ -21,19 +22,21 @@ Error with_flag(Error error, const char* flag) {
 }
 
 Result<std::unique_ptr<platform::HttpServer>> serve_http(Controller& controller, const ControllerOptions& options) {
-  auto server =
-      platform::HttpServer::start(options.http, [&controller](std::string_view path) -> std::optional<platform::Page> {
-        if (path != "/metrics") return std::nullopt;
-        return platform::Page{kMetricsContentType,
-                              metrics_text(controller.loop.call([&] { return controller.status(); }))};
-      });
-  if (server) {
-    platform::log_info("metrics are at http://{}:{}/metrics", options.http.host, (*server)->port());
-    return server;
+  const std::string token = TRY(load_http_token(options.state_folder));
+  auto server = platform::HttpServer::start(options.http, [&controller, token](const platform::WebRequest& request) {
+    return answer_web(controller, request, token);
+  });
+  if (!server) {
+    const Error error = with_flag(server.error(), "--http");
+    if (options.http_required) return Failure(error);
+    platform::log_warning("{}; there are no metrics and no status page until --http names a free port", error.cause);
+    controller.loop.call([&] { controller.web_access = Failure(error); });
+    return nullptr;
   }
-  if (options.http_required) return Failure(with_flag(server.error(), "--http"));
-  platform::log_warning("{}; there are no metrics until --http names a free port", server.error().cause);
-  return nullptr;
+  const platform::Endpoint bound{options.http.host, (*server)->port()};
+  controller.loop.call([&] { controller.web_access = describe_access(bound, platform::local_addresses(), token); });
+  platform::log_info("the status page and /metrics are served on {}; `sparkd page` prints the address", bound.text());
+  return server;
 }
 
 }  // namespace

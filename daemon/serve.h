@@ -11,7 +11,7 @@ struct ControllerOptions {
   Path state_folder;
   platform::Endpoint listen;
   platform::Endpoint http;
-  bool http_required = true;  // Otherwise a busy port only costs the metrics.
+  bool http_required = true;  // Otherwise a busy port only costs the metrics and the page.
   std::optional<platform::Endpoint> gateway;
 };
 

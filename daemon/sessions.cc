@@ -47,10 +47,20 @@ void Sessions::receive(const std::string& node, const AgentLink* link, const v1:
   const bool news = !view.online || !same_phases(view.report, report);
   if (report.inventory().address() != view.report.inventory().address())
     view.head = is_this_machine(report.inventory().address());
+  record_gpu_news(view, report.health());
   view.report = report;
   if (!std::exchange(view.online, true))
     state_.record("node-online", view.node.name(), "the node is online", v1::Event::INFO);
   if (news) state_.settle();
+}
+
+void Sessions::record_gpu_news(const core::NodeView& view, const v1::Health& health) {
+  const v1::Health& before = view.report.health();
+  if (before.has_xids() && health.xids().count() > before.xids().count())
+    state_.record("gpu-xid", view.node.name(), "the GPU's driver reports: " + health.xids().last_line(),
+                  v1::Event::ERROR);
+  if (before.nvml().trouble().empty() && !health.nvml().trouble().empty())
+    state_.record("gpu-trouble", view.node.name(), health.nvml().trouble(), v1::Event::WARNING);
 }
 
 bool Sessions::detach(const std::string& node, const AgentLink* link) {

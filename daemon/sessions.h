@@ -55,6 +55,7 @@ class Sessions {
   };
 
   void tell(const std::string& node, Session& session);
+  void record_gpu_news(const core::NodeView& view, const v1::Health& health);
   void set_offline(const std::string& node, const std::string& why);
 
   State& state_;

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/reconcile/reconcile.h"
+#include "core/reconcile/timing.h"
 #include "core/text.h"
+#include "platform/clock.h"
 #include "platform/log.h"
 
 namespace sparkd::daemon {
@@ -30,7 +32,8 @@ Result<const v1::Launch*> State::launch(const std::string& workload, uint32_t re
   return &known[revision];
 }
 
-Result<> State::commit(const core::Change& change, const v1::Revision* added) {
+Result<> State::commit(core::Change change, const v1::Revision* added) {
+  core::stamp_stages(change.workload, platform::unix_ms());
   const std::string name = change.workload.name();
   if (Result<> saved = store_.save(change, added)) {
     unstored_.erase(name);

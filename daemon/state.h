@@ -22,7 +22,7 @@ class State {
 
   // Stores the change, and only then lets it take effect. One that leaves nothing running takes effect even if it
   // cannot be stored, so that a full disk never keeps an engine up; settle() stores it later.
-  Result<> commit(const core::Change& change, const v1::Revision* added = nullptr);
+  Result<> commit(core::Change change, const v1::Revision* added = nullptr);
   bool is_stored(const std::string& workload) const { return !unstored_.contains(workload); }
   // Reconciles every workload.
   void settle();

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -24,9 +26,13 @@ class Channel {
     return true;
   }
 
-  // Never waits: where the channel is full, its oldest value is dropped.
-  void push_over(T value) {
+  // Never waits. It takes the place of a value that is `outdated`; or else, in a full channel, the oldest is dropped.
+  void push_over(T value, const std::function<bool(const T&)>& outdated = nullptr) {
     const std::scoped_lock lock(mutex_);
+    if (const auto old = outdated ? std::ranges::find_if(queue_, outdated) : queue_.end(); old != queue_.end()) {
+      *old = std::move(value);
+      return;
+    }
     if (queue_.size() >= capacity_) queue_.pop_front();
     queue_.push_back(std::move(value));
     changed_.notify_all();

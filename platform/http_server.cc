@@ -38,17 +38,27 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   }
 
  private:
+  WebRequest summary() const {
+    const std::string target(request_.target());
+    error_code gone;
+    const bool from_loopback = socket_.remote_endpoint(gone).address().is_loopback() && !gone;
+    return {target.substr(0, target.find('?')), std::string(request_[web::field::host]),
+            std::string(request_[web::field::authorization]), from_loopback};
+  }
+
   void reply() {
-    const std::string_view target(request_.target().data(), request_.target().size());
     const bool head = request_.method() == web::verb::head;
     if (!head && request_.method() != web::verb::get) {
       reply_.result(web::status::method_not_allowed);
-    } else if (std::optional<Page> page = (*handler_)(target.substr(0, target.find('?')))) {
-      reply_.set(web::field::content_type, page->content_type);
-      reply_.body() = std::move(page->body);
     } else {
-      reply_.result(web::status::not_found);
+      Page page = (*handler_)(summary());
+      reply_.result(page.status);
+      reply_.set(web::field::content_type, page.content_type);
+      for (const auto& [name, value] : page.headers) reply_.set(name, value);
+      reply_.body() = std::move(page.body);
     }
+    reply_.set(web::field::cache_control, "no-store");
+    reply_.set("X-Content-Type-Options", "nosniff");
     reply_.keep_alive(false);
     reply_.prepare_payload();
     if (head) reply_.body().clear();

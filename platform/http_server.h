@@ -1,26 +1,33 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
-#include <optional>
 #include <string>
-#include <string_view>
 
 #include "platform/net.h"
 #include "platform/result.h"
 
 namespace sparkd::platform {
 
+struct WebRequest {
+  std::string path;  // Without the query.
+  std::string host;
+  std::string authorization;
+  bool from_loopback = false;
+};
+
 struct Page {
   std::string content_type;
   std::string body;
+  unsigned status = 200;
+  std::map<std::string, std::string> headers;
 };
 
-// Answers GET and HEAD on a thread of its own. A request has 8 KiB and ten seconds.
+// Answers GET and HEAD on a thread of its own. A request has 8 KiB and ten seconds. No reply may be cached.
 class HttpServer {
  public:
-  // Takes the path without its query. No page means 404.
-  using Handler = std::function<std::optional<Page>(std::string_view path)>;
+  using Handler = std::function<Page(const WebRequest&)>;
 
   static Result<std::unique_ptr<HttpServer>> start(const Endpoint& endpoint, Handler handler);
   virtual ~HttpServer() = default;

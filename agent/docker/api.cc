@@ -32,6 +32,10 @@ Result<int> choose_api_version(const std::string& newest, const std::string& old
   return std::min(std::max(kPreferredVersion, minor_version(oldest)), minor_version(newest));
 }
 
+Result<std::string> DockerApi::data_folder() {
+  return text_at(parse_json(TRY(call("GET", "/info")).body), "/DockerRootDir");
+}
+
 std::string docker_message(const platform::HttpReply& reply) {
   const std::string message = text_at(parse_json(reply.body), "/message");
   return message.empty() ? fmt::format("HTTP {} {:.200}", reply.status, core::trim(reply.body)) : message;

@@ -19,6 +19,8 @@ class DockerApi {
 
   // Asks for the engine's version, and settles the API version for later requests.
   Result<std::string> handshake();
+  // Where it keeps images and containers.
+  Result<std::string> data_folder();
   // `request.url` is a path such as /containers/json. An error means that no reply came.
   Result<platform::HttpReply> send(platform::HttpRequest request, const std::stop_token& stop = {});
   // With a time limit that suits any call that does not wait for something.

@@ -7,6 +7,7 @@
 #include "agent/docker/json.h"
 #include "core/names.h"
 #include "core/plan/models.h"
+#include "core/recipe/sandbox.h"
 #include "platform/crypto.h"
 
 namespace sparkd::agent {
@@ -22,7 +23,10 @@ Json mounts_of(const Site& site, const NodeFolders& folders) {
   };
   bind(folders.model_cache, core::kModelCacheForRoot, false);
   bind(folders.model_cache, core::kModelCacheForAll, false);
-  for (const v1::Mount& mount : folders.mounts) bind(mount.source(), mount.target(), mount.read_only());
+  for (const v1::Mount& mount : folders.mounts) {
+    bind(mount.source(), mount.target(), mount.read_only());
+    if (core::is_volume(mount)) by_target[mount.target()]["Type"] = "volume";
+  }
   bind(site.box().folder(), kBox, true);
   bind(site.box().progress_file(), Path(kBox) / site.box().progress_file().filename(), false);
   Json mounts = Json::array();

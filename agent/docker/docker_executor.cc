@@ -44,6 +44,10 @@ class DockerExecutor final : public Executor {
     return TRY(find_image(docker_, image)).value_or("");
   }
 
+  Result<pid_t> root_process(const Site& site) override {
+    return static_cast<pid_t>(number_at(TRY(inspect(site)), "/State/Pid"));
+  }
+
   Result<Exit> wait(const Site& site, const std::stop_token& stop) override {
     while (true) {
       const Json container = TRY(inspect(site));

@@ -118,15 +118,4 @@ v1::Inventory read_inventory(const Path& root, const std::vector<platform::Local
   return inventory;
 }
 
-v1::Health read_health(const Path& root) {
-  static const RE2 total(R"((?m)^MemTotal:\s+(\d+) kB)");
-  static const RE2 available(R"((?m)^MemAvailable:\s+(\d+) kB)");
-  const std::string text = platform::read_file(root / "proc/meminfo").value_or("");
-  v1::Health health;
-  uint64_t kib = 0;
-  if (RE2::PartialMatch(text, total, &kib)) health.set_memory_total_bytes(kib * 1024);
-  if (RE2::PartialMatch(text, available, &kib)) health.set_memory_available_bytes(kib * 1024);
-  return health;
-}
-
 }  // namespace sparkd::agent

@@ -13,6 +13,4 @@ namespace sparkd::agent {
 // left to the caller.
 v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses);
 
-v1::Health read_health(const Path& root);
-
 }  // namespace sparkd::agent

@@ -124,6 +124,11 @@ class LocalExecutor final : public Executor {
 
   Result<std::string> image_identity(const Site& /*site*/) override { return ""; }
 
+  Result<pid_t> root_process(const Site& site) override {
+    const ShimId shim = read_shim(site);
+    return shim.open() ? shim.pid : 0;
+  }
+
   Result<Exit> wait(const Site& site, const std::stop_token& stop) override {
     const ShimId shim = read_shim(site);
     if (const Fd process = shim.open();

@@ -2,6 +2,7 @@
 
 #include "agent/host/models.h"
 #include "core/plan/models.h"
+#include "core/recipe/sandbox.h"
 
 namespace sparkd::agent {
 namespace {
@@ -15,7 +16,7 @@ bool is_absent(const Path& path) {
 Result<> check_folders(const v1::RankSpec& spec, const Owner& owner,
                        const std::function<void(const std::string&)>& warn) {
   for (const v1::Mount& mount : spec.sandbox().mounts()) {
-    if (!mount.create() && is_absent(owner.on_node(mount.source()))) {
+    if (!mount.create() && !core::is_volume(mount) && is_absent(owner.on_node(mount.source()))) {
       return fail(fmt::format("{} is to be mounted, but does not exist on the node", mount.source()),
                   "create it there, or correct the mount");
     }
@@ -25,7 +26,7 @@ Result<> check_folders(const v1::RankSpec& spec, const Owner& owner,
       return fail(fmt::format("the model {} does not exist on the node", path), "copy it there, or correct the path");
   }
   for (const v1::Mount& mount : spec.sandbox().mounts()) {
-    if (!is_absent(owner.on_node(mount.source()))) continue;
+    if (core::is_volume(mount) || !is_absent(owner.on_node(mount.source()))) continue;
     if (mount.target() != core::kRuntimeCache)
       warn(fmt::format("{} did not exist, so an empty folder is mounted at {}", mount.source(), mount.target()));
     TRY(make_owned_folder(owner.on_node(mount.source())));

@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view kEntryScript =
-#include "entry_script.inc"
+#include "entry.sh.inc"
     ;
 
 constexpr size_t kLargestProgress = size_t{64} * 1024;

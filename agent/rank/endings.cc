@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "agent/rank/logs.h"
+
 namespace sparkd::agent {
 namespace {
 
@@ -37,7 +39,7 @@ core::Strings last_lines(Executor& executor, const Site& site, const v1::Step* s
     }
     return true;
   };
-  (void)executor.logs(site, {.tail = kLastLines}, collect, stop);
+  (void)read_log(executor, site, {.tail = kLastLines}, collect, stop);
   if (lines.size() > kLastLines) lines.erase(lines.begin(), lines.end() - kLastLines);
   return lines;
 }

@@ -22,6 +22,11 @@ struct Site {
   Box box() const { return Box(folder / "box"); }
 };
 
+struct RunningRank {
+  Site site;
+  v1::Probe passed;  // Empty until it has.
+};
+
 struct Exit {
   std::optional<int> status;  // 128 + N for signal N.
   std::string circumstance;   // What ended it, where that is known and was not the process's own doing.
@@ -52,6 +57,8 @@ class Executor {
   // Runs the packed box's script. Without `reuse`, in a new sandbox.
   virtual Result<> start(const Site& site, bool reuse, const Activity& activity, const std::stop_token& stop) = 0;
   virtual Result<std::string> image_identity(const Site& site) = 0;
+  // The process that all others of the sandbox descend from, as this machine numbers it. 0 if none runs.
+  virtual Result<pid_t> root_process(const Site& site) = 0;
   // When it returns an Exit, no process of the sandbox is left.
   virtual Result<Exit> wait(const Site& site, const std::stop_token& stop) = 0;
   // SIGTERM, and SIGKILL after kStopGrace. These two succeed where there is no sandbox.

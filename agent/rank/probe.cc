@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.h"
-#include "platform/http_client.h"
 
 namespace sparkd::agent {
 namespace {
@@ -60,12 +59,10 @@ class Prober {
 
   // An error's cause says what the engine is doing instead of answering.
   Result<platform::HttpReply> ask(const std::string& path, const std::string& body) {
-    platform::HttpRequest request{body.empty() ? "GET" : "POST", probe_.base_url() + path};
+    platform::HttpRequest request = engine_request(probe_, path);
+    if (!body.empty()) request.method = "POST";
     request.json = body;
     request.timeout = body.empty() ? 10s : limit() > 0s ? limit() : 1200s;  // A first request may compile for minutes.
-    if (!probe_.bearer_token().empty() && probe_.bearer_token().find_first_of("\r\n") == std::string::npos) {
-      request.headers.push_back("Authorization: Bearer " + probe_.bearer_token());
-    }
     Result<platform::HttpReply> reply = platform::http(request, stop_);
     if (!reply) return unavailable(body.empty() ? "loading" : "no reply");
     reach(kListing);
@@ -115,6 +112,13 @@ class Prober {
 };
 
 }  // namespace
+
+platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& path) {
+  platform::HttpRequest request{.url = probe.base_url() + path};
+  if (!probe.bearer_token().empty() && probe.bearer_token().find_first_of("\r\n") == std::string::npos)
+    request.headers.push_back("Authorization: Bearer " + probe.bearer_token());
+  return request;
+}
 
 Result<> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {
   return Prober(probe, activity, stop).run();

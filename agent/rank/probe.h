@@ -3,8 +3,12 @@
 #include <stop_token>
 
 #include "agent/rank/executor.h"
+#include "platform/http_client.h"
 
 namespace sparkd::agent {
+
+// A GET, with the engine's API key.
+platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& path);
 
 // Tries the probe until it passes or one of its deadlines is over, and says each time why it has not.
 Result<> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop);

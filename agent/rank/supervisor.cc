@@ -102,6 +102,16 @@ std::optional<std::pair<Site, v1::RankReport::Phase>> Supervisor::find(const std
   return std::pair(site_of(found->second), found->second.phase());
 }
 
+std::vector<RunningRank> Supervisor::running_ranks() {
+  std::vector<RunningRank> running;
+  for (const auto& [group, rank] : ranks_.all()) {
+    if (rank.phase() != v1::RankReport::RUNNING && rank.phase() != v1::RankReport::READY) continue;
+    running.push_back({site_of(rank)});
+    if (rank.phase() == v1::RankReport::READY && rank.release) running.back().passed = rank.release->probe();
+  }
+  return running;
+}
+
 std::set<std::string> Supervisor::digests() {
   std::set<std::string> digests;
   for (const auto& [group, rank] : ranks_.all()) {

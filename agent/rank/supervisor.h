@@ -36,6 +36,7 @@ class Supervisor {
 
   std::vector<v1::RankReport> reports() const { return ranks_.reports(); }
   std::optional<std::pair<Site, v1::RankReport::Phase>> find(const std::string& group, const std::string& attempt);
+  std::vector<RunningRank> running_ranks();
   // The blobs that some rank may need again.
   std::set<std::string> digests();
 

@@ -65,7 +65,15 @@ class GrpcUplink final : public Uplink {
   }
 
   void report(v1::NodeReport report) override {
-    if (const auto connection = current()) connection->reports.push_over(std::move(report));
+    v1::AgentMessage message;
+    *message.mutable_report() = std::move(report);
+    post(std::move(message));
+  }
+
+  void send(v1::EngineSample sample) override {
+    v1::AgentMessage message;
+    *message.mutable_engine() = std::move(sample);
+    post(std::move(message));
   }
 
   Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) override {
@@ -106,13 +114,21 @@ class GrpcUplink final : public Uplink {
  private:
   struct Connection {
     std::unique_ptr<Stub> stub;
-    platform::Channel<v1::NodeReport> reports{1};
+    platform::Channel<v1::AgentMessage> outbox{64};
     std::stop_source lost;
   };
 
   std::shared_ptr<Connection> current() {
     const std::scoped_lock lock(mutex_);
     return connection_;
+  }
+
+  void post(v1::AgentMessage message) {
+    const auto same_subject = [kind = message.body_case(),
+                               attempt = message.engine().attempt()](const v1::AgentMessage& it) {
+      return it.body_case() == kind && it.engine().attempt() == attempt;
+    };
+    if (const auto connection = current()) connection->outbox.push_over(std::move(message), same_subject);
   }
 
   void set_current(std::shared_ptr<Connection> connection) {
@@ -132,14 +148,14 @@ class GrpcUplink final : public Uplink {
     std::jthread writer([&] {
       v1::AgentMessage message;
       message.mutable_hello()->set_version(platform::version());
-      for (const char* capability : {"docker", "local", "logs"}) message.mutable_hello()->add_capabilities(capability);
+      for (const char* capability : {"docker", "local", "logs", "samples"})
+        message.mutable_hello()->add_capabilities(capability);
       bool open = stream->Write(message);
-      for (uint64_t sequence = 1; open && !connection->reports.closed(); ++sequence) {
-        auto report = connection->reports.pop(1h);
-        if (!report) continue;
-        report->set_sequence(sequence);
-        *message.mutable_report() = *std::move(report);
-        open = stream->Write(message);
+      for (uint64_t sequence = 1; open && !connection->outbox.closed(); ++sequence) {
+        auto next = connection->outbox.pop(1h);
+        if (!next) continue;
+        if (next->has_report()) next->mutable_report()->set_sequence(sequence);
+        open = stream->Write(*next);
       }
     });
     for (v1::ControllerMessage message; stream->Read(&message);) {
@@ -152,7 +168,7 @@ class GrpcUplink final : public Uplink {
     }
     set_current(nullptr);
     connection->lost.request_stop();
-    connection->reports.close();
+    connection->outbox.close();
     writer.join();
     return stream->Finish();
   }

@@ -31,6 +31,8 @@ class Uplink {
   virtual void run(const Listener& listener, const std::stop_token& stop) = 0;
   // Never blocks. A report that has not gone out yet is replaced.
   virtual void report(v1::NodeReport report) = 0;
+  // The same, for each attempt's samples.
+  virtual void send(v1::EngineSample sample) = 0;
   // Waits for the controller if it is away.
   virtual Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) = 0;
   // Streams what `work` replies. Its token is stopped when `stop` is, or when the stream to the controller breaks.

@@ -128,6 +128,9 @@ Result<v1::IntentReply> Client::remove(const std::string& name) const {
 Result<v1::ClusterStatus> Client::status() const {
   return connection_->call(&Stub::GetStatus, v1::Empty());
 }
+Result<v1::WebAccess> Client::web_access() const {
+  return connection_->call(&Stub::GetWebAccess, v1::Empty());
+}
 Result<v1::Empty> Client::add_tuned(const v1::TunedFiles& files) const {
   return connection_->call(&Stub::AddTuned, files);
 }

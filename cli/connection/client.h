@@ -38,6 +38,7 @@ class Client {
   Result<> logs(const v1::LogsRequest& request, const Each<v1::LogsReply>& each,
                 const std::stop_token& stop = {}) const;
   Result<> events(const v1::EventsRequest& request, const Each<v1::EventsReply>& each) const;
+  Result<v1::WebAccess> web_access() const;
 
   Result<v1::Empty> add_tuned(const v1::TunedFiles& files) const;
   Result<v1::TunedFiles> list_tuned() const;

@@ -1,77 +1,20 @@
 #include "cli/output/json.h"
 
-#include <nlohmann/json.hpp>
-
 #include "cli/output/plan_text.h"
 #include "cli/output/terminal.h"
 #include "core/engine/table.h"
 #include "core/fault.h"
+#include "core/report/json.h"
 
 namespace sparkd::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using core::fault_json;
+using core::Json;
+using core::list_of;
 
-// JSON cannot hold bytes that are not UTF-8; each becomes U+FFFD.
 void write(const Json& json, int indent = 2) {
-  print_bytes(json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n");
-}
-
-template <typename Range, typename Convert>
-Json list_of(const Range& range, Convert convert) {
-  Json list = Json::array();
-  for (const auto& item : range) list.push_back(convert(item));
-  return list;
-}
-
-template <typename Range>
-Json list_of(const Range& range) {
-  return list_of(range, std::identity());
-}
-
-Json fault_json(const v1::Fault& fault) {
-  if (fault.cause().empty()) return nullptr;
-  return {{"cause", fault.cause()},
-          {"place", fault.place()},
-          {"remedy", fault.remedy()},
-          {"last_lines", list_of(fault.output())}};
-}
-
-Json node_json(const v1::NodeStatus& node) {
-  const v1::Health& health = node.health();
-  return {
-      {"name", node.name()},
-      {"state", node.online() ? "online" : "offline"},
-      {"address", node.inventory().address()},
-      {"version", node.version()},
-      {"gpus", node.inventory().gpus()},
-      {"docker_version", node.inventory().docker_version()},
-      {"memory_total_bytes", health.has_memory_total_bytes() ? Json(health.memory_total_bytes()) : Json()},
-      {"memory_available_bytes", health.has_memory_available_bytes() ? Json(health.memory_available_bytes()) : Json()}};
-}
-
-Json rank_json(const v1::RankStatus& rank) {
-  return {{"rank", rank.rank()},
-          {"node", rank.node()},
-          {"phase", rank.phase()},
-          {"activity", rank.activity()},
-          {"trouble", fault_json(rank.trouble())},
-          {"warnings", list_of(rank.warnings())}};
-}
-
-Json workload_json(const v1::WorkloadStatus& workload) {
-  const v1::GroupStatus first = workload.groups().empty() ? v1::GroupStatus() : workload.groups(0);
-  return {{"name", workload.name()},
-          {"phase", workload.phase()},
-          {"endpoint", workload.endpoint()},
-          {"other_endpoints", list_of(first.other_endpoints())},
-          {"restarts", workload.restarts()},
-          {"reason", workload.reason()},
-          {"model", workload.model()},
-          {"revision", first.revision()},
-          {"attempt", first.attempt()},
-          {"ranks", list_of(first.ranks(), rank_json)},
-          {"failure", fault_json(workload.fault())}};
+  print_bytes(core::dump(json, indent) + "\n");
 }
 
 Json blob_json(const v1::Blob& blob) {
@@ -118,9 +61,15 @@ const char* level_name(Finding::Level level) {
 }
 
 void print_json(const v1::ClusterStatus& status) {
-  write({{"version", status.version()},
-         {"nodes", list_of(status.nodes(), node_json)},
-         {"deployments", list_of(status.workloads(), workload_json)}});
+  write(core::status_json(status));
+}
+
+void print_json_line(const v1::ClusterStatus& status) {
+  write(core::status_json(status), -1);
+}
+
+void print_json(const v1::WebAccess& access) {
+  write({{"urls", list_of(access.urls())}, {"address", access.address()}, {"token", access.token()}});
 }
 
 void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks) {
@@ -167,7 +116,7 @@ void print_json(const std::vector<Finding>& findings) {
 }
 
 void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& intent) {
-  Json json = workload_json(workload);
+  Json json = core::workload_json(workload);
   json["unchanged"] = intent.unchanged();
   json["changes"] = list_of(intent.changes());
   json["warnings"] = list_of(intent.warnings());
@@ -175,14 +124,7 @@ void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& inten
 }
 
 void print_json(const v1::Event& event) {
-  write({{"id", event.id()},
-         {"unix_ms", event.unix_ms()},
-         {"severity", core::lower(v1::Event::Severity_Name(event.severity()))},
-         {"type", event.type()},
-         {"deployment", event.workload()},
-         {"node", event.node()},
-         {"message", event.message()}},
-        -1);
+  write(core::event_json(event), -1);
 }
 
 void print_json(const v1::LogLine& line) {

@@ -49,11 +49,13 @@ void print_json(const std::vector<LintRow>& results);
 void print_json(const v1::ClusterStatus& status);
 void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks);
 void print_json(const v1::TokenReply& token);
+void print_json(const v1::WebAccess& access);
 void print_json(const v1::TunedFiles& tuned);
 void print_json(const std::vector<Finding>& findings);
 // The deployment as `status` shows it, and what the command did.
 void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& intent);
 // One line each, as they stream.
+void print_json_line(const v1::ClusterStatus& status);
 void print_json(const v1::Event& event);
 void print_json(const v1::LogLine& line);
 void print_json_list(const std::string& key, const core::Strings& names, const core::Strings& warnings);

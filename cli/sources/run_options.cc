@@ -99,7 +99,9 @@ Result<v1::RunOptions> read_options(const Arguments& arguments) {
   for (const std::string& volume : arguments.all("--volume")) {
     std::error_code ignored;
     const size_t colon = std::min(volume.find(':'), volume.size());
-    const bool relative = !volume.starts_with('/') && !volume.starts_with('~') && colon > 0;
+    // As for Docker, a bare name is a volume's.
+    const bool relative =
+        !volume.starts_with('/') && !volume.starts_with('~') && (volume.starts_with('.') || volume.find('/') < colon);
     options.add_volumes(relative
                             ? std::filesystem::absolute(volume.substr(0, colon), ignored).lexically_normal().native() +
                                   volume.substr(colon)

@@ -8,6 +8,8 @@ namespace sparkd::cli {
 Verb run_verb();
 Verb plan_verb();
 Verb status_verb();
+Verb top_verb();
+Verb page_verb();
 Verb logs_verb();
 Verb events_verb();
 Verb stop_verb();

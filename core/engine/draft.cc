@@ -5,19 +5,28 @@
 #include "core/engine/engine.h"
 
 namespace sparkd::core {
+namespace {
 
-std::optional<std::string> Draft::read(const std::string& key) const {
+// Follows $NAME and ${NAME:-DEFAULT} to the script's own assignment, if `command` is given, or else to `env`.
+std::optional<std::string> value_of(const Word& word, const Command* command, const Environment& env) {
   static const RE2 variable(R"(\$\{?(\w+)(?::?-([^}$]*))?\}?)");
-  const Option* option = engine.traits.options.find(key);
-  const std::optional<Word> word = option != nullptr ? command.value(option->flag) : std::nullopt;
-  if (!word && option != nullptr && engine.traits.takes_flags) return std::nullopt;
-  if (word && word->literal) return word->value;
   std::string name;
   std::string fallback;
-  if (word && RE2::FullMatch(word->value, variable, &name, &fallback)) {
-    if (env.contains(name)) return env.at(name);
-    if (!fallback.empty()) return fallback;
-  }
+  if (word.literal) return word.value;
+  if (!RE2::FullMatch(word.value, variable, &name, &fallback)) return std::nullopt;
+  if (const auto assigned = command != nullptr ? command->assigned(name) : std::nullopt)
+    return value_of(*assigned, nullptr, env);
+  if (env.contains(name)) return env.at(name);
+  return fallback.empty() ? std::nullopt : std::optional(fallback);
+}
+
+}  // namespace
+
+std::optional<std::string> Draft::read(const std::string& key) const {
+  const Option* option = engine.traits.options.find(key);
+  const std::optional<Word> word = option != nullptr ? command.value(option->flag) : std::nullopt;
+  if (!word && option != nullptr && engine.traits.takes_flags && command.recognised()) return std::nullopt;
+  if (auto value = word ? value_of(*word, &command, env) : std::nullopt) return value;
   if (settings.peek(key) != nullptr) return settings.text(key);
   return word ? std::optional(word->value) : std::nullopt;
 }

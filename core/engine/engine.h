@@ -5,6 +5,7 @@
 
 #include "core/engine/draft.h"
 #include "core/engine/options.h"
+#include "core/metrics/measures.h"
 
 namespace sparkd::core {
 
@@ -26,7 +27,9 @@ struct Traits {
   Options options;
   std::string tuned_variable;
   std::string api_key_variable;
-  Strings cache_folders;  // Under the home folder.
+  Strings cache_folders;                  // Under the home folder.
+  std::string metrics_path = "/metrics";  // Empty if it has no Prometheus metrics.
+  std::vector<SeriesRule> series;
 };
 
 // What an engine is chosen by.

@@ -28,6 +28,21 @@ Options llama_options() {
       .add(kNegatable, "mmap webui");
 }
 
+// Its own count of prompt tokens leaves out the cached ones, which only later builds report.
+std::vector<SeriesRule> llama_series() {
+  using enum Measure;
+  const std::string whole_prompts = "llamacpp:prompt_tokens_total+llamacpp:prompt_tokens_cached_total";
+  return {{kPromptTokens, {whole_prompts, "llamacpp:prompt_tokens_total"}},
+          {kGenerationTokens, {"llamacpp:tokens_predicted_total"}},
+          {kRunning, {"llamacpp:requests_processing"}},
+          {kWaiting, {"llamacpp:requests_deferred"}},
+          {kKvUsage, {"llamacpp:kv_cache_usage_ratio"}},
+          {kPrefixQueries, {whole_prompts}},
+          {kPrefixHits, {"llamacpp:prompt_tokens_cached_total"}},
+          {kDraftTokens, {"llamacpp:spec_decode_num_draft_tokens_total"}},
+          {kAcceptedTokens, {"llamacpp:spec_decode_num_accepted_tokens_total"}}};
+}
+
 // On several nodes, the first runs the server and reaches the others' GPUs by RPC. Only it needs the model.
 class LlamaCpp final : public Engine {
  public:
@@ -43,7 +58,8 @@ class LlamaCpp final : public Engine {
                 .first_master_port = 50052,
                 .options = llama_options(),
                 .api_key_variable = "LLAMA_API_KEY",
-                .cache_folders = {".cache/llama.cpp"}}) {}
+                .cache_folders = {".cache/llama.cpp"},
+                .series = llama_series()}) {}
 
   void add_built_in_settings(Settings& settings, const v1::Inventory& /*node*/) const override {
     settings.set("mmproj", text_value(kProjector), Settings::Origin::kBuiltIn);
@@ -86,6 +102,8 @@ class LlamaCpp final : public Engine {
   }
 
   Result<> finish(Draft& draft) const override {
+    if (draft.launch.node_count() > 1 && draft.command.has({"--rpc"}))
+      draft.warnings.emplace_back("the command's --rpc is replaced by the addresses of the other ranks");
     const bool in_template = contains(draft.command.text(), "$SPARKD_MODEL_PROJECTOR");
     Value wanted = draft.recipe.projector;
     if (const Value* setting = draft.settings.peek("mmproj");
@@ -111,6 +129,7 @@ class LlamaCpp final : public Engine {
   }
 
   void plan_rank(RankDraft& rank) const override {
+    if (rank.rank == 0) rank.env["LLAMA_ARG_ENDPOINT_METRICS"] = "1";
     if (rank.count() == 1) return;
     if (rank.rank > 0) {
       // RPC has no authentication, so it listens on the fabric alone. Newer builds have renamed the program.

@@ -19,7 +19,8 @@ class Ollama final : public Engine {
                 .multi_node = false,
                 .takes_flags = false,
                 .uses_hub = false,
-                .cache_folders = {".ollama"}}) {}
+                .cache_folders = {".ollama"},
+                .metrics_path = ""}) {}
 
   Result<Strings> generate(const std::string& model) const override {
     return Strings{"bash", "-c",

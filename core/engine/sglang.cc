@@ -27,6 +27,26 @@ Options sglang_options() {
            "enable_dp_attention enable_metrics enable_torch_compile is_embedding trust_remote_code");
 }
 
+std::vector<SeriesRule> sglang_series() {
+  using enum Measure;
+  const Strings ranks{"tp_rank", "pp_rank", "moe_ep_rank"};
+  // With priority scheduling, a queue's series without `priority` is the whole, and the others are its parts.
+  const Strings ranks_and_parts{"tp_rank", "pp_rank", "moe_ep_rank", "priority"};
+  return {{kPromptTokens, {"sglang:prompt_tokens_total"}},
+          {kGenerationTokens, {"sglang:generation_tokens_total"}},
+          {kRequests, {"sglang:num_requests_total"}},
+          {kRunning, {"sglang:num_running_reqs"}, ranks_and_parts},
+          {kWaiting, {"sglang:num_queue_reqs"}, ranks_and_parts},
+          {kKvUsage, {"sglang:token_usage"}, ranks},
+          {kPrefixQueries, {"sglang:prompt_tokens_total"}},
+          {kPrefixHits, {"sglang:cached_tokens_total"}},
+          {kPrefixHitRatio, {"sglang:cache_hit_rate"}, ranks},
+          {kAcceptance, {"sglang:spec_accept_rate"}, ranks},
+          {kPreemptions, {"sglang:num_retracted_requests_total", "sglang:num_retracted_reqs_total"}, ranks},
+          {kFirstToken, {"sglang:time_to_first_token_seconds"}},
+          {kBetweenTokens, {"sglang:inter_token_latency_seconds", "sglang:time_per_output_token_seconds"}}};
+}
+
 // SGLang spans nodes with data parallelism only as DP attention, which divides the TP ranks among themselves. Without
 // that, each replica is a server of its own.
 class Sglang final : public Engine {
@@ -41,7 +61,8 @@ class Sglang final : public Engine {
                 .host = "127.0.0.1",
                 .port = 30000,
                 .options = sglang_options(),
-                .cache_folders = {".cache/flashinfer", ".cache/sglang", ".triton"}}) {}
+                .cache_folders = {".cache/flashinfer", ".cache/sglang", ".triton"},
+                .series = sglang_series()}) {}
 
   void add_built_in_settings(Settings& settings, const v1::Inventory& node) const override {
     if (is_spark(node)) settings.set("gpu_memory_utilization", text_value("0.8"), Settings::Origin::kBuiltIn);
@@ -64,6 +85,10 @@ class Sglang final : public Engine {
   }
 
   Result<> finish(Draft& draft) const override {
+    const Value* metrics = draft.settings.use("enable_metrics");
+    if ((metrics != nullptr ? metrics->truthy() : draft.command.recognised()) &&
+        !draft.command.has({"--enable-metrics"}))
+      draft.command.append({"--enable-metrics"});
     const uint32_t replicas = TRY(draft.degree("data_parallel"));
     if (replicas == 1 || draft.command.has({"--enable-dp-attention"})) return {};
     draft.note("replicas", std::to_string(replicas));

@@ -24,6 +24,10 @@ Result<Choice> choose_engine(const Clues& clues) {
   for (const Engine* engine : all_engines()) {
     known.insert(known.end(), engine->traits.runtimes.begin(), engine->traits.runtimes.end());
     if (!has(engine->traits.runtimes, replace_all(lower(runtime.text), "_", "-"))) continue;
+    const bool runs_too =
+        std::ranges::any_of(clues.script.statements, [&](const Statement& it) { return engine->is_server(it); });
+    if (running != nullptr && !runs_too && engine->traits.takes_flags)
+      return running->choose_mode(clues, "the command starts it, whatever `runtime` says");
     const bool more_exact = running != nullptr && running->traits.shown == engine->traits.shown;
     return (more_exact ? running : engine)->choose_mode(clues, "the recipe's `runtime` names it");
   }

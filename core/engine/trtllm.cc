@@ -36,7 +36,8 @@ class Trtllm final : public Engine {
                 .host = "127.0.0.1",
                 .multi_node = false,
                 .options = trtllm_options(),
-                .cache_folders = {".cache/flashinfer", ".triton"}}) {}
+                .cache_folders = {".cache/flashinfer", ".triton"},
+                .metrics_path = ""}) {}
 
   Result<> finish(Draft& draft) const override {
     if (draft.generated && !draft.read("backend")) draft.write("backend", "pytorch");

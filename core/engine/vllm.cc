@@ -47,6 +47,24 @@ Options vllm_options() {
            "scheduler_reserve_full_isl");
 }
 
+std::vector<SeriesRule> vllm_series() {
+  using enum Measure;
+  return {{kPromptTokens, {"vllm:prompt_tokens_total"}},
+          {kGenerationTokens, {"vllm:generation_tokens_total"}},
+          {kRequests, {"vllm:request_success_total"}},
+          {kRunning, {"vllm:num_requests_running"}},
+          {kWaiting, {"vllm:num_requests_waiting"}},
+          {kKvUsage, {"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"}},
+          {kPrefixQueries, {"vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total"}},
+          {kPrefixHits, {"vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total"}},
+          {kPrefixHitRatio, {"vllm:gpu_prefix_cache_hit_rate"}},
+          {kDraftTokens, {"vllm:spec_decode_num_draft_tokens_total"}},
+          {kAcceptedTokens, {"vllm:spec_decode_num_accepted_tokens_total"}},
+          {kPreemptions, {"vllm:num_preemptions_total"}},
+          {kFirstToken, {"vllm:time_to_first_token_seconds"}},
+          {kBetweenTokens, {"vllm:inter_token_latency_seconds", "vllm:time_per_output_token_seconds"}}};
+}
+
 Traits vllm_traits(const std::string& id) {
   return {.id = id,
           .shown = id,
@@ -59,7 +77,8 @@ Traits vllm_traits(const std::string& id) {
           .options = vllm_options(),
           .tuned_variable = "VLLM_TUNED_CONFIG_FOLDER",
           .api_key_variable = "VLLM_API_KEY",
-          .cache_folders = {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang"}};
+          .cache_folders = {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang"},
+          .series = vllm_series()};
 }
 
 // The last one that is named, or nothing.
@@ -115,7 +134,7 @@ void Vllm::add_built_in_settings(Settings& settings, const v1::Inventory& node) 
 
 void Vllm::remove_rank_flags(Command& command) {
   command.remove({"--nnodes", "--node-rank", "--master-addr", "--master-port", "--data-parallel-rank",
-                  "--data-parallel-start-rank", "--data-parallel-address"});
+                  "--data-parallel-start-rank"});
   command.remove({"--headless"}, 0);
 }
 
@@ -135,6 +154,9 @@ void Vllm::add_environment(RankDraft& rank) {
 // With data parallelism, vLLM works each rank's replica out from these flags, and the first rank balances the load.
 void Vllm::plan_rank(RankDraft& rank) const {
   add_environment(rank);
+  // The recipe's address is of its author's cluster, and vLLM takes the last one.
+  if (rank.command.has({"--data-parallel-address", "-dpa"}))
+    rank.command.append({"--data-parallel-address", rank.addresses.front()});
   if (rank.count() == 1) return;
   rank.command.append({"--nnodes", std::to_string(rank.count()), "--node-rank", std::to_string(rank.rank),
                        "--master-addr", rank.addresses.front(), "--master-port", std::to_string(rank.master_port)});

@@ -13,6 +13,7 @@ class VllmRay final : public Vllm {
 
   void adapt(Draft& draft) const override {
     remove_rank_flags(draft.command);
+    draft.command.remove({"--data-parallel-address", "-dpa"});
     draft.write("distributed_executor_backend", "ray");
   }
 

@@ -31,11 +31,16 @@ bool is_odd_name(const Settings& settings, const std::string& key) {
                              [](const std::string& it) { return shell_quote(it) != it; });
 }
 
+bool is_odd_model(const Settings& settings) {
+  return settings.from_user("model") && shell_path(settings.peek("model")->text) != settings.peek("model")->text;
+}
+
 Result<std::string> render_command(const Recipe& recipe, Settings& settings) {
   const std::string text = repair_continuations(recipe.command.text);
   std::map<std::string, std::string> values = settings.texts();
   const bool odd_name = is_odd_name(settings, "served_model_name");
   if (odd_name) values["served_model_name"] = "model" + name_from(values["served_model_name"]);
+  if (is_odd_model(settings)) values["model"] = shell_path(values["model"]);
   const Rendered rendered = TRY(render(text, values));
   const Script script = TRY(scan_shell(rendered.text));
   for (const Rendered::Gap& gap : rendered.gaps) {
@@ -61,6 +66,18 @@ Result<std::string> generate_command(const Engine& engine, Settings& settings) {
   return join(words, " ");
 }
 
+// A pin belongs to its model.
+void drop_written_pin(Draft& draft) {
+  const Option* option = draft.engine.traits.options.find("model_revision");
+  const std::optional<Word> pin = option != nullptr ? draft.command.value(option->flag) : std::nullopt;
+  if (!pin || pin->value == "main" || draft.settings.from_user("model_revision") ||
+      draft.settings.from_user("revision"))
+    return;
+  draft.command.remove(option->flag);
+  draft.warnings.push_back(
+      fmt::format("{} {} is left out, since it is of another model", option->flag.front(), pin->value));
+}
+
 // The model that the user named, or the folder that stands in for it, goes where the command has its own.
 Result<> apply_model(Draft& draft) {
   Settings& settings = draft.settings;
@@ -69,15 +86,30 @@ Result<> apply_model(Draft& draft) {
   const std::string model = settings.text("model");
   draft.launch.set_model(model.empty() && word && word->literal ? word->value : model);
   const bool replaced = settings.from_user("model");
+  if (replaced && trim(model).empty())
+    return bad_input("the model's name is empty", "give ORG/NAME or a path", "-o model");
+  if (replaced && model != draft.recipe.model.text) drop_written_pin(draft);
   if (!replaced && !draft.recipe.model_folder.empty() && word && word->value == model) {
     draft.command.rewrite(*word, shell_path(draft.recipe.model_folder));
     settings.set("served_model_name", text_value(model), Settings::Origin::kBuiltIn);
-  } else if (replaced && word && (!in_template || word->value == draft.recipe.model.text)) {
+  } else if (replaced && word && (!in_template || is_odd_model(settings) || word->value == draft.recipe.model.text)) {
     draft.command.rewrite(*word, shell_path(model));
   } else if (replaced && !in_template) {
     return bad_input("sparkd cannot tell where the command names its model", "write {model} there", "-o model");
   }
   return {};
+}
+
+// Where the key's placeholder stands elsewhere in the script, as in an `echo`.
+bool misses_the_engine(const Draft& draft, const std::string& key, const Option& option) {
+  const std::string& text = draft.settings.peek(key)->text;
+  if (!draft.command.recognised() || option.kind != Option::Kind::kValue ||
+      text.find_first_of("{'\" ") != std::string::npos)
+    return false;
+  const Statement& words = draft.command.words();
+  if (const std::optional<Word> written = draft.command.value(option.flag))
+    return written->literal && !contains(written->value, text);
+  return std::ranges::none_of(words, [&](const Word& it) { return !it.literal || contains(it.value, text); });
 }
 
 // An override reaches the engine even where the command has no placeholder for it. So do the few defaults that decide
@@ -89,13 +121,15 @@ Result<> apply_settings(Draft& draft) {
     return option != nullptr && draft.command.has(option->flag);
   };
   const Strings degrees{"tensor_parallel", "pipeline_parallel", "data_parallel"};
-  Strings structural{"port", "host", "served_model_name", "model_revision"};
+  Strings structural =
+      draft.command.recognised() ? Strings{"port", "host", "served_model_name", "model_revision"} : Strings();
   if (std::ranges::none_of(degrees, has_flag)) structural.insert(structural.end(), degrees.begin(), degrees.end());
   const std::map<std::string, std::string> values = draft.settings.texts();
   for (const auto& [key, entry] : draft.settings.entries()) {
     const Option* option = traits.options.find(key);
-    if (option == nullptr || draft.settings.used.contains(key) || (!traits.takes_flags && !has_flag(key))) continue;
+    if (option == nullptr || (!traits.takes_flags && !has_flag(key))) continue;
     const bool user = entry.origin == Settings::Origin::kUser;
+    if (draft.settings.used.contains(key) && !(user && misses_the_engine(draft, key, *option))) continue;
     const bool needed = has(structural, key) && !has_flag(key) && (!has(degrees, key) || entry.value.text != "1");
     if (!user && !draft.generated && !needed) continue;
     Value value = entry.value;
@@ -121,6 +155,32 @@ Result<> read_addresses(Draft& draft, const v1::RunOptions& options, std::option
   return {};
 }
 
+// What the command says in ways that only bash will make sense of.
+void warn_of_hidden_values(const Draft& draft) {
+  for (const Word& word : draft.command.words()) {
+    if (word.literal) continue;
+    if (contains(word.value, "[@]")) {
+      draft.warnings.push_back(
+          fmt::format("sparkd cannot read the flags in {}; write the port and the parallelism outside it", word.value));
+    }
+    for (const std::string& key : draft.settings.keys()) {
+      if (!contains(word.value, "${" + key + "}") || draft.env.contains(key) || draft.command.assigned(key)) continue;
+      draft.warnings.push_back(
+          fmt::format("${{{0}}} is a shell variable, which nothing sets; for the default, write {{{0}}}", key));
+    }
+  }
+}
+
+// Every command is run by bash, so one that is all `bash -c SCRIPT` is that script, and can take flags.
+std::string unwrapped(const std::string& text, v1::Launch& launch) {
+  const std::optional<WrappedScript> script = unwrap_shell(text);
+  if (script && script->login) {
+    launch.add_prelude(
+        R"(. /etc/profile; for f in ~/.bash_profile ~/.bash_login ~/.profile; do [ -r "$f" ] && { . "$f"; break; }; done; true)");
+  }
+  return script ? repair_continuations(script->text) : text;
+}
+
 }  // namespace
 
 Result<Draft> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env, Settings& settings,
@@ -128,6 +188,7 @@ Result<Draft> compose(const Recipe& recipe, const v1::RunOptions& options, const
   const bool generated = options.script().empty() && (recipe.command.is_null() || trim(recipe.command.text).empty());
   std::string text = options.script();
   if (text.empty() && !generated) text = TRY(render_command(recipe, settings));
+  text = unwrapped(text, launch);
   const Script script = TRY(scan_shell(text));
   const Choice choice = TRY(choose_engine({recipe, options, settings, script}));
   const Engine& engine = *choice.engine;
@@ -147,10 +208,11 @@ Result<Draft> compose(const Recipe& recipe, const v1::RunOptions& options, const
   TRY(read_addresses(draft, options, written_master_port));
 
   const bool edited = draft.command.text() != text || launch.node_count() > 1;
-  if (edited && !draft.command.recognised() && draft.command.has({"-c", "-lc"})) {
+  if (edited && !draft.command.recognised() && runs_quoted_script(draft.command.words())) {
     return bad_input("the engine is started inside a quoted script, where flags cannot be added to it",
                      "write the script's text as the command itself, without `bash -c`");
   }
+  warn_of_hidden_values(draft);
   return draft;
 }
 

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "core/recipe/sandbox.h"
 #include "core/recipe/template.h"
 
 namespace sparkd::core {
@@ -51,7 +52,7 @@ void place_folder(v1::Launch& launch, std::string path, bool named_by_recipe) {
       holder = &mount;
   }
   if (holder != nullptr) {
-    launch.set_model_folder(holder->source() + inside(path).substr(holder->target().size()));
+    if (!is_volume(*holder)) launch.set_model_folder(holder->source() + inside(path).substr(holder->target().size()));
   } else if (named_by_recipe && !is_within(inside(path), kModelCacheForRoot) && !is_within(path, kModelCacheForAll)) {
     v1::Mount& mount = *sandbox.add_mounts();
     mount.set_source(folder_to_mount(path));
@@ -71,7 +72,8 @@ Result<> place_served_model(Draft& draft) {
   std::optional<v1::Model> model = parse_repository(spoken.starts_with(named + ":") || named.empty() ? spoken : named);
   if (!model || !draft.engine.traits.uses_hub) return {};
   model->set_served(true);
-  model->set_revision(draft.read("model_revision").value_or(draft.settings.text("model_revision")));
+  const std::optional<std::string> written = draft.read("model_revision");
+  model->set_revision(written ? *written : draft.settings.text("model_revision"));
   if (model->revision().starts_with('$') || model->revision() == "main") model->clear_revision();
   TRY(check_revision(model->revision()));
   // Without a flag for it, only the snapshot's own path can pin the model.

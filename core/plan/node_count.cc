@@ -9,7 +9,7 @@ Result<uint32_t> count_nodes(const Draft& draft) {
   if (count > 1 && !draft.engine.traits.multi_node) {
     return bad_input(
         fmt::format("sparkd runs the engine {} on one node only, and this needs {}", draft.engine.traits.shown, count),
-        "pass --solo");
+        draft.recipe.min_nodes > 1 ? "use a recipe for one node, or one for vLLM or SGLang" : "pass --solo");
   }
   return count;
 }

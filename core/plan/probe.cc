@@ -31,6 +31,7 @@ v1::Probe readiness_probe(const Engine& engine, const v1::Launch& launch, const 
   probe.set_base_url(url_of(launch.host().empty() ? "127.0.0.1" : launch.host(), launch.port()));
   probe.set_bearer_token(api_key(engine, launch, command));
   probe.set_models_path("/v1/models");
+  probe.set_metrics_path(engine.traits.metrics_path);
   probe.set_model(launch.model());
   *probe.mutable_deadlines() = readiness.deadlines();
 

@@ -19,12 +19,17 @@ Failure too_long(std::string_view what) {
 }
 
 // The keys that it uses are noted apart, so that an override of one still reaches its flag.
-Result<Environment> add_variables(Layered& layered, const v1::RunOptions& options, v1::Launch& launch) {
+Result<Environment> add_variables(Layered& layered, const v1::RunOptions& options, Resolved& resolved) {
   constexpr size_t kMostBytes = size_t{1} << 20U;
   std::map<std::string, v1::Variable> variables;
   size_t bytes = 0;
   for (const auto& [name, value] : layered.env) {
     if (value.is_null()) continue;
+    if (is_reserved_variable(name)) {
+      resolved.warnings.push_back(
+          fmt::format("{}: {} is not set: bash or sparkd keeps it for itself", value.place(), name));
+      continue;
+    }
     variables[name] = TRY(fill_config_tokens(name, value, layered.settings));
     bytes += variables[name].value().size();
     if (bytes > kMostBytes)
@@ -41,12 +46,11 @@ Result<Environment> add_variables(Layered& layered, const v1::RunOptions& option
     }
     if (is_reserved_variable(name)) {
       return bad_input(fmt::format("{} cannot be set: bash or sparkd keeps it for itself", name),
-                       "give the variable another name",
-                       layered.env.contains(name) ? layered.env.at(name).place() : "-e");
+                       "give the variable another name", "-e");
     }
     if (variable.value().size() > kLongestCommand) return too_long(name);
     env[name] = variable.value();
-    *launch.add_env() = variable;
+    *resolved.launch.add_env() = variable;
   }
   return env;
 }
@@ -165,11 +169,11 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
   Resolved resolved{{}, recipe.warnings};
   v1::Launch& launch = resolved.launch;
   Layered layered = TRY(apply_layers(recipe, options, node, resolved.warnings));
-  const Environment env = TRY(add_variables(layered, options, launch));
+  const Environment env = TRY(add_variables(layered, options, resolved));
   Draft draft = TRY(in_command(recipe, compose(recipe, options, env, layered.settings, launch, resolved.warnings)));
   TRY(add_sandbox(draft, options, layered.image));
   TRY(at(recipe.source, place_models(draft)));
-  launch.mutable_prelude()->Assign(recipe.prelude.begin(), recipe.prelude.end());
+  launch.mutable_prelude()->Add(recipe.prelude.begin(), recipe.prelude.end());
   TRY(in_command(recipe, draft.engine.finish(draft)));
   if (!recipe.command_prefix.empty()) draft.command.prefix(recipe.command_prefix);
   launch.set_command(draft.command.text());

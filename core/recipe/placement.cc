@@ -6,7 +6,7 @@ namespace {
 Result<> read_node_limits(Reader& top, Recipe& recipe) {
   const std::string mode = lower(TRY(top.text("mode")).value_or("auto"));
   if (mode != "auto" && mode != "solo" && mode != "cluster")
-    return Reader::wrong(*top.value("mode"), "auto, solo or cluster", "mode: auto");
+    top.warn_unsupported({"mode"}, "it is auto, solo or cluster");
   recipe.min_nodes = TRY(top.count("min_nodes")).value_or(1);
   recipe.max_nodes = TRY(top.count("max_nodes"));
   if (TRY(top.flag("cluster_only")).value_or(false)) recipe.min_nodes = std::max(recipe.min_nodes, 2U);

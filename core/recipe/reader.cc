@@ -64,10 +64,11 @@ Result<std::optional<bool>> Reader::flag(const std::string& key) {
 }
 
 Result<std::optional<uint32_t>> Reader::count(const std::string& key) {
-  constexpr int64_t kLargest = 65535;
+  constexpr int64_t kLargest = 1 << 30;
   const Value* member = value(key);
   if (member == nullptr) return std::nullopt;
-  const int64_t number = to_integer(member->text).value_or(0);
+  const int64_t number = to_integer(member->text).value_or(-2);
+  if (number == 0 || number == -1) return std::nullopt;
   if (number < 1 || number > kLargest) return wrong(*member, "a whole number from 1", key + ": 2");
   return static_cast<uint32_t>(number);
 }
@@ -124,7 +125,7 @@ Result<> Reader::finish() {
   for (const Value& member : members()) {
     if (std::ranges::count(asked_, member.key) > 0) continue;
     const std::string meant = nearest(member.key, asked_);
-    if (!meant.empty() && meant == replace_all(lower(member.key), "-", "_")) {
+    if (meant == lower(member.key) && has(words_of("model command container defaults env mods"), meant)) {
       return bad_input(fmt::format("unknown key `{}`", member.key), fmt::format("write it as `{}`", meant),
                        member.place());
     }

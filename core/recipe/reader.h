@@ -22,6 +22,7 @@ class Reader {
   // On a node: absolute, or under ~/. Empty if it is absent.
   Result<std::string> path(const std::string& key);
   Result<std::optional<bool>> flag(const std::string& key);
+  // 0 and -1 mean no limit, and read as absent.
   Result<std::optional<uint32_t>> count(const std::string& key);
   // Rounded up. Zero and less are 0.
   Result<std::optional<uint32_t>> seconds(const std::string& key);
@@ -37,7 +38,7 @@ class Reader {
   void ignore(const Strings& keys);
   // Warns of those that have a value, and says what happens `instead`.
   void warn_unsupported(const Strings& keys, std::string_view instead);
-  // Warns of each key that nothing asked for. One that differs from a known key only in case or dashes is an error.
+  // Warns of each key that nothing asked for. A key that decides what runs, in the wrong case, is an error.
   Result<> finish();
 
   std::string place(const std::string& key) const;

@@ -15,7 +15,7 @@ Result<uint64_t> read_size(Reader& config, const std::string& key) {
   const std::optional<std::string> text = TRY(config.text(key));
   double number = 0;
   std::string unit;
-  if (!text) return 0;
+  if (!text || has(Strings{"", "0", "-1"}, *text)) return 0;
   if (RE2::FullMatch(lower(*text), size, &number, &unit)) {
     const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit) + 1;
     number *= static_cast<double>(uint64_t{1} << (10 * power));
@@ -63,8 +63,13 @@ Result<> read_limits(Reader& config, v1::Sandbox& sandbox) {
 Result<> read_access(Reader& config, v1::Sandbox& sandbox) {
   for (const std::string& volume : TRY(config.texts("volumes")))
     *sandbox.add_mounts() = TRY(at(config.place("volumes"), parse_mount(volume)));
-  for (const std::string& device : TRY(config.texts("devices")))
-    *sandbox.add_devices() = TRY(at(config.place("devices"), parse_mount(device)));
+  for (const std::string& device : TRY(config.texts("devices"))) {
+    if (device.starts_with("nvidia.com/gpu=")) {
+      sandbox.set_gpus(v1::Sandbox::CDI);
+    } else {
+      *sandbox.add_devices() = TRY(at(config.place("devices"), parse_mount(device)));
+    }
+  }
   for (const std::string& capability : TRY(config.texts("cap_add"))) sandbox.add_capabilities(printable(capability));
   for (const std::string& option : TRY(config.texts("security_opt"))) sandbox.add_security_options(option);
   sandbox.set_privileged(TRY(config.flag("privileged")).value_or(false));
@@ -151,8 +156,10 @@ Result<v1::Executor> parse_executor(std::string_view text) {
 }
 
 Result<v1::Mount> parse_mount(std::string_view text) {
-  static const RE2 options("(?:(?:ro|[rwm]+|z|Z|cached|delegated|consistent),?)+");
-  static const RE2 home(R"(^\$(HOME|\{HOME\})/)");
+  static const RE2 options("(?:(?:ro|[rwm]+|z|Z|r?private|cached|delegated|consistent),?)+");
+  // The other launchers call Docker from the home folder.
+  static const RE2 home(R"(^(\$HOME|\$\{HOME\}|\.)/)");
+  static const RE2 volume(R"([[:alnum:]][\w.-]+)");
   Strings parts = split(text, ':');
   RE2::Replace(&parts.front(), home, "~/");
   v1::Mount mount;
@@ -160,8 +167,10 @@ Result<v1::Mount> parse_mount(std::string_view text) {
     mount.set_read_only(has(split(parts.back(), ','), "ro") || parts.back() == "r");
     parts.pop_back();
   }
-  const bool source_is_absolute = parts.front().starts_with('/') || parts.front().starts_with("~/");
-  if (parts.size() > 2 || !source_is_absolute || !parts.back().starts_with('/')) {
+  if (parts.size() == 1 && parts.front().starts_with("~/")) parts.push_back("/root" + parts.front().substr(1));
+  const bool has_source =
+      parts.front().starts_with('/') || parts.front().starts_with("~/") || RE2::FullMatch(parts.front(), volume);
+  if (parts.size() > 2 || !has_source || !parts.back().starts_with('/')) {
     return bad_input(fmt::format("`{}` is not a mount", text),
                      "write /on/the/node:/in/the/container, with :ro if wanted");
   }

@@ -15,7 +15,13 @@ void Settings::set(const std::string& key, Value value, Origin origin) {
 }
 
 void Settings::set_option(const std::string& key, const std::string& text) {
-  set(known_spelling(key), option_value(text, "-o " + key), Origin::kUser);
+  Value value = option_value(text, "-o " + key);
+  // A name stays as it was typed, even if it looks like a number or a boolean.
+  if (value.is_scalar() && has(words_of("model model_revision served_model_name api_key"), known_spelling(key))) {
+    value.kind = Value::Kind::kText;
+    value.text = text;
+  }
+  set(known_spelling(key), std::move(value), Origin::kUser);
 }
 
 Result<> Settings::set_field(const std::string& dotted, const std::string& text) {

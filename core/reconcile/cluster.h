@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
@@ -14,6 +15,10 @@ struct NodeView {
   bool online = false;
   v1::NodeReport report;  // The latest, even after the node went offline.
 };
+
+// Why a deployment was restarted. These are stored, and are the values of a label.
+inline constexpr const char* kRequestedRestart = "requested";
+inline constexpr std::array kRestartCauses{kRequestedRestart};
 
 // All that the controller's decisions are made from.
 struct Cluster {

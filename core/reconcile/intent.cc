@@ -41,7 +41,10 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
   attempt.set_restart(restart);
   if (v1::Group* rejected = find_group(change.workload, v1::Group::REJECTED)) retire_group(*rejected);
   stop_group(target);
-  if (restart) change.workload.set_restarts(change.workload.restarts() + 1);
+  if (restart) {
+    change.workload.set_restarts(change.workload.restarts() + 1);
+    ++(*change.workload.mutable_restarts_by_cause())[kRequestedRestart];
+  }
   change.record(restart ? "restart" : "start",
                 fmt::format("asked to {} revision {}", restart ? "restart" : "start", target.revision()));
   Strings warnings = begin_attempt(attempt, fresh);

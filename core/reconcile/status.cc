@@ -5,6 +5,7 @@
 
 #include "core/fault.h"
 #include "core/reconcile/orphans.h"
+#include "core/reconcile/timing.h"
 #include "core/secrets.h"
 
 namespace sparkd::core {
@@ -20,7 +21,7 @@ std::string rank_phase(const v1::Attempt& attempt, const v1::RankReport* report)
   return report->phase() < 0 ? "pending" : kByReport.at(report->phase());
 }
 
-v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group) {
+v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int64_t unix_ms) {
   const v1::Attempt& attempt = group.attempt();
   v1::GroupStatus status;
   status.set_id(group.id());
@@ -32,6 +33,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group) {
   status.set_endpoint(attempt.plan().endpoint());
   *status.mutable_other_endpoints() = attempt.plan().other_endpoints();
   if (attempt.has_fault()) *status.mutable_fault() = attempt.fault();
+  for (v1::Amount& time : startup_times(attempt, unix_ms)) *status.add_startup_seconds() = std::move(time);
   const Masker mask(attempt.plan());
   for (const std::string& id : group.nodes()) {
     const v1::RankReport* report = cluster.report(id, attempt.id());
@@ -53,6 +55,9 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group) {
       *rank.mutable_warnings() = report->warnings();
       if (report->has_setback() && is_live(attempt)) *rank.mutable_setback() = mask(report->setback());
       if (report->has_trouble()) *rank.mutable_trouble() = mask(report->trouble());
+      for (const v1::Amount& held : cluster.node(id).report.health().nvml().memory_bytes()) {
+        if (held.name() == attempt.id()) rank.set_gpu_memory_bytes(static_cast<uint64_t>(held.value()));
+      }
     }
   }
   return status;
@@ -102,15 +107,20 @@ void explain(v1::WorkloadStatus& status) {
   }
 }
 
-v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload) {
+v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms) {
   v1::WorkloadStatus status;
   status.set_name(workload.name());
   status.set_restarts(workload.restarts());
+  for (const char* cause : kRestartCauses) {
+    v1::Amount& restarts = *status.add_restarts_by_cause();
+    restarts.set_name(cause);
+    if (workload.restarts_by_cause().contains(cause)) restarts.set_value(workload.restarts_by_cause().at(cause));
+  }
   std::vector<const v1::Group*> groups;
   for (const v1::Group& group : workload.groups()) groups.push_back(&group);
   std::ranges::stable_sort(groups, {}, &v1::Group::role);
   for (const v1::Group* group : groups) {
-    *status.add_groups() = group_status(cluster, *group);
+    *status.add_groups() = group_status(cluster, *group, unix_ms);
     if (group->attempt().stage() == v1::Attempt::READY) status.set_endpoint(group->attempt().plan().endpoint());
   }
   status.set_phase(phase_of(*groups.front(), status.groups(0)));
@@ -128,16 +138,16 @@ Strings all_phases() {
   return {"preparing", "starting", "ready", "restarting", "failed", "stopping", "stopped", "removing", "orphaned"};
 }
 
-std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster) {
+std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms) {
   std::map<std::string, v1::WorkloadStatus> statuses;
-  for (const auto& [name, workload] : cluster.workloads) statuses[name] = workload_status(cluster, workload);
+  for (const auto& [name, workload] : cluster.workloads) statuses[name] = workload_status(cluster, workload, unix_ms);
   for (const auto& [name, groups] : find_orphans(cluster, v1::RankReport::ENDED)) {
     v1::WorkloadStatus& status = statuses[name];
     if (status.groups().empty()) status.set_phase("orphaned");
     status.set_name(name);
     status.set_reason(
         fmt::format("ranks are running that this controller did not start; `sparkd stop {}` ends them", name));
-    for (const v1::Group& group : groups) *status.add_groups() = group_status(cluster, group);
+    for (const v1::Group& group : groups) *status.add_groups() = group_status(cluster, group, unix_ms);
   }
   std::vector<v1::WorkloadStatus> sorted;
   sorted.reserve(statuses.size());

@@ -8,7 +8,7 @@
 namespace sparkd::core {
 
 // By name, orphans included, with secrets masked. The models' names are left to the caller, who has the revisions.
-std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster);
+std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms);
 
 Strings all_phases();
 

@@ -1,8 +1,11 @@
 #include "core/shell/command.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <ranges>
+
+#include <re2/re2.h>
 
 namespace sparkd::core {
 namespace {
@@ -38,10 +41,31 @@ auto find_program(const Statement& statement, const Strings& program_and_words) 
   });
 }
 
+bool is_assignment(const Word& word) {
+  return contains(word.value, "=") && is_variable_name(word.value.substr(0, word.value.find_first_of("+=")));
+}
+
+// Not one that only mentions a program, or builds or looks for it.
 bool runs_a_program(const Statement& statement) {
-  const Strings others{"fi",    "done", "esac", "}", "wait", "echo", "printf", "tee", "exit",  "sleep", "true",
-                       "which", "type", "test", "[", "[[",   "ls",   "cp",     "ln",  "chmod", "pkill", "pgrep"};
-  return std::ranges::count(others, statement.front().value) == 0;
+  static const Strings keywords = words_of("if then elif else while until do ! {");
+  static const Strings others = words_of(
+      "fi done esac } wait echo printf tee exit return sleep true which type hash test [ [[ ls cp mv ln rm cd mkdir "
+      "chmod cat grep pkill pgrep kill trap disown export set unset cmake make ninja");
+  const auto program =
+      std::ranges::find_if(statement, [](const Word& it) { return !has(keywords, it.value) && !is_assignment(it); });
+  if (program == statement.end() || has(others, program->value)) return false;
+  return program->value != "command" || program + 1 == statement.end() || !is_flag(program[1]);
+}
+
+// A helper, such as a second model that the script starts first, on a port of its own.
+bool runs_beside(std::string_view text, const Statement& server, const Statement& main) {
+  static const RE2 background(R"(^(?:[^\n;&]|&>|\\\n)*&(?:$|[^&>]))", RE2::Latin1);
+  const auto port = [&](const Statement& it) {
+    const std::vector<Word> ports = flag_values(text, it, {"--port"});
+    return ports.empty() ? "" : ports.back().value;
+  };
+  const std::string after = replace_all(text.substr(server.back().span.end), ">&", ">");
+  return port(server) != port(main) && RE2::PartialMatch(after, background);
 }
 
 }  // namespace
@@ -97,6 +121,8 @@ Result<> Command::scan() {
       return bad_input("the command starts no server", "add the engine's command line");
     servers.push_back(*last);
   }
+  const Statement main = servers.back();
+  std::erase_if(servers, [&](const Statement& it) { return runs_beside(text_, it, main); });
   servers_ = std::move(servers);
   return {};
 }
@@ -110,6 +136,35 @@ void Command::apply(const std::vector<Edit>& edits) {
   }
   // Whole words are exchanged for quoted ones, so this fails only where a flag was the statement's only word.
   if (!scan()) *this = before;
+}
+
+std::optional<Word> Command::assigned(const std::string& name) const {
+  std::optional<Word> last;
+  for (const Statement& statement :
+       scan_shell(text_.substr(0, words().front().span.begin)).value_or(Script()).statements) {
+    const bool exports = statement.front().value == "export";
+    if (!exports && !std::ranges::all_of(statement, is_assignment)) continue;
+    for (const Word& word : statement) {
+      if (word.value.starts_with(name + "=")) last = Word{word.span, word.value.substr(name.size() + 1), word.literal};
+    }
+  }
+  return last;
+}
+
+std::optional<WrappedScript> unwrap_shell(std::string_view text) {
+  const Script script = scan_shell(text).value_or(Script());
+  if (script.statements.size() != 1) return std::nullopt;
+  Statement words = script.statements.front();
+  if (words.front().value == "exec") words.erase(words.begin());
+  if (words.size() != 3 || !runs_quoted_script(words) || words.back().span.end != text.size()) return std::nullopt;
+  return WrappedScript{words.back().value, words[1].value == "-lc"};
+}
+
+bool runs_quoted_script(const Statement& statement) {
+  return std::ranges::any_of(std::array{"bash", "sh"}, [&](const char* shell) {
+    const std::optional<Word> option = word_after(statement, {shell});
+    return option && (option->value == "-c" || option->value == "-lc");
+  });
 }
 
 bool Command::has(const Flag& flag) const {

@@ -32,6 +32,8 @@ class Command {
   std::optional<Word> value(const Flag& flag) const;
   // Of every use, with all the words up to the next flag. Each span covers the value alone, unless its flag is quoted.
   std::vector<Word> values(const Flag& flag) const;
+  // What the script last gives the variable before it starts the server.
+  std::optional<Word> assigned(const std::string& name) const;
 
   // Each word reaches the server byte for byte.
   void append(const Strings& words);
@@ -70,5 +72,15 @@ bool runs(const Statement& statement, const Strings& program_and_words);
 
 // The word that follows those.
 std::optional<Word> word_after(const Statement& statement, const Strings& program_and_words);
+
+// As `bash -c SCRIPT` does.
+bool runs_quoted_script(const Statement& statement);
+
+struct WrappedScript {
+  std::string text;
+  bool login = false;
+};
+// The script, where all of `text` is one such call.
+std::optional<WrappedScript> unwrap_shell(std::string_view text);
 
 }  // namespace sparkd::core

@@ -9,7 +9,8 @@
 namespace sparkd::core {
 
 // Mends those whose meaning is plain: blanks or a comment after a backslash, blank lines and comments among continued
-// flags, and a backslash with nothing to continue. Every line keeps its number.
+// flags, a backslash with nothing to continue, and one whose line YAML has joined to the next. Every line keeps its
+// number.
 std::string repair_continuations(std::string_view command);
 
 // Refuses those that bash would run wrongly: a line of flags whose backslash is missing, and typographic quotes,

@@ -88,6 +88,7 @@ class Scanner {
     while (at_word()) {
       if (skip("\\\n")) continue;
       TRY(piece(word));
+      if (word.value.ends_with('=') && at("(")) TRY(expansion(word));  // An array.
       word.span.end = at_;
     }
     return word;
@@ -147,7 +148,7 @@ class Scanner {
         if (done()) return unclosed("`$((`", begin);
         open = open + (peek() == '(' ? 1 : 0) - (peek() == ')' ? 1 : 0);
       }
-    } else if (skip("$(") || skip("<(") || skip(">(")) {
+    } else if (skip("$(") || skip("<(") || skip(">(") || skip("(")) {
       TRY(script(true));
       if (!skip(")")) return unclosed("a bracket", begin);
     } else if (skip("${")) {

@@ -8,6 +8,7 @@
 #include "core/reconcile/reconcile.h"
 #include "daemon/admission.h"
 #include "daemon/api/rpc.h"
+#include "platform/clock.h"
 #include "platform/log.h"
 #include "sparkd/v1/agent.grpc.pb.h"
 
@@ -90,6 +91,8 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
     } else if (message.has_report()) {
       controller_.sessions.receive(node_, this, message.report(), Sessions::Clock::now());
       controller_.changes.flash();
+    } else if (message.has_engine()) {
+      controller_.engines.receive(controller_.state.cluster(), node_, message.engine(), platform::monotonic_time());
     }
   }
 

@@ -111,6 +111,10 @@ class Service final : public v1::ClientService::Service {
     return Status::CANCELLED;
   }
 
+  Status GetWebAccess(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::WebAccess* reply) override {
+    return answer(controller_.loop.call([&] { return controller_.web_access; }), reply);
+  }
+
   Status AddTuned(ServerContext* /*context*/, const v1::TunedFiles* request, v1::Empty* /*reply*/) override {
     return to_status(add_tuned(controller_, {request->files().begin(), request->files().end()}));
   }

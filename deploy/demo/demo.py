@@ -118,14 +118,20 @@ def chat(endpoint: str) -> None:
 
 def explain(cluster: Cluster, endpoint: str) -> None:
     sparkd = shlex.quote(os.path.relpath(BINARY))
+    web = cluster.web_access()
     say(f"""
-The cluster is still running. To look around{" (as root)" if cluster.mode.has_namespaces else ""}:
+The cluster is still running. Its status page, for a browser on this machine:
+
+  {web["urls"][0]}
+
+To look around{" (as root)" if cluster.mode.has_namespaces else ""}:
 
   export SPARKD_SOCKET={cluster.socket}
   {sparkd} status
+  {sparkd} top
   {sparkd} logs -f {RECIPE.stem}
   {sparkd} events
-  curl --noproxy '*' {cluster.metrics_url}
+  curl --noproxy '*' http://{web["address"]}/metrics -H 'Authorization: Bearer {web["token"]}'
   curl --noproxy '*' {endpoint}/v1/chat/completions -H 'Content-Type: application/json' \\
     -d {shlex.quote(json.dumps(CHAT))}
 

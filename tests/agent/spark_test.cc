@@ -2,6 +2,7 @@
 #include "agent/docker/container_request.h"
 #include "agent/docker/json.h"
 #include "agent/host/inventory.h"
+#include "agent/telemetry/host.h"
 #include "tests/support/plans.h"
 #include "tests/support/spark_sysroot.h"
 
@@ -151,13 +152,13 @@ TEST(Inventory, AMachineWithNoHardwareAsksDockerForNone) {
   const Json config =
       Json::parse(agent::container_request({"g", "a", plan.ranks(0).spec(), "/g"}, "n", {"/hf"}))["HostConfig"];
   for (const char* key : {"DeviceRequests", "Devices", "CapAdd", "Ulimits"}) EXPECT_FALSE(config.contains(key)) << key;
-  EXPECT_FALSE(agent::read_health(root.path()).has_memory_total_bytes());
+  EXPECT_FALSE(agent::read_memory(root.path()).has_memory_total_bytes());
 }
 
 TEST(Inventory, ReadsASparksMemory) {
   const TempFolder root;
   write_spark_sysroot(root, 1);
-  EXPECT_EQ(agent::read_health(root.path()).memory_available_bytes(), uint64_t{120000000} * 1024);
+  EXPECT_EQ(agent::read_memory(root.path()).memory_available_bytes(), uint64_t{120000000} * 1024);
 }
 
 }  // namespace

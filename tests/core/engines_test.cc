@@ -80,7 +80,7 @@ TEST(Sglang, TranslatesKeysAndJoinsRanks) {
                 .at(1),
             "sglang serve --model-path org/m --mem-fraction-static 0.8 --host 0.0.0.0 --context-length 9 --port 30000 "
             "--tp-size 2 "
-            "--trust-remote-code --dist-init-addr 192.168.100.1:29501 --nnodes 2 --node-rank 1");
+            "--trust-remote-code --enable-metrics --dist-init-addr 192.168.100.1:29501 --nnodes 2 --node-rank 1");
 }
 
 TEST(Sglang, DataParallelismMakesReplicasUnlessItIsAttention) {
@@ -89,7 +89,8 @@ TEST(Sglang, DataParallelismMakesReplicasUnlessItIsAttention) {
               ElementsAre(HasSubstr("--dp-size 2"), HasSubstr("--node-rank 1")));
   const v1::Plan plan = Request(command).plan();
   EXPECT_EQ(plan.ranks(3).release().command(),
-            "python3 -m sglang.launch_server --host 0.0.0.0 --tp 2 --dist-init-addr 192.168.100.3:29501 --nnodes 2 "
+            "python3 -m sglang.launch_server --host 0.0.0.0 --tp 2 --enable-metrics --dist-init-addr "
+            "192.168.100.3:29501 --nnodes 2 "
             "--node-rank 1");
   EXPECT_THAT(plan.other_endpoints(), ElementsAre("http://192.0.2.3:30000"));
   EXPECT_TRUE(plan.ranks(2).release().has_probe());

@@ -58,7 +58,7 @@ class Reconcile : public ::testing::Test {
     return all;
   }
 
-  v1::WorkloadStatus status() const { return workload_statuses(cluster).at(0); }
+  v1::WorkloadStatus status() const { return workload_statuses(cluster, 0).at(0); }
 
   Cluster cluster = cluster_of(2);
 };

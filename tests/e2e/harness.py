@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import uuid
 from pathlib import Path
 
-from lab import IMAGE, Mode, engine_arguments, fetch, listen_arguments, wait_until
+import pytest
+
+from lab import IMAGE, LabError, Mode, engine_arguments, fetch, listen_arguments, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "build/sparkd"
@@ -32,6 +35,33 @@ def assert_explains(result, status, *phrases):
     assert result.returncode == status, result.stderr
     for phrase in (*phrases, "error: ", "remedy: "):
         assert phrase in result.stderr
+
+
+def or_skip(what, obtain, *arguments):
+    try:
+        return obtain(*arguments)
+    except LabError as error:
+        pytest.skip(f"needs {what}: {error}")
+
+
+class Metrics:
+    """One scrape of the controller."""
+
+    def __init__(self, cluster):
+        access = cluster.web_access()
+        self.text = fetch(
+            f"http://{access['address']}/metrics", headers={"Authorization": f"Bearer {access['token']}"}
+        ).text
+        lines = re.findall(r"(?m)^([\w:]+)(\{.*\})? (\S+)$", self.text)
+        self._series = [(it[0], dict(re.findall(r'(\w+)="(.*?)"', it[1])), float(it[2])) for it in lines]
+
+    def select(self, pattern, **labels):
+        return [it for it in self._series if re.fullmatch(pattern, it[0]) and labels.items() <= it[1].items()]
+
+    def value(self, name, **labels):
+        """Of the one such series, or None."""
+        (found,) = self.select(name, **labels) or [(name, labels, None)]
+        return found[2]
 
 
 class Bench:

@@ -5,11 +5,10 @@ import re
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, Metrics, eventually, or_skip
 from lab import (
     EMBEDDING_MODEL,
     MODEL,
-    LabError,
     fetch,
     listen_arguments,
     llama_cpp_arguments,
@@ -35,10 +34,7 @@ class Witness:
 @pytest.fixture
 def serve(cluster):
     def run(recipe, *arguments, engine=vllm_arguments):
-        try:
-            options = [*engine(cluster.mode), *listen_arguments(cluster.mode)]
-        except LabError as error:
-            pytest.skip(f"needs the engine and its model: {error}")
+        options = [*or_skip("the engine and its model", engine, cluster.mode), *listen_arguments(cluster.mode)]
         result = cluster.sparkd("run", ROOT / f"recipes/cpu/{recipe}.yaml", "--json", *options, *arguments, timeout=900)
         return json.loads(result.stdout)["endpoint"]
 
@@ -99,6 +95,8 @@ def test_vllm_with_data_parallelism_has_a_replica_on_each_node(cluster, serve):
     for replica in "01":
         reply = fetch(endpoint + "/v1/completions", PROMPT, headers={"X-data-parallel-rank": replica})
         assert json.loads(reply.text)["usage"]["completion_tokens"] == 32
+    eventually(lambda: Metrics(cluster).value("sparkd_engine_generation_tokens_total") == 2 * 32 + 1)
+    assert "/metrics HTTP" not in cluster.sparkd("logs", "distilgpt2").stdout
     assert re.search(r"^\[rank 1 .*EngineCore_DP1", cluster.sparkd("logs", "distilgpt2").stdout, re.MULTILINE)
 
 
@@ -112,6 +110,24 @@ def test_llama_cpp_serves_a_gguf_file_from_the_model_cache(serve):
     endpoint = serve("smollm2-llama-cpp", engine=llama_cpp_arguments)
     assert_knows_the_capital(endpoint, "sparkd-lab/SmolLM2-135M-Instruct-GGUF:F16")
     assert re.search(r"/snapshots/\w+/SmolLM2-135M-Instruct-F16\.gguf$", ask(endpoint + "/props")["model_path"])
+
+
+def test_llama_cpp_is_measured_with_its_key_and_under_the_common_names(cluster, serve):
+    endpoint = serve("smollm2-llama-cpp", "-o", "api_key=sesame", engine=llama_cpp_arguments)
+
+    def generated():
+        return Metrics(cluster).value("sparkd_engine_generation_tokens_total")
+
+    eventually(generated)
+    before = generated()
+    reply = fetch(
+        endpoint + "/v1/completions",
+        {"prompt": "One, two,", "max_tokens": 9},
+        headers={"Authorization": "Bearer sesame"},
+    )
+    eventually(lambda: generated() == before + json.loads(reply.text)["usage"]["completion_tokens"])
+    assert Metrics(cluster).value("sparkd_engine_requests_running") == 0
+    assert "/metrics" not in cluster.sparkd("logs", "smollm2-llama-cpp").stdout
 
 
 def test_ollama_is_ready_with_its_model_loaded(serve):

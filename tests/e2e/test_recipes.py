@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+
 from harness import assert_explains, eventually
 from lab import IMAGE
 
@@ -105,7 +106,18 @@ def test_a_model_that_the_engine_cannot_fetch_must_be_there(bench):
 @pytest.mark.usefixtures("needs_own_docker")
 def test_a_command_needs_no_recipe_and_its_mount_is_checked(bench):
     def run(folder, model):
-        engine = ["vllm", "serve", f"/models/{model}", "--served-model-name", "fake/model", "b", "-tp", "2", "--odd", "{a} \\ \n"]
+        engine = [
+            "vllm",
+            "serve",
+            f"/models/{model}",
+            "--served-model-name",
+            "fake/model",
+            "b",
+            "-tp",
+            "2",
+            "--odd",
+            "{a} \\ \n",
+        ]
         options = ["--image", IMAGE, "-v", f"{folder}:/models", "-e", "FAKE_READ=/models/demo/config.json"]
         return bench.sparkd("run", "--name", "demo", *bench.options, *options, "--", *engine, check=False)
 

@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from harness import BINARY, eventually
-from lab import fetch
 from lab.commands import run
 
 
@@ -133,27 +132,6 @@ def test_secrets_reach_the_engine_and_nothing_else(either):
         files = [it for it in node.state_dir.rglob("*") if it.is_file() and it.name != "log"]
         texts += [it.read_text(errors="replace") for it in (*files, node.agent.log)]
     assert [text for text in texts if "sesame" in text] == []
-
-
-def test_metrics_follow_nodes_and_deployments(bench):
-    def series():
-        lines = fetch(bench.cluster.metrics_url).text.splitlines()
-        return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
-
-    bench.run()
-    now = series()
-    assert now['sparkd_deployment_phase{deployment="demo",phase="ready"}'] == 1
-    assert now['sparkd_deployment_phase{deployment="demo",phase="failed"}'] == 0
-    assert now['sparkd_node_up{node="spark-2"}'] == 1
-    assert (
-        0
-        < now['sparkd_node_memory_available_bytes{node="spark-2"}']
-        < now['sparkd_node_memory_total_bytes{node="spark-2"}']
-    )
-    bench.sparkd("rm", "demo")
-    bench.cluster.nodes[1].kill_agent()
-    eventually(lambda: series()['sparkd_node_up{node="spark-2"}'] == 0)
-    assert not [name for name in series() if "demo" in name or name == 'sparkd_node_memory_total_bytes{node="spark-2"}']
 
 
 @pytest.mark.usefixtures("needs_docker")

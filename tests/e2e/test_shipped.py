@@ -11,8 +11,8 @@ import zipfile
 
 import pytest
 
-from harness import BINARY, FAKE_ENGINE, ROOT, Bench, assert_explains, eventually
-from lab import MODEL, LabError, vllm_arguments
+from harness import BINARY, FAKE_ENGINE, ROOT, Bench, assert_explains, eventually, or_skip
+from lab import MODEL, vllm_arguments
 
 
 def mod(name, **variables):
@@ -61,10 +61,7 @@ def test_model_config_patches_a_copy(either):
 def test_model_config_finds_the_model_in_the_cache(bench):
     patch = mod("model-config", MOD_CONFIG_PATCH='{"n_ctx": 7}')
     assert_explains(bench.run(*patch, check=False), 1, "download the model on this node")
-    try:
-        vllm_arguments(bench.cluster.mode)
-    except LabError as error:
-        pytest.skip(f"needs a model in the cache: {error}")
+    or_skip("a model in the cache", vllm_arguments, bench.cluster.mode)
     bench.run(*patch, "-o", f"model={MODEL}", "-e", "FAKE_READ=$SPARKD_MODS/model-config/model/config.json")
     assert [(it["model_type"], it["n_ctx"]) for it in map(json.loads, files_read(bench))] == [("gpt2", 7)] * 2
 

@@ -11,10 +11,13 @@ import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
 from harness import BINARY, RECIPE, assert_explains
 from lab.commands import SYSTEM_PATH, run
 
-MANIFEST = "registries:\n- {name: shown, recipes: public, mods: patches}\n- {name: hidden, subpath: private, visible: false}\n"
+MANIFEST = (
+    "registries:\n- {name: shown, recipes: public, mods: patches}\n- {name: hidden, subpath: private, visible: false}\n"
+)
 
 
 class Client:
@@ -62,14 +65,20 @@ def web_server(folder):
 
 
 def test_a_registry_with_a_manifest(client):
-    files = {".sparkrun/registry.yaml": MANIFEST, "public/a/one.yaml": RECIPE + "description: Fast Qwen\n", "private/two.yaml": RECIPE}
+    files = {
+        ".sparkrun/registry.yaml": MANIFEST,
+        "public/a/one.yaml": RECIPE + "description: Fast Qwen\n",
+        "private/two.yaml": RECIPE,
+    }
     client("registry", "add", client.commit("repo", files))
     assert [it["name"] for it in client.json("registry", "list")["registries"]] == ["shown", "hidden", "sparkd"]
     assert [it["name"] for it in client.json("recipe", "search", "qwen", "FAST", "fake")["recipes"]] == ["@shown/a/one"]
     assert "@hidden/two" not in client("recipe", "list").stdout
     assert "@hidden/two" in client("recipe", "list", "--all").stdout
     assert "Fast Qwen" in client("recipe", "show", "one").stdout
-    assert [client.plan(it)["model"] for it in ("one", "@shown/one", "@shown/a/one", "@hidden/two")] == ["fake/model"] * 4
+    assert [client.plan(it)["model"] for it in ("one", "@shown/one", "@shown/a/one", "@hidden/two")] == [
+        "fake/model"
+    ] * 4
     assert_explains(client("plan", "two", check=False), 2, "no such recipe")
 
     client.commit("repo", {"public/b/one.yaml": RECIPE})
@@ -89,12 +98,23 @@ def test_a_failed_update_keeps_the_clone(client):
 
 
 def test_mods_and_includes_resolve_across_registries(client):
-    client("registry", "add", "eugr", client.commit("theirs", {"recipes/x.yaml": RECIPE, "mods/shared/run.sh": "echo from eugr"}))
-    own = {".sparkrun/registry.yaml": MANIFEST, "public/base.yaml": RECIPE + "mods: [mods/own, mods/shared]\n", "patches/own/run.sh": "echo own"}
+    client(
+        "registry",
+        "add",
+        "eugr",
+        client.commit("theirs", {"recipes/x.yaml": RECIPE, "mods/shared/run.sh": "echo from eugr"}),
+    )
+    own = {
+        ".sparkrun/registry.yaml": MANIFEST,
+        "public/base.yaml": RECIPE + "mods: [mods/own, mods/shared]\n",
+        "patches/own/run.sh": "echo own",
+    }
     client("registry", "add", "--trust", client.commit("repo", own))
     client.write({"mine.yaml": "include: '@shown/base'\nmodel: other/model\n"})
     assert client.plan("mine")["model"] == "other/model"
-    assert_explains(client("run", "mine", check=False), 2, "not trusted the mod @eugr/shared", "echo own", "echo from eugr")
+    assert_explains(
+        client("run", "mine", check=False), 2, "not trusted the mod @eugr/shared", "echo own", "echo from eugr"
+    )
 
 
 def test_a_foreign_recipe_reaches_none_of_the_users_files(client):
@@ -102,8 +122,17 @@ def test_a_foreign_recipe_reaches_none_of_the_users_files(client):
     folder = client.folder / "git/sly/mods"
     folder.mkdir(parents=True)
     (folder / "link").symlink_to(private)
-    attempts = [f"mods: [{private}]", "mods: [link]", "mods: [../../../../../private]", f"pre_exec: [{{copy: {private}}}]"]
-    client("registry", "add", client.commit("sly", {f"recipes/{number}.yaml": RECIPE + it for number, it in enumerate(attempts)}))
+    attempts = [
+        f"mods: [{private}]",
+        "mods: [link]",
+        "mods: [../../../../../private]",
+        f"pre_exec: [{{copy: {private}}}]",
+    ]
+    client(
+        "registry",
+        "add",
+        client.commit("sly", {f"recipes/{number}.yaml": RECIPE + it for number, it in enumerate(attempts)}),
+    )
     for number in range(len(attempts)):
         assert_explains(client("run", f"@sly/{number}", "--trust", check=False), 2, f"@sly/{number}.yaml:10")
 
@@ -112,7 +141,9 @@ def test_a_url_needs_consent_and_its_copy_outlasts_the_server(client):
     hooks = "pre_exec: X_TOKEN=a$(sly) true\npost_commands: touch ran\nexecutor_config: {privileged: true}\n"
     with web_server(client.write({"r.yaml": RECIPE + hooks}, "www")) as base:
         result = client("run", f"{base}/r.yaml", "-e", "HF_TOKEN=hf_mine", check=False)
-        assert_explains(result, 2, "needs your consent", "--trust", "vllm serve fake/model", "a$(sly)", "touch ran", "privileged")
+        assert_explains(
+            result, 2, "needs your consent", "--trust", "vllm serve fake/model", "a$(sly)", "touch ran", "privileged"
+        )
         assert "hf_mine" not in result.stderr
         assert_explains(client("plan", f"{base}/absent.yaml", check=False), 2, "answers 404")
     # With consent it gets as far as the controller, which this client lacks.
@@ -124,7 +155,9 @@ def test_consent_at_a_terminal(client, answer, outcome):
     client("registry", "add", client.commit("plain", {"one.yaml": RECIPE}))
     ours, theirs = pty.openpty()
     os.write(ours, f"{answer}\n".encode())
-    result = subprocess.run([BINARY, "run", "one"], stdin=theirs, env=client.env, capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [BINARY, "run", "one"], stdin=theirs, env=client.env, capture_output=True, text=True, check=False
+    )
     os.close(ours)
     os.close(theirs)
     assert "Run it? [y/N]" in result.stderr
@@ -132,7 +165,10 @@ def test_consent_at_a_terminal(client, answer, outcome):
 
 
 def test_a_registrys_recipe_runs_with_its_mod(bench, client):
-    files = {"recipes/demo.yaml": RECIPE + "mods: [mods/note]\n", "mods/note/run.sh": 'echo -n hi > "$WORKSPACE_DIR/note"'}
+    files = {
+        "recipes/demo.yaml": RECIPE + "mods: [mods/note]\n",
+        "mods/note/run.sh": 'echo -n hi > "$WORKSPACE_DIR/note"',
+    }
     client("registry", "add", "--trust", client.commit("plain", files))
     home = {"HOME": str(client.folder), "XDG_CONFIG_HOME": "", "XDG_CACHE_HOME": ""}
     bench.sparkd("run", "@plain/demo", *bench.options, "-e", "FAKE_READ=note", env=home)
@@ -140,7 +176,9 @@ def test_a_registrys_recipe_runs_with_its_mod(bench, client):
 
 
 def test_lint(client):
-    client.write({"good.yaml": RECIPE, "odd.yaml": RECIPE + "modz: []\n", "bad.yaml": RECIPE + "mods: [absent]\n"}, "all")
+    client.write(
+        {"good.yaml": RECIPE, "odd.yaml": RECIPE + "modz: []\n", "bad.yaml": RECIPE + "mods: [absent]\n"}, "all"
+    )
     assert client("recipe", "lint", "all/good.yaml", "all/odd.yaml").returncode == 0
     assert_explains(client("recipe", "lint", "--strict", "all/odd.yaml", check=False), 2, "1 of 1")
     rows = json.loads(client("recipe", "lint", "all", "--json", check=False).stdout)["recipes"]
@@ -159,7 +197,8 @@ HARMFUL = {
     "in a circle": "command: vllm serve {a}\ndefaults: {a: '{b}', b: 'x{a}'}\n",
     "in a cycle": "include: r\n",
     "larger than the limit": "#" * 50_000_000,
-    "limit of 1 MiB": f"model: m\ndefaults: {{a: {'x' * 100_000}}}\nenv:\n" + "".join(f"  V{n}: '{{config.a}}'\n" for n in range(5000)),
+    "limit of 1 MiB": f"model: m\ndefaults: {{a: {'x' * 100_000}}}\nenv:\n"
+    + "".join(f"  V{n}: '{{config.a}}'\n" for n in range(5000)),
 }
 
 
@@ -169,7 +208,9 @@ def test_a_harmful_recipe_is_refused_under_a_memory_cap(client, cause):
     assert_explains(client("plan", "r.yaml", "--assume-nodes", "2", check=False), 2, cause)
 
 
-@pytest.mark.parametrize(("name", "megabytes", "cause"), [("../x", 0, "outside its folder"), ("x", 201, "more than 200 MiB")])
+@pytest.mark.parametrize(
+    ("name", "megabytes", "cause"), [("../x", 0, "outside its folder"), ("x", 201, "more than 200 MiB")]
+)
 def test_a_harmful_zip_is_refused_under_a_memory_cap(client, name, megabytes, cause):
     client.write({"r.yaml": RECIPE})
     with zipfile.ZipFile(client.folder / "mod.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

@@ -20,11 +20,13 @@ TEST(Endpoint, TakesAnAddressAndAPort) {
 }
 
 TEST(Http, ServesPagesAndHoldsItsPort) {
-  const auto server = must(HttpServer::start({"127.0.0.1", 0}, [](std::string_view path) {
-    return path == "/a" ? std::optional(Page{"text/plain", "hello"}) : std::nullopt;
+  const auto server = must(HttpServer::start({"127.0.0.1", 0}, [](const WebRequest& request) {
+    return Page{"text/plain", request.authorization + "hello",
+                request.path == "/a" && request.from_loopback ? 200U : 404U};
   }));
   const std::string base = fmt::format("http://127.0.0.1:{}", server->port());
   EXPECT_EQ(must(http({.url = base + "/a?query"})).body, "hello");
+  EXPECT_EQ(must(http({.url = base + "/a", .headers = {"Authorization: x"}})).body, "xhello");
   EXPECT_EQ(must(http({.url = base + "/b"})).status, 404);
   EXPECT_EQ(must(http({.method = "POST", .url = base + "/a", .json = ""})).status, 405);
   EXPECT_TRUE(port_in_use(server->port()));

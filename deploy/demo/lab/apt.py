@@ -1,6 +1,7 @@
 """The host's distribution: its packages, suite and mirror."""
 
 import platform
+from pathlib import Path
 
 from .commands import installed, run
 from .console import say
@@ -23,6 +24,18 @@ def install(*packages: str) -> None:
     _update()
     options = ["--yes", "--no-remove", "--no-install-recommends"]
     run(_apt_get("install", *options, *missing), timeout=_TIMEOUT_S, remedy=_REMEDY)
+
+
+def download(package: str, folder: Path) -> None:
+    """This needs no root, unless apt's lists are missing or stale."""
+    if not installed("apt-get"):
+        raise LabError(f"there is no apt to get {package} from", "use Debian 12 or Ubuntu 24.04")
+    fetch = ["apt-get", "download", package]
+    if run(fetch, cwd=folder, check=False, timeout=_TIMEOUT_S).returncode == 0:
+        return
+    if can_become_root():
+        _update()
+    run(fetch, cwd=folder, timeout=_TIMEOUT_S, remedy=_REMEDY)
 
 
 def provide(program: str, package: str) -> None:

@@ -83,10 +83,6 @@ class Cluster:
         return f"{self.nodes[0].address}:{self._settings.listen_port}"
 
     @property
-    def metrics_url(self) -> str:
-        return f"http://{self._http}/metrics"
-
-    @property
     def env(self) -> dict[str, str]:
         """A whole environment in which the client talks to this cluster."""
         return environment(SPARKD_SOCKET=str(self.socket))
@@ -105,6 +101,10 @@ class Cluster:
     def status(self) -> dict[str, Any]:
         status: dict[str, Any] = json.loads(self.sparkd("status", "--json").stdout)
         return status
+
+    def web_access(self) -> dict[str, Any]:
+        access: dict[str, Any] = json.loads(self.sparkd("page", "--json").stdout)
+        return access
 
     def start(self) -> None:
         """Return once every node is online. A failure leaves nothing behind."""

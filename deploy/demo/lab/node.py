@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import commands, processes
@@ -72,10 +72,12 @@ class Node:
         self._require(self._settings.mode is Mode.ISOLATED, "Docker engine of its own")
         self._engine.stop()
 
-    def start_agent(self, *extra_arguments: Argument, wait: bool = True) -> None:
+    def start_agent(self, *extra_arguments: Argument, wait: bool = True, env: Mapping[str, str] | None = None) -> None:
         """Start the agent and, unless told not to, wait until the controller shows it online."""
         options: list[Argument] = ["--state-dir", self.state_dir, "--name", self.name, "--address", self.address]
-        self.agent.start(self.inside([self._settings.binary, "agent", *options, *extra_arguments]), self.env)
+        self.agent.start(
+            self.inside([self._settings.binary, "agent", *options, *extra_arguments]), {**self.env, **(env or {})}
+        )
         if wait:
             self.wait_online()
 

@@ -224,7 +224,7 @@ class Simulation {
       require(wish.kind != Wish::Kind::kRemove || std::ranges::none_of(node.disk, of_this_name),
               "a removed workload left a record");
     }
-    const auto statuses = workload_statuses(cluster_);
+    const auto statuses = workload_statuses(cluster_, 0);
     const auto status = std::ranges::find(statuses, name, &v1::WorkloadStatus::name);
     require((status == statuses.end()) == (wish.kind == Wish::Kind::kRemove),
             "the workload's existence is not as ordered");

@@ -2,13 +2,13 @@
 
 #include <string>
 
-#include "sparkd/v1/model.pb.h"
+#include "core/metrics/engine_board.h"
 
 namespace sparkd::daemon {
 
 inline constexpr const char* kMetricsContentType = "text/plain; version=0.0.4; charset=utf-8";
 
-// Made anew for each scrape, so that the series of what is gone vanish with it.
-std::string metrics_text(const v1::ClusterStatus& status);
+// Our own series, and then the engines'.
+std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines);
 
 }  // namespace sparkd::daemon

@@ -1,0 +1,61 @@
+#include "agent/rank/logs.h"
+
+#include <deque>
+
+#include <re2/re2.h>
+
+#include "core/text.h"
+
+namespace sparkd::agent {
+namespace {
+
+bool is_scrape(const v1::LogLine& line) {
+  static const RE2 access(R"(GET /metrics(?: HTTP/1\.1\S*| [\d.]+) \S*\d{3}\b)");
+  return core::contains(line.text(), "GET /metrics ") && RE2::PartialMatch(core::printable(line.text()), access);
+}
+
+// A stretch at the end of the log.
+struct Reach {
+  std::optional<uint32_t> tail;
+  int64_t since_ns = 0;
+};
+
+// Looks further and further back, until it has seen `wanted` lines that are not scrapes.
+Result<Reach> find_reach(Executor& executor, const Site& site, uint32_t wanted, const std::stop_token& stop) {
+  constexpr uint32_t kGrowth = 32;
+  constexpr uint32_t kLongestTail = 100'000;
+  for (Reach reach{wanted};;
+       reach.tail = *reach.tail < kLongestTail ? std::optional(*reach.tail * kGrowth) : std::nullopt) {
+    std::deque<int64_t> times;
+    bool any_scrape = false;
+    const LogSink note = [&](const LogLines& lines) {
+      for (const v1::LogLine& line : lines) {
+        if (is_scrape(line)) {
+          any_scrape = true;
+          continue;
+        }
+        times.push_back(line.unix_ns());
+        if (times.size() > wanted) times.pop_front();
+      }
+      return true;
+    };
+    TRY(executor.logs(site, {.tail = reach.tail}, note, stop));
+    if (!any_scrape || stop.stop_requested()) return reach;
+    if (times.size() == wanted) return Reach{reach.tail, times.front()};
+    if (!reach.tail) return reach;
+  }
+}
+
+}  // namespace
+
+Result<> read_log(Executor& executor, const Site& site, const LogQuery& query, const LogSink& sink,
+                  const std::stop_token& stop) {
+  const Reach reach = query.tail > 0U ? TRY(find_reach(executor, site, *query.tail, stop)) : Reach{query.tail};
+  const LogSink filter = [&](LogLines lines) {
+    std::erase_if(lines, [&](const v1::LogLine& it) { return it.unix_ns() < reach.since_ns || is_scrape(it); });
+    return sink(std::move(lines));
+  };
+  return executor.logs(site, {query.follow, reach.tail}, filter, stop);
+}
+
+}  // namespace sparkd::agent

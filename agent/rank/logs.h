@@ -1,0 +1,11 @@
+#pragma once
+
+#include "agent/rank/executor.h"
+
+namespace sparkd::agent {
+
+// The rank's log without the access lines of metrics scrapes, which would soon be all that its end holds.
+Result<> read_log(Executor& executor, const Site& site, const LogQuery& query, const LogSink& sink,
+                  const std::stop_token& stop);
+
+}  // namespace sparkd::agent

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "platform/files.h"
+#include "sparkd/v1/model.pb.h"
+
+// A node's memory, processors, disks and sensors, from the /proc and /sys under `root`.
+namespace sparkd::agent {
+
+// Fills only the figures of memory and swap.
+v1::Health read_memory(const Path& root);
+
+v1::HostSample read_host(const Path& root, const v1::HostSample& before);
+
+// The one that holds `folder`, or would hold it.
+std::optional<v1::FilesystemSample> read_filesystem(const Path& folder);
+
+}  // namespace sparkd::agent

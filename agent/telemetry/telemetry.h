@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+
+#include "agent/rank/executor.h"
+#include "agent/telemetry/gpus.h"
+#include "platform/sampler.h"
+#include "platform/workers.h"
+
+namespace sparkd::agent {
+
+// Keeps the latest samples of a node, and scrapes its engines. Each source has its own thread, so one that hangs costs
+// only its own figures. It belongs to the agent's loop.
+class Telemetry {
+ public:
+  // Both are called from other threads.
+  struct Edges {
+    std::function<Executor&(const v1::RankSpec&)> executor;
+    std::function<void(v1::EngineSample)> send;
+  };
+
+  Telemetry(const Path& sysroot, Edges edges);
+
+  void watch_filesystem(const Path& folder);
+  void follow(const std::vector<RunningRank>& ranks);
+  void add_samples(const v1::Inventory& inventory, v1::Health& health) const;
+
+ private:
+  struct Followed {
+    std::shared_ptr<std::atomic<pid_t>> root = std::make_shared<std::atomic<pid_t>>(0);
+    std::stop_source finder;
+    std::optional<std::stop_source> scraper;
+  };
+
+  void add_gpus(const v1::Inventory& inventory, v1::Health& health) const;
+
+  Edges edges_;
+  platform::Sampler<v1::Health> host_;
+  platform::Sampler<std::vector<v1::LinkSample>> links_;
+  platform::Sampler<GpuReading> gpus_;
+  std::map<Path, platform::Sampler<std::optional<v1::FilesystemSample>>> filesystems_;
+  std::map<std::string, Followed> followed_;  // By attempt.
+  platform::Workers workers_;
+};
+
+}  // namespace sparkd::agent

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "platform/files.h"
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::agent {
+
+// Counts Xids in the /dev/kmsg under `root`, from the oldest line that the kernel still has. NVML has events for them
+// too, but they end with the driver's health, and GB10 is not known to support them.
+class XidReader {
+ public:
+  explicit XidReader(const Path& root) : file_(root / "dev/kmsg") {}
+
+  // Nothing where the log cannot be read, as by a user other than root.
+  std::optional<v1::XidSample> read();
+
+ private:
+  void take(std::string_view record);
+
+  Path file_;
+  platform::Fd log_;
+  std::string unfinished_;
+  v1::XidSample sample_;
+};
+
+}  // namespace sparkd::agent

@@ -1,0 +1,82 @@
+#!/usr/bin/env python3
+"""Measure an idle agent's memory and CPU time, beside a node exporter that is scraped every five seconds."""
+
+import contextlib
+import ctypes
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from lab import Cluster, LabError, choose_mode, fetch, free_ports, wait_until
+from lab.packages import debian_program
+from report import BINARY
+
+MOST_MB = 30
+MOST_PERCENT = 0.5
+SCRAPE_S = 5
+WARM_UP_SCRAPES = 4
+SCRAPES = 24
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all its threads, those that have ended too, and finer than the ticks in /proc."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise LabError(f"process {pid} has gone")
+    return time.clock_gettime(clock.value)
+
+
+def megabytes(pid: int) -> dict[str, float]:
+    text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return {name: int(kib) * 1024 / 1e6 for name, kib in re.findall(r"(\w+): +(\d+) kB", text)}
+
+
+def answers(url: str) -> bool:
+    with contextlib.suppress(LabError):
+        return fetch(url).status == 200
+    return False
+
+
+def scrape(url: str, times: int) -> None:
+    for _ in range(times):
+        if not answers(url):
+            raise LabError("the node exporter does not answer")
+        time.sleep(SCRAPE_S)
+
+
+def measure(pids: dict[str, int], url: str) -> None:
+    scrape(url, WARM_UP_SCRAPES)
+    began, before = time.monotonic(), {pid: cpu_seconds(pid) for pid in pids.values()}
+    scrape(url, SCRAPES)
+    figures = []
+    for name, pid in pids.items():
+        percent = 100 * (cpu_seconds(pid) - before[pid]) / (time.monotonic() - began)
+        memory = megabytes(pid)
+        figures.append((memory["Rss"], percent))
+        resident = f"{memory['Rss']:5.1f} MB resident ({memory['Anonymous']:.1f} anonymous)"
+        print(f"{name:16} {resident}, {percent:.3f} % of a core")
+    ours, peer = figures
+    for what, own, other, goal in zip(("memory", "CPU"), ours, peer, (MOST_MB, MOST_PERCENT), strict=True):
+        print(f"{what} ratio {own / other:.2f}; the goal of at most {goal} is {'met' if own <= goal else 'missed'}")
+
+
+def main() -> None:
+    program = debian_program("prometheus-node-exporter")
+    folder = Path(tempfile.mkdtemp(prefix="sparkd-bench-", dir="/var/tmp"))
+    with Cluster(folder, choose_mode().mode, BINARY, node_count=1) as cluster:
+        (node,) = cluster.nodes
+        address = f"{node.address}:{free_ports(1)[0]}"
+        with node.popen([program, f"--web.listen-address={address}"], stderr=subprocess.DEVNULL) as exporter:
+            try:
+                url = f"http://{address}/metrics"
+                if not wait_until(lambda: answers(url), 30) or not node.agent.process:
+                    raise LabError("the node exporter or the agent did not start")
+                measure({"sparkd agent": node.agent.process.pid, "node exporter": exporter.pid}, url)
+            finally:
+                exporter.terminate()
+
+
+if __name__ == "__main__":
+    main()

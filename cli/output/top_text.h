@@ -1,0 +1,24 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::cli {
+
+// The view of `sparkd top`. It remembers each deployment's recent token rate.
+class TopText {
+ public:
+  std::string next(const v1::ClusterStatus& status);
+
+ private:
+  void remember(const v1::ClusterStatus& status);
+  std::string deployments(const v1::ClusterStatus& status) const;
+
+  std::map<std::string, std::deque<double>> rates_;
+  int64_t remembered_unix_ms_ = 0;
+};
+
+}  // namespace sparkd::cli

@@ -1,0 +1,29 @@
+#include "core/reconcile/timing.h"
+
+#include <algorithm>
+
+#include "core/reconcile/cluster.h"
+
+namespace sparkd::core {
+
+void stamp_stages(v1::Workload& workload, int64_t unix_ms) {
+  for (v1::Group& group : *workload.mutable_groups()) {
+    v1::Attempt& attempt = *group.mutable_attempt();
+    while (is_live(attempt) && attempt.stage_unix_ms_size() <= attempt.stage()) attempt.add_stage_unix_ms(unix_ms);
+  }
+}
+
+std::vector<v1::Amount> startup_times(const v1::Attempt& attempt, int64_t unix_ms) {
+  std::vector<v1::Amount> times;
+  const auto& stamps = attempt.stage_unix_ms();
+  for (const int stage : {v1::Attempt::PREPARING, v1::Attempt::RELEASED}) {
+    if (!is_live(attempt) || stage >= stamps.size()) break;
+    const int64_t ended = stage + 1 < stamps.size() ? stamps[stage + 1] : unix_ms;
+    v1::Amount& time = times.emplace_back();
+    time.set_name(stage == v1::Attempt::PREPARING ? "preparing" : "starting");
+    time.set_value(static_cast<double>(std::max<int64_t>(0, ended - stamps[stage])) / 1000);
+  }
+  return times;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,131 @@
+#include "core/report/json.h"
+
+#include "core/report/summary.h"
+#include "core/text.h"
+
+namespace sparkd::core {
+namespace {
+
+template <typename T>
+Json or_null(bool known, const T& value) {
+  return known ? Json(value) : Json();
+}
+
+Json gpu_json(const v1::GpuSample& gpu) {
+  return {{"index", gpu.index()},
+          {"name", gpu.name()},
+          {"utilization_ratio", or_null(gpu.has_utilization_ratio(), gpu.utilization_ratio())},
+          {"clock_hertz", or_null(gpu.has_clock_hertz(), gpu.clock_hertz())},
+          {"power_watts", or_null(gpu.has_power_watts(), gpu.power_watts())},
+          {"temperature_celsius", or_null(gpu.has_celsius(), gpu.celsius())},
+          {"throttled_by", list_of(slowdowns(gpu))}};
+}
+
+Json link_json(const v1::LinkSample& link) {
+  return {
+      {"interface", link.interface()},
+      {"rdma_device", link.rdma_device()},
+      {"up", link.up()},
+      {"speed_bytes_per_second", or_null(link.has_speed_bytes_per_second(), link.speed_bytes_per_second())},
+      {"received_bytes_per_second", or_null(link.has_received_bytes_per_second(), link.received_bytes_per_second())},
+      {"sent_bytes_per_second", or_null(link.has_sent_bytes_per_second(), link.sent_bytes_per_second())}};
+}
+
+Json filesystem_json(const v1::FilesystemSample& it) {
+  return {
+      {"mount_point", it.mount_point()}, {"size_bytes", it.size_bytes()}, {"available_bytes", it.available_bytes()}};
+}
+
+Json node_json(const v1::NodeStatus& node) {
+  const v1::Health& health = node.health();
+  const std::optional<double> celsius = hottest(health);
+  return {{"name", node.name()},
+          {"state", node.online() ? "online" : "offline"},
+          {"address", node.inventory().address()},
+          {"version", node.version()},
+          {"gpus", node.inventory().gpus()},
+          {"docker_version", node.inventory().docker_version()},
+          {"heartbeat_age_seconds", or_null(node.has_heartbeat_age_seconds(), node.heartbeat_age_seconds())},
+          {"memory_total_bytes", or_null(health.has_memory_total_bytes(), health.memory_total_bytes())},
+          {"memory_available_bytes", or_null(health.has_memory_available_bytes(), health.memory_available_bytes())},
+          {"memory_free_bytes", or_null(health.has_memory_free_bytes(), health.memory_free_bytes())},
+          {"cpu_busy_ratio", or_null(health.host().has_cpu_busy_ratio(), health.host().cpu_busy_ratio())},
+          {"temperature_celsius", or_null(celsius.has_value(), celsius.value_or(0))},
+          {"gpu_samples", list_of(health.nvml().gpus(), gpu_json)},
+          {"gpu_trouble", health.nvml().trouble()},
+          {"links", list_of(health.links(), link_json)},
+          {"filesystems", list_of(health.filesystems(), filesystem_json)}};
+}
+
+Json rank_json(const v1::RankStatus& rank) {
+  return {{"rank", rank.rank()},
+          {"node", rank.node()},
+          {"phase", rank.phase()},
+          {"activity", rank.activity()},
+          {"trouble", fault_json(rank.trouble())},
+          {"warnings", list_of(rank.warnings())},
+          {"gpu_memory_bytes", or_null(rank.has_gpu_memory_bytes(), rank.gpu_memory_bytes())}};
+}
+
+}  // namespace
+
+std::string dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+Json fault_json(const v1::Fault& fault) {
+  if (fault.cause().empty()) return nullptr;
+  return {{"cause", fault.cause()},
+          {"place", fault.place()},
+          {"remedy", fault.remedy()},
+          {"last_lines", list_of(fault.output())}};
+}
+
+Json traffic_json(const v1::Traffic& it) {
+  return {{"prompt_tokens_per_second", or_null(it.has_prompt_tokens_per_second(), it.prompt_tokens_per_second())},
+          {"generation_tokens_per_second",
+           or_null(it.has_generation_tokens_per_second(), it.generation_tokens_per_second())},
+          {"requests_running", or_null(it.has_requests_running(), it.requests_running())},
+          {"requests_waiting", or_null(it.has_requests_waiting(), it.requests_waiting())},
+          {"kv_cache_usage_ratio", or_null(it.has_kv_cache_usage_ratio(), it.kv_cache_usage_ratio())},
+          {"trouble", it.trouble()}};
+}
+
+Json workload_json(const v1::WorkloadStatus& workload) {
+  const v1::GroupStatus first = workload.groups().empty() ? v1::GroupStatus() : workload.groups(0);
+  Json startup = Json::object();
+  for (const v1::Amount& time : first.startup_seconds()) startup[time.name()] = time.value();
+  return {{"name", workload.name()},
+          {"phase", workload.phase()},
+          {"endpoint", workload.endpoint()},
+          {"other_endpoints", list_of(first.other_endpoints())},
+          {"restarts", workload.restarts()},
+          {"reason", workload.reason()},
+          {"model", workload.model()},
+          {"engine", workload.engine()},
+          {"revision", first.revision()},
+          {"attempt", first.attempt()},
+          {"ranks", list_of(first.ranks(), rank_json)},
+          {"failure", fault_json(workload.fault())},
+          {"startup_seconds", startup},
+          {"traffic", or_null(workload.has_traffic(), traffic_json(workload.traffic()))}};
+}
+
+Json status_json(const v1::ClusterStatus& status) {
+  return {{"version", status.version()},
+          {"unix_ms", status.unix_ms()},
+          {"nodes", list_of(status.nodes(), node_json)},
+          {"deployments", list_of(status.workloads(), workload_json)}};
+}
+
+Json event_json(const v1::Event& event) {
+  return {{"id", event.id()},
+          {"unix_ms", event.unix_ms()},
+          {"severity", lower(v1::Event::Severity_Name(event.severity()))},
+          {"type", event.type()},
+          {"deployment", event.workload()},
+          {"node", event.node()},
+          {"message", event.message()}};
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "core/text.h"
+#include "sparkd/v1/model.pb.h"
+
+// A node's samples, boiled down for people.
+namespace sparkd::core {
+
+// Of all its sensors, in degrees Celsius.
+inline std::optional<double> hottest(const v1::Health& health) {
+  std::optional<double> most;
+  const auto take = [&](double celsius) { most = std::max(celsius, most.value_or(celsius)); };
+  for (const v1::Temperature& sensor : health.host().temperatures()) take(sensor.celsius());
+  for (const v1::GpuSample& gpu : health.nvml().gpus()) {
+    if (gpu.has_celsius()) take(gpu.celsius());
+  }
+  return most;
+}
+
+// What holds the GPU's clock down now, other than having nothing to do.
+inline Strings slowdowns(const v1::GpuSample& gpu) {
+  Strings reasons;
+  for (const v1::Amount& reason : gpu.throttled()) {
+    if (reason.value() > 0 && reason.name() != "idle") reasons.push_back(reason.name());
+  }
+  return reasons;
+}
+
+}  // namespace sparkd::core

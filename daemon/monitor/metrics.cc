@@ -1,0 +1,67 @@
+#include "daemon/monitor/metrics.h"
+
+#include "core/reconcile/status.h"
+#include "daemon/monitor/node_series.h"
+
+namespace sparkd::daemon {
+namespace {
+
+void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
+  const core::Labels labels{{"deployment", workload.name()}};
+  const auto with = [&](const char* label, const std::string& value) {
+    return core::Labels{{"deployment", workload.name()}, {label, value}};
+  };
+  series.add("deployment_info", "The deployment's model and engine.",
+             {{"deployment", workload.name()}, {"model", workload.model()}, {"engine", workload.engine()}}, 1);
+  for (const std::string& phase : core::all_phases()) {
+    series.add("deployment_phase", "1 for the phase that the deployment is in, 0 for the others.", with("phase", phase),
+               phase == workload.phase() ? 1 : 0);
+  }
+  series.add("deployment_serving", "1 while some revision of the deployment is ready.", labels,
+             workload.endpoint().empty() ? 0 : 1);
+  series.add_each("deployment_restarts_total", "Restarts of the deployment.", labels, "cause",
+                  workload.restarts_by_cause());
+  series.add_each("deployment_startup_seconds", "How long each phase of the current start took, or has taken so far.",
+                  labels, "phase", workload.groups(0).startup_seconds());
+  for (const v1::GroupStatus& group : workload.groups()) {
+    for (const v1::RankStatus& rank : group.ranks()) {
+      series.add_if(rank.has_gpu_memory_bytes(), "deployment_gpu_memory_bytes",
+                    "Memory that the deployment holds through the node's GPUs.", with("node", rank.node()),
+                    rank.gpu_memory_bytes());
+    }
+  }
+}
+
+void add_engine(Series& series, const core::EngineReading& engine) {
+  const core::Labels labels{{"deployment", engine.workload}, {"node", engine.node}};
+  series.add("engine_metrics_up", "1 while the engine's metrics can be read.", labels, engine.trouble.empty() ? 1 : 0);
+  for (const auto& [measure, value] : engine.measures.values)
+    series.add(std::string("engine_") + describe(measure).name, describe(measure).help, labels, value);
+  for (const auto& [measure, histogram] : engine.measures.histograms)
+    series.add_histogram(std::string("engine_") + describe(measure).name, describe(measure).help, labels, histogram);
+}
+
+// The format wants all of a family together, under one heading.
+std::string relayed_text(const core::EngineBoard::Readings& engines) {
+  std::map<std::string, std::string> families;
+  for (const auto& engine : engines) {
+    for (const core::RelayedFamily& family : engine->families)
+      families.try_emplace(family.name, family.heading).first->second += family.lines;
+  }
+  std::string text;
+  for (const auto& [name, lines] : families) text += lines;
+  return text;
+}
+
+}  // namespace
+
+std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines) {
+  Series series;
+  series.add("build_info", "The controller's version.", {{"version", status.version()}}, 1);
+  for (const v1::NodeStatus& node : status.nodes()) add_node(series, node);
+  for (const v1::WorkloadStatus& workload : status.workloads()) add_deployment(series, workload);
+  for (const auto& engine : engines) add_engine(series, *engine);
+  return series.text() + relayed_text(engines);
+}
+
+}  // namespace sparkd::daemon

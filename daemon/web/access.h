@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "platform/files.h"
+#include "platform/http_server.h"
+#include "sparkd/v1/client.pb.h"
+
+// Who may read the controller's HTTP port.
+namespace sparkd::daemon {
+
+// Made on first use.
+Result<std::string> load_http_token(const Path& state_folder);
+
+// Whoever has the token, and programs on this machine.
+bool may_read(const platform::WebRequest& request, const std::string& token);
+
+v1::WebAccess describe_access(const platform::Endpoint& bound, const std::vector<platform::LocalAddress>& addresses,
+                              const std::string& token);
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,86 @@
+#include "daemon/web/routes.h"
+
+#include "core/report/json.h"
+#include "daemon/monitor/metrics.h"
+#include "daemon/web/access.h"
+#include "platform/clock.h"
+#include "platform/crypto.h"
+
+namespace sparkd::daemon {
+namespace {
+
+using platform::Page;
+
+constexpr std::string_view kHtml =
+#include "page.html.inc"
+    ;
+constexpr std::string_view kStyle =
+#include "page.css.inc"
+    ;
+constexpr std::string_view kScript =
+#include "page.js.inc"
+    ;
+
+// It holds no data. The policy lets nothing run or load but its own style and script.
+Page status_page() {
+  const std::string nonce = platform::random_hex(16);
+  const std::string inlined =
+      fmt::format("<style nonce=\"{0}\">\n{1}</style>\n<script nonce=\"{0}\" type=\"module\">\n{2}</script>", nonce,
+                  kStyle, kScript);
+  const std::string policy = fmt::format(
+      "default-src 'none'; style-src 'nonce-{0}'; script-src 'nonce-{0}'; connect-src 'self'; img-src data:; "
+      "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
+      nonce);
+  return {"text/html; charset=utf-8",
+          core::replace_all(kHtml, "<!-- page.css and page.js -->", inlined),
+          200,
+          {{"Content-Security-Policy", policy}}};
+}
+
+Page page_data(Controller& controller) {
+  constexpr uint32_t kEventsShown = 30;
+  const auto [status, history, events] = controller.loop.call([&] {
+    return std::tuple(controller.status(), controller.engines.history(),
+                      controller.state.store().events("", 0, kEventsShown));
+  });
+  core::Json data = core::status_json(status);
+  data["events"] = core::list_of(events.value_or(std::vector<v1::Event>()), core::event_json);
+  data["history"] = core::Json::object();
+  for (const auto& [name, points] : history) {
+    data["history"][name] = core::list_of(points, [](const core::TrafficPoint& point) {
+      const core::Json traffic = core::traffic_json(point.traffic);
+      return core::Json{point.unix_ms, traffic["generation_tokens_per_second"], traffic["prompt_tokens_per_second"]};
+    });
+  }
+  return {"application/json", core::dump(data, -1)};
+}
+
+Page metrics(Controller& controller) {
+  const auto [status, engines] = controller.loop.call([&] {
+    return std::pair(controller.status(),
+                     controller.engines.readings(controller.state.cluster(), platform::monotonic_time()));
+  });
+  return {kMetricsContentType, metrics_text(status, engines)};
+}
+
+}  // namespace
+
+Page answer_web(Controller& controller, const platform::WebRequest& request, const std::string& token) {
+  if (!may_read(request, token)) {
+    // The page asks for the token, or takes it from its address.
+    Page refusal =
+        request.path == "/"
+            ? status_page()
+            : Page{"text/plain",
+                   "Send `Authorization: Bearer TOKEN`. On the head, `sparkd page --json` shows the token.\n"};
+    refusal.status = 401;
+    refusal.headers["WWW-Authenticate"] = "Bearer";
+    return refusal;
+  }
+  if (request.path == "/") return status_page();
+  if (request.path == "/status.json") return page_data(controller);
+  if (request.path == "/metrics") return metrics(controller);
+  return {"text/plain", "There are /, /status.json and /metrics.\n", 404};
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "daemon/controller.h"
+#include "platform/http_server.h"
+
+namespace sparkd::daemon {
+
+// The status page, its data and /metrics. Not to be called from the loop.
+platform::Page answer_web(Controller& controller, const platform::WebRequest& request, const std::string& token);
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,35 @@
+"""Programs and libraries for tests and benchmarks, kept in the cache and never installed on the machine."""
+
+import platform
+import tempfile
+from pathlib import Path
+
+from . import apt
+from .cache import cached, download_environment, fingerprint
+from .commands import run
+
+_PYTHON = "/usr/bin/python3"
+
+
+def debian_program(package: str) -> Path:
+    """The package's program of the same name. Installing the package would start it as a service."""
+
+    def unpack(target: Path) -> None:
+        with tempfile.TemporaryDirectory() as downloads:
+            apt.download(package, Path(downloads))
+            run(["dpkg-deb", "--extract", *Path(downloads).glob("*.deb"), target], timeout=300)
+
+    return cached(f"{package}-{apt.suite()}-{platform.machine()}", unpack) / "usr/bin" / package
+
+
+def python_package(requirement: str) -> Path:
+    """A folder that holds the package from PyPI, without its dependencies."""
+
+    def install(target: Path) -> None:
+        apt.install("python3-venv")
+        with tempfile.TemporaryDirectory() as venv:
+            run([_PYTHON, "-m", "venv", venv], timeout=300)
+            pip = [f"{venv}/bin/pip", "install", "--quiet", "--no-deps", "--target", str(target), requirement]
+            run(pip, env=download_environment(), timeout=900, remedy="check that PyPI can be reached")
+
+    return cached(f"{requirement.partition('=')[0]}-{fingerprint(requirement)}", install)

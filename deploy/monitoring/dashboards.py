@@ -1,0 +1,275 @@
+#!/usr/bin/env python3
+"""Write the Grafana dashboards to grafana/dashboards, or to the folder given. It needs requirements.txt."""
+
+import sys
+from pathlib import Path
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from panels import Panel, board, figure, graph, timeline
+
+PHASES = {
+    "stopped": "gray",
+    "preparing": "light-blue",
+    "starting": "blue",
+    "restarting": "orange",
+    "ready": "green",
+    "failed": "red",
+    "stopping": "yellow",
+    "removing": "yellow",
+    "orphaned": "purple",
+}
+NODE, GPU, LINK, DEPLOYMENT = "{{node}}", "{{node}} GPU {{gpu}}", "{{node}} {{interface}}", "{{deployment}}"
+
+
+def of_node(name: str, more: str = "") -> str:
+    return f'sparkd_{name}{{node=~"$node"{more}}}'
+
+
+def of_deployment(name: str, more: str = "") -> str:
+    return f'sparkd_{name}{{deployment=~"$deployment"{more}}}'
+
+
+def rate(series: str) -> str:
+    return f"rate({series}[$__rate_interval])"
+
+
+def total(by: str, series: str) -> str:
+    return f"sum by ({by}) ({series})"
+
+
+def phases(selector: str) -> Panel:
+    cases = (f'(sparkd_deployment_phase{{phase="{it}"{selector}}} == 1) * {number}' for number, it in enumerate(PHASES))
+    return timeline("Phase", DEPLOYMENT, f"max by (deployment) ({' or '.join(cases)})", list(PHASES.items()))
+
+
+def memory_panels() -> list[Panel]:
+    held = total("node, deployment", of_node("deployment_gpu_memory_bytes"))
+    stalled = rate(of_node("node_pressure_seconds_total", ', scope="some"'))
+    return [
+        graph(
+            "Available memory", "bytes", {NODE: of_node("node_memory_available_bytes")}, "A Spark's GPU uses it too."
+        ),
+        graph(
+            "Free memory and page cache",
+            "bytes",
+            {NODE + " free": of_node("node_memory_free_bytes"), NODE + " cache": of_node("node_memory_cached_bytes")},
+            "CUDA counts the page cache as used.",
+        ),
+        graph("GPU memory by deployment", "bytes", {"{{deployment}} on {{node}}": held}),
+        graph(
+            "Swap in use", "bytes", {NODE: f"{of_node('node_swap_total_bytes')} - {of_node('node_swap_free_bytes')}"}
+        ),
+        graph(
+            "Pressure", "percentunit", {NODE + " {{resource}}": stalled}, "The share of time in which a task waited."
+        ),
+        graph("Heartbeat age", "s", {NODE: of_node("node_heartbeat_age_seconds")}),
+    ]
+
+
+def gpu_panels() -> list[Panel]:
+    return [
+        graph("Utilisation", "percentunit", {GPU: of_node("gpu_utilization_ratio")}),
+        graph("Clock", "hertz", {GPU: of_node("gpu_clock_hertz")}, "Under load, a sound GB10 is above 2 GHz."),
+        graph("Power", "watt", {GPU: of_node("gpu_power_watts")}),
+        graph(
+            "Temperature",
+            "celsius",
+            {
+                GPU: of_node("gpu_temperature_celsius"),
+                NODE + " {{chip}}": f"max by (node, chip) ({of_node('node_temperature_celsius')})",
+            },
+        ),
+        graph(
+            "Throttling",
+            "none",
+            {"{{reason}}": total("reason", of_node("gpu_throttled", ', reason!="idle"'))},
+            "How many GPUs each reason holds back.",
+        ),
+        graph("Xid errors since boot", "none", {NODE: of_node("gpu_xid_events_total")}),
+    ]
+
+
+def cluster() -> Dashboard:
+    busy = total("node", rate(of_node("node_cpu_seconds_total", ', mode!~"idle|iowait"')))
+    used = f"1 - {of_node('node_filesystem_available_bytes')} / {of_node('node_filesystem_size_bytes')}"
+    return board(
+        "cluster",
+        "node",
+        "sparkd_node_up",
+        {
+            "Overview": [
+                figure("Nodes offline", "none", f"sum(1 - {of_node('node_up')})", red_from=1),
+                figure("Deployments serving", "none", "sum(sparkd_deployment_serving) or vector(0)"),
+                figure("Alerts firing", "none", 'count(ALERTS{alertstate="firing"}) or vector(0)', red_from=1),
+                figure("Tokens a second", "short", f"sum({rate(of_node('engine_generation_tokens_total'))})"),
+                figure("Least memory available", "bytes", f"min({of_node('node_memory_available_bytes')})"),
+                figure("GPU energy", "watth", f"sum(increase({of_node('gpu_energy_joules_total')}[$__range])) / 3600"),
+                phases(""),
+                timeline(
+                    "Alerts",
+                    "{{alertname}} {{node}}{{deployment}}",
+                    'ALERTS{alertstate="firing"}',
+                    [("", "green"), ("firing", "red")],
+                ),
+            ],
+            "Memory": memory_panels(),
+            "GPU": gpu_panels(),
+            "CPU and disk": [
+                graph("CPU", "percentunit", {NODE: f"{busy} / on (node) {of_node('node_cpus')}"}),
+                graph("Disk space used", "percentunit", {NODE + " {{mountpoint}}": used}),
+                graph(
+                    "Disk traffic",
+                    "Bps",
+                    {
+                        NODE + " read": total("node", rate(of_node("node_disk_read_bytes_total"))),
+                        NODE + " written": total("node", rate(of_node("node_disk_written_bytes_total"))),
+                    },
+                ),
+            ],
+        },
+    )
+
+
+def per_second(measure: str) -> str:
+    return total("deployment", rate(of_deployment(f"engine_{measure}_total")))
+
+
+def share(title: str, part: str, whole: str, ratio: str) -> Panel:
+    """Of recent traffic, or else the engine's overall figure."""
+    overall = f"avg by (deployment) ({of_deployment(f'engine_{ratio}_ratio')})"
+    return graph(title, "percentunit", {DEPLOYMENT: f"{per_second(part)} / ({per_second(whole)} > 0) or {overall}"})
+
+
+def latency(title: str, measure: str) -> Panel:
+    buckets = total("deployment, le", rate(of_deployment(f"engine_{measure}_seconds_bucket")))
+    return graph(title, "s", {f"{DEPLOYMENT} p{it}": f"histogram_quantile(0.{it}, {buckets})" for it in (50, 95, 99)})
+
+
+def deployment() -> Dashboard:
+    running, waiting = (of_deployment(f"engine_requests_{it}") for it in ("running", "waiting"))
+    generated = f"sum(increase({of_deployment('engine_generation_tokens_total')}[$__range]))"
+    restarts = total("deployment, cause", of_deployment("deployment_restarts_total"))
+    return board(
+        "deployment",
+        "deployment",
+        "sparkd_deployment_info",
+        {
+            "Overview": [
+                figure("Tokens a second", "short", f"sum({per_second('generation_tokens')})"),
+                figure("Tokens generated", "short", generated),
+                figure("Running", "none", f"sum({running})"),
+                figure("Waiting", "none", f"sum({waiting})"),
+                figure(
+                    "Fullest KV cache",
+                    "percentunit",
+                    f"max({of_deployment('engine_kv_cache_usage_ratio')})",
+                    red_from=0.95,
+                ),
+                figure(
+                    "Start-up", "s", total("deployment", of_deployment("deployment_startup_seconds")), legend=DEPLOYMENT
+                ),
+                phases(', deployment=~"$deployment"'),
+            ],
+            "Traffic": [
+                graph("Generated tokens a second", "short", {DEPLOYMENT: per_second("generation_tokens")}),
+                graph("Prompt tokens a second", "short", {DEPLOYMENT: per_second("prompt_tokens")}),
+                graph(
+                    "Requests",
+                    "none",
+                    {
+                        DEPLOYMENT + " running": total("deployment", running),
+                        DEPLOYMENT + " waiting": total("deployment", waiting),
+                    },
+                ),
+                latency("Time to first token", "time_to_first_token"),
+                latency("Time between tokens", "inter_token_latency"),
+                graph(
+                    "Finished and preempted requests",
+                    "reqps",
+                    {
+                        DEPLOYMENT + " finished": per_second("requests"),
+                        DEPLOYMENT + " preempted": per_second("preemptions"),
+                    },
+                ),
+            ],
+            "Caches and speculation": [
+                graph(
+                    "KV cache",
+                    "percentunit",
+                    {"{{deployment}} on {{node}}": of_deployment("engine_kv_cache_usage_ratio")},
+                ),
+                share("Prefix cache hits", "prefix_cache_hit_tokens", "prefix_cache_query_tokens", "prefix_cache_hit"),
+                share(
+                    "Speculative acceptance",
+                    "speculative_accepted_tokens",
+                    "speculative_draft_tokens",
+                    "speculative_acceptance",
+                ),
+            ],
+            "Life": [
+                graph(
+                    "Start-up by phase", "s", {DEPLOYMENT + " {{phase}}": of_deployment("deployment_startup_seconds")}
+                ),
+                graph("Restarts", "none", {DEPLOYMENT + " {{cause}}": restarts}),
+                graph(
+                    "GPU memory", "bytes", {"{{deployment}} on {{node}}": of_deployment("deployment_gpu_memory_bytes")}
+                ),
+            ],
+        },
+    )
+
+
+def fabric() -> Dashboard:
+    def bits(name: str) -> dict[str, str]:
+        return {LINK: f"8 * {rate(of_node(f'link_{name}_bytes_total'))}"}
+
+    def events(name: str) -> dict[str, str]:
+        return {LINK: total("node, interface", rate(of_node(f"link_{name}_total")))}
+
+    used = f"{rate(of_node('link_rdma_transmit_bytes_total'))} / {of_node('link_speed_bytes_per_second')}"
+    return board(
+        "fabric",
+        "node",
+        "sparkd_node_up",
+        {
+            "Links": [
+                timeline("State", LINK, of_node("link_up"), [("down", "red"), ("up", "green")]),
+                graph("Negotiated rate", "bps", {LINK: f"8 * {of_node('link_speed_bytes_per_second')}"}),
+                graph("MTU", "none", {LINK: of_node("link_mtu_bytes")}, "Both ends of a cable must agree."),
+                graph(
+                    "RDMA share of the rate",
+                    "percentunit",
+                    {LINK: used},
+                    "Each twin of a Spark's port can reach about half.",
+                ),
+            ],
+            "Traffic": [
+                graph("RDMA sent", "bps", bits("rdma_transmit")),
+                graph("RDMA received", "bps", bits("rdma_receive")),
+                graph(
+                    "Other traffic sent", "bps", bits("transmit"), "If this rises with the tokens, NCCL is using TCP."
+                ),
+            ],
+            "Trouble": [
+                graph("Errors a second", "short", events("errors")),
+                graph(
+                    "Errors by kind",
+                    "short",
+                    {"{{kind}}": total("kind", f"increase({of_node('link_errors_total')}[$__rate_interval])")},
+                ),
+                graph("Congestion events a second", "short", events("congestion_events")),
+            ],
+        },
+    )
+
+
+def main() -> None:
+    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("grafana") / "dashboards"
+    for make in (cluster, deployment, fabric):
+        (folder / f"{make.__name__}.json").write_text(JSONEncoder(sort_keys=True, indent=1).encode(make()) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+groups:
+  - name: sparkd
+    rules:
+      - alert: SparkdControllerDown
+        expr: up{job="sparkd"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The controller does not answer
+          remedy: Start it again. Engines serve on meanwhile, but nothing watches them.
+
+      - alert: SparkdNodeDown
+        expr: sparkd_node_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node }} is offline"
+          remedy: Check its power, its network and its agent.
+
+      - alert: SparkdDeploymentFailed
+        expr: sparkd_deployment_phase{phase="failed"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.deployment }} has failed"
+          remedy: "`sparkd status` says why."
+
+      # A serving Spark is often at 90 %, and one that runs out freezes.
+      - alert: SparkdMemoryLow
+        expr: sparkd_node_memory_available_bytes / sparkd_node_memory_total_bytes < 0.04
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node }} has under 4 % of its memory left"
+          remedy: Lower the memory fraction, the context length or the concurrency.
+
+      # Busy, yet at 600 to 800 MHz, with no reason given. Owners who cap the clock stay above 2000 MHz.
+      - alert: SparkdGpuStuckAtLowClock
+        expr: sparkd_gpu_clock_hertz < 1.4e9 and sparkd_gpu_utilization_ratio > 0.8
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "The GPU of {{ $labels.node }} is busy at under 1400 MHz"
+          remedy: Shut the node down and unplug its power supply for a minute. A reboot does not clear this.
+
+      # A loaded GB10 reaches 86 degrees, and the board's sensors 96 once it throttles.
+      - alert: SparkdHot
+        expr: |
+          max by (node) (
+            sparkd_gpu_temperature_celsius >= 90
+            or sparkd_node_temperature_celsius >= 95
+            or sparkd_gpu_throttled{reason=~".*thermal"} == 1
+          )
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} is too hot"
+          remedy: Give it more air, or cap the GPU's clock.
+
+      - alert: SparkdGpuXid
+        expr: increase(sparkd_gpu_xid_events_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The GPU driver of {{ $labels.node }} has reported an error"
+          remedy: "`sparkd events` has the line. After Xid 79, 119, 120 or 154, reboot the node."
+
+      - alert: SparkdGpuUnreadable
+        expr: sparkd_gpu_nvml_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "NVML does not work on {{ $labels.node }}"
+          remedy: "`sparkd top` says why. After a driver upgrade, reboot the node."
+
+      # Only a port that was up lately, since most Sparks have one with no cable. Unplugged, a port may vanish.
+      - alert: SparkdLinkDown
+        expr: |
+          (max_over_time(sparkd_link_up{device!=""}[6h]) == 1 unless sparkd_link_up == 1)
+          and on (node) sparkd_node_up == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.interface }} of {{ $labels.node }} is down"
+          remedy: Check the cable, and the node at its other end.
+
+      # Stopping an engine flushes its queues, which the *_cqe_error counters count.
+      - alert: SparkdLinkErrors
+        expr: sum by (node, interface) (increase(sparkd_link_errors_total{kind!~".*_cqe_error"}[5m])) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.interface }} of {{ $labels.node }} keeps counting errors"
+          remedy: Reseat the cable, and check that both ends have the same MTU.
+
+      - alert: SparkdDiskNearlyFull
+        expr: sparkd_node_filesystem_available_bytes / sparkd_node_filesystem_size_bytes < 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.mountpoint }} of {{ $labels.node }} has under 5 % left"
+          remedy: Delete models or images that you no longer use.

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "platform/fd.h"
+
+namespace sparkd::platform {
+
+// Takes a reading again and again, on a thread of its own. A driver or a mount can block that thread for good, and then
+// nothing waits for it: so `read` must own all that it uses.
+template <typename T>
+class Sampler {
+ public:
+  Sampler(std::chrono::milliseconds period, std::chrono::milliseconds deadline, std::function<T()> read)
+      : deadline_(deadline),
+        thread_([shared = shared_, period, read = std::move(read)](const std::stop_token& stop) mutable {
+          run(*shared, period, std::move(read), stop);
+          const std::scoped_lock lock(shared->mutex);
+          shared->ended = true;
+          shared->changed.notify_all();
+        }) {}
+
+  ~Sampler() {
+    thread_.request_stop();
+    std::unique_lock lock(shared_->mutex);
+    if (!shared_->changed.wait_for(lock, std::chrono::milliseconds(500), [&] { return shared_->ended; }))
+      thread_.detach();
+  }
+
+  // Whether the reading in progress has passed its deadline.
+  bool overdue() const {
+    const std::scoped_lock lock(shared_->mutex);
+    return shared_->began && Clock::now() - *shared_->began > deadline_;
+  }
+
+  // Nothing before the first reading, or while one is overdue.
+  std::optional<T> latest() const {
+    if (overdue()) return std::nullopt;
+    const std::scoped_lock lock(shared_->mutex);
+    return shared_->value;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Shared {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::optional<T> value;
+    std::optional<Clock::time_point> began;
+    bool ended = false;
+  };
+
+  static void run(Shared& shared, std::chrono::milliseconds period, std::function<T()>&& given,
+                  const std::stop_token& stop) {
+    const std::function<T()> read = std::move(given);  // Its end may block too.
+    do {
+      std::unique_lock lock(shared.mutex);
+      shared.began = Clock::now();
+      lock.unlock();
+      T value = read();
+      lock.lock();
+      shared.value = std::move(value);
+      shared.began.reset();
+    } while (pause(stop, period));
+  }
+
+  const std::chrono::milliseconds deadline_;
+  const std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  std::jthread thread_;
+};
+
+}  // namespace sparkd::platform

@@ -1,0 +1,167 @@
+# For `promtool test rules`. Each case has a minute between samples, a neighbour that must stay quiet, a time at which
+# its alert fires, and one at which it has cleared.
+rule_files: [../../deploy/monitoring/prometheus/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: SparkdControllerDown
+    interval: 1m
+    input_series:
+      - {series: 'up{job="sparkd"}', values: 1 0x4 1x9}
+      - {series: 'up{job="other"}', values: 0x15}
+    promql_expr_test:
+      - expr: &firing sum without (alertstate, severity, phase, device) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="SparkdControllerDown",job="sparkd"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdControllerDown, eval_time: 7m, exp_alerts: []}
+
+  - name: SparkdNodeDown
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_node_up{node="a"}', values: 1 0x4 1x9}
+      - {series: 'sparkd_node_up{node="b"}', values: 1 1 1 0 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SparkdNodeDown",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdNodeDown, eval_time: 7m, exp_alerts: []}
+
+  - name: SparkdDeploymentFailed
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_deployment_phase{deployment="a",phase="failed"}', values: 0 1 1 0x5}
+      - {series: 'sparkd_deployment_phase{deployment="b",phase="stopped"}', values: 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="SparkdDeploymentFailed",deployment="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdDeploymentFailed, eval_time: 4m, exp_alerts: []}
+
+  - name: SparkdMemoryLow
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_node_memory_available_bytes{node="a"}', values: 50 3x3 50x5}
+      - {series: 'sparkd_node_memory_total_bytes{node="a"}', values: 121x9}
+      - {series: 'sparkd_node_memory_available_bytes{node="b"}', values: 8x9}
+      - {series: 'sparkd_node_memory_total_bytes{node="b"}', values: 121x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SparkdMemoryLow",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdMemoryLow, eval_time: 6m, exp_alerts: []}
+
+  - name: SparkdGpuStuckAtLowClock
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_gpu_clock_hertz{node="a"}', values: 721e6x6 2418e6x5}
+      - {series: 'sparkd_gpu_utilization_ratio{node="a"}', values: 0.96x12}
+      - {series: 'sparkd_gpu_clock_hertz{node="idle"}', values: 208e6x12}
+      - {series: 'sparkd_gpu_utilization_ratio{node="idle"}', values: 0x12}
+      - {series: 'sparkd_gpu_clock_hertz{node="capped"}', values: 2150e6x12}
+      - {series: 'sparkd_gpu_utilization_ratio{node="capped"}', values: 0.96x12}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="SparkdGpuStuckAtLowClock",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdGpuStuckAtLowClock, eval_time: 9m, exp_alerts: []}
+
+  - name: SparkdHot
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_gpu_temperature_celsius{node="a"}', values: 92x4 70x5}
+      - {series: 'sparkd_node_temperature_celsius{node="b"}', values: 97x4 70x5}
+      - {series: 'sparkd_gpu_throttled{node="c",reason="hardware_thermal"}', values: 1x4 0x5}
+      - {series: 'sparkd_gpu_temperature_celsius{node="d"}', values: 86x9}
+      - {series: 'sparkd_gpu_throttled{node="d",reason="power_cap"}', values: 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SparkdHot",node="a"}', value: 1}
+          - {labels: '{alertname="SparkdHot",node="b"}', value: 1}
+          - {labels: '{alertname="SparkdHot",node="c"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdHot, eval_time: 7m, exp_alerts: []}
+
+  - name: SparkdGpuXid
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_gpu_xid_events_total{node="a"}', values: 0 0 1x20}
+      - {series: 'sparkd_gpu_xid_events_total{node="b"}', values: 4x22}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SparkdGpuXid",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdGpuXid, eval_time: 15m, exp_alerts: []}
+
+  - name: SparkdGpuUnreadable
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_gpu_nvml_up{node="a"}', values: 1 0x3 1x5}
+      - {series: 'sparkd_gpu_nvml_up{node="b"}', values: 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SparkdGpuUnreadable",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdGpuUnreadable, eval_time: 7m, exp_alerts: []}
+
+  - name: SparkdLinkDown
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_node_up{node="a"}', values: 1x12}
+      - {series: 'sparkd_link_up{node="a",interface="down",device="d"}', values: 1 0x4 1x6}
+      - {series: 'sparkd_link_up{node="a",interface="gone",device="d"}', values: 1 stale _x4 1x6}
+      - {series: 'sparkd_link_up{node="a",interface="uncabled",device="d"}', values: 0x12}
+      - {series: 'sparkd_node_up{node="off"}', values: 1 0x11}
+      - {series: 'sparkd_link_up{node="off",interface="i",device="d"}', values: 1 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="SparkdLinkDown",node="a",interface="down"}', value: 1}
+          - {labels: '{alertname="SparkdLinkDown",node="a",interface="gone"}', value: 1}
+          - {labels: '{alertname="SparkdNodeDown",node="off"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdLinkDown, eval_time: 8m, exp_alerts: []}
+
+  - name: SparkdLinkErrors
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_link_errors_total{node="a",interface="i",kind="symbol_error"}', values: 0+10x9 90x15}
+      - {series: 'sparkd_link_errors_total{node="b",interface="i",kind="req_cqe_error"}', values: 0+10x25}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - {labels: '{alertname="SparkdLinkErrors",node="a",interface="i"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdLinkErrors, eval_time: 20m, exp_alerts: []}
+
+  - name: SparkdDiskNearlyFull
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_node_filesystem_available_bytes{node="a"}', values: 4x7 50x5}
+      - {series: 'sparkd_node_filesystem_size_bytes{node="a"}', values: 100x13}
+      - {series: 'sparkd_node_filesystem_available_bytes{node="b"}', values: 6x13}
+      - {series: 'sparkd_node_filesystem_size_bytes{node="b"}', values: 100x13}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="SparkdDiskNearlyFull",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdDiskNearlyFull, eval_time: 10m, exp_alerts: []}

@@ -18,6 +18,7 @@ bool is_scrape(const v1::LogLine& line) {
 struct Reach {
   std::optional<uint32_t> tail;
   int64_t since_ns = 0;
+  size_t skipped = 0;  // Of the lines of that very time.
 };
 
 // Looks further and further back, until it has seen `wanted` lines that are not scrapes.
@@ -27,6 +28,7 @@ Result<Reach> find_reach(Executor& executor, const Site& site, uint32_t wanted, 
   for (Reach reach{wanted};;
        reach.tail = *reach.tail < kLongestTail ? std::optional(*reach.tail * kGrowth) : std::nullopt) {
     std::deque<int64_t> times;
+    size_t skipped = 0;
     bool any_scrape = false;
     const LogSink note = [&](const LogLines& lines) {
       for (const v1::LogLine& line : lines) {
@@ -35,13 +37,15 @@ Result<Reach> find_reach(Executor& executor, const Site& site, uint32_t wanted, 
           continue;
         }
         times.push_back(line.unix_ns());
-        if (times.size() > wanted) times.pop_front();
+        if (times.size() <= wanted) continue;
+        skipped = times[0] == times[1] ? skipped + 1 : 0;
+        times.pop_front();
       }
       return true;
     };
     TRY(executor.logs(site, {.tail = reach.tail}, note, stop));
     if (!any_scrape || stop.stop_requested()) return reach;
-    if (times.size() == wanted) return Reach{reach.tail, times.front()};
+    if (times.size() == wanted) return Reach{reach.tail, times.front(), skipped};
     if (!reach.tail) return reach;
   }
 }
@@ -50,9 +54,10 @@ Result<Reach> find_reach(Executor& executor, const Site& site, uint32_t wanted, 
 
 Result<> read_log(Executor& executor, const Site& site, const LogQuery& query, const LogSink& sink,
                   const std::stop_token& stop) {
-  const Reach reach = query.tail > 0U ? TRY(find_reach(executor, site, *query.tail, stop)) : Reach{query.tail};
+  Reach reach = query.tail > 0U ? TRY(find_reach(executor, site, *query.tail, stop)) : Reach{query.tail};
   const LogSink filter = [&](LogLines lines) {
     std::erase_if(lines, [&](const v1::LogLine& it) { return it.unix_ns() < reach.since_ns || is_scrape(it); });
+    for (; reach.skipped > 0 && !lines.empty(); --reach.skipped) lines.erase(lines.begin());
     return sink(std::move(lines));
   };
   return executor.logs(site, {query.follow, reach.tail}, filter, stop);

@@ -44,6 +44,10 @@ const badge = (text, state = text) => make(`span.badge.${TONES[state] ?? ""}`, t
 const row = (left, right) => make("div.row", make("span", left), make("span", right));
 const note = (tone, ...children) => make(`div.note.${tone}`, ...children);
 
+// Our own messages put commands in backquotes. An engine's lines may hold colour codes.
+const prose = (text) => text.split("`").map((piece, index) => (index % 2 === 1 ? make("code", piece) : piece));
+const plain = (text) => text.replaceAll(/\x1b\[[\d;]*[A-Za-z]/g, "");
+
 function duration(seconds) {
   if (seconds < 60) return `${number(seconds)} s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
@@ -84,7 +88,7 @@ function chart(label, tone, points, current, now) {
     shape("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label },
       shape("path", { class: "grid", d: "M0,8H100M0,54H100M0,100H100" }),
       shape("path", { class: "area", d: runs.map(area).join("") }),
-      shape("path", { class: "trace", d: runs.map((run) => `M${line(run)}`).join("") })),
+      shape("path", { class: "trace", d: runs.map((run) => `M${line(run)}h0`).join("") })),
     row(`${minutes} min ago`, "now"));
 }
 
@@ -123,7 +127,8 @@ function deploymentCard(it, history, now) {
       chart("prompt tokens/s", "busy", series(2), traffic.prompt_tokens_per_second, now)),
     figures.some(Boolean) && make("dl", figures),
     it.reason && note(it.failure ? "bad" : "warn", make("p.reason", it.reason),
-      lines.length > 0 && make("pre", lines.join("\n")), it.failure?.remedy && make("p.faint", it.failure.remedy)),
+      lines.length > 0 && make("div.log", make("pre", plain(lines.join("\n")))),
+      it.failure?.remedy && make("p.faint", prose(it.failure.remedy))),
     traffic.trouble && note("warn", traffic.trouble),
     make("div.ranks", it.ranks.map(rankLine)));
 }
@@ -173,14 +178,15 @@ function eventLine(event) {
 
 function draw(data) {
   const list = (id, items, otherwise) => patch(byId(id), items.length > 0 ? items : [otherwise]);
+  const hint = (text) => make("div.card", make("p.faint", prose(text)));
   const online = data.nodes.filter((it) => it.state === "online").length;
   const serving = data.deployments.filter((it) => it.endpoint).length;
   const history = new Map(Object.entries(data.history));
   patch(byId("summary"), [make("span", `${online} of ${count(data.nodes.length, "node")} online · `,
     `${serving} of ${count(data.deployments.length, "deployment")} serving · version ${data.version}`)]);
   list("deployments", data.deployments.map((it) => deploymentCard(it, history.get(it.name) ?? [], data.unix_ms)),
-    make("p.card.faint", "None yet. Start one with `sparkd run RECIPE`."));
-  list("nodes", data.nodes.map(nodeCard), make("p.card.faint", "None has joined. `sparkd token` prints a join token."));
+    hint("None yet. Start one with `sparkd run RECIPE`."));
+  list("nodes", data.nodes.map(nodeCard), hint("None has joined. `sparkd token` prints a join token."));
   list("events", data.events.map(eventLine).reverse(), make("p.faint", "None yet."));
 }
 

@@ -47,7 +47,7 @@ def figure(title: str, unit: str, expression: str, *, red_from: float | None = N
 def timeline(title: str, legend: str, expression: str, states: Sequence[tuple[str, str]]) -> Panel:
     """`states` has a name and a colour for the values 0, 1 and so on."""
     names = {str(value): model.ValueMappingResult(text=it[0], color=it[1]) for value, it in enumerate(states)}
-    panel = statetimeline.Panel().title(title).datasource(SOURCE).span(24).height(6)
+    panel = statetimeline.Panel().title(title).datasource(SOURCE).span(24).height(6).line_width(0).fill_opacity(70)
     panel.mappings([model.ValueMap(options=names)]).legend(common.VizLegendOptions().show_legend(False))
     panel.color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color("text"))
     return panel.targets(_queries({legend: expression}))

@@ -46,8 +46,8 @@ def test_an_engine_is_read_again_after_both_daemons_restart(bench):
     bench.run()
     bench.cluster.kill_controller()
     bench.cluster.nodes[0].kill_agent()
-    bench.complete()
     bench.cluster.start_controller()
+    bench.complete()
     bench.cluster.nodes[0].start_agent()
     eventually(lambda: engine(bench, "generation_tokens_total") == 4)
     assert Metrics(bench.cluster).value("vllm:generation_tokens_total", deployment="demo", node="spark-1") == 4

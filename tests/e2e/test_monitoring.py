@@ -37,7 +37,9 @@ print(JSONEncoder().encode(Dashboard.from_json(json.load(open(sys.argv[1])))))
 
 
 def promtool(*arguments, text=None):
-    program = or_skip("promtool", debian_program, "promtool")
+    program = or_skip("promtool", debian_program, "prometheus").with_name("promtool")
+    if not program.exists():  # Later releases give it a package of its own.
+        program = or_skip("promtool", debian_program, "promtool")
     result = subprocess.run([program, *arguments], input=text, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -9,6 +9,7 @@ find_package(LibArchive REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
+set(Protobuf_USE_STATIC_LIBS ${SPARKD_STATIC})
 find_package(Protobuf REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(SQLiteCpp CONFIG REQUIRED)
@@ -20,6 +21,14 @@ find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
 # RE2's pkg-config file may ask for an older language standard.
 set_property(TARGET PkgConfig::re2 PROPERTY INTERFACE_COMPILE_OPTIONS "")
+
+# gRPC and Abseil are fifty shared libraries. Binding them doubles the time of every command, and costs an agent 3 MB.
+if(SPARKD_STATIC)
+  foreach(package grpc re2)
+    list(TRANSFORM ${package}_STATIC_LIBRARIES REPLACE "^(grpc.*|gpr|upb|address_sorting|re2|absl_.*)$" "-l:lib\\1.a")
+    set_property(TARGET PkgConfig::${package} PROPERTY INTERFACE_LINK_LIBRARIES ${${package}_STATIC_LIBRARIES})
+  endforeach()
+endif()
 
 # yaml-cpp 0.7 exports its target without a namespace.
 if(NOT TARGET yaml-cpp::yaml-cpp)

@@ -6,8 +6,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-# char is unsigned on arm64, the real target.
-add_compile_options(-O1 -funsigned-char -fstack-protector-strong -ffunction-sections)
+# char is unsigned on arm64, the real target. Most of an agent's memory is its code, so that is kept small.
+add_compile_options(-Os -funsigned-char -fstack-protector-strong -ffunction-sections -fvisibility=hidden)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(LINKER:--as-needed LINKER:--gc-sections)
 

@@ -8,6 +8,7 @@
 #include "agent/docker/images.h"
 #include "agent/host/inventory.h"
 #include "agent/local/local_executor.h"
+#include "agent/rank/exec.h"
 #include "agent/rank/logs.h"
 #include "agent/rank/supervisor.h"
 #include "agent/telemetry/host.h"
@@ -16,6 +17,7 @@
 #include "core/fault.h"
 #include "platform/blob_store.h"
 #include "platform/log.h"
+#include "platform/service.h"
 #include "platform/state_folders.h"
 #include "platform/version.h"
 
@@ -49,13 +51,17 @@ class Agent {
     for (const Path& folder : {Path("/"), options.state_folder, owner.model_cache}) telemetry_.watch_filesystem(folder);
     sample_host();
     sample_docker();
-    loop_.post([this] {
+    loop_.post([this, folder = options.state_folder, identity] {
       supervisor_.settle();
       repeat(1s, [this] { sample_host(); });  // Also the heartbeat.
       repeat(2s, [this] { sample_docker(); });
       workers_.start([this](const std::stop_token& stop) { uplink_->run(listener(), stop); });
+      workers_.start([this, folder, identity](const std::stop_token& stop) {
+        keep_certified(folder, identity, [this](const std::string& it) { uplink_->use_certificate(it); }, stop);
+      });
     });
     loop_.every(1h, [this] { blobs_.sweep(supervisor_.digests(), 1h); });
+    platform::announce_ready(loop_);
   }
 
   ~Agent() {
@@ -84,12 +90,10 @@ class Agent {
   }
 
   void sample_host() {
-    loop_.post(
-        [this, inventory = read_inventory(sysroot_, platform::local_addresses()), health = read_memory(sysroot_)] {
-          inventory_ = inventory;
-          health_ = health;
-          report();
-        });
+    loop_.post([this, health = read_memory(sysroot_)] {
+      health_ = health;
+      report();
+    });
   }
 
   void sample_docker() {
@@ -108,13 +112,14 @@ class Agent {
   void report() {
     v1::NodeReport report;
     v1::Inventory& inventory = *report.mutable_inventory();
-    inventory = inventory_;
+    inventory = inventory_.last().value_or(first_inventory_);
     inventory.set_address(address_);
     inventory.set_docker_version(docker_version_.value_or(""));
     if (!docker_version_) *inventory.mutable_docker_fault() = core::to_fault(docker_version_.error());
     *report.mutable_health() = health_;
     telemetry_.add_samples(inventory, *report.mutable_health());
-    for (v1::RankReport& rank : supervisor_.reports()) *report.add_ranks() = std::move(rank);
+    for (v1::RankReport& rank : supervisor_.reports())
+      telemetry_.add_log_summary(*report.add_ranks() = std::move(rank));
     if (!address_.empty()) uplink_->report(std::move(report));
   }
 
@@ -149,11 +154,17 @@ class Agent {
 
   Result<> answer(const v1::Call& call, const Uplink::Reply& reply, const std::stop_token& stop) {
     if (call.has_logs()) return send_logs(call.logs(), reply, stop);
+    if (call.has_exec()) {
+      const auto rank = loop_.call([&] { return supervisor_.find(call.exec().group(), call.exec().attempt()); });
+      if (!rank || rank->second == v1::RankReport::ACCEPTED) return not_running();
+      return serve_exec(executor(rank->first.spec), rank->first, call, *uplink_, reply, stop);
+    }
     if (!call.has_inspect_image())
       return fail(fmt::format("agent {} does not know this request", platform::version()),
                   "upgrade sparkd on that node");
     v1::CallReply message;
-    message.set_image_identity(TRY(find_image(docker_, call.inspect_image().image())).value_or(""));
+    message.set_image_identity(
+        TRY(find_image(docker_, call.inspect_image().image())).value_or(v1::ImagePin()).identity());
     reply(message);
     return {};
   }
@@ -182,13 +193,16 @@ class Agent {
   const std::unique_ptr<Executor> in_docker_;
   const std::unique_ptr<Executor> local_;
   const std::unique_ptr<Uplink> uplink_;
+  // A port's attributes can wait on its firmware, and the heartbeat must not.
+  const v1::Inventory first_inventory_ = read_inventory(sysroot_, platform::local_addresses());
+  const platform::Sampler<v1::Inventory> inventory_{
+      1s, 5s, [root = sysroot_] { return read_inventory(root, platform::local_addresses()); }};
   platform::Loop loop_;
 
   // For the loop alone.
   Telemetry telemetry_;
   Supervisor supervisor_;
   std::string address_;
-  v1::Inventory inventory_;
   v1::Health health_;
   Result<std::string> docker_version_;
   std::map<std::string, std::stop_source> calls_;
@@ -209,6 +223,13 @@ Result<> check_options(const AgentOptions& options) {
 
 }  // namespace
 
+Result<std::string> join(const AgentOptions& options) {
+  TRY(check_options(options));
+  TRY(platform::make_folder(options.state_folder, 0711));
+  const platform::Fd lock = TRY(platform::lock_folder(options.state_folder, "agent"));
+  return TRY(load_or_join(options.state_folder, {options.token, options.name, options.address})).membership.name();
+}
+
 Result<> serve(const AgentOptions& options) {
   const Path& folder = options.state_folder;
   TRY(check_options(options));
@@ -224,6 +245,7 @@ Result<> serve(const AgentOptions& options) {
                      identity.membership.name(), owner.model_cache.native());
   Agent agent(options, identity, owner, stored);
   platform::wait_for_termination();
+  platform::announce_stopping();
   platform::log_info("stopping; engines are left running");
   return {};
 }

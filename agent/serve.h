@@ -15,6 +15,9 @@ struct AgentOptions {
   std::string user;
 };
 
+// Only joins, and returns the node's name.
+Result<std::string> join(const AgentOptions& options);
+
 // Runs the agent until SIGINT or SIGTERM. Its ranks outlive it.
 Result<> serve(const AgentOptions& options);
 

@@ -1,9 +1,6 @@
 #include "cli/consent.h"
 
-#include <unistd.h>
-
-#include <iostream>
-
+#include "cli/interaction.h"
 #include "cli/output/plan_text.h"
 #include "cli/output/terminal.h"
 #include "core/recipe/recipe.h"
@@ -48,11 +45,8 @@ Result<> get_consent(const Gathered& gathered, bool trust) {
                    TRY(what_would_run(gathered))));
   constexpr const char* kRemedy =
       "read what it runs, above, and pass --trust; `sparkd registry add --trust` trusts a whole registry";
-  if (::isatty(STDIN_FILENO) == 0) return bad_input("running it needs your consent", kRemedy, sources);
-  std::cerr << "Run it? [y/N] " << std::flush;
-  std::string answer;
-  std::getline(std::cin, answer);
-  if (core::has(core::Strings{"y", "yes"}, core::lower(core::trim(answer)))) return {};
+  if (!has_terminal()) return bad_input("running it needs your consent", kRemedy, sources);
+  if (confirm("Run it?")) return {};
   return bad_input("you did not consent, so nothing was run", kRemedy, sources);
 }
 

@@ -4,6 +4,7 @@
 #include "agent/local/shim.h"
 #include "agent/serve.h"
 #include "cli/verbs/verbs.h"
+#include "daemon/backup.h"
 #include "daemon/serve.h"
 #include "platform/process.h"
 #include "platform/state_folders.h"
@@ -29,6 +30,10 @@ Result<> controller(const Arguments& arguments) {
   options.http_required = arguments.has("--http");
   if (arguments.has("--gateway"))
     options.gateway = TRY(at("--gateway", platform::parse_endpoint(arguments.text("--gateway"))));
+  options.users = arguments.all("--allow-user");
+  if (arguments.has("--certificate-lifetime"))
+    options.certificate_lifetime = std::chrono::seconds(
+        TRY(at("--certificate-lifetime", parse_lifetime(arguments.text("--certificate-lifetime")))));
   return daemon::serve(options);
 }
 
@@ -39,6 +44,8 @@ Verb controller_verb() {
            {"--listen", "ADDR:PORT", "Where agents connect, over mutual TLS (default: 0.0.0.0:7433)"},
            {"--http", "ADDR:PORT",
             "Where the status page and /metrics are; beyond loopback they need a token (default: 127.0.0.1:9433)"},
+           {"--allow-user", "USER", "Let this user run the client too; repeatable"},
+           {"--certificate-lifetime", "TIME", "Of the nodes' certificates, which renew themselves (default: 90d)"},
            {"--gateway", "ADDR:PORT", "Reserved; this version has no gateway"}},
           controller,
           "Runs in the foreground. Clients use DIR/sparkd.sock. Ending it leaves engines running."};
@@ -63,6 +70,23 @@ Verb agent_verb() {
           "Runs in the foreground, and honours DOCKER_HOST and HF_HOME. Ending it leaves engines running."};
 }
 
+std::vector<Verb> all_verbs() {
+  const auto join = [](const Path& folder, const std::string& token, const std::string& name,
+                       const std::string& address) {
+    return agent::join({.state_folder = folder, .token = token, .name = name, .address = address});
+  };
+  const Roles roles{join, daemon::list_backup, daemon::restore_backup};
+  std::vector<Verb> verbs{run_verb(),          plan_verb(),      status_verb(),     top_verb(),      page_verb(),
+                          logs_verb(),         events_verb(),    stop_verb(),       start_verb(),    restart_verb(),
+                          remove_verb(),       exec_verb(),      shell_verb(),      history_verb(),  rollback_verb(),
+                          export_verb(),       secret_verb(),    recipe_verb(),     registry_verb(), tuned_verb(),
+                          doctor_verb(),       init_verb(roles), join_verb(roles),  token_verb(),    backup_verb(roles),
+                          restore_verb(roles), shutdown_verb(),  controller_verb(), agent_verb(),    completion_verb(),
+                          dial_stdio_verb()};
+  verbs.insert(verbs.end(), {complete_verb(verbs), manual_verb(verbs)});
+  return verbs;
+}
+
 }  // namespace
 }  // namespace sparkd::cli
 
@@ -72,10 +96,5 @@ int main(int argc, char** argv) {
   if (argc > 0 && std::string_view(argv[0]) == agent::kShimName) return agent::run_shim(words);
   // Each failure that matters is reported in our own words.
   if (!platform::environment_variable("GRPC_VERBOSITY")) gpr_set_log_function([](gpr_log_func_args* /*message*/) {});
-  return cli::dispatch(
-      {cli::run_verb(), cli::plan_verb(), cli::status_verb(), cli::top_verb(), cli::page_verb(), cli::logs_verb(),
-       cli::events_verb(), cli::stop_verb(), cli::start_verb(), cli::restart_verb(), cli::remove_verb(),
-       cli::recipe_verb(), cli::registry_verb(), cli::tuned_verb(), cli::doctor_verb(), cli::controller_verb(),
-       cli::token_verb(), cli::agent_verb(), cli::shutdown_verb()},
-      words);
+  return cli::dispatch(cli::all_verbs(), words);
 }

@@ -19,6 +19,7 @@ std::string first_name(const Parameter& parameter) {
 void declare(CLI::App& parent, const Verb& verb) {
   CLI::App& app = *parent.add_subcommand(verb.name, verb.summary);
   app.footer(verb.footer);
+  if (verb.summary.empty()) app.group("");
   app.require_subcommand(verb.verbs.empty() ? 0 : 1, 1);
   for (const Verb& inner : verb.verbs) declare(app, inner);
   for (const Parameter& parameter : verb.parameters) {
@@ -31,6 +32,7 @@ void declare(CLI::App& parent, const Verb& verb) {
     option.required(parameter.count == Parameter::Count::kRequired);
     if (positional && parameter.count == Parameter::Count::kMany) option.expected(0, -1)->allow_extra_args();
     if (!positional) option.take_all();
+    if (parameter.help.empty()) option.group("");
   }
 }
 
@@ -38,7 +40,7 @@ Result<> run_chosen(const std::vector<Verb>& verbs, const CLI::App& parent, Argu
   const CLI::App& app = *parent.get_subcommands().front();
   const Verb& verb = *std::ranges::find(verbs, app.get_name(), &Verb::name);
   if (!verb.verbs.empty()) return run_chosen(verb.verbs, app, std::move(arguments));
-  if (!arguments.rest.empty() && !verb.takes_rest)
+  if (!arguments.rest.empty() && !verb.takes_rest && !verb.takes_command)
     return bad_input(fmt::format("`sparkd {}` takes nothing after `--`", verb.name), "leave it out");
   for (const Parameter& parameter : verb.parameters) {
     const CLI::Option& option = *app.get_option(first_name(parameter));
@@ -51,7 +53,9 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
   CLI::App app("Serves language models on NVIDIA DGX Sparks.", "sparkd");
   app.set_version_flag("--version", "sparkd " + platform::version());
   app.require_subcommand(1);
-  app.footer("Exit status: 0 done, 1 failed, 2 wrong usage or input. SPARKD_SOCKET names the controller's socket.");
+  app.footer(
+      "Exit status: 0 done, 1 failed, 2 wrong usage or input. \nSPARKD_HOST=ssh://USER@HEAD uses another machine's "
+      "controller.");
   core::Strings names;
   for (const Verb& verb : verbs) {
     declare(app, verb);
@@ -109,7 +113,7 @@ Result<std::optional<uint32_t>> Arguments::number(const std::string& name, uint3
 
 int dispatch(const std::vector<Verb>& verbs, core::Strings words) {
   const Result<> done = parse_and_run(verbs, std::move(words)).and_then(check_output);
-  if (done) return 0;
+  if (done) return exit_status();
   print_error(done.error());
   return done.error().kind == Error::Kind::kBadInput ? 2 : 1;
 }

@@ -39,12 +39,13 @@ struct Parameter {
 
 struct Verb {
   std::string name;
-  std::string summary;
+  std::string summary;  // Empty for a verb that only programs use.
   std::vector<Parameter> parameters;
   std::function<Result<>(const Arguments&)> run;
   std::string footer;
-  bool takes_rest = false;  // And the flags of the other launchers.
-  std::vector<Verb> verbs;  // In place of `run`.
+  bool takes_rest = false;     // And the flags of the other launchers.
+  std::vector<Verb> verbs;     // In place of `run`.
+  bool takes_command = false;  // After `--`, with no other launcher's flags.
 };
 
 inline Parameter json_flag() {

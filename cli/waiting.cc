@@ -33,7 +33,7 @@ Result<> watch_until(Client client, const std::function<bool(const Client&, cons
     note("Lost the controller; waiting up to a minute for it to come back.");
     Result<Client> again = Failure(watched.error());
     for (const auto deadline = Clock::now() + 60s; !again && Clock::now() < deadline && platform::pause({}, 200ms);)
-      again = Client::connect(client.socket());
+      again = client.reconnect();
     client = TRY(std::move(again));
   }
 }
@@ -80,7 +80,10 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
   std::optional<Result<>> outcome;
   std::string told;
   TRY(watch_until(client, [&](const Client& current, const v1::ClusterStatus& status) {
+    const bool first = workload.name().empty();
     workload = find_workload(status, name);
+    if (first && !intent.unchanged() && workload.has_last_start_seconds())
+      note("Its last start took " + duration_text(workload.last_start_seconds()) + ".");
     const auto found = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
       return it.attempt() == intent.attempt() || it.next_attempt() == intent.attempt();
     });
@@ -106,6 +109,29 @@ Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::st
     note(fmt::format("Replacing {}:\n  {}", name,
                      core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
   return detached ? status_of(client, name) : await_ready(client, name, intent);
+}
+
+Result<> see_rollback_through(const Client& client, const std::string& name, const v1::IntentReply& failed,
+                              Error failure) {
+  v1::WorkloadStatus workload;
+  TRY(watch_until(client, [&](const Client& /*current*/, const v1::ClusterStatus& status) {
+    workload = find_workload(status, name);
+    return workload.groups().empty() || !workload.groups(0).rolls_back() || !workload.groups(0).has_fault();
+  }));
+  const auto rejected = std::ranges::find(workload.groups(), failed.attempt(), &v1::GroupStatus::attempt);
+  if (rejected == workload.groups().end() || rejected->role() != v1::Group::REJECTED ||
+      core::contains(failure.remedy, "still serves"))
+    return Failure(failure);
+  const uint32_t revision = workload.groups(0).revision();
+  failure.remedy = "";
+  print_error(failure);
+  note(fmt::format("Rolling back to revision {}.", revision));
+  v1::IntentReply back;
+  back.set_attempt(workload.groups(0).attempt());
+  const std::string endpoint = TRY(await_ready(client, name, back)).endpoint();
+  return fail(fmt::format("revision {} has failed, and revision {} serves again at {}", rejected->revision(), revision,
+                          endpoint),
+              fmt::format("`sparkd logs {} --rejected` has the failed one's log", name));
 }
 
 void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& intent, bool json) {

@@ -12,6 +12,10 @@ namespace sparkd::cli {
 Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::string& name,
                                              const v1::IntentReply& intent, bool detached);
 
+// After a start has failed: waits for the rollback that the controller then begins, if any. It always fails.
+Result<> see_rollback_through(const Client& client, const std::string& name, const v1::IntentReply& failed,
+                              Error failure);
+
 void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& intent, bool json);
 
 Result<v1::WorkloadStatus> status_of(const Client& client, const std::string& name);

@@ -35,7 +35,7 @@ std::vector<Word> secret_words(const std::string& command) {
 }
 
 bool holds_secret(const v1::Variable& variable) {
-  return is_secret_variable(variable.name()) && !variable.value().empty() &&
+  return (variable.secret() || is_secret_variable(variable.name())) && !variable.value().empty() &&
          !(variable.expand() && variable.value().starts_with('$'));
 }
 

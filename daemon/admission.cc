@@ -37,6 +37,21 @@ Result<> check_token(const Store& store, const std::string& hash) {
   return {};
 }
 
+Result<v1::JoinReply> certify(const Authority& authority, const std::string& id, const std::string& request) {
+  v1::JoinReply reply;
+  reply.set_node_id(id);
+  reply.set_certificate(TRY(platform::issue_node_certificate(authority, request, id, authority.lifetime)));
+  reply.set_renew_unix_ms(platform::unix_ms() + (std::chrono::milliseconds(authority.lifetime).count() * 2 / 3));
+  return reply;
+}
+
+Result<> add_node(State& state, const v1::Node& node) {
+  TRY(state.store().add_node(node));
+  state.node(node.id()).node = node;
+  state.record("node-joined", node.name(), "the node has joined", v1::Event::INFO);
+  return {};
+}
+
 }  // namespace
 
 Result<platform::Credentials> load_authority(const Path& state_folder, bool must_exist) {
@@ -73,7 +88,7 @@ Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& a
   return reply;
 }
 
-Result<v1::JoinReply> admit_node(State& state, const platform::Credentials& authority, const v1::JoinRequest& request) {
+Result<v1::JoinReply> admit_node(State& state, const Authority& authority, const v1::JoinRequest& request) {
   v1::Node node;
   node.set_token_hash(platform::sha256_hex(request.secret()));
   node.set_key_fingerprint(TRY(platform::requested_key_fingerprint(request.certificate_request())));
@@ -92,15 +107,27 @@ Result<v1::JoinReply> admit_node(State& state, const platform::Credentials& auth
   }
   node.set_id(repeated ? namesake->first : platform::random_hex(8));
   node.set_name(request.name());
-  v1::JoinReply reply;
-  reply.set_node_id(node.id());
-  reply.set_certificate(TRY(platform::issue_node_certificate(authority, request.certificate_request(), node.id())));
-  if (!repeated) {
-    TRY(state.store().add_node(node));
-    state.node(node.id()).node = node;
-    state.record("node-joined", node.name(), "the node has joined", v1::Event::INFO);
-  }
+  v1::JoinReply reply = TRY(certify(authority, node.id(), request.certificate_request()));
+  if (!repeated) TRY(add_node(state, node));
   return reply;
+}
+
+Result<v1::JoinReply> renew_certificate(const State& state, const Authority& authority,
+                                        const v1::RenewRequest& request) {
+  if (state.cluster().node(request.node_id()).node.key_fingerprint() !=
+      TRY(platform::requested_key_fingerprint(request.certificate_request())))
+    return fail("no node of this cluster has that key", "delete the agent's state folder, and join again");
+  return certify(authority, request.node_id(), request.certificate_request());
+}
+
+Result<> readmit_node(State& state, const std::string& id, const v1::Hello& hello) {
+  if (!state.cluster().held) return fail("the cluster is not being restored");
+  TRY(core::check_name(hello.name(), "node"));
+  v1::Node node;
+  node.set_id(id);
+  node.set_name(hello.name());
+  node.set_key_fingerprint(TRY(platform::requested_key_fingerprint(hello.certificate_request())));
+  return add_node(state, node);
 }
 
 }  // namespace sparkd::daemon

@@ -5,6 +5,8 @@
 #include "core/engine/table.h"
 #include "core/fault.h"
 #include "core/reconcile/status.h"
+#include "daemon/verbs/history.h"
+#include "daemon/verbs/trials.h"
 #include "platform/clock.h"
 #include "platform/version.h"
 
@@ -12,8 +14,13 @@ namespace sparkd::daemon {
 
 using namespace std::chrono_literals;
 
-Controller::Controller(State loaded, platform::Credentials ca, const Path& folder, platform::Endpoint agents)
-    : state(std::move(loaded)), authority(std::move(ca)), listen(std::move(agents)), blobs(folder / "blobs") {
+Controller::Controller(State loaded, platform::Credentials ca, const Path& state_folder, platform::Endpoint agents,
+                       std::chrono::seconds certificate_lifetime)
+    : state(std::move(loaded)),
+      folder(state_folder),
+      authority{std::move(ca), certificate_lifetime},
+      listen(std::move(agents)),
+      blobs(folder / "blobs") {
   state.on_commit([this] {
     sessions.publish();
     changes.flash();
@@ -23,6 +30,7 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& folde
     for (const auto& [id, view] : state.cluster().nodes) {
       if (!view.online) abandon_calls(id);
     }
+    roll_back_failures(state);
     changes.flash();
   });
   loop.every(core::EngineBoard::kStep,
@@ -33,6 +41,7 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& folde
   };
   loop.every(1h, sweep);
   loop.post([this, sweep] {
+    remove_trials(state);
     state.settle();
     sweep();
   });
@@ -41,6 +50,7 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& folde
 v1::ClusterStatus Controller::status() {
   v1::ClusterStatus status;
   status.set_version(platform::version());
+  status.set_held(state.cluster().held);
   status.set_unix_ms(platform::unix_ms());
   for (const auto& [id, view] : state.cluster().nodes)
     *status.add_nodes() = sessions.status(id, Sessions::Clock::now());

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/metrics/engine_board.h"
+#include "daemon/admission.h"
 #include "daemon/sessions.h"
 #include "daemon/state.h"
 #include "platform/beacon.h"
@@ -23,11 +24,13 @@ struct OpenCall {
 
   const std::string node;
   platform::Channel<v1::CallReply> replies{4};
+  platform::Channel<v1::ExecInput> inputs{4};
 };
 
 // What the controller's servers share.
 struct Controller {
-  Controller(State loaded, platform::Credentials ca, const Path& folder, platform::Endpoint agents);
+  Controller(State loaded, platform::Credentials ca, const Path& state_folder, platform::Endpoint agents,
+             std::chrono::seconds certificate_lifetime = kCertificateLifetime);
   ~Controller() { loop.stop(); }
 
   // For the loop alone.
@@ -41,7 +44,8 @@ struct Controller {
   void abandon_calls(const std::string& node);
 
   // For any thread.
-  const platform::Credentials authority;
+  const Path folder;
+  const Authority authority;
   const platform::Endpoint listen;
   const platform::BlobStore blobs;
   platform::Beacon changes;

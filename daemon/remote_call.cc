@@ -17,6 +17,7 @@ RemoteCall::RemoteCall(Controller& controller, const std::string& node, v1::Call
 
 RemoteCall::~RemoteCall() {
   call_->replies.close();
+  call_->inputs.close();
   controller_.loop.post([&controller = controller_, id = id_, node = call_->node, cancel = !finished_] {
     controller.calls.erase(id);
     v1::ControllerMessage message;

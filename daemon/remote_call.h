@@ -19,6 +19,7 @@ class RemoteCall {
 
   // Nothing after `timeout`, or once finished(). A failure is a last reply with a fault.
   std::optional<v1::CallReply> next(std::chrono::milliseconds timeout);
+  platform::Channel<v1::ExecInput>& inputs() { return call_->inputs; }
   bool finished() const { return finished_; }
 
  private:

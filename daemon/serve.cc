@@ -8,7 +8,9 @@
 #include "daemon/web/routes.h"
 #include "platform/http_server.h"
 #include "platform/log.h"
+#include "platform/ownership.h"
 #include "platform/process.h"
+#include "platform/service.h"
 #include "platform/state_folders.h"
 #include "platform/version.h"
 
@@ -39,6 +41,20 @@ Result<std::unique_ptr<platform::HttpServer>> serve_http(Controller& controller,
   return server;
 }
 
+// They may pass through the folder to the socket. Its other files are closed to them.
+Result<> admit_users(const ControllerOptions& options) {
+  std::vector<uid_t> users;
+  for (const std::string& name : options.users) {
+    if (const auto account = platform::find_account(name)) {
+      users.push_back(account->uid);
+    } else {
+      platform::log_warning("--allow-user: {}", account.error().cause);
+    }
+  }
+  TRY(platform::share_with(options.state_folder / platform::kSocketFile, users, S_IROTH | S_IWOTH));
+  return platform::share_with(options.state_folder, users, S_IXOTH);
+}
+
 }  // namespace
 
 Result<> serve(const ControllerOptions& options) {
@@ -54,16 +70,21 @@ Result<> serve(const ControllerOptions& options) {
   core::Cluster cluster = TRY(store.load());
   platform::Credentials authority = TRY(load_authority(folder, !cluster.nodes.empty()));
   Controller controller(State(std::move(store), std::move(cluster)), std::move(authority), folder,
-                        {options.listen.host, *port});
+                        {options.listen.host, *port}, options.certificate_lifetime.value_or(kCertificateLifetime));
   const auto http = TRY(serve_http(controller, options));
   if (options.gateway)
     platform::log_warning("this version has no gateway; nothing listens on {}", options.gateway->text());
   const auto agents = TRY(serve_agents(controller));
   const auto clients = TRY(serve_clients(controller, folder / platform::kSocketFile));
+  TRY(admit_users(options));
   platform::remember_state_folder("controller", folder);
   platform::log_info("controller {} listens for agents on {}, and for clients on {}", platform::version(),
                      controller.listen.text(), (folder / platform::kSocketFile).native());
+  if (controller.loop.call([&] { return controller.state.cluster().held; }))
+    platform::log_warning("restored from a backup; nothing starts or stops until `sparkd restore` has confirmed it");
+  platform::announce_ready(controller.loop);
   platform::wait_for_termination();
+  platform::announce_stopping();
   platform::log_info("stopping; engines are left running");
   return {};
 }

@@ -5,8 +5,13 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include "core/fabric/ipv4.h"
+#include "core/fault.h"
+#include "core/protocol.h"
 #include "core/reconcile/reconcile.h"
+#include "core/text.h"
+#include "platform/clock.h"
 #include "platform/net.h"
+#include "platform/version.h"
 
 namespace sparkd::daemon {
 namespace {
@@ -28,12 +33,21 @@ bool same_phases(const v1::NodeReport& a, const v1::NodeReport& b) {
 
 void Sessions::attach(const std::string& node, std::shared_ptr<AgentLink> link, const v1::Hello& hello) {
   Session& session = sessions_[node];
+  const std::string& name = state_.cluster().node(node).node.name();
+  // An agent that names no protocol speaks the first.
+  const core::Speaker agent{hello.version(), std::max(1U, hello.protocol()), hello.oldest_protocol()};
+  if (const Result<> fits = core::check_versions(name, agent, {platform::version()}); !fits) {
+    if (!std::exchange(session.refusal, fits.error()))
+      state_.record("node-refused", name, fits.error().cause + "; " + fits.error().remedy, v1::Event::ERROR);
+    link->close(fits.error());
+    return;
+  }
   if (session.link) {
     session.link->close(fail("another agent has connected as this node",
                              "if this state folder was copied between machines, delete the copy and join again")
                             .value());
   }
-  session = {std::move(link), hello.version(), 0, std::nullopt, session.heard};
+  session = {std::move(link), hello, 0, std::nullopt, session.heard};
   tell(node, session);
 }
 
@@ -56,7 +70,11 @@ void Sessions::receive(const std::string& node, const AgentLink* link, const v1:
 
 void Sessions::record_gpu_news(const core::NodeView& view, const v1::Health& health) {
   const v1::Health& before = view.report.health();
-  if (before.has_xids() && health.xids().count() > before.xids().count())
+  // After a start of our own, a recent one may be told twice, which beats not at all.
+  constexpr double kRecentSeconds = 3600;
+  const v1::XidSample& xids = health.xids();
+  if (xids.count() > 0 && std::exchange(last_xids_[view.node.id()], xids.last_sequence()) != xids.last_sequence() &&
+      (static_cast<double>(platform::unix_ms()) / 1000) - xids.last_unix_seconds() < kRecentSeconds)
     state_.record("gpu-xid", view.node.name(), "the GPU's driver reports: " + health.xids().last_line(),
                   v1::Event::ERROR);
   if (before.nvml().trouble().empty() && !health.nvml().trouble().empty())
@@ -118,6 +136,15 @@ bool Sessions::send(const std::string& node, const v1::ControllerMessage& messag
   return true;
 }
 
+Result<> Sessions::require(const std::string& node, const std::string& capability) const {
+  const core::NodeView& view = state_.cluster().node(node);
+  if (!view.online) return unavailable("the node is offline", "start its agent, or check its network");
+  const v1::Hello& hello = sessions_.at(node).hello;
+  if (core::has(hello.capabilities(), capability)) return {};
+  return fail(fmt::format("agent {} on {} has no `{}`", hello.version(), view.node.name(), capability),
+              fmt::format("upgrade sparkd on {} to {}", view.node.name(), platform::version()));
+}
+
 v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) const {
   const core::NodeView& view = state_.cluster().node(node);
   v1::NodeStatus status;
@@ -126,7 +153,8 @@ v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) 
   *status.mutable_inventory() = view.report.inventory();
   if (view.online) *status.mutable_health() = view.report.health();
   if (const auto found = sessions_.find(node); found != sessions_.end()) {
-    status.set_version(found->second.version);
+    status.set_version(found->second.hello.version());
+    if (found->second.refusal) *status.mutable_trouble() = core::to_fault(*found->second.refusal);
     if (const auto& heard = found->second.heard)
       status.set_heartbeat_age_seconds(std::chrono::duration<double>(now - *heard).count());
   }

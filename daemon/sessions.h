@@ -43,15 +43,18 @@ class Sessions {
   void publish();
   // False if the node is offline.
   bool send(const std::string& node, const v1::ControllerMessage& message);
+  // That the node is online, and that its agent has the capability.
+  Result<> require(const std::string& node, const std::string& capability) const;
   v1::NodeStatus status(const std::string& node, Clock::time_point now) const;
 
  private:
   struct Session {
     std::shared_ptr<AgentLink> link;
-    std::string version;
+    v1::Hello hello;
     uint64_t received = 0;
     std::optional<v1::DesiredState> told;
     std::optional<Clock::time_point> heard;
+    std::optional<Error> refusal;
   };
 
   void tell(const std::string& node, Session& session);
@@ -60,6 +63,7 @@ class Sessions {
 
   State& state_;
   std::map<std::string, Session> sessions_;
+  std::map<std::string, uint64_t> last_xids_;  // Their numbers in each node's log.
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_tick_;
   Clock::time_point awake_since_;

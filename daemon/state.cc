@@ -4,7 +4,7 @@
 
 #include "core/reconcile/reconcile.h"
 #include "core/reconcile/timing.h"
-#include "core/text.h"
+#include "core/report/summary.h"
 #include "platform/clock.h"
 #include "platform/log.h"
 
@@ -13,7 +13,7 @@ namespace {
 
 void log_event(const v1::Event& event) {
   platform::log(event.severity() == v1::Event::INFO ? platform::LogLevel::kInfo : platform::LogLevel::kWarning,
-                core::printable((event.workload().empty() ? event.node() : event.workload()) + ": " + event.message()));
+                core::printable(core::subject_of(event) + ": " + event.message()));
 }
 
 bool runs_anything(const v1::Workload& workload) {
@@ -50,6 +50,15 @@ Result<> State::commit(core::Change change, const v1::Revision* added) {
   }
   std::ranges::for_each(change.events, log_event);
   on_commit_();
+  return {};
+}
+
+Result<> State::end_hold() {
+  TRY(store_.set_held(false));
+  cluster_.held = false;
+  record("restored", "", "the restore is confirmed", v1::Event::INFO);
+  on_commit_();
+  settle();
   return {};
 }
 

@@ -24,6 +24,7 @@ class State {
   // cannot be stored, so that a full disk never keeps an engine up; settle() stores it later.
   Result<> commit(core::Change change, const v1::Revision* added = nullptr);
   bool is_stored(const std::string& workload) const { return !unstored_.contains(workload); }
+  Result<> end_hold();
   // Reconciles every workload.
   void settle();
   // Whether the last settle() left work for another.

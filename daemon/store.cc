@@ -12,15 +12,17 @@
 namespace sparkd::daemon {
 namespace {
 
-// Each `message` column holds a serialised message of sparkd.v1.
+// Each BLOB column holds a serialised message of sparkd.v1.
 constexpr const char* kSchema = R"(
   CREATE TABLE nodes (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, message BLOB NOT NULL);
   CREATE TABLE tokens (hash TEXT PRIMARY KEY, expires_unix_ms INTEGER NOT NULL, uses_left INTEGER NOT NULL);
   CREATE TABLE workloads (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   CREATE TABLE revisions (workload TEXT NOT NULL, number INTEGER NOT NULL, message BLOB NOT NULL,
-                          PRIMARY KEY (workload, number));
+                          outcome BLOB NOT NULL DEFAULT x'', PRIMARY KEY (workload, number));
   CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, workload TEXT NOT NULL, message BLOB NOT NULL);
   CREATE TABLE tuned (name TEXT PRIMARY KEY, digest TEXT NOT NULL);
+  CREATE TABLE secrets (name TEXT PRIMARY KEY, message BLOB NOT NULL);
+  CREATE TABLE flags (name TEXT PRIMARY KEY);
   PRAGMA user_version = 1;
 )";
 
@@ -53,9 +55,9 @@ void execute(SQLite::Database& database, const char* sql, const Values&... value
 }
 
 template <typename Message>
-Message message_in(SQLite::Statement& row) {
+Message message_in(SQLite::Statement& row, const char* column = "message") {
   Message message;
-  if (!message.ParseFromString(row.getColumn("message").getString())) {
+  if (!message.ParseFromString(row.getColumn(column).getString())) {
     throw SQLite::Exception("a row cannot be read", SQLITE_CORRUPT);
   }
   return message;
@@ -64,7 +66,7 @@ Message message_in(SQLite::Statement& row) {
 Failure failure_of(const SQLite::Exception& error, const Path& file) {
   const bool damaged = error.getErrorCode() == SQLITE_CORRUPT || error.getErrorCode() == SQLITE_NOTADB;
   return fail(fmt::format("the database {}: {}", damaged ? "is damaged" : "cannot be used", error.what()),
-              damaged ? "restore the state folder from a backup; engines that are running stay up"
+              damaged ? "run `sparkd restore BACKUP`; engines that are running stay up"
                       : "check that the disk has room and that the folder is writable",
               file);
 }
@@ -76,14 +78,17 @@ void insert_event(SQLite::Database& database, v1::Event event) {
 }
 
 void add_revision(SQLite::Database& database, const v1::Workload& workload, const v1::Revision& revision) {
-  execute(database, "INSERT OR REPLACE INTO revisions VALUES (?, ?, ?)", workload.name(), revision.number(), revision);
+  execute(database, "INSERT OR REPLACE INTO revisions (workload, number, message) VALUES (?, ?, ?)", workload.name(),
+          revision.number(), revision);
   std::vector<int64_t> old;
   query(
       database, "SELECT number FROM revisions WHERE workload = ? AND number <= ? - ?",
       [&](SQLite::Statement& row) { old.push_back(row.getColumn(0).getInt64()); }, workload.name(), revision.number(),
       Store::kRevisionsKept);
   for (const int64_t number : old) {
-    if (std::ranges::count(workload.groups(), number, &v1::Group::revision) > 0) continue;
+    if (number == workload.last_good_revision() ||
+        std::ranges::count(workload.groups(), number, &v1::Group::revision) > 0)
+      continue;
     execute(database, "DELETE FROM revisions WHERE workload = ? AND number = ?", workload.name(), number);
   }
 }
@@ -116,7 +121,12 @@ Store::~Store() = default;
 template <typename Work>
 auto Store::read(Work work) const -> Result<decltype(work())> {
   try {
-    return work();
+    if constexpr (std::is_void_v<decltype(work())>) {
+      work();
+      return {};
+    } else {
+      return work();
+    }
   } catch (const SQLite::Exception& error) {
     return failure_of(error, file_);
   }
@@ -138,6 +148,10 @@ Result<> Store::write(Work work) {
 
 Result<Store> Store::open(const Path& folder) {
   const Path file = folder / "sparkd.db";
+  // The CA is made after the database, so this is no first start.
+  if (std::error_code missing;
+      platform::exists(folder / "ca.crt") && (std::filesystem::file_size(file, missing) == 0 || missing))
+    return failure_of({"it is empty or missing", SQLITE_CORRUPT}, file);
   try {
     auto database = std::make_unique<SQLite::Database>(file.native(), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
     database->setBusyTimeout(2000);
@@ -169,6 +183,7 @@ Result<core::Cluster> Store::load() const {
     query(*database_, "SELECT name, message FROM workloads", [&](SQLite::Statement& row) {
       cluster.workloads[row.getColumn(0).getString()] = message_in<v1::Workload>(row);
     });
+    cluster.held = database_->execAndGet("SELECT count(*) FROM flags WHERE name = 'held'").getInt() > 0;
     return cluster;
   });
 }
@@ -183,6 +198,12 @@ Result<> Store::save(const core::Change& change, const v1::Revision* added) {
       execute(*database_, "INSERT OR REPLACE INTO workloads VALUES (?, ?)", workload.name(), workload);
     }
     if (added != nullptr) add_revision(*database_, workload, *added);
+    for (const v1::Group& group : workload.groups()) {
+      // A group that is on its way out may know less than a later one of its revision.
+      if (group.role() == v1::Group::RETIRED || group.outcome().ByteSizeLong() == 0) continue;
+      execute(*database_, "UPDATE revisions SET outcome = ? WHERE workload = ? AND number = ?", group.outcome(),
+              workload.name(), group.revision());
+    }
     for (const v1::Event& event : change.events) insert_event(*database_, event);
   });
 }
@@ -195,6 +216,17 @@ Result<v1::Revision> Store::revision(const std::string& workload, uint32_t numbe
         [&](SQLite::Statement& row) { found = message_in<v1::Revision>(row); }, workload, number);
     if (!found) throw SQLite::Exception(fmt::format("revision {} of {} is missing", number, workload), SQLITE_CORRUPT);
     return *found;
+  });
+}
+
+Result<std::map<uint32_t, v1::Outcome>> Store::outcomes(const std::string& workload) const {
+  return read([&] {
+    std::map<uint32_t, v1::Outcome> outcomes;
+    query(
+        *database_, "SELECT number, outcome FROM revisions WHERE workload = ?",
+        [&](SQLite::Statement& row) { outcomes[row.getColumn(0).getUInt()] = message_in<v1::Outcome>(row, "outcome"); },
+        workload);
+    return outcomes;
   });
 }
 
@@ -278,6 +310,33 @@ Result<> Store::remove_tuned(const std::vector<v1::Blob>& files) {
   return write([&] {
     for (const v1::Blob& file : files) execute(*database_, "DELETE FROM tuned WHERE name = ?", file.name());
   });
+}
+
+Result<std::vector<v1::Secret>> Store::secrets() const {
+  return read([&] {
+    std::vector<v1::Secret> secrets;
+    query(*database_, "SELECT message FROM secrets ORDER BY name",
+          [&](SQLite::Statement& row) { secrets.push_back(message_in<v1::Secret>(row)); });
+    return secrets;
+  });
+}
+
+Result<> Store::set_secret(const v1::Secret& secret) {
+  return write([&] { execute(*database_, "INSERT OR REPLACE INTO secrets VALUES (?, ?)", secret.name(), secret); });
+}
+
+Result<> Store::remove_secret(const std::string& name) {
+  return write([&] { execute(*database_, "DELETE FROM secrets WHERE name = ?", name); });
+}
+
+Result<> Store::set_held(bool held) {
+  return write([&] {
+    execute(*database_, held ? "INSERT OR IGNORE INTO flags VALUES ('held')" : "DELETE FROM flags WHERE name = 'held'");
+  });
+}
+
+Result<> Store::copy_to(const Path& file) const {
+  return read([&] { execute(*database_, "VACUUM INTO ?", file.native()); });
 }
 
 }  // namespace sparkd::daemon

@@ -8,6 +8,7 @@
 
 #include "core/reconcile/cluster.h"
 #include "platform/files.h"
+#include "sparkd/v1/client.pb.h"
 
 namespace SQLite {
 class Database;
@@ -36,6 +37,8 @@ class Store {
   Result<core::Cluster> load() const;
   Result<> save(const core::Change& change, const v1::Revision* added);
   Result<v1::Revision> revision(const std::string& workload, uint32_t number) const;
+  // Of each stored revision, by its number.
+  Result<std::map<uint32_t, v1::Outcome>> outcomes(const std::string& workload) const;
   // Every blob that a revision or a tuned file names.
   Result<std::set<std::string>> digests() const;
 
@@ -51,6 +54,13 @@ class Store {
   Result<std::vector<v1::Blob>> tuned() const;
   Result<> add_tuned(const std::vector<v1::Blob>& files);
   Result<> remove_tuned(const std::vector<v1::Blob>& files);
+
+  Result<std::vector<v1::Secret>> secrets() const;
+  Result<> set_secret(const v1::Secret& secret);
+  Result<> remove_secret(const std::string& name);
+
+  Result<> set_held(bool held);
+  Result<> copy_to(const Path& file) const;
 
  private:
   Store(Path file, std::unique_ptr<SQLite::Database> database);

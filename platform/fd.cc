@@ -1,5 +1,6 @@
 #include "platform/fd.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -46,6 +47,33 @@ Wake wait_readable(int fd, const std::stop_token& stop, std::optional<std::chron
 
 bool pause(const std::stop_token& stop, std::chrono::milliseconds duration) {
   return wait_readable(-1, stop, duration) != Wake::kStopped;
+}
+
+Result<std::pair<Fd, Fd>> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return system_failure("make a pipe");
+  return std::pair(Fd(ends[0]), Fd(ends[1]));
+}
+
+std::optional<std::string> read_some(int fd, const std::stop_token& stop) {
+  std::string data(65536, '\0');
+  while (wait_readable(fd, stop) != Wake::kStopped) {
+    const ssize_t count = ::read(fd, data.data(), data.size());
+    if (count > 0) return data.substr(0, count);
+    if (count == 0 || (errno != EAGAIN && errno != EINTR)) break;
+  }
+  return std::nullopt;
+}
+
+void write_until(int fd, std::string_view data, const std::stop_token& stop) {
+  while (!data.empty() && !stop.stop_requested()) {
+    const ssize_t count = ::write(fd, data.data(), data.size());
+    if (count >= 0) {
+      data.remove_prefix(count);
+    } else if (pollfd room{fd, POLLOUT}; (errno != EAGAIN && errno != EINTR) || ::poll(&room, 1, 100) < 0) {
+      return;
+    }
+  }
 }
 
 }  // namespace sparkd::platform

@@ -34,6 +34,13 @@ Failure system_failure(std::string_view action, std::string_view place = {});
 
 Result<> write_all(int fd, std::string_view data);
 
+// The end to read, and the end to write.
+Result<std::pair<Fd, Fd>> make_pipe();
+// Waits for data. Nothing at the end of it, on an error, or once a stop is requested.
+std::optional<std::string> read_some(int fd, const std::stop_token& stop);
+// For a descriptor that does not block. It gives up on an error, or once a stop is requested.
+void write_until(int fd, std::string_view data, const std::stop_token& stop);
+
 enum class Wake : unsigned char { kReadable, kStopped, kTimeout };
 // With a negative `fd` it waits for the stop or the timeout alone.
 Wake wait_readable(int fd, const std::stop_token& stop, std::optional<std::chrono::milliseconds> timeout = {});

@@ -121,6 +121,14 @@ Result<Fd> connect_tcp(const Endpoint& endpoint, std::chrono::seconds timeout) {
   return system_failure("connect to " + endpoint.text());
 }
 
+Result<Fd> connect_unix(const std::string& path) {
+  Fd fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  if (::connect(fd.get(), generic(address), sizeof address) != 0) return system_failure("connect", path);
+  return fd;
+}
+
 bool unix_socket_answers(const std::string& path) {
   const Fd fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   sockaddr_un address{.sun_family = AF_UNIX};

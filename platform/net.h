@@ -41,6 +41,7 @@ bool port_in_use(uint16_t port);
 
 // The timeout also applies to each later read and write.
 Result<Fd> connect_tcp(const Endpoint& endpoint, std::chrono::seconds timeout);
+Result<Fd> connect_unix(const std::string& path);
 // On failure errno tells why.
 bool unix_socket_answers(const std::string& path);
 

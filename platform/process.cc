@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -19,7 +20,7 @@ namespace sparkd::platform {
 namespace {
 
 Account to_account(const passwd& entry) {
-  Account account{entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir, std::vector<gid_t>(1024)};
+  Account account{entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir, std::vector<gid_t>(1024), entry.pw_shell};
   int count = static_cast<int>(account.groups.size());
   if (::getgrouplist(entry.pw_name, entry.pw_gid, account.groups.data(), &count) < 0) count = 0;
   account.groups.resize(static_cast<size_t>(count));
@@ -55,8 +56,9 @@ void tell(int pipe, int value) {
   ::umask(022);
   const int null = ::open("/dev/null", O_RDWR);
   const int output = request.output < 0 ? null : request.output;
-  bool ok =
-      ::dup2(request.input < 0 ? null : request.input, 0) == 0 && ::dup2(output, 1) == 1 && ::dup2(output, 2) == 2;
+  bool ok = ::dup2(request.input < 0 ? null : request.input, 0) == 0 && ::dup2(output, 1) == 1 &&
+            ::dup2(request.errors < 0 ? output : request.errors, 2) == 2;
+  if (request.own_session && ::setsid() > 0) ::ioctl(0, TIOCSCTTY, 0);
   if (const auto& user = request.account; ok && user && user->uid != ::geteuid()) {
     ok = ::setgroups(user->groups.size(), user->groups.data()) == 0 && ::setgid(user->gid) == 0 &&
          ::setuid(user->uid) == 0;
@@ -157,12 +159,10 @@ void signal_process(const Fd& process, int signal) {
 Result<pid_t> spawn(const Spawn& request) {
   const std::vector<char*> argv = pointers(request.arguments);
   const std::vector<char*> envp = pointers(request.environment);
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return system_failure("make a pipe");
-  const Fd reader(ends[0]);
+  auto [reader, writer] = TRY(make_pipe());
   const pid_t child = ::_Fork();
-  if (child == 0) become(request, argv.data(), envp.data(), ends[1]);
-  ::close(ends[1]);
+  if (child == 0) become(request, argv.data(), envp.data(), writer.get());
+  writer = Fd();
   if (child < 0) return system_failure("start a process");
 
   pid_t pid = 0;

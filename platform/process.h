@@ -17,6 +17,7 @@ struct Account {
   gid_t gid = 0;
   Path home;
   std::vector<gid_t> groups;
+  std::string shell;
 };
 // The home folder is $HOME where that is set.
 Account own_account();
@@ -55,6 +56,8 @@ struct Spawn {
   std::optional<Account> account;
   // A session of its own, and not our child: it outlives us and never becomes our zombie.
   bool detach = false;
+  int errors = -1;           // Standard error, if it is not to go with the output.
+  bool own_session = false;  // With its input as the controlling terminal, if that is one.
 };
 // The process starts with default signal handling and no descriptor of ours but those named.
 Result<pid_t> spawn(const Spawn& request);

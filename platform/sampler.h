@@ -40,8 +40,10 @@ class Sampler {
   }
 
   // Nothing before the first reading, or while one is overdue.
-  std::optional<T> latest() const {
-    if (overdue()) return std::nullopt;
+  std::optional<T> latest() const { return overdue() ? std::nullopt : last(); }
+
+  // However old.
+  std::optional<T> last() const {
     const std::scoped_lock lock(shared_->mutex);
     return shared_->value;
   }

@@ -7,8 +7,6 @@
 namespace sparkd::platform {
 namespace {
 
-constexpr const char* kSystemRoot = "/var/lib/sparkd";
-
 Path pointer_to(std::string_view role) {
   return user_state_root() / fmt::format("last-{}", role);
 }
@@ -49,6 +47,12 @@ std::vector<Path> known_state_folders(std::string_view role) {
   if (Path last = std::filesystem::read_symlink(pointer_to(role), missing); !missing)
     folders.push_back(std::move(last));
   return folders;
+}
+
+Path shipped_folder() {
+  std::error_code ignored;
+  const Path prefix = std::filesystem::read_symlink(kOwnProgram, ignored).parent_path().parent_path();
+  return is_folder(prefix / "share/sparkd") ? prefix / "share/sparkd" : prefix;
 }
 
 Path local_cluster_folder() {

@@ -7,6 +7,7 @@
 // Where the daemons keep their state, and how a client on the same machine finds it. A role is "controller" or "agent".
 namespace sparkd::platform {
 
+inline constexpr const char* kSystemRoot = "/var/lib/sparkd";
 inline constexpr const char* kSocketFile = "sparkd.sock";
 // In a joined agent's folder, readable by all: the controller's address.
 inline constexpr const char* kHeadFile = "head";
@@ -23,5 +24,8 @@ void remember_state_folder(std::string_view role, const Path& folder);
 std::vector<Path> known_state_folders(std::string_view role);
 // Of the one-node cluster that `sparkd run` starts by itself.
 Path local_cluster_folder();
+
+// Where the recipes and mods that come with sparkd are: in share/sparkd, or else in the checkout that built it.
+Path shipped_folder();
 
 }  // namespace sparkd::platform

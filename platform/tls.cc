@@ -27,7 +27,8 @@ using Certificate = Owned<X509, X509_free>;
 using Request = Owned<X509_REQ, X509_REQ_free>;
 using Extensions = std::vector<std::pair<int, std::string>>;
 
-constexpr int kValidDays = 20 * 365;
+// Of the CA, and of the controller's certificate, whose key lasts only as long as its process.
+constexpr std::chrono::days kLongLife{20 * 365};
 
 Failure tls_failure(std::string_view action) {
   const char* why = ERR_reason_error_string(ERR_get_error());
@@ -78,7 +79,7 @@ Result<Key> requested_key(const std::string& pem) {
 
 // Without an issuer's certificate the result is self-signed.
 Result<std::string> sign(EVP_PKEY* subject, const std::string& name, const Extensions& extensions,
-                         const Credentials& issuer) {
+                         const Credentials& issuer, std::chrono::seconds lifetime = kLongLife) {
   const Key issuer_key = TRY(read_key(issuer.key));
   Certificate issuer_certificate;
   if (!issuer.certificate.empty()) issuer_certificate = TRY(read_certificate(issuer.certificate));
@@ -90,7 +91,7 @@ Result<std::string> sign(EVP_PKEY* subject, const std::string& name, const Exten
   bool ok = X509_set_version(made, X509_VERSION_3) == 1 && X509_set_pubkey(made, subject) == 1 &&
             ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), std::stoull(random_hex(8), nullptr, 16)) == 1 &&
             ASN1_TIME_set(X509_getm_notBefore(made), 0) != nullptr &&
-            X509_time_adj_ex(X509_getm_notAfter(made), kValidDays, 0, nullptr) != nullptr &&
+            X509_time_adj_ex(X509_getm_notAfter(made), 0, lifetime.count(), nullptr) != nullptr &&
             X509_NAME_add_entry_by_txt(X509_get_subject_name(made), "CN", MBSTRING_UTF8,
                                        reinterpret_cast<const unsigned char*>(name.c_str()), -1, -1, 0) == 1 &&
             X509_set_issuer_name(made, X509_get_subject_name(parent)) == 1;
@@ -157,9 +158,9 @@ Result<std::string> requested_key_fingerprint(const std::string& request) {
 }
 
 Result<std::string> issue_node_certificate(const Credentials& authority, const std::string& request,
-                                           const std::string& node_id) {
+                                           const std::string& node_id, std::chrono::seconds lifetime) {
   const Key key = TRY(requested_key(request));
-  return sign(key.get(), node_id, leaf_extensions("clientAuth"), authority);
+  return sign(key.get(), node_id, leaf_extensions("clientAuth"), authority, lifetime);
 }
 
 Result<std::string> certificate_fingerprint(const std::string& certificate) {

@@ -26,7 +26,7 @@ Result<std::string> make_certificate_request(const std::string& key);
 Result<std::string> requested_key_fingerprint(const std::string& request);
 // The certificate can only be a client's, so it cannot pass for the controller.
 Result<std::string> issue_node_certificate(const Credentials& authority, const std::string& request,
-                                           const std::string& node_id);
+                                           const std::string& node_id, std::chrono::seconds lifetime);
 
 Result<std::string> certificate_fingerprint(const std::string& certificate);
 // The last certificate in the chain that a server presents. Nothing is verified and nothing is sent: the caller must

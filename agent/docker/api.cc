@@ -1,5 +1,6 @@
 #include "agent/docker/api.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 
 #include "agent/docker/json.h"
 #include "core/text.h"
+#include "platform/net.h"
 
 namespace sparkd::agent {
 namespace {
@@ -77,11 +79,12 @@ Result<std::string> DockerApi::handshake() {
   return text_at(about, "/Version");
 }
 
+int DockerApi::version() {
+  const std::scoped_lock lock(mutex_);
+  return version_;
+}
+
 Result<platform::HttpReply> DockerApi::send(platform::HttpRequest request, const std::stop_token& stop) {
-  const auto version = [this] {
-    const std::scoped_lock lock(mutex_);
-    return version_;
-  };
   if (version() == 0) TRY(handshake());
   request.url = fmt::format("/v1.{}{}", version(), request.url);
   Result<platform::HttpReply> reply = exchange(std::move(request), stop);
@@ -95,6 +98,28 @@ Result<platform::HttpReply> DockerApi::send(platform::HttpRequest request, const
 Result<platform::HttpReply> DockerApi::call(const std::string& method, const std::string& path,
                                             const std::string& json) {
   return send({.method = method, .url = path, .json = json, .timeout = method == "GET" ? 10s : 120s});
+}
+
+Result<platform::Fd> DockerApi::take_over(const std::string& path, const std::string& json) {
+  TRY(handshake());
+  platform::Fd socket = host_.starts_with(kUnix)
+                            ? TRY(platform::connect_unix(host_.substr(kUnix.size())))
+                            : TRY(platform::connect_tcp(TRY(platform::parse_endpoint(host_.substr(kTcp.size()))), 10s));
+  TRY(platform::write_all(socket.get(), fmt::format("POST /v1.{}{} HTTP/1.1\r\nHost: docker\r\nConnection: "
+                                                    "Upgrade\r\nUpgrade: tcp\r\nContent-Type: application/json\r\n"
+                                                    "Content-Length: {}\r\n\r\n{}",
+                                                    version(), path, json.size(), json)));
+  // Byte by byte, since what follows the head is the command's.
+  std::string head;
+  for (char byte = 0; !head.ends_with("\r\n\r\n"); head += byte) {
+    if (platform::wait_readable(socket.get(), {}, 30s) != platform::Wake::kReadable ||
+        ::read(socket.get(), &byte, 1) != 1)
+      return unreachable("it closed the connection");
+  }
+  if (!head.starts_with("HTTP/1.1 101") && !head.starts_with("HTTP/1.1 200"))
+    return fail("Docker cannot start the command: " + head.substr(0, head.find('\r')), "see `sparkd status`");
+  ::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+  return socket;
 }
 
 }  // namespace sparkd::agent

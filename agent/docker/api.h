@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <string>
 
+#include "platform/fd.h"
 #include "platform/http_client.h"
 
 namespace sparkd::agent {
@@ -25,9 +26,12 @@ class DockerApi {
   Result<platform::HttpReply> send(platform::HttpRequest request, const std::stop_token& stop = {});
   // With a time limit that suits any call that does not wait for something.
   Result<platform::HttpReply> call(const std::string& method, const std::string& path, const std::string& json = "");
+  // A POST after which the connection carries a command's input and output. The socket does not block.
+  Result<platform::Fd> take_over(const std::string& path, const std::string& json);
 
  private:
   Result<platform::HttpReply> exchange(platform::HttpRequest request, const std::stop_token& stop) const;
+  int version();
   Failure unreachable(const std::string& why) const;
 
   std::string host_;

@@ -13,7 +13,6 @@
 namespace sparkd::agent {
 namespace {
 
-constexpr const char* kBox = "/sparkd";
 constexpr uint64_t kSharedMemoryBytes = uint64_t{32} << 30U;  // A ceiling; unused pages cost nothing.
 
 Json mounts_of(const Site& site, const NodeFolders& folders) {
@@ -103,7 +102,8 @@ std::string container_name(const Site& site) {
   return core::container_name(site.spec.workload(), site.spec.rank(), site.group);
 }
 
-std::string container_request(const Site& site, const std::string& node_id, const NodeFolders& folders) {
+std::string container_request(const Site& site, const std::string& node_id, const NodeFolders& folders,
+                              const std::string& image) {
   const v1::Sandbox& sandbox = site.spec.sandbox();
   Json request{{"Image", sandbox.image()},
                {"Entrypoint", Json::array({"bash"})},
@@ -123,6 +123,7 @@ std::string container_request(const Site& site, const std::string& node_id, cons
   const auto text = [&] { return request.dump(-1, ' ', false, Json::error_handler_t::replace); };
   const std::string hash = platform::sha256_hex(text());
   request["Labels"][kRequestLabel] = hash;
+  if (!image.empty()) request["Image"] = image;
   return text();
 }
 

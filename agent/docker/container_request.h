@@ -7,6 +7,7 @@
 
 namespace sparkd::agent {
 
+inline constexpr const char* kBox = "/sparkd";  // Inside a container.
 inline constexpr const char* kNodeLabel = "sparkd.node";
 // A hash of the rest of the request.
 inline constexpr const char* kRequestLabel = "sparkd.request";
@@ -20,7 +21,9 @@ struct NodeFolders {
 
 std::string container_name(const Site& site);
 // The body of POST /containers/create. It holds no variable of the recipe's, so `docker inspect` shows no secret.
-std::string container_request(const Site& site, const std::string& node_id, const NodeFolders& folders);
+// `image` stands for the same image as the spec, under another name.
+std::string container_request(const Site& site, const std::string& node_id, const NodeFolders& folders,
+                              const std::string& image = "");
 
 // For the container's SecurityOpt.
 std::string seccomp_profile();

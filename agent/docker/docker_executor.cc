@@ -1,10 +1,12 @@
 #include "agent/docker/docker_executor.h"
 
 #include "agent/docker/container_request.h"
+#include "agent/docker/docker_guest.h"
 #include "agent/docker/images.h"
 #include "agent/docker/json.h"
 #include "agent/docker/log_frames.h"
 #include "core/text.h"
+#include "platform/ownership.h"
 
 namespace sparkd::agent {
 namespace {
@@ -38,10 +40,15 @@ class DockerExecutor final : public Executor {
     return {};
   }
 
-  Result<std::string> image_identity(const Site& site) override {
+  Result<v1::ImagePin> image_of(const Site& site) override {
     const std::string image = text_at(TRY(inspect(site)), "/Image");
-    if (image.empty()) return "";
-    return TRY(find_image(docker_, image)).value_or("");
+    if (image.empty()) return v1::ImagePin();
+    return TRY(find_image(docker_, image)).value_or(v1::ImagePin());
+  }
+
+  Result<std::unique_ptr<Guest>> admit(const Site& site, const GuestRequest& request) override {
+    if (!is_running(TRY(inspect(site)))) return not_running();
+    return admit_to_container(docker_, path(site), request);
   }
 
   Result<pid_t> root_process(const Site& site) override {
@@ -93,8 +100,8 @@ class DockerExecutor final : public Executor {
   }
 
   void tidy(const Site& site) override {
-    hand_back(owner_.model_cache_for(site.spec.sandbox()));
-    for (const std::string& cache : site.spec.caches()) hand_back(owner_.account.home / cache);
+    platform::hand_back(owner_.model_cache_for(site.spec.sandbox()));
+    for (const std::string& cache : site.spec.caches()) platform::hand_back(owner_.account.home / cache);
   }
 
  private:
@@ -133,7 +140,12 @@ class DockerExecutor final : public Executor {
 
   // The usual case takes one call: there is no old container, and the image is there.
   Result<> create(const Site& site, const Activity& activity, const std::stop_token& stop) {
-    const std::string request = container_request(site, node_id_, TRY(make_folders(site)));
+    const v1::RankSpec& spec = site.spec;
+    const std::string pinned =
+        spec.has_pinned_image()
+            ? TRY(recover_image(docker_, spec.sandbox().image(), spec.pinned_image(), activity, stop))
+            : "";
+    const std::string request = container_request(site, node_id_, TRY(make_folders(site)), pinned);
     const auto post = [&] {
       return docker_.call("POST", "/containers/create?name=" + platform::url_escape(container_name(site)), request);
     };

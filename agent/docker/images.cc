@@ -8,7 +8,7 @@ namespace sparkd::agent {
 
 using namespace std::chrono_literals;
 
-Result<std::optional<std::string>> find_image(DockerApi& docker, const std::string& image) {
+Result<std::optional<v1::ImagePin>> find_image(DockerApi& docker, const std::string& image) {
   const platform::HttpReply reply = TRY(docker.call("GET", "/images/" + platform::url_escape(image) + "/json"));
   if (reply.status == 404) return std::nullopt;
   if (!reply.ok())
@@ -20,7 +20,15 @@ Result<std::optional<std::string>> find_image(DockerApi& docker, const std::stri
     const Json value = value_at(about, pointer);
     content += (value.empty() || value.dump() == "\"\"" ? "" : value.dump()) + "\n";
   }
-  return platform::sha256_hex(content);
+  v1::ImagePin pin;
+  pin.set_identity(platform::sha256_hex(content));
+  pin.set_id(text_at(about, "/Id"));
+  // The containerd store also lists a digest for an image that was only built here, under its name with no registry.
+  for (const Json& digest : value_at(about, "/RepoDigests")) {
+    if (pin.digest().empty() && digest.is_string() && core::contains(digest.get<std::string>(), "/"))
+      pin.set_digest(digest.get<std::string>());
+  }
+  return pin;
 }
 
 void PullProgress::feed(std::string_view data) {
@@ -107,6 +115,20 @@ Result<> obtain_image(DockerApi& docker, const v1::Sandbox& sandbox, const Activ
     return fail(fmt::format("Docker cannot name {} {}: {}", source, image, docker_message(reply)),
                 "try `docker tag` on that node");
   return {};
+}
+
+Result<std::string> recover_image(DockerApi& docker, const std::string& name, const v1::ImagePin& pin,
+                                  const Activity& activity, const std::stop_token& stop) {
+  for (const std::string& candidate : {name, pin.id(), pin.digest()}) {
+    if (!candidate.empty() && TRY(find_image(docker, candidate)).value_or(v1::ImagePin()).identity() == pin.identity())
+      return candidate;
+  }
+  const Result<> pulled =
+      pin.digest().empty() ? fail("no registry is known to have it") : pull_image(docker, pin.digest(), activity, stop);
+  if (pulled) return pin.digest();
+  return fail(fmt::format("this revision ran another image than {} stands for now, and that one is gone: {}", name,
+                          pulled.error().cause),
+              "load that image on the node, or run the recipe again to take the present one");
 }
 
 }  // namespace sparkd::agent

@@ -22,19 +22,24 @@ int64_t parse_timestamp(const std::string& text) {
 
 }  // namespace
 
-LogLines LogFrames::feed(std::string_view data) {
-  LogLines lines;
-  std::string_view rest = unread_.append(data);
+void take_frames(std::string& unread, const std::function<void(std::string_view frame, bool standard_error)>& each) {
+  std::string_view rest = unread;
   while (rest.size() >= kHeaderSize) {
     size_t size = 0;
     for (const unsigned byte : rest.substr(4, 4)) size = (size << 8U) | byte;
     if (rest.size() < kHeaderSize + size) break;
-    const std::string_view frame = rest.substr(kHeaderSize, size);
-    const size_t space = frame.find(' ');
-    add_log_lines(lines, parse_timestamp(std::string(frame.substr(0, space))), frame.substr(space + 1));
+    each(rest.substr(kHeaderSize, size), rest.front() == 2);
     rest.remove_prefix(kHeaderSize + size);
   }
-  unread_.erase(0, unread_.size() - rest.size());
+  unread.erase(0, unread.size() - rest.size());
+}
+
+LogLines LogFrames::feed(std::string_view data) {
+  LogLines lines;
+  take_frames(unread_.append(data), [&](std::string_view frame, bool /*standard_error*/) {
+    const size_t space = frame.find(' ');
+    add_log_lines(lines, parse_timestamp(std::string(frame.substr(0, space))), frame.substr(space + 1));
+  });
   return lines;
 }
 

@@ -17,4 +17,7 @@ class LogFrames {
   std::string unread_;
 };
 
+// Takes the whole frames of one of Docker's multiplexed streams off the front of `unread`.
+void take_frames(std::string& unread, const std::function<void(std::string_view frame, bool standard_error)>& each);
+
 }  // namespace sparkd::agent

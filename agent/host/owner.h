@@ -26,7 +26,5 @@ Result<Owner> find_owner(const std::string& user);
 
 // Makes the folder and its missing parents, each owned like the folder that holds it.
 Result<> make_owned_folder(const Path& folder);
-// Gives what root owns below `folder` to the folder's owner. It follows no link, and does nothing unless we are root.
-void hand_back(const Path& folder);
 
 }  // namespace sparkd::agent

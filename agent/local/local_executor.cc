@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <sstream>
 
 #include <re2/re2.h>
 
+#include "agent/local/local_guest.h"
 #include "agent/local/rank_log.h"
 #include "agent/local/shim.h"
 #include "core/text.h"
@@ -110,10 +110,7 @@ class LocalExecutor final : public Executor {
           return platform::system_failure("give it to the rank's user", path.native());
       }
     }
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) return platform::system_failure("make a pipe");
-    const Fd reader(ends[0]);
-    const Fd writer(ends[1]);
+    const auto [reader, writer] = TRY(platform::make_pipe());
     request.input = reader.get();
     request.detach = true;
     const pid_t pid = TRY(platform::spawn(request));
@@ -122,7 +119,18 @@ class LocalExecutor final : public Executor {
     return platform::write_all(writer.get(), "\n");
   }
 
-  Result<std::string> image_identity(const Site& /*site*/) override { return ""; }
+  Result<v1::ImagePin> image_of(const Site& /*site*/) override { return v1::ImagePin(); }
+
+  Result<std::unique_ptr<Guest>> admit(const Site& site, const GuestRequest& request) override {
+    Fd shim = read_shim(site).open();
+    if (!shim) return not_running();
+    platform::Spawn process{
+        "/bin/bash", {"bash", site.box().script_file()}, environment(site), TRY(working_folder(site))};
+    process.arguments.insert(process.arguments.end(), request.arguments.begin(), request.arguments.end());
+    process.environment.insert(process.environment.end(), request.environment.begin(), request.environment.end());
+    process.account = owner_.account;
+    return admit_beside(std::move(shim), std::move(process), request.terminal);
+  }
 
   Result<pid_t> root_process(const Site& site) override {
     const ShimId shim = read_shim(site);

@@ -6,6 +6,7 @@
 #   steps          for each step: its number, kind, label, time limit and text; its files are in mods/NUMBER
 #   release        a pipe that brings more variables and the command, so that secrets reach no disk
 #   progress       where this script says how far it is, one line at a time
+#   forgiving      if it exists, a step that fails ends only the steps
 # Fields end in a zero byte. In the lists of variables and on the pipe, a field's first character says what it is:
 #   =NAME=VALUE        a variable
 #   $NAME=VALUE        a variable whose value names others
@@ -13,6 +14,9 @@
 #   ?TEXT              the command for a node that has the model
 #   <TEXT              a line of the prelude
 #   >LIMIT LABEL:TEXT  a script to run when the message "after" comes
+#
+# With the argument "exec" it runs the other arguments, or a shell, beside the rank. Then sparkd_late_0 and so on hold the
+# variables of the release, and sparkd_size the terminal's rows and columns. All are in the form of printf's %b.
 # Every name here starts with sparkd_, to stay clear of the recipe's.
 
 sparkd_progress=$SPARKD_DIR/progress
@@ -94,12 +98,17 @@ sparkd_run_step() (
 ) </dev/null
 
 sparkd_run_steps() {
-  local sparkd_number='' sparkd_kind='' sparkd_label='' sparkd_limit='' sparkd_text='' sparkd_mark
+  local sparkd_number='' sparkd_kind='' sparkd_label='' sparkd_limit='' sparkd_text='' sparkd_mark sparkd_status
   while sparkd_read sparkd_number; do
     sparkd_read sparkd_kind && sparkd_read sparkd_label && sparkd_read sparkd_limit && sparkd_read sparkd_text || exit
     sparkd_note "step $sparkd_number"
     sparkd_mark=$sparkd_number:$$:$RANDOM$RANDOM
-    SPARKD_STEP=$sparkd_mark sparkd_run_step "$sparkd_number" "$sparkd_kind" "$sparkd_label" "$sparkd_limit" "$sparkd_text" || exit
+    SPARKD_STEP=$sparkd_mark sparkd_run_step "$sparkd_number" "$sparkd_kind" "$sparkd_label" "$sparkd_limit" "$sparkd_text" || {
+      sparkd_status=$?
+      [[ -e $SPARKD_DIR/forgiving ]] || exit "$sparkd_status"
+      sparkd_note "forgiven $sparkd_status"
+      break
+    }
     # A step that left a process behind has to run again when this sandbox is restarted.
     if sparkd_own grep -qsxzF "SPARKD_STEP=$sparkd_mark" /proc/[0-9]*/environ; then sparkd_note "resident $sparkd_number"; fi
   done <"$SPARKD_DIR/steps" || exit
@@ -151,6 +160,25 @@ sparkd_become_engine() {
     bash "$sparkd_command" "${sparkd_prelude[@]}"
 }
 
+sparkd_become_guest() {
+  local sparkd_word sparkd_late sparkd_number=0 sparkd_words=()
+  for sparkd_word in "$@"; do
+    printf -v sparkd_word %b "$sparkd_word"
+    sparkd_words+=("$sparkd_word")
+  done
+  [[ -z ${sparkd_size-} ]] || sparkd_own stty rows "${sparkd_size% *}" columns "${sparkd_size#* }"
+  sparkd_export_file env >&2
+  while sparkd_late=sparkd_late_$((sparkd_number++)) && [[ -v $sparkd_late ]]; do
+    printf -v sparkd_word %b "${!sparkd_late}"
+    sparkd_export "$sparkd_word" >&2
+    unset "$sparkd_late"
+  done
+  unset sparkd_size
+  (($# > 0)) || sparkd_words=("$BASH")
+  exec -- "${sparkd_words[@]}"
+}
+
+[[ ${1-} != exec ]] || sparkd_become_guest "${@:2}"
 if [[ $(<"$sparkd_progress") == *started* ]]; then
   echo "sparkd: this rank was started again from outside, and cannot rejoin the others; use sparkd restart"
   exit 1

@@ -1,5 +1,7 @@
 #include "agent/rank/assets.h"
 
+#include <re2/re2.h>
+
 #include "agent/host/models.h"
 #include "core/plan/models.h"
 #include "core/recipe/sandbox.h"
@@ -71,6 +73,14 @@ Result<std::vector<v1::Variable>> check_assets(const v1::RankSpec& spec, const O
     if (!model.served()) warn(fmt::format("{}; unless the engine fetches it, {}", cause, remedy));
   }
   return variables;
+}
+
+std::string served_commit(const v1::RankSpec& spec, const Owner& owner) {
+  static const RE2 commit("[0-9a-f]{7,64}");
+  const auto served = std::ranges::find_if(spec.models(), &v1::Model::served);
+  if (served == spec.models().end()) return "";
+  const std::string found = find_model(owner.model_cache_for(spec.sandbox()), *served).value_or(CachedModel()).commit;
+  return RE2::FullMatch(found, commit) ? found : "";
 }
 
 }  // namespace sparkd::agent

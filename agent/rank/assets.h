@@ -14,4 +14,7 @@ namespace sparkd::agent {
 Result<std::vector<v1::Variable>> check_assets(const v1::RankSpec& spec, const Owner& owner,
                                                const std::function<void(const std::string&)>& warn);
 
+// Of the model that the rank serves, in the node's cache. Empty if it is not there.
+std::string served_commit(const v1::RankSpec& spec, const Owner& owner);
+
 }  // namespace sparkd::agent

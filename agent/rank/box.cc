@@ -81,6 +81,7 @@ Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const s
   TRY(platform::write_file(folder_ / "steps", steps, 0644));
   TRY(platform::write_file(folder_ / "env", fields_of(variables) + fields_of(spec.env()), 0644));
   TRY(platform::write_file(folder_ / "step-env", fields_of(spec.step_env()), 0644));
+  if (spec.forgiving()) TRY(platform::write_file(folder_ / "forgiving", ""));
   TRY(platform::write_file(script_file(), kEntryScript, 0644));
   TRY(platform::write_file(progress_file(), "\n"));  // Claims the disk block that the script will write to.
   if (::mkfifo(release_pipe().c_str(), 0600) != 0)
@@ -105,12 +106,13 @@ Progress Box::progress() const {
     if (line.starts_with("step ")) progress.step = number;
     if (line.starts_with("after ")) progress.after = number;
     if (line.starts_with("after-ended ")) progress.after_status = number;
+    if (line.starts_with("forgiven ")) progress.forgiven = number;
     if (line.starts_with("resident ")) progress.resident.insert(number);
     progress.started = progress.started || line == "started";
     progress.prepared = progress.prepared || line == "prepared";
     progress.released = progress.released || line == "released";
   }
-  if (progress.prepared) progress.step.reset();
+  if (progress.prepared && !progress.forgiven) progress.step.reset();
   return progress;
 }
 

@@ -14,8 +14,9 @@ namespace sparkd::agent {
 // How far the entry script has come.
 struct Progress {
   bool started = false;
-  std::optional<int> step;  // The one that runs now, or that ended the script.
-  std::set<int> resident;   // Steps that left a process behind.
+  std::optional<int> step;      // The one that runs now, or that ended the script.
+  std::set<int> resident;       // Steps that left a process behind.
+  std::optional<int> forgiven;  // The status of the step that failed, in a forgiving box. `step` stays that one.
   bool prepared = false;
   bool released = false;
   std::optional<int> after;         // Of the steps after the probe, the one that runs or ran last.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "agent/rank/box.h"
+#include "agent/rank/guest.h"
 #include "sparkd/v1/model.pb.h"
 
 namespace sparkd::agent {
@@ -24,7 +26,8 @@ struct Site {
 
 struct RunningRank {
   Site site;
-  v1::Probe passed;  // Empty until it has.
+  v1::Release release;  // Empty until the controller has sent it.
+  bool ready = false;
 };
 
 struct Exit {
@@ -44,6 +47,10 @@ using Activity = std::function<void(const std::string&)>;
 // Progress bars redraw with carriage returns, so those end a line too.
 void add_log_lines(LogLines& lines, int64_t unix_ns, std::string_view text);
 
+inline Failure not_running() {
+  return fail("the rank is not running", "see `sparkd status`; one that is being prepared can be entered in a moment");
+}
+
 // Runs sandboxes. Every method blocks, may be called from any thread, and finds what an earlier agent left. An error of
 // kind kUnavailable means that the sandbox's state is unknown.
 class Executor {
@@ -56,7 +63,9 @@ class Executor {
   virtual Result<bool> can_reuse(const Site& site) = 0;
   // Runs the packed box's script. Without `reuse`, in a new sandbox.
   virtual Result<> start(const Site& site, bool reuse, const Activity& activity, const std::stop_token& stop) = 0;
-  virtual Result<std::string> image_identity(const Site& site) = 0;
+  // Empty where the sandbox has none.
+  virtual Result<v1::ImagePin> image_of(const Site& site) = 0;
+  virtual Result<std::unique_ptr<Guest>> admit(const Site& site, const GuestRequest& request) = 0;
   // The process that all others of the sandbox descend from, as this machine numbers it. 0 if none runs.
   virtual Result<pid_t> root_process(const Site& site) = 0;
   // When it returns an Exit, no process of the sandbox is left.

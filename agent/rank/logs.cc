@@ -11,6 +11,7 @@ namespace {
 
 bool is_scrape(const v1::LogLine& line) {
   static const RE2 access(R"(GET /metrics(?: HTTP/1\.1\S*| [\d.]+) \S*\d{3}\b)");
+  if (line.text().ends_with(": all slots are idle")) return true;  // What llama.cpp says after each.
   return core::contains(line.text(), "GET /metrics ") && RE2::PartialMatch(core::printable(line.text()), access);
 }
 

@@ -83,7 +83,8 @@ void Supervisor::start(const core::Rank& rank, core::Task task) {
       });
 }
 
-void Supervisor::finished(std::list<Running>::iterator running, const Site& site, const Result<std::string>& outcome) {
+void Supervisor::finished(std::list<Running>::iterator running, const Site& site,
+                          const Result<v1::RankReport>& outcome) {
   const Running done = std::move(*running);
   running_.erase(running);
   if (!done.stop.stop_requested()) {
@@ -106,8 +107,7 @@ std::vector<RunningRank> Supervisor::running_ranks() {
   std::vector<RunningRank> running;
   for (const auto& [group, rank] : ranks_.all()) {
     if (rank.phase() != v1::RankReport::RUNNING && rank.phase() != v1::RankReport::READY) continue;
-    running.push_back({site_of(rank)});
-    if (rank.phase() == v1::RankReport::READY && rank.release) running.back().passed = rank.release->probe();
+    running.push_back({site_of(rank), rank.release.value_or(v1::Release()), rank.phase() == v1::RankReport::READY});
   }
   return running;
 }

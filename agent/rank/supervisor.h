@@ -52,7 +52,7 @@ class Supervisor {
   Result<> save(core::Rank& rank);
   void run_tasks(const std::string& group, const core::Rank& rank);
   void start(const core::Rank& rank, core::Task task);
-  void finished(std::list<Running>::iterator running, const Site& site, const Result<std::string>& outcome);
+  void finished(std::list<Running>::iterator running, const Site& site, const Result<v1::RankReport>& outcome);
 
   platform::Loop& loop_;
   Records records_;

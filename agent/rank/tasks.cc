@@ -43,12 +43,12 @@ auto persist(const TaskContext& context, Try attempt) {
   }
 }
 
-Result<std::string> launch(const TaskContext& context) {
+Result<v1::ImagePin> launch(const TaskContext& context) {
   const Site& site = context.site;
   const Box box = site.box();
   const Progress before = box.progress();
   if (box.attempt() == site.attempt && before.started) {
-    return persist(context, [&] { return context.executor.image_identity(site); });  // An earlier agent's work.
+    return persist(context, [&] { return context.executor.image_of(site); });  // An earlier agent's work.
   }
   if (platform::exists(box.folder())) TRY(context.executor.stop(site));
   TRY(check_ports(site.spec, false));
@@ -59,8 +59,8 @@ Result<std::string> launch(const TaskContext& context) {
   const bool reuse = before.prepared && TRY(context.executor.can_reuse(site));
   TRY(box.pack(site.attempt, site.spec, variables, reuse ? std::optional(before.resident) : std::nullopt,
                context.fetch));
-  Result<std::string> identity = context.executor.start(site, reuse, activity_of(context), context.stop).and_then([&] {
-    return context.executor.image_identity(site);
+  Result<v1::ImagePin> identity = context.executor.start(site, reuse, activity_of(context), context.stop).and_then([&] {
+    return context.executor.image_of(site);
   });
   // A call that failed may still have started something. It will never be released, so it holds next to no memory.
   if (!identity && !context.stop.stop_requested()) (void)context.executor.stop(site);
@@ -75,7 +75,7 @@ Failure watch(const TaskContext& context) {
   bool again = false;
   const Result<Exit> exit = persist(context, [&] {
     // A wait that works does not return, so a short call shows whether the trouble is over.
-    if (std::exchange(again, true) && context.executor.image_identity(context.site))
+    if (std::exchange(again, true) && context.executor.image_of(context.site))
       context.amend(&v1::RankReport::clear_trouble);
     return context.executor.wait(context.site, context.stop);
   });
@@ -87,13 +87,21 @@ Failure watch(const TaskContext& context) {
   return Failure(error);
 }
 
-void await_prepared(const TaskContext& context) {
+v1::RankReport await_prepared(const TaskContext& context) {
   const Activity activity = activity_of(context);
   const auto prepared = [&](const Progress& progress) {
     if (const v1::Step* step = step_at(context.site.spec.steps(), progress.step)) activity(label_of(*step));
     return progress.prepared;
   };
   context.site.box().await(prepared, context.stop);
+  v1::RankReport found;
+  const Progress progress = context.site.box().progress();
+  if (const v1::Step* step = step_at(context.site.spec.steps(), progress.step); step != nullptr && progress.forgiven) {
+    Error error = explain_step(*step, {progress.forgiven});
+    error.output = last_lines(context.executor, context.site, step, context.stop);
+    *found.mutable_setback() = core::to_fault(error);
+  }
+  return found;
 }
 
 // A step that fails here costs no model that has just taken minutes to load.
@@ -128,7 +136,6 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
   const Site& site = context.site;
   switch (task) {
     case core::Task::kWatch: return watch(context);
-    case core::Task::kAwaitPrepared: await_prepared(context); return {};
     case core::Task::kRelease:
       if (!site.box().progress().released) TRY(check_ports(site.spec, true));
       site.box().release(context.release, context.stop);
@@ -139,6 +146,7 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
       return persist(context, [&] {
         return context.executor.remove(site).and_then([&] { return platform::remove_tree(site.folder); });
       });
+    case core::Task::kAwaitPrepared:
     case core::Task::kLaunch: break;
   }
   return {};
@@ -146,10 +154,14 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
 
 }  // namespace
 
-Result<std::string> run_task(core::Task task, const TaskContext& context) {
-  if (task == core::Task::kLaunch) return launch(context);
+Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
+  if (task == core::Task::kAwaitPrepared) return await_prepared(context);
+  v1::RankReport found;
+  if (task == core::Task::kLaunch) *found.mutable_image() = TRY(launch(context));
   TRY(run_plain_task(task, context));
-  return "";
+  // Only now, since the engine may have fetched a newer one than the node had.
+  if (task == core::Task::kProbe) found.set_model_commit(served_commit(context.site.spec, context.owner));
+  return found;
 }
 
 }  // namespace sparkd::agent

@@ -22,7 +22,8 @@ struct TaskContext {
   std::stop_token stop;
 };
 
-// Blocks until the task is done. After a stop was requested the result means nothing.
-Result<std::string> run_task(core::Task task, const TaskContext& context);
+// Blocks until the task is done, and returns what it adds to the report. After a stop was requested the result means
+// nothing.
+Result<v1::RankReport> run_task(core::Task task, const TaskContext& context);
 
 }  // namespace sparkd::agent

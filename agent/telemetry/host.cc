@@ -129,6 +129,11 @@ v1::HostSample read_host(const Path& root, const v1::HostSample& before) {
   add_processors(root, before, sample);
   add_pressure(root, sample);
   add_disks(root, sample);
+  return sample;
+}
+
+v1::HostSample read_temperatures(const Path& root) {
+  v1::HostSample sample;
   add_temperatures(root, sample);
   return sample;
 }

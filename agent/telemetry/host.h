@@ -11,7 +11,9 @@ namespace sparkd::agent {
 // Fills only the figures of memory and swap.
 v1::Health read_memory(const Path& root);
 
+// All but the temperatures, for which drivers are asked.
 v1::HostSample read_host(const Path& root, const v1::HostSample& before);
+v1::HostSample read_temperatures(const Path& root);
 
 // The one that holds `folder`, or would hold it.
 std::optional<v1::FilesystemSample> read_filesystem(const Path& folder);

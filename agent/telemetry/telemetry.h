@@ -10,8 +10,8 @@
 
 namespace sparkd::agent {
 
-// Keeps the latest samples of a node, and scrapes its engines. Each source has its own thread, so one that hangs costs
-// only its own figures. It belongs to the agent's loop.
+// Keeps the latest samples of a node, scrapes its engines and reads their logs. Each source has its own thread, so one
+// that hangs costs only its own figures. It belongs to the agent's loop.
 class Telemetry {
  public:
   // Both are called from other threads.
@@ -25,18 +25,27 @@ class Telemetry {
   void watch_filesystem(const Path& folder);
   void follow(const std::vector<RunningRank>& ranks);
   void add_samples(const v1::Inventory& inventory, v1::Health& health) const;
+  void add_log_summary(v1::RankReport& report) const;
 
  private:
+  // What a rank's threads have found out.
+  struct Known {
+    std::atomic<pid_t> root = 0;
+    std::mutex mutex;
+    v1::LogSummary log;
+  };
   struct Followed {
-    std::shared_ptr<std::atomic<pid_t>> root = std::make_shared<std::atomic<pid_t>>(0);
-    std::stop_source finder;
+    std::shared_ptr<Known> known = std::make_shared<Known>();
+    std::optional<std::stop_source> reader;
     std::optional<std::stop_source> scraper;
   };
 
+  void read_rank(const RunningRank& rank, Known& known, const std::stop_token& stop) const;
   void add_gpus(const v1::Inventory& inventory, v1::Health& health) const;
 
   Edges edges_;
   platform::Sampler<v1::Health> host_;
+  platform::Sampler<v1::HostSample> temperatures_;
   platform::Sampler<std::vector<v1::LinkSample>> links_;
   platform::Sampler<GpuReading> gpus_;
   std::map<Path, platform::Sampler<std::optional<v1::FilesystemSample>>> filesystems_;

@@ -9,6 +9,7 @@
 #include <re2/re2.h>
 
 #include "core/text.h"
+#include "platform/clock.h"
 
 namespace sparkd::agent {
 
@@ -26,18 +27,27 @@ std::optional<v1::XidSample> XidReader::read() {
     lines.pop_back();
     for (const std::string& line : lines) take(line);
   }
+  caught_up_ = true;
   return sample_;
 }
 
 void XidReader::take(std::string_view record) {
   // Only the kernel itself can write a priority below 8.
-  static const RE2 xid(R"(^[0-7],[^;]*;(NVRM: Xid \([^)]*\): (\d{1,9})\b.*))");
+  static const RE2 xid(R"(^[0-7],(\d{1,18}),(\d{1,18}),[^;]*;(NVRM: Xid \([^)]*\): (\d{1,9})\b.*))");
   constexpr size_t kLongestLine = 300;
   std::string line;
+  uint64_t sequence = 0;
+  int64_t microseconds = 0;
   uint32_t code = 0;
-  if (!core::contains(record, "NVRM: Xid") || !RE2::PartialMatch(core::printable(record), xid, &line, &code)) return;
+  if (!core::contains(record, "NVRM: Xid") ||
+      !RE2::PartialMatch(core::printable(record), xid, &sequence, &microseconds, &line, &code))
+    return;
   sample_.set_count(sample_.count() + 1);
   sample_.set_last_code(code);
+  sample_.set_last_sequence(sequence);
+  // The log's clock drifts, so it dates only the lines from before we were reading.
+  const int64_t age_ms = caught_up_ ? 0 : platform::monotonic_time().count() - (microseconds / 1000);
+  sample_.set_last_unix_seconds(static_cast<double>(platform::unix_ms() - age_ms) / 1000);
   sample_.set_last_line(core::printable(line.substr(0, kLongestLine)));
 }
 

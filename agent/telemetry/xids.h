@@ -23,6 +23,7 @@ class XidReader {
   Path file_;
   platform::Fd log_;
   std::string unfinished_;
+  bool caught_up_ = false;
   v1::XidSample sample_;
 };
 

@@ -1,9 +1,11 @@
 #include "agent/uplink/membership.h"
 
 #include "agent/uplink/uplink.h"
+#include "core/fabric/ipv4.h"
 #include "core/join_token.h"
 #include "core/names.h"
 #include "core/text.h"
+#include "platform/clock.h"
 #include "platform/log.h"
 #include "platform/process.h"
 #include "platform/state_folders.h"
@@ -68,6 +70,7 @@ Result<Identity> join(const Path& folder, const JoinOptions& options) {
   const v1::JoinReply reply = TRY(at(membership.controllers(0), request_join(membership, request)));
   membership.set_node_id(reply.node_id());
   membership.set_certificate(reply.certificate());
+  membership.set_renew_unix_ms(reply.renew_unix_ms());
   platform::log_info("joined the cluster at {} as {}", membership.controllers(0), name);
   return identity;
 }
@@ -97,6 +100,9 @@ Result<Identity> load(const Path& folder, const JoinOptions& options) {
                      "leave out --join, or use another --state-dir to join that cluster", folder);
   }
   take_addresses(token, membership);
+  // A one-node cluster that has become a head is no longer reached on loopback.
+  if (core::is_loopback(membership.address()) && !core::is_loopback(token.addresses.front()))
+    membership.clear_address();
   return identity;
 }
 
@@ -113,6 +119,30 @@ Result<Identity> load_or_join(const Path& state_folder, const JoinOptions& optio
     TRY(platform::write_file_durably(file, content));
   }
   return identity;
+}
+
+void keep_certified(const Path& state_folder, Identity identity, const std::function<void(const std::string&)>& use,
+                    const std::stop_token& stop) {
+  using namespace std::chrono_literals;
+  v1::Membership& membership = identity.membership;
+  v1::RenewRequest request;
+  request.set_node_id(membership.node_id());
+  request.set_certificate_request(platform::make_certificate_request(identity.key).value_or(""));
+  // The wall clock decides, and it can jump.
+  const auto left = [&] { return std::chrono::milliseconds(membership.renew_unix_ms() - platform::unix_ms()); };
+  std::chrono::milliseconds least = 0ms;
+  while (platform::pause(stop, std::clamp<std::chrono::milliseconds>(left(), least, 1h))) {
+    if (left() > 0ms) continue;
+    const Result<v1::JoinReply> reply = request_renewal(membership, request, stop);
+    // A clock that is far ahead finds every certificate due.
+    least = !reply ? 2s : std::clamp<std::chrono::milliseconds>(2 * least, 1s, 1h);
+    if (!reply) continue;
+    membership.set_certificate(reply->certificate());
+    membership.set_renew_unix_ms(reply->renew_unix_ms());
+    use(reply->certificate());
+    const Result<> saved = platform::write_file_durably(state_folder / kMembershipFile, membership.SerializeAsString());
+    platform::log_info("the node's certificate is renewed{}", saved ? "" : ", but not stored: " + saved.error().cause);
+  }
 }
 
 }  // namespace sparkd::agent

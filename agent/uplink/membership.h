@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <stop_token>
 #include <string>
 
 #include "platform/files.h"
@@ -21,5 +23,9 @@ struct JoinOptions {
 
 // The node's stored identity, or a new one from joining with the token.
 Result<Identity> load_or_join(const Path& state_folder, const JoinOptions& options);
+
+// Renews the node's certificate whenever that is due, until a stop is requested.
+void keep_certified(const Path& state_folder, Identity identity, const std::function<void(const std::string&)>& use,
+                    const std::stop_token& stop);
 
 }  // namespace sparkd::agent

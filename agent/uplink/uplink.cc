@@ -7,6 +7,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include "core/fault.h"
+#include "core/protocol.h"
 #include "platform/blob_store.h"
 #include "platform/channel.h"
 #include "platform/log.h"
@@ -76,6 +77,24 @@ class GrpcUplink final : public Uplink {
     post(std::move(message));
   }
 
+  void use_certificate(const std::string& certificate) override {
+    const std::scoped_lock lock(mutex_);
+    certificate_ = certificate;
+  }
+
+  void read_input(const v1::Call& call, const std::function<void(const v1::ExecInput&)>& each,
+                  const std::stop_token& stop) override {
+    const auto connection = current();
+    if (!connection) return;
+    grpc::ClientContext context;
+    const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
+    v1::CallRef request;
+    request.set_id(call.id());
+    const auto reader = connection->stub->ReadInput(&context, request);
+    for (v1::ExecInput input; reader->Read(&input);) each(input);
+    reader->Finish();
+  }
+
   Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) override {
     while (true) {
       Result<std::string> content = try_fetch(digest, stop);
@@ -131,6 +150,22 @@ class GrpcUplink final : public Uplink {
     if (const auto connection = current()) connection->outbox.push_over(std::move(message), same_subject);
   }
 
+  grpc::SslCredentialsOptions credentials() {
+    const std::scoped_lock lock(mutex_);
+    return {identity_.membership.ca_certificate(), identity_.key, certificate_};
+  }
+
+  v1::Hello hello() const {
+    v1::Hello hello;
+    hello.set_version(platform::version());
+    hello.set_protocol(core::kProtocol);
+    hello.set_oldest_protocol(core::kOldestProtocol);
+    for (const char* capability : {"docker", "local", "logs", "samples", "exec"}) hello.add_capabilities(capability);
+    hello.set_name(identity_.membership.name());
+    hello.set_certificate_request(certificate_request_);
+    return hello;
+  }
+
   void set_current(std::shared_ptr<Connection> connection) {
     const std::scoped_lock lock(mutex_);
     connection_ = std::move(connection);
@@ -140,16 +175,13 @@ class GrpcUplink final : public Uplink {
   grpc::Status converse(const std::string& address, const Listener& listener, const std::stop_token& stop,
                         bool& connected) {
     const auto connection = std::make_shared<Connection>();
-    connection->stub =
-        dial(address, {identity_.membership.ca_certificate(), identity_.key, identity_.membership.certificate()});
+    connection->stub = dial(address, credentials());
     grpc::ClientContext context;
     const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
     const auto stream = connection->stub->Connect(&context);
     std::jthread writer([&] {
       v1::AgentMessage message;
-      message.mutable_hello()->set_version(platform::version());
-      for (const char* capability : {"docker", "local", "logs", "samples"})
-        message.mutable_hello()->add_capabilities(capability);
+      *message.mutable_hello() = hello();
       bool open = stream->Write(message);
       for (uint64_t sequence = 1; open && !connection->outbox.closed(); ++sequence) {
         auto next = connection->outbox.pop(1h);
@@ -188,7 +220,9 @@ class GrpcUplink final : public Uplink {
   }
 
   const Identity identity_;
+  const std::string certificate_request_ = platform::make_certificate_request(identity_.key).value_or("");
   std::mutex mutex_;
+  std::string certificate_ = identity_.membership.certificate();
   std::shared_ptr<Connection> connection_;
 };
 
@@ -202,6 +236,20 @@ Result<v1::JoinReply> request_join(const v1::Membership& membership, const v1::J
       dial(membership.controllers(0), {membership.ca_certificate(), "", ""})->Join(&context, request, &reply);
   if (!status.ok()) return Failure(error_of(status));
   return reply;
+}
+
+Result<v1::JoinReply> request_renewal(const v1::Membership& membership, const v1::RenewRequest& request,
+                                      const std::stop_token& stop) {
+  grpc::Status status;
+  for (const std::string& address : membership.controllers()) {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + 15s);
+    const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
+    v1::JoinReply reply;
+    status = dial(address, {membership.ca_certificate(), "", ""})->Renew(&context, request, &reply);
+    if (status.ok()) return reply;
+  }
+  return Failure(error_of(status));
 }
 
 std::unique_ptr<Uplink> Uplink::create(Identity identity) {

@@ -13,6 +13,9 @@ namespace sparkd::agent {
 // Calls Join at the membership's first controller, which must hold a certificate from the membership's CA.
 Result<v1::JoinReply> request_join(const v1::Membership& membership, const v1::JoinRequest& request);
 
+Result<v1::JoinReply> request_renewal(const v1::Membership& membership, const v1::RenewRequest& request,
+                                      const std::stop_token& stop);
+
 // The agent's side of AgentService. Safe to use from several threads.
 class Uplink {
  public:
@@ -33,6 +36,11 @@ class Uplink {
   virtual void report(v1::NodeReport report) = 0;
   // The same, for each attempt's samples.
   virtual void send(v1::EngineSample sample) = 0;
+  // For the connections from now on.
+  virtual void use_certificate(const std::string& certificate) = 0;
+  // Until the call ends.
+  virtual void read_input(const v1::Call& call, const std::function<void(const v1::ExecInput&)>& each,
+                          const std::stop_token& stop) = 0;
   // Waits for the controller if it is away.
   virtual Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) = 0;
   // Streams what `work` replies. Its token is stopped when `stop` is, or when the stream to the controller breaks.

@@ -1,13 +1,20 @@
 #include "cli/connection/client.h"
 
+#include <fcntl.h>
+
 #include <cerrno>
 #include <system_error>
+#include <thread>
 
 #include <grpcpp/create_channel.h>
+#include <grpcpp/create_channel_posix.h>
 #include <grpcpp/security/credentials.h>
 
+#include "cli/connection/ssh.h"
 #include "core/fault.h"
 #include "platform/net.h"
+#include "platform/state_folders.h"
+#include "platform/version.h"
 #include "sparkd/v1/client.grpc.pb.h"
 
 namespace sparkd::cli {
@@ -33,7 +40,8 @@ struct Client::Connection {
     if (status.ok()) return {};
     if (const auto error = core::parse_error(status.error_details())) return Failure(*error);
     if (status.error_code() == grpc::UNIMPLEMENTED)
-      return fail("the controller is older than this client", "upgrade and restart it", socket);
+      return fail("the controller is older than this client, and lacks this command",
+                  fmt::format("upgrade sparkd on the head to {}", platform::version()), socket);
     if (status.error_code() == grpc::RESOURCE_EXHAUSTED)
       return bad_input("the request is larger than the limit of 4 MiB", "pass fewer or shorter values");
     return unavailable("the controller stopped answering: " + status.error_message(),
@@ -41,10 +49,10 @@ struct Client::Connection {
   }
 
   template <typename Request, typename Reply>
-  Result<Reply> call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
-                     const Request& request) const {
+  Result<Reply> call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*), const Request& request,
+                     std::chrono::seconds patience = kPatience) const {
     grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + 30s);
+    context.set_deadline(std::chrono::system_clock::now() + patience);
     Reply reply;
     TRY(check((*stub.*method)(&context, request, &reply)));
     return reply;
@@ -70,10 +78,13 @@ Result<Client> Client::connect(const Path& socket) {
   Result<platform::SocketName> name = platform::short_socket_name(socket);
   if (!name || !platform::unix_socket_answers(name->path)) {
     if (errno == EACCES)
-      return fail("this user may not talk to the controller", "use sudo, or run as the controller's user", socket);
+      return fail("this user may not talk to the controller",
+                  "use sudo, or have the user admitted with `sudo sparkd init`", socket);
     return unavailable("no controller answers: " + std::generic_category().message(errno),
-                       fmt::format("start it with `sparkd controller --state-dir {}`, or correct SPARKD_SOCKET",
-                                   socket.parent_path().native()),
+                       socket.parent_path().parent_path() == platform::kSystemRoot
+                           ? "start it with `sudo sparkd init`"
+                           : fmt::format("start it with `sparkd controller --state-dir {}`, or correct SPARKD_SOCKET",
+                                         socket.parent_path().native()),
                        socket);
   }
   grpc::ChannelArguments arguments;
@@ -83,6 +94,21 @@ Result<Client> Client::connect(const Path& socket) {
   auto stub = v1::ClientService::NewStub(
       grpc::CreateCustomChannel("unix:" + name->path, grpc::InsecureChannelCredentials(), arguments));
   return Client(std::make_shared<Connection>(Connection{socket, *std::move(name), std::move(stub)}));
+}
+
+Result<Client> Client::connect_over_ssh(const std::string& address) {
+  const platform::Fd socket = TRY(dial_over_ssh(address));
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  ::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+  // SSH is the authentication. The channel closes its own copy of the descriptor.
+  auto stub = v1::ClientService::NewStub(
+      grpc::CreateCustomInsecureChannelFromFd("head", ::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0), arguments));
+  return Client(std::make_shared<Connection>(Connection{address, {}, std::move(stub)}));
+}
+
+Result<Client> Client::reconnect() const {
+  return connection_->name.path.empty() ? connect_over_ssh(socket()) : connect(socket());
 }
 
 const Path& Client::socket() const {
@@ -125,8 +151,8 @@ Result<v1::IntentReply> Client::stop(const std::string& name) const {
 Result<v1::IntentReply> Client::remove(const std::string& name) const {
   return connection_->call(&Stub::Remove, named(name));
 }
-Result<v1::ClusterStatus> Client::status() const {
-  return connection_->call(&Stub::GetStatus, v1::Empty());
+Result<v1::ClusterStatus> Client::status_within(std::chrono::seconds patience) const {
+  return connection_->call(&Stub::GetStatus, v1::Empty(), patience);
 }
 Result<v1::WebAccess> Client::web_access() const {
   return connection_->call(&Stub::GetWebAccess, v1::Empty());
@@ -152,6 +178,79 @@ Result<> Client::logs(const v1::LogsRequest& request, const Each<v1::LogsReply>&
 
 Result<> Client::events(const v1::EventsRequest& request, const Each<v1::EventsReply>& each) const {
   return connection_->stream(&Stub::Events, request, each);
+}
+
+Result<v1::IntentReply> Client::rollback(const std::string& name, uint32_t revision) const {
+  v1::RollbackRequest request;
+  request.set_name(name);
+  request.set_revision(revision);
+  return connection_->call(&Stub::Rollback, request);
+}
+Result<v1::History> Client::history(const std::string& name) const {
+  return connection_->call(&Stub::GetHistory, named(name));
+}
+Result<v1::Secrets> Client::set_secret(const v1::Secret& secret) const {
+  return connection_->call(&Stub::SetSecret, secret);
+}
+Result<v1::Secrets> Client::list_secrets() const {
+  return connection_->call(&Stub::ListSecrets, v1::Empty());
+}
+Result<v1::Secrets> Client::remove_secret(const v1::Secret& secret) const {
+  return connection_->call(&Stub::RemoveSecret, secret);
+}
+Result<v1::Differences> Client::differences() const {
+  return connection_->call(&Stub::GetDifferences, v1::Empty());
+}
+Result<v1::Empty> Client::confirm_restore(const v1::Differences& differences) const {
+  return connection_->call(&Stub::ConfirmRestore, differences);
+}
+Result<> Client::backup(const Each<v1::Chunk>& each) const {
+  return connection_->stream(&Stub::Backup, v1::Empty(), each);
+}
+Result<> Client::hold_trial(const v1::TrialRequest& request, const Each<v1::WorkloadStatus>& each,
+                            const std::stop_token& stop) const {
+  return connection_->stream(&Stub::Try, request, each, stop);
+}
+
+Result<std::string> Client::get_blob(const std::string& digest) const {
+  v1::BlobRef request;
+  request.set_digest(digest);
+  std::string content;
+  const Each<v1::Chunk> add = [&](const v1::Chunk& chunk) {
+    content += chunk.data();
+    return true;
+  };
+  TRY(connection_->stream(&Stub::GetBlob, request, add));
+  return content;
+}
+
+Result<int> Client::exec(const v1::ExecRequest::Start& start,
+                         const std::function<void(const Each<v1::ExecInput>&, const std::stop_token&)>& type,
+                         const Each<v1::ExecOutput>& each) const {
+  grpc::ClientContext context;
+  const auto stream = connection_->stub->Exec(&context);
+  v1::ExecRequest first;
+  *first.mutable_start() = start;
+  stream->Write(first);
+  std::jthread typist([&](const std::stop_token& stop) {
+    type(
+        [&](const v1::ExecInput& input) {
+          v1::ExecRequest request;
+          *request.mutable_input() = input;
+          return stream->Write(request);
+        },
+        stop);
+    stream->WritesDone();
+  });
+  int status = 1;
+  for (v1::ExecOutput output; stream->Read(&output);) {
+    if (output.has_status()) status = output.status();
+    if (output.data().empty()) typist.request_stop();
+    if (!each(output)) context.TryCancel();
+  }
+  typist = {};
+  TRY(connection_->check(stream->Finish()));
+  return status;
 }
 
 }  // namespace sparkd::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <stop_token>
@@ -18,7 +19,12 @@ class Client {
   template <typename Message>
   using Each = std::function<bool(const Message&)>;
 
+  static constexpr std::chrono::seconds kPatience{30};
+
   static Result<Client> connect(const Path& socket);
+  static Result<Client> connect_over_ssh(const std::string& address);
+  Result<Client> reconnect() const;
+  // Or the ssh:// address.
   const Path& socket() const;
 
   Result<v1::TokenReply> create_token(const v1::TokenRequest& request) const;
@@ -31,8 +37,27 @@ class Client {
   Result<v1::IntentReply> restart(const std::string& name) const;
   Result<v1::IntentReply> stop(const std::string& name) const;
   Result<v1::IntentReply> remove(const std::string& name) const;
+  Result<v1::IntentReply> rollback(const std::string& name, uint32_t revision) const;
+  Result<v1::History> history(const std::string& name) const;
+  Result<std::string> get_blob(const std::string& digest) const;
 
-  Result<v1::ClusterStatus> status() const;
+  Result<> hold_trial(const v1::TrialRequest& request, const Each<v1::WorkloadStatus>& each,
+                      const std::stop_token& stop) const;
+  // Returns the command's status. `type` runs on a thread of its own, until its token is stopped.
+  Result<int> exec(const v1::ExecRequest::Start& start,
+                   const std::function<void(const Each<v1::ExecInput>&, const std::stop_token&)>& type,
+                   const Each<v1::ExecOutput>& each) const;
+
+  Result<v1::Secrets> set_secret(const v1::Secret& secret) const;
+  Result<v1::Secrets> list_secrets() const;
+  Result<v1::Secrets> remove_secret(const v1::Secret& secret) const;
+
+  Result<> backup(const Each<v1::Chunk>& each) const;
+  Result<v1::Differences> differences() const;
+  Result<v1::Empty> confirm_restore(const v1::Differences& differences) const;
+
+  Result<v1::ClusterStatus> status() const { return status_within(kPatience); }
+  Result<v1::ClusterStatus> status_within(std::chrono::seconds patience) const;
   // At once, after each change, and a few times a second.
   Result<> watch(const Each<v1::ClusterStatus>& each) const;
   Result<> logs(const v1::LogsRequest& request, const Each<v1::LogsReply>& each,

@@ -8,6 +8,7 @@ namespace sparkd::cli {
 
 Result<Client> find_controller(LocalCluster local) {
   if (const auto socket = platform::environment_variable("SPARKD_SOCKET")) return Client::connect(*socket);
+  if (const auto host = platform::environment_variable("SPARKD_HOST")) return Client::connect_over_ssh(*host);
 
   std::optional<Error> in_the_way;
   for (const Path& folder : platform::known_state_folders("controller")) {
@@ -34,7 +35,7 @@ Result<Client> find_controller(LocalCluster local) {
                        "`sparkd run RECIPE` or `sparkd start NAME` starts it again");
   return unavailable(
       "there is no controller on this machine",
-      "`sparkd run RECIPE` starts a one-node cluster and `sparkd controller` a larger one; or set SPARKD_SOCKET");
+      "`sparkd run RECIPE` starts a one-node cluster and `sudo sparkd init` a larger one; or set SPARKD_HOST");
 }
 
 }  // namespace sparkd::cli

@@ -103,6 +103,56 @@ void print_json(const v1::TokenReply& token) {
   write({{"token", token.token()}, {"expires_unix_ms", token.expires_unix_ms()}});
 }
 
+void print_json(const v1::History& history) {
+  write({{"revisions", list_of(history.revisions(), [](const v1::History::Entry& it) {
+            const v1::Outcome& outcome = it.outcome();
+            const bool served = outcome.ready_unix_ms() > 0;
+            return Json{{"revision", it.number()},
+                        {"created_unix_ms", it.created_unix_ms()},
+                        {"current", it.current()},
+                        {"serving", it.serving()},
+                        {"model", it.launch().model()},
+                        {"model_commit", outcome.model_commit()},
+                        {"image", it.launch().sandbox().image()},
+                        {"image_id", it.image().id()},
+                        {"image_digest", it.image().digest()},
+                        {"ready_unix_ms", served ? Json(outcome.ready_unix_ms()) : Json()},
+                        {"start_seconds", served ? Json(outcome.start_seconds()) : Json()},
+                        {"failure", outcome.failure()},
+                        {"changes", list_of(it.changes())}};
+          })}});
+}
+
+void print_json(const v1::Secrets& secrets) {
+  write({{"secrets", list_of(secrets.secrets(), [](const v1::Secret& it) {
+            return Json{{"name", it.name()},
+                        {"changed_unix_ms", it.changed_unix_ms()},
+                        {"outdated_in", list_of(it.outdated_in())}};
+          })}});
+}
+
+void print_json(const v1::BackupListing& listing, const std::string& file) {
+  write({{"file", file},
+         {"version", listing.version()},
+         {"unix_ms", listing.unix_ms()},
+         {"nodes", list_of(listing.nodes())},
+         {"deployments", list_of(listing.deployments())},
+         {"secrets", list_of(listing.secrets())},
+         {"tuned", list_of(listing.tuned())}});
+}
+
+void print_json(const v1::Differences& differences) {
+  write({{"held", differences.held()}, {"differences", list_of(differences.lines())}});
+}
+
+void print_json_export(uint32_t revision, const std::string& recipe, const core::Strings& warnings) {
+  write({{"revision", revision}, {"recipe", recipe}, {"warnings", list_of(warnings)}});
+}
+
+void print_json_init(const std::string& join_command, const std::string& model_cache, const core::Strings& hosts) {
+  write({{"join_command", join_command}, {"model_cache", model_cache}, {"hosts", list_of(hosts)}});
+}
+
 void print_json(const v1::TunedFiles& tuned) {
   write({{"files", list_of(tuned.files(), blob_json)}});
 }

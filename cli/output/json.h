@@ -50,6 +50,12 @@ void print_json(const v1::ClusterStatus& status);
 void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks);
 void print_json(const v1::TokenReply& token);
 void print_json(const v1::WebAccess& access);
+void print_json(const v1::History& history);
+void print_json(const v1::Secrets& secrets);
+void print_json(const v1::BackupListing& listing, const std::string& file);
+void print_json(const v1::Differences& differences);
+void print_json_export(uint32_t revision, const std::string& recipe, const core::Strings& warnings);
+void print_json_init(const std::string& join_command, const std::string& model_cache, const core::Strings& hosts);
 void print_json(const v1::TunedFiles& tuned);
 void print_json(const std::vector<Finding>& findings);
 // The deployment as `status` shows it, and what the command did.

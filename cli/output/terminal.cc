@@ -16,6 +16,11 @@ Result<>& output_state() {
   return state;
 }
 
+int& status_state() {
+  static int status = 0;
+  return status;
+}
+
 }  // namespace
 
 void print(std::string_view line) {
@@ -28,6 +33,14 @@ void print_bytes(std::string_view bytes) {
 
 Result<> check_output() {
   return output_state();
+}
+
+void set_exit_status(int status) {
+  status_state() = status;
+}
+
+int exit_status() {
+  return status_state();
 }
 
 void note(std::string_view line) {
@@ -64,6 +77,11 @@ std::string table(const std::vector<core::Strings>& rows) {
     line.erase(line.find_last_not_of(' ') + 1);
   }
   return core::join(lines, "\n");
+}
+
+std::string duration_text(double seconds) {
+  const auto whole = static_cast<int64_t>(seconds);
+  return seconds < 60 ? fmt::format("{:.1f} s", seconds) : fmt::format("{} min {} s", whole / 60, whole % 60);
 }
 
 std::string local_time(int64_t unix_ms) {

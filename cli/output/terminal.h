@@ -16,6 +16,9 @@ void print(std::string_view line);
 void print_bytes(std::string_view bytes);
 // Whether all of the result could be written.
 Result<> check_output();
+// For a verb that succeeds with a status of its own.
+void set_exit_status(int status);
+int exit_status();
 // Everything else, on standard error.
 void note(std::string_view line);
 void warn(std::string_view line);
@@ -24,6 +27,7 @@ void print_error(const Error& error);
 std::string describe(const Error& error);
 // The first row is the heading.
 std::string table(const std::vector<core::Strings>& rows);
+std::string duration_text(double seconds);
 std::string local_time(int64_t unix_ms);
 
 }  // namespace sparkd::cli

@@ -7,6 +7,7 @@
 #include "cli/sources/registries.h"
 #include "core/text.h"
 #include "platform/archive.h"
+#include "platform/state_folders.h"
 
 namespace sparkd::cli {
 namespace {
@@ -97,6 +98,13 @@ std::optional<FoundMod> find_in_registry(const Registry& registry, const std::st
   return find_among({registry.root / registry.mods / without_prefix(entry), registry.root / entry}, registry);
 }
 
+std::optional<FoundMod> find_shipped(const std::string& entry) {
+  const std::string name = without_prefix(entry);
+  const Path folder = platform::shipped_folder() / "mods" / name;
+  return !core::contains(name, "/") && platform::exists(folder / "run.sh") ? std::optional(FoundMod{folder})
+                                                                           : std::nullopt;
+}
+
 Result<FoundMod> find_by_reference(const std::string& reference) {
   const size_t slash = std::min(reference.find('/'), reference.size() - 1);
   const Registry registry = TRY(open_registry(reference.substr(1, slash - 1)));
@@ -142,6 +150,7 @@ Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe) {
   std::optional<FoundMod> found = bare.empty() ? std::nullopt : find_among(places, recipe.registry);
   if (!found && recipe.registry) found = find_in_registry(*recipe.registry, name);
   if (!found && !bare.empty()) found = TRY(find_in_fallback(name, recipe));
+  if (!found && !bare.empty() && recipe.trusted()) found = find_shipped(name);
   if (found) return *found;
   return bad_input(
       fmt::format("the mod `{}` was not found{}", name, searched.empty() ? "" : " under " + core::join(searched, ", ")),
@@ -152,7 +161,7 @@ Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe) {
 
 Result<FoundMod> find_given_mod(const std::string& reference) {
   if (reference.starts_with('@') && !platform::exists(reference)) return find_by_reference(reference);
-  return FoundMod{reference};
+  return (platform::exists(reference) ? std::nullopt : find_shipped(reference)).value_or(FoundMod{reference});
 }
 
 Result<std::string> pack_copy(const core::Value& entry, const Located& recipe) {

@@ -5,6 +5,7 @@
 #include "core/recipe/include.h"
 #include "core/recipe/yaml.h"
 #include "core/text.h"
+#include "platform/state_folders.h"
 
 namespace sparkd::cli {
 namespace {
@@ -88,7 +89,15 @@ Result<Located> locate(const std::string& reference) {
   }
   Registries registries = TRY(load_registries());
   std::erase_if(registries, [](const Registry& it) { return !it.visible; });
-  return find_in(registries, reference, reference);
+  Result<Located> found = find_in(registries, reference, reference);
+  // Those that come with sparkd are the last resort, so that an upgrade never changes what a name means.
+  for (const char* folder : {"", "recipes"}) {
+    const auto file = with_ending(platform::shipped_folder() / folder / reference);
+    if (!found && found.error().cause.starts_with("there is no") && file &&
+        stays_within(*file, platform::shipped_folder() / "recipes"))
+      return read(*file, std::nullopt);
+  }
+  return found;
 }
 
 Result<Located> locate_base(const Located& child, const core::Value& include) {

@@ -120,7 +120,7 @@ Result<v1::RunOptions> read_options(const Arguments& arguments) {
   return options;
 }
 
-std::vector<Parameter> run_parameters() {
+std::vector<Parameter> recipe_parameters() {
   return {{"RECIPE", "", "A recipe of spark-vllm-docker or sparkrun: a path, a name, @REGISTRY/NAME or a URL"},
           {"--name", "NAME", "The deployment's name (default: the recipe file's stem)"},
           {"--tp", "N", "Tensor parallelism; each rank takes a node"},
@@ -141,9 +141,18 @@ std::vector<Parameter> run_parameters() {
           {"--master-port", "PORT", "Where the ranks meet (default: the first free from 29501)"},
           {"--no-cache-dirs", "", "Keep no compile caches between runs"},
           {"--no-tuned", "", "Leave out the files from `sparkd tuned add`"},
-          {"--trust", "", "Run a recipe or mod from a URL or an untrusted registry without asking"},
-          detach_flag(),
-          json_flag()};
+          {"--trust", "", "Run a recipe or mod from a URL or an untrusted registry without asking"}};
+}
+
+std::vector<Parameter> run_parameters() {
+  std::vector<Parameter> parameters = recipe_parameters();
+  parameters.insert(
+      parameters.end(),
+      {{"--prepare-only", "", "Try the image and the mods on the nodes, and leave what serves alone"},
+       {"--rollback-on-failure", "", "If the new engine fails to start, return to the revision that served"},
+       detach_flag(),
+       json_flag()});
+  return parameters;
 }
 
 }  // namespace sparkd::cli

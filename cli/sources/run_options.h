@@ -9,6 +9,8 @@
 namespace sparkd::cli {
 
 std::vector<Parameter> run_parameters();
+// Those of them that say what is to run.
+std::vector<Parameter> recipe_parameters();
 
 Result<v1::RunOptions> read_options(const Arguments& arguments);
 

@@ -18,14 +18,15 @@ void examine_node(const v1::NodeStatus& node, const std::string& controller_vers
     findings.push_back({level, node.name(), message, remedy});
   };
   if (!node.online()) {
-    add(Level::kError, "the node is offline", "start its agent, or check its network");
+    add(Level::kError, node.has_trouble() ? node.trouble().cause() : "the node is offline",
+        node.has_trouble() ? node.trouble().remedy() : "start its agent, or check its network");
     return;
   }
   add(Level::kOk, "online at " + inventory.address());
   if (node.version() != controller_version) {
     add(Level::kWarning,
         fmt::format("its agent is version {}, and the controller {}", node.version(), controller_version),
-        "upgrade the older one");
+        "they work together; upgrade the older one when it suits you");
   }
   if (inventory.has_docker_fault()) {
     add(Level::kWarning, inventory.docker_fault().cause(), inventory.docker_fault().remedy());
@@ -61,9 +62,11 @@ Findings examine() {
   const Result<v1::ClusterStatus> status = find_controller().and_then(&Client::status);
   if (!status) return {{Level::kError, "controller", one_line(status.error()), status.error().remedy}};
   Findings findings{{Level::kOk, "controller", "version " + status->version()}};
+  if (status->held())
+    findings.push_back({Level::kError, "controller", "a restore is not confirmed", "run `sparkd restore`"});
   if (status->nodes().empty())
     findings.push_back(
-        {Level::kError, "controller", "no node has joined", "run `sparkd token`, then `sparkd agent --join TOKEN`"});
+        {Level::kError, "controller", "no node has joined", "run `sparkd token`, then `sudo sparkd join TOKEN`"});
   for (const v1::NodeStatus& node : status->nodes()) examine_node(node, status->version(), findings);
   examine_network(*status, findings);
   for (const v1::WorkloadStatus& workload : status->workloads()) {

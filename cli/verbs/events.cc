@@ -2,6 +2,7 @@
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
+#include "core/report/summary.h"
 
 namespace sparkd::cli {
 namespace {
@@ -19,7 +20,7 @@ Result<> events(const Arguments& arguments) {
       } else {
         print(fmt::format("{}  {:7}  {:12}  {}: {}", local_time(event.unix_ms()),
                           core::lower(v1::Event::Severity_Name(event.severity())), event.type(),
-                          event.workload().empty() ? event.node() : event.workload(), event.message()));
+                          core::subject_of(event), event.message()));
       }
     }
     return true;

@@ -1,8 +1,10 @@
 #include "cli/connection/find.h"
 #include "cli/consent.h"
 #include "cli/hooks.h"
+#include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/sources/run_options.h"
+#include "cli/trial.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
 
@@ -18,23 +20,47 @@ Result<> finish_hooks(const Client& client, const core::Resolved& resolved, v1::
   return {};
 }
 
+Result<> prepare_only(const Client& client, const Gathered& gathered, const Arguments& arguments) {
+  core::Strings warnings = gathered.resolved.warnings;
+  warnings.insert(warnings.end(), arguments.warnings.begin(), arguments.warnings.end());
+  for (const std::string& warning : warnings) warn(warning);
+  return with_trial(client, gathered, std::nullopt, [&](const v1::WorkloadStatus& trial) -> Result<> {
+    core::Strings nodes;
+    for (const v1::RankStatus& rank : trial.groups(0).ranks()) nodes.push_back(rank.node());
+    if (arguments.json()) {
+      print_json_list("prepared", nodes, warnings);
+    } else {
+      print(fmt::format("{} can be prepared on {}. No engine was started or stopped.", gathered.request.name(),
+                        core::join(nodes, ", ")));
+    }
+    return {};
+  });
+}
+
 Result<> run(const Arguments& arguments) {
+  if (arguments.has("--prepare-only") && (arguments.has("--detach") || arguments.has("--rollback-on-failure")))
+    return bad_input("--prepare-only starts nothing to detach from or to roll back", "leave the other option out");
   // A recipe that cannot work is refused before a cluster is started for it.
-  const Gathered gathered = TRY(gather(arguments, true));
+  Gathered gathered = TRY(gather(arguments, true));
+  gathered.request.set_rollback_on_failure(arguments.has("--rollback-on-failure"));
   TRY(get_consent(gathered, arguments.has("--trust")));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
   for (const auto& [digest, archive] : gathered.blobs) TRY(client.put_blob(archive));
+  if (arguments.has("--prepare-only")) return prepare_only(client, gathered, arguments);
   v1::IntentReply intent = TRY(client.run(gathered.request));
 
   const core::Resolved& resolved = gathered.resolved;
   const bool detached = arguments.has("--detach");
-  for (const core::Strings* warnings : {&arguments.warnings, &gathered.warnings}) {
+  for (const core::Strings* warnings : {&arguments.warnings, &std::as_const(gathered).warnings}) {
     for (const std::string& warning : *warnings) intent.add_warnings(warning);
   }
   if (detached && (!resolved.client_hooks.empty() || resolved.stop_after_hooks)) {
     intent.add_warnings("with --detach, `post_commands` and `stop_after_post` have no effect");
   }
-  v1::WorkloadStatus workload = TRY(see_start_through(client, gathered.request.name(), intent, detached));
+  Result<v1::WorkloadStatus> started = see_start_through(client, gathered.request.name(), intent, detached);
+  if (!started && gathered.request.rollback_on_failure())
+    return see_rollback_through(client, gathered.request.name(), intent, started.error());
+  v1::WorkloadStatus workload = TRY(std::move(started));
   if (!detached && !intent.unchanged()) TRY(finish_hooks(client, resolved, workload, arguments.json()));
   print_outcome(workload, intent, arguments.json());
   return {};

@@ -5,6 +5,7 @@
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/fault.h"
+#include "core/report/summary.h"
 
 namespace sparkd::cli {
 namespace {
@@ -28,7 +29,20 @@ void print_nodes(const v1::ClusterStatus& status) {
                     std::to_string(inventory.gpus()), memory_of(node.health()), or_dash(inventory.docker_version())});
   }
   print(rows.size() > 1 ? table(rows)
-                        : "No node has joined. Run `sparkd token` here, and `sparkd agent --join TOKEN` on each node.");
+                        : "No node has joined. Run `sparkd token` here, and `sudo sparkd join TOKEN` on each node.");
+  for (const v1::NodeStatus& node : status.nodes()) {
+    if (node.has_trouble()) print(fmt::format("{}; {}", node.trouble().cause(), node.trouble().remedy()));
+  }
+  if (status.held())
+    print("\nRestored from a backup: nothing starts or stops until you have confirmed with `sparkd restore`.");
+}
+
+void print_choices(const v1::WorkloadStatus& workload) {
+  std::vector<core::Strings> rows{{"  revision", std::to_string(workload.groups(0).revision())}};
+  if (workload.has_last_start_seconds()) rows.push_back({"  last start", duration_text(workload.last_start_seconds())});
+  for (const v1::Finding& it : core::findings_of(workload.groups(0)))
+    rows.push_back({(it.fallback() ? "! " : "  ") + it.subject(), it.value()});
+  if (workload.groups(0).revision() > 0) print(table(rows));
 }
 
 void print_details(const v1::WorkloadStatus& workload) {
@@ -39,6 +53,7 @@ void print_details(const v1::WorkloadStatus& workload) {
   }
   print(fmt::format("\n{}{}", workload.name(), workload.reason().empty() ? "" : ": " + workload.reason()));
   print(table(rows));
+  print_choices(workload);
   if (!workload.has_fault()) return;
   Error error = core::to_error(workload.fault());
   error.cause = error.place = "";  // The reason has said both.
@@ -56,7 +71,13 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
   print("\n" + (rows.size() > 1 ? table(rows) : "No deployments. Start one with `sparkd run RECIPE`."));
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     const bool at_rest = workload.reason().empty() && (workload.phase() == "ready" || workload.phase() == "stopped");
-    if (all_details || !at_rest) print_details(workload);
+    const auto fallbacks = std::ranges::count_if(core::findings_of(workload.groups(0)), &v1::Finding::fallback);
+    if (all_details || !at_rest) {
+      print_details(workload);
+    } else if (fallbacks > 0) {
+      print(fmt::format("\n{0}: its log tells of {1}; see `sparkd status {0}`", workload.name(),
+                        core::count_of(fallbacks, "fallback")));
+    }
   }
 }
 
@@ -84,7 +105,7 @@ Result<> status(const Arguments& arguments) {
 
 Verb status_verb() {
   return {"status",
-          "Show the nodes and the deployments, and why one has failed",
+          "Show the nodes and the deployments, or what one's engine chose and why it failed",
           {deployment_name(Parameter::Count::kOptional), json_flag()},
           status};
 }

@@ -13,7 +13,8 @@ Result<> show_live(std::chrono::seconds interval) {
   Result<Client> client = TRY(find_controller());
   TopText view;
   do {
-    const Result<v1::ClusterStatus> status = client.and_then([](const Client& it) { return it.status(); });
+    const Result<v1::ClusterStatus> status =
+        client.and_then([](const Client& it) { return it.status_within(std::chrono::seconds(2)); });
     if (!status) client = find_controller();
     screen.draw(status ? view.next(*status) + "\n\nq quits" : describe(status.error()) + "\n\nTrying again; q quits");
     TRY(check_output());

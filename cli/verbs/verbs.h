@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/install/roles.h"
 #include "cli/verb.h"
 
 // The client's verbs.
@@ -22,5 +23,25 @@ Verb tuned_verb();
 Verb token_verb();
 Verb doctor_verb();
 Verb shutdown_verb();
+Verb exec_verb();
+Verb shell_verb();
+Verb history_verb();
+Verb rollback_verb();
+Verb export_verb();
+Verb secret_verb();
+Verb dial_stdio_verb();
+Verb completion_verb();
+
+Verb init_verb(const Roles& roles);
+Verb join_verb(const Roles& roles);
+Verb backup_verb(const Roles& roles);
+Verb restore_verb(const Roles& roles);
+
+// These two describe the others.
+Verb complete_verb(const std::vector<Verb>& verbs);
+Verb manual_verb(const std::vector<Verb>& verbs);
+
+// Such as 90s, 30m, 12h or 7d, in seconds.
+Result<uint32_t> parse_lifetime(std::string text);
 
 }  // namespace sparkd::cli

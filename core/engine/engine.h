@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/engine/draft.h"
+#include "core/engine/log_rules.h"
 #include "core/engine/options.h"
 #include "core/metrics/measures.h"
 
@@ -30,6 +31,7 @@ struct Traits {
   Strings cache_folders;                  // Under the home folder.
   std::string metrics_path = "/metrics";  // Empty if it has no Prometheus metrics.
   std::vector<SeriesRule> series;
+  LogRules (*log_rules)() = [] { return LogRules(); };
 };
 
 // What an engine is chosen by.

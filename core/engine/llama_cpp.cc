@@ -34,6 +34,7 @@ std::vector<SeriesRule> llama_series() {
   const std::string whole_prompts = "llamacpp:prompt_tokens_total+llamacpp:prompt_tokens_cached_total";
   return {{kPromptTokens, {whole_prompts, "llamacpp:prompt_tokens_total"}},
           {kGenerationTokens, {"llamacpp:tokens_predicted_total"}},
+          {kDecodeSteps, {"llamacpp:n_decode_total"}},
           {kRunning, {"llamacpp:requests_processing"}},
           {kWaiting, {"llamacpp:requests_deferred"}},
           {kKvUsage, {"llamacpp:kv_cache_usage_ratio"}},
@@ -41,6 +42,16 @@ std::vector<SeriesRule> llama_series() {
           {kPrefixHits, {"llamacpp:prompt_tokens_cached_total"}},
           {kDraftTokens, {"llamacpp:spec_decode_num_draft_tokens_total"}},
           {kAcceptedTokens, {"llamacpp:spec_decode_num_accepted_tokens_total"}}};
+}
+
+LogRules llama_log_rules() {
+  return {phase("loading weights", "loading model"),
+          phase("warming up", "warming up the model"),
+          fallback("GPU layers", R"(offloaded (0/\d+) layers to GPU)"),
+          choice("GPU layers", R"(offloaded (\d+/\d+) layers to GPU)"),
+          fallback("GPU layers", "no usable GPU found", "none: no usable GPU was found"),
+          choice("flash attention", R"(Flash Attention was auto, set to (\w+))"),
+          choice("KV capacity", R"(new slot, n_ctx = (\d+))", "\\1 tokens a slot")};
 }
 
 // On several nodes, the first runs the server and reaches the others' GPUs by RPC. Only it needs the model.
@@ -59,7 +70,8 @@ class LlamaCpp final : public Engine {
                 .options = llama_options(),
                 .api_key_variable = "LLAMA_API_KEY",
                 .cache_folders = {".cache/llama.cpp"},
-                .series = llama_series()}) {}
+                .series = llama_series(),
+                .log_rules = llama_log_rules}) {}
 
   void add_built_in_settings(Settings& settings, const v1::Inventory& /*node*/) const override {
     settings.set("mmproj", text_value(kProjector), Settings::Origin::kBuiltIn);

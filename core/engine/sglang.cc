@@ -34,6 +34,7 @@ std::vector<SeriesRule> sglang_series() {
   const Strings ranks_and_parts{"tp_rank", "pp_rank", "moe_ep_rank", "priority"};
   return {{kPromptTokens, {"sglang:prompt_tokens_total"}},
           {kGenerationTokens, {"sglang:generation_tokens_total"}},
+          {kReportedRate, {"sglang:gen_throughput"}, ranks},
           {kRequests, {"sglang:num_requests_total"}},
           {kRunning, {"sglang:num_running_reqs"}, ranks_and_parts},
           {kWaiting, {"sglang:num_queue_reqs"}, ranks_and_parts},
@@ -45,6 +46,23 @@ std::vector<SeriesRule> sglang_series() {
           {kPreemptions, {"sglang:num_retracted_requests_total", "sglang:num_retracted_reqs_total"}, ranks},
           {kFirstToken, {"sglang:time_to_first_token_seconds"}},
           {kBetweenTokens, {"sglang:inter_token_latency_seconds", "sglang:time_per_output_token_seconds"}}};
+}
+
+LogRules sglang_log_rules() {
+  return {phase("meeting the other ranks", "Init torch distributed begin"),
+          phase("loading weights", R"((?i:loading)[\w ]* shards: +(\d+)%)"),
+          phase("loading weights", "Load weight begin"),
+          phase("allocating the KV cache", "Load weight end"),
+          phase("capturing CUDA graphs", R"(Capturing batches[^:]*: +(\d+)%)"),
+          phase("capturing CUDA graphs", "Capture .*(?i:cuda) graph begin"),
+          phase("warming up", "Uvicorn running on"),
+          choice("attention backend", R"(server_args=.*[ (]attention_backend='(\w+)')"),
+          choice("attention backend", R"(Attention backend not [\w ]+\. Use (\w+) backend)"),
+          choice("KV capacity", R"(\bmax_total_num_tokens=(\d+))", "\\1 tokens"),
+          choice("tuned MoE file", R"(Using MoE kernel config from .*/(E=[^/]*\.json))", "\\1 is used"),
+          fallback("tuned MoE file", R"(Using default MoE kernel config.*?(E=\d+,N=\d+,[^/]*?\.json))",
+                   "\\1 is wanted and missing"),
+          fallback("fallback", R"(\] ([^=]*(?i:falling back|fall ?back to).*))")};
 }
 
 // SGLang spans nodes with data parallelism only as DP attention, which divides the TP ranks among themselves. Without
@@ -62,7 +80,8 @@ class Sglang final : public Engine {
                 .port = 30000,
                 .options = sglang_options(),
                 .cache_folders = {".cache/flashinfer", ".cache/sglang", ".triton"},
-                .series = sglang_series()}) {}
+                .series = sglang_series(),
+                .log_rules = sglang_log_rules}) {}
 
   void add_built_in_settings(Settings& settings, const v1::Inventory& node) const override {
     if (is_spark(node)) settings.set("gpu_memory_utilization", text_value("0.8"), Settings::Origin::kBuiltIn);

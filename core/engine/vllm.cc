@@ -65,6 +65,34 @@ std::vector<SeriesRule> vllm_series() {
           {kBetweenTokens, {"vllm:inter_token_latency_seconds", "vllm:time_per_output_token_seconds"}}};
 }
 
+LogRules vllm_log_rules() {
+  return {
+      phase("starting the engine", "Initializing a V[01] LLM engine|headless multiproc executor"),
+      phase("meeting the other ranks", R"(world_size=(?:[2-9]|\d\d+) rank=)"),
+      phase("loading weights", R"(Loading \w+ (?:checkpoint shards|using [\w ]+): +(\d+)%)"),
+      phase("loading weights", "Starting to load model"),
+      phase("profiling", "Model loading took|torch.compile (?:took|takes)"),
+      phase("compiling", "for vLLM's torch.compile|Dynamo bytecode transform|Compiling a graph"),
+      phase("capturing CUDA graphs", R"(Capturing CUDA graph[^:]*: +(\d+)%)"),
+      phase("warming up", "Graph capturing finished|Warming up model"),
+      phase("starting the server", R"(init engine \(profile)"),
+      choice("MoE backend", R"(Using '?(\S+?)'? (?:\w+ ){0,2}M[oO]E backend)"),
+      choice("MoE backend", R"(Using (\S+(?: \S+)?) backend for \w+ MoE)"),
+      choice("attention backend",
+             R"(Using (?:AttentionBackendEnum\.)?([A-Z][A-Z0-9_]+) (?:attention )?backend(?:\.| out|$))"),
+      choice("attention backend", "Using ([A-Za-z ]+) backend on V1 engine"),
+      choice("KV capacity",
+             R"(KV cache size: ([\d,]+ tokens)(?:, Maximum concurrency for ([\d,]+) tokens per request: ([\d.]+)x))",
+             "\\1, or \\3 requests of \\2"),
+      choice("KV capacity", R"(KV cache size: ([\d,]+ tokens))"),
+      choice("KV memory", R"(Available KV cache memory: ([\d.]+ GiB))"),
+      choice("tuned MoE file", R"(Using configuration from \S*/(E=[^/]*\.json) for MoE layer)", "\\1 is used"),
+      fallback("tuned MoE file", R"(Using default MoE config\..*?(E=\d+,N=\d+,[^/]*?\.json))",
+               "\\1 is wanted and missing"),
+      fallback("kernel", R"(does not have native support for (FP\d))", "no native \\1 kernel is used, but Marlin"),
+      fallback("fallback", R"((?:INFO|WARNING) [^\]]*\] ([^=]*(?i:falling back|fall(?:s)? ?back to).*))")};
+}
+
 Traits vllm_traits(const std::string& id) {
   return {.id = id,
           .shown = id,
@@ -78,7 +106,8 @@ Traits vllm_traits(const std::string& id) {
           .tuned_variable = "VLLM_TUNED_CONFIG_FOLDER",
           .api_key_variable = "VLLM_API_KEY",
           .cache_folders = {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang"},
-          .series = vllm_series()};
+          .series = vllm_series(),
+          .log_rules = vllm_log_rules};
 }
 
 // The last one that is named, or nothing.

@@ -102,7 +102,7 @@ void Ranks::follow(const Order& order) {
 }
 
 void Ranks::finish(const std::string& group, const std::string& attempt, Task task,
-                   const Result<std::string>& outcome) {
+                   const Result<v1::RankReport>& outcome) {
   Rank* rank = find(group, attempt);
   if (rank == nullptr || std::ranges::count(rank->tasks(), task) == 0) return;
   Report& report = *rank->record.mutable_report();
@@ -111,7 +111,7 @@ void Ranks::finish(const std::string& group, const std::string& attempt, Task ta
   rank->unsaved = true;
   if (outcome) {
     report.set_phase(phase_after(task));
-    if (task == Task::kLaunch) report.set_image_identity(*outcome);
+    report.MergeFrom(*outcome);
   } else {
     *report.mutable_fault() = to_fault(outcome.error());
     // After any other failure the sandbox is still up, and ENDED promises that it is not.

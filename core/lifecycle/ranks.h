@@ -12,7 +12,7 @@ namespace sparkd::core {
 
 // The blocking work that a rank needs. Each must be safe to run again after the agent has crashed in its midst.
 enum class Task : unsigned char {
-  kLaunch,         // Bring the sandbox up. Its result is the image's identity. A failure leaves nothing running.
+  kLaunch,         // Bring the sandbox up. A failure leaves nothing running.
   kWatch,          // Wait for the sandbox to end. It always fails, and its error says why.
   kAwaitPrepared,  // Wait until the steps are through.
   kRelease,        // Hand over the command.
@@ -48,8 +48,8 @@ class Ranks {
   // A state that is no newer than the last one of its stream is ignored.
   void order(const v1::DesiredState& desired);
   void begin_stream() { desired_.set_sequence(0); }
-  // Ignored unless the rank still wants the task.
-  void finish(const std::string& group, const std::string& attempt, Task task, const Result<std::string>& outcome);
+  // Ignored unless the rank still wants the task. What the task has found out is added to the report.
+  void finish(const std::string& group, const std::string& attempt, Task task, const Result<v1::RankReport>& outcome);
   // For a task to say how it is getting on. Null if the attempt is no longer the group's.
   v1::RankReport* report_of(const std::string& group, const std::string& attempt);
 

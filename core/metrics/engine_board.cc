@@ -42,7 +42,7 @@ RelayedFamily relay(Family family, const EngineReading& reading, const Masker& m
   RelayedFamily relayed{family.name, family_heading(family)};
   for (Sample& sample : family.samples) {
     for (auto& [name, value] : sample.labels) {
-      if (name != "le") value = mask(value);
+      if (name != "le" || !to_number(value)) value = mask(value);
     }
     claim_label(sample.labels, "deployment", reading.workload);
     claim_label(sample.labels, "node", reading.node);
@@ -51,24 +51,27 @@ RelayedFamily relay(Family family, const EngineReading& reading, const Masker& m
   return relayed;
 }
 
-void read_text(const std::string& text, const Masker& mask, EngineReading& reading) {
-  Result<std::vector<Family>> families = parse_exposition(text);
-  if (!families) {
-    reading.trouble = "its reply was refused: " + one_line(families.error());
-    return;
-  }
-  reading.measures = take_measures(*families, all_rules());
-  for (Family& family : *families) {
-    if (!is_reserved(family.name)) reading.families.push_back(relay(std::move(family), reading, mask));
-  }
-}
-
 void work_out_rates(const EngineReading& before, EngineReading& reading) {
   const double seconds = (static_cast<double>(reading.agent_ms) - static_cast<double>(before.agent_ms)) / 1000;
   for (const auto& [measure, value] : reading.measures.values) {
     const auto earlier = before.measures.values.find(measure);
     if (seconds > 0 && earlier != before.measures.values.end() && value >= earlier->second)
       reading.per_second[measure] = (value - earlier->second) / seconds;
+  }
+}
+
+// SGLang and llama.cpp count a reply's tokens only when it ends, which would show as silence and then a spike.
+void estimate_live_rate(const EngineReading& before, EngineReading& reading) {
+  using enum Measure;
+  const auto running = [](const EngineReading& it) {
+    return it.measures.values.contains(kRunning) ? it.measures.values.at(kRunning) : 0;
+  };
+  if (running(before) == 0 && running(reading) == 0) return;
+  if (reading.measures.values.contains(kReportedRate)) {
+    reading.per_second[kGenerationTokens] = running(reading) > 0 ? reading.measures.values.at(kReportedRate) : 0;
+  } else if (reading.per_second.contains(kDecodeSteps)) {
+    reading.per_second[kGenerationTokens] =
+        reading.per_second.at(kDecodeSteps) * std::max(running(before), running(reading));
   }
 }
 
@@ -91,17 +94,32 @@ void add_reading(const EngineReading& reading, v1::Traffic& sum) {
 
 }  // namespace
 
-void EngineBoard::receive(const Cluster& cluster, const std::string& node_id, const v1::EngineSample& sample,
-                          Time now) {
+EngineBoard::Parsed EngineBoard::parse(const v1::EngineSample& sample) {
+  Parsed parsed{sample.attempt(), sample.monotonic_ms(), sample.trouble()};
+  if (Result<std::vector<Family>> families = parse_exposition(sample.text())) {
+    parsed.measures = take_measures(*families, all_rules());
+    parsed.families = *std::move(families);
+  } else {
+    parsed.trouble = "its reply was refused: " + one_line(families.error());
+  }
+  return parsed;
+}
+
+void EngineBoard::receive(const Cluster& cluster, const std::string& node_id, Parsed sample, Time now) {
   for (const auto& [name, workload] : cluster.workloads) {
-    const v1::Attempt* attempt = running_attempt(workload, node_id, sample.attempt());
+    const v1::Attempt* attempt = running_attempt(workload, node_id, sample.attempt);
     if (attempt == nullptr) continue;
     const Masker mask(attempt->plan());
-    EngineReading reading{name, cluster.node(node_id).node.name(), mask(sample.trouble())};
-    reading.agent_ms = sample.monotonic_ms();
-    if (reading.trouble.empty()) read_text(sample.text(), mask, reading);
-    Entry& entry = entries_[{node_id, sample.attempt()}];
-    if (entry.reading) work_out_rates(*entry.reading, reading);
+    EngineReading reading{name, cluster.node(node_id).node.name(), mask(sample.trouble), sample.measures};
+    reading.agent_ms = sample.agent_ms;
+    for (Family& family : sample.families) {
+      if (!is_reserved(family.name)) reading.families.push_back(relay(std::move(family), reading, mask));
+    }
+    Entry& entry = entries_[{node_id, sample.attempt}];
+    if (entry.reading) {
+      work_out_rates(*entry.reading, reading);
+      estimate_live_rate(*entry.reading, reading);
+    }
     entry = {now, std::make_shared<const EngineReading>(std::move(reading))};
   }
 }

@@ -43,8 +43,17 @@ class EngineBoard {
   static constexpr std::chrono::seconds kStep{2};
   static constexpr size_t kPointsKept = 300;
 
+  struct Parsed {
+    std::string attempt;
+    int64_t agent_ms = 0;
+    std::string trouble;
+    Measures measures;
+    std::vector<Family> families;
+  };
+  // The slow part, which needs no board.
+  static Parsed parse(const v1::EngineSample& sample);
   // Ignored unless the node runs a rank of that attempt.
-  void receive(const Cluster& cluster, const std::string& node_id, const v1::EngineSample& sample, Time now);
+  void receive(const Cluster& cluster, const std::string& node_id, Parsed sample, Time now);
   // Call it every kStep.
   void step(const Cluster& cluster, Time now, int64_t unix_ms);
 

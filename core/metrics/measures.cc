@@ -81,6 +81,8 @@ MeasureInfo describe(Measure measure) {
   switch (measure) {
     case kPromptTokens: return {kCounter, "prompt_tokens_total", "Tokens in prompts."};
     case kGenerationTokens: return {kCounter, "generation_tokens_total", "Tokens generated."};
+    case kReportedRate: return {kGauge, "reported_tokens_per_second", "The rate of generation, as the engine has it."};
+    case kDecodeSteps: return {kCounter, "decode_steps_total", "Passes of the model."};
     case kRequests: return {kCounter, "requests_total", "Requests finished."};
     case kRunning: return {kGauge, "requests_running", "Requests being worked on."};
     case kWaiting: return {kGauge, "requests_waiting", "Requests in the queue."};

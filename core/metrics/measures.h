@@ -13,6 +13,8 @@ namespace sparkd::core {
 enum class Measure : unsigned char {
   kPromptTokens,
   kGenerationTokens,
+  kReportedRate,
+  kDecodeSteps,
   kRequests,
   kRunning,
   kWaiting,

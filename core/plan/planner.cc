@@ -145,6 +145,8 @@ class Planner {
     for (const std::string& line : draft.prelude) release.add_prelude(line);
     release.set_command(draft.other_command.empty() ? draft.command.text() : draft.other_command);
     if (draft.serves) *release.mutable_probe() = readiness_probe(engine_, launch_, draft.command);
+    for (const LogRules& rules : {engine_.traits.log_rules(), nccl_rules()})
+      release.mutable_log_rules()->Add(rules.begin(), rules.end());
     for (const v1::Step& step : launch_.after()) {
       if (draft.rank == 0) *release.add_after() = finish_hook(step, launch_, site_of(0));
     }

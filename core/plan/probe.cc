@@ -1,5 +1,6 @@
 #include "core/plan/probe.h"
 
+#include "core/plan/variables.h"
 #include "core/recipe/json.h"
 
 namespace sparkd::core {
@@ -11,7 +12,7 @@ std::string api_key(const Engine& engine, const v1::Launch& launch, const Comman
   const std::optional<Word> flag = option != nullptr ? command.value(option->flag) : std::nullopt;
   if (flag && flag->literal) return flag->value;
   for (const v1::Variable& given : launch.env()) {
-    if (flag ? flag->value == "$" + given.name() || flag->value == "${" + given.name() + "}"
+    if (flag ? flag->value.starts_with('$') && variables_in(flag->value) == Strings{given.name()}
              : given.name() == engine.traits.api_key_variable) {
       return given.value();
     }

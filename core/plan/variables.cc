@@ -8,14 +8,18 @@ namespace sparkd::core {
 namespace {
 
 Strings names_in(const v1::Variable& variable) {
-  static const RE2 reference(R"(\$\{?([A-Za-z_]\w*))", RE2::Latin1);
-  Strings names;
-  re2::StringPiece rest(variable.value());
-  for (std::string name; variable.expand() && RE2::FindAndConsume(&rest, reference, &name);) names.push_back(name);
-  return names;
+  return variable.expand() ? variables_in(variable.value()) : Strings();
 }
 
 }  // namespace
+
+Strings variables_in(const std::string& text) {
+  static const RE2 reference(R"(\$\{?([A-Za-z_]\w*))", RE2::Latin1);
+  Strings names;
+  re2::StringPiece rest(text);
+  for (std::string name; RE2::FindAndConsume(&rest, reference, &name);) names.push_back(name);
+  return names;
+}
 
 bool is_reserved_variable(const std::string& name) {
   static const RE2 reserved(
@@ -40,7 +44,7 @@ void hand_out(const std::map<std::string, v1::Variable>& variables, std::set<std
       const v1::Variable& variable = variables.at(path.back().first);
       path.pop_back();
       const auto is_late = [&](const std::string& name) { return late.contains(name); };
-      if (is_secret_variable(variable.name()) || std::ranges::any_of(names_in(variable), is_late))
+      if (variable.secret() || is_secret_variable(variable.name()) || std::ranges::any_of(names_in(variable), is_late))
         late.insert(variable.name());
       *(is_late(variable.name()) ? rank.mutable_release()->add_env() : rank.mutable_spec()->add_env()) = variable;
     }

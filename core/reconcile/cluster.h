@@ -24,6 +24,7 @@ inline constexpr std::array kRestartCauses{kRequestedRestart};
 struct Cluster {
   std::map<std::string, NodeView> nodes;          // By id.
   std::map<std::string, v1::Workload> workloads;  // By name.
+  bool held = false;  // After a restore: no order is given, and no intent taken, until the user has confirmed.
 
   const NodeView& node(const std::string& id) const;
   // What the node last said of the attempt, if anything.

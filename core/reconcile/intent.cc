@@ -32,6 +32,27 @@ Strings begin_attempt(v1::Attempt& attempt, const Fresh& fresh) {
   return {attempt.plan().warnings().begin(), attempt.plan().warnings().end()};
 }
 
+std::string node_names(const Cluster& cluster, const v1::Group& group) {
+  Strings names;
+  for (const std::string& id : group.nodes()) names.push_back(cluster.node(id).node.name());
+  return join(names, ", ");
+}
+
+// A group that has been released goes on until the new one is prepared.
+Intent make_target(Change change, v1::Group group, const Fresh& fresh) {
+  for (v1::Group& old : *change.workload.mutable_groups()) {
+    old.clear_rolls_back();
+    if (is_live(old.attempt()) && old.attempt().stage() != v1::Attempt::PREPARING) {
+      old.set_role(v1::Group::PREDECESSOR);
+    } else {
+      retire_group(old);
+    }
+  }
+  Strings warnings = begin_attempt(*group.mutable_attempt(), fresh);
+  *change.workload.add_groups() = std::move(group);
+  return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
+}
+
 Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                             const Fresh& fresh, bool restart) {
   Change change = begin_change(cluster, name);
@@ -60,6 +81,7 @@ Result<Intent> end_workload(const Cluster& cluster, const std::string& name, boo
     if (group.role() != v1::Group::TARGET || remove) retire_group(group);
     stop_group(group);
     group.mutable_attempt()->clear_fault();
+    group.clear_rolls_back();
   }
   auto orphans = find_orphans(cluster, remove ? v1::RankReport::REMOVED : v1::RankReport::ENDED);
   for (v1::Group& orphan : orphans[name]) {
@@ -82,27 +104,58 @@ Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& 
 }
 
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            const Fresh& fresh) {
+                            const Fresh& fresh, bool rolls_back) {
   TRY(check_name(name, "deployment"));
   v1::Group group = TRY(place_group(cluster, name, launch, fresh));
   Change change = begin_change(cluster, name);
-  v1::Workload& workload = change.workload;
-  for (v1::Group& old : *workload.mutable_groups()) {
-    const bool released = is_live(old.attempt()) && old.attempt().stage() != v1::Attempt::PREPARING;
-    if (released) {
-      old.set_role(v1::Group::PREDECESSOR);
-    } else {
-      retire_group(old);
-    }
+  change.workload.set_last_revision(change.workload.last_revision() + 1);
+  group.set_revision(change.workload.last_revision());
+  group.set_rolls_back(rolls_back && change.workload.last_good_revision() > 0);
+  change.record("run", fmt::format("asked to run revision {} on {}", group.revision(), node_names(cluster, group)));
+  return make_target(std::move(change), std::move(group), fresh);
+}
+
+Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const v1::Revision& revision,
+                         const v1::Outcome& outcome, const Fresh& fresh) {
+  const v1::Group& target = *TRY(find_target(cluster, name));
+  if (target.revision() == revision.number()) return start_workload(cluster, name, revision.launch(), fresh);
+  const v1::Group* serving = find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR);
+  if (serving != nullptr && serving->revision() == revision.number()) return keep_predecessor(cluster, name);
+  v1::Group group = TRY(place_group(cluster, name, revision.launch(), fresh, outcome));
+  group.set_revision(revision.number());
+  Change change = begin_change(cluster, name);
+  change.record("rollback",
+                fmt::format("returning to revision {} on {}", group.revision(), node_names(cluster, group)));
+  Intent intent = make_target(std::move(change), std::move(group), fresh);
+  // What went wrong can still be read.
+  for (v1::Group& old : *intent.change->workload.mutable_groups()) {
+    if (old.id() == target.id() && target.attempt().has_fault()) old.set_role(v1::Group::REJECTED);
   }
-  workload.set_last_revision(workload.last_revision() + 1);
-  group.set_revision(workload.last_revision());
-  Strings nodes;
-  for (const std::string& id : group.nodes()) nodes.push_back(cluster.node(id).node.name());
-  change.record("run", fmt::format("asked to run revision {} on {}", group.revision(), join(nodes, ", ")));
-  Strings warnings = begin_attempt(*group.mutable_attempt(), fresh);
-  *workload.add_groups() = std::move(group);
-  return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
+  return intent;
+}
+
+Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+                          const Fresh& fresh, std::optional<uint32_t> shell_rank) {
+  constexpr size_t kLongestStem = 64;
+  const std::string name = fmt::format("{}.trial-{}", workload.substr(0, kLongestStem), fresh.group_id);
+  v1::Group group = TRY(place_trial(cluster, workload, name, launch, fresh));
+  if (shell_rank >= static_cast<uint32_t>(group.nodes_size()))
+    return bad_input(fmt::format("the recipe has no rank {}", *shell_rank),
+                     fmt::format("its ranks are 0 to {}", group.nodes_size() - 1));
+  if (shell_rank) {
+    const auto keep_only = [&](auto& list) {
+      list.SwapElements(0, static_cast<int>(*shell_rank));
+      list.DeleteSubrange(1, list.size() - 1);
+    };
+    auto& ranks = *group.mutable_attempt()->mutable_plan()->mutable_ranks();
+    keep_only(ranks);
+    keep_only(*group.mutable_nodes());
+    ranks[0].mutable_spec()->set_forgiving(true);
+  }
+  Change change = begin_change(cluster, name);
+  change.workload.set_kind(v1::Workload::TRIAL);
+  change.record("trial", fmt::format("preparing {} on {}, with no engine", workload, node_names(cluster, group)));
+  return make_target(std::move(change), std::move(group), fresh);
 }
 
 Intent keep_predecessor(const Cluster& cluster, const std::string& name) {

@@ -19,7 +19,13 @@ struct Intent {
 
 // Begins a new revision. One that serves goes on until the new one is prepared.
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            const Fresh& fresh);
+                            const Fresh& fresh, bool rolls_back = false);
+// The same for a stored revision, which keeps its number.
+Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const v1::Revision& revision,
+                         const v1::Outcome& outcome, const Fresh& fresh);
+// Makes a trial, under a name of its own, on the nodes that `workload` would get.
+Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+                          const Fresh& fresh, std::optional<uint32_t> shell_rank);
 // Calls off a replacement. The workload must have a predecessor.
 Intent keep_predecessor(const Cluster& cluster, const std::string& name);
 

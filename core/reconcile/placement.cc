@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/plan/pins.h"
 #include "core/plan/planner.h"
+#include "core/plan/stored_secrets.h"
 
 namespace sparkd::core {
 namespace {
@@ -65,7 +67,7 @@ Failure too_few_nodes(const Cluster& cluster, uint32_t needed, size_t online) {
   for (const auto& [id, view] : cluster.nodes) {
     if (!view.online) offline.push_back(view.node.name());
   }
-  std::string remedy = offline.empty() ? "add a node (`sparkd token` here, `sparkd agent --join TOKEN` there)"
+  std::string remedy = offline.empty() ? "add a node (`sparkd token` here, `sudo sparkd join TOKEN` there)"
                                        : fmt::format("start the agent on {}", join(offline, " or "));
   if (online > 0) remedy += fmt::format(", or pass --tp {}", online);
   return fail(fmt::format("too few nodes: the recipe needs {}, and {} online", count_of(needed, "node"),
@@ -106,9 +108,18 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
   return ids;
 }
 
-}  // namespace
+// A node that has not run the revision before gets the image of one that has.
+void pin_images(const v1::Launch& launch, const v1::Group& group, v1::Plan& plan) {
+  const std::map<std::string, v1::ImagePin> pins(group.outcome().images().begin(), group.outcome().images().end());
+  for (int rank = 0; rank < plan.ranks_size() && !pins.empty(); ++rank) {
+    const auto own = pins.find(group.nodes(rank));
+    if (own == pins.end() && !launch.node_images().empty()) continue;
+    *plan.mutable_ranks(rank)->mutable_spec()->mutable_pinned_image() =
+        (own != pins.end() ? own : pins.begin())->second;
+  }
+}
 
-Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
                             const v1::Group& group, const Fresh& fresh) {
   std::vector<Host> hosts;
   for (const std::string& id : group.nodes()) {
@@ -121,14 +132,26 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
   const auto taken = [&](const std::string& node) { return taken_by_another(cluster, workload, node, master_port); };
   while (launch.master_port() == 0 && (master_port == launch.port() || std::ranges::any_of(group.nodes(), taken)))
     ++master_port;
-  v1::Plan plan = TRY(plan_attempt(launch, hosts, {workload, group.id(), master_port, fresh.token}));
+  const v1::Launch exact = with_secrets(TRY(with_model_commit(launch, group.outcome().model_commit())), fresh.secrets);
+  v1::Plan plan = TRY(plan_attempt(exact, hosts, {workload, group.id(), master_port, fresh.token}));
+  pin_images(launch, group, plan);
+  for (const std::string& warning : missing_secrets(launch, fresh.secrets)) plan.add_warnings(warning);
+  return plan;
+}
+
+}  // namespace
+
+Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+                            const v1::Group& group, const Fresh& fresh) {
+  v1::Plan plan = TRY(plan_ranks(cluster, workload, launch, group, fresh));
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
     for (v1::Port& port : *plan.mutable_ranks(rank)->mutable_spec()->mutable_ports()) {
       const std::string holder = port_holder(cluster, workload, group.nodes(rank), port.number());
       if (!holder.empty() && holder != workload) {
         return fail(fmt::format("port {}, needed for {}, is in use by the deployment {}", port.number(), port.purpose(),
                                 holder),
-                    fmt::format("{}, or run `sparkd stop {}`", port.remedy(), holder), hosts[rank].name);
+                    fmt::format("{}, or run `sparkd stop {}`", port.remedy(), holder),
+                    cluster.node(group.nodes(rank)).node.name());
       }
       port.set_inherited(!holder.empty());
     }
@@ -137,11 +160,23 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
 }
 
 Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                              const Fresh& fresh) {
+                              const Fresh& fresh, const v1::Outcome& earlier) {
+  v1::Group group;
+  group.set_id(fresh.group_id);
+  *group.mutable_outcome() = earlier;
+  for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
+  v1::Plan plan = TRY(plan_group(cluster, workload, launch, group, fresh));
+  *group.mutable_attempt()->mutable_plan() = std::move(plan);
+  return group;
+}
+
+Result<v1::Group> place_trial(const Cluster& cluster, const std::string& workload, const std::string& name,
+                              const v1::Launch& launch, const Fresh& fresh) {
   v1::Group group;
   group.set_id(fresh.group_id);
   for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
-  v1::Plan plan = TRY(plan_group(cluster, workload, launch, group, fresh));
+  v1::Plan plan = TRY(plan_ranks(cluster, name, launch, group, fresh));
+  for (v1::RankPlan& rank : *plan.mutable_ranks()) rank.mutable_spec()->clear_ports();
   *group.mutable_attempt()->mutable_plan() = std::move(plan);
   return group;
 }

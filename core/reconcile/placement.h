@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/fabric/network.h"
 #include "core/reconcile/cluster.h"
 #include "core/text.h"
 #include "platform/result.h"
@@ -14,13 +15,18 @@ struct Fresh {
   std::string attempt_id;
   int64_t unix_ms = 0;
   std::string token;
+  Environment secrets;
 };
 
 // A new group for the launch: its id, its nodes, and an attempt that holds the plan but no id yet.
 Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                              const Fresh& fresh);
+                              const Fresh& fresh, const v1::Outcome& earlier = {});
 
-// The plan for another attempt of a group, from what its nodes report now.
+// A group like the one that `workload` would get, for the trial `name`. It needs no ports.
+Result<v1::Group> place_trial(const Cluster& cluster, const std::string& workload, const std::string& name,
+                              const v1::Launch& launch, const Fresh& fresh);
+
+// The plan for another attempt of a group, from what its nodes report now and what its outcome pins.
 Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
                             const v1::Group& group, const Fresh& fresh);
 

@@ -55,6 +55,7 @@ class Reconciler {
       if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
           predecessor != nullptr && group.role() == v1::Group::TARGET) {
         group.set_role(v1::Group::REJECTED);
+        group.clear_rolls_back();
         predecessor->set_role(v1::Group::TARGET);
         change_.record(
             "rejected",
@@ -72,11 +73,17 @@ class Reconciler {
     fault = Masker(group.attempt().plan())(reported);
     fault.set_kind(v1::Fault::FAILED);
     fault.set_place(fmt::format("rank {} on {}{}", rank, node, fault.place().empty() ? "" : ", " + fault.place()));
-    if (fault.remedy().empty()) {
+    if (fault.remedy().empty() && workload().kind() != v1::Workload::TRIAL) {
       fault.set_remedy(
           fmt::format("read `sparkd logs {0}`, mend the cause, then `sparkd start {0}` or run the recipe again",
                       workload().name()));
     }
+    const uint32_t good = workload().last_good_revision();
+    if (good > 0 && good != group.revision() && !group.rolls_back() &&
+        find_group(workload(), v1::Group::PREDECESSOR) == nullptr)
+      *fault.mutable_remedy() +=
+          fmt::format(". `sparkd rollback {} {}` returns to the revision that served last", workload().name(), good);
+    group.mutable_outcome()->set_failure(one_line(to_error(fault)));
     change_.record("failed", one_line(to_error(fault)), v1::Event::ERROR);
     change_.events.back().set_node(node);
   }
@@ -86,7 +93,8 @@ class Reconciler {
     const auto prepared = [&](const std::string& node) {
       return cluster_.node(node).online && reached(group, node, v1::RankReport::PREPARED);
     };
-    if (group.attempt().stage() != v1::Attempt::PREPARING || !std::ranges::all_of(group.nodes(), prepared))
+    if (workload().kind() == v1::Workload::TRIAL || group.attempt().stage() != v1::Attempt::PREPARING ||
+        !std::ranges::all_of(group.nodes(), prepared))
       return false;
     if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR)) {
       retire_group(*predecessor);
@@ -109,10 +117,11 @@ class Reconciler {
     std::set<std::string> identities;
     const auto& ranks = group.attempt().plan().ranks();
     for (int rank = 0; rank < ranks.size(); ++rank) {
+      const v1::ImagePin& image = report(group, group.nodes(rank))->image();
       if (ranks[rank].spec().sandbox().image() == ranks[0].spec().sandbox().image())
-        identities.insert(report(group, group.nodes(rank))->image_identity());
+        identities.insert(image.identity());
+      if (!image.identity().empty()) group.mutable_outcome()->mutable_images()->insert({group.nodes(rank), image});
     }
-    group.set_image_identity(report(group, group.nodes(0))->image_identity());
     if (identities.size() > 1) {
       change_.record("images-differ",
                      "the nodes have different images under one name; pull or copy the same one to each",
@@ -130,6 +139,11 @@ class Reconciler {
       change_.record("hook-failed", Masker(group.attempt().plan())(first.setback().cause()), v1::Event::WARNING);
     }
     group.mutable_attempt()->set_stage(v1::Attempt::READY);
+    group.clear_rolls_back();
+    v1::Outcome& outcome = *group.mutable_outcome();
+    outcome.clear_failure();
+    if (outcome.model_commit().empty()) outcome.set_model_commit(report(group, group.nodes(0))->model_commit());
+    workload().set_last_good_revision(group.revision());
     change_.record("ready",
                    fmt::format("revision {} serves at {}", group.revision(), group.attempt().plan().endpoint()));
     return true;
@@ -192,11 +206,12 @@ v1::RankOrder order_for(const v1::Group& group, int rank) {
 }  // namespace
 
 std::optional<Change> reconcile(const v1::Workload& workload, const Cluster& cluster) {
-  return Reconciler(workload, cluster).run();
+  return cluster.held ? std::nullopt : Reconciler(workload, cluster).run();
 }
 
 v1::DesiredState desired_state(const std::string& node_id, const Cluster& cluster) {
   v1::DesiredState desired;
+  if (cluster.held) return desired;
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
       for (int rank = 0; rank < group.nodes_size(); ++rank) {

@@ -21,6 +21,18 @@ std::string rank_phase(const v1::Attempt& attempt, const v1::RankReport* report)
   return report->phase() < 0 ? "pending" : kByReport.at(report->phase());
 }
 
+// While the engine loads, its log says more than the probe can.
+void add_log_summary(const v1::LogSummary& summary, const Masker& mask, v1::RankStatus& rank) {
+  v1::LogSummary& log = *rank.mutable_log() = summary;
+  for (v1::Finding& finding : *log.mutable_findings()) finding.set_value(mask(finding.value()));
+  if (rank.phase() != "starting") {
+    log.clear_phase();
+    log.clear_percent();
+  } else if (!log.phase().empty() && (rank.activity().empty() || rank.activity() == "loading")) {
+    rank.set_activity(log.has_percent() ? fmt::format("{}: {}%", log.phase(), log.percent()) : log.phase());
+  }
+}
+
 v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int64_t unix_ms) {
   const v1::Attempt& attempt = group.attempt();
   v1::GroupStatus status;
@@ -30,6 +42,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
   status.set_attempt(attempt.id());
   status.set_next_attempt(group.next().id());
   status.set_stage(attempt.stage());
+  status.set_rolls_back(group.rolls_back());
   status.set_endpoint(attempt.plan().endpoint());
   *status.mutable_other_endpoints() = attempt.plan().other_endpoints();
   if (attempt.has_fault()) *status.mutable_fault() = attempt.fault();
@@ -39,7 +52,10 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
     const v1::RankReport* report = cluster.report(id, attempt.id());
     const bool ended = std::ranges::count(attempt.ended_on(), id) > 0;
     v1::RankStatus& rank = *status.add_ranks();
-    rank.set_rank(report != nullptr && attempt.plan().ranks().empty() ? report->rank() : status.ranks_size() - 1);
+    const int index = status.ranks_size() - 1;
+    rank.set_rank(index < attempt.plan().ranks_size() ? attempt.plan().ranks(index).spec().rank()
+                  : report != nullptr                 ? report->rank()
+                                                      : index);
     rank.set_node(cluster.node(id).node.name());
     rank.set_phase(ended && report == nullptr ? "stopped" : rank_phase(attempt, report));
     const bool settled =
@@ -52,6 +68,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
           to_fault(unavailable("the node is offline", "start its agent, or check its network").value());
     } else if (report != nullptr) {
       rank.set_activity(mask(report->activity()));
+      add_log_summary(report->log(), mask, rank);
       *rank.mutable_warnings() = report->warnings();
       if (report->has_setback() && is_live(attempt)) *rank.mutable_setback() = mask(report->setback());
       if (report->has_trouble()) *rank.mutable_trouble() = mask(report->trouble());
@@ -107,10 +124,13 @@ void explain(v1::WorkloadStatus& status) {
   }
 }
 
+}  // namespace
+
 v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms) {
   v1::WorkloadStatus status;
   status.set_name(workload.name());
   status.set_restarts(workload.restarts());
+  if (workload.last_start_seconds() > 0) status.set_last_start_seconds(workload.last_start_seconds());
   for (const char* cause : kRestartCauses) {
     v1::Amount& restarts = *status.add_restarts_by_cause();
     restarts.set_name(cause);
@@ -125,10 +145,9 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   }
   status.set_phase(phase_of(*groups.front(), status.groups(0)));
   explain(status);
+  if (cluster.held) status.set_reason("this is as the backup has it; `sparkd restore` shows what differs");
   return status;
 }
-
-}  // namespace
 
 bool is_awaited(const v1::RankStatus& rank) {
   return (rank.phase() == "stopping" || rank.phase() == "removing") && !rank.has_trouble();
@@ -140,7 +159,9 @@ Strings all_phases() {
 
 std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms) {
   std::map<std::string, v1::WorkloadStatus> statuses;
-  for (const auto& [name, workload] : cluster.workloads) statuses[name] = workload_status(cluster, workload, unix_ms);
+  for (const auto& [name, workload] : cluster.workloads) {
+    if (workload.kind() != v1::Workload::TRIAL) statuses[name] = workload_status(cluster, workload, unix_ms);
+  }
   for (const auto& [name, groups] : find_orphans(cluster, v1::RankReport::ENDED)) {
     v1::WorkloadStatus& status = statuses[name];
     if (status.groups().empty()) status.set_phase("orphaned");

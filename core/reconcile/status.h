@@ -7,7 +7,10 @@
 
 namespace sparkd::core {
 
-// By name, orphans included, with secrets masked. The models' names are left to the caller, who has the revisions.
+v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms);
+
+// By name, with orphans but no trials, and with secrets masked. The models' names are left to the caller, who has the
+// revisions.
 std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms);
 
 Strings all_phases();

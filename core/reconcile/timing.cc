@@ -9,7 +9,13 @@ namespace sparkd::core {
 void stamp_stages(v1::Workload& workload, int64_t unix_ms) {
   for (v1::Group& group : *workload.mutable_groups()) {
     v1::Attempt& attempt = *group.mutable_attempt();
-    while (is_live(attempt) && attempt.stage_unix_ms_size() <= attempt.stage()) attempt.add_stage_unix_ms(unix_ms);
+    if (!is_live(attempt) || attempt.stage_unix_ms_size() > attempt.stage()) continue;
+    while (attempt.stage_unix_ms_size() <= attempt.stage()) attempt.add_stage_unix_ms(unix_ms);
+    if (attempt.stage() != v1::Attempt::READY) continue;
+    workload.set_last_start_seconds(static_cast<double>(std::max<int64_t>(1, unix_ms - attempt.stage_unix_ms(0))) /
+                                    1000);
+    group.mutable_outcome()->set_start_seconds(workload.last_start_seconds());
+    group.mutable_outcome()->set_ready_unix_ms(unix_ms);
   }
 }
 

@@ -45,6 +45,7 @@ Json node_json(const v1::NodeStatus& node) {
           {"version", node.version()},
           {"gpus", node.inventory().gpus()},
           {"docker_version", node.inventory().docker_version()},
+          {"trouble", fault_json(node.trouble())},
           {"heartbeat_age_seconds", or_null(node.has_heartbeat_age_seconds(), node.heartbeat_age_seconds())},
           {"memory_total_bytes", or_null(health.has_memory_total_bytes(), health.memory_total_bytes())},
           {"memory_available_bytes", or_null(health.has_memory_available_bytes(), health.memory_available_bytes())},
@@ -64,6 +65,9 @@ Json rank_json(const v1::RankStatus& rank) {
           {"activity", rank.activity()},
           {"trouble", fault_json(rank.trouble())},
           {"warnings", list_of(rank.warnings())},
+          {"progress", or_null(!rank.log().phase().empty(),
+                               Json{{"phase", rank.log().phase()},
+                                    {"percent", or_null(rank.log().has_percent(), rank.log().percent())}})},
           {"gpu_memory_bytes", or_null(rank.has_gpu_memory_bytes(), rank.gpu_memory_bytes())}};
 }
 
@@ -108,12 +112,19 @@ Json workload_json(const v1::WorkloadStatus& workload) {
           {"ranks", list_of(first.ranks(), rank_json)},
           {"failure", fault_json(workload.fault())},
           {"startup_seconds", startup},
+          {"last_start_seconds", or_null(workload.has_last_start_seconds(), workload.last_start_seconds())},
+          {"choices", list_of(findings_of(first),
+                              [](const v1::Finding& it) {
+                                return Json{
+                                    {"subject", it.subject()}, {"value", it.value()}, {"fallback", it.fallback()}};
+                              })},
           {"traffic", or_null(workload.has_traffic(), traffic_json(workload.traffic()))}};
 }
 
 Json status_json(const v1::ClusterStatus& status) {
   return {{"version", status.version()},
           {"unix_ms", status.unix_ms()},
+          {"held", status.held()},
           {"nodes", list_of(status.nodes(), node_json)},
           {"deployments", list_of(status.workloads(), workload_json)}};
 }

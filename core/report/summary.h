@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "sparkd/v1/model.pb.h"
 
-// A node's samples, boiled down for people.
+// Samples and reports, boiled down for people.
 namespace sparkd::core {
 
 // Of all its sensors, in degrees Celsius.
@@ -26,6 +26,24 @@ inline Strings slowdowns(const v1::GpuSample& gpu) {
     if (reason.value() > 0 && reason.name() != "idle") reasons.push_back(reason.name());
   }
   return reasons;
+}
+
+// What the ranks' logs say that their engine chose, without repeats.
+inline std::vector<v1::Finding> findings_of(const v1::GroupStatus& group) {
+  std::vector<v1::Finding> findings;
+  for (const v1::RankStatus& rank : group.ranks()) {
+    for (const v1::Finding& finding : rank.log().findings()) {
+      const auto same = [&](const v1::Finding& it) {
+        return it.subject() == finding.subject() && it.value() == finding.value();
+      };
+      if (std::ranges::none_of(findings, same)) findings.push_back(finding);
+    }
+  }
+  return findings;
+}
+
+inline std::string subject_of(const v1::Event& event) {
+  return !event.workload().empty() ? event.workload() : !event.node().empty() ? event.node() : "cluster";
 }
 
 }  // namespace sparkd::core

@@ -59,7 +59,15 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
       finish(grpc::Status::OK);
       return;
     }
-    controller_.loop.post([self = self_, message = std::move(incoming_)] { self->deliver(self, message); });
+    if (incoming_.has_engine()) {
+      controller_.loop.post([self = self_, parsed = core::EngineBoard::parse(incoming_.engine())]() mutable {
+        Controller& controller = self->controller_;
+        controller.engines.receive(controller.state.cluster(), self->node_, std::move(parsed),
+                                   platform::monotonic_time());
+      });
+    } else {
+      controller_.loop.post([self = self_, message = std::move(incoming_)] { self->deliver(self, message); });
+    }
     const std::scoped_lock lock(mutex_);
     if (!finished_) StartRead(&incoming_);
   }
@@ -83,7 +91,8 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
  private:
   // On the loop.
   void deliver(const std::shared_ptr<Stream>& self, const v1::AgentMessage& message) {
-    if (!controller_.state.cluster().nodes.contains(node_)) {
+    if (!controller_.state.cluster().nodes.contains(node_) &&
+        !readmit_node(controller_.state, node_, message.hello())) {
       close(not_a_member());
     } else if (message.has_hello()) {
       controller_.abandon_calls(node_);
@@ -91,8 +100,6 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
     } else if (message.has_report()) {
       controller_.sessions.receive(node_, this, message.report(), Sessions::Clock::now());
       controller_.changes.flash();
-    } else if (message.has_engine()) {
-      controller_.engines.receive(controller_.state.cluster(), node_, message.engine(), platform::monotonic_time());
     }
   }
 
@@ -142,6 +149,12 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
     return answer(std::move(admitted), reply);
   }
 
+  grpc::Status Renew(grpc::ServerContext* /*context*/, const v1::RenewRequest* request, v1::JoinReply* reply) override {
+    return answer(
+        controller_.loop.call([&] { return renew_certificate(controller_.state, controller_.authority, *request); }),
+        reply);
+  }
+
   grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>* Connect(
       grpc::CallbackServerContext* context) override {
     return Stream::open(controller_, certified_node(*context));
@@ -154,14 +167,7 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
             [&] { return names_blob(core::desired_state(node, controller_.state.cluster()), request->digest()); })) {
       return to_status(unavailable("this node has no use for that file now").value());
     }
-    const Result<std::string> content = controller_.blobs.get(request->digest());
-    if (!content) return to_status(content.error());
-    v1::Chunk chunk;
-    for (size_t at = 0; at < content->size(); at += platform::kMiB) {
-      chunk.set_data(content->substr(at, platform::kMiB));
-      if (!writer->Write(chunk)) break;
-    }
-    return grpc::Status::OK;
+    return send_blob(controller_, request->digest(), *writer);
   }
 
   grpc::Status Answer(grpc::ServerContext* context, grpc::ServerReader<v1::CallReply>* reader,
@@ -170,10 +176,7 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
     v1::CallReply reply;
     if (node.empty()) return to_status(not_a_member());
     if (!reader->Read(&reply)) return grpc::Status::OK;
-    const std::shared_ptr<OpenCall> call = controller_.loop.call([&] {
-      const auto found = controller_.calls.find(reply.call());
-      return found != controller_.calls.end() && found->second->node == node ? found->second : nullptr;
-    });
+    const std::shared_ptr<OpenCall> call = find_call(node, reply.call());
     if (!call) return to_status(fail("this node has no such call").value());
     while (call->replies.push(reply) && reader->Read(&reply)) {
     }
@@ -181,7 +184,23 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
     return grpc::Status::OK;
   }
 
+  grpc::Status ReadInput(grpc::ServerContext* context, const v1::CallRef* request,
+                         grpc::ServerWriter<v1::ExecInput>* writer) override {
+    const std::shared_ptr<OpenCall> call = find_call(certified_node(*context), request->id());
+    while (call && !call->inputs.closed() && !context->IsCancelled()) {
+      if (const auto input = call->inputs.pop(std::chrono::milliseconds(250)); input && !writer->Write(*input)) break;
+    }
+    return grpc::Status::OK;
+  }
+
  private:
+  std::shared_ptr<OpenCall> find_call(const std::string& node, const std::string& id) {
+    return controller_.loop.call([&] {
+      const auto found = controller_.calls.find(id);
+      return found != controller_.calls.end() && found->second->node == node ? found->second : nullptr;
+    });
+  }
+
   Controller& controller_;
 };
 
@@ -189,7 +208,8 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
 
 Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller) {
   const platform::Credentials own = TRY(platform::make_controller_credentials(controller.authority));
-  // A node has no certificate until it has joined, so TLS only asks for one, and each method but Join insists.
+  // A node has no certificate until it has joined, so TLS only asks for one, and each method but Join and Renew
+  // insists.
   grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
   tls.pem_root_certs = controller.authority.certificate;
   tls.pem_key_cert_pairs.push_back({own.key, own.certificate + controller.authority.certificate});

@@ -5,8 +5,15 @@
 #include "core/tuned.h"
 #include "daemon/admission.h"
 #include "daemon/api/rpc.h"
-#include "daemon/deployments.h"
-#include "daemon/logs.h"
+#include "daemon/backup.h"
+#include "daemon/verbs/deployments.h"
+#include "daemon/verbs/exec.h"
+#include "daemon/verbs/history.h"
+#include "daemon/verbs/intents.h"
+#include "daemon/verbs/logs.h"
+#include "daemon/verbs/restore.h"
+#include "daemon/verbs/secrets.h"
+#include "daemon/verbs/trials.h"
 #include "sparkd/v1/client.grpc.pb.h"
 
 namespace sparkd::daemon {
@@ -71,6 +78,64 @@ class Service final : public v1::ClientService::Service {
   }
   Status Remove(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::IntentReply* reply) override {
     return answer(remove_deployment(controller_, request->name()), reply);
+  }
+  Status Rollback(ServerContext* /*context*/, const v1::RollbackRequest* request, v1::IntentReply* reply) override {
+    return answer(
+        with_state(controller_, [&](State& state) { return roll_back(state, request->name(), request->revision()); }),
+        reply);
+  }
+
+  Status Try(ServerContext* context, const v1::TrialRequest* request,
+             grpc::ServerWriter<v1::WorkloadStatus>* writer) override {
+    return to_status(run_trial(controller_, *request, [&](const v1::WorkloadStatus& it) {
+      return !context->IsCancelled() && writer->Write(it);
+    }));
+  }
+
+  Status Exec(ServerContext* context, grpc::ServerReaderWriter<v1::ExecOutput, v1::ExecRequest>* stream) override {
+    v1::ExecRequest first;
+    if (!stream->Read(&first)) return Status::CANCELLED;
+    const auto read = [&] {
+      v1::ExecRequest next;
+      return stream->Read(&next) ? std::optional(next.input()) : std::nullopt;
+    };
+    return to_status(relay_exec(controller_, first.start(),
+                                {read, [&](const v1::ExecOutput& it) { return stream->Write(it); },
+                                 [&] { return context->IsCancelled(); }, [&] { context->TryCancel(); }}));
+  }
+
+  Status GetHistory(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::History* reply) override {
+    return answer(controller_.loop.call([&] { return history_of(controller_.state, request->name()); }), reply);
+  }
+  Status GetBlob(ServerContext* /*context*/, const v1::BlobRef* request,
+                 grpc::ServerWriter<v1::Chunk>* writer) override {
+    return send_blob(controller_, request->digest(), *writer);
+  }
+
+  Status SetSecret(ServerContext* /*context*/, const v1::Secret* request, v1::Secrets* reply) override {
+    return answer(controller_.loop.call([&] { return set_secret(controller_.state, *request); }), reply);
+  }
+  Status ListSecrets(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::Secrets* reply) override {
+    return answer(controller_.loop.call([&] { return list_secrets(controller_.state); }), reply);
+  }
+  Status RemoveSecret(ServerContext* /*context*/, const v1::Secret* request, v1::Secrets* reply) override {
+    return answer(controller_.loop.call([&] { return remove_secret(controller_.state, request->name()); }), reply);
+  }
+
+  Status Backup(ServerContext* /*context*/, const v1::Empty* /*request*/,
+                grpc::ServerWriter<v1::Chunk>* writer) override {
+    return to_status(stream_backup(controller_, [&](std::string piece) {
+      v1::Chunk chunk;
+      chunk.set_data(std::move(piece));
+      return writer->Write(chunk);
+    }));
+  }
+  Status GetDifferences(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::Differences* reply) override {
+    *reply = find_differences(controller_);
+    return Status::OK;
+  }
+  Status ConfirmRestore(ServerContext* /*context*/, const v1::Differences* request, v1::Empty* /*reply*/) override {
+    return to_status(confirm_restore(controller_, *request));
   }
 
   Status GetStatus(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::ClusterStatus* reply) override {

@@ -5,6 +5,7 @@
 
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/support/sync_stream.h>
 
 #include "core/fault.h"
 #include "core/text.h"
@@ -32,6 +33,18 @@ template <typename Reply>
 grpc::Status answer(Result<Reply> result, Reply* reply) {
   if (!result) return to_status(result.error());
   *reply = *std::move(result);
+  return grpc::Status::OK;
+}
+
+inline grpc::Status send_blob(const Controller& controller, const std::string& digest,
+                              grpc::ServerWriter<v1::Chunk>& writer) {
+  const Result<std::string> content = controller.blobs.get(digest);
+  if (!content) return to_status(content.error());
+  v1::Chunk chunk;
+  for (size_t at = 0; at < content->size(); at += platform::kMiB) {
+    chunk.set_data(content->substr(at, platform::kMiB));
+    if (!writer.Write(chunk)) break;
+  }
   return grpc::Status::OK;
 }
 

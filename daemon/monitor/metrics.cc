@@ -1,6 +1,7 @@
 #include "daemon/monitor/metrics.h"
 
 #include "core/reconcile/status.h"
+#include "core/report/summary.h"
 #include "daemon/monitor/node_series.h"
 
 namespace sparkd::daemon {
@@ -23,6 +24,10 @@ void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
                   workload.restarts_by_cause());
   series.add_each("deployment_startup_seconds", "How long each phase of the current start took, or has taken so far.",
                   labels, "phase", workload.groups(0).startup_seconds());
+  series.add_if(workload.has_last_start_seconds(), "deployment_last_start_seconds",
+                "How long the last start that succeeded took.", labels, workload.last_start_seconds());
+  series.add_if(!workload.endpoint().empty(), "deployment_fallbacks", "Slower choices that the engine's log reports.",
+                labels, std::ranges::count_if(core::findings_of(workload.groups(0)), &v1::Finding::fallback));
   for (const v1::GroupStatus& group : workload.groups()) {
     for (const v1::RankStatus& rank : group.ranks()) {
       series.add_if(rank.has_gpu_memory_bytes(), "deployment_gpu_memory_bytes",
@@ -58,6 +63,8 @@ std::string relayed_text(const core::EngineBoard::Readings& engines) {
 std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines) {
   Series series;
   series.add("build_info", "The controller's version.", {{"version", status.version()}}, 1);
+  series.add("restore_unconfirmed", "1 while the controller waits for a restore to be confirmed.", {},
+             status.held() ? 1 : 0);
   for (const v1::NodeStatus& node : status.nodes()) add_node(series, node);
   for (const v1::WorkloadStatus& workload : status.workloads()) add_deployment(series, workload);
   for (const auto& engine : engines) add_engine(series, *engine);

@@ -94,6 +94,7 @@ void add_driver(Series& series, const Labels& node, const v1::Health& health) {
   series.add_if(health.has_xids(), "gpu_xid_events_total", "The driver's error reports in the kernel's log.", node,
                 xids.count());
   series.add_if(xids.count() > 0, "gpu_last_xid", "The code of the latest of them.", node, xids.last_code());
+  series.add_if(xids.count() > 0, "gpu_last_xid_timestamp_seconds", "When it came.", node, xids.last_unix_seconds());
 }
 
 }  // namespace

@@ -115,6 +115,7 @@ function deploymentCard(it, history, now) {
     figure("Waiting", traffic.requests_waiting, number),
     figure("KV cache", traffic.kv_cache_usage_ratio, percent, traffic.kv_cache_usage_ratio > 0.95),
     it.phase === "ready" && times.length > 0 && figure("Started in", times.reduce((a, b) => a + b), duration),
+    TONES[it.phase] === "busy" && figure("Last start", it.last_start_seconds, duration),
     (it.endpoint || it.restarts > 0) && figure("Restarts", it.restarts, number),
   ];
   return make("article.card",
@@ -130,6 +131,8 @@ function deploymentCard(it, history, now) {
       lines.length > 0 && make("div.log", make("pre", plain(lines.join("\n")))),
       it.failure?.remedy && make("p.faint", prose(it.failure.remedy))),
     traffic.trouble && note("warn", traffic.trouble),
+    it.choices.length > 0 && make("div.rows", it.choices.map((choice) =>
+      row(choice.subject, make(choice.fallback ? "span.warn" : "span", choice.value)))),
     make("div.ranks", it.ranks.map(rankLine)));
 }
 
@@ -154,6 +157,7 @@ function nodeCard(node) {
   const head = make("div.head", make("h3", node.name), badge(node.state), make("code.faint", node.address));
   if (node.state !== "online") {
     const age = node.heartbeat_age_seconds;
+    if (node.trouble) return make("article.card", head, note("bad", `${node.trouble.cause}; ${node.trouble.remedy}`));
     return make("article.card", head, note("bad", age == null ? "No report yet." : `No report for ${duration(Math.round(age))}.`));
   }
   return make("article.card", head, memoryBar(node),
@@ -184,7 +188,9 @@ function draw(data) {
   const history = new Map(Object.entries(data.history));
   patch(byId("summary"), [make("span", `${online} of ${count(data.nodes.length, "node")} online · `,
     `${serving} of ${count(data.deployments.length, "deployment")} serving · version ${data.version}`)]);
-  list("deployments", data.deployments.map((it) => deploymentCard(it, history.get(it.name) ?? [], data.unix_ms)),
+  const held = note("warn", prose("Restored from a backup. Nothing starts or stops until `sparkd restore` has confirmed it."));
+  const cards = data.deployments.map((it) => deploymentCard(it, history.get(it.name) ?? [], data.unix_ms));
+  list("deployments", data.held ? [held, ...cards] : cards,
     hint("None yet. Start one with `sparkd run RECIPE`."));
   list("nodes", data.nodes.map(nodeCard), hint("None has joined. `sparkd token` prints a join token."));
   list("events", data.events.map(eventLine).reverse(), make("p.faint", "None yet."));

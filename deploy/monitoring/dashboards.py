@@ -87,7 +87,7 @@ def gpu_panels() -> list[Panel]:
             {"{{reason}}": total("reason", of_node("gpu_throttled", ', reason!="idle"'))},
             "How many GPUs each reason holds back.",
         ),
-        graph("Xid errors since boot", "none", {NODE: of_node("gpu_xid_events_total")}),
+        graph("Xid errors in the kernel's log", "none", {NODE: of_node("gpu_xid_events_total")}),
     ]
 
 
@@ -212,6 +212,8 @@ def deployment() -> Dashboard:
                 graph(
                     "Start-up by phase", "s", {DEPLOYMENT + " {{phase}}": of_deployment("deployment_startup_seconds")}
                 ),
+                graph("Last start", "s", {DEPLOYMENT: of_deployment("deployment_last_start_seconds")}),
+                graph("Fallbacks in the log", "none", {DEPLOYMENT: of_deployment("deployment_fallbacks")}),
                 graph("Restarts", "none", {DEPLOYMENT + " {{cause}}": restarts}),
                 graph(
                     "GPU memory", "bytes", {"{{deployment}} on {{node}}": of_deployment("deployment_gpu_memory_bytes")}

@@ -42,9 +42,10 @@ TEST(Host, ReadsProcAndSys) {
   EXPECT_EQ(first.boot_unix_seconds(), 1700000000);
   EXPECT_THAT(by_name(first.full_stalled_seconds()), ElementsAre(Pair("memory", 0.5)));
   EXPECT_THAT(by_name(first.disk_written_bytes()), ElementsAre(Pair("nvme0n1", 4096)));
-  ASSERT_EQ(first.temperatures_size(), 1);
-  EXPECT_EQ(first.temperatures(0).sensor(), "0000:01:00.1/temp1");
-  EXPECT_EQ(first.temperatures(0).celsius(), 45.5);
+  const auto temperatures = read_temperatures(root.path()).temperatures();
+  ASSERT_EQ(temperatures.size(), 1);
+  EXPECT_EQ(temperatures[0].sensor(), "0000:01:00.1/temp1");
+  EXPECT_EQ(temperatures[0].celsius(), 45.5);
   root.write("proc/stat", "cpu  200 0 100 1000 100 0 0 0 7 7\n");
   EXPECT_EQ(read_host(root.path(), first).cpu_busy_ratio(), 0.25);
 }

@@ -110,7 +110,7 @@ class Board : public ::testing::Test {
     sample.set_attempt("1");
     sample.set_monotonic_ms(now.count());
     sample.set_text(text);
-    board.receive(cluster, node, sample, now);
+    board.receive(cluster, node, EngineBoard::parse(sample), now);
   }
 
   Measures measured(const std::string& text) {
@@ -207,6 +207,24 @@ TEST_F(Board, RatesAddUpOverNodesAndSkipAReset) {
   receive("<html>\n", "b");
   EXPECT_FALSE(traffic().has_generation_tokens_per_second());
   EXPECT_THAT(traffic().trouble(), HasSubstr("on b: its reply was refused: line 1"));
+}
+
+TEST_F(Board, AReplyThatIsCountedOnlyAtItsEndStillHasALiveRate) {
+  const auto rate_after = [&](const std::string& text) {
+    now += 2s;
+    receive(text);
+    return traffic().generation_tokens_per_second();
+  };
+  constexpr const char* kLlama =
+      "llamacpp:requests_processing {}\nllamacpp:n_decode_total {}\nllamacpp:tokens_predicted_total {}\n";
+  rate_after(fmt::format(kLlama, 0, 0, 0));
+  EXPECT_EQ(rate_after(fmt::format(kLlama, 2, 60, 0)), 60);
+  EXPECT_EQ(rate_after(fmt::format(kLlama, 0, 80, 1800)), 20);
+  constexpr const char* kSglang =
+      "sglang:num_running_reqs {}\nsglang:gen_throughput 30\nsglang:generation_tokens_total {}\n";
+  EXPECT_EQ(rate_after(fmt::format(kSglang, 1, 0)), 30);
+  EXPECT_EQ(rate_after(fmt::format(kSglang, 0, 1800)), 0);
+  EXPECT_EQ(rate_after(fmt::format(kSglang, 0, 1810)), 5);
 }
 
 TEST_F(Board, ForgetsWhatIsGone) {

@@ -91,10 +91,10 @@ TEST_F(Security, OnlyAMembersCertificateOpensAStream) {
   const std::string request = must(platform::make_certificate_request(member.key));
   EXPECT_TRUE(is_let_in(member));
   EXPECT_FALSE(is_let_in({}));
-  EXPECT_FALSE(
-      is_let_in({member.key, must(platform::issue_node_certificate(must(platform::make_authority()), request, id))}));
-  EXPECT_FALSE(
-      is_let_in({member.key, must(platform::issue_node_certificate(controller.authority, request, "unknown"))}));
+  EXPECT_FALSE(is_let_in({member.key, must(platform::issue_node_certificate(must(platform::make_authority()), request,
+                                                                            id, std::chrono::hours(1)))}));
+  EXPECT_FALSE(is_let_in({member.key, must(platform::issue_node_certificate(controller.authority, request, "unknown",
+                                                                            std::chrono::hours(1)))}));
   EXPECT_FALSE(is_let_in(must(platform::make_controller_credentials(controller.authority))));
 }
 

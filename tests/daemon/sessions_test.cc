@@ -66,6 +66,23 @@ TEST_F(SessionsTest, ASilentNodeGoesOfflineButNotThroughOurOwnStall) {
   EXPECT_FALSE(view().online);
 }
 
+TEST_F(SessionsTest, AnAgentThatCannotWorkWithUsIsToldWhatToUpgrade) {
+  const auto link = std::make_shared<RecordingLink>();
+  v1::Hello hello;
+  hello.set_version("9.0");
+  hello.set_protocol(9);
+  hello.set_oldest_protocol(8);
+  sessions.attach("spark-1", link, hello);
+  EXPECT_TRUE(link->closed);
+  EXPECT_THAT(must(state.store().events("", 0, 10)).back().message(), HasSubstr("upgrade sparkd on the head to 9.0"));
+}
+
+TEST_F(SessionsTest, AnOlderAgentWorksButForWhatItLacks) {
+  report(*connect(), 1);
+  EXPECT_TRUE(view().online);
+  EXPECT_THAT(error_of(sessions.require("spark-1", "exec")), HasSubstr("upgrade sparkd on spark-1"));
+}
+
 TEST_F(SessionsTest, AnAgentIsToldOnlyOfChanges) {
   const auto link = connect();
   sessions.publish();

@@ -43,6 +43,19 @@ tests:
     alert_rule_test:
       - {alertname: SparkdDeploymentFailed, eval_time: 4m, exp_alerts: []}
 
+  - name: SparkdRestoreUnconfirmed
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_restore_unconfirmed{instance="a"}', values: 1x12 0x5}
+      - {series: 'sparkd_restore_unconfirmed{instance="b"}', values: 0x8 1x4 0x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="SparkdRestoreUnconfirmed",instance="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdRestoreUnconfirmed, eval_time: 15m, exp_alerts: []}
+
   - name: SparkdMemoryLow
     interval: 1m
     input_series:
@@ -96,8 +109,8 @@ tests:
   - name: SparkdGpuXid
     interval: 1m
     input_series:
-      - {series: 'sparkd_gpu_xid_events_total{node="a"}', values: 0 0 1x20}
-      - {series: 'sparkd_gpu_xid_events_total{node="b"}', values: 4x22}
+      - {series: 'sparkd_gpu_last_xid_timestamp_seconds{node="a"}', values: _ _ 120x20}
+      - {series: 'sparkd_gpu_last_xid_timestamp_seconds{node="b"}', values: -9000x22}
     promql_expr_test:
       - expr: *firing
         eval_time: 3m
@@ -126,6 +139,8 @@ tests:
       - {series: 'sparkd_link_up{node="a",interface="down",device="d"}', values: 1 0x4 1x6}
       - {series: 'sparkd_link_up{node="a",interface="gone",device="d"}', values: 1 stale _x4 1x6}
       - {series: 'sparkd_link_up{node="a",interface="uncabled",device="d"}', values: 0x12}
+      - {series: 'sparkd_link_up{node="a",interface="moved",device="d",instance="old"}', values: 1 stale}
+      - {series: 'sparkd_link_up{node="a",interface="moved",device="d",instance="new"}', values: _ 1x11}
       - {series: 'sparkd_node_up{node="off"}', values: 1 0x11}
       - {series: 'sparkd_link_up{node="off",interface="i",device="d"}', values: 1 stale}
     promql_expr_test:
@@ -137,6 +152,19 @@ tests:
           - {labels: '{alertname="SparkdNodeDown",node="off"}', value: 1}
     alert_rule_test:
       - {alertname: SparkdLinkDown, eval_time: 8m, exp_alerts: []}
+
+  - name: SparkdLinkFlapping
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_link_errors_total{node="a",interface="i",kind="link_downed"}', values: 0+1x6 6x20}
+      - {series: 'sparkd_link_errors_total{node="b",interface="i",kind="link_downed"}', values: 0 1x26}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="SparkdLinkFlapping",node="a",interface="i"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdLinkFlapping, eval_time: 24m, exp_alerts: []}
 
   - name: SparkdLinkErrors
     interval: 1m

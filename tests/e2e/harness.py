@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -88,6 +89,14 @@ class Bench:
 
     def run(self, *arguments, check=True):
         return self.sparkd("run", self.recipe, *self.options, *arguments, check=check)
+
+    def pipe(self, data, *arguments):
+        """Runs the client with bytes on its standard input."""
+        argv = [self.cluster.binary, *arguments]
+        return subprocess.run(argv, input=data, env=self.cluster.env, capture_output=True, timeout=60, check=False)
+
+    def report(self, *arguments):
+        return json.loads(self.sparkd(*arguments, "--json").stdout)
 
     def status(self):
         (deployment,) = [it for it in self.cluster.status()["deployments"] if it["name"] == "demo"]

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -24,8 +25,8 @@ class Machine:
         argv = [BINARY, role, "--state-dir", self.home / role, *arguments]
         self.daemons.append(subprocess.Popen(argv, env=self.env, stderr=subprocess.DEVNULL))
 
-    def start_controller(self):
-        self.start("controller", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
+    def start_controller(self, *arguments):
+        self.start("controller", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", *arguments)
         eventually(lambda: self.sparkd("status", check=False).returncode == 0)
 
     def join(self, token):
@@ -89,6 +90,29 @@ def test_a_damaged_or_foreign_token_is_refused(machine):
     eventually(lambda: other.sparkd("status", check=False).returncode == 0)
     assert_explains(machine().join(token), 1, "another cluster's")
     assert json.loads(other.sparkd("status", "--json").stdout)["nodes"] == []
+
+
+def test_a_certificate_renews_itself_even_after_it_has_expired(machine):
+    head, worker = machine(), machine()
+    head.start_controller("--certificate-lifetime", "3s")
+    worker.start("agent", "--join", head.sparkd("token").stdout.strip())
+    eventually(lambda: "online" in head.sparkd("status").stdout)
+    seen = set()
+    eventually(lambda: seen.add((worker.home / "agent/membership").read_bytes()) or len(seen) > 2)
+
+    worker.daemons[0].kill()
+    time.sleep(4)  # The certificate's life.
+    assert "offline" in head.sparkd("status").stdout
+    worker.start("agent")
+    eventually(lambda: "online" in head.sparkd("status").stdout)
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [(["rol"], ["rollback"]), (["secret", ""], ["set", "list", "rm"]), (["run", "--prep"], ["--prepare-only"])],
+)
+def test_completions(machine, words, offered):
+    assert machine().sparkd("complete", "--", *words).stdout.split() == offered
 
 
 def test_plan_needs_no_controller_and_no_mod_files(machine, tmp_path):

@@ -111,6 +111,7 @@ class Watched:
     def __init__(self, cluster, folder, stack):
         self.cluster = cluster
         self.spark = FakeSpark(folder / "spark")
+        self.spark.log("NVRM: Xid (PCI:000f:01:00): 13, Graphics SM Warp Exception")
         self.spark.take_over(cluster.nodes[2])
         self.fake = Bench(cluster, folder, docker=False)
         self.fake.run("--solo", "--node", "spark-3", "--name", "broken", "-e", "FAKE_EXIT_AT_START=0:1", check=False)

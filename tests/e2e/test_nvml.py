@@ -145,6 +145,17 @@ def test_a_driver_that_hangs_costs_only_the_gpus_series(cluster, spark):
     eventually(lambda: not cluster.nodes[0].agent.running())
 
 
+def test_a_sensor_or_a_port_that_hangs_costs_only_its_own_series(cluster, spark):
+    spark.take_over(cluster.nodes[0])
+    eventually(lambda: Metrics(cluster).select("sparkd_node_temperature_celsius|sparkd_link_up", node="spark-1"))
+    for name in ("hwmon/hwmon2/temp1_input", "infiniband/rocep1s0f1/ports/1/state"):
+        os.mkfifo(spark.root / "pipe")
+        (spark.root / "pipe").rename(spark.root / "sys/class" / name)
+    eventually(lambda: not Metrics(cluster).select("sparkd_node_temperature_celsius|sparkd_link_up", node="spark-1"))
+    assert Metrics(cluster).value("sparkd_node_cpus", node="spark-1") > 0
+    assert gpu(cluster, "xid_events_total") == 0
+
+
 def test_a_broken_driver_is_named_and_tried_again(cluster, spark):
     spark.write("nvml/init", 18)
     spark.take_over(cluster.nodes[0])

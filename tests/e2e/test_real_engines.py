@@ -67,6 +67,9 @@ def test_both_ranks_serve_and_only_the_mod_makes_chat_work(cluster, serve):
     endpoint = serve("distilgpt2", "--tp", "2", "--apply-mod", ROOT / "mods/chat-template")
     assert fetch(endpoint + "/v1/chat/completions", CHAT).status == 200
     logs = cluster.sparkd("logs", "distilgpt2").stdout.splitlines()
+    (deployment,) = cluster.status()["deployments"]
+    (capacity,) = [it["value"] for it in deployment["choices"] if it["subject"] == "KV capacity"]
+    assert any(f"KV cache size: {capacity.split(' tokens')[0]} tokens" in it for it in logs)
     for rank, node in enumerate(cluster.nodes):
         assert any(it.startswith(f"[rank {rank} {node.name}]") and f"world_size=2 rank={rank}" in it for it in logs)
 
@@ -127,7 +130,10 @@ def test_llama_cpp_is_measured_with_its_key_and_under_the_common_names(cluster, 
     )
     eventually(lambda: generated() == before + json.loads(reply.text)["usage"]["completion_tokens"])
     assert Metrics(cluster).value("sparkd_engine_requests_running") == 0
-    assert "/metrics" not in cluster.sparkd("logs", "smollm2-llama-cpp").stdout
+    log = cluster.sparkd("logs", "smollm2-llama-cpp").stdout
+    assert fetch(endpoint + "/metrics", headers={"Authorization": "Bearer sesame"}).status == 200
+    eventually(lambda: cluster.status()["deployments"][0]["traffic"]["generation_tokens_per_second"] == 0)
+    assert cluster.sparkd("logs", "smollm2-llama-cpp").stdout == log
 
 
 def test_ollama_is_ready_with_its_model_loaded(serve):

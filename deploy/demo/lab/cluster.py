@@ -118,9 +118,9 @@ class Cluster:
             _attempt(self.tear_down)
             raise
 
-    def start_controller(self) -> None:
+    def start_controller(self, *extra_arguments: Argument) -> None:
         options: list[Argument] = ["--state-dir", self.controller_dir, "--listen", self.listen, "--http", self._http]
-        argv = self.nodes[0].inside([self.binary, "controller", *options])
+        argv = self.nodes[0].inside([self.binary, "controller", *options, *extra_arguments])
         self.controller.start(argv, daemon_environment(self.folder / "home"))
         self.controller.wait_for("answer", lambda: self._poll_status() is not None)
 
@@ -128,7 +128,7 @@ class Cluster:
         self.controller.kill()
 
     def reset(self) -> None:
-        """Bring every daemon back, and remove all deployments and tuned files. Ranks outlive the daemons."""
+        """Bring every daemon back, and remove all that a user has stored. Ranks outlive the daemons."""
         if not self.controller.running():
             self.start_controller()
         for node in self.nodes:
@@ -138,7 +138,10 @@ class Cluster:
                 node.start_agent(wait=False)
         for node in self.nodes:
             node.wait_online(timeout_s=20)
+        self.sparkd("restore", "--yes")
         self.sparkd("rm", "--all")
+        for secret in json.loads(self.sparkd("secret", "list", "--json").stdout)["secrets"]:
+            self.sparkd("secret", "rm", secret["name"])
         self.sparkd("tuned", "rm", "--all")
 
     def tear_down(self) -> None:

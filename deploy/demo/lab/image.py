@@ -19,20 +19,21 @@ _PACKAGES = "bash,python3,libnuma1,libgomp1"
 _BUILD = Path(__file__).with_name("build-image.sh")
 
 
-def base_image() -> Path:
+def base_image(*more_packages: str) -> Path:
     """The image's tarball, built on first use."""
-    key = fingerprint(platform.machine(), _PACKAGES, _BUILD.read_text(), *IMAGE_SETTINGS)
-    return cached(f"image-{apt.suite()}-{key}.tar", _build)
+    packages = ",".join([_PACKAGES, *more_packages])
+    key = fingerprint(platform.machine(), packages, _BUILD.read_text(), *IMAGE_SETTINGS)
+    return cached(f"image-{apt.suite()}-{key}.tar", lambda tarball: _build(tarball, packages))
 
 
-def _build(tarball: Path) -> None:
+def _build(tarball: Path, packages: str) -> None:
     if not can_become_root():
         raise LabError("building the base image needs root or sudo", "run this once as a user who has either")
     apt.provide("debootstrap", "debootstrap")
     say(f"Building a {apt.suite()} base image with debootstrap (about a minute, once)")
     tarball.touch()  # Made here so that it belongs to this user, not to root.
     run(
-        as_root("sh", str(_BUILD), str(tarball), _PACKAGES, apt.suite(), apt.mirror() or ""),
+        as_root("sh", str(_BUILD), str(tarball), packages, apt.suite(), apt.mirror() or ""),
         timeout=1800,
         remedy="check that this machine's apt mirror can be reached, then try again",
     )

@@ -24,6 +24,14 @@ groups:
           summary: "{{ $labels.deployment }} has failed"
           remedy: "`sparkd status` says why."
 
+      - alert: SparkdRestoreUnconfirmed
+        expr: sparkd_restore_unconfirmed == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller starts and stops nothing, since a restore is not confirmed
+          remedy: Run `sparkd restore`.
+
       # A serving Spark is often at 90 %, and one that runs out freezes.
       - alert: SparkdMemoryLow
         expr: sparkd_node_memory_available_bytes / sparkd_node_memory_total_bytes < 0.04
@@ -57,7 +65,7 @@ groups:
           remedy: Give it more air, or cap the GPU's clock.
 
       - alert: SparkdGpuXid
-        expr: increase(sparkd_gpu_xid_events_total[10m]) > 0
+        expr: time() - sparkd_gpu_last_xid_timestamp_seconds < 600
         labels: {severity: warning}
         annotations:
           summary: "The GPU driver of {{ $labels.node }} has reported an error"
@@ -74,13 +82,21 @@ groups:
       # Only a port that was up lately, since most Sparks have one with no cable. Unplugged, a port may vanish.
       - alert: SparkdLinkDown
         expr: |
-          (max_over_time(sparkd_link_up{device!=""}[6h]) == 1 unless sparkd_link_up == 1)
+          (max by (node, interface) (max_over_time(sparkd_link_up{device!=""}[6h])) == 1
+            unless on (node, interface) sparkd_link_up == 1)
           and on (node) sparkd_node_up == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.interface }} of {{ $labels.node }} is down"
           remedy: Check the cable, and the node at its other end.
+
+      - alert: SparkdLinkFlapping
+        expr: sum by (node, interface) (increase(sparkd_link_errors_total{kind="link_downed"}[15m])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.interface }} of {{ $labels.node }} keeps going down"
+          remedy: Reseat or replace the cable.
 
       # Stopping an engine flushes its queues, which the *_cqe_error counters count.
       - alert: SparkdLinkErrors

@@ -57,14 +57,14 @@ class SimNode {
   }
 
   // Does to the machine what the task does. Nothing where the task would go on waiting.
-  std::optional<Result<std::string>> perform(const core::Rank& rank, core::Task task) {
+  std::optional<Result<v1::RankReport>> perform(const core::Rank& rank, core::Task task) {
     const v1::RankReport& report = rank.record.report();
     if (task == core::Task::kLaunch) sandboxes.try_emplace(rank.attempt(), Sandbox{report.group(), report.workload()});
     const auto found = sandboxes.find(rank.attempt());
     const bool alive = found != sandboxes.end() && found->second.alive;
     switch (task) {
       case core::Task::kLaunch: break;
-      case core::Task::kWatch: return alive ? std::nullopt : std::optional(Result<std::string>(fail("it exited")));
+      case core::Task::kWatch: return alive ? std::nullopt : std::optional(Result<v1::RankReport>(fail("it exited")));
       case core::Task::kAwaitPrepared:
       case core::Task::kProbe:
       case core::Task::kRelease:
@@ -79,7 +79,7 @@ class SimNode {
         disk.erase(report.group());
         break;
     }
-    return "";
+    return v1::RankReport();
   }
 
   void check() const {

@@ -1,4 +1,4 @@
-#include "daemon/logs.h"
+#include "daemon/verbs/logs.h"
 
 #include <algorithm>
 #include <deque>

@@ -2,11 +2,15 @@
 
 #include <string>
 
+#include "core/plan/resolve.h"
 #include "daemon/controller.h"
 #include "sparkd/v1/client.pb.h"
 
 // The verbs that act on deployments. Each returns once its intent is stored. Not for the loop's thread.
 namespace sparkd::daemon {
+
+// Refuses a request whose files have not all arrived.
+Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunRequest& request);
 
 Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunRequest& request);
 Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request);

@@ -1,37 +1,16 @@
-#include "daemon/deployments.h"
+#include "daemon/verbs/deployments.h"
 
 #include "core/names.h"
 #include "core/plan/changes.h"
-#include "core/plan/resolve.h"
-#include "core/reconcile/intent.h"
-#include "core/reconcile/placement.h"
 #include "core/secrets.h"
 #include "daemon/remote_call.h"
+#include "daemon/verbs/intents.h"
 #include "platform/clock.h"
-#include "platform/crypto.h"
 
 namespace sparkd::daemon {
 namespace {
 
 using namespace std::chrono_literals;
-
-core::Fresh fresh() {
-  return {platform::random_hex(6), platform::random_hex(8), platform::unix_ms(), platform::random_hex(32)};
-}
-
-// A node must not count as offline only because the controller has just started.
-void await_nodes(Controller& controller) {
-  for (uint64_t seen = 0;
-       controller.loop.call([&] { return controller.sessions.awaits_first_reports(Sessions::Clock::now()); });) {
-    controller.changes.wait(seen, 250ms);
-  }
-}
-
-template <typename Work>
-Result<v1::IntentReply> with_state(Controller& controller, Work work) {
-  await_nodes(controller);
-  return controller.loop.call([&]() -> Result<v1::IntentReply> { return work(controller.state); });
-}
 
 Result<core::Resolved> resolve(Controller& controller, const v1::RunRequest& request) {
   await_nodes(controller);
@@ -41,41 +20,21 @@ Result<core::Resolved> resolve(Controller& controller, const v1::RunRequest& req
                        controller.loop.call([&] { return core::typical_node(controller.state.cluster()); }));
 }
 
-Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added = nullptr) {
-  v1::IntentReply reply;
-  reply.set_attempt(intent.attempt);
-  reply.set_unchanged(!intent.change || intent.change->events.empty());
-  reply.mutable_warnings()->Assign(intent.warnings.begin(), intent.warnings.end());
-  if (!intent.change) return reply;
-  TRY(state.commit(*intent.change, added));
-  if (!state.is_stored(intent.change->workload.name())) {
-    reply.add_warnings("the controller cannot write to its database; free some disk space before it is restarted");
-  }
-  state.settle();
-  return reply;
-}
-
-// `verb` is start_workload or restart_workload.
-template <typename Verb>
-Result<v1::IntentReply> begin_again(State& state, const std::string& name, Verb verb) {
-  const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
-  const v1::Launch& launch = *TRY(state.launch(name, target.revision()));
-  return apply(state, TRY(verb(state.cluster(), name, launch, fresh())));
-}
-
 // Whether the image's name now stands for other content than the deployment was started from.
 bool image_has_moved(Controller& controller, const std::string& name, const v1::Launch& launch) {
   const v1::Group target = controller.loop.call([&] {
     const auto found = core::find_target(controller.state.cluster(), name);
     return found ? **found : v1::Group();
   });
-  if (target.image_identity().empty() || launch.sandbox().image().empty() || !core::is_live(target.attempt()))
+  if (target.outcome().images().empty() || launch.sandbox().image().empty() || !core::is_live(target.attempt()))
     return false;
   v1::Call request;
   request.set_deadline_ms(2000);
   request.mutable_inspect_image()->set_image(launch.sandbox().image());
   const auto reply = RemoteCall(controller, target.nodes(0), request).next(2s);
-  return reply && !reply->image_identity().empty() && reply->image_identity() != target.image_identity();
+  const auto pin = target.outcome().images().find(target.nodes(0));
+  return reply && !reply->image_identity().empty() && pin != target.outcome().images().end() &&
+         reply->image_identity() != pin->second.identity();
 }
 
 Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, const v1::Launch& launch,
@@ -96,7 +55,8 @@ Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, con
       return apply(state, core::keep_predecessor(state.cluster(), name));
     }
   }
-  const core::Intent intent = TRY(core::run_workload(state.cluster(), name, launch, fresh()));
+  const core::Intent intent =
+      TRY(core::run_workload(state.cluster(), name, launch, TRY(fresh(state)), request.rollback_on_failure()));
   v1::Revision revision;
   revision.set_number(intent.change.value_or(core::Change()).workload.last_revision());
   revision.set_created_unix_ms(platform::unix_ms());
@@ -113,7 +73,8 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
   const core::Resolved resolved = TRY(resolve(controller, request));
   return controller.loop.call([&]() -> Result<v1::PlanReply> {
     const core::Cluster& cluster = controller.state.cluster();
-    const v1::Group group = TRY(core::place_group(cluster, request.name(), resolved.launch, fresh()));
+    const v1::Group group =
+        TRY(core::place_group(cluster, request.name(), resolved.launch, TRY(fresh(controller.state))));
     v1::PlanReply reply;
     *reply.mutable_launch() = core::masked(resolved.launch);
     *reply.mutable_plan() = core::masked(group.attempt().plan());
@@ -123,17 +84,22 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
   });
 }
 
-Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(resolve(controller, request));
+Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunRequest& request) {
+  core::Resolved resolved = TRY(resolve(controller, request));
   for (const auto* blobs : {&request.bundle().mods(), &request.bundle().copies()}) {
     for (const v1::Blob& blob : *blobs) {
       if (!controller.blobs.has(blob.digest()))
         return bad_input("it has not been uploaded", "send it with PutBlob first", blob.name());
     }
   }
+  return resolved;
+}
+
+Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
+  const core::Resolved resolved = TRY(resolve_uploaded(controller, request));
   const bool moved = image_has_moved(controller, request.name(), resolved.launch);
   v1::IntentReply reply =
-      TRY(controller.loop.call([&] { return replace(controller.state, request, resolved.launch, moved); }));
+      TRY(with_state(controller, [&](State& state) { return replace(state, request, resolved.launch, moved); }));
   for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
   return reply;
 }

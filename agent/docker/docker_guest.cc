@@ -1,0 +1,88 @@
+#include "agent/docker/docker_guest.h"
+
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "agent/docker/container_request.h"
+#include "agent/docker/json.h"
+#include "agent/docker/log_frames.h"
+#include "platform/process.h"
+
+namespace sparkd::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+class DockerGuest final : public Guest {
+ public:
+  DockerGuest(DockerApi& docker, std::string path, platform::Fd stream, bool terminal)
+      : docker_(docker), path_(std::move(path)), stream_(std::move(stream)), terminal_(terminal) {}
+
+  // Docker leaves a command running when its client goes.
+  ~DockerGuest() override {
+    const Json state = ended_ ? Json() : inspect().value_or(Json());
+    if (value_at(state, "/Running") != true) return;
+    if (const auto process = platform::process_info(static_cast<pid_t>(number_at(state, "/Pid")));
+        process && process->pid > 1)
+      ::kill(process->session == process->pid ? -process->pid : process->pid, SIGHUP);
+  }
+
+  void take(const v1::ExecInput& input, const std::stop_token& stop) override {
+    if (input.has_size() && terminal_)
+      (void)docker_.call("POST",
+                         fmt::format("{}/resize?h={}&w={}", path_, input.size().rows(), input.size().columns()));
+    platform::write_until(stream_.get(), input.data(), stop);
+    if (input.end() && !terminal_) ::shutdown(stream_.get(), SHUT_WR);
+  }
+
+  Result<int> relay(const Sink& sink, const std::stop_token& stop) override {
+    std::string unread;
+    bool wanted = true;
+    while (const auto data = wanted ? platform::read_some(stream_.get(), stop) : std::nullopt) {
+      if (terminal_) {
+        wanted = sink(*data, false);
+      } else {
+        take_frames(unread += *data,
+                    [&](std::string_view frame, bool error) { wanted = wanted && sink(frame, error); });
+      }
+    }
+    // The stream can end a moment before Docker has the status.
+    while (wanted && !stop.stop_requested()) {
+      const Json state = TRY(inspect());
+      ended_ = value_at(state, "/Running") != true;
+      if (ended_ && !value_at(state, "/ExitCode").is_number())
+        return fail("the rank has ended, and the command with it", "see `sparkd status`");
+      if (ended_) return static_cast<int>(number_at(state, "/ExitCode"));
+      platform::pause(stop, 20ms);
+    }
+    return unavailable("the command was hung up");
+  }
+
+ private:
+  Result<Json> inspect() const { return parse_json(TRY(docker_.call("GET", path_ + "/json")).body); }
+
+  DockerApi& docker_;
+  const std::string path_;
+  const platform::Fd stream_;
+  const bool terminal_;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Guest>> admit_to_container(DockerApi& docker, const std::string& container,
+                                                  const GuestRequest& request) {
+  const bool terminal = request.terminal.has_value();
+  Json command = Json::array({"bash", Path(kBox) / "entry.sh"});
+  for (const std::string& word : request.arguments) command.push_back(word);
+  const Json wish{{"AttachStdin", true}, {"AttachStdout", true}, {"AttachStderr", true},
+                  {"Tty", terminal},     {"Cmd", command},       {"Env", request.environment}};
+  const platform::HttpReply reply = TRY(docker.call("POST", container + "/exec", wish.dump()));
+  if (!reply.ok()) return fail("Docker cannot enter the container: " + docker_message(reply), "see `sparkd status`");
+  std::string path = "/exec/" + text_at(parse_json(reply.body), "/Id");
+  platform::Fd stream = TRY(docker.take_over(path + "/start", Json{{"Tty", terminal}}.dump()));
+  return std::make_unique<DockerGuest>(docker, std::move(path), std::move(stream), terminal);
+}
+
+}  // namespace sparkd::agent

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "core/text.h"
+#include "platform/archive.h"
+#include "sparkd/v1/client.pb.h"
+
+namespace sparkd::cli {
+
+struct PinnedRecipe {
+  std::string text;
+  std::map<std::string, platform::Tree> mods_beside;  // By name.
+  core::Strings warnings;
+};
+
+using GetBlob = std::function<Result<std::string>(const std::string& digest)>;
+
+// A recipe that resolves to the revision's launch, on any cluster. Its mods become hooks that unpack and run them;
+// with `may_split`, mods that are too large for that stay files.
+Result<PinnedRecipe> pinned_recipe(const v1::History::Entry& revision, const GetBlob& get_blob, bool may_split);
+
+}  // namespace sparkd::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/text.h"
+#include "platform/process.h"
+
+// The machine's own controller and agent: systemd's units where it has them, and else processes in the background.
+// Changing them needs root. A role is "controller" or "agent".
+namespace sparkd::cli {
+
+Path service_folder(const std::string& role);
+// NAME=VALUE lines, as for systemd's EnvironmentFile. SPARKD_OPTIONS holds the role's options.
+Path settings_file(const std::string& role);
+inline bool is_configured(const std::string& role) {
+  return platform::exists(settings_file(role));
+}
+
+using ServiceSettings = std::map<std::string, std::string>;
+ServiceSettings parse_settings(const std::string& text);
+// The text with these values, and all else as it was.
+std::string with_settings(const std::string& text, ServiceSettings changes);
+ServiceSettings read_settings(const std::string& role);
+Result<> change_settings(const std::string& role, const ServiceSettings& changes);
+
+// Makes the controller's user if it is missing, and gives it the state folder.
+Result<> hand_over_controller_folder();
+
+bool has_units();
+// Each returns once it is done. Neither touches an engine.
+Result<> start_service(const std::string& role);
+Result<> stop_service(const std::string& role);
+
+}  // namespace sparkd::cli

@@ -1,0 +1,228 @@
+// `init` sets up the head, and `join` any other node.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/connection/find.h"
+#include "cli/connection/ssh.h"
+#include "cli/install/services.h"
+#include "cli/install/survey.h"
+#include "cli/install/takeover.h"
+#include "cli/interaction.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
+#include "cli/verbs/verbs.h"
+#include "core/fabric/ipv4.h"
+#include "core/join_token.h"
+#include "platform/net.h"
+#include "platform/state_folders.h"
+
+namespace sparkd::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+Result<platform::Account> invoking_user(const Arguments& arguments) {
+  const std::string name =
+      arguments.text("--user", ::geteuid() == 0 ? platform::environment_variable("SUDO_USER").value_or("") : "");
+  return at("--user", platform::find_account(name.empty() ? platform::own_account().name : name));
+}
+
+Survey survey_for(const platform::Account& user) {
+  const std::optional<std::string> given = platform::environment_variable("HF_HOME");
+  Survey found = survey(user.home, given ? *given : login_variable(user, "HF_HOME"));
+  for (const std::string& it : found.notes) note("Found " + it + ".");
+  return found;
+}
+
+Result<std::string> new_token(const Client& client, uint32_t uses, std::chrono::seconds lifetime) {
+  v1::TokenRequest request;
+  request.set_uses(uses);
+  request.set_ttl_seconds(static_cast<uint32_t>(lifetime.count()));
+  return TRY(client.create_token(request)).token();
+}
+
+// Settings that are there already are the user's, and only an option changes them.
+Result<std::string> set_up_agent(const Roles& roles, const Arguments& arguments, const platform::Account& user,
+                                 const Survey& found, const std::string& token) {
+  const bool configured = is_configured("agent");
+  TRY(stop_service("agent"));
+  Result<std::string> name =
+      roles.join(service_folder("agent"), token, arguments.text("--name"), arguments.text("--address"));
+  if (!name && configured) (void)start_service("agent");
+  TRY(name);
+  if (!configured || arguments.has("--user")) {
+    ServiceSettings settings{{"SPARKD_OPTIONS", "--user " + user.name}, {"HF_HOME", found.model_cache}};
+    if (const auto docker = platform::environment_variable("DOCKER_HOST")) settings["DOCKER_HOST"] = *docker;
+    TRY(change_settings("agent", settings));
+  }
+  TRY(start_service("agent"));
+  if (!has_units())
+    warn(
+        "systemd does not manage sparkd here, so run this again after a reboot or an upgrade. The package has the "
+        "units");
+  return name;
+}
+
+Result<> configure_controller(const Arguments& arguments, const platform::Account& user) {
+  core::Strings options = core::words_of(read_settings("controller")["SPARKD_OPTIONS"]);
+  if (user.uid != 0 && !core::has(options, user.name)) options.insert(options.end(), {"--allow-user", user.name});
+  for (const char* flag : {"--listen", "--http"}) {
+    if (!arguments.has(flag)) continue;
+    if (const auto old = std::ranges::find(options, flag); options.end() - old > 1) options.erase(old, old + 2);
+    options.insert(options.end(), {flag, TRY(at(flag, platform::parse_endpoint(arguments.text(flag)))).text()});
+  }
+  return change_settings("controller", {{"SPARKD_OPTIONS", core::join(options, " ")}});
+}
+
+Result<> adopt_earlier_state(const platform::Account& user) {
+  if (platform::is_folder(service_folder("controller"))) return {};
+  const std::string head = platform::read_attribute(service_folder("agent") / platform::kHeadFile);
+  if (!head.empty() && !core::is_loopback(head)) {
+    return fail(fmt::format("this machine is a node of the cluster whose head is {}", head),
+                fmt::format("run sparkd there; to leave that cluster, stop the agent and delete {}",
+                            service_folder("agent").native()));
+  }
+  const std::string state = login_variable(user, "XDG_STATE_HOME");
+  for (const Path& local : {(state.empty() ? user.home / ".local/state" : Path(state)) / "sparkd/local",
+                            platform::local_cluster_folder()}) {
+    if (!platform::is_folder(local / "controller")) continue;
+    note(fmt::format("Taking over the one-node cluster in {}. Its deployments go on serving.", local.native()));
+    return take_over(local);
+  }
+  return {};
+}
+
+Result<> await_online(const Client& client, const std::string& name) {
+  const auto online = [&](const v1::NodeStatus& it) { return it.name() == name && it.online(); };
+  for (const auto deadline = std::chrono::steady_clock::now() + 30s; std::chrono::steady_clock::now() < deadline;
+       platform::pause({}, 50ms)) {
+    if (std::ranges::any_of(TRY(client.status()).nodes(), online)) return {};
+  }
+  return fail("this machine's agent has not connected", "read its log: `journalctl -u sparkd-agent`");
+}
+
+Result<Client> set_up_head(const Roles& roles, const Arguments& arguments, const platform::Account& user,
+                           const Survey& found) {
+  TRY(adopt_earlier_state(user));
+  TRY(configure_controller(arguments, user));
+  TRY(stop_service("controller"));
+  TRY(hand_over_controller_folder());
+  TRY(start_service("controller"));
+  Client client = TRY(Client::connect(service_folder("controller") / platform::kSocketFile));
+  const std::string name = TRY(set_up_agent(roles, arguments, user, found, TRY(new_token(client, 1, 60s))));
+  TRY(await_online(client, name));
+  note(fmt::format("The controller runs, and this machine is the node {}. {} can use sparkd without sudo.", name,
+                   user.name));
+  return client;
+}
+
+// As the user, whose keys these are. The token shows in both machines' process lists, so it has one use.
+Result<> join_over_ssh(const Client& client, const platform::Account& user, const std::string& host) {
+  note(fmt::format("Joining {} over SSH.", host));
+  const std::string command =
+      "command -v sparkd >/dev/null || exit 127; [ $(id -u) = 0 ] || set -- sudo; \"$@\" sparkd join " +
+      TRY(new_token(client, 1, 600s));
+  platform::Spawn ssh{"/usr/bin/env",
+                      {"env", "HOME=" + user.home.native(), "ssh", has_terminal() ? "-t" : "-T", "-o",
+                       "ConnectTimeout=15", "--", host, "sh -c '" + command + "'"},
+                      platform::environment(),
+                      "/",
+                      has_terminal() ? STDIN_FILENO : -1,
+                      STDERR_FILENO,
+                      user};
+  int status = 0;
+  ::waitpid(TRY(platform::spawn(ssh)), &status, 0);
+  constexpr int kNotFound = 127;
+  if (status == 0) return {};
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kNotFound)
+    return fail("sparkd is not installed there, or ssh not here", "install the package there, and try again", host);
+  return fail("it has not joined; the lines above say why",
+              "mend that and try again, or paste the line above on that node", host);
+}
+
+bool is_this_machine(const std::string& destination) {
+  const std::string host = destination.substr(destination.find('@') + 1);
+  return host == "localhost" || host == platform::host_name() || core::is_loopback(host) ||
+         std::ranges::count(platform::local_addresses(), host, &platform::LocalAddress::ip) > 0;
+}
+
+Result<> init(const Roles& roles, const Arguments& arguments) {
+  core::Strings hosts = arguments.all("HOST");
+  const bool over_ssh = arguments.has("--ssh");
+  if (!hosts.empty() && !over_ssh) return bad_input("hosts are named without --ssh", "write `sparkd init --ssh HOST…`");
+  if (const auto odd = std::ranges::find_if_not(hosts, is_ssh_destination); odd != hosts.end())
+    return bad_input(fmt::format("`{}` is not a host", *odd),
+                     "write it as HOST or USER@HOST; ~/.ssh/config can give a port");
+  if (::geteuid() != 0 && (!over_ssh || !is_configured("controller")))
+    return bad_input("setting up the services needs root", "run it with sudo");
+  const platform::Account user = TRY(invoking_user(arguments));
+  Survey found = survey_for(user);
+  std::erase_if(found.hosts, is_this_machine);
+  if (hosts.empty()) hosts = found.hosts;
+  if (over_ssh && hosts.empty())
+    return bad_input("no host is named, and no earlier set-up names any", "write `sparkd init --ssh HOST…`");
+
+  const Client client = ::geteuid() == 0 ? TRY(set_up_head(roles, arguments, user, found)) : TRY(find_controller());
+  const std::string line = "sudo sparkd join " + TRY(new_token(client, 8, 1h));
+  if (arguments.json()) {
+    print_json_init(line, found.model_cache, hosts);
+  } else {
+    note("\nOn each other node, within an hour, run:\n");
+    print(line);
+  }
+  if (!over_ssh && !hosts.empty())
+    note(fmt::format("\nOr have that done for you: sparkd init --ssh {}", core::join(hosts, " ")));
+  Result<> outcome;
+  for (const std::string& host : over_ssh ? hosts : core::Strings()) {
+    const Result<> joined = join_over_ssh(client, user, host);
+    if (!joined && !outcome) print_error(outcome.error());
+    if (!joined) outcome = joined;
+  }
+  return outcome;
+}
+
+Result<> join(const Roles& roles, const Arguments& arguments) {
+  if (::geteuid() != 0) return bad_input("setting up the agent needs root", "run it with sudo");
+  const std::string token = arguments.text("TOKEN") == "-" ? TRY(read_hidden("Token: ")) : arguments.text("TOKEN");
+  TRY(core::decode_token(token));
+  const platform::Account user = TRY(invoking_user(arguments));
+  const Survey found = survey_for(user);
+  const std::string name = TRY(set_up_agent(roles, arguments, user, found, token));
+  if (arguments.json()) {
+    print_json_list("joined", {name}, {});
+  } else {
+    print(fmt::format("This machine has joined as {}.", name));
+  }
+  return {};
+}
+
+std::vector<Parameter> with_node_options(std::vector<Parameter> parameters) {
+  parameters.insert(parameters.end(), {{"--name", "NAME", "The node's name (default: the host name)"},
+                                       {"--address", "IP", "Where others reach this node"},
+                                       {"--user", "USER", "Whose model cache to use (default: whoever ran sudo)"},
+                                       json_flag()});
+  return parameters;
+}
+
+}  // namespace
+
+Verb init_verb(const Roles& roles) {
+  return {"init", "Make this machine the head, and print the line that joins the others",
+          with_node_options(
+              {{"--ssh", "", "Join the HOSTs too, or else those of your sparkrun or spark-vllm-docker set-up"},
+               {"HOST", "", "[USER@]HOST, with sparkd installed", Parameter::Count::kMany},
+               {"--listen", "ADDR:PORT", "Where agents connect (default: 0.0.0.0:7433)"},
+               {"--http", "ADDR:PORT", "Where the status page and /metrics are (default: 127.0.0.1:9433)"}}),
+          [roles](const Arguments& it) { return init(roles, it); },
+          "Run it with sudo. It can be run again, and leaves engines serving."};
+}
+
+Verb join_verb(const Roles& roles) {
+  return {"join", "Make this machine a node of a cluster",
+          with_node_options({{"TOKEN", "", "From `sparkd init` or `sparkd token` on the head; - reads it",
+                              Parameter::Count::kRequired}}),
+          [roles](const Arguments& it) { return join(roles, it); },
+          "Run it with sudo. On a node that has joined, it only takes the head's new address."};
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,45 @@
+#include "core/lifecycle/log_reader.h"
+
+#include <re2/re2.h>
+
+#include "core/text.h"
+
+namespace sparkd::core {
+
+LogReader::LogReader(const google::protobuf::RepeatedPtrField<v1::LogRule>& rules) {
+  for (const v1::LogRule& rule : rules) rules_.emplace_back(rule, std::make_unique<RE2>(rule.pattern(), RE2::Quiet));
+}
+
+LogReader::~LogReader() = default;
+
+bool LogReader::read(std::string_view line) {
+  constexpr size_t kLongestLine = 16384;
+  const std::string text = printable(line.substr(0, kLongestLine));
+  for (const auto& [rule, pattern] : rules_) {
+    std::string value;
+    if (!RE2::Extract(text, *pattern, rule.value(), &value)) continue;
+    if (rule.kind() != v1::LogRule::PHASE) return add_finding(rule, std::move(value));
+    const std::string before = summary_.SerializeAsString();
+    summary_.set_phase(rule.subject());
+    summary_.clear_percent();
+    if (const auto percent = to_integer(value); percent >= 0 && percent <= 100)
+      summary_.set_percent(static_cast<uint32_t>(*percent));
+    return summary_.SerializeAsString() != before;
+  }
+  return false;
+}
+
+bool LogReader::add_finding(const v1::LogRule& rule, std::string value) {
+  // Cut at a blank, since half a secret could not be masked.
+  constexpr size_t kLongestValue = 240;
+  if (value.size() > kLongestValue) value = value.substr(0, value.rfind(' ', kLongestValue) + 1) + "…";
+  const auto same = [&](const v1::Finding& it) { return it.subject() == rule.subject() && it.value() == value; };
+  if (summary_.findings_size() >= kMostFindings || std::ranges::any_of(summary_.findings(), same)) return false;
+  v1::Finding& finding = *summary_.add_findings();
+  finding.set_subject(rule.subject());
+  finding.set_value(value);
+  finding.set_fallback(rule.kind() == v1::LogRule::FALLBACK);
+  return true;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,25 @@
+#include "core/plan/pins.h"
+
+#include "core/engine/table.h"
+
+namespace sparkd::core {
+
+Result<v1::Launch> with_model_commit(v1::Launch launch, const std::string& commit) {
+  if (commit.empty() || launch.models().empty() || !launch.models(0).served()) return launch;
+  const Engine& engine = *TRY(find_engine(launch.engine()));
+  v1::Model& model = *launch.mutable_models(0);
+  model.set_revision(commit);
+  Command command = TRY(engine.parse(launch.command()));
+  const std::optional<Word> word = engine.model_word(command);
+  if (!command.recognised() || !word || !word->value.starts_with(model.repository())) return launch;
+  const Option* option = engine.traits.options.find("model_revision");
+  if (option != nullptr && !model.gguf()) {
+    command.set(option->flag, {commit});
+    launch.set_command(command.text());
+  } else {
+    model.set_required(true);  // Only the snapshot's own path can pin it.
+  }
+  return launch;
+}
+
+}  // namespace sparkd::core

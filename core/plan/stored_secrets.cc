@@ -1,0 +1,82 @@
+#include "core/plan/stored_secrets.h"
+
+#include <set>
+
+#include <re2/re2.h>
+
+#include "core/plan/variables.h"
+#include "core/secrets.h"
+
+namespace sparkd::core {
+namespace {
+
+constexpr const char* kAlwaysGiven = "HF_TOKEN";
+
+void make_secret(v1::Variable& variable, const std::string& value) {
+  variable.set_value(value);
+  variable.set_expand(false);
+  variable.set_secret(true);
+}
+
+// NAME, where the value is all $NAME, ${NAME} or ${NAME:-DEFAULT}.
+std::string sole_reference(const v1::Variable& variable) {
+  static const RE2 whole(R"(\$(\w+)|\$\{(\w+)(?::?-[^}]*)?\})");
+  std::string plain;
+  std::string braced;
+  return variable.expand() && RE2::FullMatch(variable.value(), whole, &plain, &braced) ? plain + braced : "";
+}
+
+bool sets(const v1::Launch& launch, const std::string& name) {
+  return std::ranges::count(launch.env(), name, &v1::Variable::name) > 0;
+}
+
+}  // namespace
+
+v1::Launch with_secrets(v1::Launch launch, const Environment& secrets) {
+  std::set<std::string> named{kAlwaysGiven};
+  const auto note = [&](const std::string& text) {
+    std::ranges::copy(variables_in(text), std::inserter(named, named.end()));
+  };
+  note(launch.command());
+  std::ranges::for_each(launch.prelude(), note);
+  for (const v1::Step& step : launch.after()) note(step.text());
+  Environment added;
+  for (v1::Variable& variable : *launch.mutable_env()) {
+    const std::string sole = sole_reference(variable);
+    if (secrets.contains(sole) && (sole == variable.name() || !sets(launch, sole))) {
+      make_secret(variable, secrets.at(sole));
+    } else if (variable.expand()) {
+      note(variable.value());
+      // As in `KEY: Bearer $KEY`. The secret goes first, under another name.
+      const std::string& name = variable.name();
+      if (!secrets.contains(name) || !variable.tokens().empty() || !has(variables_in(variable.value()), name)) continue;
+      added["SPARKD_SECRET_" + name] = secrets.at(name);
+      RE2::GlobalReplace(variable.mutable_value(), R"((\$\{?))" + name + R"(\b)", R"(\1SPARKD_SECRET_)" + name);
+    }
+  }
+  for (const std::string& name : named) {
+    if (secrets.contains(name) && !sets(launch, name)) added[name] = secrets.at(name);
+  }
+  for (const auto& [name, value] : added) {
+    v1::Variable& variable = *launch.add_env();
+    variable.set_name(name);
+    make_secret(variable, value);
+  }
+  return launch;
+}
+
+Strings missing_secrets(const v1::Launch& launch, const Environment& secrets) {
+  Strings warnings;
+  for (const v1::Variable& variable : launch.env()) {
+    const std::string name = sole_reference(variable);
+    if (!is_secret_variable(name) || secrets.contains(name) || contains(variable.value(), "-") ||
+        (name != variable.name() && sets(launch, name)))
+      continue;
+    warnings.push_back(
+        fmt::format("{0} names ${1}, which is no secret of the cluster; set it with `sparkd secret set {1}`",
+                    variable.name(), name));
+  }
+  return warnings;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/fabric/network.h"
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::core {
+
+// The launch with those of the cluster's secrets that it names as $NAME, and with HF_TOKEN in any case. A value that
+// the launch gives a variable itself wins.
+v1::Launch with_secrets(v1::Launch launch, const Environment& secrets);
+
+// For each variable that names what looks like a secret, where there is none.
+Strings missing_secrets(const v1::Launch& launch, const Environment& secrets);
+
+}  // namespace sparkd::core

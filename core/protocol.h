@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "platform/result.h"
+
+// Which agents and controllers work together.
+namespace sparkd::core {
+
+// An addition that the other side can ignore is a capability. Any other change raises kProtocol, and kOldestProtocol
+// follows only once the old form is no longer spoken.
+inline constexpr uint32_t kProtocol = 1;
+inline constexpr uint32_t kOldestProtocol = 1;
+
+struct Speaker {
+  std::string version;
+  uint32_t protocol = kProtocol;
+  uint32_t oldest_protocol = kOldestProtocol;
+};
+
+inline Result<> check_versions(const std::string& node, const Speaker& agent, const Speaker& controller) {
+  const std::string cause =
+      fmt::format("agent {} on {} cannot work with controller {}", agent.version, node, controller.version);
+  if (agent.protocol < controller.oldest_protocol)
+    return fail(cause, fmt::format("upgrade sparkd on {} to {}", node, controller.version));
+  if (controller.protocol < agent.oldest_protocol)
+    return fail(cause, fmt::format("upgrade sparkd on the head to {}", agent.version));
+  return {};
+}
+
+}  // namespace sparkd::core

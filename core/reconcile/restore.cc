@@ -1,0 +1,72 @@
+#include "core/reconcile/restore.h"
+
+#include <fmt/format.h>
+
+#include "core/reconcile/orphans.h"
+
+namespace sparkd::core {
+namespace {
+
+struct Presence {
+  int running = 0;
+  int gone = 0;  // A rank on an offline node is neither.
+};
+
+Presence presence_of(const Cluster& cluster, const v1::Group& group) {
+  Presence presence;
+  for (const std::string& node : group.nodes()) {
+    if (!cluster.node(node).online) continue;
+    const v1::RankReport* report = cluster.report(node, group.attempt().id());
+    ++(report != nullptr && report->phase() < v1::RankReport::ENDED ? presence.running : presence.gone);
+  }
+  return presence;
+}
+
+void reckon_with(const Cluster& cluster, const v1::Workload& workload, bool has_newer, Reckoning& reckoning) {
+  const auto tell = [&](const v1::Group& group, const char* what) {
+    reckoning.differences.push_back(fmt::format("{}: revision {} {}", workload.name(), group.revision(), what));
+  };
+  Change change{workload};
+  bool changed = false;
+  for (v1::Group& group : *change.workload.mutable_groups()) {
+    const Presence presence = presence_of(cluster, group);
+    const bool live = is_live(group.attempt());
+    if (presence.running > 0) {
+      if (!live) tell(group, "was being stopped in the backup, and still runs. It will be stopped");
+      if (live && presence.gone > 0) tell(group, "has lost a rank. Its other ranks will be stopped");
+      if (live && group.role() == v1::Group::PREDECESSOR) tell(group, "was being replaced. That will go on");
+      continue;
+    }
+    if (!group.has_next() && (!live || presence.gone == 0)) continue;
+    changed = true;
+    stop_group(group);
+    group.clear_rolls_back();
+    if (group.role() != v1::Group::TARGET) {
+      retire_group(group);
+    } else if (has_newer || presence.gone < group.nodes_size()) {
+      tell(group, "ran in the backup, and does not now. It will stay stopped");
+    } else {
+      tell(group, "ran in the backup, and does not now. It will be started");
+      reckoning.to_start.push_back(workload.name());
+    }
+  }
+  if (changed) reckoning.changes.push_back(std::move(change));
+}
+
+}  // namespace
+
+Reckoning reckon_with_restore(const Cluster& cluster) {
+  Reckoning reckoning;
+  for (const auto& [id, view] : cluster.nodes) {
+    if (!view.online)
+      reckoning.differences.push_back(view.node.name() + ": the node is offline, so what it runs is not known");
+  }
+  const auto orphans = find_orphans(cluster, v1::RankReport::ENDED);
+  for (const auto& [name, groups] : orphans)
+    reckoning.differences.push_back(name + ": ranks run that are newer than the backup. They will go on, as orphans");
+  // An orphan may hold any deployment's memory and ports, so nothing is started beside one.
+  for (const auto& [name, workload] : cluster.workloads) reckon_with(cluster, workload, !orphans.empty(), reckoning);
+  return reckoning;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/reconcile/cluster.h"
+#include "core/text.h"
+
+namespace sparkd::core {
+
+// How a restored cluster differs from what its nodes run, and what confirming does about it.
+struct Reckoning {
+  Strings differences;
+  std::vector<Change> changes;  // None of them ends a rank.
+  Strings to_start;             // Once their old attempts have been seen gone.
+};
+
+Reckoning reckon_with_restore(const Cluster& cluster);
+
+}  // namespace sparkd::core

@@ -1,0 +1,102 @@
+#include "daemon/verbs/history.h"
+
+#include "core/plan/changes.h"
+#include "core/secrets.h"
+#include "daemon/verbs/intents.h"
+
+namespace sparkd::daemon {
+namespace {
+
+v1::ImagePin first_image(const v1::Outcome& outcome, const v1::Group& target) {
+  const auto& images = outcome.images();
+  if (images.contains(target.nodes(0))) return images.at(target.nodes(0));
+  const auto first = std::ranges::min_element(images, {}, [](const auto& it) { return it.first; });
+  return first != images.end() ? first->second : v1::ImagePin();
+}
+
+// What differs although the recipes may not: a tag or a branch has moved.
+void add_moves(const v1::History::Entry& before, v1::History::Entry& entry) {
+  const auto moved = [](const std::string& a, const std::string& b) { return !a.empty() && !b.empty() && a != b; };
+  if (before.launch().sandbox().image() == entry.launch().sandbox().image() &&
+      moved(before.image().identity(), entry.image().identity()))
+    entry.add_changes(fmt::format("image: {} has new content", entry.launch().sandbox().image()));
+  if (moved(before.outcome().model_commit(), entry.outcome().model_commit()))
+    entry.add_changes(
+        fmt::format("model commit: {:.12} -> {:.12}", before.outcome().model_commit(), entry.outcome().model_commit()));
+}
+
+Result<uint32_t> usual_revision(const v1::Workload& workload, const v1::Group& target,
+                                const std::map<uint32_t, v1::Outcome>& outcomes) {
+  // After a replacement that never took over, the way back is to stay.
+  if (core::find_group(workload, v1::Group::REJECTED) != nullptr) return target.revision();
+  std::pair<int64_t, uint32_t> latest;
+  for (const auto& [number, outcome] : outcomes) {
+    if (number != target.revision()) latest = std::max(latest, {outcome.ready_unix_ms(), number});
+  }
+  if (latest.first > 0) return latest.second;
+  return bad_input(fmt::format("no other revision of {} has ever served", workload.name()),
+                   fmt::format("name one from `sparkd history {}`", workload.name()));
+}
+
+}  // namespace
+
+Result<v1::History> history_of(State& state, const std::string& name) {
+  const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
+  const auto& groups = state.cluster().workloads.at(name).groups();
+  v1::History history;
+  v1::Launch previous;
+  for (const auto& [number, outcome] : TRY(state.store().outcomes(name))) {
+    const v1::Revision revision = TRY(state.store().revision(name, number));
+    v1::History::Entry entry;
+    entry.set_number(number);
+    entry.set_created_unix_ms(revision.created_unix_ms());
+    *entry.mutable_launch() = core::masked(revision.launch());
+    *entry.mutable_outcome() = outcome;
+    *entry.mutable_image() = first_image(outcome, target);
+    entry.set_current(number == target.revision());
+    entry.set_serving(std::ranges::any_of(groups, [&](const v1::Group& it) {
+      return it.revision() == entry.number() && it.attempt().stage() == v1::Attempt::READY;
+    }));
+    if (!history.revisions().empty()) {
+      for (const std::string& change : core::describe_changes(previous, revision.launch())) entry.add_changes(change);
+      add_moves(*history.revisions().rbegin(), entry);
+    }
+    previous = revision.launch();
+    *history.add_revisions() = std::move(entry);
+  }
+  return history;
+}
+
+Result<v1::IntentReply> roll_back(State& state, const std::string& name, uint32_t number) {
+  const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
+  const std::map<uint32_t, v1::Outcome> outcomes = TRY(state.store().outcomes(name));
+  if (number == 0) number = TRY(usual_revision(state.cluster().workloads.at(name), target, outcomes));
+  if (!outcomes.contains(number))
+    return bad_input(fmt::format("{} has no revision {}", name, number),
+                     fmt::format("`sparkd history {}` lists them", name));
+  const v1::Revision revision = TRY(state.store().revision(name, number));
+  const core::Strings changes = core::describe_changes(*TRY(state.launch(name, target.revision())), revision.launch());
+  v1::IntentReply reply =
+      TRY(apply(state, TRY(core::roll_back(state.cluster(), name, revision, outcomes.at(number), TRY(fresh(state))))));
+  reply.mutable_changes()->Assign(changes.begin(), changes.end());
+  return reply;
+}
+
+void roll_back_failures(State& state) {
+  std::vector<v1::Workload> failed;
+  for (const auto& [name, workload] : state.cluster().workloads) {
+    const v1::Group* target = core::find_group(workload, v1::Group::TARGET);
+    if (!state.cluster().held && target != nullptr && target->rolls_back() && target->attempt().has_fault())
+      failed.push_back(workload);
+  }
+  for (const v1::Workload& workload : failed) {
+    const Result<v1::IntentReply> done = roll_back(state, workload.name(), workload.last_good_revision());
+    if (done) continue;
+    core::Change change{workload};
+    core::find_group(change.workload, v1::Group::TARGET)->clear_rolls_back();
+    change.record("rollback-failed", "cannot roll back: " + one_line(done.error()), v1::Event::ERROR);
+    (void)state.commit(change);
+  }
+}
+
+}  // namespace sparkd::daemon

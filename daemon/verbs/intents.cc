@@ -1,0 +1,41 @@
+#include "daemon/verbs/intents.h"
+
+#include "platform/clock.h"
+#include "platform/crypto.h"
+
+namespace sparkd::daemon {
+
+void await_nodes(Controller& controller) {
+  for (uint64_t seen = 0;
+       controller.loop.call([&] { return controller.sessions.awaits_first_reports(Sessions::Clock::now()); });) {
+    controller.changes.wait(seen, std::chrono::milliseconds(250));
+  }
+}
+
+Result<core::Fresh> fresh(State& state) {
+  core::Fresh made{platform::random_hex(6), platform::random_hex(8), platform::unix_ms(), platform::random_hex(32)};
+  for (const v1::Secret& secret : TRY(state.store().secrets())) made.secrets[secret.name()] = secret.value();
+  return made;
+}
+
+Result<> check_not_held(const State& state) {
+  if (!state.cluster().held) return {};
+  return fail("the controller was restored from a backup, and starts and stops nothing until you have confirmed that",
+              "run `sparkd restore` to see what differs, and to confirm");
+}
+
+Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added) {
+  v1::IntentReply reply;
+  reply.set_attempt(intent.attempt);
+  reply.set_unchanged(!intent.change || intent.change->events.empty());
+  reply.mutable_warnings()->Assign(intent.warnings.begin(), intent.warnings.end());
+  if (!intent.change) return reply;
+  TRY(state.commit(*intent.change, added));
+  if (!state.is_stored(intent.change->workload.name())) {
+    reply.add_warnings("the controller cannot write to its database; free some disk space before it is restarted");
+  }
+  state.settle();
+  return reply;
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "core/reconcile/intent.h"
+#include "daemon/controller.h"
+
+// What the verbs that change a workload share.
+namespace sparkd::daemon {
+
+// A node must not count as offline only because the controller has just started. Not for the loop's thread.
+void await_nodes(Controller& controller);
+
+// The rest is for the loop alone.
+Result<core::Fresh> fresh(State& state);
+Result<> check_not_held(const State& state);
+// Stores the intent, with the revision that it adds.
+Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added = nullptr);
+
+// Runs `work` on the loop, unless the cluster is held.
+template <typename Work>
+auto with_state(Controller& controller, Work work) {
+  await_nodes(controller);
+  return controller.loop.call([&]() -> decltype(work(controller.state)) {
+    TRY(check_not_held(controller.state));
+    return work(controller.state);
+  });
+}
+
+// `verb` is start_workload or restart_workload.
+template <typename Verb>
+Result<v1::IntentReply> begin_again(State& state, const std::string& name, Verb verb) {
+  const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
+  const v1::Launch& launch = *TRY(state.launch(name, target.revision()));
+  return apply(state, TRY(verb(state.cluster(), name, launch, TRY(fresh(state)))));
+}
+
+}  // namespace sparkd::daemon

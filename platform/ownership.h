@@ -1,0 +1,18 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "platform/files.h"
+
+namespace sparkd::platform {
+
+// Gives what root owns below `folder` to the folder's owner. It follows no link, and does nothing unless we are root.
+void hand_back(const Path& folder);
+
+// Leaves `path` to its owner, and gives `users` the permission bits `granted`, by an access control list. Unlike a new
+// group, that holds for sessions that are already open.
+Result<> share_with(const Path& path, const std::vector<uid_t>& users, unsigned granted);
+
+}  // namespace sparkd::platform

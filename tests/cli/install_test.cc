@@ -1,0 +1,41 @@
+#include "cli/install/services.h"
+#include "cli/install/survey.h"
+#include "tests/support/folders.h"
+#include "tests/support/properties.h"
+#include "tests/support/results.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace cli;
+
+TEST(ServiceSettings, AChangeKeepsTheRestAndReadsBack) {
+  for_all([](std::string value) {
+    std::erase(value, '\n');
+    const std::string text = with_settings("# mine\nA='x y'\nB=old\n", {{"B", value}});
+    RC_ASSERT(text.starts_with("# mine\n"));
+    RC_ASSERT((parse_settings(text) == ServiceSettings{{"A", "x y"}, {"B", value}}));
+  });
+}
+
+TEST(Survey, FindsSparkrunsDefaultCluster) {
+  const TempFolder home;
+  home.write(".config/sparkrun/clusters/a.yaml", "hosts: [one]");
+  home.write(".config/sparkrun/clusters/b.yaml", "user: me\nhosts: [two, -oProxyCommand=x]\ncache_dir: ~/models");
+  home.write(".config/sparkrun/clusters/.default", "b\n");
+  const Survey found = survey(home.path(), "");
+  EXPECT_THAT(found.hosts, ElementsAre("me@two"));
+  EXPECT_EQ(found.model_cache, home / "models");
+}
+
+TEST(Survey, FindsSparkVllmDockersNodes) {
+  const TempFolder home;
+  home.write("src/spark-vllm-docker/launch-cluster.sh", "");
+  home.write("src/spark-vllm-docker/.env", "CLUSTER_NODES=\"192.0.2.1,192.0.2.2\"\n");
+  const Survey found = survey(home.path(), "/big/cache");
+  EXPECT_THAT(found.hosts, ElementsAre("192.0.2.1", "192.0.2.2"));
+  EXPECT_EQ(found.model_cache, "/big/cache");
+}
+
+}  // namespace
+}  // namespace sparkd::test

@@ -1,0 +1,96 @@
+// Log rules, pins, stored secrets and versions.
+#include "core/engine/table.h"
+#include "core/lifecycle/log_reader.h"
+#include "core/plan/pins.h"
+#include "core/plan/stored_secrets.h"
+#include "core/protocol.h"
+#include "tests/support/plans.h"
+#include "tests/support/properties.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace core;
+
+const char* const kRecipe = "model: org/m\ncontainer: i\ncommand: vllm serve {model}\n";
+
+v1::Release release_of(const std::string& recipe) {
+  return Request(recipe).plan().ranks(0).release();
+}
+
+Strings findings_in(const Strings& lines, const std::string& recipe = kRecipe) {
+  LogReader reader(release_of(recipe).log_rules());
+  for (const std::string& line : lines) reader.read(line);
+  Strings found;
+  for (const v1::Finding& it : reader.summary().findings())
+    found.push_back((it.fallback() ? "! " : "") + it.subject() + ": " + it.value());
+  return found;
+}
+
+TEST(LogRules, TellWhatVllmChose) {
+  EXPECT_THAT(
+      findings_in(
+          {"(EngineCore pid=9) INFO 01-02 [cuda.py:3] Using FLASHINFER attention backend out of potential backends",
+           "INFO [nvfp4.py:1] Using 'MARLIN' NvFp4 MoE backend out of potential backends: ['A', 'B'].",
+           "WARNING [marlin.py:1] Your GPU does not have native support for FP4 computation but FP4 is being used.",
+           "INFO [kv.py:1] GPU KV cache size: 2,175,276 tokens", "INFO [kv.py:1] GPU KV cache size: 2,175,276 tokens",
+           "INFO [moe.py:1] Using configuration from /t/E=256,N=512,device_name=NVIDIA_GB10.json for MoE layer.",
+           "Using default MoE config. Performance might be sub-optimal! Config file not found at /a/E=8,N=4,d=x.json",
+           "n:1:1 [0] NCCL INFO Using network Socket"}),
+      ElementsAre("attention backend: FLASHINFER", "MoE backend: MARLIN",
+                  "! kernel: no native FP4 kernel is used, but Marlin", "KV capacity: 2,175,276 tokens",
+                  "tuned MoE file: E=256,N=512,device_name=NVIDIA_GB10.json is used",
+                  "! tuned MoE file: E=8,N=4,d=x.json is wanted and missing", "! NCCL network: TCP, not RDMA"));
+}
+
+TEST(LogRules, APercentBelongsToItsPhase) {
+  LogReader reader(release_of(kRecipe).log_rules());
+  EXPECT_TRUE(reader.read("Loading safetensors checkpoint shards:  62% Completed | 5/8"));
+  EXPECT_EQ(reader.summary().percent(), 62);
+  EXPECT_FALSE(reader.read("something else"));
+  EXPECT_TRUE(reader.read("Dynamo bytecode transform time: 3 s"));
+  EXPECT_EQ(reader.summary().phase(), "compiling");
+  EXPECT_FALSE(reader.summary().has_percent());
+}
+
+TEST(LogRules, AnyLogGivesASmallSummaryThatCanBeSent) {
+  const v1::Release release = release_of(kRecipe);
+  for_all([&](const Strings& endings) {
+    LogReader reader(release.log_rules());
+    for (const std::string& ending : endings) reader.read("INFO [a.py:1] falling back to " + ending);
+    RC_ASSERT(reader.summary().findings_size() <= LogReader::kMostFindings);
+    RC_ASSERT(v1::LogSummary().ParseFromString(reader.summary().SerializeAsString()));
+  });
+}
+
+TEST(Pins, AStoredCommitReplacesABranch) {
+  const v1::Launch launch = Request(kRecipe).set("model_revision", "main").launch();
+  const v1::Launch pinned = must(with_model_commit(launch, "abc1234"));
+  EXPECT_EQ(pinned.models(0).revision(), "abc1234");
+  EXPECT_THAT(pinned.command(), AllOf(HasSubstr("--revision abc1234"), Not(HasSubstr("main"))));
+}
+
+TEST(StoredSecrets, AnEngineGetsThoseThatItsRecipeNames) {
+  const v1::Launch launch = Request(kRecipe + std::string("env: {A_KEY: $MINE, B_TOKEN: $ABSENT_TOKEN}\n")).launch();
+  const Environment secrets{{"HF_TOKEN", "hub"}, {"MINE", "mine"}, {"OTHER", "other"}};
+  const v1::Launch filled = with_secrets(launch, secrets);
+  Environment given;
+  for (const v1::Variable& it : filled.env()) {
+    if (it.secret() && !it.expand()) given[it.name()] = it.value();
+  }
+  EXPECT_EQ(given, (Environment{{"A_KEY", "mine"}, {"HF_TOKEN", "hub"}}));
+  EXPECT_THAT(missing_secrets(launch, secrets), ElementsAre(HasSubstr("sparkd secret set ABSENT_TOKEN")));
+}
+
+TEST(Versions, TheOlderSideIsNamed) {
+  const Speaker first{"1.0", 1, 1};
+  const Speaker second{"2.0", 2, 1};
+  const Speaker third{"3.0", 3, 2};
+  must(check_versions("n", first, second));
+  must(check_versions("n", third, second));
+  EXPECT_EQ(check_versions("n", first, third).error().remedy, "upgrade sparkd on n to 3.0");
+  EXPECT_EQ(check_versions("n", third, first).error().remedy, "upgrade sparkd on the head to 3.0");
+}
+
+}  // namespace
+}  // namespace sparkd::test

@@ -5,7 +5,7 @@ JOBS ?= $(shell awk -v cores="$$(nproc)" '/^MemAvailable/ {n = int($$2 / 1500000
 WERROR ?= OFF
 PYTHON := /usr/bin/python3
 
-.PHONY: all configure unit-tests check test lint format bench demo demo-stop monitoring monitoring-stop clean
+.PHONY: all configure unit-tests check test lint format package bench demo demo-stop monitoring monitoring-stop clean
 
 all: configure
 	cmake --build build --parallel $(JOBS)
@@ -22,14 +22,18 @@ check: unit-tests
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(JOBS)
 
 test: check
-	@scripts/install-packages test
-	$(PYTHON) -m pytest $(PYTEST_FLAGS)
+	@scripts/install-packages package test
+	$(PYTHON) -m pytest tests/e2e $(PYTEST_FLAGS)
 
 lint: unit-tests
 	scripts/lint
 
 format:
 	scripts/lint --fix
+
+package: all
+	@scripts/install-packages package
+	scripts/package
 
 bench: all
 	PYTHONPATH=deploy/demo $(PYTHON) bench/launch.py

@@ -164,7 +164,7 @@ std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_
   }
   for (const auto& [name, groups] : find_orphans(cluster, v1::RankReport::ENDED)) {
     v1::WorkloadStatus& status = statuses[name];
-    if (status.groups().empty()) status.set_phase("orphaned");
+    if (status.groups().empty() || status.phase() == "stopped") status.set_phase("orphaned");
     status.set_name(name);
     status.set_reason(
         fmt::format("ranks are running that this controller did not start; `sparkd stop {}` ends them", name));

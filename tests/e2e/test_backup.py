@@ -70,7 +70,7 @@ def test_a_damaged_or_later_backup_is_refused_and_changes_nothing(bench):
 
     bench.cluster.controller.stop()
     stored = (bench.cluster.controller_dir / "sparkd.db").read_bytes()
-    for file, phrase in ((cut, "damaged"), (later, "99"), (bench.recipe, "backup")):
+    for file, phrase in ((cut, "damaged"), (later, "too new"), (bench.recipe, "backup")):
         result = bench.sparkd("restore", file, check=False)
         assert result.returncode != 0
         assert phrase in result.stderr

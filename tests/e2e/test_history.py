@@ -94,12 +94,12 @@ def test_an_export_runs_the_same_with_none_of_the_original_files(either):
 def test_status_shows_progress_then_choices_and_the_last_start(bench):
     lines = r"""Using TRITON Fp8 MoE backend out of potential backends
     Using default MoE config. Performance might be sub-optimal! Config file not found at /x/E=256,N=512,device_name=GB10.json
-    \rLoading safetensors checkpoint shards:  40%% Completed | 2/5\r"""
-    bench.write("demo.yaml", RECIPE.replace("  vllm serve", f"  printf '{lines}'\n  vllm serve"))
-    bench.run("-d", "-e", "FAKE_START_DELAY=600")
+    \rLoading safetensors checkpoint shards:  40%% Completed | 2/5\r\n"""
+    bench.write("demo.yaml", RECIPE.replace("  vllm serve", f"  printf '{lines}'; sleep ${{PAUSE:-0}}\n  vllm serve"))
+    bench.run("-d", "-e", "PAUSE=600")
     loading = {"phase": "loading weights", "percent": 40}
     eventually(lambda: [it["progress"] for it in bench.status()["ranks"]] == [loading] * 2)
-    assert "loading weights 40%" in bench.sparkd("status").stdout
+    assert "loading weights: 40%" in bench.sparkd("status").stdout
 
     bench.run()
     assert bench.status()["choices"] == [

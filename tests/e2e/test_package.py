@@ -1,0 +1,189 @@
+"""The Debian package, installed on machines that run systemd and have never seen the checkout."""
+
+import json
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BINARY, FAKE_ENGINE, RECIPE, ROOT, assert_explains, eventually, or_skip
+from lab import MODEL, Mode, engine_arguments, fetch, vllm_arguments
+from lab.commands import environment, run
+from lab.vllm import vllm_environment
+from systemd_machine import USER, SystemdMachine, image_for
+
+INSTALL = "dpkg --install {}"
+
+
+@pytest.fixture(scope="module")
+def files():
+    """Two versions of the package, a recipe and the fake engine, outside the checkout."""
+    with tempfile.TemporaryDirectory(prefix="sparkd-test-", dir="/var/tmp") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        shutil.copy(BINARY, folder)
+        run([ROOT / "scripts/package", folder], timeout=300)
+        next(folder.glob("sparkd_*.deb")).rename(folder / "this.deb")
+        run([ROOT / "scripts/package", folder], env=environment(PACKAGE_VERSION="999"), timeout=300)
+        next(folder.glob("sparkd_*.deb")).rename(folder / "next.deb")
+        shutil.copytree(FAKE_ENGINE, folder / "fake_engine")
+        (folder / "demo.yaml").write_text(RECIPE)
+        yield folder
+
+
+@pytest.fixture
+def install(needs_own_docker, cluster, files):
+    image = or_skip("an image with systemd", image_for, files / "this.deb")
+    made = []
+
+    def make(*folders):
+        made.append(SystemdMachine(cluster.nodes[len(made)], image, [files, *folders]))
+        made[-1].root(INSTALL.format(files / "this.deb"))
+        return made[-1]
+
+    yield make
+    for machine in made:
+        machine.remove()
+
+
+def serve(machine, files, *arguments):
+    words = [
+        "sparkd",
+        "run",
+        str(files / "demo.yaml"),
+        *engine_arguments(Mode.LOCAL, files / "fake_engine"),
+        *arguments,
+    ]
+    return json.loads(machine.user(shlex.join([*words, "--json"])).stdout)["endpoint"]
+
+
+def answers(endpoint):
+    return fetch(endpoint + "/v1/completions", {"model": "fake/model", "prompt": "a"}).status == 200
+
+
+def await_online(head, count):
+    def online():
+        result = head.user("sparkd status --json", check=False)
+        return (
+            result.returncode == 0 and [it["state"] for it in json.loads(result.stdout)["nodes"]] == ["online"] * count
+        )
+
+    eventually(online, 60)
+
+
+def test_lintian_finds_no_error_or_warning(files):
+    result = run(["lintian", "--fail-on=error,warning", files / "this.deb"], check=False, timeout=300)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_two_lines_make_a_cluster_that_serves_a_real_model(cluster, install):
+    arguments = or_skip("vLLM and its model", vllm_arguments, Mode.LOCAL)
+    engine = vllm_environment()
+    head, other = (install(engine, cluster.hf_home) for _ in range(2))
+    for machine in (head, other):
+        # The user must be able to reach the engine, which may lie in root's home.
+        machine.root(f"chmod a+x {shlex.join(map(str, engine.parents))}")
+        machine.root(
+            f"mkdir -p /models/hub; cp -a {cluster.hf_home}/hub/models--{MODEL.replace('/', '--')} /models/hub"
+        )
+        machine.root(f"chown -R {USER} /models")
+        machine.user("echo 'export HF_HOME=/models' >> .bashrc")
+
+    started = head.user("sudo sparkd init")
+    assert "/models, with 1 model" in started.stderr
+    other.user(started.stdout)
+    await_online(head, 2)
+    words = ["sparkd", "run", "cpu/distilgpt2", "--tp", "2", "--apply-mod", "chat-template", "--json", *arguments]
+    endpoint = json.loads(head.user(shlex.join(words), timeout=900).stdout)["endpoint"]
+    chat = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
+    assert fetch(endpoint + "/v1/chat/completions", chat).status == 200
+
+
+def test_upgrade_watchdog_and_removal_leave_engines_serving(install, files):
+    head, other = install(), install()
+    assert head.root("systemd-analyze verify /lib/systemd/system/sparkd-*.service 2>&1").stdout == ""
+    assert head.unit("controller", "ActiveState") == "inactive"
+    other.let_in(head)
+    head.user(f"sudo sparkd init --ssh {other.address}")
+    await_online(head, 2)
+    assert head.root(f"ps -o user= {head.unit('controller', 'MainPID')}").stdout == "sparkd\n"
+    assert head.root("runuser -u nobody -- sparkd status", check=False).returncode == 1
+    endpoint = serve(head, files)
+    engines = [head.engines(), other.engines()]
+    assert all(engines)
+
+    def assert_untouched():
+        assert [head.engines(), other.engines()] == engines
+        assert answers(endpoint)
+
+    for machine, roles in ((other, ["agent"]), (head, ["agent", "controller"])):
+        before = {machine.unit(role, "MainPID") for role in roles}
+        machine.root(INSTALL.format(files / "next.deb"))
+        assert {machine.unit(role, "MainPID") for role in roles}.isdisjoint({*before, "0"})
+        assert_untouched()
+
+    for role in ("controller", "agent"):
+        folder = f"/run/systemd/system/sparkd-{role}.service.d"
+        head.root(f"mkdir {folder}; printf '[Service]\\nWatchdogSec=4\\n' > {folder}/quick.conf")
+        head.root(f"systemctl daemon-reload; systemctl restart sparkd-{role}")
+        first = head.unit(role, "WatchdogTimestampMonotonic")
+        eventually(lambda role=role, first=first: head.unit(role, "WatchdogTimestampMonotonic") != first)
+        assert head.unit(role, "NRestarts") == "0"
+        head.root(f"kill -STOP {head.unit(role, 'MainPID')}")
+        eventually(lambda role=role: head.unit(role, "NRestarts") == "1")
+        head.root(f"rm -r {folder}; systemctl daemon-reload")
+    await_online(head, 2)
+    assert_untouched()
+
+    head.user("mkdir -p .cache/huggingface; touch .cache/huggingface/kept")
+    head.root("dpkg --remove sparkd; ! pgrep -f '^/usr/bin/sparkd'")
+    assert_untouched()
+    head.root(f"test -e /home/{USER}/.cache/huggingface/kept; " + INSTALL.format(files / "this.deb"))
+    await_online(head, 2)
+    assert [it["phase"] for it in head.status()["deployments"]] == ["ready"]
+    head.user("sparkd stop demo")
+    assert head.engines() + other.engines() == []
+
+    head.reboot()
+    await_online(head, 2)
+    head.root("dpkg --purge sparkd; test ! -e /etc/sparkd; test -e /var/lib/sparkd/controller/ca.key")
+
+
+def test_init_takes_over_a_one_node_cluster_and_finds_the_old_set_up(install, files):
+    head, other = install(), install()
+    head.user("mkdir -p .config/sparkrun/clusters")
+    head.user(f"echo 'hosts: [{head.address}, {other.address}]' > .config/sparkrun/clusters/home.yaml")
+    serve(head, files, "--tp", "1")
+    engines = head.engines()
+
+    other.let_in(head)
+    assert "Taking over" in head.user("sudo sparkd init --ssh").stderr
+    await_online(head, 2)
+    assert head.engines() == engines
+    assert [it["phase"] for it in head.status()["deployments"]] == ["ready"]
+    assert answers(serve(head, files, "--tp", "2"))
+    assert_explains(other.user("sudo sparkd init", check=False), 1, f"whose head is {head.address}")
+
+    head.user("sparkd backup saved")
+    engines = head.engines()
+    assert "run just what the backup has" in head.user("sudo sparkd restore saved --yes").stdout
+    assert head.engines() == engines
+
+
+def test_a_laptop_works_over_ssh_with_its_own_files(install, files):
+    head, laptop = install(), install()
+    head.user("sudo sparkd init")
+    host = f"export SPARKD_HOST=ssh://{USER}@{head.address}; "
+    assert_explains(laptop.user(host + "sparkd status", check=False), 1, "cannot reach a controller over SSH")
+    head.let_in(laptop)
+
+    laptop.user(f"cp {files}/demo.yaml .; mkdir mine; echo 'echo from the laptop' > mine/run.sh")
+    options = shlex.join(engine_arguments(Mode.LOCAL, files / "fake_engine"))
+    laptop.user(host + f"sparkd run demo.yaml --tp 1 --apply-mod mine {options}")
+    assert "from the laptop" in laptop.user(host + "sparkd logs demo").stdout
+    assert laptop.user(host + "echo in | sparkd exec demo -- sh -c 'cat; hostname'").stdout == f"in\n{head.name}\n"
+    assert "rollback" in laptop.user("man sparkd").stdout
+    complete = ". /usr/share/bash-completion/completions/sparkd; COMP_WORDS=(sparkd logs d) COMP_CWORD=2; _sparkd"
+    assert head.user(complete + "; echo $COMPREPLY").stdout == "demo\n"

@@ -106,6 +106,14 @@ std::string Masker::operator()(std::string text) const {
   return text;
 }
 
+v1::Launch Masker::operator()(v1::Launch launch) const {
+  launch.set_command((*this)(launch.command()));
+  mask(*launch.mutable_env(), *this);
+  mask(*launch.mutable_before(), *this);
+  mask(*launch.mutable_after(), *this);
+  return launch;
+}
+
 v1::Fault Masker::operator()(v1::Fault fault) const {
   fault.set_cause((*this)(fault.cause()));
   for (std::string& line : *fault.mutable_output()) line = (*this)(line);

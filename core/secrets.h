@@ -23,10 +23,12 @@ class Masker {
   // Shorter values would turn up by chance, and so both garble the text and give themselves away.
   static constexpr size_t kShortestSecret = 4;
 
+  explicit Masker(Strings secrets) : secrets_(std::move(secrets)) {}
   explicit Masker(const v1::Plan& plan);
   Masker(const std::string& command, const google::protobuf::RepeatedPtrField<v1::Variable>& env);
 
   std::string operator()(std::string text) const;
+  v1::Launch operator()(v1::Launch launch) const;
   v1::Fault operator()(v1::Fault fault) const;
 
  private:

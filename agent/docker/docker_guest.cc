@@ -23,9 +23,12 @@ class DockerGuest final : public Guest {
   ~DockerGuest() override {
     const Json state = ended_ ? Json() : inspect().value_or(Json());
     if (value_at(state, "/Running") != true) return;
-    if (const auto process = platform::process_info(static_cast<pid_t>(number_at(state, "/Pid")));
-        process && process->pid > 1)
-      ::kill(process->session == process->pid ? -process->pid : process->pid, SIGHUP);
+    const auto process = platform::process_info(static_cast<pid_t>(number_at(state, "/Pid")));
+    if (!process || process->pid <= 1) return;
+    const platform::Fd handle = platform::open_process(process->pid, process->start_ticks);
+    const pid_t target = process->session == process->pid ? -process->pid : process->pid;
+    ::kill(target, SIGHUP);
+    if (handle && platform::wait_readable(handle.get(), {}, 3s) == platform::Wake::kTimeout) ::kill(target, SIGKILL);
   }
 
   void take(const v1::ExecInput& input, const std::stop_token& stop) override {

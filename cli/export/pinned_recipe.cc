@@ -111,7 +111,8 @@ class Writer {
   Result<PinnedRecipe> write(bool split) {
     std::string text = "# Exported by `sparkd export`.\n" + head();
     text += section("defaults", TRY(defaults()));
-    text += section("env", variables());
+    const std::string environment = variables();
+    text += section("env", environment);
     text += section("executor_config", executor_config(launch_.sandbox()));
     text += section("readiness", readiness(launch_.readiness()));
     text += "\ncommand: " + block(command(), "  ") + "\n";
@@ -121,7 +122,9 @@ class Writer {
     text += section("post_exec", after);
     if (split)
       text += "\n" + members({{"mods", list(launch_.mods(), [](const v1::Blob& it) { return "mods/" + it.name(); })}});
-    if (core::contains(after, core::kMask)) result_.warnings.emplace_back("a hook held a secret, which is now ***");
+    const auto masked = [](const v1::Step& it) { return core::contains(it.text(), core::kMask); };
+    if (std::ranges::any_of(launch_.before(), masked) || core::contains(after + environment, core::kMask))
+      result_.warnings.emplace_back("a hook or a variable has *** where it may have held a secret; edit those places");
     result_.text = std::move(text);
     return std::move(result_);
   }
@@ -180,7 +183,7 @@ class Writer {
     static const RE2 token(R"(\{(?:config|launch)\.)");
     std::vector<std::pair<std::string, std::string>> entries;
     for (const v1::Variable& it : launch_.env()) {
-      if (core::contains(it.value(), core::kMask)) {
+      if (it.value() == core::kMask) {
         mention_secret(it.name());
         entries.emplace_back(quoted(it.name()), quoted("$" + it.name()));
       } else if (!it.expand() && it.tokens().empty() &&

@@ -136,8 +136,10 @@ Result<> join_over_ssh(const Client& client, const platform::Account& user, cons
   if (status == 0) return {};
   if (WIFEXITED(status) && WEXITSTATUS(status) == kNotFound)
     return fail("sparkd is not installed there, or ssh not here", "install the package there, and try again", host);
-  return fail("it has not joined; the lines above say why",
-              "mend that and try again, or paste the line above on that node", host);
+  return fail(
+      "it has not joined; the lines above say why",
+      "mend that and try again, without sudo if your key is in an SSH agent; or paste the line above on that node",
+      host);
 }
 
 bool is_this_machine(const std::string& destination) {

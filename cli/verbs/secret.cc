@@ -49,6 +49,7 @@ Result<> list(const Arguments& arguments) {
 Result<> remove(const Arguments& arguments) {
   v1::Secret secret;
   secret.set_name(arguments.text("NAME"));
+  secret.set_force(arguments.has("--force"));
   show(TRY(TRY(find_controller()).remove_secret(secret)), arguments,
        secret.name() + " is removed; ranks that run keep it until they end");
   return {};
@@ -60,12 +61,13 @@ Verb secret_verb() {
   const Parameter name{"NAME", "", "A variable's name, such as HF_TOKEN", Parameter::Count::kRequired};
   Verb verb{"secret", "Keep tokens and keys out of recipes"};
   verb.footer = "An engine gets HF_TOKEN, and each secret that its recipe names as $NAME.";
-  verb.verbs = {{"set",
-                 "Store a secret, read from a prompt or from standard input",
-                 {name, {"VALUE", "", "", Parameter::Count::kMany}, json_flag()},
-                 set},
-                {"list", "List the secrets' names", {json_flag()}, list},
-                {"rm", "Delete a secret", {name, json_flag()}, remove}};
+  verb.verbs = {
+      {"set",
+       "Store a secret, read from a prompt or from standard input",
+       {name, {"VALUE", "", "", Parameter::Count::kMany}, json_flag()},
+       set},
+      {"list", "List the secrets' names", {json_flag()}, list},
+      {"rm", "Delete a secret", {name, {"--force", "", "Even if a deployment names it"}, json_flag()}, remove}};
   return verb;
 }
 

@@ -65,12 +65,28 @@ v1::Launch with_secrets(v1::Launch launch, const Environment& secrets) {
   return launch;
 }
 
+bool names_secret(const v1::Launch& launch, const std::string& name) {
+  const auto names = [&](const v1::Variable& it) { return it.expand() && has(variables_in(it.value()), name); };
+  return has(variables_in(launch.command()), name) || std::ranges::any_of(launch.env(), names);
+}
+
+Result<> check_demanded_secrets(const v1::Launch& launch, const Environment& secrets) {
+  static const RE2 demand(R"(\$\{(\w+):\?run sparkd secret set)", RE2::Latin1);
+  re2::StringPiece rest(launch.command());
+  for (std::string name; RE2::FindAndConsume(&rest, demand, &name);) {
+    if (!secrets.contains(name) && !sets(launch, name))
+      return fail(fmt::format("the command needs the secret {}, which is not set", name),
+                  fmt::format("run `sparkd secret set {}`", name));
+  }
+  return {};
+}
+
 Strings missing_secrets(const v1::Launch& launch, const Environment& secrets) {
   Strings warnings;
   for (const v1::Variable& variable : launch.env()) {
     const std::string name = sole_reference(variable);
-    if (!is_secret_variable(name) || secrets.contains(name) || contains(variable.value(), "-") ||
-        (name != variable.name() && sets(launch, name)))
+    if (name.empty() || (!is_secret_variable(name) && !is_secret_variable(variable.name())) || secrets.contains(name) ||
+        contains(variable.value(), "-") || (name != variable.name() && sets(launch, name)))
       continue;
     warnings.push_back(
         fmt::format("{0} names ${1}, which is no secret of the cluster; set it with `sparkd secret set {1}`",

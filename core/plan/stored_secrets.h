@@ -12,4 +12,8 @@ v1::Launch with_secrets(v1::Launch launch, const Environment& secrets);
 // For each variable that names what looks like a secret, where there is none.
 Strings missing_secrets(const v1::Launch& launch, const Environment& secrets);
 
+bool names_secret(const v1::Launch& launch, const std::string& name);
+// Those that an exported recipe's command cannot do without.
+Result<> check_demanded_secrets(const v1::Launch& launch, const Environment& secrets);
+
 }  // namespace sparkd::core

@@ -132,6 +132,7 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
   const auto taken = [&](const std::string& node) { return taken_by_another(cluster, workload, node, master_port); };
   while (launch.master_port() == 0 && (master_port == launch.port() || std::ranges::any_of(group.nodes(), taken)))
     ++master_port;
+  TRY(check_demanded_secrets(launch, fresh.secrets));
   const v1::Launch exact = with_secrets(TRY(with_model_commit(launch, group.outcome().model_commit())), fresh.secrets);
   v1::Plan plan = TRY(plan_attempt(exact, hosts, {workload, group.id(), master_port, fresh.token}));
   pin_images(launch, group, plan);

@@ -118,6 +118,9 @@ void explain(v1::WorkloadStatus& status) {
           fmt::format("revision {} serves until revision {} is prepared", group.revision(), first.revision()));
     } else if (group.role() == v1::Group::REJECTED && group.has_fault()) {
       *status.mutable_fault() = group.fault();
+      if (contains(group.fault().remedy(), "`sparkd logs "))
+        status.mutable_fault()->set_remedy(
+            fmt::format("read `sparkd logs {} --rejected`, mend the cause, and run the recipe again", status.name()));
       status.set_reason(
           fmt::format("revision {} was not applied: {}", group.revision(), one_line(to_error(group.fault()))));
     }

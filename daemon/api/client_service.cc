@@ -119,7 +119,9 @@ class Service final : public v1::ClientService::Service {
     return answer(controller_.loop.call([&] { return list_secrets(controller_.state); }), reply);
   }
   Status RemoveSecret(ServerContext* /*context*/, const v1::Secret* request, v1::Secrets* reply) override {
-    return answer(controller_.loop.call([&] { return remove_secret(controller_.state, request->name()); }), reply);
+    return answer(
+        controller_.loop.call([&] { return remove_secret(controller_.state, request->name(), request->force()); }),
+        reply);
   }
 
   Status Backup(ServerContext* /*context*/, const v1::Empty* /*request*/,

@@ -40,6 +40,7 @@ bool image_has_moved(Controller& controller, const std::string& name, const v1::
 Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, const v1::Launch& launch,
                                 bool image_moved) {
   const std::string& name = request.name();
+  TRY(core::check_not_orphaned(state.cluster(), name));
   core::Strings changes;
   if (const auto target = core::find_target(state.cluster(), name)) {
     const v1::Launch& current = *TRY(state.launch(name, (*target)->revision()));

@@ -4,6 +4,7 @@
 
 #include "core/fault.h"
 #include "core/reconcile/intent.h"
+#include "core/reconcile/orphans.h"
 #include "daemon/remote_call.h"
 
 namespace sparkd::daemon {
@@ -19,6 +20,7 @@ struct Destination {
 
 Result<Destination> find_rank(const Controller& controller, const v1::ExecRequest::Start& start) {
   const core::Cluster& cluster = controller.state.cluster();
+  TRY(core::check_not_orphaned(cluster, start.name()));
   const v1::Group* group = TRY(core::find_target(cluster, start.name()));
   if (const v1::Group* serving = core::find_group(cluster.workloads.at(start.name()), v1::Group::PREDECESSOR))
     group = serving;

@@ -25,13 +25,24 @@ void add_moves(const v1::History::Entry& before, v1::History::Entry& entry) {
         fmt::format("model commit: {:.12} -> {:.12}", before.outcome().model_commit(), entry.outcome().model_commit()));
 }
 
-Result<uint32_t> usual_revision(const v1::Workload& workload, const v1::Group& target,
+// A run after a stop stores a revision even if nothing has changed.
+Result<bool> runs_the_same(State& state, const std::string& name, const v1::Group& target, uint32_t number,
+                           const v1::Outcome& outcome) {
+  return outcome.model_commit() == target.outcome().model_commit() &&
+         first_image(outcome, target).identity() == first_image(target.outcome(), target).identity() &&
+         core::describe_changes(*TRY(state.launch(name, target.revision())),
+                                TRY(state.store().revision(name, number)).launch())
+             .empty();
+}
+
+Result<uint32_t> usual_revision(State& state, const v1::Workload& workload, const v1::Group& target,
                                 const std::map<uint32_t, v1::Outcome>& outcomes) {
   // After a replacement that never took over, the way back is to stay.
   if (core::find_group(workload, v1::Group::REJECTED) != nullptr) return target.revision();
   std::pair<int64_t, uint32_t> latest;
   for (const auto& [number, outcome] : outcomes) {
-    if (number != target.revision()) latest = std::max(latest, {outcome.ready_unix_ms(), number});
+    if (number != target.revision() && !TRY(runs_the_same(state, workload.name(), target, number, outcome)))
+      latest = std::max(latest, {outcome.ready_unix_ms(), number});
   }
   if (latest.first > 0) return latest.second;
   return bad_input(fmt::format("no other revision of {} has ever served", workload.name()),
@@ -45,12 +56,16 @@ Result<v1::History> history_of(State& state, const std::string& name) {
   const auto& groups = state.cluster().workloads.at(name).groups();
   v1::History history;
   v1::Launch previous;
+  // A stored secret's value may also have been written into a recipe or an option.
+  core::Strings stored;
+  for (const v1::Secret& secret : TRY(state.store().secrets())) stored.push_back(secret.value());
+  const core::Masker mask(stored);
   for (const auto& [number, outcome] : TRY(state.store().outcomes(name))) {
     const v1::Revision revision = TRY(state.store().revision(name, number));
     v1::History::Entry entry;
     entry.set_number(number);
     entry.set_created_unix_ms(revision.created_unix_ms());
-    *entry.mutable_launch() = core::masked(revision.launch());
+    *entry.mutable_launch() = mask(core::masked(revision.launch()));
     *entry.mutable_outcome() = outcome;
     *entry.mutable_image() = first_image(outcome, target);
     entry.set_current(number == target.revision());
@@ -58,7 +73,8 @@ Result<v1::History> history_of(State& state, const std::string& name) {
       return it.revision() == entry.number() && it.attempt().stage() == v1::Attempt::READY;
     }));
     if (!history.revisions().empty()) {
-      for (const std::string& change : core::describe_changes(previous, revision.launch())) entry.add_changes(change);
+      for (const std::string& change : core::describe_changes(previous, revision.launch()))
+        entry.add_changes(mask(change));
       add_moves(*history.revisions().rbegin(), entry);
     }
     previous = revision.launch();
@@ -70,7 +86,8 @@ Result<v1::History> history_of(State& state, const std::string& name) {
 Result<v1::IntentReply> roll_back(State& state, const std::string& name, uint32_t number) {
   const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
   const std::map<uint32_t, v1::Outcome> outcomes = TRY(state.store().outcomes(name));
-  if (number == 0) number = TRY(usual_revision(state.cluster().workloads.at(name), target, outcomes));
+  TRY(core::check_not_orphaned(state.cluster(), name));
+  if (number == 0) number = TRY(usual_revision(state, state.cluster().workloads.at(name), target, outcomes));
   if (!outcomes.contains(number))
     return bad_input(fmt::format("{} has no revision {}", name, number),
                      fmt::format("`sparkd history {}` lists them", name));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/reconcile/intent.h"
+#include "core/reconcile/orphans.h"
 #include "daemon/controller.h"
 
 // What the verbs that change a workload share.
@@ -28,6 +29,7 @@ auto with_state(Controller& controller, Work work) {
 // `verb` is start_workload or restart_workload.
 template <typename Verb>
 Result<v1::IntentReply> begin_again(State& state, const std::string& name, Verb verb) {
+  TRY(core::check_not_orphaned(state.cluster(), name));
   const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
   const v1::Launch& launch = *TRY(state.launch(name, target.revision()));
   return apply(state, TRY(verb(state.cluster(), name, launch, TRY(fresh(state)))));

@@ -6,6 +6,7 @@
 
 #include "core/fault.h"
 #include "core/reconcile/intent.h"
+#include "core/reconcile/orphans.h"
 #include "core/secrets.h"
 #include "daemon/remote_call.h"
 
@@ -25,6 +26,7 @@ struct Source {
 };
 
 Result<Source> find_source(const core::Cluster& cluster, const v1::LogsRequest& request) {
+  TRY(core::check_not_orphaned(cluster, request.name()));
   const v1::Group* group = TRY(core::find_target(cluster, request.name()));
   if (request.rejected()) group = core::find_group(cluster.workloads.at(request.name()), v1::Group::REJECTED);
   if (group == nullptr) return bad_input(request.name() + " has no failed replacement", "leave out --rejected");

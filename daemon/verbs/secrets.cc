@@ -48,9 +48,17 @@ Result<v1::Secrets> set_secret(State& state, v1::Secret secret) {
   return list_secrets(state);
 }
 
-Result<v1::Secrets> remove_secret(State& state, const std::string& name) {
+Result<v1::Secrets> remove_secret(State& state, const std::string& name, bool force) {
   if (std::ranges::count(TRY(state.store().secrets()), name, &v1::Secret::name) == 0)
     return bad_input(fmt::format("there is no secret `{}`", name), "`sparkd secret list` shows their names");
+  // Without its key, an engine would serve anyone after the next restart.
+  for (const auto& [user, workload] : state.cluster().workloads) {
+    const v1::Group* group = core::find_group(workload, v1::Group::TARGET);
+    if (!force && group != nullptr && group->revision() > 0 &&
+        core::names_secret(*TRY(state.launch(user, group->revision())), name))
+      return fail(fmt::format("the deployment {} names this secret, and would start without it", user),
+                  "change or remove that first, or pass --force", name);
+  }
   TRY(state.store().remove_secret(name));
   return list_secrets(state);
 }

@@ -36,6 +36,8 @@ def test_an_old_backup_under_a_newer_deployment_stops_nothing(either):
     either.cluster.kill_controller()
     either.cluster.start_controller()
     eventually(lambda: "orphaned" in either.sparkd("status").stdout)
+    for refused in (either.run(check=False), either.sparkd("logs", "demo", check=False)):
+        assert_explains(refused, 1, "orphaned", "sparkd stop demo")
     assert either.processes() == serving
     assert fetch(endpoint + "/v1/completions", {"model": "fake/model", "prompt": "a"}).status == 200
 

@@ -42,6 +42,14 @@ def test_history_shows_each_change_and_rollback_returns(either):
     assert_explains(either.sparkd("rollback", "demo", "9", check=False), 2, "sparkd history")
 
 
+def test_rollback_passes_over_a_revision_that_is_the_same(bench):
+    bench.run("-e", "WORD=one")
+    for _ in range(2):
+        bench.sparkd("stop", "demo")
+        bench.run("-e", "WORD=two")
+    assert bench.report("rollback", "demo")["revision"] == 1
+
+
 def test_a_failed_replacement_names_the_rollback_or_runs_it(bench):
     bench.run("-e", "WORD=good")
     assert_explains(bench.run(*CRASH, check=False), 1, "sparkd rollback demo")

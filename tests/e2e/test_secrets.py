@@ -57,6 +57,20 @@ def test_a_changed_value_comes_with_the_next_restart(bench):
     assert "HF_TOKEN" not in bench.ranks()[1]["environ"]
 
 
+def test_a_key_that_guards_a_deployment_cannot_be_lost_by_accident(bench):
+    set_secret(bench, "HF_TOKEN", TOKEN)
+    bench.run("-e", f"COPY={TOKEN}", "--", "--api-key", "made-up-key")
+    serving = bench.processes()
+    exported = bench.write("elsewhere/demo.yaml", bench.sparkd("export", "demo").stdout)
+    assert TOKEN not in exported.read_text()
+    assert_explains(bench.sparkd("run", exported, check=False), 1, "sparkd secret set API_KEY")
+    assert bench.processes() == serving
+
+    set_secret(bench, "API_KEY", "another-key")
+    bench.sparkd("run", exported, "-d")
+    assert_explains(bench.sparkd("secret", "rm", "API_KEY", check=False), 1, "demo", "--force")
+
+
 def test_a_value_on_the_command_line_is_refused_and_not_repeated(bench):
     for words in (["HF_TOKEN", TOKEN], [f"HF_TOKEN={TOKEN}"]):
         result = bench.sparkd("secret", "set", *words, check=False)

@@ -141,7 +141,7 @@ class Cluster:
         self.sparkd("restore", "--yes")
         self.sparkd("rm", "--all")
         for secret in json.loads(self.sparkd("secret", "list", "--json").stdout)["secrets"]:
-            self.sparkd("secret", "rm", secret["name"])
+            self.sparkd("secret", "rm", "--force", secret["name"])
         self.sparkd("tuned", "rm", "--all")
 
     def tear_down(self) -> None:

@@ -39,6 +39,7 @@ bench: all
 	PYTHONPATH=deploy/demo $(PYTHON) bench/launch.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/plan.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/idle_agent.py
+	PYTHONPATH=deploy/demo $(PYTHON) bench/transfer.py
 
 demo: all
 	$(PYTHON) deploy/demo/demo.py up

@@ -1,11 +1,11 @@
 #include "agent/serve.h"
 
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include <map>
 
 #include "agent/docker/docker_executor.h"
-#include "agent/docker/images.h"
 #include "agent/host/inventory.h"
 #include "agent/local/local_executor.h"
 #include "agent/rank/exec.h"
@@ -26,6 +26,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
+std::string architecture() {
+  utsname names{};
+  ::uname(&names);
+  return names.machine;
+}
+
 // Wires one node's parts together, around the loop that owns their state.
 class Agent {
  public:
@@ -33,19 +39,28 @@ class Agent {
         const std::vector<v1::RankRecord>& stored)
       : sysroot_(options.sysroot),
         fixed_address_(identity.membership.address()),
+        fabric_(options.fabric),
         blobs_(options.state_folder / "blobs"),
         docker_(platform::environment_variable("DOCKER_HOST").value_or("")),
         in_docker_(
             make_docker_executor(docker_, identity.membership.node_id(), owner, options.state_folder / "caches")),
         local_(make_local_executor(owner)),
         uplink_(Uplink::create(identity)),
+        depot_(owner, options.state_folder, docker_,
+               {options.transfer_limit.value_or(0),
+                options.serving_transfer_limit.value_or(TransferLimits().while_serving)},
+               {{std::bind_front(&Uplink::identify, uplink_.get()), std::bind_front(&Uplink::locate, uplink_.get())},
+                [this] { return loop_.call([this] { return supervisor_.live_specs(); }); },
+                [this] { return loop_.call([this] { return address_; }); }}),
         telemetry_(sysroot_, {[this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
                               [this](v1::EngineSample sample) { uplink_->send(std::move(sample)); }}),
         supervisor_(loop_, Records(options.state_folder / "ranks"), stored,
-                    {owner, [this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
+                    {owner, depot_, [this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
                      [this](const std::string& digest, const std::stop_token& stop) { return fetch(digest, stop); },
                      [this] {
-                       telemetry_.follow(supervisor_.running_ranks());
+                       const std::vector<RunningRank> running = supervisor_.running_ranks();
+                       telemetry_.follow(running);
+                       depot_.set_serving(!running.empty());
                        report();
                      }}) {
     for (const Path& folder : {Path("/"), options.state_folder, owner.model_cache}) telemetry_.watch_filesystem(folder);
@@ -114,9 +129,12 @@ class Agent {
     v1::Inventory& inventory = *report.mutable_inventory();
     inventory = inventory_.last().value_or(first_inventory_);
     inventory.set_address(address_);
+    inventory.set_architecture(architecture());
+    for (v1::Interface& it : *inventory.mutable_interfaces()) it.set_fabric(core::has(fabric_, it.name()));
     inventory.set_docker_version(docker_version_.value_or(""));
     if (!docker_version_) *inventory.mutable_docker_fault() = core::to_fault(docker_version_.error());
     *report.mutable_health() = health_;
+    *report.mutable_health()->mutable_transfers() = depot_.sample();
     telemetry_.add_samples(inventory, *report.mutable_health());
     for (v1::RankReport& rank : supervisor_.reports())
       telemetry_.add_log_summary(*report.add_ranks() = std::move(rank));
@@ -159,14 +177,8 @@ class Agent {
       if (!rank || rank->second == v1::RankReport::ACCEPTED) return not_running();
       return serve_exec(executor(rank->first.spec), rank->first, call, *uplink_, reply, stop);
     }
-    if (!call.has_inspect_image())
-      return fail(fmt::format("agent {} does not know this request", platform::version()),
-                  "upgrade sparkd on that node");
-    v1::CallReply message;
-    message.set_image_identity(
-        TRY(find_image(docker_, call.inspect_image().image())).value_or(v1::ImagePin()).identity());
-    reply(message);
-    return {};
+    if (Depot::knows(call)) return depot_.answer(call, reply, stop);
+    return fail(fmt::format("agent {} does not know this request", platform::version()), "upgrade sparkd on that node");
   }
 
   Result<> send_logs(const v1::Call::Logs& request, const Uplink::Reply& reply, const std::stop_token& stop) {
@@ -188,11 +200,13 @@ class Agent {
   // For any thread.
   const Path sysroot_;
   const std::string fixed_address_;
+  const core::Strings fabric_;
   const platform::BlobStore blobs_;
   DockerApi docker_;
   const std::unique_ptr<Executor> in_docker_;
   const std::unique_ptr<Executor> local_;
   const std::unique_ptr<Uplink> uplink_;
+  Depot depot_;
   // A port's attributes can wait on its firmware, and the heartbeat must not.
   const v1::Inventory first_inventory_ = read_inventory(sysroot_, platform::local_addresses());
   const platform::Sampler<v1::Inventory> inventory_{

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "platform/files.h"
@@ -13,6 +14,9 @@ struct AgentOptions {
   std::string name;
   std::string address;
   std::string user;
+  std::vector<std::string> fabric;  // Interfaces.
+  std::optional<uint64_t> transfer_limit;
+  std::optional<uint64_t> serving_transfer_limit;
 };
 
 // Only joins, and returns the node's name.

@@ -4,6 +4,7 @@
 #include "agent/local/shim.h"
 #include "agent/serve.h"
 #include "cli/verbs/verbs.h"
+#include "core/assets/asset.h"
 #include "daemon/backup.h"
 #include "daemon/serve.h"
 #include "platform/process.h"
@@ -52,9 +53,18 @@ Verb controller_verb() {
 }
 
 Result<> run_agent(const Arguments& arguments) {
-  return agent::serve({state_folder(arguments, "agent"), arguments.text("--sysroot", "/"),
-                       arguments.text("--join", platform::environment_variable("SPARKD_JOIN").value_or("")),
-                       arguments.text("--name"), arguments.text("--address"), arguments.text("--user")});
+  agent::AgentOptions options{state_folder(arguments, "agent"),
+                              arguments.text("--sysroot", "/"),
+                              arguments.text("--join", platform::environment_variable("SPARKD_JOIN").value_or("")),
+                              arguments.text("--name"),
+                              arguments.text("--address"),
+                              arguments.text("--user"),
+                              arguments.all("--fabric")};
+  for (const auto& [flag, limit] : {std::pair("--transfer-limit", &options.transfer_limit),
+                                    {"--serving-transfer-limit", &options.serving_transfer_limit}}) {
+    if (arguments.has(flag)) *limit = TRY(at(flag, core::parse_rate(arguments.text(flag))));
+  }
+  return agent::serve(options);
 }
 
 Verb agent_verb() {
@@ -65,6 +75,9 @@ Verb agent_verb() {
            {"--name", "NAME", "The node's name (default: the host name)"},
            {"--address", "IP", "Where others reach this node (default: the address it dials the controller from)"},
            {"--user", "USER", "Whose caches to use, and who runs local ranks (default: whoever ran sudo)"},
+           {"--fabric", "INTERFACE", "Copy over this one unencrypted, as over those with RDMA; repeatable"},
+           {"--transfer-limit", "RATE", "The most that the node copies and downloads a second, such as 500MB"},
+           {"--serving-transfer-limit", "RATE", "The same while an engine runs on it, or none (default: 1GB)"},
            {"--sysroot", "DIR", "Read sys, proc and dev under this folder"}},
           run_agent,
           "Runs in the foreground, and honours DOCKER_HOST and HF_HOME. Ending it leaves engines running."};
@@ -76,13 +89,13 @@ std::vector<Verb> all_verbs() {
     return agent::join({.state_folder = folder, .token = token, .name = name, .address = address});
   };
   const Roles roles{join, daemon::list_backup, daemon::restore_backup};
-  std::vector<Verb> verbs{run_verb(),          plan_verb(),      status_verb(),     top_verb(),      page_verb(),
-                          logs_verb(),         events_verb(),    stop_verb(),       start_verb(),    restart_verb(),
-                          remove_verb(),       exec_verb(),      shell_verb(),      history_verb(),  rollback_verb(),
-                          export_verb(),       secret_verb(),    recipe_verb(),     registry_verb(), tuned_verb(),
-                          doctor_verb(),       init_verb(roles), join_verb(roles),  token_verb(),    backup_verb(roles),
-                          restore_verb(roles), shutdown_verb(),  controller_verb(), agent_verb(),    completion_verb(),
-                          dial_stdio_verb()};
+  std::vector<Verb> verbs{run_verb(),        plan_verb(),     status_verb(),      top_verb(),          page_verb(),
+                          logs_verb(),       events_verb(),   stop_verb(),        start_verb(),        restart_verb(),
+                          remove_verb(),     exec_verb(),     shell_verb(),       history_verb(),      rollback_verb(),
+                          export_verb(),     secret_verb(),   pull_verb(),        model_verb(),        image_verb(),
+                          recipe_verb(),     registry_verb(), tuned_verb(),       doctor_verb(),       init_verb(roles),
+                          join_verb(roles),  token_verb(),    backup_verb(roles), restore_verb(roles), shutdown_verb(),
+                          controller_verb(), agent_verb(),    completion_verb(),  dial_stdio_verb()};
   verbs.insert(verbs.end(), {complete_verb(verbs), manual_verb(verbs)});
   return verbs;
 }

@@ -51,6 +51,9 @@ struct Verb {
 inline Parameter json_flag() {
   return {"--json", "", "Print JSON"};
 }
+inline Parameter pull_flag() {
+  return {"--pull", "", "Ask the registry and the Hub whether the tag or the branch has moved"};
+}
 inline Parameter detach_flag() {
   return {"--detach,-d", "", "Return once the request is stored"};
 }

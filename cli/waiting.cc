@@ -25,17 +25,11 @@ extern "C" void detach(int /*signal*/) {
 }
 
 // Calls `done` with each status until it returns true.
-Result<> watch_until(Client client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done) {
+Result<> watch_until(const Client& client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done) {
   (void)std::signal(SIGINT, detach);
-  while (true) {
-    Result<> watched = client.watch([&](const v1::ClusterStatus& status) { return !done(client, status); });
-    if (watched || watched.error().kind != Error::Kind::kUnavailable) return watched;
-    note("Lost the controller; waiting up to a minute for it to come back.");
-    Result<Client> again = Failure(watched.error());
-    for (const auto deadline = Clock::now() + 60s; !again && Clock::now() < deadline && platform::pause({}, 200ms);)
-      again = client.reconnect();
-    client = TRY(std::move(again));
-  }
+  return outlast_controller(client, [&](const Client& current) {
+    return current.watch([&](const v1::ClusterStatus& status) { return !done(current, status); });
+  });
 }
 
 v1::WorkloadStatus find_workload(const v1::ClusterStatus& status, const std::string& name) {
@@ -101,6 +95,20 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
 }
 
 }  // namespace
+
+Result<> outlast_controller(Client client, const std::function<Result<>(const Client&)>& call) {
+  while (true) {
+    Result<> done = call(client);
+    if (done || done.error().kind != Error::Kind::kUnavailable ||
+        !done.error().place.starts_with(client.socket().native()))
+      return done;
+    note("Lost the controller; waiting up to a minute for it to come back.");
+    Result<Client> again = Failure(done.error());
+    for (const auto deadline = Clock::now() + 60s; !again && Clock::now() < deadline && platform::pause({}, 200ms);)
+      again = client.reconnect();
+    client = TRY(std::move(again));
+  }
+}
 
 Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::string& name,
                                              const v1::IntentReply& intent, bool detached) {

@@ -8,6 +8,9 @@
 // Seeing an intent through. Waiting outlasts a restart of the controller, and Ctrl-C only detaches.
 namespace sparkd::cli {
 
+// Makes the call again whenever the controller is lost and comes back.
+Result<> outlast_controller(Client client, const std::function<Result<>(const Client&)>& call);
+
 // Shows the start's progress until a completion has come back, unless it is `detached`.
 Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::string& name,
                                              const v1::IntentReply& intent, bool detached);

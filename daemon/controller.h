@@ -6,6 +6,7 @@
 
 #include "core/metrics/engine_board.h"
 #include "daemon/admission.h"
+#include "daemon/assets/errands.h"
 #include "daemon/sessions.h"
 #include "daemon/state.h"
 #include "platform/beacon.h"
@@ -37,6 +38,7 @@ struct Controller {
   State state;
   Sessions sessions{state};
   std::map<std::string, std::shared_ptr<OpenCall>> calls;
+  Pulls pulls;
   core::EngineBoard engines;
   Result<v1::WebAccess> web_access;
   v1::ClusterStatus status();

@@ -31,4 +31,20 @@ std::string random_hex(size_t bytes) {
   return fmt::format("{:02x}", fmt::join(random, ""));
 }
 
+Hasher::Hasher(std::string_view like, uint64_t size) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  const bool git = like.size() == size_t{2} * SHA_DIGEST_LENGTH;
+  EVP_DigestInit(context_.get(), git ? EVP_sha1() : EVP_sha256());
+  if (git) add(fmt::format("blob {}{}", size, '\0'));
+}
+
+void Hasher::add(std::string_view data) {
+  EVP_DigestUpdate(context_.get(), data.data(), data.size());
+}
+
+std::string Hasher::finish() {
+  std::vector<unsigned char> digest(EVP_MD_CTX_get_size(context_.get()));
+  EVP_DigestFinal(context_.get(), digest.data(), nullptr);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
 }  // namespace sparkd::platform

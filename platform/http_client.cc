@@ -2,30 +2,64 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
+
+#include "platform/process.h"
 
 namespace sparkd::platform {
 namespace {
 
 constexpr size_t kLargestBody = size_t{16} << 20U;
+constexpr long kBulkBuffer = 262'144;
 
 struct Transfer {
   const HttpRequest* request;
   CURL* easy;
   HttpReply reply;
   bool ended_by_reader = false;
+  bool begun = false;
 };
 
 size_t receive(char* data, size_t /*one*/, size_t size, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
   curl_easy_getinfo(transfer.easy, CURLINFO_RESPONSE_CODE, &transfer.reply.status);
   if (transfer.request->on_data && transfer.reply.ok()) {
-    transfer.ended_by_reader = !transfer.request->on_data({data, size});
+    const bool first = !std::exchange(transfer.begun, true) && transfer.request->on_head;
+    transfer.ended_by_reader =
+        (first && !transfer.request->on_head(transfer.reply)) || !transfer.request->on_data({data, size});
     return transfer.ended_by_reader ? 0 : size;
   }
   transfer.reply.body.append(data, size);
   return transfer.reply.body.size() > kLargestBody ? 0 : size;
+}
+
+size_t receive_header(char* data, size_t /*one*/, size_t size, void* context) {
+  auto& headers = static_cast<Transfer*>(context)->reply.headers;
+  const std::string_view line(data, size);
+  const size_t colon = line.find(':');
+  if (line.starts_with("HTTP/")) headers.clear();
+  const size_t begin = colon == std::string_view::npos ? colon : line.find_first_not_of(" \t\r\n", colon + 1);
+  if (begin == std::string_view::npos) return size;
+  std::string name(line.substr(0, colon));
+  std::ranges::transform(name, name.begin(), [](char letter) { return static_cast<char>(std::tolower(letter)); });
+  headers[name] = line.substr(begin, line.find_last_not_of(" \t\r\n") + 1 - begin);
+  return size;
+}
+
+size_t give(char* data, size_t /*one*/, size_t size, void* context) {
+  return static_cast<Transfer*>(context)->request->upload({data, size}).value_or(CURL_READFUNC_ABORT);
+}
+
+// The variables are those that the Hub's own client reads.
+void set_up_remote(CURL* easy) {
+  for (const char* variable : {"REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (const auto file = environment_variable(variable)) curl_easy_setopt(easy, CURLOPT_CAINFO, file->c_str());
+  }
+  curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, 60L);
+  curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
 }
 
 // The multi interface, because only it can be woken the moment a stop is requested.
@@ -58,14 +92,21 @@ Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop) 
 
   curl_easy_setopt(easy, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request.method.c_str());
-  if (request.method == "POST") {
+  if (request.remote) set_up_remote(easy);
+  if (request.upload) {
+    curl_slist_append(list, "Content-Type: application/x-tar");
+    curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, kBulkBuffer);
+    curl_easy_setopt(easy, CURLOPT_READFUNCTION, give);
+    curl_easy_setopt(easy, CURLOPT_READDATA, &transfer);
+  } else if (request.method == "POST") {
     curl_slist_append(list, "Content-Type: application/json");
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.json.c_str());
   }
   if (!request.unix_socket.empty()) curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, request.unix_socket.c_str());
   curl_easy_setopt(easy, CURLOPT_HTTPHEADER, list);
   if (!request.remote) curl_easy_setopt(easy, CURLOPT_PROXY, "");
-  curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, request.remote ? 1L : 0L);
+  curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, request.remote && request.follow ? 1L : 0L);
   curl_easy_setopt(easy, CURLOPT_MAXREDIRS, 10L);
   curl_easy_setopt(easy, CURLOPT_REDIR_PROTOCOLS_STR, request.url.starts_with("https:") ? "https" : "http,https");
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -74,12 +115,18 @@ Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop) 
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, why.data());
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
+  curl_easy_setopt(easy, CURLOPT_HEADERDATA, &transfer);
+  if (request.on_head) curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, kBulkBuffer);
 
   const CURLcode code = perform(easy, stop);
   if (code != CURLE_OK && !transfer.ended_by_reader) {
     return unavailable(why[0] != 0 && code != CURLE_COULDNT_CONNECT ? why.data() : curl_easy_strerror(code));
   }
   curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &transfer.reply.status);
+  const char* redirect = nullptr;
+  curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect != nullptr) transfer.reply.redirect = redirect;
   return std::move(transfer.reply);
 }
 

@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -10,6 +12,16 @@
 #include "platform/result.h"
 
 namespace sparkd::platform {
+
+struct HttpReply {
+  long status = 0;
+  std::string body;                            // At most 16 MiB.
+  std::map<std::string, std::string> headers;  // By their names in lower case.
+  std::string redirect;                        // A whole URL, where one was not followed.
+
+  bool ok() const { return status / 100 == 2; }
+  std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
+};
 
 struct HttpRequest {
   std::string method = "GET";
@@ -21,13 +33,11 @@ struct HttpRequest {
   bool remote = false;                   // Use the user's proxy, and follow redirects.
   // Receives the body of a 2xx reply piece by piece, in place of HttpReply::body. False ends the request.
   std::function<bool(std::string_view)> on_data;
-};
-
-struct HttpReply {
-  long status = 0;
-  std::string body;  // At most 16 MiB.
-
-  bool ok() const { return status / 100 == 2; }
+  bool follow = true;
+  // Called before the first piece.
+  std::function<bool(const HttpReply&)> on_head;
+  // Gives a POST's body, a tar archive, piece by piece. 0 ends it.
+  std::function<Result<size_t>(std::span<char>)> upload;
 };
 
 // Any status is a reply; an error is of kind

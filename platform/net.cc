@@ -1,6 +1,7 @@
 #include "platform/net.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <sys/socket.h>
@@ -108,6 +109,23 @@ bool port_in_use(uint16_t port) {
   if (!bound_socket(AF_INET, to_address({"0.0.0.0", port})) && errno == EADDRINUSE) return true;
   const sockaddr_in6 any{.sin6_family = AF_INET6, .sin6_port = htons(port)};
   return !bound_socket(AF_INET6, any) && errno == EADDRINUSE;
+}
+
+Result<Listener> listen_tcp(const Endpoint& endpoint) {
+  sockaddr_in address = to_address(endpoint);
+  socklen_t size = sizeof address;
+  Fd fd = bound_socket(AF_INET, address);
+  if (!fd || ::listen(fd.get(), SOMAXCONN) != 0 || ::getsockname(fd.get(), generic(address), &size) != 0 ||
+      ::fcntl(fd.get(), F_SETFL, O_NONBLOCK) != 0)
+    return system_failure("listen on " + endpoint.text());
+  return Listener{std::move(fd), ntohs(address.sin_port)};
+}
+
+std::pair<Fd, std::string> accept_tcp(const Listener& listener) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  Fd fd(::accept4(listener.socket.get(), generic(address), &size, SOCK_CLOEXEC));
+  return {std::move(fd), to_text(address.sin_addr)};
 }
 
 Result<Fd> connect_tcp(const Endpoint& endpoint, std::chrono::seconds timeout) {

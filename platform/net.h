@@ -39,6 +39,14 @@ Result<uint16_t> try_bind(const Endpoint& endpoint);
 // Whether something listens on the port, on any address.
 bool port_in_use(uint16_t port);
 
+struct Listener {
+  Fd socket;
+  uint16_t port = 0;
+};
+Result<Listener> listen_tcp(const Endpoint& endpoint);
+// With the address that it comes from. Unset if none is waiting.
+std::pair<Fd, std::string> accept_tcp(const Listener& listener);
+
 // The timeout also applies to each later read and write.
 Result<Fd> connect_tcp(const Endpoint& endpoint, std::chrono::seconds timeout);
 Result<Fd> connect_unix(const std::string& path);

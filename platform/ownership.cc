@@ -35,6 +35,18 @@ void hand_back(const Path& folder) {
     hand_back_below(top, owner, kDeepest);
 }
 
+Result<> make_owned_folder(const Path& folder) {
+  if (is_folder(folder)) return {};
+  TRY(make_owned_folder(folder.parent_path()));
+  TRY(make_folder(folder, 0755));
+  struct stat parent{};
+  if (::geteuid() == 0 && (::stat(folder.parent_path().c_str(), &parent) != 0 ||
+                           ::lchown(folder.c_str(), parent.st_uid, parent.st_gid) != 0)) {
+    return system_failure("give the folder to its owner", folder.native());
+  }
+  return {};
+}
+
 Result<> share_with(const Path& path, const std::vector<uid_t>& users, unsigned granted) {
   constexpr const char* kAttribute = "system.posix_acl_access";
   if (users.empty()) {

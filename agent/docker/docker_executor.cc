@@ -33,8 +33,8 @@ class DockerExecutor final : public Executor {
            container["Config"]["Labels"].value(kRequestLabel, "") == wanted["Labels"].value(kRequestLabel, "");
   }
 
-  Result<> start(const Site& site, bool reuse, const Activity& activity, const std::stop_token& stop) override {
-    if (!reuse) TRY(create(site, activity, stop));
+  Result<> start(const Site& site, bool reuse, const std::string& image) override {
+    if (!reuse) TRY(create(site, image));
     const platform::HttpReply reply = TRY(docker_.call("POST", path(site) + "/start"));
     if (!reply.ok()) return refused("start", reply);
     return {};
@@ -43,7 +43,10 @@ class DockerExecutor final : public Executor {
   Result<v1::ImagePin> image_of(const Site& site) override {
     const std::string image = text_at(TRY(inspect(site)), "/Image");
     if (image.empty()) return v1::ImagePin();
-    return TRY(find_image(docker_, image)).value_or(v1::ImagePin());
+    v1::ImagePin pin = TRY(find_image(docker_, image)).value_or(Image()).pin;
+    pin.clear_layers();
+    pin.clear_bytes();
+    return pin;
   }
 
   Result<std::unique_ptr<Guest>> admit(const Site& site, const GuestRequest& request) override {
@@ -121,7 +124,7 @@ class DockerExecutor final : public Executor {
   Result<NodeFolders> make_folders(const Site& site) const {
     NodeFolders folders{
         owner_.model_cache_for(site.spec.sandbox()), {}, fmt::format("{}:{}", owner_.account.uid, owner_.account.gid)};
-    TRY(make_owned_folder(folders.model_cache));
+    TRY(platform::make_owned_folder(folders.model_cache));
     for (const std::string& cache : site.spec.caches()) {
       // The owner's own cache is warm from the launcher that they used before.
       const Path source =
@@ -138,22 +141,12 @@ class DockerExecutor final : public Executor {
     return folders;
   }
 
-  // The usual case takes one call: there is no old container, and the image is there.
-  Result<> create(const Site& site, const Activity& activity, const std::stop_token& stop) {
-    const v1::RankSpec& spec = site.spec;
-    const std::string pinned =
-        spec.has_pinned_image()
-            ? TRY(recover_image(docker_, spec.sandbox().image(), spec.pinned_image(), activity, stop))
-            : "";
-    const std::string request = container_request(site, node_id_, TRY(make_folders(site)), pinned);
+  Result<> create(const Site& site, const std::string& image) {
+    const std::string request = container_request(site, node_id_, TRY(make_folders(site)), image);
     const auto post = [&] {
       return docker_.call("POST", "/containers/create?name=" + platform::url_escape(container_name(site)), request);
     };
     platform::HttpReply reply = TRY(post());
-    if (reply.status == 404) {
-      TRY(obtain_image(docker_, site.spec.sandbox(), activity, stop));
-      reply = TRY(post());
-    }
     if (reply.status == 409) {
       TRY(remove(site));
       reply = TRY(post());

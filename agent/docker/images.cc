@@ -1,34 +1,79 @@
 #include "agent/docker/images.h"
 
 #include "agent/docker/json.h"
-#include "core/text.h"
+#include "agent/docker/layer_filter.h"
+#include "agent/docker/log_frames.h"
 #include "platform/crypto.h"
 
 namespace sparkd::agent {
+namespace {
 
-using namespace std::chrono_literals;
+core::Strings texts_at(const Json& json, const char* pointer) {
+  core::Strings texts;
+  for (const Json& item : value_at(json, pointer)) {
+    if (item.is_string()) texts.push_back(item.get<std::string>());
+  }
+  return texts;
+}
 
-Result<std::optional<v1::ImagePin>> find_image(DockerApi& docker, const std::string& image) {
-  const platform::HttpReply reply = TRY(docker.call("GET", "/images/" + platform::url_escape(image) + "/json"));
-  if (reply.status == 404) return std::nullopt;
-  if (!reply.ok())
-    return fail(fmt::format("Docker cannot look up the image {}: {}", image, docker_message(reply)),
-                "check the image's name");
-  const Json about = parse_json(reply.body);
+// The name and the tag.
+std::pair<std::string, std::string> split_tag(const std::string& name) {
+  const size_t colon = name.find(':', name.rfind('/') + 1);
+  return {name.substr(0, colon), colon == std::string::npos ? "latest" : name.substr(colon + 1)};
+}
+
+}  // namespace
+
+Image read_image(std::string_view inspected) {
+  const Json about = parse_json(inspected);
   std::string content;
-  for (const char* pointer : {"/RootFS/Layers", "/Config/Env", "/Config/WorkingDir"}) {
+  // Versions of Docker differ in whether they write what is empty.
+  for (const char* pointer :
+       {"/RootFS/Layers", "/Architecture", "/Config/Env", "/Config/WorkingDir", "/Config/Entrypoint", "/Config/Cmd",
+        "/Config/User", "/Config/Labels", "/Config/Volumes"}) {
     const Json value = value_at(about, pointer);
     content += (value.empty() || value.dump() == "\"\"" ? "" : value.dump()) + "\n";
   }
-  v1::ImagePin pin;
-  pin.set_identity(platform::sha256_hex(content));
-  pin.set_id(text_at(about, "/Id"));
+  Image image{{}, texts_at(about, "/RepoTags"), parse_timestamp(text_at(about, "/Created")) / 1'000'000};
+  image.pin.set_identity(platform::sha256_hex(content));
+  image.pin.set_id(text_at(about, "/Id"));
+  image.pin.set_bytes(number_at(about, "/Size"));
+  for (const std::string& layer : texts_at(about, "/RootFS/Layers")) image.pin.add_layers(layer);
   // The containerd store also lists a digest for an image that was only built here, under its name with no registry.
-  for (const Json& digest : value_at(about, "/RepoDigests")) {
-    if (pin.digest().empty() && digest.is_string() && core::contains(digest.get<std::string>(), "/"))
-      pin.set_digest(digest.get<std::string>());
+  for (const std::string& digest : texts_at(about, "/RepoDigests")) {
+    if (image.pin.digest().empty() && core::contains(digest, "/")) image.pin.set_digest(digest);
   }
-  return pin;
+  return image;
+}
+
+Result<std::optional<Image>> find_image(DockerApi& docker, const std::string& name) {
+  const platform::HttpReply reply = TRY(docker.call("GET", "/images/" + platform::url_escape(name) + "/json"));
+  if (reply.status == 404) return std::nullopt;
+  if (!reply.ok())
+    return fail(fmt::format("Docker cannot look up the image {}: {}", name, docker_message(reply)),
+                "check the image's name");
+  return read_image(reply.body);
+}
+
+Result<std::vector<Image>> all_images(DockerApi& docker) {
+  const platform::HttpReply reply = TRY(docker.call("GET", "/images/json"));
+  if (!reply.ok()) return fail("Docker cannot list its images: " + docker_message(reply), "see Docker's own log");
+  std::vector<Image> images;
+  for (const Json& entry : parse_json(reply.body)) {
+    if (std::optional<Image> image = TRY(find_image(docker, text_at(entry, "/Id"))))
+      images.push_back(*std::move(image));
+  }
+  return images;
+}
+
+Result<> tag_image(DockerApi& docker, const std::string& id, const std::string& name) {
+  const auto [repository, tag] = split_tag(name);
+  const platform::HttpReply reply =
+      TRY(docker.call("POST", fmt::format("/images/{}/tag?repo={}&tag={}", platform::url_escape(id),
+                                          platform::url_escape(repository), tag)));
+  if (reply.ok()) return {};
+  return fail(fmt::format("Docker cannot name an image {}: {}", name, docker_message(reply)),
+              "try `docker tag` on that node");
 }
 
 void PullProgress::feed(std::string_view data) {
@@ -43,6 +88,9 @@ void PullProgress::read(std::string_view line) {
   for (const char* pointer : {"/error", "/errorDetail/message"}) {
     if (std::string text = text_at(message, pointer); !text.empty()) error_ = std::move(text);
   }
+  constexpr std::string_view kLoaded = "Loaded image ID: ";
+  if (const std::string said = text_at(message, "/stream"); said.starts_with(kLoaded))
+    loaded_ = core::trim(said.substr(kLoaded.size()));
   const std::string status = text_at(message, "/status");
   const std::string id = text_at(message, "/id");
   if (id.empty() || status.starts_with("Pulling from")) return;
@@ -53,82 +101,60 @@ void PullProgress::read(std::string_view line) {
   } else if (status == "Download complete" || status == "Extracting") {
     layer.downloaded = std::max(layer.downloaded, layer.size);
   }
-  layer.done = layer.done || status == "Pull complete" || status == "Already exists";
 }
 
-std::string PullProgress::summary() const {
-  constexpr int64_t kMegabyte = 1'000'000;
-  int64_t downloaded = 0;
-  size_t done = 0;
+std::pair<uint64_t, uint64_t> PullProgress::bytes() const {
+  std::pair<uint64_t, uint64_t> sums;
   for (const auto& [id, layer] : layers_) {
-    downloaded += layer.downloaded;
-    done += layer.done ? 1 : 0;
+    sums.first += layer.downloaded;
+    sums.second += layer.size;
   }
-  return fmt::format("{} MB, {} of {}", downloaded / kMegabyte, done, core::count_of(layers_.size(), "layer"));
+  return sums;
 }
 
-namespace {
-
-Result<> pull_image(DockerApi& docker, const std::string& image, const Activity& activity,
+Result<> pull_image(DockerApi& docker, const std::string& name, const std::function<void(uint64_t, uint64_t)>& progress,
                     const std::stop_token& stop) {
   // Asked for no tag, Docker pulls every one.
-  const bool tagged = image.find(':', image.rfind('/') + 1) != std::string::npos;
-  platform::HttpRequest request{"POST",
-                                "/images/create?fromImage=" + platform::url_escape(tagged ? image : image + ":latest")};
-  PullProgress progress;
-  auto told = std::chrono::steady_clock::now();
+  const auto [repository, tag] = split_tag(name);
+  platform::HttpRequest request{"POST", "/images/create?fromImage=" + platform::url_escape(repository + ":" + tag)};
+  PullProgress messages;
   request.on_data = [&](std::string_view data) {
-    progress.feed(data);
-    if (const auto now = std::chrono::steady_clock::now(); now - told > 500ms) {
-      activity(fmt::format("pulling {}: {}", image, progress.summary()));
-      told = now;
-    }
+    messages.feed(data);
+    std::apply(progress, messages.bytes());
     return true;
   };
-  activity("pulling " + image);
   const platform::HttpReply reply = TRY(docker.send(request, stop));
-  if (reply.ok() && progress.error().empty()) return {};
-  return fail(fmt::format("the image {} is not on the node, and pulling it failed: {}", image,
-                          reply.ok() ? progress.error() : docker_message(reply)),
-              "check its name; if it is private or built by hand, `docker pull`, build or load it on each node");
+  if (reply.ok() && messages.error().empty()) return {};
+  return fail(
+      fmt::format("pulling the image {} failed: {}", name, reply.ok() ? messages.error() : docker_message(reply)),
+      "check its name; if it is private or built by hand, `docker pull`, build or load it on the head");
 }
 
-}  // namespace
-
-Result<> obtain_image(DockerApi& docker, const v1::Sandbox& sandbox, const Activity& activity,
-                      const std::stop_token& stop) {
-  const std::string& image = sandbox.image();
-  const std::string& source = sandbox.image_source();
-  if (!sandbox.image_advice().empty())
-    return fail(fmt::format("the image {} is not on the node, and no registry has it", image), sandbox.image_advice());
-  if (source.empty()) return pull_image(docker, image, activity, stop);
-
-  if (!TRY(find_image(docker, source))) {
-    Result<> pulled = pull_image(docker, source, activity, stop);
-    if (!pulled)
-      return fail(fmt::format("{} stands for {}: {}", image, source, pulled.error().cause), pulled.error().remedy);
-  }
-  const core::Strings name = core::split(image + ":latest", ':');
-  const platform::HttpReply reply = TRY(docker.call(
-      "POST", fmt::format("/images/{}/tag?repo={}&tag={}", platform::url_escape(source), name[0], name[1])));
+Result<> save_image(DockerApi& docker, const v1::ImagePin& image, size_t left_out,
+                    const std::function<bool(std::string_view)>& sink, const std::stop_token& stop) {
+  LayerFilter filter({image.layers().begin(), image.layers().end()}, left_out, sink);
+  platform::HttpRequest request{.url = "/images/" + platform::url_escape(image.id()) + "/get"};
+  request.on_head = [](const platform::HttpReply& /*reply*/) { return true; };
+  request.on_data = [&](std::string_view data) { return filter.feed(data); };
+  const platform::HttpReply reply = TRY(docker.send(request, stop));
   if (!reply.ok())
-    return fail(fmt::format("Docker cannot name {} {}: {}", source, image, docker_message(reply)),
-                "try `docker tag` on that node");
+    return fail("Docker cannot read the image out: " + docker_message(reply), "check that its disk has room");
   return {};
 }
 
-Result<std::string> recover_image(DockerApi& docker, const std::string& name, const v1::ImagePin& pin,
-                                  const Activity& activity, const std::stop_token& stop) {
-  for (const std::string& candidate : {name, pin.id(), pin.digest()}) {
-    if (!candidate.empty() && TRY(find_image(docker, candidate)).value_or(v1::ImagePin()).identity() == pin.identity())
-      return candidate;
-  }
-  const Result<> pulled =
-      pin.digest().empty() ? fail("no registry is known to have it") : pull_image(docker, pin.digest(), activity, stop);
-  if (pulled) return pin.digest();
-  return fail(fmt::format("this revision ran another image than {} stands for now, and that one is gone: {}", name,
-                          pulled.error().cause),
-              "load that image on the node, or run the recipe again to take the present one");
+Result<std::string> load_image(DockerApi& docker, const std::function<Result<size_t>(std::span<char>)>& source,
+                               const std::stop_token& stop) {
+  platform::HttpRequest request{"POST", "/images/load?quiet=1"};
+  Result<size_t> last = 0;
+  request.upload = [&](std::span<char> room) { return last = source(room); };
+  const Result<platform::HttpReply> sent = docker.send(request, stop);
+  TRY(last);
+  const platform::HttpReply reply = TRY(sent);
+  PullProgress messages;
+  messages.feed(reply.body + "\n");
+  if (reply.ok() && messages.error().empty() && !messages.loaded().empty()) return messages.loaded();
+  return fail("Docker cannot load the image: " + (messages.error().empty() ? docker_message(reply) : messages.error()),
+              "check that its disk has room, and Docker's own log");
 }
 
 }  // namespace sparkd::agent

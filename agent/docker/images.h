@@ -1,44 +1,62 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 
 #include "agent/docker/api.h"
-#include "agent/rank/executor.h"
+#include "core/text.h"
+#include "sparkd/v1/model.pb.h"
 
+// Docker's images on this node.
 namespace sparkd::agent {
 
-// A hash of the layers and of the settings that a rank inherits. Docker's own id differs between its two image stores.
-// Nothing if the node lacks the image.
-Result<std::optional<v1::ImagePin>> find_image(DockerApi& docker, const std::string& image);
+// The repository of the tags that keep an image from being pruned while a revision needs it.
+inline constexpr std::string_view kKeptRepository = "sparkd-kept:";
 
-// For an image that the node lacks: pulls it or its source, or says how to build it.
-Result<> obtain_image(DockerApi& docker, const v1::Sandbox& sandbox, const Activity& activity,
-                      const std::stop_token& stop);
+struct Image {
+  v1::ImagePin pin;
+  core::Strings tags;
+  int64_t created_unix_ms = 0;
+};
 
-// Sums up the stream of messages that a pull sends.
+// Its identity is a hash of the layers and the settings, since Docker's own id differs between its two image stores.
+Image read_image(std::string_view inspected);
+// Nothing if the node lacks it.
+Result<std::optional<Image>> find_image(DockerApi& docker, const std::string& name);
+Result<std::vector<Image>> all_images(DockerApi& docker);
+Result<> tag_image(DockerApi& docker, const std::string& id, const std::string& name);
+
+// Sums up the stream of messages that a pull or a load sends.
 class PullProgress {
  public:
   void feed(std::string_view data);
-  std::string summary() const;
+  // Bytes so far, and in all as far as Docker has told.
+  std::pair<uint64_t, uint64_t> bytes() const;
   const std::string& error() const { return error_; }
+  const std::string& loaded() const { return loaded_; }
 
  private:
   struct Layer {
     int64_t size = 0;
     int64_t downloaded = 0;
-    bool done = false;
   };
   void read(std::string_view line);
 
   std::string unread_;
   std::map<std::string, Layer> layers_;
   std::string error_;
+  std::string loaded_;
 };
 
-// A name under which the node has the very image that `name` once stood for. It is pulled again if it can be.
-Result<std::string> recover_image(DockerApi& docker, const std::string& name, const v1::ImagePin& pin,
-                                  const Activity& activity, const std::stop_token& stop);
+Result<> pull_image(DockerApi& docker, const std::string& name, const std::function<void(uint64_t, uint64_t)>& progress,
+                    const std::stop_token& stop);
+// Streams the image's archive, with no tag in it, and without as many of its first layers as can be recognised.
+Result<> save_image(DockerApi& docker, const v1::ImagePin& image, size_t left_out,
+                    const std::function<bool(std::string_view)>& sink, const std::stop_token& stop);
+// Returns the id that it has here.
+Result<std::string> load_image(DockerApi& docker, const std::function<Result<size_t>(std::span<char>)>& source,
+                               const std::stop_token& stop);
 
 }  // namespace sparkd::agent

@@ -1,5 +1,6 @@
 #include "agent/docker/log_frames.h"
 
+#include <cstring>
 #include <ctime>
 
 #include "core/text.h"
@@ -9,18 +10,17 @@ namespace {
 
 constexpr size_t kHeaderSize = 8;
 
-// 2026-01-31T12:00:00.123456789Z
+}  // namespace
+
 int64_t parse_timestamp(const std::string& text) {
   constexpr size_t kDigits = 9;
   std::tm parts{};
   const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
   if (rest == nullptr) return 0;
-  std::string fraction = *rest == '.' ? core::replace_all(rest + 1, "Z", "") : "";
+  std::string fraction = *rest == '.' ? std::string(rest + 1, std::strspn(rest + 1, "0123456789")) : "";
   fraction.resize(kDigits, '0');
   return (int64_t{::timegm(&parts)} * 1'000'000'000) + core::to_integer(fraction).value_or(0);
 }
-
-}  // namespace
 
 void take_frames(std::string& unread, const std::function<void(std::string_view frame, bool standard_error)>& each) {
   std::string_view rest = unread;

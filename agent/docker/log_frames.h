@@ -7,6 +7,9 @@
 
 namespace sparkd::agent {
 
+// From 2026-01-31T12:00:00.123456789Z, in nanoseconds. A time zone is ignored.
+int64_t parse_timestamp(const std::string& text);
+
 // Reads the stream of GET /containers/ID/logs?timestamps=1: frames of an 8-byte header, a timestamp and a line.
 class LogFrames {
  public:

@@ -1,9 +1,9 @@
 #include "agent/host/models.h"
 
-#include <re2/re2.h>
-
+#include "core/assets/asset.h"
+#include "core/assets/selection.h"
 #include "core/shell/scan.h"
-#include "core/text.h"
+#include "platform/subtree.h"
 
 namespace sparkd::agent {
 namespace {
@@ -18,37 +18,6 @@ std::string find_commit(const Path& repository, const std::string& revision) {
   return revision.empty() && snapshots.size() == 1 ? snapshots.front() : "";
 }
 
-// Sorted, so that the first part of a split file comes first.
-core::Strings gguf_files(const Path& snapshot, bool projectors) {
-  core::Strings files;
-  std::error_code code;
-  for (std::filesystem::recursive_directory_iterator it(snapshot, code), end; !code && it != end; it.increment(code)) {
-    const std::string name = core::lower(it->path().filename().native());
-    if (name.ends_with(".gguf") && core::contains(name, "mmproj") == projectors && platform::exists(it->path())) {
-      files.push_back(it->path().lexically_relative(snapshot));
-    }
-  }
-  std::ranges::sort(files);
-  return files;
-}
-
-// A file that has `part` as a whole beats one that only contains it, as BF16 contains F16.
-std::string pick(const core::Strings& files, const std::string& part) {
-  const RE2 whole(fmt::format("(?i)(^|[-./]){}($|[-./])", RE2::QuoteMeta(part)));
-  auto found = std::ranges::find_if(files, [&](const std::string& it) { return RE2::PartialMatch(it, whole); });
-  if (found == files.end())
-    found = std::ranges::find_if(
-        files, [&](const std::string& it) { return core::contains(core::lower(it), core::lower(part)); });
-  return found != files.end() ? *found : "";
-}
-
-std::string pick_or_prefer(const core::Strings& files, const std::string& wanted, const core::Strings& preferred) {
-  for (const std::string& part : wanted.empty() ? preferred : core::Strings{wanted}) {
-    if (std::string file = pick(files, part); !file.empty()) return file;
-  }
-  return "";
-}
-
 }  // namespace
 
 std::optional<CachedModel> find_model(const Path& cache, const v1::Model& model) {
@@ -58,10 +27,9 @@ std::optional<CachedModel> find_model(const Path& cache, const v1::Model& model)
   found.snapshot = repository / "snapshots" / found.commit;
   if (!model.gguf()) return found;
 
-  const std::string file =
-      pick_or_prefer(gguf_files(cache / found.snapshot, false), model.quantization(), {"Q4_K_M", "gguf"});
-  const std::string projector =
-      pick_or_prefer(gguf_files(cache / found.snapshot, true), model.projector(), {"F16", "BF16", "F32", "gguf"});
+  core::Strings paths = platform::Subtree(cache / found.snapshot).files("", core::kMostFiles);
+  std::erase_if(paths, [&](const std::string& it) { return !platform::exists(cache / found.snapshot / it); });
+  const auto [file, projector] = core::choose_gguf(paths, model);
   if (file.empty() || (projector.empty() && !model.projector().empty())) return std::nullopt;
   found.file = found.snapshot / file;
   if (!projector.empty()) found.projector = found.snapshot / projector;

@@ -1,6 +1,5 @@
 #include "agent/host/owner.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 namespace sparkd::agent {
@@ -19,18 +18,6 @@ Result<Owner> find_owner(const std::string& user) {
   owner.model_cache = std::filesystem::absolute(
       platform::environment_variable("HF_HOME").value_or(owner.account.home / ".cache/huggingface"), ignored);
   return owner;
-}
-
-Result<> make_owned_folder(const Path& folder) {
-  if (platform::is_folder(folder)) return {};
-  TRY(make_owned_folder(folder.parent_path()));
-  TRY(platform::make_folder(folder, 0755));
-  struct stat parent{};
-  if (::geteuid() == 0 && (::stat(folder.parent_path().c_str(), &parent) != 0 ||
-                           ::lchown(folder.c_str(), parent.st_uid, parent.st_gid) != 0)) {
-    return platform::system_failure("give the folder to its owner", folder.native());
-  }
-  return {};
 }
 
 }  // namespace sparkd::agent

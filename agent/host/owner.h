@@ -24,7 +24,4 @@ struct Owner {
 // `user` if it is given, else whoever ran sudo, else the agent's own user. $HF_HOME names the model cache.
 Result<Owner> find_owner(const std::string& user);
 
-// Makes the folder and its missing parents, each owned like the folder that holds it.
-Result<> make_owned_folder(const Path& folder);
-
 }  // namespace sparkd::agent

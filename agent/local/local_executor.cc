@@ -94,7 +94,7 @@ class LocalExecutor final : public Executor {
 
   Result<bool> can_reuse(const Site& site) override { return platform::is_folder(workspace(site)); }
 
-  Result<> start(const Site& site, bool reuse, const Activity& /*activity*/, const std::stop_token& /*stop*/) override {
+  Result<> start(const Site& site, bool reuse, const std::string& /*image*/) override {
     if (!reuse) TRY(platform::remove_tree(workspace(site)));
     TRY(platform::make_folder(workspace(site)));
     TRY(platform::remove_tree(site.folder / kExitFile));

@@ -5,6 +5,7 @@
 #include "agent/host/models.h"
 #include "core/plan/models.h"
 #include "core/recipe/sandbox.h"
+#include "platform/ownership.h"
 
 namespace sparkd::agent {
 namespace {
@@ -17,21 +18,15 @@ bool is_absent(const Path& path) {
 
 Result<> check_folders(const v1::RankSpec& spec, const Owner& owner,
                        const std::function<void(const std::string&)>& warn) {
-  for (const v1::Mount& mount : spec.sandbox().mounts()) {
-    if (!mount.create() && !core::is_volume(mount) && is_absent(owner.on_node(mount.source()))) {
-      return fail(fmt::format("{} is to be mounted, but does not exist on the node", mount.source()),
-                  "create it there, or correct the mount");
-    }
-  }
   for (const std::string& path : spec.required_paths()) {
     if (is_absent(owner.on_node(path)))
-      return fail(fmt::format("the model {} does not exist on the node", path), "copy it there, or correct the path");
+      return fail(fmt::format("the model {} does not exist on any node", path), "correct the path");
   }
   for (const v1::Mount& mount : spec.sandbox().mounts()) {
     if (core::is_volume(mount) || !is_absent(owner.on_node(mount.source()))) continue;
     if (mount.target() != core::kRuntimeCache)
       warn(fmt::format("{} did not exist, so an empty folder is mounted at {}", mount.source(), mount.target()));
-    TRY(make_owned_folder(owner.on_node(mount.source())));
+    TRY(platform::make_owned_folder(owner.on_node(mount.source())));
   }
   return {};
 }
@@ -54,6 +49,20 @@ std::vector<v1::Variable> variables_for(const v1::Model& model, const std::optio
 
 }  // namespace
 
+Result<> check_mounts(const v1::RankSpec& spec, const Owner& owner) {
+  for (const v1::Mount& mount : spec.sandbox().mounts()) {
+    const auto inside = [&](const std::string& it) {
+      return (it + "/").starts_with((Path(mount.source()) / "").native());
+    };
+    if (!mount.create() && !core::is_volume(mount) && is_absent(owner.on_node(mount.source())) &&
+        std::ranges::none_of(spec.required_paths(), inside)) {
+      return fail(fmt::format("{} is to be mounted, but does not exist on the node", mount.source()),
+                  "create it there, or correct the mount");
+    }
+  }
+  return {};
+}
+
 Result<std::vector<v1::Variable>> check_assets(const v1::RankSpec& spec, const Owner& owner,
                                                const std::function<void(const std::string&)>& warn) {
   TRY(check_folders(spec, owner, warn));
@@ -70,7 +79,7 @@ Result<std::vector<v1::Variable>> check_assets(const v1::RankSpec& spec, const O
                     model.quantization().empty() ? "" : ":" + model.quantization(), cache.native());
     const std::string remedy = fmt::format("run `{}` there", download_command(model));
     if (model.required()) return fail(cause, remedy);
-    if (!model.served()) warn(fmt::format("{}; unless the engine fetches it, {}", cause, remedy));
+    if (!model.served() && model.unmanaged()) warn(fmt::format("{}; unless the engine fetches it, {}", cause, remedy));
   }
   return variables;
 }

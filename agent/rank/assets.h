@@ -9,6 +9,9 @@
 
 namespace sparkd::agent {
 
+// All but those that a copy of the model will make.
+Result<> check_mounts(const v1::RankSpec& spec, const Owner& owner);
+
 // Checks that the node has the folders and the models that the rank needs, and makes the folders that may be made.
 // Returns the variables that say where the served model is.
 Result<std::vector<v1::Variable>> check_assets(const v1::RankSpec& spec, const Owner& owner,

@@ -61,8 +61,8 @@ class Executor {
 
   // Whether the group's sandbox is still there, with all that its steps did to it, and fits the spec.
   virtual Result<bool> can_reuse(const Site& site) = 0;
-  // Runs the packed box's script. Without `reuse`, in a new sandbox.
-  virtual Result<> start(const Site& site, bool reuse, const Activity& activity, const std::stop_token& stop) = 0;
+  // Runs the packed box's script. Without `reuse`, in a new sandbox, from the image that has this name here.
+  virtual Result<> start(const Site& site, bool reuse, const std::string& image) = 0;
   // Empty where the sandbox has none.
   virtual Result<v1::ImagePin> image_of(const Site& site) = 0;
   virtual Result<std::unique_ptr<Guest>> admit(const Site& site, const GuestRequest& request) = 0;

@@ -78,7 +78,8 @@ void Supervisor::start(const core::Rank& rank, core::Task task) {
           });
         };
         const auto fetch = [&](const std::string& digest) { return edges_.fetch(digest, stop); };
-        const TaskContext context{site, release, edges_.executor(site.spec), edges_.owner, fetch, amend, stop};
+        const TaskContext context{site,  release, edges_.executor(site.spec), edges_.owner, edges_.depot, fetch,
+                                  amend, stop};
         loop_.post([this, running, site, outcome = run_task(task, context)] { finished(running, site, outcome); });
       });
 }
@@ -90,7 +91,10 @@ void Supervisor::finished(std::list<Running>::iterator running, const Site& site
   if (!done.stop.stop_requested()) {
     ranks_.finish(done.group, done.attempt, done.task, outcome);
     if (done.task == core::Task::kWatch || done.task == core::Task::kStop) {
-      workers_.start([this, site](const std::stop_token& /*stop*/) { edges_.executor(site.spec).tidy(site); });
+      workers_.start([this, site](const std::stop_token& /*stop*/) {
+        edges_.depot.note_use(site.spec);
+        edges_.executor(site.spec).tidy(site);
+      });
     }
   }
   settle();
@@ -110,6 +114,14 @@ std::vector<RunningRank> Supervisor::running_ranks() {
     running.push_back({site_of(rank), rank.release.value_or(v1::Release()), rank.phase() == v1::RankReport::READY});
   }
   return running;
+}
+
+std::vector<v1::RankSpec> Supervisor::live_specs() {
+  std::vector<v1::RankSpec> specs;
+  for (const auto& [group, rank] : ranks_.all()) {
+    if (rank.phase() < v1::RankReport::ENDED) specs.push_back(rank.record.spec());
+  }
+  return specs;
 }
 
 std::set<std::string> Supervisor::digests() {

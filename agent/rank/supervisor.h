@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "agent/assets/depot.h"
 #include "agent/host/owner.h"
 #include "agent/rank/executor.h"
 #include "agent/rank/records.h"
@@ -21,6 +22,7 @@ class Supervisor {
  public:
   struct Edges {
     Owner owner;
+    Depot& depot;
     std::function<Executor&(const v1::RankSpec&)> executor;
     std::function<Result<std::string>(const std::string& digest, const std::stop_token&)> fetch;
     std::function<void()> on_change;
@@ -37,6 +39,8 @@ class Supervisor {
   std::vector<v1::RankReport> reports() const { return ranks_.reports(); }
   std::optional<std::pair<Site, v1::RankReport::Phase>> find(const std::string& group, const std::string& attempt);
   std::vector<RunningRank> running_ranks();
+  // Of the ranks that have not ended.
+  std::vector<v1::RankSpec> live_specs();
   // The blobs that some rank may need again.
   std::set<std::string> digests();
 

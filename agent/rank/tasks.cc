@@ -6,6 +6,7 @@
 #include "agent/rank/assets.h"
 #include "agent/rank/endings.h"
 #include "agent/rank/probe.h"
+#include "core/assets/asset.h"
 #include "core/fault.h"
 #include "platform/net.h"
 
@@ -43,6 +44,17 @@ auto persist(const TaskContext& context, Try attempt) {
   }
 }
 
+// A sandbox that is used again has its image already.
+Result<v1::ImagePin> supply(const TaskContext& context, bool reuse, const Activity& warn) {
+  v1::RankSpec spec = context.site.spec;
+  if (reuse) spec.mutable_sandbox()->clear_image();
+  const auto progress = [&](const std::vector<v1::Transfer>& transfers) {
+    context.amend(
+        [transfers](v1::RankReport& it) { it.mutable_transfers()->Assign(transfers.begin(), transfers.end()); });
+  };
+  return context.depot.supply(core::errand_of(spec, context.site.attempt), {progress, warn}, context.stop);
+}
+
 Result<v1::ImagePin> launch(const TaskContext& context) {
   const Site& site = context.site;
   const Box box = site.box();
@@ -52,16 +64,18 @@ Result<v1::ImagePin> launch(const TaskContext& context) {
   }
   if (platform::exists(box.folder())) TRY(context.executor.stop(site));
   TRY(check_ports(site.spec, false));
-  const std::vector<v1::Variable> variables =
-      TRY(check_assets(site.spec, context.owner, [&](const std::string& warning) {
-        context.amend([warning](v1::RankReport& report) { report.add_warnings(warning); });
-      }));
+  TRY(check_mounts(site.spec, context.owner));
+  const auto warn = [&](const std::string& warning) {
+    context.amend([warning](v1::RankReport& report) { report.add_warnings(warning); });
+  };
   const bool reuse = before.prepared && TRY(context.executor.can_reuse(site));
+  const v1::ImagePin image = TRY(supply(context, reuse, warn));
+  const std::vector<v1::Variable> variables = TRY(check_assets(site.spec, context.owner, warn));
   TRY(box.pack(site.attempt, site.spec, variables, reuse ? std::optional(before.resident) : std::nullopt,
                context.fetch));
-  Result<v1::ImagePin> identity = context.executor.start(site, reuse, activity_of(context), context.stop).and_then([&] {
-    return context.executor.image_of(site);
-  });
+  Result<v1::ImagePin> identity =
+      context.executor.start(site, reuse, image.id()).and_then([&] { return context.executor.image_of(site); });
+  if (identity && identity->digest().empty()) identity->set_digest(image.digest());
   // A call that failed may still have started something. It will never be released, so it holds next to no memory.
   if (!identity && !context.stop.stop_requested()) (void)context.executor.stop(site);
   return identity;

@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <string>
 
+#include "agent/assets/depot.h"
 #include "agent/host/owner.h"
 #include "agent/rank/executor.h"
 #include "core/lifecycle/ranks.h"
@@ -16,6 +17,7 @@ struct TaskContext {
   v1::Release release;
   Executor& executor;
   const Owner& owner;
+  Depot& depot;
   FetchBlob fetch;
   // Changes what the node says of the rank.
   std::function<void(std::function<void(v1::RankReport&)>)> amend;

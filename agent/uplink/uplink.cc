@@ -95,6 +95,13 @@ class GrpcUplink final : public Uplink {
     reader->Finish();
   }
 
+  Result<v1::Identification> identify(const v1::AssetRequest& request, const std::stop_token& stop) override {
+    return insist(&Stub::Identify, request, stop);
+  }
+  Result<v1::Sources> locate(const v1::AssetRequest& request, const std::stop_token& stop) override {
+    return insist(&Stub::Locate, request, stop);
+  }
+
   Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) override {
     while (true) {
       Result<std::string> content = try_fetch(digest, stop);
@@ -142,6 +149,23 @@ class GrpcUplink final : public Uplink {
     return connection_;
   }
 
+  template <typename Answer>
+  Result<Answer> insist(grpc::Status (Stub::*method)(grpc::ClientContext*, const v1::AssetRequest&, Answer*),
+                        const v1::AssetRequest& request, const std::stop_token& stop) {
+    do {
+      const auto connection = current();
+      if (!connection) continue;
+      grpc::ClientContext context;
+      const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
+      Answer answer;
+      const grpc::Status status = (*connection->stub.*method)(&context, request, &answer);
+      if (status.ok()) return answer;
+      if (status.error_code() == grpc::UNIMPLEMENTED || status.error_code() == grpc::RESOURCE_EXHAUSTED)
+        return fail("the controller cannot answer: " + status.error_message(), "upgrade sparkd on the head");
+    } while (platform::pause(stop, 250ms));
+    return unavailable("it was cancelled");
+  }
+
   void post(v1::AgentMessage message) {
     const auto same_subject = [kind = message.body_case(),
                                attempt = message.engine().attempt()](const v1::AgentMessage& it) {
@@ -160,7 +184,8 @@ class GrpcUplink final : public Uplink {
     hello.set_version(platform::version());
     hello.set_protocol(core::kProtocol);
     hello.set_oldest_protocol(core::kOldestProtocol);
-    for (const char* capability : {"docker", "local", "logs", "samples", "exec"}) hello.add_capabilities(capability);
+    for (const char* capability : {"docker", "local", "logs", "samples", "exec", "assets"})
+      hello.add_capabilities(capability);
     hello.set_name(identity_.membership.name());
     hello.set_certificate_request(certificate_request_);
     return hello;

@@ -41,7 +41,9 @@ class Uplink {
   // Until the call ends.
   virtual void read_input(const v1::Call& call, const std::function<void(const v1::ExecInput&)>& each,
                           const std::stop_token& stop) = 0;
-  // Waits for the controller if it is away.
+  // These three wait for the controller if it is away.
+  virtual Result<v1::Identification> identify(const v1::AssetRequest& request, const std::stop_token& stop) = 0;
+  virtual Result<v1::Sources> locate(const v1::AssetRequest& request, const std::stop_token& stop) = 0;
   virtual Result<std::string> fetch(const std::string& digest, const std::stop_token& stop) = 0;
   // Streams what `work` replies. Its token is stopped when `stop` is, or when the stream to the controller breaks.
   virtual void answer(const v1::Call& call, const std::function<Result<>(const Reply&, const std::stop_token&)>& work,

@@ -189,6 +189,13 @@ Result<v1::IntentReply> Client::rollback(const std::string& name, uint32_t revis
 Result<v1::History> Client::history(const std::string& name) const {
   return connection_->call(&Stub::GetHistory, named(name));
 }
+Result<> Client::pull(const v1::PullRequest& request, const Each<v1::Work>& each) const {
+  return connection_->stream(&Stub::Pull, request, each);
+}
+Result<> Client::take_stock(const v1::StockRequest& request, const Each<v1::Work>& each) const {
+  return connection_->stream(&Stub::TakeStock, request, each);
+}
+
 Result<v1::Secrets> Client::set_secret(const v1::Secret& secret) const {
   return connection_->call(&Stub::SetSecret, secret);
 }

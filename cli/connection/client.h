@@ -48,6 +48,9 @@ class Client {
                    const std::function<void(const Each<v1::ExecInput>&, const std::stop_token&)>& type,
                    const Each<v1::ExecOutput>& each) const;
 
+  Result<> pull(const v1::PullRequest& request, const Each<v1::Work>& each) const;
+  Result<> take_stock(const v1::StockRequest& request, const Each<v1::Work>& each) const;
+
   Result<v1::Secrets> set_secret(const v1::Secret& secret) const;
   Result<v1::Secrets> list_secrets() const;
   Result<v1::Secrets> remove_secret(const v1::Secret& secret) const;

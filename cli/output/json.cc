@@ -103,6 +103,29 @@ void print_json(const v1::TokenReply& token) {
   write({{"token", token.token()}, {"expires_unix_ms", token.expires_unix_ms()}});
 }
 
+void print_json(const v1::Work& work) {
+  const auto item_json = [](const v1::Item& it) {
+    return Json{{"kind", core::lower(v1::Item::Kind_Name(it.kind()))},
+                {"name", it.name()},
+                {"version", it.version()},
+                {"bytes", it.bytes()},
+                {"whole", it.whole()},
+                {"used_unix_ms", it.used_unix_ms() > 0 ? Json(it.used_unix_ms()) : Json()},
+                {"used_by", list_of(it.used_by())},
+                {"problems", list_of(it.problems())},
+                {"notes", list_of(it.notes())}};
+  };
+  std::vector<v1::NodeWork> nodes(work.nodes().begin(), work.nodes().end());
+  std::ranges::sort(nodes, {}, &v1::NodeWork::node);
+  write({{"nodes", list_of(nodes, [&](const v1::NodeWork& it) {
+            return Json{{"name", it.node()},
+                        {"done", it.done() && !it.has_fault()},
+                        {"failure", core::fault_json(it.fault())},
+                        {"warnings", list_of(it.warnings())},
+                        {"items", list_of(it.items(), item_json)}};
+          })}});
+}
+
 void print_json(const v1::History& history) {
   write({{"revisions", list_of(history.revisions(), [](const v1::History::Entry& it) {
             const v1::Outcome& outcome = it.outcome();

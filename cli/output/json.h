@@ -50,6 +50,7 @@ void print_json(const v1::ClusterStatus& status);
 void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks);
 void print_json(const v1::TokenReply& token);
 void print_json(const v1::WebAccess& access);
+void print_json(const v1::Work& work);
 void print_json(const v1::History& history);
 void print_json(const v1::Secrets& secrets);
 void print_json(const v1::BackupListing& listing, const std::string& file);

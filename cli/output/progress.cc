@@ -1,19 +1,33 @@
 #include "cli/output/progress.h"
 
+#include "cli/output/bars.h"
 #include "cli/output/terminal.h"
 
 namespace sparkd::cli {
 
 using namespace std::chrono_literals;
 
+ProgressPrinter::~ProgressPrinter() {
+  show_live({});
+}
+
 void ProgressPrinter::show(const Client& client, const v1::GroupStatus& group) {
   constexpr size_t kShownOfALine = 160;
   const Clock::time_point now = Clock::now();
   if (group.stage() == v1::Attempt::RELEASED && now - began_ > 2s && !follower_.joinable()) follow_logs(client);
+  const size_t width = live_width();
+  core::Strings bars;
+  for (const v1::RankStatus& rank : group.ranks()) {
+    for (const v1::Transfer& transfer : rank.transfers()) {
+      if (width > 0) bars.push_back(bar_line(rank.node(), transfer, width));
+    }
+  }
+  show_live(bars);
   for (const v1::RankStatus& rank : group.ranks()) {
     Shown& shown = shown_[rank.rank()];
     for (; shown.warnings < rank.warnings_size(); ++shown.warnings)
       warn(fmt::format("{}: {}", rank.node(), rank.warnings(shown.warnings)));
+    if (width > 0 && !rank.transfers().empty()) continue;
     const std::string activity = rank.has_trouble() ? rank.trouble().cause() : rank.activity();
     const std::string log_line = rank.phase() == "starting" ? latest_line(rank.rank()) : shown.log_line;
     // A pull's figures, after the colon, change all the time. Anything else is news.

@@ -15,6 +15,7 @@ namespace sparkd::cli {
 class ProgressPrinter {
  public:
   explicit ProgressPrinter(std::string workload) : workload_(std::move(workload)) {}
+  ~ProgressPrinter();
 
   void show(const Client& client, const v1::GroupStatus& group);
 

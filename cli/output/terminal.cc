@@ -1,12 +1,13 @@
 #include "cli/output/terminal.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <ctime>
 
-#include "platform/fd.h"
+#include "platform/process.h"
 
 namespace sparkd::cli {
 namespace {
@@ -19,6 +20,19 @@ Result<>& output_state() {
 int& status_state() {
   static int status = 0;
   return status;
+}
+
+std::string& live_text() {
+  static std::string text;
+  return text;
+}
+
+// In one write, so that nothing flickers.
+void redraw(const std::string& above, std::string live) {
+  const auto shown = std::ranges::count(live_text(), '\n');
+  live_text() = std::move(live);
+  (void)platform::write_all(STDERR_FILENO,
+                            (shown > 0 ? fmt::format("\x1b[{}F\x1b[J", shown) : "") + above + live_text());
 }
 
 }  // namespace
@@ -44,7 +58,20 @@ int exit_status() {
 }
 
 void note(std::string_view line) {
-  (void)platform::write_all(STDERR_FILENO, core::printable(line) + "\n");
+  redraw(core::printable(line) + "\n", live_text());
+}
+
+void show_live(const core::Strings& lines) {
+  constexpr size_t kMostLines = 16;
+  std::string text;
+  for (size_t index = 0; index < std::min(lines.size(), kMostLines); ++index) text += lines[index] + "\n";
+  if (text != live_text()) redraw("", text);
+}
+
+size_t live_width() {
+  winsize size{};
+  if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || platform::environment_variable("TERM") == "dumb") return 0;
+  return (size.ws_col > 0 ? size.ws_col : 80) - 1;
 }
 
 void warn(std::string_view line) {

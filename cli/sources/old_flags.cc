@@ -35,7 +35,7 @@ constexpr auto kOldFlags = std::to_array<OldFlag>({
     {"--dashboard-port=", kBecomes, "-o dashboard=true -o dashboard_port=%"},
     {"--nccl-debug=", kBecomes, "-e NCCL_DEBUG=%"},
     {"-j=", kBecomes, "-e MAX_JOBS=% -e CMAKE_BUILD_PARALLEL_LEVEL=% -e NINJAFLAGS=-j% -e MAKEFLAGS=-j%"},
-    {"--offline", kBecomes, "-e HF_HUB_OFFLINE=1 -e TRANSFORMERS_OFFLINE=1"},
+    {"--force-download", kBecomes, "--pull"},
     {"--eth-if=", kBecomes,
      "-e NCCL_SOCKET_IFNAME=% -e GLOO_SOCKET_IFNAME=% -e TP_SOCKET_IFNAME=% -e MN_IF_NAME=% -e UCX_NET_DEVICES=% -e "
      "OMPI_MCA_btl_tcp_if_include=%"},
@@ -54,12 +54,12 @@ constexpr auto kOldFlags = std::to_array<OldFlag>({
     {"--follow --foreground", kIgnored,
      "`run` returns once the model is ready; `sparkd logs -f NAME` follows it, and `sparkd stop` ends it"},
     {"--ensure", kIgnored, "`run` leaves an unchanged deployment alone, and replaces a changed one"},
-    {"--setup", kIgnored, "a missing image is always pulled, and the engine downloads a missing model"},
+    {"--setup", kIgnored, ""},
     {"--keep-entrypoint", kIgnored, "the image's entrypoint is never run; put it at the start of the command"},
     {"--earlyoom", kIgnored, "install earlyoom on the nodes themselves"},
     {"--earlyoom-args=", kIgnored, "install earlyoom on the nodes themselves"},
     {"--restart=", kIgnored, "Docker must not restart one rank without the others; use `sparkd restart`"},
-    {"--transfer-mode=", kIgnored, "each node fetches for itself"},
+    {"--transfer-mode=", kIgnored, "one node fetches, and the others copy from any that has it"},
     {"--scheduler=", kIgnored, "sparkd takes the least used nodes, or those that --node names"},
     {"--collect-diagnostics=", kIgnored, "see `sparkd doctor` and `sparkd events`"},
 
@@ -72,7 +72,7 @@ constexpr auto kOldFlags = std::to_array<OldFlag>({
     {"--executor-args", kRefused, "use -v, -e, and -o with a key of `executor_config`, such as -o shm_size=64g"},
     {"--build-only --force-build --rebuild --apply-vllm-pr", kRefused,
      "sparkd builds no images; use spark-vllm-docker's build-and-copy.sh, or --apply-mod for a patch"},
-    {"--download-only --force-download", kRefused, "run `hf download MODEL` on each node"},
+    {"--download-only", kRefused, "use `sparkd pull RECIPE`"},
     {"-l --list", kRefused, "use `sparkd recipe list`"},
 });
 

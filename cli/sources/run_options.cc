@@ -59,6 +59,9 @@ Result<> read_settings(const Arguments& arguments, v1::RunOptions& options) {
     if (const auto number = TRY(arguments.number(shorthand.flag, 1, shorthand.highest)))
       add_override(shorthand.key, std::to_string(*number));
   }
+  for (const char* name : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
+    if (arguments.has("--offline")) TRY(add_variable(options, name, "1", "--offline"));
+  }
   for (const std::string& text : arguments.all("--env")) {
     const auto [name, value] = TRY(key_and_value(text, "-e"));
     TRY(add_variable(options, name, value, "-e"));
@@ -114,6 +117,8 @@ Result<v1::RunOptions> read_options(const Arguments& arguments) {
   if (arguments.has("--ray") || arguments.has("--no-ray")) options.set_ray(arguments.has("--ray"));
   options.set_image(arguments.text("--image"));
   options.set_master_port(TRY(arguments.number("--master-port", 1, core::kHighestPort)).value_or(0));
+  options.set_offline(arguments.has("--offline"));
+  options.set_no_fetch(arguments.has("--no-fetch"));
   options.set_solo(arguments.has("--solo"));
   options.set_no_caches(arguments.has("--no-cache-dirs"));
   options.set_no_tuned(arguments.has("--no-tuned"));
@@ -139,6 +144,8 @@ std::vector<Parameter> recipe_parameters() {
           {"--ray", "", "Run vLLM on Ray"},
           {"--no-ray", "", "Run vLLM in its own multi-node mode"},
           {"--master-port", "PORT", "Where the ranks meet (default: the first free from 29501)"},
+          {"--offline", "", "Use only what the nodes have, and keep the engine from the Hub too"},
+          {"--no-fetch", "", "Leave the models to the engine: neither check, copy nor download them"},
           {"--no-cache-dirs", "", "Keep no compile caches between runs"},
           {"--no-tuned", "", "Leave out the files from `sparkd tuned add`"},
           {"--trust", "", "Run a recipe or mod from a URL or an untrusted registry without asking"}};
@@ -148,7 +155,8 @@ std::vector<Parameter> run_parameters() {
   std::vector<Parameter> parameters = recipe_parameters();
   parameters.insert(
       parameters.end(),
-      {{"--prepare-only", "", "Try the image and the mods on the nodes, and leave what serves alone"},
+      {pull_flag(),
+       {"--prepare-only", "", "Try the image and the mods on the nodes, and leave what serves alone"},
        {"--rollback-on-failure", "", "If the new engine fails to start, return to the revision that served"},
        detach_flag(),
        json_flag()});

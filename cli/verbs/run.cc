@@ -7,6 +7,7 @@
 #include "cli/trial.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
+#include "cli/work.h"
 
 namespace sparkd::cli {
 namespace {
@@ -45,6 +46,12 @@ Result<> run(const Arguments& arguments) {
   gathered.request.set_rollback_on_failure(arguments.has("--rollback-on-failure"));
   TRY(get_consent(gathered, arguments.has("--trust")));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
+  if (arguments.has("--pull")) {
+    v1::PullRequest pull;
+    *pull.mutable_run() = gathered.request;
+    pull.set_refresh(true);
+    TRY(check_nodes(TRY(see_pull_through(client, pull))));
+  }
   for (const auto& [digest, archive] : gathered.blobs) TRY(client.put_blob(archive));
   if (arguments.has("--prepare-only")) return prepare_only(client, gathered, arguments);
   v1::IntentReply intent = TRY(client.run(gathered.request));

@@ -29,6 +29,9 @@ Verb history_verb();
 Verb rollback_verb();
 Verb export_verb();
 Verb secret_verb();
+Verb pull_verb();
+Verb model_verb();
+Verb image_verb();
 Verb dial_stdio_verb();
 Verb completion_verb();
 

@@ -59,6 +59,7 @@ Ranks::Ranks(const std::vector<v1::RankRecord>& stored) {
     rank.record = record;
     rank.record.mutable_report()->clear_activity();
     rank.record.mutable_report()->clear_trouble();
+    rank.record.mutable_report()->clear_transfers();
   }
 }
 
@@ -108,6 +109,7 @@ void Ranks::finish(const std::string& group, const std::string& attempt, Task ta
   Report& report = *rank->record.mutable_report();
   report.clear_activity();
   report.clear_trouble();
+  report.clear_transfers();
   rank->unsaved = true;
   if (outcome) {
     report.set_phase(phase_after(task));

@@ -1,7 +1,7 @@
 #include "core/plan/models.h"
 
-#include <re2/re2.h>
-
+#include "core/assets/asset.h"
+#include "core/plan/drafts.h"
 #include "core/recipe/sandbox.h"
 #include "core/recipe/template.h"
 
@@ -10,31 +10,6 @@ namespace {
 
 bool is_within(const std::string& path, const std::string& folder) {
   return path == folder || path.starts_with(folder + "/");
-}
-
-// ORG/NAME, with :QUANTIZATION for a GGUF file.
-std::optional<v1::Model> parse_repository(const std::string& text) {
-  static const RE2 pattern(R"((\w[\w.-]*(?:/\w[\w.-]*)?)(?::([\w.-]+))?)");
-  v1::Model model;
-  if (text.ends_with(".gguf") ||
-      !RE2::FullMatch(text, pattern, model.mutable_repository(), model.mutable_quantization()))
-    return std::nullopt;
-  model.set_gguf(!model.quantization().empty() || contains(lower(text), "gguf"));
-  return model;
-}
-
-Result<> check_revision(const std::string& revision) {
-  static const RE2 pattern(R"((\w[\w./+-]*)?)");
-  if (RE2::FullMatch(revision, pattern) && !contains(revision, "..")) return {};
-  return bad_input(fmt::format("`{}` is not a model's revision", revision), "give a commit, a branch or a tag");
-}
-
-// A snapshot's files are links into the folder above, and a GGUF file's parts lie beside it.
-std::string folder_to_mount(const std::string& path) {
-  const size_t end = contains(path, "/models--") && contains(path, "/snapshots/") ? path.rfind("/snapshots/")
-                     : path.ends_with(".gguf")                                    ? path.rfind('/')
-                                                                                  : path.size();
-  return path.substr(0, end > 1 ? end : path.size());
 }
 
 void place_folder(v1::Launch& launch, std::string path, bool named_by_recipe) {
@@ -55,7 +30,7 @@ void place_folder(v1::Launch& launch, std::string path, bool named_by_recipe) {
     if (!is_volume(*holder)) launch.set_model_folder(holder->source() + inside(path).substr(holder->target().size()));
   } else if (named_by_recipe && !is_within(inside(path), kModelCacheForRoot) && !is_within(path, kModelCacheForAll)) {
     v1::Mount& mount = *sandbox.add_mounts();
-    mount.set_source(folder_to_mount(path));
+    mount.set_source(folder_around(path));
     mount.set_target(inside(mount.source()));
     launch.set_model_folder(path);
   }
@@ -78,13 +53,37 @@ Result<> place_served_model(Draft& draft) {
   TRY(check_revision(model->revision()));
   // Without a flag for it, only the snapshot's own path can pin the model.
   model->set_required(!model->revision().empty() && draft.engine.traits.options.find("model_revision") == nullptr);
+  model->set_unmanaged(draft.command.has({"--hf-file", "-hff"}));
+  // Left to itself, vLLM takes Mistral's files where a repository has them.
+  const std::string format = draft.command.value({"--load-format"}).value_or(Word{{}, "auto"}).value;
+  model->set_consolidated(draft.engine.traits.id.starts_with("vllm") && (format == "auto" || format == "mistral"));
   *draft.launch.add_models() = *model;
   return {};
 }
 
+// Whether the engine looks for models in the cache that the node gives it. A folder that is mounted in that cache's
+// place becomes the cache.
+bool reads_node_cache(const Draft& draft) {
+  const auto is_cache = [](const std::string& path, const char* below = "") {
+    const auto is = [&](const std::string& it) { return path == it + below || path == it + below + "/"; };
+    return is(kModelCacheForRoot) || is(kModelCacheForAll) || path.starts_with('$') || path.starts_with('~');
+  };
+  v1::Sandbox& sandbox = *draft.launch.mutable_sandbox();
+  for (const v1::Mount& mount : sandbox.mounts()) {
+    if (is_cache(mount.target(), "/hub") || (is_cache(mount.target()) && (is_volume(mount) || mount.read_only())))
+      return false;
+    if (is_cache(mount.target())) sandbox.set_model_cache(mount.source());
+  }
+  const auto moved = [&](const char* name, const char* below) {
+    return draft.env.contains(name) && !is_cache(draft.env.at(name), below);
+  };
+  return !moved("HF_HOME", "") && !moved("HF_HUB_CACHE", "/hub") && !moved("HUGGINGFACE_HUB_CACHE", "/hub") &&
+         !draft.env.contains("VLLM_USE_MODELSCOPE") && !draft.command.has({"--download-dir"});
+}
+
 }  // namespace
 
-Result<> place_models(Draft& draft) {
+Result<> place_models(Draft& draft, bool no_fetch) {
   TRY(place_served_model(draft));
   auto& models = *draft.launch.mutable_models();
   for (const v1::Model& entry : draft.recipe.more_models) {
@@ -110,6 +109,11 @@ Result<> place_models(Draft& draft) {
       *models.Add() = model;
     }
   }
+  for (const v1::Model& model : find_draft_models(draft)) {
+    if (std::ranges::count(models, model.repository(), &v1::Model::repository) == 0) *models.Add() = model;
+  }
+  const bool managed = reads_node_cache(draft) && !no_fetch && draft.recipe.fetches_models;
+  for (v1::Model& model : models) model.set_unmanaged(model.unmanaged() || !managed);
   return {};
 }
 

@@ -11,6 +11,6 @@ inline constexpr const char* kRuntimeCache = "/cache/runtime";
 
 // Lists in the launch the repositories that it uses, or the folder that holds its model. A folder that the recipe names
 // as its model is mounted at the same path, unless a mount already holds it. The launch has its mounts by now.
-Result<> place_models(Draft& draft);
+Result<> place_models(Draft& draft, bool no_fetch);
 
 }  // namespace sparkd::core

@@ -117,6 +117,7 @@ class Planner {
     v1::RankSpec spec;
     spec.set_workload(occasion_.workload);
     spec.set_rank(draft.rank);
+    spec.set_offline(launch_.offline());
     *spec.mutable_sandbox() = sandbox_on(hosts_[draft.rank], launch_, draft.loads_model);
     spec.set_gpus(draft.node.gpus() > 0 && launch_.sandbox().gpus() != v1::Sandbox::NONE);
     *spec.mutable_rdma_device_files() = draft.node.rdma_device_files();
@@ -132,8 +133,10 @@ class Planner {
     }
     for (v1::Variable& told : hook_variables(launch_, site_of(draft.rank))) *spec.add_step_env() = std::move(told);
     for (const v1::Model& model : launch_.models()) {
-      if (model.ranks().empty() || has(model.ranks(), draft.rank))
-        (*spec.add_models() = model).set_required(model.required() && draft.loads_model);
+      if (!model.ranks().empty() && !has(model.ranks(), draft.rank)) continue;
+      v1::Model& own = *spec.add_models() = model;
+      own.set_required(model.required() && draft.loads_model);
+      own.set_unmanaged(model.unmanaged() || !draft.loads_model);
     }
     if (draft.loads_model && !launch_.model_folder().empty()) spec.add_required_paths(launch_.model_folder());
     return spec;

@@ -172,7 +172,8 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
   const Environment env = TRY(add_variables(layered, options, resolved));
   Draft draft = TRY(in_command(recipe, compose(recipe, options, env, layered.settings, launch, resolved.warnings)));
   TRY(add_sandbox(draft, options, layered.image));
-  TRY(at(recipe.source, place_models(draft)));
+  TRY(at(recipe.source, place_models(draft, options.no_fetch())));
+  launch.set_offline(options.offline());
   launch.mutable_prelude()->Add(recipe.prelude.begin(), recipe.prelude.end());
   TRY(in_command(recipe, draft.engine.finish(draft)));
   if (!recipe.command_prefix.empty()) draft.command.prefix(recipe.command_prefix);

@@ -27,13 +27,15 @@ Result<v1::Model> read_entry(Reader& parent, const Value& written) {
 }
 
 // {enabled, entries}, or the entries alone.
-Result<std::vector<v1::Model>> read_entries(Reader& config, const std::string& key) {
+Result<std::vector<v1::Model>> read_entries(Reader& config, const std::string& key, bool* enabled = nullptr) {
   std::vector<const Value*> entries = config.items(key);
   if (const Value* section = config.value(key);
       section != nullptr && section->kind == Value::Kind::kMap && section->find("name") == nullptr) {
     Reader inner = TRY(config.open(*section));
     entries = inner.items("entries");
-    if (!TRY(inner.flag("enabled")).value_or(true)) entries.clear();
+    const bool on = TRY(inner.flag("enabled")).value_or(true);
+    if (!on) entries.clear();
+    if (enabled != nullptr) *enabled = on;
     TRY(inner.finish());
   }
   std::vector<v1::Model> models;
@@ -44,9 +46,9 @@ Result<std::vector<v1::Model>> read_entries(Reader& config, const std::string& k
 
 Result<> read_distribution(Reader& top, Recipe& recipe) {
   Reader config = TRY(top.map("distribution_config"));
-  for (const char* key : {"models", "additional_models"}) {
-    for (v1::Model& model : TRY(read_entries(config, key))) recipe.more_models.push_back(std::move(model));
-  }
+  recipe.more_models = TRY(read_entries(config, "models", &recipe.fetches_models));
+  for (v1::Model& model : TRY(read_entries(config, "additional_models")))
+    recipe.more_models.push_back(std::move(model));
   for (const v1::Model& image : TRY(read_entries(config, "containers"))) {
     if (image.repository() == TRY(top.text("container")) || image.repository() == "{container}") continue;
     config.warn(*config.value("containers"),

@@ -52,6 +52,7 @@ struct Recipe {
   Value projector;
   std::string model_folder;            // In place of the model's place in the cache.
   std::vector<v1::Model> more_models;  // Their names are templates.
+  bool fetches_models = true;
 
   uint32_t min_nodes = 1;
   std::optional<uint32_t> max_nodes;

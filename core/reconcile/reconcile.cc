@@ -124,7 +124,7 @@ class Reconciler {
     }
     if (identities.size() > 1) {
       change_.record("images-differ",
-                     "the nodes have different images under one name; pull or copy the same one to each",
+                     "the nodes have different images under one name; run the recipe again once all nodes answer",
                      v1::Event::WARNING);
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/assets/asset.h"
 #include "core/fault.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/timing.h"
@@ -69,6 +70,8 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
     } else if (report != nullptr) {
       rank.set_activity(mask(report->activity()));
       add_log_summary(report->log(), mask, rank);
+      *rank.mutable_transfers() = report->transfers();
+      if (!rank.transfers().empty()) rank.set_activity(describe(*rank.transfers().rbegin()));
       *rank.mutable_warnings() = report->warnings();
       if (report->has_setback() && is_live(attempt)) *rank.mutable_setback() = mask(report->setback());
       if (report->has_trouble()) *rank.mutable_trouble() = mask(report->trouble());

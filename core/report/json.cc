@@ -65,6 +65,13 @@ Json rank_json(const v1::RankStatus& rank) {
           {"activity", rank.activity()},
           {"trouble", fault_json(rank.trouble())},
           {"warnings", list_of(rank.warnings())},
+          {"transfers", list_of(rank.transfers(),
+                                [](const v1::Transfer& it) {
+                                  return Json{{"doing", it.doing()},
+                                              {"done_bytes", it.done_bytes()},
+                                              {"total_bytes", or_null(it.total_bytes() > 0, it.total_bytes())},
+                                              {"bytes_per_second", it.bytes_per_second()}};
+                                })},
           {"progress", or_null(!rank.log().phase().empty(),
                                Json{{"phase", rank.log().phase()},
                                     {"percent", or_null(rank.log().has_percent(), rank.log().percent())}})},

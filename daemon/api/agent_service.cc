@@ -8,6 +8,7 @@
 #include "core/reconcile/reconcile.h"
 #include "daemon/admission.h"
 #include "daemon/api/rpc.h"
+#include "daemon/assets/broker.h"
 #include "platform/clock.h"
 #include "platform/log.h"
 #include "sparkd/v1/agent.grpc.pb.h"
@@ -193,6 +194,17 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
     return grpc::Status::OK;
   }
 
+  grpc::Status Identify(grpc::ServerContext* context, const v1::AssetRequest* request,
+                        v1::Identification* reply) override {
+    if (certified_node(*context).empty()) return to_status(not_a_member());
+    return answer(identify_asset(controller_, certified_node(*context), *request), reply);
+  }
+
+  grpc::Status Locate(grpc::ServerContext* context, const v1::AssetRequest* request, v1::Sources* reply) override {
+    if (certified_node(*context).empty()) return to_status(not_a_member());
+    return answer(locate_asset(controller_, certified_node(*context), *request), reply);
+  }
+
  private:
   std::shared_ptr<OpenCall> find_call(const std::string& node, const std::string& id) {
     return controller_.loop.call([&] {
@@ -216,6 +228,7 @@ Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller) {
 
   grpc::ServerBuilder builder;
   builder.AddListeningPort(controller.listen.text(), grpc::SslServerCredentials(tls));
+  builder.SetMaxReceiveMessageSize(32 * platform::kMiB);  // The longest list of files.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);

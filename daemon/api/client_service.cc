@@ -6,6 +6,7 @@
 #include "daemon/admission.h"
 #include "daemon/api/rpc.h"
 #include "daemon/backup.h"
+#include "daemon/verbs/assets.h"
 #include "daemon/verbs/deployments.h"
 #include "daemon/verbs/exec.h"
 #include "daemon/verbs/history.h"
@@ -110,6 +111,16 @@ class Service final : public v1::ClientService::Service {
   Status GetBlob(ServerContext* /*context*/, const v1::BlobRef* request,
                  grpc::ServerWriter<v1::Chunk>* writer) override {
     return send_blob(controller_, request->digest(), *writer);
+  }
+
+  Status Pull(ServerContext* context, const v1::PullRequest* request, grpc::ServerWriter<v1::Work>* writer) override {
+    return to_status(pull_assets(controller_, *request,
+                                 [&](const v1::Work& it) { return !context->IsCancelled() && writer->Write(it); }));
+  }
+  Status TakeStock(ServerContext* context, const v1::StockRequest* request,
+                   grpc::ServerWriter<v1::Work>* writer) override {
+    return to_status(take_stock(controller_, *request,
+                                [&](const v1::Work& it) { return !context->IsCancelled() && writer->Write(it); }));
   }
 
   Status SetSecret(ServerContext* /*context*/, const v1::Secret* request, v1::Secrets* reply) override {

@@ -81,6 +81,15 @@ void add_gpu(Series& series, const Labels& gpu, const v1::GpuSample& it) {
                 it.memory_used_bytes());
 }
 
+void add_transfers(Series& series, const Labels& node, const v1::TransferSample& transfers) {
+  series.add_each("transfer_bytes_total", "Of models and images: from the Hub, from other nodes, and to them.", node,
+                  "direction", transfers.bytes());
+  series.add("transfer_pending_bytes", "What the copies, downloads and checks under way have left.", node,
+             static_cast<double>(transfers.pending_bytes()));
+  series.add("model_damaged_files_total", "Files that a start or a pull has found damaged.", node,
+             static_cast<double>(transfers.damaged_files()));
+}
+
 void add_driver(Series& series, const Labels& node, const v1::Health& health) {
   series.add_if(health.has_nvml(), "gpu_nvml_up", "1 while NVML answers for every GPU.", node,
                 health.nvml().trouble().empty());
@@ -113,6 +122,7 @@ void add_node(Series& series, const v1::NodeStatus& node) {
     add_filesystem(series, with(labels, {{"mountpoint", it.mount_point()}}), it);
   for (const v1::LinkSample& it : health.links())
     add_link(series, with(labels, {{"interface", it.interface()}, {"device", it.rdma_device()}}), it);
+  if (health.has_transfers()) add_transfers(series, labels, health.transfers());
   add_driver(series, labels, health);
 }
 

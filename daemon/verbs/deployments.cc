@@ -3,51 +3,52 @@
 #include "core/names.h"
 #include "core/plan/changes.h"
 #include "core/secrets.h"
-#include "daemon/remote_call.h"
+#include "daemon/assets/broker.h"
 #include "daemon/verbs/intents.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
 namespace {
 
-using namespace std::chrono_literals;
-
-Result<core::Resolved> resolve(Controller& controller, const v1::RunRequest& request) {
-  await_nodes(controller);
-  TRY(core::check_name(request.name(), "deployment"));
-  const std::vector<v1::Blob> tuned = TRY(controller.loop.call([&] { return controller.state.store().tuned(); }));
-  return core::resolve(request.bundle(), tuned,
-                       controller.loop.call([&] { return core::typical_node(controller.state.cluster()); }));
-}
-
-// Whether the image's name now stands for other content than the deployment was started from.
-bool image_has_moved(Controller& controller, const std::string& name, const v1::Launch& launch) {
+// What the names in a launch stand for now, where that is not what the deployment was started from.
+core::Strings find_moves(Controller& controller, const std::string& name, const v1::Launch& launch) {
   const v1::Group target = controller.loop.call([&] {
     const auto found = core::find_target(controller.state.cluster(), name);
     return found ? **found : v1::Group();
   });
-  if (target.outcome().images().empty() || launch.sandbox().image().empty() || !core::is_live(target.attempt()))
-    return false;
-  v1::Call request;
-  request.set_deadline_ms(2000);
-  request.mutable_inspect_image()->set_image(launch.sandbox().image());
-  const auto reply = RemoteCall(controller, target.nodes(0), request).next(2s);
-  const auto pin = target.outcome().images().find(target.nodes(0));
-  return reply && !reply->image_identity().empty() && pin != target.outcome().images().end() &&
-         reply->image_identity() != pin->second.identity();
+  if (target.attempt().plan().ranks().empty() || !core::is_live(target.attempt())) return {};
+  const std::string& node = target.nodes(0);
+  const v1::Outcome& outcome = target.outcome();
+  const v1::RankSpec& spec = target.attempt().plan().ranks(0).spec();
+  core::Strings moves;
+  v1::AssetRequest request;
+  if (const std::string& image = spec.sandbox().image();
+      outcome.images().contains(node) && (image == launch.sandbox().image() || !launch.node_images().empty())) {
+    request.mutable_asset()->mutable_image()->set_name(image);
+    const std::optional<v1::ImagePin> now = core::choose_image(ask_holders(controller, node, request));
+    if (now && now->identity() != outcome.images().at(node).identity())
+      moves.push_back(fmt::format("image: {} has new content", image));
+  }
+  if (!outcome.model_commit().empty() && !launch.models().empty() && !spec.models().empty() &&
+      launch.models(0).repository() == spec.models(0).repository() && !launch.models(0).unmanaged()) {
+    *request.mutable_asset()->mutable_model() = launch.models(0);
+    request.mutable_asset()->set_cache(launch.sandbox().model_cache());
+    const v1::Holding now = core::choose_snapshot(ask_holders(controller, node, request)).value_or(v1::Holding());
+    if (now.whole() && now.manifest().commit() != outcome.model_commit())
+      moves.push_back(fmt::format("model commit: {:.12} -> {:.12}", outcome.model_commit(), now.manifest().commit()));
+  }
+  return moves;
 }
 
 Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, const v1::Launch& launch,
-                                bool image_moved) {
+                                const core::Strings& moves) {
   const std::string& name = request.name();
   TRY(core::check_not_orphaned(state.cluster(), name));
   core::Strings changes;
   if (const auto target = core::find_target(state.cluster(), name)) {
     const v1::Launch& current = *TRY(state.launch(name, (*target)->revision()));
     changes = core::describe_changes(current, launch);
-    if (image_moved && current.sandbox().image() == launch.sandbox().image()) {
-      changes.push_back(fmt::format("image: {} has new content", launch.sandbox().image()));
-    }
+    changes.insert(changes.end(), moves.begin(), moves.end());
     if (changes.empty() && (core::is_live((*target)->attempt()) || (*target)->has_next())) {
       return begin_again(state, name, core::start_workload);
     }
@@ -70,8 +71,16 @@ Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, con
 
 }  // namespace
 
+Result<core::Resolved> resolve_request(Controller& controller, const v1::RunRequest& request) {
+  await_nodes(controller);
+  TRY(core::check_name(request.name(), "deployment"));
+  const std::vector<v1::Blob> tuned = TRY(controller.loop.call([&] { return controller.state.store().tuned(); }));
+  return core::resolve(request.bundle(), tuned,
+                       controller.loop.call([&] { return core::typical_node(controller.state.cluster()); }));
+}
+
 Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(resolve(controller, request));
+  const core::Resolved resolved = TRY(resolve_request(controller, request));
   return controller.loop.call([&]() -> Result<v1::PlanReply> {
     const core::Cluster& cluster = controller.state.cluster();
     const v1::Group group =
@@ -86,7 +95,7 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
 }
 
 Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunRequest& request) {
-  core::Resolved resolved = TRY(resolve(controller, request));
+  core::Resolved resolved = TRY(resolve_request(controller, request));
   for (const auto* blobs : {&request.bundle().mods(), &request.bundle().copies()}) {
     for (const v1::Blob& blob : *blobs) {
       if (!controller.blobs.has(blob.digest()))
@@ -98,9 +107,9 @@ Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunReq
 
 Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
   const core::Resolved resolved = TRY(resolve_uploaded(controller, request));
-  const bool moved = image_has_moved(controller, request.name(), resolved.launch);
+  const core::Strings moves = find_moves(controller, request.name(), resolved.launch);
   v1::IntentReply reply =
-      TRY(with_state(controller, [&](State& state) { return replace(state, request, resolved.launch, moved); }));
+      TRY(with_state(controller, [&](State& state) { return replace(state, request, resolved.launch, moves); }));
   for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
   return reply;
 }

@@ -9,6 +9,7 @@
 // The verbs that act on deployments. Each returns once its intent is stored. Not for the loop's thread.
 namespace sparkd::daemon {
 
+Result<core::Resolved> resolve_request(Controller& controller, const v1::RunRequest& request);
 // Refuses a request whose files have not all arrived.
 Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunRequest& request);
 

@@ -47,16 +47,17 @@ def up() -> None:
     say("Finding out what this machine allows")
     choice = choose_mode()
     say(f"Mode {choice.mode}: {choice.mode.description}.\n{choice.reason}".strip())
-    engine = vllm_arguments(choice.mode)
+    engine = vllm_arguments(choice.mode, model=None)
 
-    say("Starting a controller and two agents")
-    cluster = Cluster(FOLDER, choice.mode, BINARY)
+    say("Starting a controller and two agents. Neither node has the model yet")
+    cluster = Cluster(FOLDER, choice.mode, BINARY, empty=True, real_hub=True)
     make_private_folder()
     with contextlib.ExitStack() as on_failure:
         on_failure.enter_context(cluster)
         endpoint = serve(cluster, engine)
         chat(endpoint)
         show(cluster, "status")
+        show(cluster, "model", "list")
         explain(cluster, endpoint)
         on_failure.pop_all()
 

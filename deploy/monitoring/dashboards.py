@@ -116,6 +116,11 @@ def cluster() -> Dashboard:
             ],
             "Memory": memory_panels(),
             "GPU": gpu_panels(),
+            "Models and images": [
+                graph("Copies and downloads", "Bps", {NODE + " {{direction}}": rate(of_node("transfer_bytes_total"))}),
+                graph("Left to do", "bytes", {NODE: of_node("transfer_pending_bytes")}),
+                graph("Damaged files found", "none", {NODE: of_node("model_damaged_files_total")}),
+            ],
             "CPU and disk": [
                 graph("CPU", "percentunit", {NODE: f"{busy} / on (node) {of_node('node_cpus')}"}),
                 graph("Disk space used", "percentunit", {NODE + " {{mountpoint}}": used}),

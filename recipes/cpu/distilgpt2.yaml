@@ -1,5 +1,5 @@
-# A small real model for machines with no GPU. `make demo` serves it on two nodes, and supplies the image, a CPU build
-# of vLLM and the model's files.
+# A small real model for machines with no GPU. `make demo` serves it on two nodes, and supplies the image and a CPU
+# build of vLLM.
 #
 # The model has no chat template, so chat requests get HTTP 400 unless you add `--apply-mod mods/chat-template`.
 recipe_version: "2"

@@ -48,7 +48,7 @@ TEST(PullProgress, SumsTheLayersAndKeepsTheError) {
 {"status":"Already exists","id":"1"}
 {"status":"Downloading","id":"2","progressDetail":{"current":3000000,"to)");
   progress.feed("tal\":9000000}}\r\nnot json\n{\"errorDetail\":{\"message\":\"no space\"}}\n");
-  EXPECT_EQ(progress.summary(), "3 MB, 1 of 2 layers");
+  EXPECT_THAT(progress.bytes(), ::testing::Pair(3'000'000, 9'000'000));
   EXPECT_EQ(progress.error(), "no space");
 }
 

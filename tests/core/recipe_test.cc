@@ -100,8 +100,9 @@ TEST(Recipe, AnyTextGivesARecipeOrAnErrorWithPlaceAndRemedy) {
                                              "&a ",     "*a",       "<<",   "|",       "1",         "x",
                                              "#",       "!",        "? ",   "---"}),
                                   "r.yaml");
-        RC_ASSERT(recipe || (recipe.error().kind == Error::Kind::kBadInput &&
-                             recipe.error().place.starts_with("r.yaml") && !recipe.error().remedy.empty()));
+        if (!recipe)
+          RC_ASSERT((recipe.error().kind == Error::Kind::kBadInput && recipe.error().place.starts_with("r.yaml") &&
+                     !recipe.error().remedy.empty()));
       },
       3000);
 }

@@ -193,3 +193,16 @@ tests:
           - {labels: '{alertname="SparkdDiskNearlyFull",node="a"}', value: 1}
     alert_rule_test:
       - {alertname: SparkdDiskNearlyFull, eval_time: 10m, exp_alerts: []}
+
+  - name: SparkdModelFileDamaged
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_model_damaged_files_total{node="a"}', values: 0 0 1x70}
+      - {series: 'sparkd_model_damaged_files_total{node="b"}', values: 3 3 0x70}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="SparkdModelFileDamaged",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdModelFileDamaged, eval_time: 65m, exp_alerts: []}

@@ -1,3 +1,4 @@
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 
 from harness import BINARY, Bench
 from lab import Cluster, Mode, choose_mode
+from mock_hub import FAKE_MODEL, MockHub, Repository
 
 
 def pytest_addoption(parser):
@@ -28,7 +30,33 @@ def choice():
 def shared_cluster(choice):
     with Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), choice.mode, BINARY) as cluster:
         cluster.folder.chmod(0o711)
+        Repository("fake/model", FAKE_MODEL).put_in(cluster.hf_home)
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def empty_cluster(choice):
+    folder = Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp"))
+    with Cluster(folder, choice.mode, BINARY, 3, empty=True) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def empty(empty_cluster, tmp_path):
+    """Three online nodes with no models, and the mock Hub as `hub`."""
+    bench = Bench(empty_cluster, tmp_path, docker=False)
+    with MockHub(empty_cluster.host_address, empty_cluster.hub_port) as bench.hub:
+        yield bench
+    empty_cluster.reset()
+    for node in empty_cluster.nodes:
+        for folder in (node.hf_home, node.state_dir / "ledgers"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def needs_namespaces(choice):
+    if not choice.mode.has_namespaces:
+        pytest.skip(f"needs a network namespace for each node. {choice.reason}")
 
 
 @pytest.fixture

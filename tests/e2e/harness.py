@@ -95,6 +95,21 @@ class Bench:
         argv = [self.cluster.binary, *arguments]
         return subprocess.run(argv, input=data, env=self.cluster.env, capture_output=True, timeout=60, check=False)
 
+    def start(self, *arguments):
+        """Runs the client in the background."""
+        argv = [self.cluster.binary, *arguments]
+        return subprocess.Popen(argv, env=self.cluster.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    def moved(self, node, direction):
+        """Bytes, as of the node's next report."""
+        seen = Metrics(self.cluster).value("sparkd_node_heartbeat_age_seconds", node=node.name)
+        ages = [seen]
+        eventually(
+            lambda: ages.append(Metrics(self.cluster).value("sparkd_node_heartbeat_age_seconds", node=node.name))
+            or ages[-1] < ages[-2]
+        )
+        return Metrics(self.cluster).value("sparkd_transfer_bytes_total", node=node.name, direction=direction)
+
     def report(self, *arguments):
         return json.loads(self.sparkd(*arguments, "--json").stdout)
 

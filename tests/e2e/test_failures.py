@@ -3,13 +3,11 @@
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import assert_explains, eventually
 from lab import free_ports
-from lab.image import ENGINE_PREFIX, base_image
 
 
 def test_bad_yaml(bench):
@@ -48,24 +46,6 @@ def test_a_stopped_docker(bench):
     eventually(lambda: "Docker does not answer" in bench.sparkd("doctor", check=False).stdout)
     bench.cluster.nodes[1].start_docker()
     bench.sparkd("start", "demo")
-    assert bench.complete().status == 200
-
-
-@pytest.fixture
-def registry(needs_own_docker, cluster):
-    """On the first node's own loopback."""
-    argv = [sys.executable, Path(__file__).with_name("tiny_registry.py"), base_image(), f"{ENGINE_PREFIX}/bin:/usr/bin"]
-    with cluster.nodes[0].popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        server.stdout.readline()
-        yield "127.0.0.1:5000"
-        server.kill()
-
-
-def test_a_missing_image_is_explained_or_pulled(bench, registry):
-    result = bench.run("--tp", "1", "--image", f"{registry}/absent", check=False)
-    assert_explains(result, 1, f"image {registry}/absent is not on the node", "spark-1")
-    bench.assert_nothing_runs()
-    assert f"pulling {registry}/engine" in bench.run("--tp", "1", "--image", f"{registry}/engine").stderr
     assert bench.complete().status == 200
 
 

@@ -9,6 +9,7 @@ import pytest
 from harness import BINARY, FAKE_ENGINE, RECIPE, assert_explains, eventually
 from lab import Mode, engine_arguments, fetch, listen_arguments
 from lab.commands import SYSTEM_PATH, run
+from mock_hub import FAKE_MODEL, Repository
 
 
 class Machine:
@@ -17,6 +18,7 @@ class Machine:
         self.home = home
         self.env = {"HOME": str(home), "PATH": SYSTEM_PATH, "DOCKER_HOST": f"unix://{home}/no-docker.sock"}
         self.daemons = []
+        Repository("fake/model", FAKE_MODEL).put_in(home / ".cache/huggingface")
 
     def sparkd(self, *arguments, check=True):
         return run([BINARY, *arguments], env=self.env, check=check)
@@ -122,7 +124,7 @@ def test_plan_needs_no_controller_and_no_mod_files(machine, tmp_path):
     plan = json.loads(alone.sparkd("plan", recipe, "--assume-nodes", "2", "--json").stdout)
     assert (plan["engine"], plan["model"], plan["warnings"]) == ("vllm", "fake/model", [])
     assert [(it["rank"], it["env"]["NCCL_NET"]) for it in plan["ranks"]] == [(0, "IB"), (1, "IB")]
-    assert list(alone.home.iterdir()) == []
+    assert [it.name for it in alone.home.iterdir()] == [".cache"]
 
 
 @pytest.mark.parametrize("words", [[], ["rnu"], ["run"], ["stop"], ["status", "--nope"], ["token", "--ttl", "soon"]])

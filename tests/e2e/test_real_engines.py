@@ -2,19 +2,25 @@
 
 import json
 import re
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Metrics, eventually, or_skip
+from harness import BINARY, ROOT, Metrics, eventually, or_skip
 from lab import (
     EMBEDDING_MODEL,
     MODEL,
+    Cluster,
     fetch,
     listen_arguments,
     llama_cpp_arguments,
     ollama_arguments,
     vllm_arguments,
 )
+from lab.commands import run
+from lab.model import repository_folder
+from lab.vllm import vllm_environment
 
 CHAT = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
 PROMPT = {"model": MODEL, "prompt": "One, two, three,", "max_tokens": 32, "min_tokens": 32, "temperature": 0}
@@ -29,16 +35,30 @@ class Witness:
     def variables(self):
         return {"address": os.environ["VLLM_HOST_IP"], "not_copied": sorted(RAY_NON_CARRY_OVER_ENV_VARS)}
 """
+# What the Hub's own client makes of a cache.
+JUDGE = """\
+import hashlib, json, pathlib, sys
+import huggingface_hub
+
+snapshot = pathlib.Path(huggingface_hub.snapshot_download(sys.argv[1]))
+config = json.load(open(huggingface_hub.hf_hub_download(sys.argv[1], "config.json")))
+scan = huggingface_hub.scan_cache_dir()
+def names(data):
+    return hashlib.sha256(data).hexdigest(), hashlib.sha1(b"blob %d\\0" % len(data) + data).hexdigest()
+mismatches = [it.name for it in snapshot.iterdir() if it.resolve().name not in names(it.read_bytes())]
+print(json.dumps({"warnings": list(map(str, scan.warnings)), "mismatches": mismatches, "size": scan.size_on_disk,
+                  "layers": config["n_layer"]}))
+"""
 
 
 @pytest.fixture
 def serve(cluster):
-    def run(recipe, *arguments, engine=vllm_arguments):
+    def start(recipe, *arguments, engine=vllm_arguments):
         options = [*or_skip("the engine and its model", engine, cluster.mode), *listen_arguments(cluster.mode)]
         result = cluster.sparkd("run", ROOT / f"recipes/cpu/{recipe}.yaml", "--json", *options, *arguments, timeout=900)
         return json.loads(result.stdout)["endpoint"]
 
-    return run
+    return start
 
 
 def ask(url, body=None):
@@ -58,6 +78,33 @@ def assert_tokens_cross_the_fabric(cluster, endpoint):
     before = cluster.nodes[1].fabric_bytes_sent()
     assert ask(endpoint + "/v1/completions", PROMPT)["usage"]["completion_tokens"] == 32
     assert cluster.nodes[1].fabric_bytes_sent() - before > LEAST_FABRIC_BYTES
+
+
+def test_two_empty_nodes_download_once_and_serve(choice):
+    options = [*or_skip("vLLM", vllm_arguments, choice.mode, None), *listen_arguments(choice.mode)]
+    folder = Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp"))
+    with Cluster(folder, choice.mode, BINARY, empty=True, real_hub=True) as empty:
+        result = empty.sparkd("run", "cpu/distilgpt2", "--tp", "2", "--json", *options, timeout=1200)
+        assert (
+            ask(json.loads(result.stdout)["endpoint"] + "/v1/completions", PROMPT)["usage"]["completion_tokens"] == 32
+        )
+        metrics = Metrics(empty)
+        downloaded, received = (
+            sum(it[2] for it in metrics.select("sparkd_transfer_bytes_total", direction=way))
+            for way in ("downloaded", "received")
+        )
+        env = {"HF_HOME": str(empty.nodes[1].hf_home), "HF_HUB_OFFLINE": "1"}
+        found = json.loads(run([vllm_environment() / "bin/python", "-c", JUDGE, MODEL], env=env, timeout=300).stdout)
+        assert (found["warnings"], found["mismatches"], found["layers"]) == ([], [], 6)
+        assert downloaded == found["size"] <= received
+
+
+def test_a_cache_of_the_hubs_own_client_is_used_as_it_is(cluster):
+    or_skip("vLLM and its model", vllm_arguments, cluster.mode)
+    before = sorted(repository_folder(MODEL).rglob("*"))
+    assert cluster.sparkd("pull", MODEL, "--offline").stderr.count("warning") == 0
+    assert cluster.sparkd("model", "verify", MODEL).stdout.count(": whole") == 2
+    assert sorted(repository_folder(MODEL).rglob("*")) == before
 
 
 def test_both_ranks_serve_and_only_the_mod_makes_chat_work(cluster, serve):

@@ -13,11 +13,12 @@ from .daemon import Daemon
 from .docker import Docker
 from .errors import LabError
 from .folders import remove_folder
+from .hub_proxy import start_hub_proxy
 from .model import model_cache
 from .modes import Mode
 from .network import Network
 from .node import Node
-from .ports import free_ports
+from .ports import LOOPBACK, free_ports
 from .settings import Settings, daemon_environment
 from .shared_docker import SharedDocker, machine_docker
 
@@ -30,18 +31,32 @@ class Cluster:
     """Use it in a `with` block, or call `start` and, from any later process, `tear_down`."""
 
     def __init__(
-        self, folder: Path, mode: Mode, binary: Path, node_count: int = 2, *, hf_home: Path | None = None
+        self,
+        folder: Path,
+        mode: Mode,
+        binary: Path,
+        node_count: int = 2,
+        *,
+        empty: bool = False,
+        real_hub: bool = False,
     ) -> None:
-        listen_port, http_port = free_ports(2)
+        """Nodes share the lab's models, unless they are `empty`; then only the head has the image.
+
+        Without `real_hub`, their Hub is whatever the caller serves at `host_address` and `hub_port`.
+        """
+        listen_port, http_port, hub_port = free_ports(3)
         settings = Settings(
             folder=folder.resolve(),
             mode=mode,
             binary=binary.resolve(),
             node_count=node_count,
-            hf_home=(hf_home or model_cache()).resolve(),
+            hf_home=model_cache().resolve(),
             listen_port=listen_port,
             http_port=http_port,
             shared_docker_socket=machine_docker().socket if mode is Mode.SHARED_DOCKER else None,
+            hub_port=hub_port,
+            empty=empty,
+            real_hub=real_hub,
         )
         self._adopt(settings)
 
@@ -64,6 +79,8 @@ class Cluster:
         self.socket = self.controller_dir / "sparkd.sock"
         self.controller = Daemon(self.folder, "controller")
         self.nodes = [Node(settings, number, self._is_online) for number in range(1, settings.node_count + 1)]
+        self.hub_port = settings.hub_port
+        self._hub_proxy = Daemon(self.folder, "proxy")
         self._settings = settings
         self._network = Network(self.folder)
         self._formed = self.folder / "formed"
@@ -81,6 +98,11 @@ class Cluster:
     def listen(self) -> str:
         """Where agents reach the controller."""
         return f"{self.nodes[0].address}:{self._settings.listen_port}"
+
+    @property
+    def host_address(self) -> str:
+        """Where nodes reach this machine."""
+        return self._network.host_address() if self.mode.has_namespaces else LOOPBACK
 
     @property
     def env(self) -> dict[str, str]:
@@ -155,6 +177,7 @@ class Cluster:
                 in_reverse.callback(_attempt, self._shared_docker.leave)
             in_reverse.callback(self._network.remove)
             in_reverse.callback(self.controller.stop)
+            in_reverse.callback(self._hub_proxy.stop)
             for node in self.nodes:
                 in_reverse.callback(node.destroy)
         remove_folder(self.folder)
@@ -178,6 +201,8 @@ class Cluster:
         self._settings.hf_home.mkdir(parents=True, exist_ok=True)
         if self.mode.has_namespaces:
             self._network.create(len(self.nodes))
+            if self._settings.real_hub:
+                start_hub_proxy(self._hub_proxy, self.folder, self.host_address, self.hub_port)
         if self._shared_docker:
             self._shared_docker.join()
         for node in self.nodes:

@@ -13,10 +13,11 @@ from .ports import LOOPBACK, free_ports
 from .vllm import vllm_environment
 
 
-def vllm_arguments(mode: Mode, model: str = MODEL) -> list[str]:
-    """Make real vLLM available. The first call installs it and downloads the model."""
+def vllm_arguments(mode: Mode, model: str | None = MODEL) -> list[str]:
+    """Make real vLLM available. The first call installs it, and puts any model in the lab's shared cache."""
     prefix = vllm_environment()
-    download_model(prefix / "bin/python", model)
+    if model:
+        download_model(prefix / "bin/python", model)
     if mode.has_docker:
         return _mounted(prefix, ENGINE_PREFIX)
     apt.install("libnuma1", "libgomp1")

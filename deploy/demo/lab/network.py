@@ -48,6 +48,9 @@ class Network:
     def address(self, node: int) -> str:
         return f"198.18.{self._number}.{node}"
 
+    def host_address(self) -> str:
+        return self.address(_HOST_NUMBER)
+
     def fabric_address(self, node: int) -> str:
         return f"198.19.{self._number}.{node}"
 

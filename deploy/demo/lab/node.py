@@ -1,6 +1,7 @@
 """One node of a lab: its place in the network, its Docker engine and its agent."""
 
 import json
+import os
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -23,6 +24,8 @@ class Node:
         self.folder = settings.folder / self.name
         self.state_dir = self.folder / "agent"
         self.home = self.folder / "home"
+        self.hf_home = self.home / ".cache/huggingface" if settings.empty else settings.hf_home
+        self.fabric = [FABRIC] if settings.mode.has_namespaces else []
         self.agent = Daemon(self.folder, "agent")
         self._settings = settings
         self._number = number
@@ -43,8 +46,20 @@ class Node:
     @property
     def env(self) -> dict[str, str]:
         """The agent's environment."""
-        own = {"DOCKER_HOST": self._docker.host, "HF_HOME": str(self._settings.hf_home)}
-        return daemon_environment(self.home) | own
+        own = {"DOCKER_HOST": self._docker.host, "HF_HOME": str(self.hf_home)}
+        return daemon_environment(self.home) | own | self._way_to_hub()
+
+    @property
+    def namespace(self) -> str:
+        return self._network.namespace(self._number)
+
+    def _way_to_hub(self) -> dict[str, str]:
+        namespaces = self._settings.mode.has_namespaces
+        on_host = f"http://{self._network.host_address() if namespaces else LOOPBACK}:{self._settings.hub_port}"
+        if not self._settings.real_hub:
+            return {"HF_ENDPOINT": on_host}
+        users = {it: os.environ[it] for it in ("HF_ENDPOINT", "https_proxy", "HTTPS_PROXY") if it in os.environ}
+        return users | ({"https_proxy": on_host, "HTTPS_PROXY": on_host} if namespaces else {})
 
     def inside(self, argv: Sequence[Argument]) -> list[Argument]:
         """The command line that runs `argv` on this node, in one process. Its /sys shows the node's interfaces."""
@@ -75,6 +90,7 @@ class Node:
     def start_agent(self, *extra_arguments: Argument, wait: bool = True, env: Mapping[str, str] | None = None) -> None:
         """Start the agent and, unless told not to, wait until the controller shows it online."""
         options: list[Argument] = ["--state-dir", self.state_dir, "--name", self.name, "--address", self.address]
+        options += [f"--fabric={it}" for it in self.fabric]
         self.agent.start(
             self.inside([self._settings.binary, "agent", *options, *extra_arguments]), {**self.env, **(env or {})}
         )
@@ -97,7 +113,8 @@ class Node:
         self.home.mkdir(parents=True)
         if self._settings.mode is Mode.ISOLATED:
             self.start_docker()
-            self._docker.import_base_image()
+            if self._number == 1 or not self._settings.empty:
+                self._docker.import_base_image()
 
     def destroy(self) -> None:
         """End all that runs for this node, ranks that sparkd could not stop included."""

@@ -11,15 +11,15 @@ from .commands import run
 _PYTHON = "/usr/bin/python3"
 
 
-def debian_program(package: str) -> Path:
-    """The package's program of the same name. Installing the package would start it as a service."""
+def debian_program(package: str, program: str = "") -> Path:
+    """By default, the program of the package's name. Installing the package would start it as a service."""
 
     def unpack(target: Path) -> None:
         with tempfile.TemporaryDirectory() as downloads:
             apt.download(package, Path(downloads))
             run(["dpkg-deb", "--extract", *Path(downloads).glob("*.deb"), target], timeout=300)
 
-    return cached(f"{package}-{apt.suite()}-{platform.machine()}", unpack) / "usr/bin" / package
+    return cached(f"{package}-{apt.suite()}-{platform.machine()}", unpack) / "usr/bin" / (program or package)
 
 
 def python_package(requirement: str) -> Path:

@@ -23,6 +23,9 @@ class Settings:
     listen_port: int
     http_port: int
     shared_docker_socket: Path | None
+    hub_port: int
+    empty: bool
+    real_hub: bool
 
     def save(self) -> None:
         fields = dataclasses.asdict(self).items()
@@ -45,6 +48,9 @@ class Settings:
             listen_port=record["listen_port"],
             http_port=record["http_port"],
             shared_docker_socket=Path(socket) if socket else None,
+            hub_port=record.get("hub_port", 0),
+            empty=record.get("empty", False),
+            real_hub=record.get("real_hub", False),
         )
 
 

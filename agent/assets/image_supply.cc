@@ -1,0 +1,247 @@
+#include "agent/assets/image_supply.h"
+
+#include <sys/statvfs.h>
+
+#include "agent/docker/json.h"
+#include "agent/peers/link.h"
+#include "core/assets/asset.h"
+#include "core/fault.h"
+#include "platform/clock.h"
+#include "platform/crypto.h"
+
+namespace sparkd::agent {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+std::string kept_tag(const std::string& identity) {
+  return fmt::format("{}{:.24}", kKeptRepository, identity);
+}
+
+// Only a registry can give an image a digest, so a copy gets a tag in its place.
+std::string tag_for(const std::string& name) {
+  return core::contains(name, "@") ? fmt::format("{}for-{:.24}", kKeptRepository, platform::sha256_hex(name)) : name;
+}
+
+class ImageSupply {
+ public:
+  ImageSupply(const Job& job, DockerApi& docker, Ledgers& ledgers) : job_(job), docker_(docker), ledgers_(ledgers) {}
+
+  Result<v1::ImagePin> run() {
+    if (wanted_.refresh()) TRY(refresh());
+    while (true) {
+      v1::Asset::Image exact = wanted_;
+      if (!exact.has_pin()) {
+        const v1::Identification reply = TRY(job_.broker.identify(job_.request(), job_.stop));
+        if (reply.has_fault()) return Failure(core::to_error(reply.fault()));
+        if (reply.has_image()) *exact.mutable_pin() = reply.image();
+      }
+      if (const std::optional<Image> own = TRY(held_image(docker_, ledgers_, exact))) return adopt(*own);
+      TRY(round(exact));
+    }
+  }
+
+ private:
+  Result<> refresh() {
+    const std::optional<Image> own = TRY(held_image(docker_, ledgers_, wanted_));
+    if (!wanted_.advice().empty() || (own && own->pin.digest().empty())) {
+      job_.warn(name_ + " was built by hand, so it is not pulled; `docker rmi` it to get the registry's");
+      return {};
+    }
+    const Claims::Claim claim(job_.fetching, name_);
+    return pull_by_name();
+  }
+
+  Result<> keep(const Image& image) const {
+    const std::string tag = kept_tag(image.pin.identity());
+    return core::has(image.tags, tag) ? Result<>() : tag_image(docker_, image.pin.id(), tag);
+  }
+
+  // A pinned image moves no tag, since the name may stand for a newer one by now.
+  Result<v1::ImagePin> adopt(const Image& image) const {
+    TRY(keep(image));
+    ledger_of(ledgers_, image)->change([](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); });
+    v1::ImagePin pin = image.pin;
+    pin.clear_layers();
+    pin.clear_bytes();
+    const std::optional<Image> named = TRY(find_image(docker_, name_));
+    const bool same = named && named->pin.identity() == pin.identity();
+    if (same || wanted_.has_pin()) {
+      if (same) pin.set_id(name_);
+      return pin;
+    }
+    if (named) {
+      TRY(keep(*named));
+      job_.warn(fmt::format("{} was another image here; that one is now {}", name_, kept_tag(named->pin.identity())));
+    }
+    TRY(tag_image(docker_, pin.id(), tag_for(name_)));
+    pin.set_id(tag_for(name_));
+    return pin;
+  }
+
+  Result<> round(const v1::Asset::Image& exact) {
+    v1::AssetRequest request = job_.request();
+    if (exact.has_pin()) *request.mutable_image() = exact.pin();
+    v1::Sources sources = TRY(job_.broker.locate(request, job_.stop));
+    for (const v1::Offer& offer : sources.offers()) {
+      if (!exact.has_pin()) return job_.wait("", 0s);  // It has only just arrived there.
+      if (failures_[offer.node()] < 3) return copy(offer, exact.pin());
+    }
+    if (!sources.fetcher().empty())
+      return job_.wait(fmt::format("waiting for {} to pull {}", sources.fetcher(), name_), 300ms);
+    for (const std::string& node : sources.silent()) {
+      if (failures_.contains(node) && Clock::now() - last_tried_ < 60s)
+        return job_.wait(fmt::format("waiting for {}, which has {}, to come back", node, name_), 300ms);
+    }
+    if (failed_pulls_ >= 2) return Failure(trouble_);
+    Result<> pulled;
+    {
+      const Claims::Claim claim(job_.fetching, name_);
+      const v1::Sources again = TRY(job_.broker.locate(request, job_.stop));
+      if (again.fetcher().empty() && again.offers_size() == sources.offers_size())
+        pulled = pull(exact, sources.offers().empty());
+    }
+    // The second try lets a node with better luck go first.
+    if (!pulled) trouble_ = pulled.error();
+    if (!pulled) ++failed_pulls_;
+    return job_.wait("", pulled ? 0ms : 300ms);
+  }
+
+  Result<> pull(const v1::Asset::Image& exact, bool on_no_node) {
+    if (!exact.has_pin()) return pull_by_name();
+    const std::string& digest = exact.pin().digest();
+    if (!on_no_node && (digest.empty() || job_.errand.offline())) return Failure(trouble_);
+    Result<> pulled = digest.empty() ? fail("no registry is known to have it") : pull_from_registry(digest);
+    if (pulled && !TRY(held_image(docker_, ledgers_, exact))) pulled = fail("the registry's is another");
+    if (pulled || !wanted_.has_pin()) return pulled;
+    return fail(fmt::format("this revision ran another image than {} stands for now, and that one is gone: {}", name_,
+                            pulled.error().cause),
+                "load that image on a node, or run the recipe again to take the present one");
+  }
+
+  Result<> pull_by_name() {
+    const std::string& source = wanted_.source();
+    if (!wanted_.advice().empty())
+      return fail(fmt::format("the image {} is on no node, and no registry has it", name_), wanted_.advice());
+    if (source.empty()) return pull_from_registry(name_);
+    if (wanted_.refresh() || !TRY(find_image(docker_, source))) {
+      const Result<> pulled = pull_from_registry(source);
+      if (!pulled)
+        return fail(fmt::format("{} stands for {}: {}", name_, source, pulled.error().cause), pulled.error().remedy);
+    }
+    return tag_image(docker_, source, name_);
+  }
+
+  Result<> pull_from_registry(const std::string& name) {
+    if (job_.errand.offline())
+      return fail(fmt::format("the image {} is on no node, and pulling is off", name), "run it without --offline");
+    job_.meter.begin("pulling " + name);
+    return pull_image(
+        docker_, name, [&](uint64_t done, uint64_t total) { job_.meter.begin("pulling " + name, done, total); },
+        job_.stop);
+  }
+
+  // How many of its first layers are here, and the most that they can amount to.
+  Result<std::pair<size_t, uint64_t>> shared_layers(const v1::ImagePin& pin) {
+    std::pair<size_t, uint64_t> best;
+    for (const Image& image : TRY(all_images(docker_))) {
+      const auto count =
+          static_cast<size_t>(std::ranges::mismatch(pin.layers(), image.pin.layers()).in1 - pin.layers().begin());
+      if (count > best.first || (count == best.first && image.pin.bytes() < best.second))
+        best = {count, image.pin.bytes()};
+    }
+    return best;
+  }
+
+  Result<> copy(const v1::Offer& offer, const v1::ImagePin& pin) {
+    const Json info = parse_json(TRY(docker_.call("GET", "/info")).body);
+    // The containerd store wants every layer's file.
+    const bool may_skip = !whole_only_ && !core::contains(value_at(info, "/DriverStatus").dump(), "containerd");
+    const auto [shared, shared_bytes] = may_skip ? TRY(shared_layers(offer.image())) : std::pair<size_t, uint64_t>();
+    const uint64_t bytes = offer.image().bytes() - std::min(offer.image().bytes(), shared_bytes);
+    TRY(check_room(text_at(info, "/DockerRootDir"), bytes));
+
+    const Result<std::string> id = load(offer, shared, bytes);
+    last_tried_ = Clock::now();
+    if (!id) {
+      const bool local = id.error().kind != Error::Kind::kUnavailable;
+      if (local && (shared == 0 || std::exchange(whole_only_, true))) return Failure(id.error());
+      trouble_ = id.error();
+      ++failures_[offer.node()];
+      return job_.wait("", 1s);
+    }
+    const Image loaded = TRY(find_image(docker_, *id)).value_or(Image());
+    if (loaded.pin.identity() != pin.identity())
+      return fail(fmt::format("the image from {} arrived as another than it is there", offer.node()),
+                  "`docker pull` or load it on this node");
+    ledger_of(ledgers_, loaded)->change([&](v1::Ledger& it) { it.set_digest(pin.digest()); });
+    return keep(loaded);
+  }
+
+  Result<std::string> load(const v1::Offer& offer, size_t shared, uint64_t bytes) {
+    job_.meter.begin(fmt::format("waiting for Docker on {} to read {} out", offer.node(), name_));
+    PeerLink link(offer, 0, job_.stop);
+    TRY(link.ask(fmt::format("image {}", shared), 1800s));
+    if (!link.detour().empty()) job_.warn(link.detour());
+    uint64_t done = 0;
+    const std::string copying = fmt::format("copying {} from {}", name_, offer.node());
+    const auto source = [&](std::span<char> room) -> Result<size_t> {
+      const size_t size = TRY(link.read(room));
+      done += size;
+      size > 0 ? job_.meter.begin(copying, done, bytes) : job_.meter.begin("unpacking " + name_);
+      job_.totals.received += size;
+      job_.pace(size, job_.stop);
+      return size;
+    };
+    return load_image(docker_, source, job_.stop);
+  }
+
+  // Docker unpacks the archive, and then each layer from that.
+  Result<> check_room(const std::string& folder, uint64_t bytes) const {
+    struct statvfs disk{};
+    if (::statvfs(folder.c_str(), &disk) != 0 || 2 * bytes <= disk.f_bavail * disk.f_frsize) return {};
+    return fail(fmt::format("Docker's disk has too little space: loading {} takes {}, and {} is free", name_,
+                            core::size_text(2 * static_cast<double>(bytes)),
+                            core::size_text(static_cast<double>(disk.f_bavail * disk.f_frsize))),
+                "free some; `sparkd image list` and `sparkd model list` show what takes it", folder);
+  }
+
+  const Job& job_;
+  DockerApi& docker_;
+  Ledgers& ledgers_;
+  const v1::Asset::Image& wanted_ = job_.asset.image();
+  const std::string& name_ = wanted_.name();
+  std::map<std::string, int> failures_;  // Of each node that has offered it.
+  int failed_pulls_ = 0;
+  bool whole_only_ = false;
+  Error trouble_;
+  Clock::time_point last_tried_;
+};
+
+}  // namespace
+
+std::shared_ptr<Ledger> ledger_of(Ledgers& ledgers, const Image& image) {
+  return ledgers.open("image " + image.pin.identity());
+}
+
+Result<std::optional<Image>> held_image(DockerApi& docker, Ledgers& ledgers, const v1::Asset::Image& wanted) {
+  const v1::ImagePin& pin = wanted.pin();
+  core::Strings names{wanted.name()};
+  if (wanted.has_pin()) names.insert(names.end(), {kept_tag(pin.identity()), pin.digest(), pin.id()});
+  if (core::contains(wanted.name(), "@")) names.push_back(tag_for(wanted.name()));
+  for (const std::string& name : names) {
+    std::optional<Image> image = name.empty() ? std::nullopt : TRY(find_image(docker, name));
+    if (!image || (wanted.has_pin() && image->pin.identity() != pin.identity())) continue;
+    if (image->pin.digest().empty())
+      image->pin.set_digest(ledger_of(ledgers, *image)->look([](const v1::Ledger& it) { return it.digest(); }));
+    return image;
+  }
+  return std::nullopt;
+}
+
+Result<v1::ImagePin> supply_image(const Job& job, DockerApi& docker, Ledgers& ledgers) {
+  return ImageSupply(job, docker, ledgers).run();
+}
+
+}  // namespace sparkd::agent

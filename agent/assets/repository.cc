@@ -1,0 +1,190 @@
+#include "agent/assets/repository.h"
+
+#include "core/assets/asset.h"
+#include "core/assets/listing.h"
+#include "platform/ownership.h"
+
+namespace sparkd::agent {
+namespace {
+
+constexpr size_t kLongestRef = 256;
+constexpr size_t kLargestList = 64 * platform::kMiB;
+
+Path folder_of(const v1::Model& model) {
+  return "models--" + core::replace_all(model.repository(), "/", "--");
+}
+
+}  // namespace
+
+Repository::Repository(const Path& cache, v1::Model model, Ledgers& ledgers)
+    : Shelf(cache / "hub", ledgers.open(cache / "hub" / folder_of(model))),
+      model_(std::move(model)),
+      folder_(folder_of(model_)) {}
+
+core::Strings Repository::commits() const {
+  core::Strings names = platform::list_folder(tree.root() / folder_ / "snapshots");
+  std::erase_if(names, std::not_fn(core::is_commit));
+  return names;
+}
+
+v1::Manifest Repository::infer(const std::string& commit) const {
+  std::map<std::string, v1::File> files;
+  ledger->look([&](const v1::Ledger& it) {
+    if (!it.wanted().contains(commit)) return;
+    for (const v1::File& file : it.wanted().at(commit).files()) files[file.path()] = file;
+  });
+  core::Strings fresh;
+  for (const std::string& path : tree.files(in_snapshot(commit, ""), core::kMostFiles)) {
+    const Path place = in_snapshot(commit, path);
+    if (files.contains(path) || tree.leads_out(place)) continue;
+    const std::string name = tree.link_target(place).filename();
+    const std::optional<struct stat> info = tree.status(place);
+    if (info && !S_ISREG(info->st_mode)) continue;
+    v1::File& file = files[fresh.emplace_back(path)];
+    file.set_path(path);
+    if (info) file.set_size(info->st_size);
+    file.set_loose(info && !core::is_hash(name));
+    file.set_hash(core::is_hash(name) ? name : info ? ledger->hash_of(*info) : "");
+  }
+  if (!fresh.empty()) add_gaps(commit, fresh, files);
+  v1::Manifest manifest;
+  manifest.set_commit(commit);
+  manifest.set_inferred(true);
+  for (auto& [path, file] : files) *manifest.add_files() = std::move(file);
+  return manifest;
+}
+
+// A client fetches only what it needs, so most of what its list of the repository names may well be absent.
+void Repository::add_gaps(const std::string& commit, const core::Strings& fresh,
+                          std::map<std::string, v1::File>& files) const {
+  const auto known = [&](const std::string& path) {
+    return files.contains(path) || tree.leads_out(in_snapshot(commit, path));
+  };
+  for (const std::string& path : fresh) {
+    core::Strings set = core::parts_of(path);
+    if (path.ends_with(".index.json")) {
+      set = core::read_shard_index(tree.read(in_snapshot(commit, path), kLargestList));
+      for (std::string& shard : set) shard.insert(0, path.substr(0, path.rfind('/') + 1));
+    }
+    for (const std::string& part : std::ranges::any_of(set, known) ? set : core::Strings()) {
+      if (!known(part)) files[part].set_path(part);
+    }
+  }
+  for (const v1::File& file : core::read_cached_tree(tree.read(folder_ / "trees" / (commit + ".json"), kLargestList))) {
+    const bool essential =
+        core::has(core::Strings{"config.json", "tokenizer.json", "tokenizer_config.json"}, file.path());
+    if (files.contains(file.path()) || (essential && !model_.gguf() && !known(file.path()))) files[file.path()] = file;
+  }
+}
+
+bool Repository::seems_whole(const v1::Manifest& manifest, const v1::File& file) {
+  const Path place = in_snapshot(manifest.commit(), file.path());
+  const std::optional<struct stat> info = tree.status(place);
+  if (!info) return tree.leads_out(place);
+  const std::string known = ledger->hash_of(*info);
+  return core::is_editable(file.path(), info->st_size) ||
+         (known.empty() ? std::cmp_equal(info->st_size, file.size()) : known == file.hash());
+}
+
+Result<v1::Holding> Repository::describe() {
+  for (const char* part : {"", "blobs", "snapshots"}) {
+    if (tree.leads_out(folder_ / part))
+      return fail("it is a link that leads out of the cache", "move the folder itself there",
+                  tree.root() / folder_ / part);
+  }
+  v1::Holding holding;
+  const core::Strings present = commits();
+  std::string commit =
+      core::is_commit(model_.revision()) ? model_.revision() : std::string(core::trim(tree.read(ref(), kLongestRef)));
+  if (core::is_commit(commit)) {
+    const std::optional<struct stat> info = tree.status(ref());
+    holding.set_dated_unix_ms(std::max<int64_t>(1, info ? nanoseconds_of(info->st_mtim) / 1'000'000 : 0));
+  } else if (model_.revision().empty() && present.size() == 1) {
+    commit = present.front();  // A download by commit writes no ref. With no date, this is only a guess.
+  }
+  if (!core::has(present, commit)) return v1::Holding();
+  v1::Manifest& manifest = *holding.mutable_manifest() = ledger->look([&](const v1::Ledger& it) {
+    return it.manifests().contains(commit) ? it.manifests().at(commit) : v1::Manifest();
+  });
+  if (manifest.files().empty()) manifest = infer(commit);
+  for (v1::File& file : *manifest.mutable_files()) {
+    const platform::Fd found = tree.open(in_snapshot(commit, file.path()));
+    if (!found || file.loose() || !core::is_editable(file.path(), size_of(found))) continue;
+    const std::string hash = hash_of(found, file.hash(), {});
+    file.set_edited_hash(hash != file.hash() ? hash : "");
+    file.set_edited_size(size_of(found));
+  }
+  holding.set_whole(
+      core::is_enough(manifest, model_) &&
+      std::ranges::all_of(TRY(select(manifest)), [&](const v1::File& it) { return seems_whole(manifest, it); }));
+  return holding;
+}
+
+Result<Verdict> Repository::check(const v1::Manifest& manifest, const v1::File& file, const Reading& reading) {
+  const auto judge = [&](const platform::Fd& found) {
+    if (!found) return Verdict::kAbsent;
+    const bool may_match = size_of(found) == file.size() || (manifest.inferred() && !file.loose());
+    if (may_match && (file.hash().empty() || hash_of(found, file.hash(), reading) == file.hash()))
+      return Verdict::kWhole;
+    return core::is_editable(file.path(), size_of(found)) ? Verdict::kEdited : Verdict::kDamaged;
+  };
+  const Path place = in_snapshot(manifest.commit(), file.path());
+  if (tree.leads_out(place)) return Verdict::kEdited;
+  const Verdict seen = judge(tree.open(place));
+  if (seen <= Verdict::kEdited || file.loose() || file.hash().empty()) return seen;
+  const Verdict stored = judge(tree.open(blob(file.hash())));
+  return stored <= Verdict::kEdited ? Verdict::kUnlinked : std::max(seen, stored);
+}
+
+std::vector<Path> Repository::places(const v1::Manifest& manifest, const v1::File& file) const {
+  std::vector<Path> found;
+  if (!file.loose() && !file.hash().empty()) found.push_back(blob(file.hash()));
+  if (core::is_commit(manifest.commit())) found.push_back(in_snapshot(manifest.commit(), file.path()));
+  return found;
+}
+
+Shelf::Landing Repository::landing(const v1::Manifest& manifest, const v1::File& file) const {
+  return {blob(file.hash() + ".incomplete"), ".locks" / folder_ / (file.hash() + ".lock"),
+          places(manifest, file).front()};
+}
+
+void Repository::remember(const v1::Manifest& manifest, const core::Files& wanted) {
+  ledger->change([&](v1::Ledger& it) {
+    const auto pristine = [](v1::File& file) {
+      file.clear_edited_hash();
+      file.clear_edited_size();
+    };
+    if (!manifest.inferred())
+      std::ranges::for_each(*((*it.mutable_manifests())[manifest.commit()] = manifest).mutable_files(), pristine);
+    std::map<std::string, v1::File> files;
+    auto& stored = *(*it.mutable_wanted())[manifest.commit()].mutable_files();
+    for (const v1::File& file : stored) files[file.path()] = file;
+    for (const v1::File& file : wanted) {
+      if (!file.loose()) pristine(files[file.path()] = file);
+    }
+    stored.Clear();
+    for (auto& [path, file] : files) *stored.Add() = std::move(file);
+  });
+}
+
+// What a container has left to root is handed back first, so that new files get the right owner.
+void Repository::begin(const v1::Manifest& manifest, const core::Files& wanted, const core::Files& /*missing*/) {
+  platform::hand_back(tree.root().parent_path());
+  remember(manifest, wanted);
+}
+
+Result<> Repository::land(const v1::Manifest& manifest, const v1::File& file) {
+  if (file.loose()) return {};
+  const Path place = in_snapshot(manifest.commit(), file.path());
+  return tree.link(blob(file.hash()).lexically_relative(place.parent_path()), place);
+}
+
+// The client reads a ref as it is, so one that ends in a line feed is written anew.
+Result<> Repository::finish(const v1::Manifest& manifest, const core::Files& wanted, bool refreshed) {
+  remember(manifest, wanted);
+  if (core::is_commit(model_.revision()) || (!refreshed && tree.read(ref(), kLongestRef) == manifest.commit()))
+    return {};
+  return tree.write(ref(), manifest.commit());
+}
+
+}  // namespace sparkd::agent

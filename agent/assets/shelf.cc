@@ -1,0 +1,49 @@
+#include "agent/assets/shelf.h"
+
+#include "agent/assets/intake.h"
+#include "core/assets/asset.h"
+
+namespace sparkd::agent {
+
+struct stat status_of(const platform::Fd& file) {
+  struct stat info{};
+  ::fstat(file.get(), &info);
+  return info;
+}
+
+std::string Shelf::hash_of(const platform::Fd& file, const std::string& like, const Reading& reading) {
+  const struct stat before = status_of(file);
+  if (std::string known = ledger->hash_of(before); !known.empty() && core::is_commit(known) == core::is_commit(like))
+    return known;
+  platform::Hasher hasher(like, before.st_size);
+  const auto count = [&](int64_t size) {
+    if (reading.meter != nullptr) reading.meter->add(size);
+  };
+  if (!read_through(file.get(), hasher, count, reading.stop)) return "";
+  std::string hash = hasher.finish();
+  ledger->stamp(before, hash);
+  return hash;
+}
+
+platform::Fd Shelf::open_for_peer(const v1::Manifest& manifest, const v1::File& file) {
+  if (!core::is_safe_path(file.path()) || !core::is_hash(file.hash())) return {};
+  for (const Path& place : places(manifest, file)) {
+    platform::Fd found = tree.open(place);
+    // In an inferred manifest a blob's size may be that of another node's damaged copy.
+    const bool named_by_hash = manifest.inferred() && place.filename() == file.hash();
+    if (!found || (size_of(found) != file.size() && !named_by_hash)) continue;
+    const std::string known = core::is_editable(file.path(), size_of(found)) ? hash_of(found, file.hash(), {})
+                                                                             : ledger->hash_of(status_of(found));
+    if (known.empty() || known == file.hash()) return found;
+  }
+  return {};
+}
+
+uint64_t Shelf::unchecked_bytes(const v1::Manifest& manifest, const v1::File& file) {
+  for (const Path& place : places(manifest, file)) {
+    if (const auto info = tree.status(place)) return ledger->hash_of(*info).empty() ? info->st_size : 0;
+  }
+  return 0;
+}
+
+}  // namespace sparkd::agent

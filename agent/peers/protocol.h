@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// Between agents, over TCP, in lines:
+//
+//   > sparkd-peer 1 TICKET        A relay passes this on, and then all bytes both ways.
+//   < ok                          TLS begins here, if the pass has a key.
+//   > file HASH OFFSET            Or: image LAYERS, with how many of the first layers to leave out.
+//   < SIZE                        Then that many bytes. This repeats until a size of 0, and then the next request may
+//   come.
+//
+// In place of `ok` or a size, a line that starts with ! tells why the connection ends.
+namespace sparkd::agent {
+
+inline constexpr std::string_view kPeerGreeting = "sparkd-peer 1 ";
+inline constexpr uint16_t kPeerPort = 7434;
+
+}  // namespace sparkd::agent

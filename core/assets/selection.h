@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/text.h"
+#include "platform/result.h"
+#include "sparkd/v1/assets.pb.h"
+
+// Which of a repository's files a model needs.
+namespace sparkd::core {
+
+using Files = std::vector<v1::File>;
+
+bool is_weights(const std::string& path);
+// A file that a mod may have changed on purpose.
+bool is_editable(const std::string& path, uint64_t size);
+
+// The first part of the wanted quantisation, and its projector. Each is empty where there is none.
+struct GgufChoice {
+  std::string file;
+  std::string projector;
+};
+GgufChoice choose_gguf(Strings paths, const v1::Model& model);
+
+// Every part of the set that `path` is one of, as in NAME-00002-of-00004.gguf. Otherwise the path alone.
+Strings parts_of(const std::string& path);
+
+Result<Files> select_files(const v1::Manifest& manifest, const v1::Model& model);
+
+// Whether the wanted files are all known, and there are weights among them.
+bool is_enough(const v1::Manifest& manifest, const v1::Model& model);
+
+}  // namespace sparkd::core

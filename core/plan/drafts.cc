@@ -1,0 +1,66 @@
+#include "core/plan/drafts.h"
+
+#include <re2/re2.h>
+
+#include "core/assets/asset.h"
+
+namespace sparkd::core {
+namespace {
+
+// Each setting with its value, however it was written.
+std::vector<std::pair<std::string, std::string>> settings_of(const Draft& draft) {
+  std::vector<std::pair<std::string, std::string>> found;
+  for (const Statement& statement : scan_shell(draft.command.text()).value_or(Script()).statements) {
+    for (size_t at = 0; at < statement.size(); ++at) {
+      const std::string& word = statement[at].value;
+      if (const size_t equals = word.find('='); equals != std::string::npos) {
+        found.emplace_back(word.substr(0, equals), word.substr(equals + 1));
+      } else if (word.starts_with('-') && at + 1 < statement.size()) {
+        found.emplace_back(word, statement[at + 1].value);
+      }
+    }
+  }
+  found.insert(found.end(), draft.env.begin(), draft.env.end());
+  // Only those that something uses: a mod or a hook may, where the command does not.
+  for (const auto& [key, text] : draft.settings.texts()) {
+    const auto names = [&](const Hook& it) { return contains(it.step.text(), "{" + key + "}"); };
+    if (std::ranges::any_of(draft.recipe.before, names) || !draft.command.recognised()) found.emplace_back(key, text);
+  }
+  return found;
+}
+
+std::string field_of(const std::string& object, const char* name) {
+  std::string value;
+  RE2::PartialMatch(object, fmt::format(R"(["']?\b{}["']?\s*:\s*["']?([^"',\s}}]+))", name), &value);
+  return value;
+}
+
+}  // namespace
+
+std::vector<v1::Model> find_draft_models(const Draft& draft) {
+  static const RE2 model_key(
+      R"((?i)(.*[-_])?(speculative([-_]config)?[-_.]model|speculator|draft(er)?([-_]model)?)([-_](path|dir|id|repo))?)");
+  static const RE2 object_key(R"((?i).*spec(ulative)?[-_]config|-sc)");
+  static const RE2 revision_key(R"((?i).*(speculative[-_]config\.|draft[-_]model[-_])revision)");
+  std::vector<v1::Model> models;
+  std::string revision;
+  for (const auto& [key, value] : settings_of(draft)) {
+    if (RE2::FullMatch(key, revision_key)) revision = value;
+    const bool object = RE2::FullMatch(key, object_key);
+    const std::string name = object                           ? field_of(value, "(?:speculative_)?model(?:_dir)?")
+                             : RE2::FullMatch(key, model_key) ? value
+                                                              : "";
+    std::optional<v1::Model> model = contains(name, "/") ? parse_repository(name) : std::nullopt;
+    if (!model) continue;
+    model->set_guessed(true);
+    if (object) model->set_revision(field_of(value, "revision"));
+    models.push_back(*std::move(model));
+  }
+  for (v1::Model& model : models) {
+    if (model.revision().empty()) model.set_revision(revision);
+    if (!check_revision(model.revision()) || model.revision() == "main") model.clear_revision();
+  }
+  return models;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,36 @@
+#include "daemon/assets/errands.h"
+
+#include "core/assets/asset.h"
+
+namespace sparkd::daemon {
+
+// The Hub is asked as the engine would ask it.
+Mandate mandate_for(const v1::Plan& plan, int rank, const std::string& id) {
+  const v1::RankPlan& own = plan.ranks(rank);
+  Mandate mandate{core::errand_of(own.spec(), id), {}, plan.ranks_size() == 1};
+  for (const auto* variables : {&own.spec().env(), &own.release().env()}) {
+    for (const v1::Variable& it : *variables) {
+      if (it.expand() && core::contains(it.value(), "$")) continue;
+      if (it.name() == "HF_ENDPOINT") mandate.hub.set_endpoint(it.value());
+      if (it.name() == "HF_TOKEN" || (it.name() == "HUGGING_FACE_HUB_TOKEN" && mandate.hub.token().empty()))
+        mandate.hub.set_token(it.value());
+    }
+  }
+  return mandate;
+}
+
+std::optional<Mandate> find_mandate(const core::Cluster& cluster, const Pulls& pulls, const std::string& id,
+                                    const std::string& node) {
+  if (const auto pull = pulls.find({id, node}); pull != pulls.end()) return pull->second;
+  for (const auto& [name, workload] : cluster.workloads) {
+    for (const v1::Group& group : workload.groups()) {
+      const v1::Attempt& attempt = group.attempt();
+      const auto rank = static_cast<int>(std::ranges::find(group.nodes(), node) - group.nodes().begin());
+      if (attempt.id() == id && attempt.stage() == v1::Attempt::PREPARING && rank < attempt.plan().ranks_size())
+        return mandate_for(attempt.plan(), rank, id);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace sparkd::daemon

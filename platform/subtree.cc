@@ -1,0 +1,159 @@
+#include "platform/subtree.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "platform/crypto.h"
+#include "platform/ownership.h"
+
+namespace sparkd::platform {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Names the very file that was opened, whatever has become of its path.
+Path name_of(const Fd& fd) {
+  return fmt::format("/proc/self/fd/{}", fd.get());
+}
+
+Path real_path(const Fd& fd) {
+  std::error_code ignored;
+  return fs::read_symlink(name_of(fd), ignored);
+}
+
+Path scratch_beside(const Path& path) {
+  return path.parent_path() / (".sparkd-" + random_hex(6));
+}
+
+}  // namespace
+
+// O_PATH opens nothing, so not even a device outside is touched.
+Fd Subtree::find(const Path& path) const {
+  const Fd root(::open(root_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  Fd found(::openat(root.get(), path.empty() ? "." : path.c_str(), O_PATH | O_CLOEXEC));
+  if (!root || !found) return {};
+  if ((real_path(found) / "").native().starts_with((real_path(root) / "").native())) return found;
+  errno = EXDEV;
+  return {};
+}
+
+std::optional<struct stat> Subtree::status(const Path& path) const {
+  struct stat info{};
+  return ::fstat(find(path).get(), &info) == 0 ? std::optional(info) : std::nullopt;
+}
+
+bool Subtree::leads_out(const Path& path) const {
+  return !find(path) && errno == EXDEV;
+}
+
+Fd Subtree::open(const Path& path) const {
+  const Fd found = find(path);
+  struct stat info{};
+  if (::fstat(found.get(), &info) != 0 || !S_ISREG(info.st_mode)) return {};
+  return Fd(::open(name_of(found).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+std::string Subtree::read(const Path& path, size_t limit) const {
+  const Fd file = open(path);
+  return file ? read_file(name_of(file), limit).value_or("") : "";
+}
+
+Path Subtree::link_target(const Path& path) const {
+  std::error_code ignored;
+  return fs::read_symlink(name_of(find(path.parent_path())) / path.filename(), ignored);
+}
+
+std::vector<std::string> Subtree::files(const Path& folder, size_t limit) const {
+  const Fd found = find(folder);
+  const Path top = name_of(found);
+  std::vector<std::string> names;
+  std::error_code code;
+  for (fs::recursive_directory_iterator it(top, fs::directory_options::skip_permission_denied, code), end;
+       !code && it != end && names.size() <= limit; it.increment(code)) {
+    std::error_code ignored;
+    if (it->is_symlink(ignored) || !it->is_directory(ignored)) names.push_back(it->path().lexically_relative(top));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+void Subtree::give_away(const Fd& folder, const Path& name) const {
+  const std::optional<struct stat> owner = ::geteuid() == 0 ? status("") : std::nullopt;
+  // A file system that refuses this, as NFS may, has owners of its own.
+  [[maybe_unused]] const bool given = owner && ::fchownat(folder.get(), name.c_str(), owner->st_uid, owner->st_gid,
+                                                          AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
+}
+
+Result<Fd> Subtree::make_folder(const Path& path) const {
+  if (Fd found = find(path)) return found;
+  if (errno == EXDEV)
+    return fail("this is a link that leads out of " + root_.native(), "put a folder in its place", root_ / path);
+  if (path.empty()) {
+    TRY(make_owned_folder(root_));
+  } else if (const Fd parent = TRY(make_folder(path.parent_path()));
+             ::mkdirat(parent.get(), path.filename().c_str(), 0700) == 0) {
+    const Fd made(::openat(parent.get(), path.filename().c_str(), O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    ::fchmod(made.get(), 0755);
+    give_away(made, "");
+  } else if (errno != EEXIST) {
+    return system_failure("make the folder", (root_ / path).native());
+  }
+  if (Fd found = find(path)) return found;
+  return system_failure("open the folder", (root_ / path).native());
+}
+
+Result<Fd> Subtree::open_to_write(const Path& path) const {
+  const Fd folder = TRY(make_folder(path.parent_path()));
+  constexpr int kFlags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+  Fd file(::openat(folder.get(), path.filename().c_str(), kFlags | O_CREAT | O_EXCL, 0600));
+  if (file) {
+    ::fchmod(file.get(), 0644);
+    give_away(file, "");
+  } else if (errno == EEXIST) {
+    file = Fd(::openat(folder.get(), path.filename().c_str(), kFlags));
+  }
+  struct stat info{};
+  if (!file || ::fstat(file.get(), &info) != 0) return system_failure("write the file", (root_ / path).native());
+  if (!S_ISREG(info.st_mode) || info.st_nlink > 1)
+    return fail("this is not a file of its own", "delete it", root_ / path);
+  return file;
+}
+
+Result<> Subtree::write(const Path& path, std::string_view content) const {
+  const Path scratch = scratch_beside(path);
+  const Fd file = TRY(open_to_write(scratch));
+  Result<> done = at(root_ / path, write_all(file.get(), content)).and_then([&] {
+    ::fdatasync(file.get());
+    return rename(scratch, path);
+  });
+  if (!done) (void)remove(scratch);
+  return done;
+}
+
+Result<> Subtree::link(const Path& target, const Path& path) const {
+  const Fd folder = TRY(make_folder(path.parent_path()));
+  ::unlinkat(folder.get(), path.filename().c_str(), 0);
+  if (::symlinkat(target.c_str(), folder.get(), path.filename().c_str()) != 0 && errno != EEXIST)
+    return system_failure("make the link", (root_ / path).native());
+  give_away(folder, path.filename());
+  return {};
+}
+
+Result<> Subtree::rename(const Path& from, const Path& to) const {
+  const Fd folder = TRY(make_folder(to.parent_path()));
+  if (::renameat(find(from.parent_path()).get(), from.filename().c_str(), folder.get(), to.filename().c_str()) != 0)
+    return system_failure("give the file its name", (root_ / to).native());
+  return {};
+}
+
+Result<> Subtree::remove(const Path& path) const {
+  const Fd folder = find(path.parent_path());
+  if (!folder || path.filename().empty()) return {};
+  Result<> removed = remove_tree(name_of(folder) / path.filename());
+  if (!removed) removed.error().place = root_ / path;
+  return removed;
+}
+
+}  // namespace sparkd::platform

@@ -1,0 +1,260 @@
+"""Models go from node to node, and are checked before each start. No Hub has them, unless a test says so."""
+
+import contextlib
+import os
+import shutil
+
+import pytest
+
+from harness import Metrics, assert_explains, eventually
+from lab.commands import run
+from mock_hub import Repository, sharded
+
+SIZE = 2_000_000
+SHARD = "model-00002-of-00012.safetensors"
+TO_SECOND = ["--node", "spark-2"]
+
+
+@pytest.fixture
+def model(empty):
+    return Repository("fake/model", sharded(12, SIZE)).put_in(empty.cluster.nodes[0].hf_home)
+
+
+def flip_a_bit(file):
+    """It keeps its size and its time."""
+    before = file.stat()
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@contextlib.contextmanager
+def restarted(node, *arguments, fabric=None):
+    usual = node.fabric
+    node.agent.stop()
+    node.fabric = usual if fabric is None else fabric
+    node.start_agent(*arguments)
+    try:
+        yield
+    finally:
+        node.agent.stop()
+        node.fabric = usual
+        node.start_agent()
+
+
+@pytest.mark.parametrize("victim", ["sender", "receiver", "controller"])
+def test_a_copy_goes_on_after_a_kill(empty, model, victim):
+    cluster = empty.cluster
+    sender, receiver = cluster.nodes[:2]
+    blobs = model.folder(receiver.hf_home) / "blobs"
+    pull = empty.start("pull", "fake/model", "--limit", "8MB", *TO_SECOND)
+    eventually(lambda: len(list(model.snapshot(receiver.hf_home).glob("*.safetensors"))) >= 4)
+    eventually(lambda: any(it.stat().st_size > 0 for it in blobs.glob("*.incomplete")))
+    {"sender": sender.agent, "receiver": receiver.agent, "controller": cluster.controller}[victim].kill()
+    finished = {it: it.stat().st_ctime_ns for it in blobs.iterdir() if not it.suffix}
+    assert len(finished) < len(model.files)
+    assert model.has_no_bad_blob_in(receiver.hf_home)
+
+    {"sender": sender.start_agent, "receiver": receiver.start_agent, "controller": cluster.start_controller}[victim]()
+    assert pull.wait(60) == 0, pull.stdout.read()
+    assert model.is_whole_in(receiver.hf_home)
+    assert {it: it.stat().st_ctime_ns for it in finished} == finished
+    assert empty.hub.requests == []
+    if victim == "receiver":
+        assert empty.moved(receiver, "received") < 8 * SIZE
+
+
+def test_a_start_goes_on_without_its_client_and_controller(empty, model):
+    receiver = empty.cluster.nodes[1]
+    with restarted(receiver, "--transfer-limit", "10MB"):
+        empty.run("-d")
+        eventually(lambda: "copying fake/model from spark-1: " in empty.status()["ranks"][1]["activity"])
+        empty.cluster.kill_controller()
+        eventually(lambda: model.is_whole_in(receiver.hf_home))
+        empty.cluster.start_controller()
+        empty.await_phase("ready")
+        assert empty.moved(receiver, "received") == sum(map(len, model.files.values()))
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_a_full_disk_is_told_before_or_during_a_copy(empty, model):
+    node = empty.cluster.nodes[1]
+    node.hf_home.mkdir(parents=True, exist_ok=True)
+    run(["mount", "-t", "tmpfs", "-o", "size=10m", "none", node.hf_home])
+    try:
+        with restarted(node):
+            assert_explains(
+                empty.sparkd("pull", "fake/model", *TO_SECOND, check=False), 1, "too little space", "24.0 MB"
+            )
+            assert list(node.hf_home.iterdir()) == []
+
+            run(["mount", "-o", "remount,size=30m", node.hf_home])
+            pull = empty.start("pull", "fake/model", "--limit", "8MB", *TO_SECOND)
+            eventually(lambda: any(node.hf_home.rglob("*.incomplete")))
+            (node.hf_home / "filler").write_bytes(bytes(14 << 20))
+            assert pull.wait(60) == 1
+            assert "No space left" in pull.stdout.read()
+            assert model.has_no_bad_blob_in(node.hf_home)
+
+            (node.hf_home / "filler").unlink()
+            empty.sparkd("pull", "fake/model", *TO_SECOND)
+            assert model.is_whole_in(node.hf_home)
+    finally:
+        run(["umount", "--lazy", node.hf_home])
+        with restarted(node):
+            pass
+
+
+@pytest.mark.parametrize("harm", ["bit", "cut", "blob gone", "link gone", "line feed"])
+@pytest.mark.parametrize("seen_before", [True, False])
+def test_a_start_repairs_a_node_from_another(empty, model, harm, seen_before):
+    head, other = (it.hf_home for it in empty.cluster.nodes[:2])
+    model.put_in(other)
+    if seen_before:
+        empty.sparkd("pull", "fake/model", "--node", "spark-1,spark-2")
+    ref = model.folder(head) / "refs/main"
+    {
+        "bit": lambda: flip_a_bit(model.blob(head, SHARD)),
+        "cut": lambda: os.truncate(model.blob(head, SHARD), 1000),
+        "blob gone": model.blob(head, SHARD).unlink,
+        "link gone": (model.snapshot(head) / SHARD).unlink,
+        "line feed": lambda: ref.write_text(model.commit + "\n"),
+    }[harm]()
+    assert ("is damaged" in empty.run().stderr) == (harm in ("bit", "cut"))
+    assert model.is_whole_in(head)
+    assert ref.read_text() == model.commit
+    assert empty.hub.requests == []
+
+
+def test_a_damaged_file_is_not_passed_on_and_comes_from_the_hub(empty, model):
+    head, other = (it.hf_home for it in empty.cluster.nodes[:2])
+    flip_a_bit(model.blob(head, SHARD))
+    assert_explains(
+        empty.sparkd("pull", "fake/model", "--offline", *TO_SECOND, check=False), 1, SHARD, "damaged on spark-1"
+    )
+    assert model.has_no_bad_blob_in(other)
+    assert_explains(empty.run(check=False), 1, SHARD)
+
+    empty.hub.add(model.files)
+    empty.run()
+    assert model.is_whole_in(head)
+    assert empty.hub.downloads == [(SHARD, 0)]
+    assert Metrics(empty.cluster).value("sparkd_model_damaged_files_total", node="spark-1") > 0
+
+
+def test_an_edited_config_is_told_and_left_alone(empty, model):
+    head, other, third = (it.hf_home for it in empty.cluster.nodes)
+    empty.run()
+    for cache in (head, other):
+        (model.snapshot(cache) / "config.json").write_text('{"layers": 200}')
+    assert "config.json of fake/model has been edited" in empty.sparkd("restart", "demo").stderr
+    assert "as another node has edited it" in empty.sparkd("pull", "fake/model", "--offline").stderr
+    for cache in (head, other, third):
+        assert model.found_in(cache) == model.files | {"config.json": b'{"layers": 200}'}
+    assert model.has_no_bad_blob_in(third)
+
+
+def test_a_link_out_of_the_cache_is_not_followed(empty, model, tmp_path):
+    head, other = (it.hf_home for it in empty.cluster.nodes[:2])
+    empty.sparkd("pull", "fake/model", "--node", "spark-1")
+    model.blob(head, SHARD).rename(tmp_path / "outside")
+    model.blob(head, SHARD).symlink_to(tmp_path / "outside")
+    (model.snapshot(head) / "private.txt").symlink_to(empty.write("private.txt", "not in the cache"))
+    assert_explains(empty.sparkd("pull", "fake/model", "--offline", *TO_SECOND, check=False), 1, SHARD)
+    assert set(model.found_in(other)) == set(model.files) - {SHARD}
+
+
+def test_a_local_folder_is_copied_and_kept_in_step(empty):
+    first, second = (it.home / "models/mine" for it in empty.cluster.nodes[:2])
+    files = sharded(3, SIZE) | {"sub/notes.txt": b"mine"}
+
+    def content(folder):
+        return {str(it.relative_to(folder)): it.read_bytes() for it in folder.rglob("*") if it.is_file()}
+
+    (second / "sub").mkdir(parents=True)
+    for path, data in files.items():
+        (second / path).write_bytes(data)
+    try:
+        empty.run("-o", "model=~/models/mine")
+        assert content(first) == files
+        (second / "sub/notes.txt").unlink()
+        (second / "model-00001-of-00003.safetensors").write_bytes(b"trained again")
+        flip_a_bit(first / "model-00002-of-00003.safetensors")
+        empty.sparkd("restart", "demo")
+        assert content(first) == content(second)
+
+        empty.sparkd("rm", "demo")
+        empty.sparkd("model", "rm", first)
+        assert not first.exists()
+        assert_explains(empty.sparkd("model", "rm", second, check=False), 2, "no node has")
+    finally:
+        shutil.rmtree(second)
+
+
+def sent_on(node, interface):
+    return int(node.run(["cat", f"/sys/class/net/{interface}/statistics/tx_bytes"]).stdout)
+
+
+@contextlib.contextmanager
+def cable(number, near, far):
+    name = f"cable{number}"
+    run(["ip", "-n", near.namespace, "link", "add", name, "type", "veth", "peer", name, "netns", far.namespace])
+    for end, node in enumerate((near, far), 1):
+        node.run(["ip", "address", "add", f"198.19.255.{4 * number + end}/30", "dev", name])
+        node.run(["ip", "link", "set", name, "up"])
+    try:
+        eventually(
+            lambda: all(it.run(["cat", f"/sys/class/net/{name}/operstate"]).stdout == "up\n" for it in (near, far))
+        )
+        yield name
+    finally:
+        near.run(["ip", "link", "delete", name])
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_every_cable_is_used_and_a_middle_node_relays(empty, model):
+    first, middle, last = empty.cluster.nodes
+    with (
+        cable(0, first, middle) as one,
+        cable(1, first, middle) as two,
+        cable(2, middle, last) as onward,
+        restarted(first, fabric=[one, two]),
+        restarted(middle, fabric=[one, two, onward]),
+        restarted(last, fabric=[onward]),
+    ):
+        empty.sparkd("pull", "fake/model", "--node", last.name, "--limit", "40MB")
+        assert model.is_whole_in(last.hf_home)
+        assert not middle.hf_home.exists()
+        assert min(sent_on(first, one), sent_on(first, two)) > SIZE
+        assert sent_on(middle, onward) > 12 * SIZE
+
+
+SNIFFER = """
+import signal, socket, sys
+wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
+wire.bind((sys.argv[1], 0))
+signal.alarm(20)
+print(flush=True)
+seen = b""
+while len(seen) < 500_000:
+    seen += wire.recv(1 << 17)
+print(b"PLAIN WEIGHTS" in seen)
+"""
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+@pytest.mark.parametrize(("interface", "plain"), [("fabric0", True), ("mgmt0", False)])
+def test_only_the_fabric_carries_plain_bytes_and_a_dead_one_is_passed_over(empty, interface, plain):
+    sender, receiver = empty.cluster.nodes[:2]
+    model = Repository("fake/model", {"model.safetensors": b"PLAIN WEIGHTS" * SIZE}).put_in(sender.hf_home)
+    route = ["unreachable", sender.fabric_address]
+    with receiver.popen(["/usr/bin/python3", "-c", SNIFFER, interface], stdout=-1, text=True) as sniffer:
+        sniffer.stdout.readline()
+        if not plain:
+            receiver.run(["ip", "route", "add", *route])
+        told = empty.sparkd("pull", "fake/model", "--limit", "50MB", *TO_SECOND, check=False).stderr
+        receiver.run(["ip", "route", "delete", *route], check=False)
+        assert sniffer.stdout.read() == f"{plain}\n"
+    assert ("slower route" in told) != plain
+    assert model.is_whole_in(receiver.hf_home)

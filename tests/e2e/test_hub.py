@@ -1,0 +1,149 @@
+"""Downloads, from a mock Hub."""
+
+import fcntl
+import os
+
+import pytest
+
+from harness import RECIPE, assert_explains, eventually
+from mock_hub import FAKE_MODEL, sharded
+from terminal import Terminal
+
+SHARD = "model-00001-of-00002.safetensors"
+ON_HEAD = ["--node", "spark-1"]
+
+
+def head_cache(bench):
+    return bench.cluster.nodes[0].hf_home
+
+
+def test_run_downloads_each_file_once_and_then_needs_no_hub(empty):
+    wanted = sharded(4, 1 << 20) | {"sub folder/a#b.txt": b"", "README.md": b"read me"}
+    model = empty.hub.add(wanted | {"pytorch_model.bin": b"again", "original/consolidated.00.pth": b"and again"})
+    draft = empty.hub.add(FAKE_MODEL | {"config.json": b"{ }", "model.safetensors": b"draft"}, "fake/draft")
+    speculative = ["--", "--speculative-config", '{"model": "fake/draft", "num_speculative_tokens": 2}']
+    empty.run("--tp", "3", *speculative)
+    for node in empty.cluster.nodes:
+        assert model.found_in(node.hf_home) == wanted
+        assert draft.is_whole_in(node.hf_home)
+        assert (model.folder(node.hf_home) / "refs/main").read_text() == model.commit
+    assert sorted(path for path, _ in empty.hub.downloads) == sorted([*filter(wanted.get, wanted), *draft.files])
+
+    empty.hub.requests.clear()
+    empty.sparkd("restart", "demo")
+    assert "warning" not in empty.run("--tp", "3", "--offline", *speculative).stderr
+    assert empty.hub.requests == []
+
+
+def test_a_branch_moves_only_with_pull_and_never_for_a_restart(empty):
+    old = empty.hub.add(sharded(2, 1000))
+    empty.run()
+    new = empty.hub.add(old.files | {"config.json": b'{"layers": 3}'})
+    assert "unchanged" in empty.run().stdout
+    empty.hub.downloads.clear()
+    empty.sparkd("pull", "fake/model", "--pull")
+    assert empty.hub.downloads == [("config.json", 0)]
+
+    empty.sparkd("restart", "demo")
+    assert old.commit in empty.ranks()[1]["argv"]
+    assert f"{old.commit[:12]} -> {new.commit[:12]}" in empty.run("--pull").stderr
+    assert [it["model_commit"] for it in empty.report("history", "demo")["revisions"]] == [old.commit, new.commit]
+
+
+def test_only_the_wanted_quantisation_of_the_wanted_revision(empty):
+    wanted = {f"Q8_0/m-Q8_0-0000{it}-of-00002.gguf": b"part %d" % it for it in (1, 2)} | {"mmproj-F16.gguf": b"eyes"}
+    empty.hub.add({"m-Q4_K_M.gguf": b"only this"}, "fake/m-GGUF")
+    model = empty.hub.add(wanted | {"m-Q4_K_M.gguf": b"four", "mmproj-F32.gguf": b"more"}, "fake/m-GGUF", "refs/pr/1")
+    empty.sparkd("pull", "fake/m-GGUF:Q8_0", "--revision", "refs/pr/1", *ON_HEAD)
+    assert model.found_in(head_cache(empty)) == wanted
+    assert_explains(empty.sparkd("pull", "fake/m-GGUF:Q8_0", check=False), 1, "no GGUF file", "m-Q4_K_M.gguf")
+    assert_explains(empty.sparkd("pull", "fake/m-GGUF", "--revision", "nope", check=False), 1, "no such revision")
+
+
+def test_a_gated_model_needs_the_token_which_goes_to_no_other_host(empty):
+    model = empty.hub.add(sharded(2, 1000))
+    empty.hub.token = "hf_made-up"
+    assert_explains(empty.run(check=False), 1, "gated", "sparkd secret set HF_TOKEN")
+    empty.pipe(b"hf_made-up", "secret", "set", "HF_TOKEN")
+    empty.run()
+    assert model.is_whole_in(head_cache(empty))
+    assert {token for elsewhere, _, token in empty.hub.requests if elsewhere} == {None}
+
+
+def test_a_missing_model_costs_no_serving_one(empty):
+    empty.hub.add(FAKE_MODEL)
+    empty.run()
+    serving = empty.processes()
+    assert_explains(empty.run("-o", "model=fake/typo", check=False), 1, "no model fake/typo", "still serves")
+    requests = len(empty.hub.requests)
+    assert_explains(empty.run("-o", "model=fake/other", "--offline", check=False), 1, "fake/other", "--offline")
+    assert len(empty.hub.requests) == requests
+    assert empty.processes() == serving
+    empty.run("-o", "model=fake/typo", "--no-fetch")
+
+
+def test_with_no_hub_an_unknown_model_is_left_to_the_engine(empty):
+    empty.write("demo.yaml", RECIPE + f"env: {{HF_ENDPOINT: '{empty.hub.files_url}'}}\n")
+    empty.hub.file_server.shutdown()
+    empty.hub.file_server.server_close()
+    assert "left to the engine" in empty.run().stderr
+    assert_explains(empty.sparkd("pull", empty.recipe, check=False), 1, "cannot reach")
+
+
+@pytest.mark.parametrize(
+    ("faults", "offsets"),
+    [
+        ({"tree": ["429"], "resolve": ["429"] * 4}, [0]),
+        ({SHARD: ["cut", "cut"]}, [0, 1 << 20, 3 << 19]),
+        ({SHARD: ["cut", "no range"]}, [0, 0]),
+        ({SHARD: ["cut", "wrong"]}, [0, 1 << 20, 0]),
+    ],
+)
+def test_a_download_gets_over_trouble(empty, faults, offsets):
+    model = empty.hub.add(sharded(2, 2 << 20))
+    empty.hub.faults = {subject: list(kinds) for subject, kinds in faults.items()}
+    empty.sparkd("pull", "fake/model", *ON_HEAD)
+    assert model.is_whole_in(head_cache(empty))
+    assert [start for path, start in empty.hub.downloads if path == SHARD] == offsets
+    assert not any(empty.hub.faults.values())
+
+
+def test_a_wrong_hash_never_gets_a_name(empty):
+    model = empty.hub.add(sharded(2, 1000))
+    empty.hub.faults = {SHARD: ["wrong"] * 9}
+    assert_explains(empty.sparkd("pull", "fake/model", *ON_HEAD, check=False), 1, SHARD, "hash")
+    assert list(model.folder(head_cache(empty)).glob(f"blobs/{model.hashes[SHARD]}*")) == []
+    assert not (model.folder(head_cache(empty)) / "refs").exists()
+
+
+@pytest.mark.parametrize("path", ["../../../../outside.txt", "/outside.txt", "a/../../outside.txt"])
+def test_a_name_that_leads_out_is_refused(empty, path):
+    empty.hub.add(FAKE_MODEL | {path: b"x"})
+    assert_explains(empty.sparkd("pull", "fake/model", check=False), 1, path, "not safe")
+    assert not head_cache(empty).exists()
+
+
+def test_files_belong_to_the_caches_owner_and_wait_for_the_clients_lock(empty):
+    model = empty.hub.add(FAKE_MODEL)
+    cache = head_cache(empty)
+    lock = cache / "hub/.locks/models--fake--model" / f"{model.hashes['model.safetensors']}.lock"
+    lock.parent.mkdir(parents=True)
+    if os.geteuid() == 0:
+        os.chown(cache, 4321, 4321)
+    with lock.open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        pull = empty.start("pull", "fake/model", *ON_HEAD)
+        eventually((model.snapshot(cache) / "config.json").exists)
+        assert empty.hub.downloads == [("config.json", 0)]
+    assert pull.wait(30) == 0
+    assert {it.lstat().st_uid for it in cache.rglob("*")} == {cache.stat().st_uid}
+
+
+def test_progress_is_a_bar_at_a_terminal_and_lines_elsewhere(empty):
+    empty.hub.add(sharded(2, 4_000_000))
+    with Terminal(empty.cluster, "pull", "fake/model", "--limit", "2MB", *ON_HEAD) as terminal:
+        for text in ("[=", "of 8.0 MB", "MB/s", "s left"):
+            terminal.expect(text)
+    lines = empty.sparkd("pull", "fake/model", "--limit", "4MB").stderr
+    assert "copying fake/model from" in lines
+    assert "\x1b" not in lines

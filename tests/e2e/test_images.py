@@ -1,0 +1,114 @@
+"""Images go from node to node. Only the head starts with one."""
+
+import contextlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import Bench, assert_explains, eventually
+from lab import IMAGE
+from lab.image import ENGINE_PREFIX, base_image
+from mock_hub import FAKE_MODEL
+
+pytestmark = pytest.mark.usefixtures("needs_own_docker")
+NAME = "built:latest"
+PULLED = "127.0.0.1:5000/engine"
+
+
+@pytest.fixture
+def bench(empty):
+    empty.hub.add(FAKE_MODEL)
+    yield Bench(empty.cluster, empty.folder, docker=True)
+    empty.cluster.reset()
+    for node in empty.cluster.nodes:
+        node.docker("rmi", NAME, PULLED, check=False)
+    empty.sparkd("image", "prune")
+
+
+def build(node, word, size=1000):
+    script = f"echo {word} > /word; head -c {size} /dev/urandom > /noise"
+    node.docker("run", "--name=maker", "--network=host", IMAGE, "sh", "-c", script)
+    node.docker("commit", "maker", NAME)
+    node.docker("rm", "maker")
+
+
+def words(bench):
+    return [bench.sparkd("exec", "demo", "--rank", rank, "--", "cat", "/word").stdout.strip() for rank in "01"]
+
+
+def test_the_heads_image_wins_and_only_new_layers_travel(bench):
+    head, other, _ = bench.cluster.nodes
+    bench.run()
+    build(other, "theirs")
+    build(head, "first")
+    before = bench.moved(other, "received")
+    assert "was another image here" in bench.run("--image", NAME).stderr
+    assert words(bench) == ["first"] * 2
+    assert 0 < bench.moved(other, "received") - before < 100_000
+
+    build(head, "second")
+    told = bench.run("--image", NAME, "--pull").stderr
+    assert "built by hand" in told
+    assert "has new content" in told
+    assert words(bench) == ["second"] * 2
+
+    for node in (head, other):
+        node.docker("image", "prune", "--force")
+    assert len(bench.report("image", "prune")["nodes"][1]["items"]) == 1
+    assert "history" in bench.sparkd("image", "list").stdout
+    bench.sparkd("rollback", "demo")
+    assert words(bench) == ["first"] * 2
+
+    bench.sparkd("rollback", "demo")
+    eventually(lambda: len(bench.containers("--all")) == 2)
+    bench.sparkd("image", "prune", "--history", "--yes")
+    assert_explains(bench.sparkd("rollback", "demo", check=False), 1, "that one is gone", "still serves")
+
+
+def test_a_cut_copy_names_nothing_and_is_made_again(bench):
+    head, other, _ = bench.cluster.nodes
+    bench.sparkd("pull", bench.recipe)
+    build(head, "large", 12_000_000)
+    pull = bench.start("pull", bench.recipe, "--image", NAME, "--limit", "3MB")
+    assert any("copying built:latest from spark-1" in line for line in pull.stdout)
+    other.kill_agent()
+    assert other.docker("image", "inspect", NAME, check=False).returncode != 0
+    other.start_agent()
+    assert pull.wait(60) == 0, pull.stdout.read()
+    assert other.docker("run", "--rm", "--network=host", NAME, "cat", "/word").stdout == "large\n"
+
+
+@contextlib.contextmanager
+def registry(node):
+    """On the node's own loopback, with another image each time."""
+    argv = [sys.executable, Path(__file__).with_name("tiny_registry.py"), base_image(), f"{ENGINE_PREFIX}/bin:/usr/bin"]
+    with node.popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            server.stdout.readline()
+            yield
+        finally:
+            server.kill()
+
+
+def test_one_node_pulls_and_a_tag_moves_only_with_pull(bench):
+    def digests():
+        return [it["image_digest"] for it in bench.report("history", "demo")["revisions"] if it["image_digest"]]
+
+    head, other, _ = bench.cluster.nodes
+    with registry(head):
+        absent = bench.run("--tp", "1", "--image", "127.0.0.1:5000/absent", check=False)
+        assert_explains(absent, 1, "pulling the image 127.0.0.1:5000/absent failed", "spark-1")
+        assert_explains(bench.run("--image", PULLED, "--offline", check=False), 1, "pulling is off")
+        bench.assert_nothing_runs()
+        bench.run("--image", PULLED)
+    with registry(head):
+        assert "unchanged" in bench.run("--image", PULLED).stdout
+        bench.run("--image", PULLED, "--pull")
+    old, new = digests()
+    assert old != new
+    assert len({it.docker("inspect", "--format={{.RootFS.Layers}}", PULLED).stdout for it in (head, other)}) == 1
+
+    bench.run("--image", old, "--tp", "3", "--offline")
+    assert bench.complete().status == 200

@@ -1,0 +1,31 @@
+#include "platform/subtree.h"
+
+#include "tests/support/folders.h"
+#include "tests/support/results.h"
+
+namespace sparkd::test {
+namespace {
+
+TEST(Subtree, FollowsALinkOnlyWhileItEndsInside) {
+  const TempFolder folder;
+  folder.write("cache/blob", "inside");
+  folder.write("cache-2/secret", "outside");
+  const platform::Subtree tree(folder / "cache");
+  must(tree.link("../blob", "snapshot/good"));
+  must(tree.link("../cache-2/secret", "file"));
+  must(tree.link("../cache-2", "away"));
+  EXPECT_EQ(tree.read("snapshot/good", 99), "inside");
+  for (const char* path : {"file", "away/secret", "../cache-2/secret"}) {
+    EXPECT_TRUE(tree.leads_out(path));
+    EXPECT_FALSE(tree.open(path));
+    EXPECT_FALSE(tree.open_to_write(path));
+  }
+  EXPECT_THAT(tree.files("", 99), ElementsAre("away", "blob", "file", "snapshot/good"));
+  EXPECT_THAT(error_of(tree.write("away/deep/new", "x")), HasSubstr("leads out"));
+  must(tree.remove("away/secret"));
+  must(tree.remove("away"));
+  EXPECT_THAT(platform::list_folder(folder / "cache-2"), ElementsAre("secret"));
+}
+
+}  // namespace
+}  // namespace sparkd::test

@@ -17,7 +17,7 @@ ENGINE = """#!/bin/bash
 echo "$EPOCHREALTIME" > "/started/$VLLM_HOST_IP"
 exec sleep infinity
 """
-RECIPE = f"container: {IMAGE}\ncommand: vllm serve model --tensor-parallel-size 2\n"
+RECIPE = f"container: {IMAGE}\ncommand: vllm serve bench/model --tensor-parallel-size 2\n"
 
 
 def time_docker(cluster: Cluster) -> float:

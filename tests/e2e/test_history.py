@@ -101,7 +101,7 @@ def test_an_export_runs_the_same_with_none_of_the_original_files(either):
 
 def test_status_shows_progress_then_choices_and_the_last_start(bench):
     lines = r"""Using TRITON Fp8 MoE backend out of potential backends
-    Using default MoE config. Performance might be sub-optimal! Config file not found at /x/E=256,N=512,device_name=GB10.json
+    Using default MoE config. Config file not found at /x/E=256,N=512,device_name=GB10.json
     \rLoading safetensors checkpoint shards:  40%% Completed | 2/5\r\n"""
     bench.write("demo.yaml", RECIPE.replace("  vllm serve", f"  printf '{lines}'; sleep ${{PAUSE:-0}}\n  vllm serve"))
     bench.run("-d", "-e", "PAUSE=600")

@@ -47,6 +47,18 @@ def time_sparkd(cluster: Cluster, folder: Path) -> float:
     return took
 
 
+def put_model(cache: Path) -> None:
+    """So that each start has a model to check."""
+    repository = cache / "hub/models--bench--model"
+    snapshot = repository / "snapshots" / ("0" * 40)
+    for folder in (snapshot, repository / "refs"):
+        folder.mkdir(parents=True)
+    (repository / "refs/main").write_text(snapshot.name)
+    (snapshot / "config.json").write_text("{}")
+    for number in range(50):
+        (snapshot / f"{number}.safetensors").write_text(str(number))
+
+
 def main() -> int:
     if reason := obstacle(Mode.ISOLATED):
         print(f"This benchmark needs a Docker engine for each node: {reason}", file=sys.stderr)
@@ -58,7 +70,9 @@ def main() -> int:
         (folder / "bin/vllm").write_text(ENGINE)
         (folder / "bin/vllm").chmod(0o755)
         (folder / "launch.yaml").write_text(RECIPE)
-        with Cluster(folder / "lab", Mode.ISOLATED, BINARY) as cluster:
+        with Cluster(folder / "lab", Mode.ISOLATED, BINARY, empty=True) as cluster:
+            put_model(cluster.nodes[0].hf_home)
+            cluster.sparkd("pull", folder / "launch.yaml")
             compare(
                 ("sparkd run, until both engines have started", lambda: time_sparkd(cluster, folder)),
                 ("two parallel docker run -d", lambda: time_docker(cluster)),

@@ -51,6 +51,7 @@ class Pair:
         for folder in (self.blobs, snapshot, self.blobs.parent / "refs"):
             folder.mkdir(parents=True)
         (self.blobs.parent / "refs/main").write_text(snapshot.name)
+        (snapshot / "config.json").write_text("{}")
         for number in range(files):
             noise, digest = os.urandom(MIB), hashlib.sha256()
             with (self.blobs / "new").open("wb") as file:

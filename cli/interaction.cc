@@ -48,7 +48,7 @@ Result<std::string> read_hidden(const std::string& prompt) {
     (void)std::signal(SIGINT, earlier);
   } else {
     while (const auto more = platform::read_some(STDIN_FILENO, {})) {
-      if ((text += *more).size() > platform::kMiB)
+      if (text.append(*more).size() > platform::kMiB)
         return bad_input("standard input has over 1 MiB", "check what is piped in");
     }
   }

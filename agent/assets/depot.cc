@@ -184,7 +184,9 @@ Result<v1::Holding> Depot::holding(const v1::AssetRequest& request) {
 Result<bool> Depot::unless_used(const std::string& name, const std::function<Result<>()>& removal) {
   const std::scoped_lock lock(removing_);
   for (const v1::RankSpec& spec : edges_.live_ranks()) {
-    const auto holds = [&](const std::string& it) { return owner_.on_node(it) == name; };
+    const auto holds = [&](const std::string& it) {
+      return owner_.on_node(it) == name || (!name.empty() && core::has(core::cached_names_in(it), name));
+    };
     if (core::has(spec.caches(), name) || std::ranges::count(spec.models(), name, &v1::Model::repository) > 0 ||
         std::ranges::any_of(spec.required_paths(), holds))
       return false;
@@ -194,8 +196,9 @@ Result<bool> Depot::unless_used(const std::string& name, const std::function<Res
   return true;
 }
 
-Result<> Depot::take_stock(const v1::StockOrder& order, const Observer& observer, v1::NodeWork& work,
+Result<> Depot::take_stock(v1::StockOrder order, const Observer& observer, v1::NodeWork& work,
                            const std::stop_token& stop) {
+  for (std::string& name : *order.mutable_keep()) name = owner_.on_node(name);
   std::list<Meter> meters(1);
   const Stocktaking taking{order, ledgers_, std::bind_front(&Depot::unless_used, this), {&meters.front(), stop}};
   Result<Items> items;
@@ -239,11 +242,12 @@ Result<> Depot::answer(const v1::Call& call, const Reply& reply, const std::stop
 }
 
 void Depot::note_use(const v1::RankSpec& spec) {
+  const auto touch = [](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); };
+  for (const std::string& cache : spec.caches()) ledgers_.open(kCacheSubject + cache)->change(touch);
   for (const v1::Errand errand = core::errand_of(spec, ""); const v1::Asset& asset : errand.assets()) {
     if (asset.has_image()) continue;
     const std::shared_ptr<Ledger> ledger = shelf_of(asset)->ledger;
-    if (ledger->look([](const v1::Ledger& it) { return it.used_unix_ms() > 0; }))
-      ledger->change([](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); });
+    if (ledger->look([](const v1::Ledger& it) { return it.used_unix_ms() > 0; })) ledger->change(touch);
   }
 }
 

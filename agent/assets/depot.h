@@ -56,8 +56,7 @@ class Depot {
   void watch(std::list<Meter>& meters, const Observer& observer, const std::function<void()>& work);
   Result<v1::Holding> holding(const v1::AssetRequest& request);
   std::optional<v1::Transfer> hash_in_background(const v1::Asset& asset, const v1::Manifest& manifest);
-  Result<> take_stock(const v1::StockOrder& order, const Observer& observer, v1::NodeWork& work,
-                      const std::stop_token& stop);
+  Result<> take_stock(v1::StockOrder order, const Observer& observer, v1::NodeWork& work, const std::stop_token& stop);
   Result<bool> unless_used(const std::string& name, const std::function<Result<>()>& removal);
 
   const Owner owner_;

@@ -30,10 +30,16 @@ class FileSupply {
       const bool engine_may_try = job_.errand.for_rank() && !job_.errand.offline() && !job_.asset.model().required();
       return leave_to_engine(known.error(), maybe_a_path || (unheard_of_ && engine_may_try));
     }
+    if (own->whole() && own->manifest().commit() != manifest_.commit() && !job_.errand.refresh())
+      job_.warn(fmt::format("{} moves from commit {:.12} to {:.12}, which was fetched later; --pull asks the Hub",
+                            name_, own->manifest().commit(), manifest_.commit()));
     while (!job_.stop.stop_requested()) {
       const core::Files wanted = TRY(shelf_.select(manifest_));
       const core::Files missing = TRY(find_missing(wanted));
-      if (missing.empty()) return finish(wanted);
+      // No start waits for a README alone.
+      const bool needless = std::ranges::all_of(missing, core::is_dispensable, &v1::File::path);
+      if (missing.empty() || (needless && (given_up_ || (job_.errand.for_rank() && begun_.empty()))))
+        return finish(wanted);
       TRY(round(wanted, missing));
     }
     return unavailable("it was cancelled");
@@ -79,11 +85,15 @@ class FileSupply {
   Result<core::Files> find_missing(const core::Files& wanted) {
     const std::vector<Verdict> verdicts = TRY(check_files(shelf_, manifest_, wanted, name_, {&job_.meter, job_.stop}));
     core::Files missing;
+    std::error_code ignored;
     for (size_t index = 0; index < wanted.size(); ++index) {
       const v1::File& file = wanted[index];
       if (verdicts[index] == Verdict::kUnlinked) TRY(shelf_.land(manifest_, file));
       if (verdicts[index] == Verdict::kEdited)
-        job_.warn(fmt::format("{} of {} has been edited, and is left as it is", file.path(), name_));
+        job_.warn(fmt::format(
+            "{} of {} has been edited, and is left as it is; to undo that, delete {}", file.path(), name_,
+            std::filesystem::weakly_canonical(shelf_.tree.root() / shelf_.places(manifest_, file).back(), ignored)
+                .native()));
       if (verdicts[index] == Verdict::kDamaged && damaged_.insert(file.path()).second) {
         ++job_.totals.damaged_files;
         job_.warn(fmt::format("{} of {} is damaged, and is fetched again", file.path(), name_));
@@ -202,9 +212,12 @@ class FileSupply {
 
   // Where all that lacks is a small file that another node has edited, that will do.
   Result<> give_up(const core::Files& missing, Error why) {
-    if (std::ranges::none_of(missing, [](const v1::File& it) { return it.edited_hash().empty(); })) {
+    given_up_ = std::ranges::all_of(missing, core::is_dispensable, &v1::File::path);
+    if (given_up_) return {};
+    if (std::ranges::none_of(
+            missing, [](const v1::File& it) { return it.edited_hash().empty() && !core::is_dispensable(it.path()); })) {
       for (v1::File& file : *manifest_.mutable_files()) {
-        if (std::ranges::count(missing, file.path(), &v1::File::path) == 0) continue;
+        if (file.edited_hash().empty() || std::ranges::count(missing, file.path(), &v1::File::path) == 0) continue;
         job_.warn(fmt::format("{} of {} is copied as another node has edited it", file.path(), name_));
         file.set_hash(std::exchange(*file.mutable_edited_hash(), ""));
         file.set_size(file.edited_size());
@@ -229,6 +242,7 @@ class FileSupply {
   v1::Manifest manifest_;
   std::string begun_;  // The manifest that the shelf was told of.
   bool unheard_of_ = false;
+  bool given_up_ = false;  // On files that no engine needs.
   uint64_t total_ = 0;
   uint64_t left_ = 0;
   std::set<std::string> damaged_;

@@ -38,10 +38,33 @@ core::Strings ModelFolder::own_paths() const {
   return paths;
 }
 
+// A copy that has been written to since is the user's. One with no time is from just before a crash.
+bool ModelFolder::is_ours(const v1::File& copy) const {
+  const std::optional<struct stat> info = tree.status(copy.path());
+  if (!info) return true;
+  return copy.written_ns() == 0 ? std::cmp_equal(info->st_size, copy.size())
+                                : nanoseconds_of(info->st_mtim) == copy.written_ns();
+}
+
 v1::Manifest ModelFolder::copies() const {
   v1::Manifest manifest;
-  ledger->look([&](const v1::Ledger& it) { *manifest.mutable_files() = it.copies(); });
+  for (const v1::File& copy : ledger->look([](const v1::Ledger& it) { return it.copies(); })) {
+    if (is_ours(copy)) *manifest.add_files() = copy;
+  }
   return manifest;
+}
+
+core::Strings ModelFolder::users_weights() const {
+  const v1::Manifest ours = copies();
+  core::Strings paths = own_paths();
+  std::erase_if(paths, [&](const std::string& it) {
+    return !is_loaded(it) || std::ranges::count(ours.files(), it, &v1::File::path) > 0;
+  });
+  return paths;
+}
+
+bool ModelFolder::is_loaded(const Path& path) const {
+  return core::is_main_weights(path) && (part_.extension() == ".gguf" || path.parent_path() == part_);
 }
 
 Result<v1::Holding> ModelFolder::describe() {
@@ -51,47 +74,56 @@ Result<v1::Holding> ModelFolder::describe() {
     return fail(fmt::format("it has more than the limit of {} files", core::kMostFiles), "copy it yourself",
                 tree.root());
   if (paths.empty()) return holding;
-  holding.set_copy(ledger->look([](const v1::Ledger& it) { return it.made(); }));
-  if (holding.copy()) {
-    *holding.mutable_manifest() = copies();
-    holding.set_whole(std::ranges::all_of(holding.manifest().files(),
-                                          [&](const v1::File& it) { return tree.status(it.path()).has_value(); }));
-    return holding;
-  }
+  holding.set_copy(ledger->look([](const v1::Ledger& it) { return it.made(); }) && users_weights().empty());
+  // A copy has the hashes that it should have, and lists what has yet to arrive.
+  v1::Manifest& manifest = *holding.mutable_manifest() = holding.copy() ? copies() : v1::Manifest();
+  const bool arrived =
+      std::ranges::all_of(manifest.files(), [&](const v1::File& it) { return core::has(paths, it.path()); });
   for (const std::string& path : paths) {
+    if (holding.copy() && std::ranges::count(manifest.files(), path, &v1::File::path) > 0) continue;
     if (tree.leads_out(path))
       return fail("it has a link that leads out of it", "put the file itself there, or copy the folder yourself",
                   tree.root() / path);
     const std::optional<struct stat> info = tree.status(path);
     if (!info || !S_ISREG(info->st_mode)) continue;
-    v1::File& file = *holding.mutable_manifest()->add_files();
+    v1::File& file = *manifest.add_files();
     file.set_path(path);
     file.set_size(info->st_size);
     file.set_hash(ledger->hash_of(*info));
     file.set_loose(true);
   }
-  holding.set_whole(true);
+  holding.set_whole(arrived && core::looks_complete(manifest));
   return holding;
 }
 
 Result<Verdict> ModelFolder::check(const v1::Manifest& /*manifest*/, const v1::File& file, const Reading& reading) {
   const platform::Fd found = tree.open(file.path());
   if (!found) return Verdict::kAbsent;
-  const bool editable = core::is_editable(file.path(), size_of(found));
-  const std::string written = ledger->look([&](const v1::Ledger& it) {
-    const auto copy = std::ranges::find(it.copies(), file.path(), &v1::File::path);
-    return copy != it.copies().end() ? copy->hash() : "";
+  const v1::File copy = ledger->look([&](const v1::Ledger& it) {
+    const auto known = std::ranges::find(it.copies(), file.path(), &v1::File::path);
+    return known != it.copies().end() ? *known : v1::File();
   });
-  if (written.empty()) {
-    if (size_of(found) == file.size()) return Verdict::kWhole;
-    if (editable) return Verdict::kEdited;
-    return fail(fmt::format("this file has {} bytes here, and {} on another node", size_of(found), file.size()),
-                "delete the one that is wrong, and it is copied", tree.root() / file.path());
+  if (copy.has_size() && is_ours(copy)) {
+    const std::string hash = hash_of(found, "", reading);
+    if (hash == file.hash()) return Verdict::kWhole;
+    if (hash == copy.hash()) return Verdict::kAbsent;  // The original has changed.
+    if (copy.written_ns() != 0) return Verdict::kDamaged;
   }
-  const std::string hash = hash_of(found, "", reading);
-  if (hash == file.hash()) return Verdict::kWhole;
-  if (hash == written) return Verdict::kAbsent;  // The original has changed.
-  return editable ? Verdict::kEdited : Verdict::kDamaged;
+  if (size_of(found) == file.size() && (file.hash().empty() || hash_of(found, "", reading) == file.hash()))
+    return Verdict::kWhole;
+  if (!is_loaded(file.path())) return Verdict::kEdited;
+  return fail("this file differs from the one of the same name on another node",
+              "delete the one that is wrong, and it is copied; or pass --no-fetch", tree.root() / file.path());
+}
+
+Result<core::Files> ModelFolder::select(const v1::Manifest& manifest) const {
+  const auto lacks = [&](const v1::File& it) { return is_loaded(it.path()) && !tree.status(it.path()); };
+  for (const std::string& path : std::ranges::any_of(manifest.files(), lacks) ? users_weights() : core::Strings()) {
+    if (std::ranges::count(manifest.files(), path, &v1::File::path) == 0)
+      return fail("another node has other weights than this file in the folder",
+                  "delete the folder that is wrong, and it is copied; or pass --no-fetch", tree.root() / path);
+  }
+  return core::Files(manifest.files().begin(), manifest.files().end());
 }
 
 Shelf::Landing ModelFolder::landing(const v1::Manifest& /*manifest*/, const v1::File& file) const {
@@ -104,7 +136,9 @@ void ModelFolder::begin(const v1::Manifest& /*manifest*/, const core::Files& /*w
     if (empty) it.clear_copies();
     it.set_made(it.made() || empty);
     for (const v1::File& file : missing) {
-      if (std::ranges::count(it.copies(), file.path(), &v1::File::path) == 0) *it.add_copies() = file;
+      const auto copy = std::ranges::find(*it.mutable_copies(), file.path(), &v1::File::path);
+      if (!tree.status(file.path()))
+        ((copy != it.mutable_copies()->end() ? *copy : *it.add_copies()) = file).clear_written_ns();
     }
   });
 }
@@ -112,7 +146,8 @@ void ModelFolder::begin(const v1::Manifest& /*manifest*/, const core::Files& /*w
 Result<> ModelFolder::land(const v1::Manifest& manifest, const v1::File& file) {
   ledger->change([&](v1::Ledger& it) {
     const auto copy = std::ranges::find(*it.mutable_copies(), file.path(), &v1::File::path);
-    if (copy != it.mutable_copies()->end()) *copy = file;
+    if (copy != it.mutable_copies()->end())
+      (*copy = file).set_written_ns(nanoseconds_of(status_of(tree.open(file.path())).st_mtim));
   });
   return tree.remove(landing(manifest, file).lock);
 }
@@ -126,7 +161,8 @@ Result<> ModelFolder::remove(Path path) const {
 }
 
 // An engine reads every shard that it finds, so a copy goes when its original has gone.
-Result<> ModelFolder::finish(const v1::Manifest& /*manifest*/, const core::Files& wanted, bool /*refreshed*/) {
+Result<> ModelFolder::finish(const v1::Manifest& manifest, const core::Files& wanted, bool /*refreshed*/) {
+  if (!core::looks_complete(manifest)) return {};
   std::set<std::string> paths;
   for (const v1::File& file : wanted) paths.insert(file.path());
   v1::Manifest kept;
@@ -144,7 +180,8 @@ Result<> ModelFolder::finish(const v1::Manifest& /*manifest*/, const core::Files
 Result<> ModelFolder::remove_copies() {
   for (const v1::Manifest all = copies(); const v1::File& file : all.files()) {
     const Landing scratch = landing(all, file);
-    for (const Path& path : {scratch.final, scratch.partial, scratch.lock}) TRY(remove(path));
+    for (const Path& path : {scratch.partial, scratch.lock}) TRY(remove(path));
+    if (file.written_ns() != 0 || hash_of(tree.open(file.path()), "", {}) == file.hash()) TRY(remove(file.path()));
   }
   if (ledger->look([](const v1::Ledger& it) { return it.made(); })) ::rmdir(tree.root().c_str());
   ledger->forget();

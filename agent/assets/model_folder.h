@@ -4,7 +4,7 @@
 
 namespace sparkd::agent {
 
-// A model outside the cache. Only files that sparkd has written there are ever replaced or removed.
+// A model outside the cache. Only files that sparkd has written there, and nobody since, are ever replaced or removed.
 class ModelFolder final : public Shelf {
  public:
   static constexpr std::string_view kSubject = "folder ";
@@ -12,9 +12,7 @@ class ModelFolder final : public Shelf {
   ModelFolder(const Path& path, Ledgers& ledgers);
 
   Result<v1::Holding> describe() override;
-  Result<core::Files> select(const v1::Manifest& manifest) const override {
-    return core::Files(manifest.files().begin(), manifest.files().end());
-  }
+  Result<core::Files> select(const v1::Manifest& manifest) const override;
   Result<Verdict> check(const v1::Manifest& manifest, const v1::File& file, const Reading& reading) override;
   std::vector<Path> places(const v1::Manifest& /*manifest*/, const v1::File& file) const override {
     return {file.path()};
@@ -29,6 +27,10 @@ class ModelFolder final : public Shelf {
 
  private:
   core::Strings own_paths() const;
+  bool is_ours(const v1::File& copy) const;
+  // Weights that an engine would read, and not those of a checkpoint in a folder below.
+  bool is_loaded(const Path& path) const;
+  core::Strings users_weights() const;
   // With the folders that this leaves empty.
   Result<> remove(Path path) const;
 

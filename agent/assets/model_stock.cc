@@ -25,7 +25,7 @@ class ModelStock {
       const auto& files = manifest.files();
       if (manifest.commit() == item.version())
         item.set_whole(
-            std::ranges::any_of(files, core::is_weights, &v1::File::path) &&
+            std::ranges::any_of(files, core::is_main_weights, &v1::File::path) &&
             std::ranges::all_of(files, [&](const v1::File& it) { return repository.seems_whole(manifest, it); }));
     }
     if (order_.action() == Order::VERIFY) TRY(verify(repository, snapshots, item));
@@ -64,11 +64,13 @@ class ModelStock {
     item.set_kind(v1::Item::COMPILE_CACHE);
     item.set_name(folder);
     item.set_bytes(extent.bytes);
-    item.set_used_unix_ms(extent.touched_unix_ms);
+    const int64_t used =
+        taking_.ledgers.open(kCacheSubject + name)->look([](const v1::Ledger& it) { return it.used_unix_ms(); });
+    if (used > 0) item.set_used_unix_ms(std::max(used, extent.touched_unix_ms));
     item.set_whole(true);
     if (extent.bytes == 0) return {};
     if (order_.action() == Order::LIST) return add(item);
-    if (order_.action() != Order::PRUNE || extent.touched_unix_ms >= unused_since_) return {};
+    if (order_.action() != Order::PRUNE || !is_unused(item)) return {};
     const core::Strings entries = platform::list_folder(folder);
     return remove(item, name, [&] { return remove_paths(tree, {entries.begin(), entries.end()}); });
   }
@@ -95,7 +97,7 @@ class ModelStock {
     return {};
   }
 
-  // A model that sparkd has never used is the user's own affair.
+  // What sparkd has never used is the user's own affair.
   bool is_unused(const v1::Item& item) const {
     return item.used_unix_ms() > 0 && item.used_unix_ms() < unused_since_ && !core::has(order_.keep(), item.name());
   }

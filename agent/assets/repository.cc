@@ -60,8 +60,9 @@ void Repository::add_gaps(const std::string& commit, const core::Strings& fresh,
   const auto known = [&](const std::string& path) {
     return files.contains(path) || tree.leads_out(in_snapshot(commit, path));
   };
+  const bool indexed = std::ranges::any_of(files, [](const auto& it) { return it.first.ends_with(".index.json"); });
   for (const std::string& path : fresh) {
-    core::Strings set = core::parts_of(path);
+    core::Strings set = indexed && !path.ends_with(".gguf") ? core::Strings() : core::parts_of(path);
     if (path.ends_with(".index.json")) {
       set = core::read_shard_index(tree.read(in_snapshot(commit, path), kLargestList));
       for (std::string& shard : set) shard.insert(0, path.substr(0, path.rfind('/') + 1));
@@ -82,8 +83,19 @@ bool Repository::seems_whole(const v1::Manifest& manifest, const v1::File& file)
   const std::optional<struct stat> info = tree.status(place);
   if (!info) return tree.leads_out(place);
   const std::string known = ledger->hash_of(*info);
-  return core::is_editable(file.path(), info->st_size) ||
+  return may_be_edited(file.path(), tree.open(place)) ||
          (known.empty() ? std::cmp_equal(info->st_size, file.size()) : known == file.hash());
+}
+
+// Another client may have been cut short before it came to the small files, of which nothing here tells.
+bool Repository::gives_cause_for_doubt(const v1::Manifest& manifest) const {
+  if (ledger->look([&](const v1::Ledger& it) { return it.wanted().contains(manifest.commit()); })) return false;
+  const auto any = [&](const char* part) {
+    return std::ranges::any_of(manifest.files(), [&](const v1::File& it) { return core::contains(it.path(), part); });
+  };
+  const core::Strings blobs = platform::list_folder(tree.root() / folder_ / "blobs");
+  return std::ranges::any_of(blobs, [](const std::string& it) { return it.ends_with(".incomplete"); }) ||
+         (!any(".gguf") && !any("config.json") && !any("params.json"));
 }
 
 Result<v1::Holding> Repository::describe() {
@@ -109,14 +121,16 @@ Result<v1::Holding> Repository::describe() {
   if (manifest.files().empty()) manifest = infer(commit);
   for (v1::File& file : *manifest.mutable_files()) {
     const platform::Fd found = tree.open(in_snapshot(commit, file.path()));
-    if (!found || file.loose() || !core::is_editable(file.path(), size_of(found))) continue;
+    if (!found || file.loose() || !may_be_edited(file.path(), found)) continue;
     const std::string hash = hash_of(found, file.hash(), {});
     file.set_edited_hash(hash != file.hash() ? hash : "");
     file.set_edited_size(size_of(found));
   }
-  holding.set_whole(
-      core::is_enough(manifest, model_) &&
-      std::ranges::all_of(TRY(select(manifest)), [&](const v1::File& it) { return seems_whole(manifest, it); }));
+  holding.set_whole(core::is_enough(manifest, model_) &&
+                    std::ranges::all_of(TRY(select(manifest)), [&](const v1::File& it) {
+                      return core::is_dispensable(it.path()) || seems_whole(manifest, it);
+                    }));
+  holding.set_doubtful(manifest.inferred() && gives_cause_for_doubt(manifest));
   return holding;
 }
 
@@ -126,13 +140,16 @@ Result<Verdict> Repository::check(const v1::Manifest& manifest, const v1::File& 
     const bool may_match = size_of(found) == file.size() || (manifest.inferred() && !file.loose());
     if (may_match && (file.hash().empty() || hash_of(found, file.hash(), reading) == file.hash()))
       return Verdict::kWhole;
-    return core::is_editable(file.path(), size_of(found)) ? Verdict::kEdited : Verdict::kDamaged;
+    return may_be_edited(file.path(), found) ? Verdict::kEdited : Verdict::kDamaged;
   };
   const Path place = in_snapshot(manifest.commit(), file.path());
   if (tree.leads_out(place)) return Verdict::kEdited;
   const Verdict seen = judge(tree.open(place));
   if (seen <= Verdict::kEdited || file.loose() || file.hash().empty()) return seen;
   const Verdict stored = judge(tree.open(blob(file.hash())));
+  // Beside a good blob, a file in the link's place is somebody's own.
+  if (seen == Verdict::kDamaged && stored == Verdict::kWhole && tree.link_target(place).empty())
+    return Verdict::kEdited;
   return stored <= Verdict::kEdited ? Verdict::kUnlinked : std::max(seen, stored);
 }
 
@@ -176,6 +193,9 @@ void Repository::begin(const v1::Manifest& manifest, const core::Files& wanted, 
 Result<> Repository::land(const v1::Manifest& manifest, const v1::File& file) {
   if (file.loose()) return {};
   const Path place = in_snapshot(manifest.commit(), file.path());
+  // A file that is no link is set aside, until a prune.
+  if (tree.link_target(place).empty() && tree.open(place))
+    TRY(tree.rename(place, blob(file.hash() + ".replaced.incomplete")));
   return tree.link(blob(file.hash()).lexically_relative(place.parent_path()), place);
 }
 

@@ -1,5 +1,7 @@
 #include "agent/assets/shelf.h"
 
+#include <unistd.h>
+
 #include "agent/assets/intake.h"
 #include "core/assets/asset.h"
 
@@ -9,6 +11,16 @@ struct stat status_of(const platform::Fd& file) {
   struct stat info{};
   ::fstat(file.get(), &info);
   return info;
+}
+
+bool may_be_edited(const std::string& path, const platform::Fd& file) {
+  const uint64_t size = size_of(file);
+  if (!core::is_editable(path, size)) return false;
+  std::string end(std::min<uint64_t>(size, 256), ' ');
+  if (!path.ends_with(".json") ||
+      ::pread(file.get(), end.data(), end.size(), static_cast<off_t>(size - end.size())) < 0)
+    return true;
+  return core::trim(end).ends_with('}') || core::trim(end).ends_with(']');
 }
 
 std::string Shelf::hash_of(const platform::Fd& file, const std::string& like, const Reading& reading) {

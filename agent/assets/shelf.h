@@ -61,6 +61,9 @@ class Shelf {
   const std::shared_ptr<Ledger> ledger;
 };
 
+// Whether a file that differs may do so on purpose. JSON that breaks off does not.
+bool may_be_edited(const std::string& path, const platform::Fd& file);
+
 struct stat status_of(const platform::Fd& file);
 inline uint64_t size_of(const platform::Fd& file) {
   return status_of(file).st_size;

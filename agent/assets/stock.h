@@ -8,6 +8,8 @@
 // Listing, verifying and clearing away what a node keeps.
 namespace sparkd::agent {
 
+inline constexpr const char* kCacheSubject = "cache ";  // Of a compile cache's ledger.
+
 struct Stocktaking {
   const v1::StockOrder& order;
   Ledgers& ledgers;

@@ -27,7 +27,8 @@ LayerFilter::LayerFilter(const core::Strings& layers, size_t left_out, Sink sink
   const auto end = layers.begin() + static_cast<ptrdiff_t>(std::min(left_out, layers.size()));
   std::string chain;
   for (auto layer = layers.begin(); layer != end && layer->starts_with(kAlgorithm); ++layer) {
-    chain = chain.empty() ? *layer : std::string(kAlgorithm) + platform::sha256_hex(chain + " " + *layer);
+    chain =
+        chain.empty() ? *layer : std::string(kAlgorithm).append(platform::sha256_hex(chain.append(" ").append(*layer)));
     if (std::find(end, layers.end(), *layer) != layers.end()) continue;  // A later layer shares its file.
     chains_.push_back(chain);
     unwanted_.insert("blobs/sha256/" + layer->substr(kAlgorithm.size()));

@@ -45,6 +45,15 @@ std::string folder_around(const std::string& path) {
   return path.substr(0, end > 1 ? end : path.size());
 }
 
+Strings cached_names_in(const std::string& text) {
+  static const RE2 path(R"(/models--([\w.-]+)(?:/snapshots/(\w+))?)", RE2::Latin1);
+  Strings names;
+  re2::StringPiece rest(text);
+  for (std::string folder, commit; RE2::FindAndConsume(&rest, path, &folder, &commit);)
+    names.insert(names.end(), {replace_all(folder, "--", "/"), commit});
+  return names;
+}
+
 v1::Errand errand_of(const v1::RankSpec& spec, const std::string& id) {
   const v1::Sandbox& sandbox = spec.sandbox();
   v1::Errand errand;

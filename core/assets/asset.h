@@ -24,6 +24,9 @@ bool is_safe_path(const std::string& path);
 // file's parts lie beside it.
 std::string folder_around(const std::string& path);
 
+// The repositories and commits in the paths into a cache that the text holds.
+Strings cached_names_in(const std::string& text);
+
 // What a rank needs on its node.
 v1::Errand errand_of(const v1::RankSpec& spec, const std::string& id);
 // The repository, the path or the image's name.

@@ -44,7 +44,7 @@ std::optional<Holder> choose_folder(Holders holders) {
   std::erase_if(holders, [](const Holder& it) { return it.holding.manifest().files().empty(); });
   if (holders.empty()) return std::nullopt;
   return std::ranges::min(holders, {}, [](const Holder& it) {
-    return std::tuple(it.holding.copy(), !it.holding.whole(), !it.head, it.name);
+    return std::tuple(!it.holding.whole(), it.holding.copy(), !it.head, it.name);
   });
 }
 

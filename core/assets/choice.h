@@ -22,7 +22,7 @@ using Holders = std::vector<Holder>;
 // that any node knows of that commit.
 std::optional<v1::Holding> choose_snapshot(Holders holders);
 
-// The user's own before a copy; then the head's.
+// One that lacks no weights; then the user's own before a copy; then the head's.
 std::optional<Holder> choose_folder(Holders holders);
 
 // The head's; then the newest.

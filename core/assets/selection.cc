@@ -90,6 +90,16 @@ bool is_weights(const std::string& path) {
   return RE2::PartialMatch(path, weights);
 }
 
+bool is_main_weights(const std::string& path) {
+  static const RE2 main(R"(\.(safetensors|gguf|onnx|engine|nemo)$|model|consolidated|weights)");
+  return is_weights(path) && RE2::PartialMatch(base_of(path), main);
+}
+
+bool is_dispensable(const std::string& path) {
+  static const RE2 form(R"(\.git\w+|(licen[cs]e|notice|readme)(\.txt)?|.*\.(md|pdf|png|jpe?g|gif|svg|webp|mp4))");
+  return RE2::FullMatch(base_of(path), form);
+}
+
 bool is_editable(const std::string& path, uint64_t size) {
   constexpr uint64_t kLargest = uint64_t{64} << 20U;
   return size > 0 && size <= kLargest && !is_weights(path);
@@ -108,7 +118,7 @@ GgufChoice choose_gguf(Strings paths, const v1::Model& model) {
 }
 
 Strings parts_of(const std::string& path) {
-  static const RE2 numbered(R"((.*-)\d{5}(-of-(0[01]\d{3})\.gguf))");
+  static const RE2 numbered(R"((.*-)\d{5}(-of-(0[01]\d{3})\.(?:gguf|safetensors|bin)))");
   std::string before;
   std::string after;
   std::string count;
@@ -144,11 +154,20 @@ Result<Files> select_files(const v1::Manifest& manifest, const v1::Model& model)
   return files;
 }
 
+bool looks_complete(const v1::Manifest& manifest) {
+  std::set<std::string> paths;
+  for (const v1::File& file : manifest.files()) paths.insert(file.path());
+  const auto has_its_parts = [&](const std::string& path) {
+    return std::ranges::all_of(parts_of(path), [&](const std::string& it) { return paths.contains(it); });
+  };
+  return std::ranges::any_of(paths, is_main_weights) && std::ranges::all_of(paths, has_its_parts);
+}
+
 bool is_enough(const v1::Manifest& manifest, const v1::Model& model) {
   const Files files = select_files(manifest, model).value_or(Files());
   const bool by_pattern = !model.allow_patterns().empty() || !model.ignore_patterns().empty();
   return std::ranges::all_of(files, [](const v1::File& it) { return !it.hash().empty() || it.loose(); }) &&
-         std::ranges::any_of(files, [&](const v1::File& it) { return by_pattern || is_weights(it.path()); });
+         std::ranges::any_of(files, [&](const v1::File& it) { return by_pattern || is_main_weights(it.path()); });
 }
 
 }  // namespace sparkd::core

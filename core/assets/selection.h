@@ -13,6 +13,10 @@ namespace sparkd::core {
 using Files = std::vector<v1::File>;
 
 bool is_weights(const std::string& path);
+// Not the odd state of a training run, nor a part that is of no use alone.
+bool is_main_weights(const std::string& path);
+// Documents and pictures.
+bool is_dispensable(const std::string& path);
 // A file that a mod may have changed on purpose.
 bool is_editable(const std::string& path, uint64_t size);
 
@@ -27,6 +31,9 @@ GgufChoice choose_gguf(Strings paths, const v1::Model& model);
 Strings parts_of(const std::string& path);
 
 Result<Files> select_files(const v1::Manifest& manifest, const v1::Model& model);
+
+// Whether there are weights, and every part of each numbered set.
+bool looks_complete(const v1::Manifest& manifest);
 
 // Whether the wanted files are all known, and there are weights among them.
 bool is_enough(const v1::Manifest& manifest, const v1::Model& model);

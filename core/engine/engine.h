@@ -29,6 +29,7 @@ struct Traits {
   std::string tuned_variable;
   std::string api_key_variable;
   Strings cache_folders;                  // Under the home folder.
+  bool caches_models = false;             // Those hold its downloads, and not what it has compiled.
   std::string metrics_path = "/metrics";  // Empty if it has no Prometheus metrics.
   std::vector<SeriesRule> series;
   LogRules (*log_rules)() = [] { return LogRules(); };

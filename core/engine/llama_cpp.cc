@@ -70,6 +70,7 @@ class LlamaCpp final : public Engine {
                 .options = llama_options(),
                 .api_key_variable = "LLAMA_API_KEY",
                 .cache_folders = {".cache/llama.cpp"},
+                .caches_models = true,
                 .series = llama_series(),
                 .log_rules = llama_log_rules}) {}
 

@@ -20,6 +20,7 @@ class Ollama final : public Engine {
                 .takes_flags = false,
                 .uses_hub = false,
                 .cache_folders = {".ollama"},
+                .caches_models = true,
                 .metrics_path = ""}) {}
 
   Result<Strings> generate(const std::string& model) const override {

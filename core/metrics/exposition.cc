@@ -49,7 +49,7 @@ class Line {
   // Up to a quote that is not escaped, or else all that is left.
   std::string text(bool quoted) {
     std::string text;
-    while (!rest_.empty() && !(quoted && rest_.front() == '"')) {
+    while (!rest_.empty() && (!quoted || rest_.front() != '"')) {
       const bool escape =
           rest_.starts_with("\\\\") || rest_.starts_with("\\n") || (quoted && rest_.starts_with("\\\""));
       const char last = cut(escape ? 2 : 1).back();

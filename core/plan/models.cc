@@ -113,6 +113,7 @@ Result<> place_models(Draft& draft, bool no_fetch) {
     if (std::ranges::count(models, model.repository(), &v1::Model::repository) == 0) *models.Add() = model;
   }
   const bool managed = reads_node_cache(draft) && !no_fetch && draft.recipe.fetches_models;
+  if (no_fetch) draft.launch.clear_model_folder();
   for (v1::Model& model : models) model.set_unmanaged(model.unmanaged() || !managed);
   return {};
 }

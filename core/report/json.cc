@@ -92,14 +92,15 @@ Json fault_json(const v1::Fault& fault) {
           {"last_lines", list_of(fault.output())}};
 }
 
-Json traffic_json(const v1::Traffic& it) {
-  return {{"prompt_tokens_per_second", or_null(it.has_prompt_tokens_per_second(), it.prompt_tokens_per_second())},
-          {"generation_tokens_per_second",
-           or_null(it.has_generation_tokens_per_second(), it.generation_tokens_per_second())},
-          {"requests_running", or_null(it.has_requests_running(), it.requests_running())},
-          {"requests_waiting", or_null(it.has_requests_waiting(), it.requests_waiting())},
-          {"kv_cache_usage_ratio", or_null(it.has_kv_cache_usage_ratio(), it.kv_cache_usage_ratio())},
-          {"trouble", it.trouble()}};
+Json traffic_json(const v1::Traffic& traffic) {
+  return {
+      {"prompt_tokens_per_second", or_null(traffic.has_prompt_tokens_per_second(), traffic.prompt_tokens_per_second())},
+      {"generation_tokens_per_second",
+       or_null(traffic.has_generation_tokens_per_second(), traffic.generation_tokens_per_second())},
+      {"requests_running", or_null(traffic.has_requests_running(), traffic.requests_running())},
+      {"requests_waiting", or_null(traffic.has_requests_waiting(), traffic.requests_waiting())},
+      {"kv_cache_usage_ratio", or_null(traffic.has_kv_cache_usage_ratio(), traffic.kv_cache_usage_ratio())},
+      {"trouble", traffic.trouble()}};
 }
 
 Json workload_json(const v1::WorkloadStatus& workload) {

@@ -83,9 +83,9 @@ v1::Identification identify_model(Controller& controller, const std::string& nod
   const bool usable = !refresh && !known.files().empty() &&
                       (!known.inferred() || (core::is_enough(known, model) && !request.need_listing()));
   const bool guess = chosen.dated_unix_ms() == 0;
-  if (usable && (!guess || mandate.errand.offline())) return answer;
+  if (usable && ((!guess && !(chosen.doubtful() && known.inferred())) || mandate.errand.offline())) return answer;
 
-  const bool has_weights = std::ranges::any_of(known.files(), core::is_weights, &v1::File::path);
+  const bool has_weights = std::ranges::any_of(known.files(), core::is_main_weights, &v1::File::path);
   v1::Identification listed = refused(fail("downloading is off", "run it without --offline").value());
   if (!mandate.errand.offline()) {
     v1::Model at_commit = model;
@@ -123,6 +123,10 @@ v1::Identification identify_folder(Controller& controller, const std::string& no
     answer.set_unheard_of(true);
     return answer;
   }
+  // Two checkpoints of one model have the same sizes.
+  const auto originals = std::ranges::count_if(
+      holders, [](const core::Holder& it) { return it.holding.has_manifest() && !it.holding.copy(); });
+  if (originals > 1 && !mandate.alone) call.mutable_holding()->set_need_hashes(true);
   if (call.holding().need_hashes()) {
     const Result<v1::CallReply> reply = at(chosen->name, ask(controller, chosen->id, call, kPatience));
     if (!reply) return refused(reply.error());

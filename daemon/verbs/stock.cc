@@ -1,3 +1,4 @@
+#include "core/assets/asset.h"
 #include "core/engine/table.h"
 #include "daemon/verbs/assets.h"
 #include "daemon/verbs/intents.h"
@@ -17,6 +18,19 @@ core::Strings versions_in(const v1::Outcome& outcome) {
   return versions;
 }
 
+// A recipe may also reach into the cache by a path.
+core::Strings names_in(const v1::RankPlan& rank) {
+  core::Strings names = core::cached_names_in(rank.DebugString());
+  for (const v1::Model& model : rank.spec().models()) names.insert(names.end(), {model.repository(), model.revision()});
+  names.insert(names.end(), rank.spec().required_paths().begin(), rank.spec().required_paths().end());
+  return names;
+}
+
+// Only the node knows its user's home folder.
+bool stands_for(const std::string& key, const std::string& name) {
+  return key == name || (key.starts_with("~/") && name.ends_with(key.substr(1)));
+}
+
 Result<Uses> find_uses(State& state) {
   Uses uses;
   for (const auto& [name, workload] : state.cluster().workloads) {
@@ -27,9 +41,7 @@ Result<Uses> find_uses(State& state) {
       const auto& ranks = group.attempt().plan().ranks();
       for (int rank = 0; rank < ranks.size(); ++rank) {
         core::Strings keys = versions_in(group.outcome());
-        for (const v1::Model& model : ranks[rank].spec().models())
-          keys.insert(keys.end(), {model.repository(), model.revision()});
-        keys.insert(keys.end(), ranks[rank].spec().required_paths().begin(), ranks[rank].spec().required_paths().end());
+        std::ranges::copy(names_in(ranks[rank]), std::back_inserter(keys));
         for (const std::string& key : keys) {
           uses.present[key].insert(name);
           if (core::occupies(group, group.nodes(rank)))
@@ -70,7 +82,7 @@ Result<> take_stock(Controller& controller, const v1::StockRequest& request, con
   order.clear_compile_caches();
   for (const core::Engine* engine : core::all_engines()) {
     for (const std::string& cache : engine->traits.cache_folders) {
-      if (!core::has(order.compile_caches(), cache)) order.add_compile_caches(cache);
+      if (!engine->traits.caches_models && !core::has(order.compile_caches(), cache)) order.add_compile_caches(cache);
     }
   }
   std::map<std::string, v1::Call> calls;
@@ -78,8 +90,10 @@ Result<> take_stock(Controller& controller, const v1::StockRequest& request, con
   fan_out(controller, calls, false, work, [&](v1::Work told) {
     for (v1::NodeWork& node : *told.mutable_nodes()) {
       for (v1::Item& item : *node.mutable_items()) {
-        const auto users = uses.present.find(order.images() ? item.version() : item.name());
-        if (users != uses.present.end()) item.mutable_used_by()->Add(users->second.begin(), users->second.end());
+        for (const auto& [key, users] : uses.present) {
+          if (stands_for(key, order.images() ? item.version() : item.name()))
+            item.mutable_used_by()->Add(users.begin(), users.end());
+        }
         if (order.images() && item.used_by().empty() && uses.past.contains(item.version()))
           item.add_notes("history needs it");
       }

@@ -12,6 +12,7 @@ from mock_hub import Repository, sharded
 
 SIZE = 2_000_000
 SHARD = "model-00002-of-00012.safetensors"
+FOLDER = ["-o", "model=~/models/mine"]
 TO_SECOND = ["--node", "spark-2"]
 
 
@@ -106,7 +107,7 @@ def test_a_full_disk_is_told_before_or_during_a_copy(empty, model):
             pass
 
 
-@pytest.mark.parametrize("harm", ["bit", "cut", "blob gone", "link gone", "line feed"])
+@pytest.mark.parametrize("harm", ["bit", "cut", "cut config", "blob gone", "link gone", "line feed"])
 @pytest.mark.parametrize("seen_before", [True, False])
 def test_a_start_repairs_a_node_from_another(empty, model, harm, seen_before):
     head, other = (it.hf_home for it in empty.cluster.nodes[:2])
@@ -117,11 +118,12 @@ def test_a_start_repairs_a_node_from_another(empty, model, harm, seen_before):
     {
         "bit": lambda: flip_a_bit(model.blob(head, SHARD)),
         "cut": lambda: os.truncate(model.blob(head, SHARD), 1000),
+        "cut config": lambda: os.truncate(model.blob(head, "config.json"), 5),
         "blob gone": model.blob(head, SHARD).unlink,
         "link gone": (model.snapshot(head) / SHARD).unlink,
         "line feed": lambda: ref.write_text(model.commit + "\n"),
     }[harm]()
-    assert ("is damaged" in empty.run().stderr) == (harm in ("bit", "cut"))
+    assert ("is damaged" in empty.run().stderr) == harm.startswith(("bit", "cut"))
     assert model.is_whole_in(head)
     assert ref.read_text() == model.commit
     assert empty.hub.requests == []
@@ -155,6 +157,15 @@ def test_an_edited_config_is_told_and_left_alone(empty, model):
     assert model.has_no_bad_blob_in(third)
 
 
+def test_weights_of_ones_own_in_a_snapshot_are_left_alone(empty, model):
+    own = model.snapshot(empty.cluster.nodes[0].hf_home) / SHARD
+    empty.run()
+    own.unlink()
+    own.write_bytes(b"patched")
+    assert f"{SHARD} of fake/model has been edited" in empty.sparkd("restart", "demo").stderr
+    assert own.read_bytes() == b"patched"
+
+
 def test_a_link_out_of_the_cache_is_not_followed(empty, model, tmp_path):
     head, other = (it.hf_home for it in empty.cluster.nodes[:2])
     empty.sparkd("pull", "fake/model", "--node", "spark-1")
@@ -165,31 +176,58 @@ def test_a_link_out_of_the_cache_is_not_followed(empty, model, tmp_path):
     assert set(model.found_in(other)) == set(model.files) - {SHARD}
 
 
-def test_a_local_folder_is_copied_and_kept_in_step(empty):
-    first, second = (it.home / "models/mine" for it in empty.cluster.nodes[:2])
-    files = sharded(3, SIZE) | {"sub/notes.txt": b"mine"}
+def content(folder):
+    return {str(it.relative_to(folder)): it.read_bytes() for it in folder.rglob("*") if it.is_file()}
 
-    def content(folder):
-        return {str(it.relative_to(folder)): it.read_bytes() for it in folder.rglob("*") if it.is_file()}
 
-    (second / "sub").mkdir(parents=True)
-    for path, data in files.items():
-        (second / path).write_bytes(data)
-    try:
-        empty.run("-o", "model=~/models/mine")
-        assert content(first) == files
-        (second / "sub/notes.txt").unlink()
-        (second / "model-00001-of-00003.safetensors").write_bytes(b"trained again")
-        flip_a_bit(first / "model-00002-of-00003.safetensors")
-        empty.sparkd("restart", "demo")
-        assert content(first) == content(second)
+@pytest.fixture
+def folders(empty):
+    """A model in the same folder of two nodes, served once. The second's is the original."""
+    copy, original = (it.home / "models/mine" for it in empty.cluster.nodes[:2])
+    (original / "sub").mkdir(parents=True)
+    for path, data in (sharded(12, 1000) | {"sub/notes.txt": b"mine"}).items():
+        (original / path).write_bytes(data)
+    empty.run(*FOLDER)
+    assert content(copy) == content(original)
+    yield copy, original
+    for folder in (copy, original):
+        shutil.rmtree(folder, ignore_errors=True)
 
-        empty.sparkd("rm", "demo")
-        empty.sparkd("model", "rm", first)
-        assert not first.exists()
-        assert_explains(empty.sparkd("model", "rm", second, check=False), 2, "no node has")
-    finally:
-        shutil.rmtree(second)
+
+def test_a_copied_folder_is_kept_in_step(empty, folders):
+    copy, original = folders
+    (original / "sub/notes.txt").unlink()
+    (original / "model-00001-of-00012.safetensors").write_bytes(b"trained again")
+    flip_a_bit(copy / SHARD)
+    empty.sparkd("restart", "demo")
+    assert content(copy) == content(original)
+
+    empty.sparkd("stop", "demo")
+    empty.sparkd("model", "prune", "--older-than", "0", "--yes")
+    assert content(copy) == content(original)
+    empty.sparkd("model", "rm", copy)
+    assert not copy.exists()
+    assert_explains(empty.sparkd("model", "rm", original, check=False), 2, "no node has")
+
+
+def test_an_original_that_has_lost_a_shard_gets_it_back(empty, folders):
+    copy, original = folders
+    before = content(copy)
+    (original / SHARD).unlink()
+    empty.sparkd("restart", "demo")
+    assert content(copy) == content(original) == before
+
+
+def test_a_copy_that_was_written_to_is_the_users(empty, folders):
+    copy, original = folders
+    trained, before = os.urandom(1000), content(original)
+    (copy / SHARD).write_bytes(trained)
+    assert_explains(empty.sparkd("restart", "demo", check=False), 1, SHARD, "differs")
+    empty.run(*FOLDER, "--no-fetch")
+    empty.run(*FOLDER, "--tp", "1")
+    empty.sparkd("rm", "demo")
+    empty.sparkd("model", "rm", copy)
+    assert (content(copy), content(original)) == ({SHARD: trained}, before)
 
 
 def sent_on(node, interface):

@@ -108,6 +108,27 @@ def test_a_download_gets_over_trouble(empty, faults, offsets):
     assert not any(empty.hub.faults.values())
 
 
+@pytest.mark.parametrize(
+    "present",
+    [["config.json", "training_args.bin"], ["config.json", SHARD], [SHARD, "model-00002-of-00002.safetensors"]],
+)
+def test_another_clients_unfinished_download_does_not_pass_as_whole(empty, present):
+    model = empty.hub.add(sharded(2, 1000) | {"training_args.bin": b"not weights"}).put_in(head_cache(empty))
+    for path in set(model.files) - set(present):
+        (model.snapshot(head_cache(empty)) / path).unlink()
+        model.blob(head_cache(empty), path).unlink()
+    empty.run()
+    assert model.is_whole_in(empty.cluster.nodes[1].hf_home)
+    assert {path for path, _ in empty.hub.downloads} == set(model.files) - set(present)
+
+
+def test_no_start_needs_a_readme(empty):
+    empty.hub.add(FAKE_MODEL | {"README.md": b"read me"})
+    empty.sparkd("pull", "fake/model", "--exclude", "*.md", *ON_HEAD)
+    empty.run("--offline")
+    assert empty.complete().status == 200
+
+
 def test_a_wrong_hash_never_gets_a_name(empty):
     model = empty.hub.add(sharded(2, 1000))
     empty.hub.faults = {SHARD: ["wrong"] * 9}

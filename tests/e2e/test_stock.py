@@ -34,7 +34,7 @@ def test_list_and_verify_tell_what_is_where(empty):
     assert "incomplete" in empty.sparkd("model", "list").stdout
 
     model.blob(other, SHARD).write_bytes(bytes(1000))
-    model.blob(head, "config.json").write_text("edited")
+    model.blob(head, "config.json").write_text("{}")
     result = empty.sparkd("model", "verify", check=False)
     assert_explains(result, 1, "2 files", "sparkd pull")
     for line in ("spark-1: whole\n  config.json has been edited", f"{SHARD} is damaged", f"{SHARD} is missing"):
@@ -52,6 +52,8 @@ def test_rm_refuses_what_is_in_use(empty):
     assert_explains(empty.sparkd("model", "rm", "fake/model", check=False), 1, "in use by demo")
     empty.sparkd("model", "rm", "fake/model", "--node", "spark-3")
     assert [model.is_whole_in(it.hf_home) for it in empty.cluster.nodes] == [True, True, False]
+    empty.run("--tp", "1", "-o", f"model={model.snapshot(empty.cluster.nodes[0].hf_home)}")
+    assert_explains(empty.sparkd("model", "rm", "fake/model", check=False), 1, "in use by demo")
     empty.sparkd("stop", "demo")
     empty.sparkd("model", "rm", "fake/model")
     assert items(empty, "model", "list") == {}
@@ -68,8 +70,9 @@ def test_prune_keeps_what_is_used_needed_or_not_ours(empty):
     theirs = Repository("fake/theirs", FAKE_MODEL).put_in(head.hf_home)
     partial = theirs.folder(head.hf_home) / "blobs/abc.incomplete"
     compiled = head.home / ".cache/vllm/graphs/one"
-    compiled.parent.mkdir(parents=True)
-    for file in (partial, compiled):
+    ollamas = head.home / ".ollama/models/one"
+    for file in (partial, compiled, ollamas):
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("long ago")
         os.utime(file, (1e9, 1e9))
 
@@ -81,7 +84,8 @@ def test_prune_keeps_what_is_used_needed_or_not_ours(empty):
     assert (partial.exists(), compiled.exists()) == (False, True)
 
     empty.sparkd("stop", "demo")
-    empty.sparkd("model", "prune", "--history", "--yes")
+    empty.sparkd("model", "prune", "--history", "--older-than", "0", "--yes")
+    assert ollamas.exists()
     assert [it.is_whole_in(head.hf_home) for it in (old, new, theirs)] == [False, True, True]
     assert not old.blob(head.hf_home, SHARD).exists()
     assert list(compiled.parents[1].iterdir()) == []

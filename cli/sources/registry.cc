@@ -16,7 +16,7 @@ constexpr const char* kManifest = ".sparkrun/registry.yaml";
 Result<std::string> read_folder(core::Reader& entry, const char* key, const char* other_key,
                                 const std::string& otherwise) {
   const std::optional<std::string> other = TRY(entry.text(other_key));
-  const std::string folder = TRY(entry.text(key)).value_or(other.value_or(otherwise));
+  std::string folder = TRY(entry.text(key)).value_or(other.value_or(otherwise));
   if (folder.starts_with('/') || core::has(core::split(folder, '/'), "..")) {
     return bad_input(fmt::format("the folder `{}` lies outside the repository", folder),
                      "ask the registry's owner to mend it", entry.place(key));

@@ -33,7 +33,9 @@ def test_series_follow_nodes_and_deployments(bench):
 
     bench.sparkd("stop", "demo")
     left = {name for name, _, _ in Metrics(cluster).select(".*", deployment="demo")}
-    assert left == {f"sparkd_deployment_{it}" for it in ("info", "phase", "serving", "restarts_total")}
+    assert left == {
+        f"sparkd_deployment_{it}" for it in ("info", "phase", "serving", "restarts_total", "last_start_seconds")
+    }
     bench.sparkd("rm", "demo")
     assert not Metrics(cluster).select(".*", deployment="demo")
     cluster.nodes[1].kill_agent()

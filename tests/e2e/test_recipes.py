@@ -1,14 +1,14 @@
 """What a recipe can ask of its ranks: hooks, models, images, users."""
 
 import json
-import shutil
 
 import pytest
 
 from harness import assert_explains, eventually
 from lab import IMAGE
+from mock_hub import FAKE_MODEL, Repository
 
-COMMIT = "c" * 40
+COMMIT = Repository("fake/model", FAKE_MODEL).commit
 
 
 def add(bench, text):
@@ -17,15 +17,6 @@ def add(bench, text):
 
 def files(bench):
     return [list(rank["files"].values()) for rank in bench.ranks()]
-
-
-@pytest.fixture
-def cached_model(cluster):
-    repository = cluster.hf_home / "hub/models--fake--model"
-    (repository / "snapshots" / COMMIT).mkdir(parents=True, exist_ok=True)
-    (repository / "snapshots" / COMMIT / "config.json").write_text("weights")
-    yield
-    shutil.rmtree(repository)
 
 
 def test_hooks_run_in_their_places_with_their_variables(either):
@@ -80,7 +71,7 @@ def test_a_recipes_own_deadline_ends_a_start(bench):
     bench.assert_nothing_runs()
 
 
-def test_variables_name_each_other_and_the_cached_model(either, cached_model):
+def test_variables_name_each_other_and_the_cached_model(either):
     add(
         either,
         """
@@ -92,15 +83,17 @@ env:
 distribution_config: {additional_models: [fake/draft]}
 """,
     )
-    assert "hf download fake/draft" in either.run("-e", "FAKE_READ=$WEIGHTS/config.json").stderr
-    assert files(either) == [["weights"]] * 2
+    assert "fake/draft is left to the engine" in either.run("-e", "FAKE_READ=$WEIGHTS/model.safetensors").stderr
+    assert files(either) == [["no real weights"]] * 2
     assert [it["environ"]["PLACE"] for it in either.ranks()] == [f"{rank} {COMMIT}  unset secret" for rank in (0, 1)]
     assert either.ranks()[0]["environ"]["EMPTY"] == ""
 
 
 def test_a_model_that_the_engine_cannot_fetch_must_be_there(bench):
     add(bench, "env: {WEIGHTS: '{launch.model_path}'}\n")
-    assert_explains(bench.run(check=False), 1, "not in the node's cache", "hf download fake/model")
+    absent = ["-o", "model=fake/absent"]
+    assert_explains(bench.run(*absent, check=False), 1, "no node has fake/absent", "cannot reach")
+    assert_explains(bench.run(*absent, "--no-fetch", check=False), 1, "not in the node's cache", "hf download")
 
 
 @pytest.mark.usefixtures("needs_own_docker")
@@ -122,8 +115,9 @@ def test_a_command_needs_no_recipe_and_its_mount_is_checked(bench):
         return bench.sparkd("run", "--name", "demo", *bench.options, *options, "--", *engine, check=False)
 
     bench.write("models/demo/config.json", "weights")
-    assert_explains(run(bench.folder / "absent", "demo"), 1, "absent is to be mounted, but does not exist", "on spark-")
-    assert_explains(run(bench.folder / "models", "other"), 1, "models/other does not exist on the node")
+    assert_explains(run(bench.folder / "absent", "demo"), 1, "absent/demo does not exist on any node", "on spark-")
+    assert_explains(bench.run("-v", f"{bench.folder}/absent:/data", check=False), 1, "absent is to be mounted")
+    assert_explains(run(bench.folder / "models", "other"), 1, "models/other does not exist on any node")
     assert run(bench.folder / "models", "demo").returncode == 0
     assert files(bench) == [["weights"]] * 2
     assert "{a} \\ \n" in bench.ranks()[1]["argv"]

@@ -60,7 +60,7 @@ def test_model_config_patches_a_copy(either):
 
 def test_model_config_finds_the_model_in_the_cache(bench):
     patch = mod("model-config", MOD_CONFIG_PATCH='{"n_ctx": 7}')
-    assert_explains(bench.run(*patch, check=False), 1, "download the model on this node")
+    assert_explains(bench.run(*patch, "-o", "model=fake/absent", check=False), 1, "download the model on this node")
     or_skip("a model in the cache", vllm_arguments, bench.cluster.mode)
     bench.run(*patch, "-o", f"model={MODEL}", "-e", "FAKE_READ=$SPARKD_MODS/model-config/model/config.json")
     assert [(it["model_type"], it["n_ctx"]) for it in map(json.loads, files_read(bench))] == [("gpt2", 7)] * 2

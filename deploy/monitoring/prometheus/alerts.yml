@@ -107,13 +107,6 @@ groups:
           summary: "{{ $labels.interface }} of {{ $labels.node }} keeps counting errors"
           remedy: Reseat the cable, and check that both ends have the same MTU.
 
-      - alert: SparkdModelFileDamaged
-        expr: increase(sparkd_model_damaged_files_total[1h]) > 0
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.node }} has found a model's file damaged, and fetches it again"
-          remedy: Run `sparkd model verify`. If it happens again, check the disk.
-
       - alert: SparkdDiskNearlyFull
         expr: sparkd_node_filesystem_available_bytes / sparkd_node_filesystem_size_bytes < 0.05
         for: 5m
@@ -121,3 +114,10 @@ groups:
         annotations:
           summary: "{{ $labels.mountpoint }} of {{ $labels.node }} has under 5 % left"
           remedy: Delete models or images that you no longer use.
+
+      - alert: SparkdModelFileDamaged
+        expr: increase(sparkd_model_damaged_files_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} has found a model's file damaged, and fetches it again"
+          remedy: Run `sparkd model verify`. If it happens again, check the disk.

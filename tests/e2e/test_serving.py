@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import uuid
 
 import pytest
 
@@ -113,11 +114,13 @@ def test_ctrl_c_only_detaches(bench):
 
 
 def test_secrets_reach_the_engine_and_nothing_else(either):
-    arguments = ["-e", "HF_TOKEN=hf_sesame", "--", "--api-key", "key-sesame"]
+    # No word of a language, because a model in a node's state folder has those in its vocabulary.
+    mark = uuid.uuid4().hex
+    arguments = ["-e", f"HF_TOKEN=hf_{mark}", "--", "--api-key", f"key-{mark}"]
     shown = [either.run(*arguments), either.sparkd("plan", either.recipe, *arguments)]
     assert either.complete().status == 401
-    assert either.complete(headers={"Authorization": "Bearer key-sesame"}).status == 200
-    assert [rank["environ"]["HF_TOKEN"] for rank in either.ranks()] == ["hf_sesame"] * 2
+    assert either.complete(headers={"Authorization": f"Bearer key-{mark}"}).status == 200
+    assert [rank["environ"]["HF_TOKEN"] for rank in either.ranks()] == [f"hf_{mark}"] * 2
     assert "--api-key ***" in either.sparkd("logs", "demo").stdout
 
     either.ask("/fake/exit?rank=0&status=1", {})
@@ -130,8 +133,8 @@ def test_secrets_reach_the_engine_and_nothing_else(either):
     for node in either.cluster.nodes:
         # An engine's own log is the one file that may hold what the engine printed.
         files = [it for it in node.state_dir.rglob("*") if it.is_file() and it.name != "log"]
-        texts += [it.read_text(errors="replace") for it in (*files, node.agent.log)]
-    assert [text for text in texts if "sesame" in text] == []
+        assert [it for it in (*files, node.agent.log) if mark.encode() in it.read_bytes()] == []
+    assert [text for text in texts if mark in text] == []
 
 
 @pytest.mark.usefixtures("needs_docker")

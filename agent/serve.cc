@@ -6,7 +6,10 @@
 #include <map>
 
 #include "agent/docker/docker_executor.h"
+#include "agent/host/boots.h"
+#include "agent/host/holders.h"
 #include "agent/host/inventory.h"
+#include "agent/host/weights.h"
 #include "agent/local/local_executor.h"
 #include "agent/rank/exec.h"
 #include "agent/rank/logs.h"
@@ -38,6 +41,8 @@ class Agent {
   Agent(const AgentOptions& options, const Identity& identity, const Owner& owner,
         const std::vector<v1::RankRecord>& stored)
       : sysroot_(options.sysroot),
+        owner_(owner),
+        kept_logs_(options.state_folder / "failures"),
         fixed_address_(identity.membership.address()),
         fabric_(options.fabric),
         blobs_(options.state_folder / "blobs"),
@@ -52,23 +57,31 @@ class Agent {
                {{std::bind_front(&Uplink::identify, uplink_.get()), std::bind_front(&Uplink::locate, uplink_.get())},
                 [this] { return loop_.call([this] { return supervisor_.live_specs(); }); },
                 [this] { return loop_.call([this] { return address_; }); }}),
-        telemetry_(sysroot_, {[this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
-                              [this](v1::EngineSample sample) { uplink_->send(std::move(sample)); }}),
+        telemetry_(sysroot_, first_inventory_,
+                   {[this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
+                    [this](v1::EngineSample sample) { uplink_->send(std::move(sample)); },
+                    [this](const v1::RankSpec& spec) { trim_page_cache(spec, owner_, sysroot_); }}),
+        warden_(identity.membership.node_id(), sysroot_, options.memory_floor,
+                {[this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
+                 [this](const std::vector<pid_t>& ours) {
+                   return find_memory_holders(docker_, ours, telemetry_.gpus().processes);
+                 }}),
         supervisor_(loop_, Records(options.state_folder / "ranks"), stored,
-                    {owner, depot_, [this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
+                    {{owner, sysroot_, depot_, docker_, warden_, kept_logs_},
+                     [this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
                      [this](const std::string& digest, const std::stop_token& stop) { return fetch(digest, stop); },
                      [this] {
                        const std::vector<RunningRank> running = supervisor_.running_ranks();
                        telemetry_.follow(running);
+                       warden_.follow(supervisor_.charges());
                        depot_.set_serving(!running.empty());
                        report();
                      }}) {
     for (const Path& folder : {Path("/"), options.state_folder, owner.model_cache}) telemetry_.watch_filesystem(folder);
-    sample_host();
     sample_docker();
     loop_.post([this, folder = options.state_folder, identity] {
       supervisor_.settle();
-      repeat(1s, [this] { sample_host(); });  // Also the heartbeat.
+      repeat(1s, [this] { loop_.post([this] { supervisor_.settle(); }); });  // Ends in a report: the heartbeat.
       repeat(2s, [this] { sample_docker(); });
       workers_.start([this](const std::stop_token& stop) { uplink_->run(listener(), stop); });
       workers_.start([this, folder, identity](const std::stop_token& stop) {
@@ -104,13 +117,6 @@ class Agent {
     });
   }
 
-  void sample_host() {
-    loop_.post([this, health = read_memory(sysroot_)] {
-      health_ = health;
-      report();
-    });
-  }
-
   void sample_docker() {
     loop_.post([this, version = docker_.handshake()] {
       if (version && *version != docker_version_.value_or("") && !stopping_)
@@ -133,11 +139,11 @@ class Agent {
     for (v1::Interface& it : *inventory.mutable_interfaces()) it.set_fabric(core::has(fabric_, it.name()));
     inventory.set_docker_version(docker_version_.value_or(""));
     if (!docker_version_) *inventory.mutable_docker_fault() = core::to_fault(docker_version_.error());
-    *report.mutable_health() = health_;
+    *report.mutable_health() = read_memory(sysroot_);  // Now, so that a rank's end comes with the memory that it frees.
+    *report.mutable_health()->mutable_guard() = warden_.sample();
     *report.mutable_health()->mutable_transfers() = depot_.sample();
     telemetry_.add_samples(inventory, *report.mutable_health());
-    for (v1::RankReport& rank : supervisor_.reports())
-      telemetry_.add_log_summary(*report.add_ranks() = std::move(rank));
+    for (v1::RankReport& rank : supervisor_.reports()) telemetry_.add_to(*report.add_ranks() = std::move(rank));
     if (!address_.empty()) uplink_->report(std::move(report));
   }
 
@@ -177,28 +183,42 @@ class Agent {
       if (!rank || rank->second == v1::RankReport::ACCEPTED) return not_running();
       return serve_exec(executor(rank->first.spec), rank->first, call, *uplink_, reply, stop);
     }
+    if (call.has_describe_model()) {
+      v1::CallReply message;
+      *message.mutable_model() = describe_model(call.describe_model(), owner_);
+      reply(message);
+      return {};
+    }
     if (Depot::knows(call)) return depot_.answer(call, reply, stop);
     return fail(fmt::format("agent {} does not know this request", platform::version()), "upgrade sparkd on that node");
   }
 
   Result<> send_logs(const v1::Call::Logs& request, const Uplink::Reply& reply, const std::stop_token& stop) {
+    const LogSink sink = [&](LogLines lines) {
+      v1::CallReply message;
+      for (v1::LogLine& line : lines) *message.add_lines() = std::move(line);
+      return message.lines().empty() || reply(message);
+    };
+    if (request.kept()) {
+      LogLines lines = TRY(kept_logs_.read(request.attempt()));
+      if (request.has_tail() && request.tail() < lines.size()) lines.erase(lines.begin(), lines.end() - request.tail());
+      sink(std::move(lines));
+      return {};
+    }
     const auto find = [&] { return loop_.call([&] { return supervisor_.find(request.group(), request.attempt()); }); };
     auto rank = find();
     while (rank && rank->second == v1::RankReport::ACCEPTED && request.follow() && platform::pause(stop, 100ms))
       rank = find();
     if (!rank || rank->second == v1::RankReport::ACCEPTED || rank->first.box().attempt() != request.attempt())
       return {};
-    const LogSink sink = [&](LogLines lines) {
-      v1::CallReply message;
-      for (v1::LogLine& line : lines) *message.add_lines() = std::move(line);
-      return message.lines().empty() || reply(message);
-    };
     const LogQuery query{request.follow(), request.has_tail() ? std::optional(request.tail()) : std::nullopt};
     return read_log(executor(rank->first.spec), rank->first, query, sink, stop);
   }
 
   // For any thread.
   const Path sysroot_;
+  const Owner owner_;
+  const KeptLogs kept_logs_;
   const std::string fixed_address_;
   const core::Strings fabric_;
   const platform::BlobStore blobs_;
@@ -215,9 +235,9 @@ class Agent {
 
   // For the loop alone.
   Telemetry telemetry_;
+  Warden warden_;
   Supervisor supervisor_;
   std::string address_;
-  v1::Health health_;
   Result<std::string> docker_version_;
   std::map<std::string, std::stop_source> calls_;
   bool stopping_ = false;
@@ -251,15 +271,18 @@ Result<> serve(const AgentOptions& options) {
   const Owner owner = TRY(find_owner(options.user));
   TRY(platform::make_folder(folder, 0711));
   const platform::Fd lock = TRY(platform::lock_folder(folder, "agent"));
-  const std::vector<v1::RankRecord> stored = TRY(Records(folder / "ranks").load());
+  std::vector<v1::RankRecord> stored = TRY(Records(folder / "ranks").load());
   platform::hold_termination_signals();
   const Identity identity = TRY(load_or_join(folder, {options.token, options.name, options.address}));
+  const Boots boots(folder, options.sysroot);
+  TRY(boots.begin(Records(folder / "ranks"), stored));
   platform::remember_state_folder("agent", folder);
   platform::log_info("agent {} is the node {}, with the model cache {}", platform::version(),
                      identity.membership.name(), owner.model_cache.native());
   Agent agent(options, identity, owner, stored);
   platform::wait_for_termination();
   platform::announce_stopping();
+  boots.end();
   platform::log_info("stopping; engines are left running");
   return {};
 }

@@ -17,6 +17,7 @@ struct AgentOptions {
   std::vector<std::string> fabric;  // Interfaces.
   std::optional<uint64_t> transfer_limit;
   std::optional<uint64_t> serving_transfer_limit;
+  std::optional<uint64_t> memory_floor;
 };
 
 // Only joins, and returns the node's name.

@@ -1,6 +1,7 @@
-// One program is controller, agent, client and the shim of a local rank.
+// One program is controller, agent, client, the memory guard and the shim of a local rank.
 #include <grpc/support/log.h>
 
+#include "agent/guard/guard.h"
 #include "agent/local/shim.h"
 #include "agent/serve.h"
 #include "cli/verbs/verbs.h"
@@ -64,6 +65,8 @@ Result<> run_agent(const Arguments& arguments) {
                                     {"--serving-transfer-limit", &options.serving_transfer_limit}}) {
     if (arguments.has(flag)) *limit = TRY(at(flag, core::parse_rate(arguments.text(flag))));
   }
+  if (arguments.has("--memory-floor"))
+    options.memory_floor = TRY(at("--memory-floor", core::parse_floor(arguments.text("--memory-floor"))));
   return agent::serve(options);
 }
 
@@ -78,6 +81,7 @@ Verb agent_verb() {
            {"--fabric", "INTERFACE", "Copy over this one unencrypted, as over those with RDMA; repeatable"},
            {"--transfer-limit", "RATE", "The most that the node copies and downloads a second, such as 500MB"},
            {"--serving-transfer-limit", "RATE", "The same while an engine runs on it, or none (default: 1GB)"},
+           {"--memory-floor", "SIZE", "With less memory available, the guard kills a rank; or none (default: 1GB)"},
            {"--sysroot", "DIR", "Read sys, proc and dev under this folder"}},
           run_agent,
           "Runs in the foreground, and honours DOCKER_HOST and HF_HOME. Ending it leaves engines running."};
@@ -89,13 +93,14 @@ std::vector<Verb> all_verbs() {
     return agent::join({.state_folder = folder, .token = token, .name = name, .address = address});
   };
   const Roles roles{join, daemon::list_backup, daemon::restore_backup};
-  std::vector<Verb> verbs{run_verb(),        plan_verb(),     status_verb(),      top_verb(),          page_verb(),
-                          logs_verb(),       events_verb(),   stop_verb(),        start_verb(),        restart_verb(),
-                          remove_verb(),     exec_verb(),     shell_verb(),       history_verb(),      rollback_verb(),
-                          export_verb(),     secret_verb(),   pull_verb(),        model_verb(),        image_verb(),
-                          recipe_verb(),     registry_verb(), tuned_verb(),       doctor_verb(),       init_verb(roles),
-                          join_verb(roles),  token_verb(),    backup_verb(roles), restore_verb(roles), shutdown_verb(),
-                          controller_verb(), agent_verb(),    completion_verb(),  dial_stdio_verb()};
+  std::vector<Verb> verbs{run_verb(),         plan_verb(),         status_verb(),    top_verb(),        page_verb(),
+                          logs_verb(),        why_verb(),          events_verb(),    stop_verb(),       start_verb(),
+                          restart_verb(),     remove_verb(),       exec_verb(),      shell_verb(),      history_verb(),
+                          rollback_verb(),    export_verb(),       secret_verb(),    pull_verb(),       model_verb(),
+                          image_verb(),       recipe_verb(),       registry_verb(),  tuned_verb(),      node_verb(),
+                          webhook_verb(),     doctor_verb(),       init_verb(roles), join_verb(roles),  token_verb(),
+                          backup_verb(roles), restore_verb(roles), shutdown_verb(),  controller_verb(), agent_verb(),
+                          completion_verb(),  dial_stdio_verb()};
   verbs.insert(verbs.end(), {complete_verb(verbs), manual_verb(verbs)});
   return verbs;
 }
@@ -107,6 +112,7 @@ int main(int argc, char** argv) {
   using namespace sparkd;
   const core::Strings words(argv + std::min(argc, 1), argv + argc);
   if (argc > 0 && std::string_view(argv[0]) == agent::kShimName) return agent::run_shim(words);
+  if (argc > 0 && std::string_view(argv[0]) == agent::kGuardName) return agent::run_guard(words);
   // Each failure that matters is reported in our own words.
   if (!platform::environment_variable("GRPC_VERBOSITY")) gpr_set_log_function([](gpr_log_func_args* /*message*/) {});
   return cli::dispatch(cli::all_verbs(), words);

@@ -57,7 +57,7 @@ std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1:
   if (group == nullptr) return fail("another command has replaced or stopped this start", kRemedy);
   if (group->attempt() != attempt || group->stage() < v1::Attempt::READY) return std::nullopt;
   if (group->stage() == v1::Attempt::READY) return check_ranks(*group);
-  if (std::ranges::any_of(group->ranks(), core::is_awaited)) return std::nullopt;
+  if (group->recovering() || std::ranges::any_of(group->ranks(), core::is_awaited)) return std::nullopt;
   if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
   Error error = core::to_error(group->fault());
   if (group->role() == v1::Group::REJECTED && !workload.endpoint().empty()) {
@@ -73,18 +73,23 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
   v1::WorkloadStatus workload;
   std::optional<Result<>> outcome;
   std::string told;
+  std::string attempt = intent.attempt();
   TRY(watch_until(client, [&](const Client& current, const v1::ClusterStatus& status) {
     const bool first = workload.name().empty();
     workload = find_workload(status, name);
     if (first && !intent.unchanged() && workload.has_last_start_seconds())
       note("Its last start took " + duration_text(workload.last_start_seconds()) + ".");
     const auto found = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
-      return it.attempt() == intent.attempt() || it.next_attempt() == intent.attempt();
+      return it.attempt() == attempt || it.next_attempt() == attempt || it.follows() == attempt;
     });
     const v1::GroupStatus* group = found != workload.groups().end() ? &*found : nullptr;
-    outcome = outcome_of(workload, group, intent.attempt());
+    if (group != nullptr && group->follows() == attempt) {
+      attempt = group->attempt();
+      note("It has failed, and is tried again.");
+    }
+    outcome = outcome_of(workload, group, attempt);
     if (group != nullptr && !(outcome && intent.unchanged())) progress.show(current, *group);
-    const bool failed = group != nullptr && group->has_fault();
+    const bool failed = group != nullptr && group->has_fault() && !group->recovering();
     if (!outcome && !failed && !workload.reason().empty() &&
         std::exchange(told, workload.reason()) != workload.reason())
       note("         " + told);
@@ -126,7 +131,9 @@ Result<> see_rollback_through(const Client& client, const std::string& name, con
     workload = find_workload(status, name);
     return workload.groups().empty() || !workload.groups(0).rolls_back() || !workload.groups(0).has_fault();
   }));
-  const auto rejected = std::ranges::find(workload.groups(), failed.attempt(), &v1::GroupStatus::attempt);
+  const auto rejected = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
+    return it.attempt() == failed.attempt() || it.follows() == failed.attempt();
+  });
   if (rejected == workload.groups().end() || rejected->role() != v1::Group::REJECTED ||
       core::contains(failure.remedy, "still serves"))
     return Failure(failure);

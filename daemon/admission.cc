@@ -102,7 +102,8 @@ Result<v1::JoinReply> admit_node(State& state, const Authority& authority, const
     TRY(core::check_name(request.name(), "node"));
     if (namesake != nodes.end()) {
       return fail(fmt::format("the cluster already has a node named {}", request.name()),
-                  "give this one another --name, or start it with the state folder that it joined with");
+                  "give this one another --name, start it with the state folder that it joined with, or run `sparkd "
+                  "node remove` first");
     }
   }
   node.set_id(repeated ? namesake->first : platform::random_hex(8));
@@ -120,8 +121,15 @@ Result<v1::JoinReply> renew_certificate(const State& state, const Authority& aut
   return certify(authority, request.node_id(), request.certificate_request());
 }
 
+Error not_a_member() {
+  return fail("this node is not a member of the cluster",
+              "delete the agent's state folder, and join again with a token from `sparkd token`")
+      .value();
+}
+
 Result<> readmit_node(State& state, const std::string& id, const v1::Hello& hello) {
-  if (!state.cluster().held) return fail("the cluster is not being restored");
+  if (!state.cluster().held || state.cluster().removed_nodes.contains(id))
+    return fail("the cluster is not being restored, or has removed this node");
   TRY(core::check_name(hello.name(), "node"));
   v1::Node node;
   node.set_id(id);

@@ -31,4 +31,6 @@ Result<v1::JoinReply> renew_certificate(const State& state, const Authority& aut
 // While the cluster is held: a node whose certificate is ours, but which joined after the backup was made.
 Result<> readmit_node(State& state, const std::string& id, const v1::Hello& hello);
 
+Error not_a_member();
+
 }  // namespace sparkd::daemon

@@ -25,6 +25,8 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
     sessions.publish();
     changes.flash();
   });
+  for (const v1::Webhook& hook : state.store().webhooks().value_or(std::vector<v1::Webhook>())) notifier.add(hook);
+  state.on_event([this](const v1::Event& event) { notifier.tell(event); });
   loop.every(250ms, [this] {
     sessions.tick(Sessions::Clock::now());
     for (const auto& [id, view] : state.cluster().nodes) {
@@ -67,6 +69,7 @@ v1::ClusterStatus Controller::status() {
     }
     *status.add_workloads() = std::move(workload);
   }
+  for (v1::Webhook& hook : notifier.list()) *status.add_webhooks() = std::move(hook);
   return status;
 }
 

@@ -7,6 +7,7 @@
 #include "core/metrics/engine_board.h"
 #include "daemon/admission.h"
 #include "daemon/assets/errands.h"
+#include "daemon/notifier.h"
 #include "daemon/sessions.h"
 #include "daemon/state.h"
 #include "platform/beacon.h"
@@ -39,6 +40,7 @@ struct Controller {
   Sessions sessions{state};
   std::map<std::string, std::shared_ptr<OpenCall>> calls;
   Pulls pulls;
+  Notifier notifier;
   core::EngineBoard engines;
   Result<v1::WebAccess> web_access;
   v1::ClusterStatus status();

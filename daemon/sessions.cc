@@ -8,6 +8,7 @@
 #include "core/fault.h"
 #include "core/protocol.h"
 #include "core/reconcile/reconcile.h"
+#include "core/reconcile/timers.h"
 #include "core/text.h"
 #include "platform/clock.h"
 #include "platform/net.h"
@@ -56,15 +57,17 @@ void Sessions::receive(const std::string& node, const AgentLink* link, const v1:
   Session& session = sessions_[node];
   if (session.link.get() != link || report.sequence() <= session.received) return;
   session.received = report.sequence();
-  session.heard = now;
+  const bool known = std::exchange(session.heard, now).has_value();
   core::NodeView& view = state_.node(node);
   const bool news = !view.online || !same_phases(view.report, report);
   if (report.inventory().address() != view.report.inventory().address())
     view.head = is_this_machine(report.inventory().address());
   record_gpu_news(view, report.health());
+  if (known) record_guard_news(view, report.health().guard());
   view.report = report;
   if (!std::exchange(view.online, true))
-    state_.record("node-online", view.node.name(), "the node is online", v1::Event::INFO);
+    state_.record(known ? "node-back" : "node-online", view.node.name(),
+                  known ? "the node is online again" : "the node is online", v1::Event::INFO);
   if (news) state_.settle();
 }
 
@@ -81,6 +84,16 @@ void Sessions::record_gpu_news(const core::NodeView& view, const v1::Health& hea
     state_.record("gpu-trouble", view.node.name(), health.nvml().trouble(), v1::Event::WARNING);
 }
 
+void Sessions::record_guard_news(const core::NodeView& view, const v1::GuardSample& guard) {
+  if (guard.warnings() > view.report.health().guard().warnings())
+    state_.record("memory-low", view.node.name(), guard.last_warning(), v1::Event::WARNING);
+}
+
+void Sessions::dismiss(const std::string& node, const Error& reason) {
+  const auto session = sessions_.extract(node);
+  if (session && session.mapped().link) session.mapped().link->close(reason);
+}
+
 bool Sessions::detach(const std::string& node, const AgentLink* link) {
   Session& session = sessions_[node];
   if (session.link.get() != link) return false;
@@ -90,12 +103,14 @@ bool Sessions::detach(const std::string& node, const AgentLink* link) {
 }
 
 void Sessions::tick(Clock::time_point now) {
-  if (now - std::exchange(last_tick_, now) > kLongestSilence / 2) awake_since_ = now;
+  const auto step = std::chrono::duration_cast<std::chrono::milliseconds>(now - std::exchange(last_tick_, now));
+  if (step > core::kLongestStep) awake_since_ = now;
   for (const auto& [node, session] : sessions_) {
     if (session.heard && now - std::max(*session.heard, awake_since_) > kLongestSilence)
       set_offline(node, "its agent has fallen silent");
   }
-  if (state_.unsettled()) state_.settle();
+  state_.pass_time(step);
+  state_.settle();
 }
 
 bool Sessions::awaits_first_reports(Clock::time_point now) const {
@@ -150,6 +165,7 @@ v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) 
   v1::NodeStatus status;
   status.set_name(view.node.name());
   status.set_online(view.online);
+  status.set_drained(view.node.drained());
   *status.mutable_inventory() = view.report.inventory();
   if (view.online) *status.mutable_health() = view.report.health();
   if (const auto found = sessions_.find(node); found != sessions_.end()) {

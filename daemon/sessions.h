@@ -33,6 +33,8 @@ class Sessions {
   void receive(const std::string& node, const AgentLink* link, const v1::NodeReport& report, Clock::time_point now);
   // False if the link was not the node's current one.
   bool detach(const std::string& node, const AgentLink* link);
+  // For a node that is no longer a member.
+  void dismiss(const std::string& node, const Error& reason);
   // Call it several times a second. After a stall of our own, every node's silence starts over.
   void tick(Clock::time_point now);
 
@@ -59,6 +61,7 @@ class Sessions {
 
   void tell(const std::string& node, Session& session);
   void record_gpu_news(const core::NodeView& view, const v1::Health& health);
+  void record_guard_news(const core::NodeView& view, const v1::GuardSample& guard);
   void set_offline(const std::string& node, const std::string& why);
 
   State& state_;

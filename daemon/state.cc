@@ -3,18 +3,16 @@
 #include <algorithm>
 
 #include "core/reconcile/reconcile.h"
+#include "core/reconcile/recovery.h"
+#include "core/reconcile/timers.h"
 #include "core/reconcile/timing.h"
 #include "core/report/summary.h"
 #include "platform/clock.h"
+#include "platform/crypto.h"
 #include "platform/log.h"
 
 namespace sparkd::daemon {
 namespace {
-
-void log_event(const v1::Event& event) {
-  platform::log(event.severity() == v1::Event::INFO ? platform::LogLevel::kInfo : platform::LogLevel::kWarning,
-                core::printable(core::subject_of(event) + ": " + event.message()));
-}
 
 bool runs_anything(const v1::Workload& workload) {
   return std::ranges::any_of(workload.groups(),
@@ -22,6 +20,12 @@ bool runs_anything(const v1::Workload& workload) {
 }
 
 }  // namespace
+
+void State::announce(const v1::Event& event) const {
+  platform::log(event.severity() == v1::Event::INFO ? platform::LogLevel::kInfo : platform::LogLevel::kWarning,
+                core::printable(core::subject_of(event) + ": " + event.message()));
+  on_event_(event);
+}
 
 Result<const v1::Launch*> State::launch(const std::string& workload, uint32_t revision) {
   auto& known = launches_[workload];
@@ -48,7 +52,7 @@ Result<> State::commit(core::Change change, const v1::Revision* added) {
   } else {
     cluster_.workloads[name] = change.workload;
   }
-  std::ranges::for_each(change.events, log_event);
+  for (const v1::Event& event : change.events) announce(event);
   on_commit_();
   return {};
 }
@@ -60,6 +64,30 @@ Result<> State::end_hold() {
   on_commit_();
   settle();
   return {};
+}
+
+Result<> State::remove_node(const std::string& id) {
+  TRY(store_.remove_node(id));
+  cluster_.nodes.erase(id);
+  cluster_.removed_nodes.insert(id);
+  return {};
+}
+
+Result<core::Fresh> State::fresh() {
+  core::Fresh made{platform::random_hex(6), platform::random_hex(8), platform::unix_ms(), platform::random_hex(32)};
+  for (const v1::Secret& secret : TRY(store_.secrets())) made.secrets[secret.name()] = secret.value();
+  return made;
+}
+
+void State::pass_time(std::chrono::milliseconds step) {
+  core::advance_timers(cluster_, step);
+}
+
+Result<> State::restart(const std::string& name) {
+  const v1::Launch& stored =
+      *TRY(launch(name, core::find_group(cluster_.workloads.at(name), v1::Group::TARGET)->revision()));
+  const std::optional<core::Change> change = core::begin_restart(cluster_, name, stored, TRY(fresh()));
+  return change ? commit(*change) : Result<>();
 }
 
 void State::settle() {
@@ -74,11 +102,12 @@ void State::settle() {
     if (auto change = core::reconcile(workload, cluster_)) changes.push_back(*std::move(change));
   }
   const bool known_trouble = std::exchange(unsettled_, false);
-  for (const core::Change& change : changes) {
-    const Result<> done = commit(change);
+  const auto check = [&](const std::string& name, const Result<>& done) {
     unsettled_ = unsettled_ || !done;
-    if (!done && !known_trouble) platform::log_warning("{} waits: {}", change.workload.name(), one_line(done.error()));
-  }
+    if (!done && !known_trouble) platform::log_warning("{} waits: {}", name, one_line(done.error()));
+  };
+  for (const core::Change& change : changes) check(change.workload.name(), commit(change));
+  for (const std::string& name : core::due_restarts(cluster_)) check(name, restart(name));
 }
 
 void State::record(const std::string& type, const std::string& node, const std::string& message,
@@ -88,7 +117,7 @@ void State::record(const std::string& type, const std::string& node, const std::
   event.set_type(type);
   event.set_node(node);
   event.set_message(message);
-  log_event(event);
+  announce(event);
   if (const Result<> added = store_.add_event(event); !added) platform::log_warning("{}", one_line(added.error()));
 }
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "core/reconcile/cluster.h"
+#include "core/reconcile/placement.h"
 #include "daemon/store.h"
 
 namespace sparkd::daemon {
@@ -25,23 +25,29 @@ class State {
   Result<> commit(core::Change change, const v1::Revision* added = nullptr);
   bool is_stored(const std::string& workload) const { return !unstored_.contains(workload); }
   Result<> end_hold();
-  // Reconciles every workload.
+  Result<> remove_node(const std::string& id);
+  Result<core::Fresh> fresh();
+  void pass_time(std::chrono::milliseconds step);
+  // Reconciles every workload, and begins the restarts that are due.
   void settle();
-  // Whether the last settle() left work for another.
-  bool unsettled() const { return unsettled_ || !unstored_.empty(); }
   void record(const std::string& type, const std::string& node, const std::string& message,
               v1::Event::Severity severity);
 
   // Called after each change of intent.
   void on_commit(std::function<void()> listener) { on_commit_ = std::move(listener); }
+  void on_event(std::function<void(const v1::Event&)> listener) { on_event_ = std::move(listener); }
 
  private:
+  void announce(const v1::Event& event) const;
+  Result<> restart(const std::string& name);
+
   Store store_;
   core::Cluster cluster_;
   std::map<std::string, std::map<uint32_t, v1::Launch>> launches_;
   std::set<std::string> unstored_;
   bool unsettled_ = false;
   std::function<void()> on_commit_ = [] {};
+  std::function<void(const v1::Event&)> on_event_ = [](const v1::Event& /*event*/) {};
 };
 
 }  // namespace sparkd::daemon

@@ -22,6 +22,8 @@ constexpr const char* kSchema = R"(
   CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, workload TEXT NOT NULL, message BLOB NOT NULL);
   CREATE TABLE tuned (name TEXT PRIMARY KEY, digest TEXT NOT NULL);
   CREATE TABLE secrets (name TEXT PRIMARY KEY, message BLOB NOT NULL);
+  CREATE TABLE webhooks (name TEXT PRIMARY KEY, message BLOB NOT NULL);
+  CREATE TABLE removed_nodes (id TEXT PRIMARY KEY);
   CREATE TABLE flags (name TEXT PRIMARY KEY);
   PRAGMA user_version = 1;
 )";
@@ -183,6 +185,8 @@ Result<core::Cluster> Store::load() const {
     query(*database_, "SELECT name, message FROM workloads", [&](SQLite::Statement& row) {
       cluster.workloads[row.getColumn(0).getString()] = message_in<v1::Workload>(row);
     });
+    query(*database_, "SELECT id FROM removed_nodes",
+          [&](SQLite::Statement& row) { cluster.removed_nodes.insert(row.getColumn(0).getString()); });
     cluster.held = database_->execAndGet("SELECT count(*) FROM flags WHERE name = 'held'").getInt() > 0;
     return cluster;
   });
@@ -285,6 +289,34 @@ Result<> Store::add_node(const v1::Node& node) {
     execute(*database_, "UPDATE tokens SET uses_left = uses_left - 1 WHERE hash = ?", node.token_hash());
     execute(*database_, "INSERT INTO nodes VALUES (?, ?, ?)", node.id(), node.name(), node);
   });
+}
+
+Result<> Store::update_node(const v1::Node& node) {
+  return write([&] { execute(*database_, "UPDATE nodes SET message = ? WHERE id = ?", node, node.id()); });
+}
+
+Result<> Store::remove_node(const std::string& id) {
+  return write([&] {
+    execute(*database_, "DELETE FROM nodes WHERE id = ?", id);
+    execute(*database_, "INSERT OR IGNORE INTO removed_nodes VALUES (?)", id);
+  });
+}
+
+Result<std::vector<v1::Webhook>> Store::webhooks() const {
+  return read([&] {
+    std::vector<v1::Webhook> hooks;
+    query(*database_, "SELECT message FROM webhooks",
+          [&](SQLite::Statement& row) { hooks.push_back(message_in<v1::Webhook>(row)); });
+    return hooks;
+  });
+}
+
+Result<> Store::set_webhook(const v1::Webhook& hook) {
+  return write([&] { execute(*database_, "INSERT OR REPLACE INTO webhooks VALUES (?, ?)", hook.name(), hook); });
+}
+
+Result<> Store::remove_webhook(const std::string& name) {
+  return write([&] { execute(*database_, "DELETE FROM webhooks WHERE name = ?", name); });
 }
 
 Result<std::vector<v1::Blob>> Store::tuned() const {

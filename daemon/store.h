@@ -50,6 +50,13 @@ class Store {
   Result<std::optional<StoredToken>> token(const std::string& hash) const;
   // Also spends one use of the node's token.
   Result<> add_node(const v1::Node& node);
+  Result<> update_node(const v1::Node& node);
+  // Its id is remembered, so that its certificate is never taken again.
+  Result<> remove_node(const std::string& id);
+
+  Result<std::vector<v1::Webhook>> webhooks() const;
+  Result<> set_webhook(const v1::Webhook& hook);
+  Result<> remove_webhook(const std::string& name);
 
   Result<std::vector<v1::Blob>> tuned() const;
   Result<> add_tuned(const std::vector<v1::Blob>& files);

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -130,8 +131,16 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
   std::string state;
   std::string skipped;
   fields >> state >> info.parent >> skipped >> info.session;
-  for (int field = 7; field < 22; ++field) fields >> skipped;
-  if (!(fields >> info.start_ticks)) return std::nullopt;
+  int64_t ticks = 0;
+  for (int field = 7; field < 22; ++field) {
+    fields >> skipped;
+    if (field >= 14 && field <= 17) ticks += std::strtoll(skipped.c_str(), nullptr, 10);
+  }
+  if (!(fields >> info.start_ticks >> skipped >> info.resident_bytes)) return std::nullopt;
+  info.resident_bytes *= static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
+  info.cpu = std::chrono::milliseconds(ticks * 1000 / ::sysconf(_SC_CLK_TCK));
+  info.name = stat.substr(stat.find('(') + 1, name_end - stat.find('(') - 1);
+  info.stopped = state == "T" || state == "t";
   info.zombie = state == "Z";
   return info;
 }
@@ -143,6 +152,21 @@ std::vector<ProcessInfo> all_processes() {
     if (const auto info = process_info(std::stoi(name))) processes.push_back(*info);
   }
   return processes;
+}
+
+std::vector<ProcessInfo> take_families(std::vector<ProcessInfo>& processes, std::vector<pid_t> roots) {
+  std::vector<ProcessInfo> family;
+  for (size_t known = 0; known != roots.size();) {
+    known = roots.size();
+    std::erase_if(processes, [&](const ProcessInfo& it) {
+      const auto is_kin = [&](pid_t pid) { return pid > 0 && (pid == it.pid || pid == it.parent); };
+      if (std::ranges::none_of(roots, is_kin)) return false;
+      roots.push_back(it.pid);
+      family.push_back(it);
+      return true;
+    });
+  }
+  return family;
 }
 
 Fd open_process(pid_t pid, uint64_t start_ticks) {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -36,9 +37,15 @@ struct ProcessInfo {
   pid_t session = 0;
   uint64_t start_ticks = 0;  // With the boot id and the pid, this names a process for good.
   bool zombie = false;
+  bool stopped = false;
+  std::string name;
+  std::chrono::milliseconds cpu{};  // With that of the children that it has waited for.
+  uint64_t resident_bytes = 0;
 };
 std::optional<ProcessInfo> process_info(pid_t pid);
 std::vector<ProcessInfo> all_processes();
+// Moves the roots and their descendants out of `processes`, parents first.
+std::vector<ProcessInfo> take_families(std::vector<ProcessInfo>& processes, std::vector<pid_t> roots);
 // A descriptor that becomes readable when the process exits. Unset if it has, or if its pid now names another.
 Fd open_process(pid_t pid, uint64_t start_ticks);
 void signal_process(const Fd& process, int signal);

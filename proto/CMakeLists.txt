@@ -1,8 +1,8 @@
 set(out ${CMAKE_CURRENT_BINARY_DIR})
-set(protos sparkd/v1/samples.proto sparkd/v1/model.proto sparkd/v1/assets.proto
+set(protos sparkd/v1/recovery.proto sparkd/v1/samples.proto sparkd/v1/model.proto sparkd/v1/assets.proto
            sparkd/v1/client.proto sparkd/v1/agent.proto)
 
-foreach(name samples model assets client agent)
+foreach(name recovery samples model assets client agent)
   set(stem ${out}/sparkd/v1/${name})
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
@@ -13,7 +13,7 @@ foreach(name samples model assets client agent)
 endforeach()
 
 add_library(sparkd_model STATIC ${out}/sparkd/v1/samples.pb.cc ${out}/sparkd/v1/model.pb.cc
-                                ${out}/sparkd/v1/assets.pb.cc)
+                                ${out}/sparkd/v1/assets.pb.cc ${out}/sparkd/v1/recovery.pb.cc)
 target_include_directories(sparkd_model SYSTEM PUBLIC ${out})
 target_link_libraries(sparkd_model PUBLIC protobuf::libprotobuf)
 

@@ -55,7 +55,28 @@ class DockerExecutor final : public Executor {
   }
 
   Result<pid_t> root_process(const Site& site) override {
-    return static_cast<pid_t>(number_at(TRY(inspect(site)), "/State/Pid"));
+    const Json container = TRY(inspect(site));
+    const auto pid = static_cast<pid_t>(number_at(container, "/State/Pid"));
+    const auto names_it = [&](const char* file) {
+      return core::contains(platform::read_file(fmt::format("/proc/{}/{}", pid, file)).value_or(""),
+                            text_at(container, "/Id"));
+    };
+    // Docker may number processes in another namespace than ours, where this one is somebody else's.
+    if (pid == 0 || names_it("cgroup") || names_it("mountinfo")) return pid;
+    return fail("the agent cannot see the container's processes; run it in the host's PID namespace");
+  }
+
+  bool is_paused(const Site& site) override {
+    return value_at(inspect(site).value_or(Json()), "/State/Paused") == true;
+  }
+
+  // The owner's own cache is warm from the launcher that they used before.
+  std::vector<Path> cache_folders(const Site& site) const override {
+    std::vector<Path> folders;
+    for (const std::string& cache : site.spec.caches())
+      folders.push_back(platform::is_folder(owner_.account.home / cache) ? owner_.account.home / cache
+                                                                         : caches_ / cache);
+    return folders;
   }
 
   Result<Exit> wait(const Site& site, const std::stop_token& stop) override {
@@ -65,7 +86,8 @@ class DockerExecutor final : public Executor {
       if (!is_running(container)) {
         const bool out_of_memory = value_at(container, "/State/OOMKilled") == true;
         return Exit{static_cast<int>(number_at(container, "/State/ExitCode")),
-                    out_of_memory ? "the kernel ended it for lack of memory" : text_at(container, "/State/Error")};
+                    out_of_memory ? "the kernel ended it for lack of memory" : text_at(container, "/State/Error"),
+                    out_of_memory};
       }
       const platform::HttpReply reply = TRY(docker_.send({"POST", path(site) + "/wait"}, stop));
       if (!reply.ok() && reply.status != 404) return refused("watch", reply);
@@ -125,10 +147,8 @@ class DockerExecutor final : public Executor {
     NodeFolders folders{
         owner_.model_cache_for(site.spec.sandbox()), {}, fmt::format("{}:{}", owner_.account.uid, owner_.account.gid)};
     TRY(platform::make_owned_folder(folders.model_cache));
-    for (const std::string& cache : site.spec.caches()) {
-      // The owner's own cache is warm from the launcher that they used before.
-      const Path source =
-          platform::is_folder(owner_.account.home / cache) ? owner_.account.home / cache : caches_ / cache;
+    for (const Path& source : cache_folders(site)) {
+      const std::string& cache = site.spec.caches(static_cast<int>(folders.mounts.size()));
       TRY(platform::make_folder(source, 0755));
       v1::Mount& mount = folders.mounts.emplace_back();
       mount.set_source(source);

@@ -137,6 +137,14 @@ class LocalExecutor final : public Executor {
     return shim.open() ? shim.pid : 0;
   }
 
+  bool is_paused(const Site& /*site*/) override { return false; }
+
+  std::vector<Path> cache_folders(const Site& site) const override {
+    std::vector<Path> folders;
+    for (const std::string& cache : site.spec.caches()) folders.push_back(owner_.account.home / cache);
+    return folders;
+  }
+
   Result<Exit> wait(const Site& site, const std::stop_token& stop) override {
     const ShimId shim = read_shim(site);
     if (const Fd process = shim.open();

@@ -9,7 +9,6 @@
 
 #include <array>
 #include <csignal>
-#include <set>
 
 #include "agent/local/rank_log.h"
 #include "platform/process.h"
@@ -24,14 +23,10 @@ constexpr int kCannotStart = 126;
 constexpr int kSignalled = 128;
 
 void signal_descendants(int signal) {
-  const std::vector<platform::ProcessInfo> processes = platform::all_processes();
-  std::set<pid_t> family{::getpid()};
-  for (size_t known = 0; known != family.size();) {
-    known = family.size();
-    for (const platform::ProcessInfo& process : processes) {
-      if (!family.contains(process.parent) || !family.insert(process.pid).second) continue;
+  std::vector<platform::ProcessInfo> processes = platform::all_processes();
+  for (const platform::ProcessInfo& process : platform::take_families(processes, {::getpid()})) {
+    if (process.pid != ::getpid())
       platform::signal_process(platform::open_process(process.pid, process.start_ticks), signal);
-    }
   }
 }
 

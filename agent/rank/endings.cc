@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "agent/rank/logs.h"
+#include "core/diagnosis/clues.h"
 
 namespace sparkd::agent {
 namespace {
@@ -16,14 +17,6 @@ std::string how_it_ended(const Exit& exit) {
                      exit.circumstance.empty() ? "" : ": " + exit.circumstance);
 }
 
-// Every report carries these lines, so they are kept short. A cut word might be half a secret, which no one could mask.
-std::string shortened(const std::string& line) {
-  constexpr size_t kLongestLine = 1000;
-  if (line.size() <= kLongestLine) return line;
-  const size_t kept = line.find_last_of(" ,", kLongestLine) + 1;
-  return fmt::format("{}[{} more bytes; see `sparkd logs`]", line.substr(0, kept), line.size() - kept);
-}
-
 }  // namespace
 
 core::Strings last_lines(Executor& executor, const Site& site, const v1::Step* step, const std::stop_token& stop) {
@@ -34,7 +27,7 @@ core::Strings last_lines(Executor& executor, const Site& site, const v1::Step* s
       if (step != nullptr && line.text() == "sparkd: " + label_of(*step)) {
         lines.clear();
       } else if (!core::trim(line.text()).empty()) {
-        lines.push_back(shortened(line.text()));
+        lines.push_back(core::shortened(line.text()));
       }
     }
     return true;

@@ -28,11 +28,13 @@ struct RunningRank {
   Site site;
   v1::Release release;  // Empty until the controller has sent it.
   bool ready = false;
+  bool serving = false;  // Every rank of its group has loaded.
 };
 
 struct Exit {
   std::optional<int> status;  // 128 + N for signal N.
   std::string circumstance;   // What ended it, where that is known and was not the process's own doing.
+  bool out_of_memory = false;
 };
 
 struct LogQuery {
@@ -68,6 +70,9 @@ class Executor {
   virtual Result<std::unique_ptr<Guest>> admit(const Site& site, const GuestRequest& request) = 0;
   // The process that all others of the sandbox descend from, as this machine numbers it. 0 if none runs.
   virtual Result<pid_t> root_process(const Site& site) = 0;
+  virtual bool is_paused(const Site& site) = 0;
+  // Where its compile caches are on the node.
+  virtual std::vector<Path> cache_folders(const Site& site) const = 0;
   // When it returns an Exit, no process of the sandbox is left.
   virtual Result<Exit> wait(const Site& site, const std::stop_token& stop) = 0;
   // SIGTERM, and SIGKILL after kStopGrace. These two succeed where there is no sandbox.

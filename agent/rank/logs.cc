@@ -4,6 +4,8 @@
 
 #include <re2/re2.h>
 
+#include "core/diagnosis/clues.h"
+#include "core/health/news.h"
 #include "core/text.h"
 
 namespace sparkd::agent {
@@ -12,6 +14,7 @@ namespace {
 bool is_scrape(const v1::LogLine& line) {
   static const RE2 access(R"(GET /metrics(?: HTTP/1\.1\S*| [\d.]+) \S*\d{3}\b)");
   if (line.text().ends_with(": all slots are idle")) return true;  // What llama.cpp says after each.
+  if (core::contains(line.text(), core::kProbeQuery)) return true;
   return core::contains(line.text(), "GET /metrics ") && RE2::PartialMatch(core::printable(line.text()), access);
 }
 
@@ -52,6 +55,25 @@ Result<Reach> find_reach(Executor& executor, const Site& site, uint32_t wanted, 
 }
 
 }  // namespace
+
+LogLines read_log_end(Executor& executor, const Site& site, const std::stop_token& stop) {
+  constexpr uint32_t kLines = 4000;
+  constexpr size_t kMostBytes = platform::kMiB;
+  constexpr size_t kLongestLine = 16384;
+  std::deque<v1::LogLine> kept;
+  size_t bytes = 0;
+  const LogSink keep = [&](LogLines lines) {
+    for (v1::LogLine& line : lines) {
+      if (is_scrape(line)) continue;
+      if (line.text().size() > kLongestLine) line.set_text(core::shortened(line.text()));
+      bytes += kept.emplace_back(std::move(line)).text().size();
+      for (; bytes > kMostBytes; kept.pop_front()) bytes -= kept.front().text().size();
+    }
+    return true;
+  };
+  (void)executor.logs(site, {.tail = kLines}, keep, stop);
+  return {std::make_move_iterator(kept.begin()), std::make_move_iterator(kept.end())};
+}
 
 Result<> read_log(Executor& executor, const Site& site, const LogQuery& query, const LogSink& sink,
                   const std::stop_token& stop) {

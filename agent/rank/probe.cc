@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/health/news.h"
 #include "core/text.h"
 
 namespace sparkd::agent {
@@ -16,8 +17,8 @@ using Json = nlohmann::json;
 
 class Prober {
  public:
-  Prober(const v1::Probe& probe, const Activity& activity, std::stop_token stop)
-      : probe_(probe), activity_(activity), stop_(std::move(stop)) {}
+  Prober(const v1::Probe& probe, Activity activity, std::stop_token stop)
+      : probe_(probe), activity_(std::move(activity)), stop_(std::move(stop)) {}
 
   Result<> run() {
     const Clock::time_point began = Clock::now();
@@ -30,6 +31,12 @@ class Prober {
       const auto waited = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
       platform::pause(stop_, stage_ == kInference ? 500ms : std::clamp(waited / 20, 20ms, 500ms));
     }
+  }
+
+  bool check(std::chrono::milliseconds timeout) {
+    check_timeout_ = timeout;
+    broke_down_ = false;
+    return try_once() || !broke_down_;
   }
 
  private:
@@ -59,11 +66,13 @@ class Prober {
 
   // An error's cause says what the engine is doing instead of answering.
   Result<platform::HttpReply> ask(const std::string& path, const std::string& body) {
-    platform::HttpRequest request = engine_request(probe_, path);
+    platform::HttpRequest request = engine_request(probe_, check_timeout_ ? path + core::kProbeQuery : path);
     if (!body.empty()) request.method = "POST";
     request.json = body;
     request.timeout = body.empty() ? 10s : limit() > 0s ? limit() : 1200s;  // A first request may compile for minutes.
+    request.timeout = check_timeout_.value_or(request.timeout);
     Result<platform::HttpReply> reply = platform::http(request, stop_);
+    broke_down_ = broke_down_ || !reply || reply->status >= 500;
     if (!reply) return unavailable(body.empty() ? "loading" : "no reply");
     reach(kListing);
     if (reply->status == 401)
@@ -92,23 +101,30 @@ class Prober {
     const Json model = TRY(choose_model());
     reach(kInference);
     Result<> first;
-    for (const v1::Probe::Request& request : probe_.requests()) {
+    for (int tries = 0; tries < probe_.requests_size(); ++tries) {
+      const int number = (passed_last_ + tries) % probe_.requests_size();
+      const v1::Probe::Request& request = probe_.requests(number);
       Json body = Json::parse(request.body(), nullptr, false);
       if (body.is_object()) body["model"] = model;
       const platform::HttpReply reply =
           TRY(ask(request.path(), body.dump(-1, ' ', false, Json::error_handler_t::replace)));
-      if (reply.ok() && Json::parse(reply.body, nullptr, false).contains(Json::json_pointer(request.expect())))
+      if (reply.ok() && Json::parse(reply.body, nullptr, false).contains(Json::json_pointer(request.expect()))) {
+        passed_last_ = number;
         return {};
+      }
       if (first) first = unwanted(request.path(), reply);
     }
     return first;
   }
 
   const v1::Probe& probe_;
-  const Activity& activity_;
+  Activity activity_;
   std::stop_token stop_;
   Stage stage_ = kListening;
   Clock::time_point since_ = Clock::now();
+  std::optional<std::chrono::milliseconds> check_timeout_;
+  bool broke_down_ = false;
+  int passed_last_ = 0;
 };
 
 }  // namespace
@@ -118,6 +134,13 @@ platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& 
   if (!probe.bearer_token().empty() && probe.bearer_token().find_first_of("\r\n") == std::string::npos)
     request.headers.push_back("Authorization: Bearer " + probe.bearer_token());
   return request;
+}
+
+std::function<bool()> health_check(const v1::Probe& probe, std::chrono::milliseconds timeout,
+                                   const std::stop_token& stop) {
+  return [timeout,
+          prober =
+              Prober(probe, [](const std::string& /*activity*/) {}, stop)]() mutable { return prober.check(timeout); };
 }
 
 Result<> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {

@@ -13,4 +13,9 @@ platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& 
 // Tries the probe until it passes or one of its deadlines is over, and says each time why it has not.
 Result<> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop);
 
+// Each call of the result tries the probe once, and says whether the engine has answered. Refusing a request is an
+// answer, and failing at it is not. The probe must outlive it.
+std::function<bool()> health_check(const v1::Probe& probe, std::chrono::milliseconds timeout,
+                                   const std::stop_token& stop);
+
 }  // namespace sparkd::agent

@@ -27,6 +27,7 @@ Result<> Records::save(v1::RankRecord record) const {
   // An engine's last lines may hold a secret, which only the controller can mask.
   if (record.report().has_fault()) record.mutable_report()->mutable_fault()->clear_output();
   if (record.report().has_setback()) record.mutable_report()->mutable_setback()->clear_output();
+  record.mutable_report()->clear_clues();
   // Others may pass through: a local rank can run as another user than the agent.
   TRY(platform::make_folder(folder_, 0711));
   TRY(platform::make_folder(folder_of(record.report().group()), 0711));

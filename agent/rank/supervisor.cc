@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/rank/tasks.h"
+#include "core/fault.h"
 #include "core/names.h"
 #include "core/text.h"
 #include "platform/log.h"
@@ -28,10 +28,11 @@ Site Supervisor::site_of(const core::Rank& rank) const {
 Result<> Supervisor::save(core::Rank& rank) {
   if (!std::exchange(rank.unsaved, false)) return {};
   const v1::RankReport& report = rank.record.report();
-  platform::log_info(
-      "{} rank {}: {}{}", report.workload(), report.rank(), core::lower(v1::RankReport::Phase_Name(report.phase())),
-      report.has_fault() && rank.phase() == v1::RankReport::ENDED ? ", " + core::printable(report.fault().cause())
-                                                                  : "");
+  if (!report.has_trouble())
+    platform::log_info(
+        "{} rank {}: {}{}", report.workload(), report.rank(), core::lower(v1::RankReport::Phase_Name(report.phase())),
+        report.has_fault() && rank.phase() == v1::RankReport::ENDED ? ", " + core::printable(report.fault().cause())
+                                                                    : "");
   return rank.phase() == v1::RankReport::REMOVED ? Result<>() : records_.save(rank.record);
 }
 
@@ -39,8 +40,14 @@ Result<> Supervisor::save(core::Rank& rank) {
 void Supervisor::settle() {
   for (auto& [group, rank] : ranks_.all()) {
     if (const Result<> saved = save(rank); !saved) {
+      const bool launches = rank.tasks() == std::vector{core::Task::kLaunch};
+      if (launches && rank.record.spec().patient()) {
+        rank.unsaved = true;  // Tried again with each heartbeat.
+        *rank.record.mutable_report()->mutable_trouble() = core::to_fault(saved.error());
+        continue;
+      }
       platform::log_warning("{}", one_line(saved.error()));
-      if (rank.tasks() == std::vector{core::Task::kLaunch}) {
+      if (launches) {
         ranks_.finish(std::string(group), std::string(rank.attempt()), core::Task::kLaunch, Failure(saved.error()));
         settle();
         return;
@@ -67,21 +74,22 @@ void Supervisor::run_tasks(const std::string& group, const core::Rank& rank) {
 void Supervisor::start(const core::Rank& rank, core::Task task) {
   const Site site = site_of(rank);
   const auto running = running_.insert(running_.end(), {site.group, site.attempt, task});
-  running->stop = workers_.start(
-      [this, running, site, task, release = rank.release.value_or(v1::Release())](const std::stop_token& stop) {
-        const auto amend = [&](std::function<void(v1::RankReport&)> change) {
-          loop_.post([this, stop, group = site.group, attempt = site.attempt, change = std::move(change)] {
-            v1::RankReport* report = ranks_.report_of(group, attempt);
-            if (report == nullptr || stop.stop_requested()) return;
-            change(*report);
-            edges_.on_change();
-          });
-        };
-        const auto fetch = [&](const std::string& digest) { return edges_.fetch(digest, stop); };
-        const TaskContext context{site,  release, edges_.executor(site.spec), edges_.owner, edges_.depot, fetch,
-                                  amend, stop};
-        loop_.post([this, running, site, outcome = run_task(task, context)] { finished(running, site, outcome); });
+  running->stop = workers_.start([this, running, site, task, served = rank.serving,
+                                  failed = rank.failed || rank.record.report().has_fault(),
+                                  release = rank.release.value_or(v1::Release())](const std::stop_token& stop) {
+    const auto amend = [&](std::function<void(v1::RankReport&)> change) {
+      loop_.post([this, stop, group = site.group, attempt = site.attempt, change = std::move(change)] {
+        v1::RankReport* report = ranks_.report_of(group, attempt);
+        if (report == nullptr || stop.stop_requested()) return;
+        change(*report);
+        edges_.on_change();
       });
+    };
+    const auto fetch = [&](const std::string& digest) { return edges_.fetch(digest, stop); };
+    const TaskContext context{site,        release, failed, served, edges_.executor(site.spec),
+                              edges_.node, fetch,   amend,  stop};
+    loop_.post([this, running, site, outcome = run_task(task, context)] { finished(running, site, outcome); });
+  });
 }
 
 void Supervisor::finished(std::list<Running>::iterator running, const Site& site,
@@ -92,7 +100,7 @@ void Supervisor::finished(std::list<Running>::iterator running, const Site& site
     ranks_.finish(done.group, done.attempt, done.task, outcome);
     if (done.task == core::Task::kWatch || done.task == core::Task::kStop) {
       workers_.start([this, site](const std::stop_token& /*stop*/) {
-        edges_.depot.note_use(site.spec);
+        edges_.node.depot.note_use(site.spec);
         edges_.executor(site.spec).tidy(site);
       });
     }
@@ -111,9 +119,25 @@ std::vector<RunningRank> Supervisor::running_ranks() {
   std::vector<RunningRank> running;
   for (const auto& [group, rank] : ranks_.all()) {
     if (rank.phase() != v1::RankReport::RUNNING && rank.phase() != v1::RankReport::READY) continue;
-    running.push_back({site_of(rank), rank.release.value_or(v1::Release()), rank.phase() == v1::RankReport::READY});
+    running.push_back(
+        {site_of(rank), rank.release.value_or(v1::Release()), rank.phase() == v1::RankReport::READY, rank.serving});
   }
   return running;
+}
+
+std::vector<Warden::Charge> Supervisor::charges() {
+  std::vector<Warden::Charge> charges;
+  for (const auto& [group, rank] : ranks_.all()) {
+    if (rank.phase() == v1::RankReport::ACCEPTED || rank.phase() >= v1::RankReport::ENDED) continue;
+    const bool released = rank.phase() >= v1::RankReport::RUNNING || rank.release;
+    // A trial's shell runs in a prepared rank.
+    charges.push_back(
+        {site_of(rank), rank.phase() == v1::RankReport::PREPARED && !released && !rank.record.spec().job()});
+    // The revision that it is to replace may still hold the memory.
+    v1::RankSpec& spec = charges.back().site.spec;
+    if (!released && spec.memory_floor_bytes() > core::kUsualFloor) spec.clear_memory_floor_bytes();
+  }
+  return charges;
 }
 
 std::vector<v1::RankSpec> Supervisor::live_specs() {

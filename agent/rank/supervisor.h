@@ -6,10 +6,8 @@
 #include <set>
 #include <string>
 
-#include "agent/assets/depot.h"
-#include "agent/host/owner.h"
-#include "agent/rank/executor.h"
 #include "agent/rank/records.h"
+#include "agent/rank/tasks.h"
 #include "core/lifecycle/ranks.h"
 #include "platform/loop.h"
 #include "platform/workers.h"
@@ -21,8 +19,7 @@ namespace sparkd::agent {
 class Supervisor {
  public:
   struct Edges {
-    Owner owner;
-    Depot& depot;
+    Surroundings node;
     std::function<Executor&(const v1::RankSpec&)> executor;
     std::function<Result<std::string>(const std::string& digest, const std::stop_token&)> fetch;
     std::function<void()> on_change;
@@ -39,6 +36,7 @@ class Supervisor {
   std::vector<v1::RankReport> reports() const { return ranks_.reports(); }
   std::optional<std::pair<Site, v1::RankReport::Phase>> find(const std::string& group, const std::string& attempt);
   std::vector<RunningRank> running_ranks();
+  std::vector<Warden::Charge> charges();
   // Of the ranks that have not ended.
   std::vector<v1::RankSpec> live_specs();
   // The blobs that some rank may need again.

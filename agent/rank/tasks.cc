@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/host/holders.h"
+#include "agent/host/weights.h"
 #include "agent/rank/assets.h"
 #include "agent/rank/endings.h"
+#include "agent/rank/post_mortem.h"
 #include "agent/rank/probe.h"
 #include "core/assets/asset.h"
 #include "core/fault.h"
@@ -21,27 +24,39 @@ Activity activity_of(const TaskContext& context) {
   };
 }
 
-Result<> check_ports(const v1::RankSpec& spec, bool inherited_too) {
-  for (const v1::Port& port : spec.ports()) {
-    if ((inherited_too || !port.inherited()) && platform::port_in_use(static_cast<uint16_t>(port.number()))) {
-      return fail(fmt::format("port {}, needed for {}, is already in use", port.number(), port.purpose()),
-                  fmt::format("{}, or end the program that has it (`sudo ss -ltnp sport = {}` there names it)",
-                              port.remedy(), port.number()));
-    }
-  }
-  return {};
-}
-
 // Tries until it works, with the failure shown as trouble meanwhile.
 template <typename Try>
-auto persist(const TaskContext& context, Try attempt) {
+auto persist(const TaskContext& context, Try attempt, bool only_if_unavailable = false) {
   while (true) {
     auto result = attempt();
-    if (result || context.stop.stop_requested()) return result;
+    if (result || context.stop.stop_requested() ||
+        (only_if_unavailable && result.error().kind != Error::Kind::kUnavailable))
+      return result;
     context.amend(
         [fault = core::to_fault(result.error())](v1::RankReport& report) { *report.mutable_trouble() = fault; });
-    if (!platform::pause(context.stop, 500ms)) return result;
+    if (!platform::pause(context.stop, only_if_unavailable ? 2s : 500ms)) return result;
   }
+}
+
+// Nobody watches a restart of our own, so it waits for what is unavailable.
+template <typename Try>
+auto patiently(const TaskContext& context, Try attempt) {
+  return context.site.spec.patient() ? persist(context, attempt, true) : attempt();
+}
+
+Result<> check_ports(const TaskContext& context, bool inherited_too) {
+  for (const v1::Port& port : context.site.spec.ports()) {
+    const auto number = static_cast<uint16_t>(port.number());
+    if ((!inherited_too && port.inherited() && !context.site.spec.patient()) || !platform::port_in_use(number))
+      continue;
+    const std::string holder = find_port_holder(context.node.docker, number);
+    return unavailable(
+        fmt::format("port {}, needed for {}, is already in use{}", number, port.purpose(),
+                    holder.empty() ? "" : " by " + holder),
+        fmt::format("{}, or end the program that has it{}", port.remedy(),
+                    holder.empty() ? fmt::format(" (`sudo ss -ltnp sport = {}` there names it)", number) : ""));
+  }
+  return {};
 }
 
 // A sandbox that is used again has its image already.
@@ -52,7 +67,7 @@ Result<v1::ImagePin> supply(const TaskContext& context, bool reuse, const Activi
     context.amend(
         [transfers](v1::RankReport& it) { it.mutable_transfers()->Assign(transfers.begin(), transfers.end()); });
   };
-  return context.depot.supply(core::errand_of(spec, context.site.attempt), {progress, warn}, context.stop);
+  return context.node.depot.supply(core::errand_of(spec, context.site.attempt), {progress, warn}, context.stop);
 }
 
 Result<v1::ImagePin> launch(const TaskContext& context) {
@@ -63,15 +78,24 @@ Result<v1::ImagePin> launch(const TaskContext& context) {
     return persist(context, [&] { return context.executor.image_of(site); });  // An earlier agent's work.
   }
   if (platform::exists(box.folder())) TRY(context.executor.stop(site));
-  TRY(check_ports(site.spec, false));
-  TRY(check_mounts(site.spec, context.owner));
+  TRY(check_ports(context, false));
+  TRY(check_mounts(site.spec, context.node.owner));
   const auto warn = [&](const std::string& warning) {
     context.amend([warning](v1::RankReport& report) { report.add_warnings(warning); });
   };
-  const bool reuse = before.prepared && TRY(context.executor.can_reuse(site));
+  // Packing forgets that the steps have run. A restart that is interrupted after it must not need their downloads
+  // again.
+  const Box spare(site.folder / "prepared");
+  const Progress steps = before.prepared || !site.spec.patient() ? before : spare.progress();
+  const bool reuse = steps.prepared && TRY(context.executor.can_reuse(site));
+  if (!reuse) TRY(platform::remove_tree(spare.folder()));
+  if (reuse && before.prepared) {
+    TRY(platform::make_folder(spare.folder()));
+    TRY(platform::write_file(spare.progress_file(), TRY(platform::read_file(box.progress_file()))));
+  }
   const v1::ImagePin image = TRY(supply(context, reuse, warn));
-  const std::vector<v1::Variable> variables = TRY(check_assets(site.spec, context.owner, warn));
-  TRY(box.pack(site.attempt, site.spec, variables, reuse ? std::optional(before.resident) : std::nullopt,
+  const std::vector<v1::Variable> variables = TRY(check_assets(site.spec, context.node.owner, warn));
+  TRY(box.pack(site.attempt, site.spec, variables, reuse ? std::optional(steps.resident) : std::nullopt,
                context.fetch));
   Result<v1::ImagePin> identity =
       context.executor.start(site, reuse, image.id()).and_then([&] { return context.executor.image_of(site); });
@@ -85,20 +109,23 @@ const v1::Step* step_at(const google::protobuf::RepeatedPtrField<v1::Step>& step
   return number && *number >= 0 && *number < steps.size() ? &steps[*number] : nullptr;
 }
 
-Failure watch(const TaskContext& context) {
+Result<v1::RankReport> watch(const TaskContext& context) {
   bool again = false;
-  const Result<Exit> exit = persist(context, [&] {
+  const Exit exit = TRY(persist(context, [&] {
     // A wait that works does not return, so a short call shows whether the trouble is over.
     if (std::exchange(again, true) && context.executor.image_of(context.site))
       context.amend(&v1::RankReport::clear_trouble);
     return context.executor.wait(context.site, context.stop);
-  });
-  if (!exit) return Failure(exit.error());
+  }));
   const Progress progress = context.site.box().progress();
   const v1::Step* step = step_at(context.site.spec.steps(), progress.step);
-  Error error = step != nullptr ? explain_step(*step, *exit) : explain_exit(progress, *exit);
+  Error error = step != nullptr ? explain_step(*step, exit) : explain_exit(progress, exit);
   error.output = last_lines(context.executor, context.site, step, context.stop);
-  return Failure(error);
+  v1::RankReport found = post_mortem(context);
+  if (found.has_fault()) return found;
+  *found.mutable_fault() = core::to_fault(error);
+  if (exit.out_of_memory) found.set_ending(v1::OUT_OF_MEMORY);
+  return found;
 }
 
 v1::RankReport await_prepared(const TaskContext& context) {
@@ -149,9 +176,11 @@ Result<> probe(const TaskContext& context) {
 Result<> run_plain_task(core::Task task, const TaskContext& context) {
   const Site& site = context.site;
   switch (task) {
-    case core::Task::kWatch: return watch(context);
     case core::Task::kRelease:
-      if (!site.box().progress().released) TRY(check_ports(site.spec, true));
+      if (!site.box().progress().released) {
+        TRY(patiently(context, [&] { return check_ports(context, true); }));
+        free_page_cache(site.spec, context.node.owner, context.node.sysroot);
+      }
       site.box().release(context.release, context.stop);
       return {};
     case core::Task::kProbe: return probe(context);
@@ -160,6 +189,7 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
       return persist(context, [&] {
         return context.executor.remove(site).and_then([&] { return platform::remove_tree(site.folder); });
       });
+    case core::Task::kWatch:
     case core::Task::kAwaitPrepared:
     case core::Task::kLaunch: break;
   }
@@ -170,11 +200,17 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
 
 Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
   if (task == core::Task::kAwaitPrepared) return await_prepared(context);
+  if (task == core::Task::kWatch) return watch(context);
   v1::RankReport found;
-  if (task == core::Task::kLaunch) *found.mutable_image() = TRY(launch(context));
+  if (task == core::Task::kLaunch) {
+    *found.mutable_image() = TRY(patiently(context, [&] { return launch(context); }));
+    *found.mutable_model() = describe_model(context.site.spec, context.node.owner);
+  }
+  // What the engine says about being stopped is no clue.
+  if (task == core::Task::kStop && context.failed) found = post_mortem(context);
   TRY(run_plain_task(task, context));
   // Only now, since the engine may have fetched a newer one than the node had.
-  if (task == core::Task::kProbe) found.set_model_commit(served_commit(context.site.spec, context.owner));
+  if (task == core::Task::kProbe) found.set_model_commit(served_commit(context.site.spec, context.node.owner));
   return found;
 }
 

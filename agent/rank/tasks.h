@@ -6,18 +6,31 @@
 #include <string>
 
 #include "agent/assets/depot.h"
+#include "agent/guard/warden.h"
 #include "agent/host/owner.h"
 #include "agent/rank/executor.h"
+#include "agent/rank/kept_logs.h"
 #include "core/lifecycle/ranks.h"
 
 namespace sparkd::agent {
 
+// What the tasks of all ranks share.
+struct Surroundings {
+  Owner owner;
+  Path sysroot;
+  Depot& depot;
+  DockerApi& docker;
+  Warden& warden;
+  KeptLogs kept_logs;
+};
+
 struct TaskContext {
   Site site;
   v1::Release release;
+  bool failed = false;  // The attempt has, on this node or another.
+  bool served = false;
   Executor& executor;
-  const Owner& owner;
-  Depot& depot;
+  const Surroundings& node;
   FetchBlob fetch;
   // Changes what the node says of the rank.
   std::function<void(std::function<void(v1::RankReport&)>)> amend;

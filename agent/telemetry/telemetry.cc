@@ -3,9 +3,7 @@
 #include "agent/telemetry/amounts.h"
 #include "agent/telemetry/host.h"
 #include "agent/telemetry/links.h"
-#include "agent/telemetry/scraper.h"
 #include "agent/telemetry/xids.h"
-#include "core/lifecycle/log_reader.h"
 #include "platform/net.h"
 
 namespace sparkd::agent {
@@ -35,8 +33,9 @@ auto link_reader(const Path& root) {
 
 }  // namespace
 
-Telemetry::Telemetry(const Path& sysroot, Edges edges)
+Telemetry::Telemetry(const Path& sysroot, v1::Inventory inventory, Edges edges)
     : edges_(std::move(edges)),
+      inventory_(std::move(inventory)),
       host_(kPeriod, kDeadline, host_reader(sysroot)),
       temperatures_(kPeriod, kDeadline, [sysroot] { return read_temperatures(sysroot); }),
       links_(kPeriod, kDeadline, link_reader(sysroot)),
@@ -49,45 +48,39 @@ void Telemetry::watch_filesystem(const Path& folder) {
 void Telemetry::follow(const std::vector<RunningRank>& ranks) {
   std::erase_if(followed_, [&](auto& entry) {
     if (std::ranges::any_of(ranks, [&](const RunningRank& it) { return it.site.attempt == entry.first; })) return false;
-    if (entry.second.reader) entry.second.reader->request_stop();
-    if (entry.second.scraper) entry.second.scraper->request_stop();
+    for (const std::stop_source& thread : entry.second.threads) thread.request_stop();
     return true;
   });
   for (const RunningRank& rank : ranks) {
     if (rank.release.command().empty()) continue;
     Followed& followed = followed_[rank.site.attempt];
-    if (!followed.reader)
-      followed.reader = workers_.start(
-          [this, rank, known = followed.known](const std::stop_token& stop) { read_rank(rank, *known, stop); });
-    if (followed.scraper || !rank.ready || rank.release.probe().metrics_path().empty()) continue;
-    followed.scraper =
-        workers_.start([this, attempt = rank.site.attempt, probe = rank.release.probe()](const std::stop_token& stop) {
-          scrape_engine(attempt, probe, edges_.send, stop);
-        });
+    const auto start = [&](auto work) {
+      followed.threads.push_back(
+          workers_.start([work, watch = followed.watch](const std::stop_token& stop) { work(*watch, stop); }));
+    };
+    if (!followed.watch) {
+      followed.watch = std::make_shared<RankWatch>(rank, edges_.executor(rank.site.spec));
+      start(std::mem_fn(&RankWatch::read_log));
+      start([this, spec = rank.site.spec](RankWatch& watch, const std::stop_token& stop) {
+        watch.sample_work([this] { return gpus(); }, [&] { edges_.while_loading(spec); }, stop);
+      });
+    }
+    followed.watch->set_serving(rank.serving);
+    if (!rank.ready || std::exchange(followed.ready, true)) continue;
+    start(std::mem_fn(&RankWatch::send_requests));
+    if (!rank.release.probe().metrics_path().empty())
+      start([this](RankWatch& watch, const std::stop_token& stop) { watch.scrape(edges_.send, stop); });
   }
 }
 
-// From the log's start again whenever Docker has been away, which changes no finding.
-void Telemetry::read_rank(const RunningRank& rank, Known& known, const std::stop_token& stop) const {
-  Executor& executor = edges_.executor(rank.site.spec);
-  core::LogReader reader(rank.release.log_rules());
-  const LogSink read = [&](const LogLines& lines) {
-    if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return reader.read(it.text()); }) == 0) return true;
-    const std::scoped_lock lock(known.mutex);
-    known.log = reader.summary();
-    return true;
-  };
-  do {
-    known.root = executor.root_process(rank.site).value_or(0);
-    if (known.root != 0) (void)executor.logs(rank.site, {.follow = true}, read, stop);
-  } while (platform::pause(stop, kDeadline));
+RankWatch::Gpus Telemetry::gpus() const {
+  GpuReading reading = gpus_.latest().value_or(GpuReading());
+  return {core::gpu_state(inventory_, reading.sample), std::move(reading.processes)};
 }
 
-void Telemetry::add_log_summary(v1::RankReport& report) const {
-  const auto followed = followed_.find(report.attempt());
-  if (followed == followed_.end()) return;
-  const std::scoped_lock lock(followed->second.known->mutex);
-  *report.mutable_log() = followed->second.known->log;
+void Telemetry::add_to(v1::RankReport& report) const {
+  if (const auto followed = followed_.find(report.attempt()); followed != followed_.end())
+    followed->second.watch->add_to(report);
 }
 
 void Telemetry::add_samples(const v1::Inventory& inventory, v1::Health& health) const {
@@ -113,7 +106,7 @@ void Telemetry::add_gpus(const v1::Inventory& inventory, v1::Health& health) con
   if (!reading || (!reading->has_library && inventory.gpus() == 0)) return;
   *health.mutable_nvml() = reading->sample;
   for (const auto& [attempt, followed] : followed_) {
-    if (const auto bytes = gpu_memory_of(followed.known->root, reading->processes))
+    if (const auto bytes = gpu_memory_of(followed.watch->root(), reading->processes))
       add_amount(*health.mutable_nvml()->mutable_memory_bytes(), attempt, static_cast<double>(*bytes));
   }
 }

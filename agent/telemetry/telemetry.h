@@ -1,49 +1,46 @@
 #pragma once
 
-#include <atomic>
 #include <map>
 
 #include "agent/rank/executor.h"
 #include "agent/telemetry/gpus.h"
+#include "agent/telemetry/rank_watch.h"
 #include "platform/sampler.h"
 #include "platform/workers.h"
 
 namespace sparkd::agent {
 
-// Keeps the latest samples of a node, scrapes its engines and reads their logs. Each source has its own thread, so one
+// Keeps the latest samples of a node, and watches its ranks. Each source has its own thread, so one
 // that hangs costs only its own figures. It belongs to the agent's loop.
 class Telemetry {
  public:
-  // Both are called from other threads.
+  // All are called from other threads.
   struct Edges {
     std::function<Executor&(const v1::RankSpec&)> executor;
     std::function<void(v1::EngineSample)> send;
+    std::function<void(const v1::RankSpec&)> while_loading;
   };
 
-  Telemetry(const Path& sysroot, Edges edges);
+  Telemetry(const Path& sysroot, v1::Inventory inventory, Edges edges);
 
   void watch_filesystem(const Path& folder);
   void follow(const std::vector<RunningRank>& ranks);
   void add_samples(const v1::Inventory& inventory, v1::Health& health) const;
-  void add_log_summary(v1::RankReport& report) const;
+  void add_to(v1::RankReport& report) const;
+  // For any thread.
+  RankWatch::Gpus gpus() const;
 
  private:
-  // What a rank's threads have found out.
-  struct Known {
-    std::atomic<pid_t> root = 0;
-    std::mutex mutex;
-    v1::LogSummary log;
-  };
   struct Followed {
-    std::shared_ptr<Known> known = std::make_shared<Known>();
-    std::optional<std::stop_source> reader;
-    std::optional<std::stop_source> scraper;
+    std::shared_ptr<RankWatch> watch;
+    std::vector<std::stop_source> threads;
+    bool ready = false;
   };
 
-  void read_rank(const RunningRank& rank, Known& known, const std::stop_token& stop) const;
   void add_gpus(const v1::Inventory& inventory, v1::Health& health) const;
 
   Edges edges_;
+  const v1::Inventory inventory_;
   platform::Sampler<v1::Health> host_;
   platform::Sampler<v1::HostSample> temperatures_;
   platform::Sampler<std::vector<v1::LinkSample>> links_;

@@ -205,6 +205,24 @@ Result<v1::Secrets> Client::list_secrets() const {
 Result<v1::Secrets> Client::remove_secret(const v1::Secret& secret) const {
   return connection_->call(&Stub::RemoveSecret, secret);
 }
+Result<v1::Explanation> Client::explain(const std::string& name) const {
+  return connection_->call(&Stub::Explain, named(name));
+}
+Result<v1::NodeReply> Client::drain_node(const v1::NodeRequest& request) const {
+  return connection_->call(&Stub::DrainNode, request);
+}
+Result<v1::NodeReply> Client::remove_node(const v1::NodeRequest& request) const {
+  return connection_->call(&Stub::RemoveNode, request);
+}
+Result<v1::Webhooks> Client::add_webhook(const v1::Webhook& hook) const {
+  return connection_->call(&Stub::AddWebhook, hook);
+}
+Result<v1::Webhooks> Client::remove_webhook(const v1::Webhook& hook) const {
+  return connection_->call(&Stub::RemoveWebhook, hook);
+}
+Result<v1::Webhooks> Client::test_webhook(const v1::Webhook& hook) const {
+  return connection_->call(&Stub::TestWebhook, hook);
+}
 Result<v1::Differences> Client::differences() const {
   return connection_->call(&Stub::GetDifferences, v1::Empty());
 }

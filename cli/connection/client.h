@@ -55,6 +55,13 @@ class Client {
   Result<v1::Secrets> list_secrets() const;
   Result<v1::Secrets> remove_secret(const v1::Secret& secret) const;
 
+  Result<v1::Explanation> explain(const std::string& name) const;
+  Result<v1::NodeReply> drain_node(const v1::NodeRequest& request) const;
+  Result<v1::NodeReply> remove_node(const v1::NodeRequest& request) const;
+  Result<v1::Webhooks> add_webhook(const v1::Webhook& hook) const;
+  Result<v1::Webhooks> remove_webhook(const v1::Webhook& hook) const;
+  Result<v1::Webhooks> test_webhook(const v1::Webhook& hook) const;
+
   Result<> backup(const Each<v1::Chunk>& each) const;
   Result<v1::Differences> differences() const;
   Result<v1::Empty> confirm_restore(const v1::Differences& differences) const;

@@ -4,7 +4,9 @@
 #include "cli/output/terminal.h"
 #include "core/engine/table.h"
 #include "core/fault.h"
+#include "core/reconcile/cluster.h"
 #include "core/report/json.h"
+#include "core/report/summary.h"
 
 namespace sparkd::cli {
 namespace {
@@ -124,6 +126,43 @@ void print_json(const v1::Work& work) {
                         {"warnings", list_of(it.warnings())},
                         {"items", list_of(it.items(), item_json)}};
           })}});
+}
+
+void print_json(const v1::Explanation& explanation) {
+  write({{"name", explanation.status().name()},
+         {"phase", explanation.status().phase()},
+         {"reason", explanation.status().reason()},
+         {"restarts_left", explanation.status().restarts_left()},
+         {"failures", list_of(explanation.incidents(), [](const v1::Incident& it) {
+            Json json{{"unix_ms", it.unix_ms()},     {"revision", it.revision()},
+                      {"attempt", it.attempt()},     {"kind", core::name_of(it.ending())},
+                      {"signature", it.signature()}, {"response", it.response()}};
+            json.update(fault_json(it.fault()).is_null() ? Json::object() : fault_json(it.fault()));
+            return json;
+          })}});
+}
+
+void print_json(const v1::NodeReply& reply, const core::Strings& warnings) {
+  write({{"moved", list_of(reply.moved(), [](const v1::NodeReply::Move& it) { return it.workload(); })},
+         {"stopped", list_of(reply.stopped())},
+         {"warnings", list_of(warnings)}});
+}
+
+void print_json(const v1::Webhooks& hooks) {
+  write({{"webhooks", list_of(hooks.webhooks(), [](const v1::Webhook& it) {
+            return Json{{"name", it.name()},
+                        {"origin", it.url()},
+                        {"format", core::lower(v1::Webhook::Format_Name(it.format()))},
+                        {"delivered", it.delivered()},
+                        {"dropped", it.dropped()},
+                        {"trouble", it.trouble()}};
+          })}});
+}
+
+void print_json_nodes(const v1::ClusterStatus& status) {
+  Json nodes = core::status_json(status)["nodes"];
+  for (Json& node : nodes) node["deployments"] = core::deployments_on(status, node["name"].get<std::string>());
+  write({{"nodes", nodes}});
 }
 
 void print_json(const v1::History& history) {

@@ -126,29 +126,30 @@ Result<v1::RunOptions> read_options(const Arguments& arguments) {
 }
 
 std::vector<Parameter> recipe_parameters() {
-  return {{"RECIPE", "", "A recipe of spark-vllm-docker or sparkrun: a path, a name, @REGISTRY/NAME or a URL"},
-          {"--name", "NAME", "The deployment's name (default: the recipe file's stem)"},
-          {"--tp", "N", "Tensor parallelism; each rank takes a node"},
-          {"--pp", "N", "Pipeline parallelism"},
-          {"--dp", "N", "Data parallelism"},
-          {"--solo", "", "One node, whatever the recipe's defaults say"},
-          {"--node", "NAME", "Use this node; give one for each rank, in rank order"},
-          {"--port", "PORT", "The engine's port"},
-          {"--option,-o", "KEY=VALUE", "Override a default, `model`, or a key of `executor_config`; repeatable"},
-          {"--env,-e", "NAME=VALUE", "Set a variable on every rank; repeatable"},
-          {"--apply-mod", "PATH", "Apply a mod, a folder or a zip, after the recipe's own; repeatable"},
-          {"--volume,-v", "SRC:DST[:ro]", "Mount a path of each node; repeatable"},
-          {"--image", "IMAGE", "Use this image in place of the recipe's"},
-          {"--executor", "docker|local", "Run in containers, or directly on the nodes"},
-          {"--launch-script", "FILE", "Run this bash script in place of the recipe's command"},
-          {"--ray", "", "Run vLLM on Ray"},
-          {"--no-ray", "", "Run vLLM in its own multi-node mode"},
-          {"--master-port", "PORT", "Where the ranks meet (default: the first free from 29501)"},
-          {"--offline", "", "Use only what the nodes have, and keep the engine from the Hub too"},
-          {"--no-fetch", "", "Leave the models to the engine: neither check, copy nor download them"},
-          {"--no-cache-dirs", "", "Keep no compile caches between runs"},
-          {"--no-tuned", "", "Leave out the files from `sparkd tuned add`"},
-          {"--trust", "", "Run a recipe or mod from a URL or an untrusted registry without asking"}};
+  return {
+      {"RECIPE", "", "A recipe of spark-vllm-docker or sparkrun: a path, a name, @REGISTRY/NAME or a URL"},
+      {"--name", "NAME", "The deployment's name (default: the recipe file's stem)"},
+      {"--tp", "N", "Tensor parallelism; each rank takes a node"},
+      {"--pp", "N", "Pipeline parallelism"},
+      {"--dp", "N", "Data parallelism"},
+      {"--solo", "", "One node, whatever the recipe's defaults say"},
+      {"--node", "NAME", "Use this node; give one for each rank, in rank order"},
+      {"--port", "PORT", "The engine's port"},
+      {"--option,-o", "KEY=VALUE", "Override a default, `model`, a key of `executor_config` or sparkd.KEY; repeatable"},
+      {"--env,-e", "NAME=VALUE", "Set a variable on every rank; repeatable"},
+      {"--apply-mod", "PATH", "Apply a mod, a folder or a zip, after the recipe's own; repeatable"},
+      {"--volume,-v", "SRC:DST[:ro]", "Mount a path of each node; repeatable"},
+      {"--image", "IMAGE", "Use this image in place of the recipe's"},
+      {"--executor", "docker|local", "Run in containers, or directly on the nodes"},
+      {"--launch-script", "FILE", "Run this bash script in place of the recipe's command"},
+      {"--ray", "", "Run vLLM on Ray"},
+      {"--no-ray", "", "Run vLLM in its own multi-node mode"},
+      {"--master-port", "PORT", "Where the ranks meet (default: the first free from 29501)"},
+      {"--offline", "", "Use only what the nodes have, and keep the engine from the Hub too"},
+      {"--no-fetch", "", "Leave the models to the engine: neither check, copy nor download them"},
+      {"--no-cache-dirs", "", "Keep no compile caches between runs"},
+      {"--no-tuned", "", "Leave out the files from `sparkd tuned add`"},
+      {"--trust", "", "Run a recipe or mod from a URL or an untrusted registry without asking"}};
 }
 
 std::vector<Parameter> run_parameters() {
@@ -158,6 +159,7 @@ std::vector<Parameter> run_parameters() {
       {pull_flag(),
        {"--prepare-only", "", "Try the image and the mods on the nodes, and leave what serves alone"},
        {"--rollback-on-failure", "", "If the new engine fails to start, return to the revision that served"},
+       {"--force", "", "Start it even if its memory or its heads are known not to fit"},
        detach_flag(),
        json_flag()});
   return parameters;

@@ -14,6 +14,7 @@ Result<> logs(const Arguments& arguments) {
   request.set_name(arguments.text("NAME"));
   request.set_follow(arguments.has("--follow"));
   request.set_rejected(arguments.has("--rejected"));
+  request.set_failed(arguments.has("--failed"));
   if (const auto tail = TRY(arguments.number("--tail", 0, kLongestTail))) request.set_tail(*tail);
   if (const auto rank = TRY(arguments.number("--rank", 0, core::kMostRanks))) request.set_rank(*rank);
 
@@ -47,6 +48,7 @@ Verb logs_verb() {
            {"--tail,-n", "N", "Start from each rank's last N lines"},
            {"--rank", "N", "Only this rank"},
            {"--rejected", "", "The log of the replacement that failed"},
+           {"--failed", "", "What was kept of the last failure, even after a restart"},
            {"--json", "", "Print one JSON object a line"}},
           logs};
 }

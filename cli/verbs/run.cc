@@ -44,6 +44,7 @@ Result<> run(const Arguments& arguments) {
   // A recipe that cannot work is refused before a cluster is started for it.
   Gathered gathered = TRY(gather(arguments, true));
   gathered.request.set_rollback_on_failure(arguments.has("--rollback-on-failure"));
+  gathered.request.set_force(arguments.has("--force"));
   TRY(get_consent(gathered, arguments.has("--trust")));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
   if (arguments.has("--pull")) {

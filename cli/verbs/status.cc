@@ -25,8 +25,8 @@ void print_nodes(const v1::ClusterStatus& status) {
   std::vector<core::Strings> rows{{"NODE", "STATE", "ADDRESS", "GPUS", "MEMORY AVAILABLE", "DOCKER"}};
   for (const v1::NodeStatus& node : status.nodes()) {
     const v1::Inventory& inventory = node.inventory();
-    rows.push_back({node.name(), node.online() ? "online" : "offline", or_dash(inventory.address()),
-                    std::to_string(inventory.gpus()), memory_of(node.health()), or_dash(inventory.docker_version())});
+    rows.push_back({node.name(), core::state_of(node), or_dash(inventory.address()), std::to_string(inventory.gpus()),
+                    memory_of(node.health()), or_dash(inventory.docker_version())});
   }
   print(rows.size() > 1 ? table(rows)
                         : "No node has joined. Run `sparkd token` here, and `sudo sparkd join TOKEN` on each node.");

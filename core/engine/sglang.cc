@@ -78,6 +78,7 @@ class Sglang final : public Engine {
                 .image = "scitrera/dgx-spark-sglang:latest",
                 .host = "127.0.0.1",
                 .port = 30000,
+                .shards_heads = true,
                 .options = sglang_options(),
                 .cache_folders = {".cache/flashinfer", ".cache/sglang", ".triton"},
                 .series = sglang_series(),

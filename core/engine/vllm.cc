@@ -102,6 +102,8 @@ Traits vllm_traits(const std::string& id) {
                        {"-m", "vllm.entrypoints.cli.main", "serve"}},
           .model_flag = {"--model"},
           .image = "ghcr.io/spark-arena/dgx-vllm-eugr-nightly-tf5:latest",
+          .shards_heads = true,
+          .checks_free_memory = true,
           .options = vllm_options(),
           .tuned_variable = "VLLM_TUNED_CONFIG_FOLDER",
           .api_key_variable = "VLLM_API_KEY",
@@ -176,6 +178,7 @@ void Vllm::adapt(Draft& draft) const {
 
 void Vllm::add_environment(RankDraft& rank) {
   rank.env["PYTHONUNBUFFERED"] = "1";
+  rank.env["VLLM_ENGINE_READY_TIMEOUT_S"] = "86400";  // A start ends on lack of progress, and not after ten minutes.
   if (rank.node.gpus() > 0) rank.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True";
   if (is_spark(rank.node)) rank.env["CUTE_DSL_ARCH"] = "sm_121a";
 }

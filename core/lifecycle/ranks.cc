@@ -53,6 +53,20 @@ std::vector<Task> Rank::tasks() const {
   return {Task::kWatch};
 }
 
+bool note_reboot(v1::RankRecord& record, bool clean) {
+  Report& report = *record.mutable_report();
+  if (report.phase() >= Report::ENDED) return false;
+  report.set_ending(clean ? v1::REBOOT : v1::UNCLEAN_REBOOT);
+  *report.mutable_fault() =
+      to_fault(clean ? fail("the machine was restarted", "none is needed if that was meant").value()
+                     : fail("the machine froze or lost power, and was restarted",
+                            "if it froze, raise `memory_floor` or lower gpu_memory_utilization; `journalctl -k -b -1` "
+                            "there may say more")
+                           .value());
+  record.set_goal(std::max(record.goal(), Order::STOP));
+  return true;
+}
+
 Ranks::Ranks(const std::vector<v1::RankRecord>& stored) {
   for (const v1::RankRecord& record : stored) {
     Rank& rank = ranks_[record.report().group()];
@@ -86,6 +100,8 @@ void Ranks::follow(const Order& order) {
   if (Rank* rank = find(order.group(), order.attempt())) {
     raise_goal(*rank, order.goal());
     if (order.goal() == Order::RUN) rank->release = order.release();
+    rank->serving = rank->serving || order.serving();
+    rank->failed = order.failed();
     return;
   }
   // A group has one sandbox on a node. Another attempt takes it over, or has it removed, only once it is idle.
@@ -114,6 +130,7 @@ void Ranks::finish(const std::string& group, const std::string& attempt, Task ta
   if (outcome) {
     report.set_phase(phase_after(task));
     report.MergeFrom(*outcome);
+    if (task == Task::kWatch) raise_goal(*rank, Order::STOP);
   } else {
     *report.mutable_fault() = to_fault(outcome.error());
     // After any other failure the sandbox is still up, and ENDED promises that it is not.

@@ -13,7 +13,7 @@ namespace sparkd::core {
 // The blocking work that a rank needs. Each must be safe to run again after the agent has crashed in its midst.
 enum class Task : unsigned char {
   kLaunch,         // Bring the sandbox up. A failure leaves nothing running.
-  kWatch,          // Wait for the sandbox to end. It always fails, and its error says why.
+  kWatch,          // Wait for the sandbox to end. What it returns says why.
   kAwaitPrepared,  // Wait until the steps are through.
   kRelease,        // Hand over the command.
   kProbe,          // Wait until the probe passes.
@@ -30,6 +30,8 @@ inline bool is_exclusive(Task task) {
 struct Rank {
   v1::RankRecord record;
   std::optional<v1::Release> release;
+  bool serving = false;  // Every rank of its group has loaded.
+  bool failed = false;   // Another rank of its group has.
   bool unsaved = false;  // The record must be stored before its tasks begin.
 
   v1::RankReport::Phase phase() const { return record.report().phase(); }
@@ -37,6 +39,10 @@ struct Rank {
   // The tasks that should be running now. Any other is to be cancelled.
   std::vector<Task> tasks() const;
 };
+
+// For a record from before the machine's last boot: the rank is to be stopped, with that as its fault. False if it had
+// ended by then.
+bool note_reboot(v1::RankRecord& record, bool clean);
 
 // What one agent decides. The caller stores the records, runs the tasks and reports how they end.
 class Ranks {
@@ -49,6 +55,7 @@ class Ranks {
   void order(const v1::DesiredState& desired);
   void begin_stream() { desired_.set_sequence(0); }
   // Ignored unless the rank still wants the task. What the task has found out is added to the report.
+  // A watch that succeeds has the rank's fault in its report.
   void finish(const std::string& group, const std::string& attempt, Task task, const Result<v1::RankReport>& outcome);
   // For a task to say how it is getting on. Null if the attempt is no longer the group's.
   v1::RankReport* report_of(const std::string& group, const std::string& attempt);

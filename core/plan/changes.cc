@@ -8,6 +8,7 @@
 
 #include "core/secrets.h"
 #include "core/shell/scan.h"
+#include "core/sizes.h"
 
 namespace sparkd::core {
 namespace {
@@ -45,6 +46,12 @@ Table settings_of(const v1::Launch& launch) {
   if (launch.master_port() != 0) table["master port"] = std::to_string(launch.master_port());
   if (!launch.pinned_nodes().empty())
     table["--node"] = join({launch.pinned_nodes().begin(), launch.pinned_nodes().end()}, ",");
+  const v1::Supervision& own = launch.supervision();
+  if (own.has_max_restarts()) table["max_restarts"] = std::to_string(own.max_restarts());
+  if (own.only_warn()) table["on_hang"] = "warn";
+  if (own.hang_timeout_s() != 0) table["hang_timeout_s"] = std::to_string(own.hang_timeout_s());
+  if (own.probe_interval_s() != 0) table["probe_interval_s"] = std::to_string(own.probe_interval_s());
+  if (own.has_memory_floor_bytes()) table["memory_floor"] = memory_text(own.memory_floor_bytes());
   for (const v1::Variable& variable : launch.env()) table["variable " + variable.name()] = variable.value();
   for (const v1::Mount& mount : sandbox.mounts())
     table["mount " + mount.target()] = mount.source() + (mount.read_only() ? ":ro" : "");
@@ -68,6 +75,7 @@ Strings describe_changes(v1::Launch before, const v1::Launch& after) {
   // These say how the launch came about, not what it runs.
   before.set_engine_reason(after.engine_reason());
   before.set_recipe_name(after.recipe_name());
+  before.set_wanted_port(after.wanted_port());
   if (MessageDifferencer::Equals(before, after)) return {};
   const Table old_settings = settings_of(masked(before));
   const Table new_settings = settings_of(masked(after));

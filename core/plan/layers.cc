@@ -73,8 +73,7 @@ Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options
   }
   const Options& known = TRY(likely_engine(recipe, options, settings))->traits.options;
   for (const v1::Setting& option : options.overrides()) {
-    if (contains(option.key(), ".") || option.key() == "container" || is_executor_option(recipe, option.key()))
-      continue;
+    if (contains(option.key(), ".") || option.key() == "container" || is_section_option(recipe, option.key())) continue;
     const std::string key = replace_all(option.key(), "-", "_");
     const bool own_key = settings.peek(option.key()) != nullptr || settings.peek(key) != nullptr ||
                          contains(recipe.command.text, "{" + key + "}");
@@ -96,7 +95,8 @@ Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options
     if (!entry->image.empty()) result.image = entry->image;
   }
   for (const v1::Setting& option : options.overrides()) {
-    if (contains(option.key(), ".")) TRY(settings.set_field(option.key(), option.value()));
+    if (contains(option.key(), ".") && !is_section_option(recipe, option.key()))
+      TRY(settings.set_field(option.key(), option.value()));
     if (option.key() == "container") result.image = option.value();
   }
   if (!options.image().empty()) result.image = options.image();

@@ -1,5 +1,6 @@
 #include "core/plan/planner.h"
 
+#include "core/admission/demand.h"
 #include "core/engine/table.h"
 #include "core/plan/hooks.h"
 #include "core/plan/models.h"
@@ -73,6 +74,8 @@ class Planner {
     plan.set_endpoint(endpoint(0));
     plan.set_network(network_.description);
     plan.mutable_warnings()->Assign(network_.warnings.begin(), network_.warnings.end());
+    *plan.mutable_supervision() = launch_.supervision();
+    *plan.mutable_demand() = demand_of(engine_, launch_, shared);
     Strings addresses;
     for (const RankNetwork& rank : network_.ranks) addresses.push_back(rank.address);
     for (uint32_t number = 0; number < hosts_.size(); ++number) {
@@ -120,6 +123,9 @@ class Planner {
     spec.set_offline(launch_.offline());
     *spec.mutable_sandbox() = sandbox_on(hosts_[draft.rank], launch_, draft.loads_model);
     spec.set_gpus(draft.node.gpus() > 0 && launch_.sandbox().gpus() != v1::Sandbox::NONE);
+    spec.set_frees_page_cache(spec.gpus() && is_spark(draft.node));
+    if (launch_.supervision().has_memory_floor_bytes())
+      spec.set_memory_floor_bytes(launch_.supervision().memory_floor_bytes());
     *spec.mutable_rdma_device_files() = draft.node.rdma_device_files();
     if (!launch_.no_caches())
       spec.mutable_caches()->Assign(engine_.traits.cache_folders.begin(), engine_.traits.cache_folders.end());

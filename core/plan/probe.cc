@@ -1,5 +1,7 @@
 #include "core/plan/probe.h"
 
+#include "core/engine/table.h"
+#include "core/health/limits.h"
 #include "core/plan/variables.h"
 #include "core/recipe/json.h"
 
@@ -20,6 +22,19 @@ std::string api_key(const Engine& engine, const v1::Launch& launch, const Comman
   return {};
 }
 
+// A `generic` recipe may run any engine.
+void add_progress_series(const Engine& engine, v1::Probe& probe) {
+  using enum Measure;
+  for (const Engine* known : all_engines()) {
+    for (const SeriesRule& rule : known->traits.series) {
+      if ((known != &engine && !engine.traits.series.empty()) ||
+          !has(std::array{kPromptTokens, kGenerationTokens, kDecodeSteps, kKvUsage}, rule.measure))
+        continue;
+      for (const std::string& name : split(join(rule.sources, "+"), '+')) probe.add_progress_series(name);
+    }
+  }
+}
+
 }  // namespace
 
 std::string url_of(const std::string& host, uint32_t port) {
@@ -35,6 +50,8 @@ v1::Probe readiness_probe(const Engine& engine, const v1::Launch& launch, const 
   probe.set_metrics_path(engine.traits.metrics_path);
   probe.set_model(launch.model());
   *probe.mutable_deadlines() = readiness.deadlines();
+  probe.set_interval_ms(static_cast<uint32_t>(HealthLimits(launch.supervision()).probe_interval.count()));
+  add_progress_series(engine, probe);
 
   const std::string prompt = json_text(text_value(readiness.prompt().empty() ? "Hello" : readiness.prompt()));
   const auto add = [&](bool wanted, const char* path, const char* body, const char* expect) {

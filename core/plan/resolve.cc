@@ -187,6 +187,7 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
   const std::string file = split(recipe.source, '/').back();
   launch.set_recipe_name(file.substr(0, file.rfind(".y")));
   *launch.mutable_readiness() = recipe.readiness;
+  *launch.mutable_supervision() = recipe.supervision;
   *launch.mutable_mods() = bundle.mods();
   *launch.mutable_pinned_nodes() = options.nodes();
   if (options.nodes().empty())

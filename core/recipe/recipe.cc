@@ -122,15 +122,28 @@ void add_executor_options(Value& root, const v1::RunOptions& options) {
   executor.key = "executor";
 }
 
+constexpr std::string_view kOwnPrefix = "sparkd.";
+
+void add_own_options(Value& root, const v1::RunOptions& options) {
+  for (const v1::Setting& setting : options.overrides()) {
+    if (!setting.key().starts_with(kOwnPrefix)) continue;
+    const std::string key = setting.key().substr(kOwnPrefix.size());
+    Value& member = root.member("sparkd").member(key);
+    member = option_value(setting.value(), "-o " + setting.key());
+    member.key = key;
+  }
+}
+
 }  // namespace
 
-bool is_executor_option(const Recipe& recipe, const std::string& key) {
-  return is_executor_key(key) && !recipe.defaults.contains(key);
+bool is_section_option(const Recipe& recipe, const std::string& key) {
+  return key.starts_with(kOwnPrefix) || (is_executor_key(key) && !recipe.defaults.contains(key));
 }
 
 Result<Recipe> parse_recipe(const v1::Bundle& bundle) {
   Value root = TRY(merge_documents(bundle));
   add_executor_options(root, bundle.options());
+  add_own_options(root, bundle.options());
   Recipe recipe{root.place()};
   Reader top(root, recipe.warnings);
   Reader runtime_config = TRY(top.map("runtime_config"));
@@ -145,11 +158,11 @@ Result<Recipe> parse_recipe(const v1::Bundle& bundle) {
   TRY(read_mods(top, runtime_config, recipe));
   TRY(read_hooks(top, recipe));
   TRY(read_readiness(top, recipe));
+  TRY(read_supervision(top, recipe));
 
   // These only describe the recipe.
   top.ignore({"name", "description", "metadata", "benchmark", "runtime_version", "sparkrun_version", "capabilities",
               "unsupported_capabilities", "include"});
-  TRY(TRY(top.map("sparkd")).finish());
   TRY(runtime_config.finish());
   TRY(top.finish());
   return recipe;

@@ -72,14 +72,15 @@ struct Recipe {
   std::vector<Hook> on_client;
   bool stop_after_hooks = false;
   v1::Readiness readiness;
+  v1::Supervision supervision;
 
   Strings warnings;
 };
 
-// With its includes, and with those of the bundle's `-o` options that belong to `executor_config`.
+// With its includes, and with those of the bundle's `-o` options that belong to `executor_config` or `sparkd`.
 Result<Recipe> parse_recipe(const v1::Bundle& bundle);
 
 // Whether parse_recipe took the option.
-bool is_executor_option(const Recipe& recipe, const std::string& key);
+bool is_section_option(const Recipe& recipe, const std::string& key);
 
 }  // namespace sparkd::core

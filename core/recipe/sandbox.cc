@@ -4,24 +4,18 @@
 
 #include "core/recipe/sections.h"
 #include "core/shell/scan.h"
+#include "core/sizes.h"
 
 namespace sparkd::core {
 namespace {
 
-// Docker's notation: 512m, 32gb, 64GiB. 0 if the key is absent.
+// 0 if the key is absent.
 Result<uint64_t> read_size(Reader& config, const std::string& key) {
-  static const RE2 size(R"((\d{1,15}(?:\.\d+)?) ?([kmgt]?)i?b?)");
-  constexpr double kLargest = 1e15;
   const std::optional<std::string> text = TRY(config.text(key));
-  double number = 0;
-  std::string unit;
   if (!text || has(Strings{"", "0", "-1"}, *text)) return 0;
-  if (RE2::FullMatch(lower(*text), size, &number, &unit)) {
-    const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit) + 1;
-    number *= static_cast<double>(uint64_t{1} << (10 * power));
-  }
-  if (number < 1 || number > kLargest) return Reader::wrong(*config.value(key), "a size", key + ": 32gb");
-  return static_cast<uint64_t>(number);
+  const uint64_t bytes = parse_size(*text).value_or(0);
+  if (bytes == 0) return Reader::wrong(*config.value(key), "a size", key + ": 32gb");
+  return bytes;
 }
 
 // Settings that sparkd always makes this way. Asking for something else gets a warning.
@@ -101,7 +95,7 @@ Result<> read_container_config(Reader& config, v1::Sandbox& sandbox) {
   }
   expect(config, "network", {"host"}, "ranks use their node's network");
   expect(config, "entrypoint", {"", "[]"}, "the command is run by bash, and the image's entrypoint never");
-  expect(config, "restart_policy", {"false", "no"}, "Docker must not restart one rank without the others");
+  expect(config, "restart_policy", {"false", "no"}, "sparkd restarts all ranks together");
   config.warn_unsupported({"auto_remove"}, "a container is kept for its log until `sparkd rm`");
   return {};
 }

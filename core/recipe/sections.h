@@ -11,6 +11,7 @@ Result<> read_sandbox(Reader& top, Recipe& recipe);
 Result<> read_builder(Reader& top, Reader& runtime_config, Recipe& recipe);
 Result<> read_hooks(Reader& top, Recipe& recipe);
 Result<> read_readiness(Reader& top, Recipe& recipe);
+Result<> read_supervision(Reader& top, Recipe& recipe);
 Result<> read_models(Reader& top, Reader& runtime_config, Recipe& recipe);
 Result<> read_placement(Reader& top, Recipe& recipe);
 

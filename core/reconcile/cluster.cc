@@ -39,8 +39,13 @@ bool occupies(const v1::Group& group, const std::string& node_id) {
          (group.has_next() || std::ranges::count(group.attempt().ended_on(), node_id) == 0);
 }
 
+bool wants(const v1::Group& group, const std::string& node_id) {
+  return occupies(group, node_id) || (group.recovery().pending() && std::ranges::count(group.nodes(), node_id) > 0);
+}
+
 void stop_group(v1::Group& group) {
   group.clear_next();
+  if (group.recovery().pending()) group.mutable_recovery()->clear_pending();
   if (is_live(group.attempt())) group.mutable_attempt()->set_stage(v1::Attempt::STOPPING);
 }
 

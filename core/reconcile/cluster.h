@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,13 +20,25 @@ struct NodeView {
 
 // Why a deployment was restarted. These are stored, and are the values of a label.
 inline constexpr const char* kRequestedRestart = "requested";
-inline constexpr std::array kRestartCauses{kRequestedRestart};
+inline constexpr std::array kRestartCauses{kRequestedRestart, "crash", "hang",          "out_of_memory",
+                                           "reboot",          "guard", "unclean_reboot"};
+inline const char* name_of(v1::Ending ending) {
+  return kRestartCauses.at(v1::Ending_IsValid(ending) ? ending + 1 : 1);
+}
+
+// How long an attempt has been as it is. See timers.h.
+struct Timer {
+  uint64_t situation = 0;
+  std::chrono::milliseconds elapsed{};
+};
 
 // All that the controller's decisions are made from.
 struct Cluster {
   std::map<std::string, NodeView> nodes;          // By id.
   std::map<std::string, v1::Workload> workloads;  // By name.
   bool held = false;  // After a restore: no order is given, and no intent taken, until the user has confirmed.
+  std::set<std::string> removed_nodes;  // Ids.
+  std::map<std::string, Timer> timers;  // By attempt.
 
   const NodeView& node(const std::string& id) const;
   // What the node last said of the attempt, if anything.
@@ -48,6 +62,12 @@ inline bool is_live(const v1::Attempt& attempt) {
 }
 // Whether the group may have a process on the node, now or once its next attempt begins.
 bool occupies(const v1::Group& group, const std::string& node_id);
+// That, or it waits to be restarted there. Its ports and memory are kept for it.
+bool wants(const v1::Group& group, const std::string& node_id);
+// Whether it runs, or will without another word from the user.
+inline bool is_active(const v1::Group& group) {
+  return is_live(group.attempt()) || group.has_next() || group.recovery().pending();
+}
 
 void stop_group(v1::Group& group);
 void retire_group(v1::Group& group);

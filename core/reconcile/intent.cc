@@ -2,6 +2,7 @@
 
 #include <google/protobuf/util/message_differencer.h>
 
+#include "core/admission/fit.h"
 #include "core/names.h"
 #include "core/reconcile/orphans.h"
 
@@ -38,6 +39,24 @@ std::string node_names(const Cluster& cluster, const v1::Group& group) {
   return join(names, ", ");
 }
 
+// Adds its doubts to the plan's warnings.
+Result<> admit(const Cluster& cluster, const std::string& name, const v1::Group& group, v1::Plan& plan,
+               const Fresh& fresh) {
+  const Fit fit = check_fit(cluster, name, group, plan, fresh.model);
+  if (fit.refusal && !group.forced()) return Failure(*fit.refusal);
+  if (fit.refusal) plan.add_warnings("forced, although " + one_line(*fit.refusal));
+  for (const std::string& warning : fit.warnings) plan.add_warnings(warning);
+  return {};
+}
+
+Result<v1::Group> admitted_group(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                                 const Fresh& fresh, const v1::Outcome& earlier = {}) {
+  v1::Group group = TRY(place_group(cluster, name, launch, fresh, earlier));
+  group.set_forced(fresh.force);
+  TRY(admit(cluster, name, group, *group.mutable_attempt()->mutable_plan(), fresh));
+  return group;
+}
+
 // A group that has been released goes on until the new one is prepared.
 Intent make_target(Change change, v1::Group group, const Fresh& fresh) {
   for (v1::Group& old : *change.workload.mutable_groups()) {
@@ -57,8 +76,15 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
                             const Fresh& fresh, bool restart) {
   Change change = begin_change(cluster, name);
   v1::Group& target = *find_group(change.workload, v1::Group::TARGET);
+  const auto is_closed = [&](const std::string& id) {
+    return cluster.node(id).node.drained() || cluster.removed_nodes.contains(id);
+  };
+  if (std::ranges::any_of(target.nodes(), is_closed)) return move_workload(cluster, name, launch, fresh);
   v1::Attempt attempt;
   *attempt.mutable_plan() = TRY(plan_group(cluster, name, launch, target, fresh));
+  target.set_forced(target.forced() || fresh.force);
+  TRY(admit(cluster, name, target, *attempt.mutable_plan(), fresh));
+  target.clear_recovery();
   attempt.set_restart(restart);
   if (v1::Group* rejected = find_group(change.workload, v1::Group::REJECTED)) retire_group(*rejected);
   stop_group(target);
@@ -106,7 +132,7 @@ Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& 
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                             const Fresh& fresh, bool rolls_back) {
   TRY(check_name(name, "deployment"));
-  v1::Group group = TRY(place_group(cluster, name, launch, fresh));
+  v1::Group group = TRY(admitted_group(cluster, name, launch, fresh));
   Change change = begin_change(cluster, name);
   change.workload.set_last_revision(change.workload.last_revision() + 1);
   group.set_revision(change.workload.last_revision());
@@ -121,7 +147,10 @@ Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const 
   if (target.revision() == revision.number()) return start_workload(cluster, name, revision.launch(), fresh);
   const v1::Group* serving = find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR);
   if (serving != nullptr && serving->revision() == revision.number()) return keep_predecessor(cluster, name);
-  v1::Group group = TRY(place_group(cluster, name, revision.launch(), fresh, outcome));
+  // What has served is not refused on an estimate: the way back must stay open.
+  Fresh proven = fresh;
+  proven.force = outcome.ready_unix_ms() > 0;
+  v1::Group group = TRY(admitted_group(cluster, name, revision.launch(), proven, outcome));
   group.set_revision(revision.number());
   Change change = begin_change(cluster, name);
   change.record("rollback",
@@ -132,6 +161,16 @@ Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const 
     if (old.id() == target.id() && target.attempt().has_fault()) old.set_role(v1::Group::REJECTED);
   }
   return intent;
+}
+
+Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh) {
+  const v1::Group& target = *TRY(find_target(cluster, name));
+  fresh.force = target.forced();
+  v1::Group group = TRY(admitted_group(cluster, name, launch, fresh, target.outcome()));
+  group.set_revision(target.revision());
+  Change change = begin_change(cluster, name);
+  change.record("move", fmt::format("moving revision {} to {}", group.revision(), node_names(cluster, group)));
+  return make_target(std::move(change), std::move(group), fresh);
 }
 
 Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,

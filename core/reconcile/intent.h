@@ -23,6 +23,8 @@ Result<Intent> run_workload(const Cluster& cluster, const std::string& name, con
 // The same for a stored revision, which keeps its number.
 Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const v1::Revision& revision,
                          const v1::Outcome& outcome, const Fresh& fresh);
+// The same for the present revision, on nodes that are neither drained nor removed.
+Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh);
 // Makes a trial, under a name of its own, on the nodes that `workload` would get.
 Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
                           const Fresh& fresh, std::optional<uint32_t> shell_rank);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/admission/demand.h"
+#include "core/admission/room.h"
+#include "core/engine/table.h"
 #include "core/plan/pins.h"
 #include "core/plan/planner.h"
 #include "core/plan/stored_secrets.h"
@@ -13,7 +16,7 @@ namespace {
 bool holds_port(const v1::Group& group, const std::string& node, uint32_t port) {
   const auto& ranks = (group.has_next() ? group.next() : group.attempt()).plan().ranks();
   const auto rank = std::ranges::find(group.nodes(), node) - group.nodes().begin();
-  return occupies(group, node) && rank < ranks.size() &&
+  return wants(group, node) && rank < ranks.size() &&
          std::ranges::count(ranks[static_cast<int>(rank)].spec().ports(), port, &v1::Port::number) > 0;
 }
 
@@ -43,20 +46,12 @@ Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
   }
   Strings ids;
   for (const std::string& name : launch.pinned_nodes()) {
-    auto found = std::ranges::find(cluster.nodes, name, [](const auto& it) { return it.second.node.name(); });
-    if (found == cluster.nodes.end()) {
-      found = std::ranges::find_if(cluster.nodes, [&](const auto& it) {
-        const NodeView& view = it.second;
-        return is_called({view.node.name(), view.report.inventory()}, name) ||
-               (view.head && (name == "localhost" || name == "127.0.0.1"));
-      });
-    }
-    if (found == cluster.nodes.end())
-      return bad_input(fmt::format("there is no node `{}`", name), "give a name or an address from `sparkd status`",
-                       "--node");
-    if (has(ids, found->first))
-      return bad_input(name + " is named twice", "each rank needs a node of its own", "--node");
-    ids.push_back(found->first);
+    const std::string id = TRY(at("--node", find_node(cluster, name)));
+    if (has(ids, id)) return bad_input(name + " is named twice", "each rank needs a node of its own", "--node");
+    if (cluster.node(id).node.drained() && ids.size() < launch.node_count())
+      return fail(name + " is drained", fmt::format("run `sparkd node drain --undo {}`, or name another", name),
+                  "--node");
+    ids.push_back(id);
   }
   ids.resize(launch.node_count());
   return ids;
@@ -64,19 +59,32 @@ Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
 
 Failure too_few_nodes(const Cluster& cluster, uint32_t needed, size_t online) {
   Strings offline;
+  Strings drained;
   for (const auto& [id, view] : cluster.nodes) {
-    if (!view.online) offline.push_back(view.node.name());
+    if (view.node.drained() || !view.online) (view.node.drained() ? drained : offline).push_back(view.node.name());
   }
   std::string remedy = offline.empty() ? "add a node (`sparkd token` here, `sudo sparkd join TOKEN` there)"
                                        : fmt::format("start the agent on {}", join(offline, " or "));
+  if (!drained.empty()) remedy = fmt::format("run `sparkd node drain --undo {}`", drained.front());
   if (online > 0) remedy += fmt::format(", or pass --tp {}", online);
-  return fail(fmt::format("too few nodes: the recipe needs {}, and {} online", count_of(needed, "node"),
-                          online == 1 ? "only 1 is" : fmt::format("{} are", online)),
-              remedy);
+  return fail(
+      fmt::format("too few nodes: the recipe needs {}, and {} online{}", count_of(needed, "node"),
+                  online == 1 ? "only 1 is" : fmt::format("{} are", online), drained.empty() ? "" : " and not drained"),
+      remedy);
 }
 
-// Where it ran before, so that its endpoint and caches stay. Then, for a single rank, the head, unless its port is
-// taken there; then the least used; then the head.
+bool lacks_memory(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
+                  const std::string& id) {
+  const std::optional<Room> room = room_on(cluster, id, workload, launch.supervision());
+  const Result<const Engine*> engine = find_engine(launch.engine());
+  if (!room || !engine) return false;
+  const Result<Command> command = (*engine)->parse(launch.command());
+  const uint64_t claim = command ? claim_on(cluster.node(id), demand_of(**engine, launch, *command), true) : 0;
+  return claim + room->floor > room->available || claim + room->others_claim > room->total;
+}
+
+// Where it ran before, so that its endpoint and caches stay. Then where its memory fits. Then, for a single rank, the
+// head, unless its port is taken there; then the least used; then the head.
 Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload, const v1::Launch& launch) {
   if (!launch.pinned_nodes().empty()) return pinned_nodes(cluster, launch);
   const auto own = cluster.workloads.find(workload);
@@ -89,18 +97,21 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
     ptrdiff_t load = 0;
     for (const auto& [name, other] : cluster.workloads) {
       if (name != workload)
-        load += std::ranges::count_if(other.groups(), [&](const v1::Group& it) { return occupies(it, id); });
+        load += std::ranges::count_if(other.groups(), [&](const v1::Group& it) { return wants(it, id); });
     }
     const bool blocked = launch.node_count() == 1 && taken_by_another(cluster, workload, id, launch.port());
     const bool preferred = launch.node_count() == 1 && cluster.node(id).head;
-    return std::tuple(previous_rank, blocked, !preferred, load, !cluster.node(id).head, cluster.node(id).node.name());
+    return std::tuple(previous_rank, lacks_memory(cluster, workload, launch, id), blocked, !preferred, load,
+                      !cluster.node(id).head, cluster.node(id).node.name());
   };
   Strings ids;
   for (const auto& [id, view] : cluster.nodes) {
-    if (view.online) ids.push_back(id);
+    if (view.online && !view.node.drained()) ids.push_back(id);
   }
   if (ids.size() < launch.node_count()) return too_few_nodes(cluster, launch.node_count(), ids.size());
-  std::ranges::sort(ids, {}, order);
+  std::map<std::string, decltype(order(""))> orders;
+  for (const std::string& id : ids) orders[id] = order(id);
+  std::ranges::sort(ids, {}, [&](const std::string& id) { return orders.at(id); });
   ids.resize(launch.node_count());
   // The head serves the endpoint whenever it takes part in a new deployment.
   if (previous == nullptr)
@@ -177,9 +188,38 @@ Result<v1::Group> place_trial(const Cluster& cluster, const std::string& workloa
   group.set_id(fresh.group_id);
   for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
   v1::Plan plan = TRY(plan_ranks(cluster, name, launch, group, fresh));
-  for (v1::RankPlan& rank : *plan.mutable_ranks()) rank.mutable_spec()->clear_ports();
+  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
+    rank.mutable_spec()->clear_ports();
+    rank.mutable_spec()->set_job(true);
+  }
   *group.mutable_attempt()->mutable_plan() = std::move(plan);
   return group;
+}
+
+std::optional<uint32_t> choose_other_port(const Cluster& cluster, const std::string& workload,
+                                          const v1::Launch& launch) {
+  const Strings nodes = choose_nodes(cluster, workload, launch).value_or(Strings());
+  const auto taken = [&](uint32_t port) {
+    return !nodes.empty() && taken_by_another(cluster, workload, nodes.front(), port);
+  };
+  if (!taken(launch.port())) return std::nullopt;
+  uint32_t port = launch.port();
+  while (taken(port)) ++port;
+  return port <= kHighestPort ? std::optional(port) : std::nullopt;
+}
+
+Result<std::string> find_node(const Cluster& cluster, const std::string& name) {
+  auto found = std::ranges::find(cluster.nodes, name, [](const auto& it) { return it.second.node.name(); });
+  if (found == cluster.nodes.end()) {
+    found = std::ranges::find_if(cluster.nodes, [&](const auto& it) {
+      const NodeView& view = it.second;
+      return is_called({view.node.name(), view.report.inventory()}, name) ||
+             (view.head && (name == "localhost" || name == "127.0.0.1"));
+    });
+  }
+  if (found == cluster.nodes.end() || name.empty())
+    return bad_input(fmt::format("there is no node `{}`", name), "give a name or an address from `sparkd status`");
+  return found->first;
 }
 
 v1::Inventory typical_node(const Cluster& cluster) {

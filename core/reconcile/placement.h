@@ -16,6 +16,8 @@ struct Fresh {
   int64_t unix_ms = 0;
   std::string token;
   Environment secrets;
+  v1::ModelFacts model;  // Where a node has it already.
+  bool force = false;
 };
 
 // A new group for the launch: its id, its nodes, and an attempt that holds the plan but no id yet.
@@ -29,6 +31,13 @@ Result<v1::Group> place_trial(const Cluster& cluster, const std::string& workloa
 // The plan for another attempt of a group, from what its nodes report now and what its outcome pins.
 Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
                             const v1::Group& group, const Fresh& fresh);
+
+// A port for the deployment, where others have its recipe's on the nodes that it would get.
+std::optional<uint32_t> choose_other_port(const Cluster& cluster, const std::string& workload,
+                                          const v1::Launch& launch);
+
+// By a node's name or address.
+Result<std::string> find_node(const Cluster& cluster, const std::string& name);
 
 // The node that stands for the cluster where a recipe asks what it runs on: the head, or else any that is online.
 v1::Inventory typical_node(const Cluster& cluster);

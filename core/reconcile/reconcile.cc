@@ -3,13 +3,22 @@
 #include <algorithm>
 #include <set>
 
+#include "core/admission/fit.h"
 #include "core/fault.h"
+#include "core/health/limits.h"
+#include "core/health/verdict.h"
+#include "core/reconcile/failures.h"
+#include "core/reconcile/recovery.h"
+#include "core/reconcile/timers.h"
 #include "core/secrets.h"
 
 namespace sparkd::core {
 namespace {
 
 using Phase = v1::RankReport::Phase;
+
+// For the memory of ranks that have ended. A restart of our own waits for ever.
+constexpr std::chrono::seconds kLongestWaitForMemory{60};
 
 // Each step returns whether it changed anything.
 class Reconciler {
@@ -28,11 +37,9 @@ class Reconciler {
   v1::Workload& workload() { return change_.workload; }
 
   bool step(v1::Group& group) {
-    if (is_live(group.attempt())) return notice_exit(group) || release(group) || notice_ready(group);
-    return confirm(group, v1::RankReport::ENDED, *group.mutable_attempt()->mutable_ended_on()) || end(group) ||
-           begin_next(group) ||
-           (group.role() == v1::Group::RETIRED &&
-            confirm(group, v1::RankReport::REMOVED, *group.mutable_removed_from()));
+    if (is_live(group.attempt()))
+      return notice_exit(group) || release(group) || notice_ready(group) || notice_hang(group) || refill(group);
+    return confirm_end(group) || end(group) || begin_next(group) || confirm_removal(group);
   }
 
   const v1::RankReport* report(const v1::Group& group, const std::string& node) const {
@@ -44,51 +51,111 @@ class Reconciler {
     return seen != nullptr && seen->phase() >= phase;
   }
 
-  // Only an observed exit ends an attempt. A silent node does not.
+  // A replacement that ends before it has touched its predecessor leaves that in charge.
+  void reject_if_replacing(v1::Group& group) {
+    v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
+    if (predecessor == nullptr || group.role() != v1::Group::TARGET) return;
+    group.set_role(v1::Group::REJECTED);
+    group.clear_rolls_back();
+    predecessor->set_role(v1::Group::TARGET);
+    change_.record(
+        "rejected",
+        fmt::format("revision {} was not applied; revision {} stays", group.revision(), predecessor->revision()),
+        v1::Event::WARNING);
+  }
+
+  void fail_group(v1::Group& group, int rank, const v1::RankReport& reported) {
+    reject_if_replacing(group);
+    const auto first_new = std::ssize(change_.events);
+    record_failure(cluster_, change_, group, rank, reported);
+    if (group.role() == v1::Group::REJECTED)
+      std::rotate(change_.events.begin() + first_new - 1, change_.events.begin() + first_new, change_.events.end());
+  }
+
+  void fail_group(v1::Group& group, int rank, const Error& error, v1::Ending ending = v1::CRASH) {
+    v1::RankReport found;
+    *found.mutable_fault() = to_fault(error);
+    found.set_ending(ending);
+    fail_group(group, rank, found);
+  }
+
+  // Only an observed exit or a hang ends an attempt. A silent node does not.
   bool notice_exit(v1::Group& group) {
     for (int rank = 0; rank < group.nodes_size(); ++rank) {
-      const std::string& node = group.nodes(rank);
-      if (!reached(group, node, v1::RankReport::ENDED)) continue;
-      stop_group(group);
-      // An end without a fault was ordered by a stop that this controller has no record of.
-      if (report(group, node)->has_fault()) record_failure(group, rank, report(group, node)->fault());
-      if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
-          predecessor != nullptr && group.role() == v1::Group::TARGET) {
-        group.set_role(v1::Group::REJECTED);
-        group.clear_rolls_back();
-        predecessor->set_role(v1::Group::TARGET);
-        change_.record(
-            "rejected",
-            fmt::format("revision {} was not applied; revision {} stays", group.revision(), predecessor->revision()),
-            v1::Event::WARNING);
+      if (!reached(group, group.nodes(rank), v1::RankReport::ENDED)) continue;
+      if (const v1::RankReport& ended = *report(group, group.nodes(rank)); ended.has_fault()) {
+        fail_group(group, rank, ended);
+      } else if (!ended.clues().empty()) {  // Only a stop for a failure looks for those.
+        fail_group(group, rank, fail("the rank was stopped for a failure that the controller could not store").value());
+      } else {
+        stop_group(group);  // It was ordered by a stop that this controller has no record of.
+        reject_if_replacing(group);
       }
       return true;
     }
     return false;
   }
 
-  void record_failure(v1::Group& group, int rank, const v1::Fault& reported) {
-    const std::string& node = cluster_.node(group.nodes(rank)).node.name();
-    v1::Fault& fault = *group.mutable_attempt()->mutable_fault();
-    fault = Masker(group.attempt().plan())(reported);
-    fault.set_kind(v1::Fault::FAILED);
-    fault.set_place(fmt::format("rank {} on {}{}", rank, node, fault.place().empty() ? "" : ", " + fault.place()));
-    if (fault.remedy().empty() && workload().kind() != v1::Workload::TRIAL) {
-      fault.set_remedy(
-          fmt::format("read `sparkd logs {0}`, mend the cause, then `sparkd start {0}` or run the recipe again",
-                      workload().name()));
+  bool notice_hang(v1::Group& group) {
+    v1::Attempt& attempt = *group.mutable_attempt();
+    if (attempt.stage() == v1::Attempt::PREPARING) return false;
+    if (attempt.hung()) {
+      const std::optional<GroupVitals> vitals = vitals_of(cluster_, group);
+      if (!vitals || vitals->quiet >= HealthLimits(attempt.plan().supervision()).evidence ||
+          vitals->unanswered >= HealthLimits(attempt.plan().supervision()).evidence)
+        return false;
+      attempt.clear_hung();
+      change_.record("recovered", "the engine makes progress again");
+      return true;
     }
-    const uint32_t good = workload().last_good_revision();
-    if (good > 0 && good != group.revision() && !group.rolls_back() &&
-        find_group(workload(), v1::Group::PREDECESSOR) == nullptr)
-      *fault.mutable_remedy() +=
-          fmt::format(". `sparkd rollback {} {}` returns to the revision that served last", workload().name(), good);
-    group.mutable_outcome()->set_failure(one_line(to_error(fault)));
-    change_.record("failed", one_line(to_error(fault)), v1::Event::ERROR);
-    change_.events.back().set_node(node);
+    const std::optional<Hang> hang = find_hang(cluster_, group);
+    if (!hang) return false;
+    if (attempt.plan().supervision().only_warn()) {
+      attempt.set_hung(true);
+      change_.record("hung", fmt::format("rank {}: {}; it is left as it is", hang->rank, hang->error.cause),
+                     v1::Event::ERROR);
+    } else {
+      fail_group(group, hang->rank, hang->error, v1::HANG);
+    }
+    return true;
   }
 
-  // Prepare the new ranks, stop the old ones, see them gone, and only then release.
+  bool refill(v1::Group& group) {
+    if (group.attempt().stage() != v1::Attempt::READY || group.recovery().spent() + group.recovery().strikes() == 0 ||
+        time_as_it_is(cluster_, group) < kHealthyPeriod)
+      return false;
+    v1::Recovery& recovery = *group.mutable_recovery();
+    recovery.set_healthy_periods(recovery.healthy_periods() + 1);
+    if (recovery.spent() > 0) recovery.set_spent(recovery.spent() - 1);
+    if (recovery.healthy_periods() >= kPeriodsThatClearStrikes) recovery.clear_strikes();
+    return true;
+  }
+
+  // The model's files may only now have arrived.
+  bool refuse(v1::Group& group, bool replacing) {
+    if (group.forced() || !group.attempt().follows().empty()) return false;
+    Fit fit = (replacing ? check_fit : check_model)(cluster_, workload().name(), group, group.attempt().plan(),
+                                                    report(group, group.nodes(0))->model());
+    if (fit.refusal) fail_group(group, 0, *fit.refusal);
+    return fit.refusal.has_value();
+  }
+
+  bool await_memory(v1::Group& group, const Shortage& shortage) {
+    if (!group.attempt().awaits_memory()) {
+      group.mutable_attempt()->set_awaits_memory(true);
+      if (!group.attempt().follows().empty())
+        change_.record("waiting",
+                       fmt::format("the restart waits on {}: {}", cluster_.node(group.nodes(shortage.rank)).node.name(),
+                                   shortage.error.cause),
+                       v1::Event::WARNING);
+      return true;
+    }
+    if (!group.attempt().follows().empty() || time_as_it_is(cluster_, group) < kLongestWaitForMemory) return false;
+    fail_group(group, shortage.rank, shortage.error);
+    return true;
+  }
+
+  // Prepare the new ranks, stop the old ones, see them gone and their memory back, and only then release.
   bool release(v1::Group& group) {
     const auto prepared = [&](const std::string& node) {
       return cluster_.node(node).online && reached(group, node, v1::RankReport::PREPARED);
@@ -96,7 +163,9 @@ class Reconciler {
     if (workload().kind() == v1::Workload::TRIAL || group.attempt().stage() != v1::Attempt::PREPARING ||
         !std::ranges::all_of(group.nodes(), prepared))
       return false;
-    if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR)) {
+    v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
+    if (refuse(group, predecessor != nullptr)) return true;
+    if (predecessor != nullptr) {
       retire_group(*predecessor);
       change_.record("replacing", fmt::format("revision {} is prepared; stopping revision {}", group.revision(),
                                               predecessor->revision()));
@@ -106,11 +175,26 @@ class Reconciler {
       const auto in_the_way = [&](const std::string& node) { return occupies(other, node); };
       if (&other != &group && std::ranges::any_of(group.nodes(), in_the_way)) return false;
     }
+    if (const auto shortage = find_shortage(cluster_, workload().name(), group)) return await_memory(group, *shortage);
+    group.mutable_attempt()->clear_awaits_memory();
     group.mutable_attempt()->set_stage(v1::Attempt::RELEASED);
+    group.mutable_attempt()->set_reached(v1::Attempt::RELEASED);
+    charge(group);
     note_image(group);
     change_.record("starting",
                    fmt::format("revision {} is prepared on every node; starting the engine", group.revision()));
     return true;
+  }
+
+  // No rank is released before this is on disk, so a model that freezes the head has paid by then.
+  void charge(v1::Group& group) {
+    v1::Recovery& recovery = *group.mutable_recovery();
+    if (!group.attempt().follows().empty()) {
+      recovery.set_spent(recovery.spent() + 1);
+      return;
+    }
+    for (const std::string& node : group.nodes())
+      recovery.add_available_at_release(cluster_.node(node).report.health().memory_available_bytes());
   }
 
   void note_image(v1::Group& group) {
@@ -139,20 +223,39 @@ class Reconciler {
       change_.record("hook-failed", Masker(group.attempt().plan())(first.setback().cause()), v1::Event::WARNING);
     }
     group.mutable_attempt()->set_stage(v1::Attempt::READY);
+    group.mutable_attempt()->set_reached(v1::Attempt::READY);
+    group.mutable_attempt()->clear_hung();
     group.clear_rolls_back();
     v1::Outcome& outcome = *group.mutable_outcome();
     outcome.clear_failure();
     if (outcome.model_commit().empty()) outcome.set_model_commit(report(group, group.nodes(0))->model_commit());
     workload().set_last_good_revision(group.revision());
-    change_.record("ready",
+    change_.record(group.attempt().follows().empty() ? "ready" : "recovered",
                    fmt::format("revision {} serves at {}", group.revision(), group.attempt().plan().endpoint()));
     return true;
   }
 
-  bool confirm(const v1::Group& group, Phase phase, google::protobuf::RepeatedPtrField<std::string>& confirmed) const {
+  // A node that was removed has nothing more to say.
+  bool has_confirmed(const v1::Group& group, const std::string& node, Phase phase) const {
+    return reached(group, node, phase) || cluster_.removed_nodes.contains(node);
+  }
+
+  bool confirm_end(v1::Group& group) {
+    for (int rank = 0; rank < group.nodes_size(); ++rank) {
+      const std::string& node = group.nodes(rank);
+      if (has(group.attempt().ended_on(), node) || !has_confirmed(group, node, v1::RankReport::ENDED)) continue;
+      group.mutable_attempt()->add_ended_on(node);
+      if (const v1::RankReport* ended = report(group, node)) add_testimony(cluster_, change_, group, rank, *ended);
+      return true;
+    }
+    return false;
+  }
+
+  bool confirm_removal(v1::Group& group) const {
+    if (group.role() != v1::Group::RETIRED) return false;
     for (const std::string& node : group.nodes()) {
-      if (std::ranges::count(confirmed, node) > 0 || !reached(group, node, phase)) continue;
-      *confirmed.Add() = node;
+      if (has(group.removed_from(), node) || !has_confirmed(group, node, v1::RankReport::REMOVED)) continue;
+      group.add_removed_from(node);
       return true;
     }
     return false;
@@ -162,6 +265,7 @@ class Reconciler {
     if (group.attempt().stage() != v1::Attempt::STOPPING || group.attempt().ended_on_size() < group.nodes_size())
       return false;
     group.mutable_attempt()->set_stage(v1::Attempt::ENDED);
+    group.mutable_attempt()->clear_testimonies();
     change_.record("stopped", fmt::format("every rank of revision {} has ended", group.revision()));
     return true;
   }
@@ -194,10 +298,12 @@ v1::RankOrder order_for(const v1::Group& group, int rank) {
   order.set_attempt(group.attempt().id());
   if (!is_live(group.attempt())) {
     order.set_goal(group.role() == v1::Group::RETIRED ? v1::RankOrder::REMOVE : v1::RankOrder::STOP);
+    order.set_failed(group.attempt().has_fault());
   } else if (group.attempt().stage() == v1::Attempt::PREPARING) {
     *order.mutable_spec() = group.attempt().plan().ranks(rank).spec();
   } else {
     order.set_goal(v1::RankOrder::RUN);
+    order.set_serving(group.attempt().stage() == v1::Attempt::READY);
     *order.mutable_release() = group.attempt().plan().ranks(rank).release();
   }
   return order;

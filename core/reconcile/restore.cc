@@ -33,11 +33,12 @@ void reckon_with(const Cluster& cluster, const v1::Workload& workload, bool has_
     const bool live = is_live(group.attempt());
     if (presence.running > 0) {
       if (!live) tell(group, "was being stopped in the backup, and still runs. It will be stopped");
-      if (live && presence.gone > 0) tell(group, "has lost a rank. Its other ranks will be stopped");
+      if (live && presence.gone > 0)
+        tell(group, "has lost a rank. Its other ranks will be stopped, as after any failure");
       if (live && group.role() == v1::Group::PREDECESSOR) tell(group, "was being replaced. That will go on");
       continue;
     }
-    if (!group.has_next() && (!live || presence.gone == 0)) continue;
+    if (!is_active(group) || (live && presence.gone == 0)) continue;
     changed = true;
     stop_group(group);
     group.clear_rolls_back();

@@ -2,10 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
+#include "core/admission/fit.h"
 #include "core/assets/asset.h"
 #include "core/fault.h"
+#include "core/health/limits.h"
+#include "core/health/verdict.h"
 #include "core/reconcile/orphans.h"
+#include "core/reconcile/recovery.h"
 #include "core/reconcile/timing.h"
 #include "core/secrets.h"
 
@@ -44,6 +49,8 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
   status.set_next_attempt(group.next().id());
   status.set_stage(attempt.stage());
   status.set_rolls_back(group.rolls_back());
+  status.set_follows(attempt.follows());
+  status.set_recovering(group.recovery().pending());
   status.set_endpoint(attempt.plan().endpoint());
   *status.mutable_other_endpoints() = attempt.plan().other_endpoints();
   if (attempt.has_fault()) *status.mutable_fault() = attempt.fault();
@@ -57,7 +64,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
     rank.set_rank(index < attempt.plan().ranks_size() ? attempt.plan().ranks(index).spec().rank()
                   : report != nullptr                 ? report->rank()
                                                       : index);
-    rank.set_node(cluster.node(id).node.name());
+    rank.set_node(cluster.removed_nodes.contains(id) ? "(removed)" : cluster.node(id).node.name());
     rank.set_phase(ended && report == nullptr ? "stopped" : rank_phase(attempt, report));
     const bool settled =
         ended && (group.role() != v1::Group::RETIRED || std::ranges::count(group.removed_from(), id) > 0);
@@ -87,6 +94,7 @@ std::string phase_of(const v1::Group& group, const v1::GroupStatus& status) {
   const v1::Attempt& attempt = group.attempt();
   if (group.role() == v1::Group::RETIRED) return "removing";
   if (group.has_next()) return group.next().restart() ? "restarting" : "preparing";
+  if (group.recovery().pending()) return "restarting";
   if (attempt.stage() == v1::Attempt::READY) return "ready";
   if (is_live(attempt) && attempt.restart()) return "restarting";
   if (is_live(attempt)) return attempt.stage() == v1::Attempt::PREPARING ? "preparing" : "starting";
@@ -130,6 +138,48 @@ void explain(v1::WorkloadStatus& status) {
   }
 }
 
+std::string with_response(const v1::Workload& workload, const v1::Group& group, const std::string& reason) {
+  const auto incident = std::ranges::find(workload.incidents(), group.attempt().id(), &v1::Incident::attempt);
+  const bool gave_up = incident != workload.incidents().end() && respond_to_failure(group).gives_up;
+  return gave_up ? fmt::format("{}; {}", reason, incident->response()) : reason;
+}
+
+// What sparkd itself waits for, doubts or has given up on.
+void explain_recovery(const Cluster& cluster, const v1::Workload& workload, const v1::Group& group,
+                      v1::WorkloadStatus& status) {
+  const v1::Attempt& attempt = group.attempt();
+  status.set_restarts_left(restarts_left(group));
+  status.set_hung(attempt.hung() && is_live(attempt));
+  const auto last = std::ranges::find(workload.incidents(), attempt.follows(), &v1::Incident::attempt);
+  if (status.phase() == "failed") {
+    status.set_reason(with_response(workload, group, status.reason()));
+  } else if (group.recovery().pending()) {
+    const std::string awaits = restart_awaits(cluster, workload.name(), group);
+    const std::string& obstacle = group.recovery().obstacle();
+    *status.mutable_fault() = attempt.fault();
+    status.set_reason(one_line(to_error(attempt.fault())) + (!awaits.empty()     ? "; the restart waits for " + awaits
+                                                             : !obstacle.empty() ? "; cannot restart yet: " + obstacle
+                                                                                 : ""));
+  } else if (!is_live(attempt)) {
+    return;
+  } else if (const auto shortage =
+                 attempt.awaits_memory() ? find_shortage(cluster, workload.name(), group) : std::nullopt) {
+    status.set_reason(fmt::format("waiting for memory on {}: {}", cluster.node(group.nodes(shortage->rank)).node.name(),
+                                  shortage->error.cause));
+  } else if (attempt.stage() != v1::Attempt::READY && last != workload.incidents().end() && status.reason().empty()) {
+    status.set_reason(one_line(to_error(last->fault())));
+  }
+  const std::optional<GroupVitals> vitals =
+      attempt.stage() == v1::Attempt::READY ? vitals_of(cluster, group) : std::nullopt;
+  const auto stalled = vitals ? std::min(vitals->quiet, vitals->unanswered) : std::chrono::milliseconds();
+  if (vitals) status.set_unanswered_seconds(std::floor(std::chrono::duration<double>(stalled).count()));
+  if (const auto hang = status.hung() ? find_hang(cluster, group) : std::nullopt) {
+    status.set_reason(fmt::format("rank {}: {}; `on_hang` is warn", hang->rank, hang->error.cause));
+  } else if (stalled >= HealthLimits(attempt.plan().supervision()).evidence / 2) {
+    status.set_reason(fmt::format("no reply and no progress for {:.0f} s", status.unanswered_seconds()));
+  }
+}
+
 }  // namespace
 
 v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms) {
@@ -151,6 +201,7 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   }
   status.set_phase(phase_of(*groups.front(), status.groups(0)));
   explain(status);
+  explain_recovery(cluster, workload, *groups.front(), status);
   if (cluster.held) status.set_reason("this is as the backup has it; `sparkd restore` shows what differs");
   return status;
 }

@@ -7,6 +7,9 @@
 namespace sparkd::core {
 
 void stamp_stages(v1::Workload& workload, int64_t unix_ms) {
+  for (v1::Incident& incident : *workload.mutable_incidents()) {
+    if (incident.unix_ms() == 0) incident.set_unix_ms(unix_ms);
+  }
   for (v1::Group& group : *workload.mutable_groups()) {
     v1::Attempt& attempt = *group.mutable_attempt();
     if (!is_live(attempt) || attempt.stage_unix_ms_size() > attempt.stage()) continue;

@@ -7,7 +7,7 @@
 // How long a start takes.
 namespace sparkd::core {
 
-// Notes the time for each stage that an attempt has newly reached.
+// Notes the time for each stage that an attempt has newly reached, and for a new incident.
 void stamp_stages(v1::Workload& workload, int64_t unix_ms);
 
 // The seconds spent `preparing` and `starting`, as far as the attempt has come. None once it is told to stop.

@@ -46,4 +46,21 @@ inline std::string subject_of(const v1::Event& event) {
   return !event.workload().empty() ? event.workload() : !event.node().empty() ? event.node() : "cluster";
 }
 
+inline std::string state_of(const v1::NodeStatus& node) {
+  return std::string(node.online() ? "online" : "offline") + (node.drained() ? ", drained" : "");
+}
+
+// Those that have a rank on the node, and are not at rest.
+inline Strings deployments_on(const v1::ClusterStatus& status, const std::string& node) {
+  Strings names;
+  for (const v1::WorkloadStatus& workload : status.workloads()) {
+    const auto is_there = [&](const v1::GroupStatus& it) {
+      return (it.stage() != v1::Attempt::ENDED || it.recovering()) &&
+             std::ranges::count(it.ranks(), node, &v1::RankStatus::node) > 0;
+    };
+    if (std::ranges::any_of(workload.groups(), is_there)) names.push_back(workload.name());
+  }
+  return names;
+}
+
 }  // namespace sparkd::core

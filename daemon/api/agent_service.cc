@@ -22,12 +22,6 @@ std::string certified_node(const grpc::ServerContextBase& context) {
   return names.size() == 1 ? std::string(names[0].begin(), names[0].end()) : "";
 }
 
-Error not_a_member() {
-  return fail("this node is not a member of the cluster",
-              "delete the agent's state folder, and join again with a token from `sparkd token`")
-      .value();
-}
-
 // One agent's stream. It keeps itself alive until gRPC is done with it.
 class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>, public AgentLink {
  public:
@@ -175,7 +169,7 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
                       v1::Empty* /*reply*/) override {
     const std::string node = certified_node(*context);
     v1::CallReply reply;
-    if (node.empty()) return to_status(not_a_member());
+    if (!is_member(node)) return to_status(not_a_member());
     if (!reader->Read(&reply)) return grpc::Status::OK;
     const std::shared_ptr<OpenCall> call = find_call(node, reply.call());
     if (!call) return to_status(fail("this node has no such call").value());
@@ -196,16 +190,20 @@ class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::Ag
 
   grpc::Status Identify(grpc::ServerContext* context, const v1::AssetRequest* request,
                         v1::Identification* reply) override {
-    if (certified_node(*context).empty()) return to_status(not_a_member());
+    if (!is_member(certified_node(*context))) return to_status(not_a_member());
     return answer(identify_asset(controller_, certified_node(*context), *request), reply);
   }
 
   grpc::Status Locate(grpc::ServerContext* context, const v1::AssetRequest* request, v1::Sources* reply) override {
-    if (certified_node(*context).empty()) return to_status(not_a_member());
+    if (!is_member(certified_node(*context))) return to_status(not_a_member());
     return answer(locate_asset(controller_, certified_node(*context), *request), reply);
   }
 
  private:
+  bool is_member(const std::string& node) {
+    return controller_.loop.call([&] { return controller_.state.cluster().nodes.contains(node); });
+  }
+
   std::shared_ptr<OpenCall> find_call(const std::string& node, const std::string& id) {
     return controller_.loop.call([&] {
       const auto found = controller_.calls.find(id);

@@ -12,9 +12,11 @@
 #include "daemon/verbs/history.h"
 #include "daemon/verbs/intents.h"
 #include "daemon/verbs/logs.h"
+#include "daemon/verbs/nodes.h"
 #include "daemon/verbs/restore.h"
 #include "daemon/verbs/secrets.h"
 #include "daemon/verbs/trials.h"
+#include "daemon/verbs/webhooks.h"
 #include "sparkd/v1/client.grpc.pb.h"
 
 namespace sparkd::daemon {
@@ -133,6 +135,26 @@ class Service final : public v1::ClientService::Service {
     return answer(
         controller_.loop.call([&] { return remove_secret(controller_.state, request->name(), request->force()); }),
         reply);
+  }
+
+  Status Explain(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::Explanation* reply) override {
+    return answer(explain_deployment(controller_, request->name()), reply);
+  }
+  Status DrainNode(ServerContext* /*context*/, const v1::NodeRequest* request, v1::NodeReply* reply) override {
+    return answer(with_state(controller_, [&](State& state) { return drain_node(state, *request); }), reply);
+  }
+  Status RemoveNode(ServerContext* /*context*/, const v1::NodeRequest* request, v1::NodeReply* reply) override {
+    return answer(with_state(controller_, [&](State& /*state*/) { return remove_node(controller_, *request); }), reply);
+  }
+
+  Status AddWebhook(ServerContext* /*context*/, const v1::Webhook* request, v1::Webhooks* reply) override {
+    return answer(add_webhook(controller_, *request), reply);
+  }
+  Status RemoveWebhook(ServerContext* /*context*/, const v1::Webhook* request, v1::Webhooks* reply) override {
+    return answer(remove_webhook(controller_, request->name()), reply);
+  }
+  Status TestWebhook(ServerContext* /*context*/, const v1::Webhook* request, v1::Webhooks* reply) override {
+    return answer(test_webhook(controller_, request->name()), reply);
   }
 
   Status Backup(ServerContext* /*context*/, const v1::Empty* /*request*/,

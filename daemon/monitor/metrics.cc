@@ -22,6 +22,13 @@ void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
              workload.endpoint().empty() ? 0 : 1);
   series.add_each("deployment_restarts_total", "Restarts of the deployment.", labels, "cause",
                   workload.restarts_by_cause());
+  series.add("deployment_restarts_left", "What is left of the deployment's budget of restarts.", labels,
+             workload.restarts_left());
+  series.add("deployment_hung", "1 while the deployment hangs, and its recipe wants only a warning.", labels,
+             workload.hung() ? 1 : 0);
+  series.add_if(workload.has_unanswered_seconds(), "deployment_stalled_seconds",
+                "How long our request has had no reply while no rank has made progress.", labels,
+                workload.unanswered_seconds());
   series.add_each("deployment_startup_seconds", "How long each phase of the current start took, or has taken so far.",
                   labels, "phase", workload.groups(0).startup_seconds());
   series.add_if(workload.has_last_start_seconds(), "deployment_last_start_seconds",
@@ -67,6 +74,13 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoar
              status.held() ? 1 : 0);
   for (const v1::NodeStatus& node : status.nodes()) add_node(series, node);
   for (const v1::WorkloadStatus& workload : status.workloads()) add_deployment(series, workload);
+  for (const v1::Webhook& hook : status.webhooks()) {
+    series.add("webhook_up", "0 while the last try to reach the webhook has failed.", {{"webhook", hook.name()}},
+               hook.trouble().empty() ? 1 : 0);
+    for (const auto& [outcome, count] : {std::pair{"delivered", hook.delivered()}, {"dropped", hook.dropped()}})
+      series.add_if(true, "webhook_events_total", "Events for the webhook.",
+                    {{"webhook", hook.name()}, {"outcome", outcome}}, count);
+  }
   for (const auto& engine : engines) add_engine(series, *engine);
   return series.text() + relayed_text(engines);
 }

@@ -23,6 +23,16 @@ void add_memory(Series& series, const Labels& node, const v1::Health& it) {
   series.add_if(it.has_swap_free_bytes(), "node_swap_free_bytes", "Unused swap space.", node, it.swap_free_bytes());
 }
 
+void add_guard(Series& series, const Labels& node, const v1::Health& health) {
+  if (!health.has_guard()) return;
+  const v1::GuardSample& it = health.guard();
+  series.add("guard_floor_bytes", "The node's own memory floor.", node, static_cast<double>(it.floor_bytes()));
+  series.add("guard_watching", "1 while the memory guard runs, as it does whenever the node has a rank.", node,
+             it.watching() ? 1 : 0);
+  series.add("guard_warnings_total", "Warnings of the memory guard.", node, static_cast<double>(it.warnings()));
+  series.add("guard_kills_total", "Ranks that the memory guard has killed.", node, static_cast<double>(it.kills()));
+}
+
 void add_host(Series& series, const Labels& node, const v1::HostSample& it) {
   series.add_each("node_cpu_seconds_total", "CPU time, summed over the cores.", node, "mode", it.cpu_seconds());
   series.add_if(it.cpus() > 0, "node_cpus", "CPU cores.", node, it.cpus());
@@ -117,6 +127,8 @@ void add_node(Series& series, const v1::NodeStatus& node) {
   series.add_if(node.online(), "node_info", "The agent's version, and the node's address.",
                 with(labels, {{"version", node.version()}, {"address", node.inventory().address()}}), 1);
   add_memory(series, labels, health);
+  add_guard(series, labels, health);
+  series.add_if(node.online(), "node_drained", "1 while the node takes no ranks.", labels, node.drained() ? 1 : 0);
   add_host(series, labels, health.host());
   for (const v1::FilesystemSample& it : health.filesystems())
     add_filesystem(series, with(labels, {{"mountpoint", it.mount_point()}}), it);

@@ -1,9 +1,11 @@
 #include "daemon/verbs/deployments.h"
 
+#include "core/admission/fit.h"
 #include "core/names.h"
 #include "core/plan/changes.h"
 #include "core/secrets.h"
 #include "daemon/assets/broker.h"
+#include "daemon/remote_call.h"
 #include "daemon/verbs/intents.h"
 #include "platform/clock.h"
 
@@ -40,8 +42,53 @@ core::Strings find_moves(Controller& controller, const std::string& name, const 
   return moves;
 }
 
+// From the first of the ranks' nodes that has the model. Where none has, it is checked once it has been fetched.
+v1::ModelFacts ask_about_model(Controller& controller, const std::string& name, const v1::Launch& launch) {
+  const v1::Group group = controller.loop.call([&] {
+    return controller.state.fresh()
+        .and_then([&](const core::Fresh& fresh) {
+          return core::place_group(controller.state.cluster(), name, launch, fresh);
+        })
+        .value_or(v1::Group());
+  });
+  constexpr std::chrono::milliseconds kPatience{3000};
+  for (int rank = 0; rank < group.nodes_size(); ++rank) {
+    v1::Call call;
+    call.set_deadline_ms(kPatience.count());
+    *call.mutable_describe_model() = group.attempt().plan().ranks(rank).spec();
+    const std::optional<v1::CallReply> reply = RemoteCall(controller, group.nodes(rank), call).next(kPatience);
+    if (!reply) break;
+    if (reply->model().ByteSizeLong() > 0) return reply->model();
+  }
+  return {};
+}
+
+// Every recipe says port 8000. Unless the user has named a port, a deployment gets a free one, and then keeps it.
+Result<core::Resolved> with_own_port(Controller& controller, v1::RunRequest request, core::Resolved resolved) {
+  const uint32_t wanted = resolved.launch.port();
+  if (std::ranges::count(request.bundle().options().overrides(), "port", &v1::Setting::key) > 0) return resolved;
+  const uint32_t port = controller.loop.call([&] {
+    const auto target = core::find_target(controller.state.cluster(), request.name());
+    const v1::Launch* current =
+        target ? controller.state.launch(request.name(), (*target)->revision()).value_or(nullptr) : nullptr;
+    v1::Launch launch = resolved.launch;
+    if (current != nullptr && current->wanted_port() == wanted) launch.set_port(current->port());
+    return core::choose_other_port(controller.state.cluster(), request.name(), launch).value_or(launch.port());
+  });
+  if (port == wanted) return resolved;
+  v1::Setting& option = *request.mutable_bundle()->mutable_options()->add_overrides();
+  option.set_key("port");
+  option.set_value(std::to_string(port));
+  Result<core::Resolved> moved = resolve_request(controller, request);
+  if (!moved || moved->launch.port() != port) return resolved;
+  moved->launch.set_wanted_port(wanted);
+  moved->warnings.push_back(
+      fmt::format("another deployment had port {}, so {} has {}; --port chooses one", wanted, request.name(), port));
+  return moved;
+}
+
 Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, const v1::Launch& launch,
-                                const core::Strings& moves) {
+                                const core::Strings& moves, const v1::ModelFacts& model) {
   const std::string& name = request.name();
   TRY(core::check_not_orphaned(state.cluster(), name));
   core::Strings changes;
@@ -57,8 +104,11 @@ Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, con
       return apply(state, core::keep_predecessor(state.cluster(), name));
     }
   }
+  core::Fresh fresh = TRY(state.fresh());
+  fresh.model = model;
+  fresh.force = request.force();
   const core::Intent intent =
-      TRY(core::run_workload(state.cluster(), name, launch, TRY(fresh(state)), request.rollback_on_failure()));
+      TRY(core::run_workload(state.cluster(), name, launch, fresh, request.rollback_on_failure()));
   v1::Revision revision;
   revision.set_number(intent.change.value_or(core::Change()).workload.last_revision());
   revision.set_created_unix_ms(platform::unix_ms());
@@ -80,15 +130,21 @@ Result<core::Resolved> resolve_request(Controller& controller, const v1::RunRequ
 }
 
 Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(resolve_request(controller, request));
+  const core::Resolved resolved = TRY(with_own_port(controller, request, TRY(resolve_request(controller, request))));
+  const v1::ModelFacts model = ask_about_model(controller, request.name(), resolved.launch);
   return controller.loop.call([&]() -> Result<v1::PlanReply> {
     const core::Cluster& cluster = controller.state.cluster();
     const v1::Group group =
-        TRY(core::place_group(cluster, request.name(), resolved.launch, TRY(fresh(controller.state))));
+        TRY(core::place_group(cluster, request.name(), resolved.launch, TRY(controller.state.fresh())));
     v1::PlanReply reply;
     *reply.mutable_launch() = core::masked(resolved.launch);
     *reply.mutable_plan() = core::masked(group.attempt().plan());
     for (const std::string& warning : resolved.warnings) reply.mutable_plan()->add_warnings(warning);
+    const core::Fit fit = core::check_fit(cluster, request.name(), group, group.attempt().plan(), model);
+    if (fit.refusal)
+      reply.mutable_plan()->add_warnings(
+          fmt::format("`run` refuses this: {}; {}", one_line(*fit.refusal), fit.refusal->remedy));
+    for (const std::string& warning : fit.warnings) reply.mutable_plan()->add_warnings(warning);
     for (const std::string& id : group.nodes()) reply.add_nodes(cluster.node(id).node.name());
     return reply;
   });
@@ -106,12 +162,30 @@ Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunReq
 }
 
 Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(resolve_uploaded(controller, request));
+  const core::Resolved resolved = TRY(with_own_port(controller, request, TRY(resolve_uploaded(controller, request))));
+  const v1::ModelFacts model = ask_about_model(controller, request.name(), resolved.launch);
   const core::Strings moves = find_moves(controller, request.name(), resolved.launch);
   v1::IntentReply reply =
-      TRY(with_state(controller, [&](State& state) { return replace(state, request, resolved.launch, moves); }));
+      TRY(with_state(controller, [&](State& state) { return replace(state, request, resolved.launch, moves, model); }));
   for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
   return reply;
+}
+
+Result<v1::Explanation> explain_deployment(Controller& controller, const std::string& name) {
+  await_nodes(controller);
+  return controller.loop.call([&]() -> Result<v1::Explanation> {
+    const v1::ClusterStatus status = controller.status();
+    const auto found = std::ranges::find(status.workloads(), name, &v1::WorkloadStatus::name);
+    if (found == status.workloads().end()) {
+      TRY(core::find_target(controller.state.cluster(), name));
+      return bad_input(name + " is not a deployment", "`sparkd status` lists the deployments");
+    }
+    v1::Explanation explanation;
+    *explanation.mutable_status() = *found;
+    if (const auto& all = controller.state.cluster().workloads; all.contains(name))
+      explanation.mutable_incidents()->Assign(all.at(name).incidents().rbegin(), all.at(name).incidents().rend());
+    return explanation;
+  });
 }
 
 Result<v1::IntentReply> start_deployment(Controller& controller, const std::string& name) {

@@ -94,7 +94,7 @@ Result<v1::IntentReply> roll_back(State& state, const std::string& name, uint32_
   const v1::Revision revision = TRY(state.store().revision(name, number));
   const core::Strings changes = core::describe_changes(*TRY(state.launch(name, target.revision())), revision.launch());
   v1::IntentReply reply =
-      TRY(apply(state, TRY(core::roll_back(state.cluster(), name, revision, outcomes.at(number), TRY(fresh(state))))));
+      TRY(apply(state, TRY(core::roll_back(state.cluster(), name, revision, outcomes.at(number), TRY(state.fresh())))));
   reply.mutable_changes()->Assign(changes.begin(), changes.end());
   return reply;
 }
@@ -103,7 +103,8 @@ void roll_back_failures(State& state) {
   std::vector<v1::Workload> failed;
   for (const auto& [name, workload] : state.cluster().workloads) {
     const v1::Group* target = core::find_group(workload, v1::Group::TARGET);
-    if (!state.cluster().held && target != nullptr && target->rolls_back() && target->attempt().has_fault())
+    if (!state.cluster().held && target != nullptr && target->rolls_back() && target->attempt().has_fault() &&
+        !target->recovery().pending())
       failed.push_back(workload);
   }
   for (const v1::Workload& workload : failed) {

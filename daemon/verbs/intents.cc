@@ -1,8 +1,5 @@
 #include "daemon/verbs/intents.h"
 
-#include "platform/clock.h"
-#include "platform/crypto.h"
-
 namespace sparkd::daemon {
 
 void await_nodes(Controller& controller) {
@@ -10,12 +7,6 @@ void await_nodes(Controller& controller) {
        controller.loop.call([&] { return controller.sessions.awaits_first_reports(Sessions::Clock::now()); });) {
     controller.changes.wait(seen, std::chrono::milliseconds(250));
   }
-}
-
-Result<core::Fresh> fresh(State& state) {
-  core::Fresh made{platform::random_hex(6), platform::random_hex(8), platform::unix_ms(), platform::random_hex(32)};
-  for (const v1::Secret& secret : TRY(state.store().secrets())) made.secrets[secret.name()] = secret.value();
-  return made;
 }
 
 Result<> check_not_held(const State& state) {

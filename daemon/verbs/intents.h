@@ -11,7 +11,6 @@ namespace sparkd::daemon {
 void await_nodes(Controller& controller);
 
 // The rest is for the loop alone.
-Result<core::Fresh> fresh(State& state);
 Result<> check_not_held(const State& state);
 // Stores the intent, with the revision that it adds.
 Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added = nullptr);
@@ -32,7 +31,7 @@ Result<v1::IntentReply> begin_again(State& state, const std::string& name, Verb 
   TRY(core::check_not_orphaned(state.cluster(), name));
   const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
   const v1::Launch& launch = *TRY(state.launch(name, target.revision()));
-  return apply(state, TRY(verb(state.cluster(), name, launch, TRY(fresh(state)))));
+  return apply(state, TRY(verb(state.cluster(), name, launch, TRY(state.fresh()))));
 }
 
 }  // namespace sparkd::daemon

@@ -25,11 +25,25 @@ struct Source {
   core::Strings node_names;
 };
 
+// The agent has masked the secrets that it knew, which after a reboot are none. The present ones are masked too.
+Result<v1::Group> last_failure(const v1::Workload& workload, v1::Group target) {
+  if (workload.incidents().empty()) return bad_input(workload.name() + " has not failed", "leave out --failed");
+  const v1::Incident& incident = *workload.incidents().rbegin();
+  *target.mutable_nodes() = incident.nodes();
+  target.mutable_attempt()->set_id(incident.attempt());
+  target.clear_next();
+  target.clear_recovery();
+  return target;
+}
+
 Result<Source> find_source(const core::Cluster& cluster, const v1::LogsRequest& request) {
   TRY(core::check_not_orphaned(cluster, request.name()));
   const v1::Group* group = TRY(core::find_target(cluster, request.name()));
   if (request.rejected()) group = core::find_group(cluster.workloads.at(request.name()), v1::Group::REJECTED);
   if (group == nullptr) return bad_input(request.name() + " has no failed replacement", "leave out --rejected");
+  const v1::Group failed =
+      request.failed() ? TRY(last_failure(cluster.workloads.at(request.name()), *group)) : v1::Group();
+  if (request.failed()) group = &failed;
   if (request.has_rank() && request.rank() >= static_cast<uint32_t>(group->nodes_size())) {
     return bad_input(fmt::format("{} has no rank {}", request.name(), request.rank()),
                      fmt::format("its ranks are 0 to {}", group->nodes_size() - 1));
@@ -98,7 +112,7 @@ Result<> stream_logs(Controller& controller, const v1::LogsRequest& request,
   };
   Source source = TRY(find());
   // During a restart, it is the new ranks that are to be followed.
-  for (uint64_t seen = 0; request.follow() && source.group.has_next();) {
+  for (uint64_t seen = 0; request.follow() && (source.group.has_next() || source.group.recovery().pending());) {
     controller.changes.wait(seen, 250ms);
     if (!write({})) return {};
     source = TRY(find());
@@ -108,6 +122,7 @@ Result<> stream_logs(Controller& controller, const v1::LogsRequest& request,
   v1::Call::Logs& logs = *call.mutable_logs();
   logs.set_group(source.group.id());
   logs.set_attempt(source.group.attempt().id());
+  logs.set_kept(request.failed());
   logs.set_follow(request.follow());
   if (request.has_tail()) logs.set_tail(request.tail());
 

@@ -13,7 +13,7 @@ Result<Mandates> for_recipe(Controller& controller, const v1::RunRequest& run) {
   const core::Resolved resolved = TRY(resolve_request(controller, run));
   return controller.loop.call([&]() -> Result<Mandates> {
     const v1::Group group = TRY(core::place_trial(controller.state.cluster(), run.name(), run.name(), resolved.launch,
-                                                  TRY(fresh(controller.state))));
+                                                  TRY(controller.state.fresh())));
     Mandates mandates;
     for (int rank = 0; rank < group.nodes_size(); ++rank)
       mandates[group.nodes(rank)] = mandate_for(group.attempt().plan(), rank, "");
@@ -28,7 +28,7 @@ Result<Mandates> for_asset(Controller& controller, const v1::PullRequest& reques
   TRY(core::check_revision(asset.model().revision()));
   Mandate mandate;
   *mandate.errand.add_assets() = asset;
-  mandate.hub.set_token(TRY(controller.loop.call([&] { return fresh(controller.state); })).secrets["HF_TOKEN"]);
+  mandate.hub.set_token(TRY(controller.loop.call([&] { return controller.state.fresh(); })).secrets["HF_TOKEN"]);
   Mandates mandates;
   for (const std::string& node : TRY(choose_workers(controller, request.nodes(), work))) mandates[node] = mandate;
   return mandates;

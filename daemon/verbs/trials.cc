@@ -20,7 +20,7 @@ Result<> run_trial(Controller& controller, const v1::TrialRequest& request,
   const auto shell_rank = request.has_shell_rank() ? std::optional(request.shell_rank()) : std::nullopt;
   const std::string name = TRY(with_state(controller, [&](State& state) -> Result<std::string> {
     const core::Intent intent =
-        TRY(core::try_launch(state.cluster(), request.run().name(), resolved.launch, TRY(fresh(state)), shell_rank));
+        TRY(core::try_launch(state.cluster(), request.run().name(), resolved.launch, TRY(state.fresh()), shell_rank));
     if (shell_rank) TRY(controller.sessions.require(intent.change->workload.groups(0).nodes(0), "exec"));
     TRY(apply(state, intent));
     return intent.change->workload.name();

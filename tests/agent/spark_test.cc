@@ -77,6 +77,7 @@ TEST_P(SparkRank, UsesBothTwinsOfTheCabledPort) {
                              {"VLLM_TUNED_CONFIG_FOLDER", "/root/.cache/huggingface/moe"},
                              {"HF_TOKEN", "hf_secret"},
                              {"PYTHONUNBUFFERED", "1"},
+                             {"VLLM_ENGINE_READY_TIMEOUT_S", "86400"},
                              {"CUTE_DSL_ARCH", "sm_121a"},
                              {"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"}};
   for (const char* name : {"NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "MN_IF_NAME",

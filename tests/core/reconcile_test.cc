@@ -82,8 +82,8 @@ TEST_F(Reconcile, AnExitTakesTheGroupDownAndTheFirstCauseStays) {
   report("spark-2", "a", Report::ENDED, "it crashed");
   EXPECT_THAT(orders(), ElementsAre("a STOP"));
   report("spark-1", "a", Report::ENDED, "it lost its peer");
-  EXPECT_EQ(status().phase(), "failed");
-  EXPECT_EQ(status().reason(), "rank 1 on spark-2: it crashed");
+  EXPECT_EQ(status().phase(), "restarting");
+  EXPECT_THAT(status().reason(), HasSubstr("rank 1 on spark-2: it crashed"));
 }
 
 TEST_F(Reconcile, SilenceIsNotDeath) {

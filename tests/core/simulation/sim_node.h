@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/health/pulse.h"
 #include "core/lifecycle/ranks.h"
 
 namespace sparkd::test {
@@ -34,17 +35,26 @@ class SimNode {
     std::string workload;
     bool alive = true;
     bool released = false;
+    v1::Ending ending = v1::CRASH;
   };
 
   std::map<std::string, Sandbox> sandboxes;  // By attempt.
   std::map<std::string, v1::RankRecord> disk;
   core::Ranks agent{{}};
+  std::map<std::string, core::Pulse> pulses;  // By attempt.
 
   void restart_agent() {
     std::vector<v1::RankRecord> records;
     records.reserve(disk.size());
     for (const auto& [group, record] : disk) records.push_back(record);
     agent = core::Ranks(records);
+    pulses.clear();
+  }
+
+  void reboot(bool clean) {
+    for (auto& [attempt, sandbox] : sandboxes) sandbox.alive = false;
+    for (auto& [group, record] : disk) core::note_reboot(record, clean);
+    restart_agent();
   }
 
   // With `flaky`, writes may fail, except for a new attempt's first, without which nothing is launched.
@@ -64,7 +74,13 @@ class SimNode {
     const bool alive = found != sandboxes.end() && found->second.alive;
     switch (task) {
       case core::Task::kLaunch: break;
-      case core::Task::kWatch: return alive ? std::nullopt : std::optional(Result<v1::RankReport>(fail("it exited")));
+      case core::Task::kWatch: {
+        if (alive) return std::nullopt;
+        v1::RankReport ended;
+        ended.mutable_fault()->set_cause("it exited");
+        ended.set_ending(found != sandboxes.end() ? found->second.ending : v1::CRASH);
+        return ended;
+      }
       case core::Task::kAwaitPrepared:
       case core::Task::kProbe:
       case core::Task::kRelease:

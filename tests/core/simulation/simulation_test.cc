@@ -1,11 +1,15 @@
 // The real reconciler and the real rank lifecycle, joined by a network that loses, delays and repeats messages, while
-// daemons crash, engines exit and a user gives orders.
+// daemons crash and stall, machines reboot, engines exit, hang or are merely slow, and a user gives orders.
 #include <algorithm>
+#include <future>
 
 #include "core/reconcile/intent.h"
 #include "core/reconcile/reconcile.h"
+#include "core/reconcile/recovery.h"
 #include "core/reconcile/status.h"
-#include "tests/core/simulation/sim_node.h"
+#include "core/reconcile/timers.h"
+#include "core/reconcile/timing.h"
+#include "tests/core/simulation/sim_engine.h"
 #include "tests/support/cluster.h"
 #include "tests/support/properties.h"
 
@@ -13,6 +17,7 @@ namespace sparkd::test {
 namespace {
 
 using namespace core;
+using namespace std::chrono_literals;
 
 // Numbered snapshots on their way over one stream.
 template <typename Message>
@@ -48,27 +53,34 @@ struct Wish {
   std::string attempt;
 };
 
-struct Tally {
-  int served = 0;
-  int replaced = 0;
-  int rejected = 0;
-  int failed = 0;
+// How often each event, each cause of a restart and each ending was seen.
+using Tally = std::map<std::string, int>;
+
+// Since the user last had the group started.
+struct Ledger {
+  uint32_t releases = 0;  // Of restarts.
+  uint32_t strikes = 0;
+  bool served = false;
 };
 
 class Simulation {
  public:
-  Simulation(uint64_t seed, Tally& tally)
-      : dice_(seed), tally_(tally), cluster_(cluster_of(3)), sparks_(cluster_.nodes) {
-    for (const auto& [id, view] : sparks_) nodes_[id];
+  Simulation(uint64_t seed, Tally& tally) : dice_(seed), tally_(tally) {
+    for (const auto& [id, view] : cluster_.nodes) nodes_[id];
   }
 
   void run() {
-    constexpr int kFaultySteps = 500;
-    constexpr int kCalmRounds = 30;
+    constexpr int kFaultySteps = 160;
+    constexpr int kMostCalmRounds = 60;
     for (int step = 0; step < kFaultySteps; ++step) faulty_step();
     faulty_ = false;
-    for (int round = 0; round < kCalmRounds; ++round) {
+    for (int round = 0, still = 0; still < 2; ++round) {
+      require(round < kMostCalmRounds, "the cluster does not come to rest");
+      const int before = deeds_;
       for (auto& [id, node] : nodes_) calm_round(id);
+      const bool waits = awaits_time();
+      if (waits) pass_time(30s);
+      still = waits || deeds_ != before ? 0 : still + 1;
     }
     for (const auto& [name, wish] : wishes_) check_wish(name, wish);
   }
@@ -84,24 +96,76 @@ class Simulation {
     } else if (roll < 5) {
       disconnect(id);
     } else if (roll < 7) {
-      kill_an_engine(nodes_[id]);
-    } else if (roll < 15) {
+      reboot(id);
+    } else if (roll < 14) {
+      harm_an_engine(nodes_[id]);
+    } else if (roll < 19 || orders_ == 0) {
       give_an_order();
-    } else if (roll < 30) {
+    } else if (roll < 36) {
+      pass_time(2s * (1 + dice_.below(30)));
+    } else if (roll < 110) {
       calm_round(id);
-    } else if (roll < 60) {
+    } else if (roll < 125) {
       send(id);
-    } else if (roll < 130) {
+    } else if (roll < 160) {
       receive(id);
     } else {
       work(id);
     }
   }
 
+  bool awaits_time() const {
+    const auto hangs = [&](const auto& it) {
+      return it.second.alive && engines_.contains(it.first) && engines_.at(it.first).hangs();
+    };
+    const auto is_pending = [](const v1::Group& it) { return it.recovery().pending(); };
+    return std::ranges::any_of(nodes_,
+                               [&](const auto& it) { return std::ranges::any_of(it.second.sandboxes, hangs); }) ||
+           std::ranges::any_of(cluster_.workloads,
+                               [&](const auto& it) { return std::ranges::any_of(it.second.groups(), is_pending); });
+  }
+
+  // The controller may sleep through it, and then wakes to the reports that it had before.
+  void pass_time(std::chrono::milliseconds span) {
+    const bool stalled = faulty_ && dice_.percent(20);
+    for (const auto end = now_ + span; now_ < end;) {
+      now_ += 2s;
+      for (auto& [attempt, engine] : engines_) engine.live(dice_, now_);
+      for (auto& [id, node] : nodes_) feel_pulses(id, node);
+      if (!stalled) advance_timers(cluster_, 2s);
+    }
+    if (stalled) advance_timers(cluster_, span + 2s);
+    tally_["stall"] += stalled ? 1 : 0;
+    settle();
+  }
+
+  void feel_pulses(const std::string& id, SimNode& node) {
+    for (const auto& [group, rank] : node.agent.all()) {
+      const auto engine = engines_.find(rank.attempt());
+      if (engine == engines_.end() || rank.phase() < v1::RankReport::RUNNING || rank.phase() > v1::RankReport::READY)
+        continue;
+      engine->second.show(node.pulses.try_emplace(rank.attempt(), now_).first->second,
+                          first_nodes_[rank.attempt()] == id, now_);
+    }
+  }
+
+  void reboot(const std::string& id) {
+    const bool all = dice_.percent(30);
+    const bool clean = dice_.percent(40);
+    for (auto& [other, node] : nodes_) {
+      if (!all && other != id) continue;
+      // Whatever it had been told to run is lost, whether its sandbox was up yet or not.
+      for (const auto& [group, record] : node.disk) doomed_.insert(record.report().attempt());
+      node.reboot(clean);
+      disconnect(other);
+    }
+    if (all || id == nodes_.begin()->first) restart_controller();
+  }
+
   void calm_round(const std::string& id) {
     send(id);
     while (!streams_[id].down.in_flight.empty() || !streams_[id].up.in_flight.empty()) receive(id);
-    for (int task = 0; task < 4; ++task) work(id);
+    for (int task = 0; task < 8; ++task) work(id);
   }
 
   void disconnect(const std::string& id) {
@@ -118,22 +182,34 @@ class Simulation {
   // Only the workloads are stored.
   void restart_controller() {
     for (auto& [id, view] : cluster_.nodes) {
-      view.report.Clear();
+      view.report.clear_ranks();
       disconnect(id);
     }
+    cluster_.timers.clear();
   }
 
-  void kill_an_engine(SimNode& node) {
+  void harm_an_engine(SimNode& node) {
     for (auto& [attempt, sandbox] : node.sandboxes) {
-      if (!sandbox.alive || dice_.percent(50)) continue;
-      sandbox.alive = false;
+      if (!sandbox.alive || dice_.percent(30)) continue;
       doomed_.insert(attempt);
+      if (engines_.contains(attempt) && dice_.percent(40)) {
+        engines_.at(attempt).hang(dice_);
+        continue;
+      }
+      sandbox.alive = false;
+      sandbox.ending = dice_.percent(40) ? v1::GUARD : v1::CRASH;
     }
   }
 
   void send(const std::string& id) {
-    v1::NodeReport report = sparks_.at(id).report;
-    for (const v1::RankReport& rank : nodes_[id].agent.reports()) *report.add_ranks() = rank;
+    SimNode& node = nodes_[id];
+    v1::NodeReport report;
+    for (v1::RankReport& rank : node.agent.reports()) {
+      if (const auto pulse = node.pulses.find(rank.attempt());
+          pulse != node.pulses.end() && rank.phase() < v1::RankReport::ENDED)
+        *rank.mutable_vitals() = pulse->second.vitals(now_);
+      *report.add_ranks() = std::move(rank);
+    }
     streams_[id].up.send(std::move(report));
     streams_[id].down.send(desired_state(id, cluster_));
   }
@@ -147,29 +223,90 @@ class Simulation {
     const auto report = stream.up.deliver(dice_, faulty_);
     if (!report || report->sequence() <= stream.received) return;
     stream.received = report->sequence();
-    cluster_.nodes[id].report = *report;
+    *cluster_.nodes[id].report.mutable_ranks() = report->ranks();
     cluster_.nodes[id].online = true;
+    settle();
+  }
+
+  void settle() {
     for (const std::string& name : names_) {
       if (!cluster_.workloads.contains(name)) continue;
-      if (const auto change = reconcile(cluster_.workloads[name], cluster_)) commit(*change);
+      if (auto change = reconcile(cluster_.workloads[name], cluster_)) commit(*std::move(change));
+    }
+    for (const std::string& name : due_restarts(cluster_)) restart(name);
+  }
+
+  void restart(const std::string& name) {
+    const v1::Group failed = **find_target(cluster_, name);
+    const std::string& attempt = failed.attempt().id();
+    require(doomed_.contains(attempt), "a healthy group was restarted");
+    require(ledgers_[failed.id()].served, "a revision that was never ready was retried");
+    for (const auto& [id, node] : nodes_)
+      require(!node.sandboxes.contains(attempt) || !node.sandboxes.at(attempt).alive,
+              "a restart began beside an old rank");
+    const Fresh fresh{"", fmt::format("r{}", ++restarts_)};
+    const std::optional<Change> change = begin_restart(cluster_, name, launch_for(name, failed.nodes_size()), fresh);
+    if (!change || !commit(*change) || (*find_target(cluster_, name))->attempt().id() != fresh.attempt_id) return;
+    ++tally_[name_of(failed.attempt().ending())];
+    if (wishes_[name].attempt == attempt) wishes_[name].attempt = fresh.attempt_id;
+  }
+
+  bool commit(Change change) {
+    if (faulty_ && dice_.percent(5)) return false;  // The database refuses.
+    ++deeds_;
+    stamp_stages(change.workload, 1 + now_.count());
+    for (v1::Group& group : *change.workload.mutable_groups()) {
+      audit(group);
+      slim(*group.mutable_attempt());
+      if (group.has_next()) slim(*group.mutable_next());
+    }
+    apply(cluster_, change);
+    for (const v1::Event& event : change.events) ++tally_[event.type()];
+    return true;
+  }
+
+  // Copying commands and variables would take most of the time.
+  static void slim(v1::Attempt& attempt) {
+    for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
+      const bool probed = rank.release().has_probe();
+      rank.clear_release();
+      if (probed) rank.mutable_release()->mutable_probe();
+      rank.mutable_spec()->clear_env();
+      rank.mutable_spec()->clear_step_env();
+      rank.mutable_spec()->clear_caches();
+      rank.mutable_spec()->clear_rdma_device_files();
     }
   }
 
-  bool commit(const Change& change) {
-    if (faulty_ && dice_.percent(5)) return false;  // The database refuses.
-    apply(cluster_, change);
-    for (const v1::Event& event : change.events) {
-      tally_.replaced += event.type() == "replacing" ? 1 : 0;
-      tally_.rejected += event.type() == "rejected" ? 1 : 0;
-    }
-    return true;
+  // No schedule lasts long enough for strikes to be forgotten, and each ten minutes may give one restart back.
+  void audit(const v1::Group& group) {
+    const v1::Attempt& attempt = group.attempt();
+    Ledger& ledger = ledgers_[group.id()];
+    ledger.served = ledger.served || attempt.reached() == v1::Attempt::READY;
+    if (attempt.reached() == v1::Attempt::PREPARING) return;
+    if (!group.has_next() && attempt.ending() >= v1::GUARD && struck_.insert(attempt.id()).second) ++ledger.strikes;
+    if (attempt.stage() == v1::Attempt::READY) engines_[attempt.id()].alone = group.nodes_size() == 1;
+    if (!first_nodes_.emplace(attempt.id(), group.nodes(0)).second || attempt.follows().empty()) return;
+    require(group.recovery().spent() > 0, "a release was stored without its charge");
+    require(++ledger.releases <= kBudget + (now_ / kHealthyPeriod), "the budget was overdrawn");
+    require(ledger.strikes < kMostStrikes, "a group that took its machine down twice was released again");
+  }
+
+  v1::Launch launch_for(const std::string& name, size_t nodes) const {
+    v1::Launch launch = launch_of(nodes, name == names_[0] ? 8000 : 8001);
+    launch.mutable_supervision()->set_max_restarts(kBudget);
+    return launch;
   }
 
   void work(const std::string& id) {
     SimNode& node = nodes_[id];
     std::vector<std::pair<std::string, Task>> wanted;
     for (const auto& [group, rank] : node.agent.all()) {
-      for (const Task task : rank.tasks()) wanted.emplace_back(group, task);
+      const auto sandbox = node.sandboxes.find(rank.attempt());
+      const bool alive = sandbox != node.sandboxes.end() && sandbox->second.alive;
+      for (const Task task : rank.tasks()) {
+        if (task != Task::kWatch || !alive) wanted.emplace_back(group, task);
+      }
     }
     if (wanted.empty()) return;
     const auto [group, task] = wanted[dice_.below(wanted.size())];
@@ -180,6 +317,7 @@ class Simulation {
     const auto outcome = node.perform(rank, task);
     node.check();
     if (!outcome) return;
+    ++deeds_;
     if (faulty_ && dice_.percent(2)) {
       restart_agent(id);  // After the deed, before its record.
       return;
@@ -193,20 +331,20 @@ class Simulation {
   }
 
   void give_an_order() {
-    const size_t which = dice_.below(names_.size());
-    const std::string& name = names_[which];
+    const std::string& name = names_[dice_.below(names_.size())];
     const Fresh fresh{fmt::format("g{}", orders_), fmt::format("a{}", orders_)};
     ++orders_;
-    const size_t roll = dice_.below(10);
+    const size_t roll = wishes_.contains(name) ? dice_.below(10) : 0;
     const auto target = find_target(cluster_, name);
-    const v1::Launch launch =
-        launch_of(roll < 5 || !target ? 1 + dice_.below(3) : (*target)->nodes_size(), 8000 + which);
+    const v1::Launch launch = launch_for(name, roll < 5 || !target ? 1 + dice_.below(3) : (*target)->nodes_size());
     const Result<Intent> intent = roll < 5   ? run_workload(cluster_, name, launch, fresh)
                                   : roll < 6 ? start_workload(cluster_, name, launch, fresh)
                                   : roll < 8 ? restart_workload(cluster_, name, launch, fresh)
                                   : roll < 9 ? stop_workload(cluster_, name)
                                              : remove_workload(cluster_, name);
     if (!intent || (intent->change && !commit(*intent->change))) return;
+    if (const auto started = find_target(cluster_, name); started && intent->attempt == fresh.attempt_id)
+      ledgers_[(*started)->id()] = {.served = ledgers_[(*started)->id()].served};
     const bool already_removed = wishes_[name].kind == Wish::Kind::kRemove && roll == 8;
     wishes_[name] = {roll < 8                       ? Wish::Kind::kServe
                      : roll < 9 && !already_removed ? Wish::Kind::kStop
@@ -237,39 +375,67 @@ class Simulation {
     const bool ready = status->phase() == "ready";
     require(running.size() == running.count(first.attempt()), "an attempt that nobody wants still runs");
     require(std::ssize(running) == (ready ? first.ranks_size() : 0), "the status and the nodes disagree");
-    if (doomed_.contains(wish.attempt)) {
-      require(status->has_fault() && (ready || status->phase() == "failed"), "a failure went unreported");
-      ++tally_.failed;
-    } else {
+    if (!doomed_.contains(wish.attempt)) {
       require(ready && first.attempt() == wish.attempt, "an acknowledged start was lost");
-      ++tally_.served;
+      ++tally_["served"];
+      return;
     }
+    require(status->has_fault() && (ready || status->phase() == "failed"), "a failure went unreported");
+    const v1::Group& group = **find_target(cluster_, name);
+    require(ready || group.attempt().reached() != v1::Attempt::READY || restarts_left(group) == 0 ||
+                group.recovery().strikes() >= kMostStrikes,
+            "a group that had served was left failed for no reason");
   }
 
+  static const Cluster& three_sparks() {
+    static const Cluster cluster = cluster_of(3);
+    return cluster;
+  }
+
+  static constexpr uint32_t kBudget = 2;
   const Strings names_{"first", "second"};
   Dice dice_;
   Tally& tally_;
-  Cluster cluster_;
-  const std::map<std::string, NodeView> sparks_;
+  Cluster cluster_ = three_sparks();
   std::map<std::string, SimNode> nodes_;
   std::map<std::string, Stream> streams_;
   std::map<std::string, Wish> wishes_;
-  std::set<std::string> doomed_;  // Attempts of which a rank was killed.
+  std::set<std::string> doomed_;  // Attempts of which a rank was killed, or that hang.
+  std::set<std::string> struck_;
+  std::map<std::string, SimEngine> engines_;        // By attempt, once it has been ready.
+  std::map<std::string, std::string> first_nodes_;  // By attempt, once it has been released.
+  std::map<std::string, Ledger> ledgers_;           // By group.
+  std::chrono::milliseconds now_{};
+  int deeds_ = 0;
+  int restarts_ = 0;
   int orders_ = 0;
   bool faulty_ = true;
 };
 
-TEST(Simulation, KeepsItsPromisesThroughFaults) {
-  constexpr int kSchedules = 500;
+Tally run_schedules(uint64_t first, uint64_t count) {
   Tally tally;
-  for (uint64_t seed = first_seed(); seed < first_seed() + kSchedules; ++seed) {
-    ASSERT_NO_THROW(Simulation(seed, tally).run()) << "SPARKD_SEED=" << seed;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    try {
+      Simulation(seed, tally).run();
+    } catch (const std::logic_error& broken) {
+      ADD_FAILURE() << "SPARKD_SEED=" << seed << ": " << broken.what();
+      break;
+    }
   }
+  return tally;
+}
+
+TEST(Simulation, KeepsItsPromisesThroughFaults) {
+  constexpr int kSchedules = 10'000;
+  auto second_half = std::async(std::launch::async, run_schedules, first_seed() + (kSchedules / 2), kSchedules / 2);
+  Tally tally = run_schedules(first_seed(), kSchedules / 2);
+  for (const auto& [what, count] : second_half.get()) tally[what] += count;
   // Schedules that reach none of these would prove nothing.
-  EXPECT_GT(tally.served, kSchedules / 2);
-  EXPECT_GT(tally.replaced, kSchedules / 20);
-  EXPECT_GT(tally.rejected, kSchedules / 200);
-  EXPECT_GT(tally.failed, kSchedules / 20);
+  for (const std::string& what :
+       words_of("served replacing rejected failed recovered gave-up stall crash hang reboot guard unclean_reboot")) {
+    EXPECT_GT(tally[what], kSchedules / 100) << what;
+    RecordProperty(what, tally[what]);
+  }
 }
 
 }  // namespace

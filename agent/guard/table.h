@@ -1,0 +1,64 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+
+#include "core/guard/rule.h"
+#include "platform/files.h"
+
+namespace sparkd::agent {
+
+// A rank that the guard may kill. The agent fills the slot and sets `root` last; it frees the slot by clearing that.
+struct Ward {
+  std::atomic<pid_t> root;
+  uint64_t start_ticks;
+  uint64_t floor;
+  bool job;
+  bool contained;            // Its root is the first process of a container, whose end is that of all the others.
+  std::atomic<bool> exempt;  // It waits for its release, and holds next to nothing.
+  std::array<char, 64> attempt;
+
+  // The guard's part. It sets `killed_for` before it kills.
+  uint64_t available;
+  uint64_t floor_then;
+  std::atomic<core::Alarm> killed_for;
+  std::atomic<bool> out_of_reach;  // The guard's user may not signal it.
+};
+
+// What the agent and the guard share. It is in memory, so that neither a full disk nor a busy one can hold either up,
+// and it ends with the boot, as the processes that it names do. Another layout needs another file name.
+struct GuardTable {
+  static constexpr size_t kMostWards = 64;
+
+  std::array<Ward, kMostWards> wards;
+  std::atomic<bool> locked;
+  std::atomic<uint64_t> kills;
+  uint64_t warned_available;
+  uint64_t warned_floor;
+  core::Alarm warned_for;
+  std::atomic<uint64_t> warnings;
+};
+
+class SharedTable {
+ public:
+  static Path path_for(const std::string& node_id);
+  static Result<SharedTable> open(const Path& path, bool create);
+
+  GuardTable& operator*() const { return *table_; }
+  GuardTable* operator->() const { return table_.get(); }
+  // One guard at a time. The claim ends with its process.
+  bool claim() const;
+  bool is_claimed() const;
+
+ private:
+  SharedTable(platform::Fd file, std::shared_ptr<GuardTable> table)
+      : file_(std::move(file)), table_(std::move(table)) {}
+
+  platform::Fd file_;
+  std::shared_ptr<GuardTable> table_;
+};
+
+}  // namespace sparkd::agent

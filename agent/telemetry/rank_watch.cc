@@ -1,0 +1,100 @@
+#include "agent/telemetry/rank_watch.h"
+
+#include "agent/rank/probe.h"
+#include "agent/telemetry/scraper.h"
+#include "agent/telemetry/work.h"
+#include "core/health/news.h"
+#include "core/lifecycle/log_reader.h"
+#include "platform/clock.h"
+
+namespace sparkd::agent {
+
+using namespace std::chrono_literals;
+using platform::monotonic_time;
+using Time = core::Pulse::Time;
+
+RankWatch::RankWatch(RunningRank rank, Executor& executor)
+    : rank_(std::move(rank)), executor_(executor), pulse_(monotonic_time()) {}
+
+template <typename Use>
+auto RankWatch::with_pulse(Use use) {
+  const std::scoped_lock lock(mutex_);
+  return use(pulse_, monotonic_time());
+}
+
+// From the log's start again whenever Docker has been away, which changes no finding and is no news.
+void RankWatch::read_log(const std::stop_token& stop) {
+  core::LogReader reader(rank_.release.log_rules());
+  core::LogNews news;
+  const LogSink read = [&](const LogLines& lines) {
+    if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return news.is_news(it.text()); }) > 0)
+      with_pulse([](core::Pulse& pulse, Time now) { pulse.note_news(now); });
+    if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return reader.read(it.text()); }) == 0) return true;
+    const std::scoped_lock lock(mutex_);
+    log_ = reader.summary();
+    return true;
+  };
+  do {
+    root_ = executor_.root_process(rank_.site).value_or(0);
+    if (root_ != 0) (void)executor_.logs(rank_.site, {.follow = true}, read, stop);
+  } while (platform::pause(stop, 5s));
+}
+
+void RankWatch::sample_work(const std::function<Gpus()>& gpus, const std::function<void()>& while_loading,
+                            const std::stop_token& stop) {
+  const std::vector<Path> caches = executor_.cache_folders(rank_.site);
+  core::WorkSample last;
+  Time walk_due{};
+  for (Time pause = 100ms; platform::pause(stop, pause); pause = std::min<Time>(pause * 2, 2s)) {
+    if (root_ == 0) continue;
+    core::WorkSample sample = read_work(root_);
+    const Gpus reading = gpus();
+    sample.gpu = reading.state;
+    sample.memory_bytes += gpu_memory_of(root_, reading.processes).value_or(0);
+    sample.frozen = sample.frozen || (sample.cpu == last.cpu && executor_.is_paused(rank_.site));
+    sample.loading = !serving_;
+    const Progress progress = sample.loading ? rank_.site.box().progress() : Progress();
+    sample.in_hook = progress.after && !progress.after_status;
+    sample.caches = last.caches;
+    // Large caches are looked at less often, so that this takes a two-hundredth of a core.
+    if (const Time began = monotonic_time(); began >= walk_due) {
+      sample.caches = read_caches(caches).fingerprint;
+      walk_due = began + std::min<Time>((monotonic_time() - began) * 200, 60s);
+    }
+    with_pulse([&](core::Pulse& pulse, Time now) { pulse.note_work(sample, now); });
+    if (sample.loading) while_loading();
+    last = sample;
+  }
+}
+
+void RankWatch::scrape(const std::function<void(v1::EngineSample)>& send, const std::stop_token& stop) {
+  const v1::Probe& probe = rank_.release.probe();
+  const auto take = [&](v1::EngineSample sample) {
+    if (const uint64_t series = core::fingerprint_of_series(sample.text(), probe.progress_series()); series != 0)
+      with_pulse([&](core::Pulse& pulse, Time now) { pulse.note_series(series, now); });
+    send(std::move(sample));
+  };
+  scrape_engine(rank_.site.attempt, probe, take, stop);
+}
+
+void RankWatch::send_requests(const std::stop_token& stop) {
+  const v1::Probe& probe = rank_.release.probe();
+  const Time interval(std::max(probe.interval_ms(), 100U));
+  const std::function<bool()> is_answered = health_check(probe, std::clamp<Time>(interval * 2, 2s, 20s), stop);
+  const auto wanted = [&](core::Pulse& pulse, Time now) { return pulse.wants_request(interval, now); };
+  for (bool answered = true; platform::pause(stop, answered ? interval : std::min<Time>(interval, 5s));) {
+    while (!with_pulse(wanted) && platform::pause(stop, std::min<Time>(interval, 500ms))) {
+    }
+    with_pulse([](core::Pulse& pulse, Time now) { pulse.note_request(now); });
+    answered = is_answered();
+    if (answered) with_pulse([](core::Pulse& pulse, Time now) { pulse.note_answer(now); });
+  }
+}
+
+void RankWatch::add_to(v1::RankReport& report) const {
+  const std::scoped_lock lock(mutex_);
+  *report.mutable_log() = log_;
+  *report.mutable_vitals() = pulse_.vitals(monotonic_time());
+}
+
+}  // namespace sparkd::agent

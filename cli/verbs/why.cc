@@ -1,0 +1,52 @@
+#include "cli/connection/find.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
+#include "cli/verbs/verbs.h"
+#include "core/fault.h"
+
+namespace sparkd::cli {
+namespace {
+
+void print_incident(const v1::Incident& incident) {
+  const v1::Fault& fault = incident.fault();
+  print(fmt::format("\nRevision {} failed at {}.", incident.revision(), local_time(incident.unix_ms())));
+  print("  cause:  " + fault.cause());
+  print("  where:  " + fault.place());
+  for (const std::string& line : fault.output()) print("    | " + line);
+  print("  remedy: " + fault.remedy());
+  print("  sparkd: " + incident.response());
+}
+
+Result<> why(const Arguments& arguments) {
+  const v1::Explanation explanation = TRY(TRY(find_controller()).explain(arguments.text("NAME")));
+  if (arguments.json()) {
+    print_json(explanation);
+    return {};
+  }
+  const v1::WorkloadStatus& status = explanation.status();
+  const auto& incidents = explanation.incidents();
+  const bool told_below = status.phase() == "failed" || status.reason().empty();
+  print(fmt::format("{} is {}{}", status.name(), status.phase(), told_below ? "." : ": " + status.reason()));
+  if (incidents.empty()) {
+    print("It has not failed.");
+    return {};
+  }
+  print_incident(incidents[0]);
+  print(fmt::format("\n`sparkd logs {} --failed` has the end of each rank's log.", status.name()));
+  if (incidents.size() > 1) print("\nBefore that:");
+  for (int older = 1; older < incidents.size(); ++older)
+    print(fmt::format("  {}  {}", local_time(incidents[older].unix_ms()),
+                      one_line(core::to_error(incidents[older].fault()))));
+  return {};
+}
+
+}  // namespace
+
+Verb why_verb() {
+  return {"why",
+          "Explain a deployment's last failure: its first cause on any rank, and the remedy",
+          {deployment_name(), json_flag()},
+          why};
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,164 @@
+#include "core/admission/fit.h"
+
+#include <cmath>
+
+#include "core/admission/room.h"
+#include "core/sizes.h"
+
+namespace sparkd::core {
+namespace {
+
+// vLLM takes this much itself before it checks what is free, and about as much beside weights and KV cache.
+constexpr uint64_t kOwnUse = 8 * kGiB;
+constexpr uint64_t kWorkingMemory = 2 * kGiB;
+
+// One rank on its node.
+struct Case {
+  std::string node;
+  Room room;
+  uint64_t claim = 0;
+  uint64_t weights = 0;
+  const v1::Demand* demand = nullptr;
+
+  // Files can hold parts that are never loaded, such as a vision tower.
+  bool weights_surely_exceed(uint64_t limit) const {
+    return demand->holds_weights() && !demand->altered() && weights / 10 * 9 > limit;
+  }
+  std::string fraction_for(uint64_t bytes) const {
+    return fmt::format("-o gpu_memory_utilization={:.2f}",
+                       std::floor(100 * static_cast<double>(bytes) / static_cast<double>(room.total)) / 100);
+  }
+  std::string holders() const { return room.holders.empty() ? "" : "; memory is held by " + room.holders; }
+};
+
+std::optional<Case> case_of(const Cluster& cluster, const std::string& workload, const v1::Group& group,
+                            const v1::Plan& plan, const v1::ModelFacts& model, int rank) {
+  std::optional<Room> room = room_on(cluster, group.nodes(rank), workload, plan.supervision());
+  if (!room) return std::nullopt;
+  const NodeView& view = cluster.node(group.nodes(rank));
+  return Case{view.node.name(), *std::move(room), claim_on(view, plan.demand(), plan.ranks(rank).spec().gpus()),
+              model.weight_bytes() / std::max(1U, plan.demand().shards()), &plan.demand()};
+}
+
+void find(Fit& fit, bool certain, const std::string& place, const std::string& cause, const std::string& remedy) {
+  if (!certain) {
+    fit.warnings.push_back(fmt::format("{}{}; if it fails, {}", place.empty() ? "" : place + ": ", cause, remedy));
+  } else if (!fit.refusal) {
+    fit.refusal = fail(cause, remedy + ". --force starts it regardless", place).value();
+  }
+}
+
+void check_heads(const v1::Demand& demand, const v1::ModelFacts& model, Fit& fit) {
+  const uint32_t ranks = demand.tensor_parallel();
+  const auto divides = [&](uint32_t count) {
+    return model.heads() % count == 0 && (model.kv_heads() % count == 0 || count % model.kv_heads() == 0);
+  };
+  if (ranks < 2 || model.heads() == 0 || divides(ranks)) return;
+  uint32_t fewer = ranks - 1;
+  while (!divides(fewer)) --fewer;
+  find(fit, !demand.altered() && model.heads() % ranks != 0, "",
+       fmt::format("the model's {} attention heads and {} KV heads cannot be divided among {} ranks", model.heads(),
+                   model.kv_heads(), ranks),
+       fmt::format("pass --tp {}, or --tp 1 --pp {}", fewer, ranks));
+}
+
+void check_size(const Case& it, const v1::ModelFacts& model, Fit& fit) {
+  const uint64_t usable = less_or_zero(it.room.total, it.room.floor);
+  const uint64_t budget = it.claim > 0 ? it.claim : usable;
+  if (it.weights > budget) {
+    const uint64_t wanted = it.weights + kOwnUse;
+    const uint64_t nodes = (model.weight_bytes() / std::max(kGiB, less_or_zero(usable, kOwnUse))) + 1;
+    find(fit, it.weights_surely_exceed(budget), it.node,
+         fmt::format("the weights need {} on each rank, and the engine may use {} of the node's {}",
+                     memory_text(it.weights), memory_text(budget), memory_text(it.room.total)),
+         it.claim > 0 && wanted < usable
+             ? "pass " + it.fraction_for(wanted)
+             : fmt::format("spread it over {} nodes or more with --tp or --pp, or use a smaller quantization", nodes));
+    return;
+  }
+  const v1::Demand& demand = *it.demand;
+  const uint64_t sharing = std::clamp(demand.tensor_parallel(), 1U, std::max(1U, model.kv_heads())) *
+                           std::max(1U, demand.shards() / std::max(1U, demand.tensor_parallel()));
+  const uint64_t per_token = model.kv_values_per_token() * demand.kv_value_bytes() / sharing;
+  const uint64_t context = demand.context_tokens() > 0 ? demand.context_tokens() : model.context_tokens();
+  const uint64_t left = less_or_zero(budget, it.weights + kWorkingMemory);
+  if (per_token == 0 || context <= left / per_token) return;
+  find(fit, false, it.node,
+       fmt::format("a context of {} tokens needs about {} of KV cache, and about {} is left beside the weights",
+                   context, memory_text(context * per_token), memory_text(left)),
+       fmt::format("pass -o max_model_len={}", std::max<uint64_t>(1024, left / per_token / 1024 * 1024)));
+}
+
+void check_room(const Case& it, Fit& fit) {
+  const Room& room = it.room;
+  const uint64_t soon = std::min(room.total, room.available + room.replaced);
+  const uint64_t free = std::min(soon, less_or_zero(room.total, room.others_claim));
+  // What ranks hold is known only roughly.
+  const uint64_t at_most = room.replaced_known ? free + (room.replaced / 10) : room.total;
+  const uint64_t safe = less_or_zero(free, std::max(room.floor, kOwnUse));
+  const std::string figures = fmt::format("{} of {} is available{}{}", memory_text(free), memory_text(room.total),
+                                          room.replaced > 0 ? " once the earlier ranks have ended" : "", it.holders());
+  const std::string remedy = it.claim > 0 && safe > it.weights + kWorkingMemory
+                                 ? fmt::format("pass {}, or free some memory there", it.fraction_for(safe))
+                                 : "free some memory there, or use other nodes";
+  if (free < room.floor) {
+    find(fit, at_most < room.floor, it.node,
+         fmt::format("the node is under its memory floor of {}: {}", memory_text(room.floor), figures),
+         "free some memory there, or lower `memory_floor`");
+  } else if (it.claim > safe) {
+    const bool certain = it.demand->checks_free() && it.claim > at_most;
+    find(fit, certain, it.node,
+         fmt::format("the engine's fraction asks for {}{}, and {}", memory_text(it.claim),
+                     certain ? "" : " beside what it needs to start", figures),
+         remedy);
+  } else if (it.weights + room.floor > free) {
+    find(fit, it.weights_surely_exceed(at_most - room.floor), it.node,
+         fmt::format("the weights need {} on each rank, and {}", memory_text(it.weights), figures), remedy);
+  }
+}
+
+}  // namespace
+
+Fit check_model(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
+                const v1::ModelFacts& model) {
+  Fit fit;
+  check_heads(plan.demand(), model, fit);
+  for (int rank = 0; rank < plan.ranks_size(); ++rank) {
+    if (const auto it = case_of(cluster, workload, group, plan, model, rank)) check_size(*it, model, fit);
+  }
+  return fit;
+}
+
+Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
+              const v1::ModelFacts& model) {
+  Fit fit = check_model(cluster, workload, group, plan, model);
+  for (int rank = 0; rank < plan.ranks_size(); ++rank) {
+    if (const auto it = case_of(cluster, workload, group, plan, model, rank)) check_room(*it, fit);
+  }
+  return fit;
+}
+
+std::optional<Shortage> find_shortage(const Cluster& cluster, const std::string& workload, const v1::Group& group) {
+  const v1::Plan& plan = group.attempt().plan();
+  const bool by_itself = !group.attempt().follows().empty();
+  if (group.forced() && !by_itself) return std::nullopt;
+  for (int rank = 0; rank < plan.ranks_size(); ++rank) {
+    const v1::RankReport* report = cluster.report(group.nodes(rank), group.attempt().id());
+    const auto it =
+        case_of(cluster, workload, group, plan, report != nullptr ? report->model() : v1::ModelFacts(), rank);
+    if (!it) continue;
+    // Nobody waits for a restart of our own, so that also heeds an estimate, unless it has proved too high.
+    uint64_t needed = std::max(by_itself || plan.demand().checks_free() ? it->claim : 0,
+                               it->room.floor + (by_itself && it->claim == 0 ? it->weights : 0));
+    const auto& before = group.recovery().available_at_release();
+    if (by_itself && rank < before.size() && needed > before[rank]) needed = before[rank] / 10 * 9;
+    if (it->room.available >= needed) continue;
+    return Shortage{rank, fail(fmt::format("the engine needs {} of memory, and {} is available{}", memory_text(needed),
+                                           memory_text(it->room.available), it->holders()),
+                               "free some memory there; if nothing holds it, reboot the node")
+                              .value()};
+  }
+  return std::nullopt;
+}
+
+}  // namespace sparkd::core

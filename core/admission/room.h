@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/reconcile/cluster.h"
+
+// How much memory a node has for a rank.
+namespace sparkd::core {
+
+// What the rank's engine will take of the node's memory by its fraction. 0 where that is not known, or is a GPU's own.
+uint64_t claim_on(const NodeView& node, const v1::Demand& demand, bool uses_gpu);
+
+struct Room {
+  uint64_t total = 0;
+  uint64_t available = 0;
+  uint64_t floor = 0;
+  uint64_t replaced = 0;       // Held by earlier ranks of the same deployment, which go first.
+  bool replaced_known = true;  // Otherwise they may hold more.
+  uint64_t others_claim = 0;   // Of other deployments that are still to take it.
+  std::string holders;         // Those deployments and the node's largest other users, in words.
+};
+// Nothing where the node does not say, or its GPUs have memory of their own.
+std::optional<Room> room_on(const Cluster& cluster, const std::string& node, const std::string& workload,
+                            const v1::Supervision& supervision);
+
+// "container x (3.0 GiB), process y (pid 7) (1.0 GiB)"
+std::string describe_holders(const v1::GuardSample& guard);
+
+}  // namespace sparkd::core

@@ -1,0 +1,69 @@
+#include "core/diagnosis/clues.h"
+
+#include <chrono>
+#include <deque>
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include "core/diagnosis/signatures.h"
+#include "core/text.h"
+
+namespace sparkd::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+// All patterns at once, since nearly every line matches none.
+const Signature* match(const std::string& line) {
+  static const RE2 any([] {
+    Strings patterns;
+    for (const Signature& it : signatures()) patterns.emplace_back(it.pattern);
+    return join(patterns, "|");
+  }());
+  if (!RE2::PartialMatch(line, any)) return nullptr;
+  const auto found =
+      std::ranges::find_if(signatures(), [&](const Signature& it) { return RE2::PartialMatch(line, it.pattern); });
+  return found != signatures().end() ? &*found : nullptr;
+}
+
+v1::Clue clue_of(const char* signature, int64_t unix_ns, const std::deque<std::string>& lines, size_t count) {
+  v1::Clue clue;
+  clue.set_signature(signature);
+  clue.set_unix_ns(unix_ns);
+  for (size_t at = lines.size() - std::min(count, lines.size()); at < lines.size(); ++at) clue.add_lines(lines[at]);
+  return clue;
+}
+
+}  // namespace
+
+std::string shortened(const std::string& line) {
+  constexpr size_t kLongestLine = 1000;
+  if (line.size() <= kLongestLine) return line;
+  const size_t kept = line.find_last_of(" ,", kLongestLine) + 1;
+  return fmt::format("{}[{} more bytes; see `sparkd logs`]", line.substr(0, kept), line.size() - kept);
+}
+
+std::vector<v1::Clue> find_clues(const std::vector<v1::LogLine>& log) {
+  constexpr size_t kLastLines = 8;
+  constexpr size_t kLinesOfAClue = 4;
+  constexpr size_t kMostClues = 8;
+  std::vector<v1::Clue> clues;
+  std::deque<std::string> recent;
+  for (const v1::LogLine& line : log) {
+    if (trim(line.text()).empty()) continue;
+    recent.push_back(shortened(line.text()));
+    if (recent.size() > kLastLines) recent.pop_front();
+    // NCCL gives up after ten minutes. An engine outlives the exceptions that bad requests cause.
+    const std::chrono::nanoseconds age(log.back().unix_ns() - line.unix_ns());
+    const Signature* found = age < 15min && clues.size() < kMostClues ? match(printable(recent.back())) : nullptr;
+    if (found == nullptr || (found->kind == Signature::Kind::kException && age > 30s) ||
+        std::ranges::count(clues, found->id, &v1::Clue::signature) > 0)
+      continue;
+    clues.push_back(clue_of(found->id, line.unix_ns(), recent, kLinesOfAClue));
+  }
+  if (!recent.empty()) clues.push_back(clue_of("", log.back().unix_ns(), recent, kLastLines));
+  return clues;
+}
+
+}  // namespace sparkd::core

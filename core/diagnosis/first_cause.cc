@@ -1,0 +1,83 @@
+#include "core/diagnosis/first_cause.h"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include "core/diagnosis/signatures.h"
+#include "core/text.h"
+
+namespace sparkd::core {
+namespace {
+
+using Testimonies = google::protobuf::RepeatedPtrField<v1::Testimony>;
+using enum Signature::Kind;
+
+struct Suspect {
+  const v1::Testimony* witness = nullptr;
+  const v1::Clue* clue = nullptr;
+  const Signature* signature = nullptr;
+
+  explicit operator bool() const { return clue != nullptr; }
+};
+
+// On any rank, or on `only`.
+Suspect earliest(const Testimonies& testimonies, std::initializer_list<Signature::Kind> kinds,
+                 const v1::Testimony* only = nullptr) {
+  Suspect best;
+  for (const v1::Testimony& witness : testimonies) {
+    for (const v1::Clue& clue : witness.clues()) {
+      const Signature* signature = find_signature(clue.signature());
+      if (signature == nullptr || !has(kinds, signature->kind) || (only != nullptr && only != &witness)) continue;
+      if (!best || clue.unix_ns() < best.clue->unix_ns()) best = {&witness, &clue, signature};
+    }
+  }
+  return best;
+}
+
+Suspect choose_suspect(const Testimonies& testimonies, const v1::Testimony& lead) {
+  if (lead.ending() > v1::HANG) return {};
+  if (const Suspect cause = earliest(testimonies, {kCause, kMemory})) return cause;
+  const Suspect symptom = earliest(testimonies, {kSymptom}, lead.ending() == v1::HANG ? nullptr : &lead);
+  if (lead.ending() == v1::HANG && !symptom) return {};
+  // Another rank's exception is more likely an answer to this one's end, unless this one blames the others.
+  const Suspect exception = earliest(testimonies, {kException}, symptom ? nullptr : &lead);
+  return exception && (!symptom || exception.clue->unix_ns() <= symptom.clue->unix_ns()) ? exception : symptom;
+}
+
+std::string words_for(const Suspect& suspect) {
+  if (suspect.signature->kind != kException || suspect.clue->lines().empty()) return suspect.signature->cause;
+  static const RE2 message(R"(([\w.]*[a-z](?:Error|Exception): .*))");
+  std::string words;
+  RE2::PartialMatch(printable(*suspect.clue->lines().rbegin()), message, &words);
+  return "its log shows " + words;
+}
+
+std::string place_of(const v1::Testimony& witness) {
+  return fmt::format("rank {} on {}", witness.rank(), witness.node());
+}
+
+}  // namespace
+
+Diagnosis find_first_cause(const Testimonies& testimonies) {
+  const v1::Testimony& lead = *std::ranges::max_element(testimonies, {}, &v1::Testimony::ending);
+  Diagnosis found{lead.fault(), lead.ending(), "", lead.node()};
+  v1::Fault& fault = found.fault;
+  fault.set_kind(v1::Fault::FAILED);
+  fault.set_place(place_of(lead) + (fault.place().empty() ? "" : ", " + fault.place()));
+  if (fault.output().empty() && !lead.clues().empty()) *fault.mutable_output() = lead.clues().rbegin()->lines();
+  const Suspect suspect = choose_suspect(testimonies, lead);
+  if (!suspect) return found;
+
+  found.signature = suspect.signature->id;
+  found.node = suspect.witness->node();
+  if (suspect.signature->kind == kMemory) found.ending = v1::OUT_OF_MEMORY;
+  if (*suspect.signature->remedy != '\0') fault.set_remedy(suspect.signature->remedy);
+  *fault.mutable_output() = suspect.clue->lines();
+  fault.set_cause(suspect.witness == &lead
+                      ? fmt::format("{}: {}", fault.cause(), words_for(suspect))
+                      : fmt::format("{}; then {}: {}", words_for(suspect), fault.place(), fault.cause()));
+  fault.set_place(place_of(*suspect.witness));
+  return found;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/sizes.h"
+#include "platform/result.h"
+
+namespace sparkd::core {
+
+inline constexpr uint64_t kUsualFloor = kGiB;
+
+// "6GB" or "512MB". "none" is 0, at which the guard kills nothing.
+Result<uint64_t> parse_floor(const std::string& text);
+// A recipe may raise a floor that the node's owner has set, but not lower it.
+uint64_t floor_for(std::optional<uint64_t> of_node, std::optional<uint64_t> of_recipe);
+
+struct MemoryReading {
+  std::chrono::milliseconds time{};  // On any monotonic clock.
+  uint64_t available = 0;
+  uint64_t floor = 0;
+  bool thrashing = false;     // All tasks wait for memory for much of the time.
+  bool driver_error = false;  // The GPU's driver has failed to get memory since the reading before.
+  bool victim_alive = false;  // The last kill has not finished.
+};
+
+enum class Alarm : unsigned char { kNone, kNearFloor, kFalling, kThrashing, kDriver, kUnderFloor };
+
+struct GuardOrder {
+  Alarm alarm = Alarm::kNone;
+  bool warn = false;  // Comes before the kill.
+  bool kill = false;
+  std::chrono::milliseconds next_reading{};
+};
+
+// When the memory guard warns and kills. It allocates nothing.
+class GuardRule {
+ public:
+  static constexpr uint64_t kWarningMargin = 512 * kMiB;
+  // A host in distress freezes before it reaches the floor, so the floor then counts as this much higher.
+  static constexpr uint64_t kDistressMargin = 2 * kGiB;
+
+  GuardOrder judge(const MemoryReading& now);
+
+ private:
+  Alarm alarm_for(const MemoryReading& now, bool driver_failed) const;
+  bool still_falls(const MemoryReading& now);
+
+  std::optional<MemoryReading> earlier_;  // At least a slope's span ago.
+  std::optional<MemoryReading> recent_;
+  std::optional<std::chrono::milliseconds> driver_error_at_;
+  std::optional<std::chrono::milliseconds> warned_at_;
+  bool alarmed_ = false;
+  std::optional<uint64_t> mark_;  // While memory stays short after a kill: the most that it has come back to.
+};
+
+// What follows "memory" in a sentence.
+const char* describe(Alarm alarm);
+
+}  // namespace sparkd::core

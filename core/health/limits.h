@@ -1,0 +1,25 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::core {
+
+// All follow from the recipe's `hang_timeout_s`.
+struct HealthLimits {
+  explicit HealthLimits(const v1::Supervision& given)
+      : silence(std::chrono::seconds(given.hang_timeout_s() != 0 ? given.hang_timeout_s() : 300)),
+        evidence(std::max<std::chrono::milliseconds>(silence * 2 / 15, std::chrono::seconds(4))),
+        probe_interval(given.probe_interval_s() != 0
+                           ? std::chrono::seconds(given.probe_interval_s())
+                           : std::min<std::chrono::milliseconds>(silence / 30, std::chrono::seconds(10))) {}
+
+  std::chrono::milliseconds silence;  // Without progress, whatever else is seen.
+  // The same where no rank can be working. At 40 s, it outlasts a link that is down for 15 s and TCP's back-off after.
+  std::chrono::milliseconds evidence;
+  std::chrono::milliseconds probe_interval;
+};
+
+}  // namespace sparkd::core

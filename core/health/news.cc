@@ -1,0 +1,35 @@
+#include "core/health/news.h"
+
+#include <utility>
+
+#include <re2/re2.h>
+
+#include "core/text.h"
+
+namespace sparkd::core {
+
+bool LogNews::is_news(std::string_view line) {
+  static const RE2 routine(
+      R"((GET|POST|HEAD|PUT|DELETE|OPTIONS) +"?/|(?i:\b(received|added|aborted|abort|finished) request\b)|)"
+      R"(throughput|SpecDecoding metrics|cache hit rate|(Decode|Prefill) batch|all slots are idle|cancel task|)"
+      R"(Health check failed)");
+  // Dates, times of day, a bar's elapsed time and rate, uptimes in brackets, and ids.
+  static const RE2 incidental(
+      R"(\[[\d:]+<[^\]]*\]|\[ *\d+\.\d+\]|\+(\d+[hms])+|\d{2,4}[-/]\d\d([-/]\d\d)?[ T]+\d\d:[\d:.,]+|\d+:\d\d[\d:.,]*|)"
+      R"(^\d+\.\d\d\.\d{3}\.\d{3}|\b1\d{9}(\d{3}|\.\d+)?\b|pid=\d+|\b[0-9a-f-]{12,}\b)");
+  static const RE2 complaint(R"((?i:warn|error|waiting|retry|timed out|timeout|No available)|^[WE]\d{4}|^\[[WE])");
+  static const RE2 number(R"(\d+)");
+  constexpr size_t kLongestLine = 2048;
+  std::string text = printable(line.substr(0, kLongestLine));
+  if (RE2::PartialMatch(text, routine)) return false;
+  const bool complains = RE2::PartialMatch(text, complaint);
+  RE2::GlobalReplace(&text, incidental, "");
+  // A complaint that only counts its tries, or the seconds, is the same one.
+  if (complains) RE2::GlobalReplace(&text, number, "");
+  if (trim(text).empty()) return false;
+  const uint64_t hash = std::hash<std::string_view>()(trim(text));
+  const auto mark = static_cast<uint32_t>(hash >> 32U) | 1U;
+  return std::exchange(seen_[hash % seen_.size()], mark) != mark;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,35 @@
+#include "core/guard/rule.h"
+#include "core/recipe/sections.h"
+
+namespace sparkd::core {
+namespace {
+
+Result<std::optional<uint32_t>> number_in(Reader& section, const std::string& key, int64_t lowest, int64_t highest,
+                                          int64_t example) {
+  const std::optional<std::string> text = TRY(section.text(key));
+  if (!text) return std::nullopt;
+  const int64_t number = to_integer(*text).value_or(-1);
+  if (number >= lowest && number <= highest) return static_cast<uint32_t>(number);
+  return Reader::wrong(*section.value(key), fmt::format("a whole number from {} to {}", lowest, highest),
+                       fmt::format("{}: {}", key, example));
+}
+
+}  // namespace
+
+Result<> read_supervision(Reader& top, Recipe& recipe) {
+  constexpr int64_t kDay = 86400;
+  Reader section = TRY(top.map("sparkd"));
+  v1::Supervision& supervision = recipe.supervision;
+  if (const auto most = TRY(number_in(section, "max_restarts", 0, 100, 5))) supervision.set_max_restarts(*most);
+  supervision.set_hang_timeout_s(TRY(number_in(section, "hang_timeout_s", 5, kDay, 600)).value_or(0));
+  supervision.set_probe_interval_s(TRY(number_in(section, "probe_interval_s", 1, kDay, 60)).value_or(0));
+  const std::string on_hang = lower(TRY(section.text("on_hang")).value_or("restart"));
+  if (on_hang != "restart" && on_hang != "warn")
+    return Reader::wrong(*section.value("on_hang"), "restart or warn", "on_hang: warn");
+  supervision.set_only_warn(on_hang == "warn");
+  if (const auto floor = TRY(section.text("memory_floor")))
+    supervision.set_memory_floor_bytes(TRY(at(section.value("memory_floor")->place(), parse_floor(*floor))));
+  return section.finish();
+}
+
+}  // namespace sparkd::core

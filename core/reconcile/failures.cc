@@ -1,0 +1,110 @@
+#include "core/reconcile/failures.h"
+
+#include "core/diagnosis/first_cause.h"
+#include "core/fault.h"
+#include "core/reconcile/recovery.h"
+#include "core/secrets.h"
+
+namespace sparkd::core {
+namespace {
+
+constexpr int kIncidentsKept = 5;
+
+void take_down(const Cluster& cluster, v1::Group& group, int rank, const v1::RankReport& report) {
+  const Masker mask(group.attempt().plan());
+  auto& all = *group.mutable_attempt()->mutable_testimonies();
+  const auto known = std::ranges::find(all, static_cast<uint32_t>(rank), &v1::Testimony::rank);
+  v1::Testimony& testimony = known != all.end() ? *known : *all.Add();
+  testimony.set_rank(rank);
+  testimony.set_node(cluster.node(group.nodes(rank)).node.name());
+  testimony.set_cold_caches(report.cold_caches());
+  if (report.has_fault() && (!testimony.has_fault() || report.ending() > testimony.ending())) {
+    *testimony.mutable_fault() = mask(report.fault());
+    testimony.set_ending(report.ending());
+  }
+  *testimony.mutable_clues() = report.clues();
+  for (v1::Clue& clue : *testimony.mutable_clues()) {
+    for (std::string& line : *clue.mutable_lines()) line = mask(line);
+  }
+}
+
+void add_advice(const v1::Workload& workload, const v1::Group& group, v1::Fault& fault) {
+  if (workload.kind() == v1::Workload::TRIAL) return;
+  if (group.recovery().pending()) {
+    if (fault.remedy().empty()) fault.set_remedy(fmt::format("read `sparkd logs {} --failed`", workload.name()));
+    return;
+  }
+  if (fault.remedy().empty()) {
+    fault.set_remedy(fmt::format(
+        "read `sparkd logs {0}`, mend the cause, then `sparkd start {0}` or run the recipe again", workload.name()));
+  }
+  const uint32_t good = workload.last_good_revision();
+  if (good > 0 && good != group.revision() && !group.rolls_back() && group.role() == v1::Group::TARGET)
+    *fault.mutable_remedy() +=
+        fmt::format(". `sparkd rollback {} {}` returns to the revision that served last", workload.name(), good);
+}
+
+v1::Incident& incident_of(v1::Workload& workload, const v1::Group& group) {
+  auto& incidents = *workload.mutable_incidents();
+  const auto known = std::ranges::find(incidents, group.attempt().id(), &v1::Incident::attempt);
+  if (known != incidents.end()) return *known;
+  if (incidents.size() >= kIncidentsKept) incidents.erase(incidents.begin());
+  v1::Incident& incident = *incidents.Add();
+  incident.set_group(group.id());
+  incident.set_attempt(group.attempt().id());
+  incident.set_revision(group.revision());
+  *incident.mutable_nodes() = group.nodes();
+  return incident;
+}
+
+void conclude(Change& change, v1::Group& group) {
+  v1::Attempt& attempt = *group.mutable_attempt();
+  v1::Recovery& recovery = *group.mutable_recovery();
+  Diagnosis found = find_first_cause(attempt.testimonies());
+  attempt.set_ending(found.ending);
+  if (found.ending >= v1::GUARD && attempt.reached() != v1::Attempt::PREPARING && !attempt.struck()) {
+    attempt.set_struck(true);
+    recovery.set_strikes(recovery.strikes() + 1);
+  }
+  const Response response = respond_to_failure(group);
+  recovery.set_pending(response.restarts);
+  add_advice(change.workload, group, found.fault);
+
+  v1::Incident& incident = incident_of(change.workload, group);
+  const std::string cause = one_line(to_error(found.fault));
+  if (!attempt.has_fault() || attempt.fault().cause() != found.fault.cause()) {
+    change.record(attempt.has_fault() ? "diagnosed" : "failed",
+                  attempt.has_fault() ? "the first cause: " + cause : cause, v1::Event::ERROR);
+    change.events.back().set_node(found.node);
+  }
+  if (response.gives_up && incident.response() != response.words)
+    change.record("gave-up", fmt::format("{}; `sparkd start {}` tries again", response.words, change.workload.name()),
+                  v1::Event::ERROR);
+  group.mutable_outcome()->set_failure(cause);
+  incident.set_ending(found.ending);
+  incident.set_signature(found.signature);
+  incident.set_response(response.words);
+  *incident.mutable_fault() = *attempt.mutable_fault() = found.fault;
+}
+
+}  // namespace
+
+void record_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report) {
+  stop_group(group);
+  // A restart that fails before its release is charged too, or it could be tried for ever.
+  if (!group.attempt().follows().empty() && group.attempt().reached() == v1::Attempt::PREPARING)
+    group.mutable_recovery()->set_spent(group.recovery().spent() + 1);
+  take_down(cluster, group, rank, report);
+  conclude(change, group);
+}
+
+void add_testimony(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report) {
+  // The user may have asked for something else since.
+  if (!group.attempt().has_fault() || group.attempt().testimonies().empty() || group.has_next() ||
+      group.role() == v1::Group::RETIRED)
+    return;
+  take_down(cluster, group, rank, report);
+  conclude(change, group);
+}
+
+}  // namespace sparkd::core

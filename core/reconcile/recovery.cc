@@ -1,0 +1,130 @@
+#include "core/reconcile/recovery.h"
+
+#include "core/reconcile/orphans.h"
+#include "core/reconcile/timers.h"
+#include "core/sizes.h"
+
+namespace sparkd::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kLongestWaitForLink = 2min;
+
+uint32_t budget_of(const v1::Group& group) {
+  const v1::Supervision& given = group.attempt().plan().supervision();
+  return given.has_max_restarts() ? given.max_restarts() : kUsualBudget;
+}
+
+// None before the first, then 5 s, doubling up to five minutes.
+std::chrono::seconds back_off(uint32_t spent) {
+  return spent == 0 ? 0s : std::min(5s * (1U << std::min(spent - 1, 6U)), 300s);
+}
+
+bool has_served(const v1::Group& group) {
+  return group.attempt().reached() == v1::Attempt::READY || group.outcome().ready_unix_ms() > 0;
+}
+
+// Compilers share the pool with the model, and what they have finished is kept.
+bool may_fit_when_warm(const v1::Group& group) {
+  const v1::Attempt& attempt = group.attempt();
+  return (attempt.ending() == v1::OUT_OF_MEMORY || attempt.ending() == v1::GUARD) &&
+         attempt.reached() == v1::Attempt::RELEASED && !group.recovery().retried_cold() &&
+         std::ranges::any_of(attempt.testimonies(), &v1::Testimony::cold_caches);
+}
+
+}  // namespace
+
+uint32_t restarts_left(const v1::Group& group) {
+  return static_cast<uint32_t>(less_or_zero(budget_of(group), group.recovery().spent()));
+}
+
+Response respond_to_failure(const v1::Group& group) {
+  const v1::Attempt& attempt = group.attempt();
+  if (group.role() != v1::Group::TARGET && group.role() != v1::Group::PREDECESSOR)
+    return {.words = "not retried: another revision serves in its place"};
+  if (budget_of(group) == 0) return {.words = "not restarted: `max_restarts` is 0"};
+  if (group.recovery().strikes() >= kMostStrikes)
+    return {false, true, "left failed, to protect the machine: two unclean reboots or kills by the guard in a row"};
+  const bool rebooted = attempt.ending() == v1::REBOOT || attempt.ending() == v1::UNCLEAN_REBOOT;
+  const bool unattended = attempt.reached() == v1::Attempt::READY || !attempt.follows().empty() || rebooted;
+  if (!(has_served(group) && unattended)) {
+    if (may_fit_when_warm(group)) return {true, false, "tried once more, since its compile caches were cold"};
+    return {.words = has_served(group) ? "not retried: this start was asked for, and did not become ready"
+                                       : "not retried: this revision has never been ready"};
+  }
+  if (restarts_left(group) == 0)
+    return {false, true, fmt::format("left failed: its budget of {} is spent", count_of(budget_of(group), "restart"))};
+  return {
+      true, false,
+      fmt::format("restarted, with {} of {} restarts left after this one", restarts_left(group) - 1, budget_of(group))};
+}
+
+std::string restart_awaits(const Cluster& cluster, const std::string& name, const v1::Group& group) {
+  for (const std::string& id : group.nodes()) {
+    const NodeView& view = cluster.node(id);
+    if (!view.online) return view.node.name() + " to come back";
+    if (!has(group.attempt().ended_on(), id)) return "the old rank to end on " + view.node.name();
+  }
+  const auto left = back_off(group.recovery().spent()) - time_as_it_is(cluster, group);
+  if (left > 0s) return fmt::format("a pause of {} s", back_off(group.recovery().spent()).count());
+  return check_not_orphaned(cluster, name) ? "" : "orphaned ranks to be stopped";
+}
+
+Strings due_restarts(const Cluster& cluster) {
+  Strings names;
+  for (const auto& [name, workload] : cluster.workloads) {
+    const v1::Group* target = find_group(workload, v1::Group::TARGET);
+    if (!cluster.held && target != nullptr && target->recovery().pending() &&
+        target->attempt().stage() == v1::Attempt::ENDED && restart_awaits(cluster, name, *target).empty())
+      names.push_back(name);
+  }
+  return names;
+}
+
+std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                                    const Fresh& fresh) {
+  Change change{cluster.workloads.at(name)};
+  v1::Group& group = *find_group(change.workload, v1::Group::TARGET);
+  v1::Recovery& recovery = *group.mutable_recovery();
+  Result<v1::Plan> plan = plan_group(cluster, name, launch, group, fresh);
+  // A ConnectX link may come up well after the agent, and the ranks would then keep to a slower network for good.
+  const v1::Plan& before = group.attempt().plan();
+  const bool degraded = plan && plan->network() != before.network() && plan->warnings_size() >= before.warnings_size();
+  if (degraded && time_as_it_is(cluster, group) < kLongestWaitForLink)
+    plan = fail(fmt::format("the ranks' network is not what it was ({})", before.network()),
+                "check the link; in two minutes another will do");
+  if (!plan) {
+    const std::string obstacle = printable(one_line(plan.error()));
+    if (obstacle == recovery.obstacle()) return std::nullopt;
+    recovery.set_obstacle(obstacle);
+    change.record("waiting", fmt::format("cannot restart yet: {}; {}", obstacle, plan.error().remedy),
+                  v1::Event::WARNING);
+    return change;
+  }
+  if (degraded)
+    change.record(
+        "degraded",
+        fmt::format("the ranks now use {}; once the link is back, run `sparkd restart {}`", plan->network(), name),
+        v1::Event::ERROR);
+  v1::Attempt attempt;
+  attempt.set_id(fresh.attempt_id);
+  attempt.set_created_unix_ms(fresh.unix_ms);
+  attempt.set_restart(true);
+  attempt.set_follows(group.attempt().id());
+  *attempt.mutable_plan() = *std::move(plan);
+  for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) rank.mutable_spec()->set_patient(true);
+  const char* cause = name_of(group.attempt().ending());
+  recovery.set_retried_cold(recovery.retried_cold() || group.attempt().reached() != v1::Attempt::READY);
+  recovery.clear_pending();
+  recovery.clear_obstacle();
+  recovery.clear_healthy_periods();
+  *group.mutable_attempt() = std::move(attempt);
+  change.workload.set_restarts(change.workload.restarts() + 1);
+  ++(*change.workload.mutable_restarts_by_cause())[cause];
+  change.record("restarting",
+                fmt::format("restarting revision {} after: {}", group.revision(), replace_all(cause, "_", " ")));
+  return change;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,41 @@
+#include "core/reconcile/timers.h"
+
+#include <algorithm>
+
+namespace sparkd::core {
+namespace {
+
+uint64_t situation_of(const v1::Group& group) {
+  return (uint64_t{group.recovery().healthy_periods()} << 8U) | (group.attempt().awaits_memory() ? 0x10U : 0U) |
+         static_cast<uint64_t>(group.attempt().stage());
+}
+
+bool is_running(const Cluster& cluster, const v1::Group& group) {
+  return !is_live(group.attempt()) ||
+         (!group.attempt().hung() &&
+          std::ranges::all_of(group.nodes(), [&](const std::string& it) { return cluster.node(it).online; }));
+}
+
+}  // namespace
+
+void advance_timers(Cluster& cluster, std::chrono::milliseconds step) {
+  std::map<std::string, Timer> timers;
+  for (const auto& [name, workload] : cluster.workloads) {
+    for (const v1::Group& group : workload.groups()) {
+      Timer& timer = timers[group.attempt().id()] = {situation_of(group)};
+      const auto before = cluster.timers.find(group.attempt().id());
+      if (before == cluster.timers.end() || before->second.situation != timer.situation || step > kLongestStep)
+        continue;
+      timer.elapsed = before->second.elapsed + (is_running(cluster, group) ? step : std::chrono::milliseconds());
+    }
+  }
+  cluster.timers = std::move(timers);
+}
+
+std::chrono::milliseconds time_as_it_is(const Cluster& cluster, const v1::Group& group) {
+  const auto timer = cluster.timers.find(group.attempt().id());
+  return timer != cluster.timers.end() && timer->second.situation == situation_of(group) ? timer->second.elapsed
+                                                                                         : std::chrono::milliseconds();
+}
+
+}  // namespace sparkd::core

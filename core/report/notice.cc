@@ -1,0 +1,67 @@
+#include "core/report/notice.h"
+
+#include <re2/re2.h>
+
+#include "core/report/json.h"
+#include "core/report/summary.h"
+
+namespace sparkd::core {
+namespace {
+
+// Discord takes 2000 characters, and ntfy 4096 bytes.
+std::string text_of(const v1::Event& event) {
+  constexpr size_t kLongestText = 1800;
+  const std::string text = printable(fmt::format("{}: {}", subject_of(event), event.message()));
+  return text.size() <= kLongestText ? text : printable(text.substr(0, text.rfind(' ', kLongestText) + 1)) + "…";
+}
+
+}  // namespace
+
+bool is_noteworthy(const v1::Event& event) {
+  static const Strings types = words_of("recovered waiting memory-low node-offline node-back gpu-trouble");
+  // Whoever tries a recipe sees the result.
+  return (event.severity() == v1::Event::ERROR || has(types, event.type())) && !contains(event.workload(), ".trial-");
+}
+
+Notice notice_of(const v1::Event& event, v1::Webhook::Format format) {
+  const std::string text = text_of(event);
+  const std::string titled = fmt::format("[{}] {}", event.type(), text);
+  switch (format) {
+    case v1::Webhook::NTFY:
+      return {{"Title: sparkd: " + event.type(),
+               event.severity() == v1::Event::ERROR ? "Priority: high" : "Priority: default"},
+              text};
+    case v1::Webhook::SLACK: {
+      const std::string escaped = replace_all(replace_all(replace_all(titled, "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
+      return {{}, dump({{"text", escaped}, {"mrkdwn", false}}, -1)};
+    }
+    case v1::Webhook::DISCORD:
+      return {{},
+              dump({{"content", "```\n" + replace_all(titled, "`", "'") + "\n```"},
+                    {"allowed_mentions", {{"parse", Json::array()}}}},
+                   -1)};
+    default: break;
+  }
+  Json json = event_json(event);
+  json.erase("id");
+  return {{}, dump(json, -1)};
+}
+
+Result<std::string> webhook_origin(const std::string& url) {
+  static const RE2 form(R"((https?://)(?:[^/@\s]*@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(?:[/?][!-~]*)?)");
+  constexpr size_t kLongestUrl = 2000;
+  std::string scheme;
+  std::string host;
+  std::string port;
+  if (url.size() <= kLongestUrl && RE2::FullMatch(url, form, &scheme, &host, &port)) return scheme + host + port;
+  return bad_input("this is not an http or https URL of up to 2000 characters", "give one like https://ntfy.sh/TOPIC");
+}
+
+v1::Webhook::Format guess_format(const std::string& url) {
+  const std::string origin = lower(webhook_origin(url).value_or(""));
+  if (origin.ends_with("/hooks.slack.com")) return v1::Webhook::SLACK;
+  if (origin.ends_with("/discord.com") || origin.ends_with("/discordapp.com")) return v1::Webhook::DISCORD;
+  return contains(origin, "//ntfy.") ? v1::Webhook::NTFY : v1::Webhook::JSON;
+}
+
+}  // namespace sparkd::core

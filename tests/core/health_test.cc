@@ -1,0 +1,218 @@
+#include "core/diagnosis/clues.h"
+#include "core/diagnosis/first_cause.h"
+#include "core/diagnosis/signatures.h"
+#include "core/fabric/network.h"
+#include "core/guard/rule.h"
+#include "core/health/news.h"
+#include "core/health/pulse.h"
+#include "core/report/notice.h"
+#include "tests/support/properties.h"
+#include "tests/support/results.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace core;
+using namespace std::chrono_literals;
+
+TEST(LogNews, IgnoresWhatAHungEngineStillPrints) {
+  const std::vector<std::pair<const char*, const char*>> repeats{
+      {"INFO 12-26 10:00:00 [a.py:1] Loading", "INFO 12-27 10:01:07 [a.py:1] Loading"},
+      {"[2026-12-26 10:00:00,123] Loading it", "[2026-12-26 10:00:10,456] Loading it"},
+      {"No available shared memory broadcast block found in 60 seconds",
+       "No available shared memory broadcast block found in 120 seconds"},
+      {"INFO Waiting for creating a placement group of specs for 10 seconds",
+       "INFO Waiting for creating a placement group of specs for 30 seconds"},
+      {"WARNING try 1 of request cmpl-0123456789abcdef0123", "WARNING try 2 of request cmpl-fedcba98765432100123"},
+      {"(autoscaler +7s) No node", "(autoscaler +1m42s) No node"},
+      {"shards: 3/47 [00:10<01:00, 1.2s/it]", "shards: 3/47 [00:20<02:00, 2.4s/it]"}};
+  LogNews news;
+  for (const auto& [first, again] : repeats) {
+    EXPECT_TRUE(news.is_news(first)) << first;
+    EXPECT_FALSE(news.is_news(again)) << again;
+  }
+  for (const char* routine :
+       {R"(INFO: 10.0.0.1:5 - "POST /v1/chat/completions HTTP/1.1" 200 OK)",
+        R"([GIN] | 200 | 1ms | GET      "/v1/models")",
+        "Engine 000: Avg prompt throughput: 0.0 tokens/s, Running: 3 reqs", "Added request abc.", ""})
+    EXPECT_FALSE(news.is_news(routine)) << routine;
+  EXPECT_TRUE(news.is_news("shards: 4/47 [00:30<02:00, 2.4s/it]"));
+}
+
+TEST(LogNews, NoLineIsNewsTwiceRunning) {
+  for_all([] {
+    LogNews news;
+    const std::string line = text_from({"a", " ", "12:00:01", "WARNING", "7", "\xff", "[", "]", "\x1b[0m", "GET /"});
+    news.is_news(line);
+    RC_ASSERT(!news.is_news(line));
+  });
+}
+
+TEST(Pulse, CountsBytesAndCachesAsProgressButNoCpuTime) {
+  Pulse pulse(0s);
+  WorkSample work;
+  const auto quiet_after = [&](std::chrono::seconds now) {
+    work.cpu += 2s;
+    pulse.note_work(work, now);
+    return pulse.vitals(now).quiet_ms();
+  };
+  EXPECT_EQ(quiet_after(0s), 0U);
+  work.disk_bytes = work.read_bytes = 50'000;
+  EXPECT_EQ(quiet_after(2s), 2000U);
+  work.disk_bytes += 2 * kMiB;
+  EXPECT_EQ(quiet_after(4s), 0U);
+  EXPECT_EQ(quiet_after(6s), 2000U);
+  work.caches = 1;
+  EXPECT_EQ(quiet_after(8s), 0U);
+  EXPECT_EQ(pulse.vitals(60s).quiet_ms(), 0U) << "an agent that has stalled knows nothing";
+  EXPECT_EQ(quiet_after(60s), 0U);
+}
+
+TEST(Pulse, TellsADeadlockFromAPrefillByPower) {
+  using enum WorkSample::Gpu;
+  const v1::Inventory spark = ideal_sparks(1).front().inventory;
+  const auto state = [&](double use, double watts) {
+    v1::NvmlSample nvml;
+    nvml.add_gpus()->set_utilization_ratio(use);
+    nvml.mutable_gpus(0)->set_power_watts(watts);
+    return gpu_state(spark, nvml);
+  };
+  EXPECT_EQ(state(0.96, 22), kSpinning);
+  EXPECT_EQ(state(0.96, 46), kBusyOrUnknown);
+  EXPECT_EQ(state(0, 10), kIdle);
+  EXPECT_EQ(gpu_state(spark, {}), kBusyOrUnknown);
+}
+
+class Guarding : public ::testing::Test {
+ protected:
+  GuardOrder at(uint64_t mebibytes, MemoryReading reading = {}) {
+    reading.time = now_ += 300ms;
+    reading.available = mebibytes * kMiB;
+    reading.floor = kGiB;
+    return rule_.judge(reading);
+  }
+
+ private:
+  GuardRule rule_;
+  std::chrono::milliseconds now_{};
+};
+
+TEST_F(Guarding, WarnsBeforeItKillsAndKillsAgainOnlyIfMemoryStillFalls) {
+  EXPECT_FALSE(at(1600).warn);
+  const GuardOrder near = at(1500);
+  EXPECT_TRUE(near.warn && !near.kill);
+  EXPECT_TRUE(at(1000).kill);
+  EXPECT_FALSE(at(800, {.victim_alive = true}).kill);
+  EXPECT_FALSE(at(950).kill);
+  EXPECT_FALSE(at(900).kill);
+  EXPECT_TRUE(at(800).kill);
+}
+
+TEST_F(Guarding, WarnsOfTheSlopeAndLooksMoreOftenNearTheFloor) {
+  EXPECT_EQ(at(9000).next_reading, 100ms);
+  EXPECT_EQ(at(6000).alarm, Alarm::kFalling);
+  EXPECT_EQ(at(1050).next_reading, 5ms);
+}
+
+TEST_F(Guarding, ActsEarlierOnAHostInDistress) {
+  at(20'000);
+  const GuardOrder plenty = at(20'000, {.driver_error = true});
+  EXPECT_TRUE(plenty.warn && !plenty.kill);
+  EXPECT_TRUE(at(2500).kill);
+}
+
+TEST_F(Guarding, BlamesNoRankForWhatWasShortBefore) {
+  EXPECT_FALSE(at(500).kill);
+  EXPECT_FALSE(at(490).kill);
+  EXPECT_TRUE(at(300).kill);
+}
+
+TEST(GuardFloor, ARecipeCannotLowerWhatTheOwnerSet) {
+  EXPECT_EQ(floor_for({}, {}), kGiB);
+  EXPECT_EQ(floor_for({}, 0), 0U);
+  EXPECT_EQ(floor_for(2 * kGiB, kGiB), 2 * kGiB);
+  EXPECT_EQ(must(parse_floor("6 GB")), 6 * kGiB);
+  EXPECT_THAT(error_of(parse_floor("6")), HasSubstr("6GB"));
+}
+
+struct Crash {
+  // The first rank that is added is the one that was seen to fail. Each line comes with its second.
+  Crash& rank(uint32_t number, const std::vector<std::pair<int64_t, std::string>>& lines) {
+    v1::Testimony& testimony = *testimonies.Add();
+    testimony.set_rank(number);
+    testimony.set_node(fmt::format("n{}", number));
+    if (testimonies.size() == 1) testimony.mutable_fault()->set_cause("the engine exited");
+    std::vector<v1::LogLine> log;
+    for (const auto& [second, text] : lines) {
+      log.emplace_back().set_unix_ns(second * 1'000'000'000);
+      log.back().set_text(text);
+    }
+    for (const v1::Clue& clue : find_clues(log)) *testimony.add_clues() = clue;
+    return *this;
+  }
+  Diagnosis cause() const { return find_first_cause(testimonies); }
+
+  google::protobuf::RepeatedPtrField<v1::Testimony> testimonies;
+};
+
+TEST(FirstCause, IsFoundOnAnotherRankThanTheOneThatExited) {
+  const Diagnosis found = Crash()
+                              .rank(0, {{9, "RuntimeError: Engine core initialization failed. See root cause above."}})
+                              .rank(1, {{4, "loading"}, {5, "torch.OutOfMemoryError: CUDA out of memory."}, {6, "bye"}})
+                              .cause();
+  EXPECT_EQ(found.signature, "gpu-memory");
+  EXPECT_EQ(found.ending, v1::OUT_OF_MEMORY);
+  EXPECT_EQ(found.fault.place(), "rank 1 on n1");
+  EXPECT_EQ(found.fault.cause(), "the GPU ran out of memory; then rank 0 on n0: the engine exited");
+  EXPECT_THAT(found.fault.output(), ::testing::ElementsAre("loading", HasSubstr("CUDA out")));
+}
+
+TEST(FirstCause, IsNeitherAnAnswerToTheEndNorAnOldRequestsError) {
+  const Diagnosis found = Crash()
+                              .rank(1, {{1, "[a.py:1] ValueError: the prompt is too long"}, {500, "serving"}})
+                              .rank(0, {{501, "[a.py:1] KeyError: 'peer'"}, {501, "Connection closed by peer"}})
+                              .cause();
+  EXPECT_EQ(found.fault.cause(), "the engine exited");
+  EXPECT_EQ(found.fault.place(), "rank 1 on n1");
+}
+
+TEST(FirstCause, QuotesAnExceptionThatHasNoSignature) {
+  const Diagnosis found =
+      Crash().rank(0, {{1, "(Worker pid=7) ERROR [a.py:1] KeyError: 'w13'"}, {2, "EngineDeadError: x"}}).cause();
+  EXPECT_EQ(found.fault.cause(), "the engine exited: its log shows KeyError: 'w13'");
+}
+
+TEST(Signatures, KnowTheLinesThatEnginesPrint) {
+  const std::map<std::string, std::string> lines{
+      {"free-memory",
+       "ValueError: Free memory on device cuda:0 (74.9/142.5 GiB) on startup is less than desired GPU memory "
+       "utilization (0.9"},
+      {"heads", "Total number of attention heads (9) must be divisible by tensor parallel size (2)."},
+      {"ray-memory", "1 worker(s) were killed due to the node running low on memory."},
+      {"semaphores", "self._semlock = _multiprocessing.SemLock._rebuild(*state)"},
+      {"worker-died", "RayWorkerProc rank=[1] died unexpectedly"},
+      {"worker-stalled", "TimeoutError: RPC call to sample_tokens timed out."}};
+  for (const auto& [id, line] : lines) EXPECT_EQ(Crash().rank(0, {{1, line}}).cause().signature, id);
+  for (const Signature& it : signatures()) {
+    EXPECT_EQ(find_signature(it.id), &it);
+    EXPECT_TRUE(it.kind >= Signature::Kind::kException || *it.remedy != '\0') << it.id;
+  }
+}
+
+TEST(Notice, KeepsAnEnginesTextFromBecomingMarkupOrAMention) {
+  v1::Event event;
+  event.set_type("failed");
+  event.set_workload("demo");
+  event.set_message("<!channel> ``` @everyone\r\nX: \xff " + std::string(5000, 'x'));
+  EXPECT_THAT(notice_of(event, v1::Webhook::SLACK).body, AllOf(HasSubstr("&lt;!channel&gt;"), Not(HasSubstr("<!"))));
+  const std::string discord = notice_of(event, v1::Webhook::DISCORD).body;
+  EXPECT_THAT(discord, AllOf(HasSubstr(R"("allowed_mentions":{"parse":[]})"), HasSubstr("'' @everyone")));
+  EXPECT_LT(discord.size(), 2000U);
+  EXPECT_THAT(notice_of(event, v1::Webhook::NTFY).headers, ::testing::Each(Not(HasSubstr("X:"))));
+  EXPECT_EQ(must(webhook_origin("https://me:pw@hooks.example:8443/T0/secret?x=1")), "https://hooks.example:8443");
+  EXPECT_EQ(guess_format("https://hooks.slack.com/services/x"), v1::Webhook::SLACK);
+  EXPECT_FALSE(webhook_origin("file:///etc/passwd"));
+}
+
+}  // namespace
+}  // namespace sparkd::test

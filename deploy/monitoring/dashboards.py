@@ -49,7 +49,10 @@ def memory_panels() -> list[Panel]:
     stalled = rate(of_node("node_pressure_seconds_total", ', scope="some"'))
     return [
         graph(
-            "Available memory", "bytes", {NODE: of_node("node_memory_available_bytes")}, "A Spark's GPU uses it too."
+            "Available memory",
+            "bytes",
+            {NODE: of_node("node_memory_available_bytes"), NODE + " floor": of_node("guard_floor_bytes")},
+            "A Spark's GPU uses it too.",
         ),
         graph(
             "Free memory and page cache",
@@ -64,6 +67,7 @@ def memory_panels() -> list[Panel]:
         graph(
             "Pressure", "percentunit", {NODE + " {{resource}}": stalled}, "The share of time in which a task waited."
         ),
+        graph("Memory guard", "none", {f"{NODE} {it}": of_node(f"guard_{it}_total") for it in ("warnings", "kills")}),
         graph("Heartbeat age", "s", {NODE: of_node("node_heartbeat_age_seconds")}),
     ]
 
@@ -220,6 +224,13 @@ def deployment() -> Dashboard:
                 graph("Last start", "s", {DEPLOYMENT: of_deployment("deployment_last_start_seconds")}),
                 graph("Fallbacks in the log", "none", {DEPLOYMENT: of_deployment("deployment_fallbacks")}),
                 graph("Restarts", "none", {DEPLOYMENT + " {{cause}}": restarts}),
+                graph("Restarts left", "none", {DEPLOYMENT: of_deployment("deployment_restarts_left")}),
+                graph(
+                    "Stalled",
+                    "s",
+                    {DEPLOYMENT: of_deployment("deployment_stalled_seconds")},
+                    "No reply to sparkd's own request, and no progress.",
+                ),
                 graph(
                     "GPU memory", "bytes", {"{{deployment}} on {{node}}": of_deployment("deployment_gpu_memory_bytes")}
                 ),

@@ -43,6 +43,71 @@ tests:
     alert_rule_test:
       - {alertname: SparkdDeploymentFailed, eval_time: 4m, exp_alerts: []}
 
+  - name: SparkdDeploymentRestarted
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_deployment_restarts_total{cause="hang"}', values: 0 0 1x20}
+      - {series: 'sparkd_deployment_restarts_total{cause="requested"}', values: 0 0 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SparkdDeploymentRestarted",cause="hang"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdDeploymentRestarted, eval_time: 20m, exp_alerts: []}
+
+  - name: SparkdRestartWaits
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_deployment_phase{deployment="a",phase="restarting"}', values: 1x32 0x5}
+      - {series: 'sparkd_deployment_phase{deployment="b",phase="restarting"}', values: 0x18 1x14 0x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 31m
+        exp_samples:
+          - {labels: '{alertname="SparkdRestartWaits",deployment="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdRestartWaits, eval_time: 35m, exp_alerts: []}
+
+  - name: SparkdDeploymentHung
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_deployment_hung{deployment="a"}', values: 0 1 1 0x5}
+      - {series: 'sparkd_deployment_hung{deployment="b"}', values: 0x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="SparkdDeploymentHung",deployment="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdDeploymentHung, eval_time: 4m, exp_alerts: []}
+
+  - name: SparkdGuardKilled
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_guard_kills_total{node="a"}', values: 0 0 1x20}
+      - {series: 'sparkd_guard_kills_total{node="b"}', values: 3x22}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="SparkdGuardKilled",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdGuardKilled, eval_time: 20m, exp_alerts: []}
+
+  - name: SparkdWebhookDown
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_webhook_up{webhook="a"}', values: 0x17 1x5}
+      - {series: 'sparkd_webhook_up{webhook="b"}', values: 1x12 0x5 1x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="SparkdWebhookDown",webhook="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdWebhookDown, eval_time: 20m, exp_alerts: []}
+
   - name: SparkdRestoreUnconfirmed
     interval: 1m
     input_series:

@@ -22,7 +22,45 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.deployment }} has failed"
-          remedy: "`sparkd status` says why."
+          remedy: "`sparkd why` says why."
+
+      - alert: SparkdDeploymentRestarted
+        expr: increase(sparkd_deployment_restarts_total{cause!="requested"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.deployment }} was restarted after: {{ $labels.cause }}"
+          remedy: "`sparkd why` says why."
+
+      # Longer than any start, so it waits for a node, for memory or for a port.
+      - alert: SparkdRestartWaits
+        expr: sparkd_deployment_phase{phase="restarting"} == 1
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.deployment }} has not come back"
+          remedy: "`sparkd status` says what it waits for."
+
+      - alert: SparkdDeploymentHung
+        expr: sparkd_deployment_hung == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.deployment }} hangs, and its recipe wants no restart"
+          remedy: Run `sparkd restart`.
+
+      - alert: SparkdGuardKilled
+        expr: increase(sparkd_guard_kills_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node }} ran out of memory, and its guard killed a rank"
+          remedy: "`sparkd why` names what held the memory."
+
+      - alert: SparkdWebhookDown
+        expr: sparkd_webhook_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} cannot be reached"
+          remedy: Run `sparkd webhook test`.
 
       - alert: SparkdRestoreUnconfirmed
         expr: sparkd_restore_unconfirmed == 1

@@ -14,6 +14,9 @@ from lab import IMAGE, LabError, Mode, engine_arguments, fetch, listen_arguments
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "build/sparkd"
 FAKE_ENGINE = Path(__file__).with_name("fake_engine")
+NO_RESTARTS = ("-o", "sparkd.max_restarts=0")
+# For a test that counts a real engine's tokens.
+NO_PROBES = ("-o", "sparkd.probe_interval_s=86400")
 
 RECIPE = f"""\
 model: fake/model
@@ -119,6 +122,18 @@ class Bench:
 
     def await_phase(self, phase):
         eventually(lambda: self.status()["phase"] == phase)
+
+    def await_restart(self, count=1, timeout_s=60):
+        """Returns the failure that led to it."""
+        eventually(lambda: (it := self.status())["restarts"] == count and it["phase"] == "ready", timeout_s)
+        assert self.complete().status == 200
+        return self.report("why", "demo")["failures"][0]
+
+    def rank_process(self, rank):
+        (found,) = (
+            it for it in self.processes() if f"--node-rank\0{rank}\0" in Path(f"/proc/{it}/cmdline").read_text()
+        )
+        return found
 
     def ask(self, path, body=None, **options):
         return fetch(self.status()["endpoint"] + path, body, **options)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import assert_explains, eventually
+from harness import NO_RESTARTS, assert_explains, eventually
 from lab import free_ports
 
 
@@ -34,7 +34,9 @@ def test_a_busy_port(either):
         [sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as holder:
         holder.stdout.readline()
-        assert_explains(either.run("--port", str(port), check=False), 1, f"port {port}", "spark-1", "-o port=")
+        assert_explains(
+            either.run("--port", str(port), check=False), 1, f"port {port}", "spark-1", "-o port=", f"pid {holder.pid}"
+        )
     either.assert_nothing_runs()
 
 
@@ -51,7 +53,7 @@ def test_a_stopped_docker(bench):
 
 @pytest.mark.parametrize("status", [0, 7])
 def test_a_rank_that_exits_takes_its_group_down(either, status):
-    either.run()
+    either.run(*NO_RESTARTS)
     either.ask(f"/fake/exit?rank=1&status={status}", {})
     either.await_phase("failed")
     assert either.status()["reason"] == f"rank 1 on spark-2: the engine exited with status {status}"
@@ -77,7 +79,7 @@ def test_a_controller_on_a_busy_port(cluster, tmp_path):
 
 @pytest.mark.usefixtures("needs_docker")
 def test_a_container_restarted_by_hand_fails_its_group(bench):
-    bench.run()
+    bench.run(*NO_RESTARTS)
     bench.cluster.nodes[1].docker("restart", bench.containers("--filter=label=sparkd.rank=1")[0])
     bench.await_phase("failed")
     assert bench.status()["reason"].startswith("rank 1 on spark-2")

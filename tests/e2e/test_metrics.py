@@ -11,7 +11,7 @@ import termios
 
 import pytest
 
-from harness import BINARY, Metrics, assert_explains, eventually
+from harness import BINARY, NO_RESTARTS, Metrics, assert_explains, eventually
 from lab import Mode, fetch
 
 
@@ -34,7 +34,8 @@ def test_series_follow_nodes_and_deployments(bench):
     bench.sparkd("stop", "demo")
     left = {name for name, _, _ in Metrics(cluster).select(".*", deployment="demo")}
     assert left == {
-        f"sparkd_deployment_{it}" for it in ("info", "phase", "serving", "restarts_total", "last_start_seconds")
+        f"sparkd_deployment_{it}"
+        for it in ("info", "phase", "serving", "restarts_total", "restarts_left", "hung", "last_start_seconds")
     }
     bench.sparkd("rm", "demo")
     assert not Metrics(cluster).select(".*", deployment="demo")
@@ -70,7 +71,7 @@ def test_a_broken_reply_harms_nothing_else(bench, fault, message):
 
 
 def test_scrapes_do_not_crowd_out_the_log(either):
-    either.run("--solo")
+    either.run("--solo", *NO_RESTARTS)
     for _ in range(200):
         either.ask("/metrics")
     tail = either.sparkd("logs", "demo", "--tail", "2").stdout.splitlines()

@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 from fake_spark import FakeSpark
-from harness import BINARY, ROOT, Bench, Metrics, eventually, or_skip
+from harness import BINARY, NO_PROBES, ROOT, Bench, Metrics, eventually, or_skip
 from lab import IMAGE, MODEL, Cluster, LabError, apt, fetch, free_ports, listen_arguments, vllm_arguments, wait_until
 from lab.commands import run
 from lab.packages import debian_program, python_package
@@ -113,12 +113,13 @@ class Watched:
         self.spark = FakeSpark(folder / "spark")
         self.spark.log("NVRM: Xid (PCI:000f:01:00): 13, Graphics SM Warp Exception")
         self.spark.take_over(cluster.nodes[2])
+        cluster.sparkd("webhook", "add", "closed", f"http://127.0.0.1:{free_ports(1)[0]}/")
         self.fake = Bench(cluster, folder, docker=False)
         self.fake.run("--solo", "--node", "spark-3", "--name", "broken", "-e", "FAKE_EXIT_AT_START=0:1", check=False)
         self.fake.run("--solo", "--node", "spark-3")
         self.spark.write("nvml/pid", self.fake.ranks()[0]["pid"])
         options = [*or_skip("vLLM", vllm_arguments, cluster.mode), *listen_arguments(cluster.mode)]
-        options += ["--tp", "2", "--node", "spark-1", "--node", "spark-2", "--json"]
+        options += ["--tp", "2", "--node", "spark-1", "--node", "spark-2", "--json", *NO_PROBES]
         result = cluster.sparkd("run", ROOT / "recipes/cpu/distilgpt2.yaml", *options, timeout=900)
         self.endpoint = json.loads(result.stdout)["endpoint"]
 

@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 
-from harness import BINARY, eventually
+from harness import BINARY, NO_RESTARTS, eventually
 from lab import fetch
 
 
@@ -28,7 +28,7 @@ def test_killing_every_daemon_leaves_the_engine_untouched(either):
 
 
 def test_an_exit_while_the_agent_was_away_is_found_with_its_status(either):
-    either.run()
+    either.run(*NO_RESTARTS)
     node = either.cluster.nodes[1]
     node.kill_agent()
     either.ask("/fake/exit?rank=1&status=5", {})

@@ -1,13 +1,15 @@
 """Real vLLM, llama.cpp and Ollama on the CPU, from the recipes in recipes/cpu."""
 
 import json
+import os
 import re
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import BINARY, ROOT, Metrics, eventually, or_skip
+from harness import BINARY, NO_PROBES, ROOT, Metrics, eventually, or_skip
 from lab import (
     EMBEDDING_MODEL,
     MODEL,
@@ -80,6 +82,23 @@ def assert_tokens_cross_the_fabric(cluster, endpoint):
     assert cluster.nodes[1].fabric_bytes_sent() - before > LEAST_FABRIC_BYTES
 
 
+def worker_on(node, title):
+    """The node's process whose title starts so, as this machine numbers it."""
+    (container,) = node.docker("ps", "--quiet", "--filter=label=sparkd.node").stdout.split()
+    rows = [it.split(maxsplit=1) for it in node.docker("top", container, "-o", "pid,args").stdout.splitlines()]
+    (pid,) = [pid for pid, words in rows if re.match(title, words)]
+    return int(pid)
+
+
+def assert_restarts(cluster, count, endpoint):
+    """Returns the failure that led to it."""
+    eventually(
+        lambda: [(it["restarts"], it["phase"]) for it in cluster.status()["deployments"]] == [(count, "ready")], 900
+    )
+    assert_tokens_cross_the_fabric(cluster, endpoint)
+    return json.loads(cluster.sparkd("why", cluster.status()["deployments"][0]["name"], "--json").stdout)["failures"][0]
+
+
 def test_two_empty_nodes_download_once_and_serve(choice):
     options = [*or_skip("vLLM", vllm_arguments, choice.mode, None), *listen_arguments(choice.mode)]
     folder = Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp"))
@@ -122,8 +141,16 @@ def test_both_ranks_serve_and_only_the_mod_makes_chat_work(cluster, serve):
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_every_token_crosses_the_fabric(cluster, serve):
-    assert_tokens_cross_the_fabric(cluster, serve("distilgpt2", "--tp", "2"))
+def test_every_token_crosses_the_fabric_even_after_a_kill_and_a_freeze(cluster, serve):
+    endpoint = serve("distilgpt2", "--tp", "2")
+    assert_tokens_cross_the_fabric(cluster, endpoint)
+    os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGKILL)
+    assert assert_restarts(cluster, 1, endpoint)["kind"] in ("crash", "hang")
+    os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGSTOP)
+    failure = assert_restarts(cluster, 2, endpoint)
+    assert (failure["kind"], failure["place"]) == ("hang", "rank 1 on spark-2")
+    assert "frozen" in failure["cause"]
+    assert "sparkd-probe" not in cluster.sparkd("logs", "distilgpt2").stdout
 
 
 @pytest.mark.usefixtures("needs_own_docker")
@@ -137,11 +164,13 @@ def test_vllm_on_ray_uses_both_nodes_and_each_worker_keeps_its_own_address(clust
     assert [it["address"] for it in workers] == [node.fabric_address for node in cluster.nodes]
     assert {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"} <= set(workers[0]["not_copied"])
     assert re.search(r"^\[rank 1 .*Ray runtime started", cluster.sparkd("logs", "distilgpt2-ray").stdout, re.MULTILINE)
+    os.kill(worker_on(cluster.nodes[1], r"ray::Ray\w*Worker|VLLM::Worker"), signal.SIGKILL)
+    assert assert_restarts(cluster, 1, endpoint)["signature"] == "worker-died"
 
 
 @pytest.mark.usefixtures("needs_own_docker")
 def test_vllm_with_data_parallelism_has_a_replica_on_each_node(cluster, serve):
-    endpoint = serve("distilgpt2", "--dp", "2")
+    endpoint = serve("distilgpt2", "--dp", "2", *NO_PROBES)
     for replica in "01":
         reply = fetch(endpoint + "/v1/completions", PROMPT, headers={"X-data-parallel-rank": replica})
         assert json.loads(reply.text)["usage"]["completion_tokens"] == 32
@@ -163,7 +192,7 @@ def test_llama_cpp_serves_a_gguf_file_from_the_model_cache(serve):
 
 
 def test_llama_cpp_is_measured_with_its_key_and_under_the_common_names(cluster, serve):
-    endpoint = serve("smollm2-llama-cpp", "-o", "api_key=sesame", engine=llama_cpp_arguments)
+    endpoint = serve("smollm2-llama-cpp", "-o", "api_key=sesame", *NO_PROBES, engine=llama_cpp_arguments)
 
     def generated():
         return Metrics(cluster).value("sparkd_engine_generation_tokens_total")

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from harness import BINARY, eventually
+from harness import BINARY, NO_RESTARTS, eventually
 from lab.commands import run
 
 
@@ -116,7 +116,7 @@ def test_ctrl_c_only_detaches(bench):
 def test_secrets_reach_the_engine_and_nothing_else(either):
     # No word of a language, because a model in a node's state folder has those in its vocabulary.
     mark = uuid.uuid4().hex
-    arguments = ["-e", f"HF_TOKEN=hf_{mark}", "--", "--api-key", f"key-{mark}"]
+    arguments = [*NO_RESTARTS, "-e", f"HF_TOKEN=hf_{mark}", "--", "--api-key", f"key-{mark}"]
     shown = [either.run(*arguments), either.sparkd("plan", either.recipe, *arguments)]
     assert either.complete().status == 401
     assert either.complete(headers={"Authorization": f"Bearer key-{mark}"}).status == 200

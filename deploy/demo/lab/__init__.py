@@ -6,6 +6,7 @@ from .engines import engine_arguments, listen_arguments, llama_cpp_arguments, ol
 from .errors import LabError
 from .image import IMAGE
 from .machine import Choice, choose_mode, obstacle
+from .memory import memory_available
 from .model import EMBEDDING_MODEL, MODEL
 from .modes import Mode
 from .node import Node
@@ -30,6 +31,7 @@ __all__ = [
     "free_ports",
     "listen_arguments",
     "llama_cpp_arguments",
+    "memory_available",
     "obstacle",
     "ollama_arguments",
     "vllm_arguments",

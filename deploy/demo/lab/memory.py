@@ -1,0 +1,8 @@
+"""This machine's memory."""
+
+from pathlib import Path
+
+
+def memory_available() -> int:
+    """In bytes."""
+    return int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]) * 1024

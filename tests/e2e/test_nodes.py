@@ -1,0 +1,64 @@
+"""Several deployments on a cluster, and taking a node out of it."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BINARY, Bench, assert_explains, eventually
+from lab import Cluster, fetch
+
+
+@pytest.fixture
+def three(choice, tmp_path):
+    with Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), choice.mode, BINARY, 3) as cluster:
+        bench = Bench(cluster, tmp_path, docker=False)
+        bench.options.append("--no-fetch")
+        yield bench
+
+
+def nodes_of(bench):
+    return [it["node"] for it in bench.status()["ranks"]]
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_a_second_deployment_gets_a_port_of_its_own_and_keeps_it(bench):
+    bench.run()
+    second = json.loads(bench.run("--name", "second", "--json").stdout)
+    assert second["endpoint"] == bench.status()["endpoint"].replace(":8000", ":8001")
+    assert fetch(second["endpoint"] + "/v1/completions", {"prompt": "a"}).status == 200
+    assert_explains(bench.run("--name", "third", "--port", "8000", check=False), 1, "in use by the deployment demo")
+    bench.sparkd("rm", "demo")
+    assert json.loads(bench.run("--name", "second", "--json").stdout)["unchanged"]
+
+
+def test_a_drained_node_hands_its_rank_on_and_a_removed_one_is_refused(three):
+    three.run()
+    assert_explains(three.sparkd("node", "remove", "spark-2", check=False), 1, "ranks of demo", "node drain")
+    assert three.report("node", "drain", "spark-2")["moved"] == ["demo"]
+    assert (nodes_of(three), three.complete().status) == (["spark-1", "spark-3"], 200)
+    assert_explains(three.sparkd("node", "drain", "spark-3", check=False), 1, "too few nodes", "--force")
+    eventually(lambda: len(three.processes()) == 2)
+    listed = [(it["drained"], it["deployments"]) for it in three.report("node", "list")["nodes"]]
+    assert listed == [(False, ["demo"]), (True, []), (False, ["demo"])]
+
+    three.sparkd("node", "remove", "spark-2")
+    removed = three.cluster.nodes.pop(1)
+    try:
+        eventually(lambda: "not a member of the cluster" in removed.agent.log.read_text())
+        assert [it["name"] for it in three.cluster.status()["nodes"]] == ["spark-1", "spark-3"]
+    finally:
+        removed.destroy()
+
+
+def test_a_node_that_is_gone_for_good_is_removed_by_force(three):
+    three.run()
+    gone = three.cluster.nodes.pop(1)
+    gone.destroy()
+    eventually(lambda: "offline" in three.status()["reason"])
+    assert_explains(three.sparkd("node", "remove", "spark-2", check=False), 1, "--force")
+    three.sparkd("node", "remove", "spark-2", "--force")
+    assert (nodes_of(three), three.complete().status) == (["spark-1", "spark-3"], 200)
+    three.sparkd("rm", "demo")
+    assert three.cluster.status()["deployments"] == []

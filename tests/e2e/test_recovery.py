@@ -1,0 +1,262 @@
+"""Faults that sparkd heals, and slowness that it must not take for one."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import Metrics, assert_explains, eventually
+from lab import wait_until
+
+# A tenth of the usual limits: a request each second, 4 s with evidence, and 30 s without.
+QUICK = ("-o", "sparkd.hang_timeout_s=30")
+
+
+def assert_left_alone(bench, seconds):
+    before = bench.processes()
+    assert not wait_until(lambda: bench.status()["phase"] != "ready", seconds)
+    assert (bench.processes(), bench.status()["restarts"]) == (before, 0)
+
+
+def event_types(bench):
+    return [it.split()[3] for it in bench.sparkd("events", "demo").stdout.splitlines()]
+
+
+@contextlib.contextmanager
+def cut(node, link):
+    node.run(["ip", "link", "set", link, "down"])
+    try:
+        yield
+    finally:
+        node.run(["ip", "link", "set", link, "up"])
+
+
+def test_a_killed_rank_is_restarted_without_running_its_mod_again(either):
+    mod = either.mod("fetch", 'echo -n once >> "$WORKSPACE_DIR/note"')
+    either.run("--apply-mod", mod, "-e", "FAKE_READ=note")
+    old = either.processes()
+    os.kill(either.rank_process(1), signal.SIGKILL)
+    failure = either.await_restart()
+    assert (failure["kind"], failure["place"]) == ("crash", "rank 1 on spark-2")
+    assert "SIGKILL" in either.sparkd("why", "demo").stdout
+    assert not old & either.processes()
+    assert [list(rank["files"].values()) for rank in either.ranks()] == [["once"]] * 2
+    assert "[rank 1 spark-2] sparkd: applying mod fetch" in either.sparkd("logs", "demo", "--failed").stdout
+    now = Metrics(either.cluster)
+    assert now.value("sparkd_deployment_restarts_total", cause="crash") == 1
+    assert now.value("sparkd_deployment_restarts_left") == 4
+
+
+def test_a_spent_budget_leaves_it_failed_even_for_the_next_controller(bench):
+    bench.run("-o", "sparkd.max_restarts=1")
+    os.kill(bench.rank_process(0), signal.SIGKILL)
+    bench.await_restart()
+    bench.cluster.kill_controller()
+    bench.cluster.start_controller()
+    os.kill(bench.rank_process(0), signal.SIGKILL)
+    bench.await_phase("failed")
+    assert "budget of 1 restart is spent" in bench.status()["reason"]
+    bench.sparkd("start", "demo")
+    assert bench.status()["restarts_left"] == 1
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_a_frozen_rank_is_restarted(either, busy):
+    either.run(*QUICK)
+    with ThreadPoolExecutor() as pool:
+        os.kill(either.rank_process(1), signal.SIGSTOP)
+        if busy:
+            pool.submit(either.complete)
+            either.ask("/fake/work?kind=spin&seconds=600", {})
+        failure = either.await_restart()
+    assert (failure["kind"], failure["place"]) == ("hang", "rank 1 on spark-2")
+    assert "frozen" in failure["cause"]
+
+
+@pytest.mark.usefixtures("needs_docker")
+def test_a_paused_container_is_restarted(bench):
+    bench.run(*QUICK)
+    bench.cluster.nodes[1].docker("pause", bench.containers("--filter=label=sparkd.rank=1")[0])
+    assert "frozen" in bench.await_restart()["cause"]
+
+
+@pytest.mark.parametrize("kind", ["spin", "compile"])
+def test_a_long_prefill_or_compile_survives(bench, kind):
+    for node in bench.cluster.nodes:
+        (node.home / ".triton").mkdir(exist_ok=True)
+    try:
+        bench.run(*QUICK)
+        bench.ask(f"/fake/work?kind={kind}&seconds=18", {})
+        assert_left_alone(bench, 18)
+        assert bench.complete().status == 200
+    finally:
+        bench.sparkd("rm", "demo")
+        for node in bench.cluster.nodes:
+            shutil.rmtree(node.home / ".triton")
+
+
+def test_a_flood_of_one_warning_is_no_progress_and_is_kept_within_limits(bench):
+    bench.run("-o", "sparkd.hang_timeout_s=10")
+    bench.ask("/fake/work?kind=flood&seconds=600", {})
+    failure = bench.await_restart(timeout_s=120)
+    assert failure["kind"] == "hang"
+    kept = bench.cluster.nodes[0].state_dir / "failures" / failure["attempt"] / "log"
+    assert 0.5 < kept.stat().st_size / 2**20 < 1.1
+
+
+def test_a_recipe_can_choose_a_warning(bench):
+    bench.run(*QUICK, "-o", "sparkd.on_hang=warn")
+    worker = bench.rank_process(1)
+    os.kill(worker, signal.SIGSTOP)
+    eventually(lambda: bench.status()["hung"])
+    assert Metrics(bench.cluster).value("sparkd_deployment_hung") == 1
+    os.kill(worker, signal.SIGCONT)
+    eventually(lambda: not bench.status()["hung"])
+    assert (event_types(bench)[-2:], bench.rank_process(1)) == (["hung", "recovered"], worker)
+
+
+def test_a_stuck_start_is_ended_and_not_retried(bench):
+    result = bench.run("-o", "sparkd.hang_timeout_s=5", "-e", "FAKE_START_DELAY=600", check=False)
+    assert_explains(result, 1, "the start is stuck", "Starting to load model")
+    assert "never been ready" in bench.sparkd("why", "demo").stdout
+    bench.assert_nothing_runs()
+
+
+def test_running_out_of_memory_with_cold_caches_is_tried_once_more(bench):
+    for node in bench.cluster.nodes:
+        shutil.rmtree(node.state_dir / "caches/.triton", ignore_errors=True)
+    mod = bench.mod("compiles", "mkdir -p ~/.triton; touch ~/.triton/kernel")
+    words = "FAKE_LAST_WORDS=torch.OutOfMemoryError: CUDA out of memory."
+    result = bench.run("--apply-mod", mod, "-e", "FAKE_EXIT_AT_START=1:1", "-e", words, check=False)
+    assert_explains(result, 1, "tried again", "the GPU ran out of memory", "lower gpu_memory_utilization")
+    assert [it["signature"] for it in bench.report("why", "demo")["failures"]] == ["gpu-memory"] * 2
+
+
+def test_a_restart_waits_for_its_port_and_names_who_has_it(bench):
+    bench.run()
+    head, worker = bench.cluster.nodes
+    port = bench.status()["endpoint"].rsplit(":", 1)[1]
+    worker.kill_agent()
+    os.kill(bench.rank_process(0), signal.SIGKILL)
+    eventually(lambda: "waits for spark-2 to come back" in bench.status()["reason"])
+    hold = f"import socket, sys; s = socket.create_server(('127.0.0.1', {port})); print(flush=True); sys.stdin.read()"
+    with head.popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        worker.start_agent()
+        eventually(lambda: f"pid {holder.pid}" in bench.status()["reason"])
+        assert bench.status()["restarts_left"] == 5
+    bench.await_restart()
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_it_comes_back_after_docker_is_restarted(bench):
+    bench.run()
+    bench.cluster.nodes[1].stop_docker()
+    bench.cluster.nodes[1].start_docker()
+    assert bench.await_restart()["place"] == "rank 1 on spark-2"
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_losing_only_the_control_link_stops_nothing(bench):
+    bench.run(*QUICK)
+    with cut(bench.cluster.nodes[1], "mgmt0"):
+        eventually(lambda: "offline" in bench.status()["reason"])
+        assert_left_alone(bench, 8)
+        assert bench.complete().status == 200
+    bench.cluster.nodes[1].wait_online()
+    assert_left_alone(bench, 3)
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_a_short_cut_of_the_fabric_is_sat_out_and_a_long_one_is_healed(bench):
+    bench.run("-o", "sparkd.hang_timeout_s=90")
+    with cut(bench.cluster.nodes[1], "fabric0"):
+        assert_left_alone(bench, 15 * 90 / 300)
+    assert bench.complete().status == 200
+    with cut(bench.cluster.nodes[1], "fabric0"):
+        eventually(lambda: bench.report("why", "demo")["failures"], 60)
+    assert "every rank is idle" in bench.await_restart(timeout_s=120)["cause"]
+
+
+@pytest.fixture
+def reboot(bench):
+    """Ends every process of both nodes, and starts them with another boot id."""
+    root = bench.folder / "root"
+    boot_id = bench.write("root/proc/sys/kernel/random/boot_id", "")
+    (root / "sys").symlink_to("/sys")
+    (root / "proc/meminfo").symlink_to("/proc/meminfo")
+
+    def again(*, clean):
+        bench.cluster.kill_controller()
+        for node in bench.cluster.nodes:
+            node.agent.stop() if clean else node.kill_agent()
+        for pid in bench.processes():
+            os.kill(pid, signal.SIGKILL)
+        for node in bench.cluster.nodes:
+            node.stop_docker()
+        boot_id.write_text(str(uuid.uuid4()))
+        bench.cluster.start_controller()
+        for node in bench.cluster.nodes:
+            node.start_agent("--sysroot", root)
+            node.start_docker()
+
+    again(clean=True)
+    yield again
+    bench.sparkd("rm", "--all")
+    for node in bench.cluster.nodes:
+        node.agent.stop()
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_it_returns_after_a_reboot_of_everything_but_not_after_two_freezes(bench, reboot):
+    bench.run()
+    reboot(clean=True)
+    assert bench.await_restart(1)["kind"] == "reboot"
+    reboot(clean=False)
+    assert bench.await_restart(2)["kind"] == "unclean_reboot"
+    reboot(clean=False)
+    bench.await_phase("failed")
+    assert "to protect the machine" in bench.status()["reason"]
+    assert "gave-up" in event_types(bench)
+
+
+@pytest.fixture
+def small_disks(bench):
+    """The state of the controller and of the second agent, each on 8 MiB. What was there before comes back."""
+    cluster = bench.cluster
+    folders = [cluster.controller_dir, cluster.nodes[1].state_dir]
+    cluster.controller.stop()
+    cluster.nodes[1].agent.stop()
+    with contextlib.ExitStack() as undo:
+        for number, folder in enumerate(folders):
+            ignored = shutil.ignore_patterns("*.sock", "caches", "failures", "blobs")
+            copy = shutil.copytree(folder, bench.folder / str(number), ignore=ignored)
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder], check=True)
+            undo.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
+            shutil.copytree(copy, folder, dirs_exist_ok=True)
+        undo.callback(cluster.controller.stop)
+        undo.callback(cluster.nodes[1].agent.stop)
+        cluster.reset()
+        undo.callback(bench.sparkd, "rm", "--all")
+        yield folders
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_a_full_state_disk_stops_nothing_and_only_delays_a_restart(bench, small_disks):
+    bench.run(*QUICK)
+    for folder in small_disks:
+        with pytest.raises(OSError, match="No space"):
+            (folder / "filler").write_bytes(bytes(9 << 20))
+    assert_left_alone(bench, 3)
+    os.kill(bench.rank_process(0), signal.SIGKILL)
+    eventually(lambda: "No space" in bench.status()["reason"])
+    assert (bench.status()["phase"], bench.status()["restarts_left"]) == ("restarting", 5)
+    for folder in small_disks:
+        (folder / "filler").unlink()
+    bench.await_restart()

@@ -1,0 +1,62 @@
+"""Failures and recoveries reach a server that the test runs."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+
+import pytest
+
+from harness import Metrics, assert_explains, eventually
+
+
+class Receiver(BaseHTTPRequestHandler):
+    """The first request to /flaky fails, and every one to /gone."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        received = self.server.received.setdefault(self.path, [])
+        self.send_response(404 if self.path == "/gone" else 503 if self.path == "/flaky" and not received else 204)
+        received.append((self.headers, body))
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def receiver(bench):
+    with ThreadingTCPServer((bench.cluster.host_address, 0), Receiver) as server:
+        server.received = {}
+        server.url = "http://{}:{}".format(*server.server_address)
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+    for hook in bench.report("webhook", "list")["webhooks"]:
+        bench.sparkd("webhook", "rm", hook["name"])
+
+
+def test_each_format_gets_the_failure_and_the_recovery(bench, receiver):
+    formats = {"flaky": "json", "phone": "ntfy", "team": "slack", "guild": "discord"}
+    for name, form in formats.items():
+        bench.sparkd("webhook", "add", name, f"{receiver.url}/{name}", "--format", form)
+    bench.cluster.kill_controller()
+    bench.cluster.start_controller()
+    bench.run()
+    bench.ask("/fake/exit?rank=1&status=3", {})
+    eventually(lambda: [it["delivered"] for it in bench.report("webhook", "list")["webhooks"]] == [2] * 4)
+    bodies = {name: [body for _, body in receiver.received[f"/{name}"]] for name in formats}
+    assert [json.loads(it)["type"] for it in bodies["flaky"]] == ["failed", "failed", "recovered"]
+    cause = "demo: rank 1 on spark-2: the engine exited with status 3"
+    assert (bodies["phone"][0], receiver.received["/phone"][0][0]["Priority"]) == (cause, "high")
+    assert cause in json.loads(bodies["team"][0])["text"]
+    assert cause in json.loads(bodies["guild"][0])["content"]
+    assert Metrics(bench.cluster).value("sparkd_webhook_events_total", webhook="team", outcome="delivered") == 2
+
+
+def test_a_wrong_url_explains_itself_and_its_path_is_never_shown(bench, receiver):
+    assert_explains(bench.sparkd("webhook", "add", "a", "ftp://x", check=False), 2, "http")
+    bench.sparkd("webhook", "add", "a", receiver.url + "/gone")
+    result = bench.sparkd("webhook", "test", "a", check=False)
+    assert_explains(result, 1, "answers 404")
+    assert "/gone" not in result.stderr + bench.sparkd("webhook", "list").stdout

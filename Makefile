@@ -40,6 +40,8 @@ bench: all
 	PYTHONPATH=deploy/demo $(PYTHON) bench/plan.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/idle_agent.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/transfer.py
+	PYTHONPATH=deploy/demo $(PYTHON) bench/recovery.py
+	PYTHONPATH=deploy/demo $(PYTHON) bench/guard.py
 
 demo: all
 	$(PYTHON) deploy/demo/demo.py up

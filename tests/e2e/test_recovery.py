@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from docker_relay import altered_docker
 from harness import Metrics, assert_explains, eventually
 from lab import wait_until
 
@@ -80,10 +81,15 @@ def test_a_frozen_rank_is_restarted(either, busy):
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_a_paused_container_is_restarted(bench):
-    bench.run(*QUICK)
-    bench.cluster.nodes[1].docker("pause", bench.containers("--filter=label=sparkd.rank=1")[0])
-    assert "frozen" in bench.await_restart()["cause"]
+def test_a_container_that_docker_calls_paused_counts_as_frozen(bench):
+    """Docker's reply is altered instead of running `docker pause`, so that the tests freeze no cgroup of their host."""
+    node = bench.cluster.nodes[1]
+    with altered_docker(node, b'"Paused":false', b'"Paused":true '):
+        bench.run(*QUICK)
+        bench.ask("/fake/work?kind=spin&seconds=600", {})
+        failure = bench.await_restart()
+        bench.sparkd("rm", "demo")
+    assert (failure["place"], "frozen" in failure["cause"]) == ("rank 1 on spark-2", True)
 
 
 @pytest.mark.parametrize("kind", ["spin", "compile"])

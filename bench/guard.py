@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from lab import IMAGE, Cluster, LabError, Mode, memory_available, obstacle
@@ -15,6 +16,8 @@ from report import BINARY, ROOT
 GOAL = 0.25
 ROUNDS = 9
 MIB = 1 << 20
+# For the last hog's memory to come back, and for the node to report it.
+SETTLE_S = 5
 HOG = ROOT / "bench/hog.py"
 
 
@@ -51,6 +54,7 @@ def main() -> int:
                 # Each round has another distance, so that neither's rhythm falls in with the hog's.
                 distance = random.Random(number).randint(1000, 1500) * MIB
                 for who, figures in overshoots.items():
+                    time.sleep(SETTLE_S)
                     floor = (memory_available() - distance) // MIB * MIB
                     if who == "earlyoom":
                         under_earlyoom(floor, record)

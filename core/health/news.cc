@@ -19,9 +19,15 @@ bool LogNews::is_news(std::string_view line) {
       R"(^\d+\.\d\d\.\d{3}\.\d{3}|\b1\d{9}(\d{3}|\.\d+)?\b|pid=\d+|\b[0-9a-f-]{12,}\b)");
   static const RE2 complaint(R"((?i:warn|error|waiting|retry|timed out|timeout|No available)|^[WE]\d{4}|^\[[WE])");
   static const RE2 number(R"(\d+)");
+  // A request of ours that times out can itself draw a traceback from a server that hangs.
+  static const RE2 frame(R"(File "[^"]*", line \d+)");
+  static const RE2 traceback(
+      R"(Traceback \(most recent|\w(Error|Exception)(:|$)|Exception (occurred|in )|(of|The) (the )?above exception|)"
+      R"((^|[\])] ) *[-~^]+$)");
   constexpr size_t kLongestLine = 2048;
   std::string text = printable(line.substr(0, kLongestLine));
-  if (RE2::PartialMatch(text, routine)) return false;
+  const bool is_source = std::exchange(after_frame_, RE2::PartialMatch(text, frame));
+  if (is_source || after_frame_ || RE2::PartialMatch(text, traceback) || RE2::PartialMatch(text, routine)) return false;
   const bool complains = RE2::PartialMatch(text, complaint);
   RE2::GlobalReplace(&text, incidental, "");
   // A complaint that only counts its tries, or the seconds, is the same one.

@@ -17,6 +17,7 @@ class LogNews {
  private:
   // Hashes, each in the slot that it names. A line that has lost its slot counts as new once more.
   std::vector<uint32_t> seen_ = std::vector<uint32_t>(16384);
+  bool after_frame_ = false;  // In a Python traceback, a frame's source text comes next.
 };
 
 }  // namespace sparkd::core

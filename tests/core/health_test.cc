@@ -39,6 +39,21 @@ TEST(LogNews, IgnoresWhatAHungEngineStillPrints) {
   EXPECT_TRUE(news.is_news("shards: 4/47 [00:30<02:00, 2.4s/it]"));
 }
 
+TEST(LogNews, ATracebackIsNoProgress) {
+  for (const std::string prefix : {"", "(APIServer pid=7) ERROR 12-26 10:00:00 [serving.py:9] "}) {
+    LogNews news;
+    for (const char* line :
+         {"----------------------------------------",
+          "Exception occurred during processing of request from ('127.0.0.1', 40312)",
+          "Traceback (most recent call last):", R"(  File "<frozen runpy>", line 88, in _run_code)",
+          R"(  File "/usr/lib/python3.11/socketserver.py", line 834, in write)", "    self._sock.sendall(b)",
+          "    ~~~~~~~~~~^^^^^^^^^^^", "BrokenPipeError: [Errno 32] Broken pipe",
+          "During handling of the above exception, another exception occurred:", "asyncio.exceptions.CancelledError"})
+      EXPECT_FALSE(news.is_news(prefix + line)) << prefix << line;
+    EXPECT_TRUE(news.is_news(prefix + "Compiling a graph"));
+  }
+}
+
 TEST(LogNews, NoLineIsNewsTwiceRunning) {
   for_all([] {
     LogNews news;

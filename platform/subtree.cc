@@ -1,6 +1,8 @@
 #include "platform/subtree.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,8 +34,13 @@ Path scratch_beside(const Path& path) {
 // O_PATH opens nothing, so not even a device outside is touched.
 Fd Subtree::find(const Path& path) const {
   const Fd root(::open(root_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  Fd found(::openat(root.get(), path.empty() ? "." : path.c_str(), O_PATH | O_CLOEXEC));
-  if (!root || !found) return {};
+  if (!root) return {};
+  const char* name = path.empty() ? "." : path.c_str();
+  // The kernel's own check is far cheaper, but it also refuses a link that leaves and comes back, or is absolute.
+  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH};
+  if (Fd inside(static_cast<int>(::syscall(SYS_openat2, root.get(), name, &how, sizeof how))); inside) return inside;
+  Fd found(::openat(root.get(), name, O_PATH | O_CLOEXEC));
+  if (!found) return {};
   if ((real_path(found) / "").native().starts_with((real_path(root) / "").native())) return found;
   errno = EXDEV;
   return {};

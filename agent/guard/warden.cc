@@ -20,9 +20,9 @@ std::string account_of(core::Alarm alarm, uint64_t available, uint64_t floor, co
 
 }  // namespace
 
-Warden::Warden(const std::string& node_id, Path sysroot, std::optional<uint64_t> floor, Edges edges)
+Warden::Warden(const std::string& node_id, const Path& sysroot, std::optional<uint64_t> floor, Edges edges)
     : path_(SharedTable::path_for(node_id)),
-      sysroot_(std::filesystem::absolute(std::move(sysroot))),
+      sysroot_(std::filesystem::absolute(sysroot)),
       floor_(floor),
       edges_(std::move(edges)),
       table_(SharedTable::open(path_, true)) {
@@ -115,6 +115,7 @@ void Warden::take_sample(bool with_holders) {
   const uint64_t warnings = table.warnings;
   const uint64_t kills = table.kills;
   std::vector<pid_t> ours;
+  ours.reserve(table.wards.size());
   for (const Ward& ward : table.wards) ours.push_back(ward.root);
   std::erase(ours, 0);
   const v1::GuardSample before = sample();

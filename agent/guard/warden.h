@@ -25,7 +25,7 @@ class Warden {
     bool exempt = false;
   };
 
-  Warden(const std::string& node_id, Path sysroot, std::optional<uint64_t> floor, Edges edges);
+  Warden(const std::string& node_id, const Path& sysroot, std::optional<uint64_t> floor, Edges edges);
   ~Warden();
 
   // Every rank that has a sandbox.

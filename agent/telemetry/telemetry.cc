@@ -54,7 +54,7 @@ void Telemetry::follow(const std::vector<RunningRank>& ranks) {
   for (const RunningRank& rank : ranks) {
     if (rank.release.command().empty()) continue;
     Followed& followed = followed_[rank.site.attempt];
-    const auto start = [&](auto work) {
+    const auto start = [&](const auto& work) {
       followed.threads.push_back(
           workers_.start([work, watch = followed.watch](const std::stop_token& stop) { work(*watch, stop); }));
     };

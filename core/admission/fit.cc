@@ -77,7 +77,7 @@ void check_size(const Case& it, const v1::ModelFacts& model, Fit& fit) {
     return;
   }
   const v1::Demand& demand = *it.demand;
-  const uint64_t sharing = std::clamp(demand.tensor_parallel(), 1U, std::max(1U, model.kv_heads())) *
+  const uint64_t sharing = uint64_t{std::clamp(demand.tensor_parallel(), 1U, std::max(1U, model.kv_heads()))} *
                            std::max(1U, demand.shards() / std::max(1U, demand.tensor_parallel()));
   const uint64_t per_token = model.kv_values_per_token() * demand.kv_value_bytes() / sharing;
   const uint64_t context = demand.context_tokens() > 0 ? demand.context_tokens() : model.context_tokens();

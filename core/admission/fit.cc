@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/admission/room.h"
+#include "core/guard/rule.h"
 #include "core/sizes.h"
 
 namespace sparkd::core {
@@ -117,6 +118,16 @@ void check_room(const Case& it, Fit& fit) {
   }
 }
 
+// Nobody waits for a restart of our own, so that also heeds an estimate, unless an earlier start with less has proved
+// it too high. A kill by the guard lifts memory just over the floor, where the next start would be killed too.
+uint64_t needed_to_restart(const Case& it, std::optional<uint64_t> started_with) {
+  const uint64_t floor = it.room.floor;
+  const uint64_t clear_of_floor = floor > 0 ? floor + GuardRule::kWarningMargin : 0;
+  const uint64_t estimate = std::max(it.claim, clear_of_floor + (it.claim == 0 ? it.weights : 0));
+  if (!started_with || estimate <= *started_with) return estimate;
+  return std::max(*started_with / 10 * 9, *started_with > floor ? floor : 0);
+}
+
 }  // namespace
 
 Fit check_model(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
@@ -147,11 +158,10 @@ std::optional<Shortage> find_shortage(const Cluster& cluster, const std::string&
     const auto it =
         case_of(cluster, workload, group, plan, report != nullptr ? report->model() : v1::ModelFacts(), rank);
     if (!it) continue;
-    // Nobody waits for a restart of our own, so that also heeds an estimate, unless it has proved too high.
-    uint64_t needed = std::max(by_itself || plan.demand().checks_free() ? it->claim : 0,
-                               it->room.floor + (by_itself && it->claim == 0 ? it->weights : 0));
     const auto& before = group.recovery().available_at_release();
-    if (by_itself && rank < before.size() && needed > before[rank]) needed = before[rank] / 10 * 9;
+    const uint64_t needed =
+        by_itself ? needed_to_restart(*it, rank < before.size() ? std::optional(before[rank]) : std::nullopt)
+                  : std::max(plan.demand().checks_free() ? it->claim : 0, it->room.floor);
     if (it->room.available >= needed) continue;
     return Shortage{rank, fail(fmt::format("the engine needs {} of memory, and {} is available{}", memory_text(needed),
                                            memory_text(it->room.available), it->holders()),

@@ -155,6 +155,19 @@ TEST_F(Recovering, WaitsForMemoryAtNoCostAndNamesItsHolder) {
   EXPECT_EQ(status().restarts_left(), 4U);
 }
 
+TEST_F(Recovering, DoesNotRestartJustOverTheFloor) {
+  launch.set_command("my-server --port 8000");
+  launch.set_engine("generic");
+  serve();
+  set_available(1);
+  crash(v1::GUARD);
+  reach(Report::PREPARED);
+  EXPECT_THAT(status().reason(), AllOf(HasSubstr("waiting for memory"), HasSubstr("needs 1.5 GiB")));
+  set_available(2);
+  load();
+  EXPECT_EQ(status().phase(), "ready");
+}
+
 TEST_F(Recovering, WaitsAWhileForItsFabricBeforeItTakesASlowerNetwork) {
   serve();
   v1::Inventory& inventory = *cluster.nodes.at("spark-2").report.mutable_inventory();

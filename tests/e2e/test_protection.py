@@ -11,24 +11,37 @@ from lab import IMAGE, memory_available
 
 MIB = 1 << 20
 
+# Takes memory until no more is available than its argument says, in MiB, and keeps it so.
+NEIGHBOUR = """
+import sys, time
+hoard = []
+while len(hoard) < 1500:
+    if int(open("/proc/meminfo").read().split("MemAvailable:")[1].split()[0]) >> 10 > int(sys.argv[1]):
+        hoard.append(b"x" * (4 << 20))
+    else:
+        time.sleep(0.05)
+time.sleep(600)
+"""
 
-def floor_under_what_is_free(mebibytes):
-    return ("-o", f"sparkd.memory_floor={memory_available() // MIB - mebibytes}MB")
+
+def distant_floor():
+    """In MiB. The kernel keeps freed pages on lists for each CPU, so MemAvailable can read most of a GiB too low."""
+    return memory_available() // MIB - 2000
 
 
 def test_the_guard_kills_a_hog_with_no_agent_and_two_kills_leave_it_failed(either):
     node = either.cluster.nodes[0]
-    either.run("--solo", *floor_under_what_is_free(1200))
+    either.run("--solo", "-o", f"sparkd.memory_floor={distant_floor()}MB")
     eventually(lambda: either.cluster.status()["nodes"][0]["guard"]["watching"])
     node.kill_agent()
-    either.ask("/fake/hog?mebibytes=2400", {})
+    either.ask("/fake/hog?mebibytes=6000", {})
     eventually(lambda: not either.processes(), 90)
     node.start_agent()
     failure = either.await_restart()
     assert (failure["kind"], failure["place"]) == ("guard", "rank 0 on spark-1")
     assert "fell under the floor" in failure["cause"]
 
-    either.ask("/fake/hog?mebibytes=2400", {})
+    either.ask("/fake/hog?mebibytes=6000", {})
     eventually(lambda: either.status()["phase"] == "failed", 90)
     assert "to protect the machine" in either.status()["reason"]
     assert re.search(r"memory-low .*\n.* failed .*the guard has killed", either.sparkd("events").stdout)
@@ -38,9 +51,10 @@ def test_the_guard_kills_a_hog_with_no_agent_and_two_kills_leave_it_failed(eithe
 @pytest.mark.usefixtures("needs_docker")
 def test_a_foreign_hog_is_named_and_spared_and_the_restart_waits_for_it(bench):
     node = bench.cluster.nodes[0]
-    bench.run("--solo", *floor_under_what_is_free(700))
-    hog = "import time; hoard = [b'x' * (4 << 20) for _ in range(400)]; time.sleep(600)"
-    node.docker("run", "--detach", "--name=neighbour", "--network=none", IMAGE, "python3", "-c", hog)
+    floor = distant_floor()
+    bench.run("--solo", "-o", f"sparkd.memory_floor={floor}MB")
+    hog = ("python3", "-c", NEIGHBOUR, str(floor - 200))
+    node.docker("run", "--detach", "--name=neighbour", "--network=none", IMAGE, *hog)
     try:
         eventually(lambda: re.search("waiting for memory.*the container neighbour", bench.status()["reason"]), 90)
         assert "the container neighbour" in bench.report("why", "demo")["failures"][0]["cause"]

@@ -7,10 +7,10 @@ option(SPARKD_STATIC "Link gRPC, Abseil, Protobuf and RE2 statically" ON)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
-# A source folder is one library, made of every .cc file below it but main.cc.
+# A source folder is one library, made of every .cc file below it but main.cc and the payload.
 function(sparkd_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$|/agent/payload/")
   add_library(sparkd_${name} STATIC ${sources})
   target_link_libraries(sparkd_${name} PUBLIC sparkd_options ${ARGN})
 endfunction()
@@ -37,6 +37,17 @@ endfunction()
 
 sparkd_embed(agent agent/payload/entry.sh)
 sparkd_embed(daemon daemon/web/page.html daemon/web/page.css daemon/web/page.js)
+
+# Linked without the C++ library, which an image may lack. The agent carries it inside itself.
+file(GLOB probe_sources CONFIGURE_DEPENDS agent/payload/nccl_probe/*.cc)
+add_executable(nccl-probe ${probe_sources})
+target_compile_options(nccl-probe PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS
+                                          $<TARGET_PROPERTY:sparkd_options,INTERFACE_COMPILE_OPTIONS>)
+target_include_directories(nccl-probe PRIVATE ${CMAKE_SOURCE_DIR})
+target_link_options(nccl-probe PRIVATE -s -nodefaultlibs)
+target_link_libraries(nccl-probe PRIVATE c gcc)
+add_dependencies(sparkd_agent nccl-probe)
+set_source_files_properties(agent/rank/nccl_probe.cc PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/nccl-probe)
 
 add_executable(sparkd cli/main.cc)
 target_link_libraries(sparkd PRIVATE sparkd_cli sparkd_daemon sparkd_agent)

@@ -6,6 +6,8 @@
 #include <map>
 
 #include "agent/docker/docker_executor.h"
+#include "agent/fabric/announcer.h"
+#include "agent/fabric/calls.h"
 #include "agent/host/boots.h"
 #include "agent/host/holders.h"
 #include "agent/host/inventory.h"
@@ -13,6 +15,7 @@
 #include "agent/local/local_executor.h"
 #include "agent/rank/exec.h"
 #include "agent/rank/logs.h"
+#include "agent/rank/outputs.h"
 #include "agent/rank/supervisor.h"
 #include "agent/telemetry/host.h"
 #include "agent/telemetry/telemetry.h"
@@ -39,12 +42,13 @@ std::string architecture() {
 class Agent {
  public:
   Agent(const AgentOptions& options, const Identity& identity, const Owner& owner,
-        const std::vector<v1::RankRecord>& stored)
+        const std::vector<v1::RankRecord>& stored, std::shared_ptr<ClockCap> clock_cap)
       : sysroot_(options.sysroot),
         owner_(owner),
         kept_logs_(options.state_folder / "failures"),
         fixed_address_(identity.membership.address()),
         fabric_(options.fabric),
+        clock_cap_(std::move(clock_cap)),
         blobs_(options.state_folder / "blobs"),
         docker_(platform::environment_variable("DOCKER_HOST").value_or("")),
         in_docker_(
@@ -57,7 +61,7 @@ class Agent {
                {{std::bind_front(&Uplink::identify, uplink_.get()), std::bind_front(&Uplink::locate, uplink_.get())},
                 [this] { return loop_.call([this] { return supervisor_.live_specs(); }); },
                 [this] { return loop_.call([this] { return address_; }); }}),
-        telemetry_(sysroot_, first_inventory_,
+        telemetry_(sysroot_, first_inventory_, clock_cap_,
                    {[this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
                     [this](v1::EngineSample sample) { uplink_->send(std::move(sample)); },
                     [this](const v1::RankSpec& spec) { trim_page_cache(spec, owner_, sysroot_); }}),
@@ -76,10 +80,17 @@ class Agent {
                        warden_.follow(supervisor_.charges());
                        depot_.set_serving(!running.empty());
                        report();
-                     }}) {
+                     }}),
+        announcer_(identity.membership.node_id(), {[this] { return inventory(); },
+                                                   [this] {
+                                                     loop_.post([this] {
+                                                       if (started_) report();
+                                                     });
+                                                   }}) {
     for (const Path& folder : {Path("/"), options.state_folder, owner.model_cache}) telemetry_.watch_filesystem(folder);
     sample_docker();
     loop_.post([this, folder = options.state_folder, identity] {
+      started_ = true;
       supervisor_.settle();
       repeat(1s, [this] { loop_.post([this] { supervisor_.settle(); }); });  // Ends in a report: the heartbeat.
       repeat(2s, [this] { sample_docker(); });
@@ -130,13 +141,14 @@ class Agent {
     if (folder.is_absolute()) loop_.post([this, folder] { telemetry_.watch_filesystem(folder); });
   }
 
+  v1::Inventory inventory() const { return inventory_.last().value_or(first_inventory_); }
+
   void report() {
     v1::NodeReport report;
-    v1::Inventory& inventory = *report.mutable_inventory();
-    inventory = inventory_.last().value_or(first_inventory_);
+    v1::Inventory& inventory = *report.mutable_inventory() = this->inventory();
+    announcer_.add_to(inventory);
     inventory.set_address(address_);
     inventory.set_architecture(architecture());
-    for (v1::Interface& it : *inventory.mutable_interfaces()) it.set_fabric(core::has(fabric_, it.name()));
     inventory.set_docker_version(docker_version_.value_or(""));
     if (!docker_version_) *inventory.mutable_docker_fault() = core::to_fault(docker_version_.error());
     *report.mutable_health() = read_memory(sysroot_);  // Now, so that a rank's end comes with the memory that it frees.
@@ -151,8 +163,9 @@ class Agent {
     const auto on_connect = [this](const std::string& controller) {
       const auto source =
           platform::source_address_for(platform::parse_endpoint(controller).value_or(platform::Endpoint()));
-      loop_.post([this, address = fixed_address_.empty() ? source.value_or("127.0.0.1") : fixed_address_] {
-        address_ = address;
+      loop_.post([this, source = source.value_or("127.0.0.1")] {
+        controller_source_ = source;
+        address_ = fixed_address_.empty() ? source : fixed_address_;
         supervisor_.begin_stream();
         report();
       });
@@ -165,6 +178,7 @@ class Agent {
   void receive(const v1::ControllerMessage& message) {
     if (stopping_) return;
     if (message.has_desired()) supervisor_.order(message.desired());
+    if (message.desired().has_settings()) clock_cap_->want(message.desired().settings().gpu_clock_cap_mhz());
     if (const auto cancelled = calls_.find(message.cancel_call()); cancelled != calls_.end())
       cancelled->second.request_stop();
     if (!message.has_call()) return;
@@ -188,6 +202,17 @@ class Agent {
       *message.mutable_model() = describe_model(call.describe_model(), owner_);
       reply(message);
       return {};
+    }
+    if (call.has_outputs()) {
+      const auto rank = loop_.call([&] { return supervisor_.find(call.outputs().group(), call.outputs().attempt()); });
+      if (!rank || rank->second != v1::RankReport::ENDED) return fail("the node no longer has the job", "run it again");
+      return send_outputs(rank->first, reply);
+    }
+    if (is_fabric_call(call)) {
+      const NodeNow node = loop_.call([&] {
+        return NodeNow{sysroot_, owner_, docker_, inventory(), controller_source_, !supervisor_.live_specs().empty()};
+      });
+      return answer_fabric_call(call, node, reply, stop);
     }
     if (Depot::knows(call)) return depot_.answer(call, reply, stop);
     return fail(fmt::format("agent {} does not know this request", platform::version()), "upgrade sparkd on that node");
@@ -221,6 +246,7 @@ class Agent {
   const KeptLogs kept_logs_;
   const std::string fixed_address_;
   const core::Strings fabric_;
+  const std::shared_ptr<ClockCap> clock_cap_;
   const platform::BlobStore blobs_;
   DockerApi docker_;
   const std::unique_ptr<Executor> in_docker_;
@@ -228,9 +254,10 @@ class Agent {
   const std::unique_ptr<Uplink> uplink_;
   Depot depot_;
   // A port's attributes can wait on its firmware, and the heartbeat must not.
-  const v1::Inventory first_inventory_ = read_inventory(sysroot_, platform::local_addresses());
-  const platform::Sampler<v1::Inventory> inventory_{
-      1s, 5s, [root = sysroot_] { return read_inventory(root, platform::local_addresses()); }};
+  const v1::Inventory first_inventory_ = read_inventory(sysroot_, platform::local_addresses(), fabric_);
+  const platform::Sampler<v1::Inventory> inventory_{1s, 5s, [root = sysroot_, fabric = fabric_] {
+                                                      return read_inventory(root, platform::local_addresses(), fabric);
+                                                    }};
   platform::Loop loop_;
 
   // For the loop alone.
@@ -238,10 +265,13 @@ class Agent {
   Warden warden_;
   Supervisor supervisor_;
   std::string address_;
+  std::string controller_source_;
   Result<std::string> docker_version_;
   std::map<std::string, std::stop_source> calls_;
+  bool started_ = false;
   bool stopping_ = false;
   platform::Workers workers_;
+  Announcer announcer_;
 };
 
 Result<> check_options(const AgentOptions& options) {
@@ -272,6 +302,7 @@ Result<> serve(const AgentOptions& options) {
   TRY(platform::make_folder(folder, 0711));
   const platform::Fd lock = TRY(platform::lock_folder(folder, "agent"));
   std::vector<v1::RankRecord> stored = TRY(Records(folder / "ranks").load());
+  const auto clock_cap = std::make_shared<ClockCap>(folder / "clock-cap", TRY(ClockCap::load(folder / "clock-cap")));
   platform::hold_termination_signals();
   const Identity identity = TRY(load_or_join(folder, {options.token, options.name, options.address}));
   const Boots boots(folder, options.sysroot);
@@ -279,7 +310,7 @@ Result<> serve(const AgentOptions& options) {
   platform::remember_state_folder("agent", folder);
   platform::log_info("agent {} is the node {}, with the model cache {}", platform::version(),
                      identity.membership.name(), owner.model_cache.native());
-  Agent agent(options, identity, owner, stored);
+  Agent agent(options, identity, owner, stored, clock_cap);
   platform::wait_for_termination();
   platform::announce_stopping();
   boots.end();

@@ -78,7 +78,8 @@ Verb agent_verb() {
            {"--name", "NAME", "The node's name (default: the host name)"},
            {"--address", "IP", "Where others reach this node (default: the address it dials the controller from)"},
            {"--user", "USER", "Whose caches to use, and who runs local ranks (default: whoever ran sudo)"},
-           {"--fabric", "INTERFACE", "Copy over this one unencrypted, as over those with RDMA; repeatable"},
+           {"--fabric", "INTERFACE",
+            "Count it as the fabric's, like those with RDMA: find its cable, and copy over it unencrypted; repeatable"},
            {"--transfer-limit", "RATE", "The most that the node copies and downloads a second, such as 500MB"},
            {"--serving-transfer-limit", "RATE", "The same while an engine runs on it, or none (default: 1GB)"},
            {"--memory-floor", "SIZE", "With less memory available, the guard kills a rank; or none (default: 1GB)"},
@@ -93,14 +94,14 @@ std::vector<Verb> all_verbs() {
     return agent::join({.state_folder = folder, .token = token, .name = name, .address = address});
   };
   const Roles roles{join, daemon::list_backup, daemon::restore_backup};
-  std::vector<Verb> verbs{run_verb(),         plan_verb(),         status_verb(),    top_verb(),        page_verb(),
-                          logs_verb(),        why_verb(),          events_verb(),    stop_verb(),       start_verb(),
-                          restart_verb(),     remove_verb(),       exec_verb(),      shell_verb(),      history_verb(),
-                          rollback_verb(),    export_verb(),       secret_verb(),    pull_verb(),       model_verb(),
-                          image_verb(),       recipe_verb(),       registry_verb(),  tuned_verb(),      node_verb(),
-                          webhook_verb(),     doctor_verb(),       init_verb(roles), join_verb(roles),  token_verb(),
-                          backup_verb(roles), restore_verb(roles), shutdown_verb(),  controller_verb(), agent_verb(),
-                          completion_verb(),  dial_stdio_verb()};
+  std::vector<Verb> verbs{run_verb(),        plan_verb(),   status_verb(),      top_verb(),          page_verb(),
+                          logs_verb(),       why_verb(),    events_verb(),      stop_verb(),         start_verb(),
+                          restart_verb(),    remove_verb(), exec_verb(),        shell_verb(),        history_verb(),
+                          rollback_verb(),   export_verb(), secret_verb(),      pull_verb(),         model_verb(),
+                          image_verb(),      recipe_verb(), registry_verb(),    tuned_verb(),        node_verb(),
+                          webhook_verb(),    doctor_verb(), fabric_verb(),      job_verb(),          init_verb(roles),
+                          join_verb(roles),  token_verb(),  backup_verb(roles), restore_verb(roles), shutdown_verb(),
+                          controller_verb(), agent_verb(),  completion_verb(),  dial_stdio_verb()};
   verbs.insert(verbs.end(), {complete_verb(verbs), manual_verb(verbs)});
   return verbs;
 }

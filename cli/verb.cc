@@ -20,7 +20,7 @@ void declare(CLI::App& parent, const Verb& verb) {
   CLI::App& app = *parent.add_subcommand(verb.name, verb.summary);
   app.footer(verb.footer);
   if (verb.summary.empty()) app.group("");
-  app.require_subcommand(verb.verbs.empty() ? 0 : 1, 1);
+  app.require_subcommand(verb.run ? 0 : 1, 1);
   for (const Verb& inner : verb.verbs) declare(app, inner);
   for (const Parameter& parameter : verb.parameters) {
     const bool positional = !parameter.names.starts_with('-');
@@ -39,13 +39,13 @@ void declare(CLI::App& parent, const Verb& verb) {
 Result<> run_chosen(const std::vector<Verb>& verbs, const CLI::App& parent, Arguments arguments) {
   const CLI::App& app = *parent.get_subcommands().front();
   const Verb& verb = *std::ranges::find(verbs, app.get_name(), &Verb::name);
-  if (!verb.verbs.empty()) return run_chosen(verb.verbs, app, std::move(arguments));
-  if (!arguments.rest.empty() && !verb.takes_rest && !verb.takes_command)
-    return bad_input(fmt::format("`sparkd {}` takes nothing after `--`", verb.name), "leave it out");
   for (const Parameter& parameter : verb.parameters) {
     const CLI::Option& option = *app.get_option(first_name(parameter));
     if (option.count() > 0) arguments.values[first_name(parameter)] = option.results();
   }
+  if (!app.get_subcommands().empty()) return run_chosen(verb.verbs, app, std::move(arguments));
+  if (!arguments.rest.empty() && !verb.takes_rest && !verb.takes_command)
+    return bad_input(fmt::format("`sparkd {}` takes nothing after `--`", verb.name), "leave it out");
   return verb.run(arguments);
 }
 

@@ -44,7 +44,7 @@ struct Verb {
   std::function<Result<>(const Arguments&)> run;
   std::string footer;
   bool takes_rest = false;     // And the flags of the other launchers.
-  std::vector<Verb> verbs;     // In place of `run`.
+  std::vector<Verb> verbs;     // One of these is needed unless there is `run`.
   bool takes_command = false;  // After `--`, with no other launcher's flags.
 };
 

@@ -24,17 +24,11 @@ extern "C" void detach(int /*signal*/) {
   ::_exit(128 + SIGINT);
 }
 
-// Calls `done` with each status until it returns true.
-Result<> watch_until(const Client& client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done) {
-  (void)std::signal(SIGINT, detach);
-  return outlast_controller(client, [&](const Client& current) {
-    return current.watch([&](const v1::ClusterStatus& status) { return !done(current, status); });
-  });
-}
-
 v1::WorkloadStatus find_workload(const v1::ClusterStatus& status, const std::string& name) {
-  const auto found = std::ranges::find(status.workloads(), name, &v1::WorkloadStatus::name);
-  return found != status.workloads().end() ? *found : v1::WorkloadStatus();
+  for (const auto* all : {&status.workloads(), &status.jobs()}) {
+    if (const auto found = std::ranges::find(*all, name, &v1::WorkloadStatus::name); found != all->end()) return *found;
+  }
+  return {};
 }
 
 // A group stays ready while a rank cannot be seen, but nobody should be told that it serves.
@@ -113,6 +107,13 @@ Result<> outlast_controller(Client client, const std::function<Result<>(const Cl
       again = client.reconnect();
     client = TRY(std::move(again));
   }
+}
+
+Result<> watch_until(const Client& client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done) {
+  (void)std::signal(SIGINT, detach);
+  return outlast_controller(client, [&](const Client& current) {
+    return current.watch([&](const v1::ClusterStatus& status) { return !done(current, status); });
+  });
 }
 
 Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::string& name,

@@ -34,6 +34,18 @@ std::vector<Word> secret_words(const std::string& command) {
   return found;
 }
 
+// Also from the scripts that it hands to `bash -c`.
+void add_secret_values(const std::string& command, int depth, Strings& values) {
+  static const RE2 takes_script("-[a-z]*c");
+  for (const Word& word : secret_words(command)) values.push_back(word.value);
+  for (const Statement& statement : scan_shell(command).value_or(Script()).statements) {
+    for (size_t at = 1; at < statement.size() && depth > 0; ++at) {
+      if (RE2::FullMatch(statement[at - 1].value, takes_script))
+        add_secret_values(statement[at].value, depth - 1, values);
+    }
+  }
+}
+
 bool holds_secret(const v1::Variable& variable) {
   return (variable.secret() || is_secret_variable(variable.name())) && !variable.value().empty() &&
          !(variable.expand() && variable.value().starts_with('$'));
@@ -93,7 +105,7 @@ Masker::Masker(const v1::Plan& plan) {
 }
 
 Masker::Masker(const std::string& command, const Variables& env) {
-  for (const Word& word : secret_words(command)) secrets_.push_back(word.value);
+  add_secret_values(command, 2, secrets_);
   for (const v1::Variable& variable : env) {
     if (holds_secret(variable)) std::ranges::copy(split(variable.value(), '\n'), std::back_inserter(secrets_));
   }

@@ -125,6 +125,12 @@ std::string did_you_mean(std::string_view word, const Strings& candidates) {
   return meant.empty() || meant == word ? "" : fmt::format("; did you mean `{}`?", meant);
 }
 
+std::string fingerprint(std::string_view text) {
+  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
+  for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return fmt::format("{:016x}", hash);
+}
+
 size_t utf8_length(std::string_view text) {
   if (text.empty()) return 0;
   const unsigned first = text[0];

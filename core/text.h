@@ -43,6 +43,9 @@ std::string nearest(std::string_view word, const Strings& candidates);
 // "; did you mean `NEAREST`?", or nothing.
 std::string did_you_mean(std::string_view word, const Strings& candidates);
 
+// A short hash that is the same in every version. It resists no attacker.
+std::string fingerprint(std::string_view text);
+
 // The length of the UTF-8 character that `text` starts with, or 0 if it starts with none.
 size_t utf8_length(std::string_view text);
 // Safe for a terminal: colour codes are dropped, and other control characters and stray bytes are written as \xNN.

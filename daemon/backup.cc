@@ -102,7 +102,7 @@ Result<v1::BackupListing> unpack(const Path& file, const Path& folder) {
   const core::Cluster cluster = TRY(store->load());
   for (const auto& [id, view] : cluster.nodes) listing.add_nodes(view.node.name());
   for (const auto& [name, workload] : cluster.workloads) {
-    if (workload.kind() != v1::Workload::TRIAL) listing.add_deployments(name);
+    if (workload.kind() == v1::Workload::SERVICE) listing.add_deployments(name);
   }
   for (const v1::Secret& secret : TRY(store->secrets())) listing.add_secrets(secret.name());
   for (const v1::Blob& tuned : TRY(store->tuned())) listing.add_tuned(tuned.name());

@@ -4,6 +4,7 @@
 
 #include "core/engine/table.h"
 #include "core/fault.h"
+#include "core/reconcile/jobs.h"
 #include "core/reconcile/status.h"
 #include "daemon/verbs/history.h"
 #include "daemon/verbs/trials.h"
@@ -37,6 +38,9 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
   });
   loop.every(core::EngineBoard::kStep,
              [this] { engines.step(state.cluster(), platform::monotonic_time(), platform::unix_ms()); });
+  loop.every(500ms, [this] {
+    for (const v1::Event& event : links.step(state.cluster(), platform::monotonic_time())) state.record(event);
+  });
   // A blob is uploaded just before the revision that names it, so young ones stay.
   const auto sweep = [this] {
     if (const auto keep = state.store().digests()) blobs.sweep(*keep, 1h);
@@ -67,7 +71,14 @@ v1::ClusterStatus Controller::status() {
         workload.set_engine(core::engine_name(**launch));
       }
     }
+    workload.set_nccl_on_sockets(std::ranges::any_of(
+        workload.groups(), [&](const v1::GroupStatus& it) { return links.is_on_sockets(it.attempt()); }));
     *status.add_workloads() = std::move(workload);
+  }
+  for (v1::WorkloadStatus& job : core::job_statuses(state.cluster(), status.unix_ms())) {
+    if (const auto launch = state.launch(job.name(), job.groups(0).revision()))
+      job.set_command(core::job_command(**launch));
+    *status.add_jobs() = std::move(job);
   }
   for (v1::Webhook& hook : notifier.list()) *status.add_webhooks() = std::move(hook);
   return status;

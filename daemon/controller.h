@@ -2,8 +2,10 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 
+#include "core/health/link_watch.h"
 #include "core/metrics/engine_board.h"
 #include "daemon/admission.h"
 #include "daemon/assets/errands.h"
@@ -42,6 +44,7 @@ struct Controller {
   Pulls pulls;
   Notifier notifier;
   core::EngineBoard engines;
+  core::LinkWatch links;
   Result<v1::WebAccess> web_access;
   v1::ClusterStatus status();
   // Ends the node's open calls with an error.
@@ -52,6 +55,7 @@ struct Controller {
   const Authority authority;
   const platform::Endpoint listen;
   const platform::BlobStore blobs;
+  std::mutex link_test;  // Held while one runs.
   platform::Beacon changes;
   platform::Loop loop;
 };

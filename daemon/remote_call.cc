@@ -1,5 +1,7 @@
 #include "daemon/remote_call.h"
 
+#include "core/fault.h"
+#include "platform/clock.h"
 #include "platform/crypto.h"
 
 namespace sparkd::daemon {
@@ -31,6 +33,18 @@ std::optional<v1::CallReply> RemoteCall::next(std::chrono::milliseconds timeout)
   std::optional<v1::CallReply> reply = call_->replies.pop(timeout);
   finished_ = closed && !reply;
   return reply;
+}
+
+Result<v1::CallReply> RemoteCall::await(std::chrono::milliseconds timeout, const std::function<bool()>& give_up) {
+  constexpr std::chrono::milliseconds kStep{50};
+  const auto deadline = platform::monotonic_time() + timeout;
+  do {
+    std::optional<v1::CallReply> reply = next(std::min(kStep, timeout));
+    if (reply && reply->has_fault()) return Failure(core::to_error(reply->fault()));
+    if (reply) return *std::move(reply);
+  } while (!finished_ && platform::monotonic_time() < deadline && !(give_up && give_up()));
+  return unavailable("the node has not answered in time",
+                     "run `journalctl -u sparkd-agent` there, and look for a mount that hangs");
 }
 
 }  // namespace sparkd::daemon

@@ -19,6 +19,8 @@ class RemoteCall {
 
   // Nothing after `timeout`, or once finished(). A failure is a last reply with a fault.
   std::optional<v1::CallReply> next(std::chrono::milliseconds timeout);
+  // The next reply. Silence, a broken stream and `give_up` are errors of kind kUnavailable.
+  Result<v1::CallReply> await(std::chrono::milliseconds timeout, const std::function<bool()>& give_up = nullptr);
   platform::Channel<v1::ExecInput>& inputs() { return call_->inputs; }
   bool finished() const { return finished_; }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/admission.h"
 #include "daemon/api/servers.h"
+#include "daemon/collector.h"
 #include "daemon/web/access.h"
 #include "daemon/web/routes.h"
 #include "platform/http_server.h"
@@ -74,6 +75,7 @@ Result<> serve(const ControllerOptions& options) {
   const auto http = TRY(serve_http(controller, options));
   if (options.gateway)
     platform::log_warning("this version has no gateway; nothing listens on {}", options.gateway->text());
+  const std::jthread collector = collect_outputs(controller);
   const auto agents = TRY(serve_agents(controller));
   const auto clients = TRY(serve_clients(controller, folder / platform::kSocketFile));
   TRY(admit_users(options));

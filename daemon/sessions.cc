@@ -7,6 +7,7 @@
 #include "core/fabric/ipv4.h"
 #include "core/fault.h"
 #include "core/protocol.h"
+#include "core/reconcile/probes.h"
 #include "core/reconcile/reconcile.h"
 #include "core/reconcile/timers.h"
 #include "core/text.h"
@@ -166,6 +167,8 @@ v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) 
   status.set_name(view.node.name());
   status.set_online(view.online);
   status.set_drained(view.node.drained());
+  status.set_gpu_clock_cap_mhz(view.node.gpu_clock_cap_mhz());
+  core::add_fabric_results(state_.cluster(), view.node, status);
   *status.mutable_inventory() = view.report.inventory();
   if (view.online) *status.mutable_health() = view.report.health();
   if (const auto found = sessions_.find(node); found != sessions_.end()) {

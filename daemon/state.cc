@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/reconcile/probes.h"
 #include "core/reconcile/reconcile.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/timers.h"
@@ -52,6 +53,11 @@ Result<> State::commit(core::Change change, const v1::Revision* added) {
   } else {
     cluster_.workloads[name] = change.workload;
   }
+  if (change.probe) {
+    change.probe->set_unix_ms(platform::unix_ms());
+    // If that fails, the next start only probes again.
+    (void)change_node(change.probe->nodes(0), [&](v1::Node& node) { core::remember_probe(node, *change.probe); });
+  }
   for (const v1::Event& event : change.events) announce(event);
   on_commit_();
   return {};
@@ -70,6 +76,16 @@ Result<> State::remove_node(const std::string& id) {
   TRY(store_.remove_node(id));
   cluster_.nodes.erase(id);
   cluster_.removed_nodes.insert(id);
+  return {};
+}
+
+Result<> State::change_node(const std::string& id, const std::function<void(v1::Node&)>& change) {
+  if (!cluster_.nodes.contains(id)) return fail("the node has been removed", "see `sparkd node list`");
+  v1::Node node = cluster_.node(id).node;
+  change(node);
+  TRY(store_.update_node(node));
+  cluster_.nodes[id].node = std::move(node);
+  on_commit_();
   return {};
 }
 
@@ -117,6 +133,10 @@ void State::record(const std::string& type, const std::string& node, const std::
   event.set_type(type);
   event.set_node(node);
   event.set_message(message);
+  record(event);
+}
+
+void State::record(const v1::Event& event) {
   announce(event);
   if (const Result<> added = store_.add_event(event); !added) platform::log_warning("{}", one_line(added.error()));
 }

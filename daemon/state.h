@@ -26,12 +26,15 @@ class State {
   bool is_stored(const std::string& workload) const { return !unstored_.contains(workload); }
   Result<> end_hold();
   Result<> remove_node(const std::string& id);
+  // It takes effect only if it can be stored.
+  Result<> change_node(const std::string& id, const std::function<void(v1::Node&)>& change);
   Result<core::Fresh> fresh();
   void pass_time(std::chrono::milliseconds step);
   // Reconciles every workload, and begins the restarts that are due.
   void settle();
   void record(const std::string& type, const std::string& node, const std::string& message,
               v1::Event::Severity severity);
+  void record(const v1::Event& event);
 
   // Called after each change of intent.
   void on_commit(std::function<void()> listener) { on_commit_ = std::move(listener); }

@@ -245,6 +245,14 @@ Result<std::set<std::string>> Store::digests() const {
       for (const v1::Step& step : revision.launch().before()) digests.insert(step.digest());
       for (const v1::Blob& file : revision.launch().tuned()) digests.insert(file.digest());
     });
+    query(*database_, "SELECT message FROM workloads", [&](SQLite::Statement& row) {
+      const auto workload = message_in<v1::Workload>(row);
+      for (const v1::Group& group : workload.groups()) {
+        for (const v1::RankResult& result : group.attempt().results()) {
+          if (!result.output_digest().empty()) digests.insert(result.output_digest());
+        }
+      }
+    });
     return digests;
   });
 }

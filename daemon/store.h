@@ -39,7 +39,7 @@ class Store {
   Result<v1::Revision> revision(const std::string& workload, uint32_t number) const;
   // Of each stored revision, by its number.
   Result<std::map<uint32_t, v1::Outcome>> outcomes(const std::string& workload) const;
-  // Every blob that a revision or a tuned file names.
+  // Every blob that a revision, a tuned file or a job names.
   Result<std::set<std::string>> digests() const;
 
   Result<> add_event(const v1::Event& event);

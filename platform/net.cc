@@ -12,7 +12,11 @@
 #include <bit>
 #include <cerrno>
 #include <charconv>
+#include <iterator>
 #include <memory>
+#include <sstream>
+
+#include "platform/files.h"
 
 namespace sparkd::platform {
 namespace {
@@ -109,6 +113,21 @@ bool port_in_use(uint16_t port) {
   if (!bound_socket(AF_INET, to_address({"0.0.0.0", port})) && errno == EADDRINUSE) return true;
   const sockaddr_in6 any{.sin6_family = AF_INET6, .sin6_port = htons(port)};
   return !bound_socket(AF_INET6, any) && errno == EADDRINUSE;
+}
+
+std::vector<std::string> listening_sockets(uint16_t port) {
+  constexpr size_t kInode = 9;
+  std::vector<std::string> sockets;
+  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+    std::istringstream lines(read_file(table).value_or(""));
+    for (std::string line; std::getline(lines, line);) {
+      std::istringstream fields(line);
+      const std::vector<std::string> words{std::istream_iterator<std::string>(fields), {}};
+      if (words.size() > kInode && words[1].ends_with(fmt::format(":{:04X}", port)) && words[3] == "0A")
+        sockets.push_back(fmt::format("socket:[{}]", words[kInode]));
+    }
+  }
+  return sockets;
 }
 
 Result<Listener> listen_tcp(const Endpoint& endpoint) {

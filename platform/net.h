@@ -38,6 +38,8 @@ std::optional<std::string> source_address_for(const Endpoint& peer);
 Result<uint16_t> try_bind(const Endpoint& endpoint);
 // Whether something listens on the port, on any address.
 bool port_in_use(uint16_t port);
+// Those that do, as the links in /proc/PID/fd name them. This never gets in the way of one that is about to.
+std::vector<std::string> listening_sockets(uint16_t port);
 
 struct Listener {
   Fd socket;

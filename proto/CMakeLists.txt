@@ -1,8 +1,9 @@
 set(out ${CMAKE_CURRENT_BINARY_DIR})
-set(protos sparkd/v1/recovery.proto sparkd/v1/samples.proto sparkd/v1/model.proto sparkd/v1/assets.proto
-           sparkd/v1/client.proto sparkd/v1/agent.proto)
+set(model recovery samples fabric model assets checkup)
+list(TRANSFORM model REPLACE ".+" "${out}/sparkd/v1/\\0.pb.cc" OUTPUT_VARIABLE model_sources)
+file(GLOB protos sparkd/v1/*.proto)
 
-foreach(name recovery samples model assets client agent)
+foreach(name ${model} client agent)
   set(stem ${out}/sparkd/v1/${name})
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
@@ -12,8 +13,7 @@ foreach(name recovery samples model assets client agent)
     DEPENDS ${protos})
 endforeach()
 
-add_library(sparkd_model STATIC ${out}/sparkd/v1/samples.pb.cc ${out}/sparkd/v1/model.pb.cc
-                                ${out}/sparkd/v1/assets.pb.cc ${out}/sparkd/v1/recovery.pb.cc)
+add_library(sparkd_model STATIC ${model_sources})
 target_include_directories(sparkd_model SYSTEM PUBLIC ${out})
 target_link_libraries(sparkd_model PUBLIC protobuf::libprotobuf)
 

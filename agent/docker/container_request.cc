@@ -28,6 +28,7 @@ Json mounts_of(const Site& site, const NodeFolders& folders) {
   }
   bind(site.box().folder(), kBox, true);
   bind(site.box().progress_file(), Path(kBox) / site.box().progress_file().filename(), false);
+  if (site.spec.finite()) bind(site.box().output_folder(), Path(kBox) / site.box().output_folder().filename(), false);
   Json mounts = Json::array();
   for (const auto& [target, mount] : by_target) mounts.push_back(mount);
   return mounts;

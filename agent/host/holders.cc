@@ -7,6 +7,7 @@
 #include "agent/docker/json.h"
 #include "core/sizes.h"
 #include "core/text.h"
+#include "platform/net.h"
 #include "platform/process.h"
 
 namespace sparkd::agent {
@@ -26,20 +27,6 @@ std::string name_of(DockerApi& docker, const platform::ProcessInfo& process) {
   const auto reply = docker.send({.url = "/containers/" + container + "/json", .timeout = std::chrono::seconds(1)});
   const std::string name = reply && reply->ok() ? text_at(parse_json(reply->body), "/Name") : "";
   return "the container " + (name.empty() ? container.substr(0, 12) : name.substr(1));
-}
-
-// As the links in /proc/PID/fd name them.
-core::Strings listening_sockets(uint16_t port) {
-  constexpr size_t kInode = 9;
-  core::Strings sockets;
-  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    for (const std::string& line : core::split(platform::read_file(table).value_or(""), '\n')) {
-      const core::Strings words = core::words_of(line);
-      if (words.size() > kInode && words[1].ends_with(fmt::format(":{:04X}", port)) && words[3] == "0A")
-        sockets.push_back(fmt::format("socket:[{}]", words[kInode]));
-    }
-  }
-  return sockets;
 }
 
 }  // namespace
@@ -69,7 +56,7 @@ std::vector<v1::MemoryHolder> find_memory_holders(DockerApi& docker, const std::
 }
 
 std::string find_port_holder(DockerApi& docker, uint16_t port) {
-  const core::Strings sockets = listening_sockets(port);
+  const core::Strings sockets = platform::listening_sockets(port);
   for (const platform::ProcessInfo& process : platform::all_processes()) {
     const Path folder = fmt::format("/proc/{}/fd", process.pid);
     for (const std::string& number : platform::list_folder(folder)) {

@@ -5,6 +5,7 @@
 
 #include <re2/re2.h>
 
+#include "core/fabric/host.h"
 #include "core/fabric/ipv4.h"
 #include "core/text.h"
 
@@ -45,6 +46,8 @@ std::string pci_address(const Path& device) {
 void add_gid_addresses(const Path& port, v1::Interface& interface) {
   static const RE2 mapped("(?:0000:){5}ffff:([0-9a-f]{4}):([0-9a-f]{4})");
   constexpr int kEntriesRead = 16;
+  if (platform::is_folder(port / "gids") && read_attribute(port / "link_layer") != "InfiniBand")
+    interface.set_gid_address("");
   for (int index = 0; index < kEntriesRead; ++index) {
     uint32_t high = 0;
     uint32_t low = 0;
@@ -53,6 +56,12 @@ void add_gid_addresses(const Path& port, v1::Interface& interface) {
     const std::string owner = read_attribute(port / "gid_attrs/ndevs" / std::to_string(index));
     const std::string ip = core::ipv4_text((high << 16U) | low);
     if (owner.empty() || owner == interface.name()) add_address(interface, ip, ip.starts_with("169.254.") ? 16 : 24);
+    // NCCL takes the first of version 2.
+    if (!interface.gid_address().empty() ||
+        read_attribute(port / "gid_attrs/types" / std::to_string(index)).ends_with("v1"))
+      continue;
+    interface.set_gid_address(ip);
+    interface.set_gid_index(index);
   }
 }
 
@@ -93,13 +102,21 @@ uint32_t count_gpus(const Path& root) {
 
 }  // namespace
 
-v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses) {
+v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses,
+                             const core::Strings& fabric) {
   Interfaces interfaces;
   for (const platform::LocalAddress& address : addresses) {
     v1::Interface& interface = interfaces[address.interface];
     interface.set_name(address.interface);
     interface.set_up(address.up);
     add_address(interface, address.ip, address.prefix_length);
+  }
+  for (const std::string& name : fabric) {
+    const Path folder = root / "sys/class/net" / name;
+    if (!interfaces.contains(name) && platform::is_folder(folder)) {
+      interfaces[name].set_name(name);
+      interfaces[name].set_up(read_attribute(folder / "carrier") == "1");
+    }
   }
   add_rdma_devices(root, interfaces);
 
@@ -108,8 +125,15 @@ v1::Inventory read_inventory(const Path& root, const std::vector<platform::Local
     if (core::printable(name) != name) continue;
     interface.set_mtu(read_number(root / "sys/class/net" / name / "mtu"));
     interface.set_speed_mbps(read_number(root / "sys/class/net" / name / "speed"));
+    interface.set_fabric(core::has(fabric, name));
+    if (core::is_fabric(interface)) {
+      interface.set_index(read_number(root / "sys/class/net" / name / "ifindex"));
+      interface.set_link_changes(read_number(root / "sys/class/net" / name / "carrier_changes"));
+    }
     *inventory.add_interfaces() = interface;
   }
+  inventory.set_boot_id(core::printable(read_attribute(root / "proc/sys/kernel/random/boot_id")));
+  inventory.set_has_nccl_probe(true);
   inventory.set_gpus(count_gpus(root));
   if (inventory.gpus() > 0) inventory.set_gpu_model(gpu_model(root));
   for (const std::string& name : list_folder(root / "dev/infiniband")) {

@@ -9,8 +9,9 @@
 // What a node has, read from the /sys, /proc and /dev under `root`. What cannot be read is left out.
 namespace sparkd::agent {
 
-// `addresses` are the kernel's; those in the RDMA devices' GID tables are added. Docker and the node's own address are
-// left to the caller.
-v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses);
+// `addresses` are the kernel's; those in the RDMA devices' GID tables are added. `fabric` names more interfaces that
+// are the fabric's. Docker and the node's own address are left to the caller.
+v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses,
+                             const std::vector<std::string>& fabric = {});
 
 }  // namespace sparkd::agent

@@ -105,7 +105,9 @@ class LocalExecutor final : public Executor {
     if (owner_.account.uid != ::geteuid()) {
       TRY(check_way_is_open(site.folder, owner_.account));
       request.arguments.push_back(owner_.account.name);
-      for (const Path& path : {workspace(site), site.box().progress_file(), site.box().release_pipe()}) {
+      std::vector<Path> own{workspace(site), site.box().progress_file(), site.box().release_pipe()};
+      if (site.spec.finite()) own.push_back(site.box().output_folder());
+      for (const Path& path : own) {
         if (::lchown(path.c_str(), owner_.account.uid, owner_.account.gid) != 0)
           return platform::system_failure("give it to the rank's user", path.native());
       }

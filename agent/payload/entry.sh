@@ -7,6 +7,8 @@
 #   release        a pipe that brings more variables and the command, so that secrets reach no disk
 #   progress       where this script says how far it is, one line at a time
 #   forgiving      if it exists, a step that fails ends only the steps
+#   output         a folder, if the rank is a job's
+#   nccl-probe     the program that a prelude may run
 # Fields end in a zero byte. In the lists of variables and on the pipe, a field's first character says what it is:
 #   =NAME=VALUE        a variable
 #   $NAME=VALUE        a variable whose value names others
@@ -21,6 +23,7 @@
 
 sparkd_progress=$SPARKD_DIR/progress
 sparkd_path=$PATH
+[[ ! -d $SPARKD_DIR/output ]] || export SPARKD_OUTPUT=$SPARKD_DIR/output
 
 sparkd_note() { printf '%s\n' "$*" >>"$sparkd_progress" || exit; }
 
@@ -149,7 +152,7 @@ sparkd_become_engine() {
   ((${#sparkd_after[@]} == 0)) || (sparkd_run_after "${sparkd_after[@]}" &)
   ((${#sparkd_prelude[@]} == 0)) || sparkd_own mkdir -p "$SPARKD_MODS"
   if [[ -n ${SPARKD_USER-} ]]; then
-    sparkd_own mkdir -p "$SPARKD_MODS" && sparkd_own chown "$SPARKD_USER" "${SPARKD_MODS%/*}" || exit
+    sparkd_own mkdir -p "$SPARKD_MODS" && sparkd_own chown "$SPARKD_USER" "${SPARKD_MODS%/*}" ${SPARKD_OUTPUT:+"$SPARKD_OUTPUT"} || exit
     sparkd_as=("$(sparkd_own command -v chroot)" "--userspec=$SPARKD_USER" --skip-chdir /)
     [[ $HOME != /root ]] || export HOME=/tmp
     export USER=${USER:-${SPARKD_USER%:*}}

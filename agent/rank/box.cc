@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "agent/rank/nccl_probe.h"
 #include "core/text.h"
 #include "platform/archive.h"
 #include "platform/clock.h"
@@ -83,6 +84,8 @@ Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const s
   TRY(platform::write_file(folder_ / "step-env", fields_of(spec.step_env()), 0644));
   if (spec.forgiving()) TRY(platform::write_file(folder_ / "forgiving", ""));
   TRY(platform::write_file(script_file(), kEntryScript, 0644));
+  TRY(platform::write_file(folder_ / "nccl-probe", nccl_probe_program(), 0755));
+  if (spec.finite()) TRY(platform::make_folder(output_folder(), 0755));
   TRY(platform::write_file(progress_file(), "\n"));  // Claims the disk block that the script will write to.
   if (::mkfifo(release_pipe().c_str(), 0600) != 0)
     return platform::system_failure("make a pipe", release_pipe().native());

@@ -37,6 +37,7 @@ class Box {
   Path script_file() const { return folder_ / "entry.sh"; }
   Path progress_file() const { return folder_ / "progress"; }
   Path release_pipe() const { return folder_ / "release"; }
+  Path output_folder() const { return folder_ / "output"; }
 
   // Replaces the content, which no sandbox may be using. `variables` come before the spec's. With `only`, the other
   // steps are left out.

@@ -8,6 +8,8 @@
 namespace sparkd::agent {
 namespace {
 
+constexpr int kTimedOut = 124;
+
 std::string how_it_ended(const Exit& exit) {
   constexpr int kSignalled = 128;
   if (!exit.status) return "has gone: " + exit.circumstance;
@@ -38,7 +40,6 @@ core::Strings last_lines(Executor& executor, const Site& site, const v1::Step* s
 }
 
 Error explain_step(const v1::Step& step, const Exit& exit) {
-  constexpr int kTimedOut = 124;
   if (step.kind() == v1::Step::MOD) {
     return fail(fmt::format("mod {} {}", step.name(), how_it_ended(exit)),
                 "mend the mod, or leave it out, and run the recipe again")
@@ -53,14 +54,15 @@ Error explain_step(const v1::Step& step, const Exit& exit) {
   return fail(fmt::format("{} {}", subject, how_it_ended(exit)), "mend it in the recipe, and run that again").value();
 }
 
-Error explain_exit(const Progress& progress, const Exit& exit) {
+Error explain_exit(const Progress& progress, const Exit& exit, bool finite) {
   constexpr int kNotFound = 127;
+  const std::string subject = finite ? "the command" : "the engine";
   if (progress.released) {
-    return fail("the engine " + how_it_ended(exit),
+    return fail(subject + " " + how_it_ended(exit) + (finite && exit.status == kTimedOut ? ", as after a timeout" : ""),
                 exit.status == kNotFound ? "check that the command's program is installed, and on the rank's PATH" : "")
         .value();
   }
-  return fail("before the engine was started, its sandbox " + how_it_ended(exit),
+  return fail("before " + subject + " was started, its sandbox " + how_it_ended(exit),
               progress.started ? "" : "check that the image has bash, and is built for this machine's architecture")
       .value();
 }

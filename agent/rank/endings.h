@@ -12,6 +12,6 @@ namespace sparkd::agent {
 core::Strings last_lines(Executor& executor, const Site& site, const v1::Step* step, const std::stop_token& stop);
 
 Error explain_step(const v1::Step& step, const Exit& exit);
-Error explain_exit(const Progress& progress, const Exit& exit);
+Error explain_exit(const Progress& progress, const Exit& exit, bool finite);
 
 }  // namespace sparkd::agent

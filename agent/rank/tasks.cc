@@ -10,6 +10,7 @@
 #include "agent/rank/post_mortem.h"
 #include "agent/rank/probe.h"
 #include "core/assets/asset.h"
+#include "core/fabric/nccl_probe.h"
 #include "core/fault.h"
 #include "platform/net.h"
 
@@ -119,10 +120,18 @@ Result<v1::RankReport> watch(const TaskContext& context) {
   }));
   const Progress progress = context.site.box().progress();
   const v1::Step* step = step_at(context.site.spec.steps(), progress.step);
-  Error error = step != nullptr ? explain_step(*step, exit) : explain_exit(progress, exit);
+  const bool finite = context.site.spec.finite();
+  Error error = step != nullptr ? explain_step(*step, exit) : explain_exit(progress, exit, finite);
   error.output = last_lines(context.executor, context.site, step, context.stop);
-  v1::RankReport found = post_mortem(context);
-  if (found.has_fault()) return found;
+  const bool done =
+      finite && progress.released && exit.status == 0 && !context.node.warden.verdict(context.site.attempt);
+  v1::RankReport found = done ? v1::RankReport() : post_mortem(context);
+  // The rank may have ended before its log was being read.
+  for (const std::string& line : error.output) {
+    if (const auto result = core::parse_probe_line(line)) *found.mutable_log()->mutable_nccl() = *result;
+  }
+  if (finite && progress.released && exit.status && (done || exit.status != 0)) found.set_exit_status(*exit.status);
+  if (done || found.has_fault()) return found;
   *found.mutable_fault() = core::to_fault(error);
   if (exit.out_of_memory) found.set_ending(v1::OUT_OF_MEMORY);
   return found;

@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <map>
 
 #include "agent/telemetry/amounts.h"
 #include "agent/telemetry/nvml_api.h"
+#include "core/health/low_clock.h"
 #include "platform/process.h"
 
 namespace sparkd::agent {
@@ -52,7 +54,7 @@ class GpuReader::Library {
     ::dlclose(handle_);
   }
 
-  GpuReading read() {
+  GpuReading read(ClockCap& cap) {
     GpuReading reading{.has_library = true};
     unsigned count = 0;
     status_ = initialised_ ? kSuccess : call(kInit);
@@ -60,6 +62,7 @@ class GpuReader::Library {
     if (initialised_) status_ = call(kCount, &count);
     if (status_ == kSuccess) reading.sample.set_driver(text(kDriverVersion));
     if (status_ != kSuccess) reading.sample.set_trouble("NVML does not work: " + explain(status_));
+    if (count > 0) apply(cap, count, reading.sample);
     for (unsigned index = 0; index < count; ++index) read_gpu(index, reading);
     if (count == 0 && status_ == kSuccess) reading.sample.set_trouble("NVML finds no GPU");
     return reading;
@@ -97,6 +100,29 @@ class GpuReader::Library {
     return fmt::format("{} (code {})", core::printable(words != nullptr ? words : "an error"), status);
   }
 
+  // Once each time that the driver is loaded.
+  void apply(ClockCap& cap, unsigned count, v1::NvmlSample& sample) {
+    constexpr unsigned kIdleMhz = 200;
+    const std::optional<uint32_t> mhz = cap.wanted();
+    if (mhz && (mhz == 0U || mhz != cap_mhz_)) {
+      Status status = kSuccess;
+      for (unsigned index = 0; index < count && status == kSuccess; ++index) {
+        Device device = nullptr;
+        status = call(kHandle, index, &device);
+        if (status == kSuccess)
+          status = mhz == 0U ? call(kUnlockClocks, device) : call(kLockClocks, device, kIdleMhz, *mhz);
+      }
+      // A cap that was never allowed needs no lifting.
+      if (status == kSuccess || (mhz == 0U && cap_mhz_ == 0)) {
+        cap_mhz_ = *mhz;
+        if (mhz == 0U) cap.note_lifted();
+      } else {
+        sample.set_clock_cap_trouble("NVML refuses to set it: " + explain(status));
+      }
+    }
+    sample.set_clock_cap_mhz(cap_mhz_);
+  }
+
   void read_gpu(unsigned index, GpuReading& reading) {
     Device device = nullptr;
     v1::GpuSample gpu;
@@ -107,6 +133,7 @@ class GpuReader::Library {
       reading.sample.set_trouble(fmt::format("GPU {} does not work: {}", index, explain(status_)));
       return;
     }
+    low_clocks_[index].judge(gpu, cap_mhz_);
     *reading.sample.add_gpus() = std::move(gpu);
     read_processes(device, reading.processes);
   }
@@ -146,9 +173,11 @@ class GpuReader::Library {
   void* handle_;
   bool initialised_ = false;
   Status status_ = kSuccess;
+  uint32_t cap_mhz_ = 0;
+  std::map<unsigned, core::LowClock> low_clocks_;
 };
 
-GpuReader::GpuReader() = default;
+GpuReader::GpuReader(std::shared_ptr<ClockCap> cap) : cap_(std::move(cap)) {}
 GpuReader::~GpuReader() = default;
 
 GpuReading GpuReader::read() {
@@ -156,7 +185,7 @@ GpuReading GpuReader::read() {
   if (!library_) {
     if (void* handle = ::dlopen(kLibraryName, RTLD_NOW | RTLD_LOCAL)) library_ = std::make_unique<Library>(handle);
   }
-  GpuReading reading = library_ ? library_->read() : GpuReading();
+  GpuReading reading = library_ ? library_->read(*cap_) : GpuReading();
   if (!reading.sample.gpus().empty()) return reading;
   if (!library_)
     reading.sample.set_trouble(fmt::format("{} cannot be loaded; install the NVIDIA driver", kLibraryName));

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "agent/telemetry/clock_cap.h"
 #include "sparkd/v1/model.pb.h"
 
 namespace sparkd::agent {
@@ -25,10 +26,11 @@ struct GpuReading {
 // What `root` and its descendants hold. Nothing if NVML lists none of them, or cannot tell for one.
 std::optional<uint64_t> gpu_memory_of(pid_t root, const std::vector<GpuProcess>& processes);
 
-// Samples the GPUs through NVML, which it loads when it can. A broken driver can block any call for good.
+// Samples the GPUs through NVML, which it loads when it can, and caps their clocks. A broken driver can block any call
+// for good.
 class GpuReader {
  public:
-  GpuReader();
+  explicit GpuReader(std::shared_ptr<ClockCap> cap);
   ~GpuReader();
 
   GpuReading read();
@@ -36,6 +38,7 @@ class GpuReader {
  private:
   class Library;
 
+  std::shared_ptr<ClockCap> cap_;
   std::unique_ptr<Library> library_;
   GpuReading failure_;
   std::chrono::steady_clock::time_point retry_at_;

@@ -73,5 +73,7 @@ inline constexpr Function<Status(Device, uint64_t*)> kReasons{"nvmlDeviceGetCurr
 inline constexpr Function<Status(Device, uint64_t*)> kOldReasons{"nvmlDeviceGetCurrentClocksThrottleReasons"};
 inline constexpr Function<Status(Device, Memory*)> kMemory{"nvmlDeviceGetMemoryInfo"};
 inline constexpr Function<Status(Device, unsigned*, Process*)> kProcesses{"nvmlDeviceGetComputeRunningProcesses_v3"};
+inline constexpr Function<Status(Device, unsigned, unsigned)> kLockClocks{"nvmlDeviceSetGpuLockedClocks"};
+inline constexpr Function<Status(Device)> kUnlockClocks{"nvmlDeviceResetGpuLockedClocks"};
 
 }  // namespace sparkd::agent::nvml

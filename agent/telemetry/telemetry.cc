@@ -33,13 +33,13 @@ auto link_reader(const Path& root) {
 
 }  // namespace
 
-Telemetry::Telemetry(const Path& sysroot, v1::Inventory inventory, Edges edges)
+Telemetry::Telemetry(const Path& sysroot, v1::Inventory inventory, const std::shared_ptr<ClockCap>& cap, Edges edges)
     : edges_(std::move(edges)),
       inventory_(std::move(inventory)),
       host_(kPeriod, kDeadline, host_reader(sysroot)),
       temperatures_(kPeriod, kDeadline, [sysroot] { return read_temperatures(sysroot); }),
       links_(kPeriod, kDeadline, link_reader(sysroot)),
-      gpus_(kPeriod, kDeadline, [gpus = std::make_shared<GpuReader>()] { return gpus->read(); }) {}
+      gpus_(kPeriod, kDeadline, [gpus = std::make_shared<GpuReader>(cap)] { return gpus->read(); }) {}
 
 void Telemetry::watch_filesystem(const Path& folder) {
   filesystems_.try_emplace(folder, 10s, kDeadline, [folder] { return read_filesystem(folder); });

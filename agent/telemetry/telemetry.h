@@ -21,7 +21,7 @@ class Telemetry {
     std::function<void(const v1::RankSpec&)> while_loading;
   };
 
-  Telemetry(const Path& sysroot, v1::Inventory inventory, Edges edges);
+  Telemetry(const Path& sysroot, v1::Inventory inventory, const std::shared_ptr<ClockCap>& cap, Edges edges);
 
   void watch_filesystem(const Path& folder);
   void follow(const std::vector<RunningRank>& ranks);

@@ -184,7 +184,8 @@ class GrpcUplink final : public Uplink {
     hello.set_version(platform::version());
     hello.set_protocol(core::kProtocol);
     hello.set_oldest_protocol(core::kOldestProtocol);
-    for (const char* capability : {"docker", "local", "logs", "samples", "exec", "assets", "recovery"})
+    for (const char* capability :
+         {"docker", "local", "logs", "samples", "exec", "assets", "recovery", "jobs", "fabric", "clock-cap"})
       hello.add_capabilities(capability);
     hello.set_name(identity_.membership.name());
     hello.set_certificate_request(certificate_request_);

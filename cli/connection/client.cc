@@ -223,6 +223,21 @@ Result<v1::Webhooks> Client::remove_webhook(const v1::Webhook& hook) const {
 Result<v1::Webhooks> Client::test_webhook(const v1::Webhook& hook) const {
   return connection_->call(&Stub::TestWebhook, hook);
 }
+Result<v1::IntentReply> Client::run_job(const v1::JobRequest& request) const {
+  return connection_->call(&Stub::RunJob, request);
+}
+Result<v1::Examination> Client::examine(const v1::ExamineRequest& request) const {
+  return connection_->call(&Stub::Examine, request);
+}
+Result<v1::FabricSetup> Client::set_up_fabric(const v1::SetupRequest& request) const {
+  return connection_->call(&Stub::SetUpFabric, request);
+}
+Result<> Client::test_links(const v1::LinksRequest& request, const Each<v1::LinkResult>& each) const {
+  return connection_->stream(&Stub::TestLinks, request, each);
+}
+Result<v1::Empty> Client::cap_clock(const v1::ClockRequest& request) const {
+  return connection_->call(&Stub::CapClock, request);
+}
 Result<v1::Differences> Client::differences() const {
   return connection_->call(&Stub::GetDifferences, v1::Empty());
 }

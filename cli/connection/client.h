@@ -62,6 +62,12 @@ class Client {
   Result<v1::Webhooks> remove_webhook(const v1::Webhook& hook) const;
   Result<v1::Webhooks> test_webhook(const v1::Webhook& hook) const;
 
+  Result<v1::IntentReply> run_job(const v1::JobRequest& request) const;
+  Result<v1::Examination> examine(const v1::ExamineRequest& request) const;
+  Result<v1::FabricSetup> set_up_fabric(const v1::SetupRequest& request) const;
+  Result<> test_links(const v1::LinksRequest& request, const Each<v1::LinkResult>& each) const;
+  Result<v1::Empty> cap_clock(const v1::ClockRequest& request) const;
+
   Result<> backup(const Each<v1::Chunk>& each) const;
   Result<v1::Differences> differences() const;
   Result<v1::Empty> confirm_restore(const v1::Differences& differences) const;

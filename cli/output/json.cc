@@ -57,11 +57,6 @@ Json rank_plan_json(const v1::RankPlan& rank, const std::string& node) {
 
 }  // namespace
 
-const char* level_name(Finding::Level level) {
-  if (level == Finding::Level::kOk) return "ok";
-  return level == Finding::Level::kWarning ? "warning" : "error";
-}
-
 void print_json(const v1::ClusterStatus& status) {
   write(core::status_json(status));
 }
@@ -217,14 +212,6 @@ void print_json_init(const std::string& join_command, const std::string& model_c
 
 void print_json(const v1::TunedFiles& tuned) {
   write({{"files", list_of(tuned.files(), blob_json)}});
-}
-
-void print_json(const std::vector<Finding>& findings) {
-  write(
-      {{"checks", list_of(findings, [](const Finding& it) {
-          return Json{
-              {"level", level_name(it.level)}, {"subject", it.subject}, {"message", it.message}, {"remedy", it.remedy}};
-        })}});
 }
 
 void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& intent) {

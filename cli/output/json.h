@@ -10,15 +10,6 @@
 // Everything that --json prints. Programs rely on these fields: add to them, and never rename one.
 namespace sparkd::cli {
 
-struct Finding {
-  enum class Level : unsigned char { kOk, kWarning, kError };
-  Level level = Level::kOk;
-  std::string subject;
-  std::string message;
-  std::string remedy;
-};
-const char* level_name(Finding::Level level);
-
 struct RegistryRow {
   std::string name;
   std::string url;
@@ -62,7 +53,6 @@ void print_json(const v1::Differences& differences);
 void print_json_export(uint32_t revision, const std::string& recipe, const core::Strings& warnings);
 void print_json_init(const std::string& join_command, const std::string& model_cache, const core::Strings& hosts);
 void print_json(const v1::TunedFiles& tuned);
-void print_json(const std::vector<Finding>& findings);
 // The deployment as `status` shows it, and what the command did.
 void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& intent);
 // One line each, as they stream.

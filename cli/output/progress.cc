@@ -2,10 +2,27 @@
 
 #include "cli/output/bars.h"
 #include "cli/output/terminal.h"
+#include "core/fabric/nccl_probe.h"
 
 namespace sparkd::cli {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+// A failure comes as the start's error.
+void tell_of(const v1::ProbeRecord& probe) {
+  const std::string text = "the NCCL probe " + core::describe(probe);
+  if (probe.slow()) {
+    warn(text + "; " + core::remedy_for(probe));
+  } else if (probe.result().verdict() == v1::NcclResult::PASSED) {
+    note("         " + text);
+  } else {
+    warn(text + "; the start goes on");
+  }
+}
+
+}  // namespace
 
 ProgressPrinter::~ProgressPrinter() {
   show_live({});
@@ -23,6 +40,7 @@ void ProgressPrinter::show(const Client& client, const v1::GroupStatus& group) {
     }
   }
   show_live(bars);
+  if (group.probe().has_result() && !group.has_fault() && !std::exchange(told_of_probe_, true)) tell_of(group.probe());
   for (const v1::RankStatus& rank : group.ranks()) {
     Shown& shown = shown_[rank.rank()];
     for (; shown.warnings < rank.warnings_size(); ++shown.warnings)

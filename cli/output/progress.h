@@ -35,6 +35,7 @@ class ProgressPrinter {
   const std::string workload_;
   const Clock::time_point began_ = Clock::now();
   std::map<uint32_t, Shown> shown_;
+  bool told_of_probe_ = false;
   std::mutex mutex_;
   std::map<uint32_t, std::string> latest_lines_;
   std::jthread follower_;

@@ -1,8 +1,11 @@
 #include "cli/connection/find.h"
+#include "cli/output/fabric_json.h"
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
+#include "core/fabric/host.h"
+#include "core/health/low_clock.h"
 #include "core/report/summary.h"
 #include "core/sizes.h"
 
@@ -68,13 +71,55 @@ Result<> remove(const Arguments& arguments) {
   return change(arguments, &Client::remove_node, "is removed; stop its agent, and delete the agent's state folder");
 }
 
+// Until the node has set it, or has said why it cannot.
+Result<v1::NodeStatus> await_cap(const Client& client, const v1::ClockRequest& request) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(6);
+  v1::NodeStatus node;
+  TRY(client.watch([&](const v1::ClusterStatus& status) {
+    for (const v1::NodeStatus& it : status.nodes()) {
+      if (it.name() == request.node() ||
+          (node.name() != request.node() && core::is_called({it.name(), it.inventory()}, request.node())))
+        node = it;
+    }
+    return node.online() && node.health().nvml().clock_cap_mhz() != request.mhz() &&
+           std::chrono::steady_clock::now() < deadline;
+  }));
+  const v1::NvmlSample& nvml = node.health().nvml();
+  if (!node.online() || nvml.clock_cap_mhz() == request.mhz()) return node;
+  return fail("the setting is stored, but not in force: " +
+                  (nvml.clock_cap_trouble().empty() ? nvml.trouble() : nvml.clock_cap_trouble()),
+              "run the agent as root, and check that `nvidia-smi` works there", node.name());
+}
+
+Result<> clock(const Arguments& arguments) {
+  v1::ClockRequest request;
+  request.set_node(arguments.text("NODE"));
+  if (arguments.text("MHZ") != "none")
+    request.set_mhz(TRY(arguments.number("MHZ", core::kLowestClockCap, core::kHighestClockCap)).value_or(0));
+  const Client client = TRY(find_controller());
+  TRY(client.cap_clock(request));
+  const v1::NodeStatus node = TRY(await_cap(client, request));
+  if (arguments.json()) {
+    print_json_clock(node);
+  } else {
+    print(fmt::format("The GPU's clock on {} {} {}", request.node(), node.online() ? "is" : "will, once it reports, be",
+                      request.mhz() == 0 ? "free" : fmt::format("capped at {} MHz", request.mhz())));
+  }
+  return {};
+}
+
 }  // namespace
 
 Verb node_verb() {
   const Parameter name{"NODE", "", "A node's name or address", Parameter::Count::kRequired};
-  Verb verb{"node", "List the nodes, or take one out of service"};
+  Verb verb{"node", "List the nodes, cap one's GPU clock, or take one out of service"};
   verb.verbs = {
       {"list", "List the nodes, with their memory and deployments", {json_flag()}, list},
+      {"clock",
+       "Cap a node's GPU clock, now and after every reboot",
+       {name, {"MHZ", "", "Such as 2100, or none", Parameter::Count::kRequired}, json_flag()},
+       clock,
+       "Sparks that switch themselves off under load are reported to stay up at 2000 to 2150 MHz."},
       {"drain",
        "Move a node's deployments to others, and place no more on it",
        {name,

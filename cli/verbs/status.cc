@@ -4,7 +4,9 @@
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
+#include "core/fabric/nccl_probe.h"
 #include "core/fault.h"
+#include "core/reconcile/jobs.h"
 #include "core/report/summary.h"
 
 namespace sparkd::cli {
@@ -40,6 +42,10 @@ void print_nodes(const v1::ClusterStatus& status) {
 void print_choices(const v1::WorkloadStatus& workload) {
   std::vector<core::Strings> rows{{"  revision", std::to_string(workload.groups(0).revision())}};
   if (workload.has_last_start_seconds()) rows.push_back({"  last start", duration_text(workload.last_start_seconds())});
+  const v1::GroupStatus& group = workload.groups(0);
+  if (group.ranks_size() > 1) rows.push_back({"  network", group.network()});
+  if (group.probe().has_result())
+    rows.push_back({group.probe().slow() ? "! NCCL probe" : "  NCCL probe", core::describe(group.probe())});
   for (const v1::Finding& it : core::findings_of(workload.groups(0)))
     rows.push_back({(it.fallback() ? "! " : "  ") + it.subject(), it.value()});
   if (workload.groups(0).revision() > 0) print(table(rows));
@@ -78,7 +84,12 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
       print(fmt::format("\n{0}: its log tells of {1}; see `sparkd status {0}`", workload.name(),
                         core::count_of(fallbacks, "fallback")));
     }
+    if (workload.nccl_on_sockets())
+      print(fmt::format("\n{}: NCCL uses TCP, and not RDMA; run `sparkd doctor`", workload.name()));
   }
+  if (const auto running = std::ranges::count_if(status.jobs(), std::not_fn(core::has_ended));
+      running > 0 && !all_details)
+    print(fmt::format("\n{} under way; see `sparkd job list`", core::count_of(running, "job")));
 }
 
 Result<> status(const Arguments& arguments) {

@@ -5,14 +5,19 @@
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
+#include "core/reconcile/jobs.h"
 
 namespace sparkd::cli {
 namespace {
 
-Result<core::Strings> all_names(const Client& client) {
+// A job's outputs go only with `job rm`.
+Result<core::Strings> all_names(const Client& client, bool remove) {
   core::Strings names;
   const v1::ClusterStatus status = TRY(client.status());
   for (const v1::WorkloadStatus& workload : status.workloads()) names.push_back(workload.name());
+  for (const v1::WorkloadStatus& job : status.jobs()) {
+    if (!remove && !core::has_ended(job)) names.push_back(job.name());
+  }
   return names;
 }
 
@@ -47,8 +52,8 @@ Result<> end_named(const Arguments& arguments, bool remove) {
   if (arguments.has("NAME") == arguments.has("--all"))
     return bad_input("give either names or --all", "`sparkd status` lists the deployments");
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  return end_deployments(client, arguments.has("--all") ? TRY(all_names(client)) : arguments.all("NAME"), remove,
-                         arguments.json());
+  return end_deployments(client, arguments.has("--all") ? TRY(all_names(client, remove)) : arguments.all("NAME"),
+                         remove, arguments.json());
 }
 
 Result<> shutdown(const Arguments& arguments) {
@@ -57,14 +62,16 @@ Result<> shutdown(const Arguments& arguments) {
                      "end a controller or an agent that you started with Ctrl-C or SIGTERM");
   }
   const Client client = TRY(start_local_cluster());  // Ranks outlive the daemons, and only those can stop them.
-  TRY(end_deployments(client, TRY(all_names(client)), false, arguments.json()));
+  TRY(end_deployments(client, TRY(all_names(client, false)), false, arguments.json()));
   TRY(end_local_cluster());
   note("The one-node cluster has ended.");
   return {};
 }
 
 std::vector<Parameter> which() {
-  return {deployment_name(Parameter::Count::kMany), {"--all", "", "Every deployment"}, json_flag()};
+  return {deployment_name(Parameter::Count::kMany),
+          {"--all", "", "Every deployment; `stop` also ends the jobs"},
+          json_flag()};
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ struct Traits {
   uint32_t port = 8000;
   uint32_t first_master_port = 29501;
   bool multi_node = true;
+  bool uses_nccl = true;
   bool takes_flags = true;    // Otherwise only flags that the command has are changed.
   bool uses_hub = true;       // Its models are Hugging Face repositories.
   bool shards_heads = false;  // It takes a fraction of memory, and divides attention heads among its ranks.

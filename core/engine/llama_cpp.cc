@@ -67,6 +67,7 @@ class LlamaCpp final : public Engine {
                 .host = "127.0.0.1",
                 .port = 8080,
                 .first_master_port = 50052,
+                .uses_nccl = false,
                 .options = llama_options(),
                 .api_key_variable = "LLAMA_API_KEY",
                 .cache_folders = {".cache/llama.cpp"},

@@ -24,8 +24,8 @@ void add_twin(v1::Inventory& inventory, const std::string& slot, const std::stri
 
 }  // namespace
 
-std::vector<Host> ideal_sparks(size_t count) {
-  std::vector<Host> hosts(count);
+Hosts ideal_sparks(size_t count) {
+  Hosts hosts(count);
   for (size_t number = 1; number <= count; ++number) {
     hosts[number - 1].name = fmt::format("spark-{}", number);
     v1::Inventory& inventory = hosts[number - 1].inventory;

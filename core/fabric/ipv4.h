@@ -9,6 +9,9 @@ namespace sparkd::core {
 
 std::optional<uint32_t> parse_ipv4(std::string_view text);
 std::string ipv4_text(uint32_t address);
+inline std::string cidr_text(const std::string& address, unsigned prefix_length) {
+  return address + "/" + std::to_string(prefix_length);
+}
 bool same_subnet(std::string_view a, std::string_view b, unsigned prefix_length);
 inline bool is_loopback(std::string_view address) {
   return address.starts_with("127.");

@@ -4,26 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "core/text.h"
+#include "core/fabric/host.h"
 #include "platform/result.h"
-#include "sparkd/v1/model.pb.h"
 
 namespace sparkd::core {
 
 using Environment = std::map<std::string, std::string>;
-
-// A node as the planner sees it.
-struct Host {
-  std::string name;
-  v1::Inventory inventory;
-};
-
-// Whether `name` is the node's name or one of its addresses.
-bool is_called(const Host& host, std::string_view name);
-
-inline bool is_spark(const v1::Inventory& node) {
-  return contains(node.gpu_model(), "GB10");
-}
 
 struct RankNetwork {
   std::string address;  // Where the other ranks reach this one.
@@ -34,13 +20,20 @@ struct Network {
   std::vector<RankNetwork> ranks;
   std::string description;
   Strings warnings;
+  v1::FabricUse use;
 };
 
-// Chooses the best subnet that all hosts share: RDMA first, then by speed and MTU. With none, the ranks use their
-// nodes' own addresses.
-Result<Network> derive_network(const std::vector<Host>& hosts);
+enum class Transport : unsigned char {
+  kWhole,    // Nodes that all have RDMA links are refused if one is missing between them.
+  kBest,     // They fall back to TCP.
+  kSockets,  // The user wants TCP.
+};
+
+// For hosts in rank order. They meet on the best subnet that all share: RDMA first, then by speed and MTU; with none,
+// at their nodes' own addresses. NCCL gets the RDMA devices that reach the other ranks.
+Result<Network> derive_network(const Hosts& hosts, Transport transport = Transport::kWhole);
 
 // Sparks on a switch, addressed as NVIDIA's guide does it, for planning without a cluster.
-std::vector<Host> ideal_sparks(size_t count);
+Hosts ideal_sparks(size_t count);
 
 }  // namespace sparkd::core

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "core/fabric/ipv4.h"
+#include "core/fabric/topology.h"
 
 namespace sparkd::core {
 namespace {
@@ -15,15 +16,12 @@ struct Link {
   std::pair<uint32_t, uint32_t> quality;
 };
 
-bool is_fabric(const v1::Interface& interface) {
-  return interface.fabric() || !interface.rdma_device().empty();
-}
-
 std::vector<Link> links_between(const v1::Inventory& near, const v1::Inventory& far) {
   std::vector<Link> links;
   for (const v1::Interface& theirs : far.interfaces()) {
     for (const v1::Interface& ours : near.interfaces()) {
-      if (!ours.up() || !theirs.up() || theirs.addresses().empty()) continue;
+      if (!ours.up() || !theirs.up() || theirs.addresses().empty() || contact_of(ours, theirs) == Contact::kSilent)
+        continue;
       const std::string& address = theirs.addresses(0).ip();
       const auto reaches = [&](const v1::Address& it) {
         return it.ip() != address && same_subnet(it.ip(), address, it.prefix_length());

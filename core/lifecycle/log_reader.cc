@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "core/fabric/nccl_probe.h"
 #include "core/text.h"
 
 namespace sparkd::core {
@@ -13,6 +14,10 @@ LogReader::LogReader(const google::protobuf::RepeatedPtrField<v1::LogRule>& rule
 LogReader::~LogReader() = default;
 
 bool LogReader::read(std::string_view line) {
+  if (const auto result = summary_.has_nccl() ? std::nullopt : parse_probe_line(line)) {
+    *summary_.mutable_nccl() = *result;
+    return true;
+  }
   constexpr size_t kLongestLine = 16384;
   const std::string text = printable(line.substr(0, kLongestLine));
   for (const auto& [rule, pattern] : rules_) {

@@ -55,7 +55,7 @@ class Ranks {
   void order(const v1::DesiredState& desired);
   void begin_stream() { desired_.set_sequence(0); }
   // Ignored unless the rank still wants the task. What the task has found out is added to the report.
-  // A watch that succeeds has the rank's fault in its report.
+  // A watch that succeeds has the rank's fault in its report, unless that is a job's and has exited with 0.
   void finish(const std::string& group, const std::string& attempt, Task task, const Result<v1::RankReport>& outcome);
   // For a task to say how it is getting on. Null if the attempt is no longer the group's.
   v1::RankReport* report_of(const std::string& group, const std::string& attempt);

@@ -2,6 +2,7 @@
 
 #include "core/admission/demand.h"
 #include "core/engine/table.h"
+#include "core/plan/fabric.h"
 #include "core/plan/hooks.h"
 #include "core/plan/models.h"
 #include "core/plan/probe.h"
@@ -17,25 +18,6 @@ v1::Variable variable(const std::string& name, const std::string& value, bool ex
   result.set_value(value);
   result.set_expand(expand);
   return result;
-}
-
-// NCCL's lists: prefixes, which may start with `=` or `^`, and have `:PORT` after each.
-void check_named_devices(const v1::Launch& launch, const Host& host, v1::Plan& plan) {
-  for (const v1::Variable& given : launch.env()) {
-    const bool devices = given.name() == "NCCL_IB_HCA";
-    if ((!devices && !given.name().ends_with("_SOCKET_IFNAME")) || given.expand() || given.value().starts_with('^'))
-      continue;
-    for (const std::string& item : split(given.value().substr(given.value().starts_with('=') ? 1 : 0), ',')) {
-      const std::string name = split(item, ':').front();
-      const auto matches = [&](const v1::Interface& it) {
-        return (devices ? it.rdma_device() : it.name()).starts_with(name);
-      };
-      if (name == "lo" || std::ranges::any_of(host.inventory.interfaces(), matches)) continue;
-      plan.add_warnings(
-          fmt::format("{} names {}, which {} lacks; remove the variable, and sparkd sets it for each node",
-                      given.name(), name, host.name));
-    }
-  }
 }
 
 v1::Sandbox sandbox_on(const Host& host, const v1::Launch& launch, bool loads_model) {
@@ -71,11 +53,12 @@ class Planner {
 
   v1::Plan plan(const Command& shared) const {
     v1::Plan plan;
-    plan.set_endpoint(endpoint(0));
+    if (!launch_.has_job()) plan.set_endpoint(endpoint(0));
+    *plan.mutable_fabric() = network_.use;
     plan.set_network(network_.description);
     plan.mutable_warnings()->Assign(network_.warnings.begin(), network_.warnings.end());
     *plan.mutable_supervision() = launch_.supervision();
-    *plan.mutable_demand() = demand_of(engine_, launch_, shared);
+    if (!launch_.has_job()) *plan.mutable_demand() = demand_of(engine_, launch_, shared);
     Strings addresses;
     for (const RankNetwork& rank : network_.ranks) addresses.push_back(rank.address);
     for (uint32_t number = 0; number < hosts_.size(); ++number) {
@@ -83,14 +66,15 @@ class Planner {
                       own_variables(), occasion_.master_port,    occasion_.token, shared};
       draft.serves = number == 0;
       engine_.plan_rank(draft);
+      if (launch_.has_job()) turn_into_job(draft);
       if (draft.serves) draft.need_port(launch_.port(), "the engine's API", "pass -o port=NUMBER");
       if (draft.serves && number > 0) plan.add_other_endpoints(endpoint(number));
       v1::RankPlan& rank = *plan.add_ranks();
       *rank.mutable_spec() = spec_of(draft);
       *rank.mutable_release() = release_of(draft);
       add_variables(draft, rank);
-      check_named_devices(launch_, hosts_[number], plan);
     }
+    check_named_devices(launch_, hosts_, plan);
     for (const v1::Setting& own : launch_.node_images()) {
       if (std::ranges::any_of(hosts_, [&](const Host& it) { return is_called(it, own.key()); })) continue;
       plan.add_warnings(fmt::format("`containers` names the host {}, which runs no rank", own.key()));
@@ -101,6 +85,27 @@ class Planner {
  private:
   std::string endpoint(uint32_t rank) const {
     return url_of(launch_.host().empty() ? hosts_[rank].inventory.address() : launch_.host(), launch_.port());
+  }
+
+  // Of what the engine has planned, only its variables stay.
+  void turn_into_job(RankDraft& draft) const {
+    const v1::Job& job = launch_.job();
+    draft.serves = false;
+    draft.prelude.clear();
+    draft.ports.clear();
+    if (draft.rank == 0 && draft.count() > 1) draft.need_master_port();
+    draft.other_command = job.nccl_probe() ? ":" : job.command();
+    // As a function, so that the secrets in it can still be found and masked.
+    if (job.timeout_s() > 0)
+      draft.other_command =
+          fmt::format("sparkd_job() {{\n{}\n}}\nexport -f sparkd_job\ntimeout -k 5 {} bash -c sparkd_job",
+                      job.command(), job.timeout_s());
+    // As torchrun names them.
+    draft.env.insert({{"RANK", std::to_string(draft.rank)},
+                      {"LOCAL_RANK", "0"},
+                      {"WORLD_SIZE", std::to_string(draft.count())},
+                      {"MASTER_ADDR", draft.addresses.front()},
+                      {"MASTER_PORT", std::to_string(draft.master_port)}});
   }
 
   HookSite site_of(uint32_t rank) const {
@@ -121,9 +126,11 @@ class Planner {
     spec.set_workload(occasion_.workload);
     spec.set_rank(draft.rank);
     spec.set_offline(launch_.offline());
+    spec.set_job(launch_.has_job());
+    spec.set_finite(launch_.has_job());
     *spec.mutable_sandbox() = sandbox_on(hosts_[draft.rank], launch_, draft.loads_model);
     spec.set_gpus(draft.node.gpus() > 0 && launch_.sandbox().gpus() != v1::Sandbox::NONE);
-    spec.set_frees_page_cache(spec.gpus() && is_spark(draft.node));
+    spec.set_frees_page_cache(!launch_.job().nccl_probe() && spec.gpus() && is_spark(draft.node));
     if (launch_.supervision().has_memory_floor_bytes())
       spec.set_memory_floor_bytes(launch_.supervision().memory_floor_bytes());
     *spec.mutable_rdma_device_files() = draft.node.rdma_device_files();
@@ -203,8 +210,13 @@ uint32_t first_master_port(const v1::Launch& launch) {
 Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>& hosts, const Occasion& occasion) {
   const Engine& engine = *TRY(find_engine(launch.engine()));
   const Command shared = TRY(engine.parse(launch.command()));
-  const Network network = TRY(derive_network(hosts));
-  return Planner(engine, launch, hosts, occasion, network).plan(shared);
+  const Network network = TRY(derive_network(hosts, transport_for(engine, launch, occasion)));
+  v1::Plan plan = Planner(engine, launch, hosts, occasion, network).plan(shared);
+  TRY(plan_probe(
+      engine, launch, hosts,
+      {0, static_cast<uint32_t>(hosts.size()), network.ranks.front().address, occasion.master_port, occasion.group},
+      plan));
+  return plan;
 }
 
 }  // namespace sparkd::core

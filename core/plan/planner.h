@@ -13,7 +13,8 @@ struct Occasion {
   std::string workload;
   std::string group;
   uint32_t master_port = 0;
-  std::string token;  // Random, for engines whose ranks prove themselves to each other.
+  std::string token;        // Random, for engines whose ranks prove themselves to each other.
+  bool falls_back = false;  // To TCP, where an RDMA link is missing.
 };
 
 // The launch's own, or else the first that its engine would take.

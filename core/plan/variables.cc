@@ -23,7 +23,8 @@ Strings variables_in(const std::string& text) {
 
 bool is_reserved_variable(const std::string& name) {
   static const RE2 reserved(
-      "sparkd_.*|SPARKD_(DIR|MODS|USER|STEP|MODEL_(PATH|COMMIT|FILE|PROJECTOR))|BASH(OPTS|PID|_[A-Z]+)?|E?UID|PPID|"
+      "sparkd_.*|SPARKD_(DIR|MODS|OUTPUT|USER|STEP|MODEL_(PATH|COMMIT|FILE|PROJECTOR))|BASH(OPTS|PID|_[A-Z]+)?|E?UID|"
+      "PPID|"
       "GROUPS|"
       "IFS|PS[0-4]|(OLD)?PWD|S?RANDOM|SECONDS|LINENO|SHLVL|SHELLOPTS|OPTIND|FUNCNAME|EPOCH(SECONDS|REALTIME)|_");
   return name != "BASH_ENV" && RE2::FullMatch(name, reserved);

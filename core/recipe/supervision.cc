@@ -27,6 +27,7 @@ Result<> read_supervision(Reader& top, Recipe& recipe) {
   if (on_hang != "restart" && on_hang != "warn")
     return Reader::wrong(*section.value("on_hang"), "restart or warn", "on_hang: warn");
   supervision.set_only_warn(on_hang == "warn");
+  supervision.set_no_nccl_probe(!TRY(section.flag("nccl_probe")).value_or(true));
   if (const auto floor = TRY(section.text("memory_floor")))
     supervision.set_memory_floor_bytes(TRY(at(section.value("memory_floor")->place(), parse_floor(*floor))));
   return section.finish();

@@ -10,6 +10,15 @@ const NodeView& Cluster::node(const std::string& id) const {
   return found != nodes.end() ? found->second : unknown;
 }
 
+Strings Cluster::online_nodes() const {
+  Strings ids;
+  for (const auto& [id, view] : nodes) {
+    if (view.online) ids.push_back(id);
+  }
+  std::ranges::sort(ids, {}, [&](const std::string& id) { return std::pair(!node(id).head, node(id).node.name()); });
+  return ids;
+}
+
 const v1::RankReport* Cluster::report(const std::string& node_id, const std::string& attempt) const {
   const auto& ranks = node(node_id).report.ranks();
   const auto found = std::ranges::find(ranks, attempt, &v1::RankReport::attempt);

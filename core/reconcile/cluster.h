@@ -3,11 +3,12 @@
 #include <array>
 #include <chrono>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "sparkd/v1/model.pb.h"
+#include "core/fabric/host.h"
 
 namespace sparkd::core {
 
@@ -41,6 +42,14 @@ struct Cluster {
   std::map<std::string, Timer> timers;  // By attempt.
 
   const NodeView& node(const std::string& id) const;
+  template <typename Ids>
+  Hosts hosts(const Ids& ids) const {
+    Hosts found;
+    for (const std::string& id : ids) found.push_back({node(id).node.name(), node(id).report.inventory()});
+    return found;
+  }
+  // Their ids: the head's first, then by name.
+  Strings online_nodes() const;
   // What the node last said of the attempt, if anything.
   const v1::RankReport* report(const std::string& node_id, const std::string& attempt) const;
 };
@@ -49,6 +58,7 @@ struct Cluster {
 struct Change {
   v1::Workload workload;
   std::vector<v1::Event> events;
+  std::optional<v1::ProbeRecord> probe;  // For its first node to remember.
 
   void record(const std::string& type, const std::string& message, v1::Event::Severity severity = v1::Event::INFO);
 };

@@ -30,6 +30,10 @@ void take_down(const Cluster& cluster, v1::Group& group, int rank, const v1::Ran
 
 void add_advice(const v1::Workload& workload, const v1::Group& group, v1::Fault& fault) {
   if (workload.kind() == v1::Workload::TRIAL) return;
+  if (workload.kind() == v1::Workload::JOB) {
+    if (fault.remedy().empty()) fault.set_remedy(fmt::format("read `sparkd job logs {}`", workload.name()));
+    return;
+  }
   if (group.recovery().pending()) {
     if (fault.remedy().empty()) fault.set_remedy(fmt::format("read `sparkd logs {} --failed`", workload.name()));
     return;

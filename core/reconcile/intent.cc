@@ -3,6 +3,7 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include "core/admission/fit.h"
+#include "core/fabric/arrangement.h"
 #include "core/names.h"
 #include "core/reconcile/orphans.h"
 
@@ -24,6 +25,12 @@ Failure unknown_name(const Cluster& cluster, const std::string& name) {
   const std::string meant = nearest(name, names);
   return bad_input(fmt::format("there is no deployment `{}`", name),
                    meant.empty() ? "`sparkd status` lists the deployments" : fmt::format("did you mean {}?", meant));
+}
+
+Result<> check_no_job(const Cluster& cluster, const std::string& name) {
+  if (!cluster.workloads.contains(name) || cluster.workloads.at(name).kind() != v1::Workload::JOB) return {};
+  return bad_input(name + " is a job, and runs only once",
+                   fmt::format("use `sparkd job run`, or free the name with `sparkd job rm {}`", name));
 }
 
 // Names the attempt and returns its plan's warnings.
@@ -79,7 +86,9 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
   const auto is_closed = [&](const std::string& id) {
     return cluster.node(id).node.drained() || cluster.removed_nodes.contains(id);
   };
-  if (std::ranges::any_of(target.nodes(), is_closed)) return move_workload(cluster, name, launch, fresh);
+  // A ring that has been cabled anew needs other ranks.
+  if (std::ranges::any_of(target.nodes(), is_closed) || are_out_of_order(cluster.hosts(target.nodes())))
+    return move_workload(cluster, name, launch, fresh);
   v1::Attempt attempt;
   *attempt.mutable_plan() = TRY(plan_group(cluster, name, launch, target, fresh));
   target.set_forced(target.forced() || fresh.force);
@@ -106,7 +115,7 @@ Result<Intent> end_workload(const Cluster& cluster, const std::string& name, boo
   for (v1::Group& group : *change.workload.mutable_groups()) {
     if (group.role() != v1::Group::TARGET || remove) retire_group(group);
     stop_group(group);
-    group.mutable_attempt()->clear_fault();
+    if (change.workload.kind() != v1::Workload::JOB) group.mutable_attempt()->clear_fault();
     group.clear_rolls_back();
   }
   auto orphans = find_orphans(cluster, remove ? v1::RankReport::REMOVED : v1::RankReport::ENDED);
@@ -132,6 +141,7 @@ Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& 
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                             const Fresh& fresh, bool rolls_back) {
   TRY(check_name(name, "deployment"));
+  TRY(check_no_job(cluster, name));
   v1::Group group = TRY(admitted_group(cluster, name, launch, fresh));
   Change change = begin_change(cluster, name);
   change.workload.set_last_revision(change.workload.last_revision() + 1);
@@ -143,6 +153,7 @@ Result<Intent> run_workload(const Cluster& cluster, const std::string& name, con
 
 Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const v1::Revision& revision,
                          const v1::Outcome& outcome, const Fresh& fresh) {
+  TRY(check_no_job(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
   if (target.revision() == revision.number()) return start_workload(cluster, name, revision.launch(), fresh);
   const v1::Group* serving = find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR);
@@ -164,6 +175,7 @@ Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const 
 }
 
 Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh) {
+  TRY(check_no_job(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
   fresh.force = target.forced();
   v1::Group group = TRY(admitted_group(cluster, name, launch, fresh, target.outcome()));
@@ -209,6 +221,7 @@ Intent keep_predecessor(const Cluster& cluster, const std::string& name) {
 
 Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                               const Fresh& fresh) {
+  TRY(check_no_job(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
   if (target.has_next()) return Intent{std::nullopt, target.next().id()};
   if (!is_live(target.attempt())) return next_attempt(cluster, name, launch, fresh, false);
@@ -222,6 +235,7 @@ Result<Intent> start_workload(const Cluster& cluster, const std::string& name, c
 
 Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                                 const Fresh& fresh) {
+  TRY(check_no_job(cluster, name));
   TRY(find_target(cluster, name));
   if (find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR) != nullptr) {
     return fail(name + " is being replaced", "wait for that to finish, or stop it first");

@@ -6,6 +6,7 @@
 #include "core/admission/demand.h"
 #include "core/admission/room.h"
 #include "core/engine/table.h"
+#include "core/fabric/arrangement.h"
 #include "core/plan/pins.h"
 #include "core/plan/planner.h"
 #include "core/plan/stored_secrets.h"
@@ -37,6 +38,12 @@ bool taken_by_another(const Cluster& cluster, const std::string& own, const std:
   return !holder.empty() && holder != own;
 }
 
+Strings picked(const Strings& ids, const std::vector<size_t>& indices) {
+  Strings chosen;
+  for (const size_t index : indices) chosen.push_back(ids[index]);
+  return chosen;
+}
+
 // A longer list than the launch needs is cut, as the other tools cut their lists of hosts.
 Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
   if (static_cast<uint32_t>(launch.pinned_nodes_size()) < launch.node_count()) {
@@ -54,7 +61,8 @@ Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
     ids.push_back(id);
   }
   ids.resize(launch.node_count());
-  return ids;
+  const Hosts hosts = cluster.hosts(ids);
+  return are_out_of_order(hosts) ? picked(ids, rank_order(hosts)) : ids;
 }
 
 Failure too_few_nodes(const Cluster& cluster, uint32_t needed, size_t online) {
@@ -84,7 +92,8 @@ bool lacks_memory(const Cluster& cluster, const std::string& workload, const v1:
 }
 
 // Where it ran before, so that its endpoint and caches stay. Then where its memory fits. Then, for a single rank, the
-// head, unless its port is taken there; then the least used; then the head.
+// head, unless its port is taken there; then the least used; then the head. Nodes that share cables go before all that,
+// so long as the memory fits.
 Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload, const v1::Launch& launch) {
   if (!launch.pinned_nodes().empty()) return pinned_nodes(cluster, launch);
   const auto own = cluster.workloads.find(workload);
@@ -99,7 +108,8 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
       if (name != workload)
         load += std::ranges::count_if(other.groups(), [&](const v1::Group& it) { return wants(it, id); });
     }
-    const bool blocked = launch.node_count() == 1 && taken_by_another(cluster, workload, id, launch.port());
+    const bool blocked =
+        launch.node_count() == 1 && !launch.has_job() && taken_by_another(cluster, workload, id, launch.port());
     const bool preferred = launch.node_count() == 1 && cluster.node(id).head;
     return std::tuple(previous_rank, lacks_memory(cluster, workload, launch, id), blocked, !preferred, load,
                       !cluster.node(id).head, cluster.node(id).node.name());
@@ -112,11 +122,18 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
   std::map<std::string, decltype(order(""))> orders;
   for (const std::string& id : ids) orders[id] = order(id);
   std::ranges::sort(ids, {}, [&](const std::string& id) { return orders.at(id); });
+  Strings roomy = ids;
+  std::erase_if(roomy, [&](const std::string& id) { return std::get<1>(orders.at(id)); });
+  if (launch.node_count() > 1 && ids.size() > launch.node_count()) {
+    const Strings& candidates = roomy.size() >= launch.node_count() ? roomy : ids;
+    if (const auto cabled = choose_cabled(cluster.hosts(candidates), launch.node_count()); !cabled.empty())
+      ids = picked(candidates, cabled);
+  }
   ids.resize(launch.node_count());
   // The head serves the endpoint whenever it takes part in a new deployment.
   if (previous == nullptr)
     std::ranges::stable_partition(ids, [&](const std::string& id) { return cluster.node(id).head; });
-  return ids;
+  return picked(ids, rank_order(cluster.hosts(ids)));
 }
 
 // A node that has not run the revision before gets the image of one that has.
@@ -132,12 +149,10 @@ void pin_images(const v1::Launch& launch, const v1::Group& group, v1::Plan& plan
 
 Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
                             const v1::Group& group, const Fresh& fresh) {
-  std::vector<Host> hosts;
   for (const std::string& id : group.nodes()) {
     const NodeView& view = cluster.node(id);
     if (!view.online)
       return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
-    hosts.push_back({view.node.name(), view.report.inventory()});
   }
   uint32_t master_port = first_master_port(launch);
   const auto taken = [&](const std::string& node) { return taken_by_another(cluster, workload, node, master_port); };
@@ -145,7 +160,8 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
     ++master_port;
   TRY(check_demanded_secrets(launch, fresh.secrets));
   const v1::Launch exact = with_secrets(TRY(with_model_commit(launch, group.outcome().model_commit())), fresh.secrets);
-  v1::Plan plan = TRY(plan_attempt(exact, hosts, {workload, group.id(), master_port, fresh.token}));
+  v1::Plan plan = TRY(plan_attempt(exact, cluster.hosts(group.nodes()),
+                                   {workload, group.id(), master_port, fresh.token, fresh.falls_back}));
   pin_images(launch, group, plan);
   for (const std::string& warning : missing_secrets(launch, fresh.secrets)) plan.add_warnings(warning);
   return plan;

@@ -18,6 +18,7 @@ struct Fresh {
   Environment secrets;
   v1::ModelFacts model;  // Where a node has it already.
   bool force = false;
+  bool falls_back = false;  // To TCP, where an RDMA link is missing.
 };
 
 // A new group for the launch: its id, its nodes, and an attempt that holds the plan but no id yet.

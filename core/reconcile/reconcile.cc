@@ -8,6 +8,8 @@
 #include "core/health/limits.h"
 #include "core/health/verdict.h"
 #include "core/reconcile/failures.h"
+#include "core/reconcile/jobs.h"
+#include "core/reconcile/probes.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/timers.h"
 #include "core/secrets.h"
@@ -35,8 +37,11 @@ class Reconciler {
 
  private:
   v1::Workload& workload() { return change_.workload; }
+  bool is_job() const { return change_.workload.kind() == v1::Workload::JOB; }
 
   bool step(v1::Group& group) {
+    if (notice_probe(cluster_, change_, group) || notice_results(cluster_, change_, group)) return true;
+    if (is_live(group.attempt()) && is_job()) return notice_exit(group) || release(group);
     if (is_live(group.attempt()))
       return notice_exit(group) || release(group) || notice_ready(group) || notice_hang(group) || refill(group);
     return confirm_end(group) || end(group) || begin_next(group) || confirm_removal(group);
@@ -83,7 +88,12 @@ class Reconciler {
   bool notice_exit(v1::Group& group) {
     for (int rank = 0; rank < group.nodes_size(); ++rank) {
       if (!reached(group, group.nodes(rank), v1::RankReport::ENDED)) continue;
-      if (const v1::RankReport& ended = *report(group, group.nodes(rank)); ended.has_fault()) {
+      const v1::RankReport& ended = *report(group, group.nodes(rank));
+      if (ended.has_exit_status() && !ended.has_fault()) continue;
+      if (const std::optional<Error> unproven = probe_failure(workload(), group, ended)) {
+        fail_group(group, rank, *unproven);
+        group.mutable_attempt()->clear_testimonies();  // The probe has heard every rank.
+      } else if (ended.has_fault()) {
         fail_group(group, rank, ended);
       } else if (!ended.clues().empty()) {  // Only a stop for a failure looks for those.
         fail_group(group, rank, fail("the rank was stopped for a failure that the controller could not store").value());
@@ -181,8 +191,10 @@ class Reconciler {
     group.mutable_attempt()->set_reached(v1::Attempt::RELEASED);
     charge(group);
     note_image(group);
-    change_.record("starting",
-                   fmt::format("revision {} is prepared on every node; starting the engine", group.revision()));
+    arrange_probe(cluster_, workload(), group);
+    change_.record("starting", is_job() ? "the job is prepared on every node; starting its command"
+                                        : fmt::format("revision {} is prepared on every node; starting the engine",
+                                                      group.revision()));
     return true;
   }
 
@@ -266,7 +278,8 @@ class Reconciler {
       return false;
     group.mutable_attempt()->set_stage(v1::Attempt::ENDED);
     group.mutable_attempt()->clear_testimonies();
-    change_.record("stopped", fmt::format("every rank of revision {} has ended", group.revision()));
+    if (!group.attempt().succeeded())
+      change_.record("stopped", fmt::format("every rank of revision {} has ended", group.revision()));
     return true;
   }
 
@@ -318,6 +331,7 @@ std::optional<Change> reconcile(const v1::Workload& workload, const Cluster& clu
 v1::DesiredState desired_state(const std::string& node_id, const Cluster& cluster) {
   v1::DesiredState desired;
   if (cluster.held) return desired;
+  desired.mutable_settings()->set_gpu_clock_cap_mhz(cluster.node(node_id).node.gpu_clock_cap_mhz());
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
       for (int rank = 0; rank < group.nodes_size(); ++rank) {

@@ -83,10 +83,11 @@ Strings due_restarts(const Cluster& cluster) {
 }
 
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                    const Fresh& fresh) {
+                                    Fresh fresh) {
   Change change{cluster.workloads.at(name)};
   v1::Group& group = *find_group(change.workload, v1::Group::TARGET);
   v1::Recovery& recovery = *group.mutable_recovery();
+  fresh.falls_back = true;
   Result<v1::Plan> plan = plan_group(cluster, name, launch, group, fresh);
   // A ConnectX link may come up well after the agent, and the ranks would then keep to a slower network for good.
   const v1::Plan& before = group.attempt().plan();

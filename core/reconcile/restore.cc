@@ -44,7 +44,7 @@ void reckon_with(const Cluster& cluster, const v1::Workload& workload, bool has_
     group.clear_rolls_back();
     if (group.role() != v1::Group::TARGET) {
       retire_group(group);
-    } else if (has_newer || presence.gone < group.nodes_size()) {
+    } else if (has_newer || workload.kind() == v1::Workload::JOB || presence.gone < group.nodes_size()) {
       tell(group, "ran in the backup, and does not now. It will stay stopped");
     } else {
       tell(group, "ran in the backup, and does not now. It will be started");

@@ -52,6 +52,11 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
   status.set_follows(attempt.follows());
   status.set_recovering(group.recovery().pending());
   status.set_endpoint(attempt.plan().endpoint());
+  status.set_network(attempt.plan().network());
+  if (attempt.has_probe()) {
+    *status.mutable_probe() = attempt.probe();
+    for (std::string& node : *status.mutable_probe()->mutable_nodes()) node = cluster.node(node).node.name();
+  }
   *status.mutable_other_endpoints() = attempt.plan().other_endpoints();
   if (attempt.has_fault()) *status.mutable_fault() = attempt.fault();
   for (v1::Amount& time : startup_times(attempt, unix_ms)) *status.add_startup_seconds() = std::move(time);
@@ -217,7 +222,7 @@ Strings all_phases() {
 std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms) {
   std::map<std::string, v1::WorkloadStatus> statuses;
   for (const auto& [name, workload] : cluster.workloads) {
-    if (workload.kind() != v1::Workload::TRIAL) statuses[name] = workload_status(cluster, workload, unix_ms);
+    if (workload.kind() == v1::Workload::SERVICE) statuses[name] = workload_status(cluster, workload, unix_ms);
   }
   for (const auto& [name, groups] : find_orphans(cluster, v1::RankReport::ENDED)) {
     v1::WorkloadStatus& status = statuses[name];

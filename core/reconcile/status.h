@@ -9,8 +9,8 @@ namespace sparkd::core {
 
 v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms);
 
-// By name, with orphans but no trials, and with secrets masked. The models' names are left to the caller, who has the
-// revisions.
+// By name, with orphans but no trials or jobs, and with secrets masked. The models' names are left to the caller, who
+// has the revisions.
 std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms);
 
 Strings all_phases();

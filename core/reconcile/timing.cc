@@ -12,6 +12,8 @@ void stamp_stages(v1::Workload& workload, int64_t unix_ms) {
   }
   for (v1::Group& group : *workload.mutable_groups()) {
     v1::Attempt& attempt = *group.mutable_attempt();
+    if (workload.kind() == v1::Workload::JOB && !is_live(attempt) && attempt.ended_unix_ms() == 0)
+      attempt.set_ended_unix_ms(unix_ms);
     if (!is_live(attempt) || attempt.stage_unix_ms_size() > attempt.stage()) continue;
     while (attempt.stage_unix_ms_size() <= attempt.stage()) attempt.add_stage_unix_ms(unix_ms);
     if (attempt.stage() != v1::Attempt::READY) continue;

@@ -6,11 +6,6 @@
 namespace sparkd::core {
 namespace {
 
-template <typename T>
-Json or_null(bool known, const T& value) {
-  return known ? Json(value) : Json();
-}
-
 Json gpu_json(const v1::GpuSample& gpu) {
   return {{"index", gpu.index()},
           {"name", gpu.name()},
@@ -60,6 +55,7 @@ Json node_json(const v1::NodeStatus& node) {
           {"temperature_celsius", or_null(celsius.has_value(), celsius.value_or(0))},
           {"gpu_samples", list_of(health.nvml().gpus(), gpu_json)},
           {"gpu_trouble", health.nvml().trouble()},
+          {"gpu_clock_cap", clock_cap_json(node)},
           {"links", list_of(health.links(), link_json)},
           {"filesystems", list_of(health.filesystems(), filesystem_json)}};
 }
@@ -120,6 +116,9 @@ Json workload_json(const v1::WorkloadStatus& workload) {
           {"restarts", workload.restarts()},
           {"restarts_left", workload.restarts_left()},
           {"hung", workload.hung()},
+          {"network", first.network()},
+          {"nccl_probe", probe_json(first.probe())},
+          {"nccl_on_sockets", workload.nccl_on_sockets()},
           {"reason", workload.reason()},
           {"model", workload.model()},
           {"engine", workload.engine()},
@@ -137,12 +136,54 @@ Json workload_json(const v1::WorkloadStatus& workload) {
           {"traffic", or_null(workload.has_traffic(), traffic_json(workload.traffic()))}};
 }
 
+Json job_json(const v1::WorkloadStatus& job) {
+  const auto with_result = [](const v1::RankStatus& rank) {
+    const v1::RankResult& result = rank.result();
+    Json json = rank_json(rank);
+    json["exit_status"] = or_null(result.has_exit_status(), result.exit_status());
+    json["output_bytes"] = or_null(result.collected() && !result.has_output_fault(), result.output_bytes());
+    json["output_failure"] = fault_json(result.output_fault());
+    return json;
+  };
+  return {{"name", job.name()},
+          {"phase", job.phase()},
+          {"exit_status", or_null(job.has_exit_status(), job.exit_status())},
+          {"command", job.command()},
+          {"reason", job.reason()},
+          {"created_unix_ms", job.created_unix_ms()},
+          {"ended_unix_ms", or_null(job.ended_unix_ms() > 0, job.ended_unix_ms())},
+          {"ranks", list_of(job.groups(0).ranks(), with_result)},
+          {"failure", fault_json(job.fault())}};
+}
+
+Json probe_json(const v1::ProbeRecord& record) {
+  if (!record.has_result()) return nullptr;
+  const v1::NcclResult& result = record.result();
+  const bool passed = result.verdict() == v1::NcclResult::PASSED;
+  return {{"verdict", lower(v1::NcclResult::Verdict_Name(result.verdict()))},
+          {"slow", record.slow()},
+          {"nodes", list_of(record.nodes())},
+          {"version", result.version()},
+          {"transport", result.transport()},
+          {"latency_seconds", or_null(passed, result.latency_seconds())},
+          {"bus_bytes_per_second", or_null(passed, result.bus_bytes_per_second())},
+          {"trouble", result.trouble()}};
+}
+
+Json clock_cap_json(const v1::NodeStatus& node) {
+  const v1::NvmlSample& nvml = node.health().nvml();
+  return or_null(node.gpu_clock_cap_mhz() > 0, Json{{"mhz", node.gpu_clock_cap_mhz()},
+                                                    {"applied", nvml.clock_cap_mhz() == node.gpu_clock_cap_mhz()},
+                                                    {"trouble", nvml.clock_cap_trouble()}});
+}
+
 Json status_json(const v1::ClusterStatus& status) {
   return {{"version", status.version()},
           {"unix_ms", status.unix_ms()},
           {"held", status.held()},
           {"nodes", list_of(status.nodes(), node_json)},
-          {"deployments", list_of(status.workloads(), workload_json)}};
+          {"deployments", list_of(status.workloads(), workload_json)},
+          {"jobs", list_of(status.jobs(), job_json)}};
 }
 
 Json event_json(const v1::Event& event) {

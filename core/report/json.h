@@ -27,9 +27,18 @@ Json list_of(const Range& range) {
   return list_of(range, std::identity());
 }
 
+template <typename T>
+Json or_null(bool known, const T& value) {
+  return known ? Json(value) : Json();
+}
+
 Json fault_json(const v1::Fault& fault);
 Json traffic_json(const v1::Traffic& traffic);
 Json workload_json(const v1::WorkloadStatus& workload);
+Json job_json(const v1::WorkloadStatus& job);
+// These two are null where there is none.
+Json probe_json(const v1::ProbeRecord& record);
+Json clock_cap_json(const v1::NodeStatus& node);
 Json status_json(const v1::ClusterStatus& status);
 Json event_json(const v1::Event& event);
 

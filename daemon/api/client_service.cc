@@ -8,9 +8,12 @@
 #include "daemon/backup.h"
 #include "daemon/verbs/assets.h"
 #include "daemon/verbs/deployments.h"
+#include "daemon/verbs/doctor.h"
 #include "daemon/verbs/exec.h"
+#include "daemon/verbs/fabric.h"
 #include "daemon/verbs/history.h"
 #include "daemon/verbs/intents.h"
+#include "daemon/verbs/jobs.h"
 #include "daemon/verbs/logs.h"
 #include "daemon/verbs/nodes.h"
 #include "daemon/verbs/restore.h"
@@ -145,6 +148,26 @@ class Service final : public v1::ClientService::Service {
   }
   Status RemoveNode(ServerContext* /*context*/, const v1::NodeRequest* request, v1::NodeReply* reply) override {
     return answer(with_state(controller_, [&](State& /*state*/) { return remove_node(controller_, *request); }), reply);
+  }
+
+  Status RunJob(ServerContext* /*context*/, const v1::JobRequest* request, v1::IntentReply* reply) override {
+    return answer(submit_job(controller_, *request), reply);
+  }
+
+  Status Examine(ServerContext* /*context*/, const v1::ExamineRequest* request, v1::Examination* reply) override {
+    return answer(examine_cluster(controller_, *request), reply);
+  }
+  Status SetUpFabric(ServerContext* /*context*/, const v1::SetupRequest* request, v1::FabricSetup* reply) override {
+    return answer(set_up_fabric(controller_, *request), reply);
+  }
+  Status TestLinks(ServerContext* context, const v1::LinksRequest* request,
+                   grpc::ServerWriter<v1::LinkResult>* writer) override {
+    return to_status(
+        test_links(controller_, *request,
+                   {[&](const v1::LinkResult& it) { writer->Write(it); }, [&] { return context->IsCancelled(); }}));
+  }
+  Status CapClock(ServerContext* /*context*/, const v1::ClockRequest* request, v1::Empty* /*reply*/) override {
+    return to_status(with_state(controller_, [&](State& /*state*/) { return cap_clock(controller_, *request); }));
   }
 
   Status AddWebhook(ServerContext* /*context*/, const v1::Webhook* request, v1::Webhooks* reply) override {

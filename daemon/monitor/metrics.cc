@@ -1,7 +1,9 @@
 #include "daemon/monitor/metrics.h"
 
+#include "core/reconcile/jobs.h"
 #include "core/reconcile/status.h"
 #include "core/report/summary.h"
+#include "daemon/monitor/fabric_series.h"
 #include "daemon/monitor/node_series.h"
 
 namespace sparkd::daemon {
@@ -26,6 +28,8 @@ void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
              workload.restarts_left());
   series.add("deployment_hung", "1 while the deployment hangs, and its recipe wants only a warning.", labels,
              workload.hung() ? 1 : 0);
+  series.add("deployment_nccl_on_sockets", "1 while NCCL uses TCP between nodes that have RDMA devices, unasked.",
+             labels, workload.nccl_on_sockets() ? 1 : 0);
   series.add_if(workload.has_unanswered_seconds(), "deployment_stalled_seconds",
                 "How long our request has had no reply while no rank has made progress.", labels,
                 workload.unanswered_seconds());
@@ -74,6 +78,10 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoar
              status.held() ? 1 : 0);
   for (const v1::NodeStatus& node : status.nodes()) add_node(series, node);
   for (const v1::WorkloadStatus& workload : status.workloads()) add_deployment(series, workload);
+  add_fabric(series, status);
+  for (const std::string& phase : core::job_phases())
+    series.add_if(true, "jobs", "Jobs in the phase.", {{"phase", phase}},
+                  std::ranges::count(status.jobs(), phase, &v1::WorkloadStatus::phase));
   for (const v1::Webhook& hook : status.webhooks()) {
     series.add("webhook_up", "0 while the last try to reach the webhook has failed.", {{"webhook", hook.name()}},
                hook.trouble().empty() ? 1 : 0);

@@ -109,6 +109,8 @@ void add_driver(Series& series, const Labels& node, const v1::Health& health) {
                with(labels, {{"name", gpu.name()}, {"driver", health.nvml().driver()}}), 1);
     add_gpu(series, labels, gpu);
   }
+  series.add_if(health.nvml().clock_cap_mhz() > 0, "gpu_clock_cap_hertz",
+                "The cap that sparkd has put on the SM clock.", node, health.nvml().clock_cap_mhz() * 1e6);
   const v1::XidSample& xids = health.xids();
   series.add_if(health.has_xids(), "gpu_xid_events_total", "The driver's error reports in the kernel's log.", node,
                 xids.count());

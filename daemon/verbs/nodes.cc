@@ -1,5 +1,6 @@
 #include "daemon/verbs/nodes.h"
 
+#include "core/health/low_clock.h"
 #include "daemon/verbs/intents.h"
 
 namespace sparkd::daemon {
@@ -28,11 +29,9 @@ Result<core::Intent> move_off(State& state, const core::Cluster& cluster, const 
 }
 
 Result<> mark(State& state, const std::string& id, bool drained) {
-  v1::Node node = state.cluster().node(id).node;
+  const v1::Node& node = state.cluster().node(id).node;
   if (node.drained() == drained) return {};
-  node.set_drained(drained);
-  TRY(state.store().update_node(node));
-  state.node(id).node = node;
+  TRY(state.change_node(id, [&](v1::Node& it) { it.set_drained(drained); }));
   state.record(drained ? "node-drained" : "node-undrained", node.name(),
                drained ? "the node takes no more ranks" : "the node takes ranks again", v1::Event::INFO);
   return {};
@@ -71,6 +70,26 @@ Result<v1::NodeReply> drain_node(State& state, const v1::NodeRequest& request) {
   }
   state.settle();
   return reply;
+}
+
+Result<> cap_clock(Controller& controller, const v1::ClockRequest& request) {
+  State& state = controller.state;
+  const std::string id = TRY(core::find_node(state.cluster(), request.node()));
+  const core::NodeView& view = state.cluster().node(id);
+  if (request.mhz() != 0 && (request.mhz() < core::kLowestClockCap || request.mhz() > core::kHighestClockCap))
+    return bad_input(fmt::format("a cap is from {} to {} MHz", core::kLowestClockCap, core::kHighestClockCap),
+                     "2100 is usual");
+  if (request.mhz() != 0 && view.online) {
+    TRY(controller.sessions.require(id, "clock-cap"));
+    if (view.report.inventory().gpus() == 0) return fail("the node has no GPU", "name one that has", view.node.name());
+  }
+  if (view.node.gpu_clock_cap_mhz() == request.mhz()) return {};
+  TRY(state.change_node(id, [&](v1::Node& it) { it.set_gpu_clock_cap_mhz(request.mhz()); }));
+  state.record("clock-cap", view.node.name(),
+               request.mhz() == 0 ? "the GPU's clock is to be free"
+                                  : fmt::format("the GPU's clock is to stay under {} MHz", request.mhz()),
+               v1::Event::INFO);
+  return {};
 }
 
 Result<v1::NodeReply> remove_node(Controller& controller, const v1::NodeRequest& request) {

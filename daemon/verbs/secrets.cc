@@ -54,7 +54,7 @@ Result<v1::Secrets> remove_secret(State& state, const std::string& name, bool fo
   // Without its key, an engine would serve anyone after the next restart.
   for (const auto& [user, workload] : state.cluster().workloads) {
     const v1::Group* group = core::find_group(workload, v1::Group::TARGET);
-    if (!force && group != nullptr && group->revision() > 0 &&
+    if (!force && workload.kind() == v1::Workload::SERVICE && group != nullptr && group->revision() > 0 &&
         core::names_secret(*TRY(state.launch(user, group->revision())), name))
       return fail(fmt::format("the deployment {} names this secret, and would start without it", user),
                   "change or remove that first, or pass --force", name);

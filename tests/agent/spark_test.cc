@@ -4,7 +4,7 @@
 #include "agent/host/inventory.h"
 #include "agent/telemetry/host.h"
 #include "tests/support/plans.h"
-#include "tests/support/spark_sysroot.h"
+#include "tests/support/spark_tree.h"
 
 namespace sparkd::test {
 namespace {
@@ -30,13 +30,9 @@ command: |
 )";
 
 core::Host spark(int host) {
-  const TempFolder root;
-  write_spark_sysroot(root, host);
-  const std::string address = fmt::format("192.0.2.{}", host);
-  core::Host result{fmt::format("spark-{}", host),
-                    agent::read_inventory(root.path(), {{"lo", "127.0.0.1", 8, true}, {"enP7s7", address, 24, true}})};
-  result.inventory.set_address(address);
-  return result;
+  const SparkTree tree(host);
+  tree.cable(1, 177);
+  return tree.host();
 }
 
 v1::Plan plan_for_two_sparks() {
@@ -157,8 +153,7 @@ TEST(Inventory, AMachineWithNoHardwareAsksDockerForNone) {
 }
 
 TEST(Inventory, ReadsASparksMemory) {
-  const TempFolder root;
-  write_spark_sysroot(root, 1);
+  const SparkTree root(1);
   EXPECT_EQ(agent::read_memory(root.path()).memory_available_bytes(), uint64_t{120000000} * 1024);
 }
 

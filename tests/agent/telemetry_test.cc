@@ -4,7 +4,7 @@
 #include "agent/telemetry/host.h"
 #include "agent/telemetry/links.h"
 #include "agent/telemetry/xids.h"
-#include "tests/support/spark_sysroot.h"
+#include "tests/support/spark_tree.h"
 
 namespace sparkd::test {
 namespace {
@@ -64,7 +64,7 @@ TEST(Host, AFolderThatIsNotThereYetHasItsParentsFilesystem) {
 
 class Links : public ::testing::Test {
  protected:
-  Links() { write_spark_sysroot(root, 11); }
+  Links() { root.cable(1, 177); }
 
   void set(const std::string& file, const std::string& text) const {
     root.write("sys/class/infiniband/rocep1s0f1/ports/1/" + file, text + "\n");
@@ -77,7 +77,7 @@ class Links : public ::testing::Test {
   }
   v1::LinkSample cabled() { return read().at("enp1s0f1np1"); }
 
-  TempFolder root;
+  SparkTree root{11};
   LinkReader reader{root.path()};
   LinkReader::Clock::time_point now;
 };

@@ -68,7 +68,8 @@ TEST(Network, FallingBackToTcpAndUnequalMtusAreNeverSilent) {
   std::vector<Host> hosts = ideal_sparks(2);
   hosts[1].inventory.mutable_interfaces(1)->set_mtu(1500);
   hosts[1].inventory.mutable_interfaces(2)->set_mtu(1500);
-  EXPECT_THAT(must(derive_network(hosts)).warnings, ElementsAre(HasSubstr("has MTU 9000")));
+  EXPECT_THAT(must(derive_network(hosts)).warnings,
+              ElementsAre(HasSubstr("enp1s0f0np0 has MTU 9000"), HasSubstr("enP2p1s0f0np0 has MTU 9000")));
   hosts[1].inventory.mutable_interfaces()->DeleteSubrange(1, 2);
   const Network network = must(derive_network(hosts));
   EXPECT_EQ(network.description, "TCP over enP7s7");

@@ -1,0 +1,52 @@
+#include "agent/fabric/announcer.h"
+
+#include "core/fabric/host.h"
+#include "platform/clock.h"
+#include "platform/ethernet.h"
+
+namespace sparkd::agent {
+
+using core::Hearing;
+using platform::monotonic_time;
+
+Announcer::Announcer(const std::string& node_id, Edges edges)
+    : edges_(std::move(edges)), hearing_(node_id), thread_(std::bind_front(&Announcer::run, this)) {}
+
+void Announcer::add_to(v1::Inventory& inventory) const {
+  const std::scoped_lock lock(mutex_);
+  for (v1::Interface& interface : *inventory.mutable_interfaces()) {
+    if (core::is_fabric(interface)) hearing_.add_to(interface, monotonic_time());
+  }
+}
+
+void Announcer::run(const std::stop_token& stop) {
+  const platform::FrameSocket socket;
+  const auto send = [&](const auto& decide) {
+    std::unique_lock lock(mutex_);
+    const std::vector<Hearing::Frame> frames = decide();
+    lock.unlock();
+    for (const Hearing::Frame& it : frames) socket.send({it.interface, it.peer, it.payload});
+    return !frames.empty();
+  };
+  while (socket && !stop.stop_requested()) {
+    const v1::Inventory inventory = edges_.inventory();
+    std::vector<v1::Interface> ports;
+    std::ranges::copy_if(inventory.interfaces(), std::back_inserter(ports), [&](const v1::Interface& it) {
+      return core::is_fabric(it) && it.up() && socket.can_use(it.name());
+    });
+    send([&] { return hearing_.tick(ports, monotonic_time()); });
+    bool told = false;
+    for (const auto due = monotonic_time() + Hearing::kPeriod;
+         monotonic_time() < due &&
+         platform::wait_readable(socket.descriptor(), stop, std::max(due - monotonic_time(), Hearing::Time())) ==
+             platform::Wake::kReadable;) {
+      const auto frame = socket.receive();
+      if (frame &&
+          send([&] { return hearing_.hear({frame->interface, frame->peer, frame->payload}, monotonic_time()); }) &&
+          !std::exchange(told, true))
+        edges_.on_new_neighbour();
+    }
+  }
+}
+
+}  // namespace sparkd::agent

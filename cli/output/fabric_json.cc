@@ -1,0 +1,148 @@
+#include "cli/output/fabric_json.h"
+
+#include "cli/output/terminal.h"
+#include "core/fabric/drawing.h"
+#include "core/fabric/ipv4.h"
+#include "core/fabric/link_speed.h"
+#include "core/fault.h"
+#include "core/report/json.h"
+
+namespace sparkd::cli {
+namespace {
+
+using core::Json;
+using core::list_of;
+using core::or_null;
+
+void write(const Json& json) {
+  print_bytes(core::dump(json, 2) + "\n");
+}
+
+std::string address_json(const v1::Address& address) {
+  return core::cidr_text(address.ip(), address.prefix_length());
+}
+
+Json interface_json(const v1::Interface* it) {
+  return {{"name", it->name()},
+          {"addresses", list_of(it->addresses(), address_json)},
+          {"mtu", it->mtu()},
+          {"speed_bits_per_second", or_null(it->speed_mbps() > 0, it->speed_mbps() * 1e6)},
+          {"rdma_device", it->rdma_device()}};
+}
+
+Json link_json(const v1::LinkResult& it) {
+  return {{"node", it.node()},
+          {"interface", it.interface()},
+          {"peer", it.peer()},
+          {"peer_interface", it.peer_interface()},
+          {"expected_bits_per_second", or_null(it.expected_bits_per_second() > 0, it.expected_bits_per_second())},
+          {"tcp_bits_per_second", or_null(it.has_tcp_bits_per_second(), it.tcp_bits_per_second())},
+          {"rdma_bits_per_second", or_null(it.has_rdma_bits_per_second(), it.rdma_bits_per_second())},
+          {"rdma_latency_seconds", or_null(it.has_rdma_latency_seconds(), it.rdma_latency_seconds())},
+          {"slow", core::is_slow(it)},
+          {"trouble", it.trouble()},
+          {"note", it.note()},
+          {"unix_ms", it.unix_ms()}};
+}
+
+Json check_json(const v1::Check& it) {
+  return {{"level", core::lower(v1::Check::Level_Name(it.level()))},
+          {"id", it.id()},
+          {"subject", it.subject()},
+          {"message", it.message()},
+          {"evidence", it.evidence()},
+          {"remedy", it.remedy()}};
+}
+
+Json network_json(const core::Hosts& hosts) {
+  const Result<core::Network> network = core::derive_network(hosts);
+  if (!network) return {{"refusal", core::fault_json(core::to_fault(network.error()))}};
+  Json ranks = Json::array();
+  for (const core::RankNetwork& rank : network->ranks)
+    ranks.push_back(
+        {{"rank", ranks.size()}, {"node", hosts[ranks.size()].name}, {"address", rank.address}, {"env", rank.env}});
+  return {{"refusal", nullptr},
+          {"description", network->description},
+          {"rdma", network->use.rdma()},
+          {"ranks", ranks},
+          {"warnings", list_of(network->warnings)}};
+}
+
+}  // namespace
+
+void print_json_fabric(const v1::ClusterStatus& status) {
+  const core::Hosts hosts = core::hosts_in_rank_order(status);
+  const auto port_json = [&](const core::Port& it) {
+    return Json{{"node", hosts[it.host].name}, {"interfaces", list_of(it.twins, interface_json)}};
+  };
+  Json json{{"topology", core::shape_of(hosts)},
+            {"nodes", list_of(hosts, [](const core::Host& it) { return it.name; })}};
+  for (const char* list : {"offline", "cables", "loose_ports", "link_tests", "nccl_probes"}) json[list] = Json::array();
+  for (const core::Cable& cable : core::find_cables(hosts)) {
+    if (cable.ports.size() == 1) {
+      json["loose_ports"].push_back(port_json(cable.ports.front()));
+    } else {
+      json["cables"].push_back({{"switch", cable.ports.size() > 2},
+                                {"confirmed", cable.confirmed},
+                                {"ports", list_of(cable.ports, port_json)}});
+    }
+  }
+  for (const v1::NodeStatus& node : status.nodes()) {
+    if (!node.online()) json["offline"].push_back(node.name());
+    for (const v1::LinkResult& result : node.link_results()) json["link_tests"].push_back(link_json(result));
+    for (const v1::ProbeRecord& record : node.probes()) json["nccl_probes"].push_back(core::probe_json(record));
+  }
+  json["network"] = hosts.empty() ? Json() : network_json(hosts);
+  write(json);
+}
+
+void print_json(const v1::FabricSetup& setup) {
+  const auto assignment_json = [](const v1::FabricSetup::Assignment& it) {
+    return Json{{"name", it.interface()},
+                {"address", address_json(it.address())},
+                {"mtu", it.mtu()},
+                {"peers", list_of(it.peers())}};
+  };
+  const auto file_json = [&](const v1::FabricSetup::NodeFile& it) {
+    return Json{{"node", it.node()},
+                {"interfaces", list_of(it.assignments(), assignment_json)},
+                {"path", it.path()},
+                {"netplan", it.text()},
+                {"unchanged", it.unchanged()},
+                {"written", it.written()},
+                {"failure", core::fault_json(it.fault())}};
+  };
+  write({{"nodes", list_of(setup.files(), file_json)}, {"warnings", list_of(setup.warnings())}});
+}
+
+void print_json(const FabricTest& test) {
+  write({{"passed", test.passed},
+         {"links", list_of(test.links, link_json)},
+         {"nccl_probe", core::probe_json(test.probe.value_or(v1::ProbeRecord()))},
+         {"nccl_probe_skipped", test.skipped}});
+}
+
+void print_json(const v1::Examination& examination, const std::string& bundle) {
+  std::vector<v1::Check> findings;
+  std::ranges::copy_if(examination.checks(), std::back_inserter(findings),
+                       [](const v1::Check& it) { return it.level() != v1::Check::OK; });
+  write({{"checks", list_of(examination.checks(), check_json)},
+         {"findings", list_of(findings, check_json)},
+         {"bundle", or_null(!bundle.empty(), bundle)}});
+}
+
+void print_json_jobs(const v1::ClusterStatus& status) {
+  write({{"jobs", list_of(status.jobs(), core::job_json)}});
+}
+
+void print_json_job(const v1::WorkloadStatus& job, const std::string& outputs) {
+  Json json = core::job_json(job);
+  json["outputs"] = or_null(!outputs.empty(), outputs);
+  write(json);
+}
+
+void print_json_clock(const v1::NodeStatus& node) {
+  write({{"node", node.name()}, {"gpu_clock_cap", core::clock_cap_json(node)}});
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+
+#include "core/fabric/host.h"
+#include "platform/result.h"
+#include "sparkd/v1/checkup.pb.h"
+
+// What is wrong with a cluster, judged from what its nodes say of themselves.
+namespace sparkd::core {
+
+struct Visit {
+  Result<v1::Checkup> checkup;
+  std::chrono::milliseconds clock_ahead{};  // Of the controller's, by at least this much. Negative if it is behind.
+};
+
+struct Patient {
+  v1::ClusterStatus status;
+  std::map<std::string, Visit> visits;  // By the name of each node that is online.
+
+  // Those that are online.
+  Hosts hosts() const;
+  // Empty where the node has not answered.
+  const v1::Checkup& checkup_of(const std::string& node) const;
+};
+
+class Checks {
+ public:
+  struct Finding {
+    const char* id;
+    std::string subject;
+    std::string message;
+    std::string evidence;
+    std::string remedy;
+  };
+
+  void ok(const char* id, const std::string& subject, const std::string& message) {
+    add(v1::Check::OK, {id, subject, message});
+  }
+  void warn(const Finding& finding) { add(v1::Check::WARNING, finding); }
+  void error(const Finding& finding) { add(v1::Check::ERROR, finding); }
+  // A repeat is dropped.
+  void add(v1::Check::Level level, const Finding& finding);
+
+  std::vector<v1::Check> all;
+};
+
+std::vector<v1::Check> examine(const Patient& patient);
+
+// The parts of that.
+void examine_node(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks);
+void examine_rivals(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks);
+void examine_fabric(const Patient& patient, Checks& checks);
+
+}  // namespace sparkd::core

@@ -1,0 +1,252 @@
+#include "core/fabric/setup.h"
+
+#include <map>
+#include <set>
+
+#include "core/fabric/ipv4.h"
+#include "core/fabric/topology.h"
+
+namespace sparkd::core {
+namespace {
+
+constexpr uint32_t kJumboMtu = 9000;
+
+// The interfaces that are to share a subnet: the same twin of each port on a cable.
+using Lane = std::vector<End>;
+
+struct Range {
+  uint32_t first = 0;
+  uint32_t prefix = 0;
+
+  static Range of(const v1::Address& address) {
+    const uint32_t prefix = std::clamp(address.prefix_length(), 1U, 32U);
+    return {parse_ipv4(address.ip()).value_or(0) >> (32 - prefix) << (32 - prefix), prefix};
+  }
+  uint32_t size() const { return 1U << (32 - prefix); }
+  bool overlaps(const Range& other) const {
+    return (first ^ other.first) >> (32 - std::min(prefix, other.prefix)) == 0;
+  }
+};
+using Ranges = std::vector<Range>;
+
+bool is_clear_of(const Range& range, const Ranges& others) {
+  return std::ranges::none_of(others, [&](const Range& it) { return it.overlaps(range); });
+}
+
+std::vector<Lane> lanes_of(const Cable& cable) {
+  std::map<std::pair<int, size_t>, Lane> lanes;
+  std::map<size_t, int> ports_seen;  // A node may have two on one switch.
+  std::vector<Port> ports = cable.ports;
+  std::ranges::stable_sort(ports, {}, &Port::host);
+  for (const Port& port : ports) {
+    const int ordinal = ports_seen[port.host]++;
+    for (size_t twin = 0; twin < port.twins.size(); ++twin)
+      lanes[{ordinal, twin}].push_back({port.host, port.twins[twin]});
+  }
+  std::vector<Lane> all;
+  for (auto& [key, lane] : lanes) all.push_back(std::move(lane));
+  return all;
+}
+
+// In double quotes, which an interface's name may hold too.
+std::string quoted(const std::string& name) {
+  return '"' + replace_all(replace_all(name, "\\", "\\\\"), "\"", "\\\"") + '"';
+}
+
+// Without DHCP, whose retries upset mDNS, and without link-local addresses, which would come first in the GID table.
+std::string netplan_text(const v1::FabricSetup::NodeFile& file) {
+  std::string text = "# Written by `sparkd fabric setup`.\nnetwork:\n  version: 2\n  ethernets:\n";
+  for (const v1::FabricSetup::Assignment& it : file.assignments()) {
+    text += fmt::format(
+        "    {}:\n      addresses: [{}]\n      mtu: {}\n      dhcp4: false\n      dhcp6: false\n      link-local: []\n"
+        "      optional: true\n",
+        quoted(it.interface()), cidr_text(it.address().ip(), it.address().prefix_length()), it.mtu());
+  }
+  return text;
+}
+
+class Proposer {
+ public:
+  Proposer(const Hosts& hosts, const std::vector<v1::Checkup>& checkups)
+      : hosts_(hosts), checkups_(checkups), files_(hosts.size()) {}
+
+  Result<v1::FabricSetup> propose() {
+    for (const Cable& cable : find_cables(hosts_)) {
+      for (const Lane& lane : lanes_of(cable)) consider(lane);
+    }
+    if (lanes_.empty() && !has_managed_lane_) return nothing_found();
+    gather_routes();
+    // Those that keep their subnet go first, so that no new one takes it.
+    std::vector<std::optional<Range>> ranges;
+    for (const Lane& lane : lanes_) {
+      if (ranges.emplace_back(present_range(lane))) taken_.push_back(*ranges.back());
+    }
+    for (size_t index = 0; index < lanes_.size(); ++index)
+      assign(lanes_[index], ranges[index] ? *ranges[index] : TRY(free_range(lanes_[index])));
+    for (size_t host = 0; host < hosts_.size(); ++host) finish(host);
+    return setup_;
+  }
+
+ private:
+  bool is_management(const End& end) const {
+    const v1::Checkup& checkup = checkups_[end.host];
+    const auto is_used = [&](const v1::Address& it) {
+      return it.ip() == hosts_[end.host].inventory.address() || it.ip() == checkup.controller_source();
+    };
+    return std::ranges::any_of(end.interface->addresses(), is_used) ||
+           std::ranges::any_of(checkup.routes(), [&](const v1::Checkup::IpRoute& it) {
+             return it.interface() == end.interface->name() && it.destination().prefix_length() == 0;
+           });
+  }
+
+  const v1::Checkup::NetplanFile* own_file(size_t host) const {
+    const auto& files = checkups_[host].netplan_files();
+    const auto found = std::ranges::find(files, kNetplanFile, &v1::Checkup::NetplanFile::path);
+    return found != files.end() ? &*found : nullptr;
+  }
+
+  void consider(const Lane& lane) {
+    const auto managed = std::ranges::find_if(lane, [&](const End& it) { return is_management(it); });
+    if (lane.size() > 1 && managed == lane.end()) return lanes_.push_back(lane);
+    if (lane.size() > 1) {
+      has_managed_lane_ = true;
+      setup_.add_warnings(
+          fmt::format("{} is a management interface, so its link is left as it is", name_of(hosts_, *managed)));
+    } else if (managed == lane.end()) {
+      setup_.add_warnings(name_of(hosts_, lane.front()) + " is up, and leads to no other node");
+    }
+    // What an earlier file gave it must not go with that file.
+    for (const End& end : lane) {
+      const v1::Checkup::NetplanFile* file = own_file(end.host);
+      if (file != nullptr && has(file->interfaces(), end.interface->name()) && !end.interface->addresses().empty())
+        add(lane, end, end.interface->addresses(0), end.interface->mtu());
+    }
+  }
+
+  Failure nothing_found() const {
+    for (const Host& host : hosts_) {
+      const auto is_deaf = [](const v1::Interface* it) { return is_fabric(*it) && !it->listens(); };
+      if (std::ranges::any_of(working_interfaces(host), is_deaf))
+        return fail("the agent cannot send frames to find its cables", "run it as root, and try again in a few seconds",
+                    host.name);
+    }
+    return fail(
+        "no cable joins two nodes",
+        "check that `ip link` shows the ConnectX ports as UP on each; name any other port with the agent's --fabric");
+  }
+
+  // A default route, and the two halves that VPNs split one into, collide with nothing.
+  void gather_routes() {
+    std::set<std::pair<size_t, std::string>> ours;
+    for (const Lane& lane : lanes_) {
+      for (const End& end : lane) ours.emplace(end.host, end.interface->name());
+    }
+    for (size_t host = 0; host < hosts_.size(); ++host) {
+      const auto note = [&](const std::string& interface, const v1::Address& address) {
+        if (address.prefix_length() > 1)
+          (ours.contains({host, interface}) ? given_up_ : taken_).push_back(Range::of(address));
+      };
+      for (const v1::Checkup::IpRoute& route : checkups_[host].routes()) note(route.interface(), route.destination());
+      for (const v1::Interface& interface : hosts_[host].inventory.interfaces()) {
+        for (const v1::Address& address : interface.addresses()) note(interface.name(), address);
+      }
+    }
+  }
+
+  std::optional<Range> present_range(const Lane& lane) const {
+    for (const End& end : lane) {
+      for (const v1::Address& address : end.interface->addresses()) {
+        const Range range = Range::of(address);
+        if (!address.ip().starts_with("169.254.") && range.size() >= lane.size() + 2 && is_clear_of(range, taken_))
+          return range;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Clear of the low numbers that home routers use.
+  Result<Range> free_range(const Lane& lane) {
+    for (const auto& [start, count] : {std::pair("192.168.100.0", 155U), {"10.207.0.0", 256U}, {"172.30.0.0", 256U}}) {
+      for (uint32_t number = 0; number < count; ++number) {
+        const Range range{parse_ipv4(start).value_or(0) + (number << 8U), 24};
+        if (range.size() >= lane.size() + 2 && is_clear_of(range, taken_) && is_clear_of(range, given_up_))
+          return taken_.emplace_back(range);
+      }
+    }
+    return fail("the nodes' routes leave no subnet of 192.168.100.0 and up, 10.207.0.0/16 or 172.30.0.0/16 free",
+                "narrow the routes of a VPN, or address the link by hand", name_of(hosts_, lane.front()));
+  }
+
+  void assign(const Lane& lane, const Range& range) {
+    std::vector<uint32_t> numbers(lane.size());
+    for (size_t index = 0; index < lane.size(); ++index) {
+      for (const v1::Address& address : lane[index].interface->addresses()) {
+        const uint32_t number = parse_ipv4(address.ip()).value_or(0) - range.first;
+        if (numbers[index] == 0 && number < range.size() - 1 && !has(numbers, number)) numbers[index] = number;
+      }
+    }
+    for (size_t index = 0; index < lane.size(); ++index) {
+      // A node has the same number in each subnet, where that is free.
+      uint32_t wanted = lane[index].host + 2 < range.size() ? static_cast<uint32_t>(lane[index].host) + 1 : 1;
+      while (has(numbers, wanted) && numbers[index] == 0) wanted = (wanted % (range.size() - 2)) + 1;
+      if (numbers[index] == 0) numbers[index] = wanted;
+      v1::Address address;
+      address.set_ip(ipv4_text(range.first + numbers[index]));
+      address.set_prefix_length(range.prefix);
+      add(lane, lane[index], address, kJumboMtu);
+    }
+  }
+
+  void add(const Lane& lane, const End& end, const v1::Address& address, uint32_t mtu) {
+    v1::FabricSetup::Assignment& assignment = *files_[end.host].add_assignments();
+    assignment.set_interface(end.interface->name());
+    *assignment.mutable_address() = address;
+    assignment.set_mtu(mtu);
+    for (const End& other : lane) {
+      if (other.host != end.host) assignment.add_peers(name_of(hosts_, other));
+    }
+  }
+
+  void finish(size_t host) {
+    v1::FabricSetup::NodeFile& file = files_[host];
+    if (file.assignments().empty()) return;
+    const std::string& node = hosts_[host].name;
+    file.set_node(node);
+    file.set_path(kNetplanFile);
+    file.set_text(netplan_text(file));
+    file.set_unchanged(own_file(host) != nullptr && own_file(host)->text() == file.text());
+    file.set_replaces(own_file(host) != nullptr && !file.unchanged());
+    for (const v1::Checkup::NetplanFile& other : checkups_[host].netplan_files()) {
+      const bool own = &other == own_file(host);
+      Strings names;
+      for (const std::string& name : other.interfaces()) {
+        if ((std::ranges::count(file.assignments(), name, &v1::FabricSetup::Assignment::interface) > 0) != own)
+          names.push_back(name);
+      }
+      if (names.empty()) continue;
+      setup_.add_warnings(
+          own ? fmt::format("{}: the new file leaves out {}, with no link now", node, join(names, " and "))
+              : fmt::format("{}: {} names {} too, and netplan would add its addresses to these; take "
+                            "that out of it first",
+                            node, other.path(), join(names, " and ")));
+    }
+    *setup_.add_files() = file;
+  }
+
+  const Hosts& hosts_;
+  const std::vector<v1::Checkup>& checkups_;
+  std::vector<v1::FabricSetup::NodeFile> files_;  // By host.
+  std::vector<Lane> lanes_;
+  bool has_managed_lane_ = false;
+  Ranges taken_;
+  Ranges given_up_;  // What the lanes have now.
+  v1::FabricSetup setup_;
+};
+
+}  // namespace
+
+Result<v1::FabricSetup> propose_setup(const Hosts& hosts, const std::vector<v1::Checkup>& checkups) {
+  return Proposer(hosts, checkups).propose();
+}
+
+}  // namespace sparkd::core

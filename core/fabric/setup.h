@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/fabric/host.h"
+#include "platform/result.h"
+#include "sparkd/v1/checkup.pb.h"
+
+namespace sparkd::core {
+
+inline constexpr const char* kNetplanFile = "/etc/netplan/60-sparkd-fabric.yaml";
+
+// A netplan file for each node that has a cable to another: a subnet for each twin, and MTU 9000. Addresses that work
+// are kept. `checkups` are by host.
+Result<v1::FabricSetup> propose_setup(const Hosts& hosts, const std::vector<v1::Checkup>& checkups);
+
+}  // namespace sparkd::core

@@ -1,0 +1,83 @@
+#include "core/plan/fabric.h"
+
+namespace sparkd::core {
+namespace {
+
+// NCCL's lists: prefixes, which may start with `=` or `^`, and have `:PORT` after each.
+void check_list(const v1::Variable& given, const Host& host, v1::Plan& plan) {
+  for (const std::string& item : split(given.value().substr(given.value().starts_with('=') ? 1 : 0), ',')) {
+    const std::string name = split(item, ':').front();
+    const auto matches = [&](const v1::Interface& it) {
+      return (given.name() == "NCCL_IB_HCA" ? it.rdma_device() : it.name()).starts_with(name);
+    };
+    if (name == "lo" || std::ranges::any_of(host.inventory.interfaces(), matches)) continue;
+    plan.add_warnings(fmt::format("{} names {}, which {} lacks; remove the variable, and sparkd sets it for each node",
+                                  given.name(), name, host.name));
+  }
+}
+
+// NCCL reads an empty value as 0.
+void check_gid_index(const std::string& given, const Hosts& hosts, v1::Plan& plan) {
+  const int64_t index = to_integer(given).value_or(0);
+  for (int rank = 0; rank < plan.fabric().ranks_size() && index >= 0; ++rank) {
+    for (const std::string& name : plan.fabric().ranks(rank).rdma_interfaces()) {
+      const v1::Interface& interface = *find_interface(hosts[rank].inventory, name);
+      if (!interface.has_gid_address() || interface.gid_index() == index) continue;
+      plan.add_warnings(
+          fmt::format("NCCL_IB_GID_INDEX is {}, but {} of {} has its IPv4 address at {}; remove the "
+                      "variable, and NCCL finds the index",
+                      index, interface.rdma_device(), hosts[rank].name, interface.gid_index()));
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+Transport transport_for(const Engine& engine, const v1::Launch& launch, const Occasion& occasion) {
+  const NcclSettings settings(launch);
+  if (settings.wants_sockets()) return Transport::kSockets;
+  const bool needs_nccl = launch.has_job() ? launch.job().nccl_probe() : engine.traits.uses_nccl;
+  // Whoever names the devices may know of a way that addresses do not show.
+  return needs_nccl && !occasion.falls_back && !settings.all.contains("NCCL_IB_HCA") ? Transport::kWhole
+                                                                                     : Transport::kBest;
+}
+
+void check_named_devices(const v1::Launch& launch, const Hosts& hosts, v1::Plan& plan) {
+  for (const v1::Variable& given : launch.env()) {
+    if (given.expand() || given.value().starts_with('^')) continue;
+    if (given.name() == "NCCL_IB_GID_INDEX") check_gid_index(given.value(), hosts, plan);
+    if (given.name() != "NCCL_IB_HCA" && !given.name().ends_with("_SOCKET_IFNAME")) continue;
+    for (const Host& host : hosts) check_list(given, host, plan);
+  }
+}
+
+Result<> plan_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, ProbeCall call,
+                    v1::Plan& plan) {
+  const bool is_job = launch.job().nccl_probe();
+  if (!is_job &&
+      (launch.has_job() || hosts.size() < 2 || !engine.traits.uses_nccl || launch.supervision().no_nccl_probe()))
+    return {};
+  for (int rank = 0; rank < plan.ranks_size(); ++rank) {
+    if (plan.ranks(rank).spec().gpus() && hosts[rank].inventory.has_nccl_probe()) continue;
+    if (!is_job) return {};
+    return fail("the NCCL probe needs a GPU in every rank", "leave this node out, or pass --links-only",
+                hosts[rank].name);
+  }
+  const NcclSettings settings(launch);
+  plan.mutable_fabric()->set_probes(true);
+  for (const auto& [name, value] : settings.in_command)
+    *plan.mutable_fabric()->mutable_settings_in_command() += fmt::format("{}={}\n", name, value);
+  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
+    call.rank = rank.spec().rank();
+    if (is_job) {
+      rank.mutable_release()->set_command(full_probe_command(call, settings));
+    } else {
+      rank.set_probe_line(short_probe_line(call, settings));
+      rank.set_probe_place(launch.prelude_size());
+    }
+  }
+  return {};
+}
+
+}  // namespace sparkd::core

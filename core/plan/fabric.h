@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/engine/engine.h"
+#include "core/fabric/nccl_probe.h"
+#include "core/plan/planner.h"
+
+// What a plan says about the fabric, beyond each rank's variables.
+namespace sparkd::core {
+
+Transport transport_for(const Engine& engine, const v1::Launch& launch, const Occasion& occasion);
+
+// Warns of devices and GID indices that the recipe names, and that a node lacks.
+void check_named_devices(const v1::Launch& launch, const Hosts& hosts, v1::Plan& plan);
+
+// Gives the ranks of a plan their lines for the NCCL probe, if it is for them; or their commands, if it is the job.
+Result<> plan_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, ProbeCall call, v1::Plan& plan);
+
+}  // namespace sparkd::core

@@ -1,0 +1,211 @@
+#include "core/reconcile/jobs.h"
+
+#include "core/admission/room.h"
+#include "core/diagnosis/clues.h"
+#include "core/engine/table.h"
+#include "core/fault.h"
+#include "core/names.h"
+#include "core/recipe/template.h"
+#include "core/reconcile/status.h"
+#include "core/secrets.h"
+#include "core/sizes.h"
+
+namespace sparkd::core {
+namespace {
+
+bool is_job(const v1::Workload& workload) {
+  return workload.kind() == v1::Workload::JOB;
+}
+
+Result<> check_vacancy(const Cluster& cluster, const std::string& name) {
+  const auto known = cluster.workloads.find(name);
+  if (known == cluster.workloads.end()) {
+    const auto jobs = std::ranges::count_if(cluster.workloads, [](const auto& it) { return is_job(it.second); });
+    if (static_cast<size_t>(jobs) < kMostJobs) return {};
+    return fail(fmt::format("there are {} jobs, which is the limit", kMostJobs), "remove some with `sparkd job rm`");
+  }
+  if (!is_job(known->second)) return bad_input(name + " is a deployment", "give the job another --name");
+  if (std::ranges::any_of(known->second.groups(), is_active))
+    return fail(fmt::format("the job {} is running", name),
+                fmt::format("run `sparkd job stop {}`, or give another --name", name));
+  return {};
+}
+
+// Beside a model that serves, the probe's buffers and CUDA's context must not be what wakes the guard.
+Result<> check_room_for_probe(const Cluster& cluster, const std::string& name, const v1::Group& group) {
+  constexpr uint64_t kNeeded = 3 * kGiB;
+  for (const std::string& node : group.nodes()) {
+    const std::optional<Room> room = room_on(cluster, node, name, group.attempt().plan().supervision());
+    if (!room || room->available >= room->floor + kNeeded) continue;
+    return fail(fmt::format("the NCCL probe wants {} above the memory floor, and {} is available", memory_text(kNeeded),
+                            memory_text(room->available)),
+                "stop what serves there, or pass --links-only", cluster.node(node).node.name());
+  }
+  return {};
+}
+
+bool awaits_collection(const Cluster& cluster, const v1::Group& group, int rank) {
+  return group.attempt().reached() != v1::Attempt::PREPARING && !group.attempt().results(rank).collected() &&
+         !cluster.removed_nodes.contains(group.nodes(rank));
+}
+
+std::string phase_of(const Cluster& cluster, const v1::Group& group) {
+  const v1::Attempt& attempt = group.attempt();
+  if (group.role() == v1::Group::RETIRED) return "removing";
+  if (is_live(attempt)) return attempt.stage() == v1::Attempt::PREPARING ? "preparing" : "running";
+  // As for a deployment, a node that is offline holds nobody up.
+  for (int rank = 0; rank < group.nodes_size(); ++rank) {
+    if (!cluster.node(group.nodes(rank)).online) continue;
+    if (!has(attempt.ended_on(), group.nodes(rank)) && !attempt.succeeded()) return "stopping";
+    if (awaits_collection(cluster, group, rank)) return "collecting";
+  }
+  return attempt.succeeded() ? "succeeded" : attempt.has_fault() ? "failed" : "stopped";
+}
+
+v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms) {
+  v1::WorkloadStatus status = workload_status(cluster, workload, unix_ms);
+  const v1::Group& group = *std::ranges::min_element(workload.groups(), {}, &v1::Group::role);
+  const v1::Attempt& attempt = group.attempt();
+  status.set_phase(phase_of(cluster, group));
+  status.set_created_unix_ms(attempt.created_unix_ms());
+  status.set_ended_unix_ms(attempt.ended_unix_ms());
+  if (attempt.has_exit_status()) status.set_exit_status(attempt.exit_status());
+  for (int index = 0; index < attempt.results_size(); ++index) {
+    v1::RankStatus& rank = *status.mutable_groups(0)->mutable_ranks(index);
+    *rank.mutable_result() = attempt.results(index);
+    if (rank.phase() == "starting") rank.set_phase("running");
+    if (rank.result().has_exit_status() && rank.result().exit_status() == 0) rank.set_phase("succeeded");
+    if (!is_live(attempt) && awaits_collection(cluster, group, index) && !cluster.node(group.nodes(index)).online)
+      *rank.mutable_result()->mutable_output_fault() =
+          to_fault(unavailable("the node is offline", "they are collected once it is back").value());
+  }
+  return status;
+}
+
+}  // namespace
+
+Result<v1::Launch> as_job(v1::Launch launch, const v1::Job& job, uint32_t node_count) {
+  if (!job.nccl_probe() && trim(job.command()).empty())
+    return bad_input("the job has no command", "write it after `--`");
+  if (job.command().size() > kLongestCommand || contains(job.command(), {"\0", 1}))
+    return bad_input(fmt::format("the command is longer than the limit of {} KiB", kLongestCommand / 1024),
+                     "move long text into a file that a mod supplies");
+  if (node_count > kMostRanks)
+    return bad_input(fmt::format("the job needs {} nodes", node_count), fmt::format("use at most {}", kMostRanks));
+  // An engine can plan its ranks only for its own count of nodes.
+  if (node_count != 0 && node_count != launch.node_count()) {
+    launch.set_engine(generic().traits.id);
+    launch.set_node_count(node_count);
+  }
+  *launch.mutable_job() = job;
+  launch.clear_after();
+  launch.mutable_supervision()->set_max_restarts(0);
+  if (!job.nccl_probe()) return launch;
+  launch.clear_model_folder();
+  for (v1::Model& model : *launch.mutable_models()) {
+    model.set_unmanaged(true);
+    model.set_required(false);
+  }
+  return launch;
+}
+
+Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh,
+                       const v1::Outcome& pins) {
+  TRY(check_name(name, "job"));
+  TRY(check_vacancy(cluster, name));
+  v1::Outcome images;
+  *images.mutable_images() = pins.images();
+  v1::Group group = TRY(place_group(cluster, name, launch, fresh, images));
+  if (launch.job().nccl_probe()) TRY(check_room_for_probe(cluster, name, group));
+  v1::Attempt& attempt = *group.mutable_attempt();
+  attempt.set_id(fresh.attempt_id);
+  attempt.set_created_unix_ms(fresh.unix_ms);
+  Strings nodes;
+  for (const std::string& id : group.nodes()) {
+    attempt.add_results();
+    nodes.push_back(cluster.node(id).node.name());
+  }
+  Change change{cluster.workloads.contains(name) ? cluster.workloads.at(name) : v1::Workload()};
+  v1::Workload& workload = change.workload;
+  workload.set_name(name);
+  workload.set_kind(v1::Workload::JOB);
+  workload.set_last_revision(workload.last_revision() + 1);
+  workload.clear_incidents();
+  for (v1::Group& old : *workload.mutable_groups()) retire_group(old);
+  group.set_revision(workload.last_revision());
+  *workload.add_groups() = group;
+  change.record("run", "asked to run the job on " + join(nodes, ", "));
+  return Intent{
+      std::move(change), fresh.attempt_id, {attempt.plan().warnings().begin(), attempt.plan().warnings().end()}};
+}
+
+bool notice_results(const Cluster& cluster, Change& change, v1::Group& group) {
+  v1::Attempt& attempt = *group.mutable_attempt();
+  for (int rank = 0; rank < attempt.results_size(); ++rank) {
+    const v1::RankReport* report = cluster.report(group.nodes(rank), attempt.id());
+    if (report == nullptr || !report->has_exit_status() || attempt.results(rank).has_exit_status()) continue;
+    attempt.mutable_results(rank)->set_exit_status(report->exit_status());
+    if (is_live(attempt) && report->exit_status() != 0 && !attempt.has_exit_status())
+      attempt.set_exit_status(report->exit_status());
+    return true;
+  }
+  const auto is_done = [](const v1::RankResult& it) { return it.has_exit_status() && it.exit_status() == 0; };
+  if (!is_live(attempt) || attempt.results().empty() || !std::ranges::all_of(attempt.results(), is_done)) return false;
+  attempt.set_succeeded(true);
+  attempt.set_exit_status(0);
+  stop_group(group);
+  change.record("succeeded", "the job has succeeded");
+  return true;
+}
+
+std::vector<Uncollected> uncollected_outputs(const Cluster& cluster) {
+  std::vector<Uncollected> all;
+  for (const auto& [name, workload] : cluster.workloads) {
+    const v1::Group* group = find_group(workload, v1::Group::TARGET);
+    for (int rank = 0; group != nullptr && rank < group->attempt().results_size(); ++rank) {
+      const std::string& node = group->nodes(rank);
+      if (awaits_collection(cluster, *group, rank) && has(group->attempt().ended_on(), node) &&
+          cluster.node(node).online)
+        all.push_back({name, group->id(), group->attempt().id(), node, rank});
+    }
+  }
+  return all;
+}
+
+std::optional<Change> note_outputs(const Cluster& cluster, const Uncollected& which, const v1::RankResult& outputs) {
+  if (!cluster.workloads.contains(which.job)) return std::nullopt;
+  Change change{cluster.workloads.at(which.job)};
+  v1::Group* group = find_group(change.workload, v1::Group::TARGET);
+  if (group == nullptr || group->attempt().id() != which.attempt) return std::nullopt;
+  v1::RankResult& result = *group->mutable_attempt()->mutable_results(which.rank);
+  result.MergeFrom(outputs);
+  result.set_collected(true);
+  if (outputs.has_output_fault())
+    change.record(
+        "outputs-left",
+        fmt::format("the outputs of rank {} were not collected: {}", which.rank, outputs.output_fault().cause()),
+        v1::Event::WARNING);
+  return change;
+}
+
+std::string job_command(const v1::Launch& launch) {
+  v1::Launch shown;
+  shown.set_command(launch.job().command());
+  return launch.job().nccl_probe() ? "(the NCCL probe)"
+                                   : shortened(Masker(launch.command(), launch.env())(
+                                         Masker(shown.command(), launch.env())(masked(shown).command())));
+}
+
+std::vector<v1::WorkloadStatus> job_statuses(const Cluster& cluster, int64_t unix_ms) {
+  std::vector<v1::WorkloadStatus> statuses;
+  for (const auto& [name, workload] : cluster.workloads) {
+    if (is_job(workload)) statuses.push_back(job_status(cluster, workload, unix_ms));
+  }
+  return statuses;
+}
+
+Strings job_phases() {
+  return words_of("preparing running stopping collecting succeeded failed stopped removing");
+}
+
+}  // namespace sparkd::core

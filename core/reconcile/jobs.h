@@ -1,0 +1,41 @@
+#pragma once
+
+#include "core/reconcile/intent.h"
+
+// Workloads that run once, to their end.
+namespace sparkd::core {
+
+inline constexpr size_t kMostJobs = 200;
+
+// The launch's image, mounts, variables and mods, around the job's command. 0 keeps its node count.
+Result<v1::Launch> as_job(v1::Launch launch, const v1::Job& job, uint32_t node_count);
+
+// Takes the place of a job of that name that has ended. `pins` are of the deployment whose launch it is.
+Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh,
+                       const v1::Outcome& pins = {});
+
+// Takes down exit statuses, and ends the job once all are 0. False if there is nothing new.
+bool notice_results(const Cluster& cluster, Change& change, v1::Group& group);
+
+struct Uncollected {
+  std::string job;
+  std::string group;
+  std::string attempt;
+  std::string node;
+  int rank = 0;
+};
+// Of ranks that have ended, on nodes that are online.
+std::vector<Uncollected> uncollected_outputs(const Cluster& cluster);
+// Nothing if the job has gone meanwhile.
+std::optional<Change> note_outputs(const Cluster& cluster, const Uncollected& which, const v1::RankResult& outputs);
+
+// With its secrets masked, and cut short if it is long.
+std::string job_command(const v1::Launch& launch);
+// Phases are preparing, running, stopping, collecting, succeeded, failed, stopped and removing.
+std::vector<v1::WorkloadStatus> job_statuses(const Cluster& cluster, int64_t unix_ms);
+Strings job_phases();
+inline bool has_ended(const v1::WorkloadStatus& job) {
+  return job.phase() == "succeeded" || job.phase() == "failed" || job.phase() == "stopped";
+}
+
+}  // namespace sparkd::core

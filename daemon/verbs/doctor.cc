@@ -1,0 +1,68 @@
+#include "daemon/verbs/doctor.h"
+
+#include "core/doctor/report.h"
+#include "daemon/remote_call.h"
+#include "daemon/verbs/intents.h"
+#include "platform/clock.h"
+
+namespace sparkd::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The node read its clock at some moment between the two of ours.
+std::chrono::milliseconds least_offset(int64_t asked_ms, int64_t theirs_ms, int64_t answered_ms) {
+  return std::chrono::milliseconds(theirs_ms - std::clamp(theirs_ms, asked_ms, std::max(asked_ms, answered_ms)));
+}
+
+}  // namespace
+
+core::Patient visit_nodes(Controller& controller) {
+  await_nodes(controller);
+  core::Patient patient;
+  std::map<std::string, std::string> ids;  // By name.
+  controller.loop.call([&] {
+    patient.status = controller.status();
+    for (const std::string& id : controller.state.cluster().online_nodes()) {
+      const std::string& name = controller.state.cluster().node(id).node.name();
+      const Result<> able = controller.sessions.require(id, "fabric");
+      if (able) ids[name] = id;
+      if (!able) patient.visits[name] = {Failure(able.error())};
+    }
+  });
+  v1::Call request;
+  request.mutable_examine();
+  const int64_t asked_ms = platform::unix_ms();
+  const auto deadline = platform::monotonic_time() + 3s;
+  std::map<std::string, RemoteCall> calls;
+  for (const auto& [name, id] : ids) calls.try_emplace(name, controller, id, request);
+  for (auto& [name, call] : calls) {
+    core::Visit& visit = patient.visits[name];
+    visit.checkup = call.await(deadline - platform::monotonic_time()).map(&v1::CallReply::checkup);
+    if (visit.checkup) visit.clock_ahead = least_offset(asked_ms, visit.checkup->unix_ms(), platform::unix_ms());
+  }
+  return patient;
+}
+
+Result<v1::Examination> examine_cluster(Controller& controller, const v1::ExamineRequest& request) {
+  constexpr uint32_t kEventsTold = 60;
+  const core::Patient patient = visit_nodes(controller);
+  const std::vector<v1::Check> checks = core::examine(patient);
+  v1::Examination examination;
+  examination.mutable_checks()->Assign(checks.begin(), checks.end());
+  if (!request.with_report()) return examination;
+  // Events and statuses have each deployment's own secrets masked already.
+  TRY(controller.loop.call([&]() -> Result<> {
+    core::Strings secrets;
+    for (const v1::Secret& secret : TRY(controller.state.store().secrets()))
+      std::ranges::copy(core::split(secret.value(), '\n'), std::back_inserter(secrets));
+    std::erase_if(secrets, [](const std::string& it) { return it.size() < core::Masker::kShortestSecret; });
+    std::ranges::sort(secrets, std::greater(), &std::string::size);
+    const std::vector<v1::Event> events = TRY(controller.state.store().events("", 0, kEventsTold));
+    examination.set_report(core::report_of(patient, checks, events, core::Masker(secrets)));
+    return {};
+  }));
+  return examination;
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,53 @@
+#include "daemon/verbs/jobs.h"
+
+#include "core/reconcile/jobs.h"
+#include "daemon/verbs/deployments.h"
+#include "daemon/verbs/intents.h"
+#include "platform/clock.h"
+
+namespace sparkd::daemon {
+namespace {
+
+// With the deployment's own nodes, unless the request names others.
+Result<v1::Launch> launch_of_deployment(State& state, const v1::JobRequest& request, v1::Outcome& pins) {
+  const v1::Group& group = *TRY(core::find_target(state.cluster(), request.deployment()));
+  v1::Launch launch = *TRY(state.launch(request.deployment(), group.revision()));
+  pins = group.outcome();
+  launch.set_master_port(0);  // The deployment may have its own.
+  *launch.mutable_pinned_nodes() = request.run().bundle().options().nodes();
+  if (!launch.pinned_nodes().empty() || (request.node_count() != 0 && request.node_count() != launch.node_count()))
+    return launch;
+  for (const std::string& id : group.nodes()) launch.add_pinned_nodes(state.cluster().node(id).node.name());
+  return launch;
+}
+
+Result<v1::IntentReply> store_job(Controller& controller, const v1::JobRequest& request,
+                                  const core::Resolved& resolved) {
+  State& state = controller.state;
+  v1::Outcome pins;
+  const v1::Launch base =
+      request.deployment().empty() ? resolved.launch : TRY(launch_of_deployment(state, request, pins));
+  v1::Revision revision;
+  *revision.mutable_launch() = TRY(core::as_job(base, request.job(), request.node_count()));
+  TRY(core::check_not_orphaned(state.cluster(), request.run().name()));
+  core::Intent intent =
+      TRY(core::run_job(state.cluster(), request.run().name(), revision.launch(), TRY(state.fresh()), pins));
+  const v1::Group& group = *core::find_group(intent.change->workload, v1::Group::TARGET);
+  for (const std::string& node : group.nodes())
+    TRY(at(state.cluster().node(node).node.name(), controller.sessions.require(node, "jobs")));
+  revision.set_number(group.revision());
+  revision.set_created_unix_ms(platform::unix_ms());
+  *revision.mutable_bundle() = request.run().bundle();
+  intent.warnings.insert(intent.warnings.end(), resolved.warnings.begin(), resolved.warnings.end());
+  return apply(state, intent, &revision);
+}
+
+}  // namespace
+
+Result<v1::IntentReply> submit_job(Controller& controller, const v1::JobRequest& request) {
+  core::Resolved resolved;
+  if (request.deployment().empty()) resolved = TRY(resolve_uploaded(controller, request.run()));
+  return with_state(controller, [&](State& /*state*/) { return store_job(controller, request, resolved); });
+}
+
+}  // namespace sparkd::daemon

@@ -21,6 +21,7 @@ PHASES = {
     "orphaned": "purple",
 }
 NODE, GPU, LINK, DEPLOYMENT = "{{node}}", "{{node}} GPU {{gpu}}", "{{node}} {{interface}}", "{{deployment}}"
+PATH = LINK + " to {{peer}}"
 
 
 def of_node(name: str, more: str = "") -> str:
@@ -75,7 +76,12 @@ def memory_panels() -> list[Panel]:
 def gpu_panels() -> list[Panel]:
     return [
         graph("Utilisation", "percentunit", {GPU: of_node("gpu_utilization_ratio")}),
-        graph("Clock", "hertz", {GPU: of_node("gpu_clock_hertz")}, "Under load, a sound GB10 is above 2 GHz."),
+        graph(
+            "Clock",
+            "hertz",
+            {GPU: of_node("gpu_clock_hertz"), NODE + " cap": of_node("gpu_clock_cap_hertz")},
+            "Under load, a sound GB10 is above 2 GHz.",
+        ),
         graph("Power", "watt", {GPU: of_node("gpu_power_watts")}),
         graph(
             "Temperature",
@@ -125,6 +131,7 @@ def cluster() -> Dashboard:
                 graph("Left to do", "bytes", {NODE: of_node("transfer_pending_bytes")}),
                 graph("Damaged files found", "none", {NODE: of_node("model_damaged_files_total")}),
             ],
+            "Jobs": [graph("Jobs by phase", "none", {"{{phase}}": "sparkd_jobs"})],
             "CPU and disk": [
                 graph("CPU", "percentunit", {NODE: f"{busy} / on (node) {of_node('node_cpus')}"}),
                 graph("Disk space used", "percentunit", {NODE + " {{mountpoint}}": used}),
@@ -239,6 +246,20 @@ def deployment() -> Dashboard:
     )
 
 
+def test_panels() -> list[Panel]:
+    ranks = "{{nodes}}"
+    carried = {f"{PATH} {it.upper()}": f"8 * {of_node(f'fabric_test_{it}_bytes_per_second')}" for it in ("rdma", "tcp")}
+    latencies = {
+        PATH: of_node("fabric_test_rdma_latency_seconds"),
+        ranks + " NCCL": of_node("nccl_probe_latency_seconds"),
+    }
+    return [
+        graph("What each link carried", "bps", carried, "By RDMA, a sound twin carries 92 to 112 Gb/s."),
+        graph("NCCL's bus bandwidth", "Bps", {ranks: of_node("nccl_probe_bus_bytes_per_second")}),
+        graph("Latency", "s", latencies),
+    ]
+
+
 def fabric() -> Dashboard:
     def bits(name: str) -> dict[str, str]:
         return {LINK: f"8 * {rate(of_node(f'link_{name}_bytes_total'))}"}
@@ -270,7 +291,17 @@ def fabric() -> Dashboard:
                     "Other traffic sent", "bps", bits("transmit"), "If this rises with the tokens, NCCL is using TCP."
                 ),
             ],
+            "Last tests": test_panels(),
             "Trouble": [
+                timeline(
+                    "NCCL",
+                    DEPLOYMENT,
+                    "sparkd_deployment_nccl_on_sockets",
+                    [("as planned", "green"), ("on TCP", "red")],
+                ),
+                timeline(
+                    "Large packets", PATH, of_node("fabric_mtu_mismatch"), [("pass", "green"), ("are lost", "red")]
+                ),
                 graph("Errors a second", "short", events("errors")),
                 graph(
                     "Errors by kind",

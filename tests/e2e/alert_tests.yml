@@ -145,6 +145,9 @@ tests:
       - {series: 'sparkd_gpu_utilization_ratio{node="idle"}', values: 0x12}
       - {series: 'sparkd_gpu_clock_hertz{node="capped"}', values: 2150e6x12}
       - {series: 'sparkd_gpu_utilization_ratio{node="capped"}', values: 0.96x12}
+      - {series: 'sparkd_gpu_clock_hertz{node="frugal"}', values: 1200e6x12}
+      - {series: 'sparkd_gpu_utilization_ratio{node="frugal"}', values: 0.96x12}
+      - {series: 'sparkd_gpu_clock_cap_hertz{node="frugal"}', values: 1200e6x12}
     promql_expr_test:
       - expr: *firing
         eval_time: 5m
@@ -243,6 +246,58 @@ tests:
           - {labels: '{alertname="SparkdLinkErrors",node="a",interface="i"}', value: 1}
     alert_rule_test:
       - {alertname: SparkdLinkErrors, eval_time: 20m, exp_alerts: []}
+
+  - name: SparkdMtuMismatch
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_fabric_mtu_mismatch{node="a"}', values: 1x5 0x5}
+      - {series: 'sparkd_fabric_mtu_mismatch{node="b"}', values: 0 0 0 1 1 0x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="SparkdMtuMismatch",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdMtuMismatch, eval_time: 7m, exp_alerts: []}
+
+  - name: SparkdLinkSlow
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_fabric_test_ok{node="a"}', values: 1 0 0 1x5}
+      - {series: 'sparkd_fabric_test_ok{node="b"}', values: 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="SparkdLinkSlow",node="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdLinkSlow, eval_time: 4m, exp_alerts: []}
+
+  - name: SparkdNcclProbeFailed
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_nccl_probe_ok{nodes="a"}', values: 1 0 0 1x5}
+      - {series: 'sparkd_nccl_probe_ok{nodes="b"}', values: 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="SparkdNcclProbeFailed",nodes="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdNcclProbeFailed, eval_time: 4m, exp_alerts: []}
+
+  - name: SparkdNcclOnSockets
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_deployment_nccl_on_sockets{deployment="a"}', values: 0 1 1 0x5}
+      - {series: 'sparkd_deployment_nccl_on_sockets{deployment="b"}', values: 0x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="SparkdNcclOnSockets",deployment="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdNcclOnSockets, eval_time: 4m, exp_alerts: []}
 
   - name: SparkdDiskNearlyFull
     interval: 1m

@@ -79,9 +79,11 @@ groups:
           summary: "{{ $labels.node }} has under 4 % of its memory left"
           remedy: Lower the memory fraction, the context length or the concurrency.
 
-      # Busy, yet at 600 to 800 MHz, with no reason given. Owners who cap the clock stay above 2000 MHz.
+      # Busy, yet at 600 to 800 MHz, with no reason given. Most owners who cap the clock stay above 2000 MHz.
       - alert: SparkdGpuStuckAtLowClock
-        expr: sparkd_gpu_clock_hertz < 1.4e9 and sparkd_gpu_utilization_ratio > 0.8
+        expr: |
+          sparkd_gpu_clock_hertz < 1.4e9 and sparkd_gpu_utilization_ratio > 0.8
+          unless on (node) sparkd_gpu_clock_cap_hertz < 1.5e9
         for: 3m
         labels: {severity: warning}
         annotations:
@@ -144,6 +146,35 @@ groups:
         annotations:
           summary: "{{ $labels.interface }} of {{ $labels.node }} keeps counting errors"
           remedy: Reseat the cable, and check that both ends have the same MTU.
+
+      - alert: SparkdMtuMismatch
+        expr: sparkd_fabric_mtu_mismatch == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Large packets cannot pass between {{ $labels.interface }} of {{ $labels.node }} and {{ $labels.peer }}"
+          remedy: "`sparkd doctor` says which end to change."
+
+      - alert: SparkdLinkSlow
+        expr: sparkd_fabric_test_ok == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The link from {{ $labels.interface }} of {{ $labels.node }} to {{ $labels.peer }} was slow or broken in its last test"
+          remedy: Follow `sparkd doctor`, then run `sparkd fabric test`.
+
+      - alert: SparkdNcclProbeFailed
+        expr: sparkd_nccl_probe_ok == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The last NCCL probe on {{ $labels.nodes }} was slow or has failed"
+          remedy: Follow `sparkd doctor`, then run `sparkd fabric test`.
+
+      - alert: SparkdNcclOnSockets
+        expr: sparkd_deployment_nccl_on_sockets == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "NCCL uses TCP for {{ $labels.deployment }}, and not RDMA"
+          remedy: Follow `sparkd doctor`, then run `sparkd restart`.
 
       - alert: SparkdDiskNearlyFull
         expr: sparkd_node_filesystem_available_bytes / sparkd_node_filesystem_size_bytes < 0.05

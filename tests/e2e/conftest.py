@@ -1,11 +1,14 @@
 import shutil
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
 
+from fake_spark import FakeSpark
 from harness import BINARY, Bench
 from lab import Cluster, Mode, choose_mode
+from lab.network import FABRIC
 from mock_hub import FAKE_MODEL, MockHub, Repository
 
 
@@ -82,6 +85,21 @@ def needs_own_docker(choice):
 def bench(cluster, tmp_path):
     """With the best executor that the machine allows."""
     return Bench(cluster, tmp_path, docker=cluster.mode.has_docker)
+
+
+@pytest.fixture
+def sparks(request, cluster, tmp_path):
+    """Local ranks on two nodes that seem to have a GPU and a slow RDMA link. Their hardware is `fakes`."""
+    request.getfixturevalue("needs_namespaces")
+    bench = Bench(cluster, tmp_path, docker=False)
+    bench.fakes = [FakeSpark(tmp_path / node.name) for node in cluster.nodes]
+    for fake, node in zip(bench.fakes, cluster.nodes, strict=True):
+        fake.move_cable_to(node, speed_mbps=10)
+        fake.write(f"sys/class/net/{FABRIC}/ifindex", zlib.crc32(bytes(tmp_path)) >> 1)  # Earlier results do not count.
+        fake.take_over(node)
+    yield bench
+    for node in cluster.nodes:
+        node.agent.stop()
 
 
 @pytest.fixture(params=["docker", "local"])

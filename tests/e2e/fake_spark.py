@@ -1,12 +1,15 @@
 """A Spark's hardware for an agent that has none: its /sys, /proc and /dev, and its NVML."""
 
+import socket
 import subprocess
 from pathlib import Path
 
 from harness import or_skip
+from lab.network import FABRIC
 from lab.packages import python_package
 
 NVML_HEADER = "nvidia-nvml-dev==13.0.87"
+FAKE_PERFTEST = Path(__file__).with_name("fake_perftest")
 PORTS = {
     "rocep1s0f0": "enp1s0f0np0",
     "rocep1s0f1": "enp1s0f1np1",
@@ -48,6 +51,17 @@ class FakeSpark:
             self.set_port(device, counter, 0)
         self.write(f"sys/class/net/{interface}/mtu", 9000 if cabled else 1500)
 
+    def move_cable_to(self, node, speed_mbps):
+        """The lab's own link becomes the only one with RDMA."""
+        for device in PORTS:
+            self.set_port(device, "state", "1: DOWN")
+        self._add_port("roce0", FABRIC, cabled=True)
+        self.write(f"sys/class/net/{FABRIC}/speed", speed_mbps)
+        self.write("dev/infiniband/uverbs0", "")
+        gid = "0000:" * 5 + "ffff:" + socket.inet_aton(node.fabric_address).hex(":", 2)
+        for name, value in (("gids", gid), ("gid_attrs/types", "RoCE v2"), ("gid_attrs/ndevs", FABRIC)):
+            self.set_port("roce0", f"{name}/3", value)
+
     def write(self, name, value):
         """In one step, as the kernel's files change."""
         path = self.root / name
@@ -63,7 +77,7 @@ class FakeSpark:
         with (self.root / "dev/kmsg").open("a") as kmsg:
             kmsg.write(f"4,2,2,-;{text}\n")
 
-    def take_over(self, node):
+    def take_over(self, node, wait=True, **env):
         node.agent.stop()
         nvml = str(self.root / "nvml")
-        node.start_agent("--sysroot", self.root, env={"LD_LIBRARY_PATH": nvml, "FAKE_NVML": nvml})
+        node.start_agent("--sysroot", self.root, wait=wait, env={"LD_LIBRARY_PATH": nvml, "FAKE_NVML": nvml} | env)

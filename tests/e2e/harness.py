@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
@@ -76,6 +77,7 @@ class Bench:
         self.sparkd = cluster.sparkd
         self.folder = folder
         self.docker = docker
+        self._began_ms = time.time() * 1000
         self.recipe = self.write("demo.yaml", RECIPE)
         self._mark = f"TEST_MARK={uuid.uuid4().hex}"
         engine = engine_arguments(Mode.ISOLATED if docker else Mode.LOCAL, FAKE_ENGINE)
@@ -115,6 +117,15 @@ class Bench:
 
     def report(self, *arguments):
         return json.loads(self.sparkd(*arguments, "--json").stdout)
+
+    def findings(self, *arguments):
+        """The doctor's, by id."""
+        report = json.loads(self.sparkd("doctor", "--json", *arguments, check=False).stdout)
+        return {it["id"]: it for it in report["findings"]}
+
+    def events(self, kind):
+        events = map(json.loads, self.sparkd("events", "--json").stdout.splitlines())
+        return [it for it in events if it["type"] == kind and it["unix_ms"] >= self._began_ms]
 
     def status(self):
         (deployment,) = [it for it in self.cluster.status()["deployments"] if it["name"] == "demo"]

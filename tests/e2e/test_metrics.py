@@ -33,10 +33,8 @@ def test_series_follow_nodes_and_deployments(bench):
 
     bench.sparkd("stop", "demo")
     left = {name for name, _, _ in Metrics(cluster).select(".*", deployment="demo")}
-    assert left == {
-        f"sparkd_deployment_{it}"
-        for it in ("info", "phase", "serving", "restarts_total", "restarts_left", "hung", "last_start_seconds")
-    }
+    kept = "info phase serving restarts_total restarts_left hung nccl_on_sockets last_start_seconds"
+    assert left == {f"sparkd_deployment_{it}" for it in kept.split()}
     bench.sparkd("rm", "demo")
     assert not Metrics(cluster).select(".*", deployment="demo")
     cluster.nodes[1].kill_agent()

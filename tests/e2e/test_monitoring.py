@@ -16,11 +16,12 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from fake_spark import FakeSpark
+from fake_spark import FAKE_PERFTEST, FakeSpark
 from harness import BINARY, NO_PROBES, ROOT, Bench, Metrics, eventually, or_skip
 from lab import IMAGE, MODEL, Cluster, LabError, apt, fetch, free_ports, listen_arguments, vllm_arguments, wait_until
 from lab.commands import run
 from lab.packages import debian_program, python_package
+from nccl_libraries import fake_libraries
 
 FOLDER = ROOT / "deploy/monitoring"
 DASHBOARDS = sorted((FOLDER / "grafana/dashboards").glob("*.json"))
@@ -106,15 +107,22 @@ def test_one_command_starts_prometheus_through_compose(cluster, tmp_path):
 
 
 class Watched:
-    """Real vLLM on two nodes, a third node that seems a Spark, and the Prometheus that scrapes them."""
+    """Real vLLM on two nodes, two more that seem Sparks, and the Prometheus that scrapes them."""
 
     def __init__(self, cluster, folder, stack):
         self.cluster = cluster
-        self.spark = FakeSpark(folder / "spark")
+        self.spark, other = (FakeSpark(folder / it) for it in ("spark", "other"))
         self.spark.log("NVRM: Xid (PCI:000f:01:00): 13, Graphics SM Warp Exception")
-        self.spark.take_over(cluster.nodes[2])
+        for fake, node in zip((self.spark, other), cluster.nodes[2:], strict=True):
+            if cluster.mode.has_namespaces:
+                fake.move_cable_to(node, speed_mbps=10)
+            fake.take_over(node, PATH=f"{FAKE_PERFTEST}:{node.env['PATH']}")
+        cluster.sparkd("node", "clock", "spark-3", "2100")
         cluster.sparkd("webhook", "add", "closed", f"http://127.0.0.1:{free_ports(1)[0]}/")
         self.fake = Bench(cluster, folder, docker=False)
+        if cluster.mode.has_namespaces:
+            where = ["--node", "spark-3", "--node", "spark-4", "-e", f"LD_LIBRARY_PATH={fake_libraries()}"]
+            cluster.sparkd("fabric", "test", self.fake.recipe, *self.fake.options, *where)
         self.fake.run("--solo", "--node", "spark-3", "--name", "broken", "-e", "FAKE_EXIT_AT_START=0:1", check=False)
         self.fake.run("--solo", "--node", "spark-3")
         self.spark.write("nvml/pid", self.fake.ranks()[0]["pid"])
@@ -147,7 +155,7 @@ class Watched:
             for number in range(10**6):
                 self.complete(number)
                 self.fake.complete()
-                self.spark.set_port("rocep1s0f1", "counters/port_xmit_data", number * 10**9)
+                self.spark.set_port("roce0", "counters/port_xmit_data", number * 10**9)
                 if done.is_set():
                     return
 
@@ -164,7 +172,7 @@ class Watched:
 def watched(choice, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         folder = Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp"))
-        cluster = stack.enter_context(Cluster(folder, choice.mode, BINARY, node_count=3))
+        cluster = stack.enter_context(Cluster(folder, choice.mode, BINARY, node_count=4))
         yield Watched(cluster, tmp_path_factory.mktemp("watched"), stack)
 
 
@@ -190,6 +198,7 @@ def test_token_counts_equal_what_the_client_received(watched):
     assert watched.query('vllm:e2e_request_latency_seconds_bucket{model_name!="", le="+Inf"} >= 12')
 
 
+@pytest.mark.usefixtures("needs_namespaces")
 def test_every_dashboard_query_returns_data(watched):
     expressions = []
     for path in DASHBOARDS:
@@ -213,6 +222,7 @@ def test_every_dashboard_query_returns_data(watched):
     assert expressions == []
 
 
+@pytest.mark.usefixtures("needs_namespaces")
 def test_every_series_that_an_alert_names_exists(watched):
     selectors = {it for rule in RULES for it in re.findall(r"\b(?:sparkd_\w+|up)\b(?:\{.*?\})?", rule["expr"])}
     assert len(selectors) > len(RULES)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fake_spark import FakeSpark, nvml_include_folder
-from harness import ROOT, Metrics, eventually
+from harness import ROOT, Metrics, assert_explains, eventually
 
 HEADER = ROOT / "agent/telemetry/nvml_api.h"
 CONSTANTS = {
@@ -165,3 +165,28 @@ def test_a_broken_driver_is_named_and_tried_again(cluster, spark):
     spark.write("nvml/status", 15)
     eventually(lambda: "GPU 0 does not work: GPU is lost" in trouble(cluster))
     assert gpu(cluster, "temperature_celsius") is None
+
+
+def test_a_clock_cap_returns_after_a_reboot_even_without_the_controller(cluster, spark):
+    node, locked = cluster.nodes[0], spark.root / "nvml/locked"
+    spark.take_over(node)
+    assert_explains(cluster.sparkd("node", "clock", "spark-1", "21", check=False), 2, "MHZ")
+    assert not locked.exists()
+    try:
+        cluster.sparkd("node", "clock", "spark-1", "2100")
+        assert (locked.read_text(), gpu(cluster, "clock_cap_hertz")) == ("2100", 2100e6)
+
+        cluster.kill_controller()
+        node.kill_agent()
+        locked.write_text("0")
+        spark.take_over(node, wait=False)
+        eventually(lambda: locked.read_text() == "2100")
+        cluster.start_controller()
+        node.wait_online()
+
+        spark.write("nvml/lock", 4)
+        assert_explains(cluster.sparkd("node", "clock", "spark-1", "2000", check=False), 1, "not in force", "code 4")
+    finally:
+        spark.write("nvml/lock", 0)
+        cluster.sparkd("node", "clock", "spark-1", "none")
+    assert (locked.read_text(), gpu(cluster, "clock_cap_hertz")) == ("0", None)

@@ -162,6 +162,7 @@ class Cluster:
             node.wait_online(timeout_s=20)
         self.sparkd("restore", "--yes")
         self.sparkd("rm", "--all")
+        self.sparkd("job", "rm", "--all")
         for secret in json.loads(self.sparkd("secret", "list", "--json").stdout)["secrets"]:
             self.sparkd("secret", "rm", "--force", secret["name"])
         self.sparkd("tuned", "rm", "--all")

@@ -11,15 +11,21 @@ from .commands import run
 _PYTHON = "/usr/bin/python3"
 
 
-def debian_program(package: str, program: str = "") -> Path:
-    """By default, the program of the package's name. Installing the package would start it as a service."""
+def debian_files(*packages: str) -> Path:
+    """A root that holds their files. Installing them would start their services."""
 
     def unpack(target: Path) -> None:
-        with tempfile.TemporaryDirectory() as downloads:
-            apt.download(package, Path(downloads))
-            run(["dpkg-deb", "--extract", *Path(downloads).glob("*.deb"), target], timeout=300)
+        for package in packages:
+            with tempfile.TemporaryDirectory() as downloads:
+                apt.download(package, Path(downloads))
+                run(["dpkg-deb", "--extract", *Path(downloads).glob("*.deb"), target], timeout=300)
 
-    return cached(f"{package}-{apt.suite()}-{platform.machine()}", unpack) / "usr/bin" / (program or package)
+    return cached("-".join([*packages, apt.suite(), platform.machine()]), unpack)
+
+
+def debian_program(package: str, program: str = "") -> Path:
+    """By default, the program of the package's name."""
+    return debian_files(package) / "usr/bin" / (program or package)
 
 
 def python_package(requirement: str) -> Path:

@@ -6,6 +6,8 @@
 //   reasons  the clock event reasons
 //   pid      a process that holds 3 GiB
 //   memory   what nvmlDeviceGetMemoryInfo returns; its figures are zeros
+//   clock    the SM clock in MHz
+//   lock     what locking the clock returns. The file `locked` then holds the upper limit, or 0 after a reset
 #include <nvml.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,13 +71,28 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 }
 
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned* clock) {
-  *clock = 2418;
+  *clock = setting("clock", 2418);
   return type == NVML_CLOCK_SM ? status(device) : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned* clock) {
   *clock = 3003;
   return type == NVML_CLOCK_SM ? status(device) : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned lowest, unsigned highest) {
+  if (lowest > highest) return NVML_ERROR_INVALID_ARGUMENT;
+  if (setting("lock", NVML_SUCCESS) != NVML_SUCCESS) return setting("lock", NVML_SUCCESS);
+  char path[4096];
+  snprintf(path, sizeof path, "%s/locked", getenv("FAKE_NVML"));
+  FILE* file = fopen(path, "w");
+  fprintf(file, "%u", highest);
+  fclose(file);
+  return status(device);
+}
+
+nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t device) {
+  return nvmlDeviceSetGpuLockedClocks(device, 0, 0);
 }
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* milliwatts) {

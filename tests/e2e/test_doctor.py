@@ -1,0 +1,72 @@
+"""What `doctor` needs a running cluster for. tests/agent/doctor_test.cc has each fault of a Spark's."""
+
+import os
+import signal
+
+import pytest
+
+from harness import assert_explains, eventually
+from lab import IMAGE
+
+
+def test_a_node_that_does_not_answer_holds_nothing_up(bench):
+    agent = bench.cluster.nodes[1].agent.process.pid
+    os.kill(agent, signal.SIGSTOP)
+    try:
+        findings = bench.findings()
+    finally:
+        os.kill(agent, signal.SIGCONT)
+    assert (findings.get("unexamined") or findings["offline"])["subject"] == "spark-2"
+    assert all(it["evidence"] and it["remedy"] for it in findings.values())
+
+
+def test_without_a_controller_it_says_so_and_still_writes_a_report(bench):
+    bench.cluster.kill_controller()
+    assert_explains(bench.sparkd("doctor", "--bundle", cwd=bench.folder, check=False), 1, "1 check failed")
+    assert "no node can be examined" in (bench.folder / "sparkd-report.md").read_text()
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_another_launchers_container_is_found_and_ours_are_not(bench):
+    node = bench.cluster.nodes[1]
+    bench.run()
+    assert "other-container" not in bench.findings()
+    node.docker("run", "--detach", "--name=vllm_node", "--network=none", IMAGE, "sleep", "600")
+    try:
+        finding = bench.findings()["other-container"]
+    finally:
+        node.docker("rm", "--force", "vllm_node")
+    assert (finding["subject"], finding["remedy"]) == ("spark-2", "run `docker rm -f vllm_node` there")
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_files_that_the_caches_owner_cannot_change_are_found(empty):
+    hub = empty.cluster.nodes[1].hf_home / "hub"
+    (hub / "models--a--b").mkdir(parents=True)
+    for folder in (hub, hub.parent):
+        os.chown(folder, 12345, 12345)
+    finding = empty.findings()["cache-owner"]
+    assert "models--a--b" in finding["evidence"]
+    assert f"sudo chown -R 12345: {hub.parent}" in finding["remedy"]
+    os.chown(hub / "models--a--b", 12345, 12345)
+    assert "cache-owner" not in empty.findings()
+
+
+def test_the_report_has_the_failure_and_no_secret(bench):
+    bench.pipe(b"stored-made-up", "secret", "set", "UNUSED")
+    words = "boom stored-made-up given-made-up hf_0000made0up0000 https://me:made-up@example.test/ /home/someone/x"
+    bench.run(
+        "-e",
+        "FAKE_EXIT_AT_START=1:3",
+        "-e",
+        f"FAKE_LAST_WORDS={words}",
+        "--",
+        "--api-key",
+        "given-made-up",
+        check=False,
+    )
+    eventually(lambda: bench.status()["phase"] == "failed")
+    bench.sparkd("doctor", "--bundle", bench.folder / "report", check=False)
+    report = (bench.folder / "report").read_text()
+    assert all(it in report for it in ("## Checks", "## Nodes", "## Fabric", "demo: failed", "boom ***"))
+    assert [it for it in ("made-up", "made0up", "someone") if it in report] == []

@@ -1,0 +1,120 @@
+"""The NCCL probe in a cluster: before a start, and for `fabric test`."""
+
+import pytest
+
+from harness import Metrics, assert_explains, eventually
+from lab.network import FABRIC
+from nccl_libraries import VERSION, fake_libraries
+
+
+@pytest.fixture
+def proving(sparks):
+    sparks.options += ["-e", f"LD_LIBRARY_PATH={fake_libraries()}"]
+    return sparks
+
+
+def set_on_both(bench, attribute, value):
+    for fake in bench.fakes:
+        fake.write(f"sys/class/net/{FABRIC}/{attribute}", value)
+
+
+def told_at_a_start(bench, *options):
+    """What `run` says of the probe. The fake engine would be ready before the agents have reported it."""
+    gate = bench.folder / "gate"
+    with bench.start(
+        "run", bench.recipe, *bench.options, *options, "-e", f"FAKE_COMPLETIONS_FAIL_UNTIL={gate}"
+    ) as client:
+        try:
+            eventually(lambda: bench.events("nccl-probe"))
+        finally:
+            gate.touch()
+        shown = client.stdout.read()
+    assert client.returncode == 0, shown
+    return shown
+
+
+def restart_is_probed(bench):
+    bench.sparkd("restart", "demo")
+    return "NCCL probe:" in bench.sparkd("logs", "demo").stdout
+
+
+def test_a_start_is_probed_once_for_each_change(proving):
+    assert "NCCL probe has passed" in told_at_a_start(proving)
+    probe = proving.status()["nccl_probe"]
+    assert (probe["verdict"], probe["version"], probe["transport"]) == ("passed", VERSION, "IB")
+    assert proving.ranks()[1]["environ"]["NCCL_IB_HCA"] == "roce0"
+    assert "NCCL_DEBUG_FILE" not in proving.ranks()[1]["environ"]
+    assert Metrics(proving.cluster).value("sparkd_nccl_probe_ok", nodes="spark-1,spark-2") == 1
+
+    proving.cluster.kill_controller()
+    proving.cluster.start_controller()
+    assert not restart_is_probed(proving)
+    set_on_both(proving, "carrier_changes", 2)
+    eventually(lambda: proving.report("fabric")["nccl_probes"] == [])
+    assert restart_is_probed(proving)
+
+
+def test_a_fabric_that_fails_costs_no_model_load(proving):
+    result = proving.run("-e", "FAKE_FAULT=init:1", check=False)
+    assert_explains(result, 1, "the NCCL probe has failed", "ibv_modify_qp failed with 110", "sparkd.nccl_probe=false")
+    assert "fake" not in proving.sparkd("logs", "demo").stdout.replace("fake-nccl", "")
+    assert "ibv_modify_qp" in proving.findings()["nccl-probe"]["evidence"]
+    assert Metrics(proving.cluster).value("sparkd_nccl_probe_ok") == 0
+    proving.run("-e", "FAKE_FAULT=init:1", "-o", "sparkd.nccl_probe=false")
+
+
+def test_a_probe_that_cannot_run_only_warns_and_only_once(sparks):
+    assert "the image has no libnccl.so.2" in told_at_a_start(sparks, "-e", "VLLM_NCCL_SO_PATH=/nowhere")
+    assert not restart_is_probed(sparks)
+    assert [it["severity"] for it in sparks.events("nccl-probe")] == ["warning"]
+
+
+def test_a_slow_fabric_warns_at_a_start_and_fails_the_test(proving):
+    set_on_both(proving, "speed", 4_000_000)
+    eventually(lambda: proving.sparkd("fabric").stdout.count("4000 Gb/s") == 2)
+    assert "NCCL probe is slow" in told_at_a_start(proving)
+    assert restart_is_probed(proving)
+    assert_explains(proving.sparkd("fabric", "test", "--nccl-only", check=False), 1, "is slow", "reboot of both ends")
+
+
+def test_fabric_test_probes_a_recipe_or_beside_a_deployment(proving):
+    report = proving.report("fabric", "test", proving.recipe, *proving.options)
+    assert (report["passed"], report["nccl_probe"]["nodes"]) == (True, ["spark-1", "spark-2"])
+    assert "apt install perftest" in report["links"][0]["note"] or report["links"][0]["rdma_bits_per_second"]
+    assert proving.report("job", "list")["jobs"] == []
+
+    proving.run("-e", "FAKE_FAULT=wrong:0", "--force")
+    serving = proving.processes()
+    assert_explains(proving.sparkd("fabric", "test", "--nccl-only", check=False), 1, "the all-reduce is wrong")
+    assert "NCCL probe: failed" in proving.sparkd("job", "logs", "nccl-probe").stdout
+    assert proving.processes() == serving
+
+
+def test_nccl_on_sockets_is_an_event_a_finding_and_a_series(sparks):
+    sparks.fakes[1].set_port("roce0", "state", "1: DOWN")
+    eventually(lambda: not sparks.report("fabric")["network"]["rdma"])
+    assert "NCCL uses TCP" in sparks.run("--force").stderr
+    eventually(lambda: sparks.events("nccl-sockets"))
+    assert "nccl-sockets" in sparks.findings()
+    assert Metrics(sparks.cluster).value("sparkd_deployment_nccl_on_sockets") == 1
+    sparks.run("--force", "-e", "NCCL_IB_DISABLE=1")
+    assert not sparks.status()["nccl_on_sockets"]
+
+
+def test_error_counters_that_grow_are_an_event(sparks):
+    counts = iter(range(0, 10**9, 100))
+
+    def told():
+        sparks.fakes[0].set_port("roce0", "hw_counters/out_of_sequence", next(counts))
+        return sparks.events("link-errors")
+
+    eventually(told)
+    assert "out_of_sequence +" in told()[0]["message"]
+
+
+@pytest.mark.usefixtures("needs_docker")
+def test_the_probe_runs_in_an_image_that_has_nothing_for_it(bench):
+    command = '"$SPARKD_DIR/nccl-probe" $RANK $WORLD_SIZE $MASTER_ADDR $MASTER_PORT tag 4 60'
+    libraries = ["-v", f"{fake_libraries()}:/nccl:ro", "-e", "LD_LIBRARY_PATH=/nccl"]
+    result = bench.sparkd("job", "run", bench.recipe, *bench.options, *libraries, "--", "bash", "-c", command)
+    assert result.stdout.count(f"NCCL probe: passed version={VERSION} transport=Socket") == 2

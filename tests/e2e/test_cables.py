@@ -192,13 +192,13 @@ def test_perftests_figures_are_reported(sparks):
 
 
 def test_a_link_that_goes_and_returns_is_told_of(mesh):
-    def events_of(node, *kinds):
-        return [it for kind in kinds for it in mesh.events(kind) if it["node"] == node.name]
+    def told(*kinds):
+        return {f"{it['node']}:{it['message'].split()[0]}" for kind in kinds for it in mesh.events(kind)}
 
     node = mesh.cluster.nodes[2]
     mesh.sparkd("fabric", "setup")  # It waits until the links have been up for some seconds.
     for state, kind in (("down", "link-down"), ("up", "link-up")):
         ip(node, f"link set left {state}")
-        eventually(lambda kind=kind: {it["node"] for it in mesh.events(kind)} == {"spark-1", "spark-3"})
+        eventually(lambda kind=kind: told(kind) >= {"spark-1:right", "spark-3:left"})
     node.run(["sh", "-c", "ip link set right down; ip link set right up"])
-    eventually(lambda: any(it["message"].startswith("right") for it in events_of(node, "link-flap", "link-up")))
+    eventually(lambda: "spark-3:right" in told("link-flap", "link-up"))

@@ -191,6 +191,10 @@ Verb job_verb() {
       {"NAME", "", "The job", Parameter::Count::kMany}, {"--all", "", "Every job"}, json_flag()};
   Verb logs = logs_verb();
   logs.parameters.front() = name;
+  logs.run = [show = logs.run](const Arguments& arguments) -> Result<> {
+    TRY(find_job(TRY(TRY(find_controller()).status()), arguments.text("NAME")));
+    return show(arguments);
+  };
   std::erase_if(logs.parameters,
                 [](const Parameter& it) { return it.names == "--rejected" || it.names == "--failed"; });
   Verb verb{"job", "Run a command to its end on one or more nodes, and collect its outputs"};

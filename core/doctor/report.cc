@@ -102,7 +102,8 @@ std::string report_of(const Patient& patient, const std::vector<v1::Check>& chec
   std::string report = fmt::format("# Report of sparkd {}\n", patient.status.version());
   const auto add = [&](const char* title, const std::string& text) {
     const std::string safe = replace_all(scrubbed(printable(mask(text))), "```", "'''");
-    if (!safe.empty()) report += fmt::format("\n## {}\n\n```text\n{}\n```\n", title, trim(safe));
+    if (safe.empty()) return;
+    report += fmt::format("\n## {}\n\n```text\n{}{}```\n", title, safe, safe.ends_with('\n') ? "" : "\n");
   };
   add("Checks", checks_text(checks));
   std::string text;

@@ -44,12 +44,15 @@ Strings picked(const Strings& ids, const std::vector<size_t>& indices) {
   return chosen;
 }
 
+const char* asker(const v1::Launch& launch) { return launch.has_job() ? "the job" : "the recipe"; }
+const char* size_flag(const v1::Launch& launch) { return launch.has_job() ? "--nodes" : "--tp"; }
+
 // A longer list than the launch needs is cut, as the other tools cut their lists of hosts.
 Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
   if (static_cast<uint32_t>(launch.pinned_nodes_size()) < launch.node_count()) {
-    return bad_input(fmt::format("{} named, but the recipe needs {}", count_of(launch.pinned_nodes_size(), "node"),
-                                 launch.node_count()),
-                     "give --node once for each rank, or change --tp", "--node");
+    return bad_input(fmt::format("{} named, but {} needs {}", count_of(launch.pinned_nodes_size(), "node"),
+                                 asker(launch), launch.node_count()),
+                     fmt::format("give --node once for each rank, or change {}", size_flag(launch)), "--node");
   }
   Strings ids;
   for (const std::string& name : launch.pinned_nodes()) {
@@ -65,7 +68,7 @@ Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
   return are_out_of_order(hosts) ? picked(ids, rank_order(hosts)) : ids;
 }
 
-Failure too_few_nodes(const Cluster& cluster, uint32_t needed, size_t online) {
+Failure too_few_nodes(const Cluster& cluster, const v1::Launch& launch, size_t online) {
   Strings offline;
   Strings drained;
   for (const auto& [id, view] : cluster.nodes) {
@@ -74,9 +77,9 @@ Failure too_few_nodes(const Cluster& cluster, uint32_t needed, size_t online) {
   std::string remedy = offline.empty() ? "add a node (`sparkd token` here, `sudo sparkd join TOKEN` there)"
                                        : fmt::format("start the agent on {}", join(offline, " or "));
   if (!drained.empty()) remedy = fmt::format("run `sparkd node drain --undo {}`", drained.front());
-  if (online > 0) remedy += fmt::format(", or pass --tp {}", online);
+  if (online > 0) remedy += fmt::format(", or pass {} {}", size_flag(launch), online);
   return fail(
-      fmt::format("too few nodes: the recipe needs {}, and {} online{}", count_of(needed, "node"),
+      fmt::format("too few nodes: {} needs {}, and {} online{}", asker(launch), count_of(launch.node_count(), "node"),
                   online == 1 ? "only 1 is" : fmt::format("{} are", online), drained.empty() ? "" : " and not drained"),
       remedy);
 }
@@ -118,7 +121,7 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
   for (const auto& [id, view] : cluster.nodes) {
     if (view.online && !view.node.drained()) ids.push_back(id);
   }
-  if (ids.size() < launch.node_count()) return too_few_nodes(cluster, launch.node_count(), ids.size());
+  if (ids.size() < launch.node_count()) return too_few_nodes(cluster, launch, ids.size());
   std::map<std::string, decltype(order(""))> orders;
   for (const std::string& id : ids) orders[id] = order(id);
   std::ranges::sort(ids, {}, [&](const std::string& id) { return orders.at(id); });

@@ -192,7 +192,8 @@ TEST(Fabric, RanksGetOnlyDevicesThatReachTheirPeersOrTheMissingLinkIsNamed) {
       const auto own = [&](size_t it) {
         return find_interface(ranks[it].inventory, network->ranks[it].env["GLOO_SOCKET_IFNAME"]);
       };
-      RC_ASSERT(own(rank) != nullptr && own(rank)->addresses(0).ip() == network->ranks[rank].address);
+      RC_ASSERT(own(rank) != nullptr);
+      RC_ASSERT(own(rank)->addresses(0).ip() == network->ranks[rank].address);
       RC_ASSERT((own(0)->name() == "mgmt" ? own(rank)->name() == "mgmt"
                                           : world.reach(order[0], *own(0), order[rank], *own(rank))));
     }

@@ -131,3 +131,8 @@ def test_secrets_reach_the_command_and_are_masked(bench):
     told = bench.sparkd("job", "logs", "work").stdout + json.dumps(bench.cluster.status())
     assert "***" in told
     assert "made-up" not in told
+
+
+def test_refusals_speak_of_jobs(bench):
+    assert_explains(job(bench, "true", "--nodes", "3", check=False), 1, "the job needs 3 nodes", "--nodes 2")
+    assert_explains(bench.sparkd("job", "logs", "work", check=False), 2, "no job `work`", "sparkd job list")

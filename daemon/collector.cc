@@ -16,6 +16,7 @@ Result<std::string> fetch(Controller& controller, const core::Uncollected& which
   request.mutable_outputs()->set_attempt(which.attempt);
   RemoteCall call(controller, which.node, request);
   std::string archive;
+  archive.reserve(platform::BlobStore::kLargestBlob);  // Growing would hold it twice.
   while (archive.size() <= platform::BlobStore::kLargestBlob) {
     const v1::CallReply reply = TRY(call.await(60s, [&] { return stop.stop_requested(); }));
     if (!reply.has_output()) return archive;

@@ -179,14 +179,19 @@ Result<Tree> unpack(std::string_view archive) {
 
 Result<std::string> pack(const Tree& tree) {
   std::string bytes;
+  TRY(pack_into(tree, [&](std::string_view piece) { bytes += piece; }));
+  return bytes;
+}
+
+Result<> pack_into(const Tree& tree, std::function<void(std::string_view)> sink) {
   const Archive writer(archive_write_new(), archive_free);
   archive_write_set_format_gnutar(writer.get());
   archive_write_set_bytes_in_last_block(writer.get(), 1);
   const auto append = [](archive*, void* out, const void* data, size_t size) -> la_ssize_t {
-    static_cast<std::string*>(out)->append(static_cast<const char*>(data), size);
+    (*static_cast<decltype(sink)*>(out))({static_cast<const char*>(data), size});
     return static_cast<la_ssize_t>(size);
   };
-  if (archive_write_open(writer.get(), &bytes, nullptr, append, nullptr) != ARCHIVE_OK) return damaged(writer.get());
+  if (archive_write_open(writer.get(), &sink, nullptr, append, nullptr) != ARCHIVE_OK) return damaged(writer.get());
   for (const auto& [name, entry] : tree) {
     const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> header(archive_entry_new(), archive_entry_free);
     archive_entry_copy_pathname(header.get(), name.c_str());
@@ -198,7 +203,7 @@ Result<std::string> pack(const Tree& tree) {
     }
   }
   if (archive_write_close(writer.get()) != ARCHIVE_OK) return damaged(writer.get());
-  return bytes;
+  return {};
 }
 
 Result<> write_tree(const Tree& tree, const Path& folder) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -28,6 +29,7 @@ Result<Tree> read_tree(const Path& folder);
 Result<Tree> unpack(std::string_view archive);
 
 Result<std::string> pack(const Tree& tree);
+Result<> pack_into(const Tree& tree, std::function<void(std::string_view)> sink);
 // `folder` must not exist yet.
 Result<> write_tree(const Tree& tree, const Path& folder);
 

@@ -4,6 +4,8 @@
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
+#include <net/if_arp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -15,7 +17,10 @@ FrameSocket::FrameSocket()
     : socket_(::socket(AF_PACKET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, htons(ETH_P_802_EX1))) {}
 
 bool FrameSocket::can_use(const std::string& interface) const {
-  return socket_ && ::if_nametoindex(interface.c_str()) != 0;
+  ifreq request{};
+  interface.copy(+request.ifr_name, IFNAMSIZ - 1);
+  // InfiniBand's own links carry no Ethernet frames.
+  return socket_ && ::ioctl(socket_.get(), SIOCGIFHWADDR, &request) == 0 && request.ifr_hwaddr.sa_family == ARPHRD_ETHER;
 }
 
 void FrameSocket::send(const Frame& frame) const {

@@ -10,6 +10,7 @@
 
 #include "agent/fabric/netplan.h"
 #include "agent/telemetry/amounts.h"
+#include "agent/telemetry/xids.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 
@@ -70,10 +71,16 @@ void add_pcie_links(const Path& root, const v1::Inventory& inventory, v1::Checku
   }
 }
 
+void add_stacked_interfaces(const Path& root, const v1::Inventory& inventory, v1::Checkup& checkup) {
+  for (const v1::Interface& interface : inventory.interfaces()) {
+    if (std::ranges::any_of(platform::list_folder(root / "sys/class/net" / interface.name()),
+                            [](const std::string& it) { return it.starts_with("upper_"); }))
+      checkup.add_stacked_interfaces(interface.name());
+  }
+}
+
 // The last error, and the last word of a cable. Only the kernel itself can write a priority below 8.
 void add_kernel_lines(const Path& root, v1::Checkup& checkup) {
-  static const RE2 error(R"(^[0-7],[^;]*;(.*(?:mlx5_pci_slot_reset|mlx5.*(?:AER|PCIe Bus Error).*Uncorrect).*))",
-                         RE2::Latin1);
   static const RE2 cable(R"(^[0-7],[^;]*;(.*Cable (?:plugin|removal).*))", RE2::Latin1);
   const platform::Fd log(::open((root / "dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   std::array<std::string, 2> found;
@@ -86,7 +93,8 @@ void add_kernel_lines(const Path& root, v1::Checkup& checkup) {
     const core::Strings lines = core::split(unfinished + std::string(buffer.data(), count), '\n');
     unfinished = lines.back().substr(0, buffer.size());
     for (size_t at = 0; at + 1 < lines.size(); ++at) {
-      if (!RE2::PartialMatch(lines[at], error, &found.front())) RE2::PartialMatch(lines[at], cable, &found.back());
+      if (std::string error = connectx_error_in(lines[at]); !error.empty()) found.front() = std::move(error);
+      RE2::PartialMatch(lines[at], cable, &found.back());
     }
   }
   for (const std::string& line : found) {
@@ -126,6 +134,7 @@ v1::Checkup look_over(const Path& root, const v1::Inventory& inventory, const Ow
   add_system(root, checkup);
   add_driver(root, checkup);
   add_pcie_links(root, inventory, checkup);
+  add_stacked_interfaces(root, inventory, checkup);
   add_kernel_lines(root, checkup);
   add_cache(owner, has_ranks, *checkup.mutable_cache());
   add_rivals(root, owner, checkup);

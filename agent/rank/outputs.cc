@@ -7,15 +7,22 @@ namespace sparkd::agent {
 Result<> send_outputs(const Site& site, const Uplink::Reply& reply) {
   const Path folder = site.box().output_folder();
   if (site.box().attempt() != site.attempt || platform::list_folder(folder).empty()) return {};
-  const Result<std::string> archive = platform::read_tree(folder).and_then(platform::pack);
-  if (!archive)
-    return fail(archive.error().cause,
+  v1::CallReply message;
+  std::string& data = *message.mutable_output()->mutable_data();
+  bool wanted = true;
+  const auto add = [&](std::string_view piece) {
+    if (data.size() >= platform::kMiB) {
+      wanted = wanted && reply(message);
+      data.clear();
+    }
+    data += piece;
+  };
+  const Result<> packed =
+      platform::read_tree(folder).and_then([&](const platform::Tree& tree) { return platform::pack_into(tree, add); });
+  if (!packed)
+    return fail(packed.error().cause,
                 "copy them from there before you remove the job; for large results, mount a folder with -v", folder);
-  for (size_t at = 0; at < archive->size(); at += platform::kMiB) {
-    v1::CallReply message;
-    message.mutable_output()->set_data(archive->substr(at, platform::kMiB));
-    if (!reply(message)) break;
-  }
+  if (wanted) reply(message);
   return {};
 }
 

@@ -13,6 +13,14 @@
 
 namespace sparkd::agent {
 
+std::string connectx_error_in(std::string_view record) {
+  static const RE2 error(R"(^[0-7],[^;]*;(.*(?:mlx5_pci_slot_reset|mlx5.*(?:AER|PCIe Bus Error).*Uncorrect).*))",
+                         RE2::Latin1);
+  std::string text;
+  if (core::contains(record, "mlx5")) RE2::PartialMatch(std::string(record), error, &text);
+  return text;
+}
+
 std::optional<v1::XidSample> XidReader::read() {
   if (!log_) log_ = platform::Fd(::open(file_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (!log_) return std::nullopt;
@@ -39,6 +47,8 @@ void XidReader::take(std::string_view record) {
   uint64_t sequence = 0;
   int64_t microseconds = 0;
   uint32_t code = 0;
+  if (const std::string error = connectx_error_in(record); !error.empty())
+    sample_.set_pcie_error(core::printable(error.substr(0, kLongestLine)));
   if (!core::contains(record, "NVRM: Xid") ||
       !RE2::PartialMatch(core::printable(record), xid, &sequence, &microseconds, &line, &code))
     return;

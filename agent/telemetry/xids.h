@@ -8,6 +8,9 @@
 
 namespace sparkd::agent {
 
+// The text of a record of /dev/kmsg that tells of an uncorrectable PCIe error of the ConnectX, or else nothing.
+std::string connectx_error_in(std::string_view record);
+
 // Counts Xids in the /dev/kmsg under `root`, from the oldest line that the kernel still has. NVML has events for them
 // too, but they end with the driver's health, and GB10 is not known to support them.
 class XidReader {

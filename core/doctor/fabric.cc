@@ -1,4 +1,6 @@
 // The links between the nodes.
+#include <set>
+
 #include "core/doctor/doctor.h"
 #include "core/fabric/arrangement.h"
 #include "core/fabric/ipv4.h"
@@ -60,8 +62,23 @@ class FabricDoctor {
                fmt::format("ranks would use {}; the topology is {}", network->description, shape));
     if (network->use.fallback() && shape == "ethernet") {
       checks_.warn({"no-link", "network", "no RDMA link joins any two nodes, so NCCL uses TCP, which is much slower",
-                    "every node has an RDMA device", "plug the cables in, and run `sparkd fabric setup`"});
+                    "every node has RDMA ports; a Spark's can leave the PCI bus when a cable is pulled or its peer reboots",
+                    "plug the cables in, or reboot where they are in; then run `sparkd fabric setup`"});
+    } else if (const Result<Network> whole = derive_network(ordered); !whole && are_all_linked()) {
+      checks_.warn({"missing-link", "network", "a start on all the nodes would be refused", whole.error().cause,
+                    whole.error().remedy});
     }
+  }
+
+  // Otherwise they are several clusters, such as two pairs, and no start is meant to span them.
+  bool are_all_linked() const {
+    std::set<size_t> reached{0};
+    for (size_t round = 0; round < hosts_.size(); ++round) {
+      for (const Rail& rail : rails_) {
+        if (rail.rdma && reached.contains(rail.near.host)) reached.insert(rail.far.host);
+      }
+    }
+    return reached.size() == hosts_.size();
   }
 
   void examine_twin(size_t host, const v1::Interface& twin) {

@@ -28,6 +28,25 @@ std::string without_public_addresses(const std::string& text) {
   return kept + text.substr(at);
 }
 
+// Only where a check names one: an account may well be called `spark` or `nvidia`.
+std::vector<v1::Check> without_accounts(const Patient& patient, std::vector<v1::Check> checks) {
+  for (v1::Check& check : checks) {
+    if (check.id() != "cache-owner" && check.id() != "other-boot") continue;
+    const v1::Checkup& checkup = patient.checkup_of(check.subject());
+    Strings accounts{checkup.cache().user()};
+    for (const v1::Checkup::Leftover& it : checkup.leftovers()) {
+      if (it.kind() == v1::Checkup::Leftover::CRONTAB) accounts.push_back(it.name());
+    }
+    std::erase(accounts, "");
+    for (const std::string& account : accounts) {
+      const RE2 word(R"(\b)" + RE2::QuoteMeta(account) + R"(\b)", RE2::Latin1);
+      for (std::string* text : {check.mutable_message(), check.mutable_evidence(), check.mutable_remedy()})
+        RE2::GlobalReplace(text, word, "USER");
+    }
+  }
+  return checks;
+}
+
 std::string node_text(const v1::NodeStatus& node, const v1::Checkup& checkup) {
   const v1::Inventory& inventory = node.inventory();
   const v1::Health& health = node.health();
@@ -105,7 +124,7 @@ std::string report_of(const Patient& patient, const std::vector<v1::Check>& chec
     if (safe.empty()) return;
     report += fmt::format("\n## {}\n\n```text\n{}{}```\n", title, safe, safe.ends_with('\n') ? "" : "\n");
   };
-  add("Checks", checks_text(checks));
+  add("Checks", checks_text(without_accounts(patient, checks)));
   std::string text;
   for (const v1::NodeStatus& node : patient.status.nodes()) text += node_text(node, patient.checkup_of(node.name()));
   add("Nodes", std::exchange(text, ""));

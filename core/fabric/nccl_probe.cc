@@ -41,6 +41,8 @@ NcclSettings::NcclSettings(const v1::Launch& launch) {
     if (concerns_nccl(variable.name())) all[variable.name()] = variable.value();
   }
   for (const Statement& statement : scan_shell(launch.command()).value_or(Script()).statements) {
+    const std::string program = statement.empty() ? "" : statement.front().value;
+    computed = computed || program.ends_with(".sh") || has(words_of(". source eval unset bash sh"), program);
     for (const Word& word : statement) {
       const std::string name = word.value.substr(0, word.value.find('='));
       if (name == word.value || !concerns_nccl(name)) continue;

@@ -93,7 +93,7 @@ class Proposer {
     const auto is_used = [&](const v1::Address& it) {
       return it.ip() == hosts_[end.host].inventory.address() || it.ip() == checkup.controller_source();
     };
-    return std::ranges::any_of(end.interface->addresses(), is_used) ||
+    return has(checkup.stacked_interfaces(), end.interface->name()) || std::ranges::any_of(end.interface->addresses(), is_used) ||
            std::ranges::any_of(checkup.routes(), [&](const v1::Checkup::IpRoute& it) {
              return it.interface() == end.interface->name() && it.destination().prefix_length() == 0;
            });

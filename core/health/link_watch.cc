@@ -140,6 +140,8 @@ void LinkWatch::watch_group(const Cluster& cluster, const std::string& name, con
     evidence = "an RDMA link was missing at the start";
   } else if (use.rdma() && log_says_sockets(cluster, group)) {
     evidence = "its log says so";
+  } else if (now < discounted_until_) {
+    ranks.bytes.clear();
   } else if (use.rdma() && (ranks.bytes.empty() || now - ranks.since >= kTrafficSpan)) {
     const std::vector<Bytes> before = std::exchange(ranks.bytes, bytes_of(cluster, group));
     ranks.since = now;

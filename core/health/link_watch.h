@@ -16,6 +16,8 @@ class LinkWatch {
   static constexpr std::chrono::seconds kTrafficSpan{6};
 
   std::vector<v1::Event> step(const Cluster& cluster, Time now);
+  // Call it after each test of a link, whose traffic could pass for an all-reduce.
+  void discount_traffic(Time now) { discounted_until_ = now + kTrafficSpan / 2; }
   bool is_on_sockets(const std::string& attempt) const;
 
  private:
@@ -52,6 +54,7 @@ class LinkWatch {
   std::map<std::string, Node> nodes_;      // By id.
   std::map<std::string, Ranks> attempts_;  // By id.
   std::vector<v1::Event> events_;
+  Time discounted_until_{};
 };
 
 }  // namespace sparkd::core

@@ -43,6 +43,21 @@ Transport transport_for(const Engine& engine, const v1::Launch& launch, const Oc
                                                                                      : Transport::kBest;
 }
 
+void settle_transport(const Engine& engine, const v1::Launch& launch, v1::Plan& plan) {
+  if (plan.fabric().rdma() || plan.ranks_size() < 2) return;
+  const NcclSettings settings(launch);
+  const bool insists = !settings.wants_sockets() && settings.all.contains("NCCL_IB_DISABLE");
+  if (insists || !engine.traits.uses_nccl) plan.mutable_fabric()->clear_fallback();
+  if (insists) return;
+  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
+    for (auto* env : {rank.mutable_spec()->mutable_env(), rank.mutable_release()->mutable_env()}) {
+      for (v1::Variable& it : *env) {
+        if (it.name() == "NCCL_NET" && lower(it.value()) == "ib") it.set_value("Socket");
+      }
+    }
+  }
+}
+
 void check_named_devices(const v1::Launch& launch, const Hosts& hosts, v1::Plan& plan) {
   for (const v1::Variable& given : launch.env()) {
     if (given.expand() || given.value().starts_with('^')) continue;

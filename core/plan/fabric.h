@@ -8,6 +8,8 @@
 namespace sparkd::core {
 
 Transport transport_for(const Engine& engine, const v1::Launch& launch, const Occasion& occasion);
+// For a plan without RDMA. NCCL fails if the recipe still demands it, and a recipe that turns it on may well have it.
+void settle_transport(const Engine& engine, const v1::Launch& launch, v1::Plan& plan);
 
 // Warns of devices and GID indices that the recipe names, and that a node lacks.
 void check_named_devices(const v1::Launch& launch, const Hosts& hosts, v1::Plan& plan);

@@ -74,6 +74,7 @@ class Planner {
       *rank.mutable_release() = release_of(draft);
       add_variables(draft, rank);
     }
+    settle_transport(engine_, launch_, plan);
     check_named_devices(launch_, hosts_, plan);
     for (const v1::Setting& own : launch_.node_images()) {
       if (std::ranges::any_of(hosts_, [&](const Host& it) { return is_called(it, own.key()); })) continue;

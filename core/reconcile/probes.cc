@@ -30,6 +30,18 @@ bool is_of_the_same(const v1::ProbeRecord& a, const v1::ProbeRecord& b) {
   return std::ranges::equal(a.nodes(), b.nodes()) && a.settings_key() == b.settings_key();
 }
 
+// A later bad result, even with another image, stands as the nodes' last until a new one takes its place.
+bool is_settled(const v1::Node& node, const v1::ProbeRecord& wanted) {
+  bool passed = false;
+  bool last_is_good = false;
+  for (const v1::ProbeRecord& it : node.probes()) {
+    if (!std::ranges::equal(it.nodes(), wanted.nodes()) || it.links_key() != wanted.links_key()) continue;
+    last_is_good = !it.slow() && it.result().verdict() != v1::NcclResult::FAILED;
+    if (is_of_the_same(it, wanted)) passed = last_is_good;
+  }
+  return passed && last_is_good;
+}
+
 template <typename List, typename Item, typename Same>
 void put_last(List& list, const Item& item, int most, Same same) {
   list.erase(std::remove_if(list.begin(), list.end(), same), list.end());
@@ -54,18 +66,12 @@ std::optional<v1::NcclResult> result_of(const Cluster& cluster, const v1::Group&
 
 void arrange_probe(const Cluster& cluster, const v1::Workload& workload, v1::Group& group) {
   v1::Attempt& attempt = *group.mutable_attempt();
-  if (!attempt.plan().fabric().probes() || group.forced()) return;
+  if (!attempt.plan().fabric().probes()) return;
   v1::ProbeRecord record;
   *record.mutable_nodes() = group.nodes();
   record.set_links_key(links_key(cluster.hosts(group.nodes())));
   record.set_settings_key(settings_key(cluster, group));
-  const auto settles_it = [&](const v1::ProbeRecord& it) {
-    return is_of_the_same(it, record) && it.links_key() == record.links_key() && !it.slow() &&
-           it.result().verdict() != v1::NcclResult::FAILED;
-  };
-  if (workload.kind() != v1::Workload::JOB &&
-      std::ranges::any_of(cluster.node(group.nodes(0)).node.probes(), settles_it))
-    return;
+  if (workload.kind() != v1::Workload::JOB && is_settled(cluster.node(group.nodes(0)).node, record)) return;
   *attempt.mutable_probe() = record;
   for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
     if (rank.probe_line().empty()) continue;

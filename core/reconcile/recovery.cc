@@ -33,6 +33,21 @@ bool may_fit_when_warm(const v1::Group& group) {
          std::ranges::any_of(attempt.testimonies(), &v1::Testimony::cold_caches);
 }
 
+// RDMA in a mesh or a ring needs more of NCCL than an image that has only served over TCP is known to have.
+Result<v1::Plan> plan_restart(const Cluster& cluster, const std::string& name, v1::Launch launch, const v1::Group& group,
+                              Fresh fresh) {
+  fresh.falls_back = true;
+  v1::Plan plan = TRY(plan_group(cluster, name, launch, group, fresh));
+  const v1::Plan& before = group.attempt().plan();
+  if (!before.network().starts_with("TCP") || before.fabric().fallback() || !plan.fabric().rdma() ||
+      !has(words_of("mesh ring"), plan.fabric().shape()))
+    return plan;
+  v1::Variable& sockets = *launch.add_env();
+  sockets.set_name("NCCL_IB_DISABLE");
+  sockets.set_value("1");
+  return plan_group(cluster, name, launch, group, fresh);
+}
+
 }  // namespace
 
 uint32_t restarts_left(const v1::Group& group) {
@@ -83,12 +98,11 @@ Strings due_restarts(const Cluster& cluster) {
 }
 
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                    Fresh fresh) {
+                                    const Fresh& fresh) {
   Change change{cluster.workloads.at(name)};
   v1::Group& group = *find_group(change.workload, v1::Group::TARGET);
   v1::Recovery& recovery = *group.mutable_recovery();
-  fresh.falls_back = true;
-  Result<v1::Plan> plan = plan_group(cluster, name, launch, group, fresh);
+  Result<v1::Plan> plan = plan_restart(cluster, name, launch, group, fresh);
   // A ConnectX link may come up well after the agent, and the ranks would then keep to a slower network for good.
   const v1::Plan& before = group.attempt().plan();
   const bool degraded = plan && plan->network() != before.network() && plan->warnings_size() >= before.warnings_size();

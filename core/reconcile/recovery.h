@@ -31,6 +31,6 @@ std::string restart_awaits(const Cluster& cluster, const std::string& name, cons
 Strings due_restarts(const Cluster& cluster);
 // `launch` is that of the target's revision. Nothing if the restart cannot be planned, and that is known already.
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                    Fresh fresh);
+                                    const Fresh& fresh);
 
 }  // namespace sparkd::core

@@ -105,6 +105,7 @@ class LinkTester {
     result.set_peer(ids_[rail.far.host]);
     result.set_links_key(core::links_key({hosts_[rail.near.host], hosts_[rail.far.host]}));
     return controller_.loop.call([&] {
+      controller_.links.discount_traffic(platform::monotonic_time());
       return controller_.state.change_node(ids_[rail.near.host],
                                            [&](v1::Node& node) { core::remember_link(node, result); });
     });

@@ -6,6 +6,7 @@
 #include "agent/host/checkup.h"
 #include "agent/telemetry/host.h"
 #include "core/doctor/report.h"
+#include "core/fabric/network.h"
 #include "core/health/low_clock.h"
 #include "core/sizes.h"
 #include "tests/support/spark_tree.h"
@@ -66,11 +67,52 @@ TEST_F(Doctor, HealthySparksHaveNoFindingsInAnyLayout) {
     EXPECT_THAT(findings_of(patient_of(Sparks(layout, count))), IsEmpty()) << layout << count;
 }
 
-TEST_F(Doctor, SparksOnEthernetAreHealthyOnceTheirPortsHaveLeftTheBus) {
+TEST_F(Doctor, SparksWithNoLinkAreFoundEvenIfTheirPortsHaveLeftTheBus) {
   const Sparks sparks("none", 2);
   EXPECT_THAT(findings_of(patient_of(sparks)), ElementsAre(finding("no-link network", "TCP", "fabric setup")));
-  for (const int index : {0, 1}) must(platform::remove_tree(sparks[index] / "sys/class/infiniband"));
-  EXPECT_THAT(findings_of(patient_of(sparks)), IsEmpty());
+  for (const int index : {0, 1}) {
+    must(platform::remove_tree(pair[index] / "sys/class/infiniband"));
+    EXPECT_THAT(findings(), ElementsAre(finding("no-link network", "PCI bus", "reboot")));
+    EXPECT_TRUE(must(derive_network(pair.hosts())).use.fallback());
+  }
+}
+
+TEST_F(Doctor, AMeshThatLacksOneCable) {
+  EXPECT_THAT(findings_of(patient_of(Sparks("chain", 3))),
+              ElementsAre(finding("missing-link network", "no RDMA link joins", "sparkd fabric")));
+}
+
+TEST_F(Doctor, NoDeviceFilesForRdma) {
+  must(platform::remove_tree(second / "dev/infiniband"));
+  EXPECT_THAT(findings(), ElementsAre(finding("rdma-files spark-2", "uverbs0", "modprobe")));
+}
+
+TEST_F(Doctor, AFatalXid) {
+  Patient patient = patient_of(pair);
+  v1::XidSample& xids = *patient.status.mutable_nodes(1)->mutable_health()->mutable_xids();
+  xids.set_last_line("NVRM: Xid");
+  xids.set_last_code(13);
+  EXPECT_THAT(findings_of(patient), IsEmpty());
+  xids.set_last_code(79);
+  EXPECT_THAT(findings_of(patient), ElementsAre(finding("gpu-xid spark-2", "NVRM", "reboot")));
+}
+
+TEST_F(Doctor, EndsThatShareASubnetOrACableButNotBoth) {
+  for (const bool cabled : {false, true}) {
+    for (const int index : {4, 5}) second.set_gid(1, 1, index, cabled ? 7 : 101);
+    Patient patient = patient_of(pair);
+    for (int node = 0; node < 2; ++node) {
+      for (v1::Interface& it : *patient.status.mutable_nodes(node)->mutable_inventory()->mutable_interfaces()) {
+        if (!is_fabric(it) || !it.up()) continue;
+        it.set_tag(fmt::format("{} {}", node, it.name()));
+        it.set_listens(true);
+        if (cabled) it.add_neighbours()->set_tag(fmt::format("{} {}", 1 - node, it.name()));
+      }
+    }
+    EXPECT_THAT(findings_of(patient),
+                Contains(finding(cabled ? "no-subnet spark-2" : "silent-link spark-2", "1s0f1np1", "fabric setup")
+                             ));
+  }
 }
 
 TEST_F(Doctor, MtuMismatch) {
@@ -240,6 +282,9 @@ TEST_F(Doctor, OtherLaunchersThatStartAtBoot) {
                         Not(HasSubstr("hush"))),
                   finding("other-boot spark-2", "sparkrun", "systemctl --user disable --now qwen.service"),
                   finding("other-boot spark-2", "run-recipe.sh", "crontab -u owner -e")));
+  const Patient patient = patient_of(pair);
+  EXPECT_THAT(report_of(patient, examine(patient), {}, Masker(Strings())),
+              AllOf(HasSubstr("crontab -u USER -e"), Not(HasSubstr("owner"))));
 }
 
 TEST(Report, LeavesOutWhatIsSecretOrPersonal) {

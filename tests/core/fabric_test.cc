@@ -7,6 +7,10 @@
 #include "core/fabric/link_speed.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/fabric/setup.h"
+#include "core/reconcile/intent.h"
+#include "core/reconcile/recovery.h"
+#include "tests/support/cluster.h"
+#include "tests/support/plans.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
 
@@ -167,7 +171,18 @@ void check_devices(const World& world, const std::vector<size_t>& order, Network
 }
 
 void check_missing_link(const World& world, const std::string& text) {
-  if (contains(text, "has no subnet of its own")) return;
+  if (const size_t shared = text.find("has no subnet of its own: node-"); shared != std::string::npos) {
+    // The interface that it names is in the far node's subnet, on another cable.
+    const size_t near = text.at(shared + 31) - '0';
+    const size_t far = text.at(shared - 2) - '0';
+    const std::string name = text.substr(shared + 33, text.find(' ', shared + 33) - shared - 33);
+    const v1::Interface& ours = *find_interface(world.hosts.at(near).inventory, name);
+    RC_ASSERT(std::ranges::any_of(world.hosts.at(far).inventory.interfaces(), [&](const v1::Interface& it) {
+      return !it.addresses().empty() && same_subnet(it.addresses(0).ip(), ours.addresses(0).ip(), 24) &&
+             !world.reach(near, ours, far, it);
+    }));
+    return;
+  }
   const size_t at = text.find("no RDMA link joins node-");
   RC_ASSERT(at != std::string::npos);
   const size_t a = text.at(at + 24) - '0';
@@ -257,6 +272,36 @@ TEST(FabricSetup, LeavesALinkAloneIfOneEndHasTheDefaultRoute) {
   EXPECT_THAT(setup.files(0).text(), Not(HasSubstr("en0")));
   EXPECT_THAT(setup.files(1).text(), AllOf(Not(HasSubstr("en2")), HasSubstr("en3")));
   EXPECT_THAT(setup.warnings(), ElementsAre(HasSubstr("node-1:en2 is a management interface")));
+}
+
+TEST(FabricSetup, LeavesALinkAloneIfOneEndCarriesAVlan) {
+  World world = ring_of(2);
+  world.listen();
+  std::vector<v1::Checkup> checkups(2);
+  checkups[1].add_stacked_interfaces("en2");
+  EXPECT_THAT(must(propose_setup(world.hosts, checkups)).files(1).text(), Not(HasSubstr("en2")));
+}
+
+TEST(Transport, ARecipeThatDemandsRdmaStillGetsTcpOnRequest) {
+  const Request request = Request("command: vllm serve m -tp 2\nenv: {NCCL_NET: IB}").env("NCCL_IB_DISABLE", "1");
+  EXPECT_EQ(environment_of(request.plan().ranks(1)).at("NCCL_NET"), "Socket");
+}
+
+TEST(Transport, ARestartKeepsTcpOnARingThatHasOnlyServedOverIt) {
+  World world = ring_of(4);
+  world.listen();
+  apply_setup(world, must(propose_setup(world.hosts, std::vector<v1::Checkup>(4))));
+  Cluster cluster = cluster_of(4);
+  for (size_t at = 0; at < 4; ++at)
+    *cluster.nodes.at(fmt::format("spark-{}", at + 1)).report.mutable_inventory() = world.hosts[at].inventory;
+  apply(cluster, must(run_workload(cluster, "demo", launch_of(4), {"g", "a"})).change.value());
+  v1::Plan& plan = *cluster.workloads.at("demo").mutable_groups(0)->mutable_attempt()->mutable_plan();
+  ASSERT_TRUE(plan.fabric().rdma());
+  plan.clear_fabric();
+  plan.set_network("TCP over mgmt");
+  const Change change = begin_restart(cluster, "demo", launch_of(4), {"", "b"}).value();
+  EXPECT_EQ(change.workload.groups(0).attempt().id(), "b");
+  EXPECT_EQ(change.workload.groups(0).attempt().plan().network(), "TCP over mgmt");
 }
 
 TEST(FabricSetup, ANewNodeOnASwitchJoinsTheSubnetsThatAreThere) {

@@ -56,7 +56,7 @@ class OnTwoSparks : public ::testing::Test {
   bool start(const std::string& line) {
     cluster.workloads.clear();
     const std::string id = std::to_string(++starts);
-    apply(cluster, must(run_workload(cluster, "demo", launch, {"g" + id, id})).change.value());
+    apply(cluster, must(run_workload(cluster, "demo", launch, {.group_id = "g" + id, .attempt_id = id, .force = forced})).change.value());
     report(Report::PREPARED);
     const bool probes = group().attempt().plan().ranks(1).release().prelude_size() > launch.prelude_size();
     report(line == kFailed ? Report::ENDED : Report::READY, [&](Report& it) {
@@ -70,6 +70,7 @@ class OnTwoSparks : public ::testing::Test {
   v1::Launch launch = launch_of(2);
   std::string image = "first";
   int starts = 0;
+  bool forced = false;
 };
 
 using Probing = OnTwoSparks;
@@ -107,6 +108,27 @@ TEST_F(Probing, AFailureIsTheStartsCause) {
             "the NCCL probe has failed with NCCL 2.30.7: rank 1: ncclCommInitRank: unhandled system error");
   EXPECT_THAT(group().attempt().fault().remedy(), HasSubstr("sparkd.nccl_probe=false"));
   EXPECT_TRUE(start(kPassed));
+}
+
+TEST_F(Probing, AForcedStartOrARollbackProbesToo) {
+  forced = true;
+  EXPECT_TRUE(start(kPassed));
+}
+
+TEST_F(Probing, AReturnToTheImageThatPassedClearsAnothersFailure) {
+  start(kPassed);
+  image = "second";
+  start(kFailed);
+  image = "first";
+  EXPECT_TRUE(start(kPassed));
+  EXPECT_FALSE(start(kPassed));
+}
+
+TEST_F(Probing, AFailureOnlyWarnsWhereTheCommandMayHideSettings) {
+  for (const char* command : {"bash /serve.sh", ". env; vllm serve m", "NCCL_ALGO=$A vllm serve m", "vllm serve m"}) {
+    launch.set_command(command);
+    EXPECT_EQ(NcclSettings(launch).computed, launch.command() != "vllm serve m") << command;
+  }
 }
 
 TEST_F(Probing, NeedsAGpuOnEveryNodeAndAnAgentThatHasIt) {
@@ -259,6 +281,16 @@ TEST_F(Watching, AnAllReduceThroughTheKernelIsNcclOnSocketsAndACopyIsNot) {
   add_bytes(0, 0, 1e6);
   after(7s);
   EXPECT_FALSE(watch.is_on_sockets("1"));
+}
+
+TEST_F(Watching, ALinksOwnTestIsNoAllReduce) {
+  launch.set_command("vllm serve m -tp 2");
+  start(kPassed);
+  add_bytes(0, 0, 0);
+  after(1s);
+  add_bytes(5e9, 5e9, 0);
+  watch.discount_traffic(now);
+  for (const auto step : {1s, 7s, 7s}) EXPECT_EQ(after(step), "");
 }
 
 }  // namespace

@@ -30,8 +30,13 @@ Result<> controller(const Arguments& arguments) {
   options.listen = TRY(at("--listen", platform::parse_endpoint(arguments.text("--listen", "0.0.0.0:7433"))));
   options.http = TRY(at("--http", platform::parse_endpoint(arguments.text("--http", "127.0.0.1:9433"))));
   options.http_required = arguments.has("--http");
-  if (arguments.has("--gateway"))
-    options.gateway = TRY(at("--gateway", platform::parse_endpoint(arguments.text("--gateway"))));
+  if (const std::string gateway = arguments.text("--gateway", "127.0.0.1:8433"); gateway != "none")
+    options.gateway = TRY(at("--gateway", platform::parse_endpoint(gateway)));
+  options.gateway_required = arguments.has("--gateway");
+  if (arguments.has("--gateway-cert") != arguments.has("--gateway-key"))
+    return bad_input("TLS needs both a certificate and its key", "give --gateway-cert and --gateway-key");
+  if (arguments.has("--gateway-cert"))
+    options.gateway_tls = {arguments.text("--gateway-cert"), arguments.text("--gateway-key")};
   options.users = arguments.all("--allow-user");
   if (arguments.has("--certificate-lifetime"))
     options.certificate_lifetime = std::chrono::seconds(
@@ -48,7 +53,10 @@ Verb controller_verb() {
             "Where the status page and /metrics are; beyond loopback they need a token (default: 127.0.0.1:9433)"},
            {"--allow-user", "USER", "Let this user run the client too; repeatable"},
            {"--certificate-lifetime", "TIME", "Of the nodes' certificates, which renew themselves (default: 90d)"},
-           {"--gateway", "ADDR:PORT", "Reserved; this version has no gateway"}},
+           {"--gateway", "ADDR:PORT",
+            "Where clients reach every model, or none; beyond loopback they need a key (default: 127.0.0.1:8433)"},
+           {"--gateway-cert", "FILE", "Serve the gateway over TLS, with this certificate"},
+           {"--gateway-key", "FILE", "The certificate's key"}},
           controller,
           "Runs in the foreground. Clients use DIR/sparkd.sock. Ending it leaves engines running."};
 }
@@ -94,7 +102,8 @@ std::vector<Verb> all_verbs() {
     return agent::join({.state_folder = folder, .token = token, .name = name, .address = address});
   };
   const Roles roles{join, daemon::list_backup, daemon::restore_backup};
-  std::vector<Verb> verbs{run_verb(),        plan_verb(),   status_verb(),      top_verb(),          page_verb(),
+  std::vector<Verb> verbs{run_verb(),        plan_verb(),   apply_verb(),       status_verb(),       top_verb(),
+                          page_verb(),       chat_verb(),   gateway_verb(),     alias_verb(),        key_verb(),
                           logs_verb(),       why_verb(),    events_verb(),      stop_verb(),         start_verb(),
                           restart_verb(),    remove_verb(), exec_verb(),        shell_verb(),        history_verb(),
                           rollback_verb(),   export_verb(), secret_verb(),      pull_verb(),         model_verb(),

@@ -54,6 +54,9 @@ inline Parameter json_flag() {
 inline Parameter pull_flag() {
   return {"--pull", "", "Ask the registry and the Hub whether the tag or the branch has moved"};
 }
+inline Parameter now_flag() {
+  return {"--now", "", "Do not wait for the gateway's requests to finish"};
+}
 inline Parameter detach_flag() {
   return {"--detach,-d", "", "Return once the request is stored"};
 }

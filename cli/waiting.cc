@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 
 #include "cli/output/json.h"
 #include "cli/output/progress.h"
@@ -50,7 +51,8 @@ std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1:
   constexpr const char* kRemedy = "`sparkd events` shows what happened";
   if (group == nullptr) return fail("another command has replaced or stopped this start", kRemedy);
   if (group->attempt() != attempt || group->stage() < v1::Attempt::READY) return std::nullopt;
-  if (group->stage() == v1::Attempt::READY) return check_ranks(*group);
+  if (group->stage() == v1::Attempt::READY)
+    return group->stands_in() ? std::nullopt : std::optional(check_ranks(*group));
   if (group->recovering() || std::ranges::any_of(group->ranks(), core::is_awaited)) return std::nullopt;
   if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
   Error error = core::to_error(group->fault());
@@ -74,13 +76,15 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
     if (first && !intent.unchanged() && workload.has_last_start_seconds())
       note("Its last start took " + duration_text(workload.last_start_seconds()) + ".");
     const auto found = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
-      return it.attempt() == attempt || it.next_attempt() == attempt || it.follows() == attempt;
+      return it.attempt() == attempt || it.next_attempt() == attempt || it.follows() == attempt ||
+             it.relieves() == attempt;
     });
     const v1::GroupStatus* group = found != workload.groups().end() ? &*found : nullptr;
     if (group != nullptr && group->follows() == attempt) {
       attempt = group->attempt();
       note("It has failed, and is tried again.");
     }
+    if (group != nullptr && group->relieves() == attempt) attempt = group->attempt();
     outcome = outcome_of(workload, group, attempt);
     if (group != nullptr && !(outcome && intent.unchanged())) progress.show(current, *group);
     const bool failed = group != nullptr && group->has_fault() && !group->recovering();
@@ -122,7 +126,8 @@ Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::st
   if (!intent.changes().empty())
     note(fmt::format("Replacing {}:\n  {}", name,
                      core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
-  return detached ? status_of(client, name) : await_ready(client, name, intent);
+  for (const std::string& line : intent.notes()) note(line);
+  return detached || intent.attempt().empty() ? status_of(client, name) : await_ready(client, name, intent);
 }
 
 Result<> see_rollback_through(const Client& client, const std::string& name, const v1::IntentReply& failed,
@@ -158,8 +163,9 @@ void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& in
     for (const std::string& other : workload.groups(0).other_endpoints()) endpoints.push_back(other);
     print(fmt::format("{} is {}ready at {}", workload.name(), intent.unchanged() ? "unchanged, and " : "",
                       core::join(endpoints, " and ")));
-  } else if (workload.phase() == "stopped") {
-    print(workload.name() + " is stopped");
+  } else if (workload.phase() == "stopped" || (workload.phase() == "stopping" && intent.attempt().empty())) {
+    print(workload.name() +
+          (workload.serving().on_demand() ? " is stopped, until a request starts it" : " is stopped"));
   } else {
     print(fmt::format("{0} is {1}; follow it with `sparkd status` or `sparkd logs -f {0}`", workload.name(),
                       workload.phase()));
@@ -172,12 +178,16 @@ Result<v1::WorkloadStatus> status_of(const Client& client, const std::string& na
 
 Result<core::Strings> await_end(const Client& client, const core::Strings& names) {
   core::Strings warnings;
+  std::set<std::string> told;
   TRY(watch_until(client, [&](const Client& /*current*/, const v1::ClusterStatus& status) {
     warnings.clear();
     bool waiting = false;
     for (const std::string& name : names) {
       const v1::WorkloadStatus workload = find_workload(status, name);
       for (const v1::GroupStatus& group : workload.groups()) {
+        if (group.draining_requests() > 0 && told.insert(name).second)
+          note(fmt::format("{0} is finishing {1}; `sparkd stop {0} --now` does not wait", name,
+                           core::count_of(group.draining_requests(), "request")));
         for (const v1::RankStatus& rank : group.ranks()) {
           waiting = waiting || core::is_awaited(rank);
           if (!rank.has_trouble()) continue;

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "core/engine/table.h"
+#include "core/fabric/ipv4.h"
 #include "core/fault.h"
 #include "core/reconcile/jobs.h"
+#include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
 #include "daemon/verbs/history.h"
 #include "daemon/verbs/trials.h"
@@ -15,14 +17,26 @@ namespace sparkd::daemon {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+bool is_open(const v1::Workload& workload, const v1::Launch& launch) {
+  const v1::Group* serving = core::serving_group(workload);
+  return serving != nullptr && !core::is_loopback(launch.host()) && launch.host() != "::1" &&
+         serving->attempt().plan().ranks(0).release().probe().bearer_token().empty();
+}
+
+}  // namespace
+
 Controller::Controller(State loaded, platform::Credentials ca, const Path& state_folder, platform::Endpoint agents,
-                       std::chrono::seconds certificate_lifetime)
+                       std::chrono::seconds certificate_lifetime, core::Directory directory)
     : state(std::move(loaded)),
+      desk(state, std::move(directory), [this] { loop.post([this] { attend_to_gateway(); }); }),
       folder(state_folder),
       authority{std::move(ca), certificate_lifetime},
       listen(std::move(agents)),
       blobs(folder / "blobs") {
   state.on_commit([this] {
+    desk.publish();
     sessions.publish();
     changes.flash();
   });
@@ -34,6 +48,7 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
       if (!view.online) abandon_calls(id);
     }
     roll_back_failures(state);
+    attend_to_gateway();
     changes.flash();
   });
   loop.every(core::EngineBoard::kStep,
@@ -49,8 +64,19 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
   loop.post([this, sweep] {
     remove_trials(state);
     state.settle();
+    desk.publish();
     sweep();
   });
+}
+
+void Controller::attend_to_gateway() {
+  desk.step(engines.traffic(state.cluster(), platform::monotonic_time()),
+            !sessions.awaits_first_reports(Sessions::Clock::now()));
+  // A drain may have ended.
+  const auto is_stopping = [](const v1::Group& it) { return it.attempt().stage() == v1::Attempt::STOPPING; };
+  if (std::ranges::any_of(state.cluster().workloads,
+                          [&](const auto& it) { return std::ranges::any_of(it.second.groups(), is_stopping); }))
+    sessions.publish();
 }
 
 v1::ClusterStatus Controller::status() {
@@ -58,6 +84,7 @@ v1::ClusterStatus Controller::status() {
   status.set_version(platform::version());
   status.set_held(state.cluster().held);
   status.set_unix_ms(platform::unix_ms());
+  if (!desk.access.urls().empty()) status.set_gateway_url(desk.access.urls(0));
   for (const auto& [id, view] : state.cluster().nodes)
     *status.add_nodes() = sessions.status(id, Sessions::Clock::now());
   std::sort(status.mutable_nodes()->begin(), status.mutable_nodes()->end(),
@@ -69,6 +96,7 @@ v1::ClusterStatus Controller::status() {
       if (const auto launch = state.launch(workload.name(), revision)) {
         workload.set_model((*launch)->model());
         workload.set_engine(core::engine_name(**launch));
+        workload.set_open(is_open(state.cluster().workloads.at(workload.name()), **launch));
       }
     }
     workload.set_nccl_on_sockets(std::ranges::any_of(

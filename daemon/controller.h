@@ -9,6 +9,7 @@
 #include "core/metrics/engine_board.h"
 #include "daemon/admission.h"
 #include "daemon/assets/errands.h"
+#include "daemon/front_desk.h"
 #include "daemon/notifier.h"
 #include "daemon/sessions.h"
 #include "daemon/state.h"
@@ -34,7 +35,7 @@ struct OpenCall {
 // What the controller's servers share.
 struct Controller {
   Controller(State loaded, platform::Credentials ca, const Path& state_folder, platform::Endpoint agents,
-             std::chrono::seconds certificate_lifetime = kCertificateLifetime);
+             std::chrono::seconds certificate_lifetime = kCertificateLifetime, core::Directory directory = {});
   ~Controller() { loop.stop(); }
 
   // For the loop alone.
@@ -45,10 +46,12 @@ struct Controller {
   Notifier notifier;
   core::EngineBoard engines;
   core::LinkWatch links;
+  FrontDesk desk;
   Result<v1::WebAccess> web_access;
   v1::ClusterStatus status();
   // Ends the node's open calls with an error.
   void abandon_calls(const std::string& node);
+  void attend_to_gateway();
 
   // For any thread.
   const Path folder;

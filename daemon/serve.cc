@@ -2,11 +2,15 @@
 
 #include <sys/stat.h>
 
+#include "core/fabric/ipv4.h"
 #include "daemon/admission.h"
 #include "daemon/api/servers.h"
 #include "daemon/collector.h"
+#include "daemon/gateway/gateway.h"
 #include "daemon/web/access.h"
 #include "daemon/web/routes.h"
+#include "platform/clock.h"
+#include "platform/crypto.h"
 #include "platform/http_server.h"
 #include "platform/log.h"
 #include "platform/ownership.h"
@@ -42,6 +46,54 @@ Result<std::unique_ptr<platform::HttpServer>> serve_http(Controller& controller,
   return server;
 }
 
+Result<v1::GatewayStatus> open_gateway(Gateway& gateway, const ControllerOptions& options) {
+  v1::GatewayStatus access;
+  if (!options.gateway) {
+    access.set_trouble("it is turned off by `--gateway none`");
+    return access;
+  }
+  const Result<uint16_t> port = gateway.listen(*options.gateway, options.gateway_tls);
+  if (!port && !port.error().place.empty()) return Failure(port.error());  // Of a file.
+  if (!port && options.gateway_required) return Failure(with_flag(port.error(), "--gateway"));
+  if (!port) {
+    access.set_trouble(port.error().cause + "; give --gateway a free port");
+    platform::log_warning("there is no gateway: {}", access.trouble());
+    return access;
+  }
+  for (const std::string& host : reachable_hosts({options.gateway->host, *port}, platform::local_addresses()))
+    access.add_urls(fmt::format("{}://{}:{}/v1", options.gateway_tls ? "https" : "http", host, *port));
+  access.set_loopback_only(core::is_loopback(options.gateway->host));
+  platform::log_info("the gateway is at {}", access.urls(0));
+  return access;
+}
+
+Result<std::unique_ptr<Gateway>> serve_gateway(Controller& controller, const ControllerOptions& options) {
+  // The routes hold the keys, so nothing may be let in before them.
+  controller.loop.call([&] { controller.desk.publish(); });
+  auto gateway = std::make_unique<Gateway>(controller.desk.board);
+  const v1::GatewayStatus access = TRY(open_gateway(*gateway, options));
+  const std::string key = platform::random_hex(32);
+  const uint16_t own_port = TRY(gateway->listen({"127.0.0.1", 0}, std::nullopt, key));
+  controller.loop.call([&] {
+    controller.desk.access = access;
+    controller.desk.chat_url = fmt::format("http://127.0.0.1:{}/v1/chat/completions", own_port);
+    controller.desk.chat_key = key;
+  });
+  return gateway;
+}
+
+// systemd kills a service that takes 90 s to stop.
+void drain(Gateway& gateway) {
+  using namespace std::chrono_literals;
+  const auto deadline = platform::monotonic_time() + 60s;
+  if (const size_t requests = gateway.wind_down(); requests > 0)
+    platform::log_info("finishing {} for up to a minute; a second signal cuts that short",
+                       core::count_of(requests, "request"));
+  while (gateway.wind_down() > 0 && platform::monotonic_time() < deadline) {
+    if (platform::is_told_to_terminate(20ms)) return;
+  }
+}
+
 // They may pass through the folder to the socket. Its other files are closed to them.
 Result<> admit_users(const ControllerOptions& options) {
   std::vector<uid_t> users;
@@ -69,12 +121,13 @@ Result<> serve(const ControllerOptions& options) {
 
   Store store = TRY(Store::open(folder));
   core::Cluster cluster = TRY(store.load());
+  core::Directory directory = TRY(store.directory());
   platform::Credentials authority = TRY(load_authority(folder, !cluster.nodes.empty()));
   Controller controller(State(std::move(store), std::move(cluster)), std::move(authority), folder,
-                        {options.listen.host, *port}, options.certificate_lifetime.value_or(kCertificateLifetime));
+                        {options.listen.host, *port}, options.certificate_lifetime.value_or(kCertificateLifetime),
+                        std::move(directory));
   const auto http = TRY(serve_http(controller, options));
-  if (options.gateway)
-    platform::log_warning("this version has no gateway; nothing listens on {}", options.gateway->text());
+  std::unique_ptr<Gateway> gateway = TRY(serve_gateway(controller, options));
   const std::jthread collector = collect_outputs(controller);
   const auto agents = TRY(serve_agents(controller));
   const auto clients = TRY(serve_clients(controller, folder / platform::kSocketFile));
@@ -88,6 +141,8 @@ Result<> serve(const ControllerOptions& options) {
   platform::wait_for_termination();
   platform::announce_stopping();
   platform::log_info("stopping; engines are left running");
+  drain(*gateway);
+  gateway.reset();  // A chat would hold up the client socket's end.
   return {};
 }
 

@@ -4,6 +4,7 @@
 
 #include "platform/files.h"
 #include "platform/net.h"
+#include "platform/reactor.h"
 
 namespace sparkd::daemon {
 
@@ -13,6 +14,8 @@ struct ControllerOptions {
   platform::Endpoint http;
   bool http_required = true;  // Otherwise a busy port only costs the metrics and the page.
   std::optional<platform::Endpoint> gateway;
+  bool gateway_required = true;  // As for `http`.
+  std::optional<platform::TlsFiles> gateway_tls;
   std::vector<std::string> users;  // Who may use the client socket, besides the controller's own user and root.
   std::optional<std::chrono::seconds> certificate_lifetime;
 };

@@ -82,9 +82,10 @@ void Sessions::record_gpu_news(const core::NodeView& view, const v1::Health& hea
     state_.record("gpu-xid", view.node.name(), "the GPU's driver reports: " + health.xids().last_line(),
                   v1::Event::ERROR);
   if (before.xids().pcie_error().empty() && !xids.pcie_error().empty())
-    state_.record("pcie-error", view.node.name(),
-                  "the ConnectX has had a PCIe error, after which nodes have locked up; reboot soon: " + xids.pcie_error(),
-                  v1::Event::ERROR);
+    state_.record(
+        "pcie-error", view.node.name(),
+        "the ConnectX has had a PCIe error, after which nodes have locked up; reboot soon: " + xids.pcie_error(),
+        v1::Event::ERROR);
   if (before.nvml().trouble().empty() && !health.nvml().trouble().empty())
     state_.record("gpu-trouble", view.node.name(), health.nvml().trouble(), v1::Event::WARNING);
 }

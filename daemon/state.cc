@@ -99,6 +99,19 @@ void State::pass_time(std::chrono::milliseconds step) {
   core::advance_timers(cluster_, step);
 }
 
+void State::note_usage(core::Usage usage) {
+  cluster_.usage = std::move(usage);
+  std::erase_if(cluster_.hurried, [&](const std::string& it) { return !cluster_.usage.requests.contains(it); });
+}
+
+void State::end_drain(const std::string& workload) {
+  if (!cluster_.workloads.contains(workload)) return;
+  for (const v1::Group& group : cluster_.workloads.at(workload).groups()) {
+    if (!core::is_live(group.attempt())) cluster_.hurried.insert(group.attempt().id());
+  }
+  on_commit_();
+}
+
 Result<> State::restart(const std::string& name) {
   const v1::Launch& stored =
       *TRY(launch(name, core::find_group(cluster_.workloads.at(name), v1::Group::TARGET)->revision()));

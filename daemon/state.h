@@ -30,6 +30,9 @@ class State {
   Result<> change_node(const std::string& id, const std::function<void(v1::Node&)>& change);
   Result<core::Fresh> fresh();
   void pass_time(std::chrono::milliseconds step);
+  void note_usage(core::Usage usage);
+  // Its ranks that are being stopped wait no longer for their requests.
+  void end_drain(const std::string& workload);
   // Reconciles every workload, and begins the restarts that are due.
   void settle();
   void record(const std::string& type, const std::string& node, const std::string& message,

@@ -1,6 +1,7 @@
 #include "daemon/store.h"
 
 #include <algorithm>
+#include <array>
 
 #include <SQLiteCpp/Database.h>
 #include <SQLiteCpp/Statement.h>
@@ -12,8 +13,9 @@
 namespace sparkd::daemon {
 namespace {
 
-// Each BLOB column holds a serialised message of sparkd.v1.
-constexpr const char* kSchema = R"(
+// Each leads from one format to the next, and never changes once it is released. Each BLOB column holds a serialised
+// message of sparkd.v1.
+constexpr std::array<const char*, Store::kFormat> kMigrations{R"(
   CREATE TABLE nodes (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, message BLOB NOT NULL);
   CREATE TABLE tokens (hash TEXT PRIMARY KEY, expires_unix_ms INTEGER NOT NULL, uses_left INTEGER NOT NULL);
   CREATE TABLE workloads (name TEXT PRIMARY KEY, message BLOB NOT NULL);
@@ -26,7 +28,12 @@ constexpr const char* kSchema = R"(
   CREATE TABLE removed_nodes (id TEXT PRIMARY KEY);
   CREATE TABLE flags (name TEXT PRIMARY KEY);
   PRAGMA user_version = 1;
-)";
+)",
+                                                              R"(
+  CREATE TABLE aliases (name TEXT PRIMARY KEY, message BLOB NOT NULL);
+  CREATE TABLE api_keys (name TEXT PRIMARY KEY, message BLOB NOT NULL);
+  PRAGMA user_version = 2;
+)"};
 
 // An expired token is remembered this long, so that its holder is told the true reason.
 constexpr int64_t kExpiredTokensKeptMs = int64_t{30} * 24 * 3600 * 1000;
@@ -167,7 +174,9 @@ Result<Store> Store::open(const Path& folder) {
     }
     database->exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
     Store store(file, std::move(database));
-    if (format == 0) TRY(store.write([&] { store.database_->exec(kSchema); }));
+    TRY(store.write([&] {
+      for (int step = std::max(format, 0); step < kFormat; ++step) store.database_->exec(kMigrations.at(step));
+    }));
     lay_ballast(file);
     return store;
   } catch (const SQLite::Exception& error) {
@@ -325,6 +334,34 @@ Result<> Store::set_webhook(const v1::Webhook& hook) {
 
 Result<> Store::remove_webhook(const std::string& name) {
   return write([&] { execute(*database_, "DELETE FROM webhooks WHERE name = ?", name); });
+}
+
+Result<core::Directory> Store::directory() const {
+  return read([&] {
+    core::Directory directory;
+    query(*database_, "SELECT name, message FROM aliases", [&](SQLite::Statement& row) {
+      directory.aliases[row.getColumn(0).getString()] = message_in<v1::Alias>(row);
+    });
+    query(*database_, "SELECT name, message FROM api_keys",
+          [&](SQLite::Statement& row) { directory.keys[row.getColumn(0).getString()] = message_in<v1::ApiKey>(row); });
+    return directory;
+  });
+}
+
+Result<> Store::set_alias(const v1::Alias& alias) {
+  return write([&] { execute(*database_, "INSERT OR REPLACE INTO aliases VALUES (?, ?)", alias.name(), alias); });
+}
+
+Result<> Store::remove_alias(const std::string& name) {
+  return write([&] { execute(*database_, "DELETE FROM aliases WHERE name = ?", name); });
+}
+
+Result<> Store::add_key(const v1::ApiKey& key) {
+  return write([&] { execute(*database_, "INSERT INTO api_keys VALUES (?, ?)", key.name(), key); });
+}
+
+Result<> Store::remove_key(const std::string& name) {
+  return write([&] { execute(*database_, "DELETE FROM api_keys WHERE name = ?", name); });
 }
 
 Result<std::vector<v1::Blob>> Store::tuned() const {

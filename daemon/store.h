@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/gateway/routing.h"
 #include "core/reconcile/cluster.h"
 #include "platform/files.h"
 #include "sparkd/v1/client.pb.h"
@@ -25,11 +26,11 @@ struct StoredToken {
 // The controller's SQLite database. Each method is one transaction, on disk when it returns. Use it from one thread.
 class Store {
  public:
-  static constexpr int kFormat = 1;
+  static constexpr int kFormat = 2;
   static constexpr int kEventsKept = 20000;
   static constexpr int kRevisionsKept = 100;  // Of each workload, besides those in use.
 
-  // A database that is damaged, or from a later version, is refused and left as it is.
+  // A database that is damaged, or from a later version, is refused and left as it is. An earlier one is migrated.
   static Result<Store> open(const Path& folder);
   Store(Store&&) noexcept;
   ~Store();
@@ -57,6 +58,12 @@ class Store {
   Result<std::vector<v1::Webhook>> webhooks() const;
   Result<> set_webhook(const v1::Webhook& hook);
   Result<> remove_webhook(const std::string& name);
+
+  Result<core::Directory> directory() const;
+  Result<> set_alias(const v1::Alias& alias);
+  Result<> remove_alias(const std::string& name);
+  Result<> add_key(const v1::ApiKey& key);
+  Result<> remove_key(const std::string& name);
 
   Result<std::vector<v1::Blob>> tuned() const;
   Result<> add_tuned(const std::vector<v1::Blob>& files);

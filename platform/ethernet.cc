@@ -20,7 +20,8 @@ bool FrameSocket::can_use(const std::string& interface) const {
   ifreq request{};
   interface.copy(+request.ifr_name, IFNAMSIZ - 1);
   // InfiniBand's own links carry no Ethernet frames.
-  return socket_ && ::ioctl(socket_.get(), SIOCGIFHWADDR, &request) == 0 && request.ifr_hwaddr.sa_family == ARPHRD_ETHER;
+  return socket_ && ::ioctl(socket_.get(), SIOCGIFHWADDR, &request) == 0 &&
+         request.ifr_hwaddr.sa_family == ARPHRD_ETHER;
 }
 
 void FrameSocket::send(const Frame& frame) const {

@@ -224,6 +224,12 @@ void hold_termination_signals() {
   (void)::signal(SIGPIPE, SIG_IGN);
 }
 
+bool is_told_to_terminate(std::chrono::milliseconds patience) {
+  const sigset_t signals = termination_signals();
+  const timespec span{patience.count() / 1000, (patience.count() % 1000) * 1'000'000};
+  return ::sigtimedwait(&signals, nullptr, &span) > 0;
+}
+
 void wait_for_termination() {
   const sigset_t signals = termination_signals();
   int received = 0;

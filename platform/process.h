@@ -82,5 +82,6 @@ Result<Finished> run_captured(const std::vector<std::string>& words);
 // Call before any thread starts: it blocks SIGINT and SIGTERM for wait_for_termination, and ignores SIGPIPE.
 void hold_termination_signals();
 void wait_for_termination();
+bool is_told_to_terminate(std::chrono::milliseconds patience);
 
 }  // namespace sparkd::platform

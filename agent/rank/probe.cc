@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/gateway/api.h"
 #include "core/health/news.h"
 #include "core/text.h"
 
@@ -32,6 +33,8 @@ class Prober {
       platform::pause(stop_, stage_ == kInference ? 500ms : std::clamp(waited / 20, 20ms, 500ms));
     }
   }
+
+  const core::Strings& names() const { return names_; }
 
   bool check(std::chrono::milliseconds timeout) {
     check_timeout_ = timeout;
@@ -90,11 +93,15 @@ class Prober {
     if (reply.status == 404 && !probe_.requests().empty()) return Json(probe_.model());
     const Json list = Json::parse(reply.body, nullptr, false);
     if (!reply.ok() || !list.contains("/data/0/id"_json_pointer)) return unwanted(probe_.models_path(), reply);
+    constexpr size_t kMostNames = 256;
+    names_.clear();
     for (const Json& entry : list["data"]) {
       const std::string id = entry.contains("id") && entry["id"].is_string() ? entry["id"].get<std::string>() : "";
-      if (id == probe_.model() || id == probe_.model() + ":latest") return Json(id);
+      if (id.empty() || id.size() > core::kLongestModelName) continue;
+      names_.insert(id == probe_.model() || id == probe_.model() + ":latest" ? names_.begin() : names_.end(), id);
+      if (names_.size() > kMostNames) names_.pop_back();
     }
-    return list["/data/0/id"_json_pointer];
+    return names_.empty() ? list["/data/0/id"_json_pointer] : Json(names_.front());
   }
 
   Result<> try_once() {
@@ -125,6 +132,7 @@ class Prober {
   std::optional<std::chrono::milliseconds> check_timeout_;
   bool broke_down_ = false;
   int passed_last_ = 0;
+  core::Strings names_;
 };
 
 }  // namespace
@@ -143,8 +151,10 @@ std::function<bool()> health_check(const v1::Probe& probe, std::chrono::millisec
               Prober(probe, [](const std::string& /*activity*/) {}, stop)]() mutable { return prober.check(timeout); };
 }
 
-Result<> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {
-  return Prober(probe, activity, stop).run();
+Result<core::Strings> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {
+  Prober prober(probe, activity, stop);
+  TRY(prober.run());
+  return prober.names();
 }
 
 }  // namespace sparkd::agent

@@ -3,6 +3,7 @@
 #include <stop_token>
 
 #include "agent/rank/executor.h"
+#include "core/text.h"
 #include "platform/http_client.h"
 
 namespace sparkd::agent {
@@ -10,8 +11,9 @@ namespace sparkd::agent {
 // A GET, with the engine's API key.
 platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& path);
 
-// Tries the probe until it passes or one of its deadlines is over, and says each time why it has not.
-Result<> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop);
+// Tries the probe until it passes or one of its deadlines is over, and says each time why it has not. Returns the
+// models that the engine lists, with the one that has answered first.
+Result<core::Strings> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop);
 
 // Each call of the result tries the probe once, and says whether the engine has answered. Refusing a request is an
 // answer, and failing at it is not. The probe must outlive it.

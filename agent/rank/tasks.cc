@@ -171,15 +171,17 @@ void run_after_steps(const TaskContext& context, const Activity& activity) {
   context.amend([fault = core::to_fault(error)](v1::RankReport& report) { *report.mutable_setback() = fault; });
 }
 
-Result<> probe(const TaskContext& context) {
+Result<v1::RankReport> probe(const TaskContext& context) {
   const Activity activity = activity_of(context);
-  Result<> passed = await_probe(context.release.probe(), activity, context.stop);
-  if (passed) {
-    run_after_steps(context, activity);
-  } else if (!context.stop.stop_requested()) {
-    passed.error().output = last_lines(context.executor, context.site, nullptr, context.stop);
-  }
-  return passed;
+  Result<core::Strings> names = await_probe(context.release.probe(), activity, context.stop);
+  if (!names && !context.stop.stop_requested())
+    names.error().output = last_lines(context.executor, context.site, nullptr, context.stop);
+  v1::RankReport found;
+  for (const std::string& name : TRY(std::move(names))) found.add_model_names(name);
+  run_after_steps(context, activity);
+  // Only now, since the engine may have fetched a newer one than the node had.
+  found.set_model_commit(served_commit(context.site.spec, context.node.owner));
+  return found;
 }
 
 Result<> run_plain_task(core::Task task, const TaskContext& context) {
@@ -192,12 +194,12 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
       }
       site.box().release(context.release, context.stop);
       return {};
-    case core::Task::kProbe: return probe(context);
     case core::Task::kStop: return persist(context, [&] { return context.executor.stop(site); });
     case core::Task::kRemove:
       return persist(context, [&] {
         return context.executor.remove(site).and_then([&] { return platform::remove_tree(site.folder); });
       });
+    case core::Task::kProbe:
     case core::Task::kWatch:
     case core::Task::kAwaitPrepared:
     case core::Task::kLaunch: break;
@@ -210,6 +212,7 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
 Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
   if (task == core::Task::kAwaitPrepared) return await_prepared(context);
   if (task == core::Task::kWatch) return watch(context);
+  if (task == core::Task::kProbe) return probe(context);
   v1::RankReport found;
   if (task == core::Task::kLaunch) {
     *found.mutable_image() = TRY(patiently(context, [&] { return launch(context); }));
@@ -218,8 +221,6 @@ Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
   // What the engine says about being stopped is no clue.
   if (task == core::Task::kStop && context.failed) found = post_mortem(context);
   TRY(run_plain_task(task, context));
-  // Only now, since the engine may have fetched a newer one than the node had.
-  if (task == core::Task::kProbe) found.set_model_commit(served_commit(context.site.spec, context.node.owner));
   return found;
 }
 

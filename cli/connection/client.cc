@@ -23,8 +23,9 @@ namespace {
 using namespace std::chrono_literals;
 using Stub = v1::ClientService::Stub;
 
-v1::WorkloadRef named(const std::string& name) {
-  v1::WorkloadRef reference;
+template <typename Message = v1::WorkloadRef>
+Message named(const std::string& name) {
+  Message reference;
   reference.set_name(name);
   return reference;
 }
@@ -237,6 +238,35 @@ Result<> Client::test_links(const v1::LinksRequest& request, const Each<v1::Link
 }
 Result<v1::Empty> Client::cap_clock(const v1::ClockRequest& request) const {
   return connection_->call(&Stub::CapClock, request);
+}
+Result<v1::RunDiff> Client::diff(const v1::RunRequest& request) const {
+  return connection_->call(&Stub::DiffRun, request);
+}
+Result<v1::Empty> Client::end_drain(const std::string& name) const {
+  return connection_->call(&Stub::EndDrain, named(name));
+}
+Result<v1::Empty> Client::suspend_loading() const {
+  return connection_->call(&Stub::SuspendLoading, v1::Empty());
+}
+Result<v1::GatewayStatus> Client::gateway() const {
+  return connection_->call(&Stub::GetGateway, v1::Empty());
+}
+Result<v1::GatewayStatus> Client::set_alias(const v1::Alias& alias) const {
+  return connection_->call(&Stub::SetAlias, alias);
+}
+Result<v1::GatewayStatus> Client::remove_alias(const std::string& name) const {
+  return connection_->call(&Stub::RemoveAlias, named<v1::Alias>(name));
+}
+Result<v1::ApiKey> Client::create_key(const std::string& name) const {
+  return connection_->call(&Stub::CreateKey, named<v1::ApiKey>(name));
+}
+Result<v1::GatewayStatus> Client::revoke_key(const std::string& name) const {
+  return connection_->call(&Stub::RevokeKey, named<v1::ApiKey>(name));
+}
+Result<> Client::chat(const std::string& body, const Each<v1::Chunk>& each) const {
+  v1::Chunk request;
+  request.set_data(body);
+  return connection_->stream(&Stub::Chat, request, each);
 }
 Result<v1::Differences> Client::differences() const {
   return connection_->call(&Stub::GetDifferences, v1::Empty());

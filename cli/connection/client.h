@@ -32,11 +32,14 @@ class Client {
   Result<std::string> put_blob(std::string_view content) const;
 
   Result<v1::PlanReply> plan(const v1::RunRequest& request) const;
+  Result<v1::RunDiff> diff(const v1::RunRequest& request) const;
   Result<v1::IntentReply> run(const v1::RunRequest& request) const;
   Result<v1::IntentReply> start(const std::string& name) const;
   Result<v1::IntentReply> restart(const std::string& name) const;
   Result<v1::IntentReply> stop(const std::string& name) const;
   Result<v1::IntentReply> remove(const std::string& name) const;
+  Result<v1::Empty> end_drain(const std::string& name) const;
+  Result<v1::Empty> suspend_loading() const;
   Result<v1::IntentReply> rollback(const std::string& name, uint32_t revision) const;
   Result<v1::History> history(const std::string& name) const;
   Result<std::string> get_blob(const std::string& digest) const;
@@ -67,6 +70,13 @@ class Client {
   Result<v1::FabricSetup> set_up_fabric(const v1::SetupRequest& request) const;
   Result<> test_links(const v1::LinksRequest& request, const Each<v1::LinkResult>& each) const;
   Result<v1::Empty> cap_clock(const v1::ClockRequest& request) const;
+
+  Result<v1::GatewayStatus> gateway() const;
+  Result<v1::GatewayStatus> set_alias(const v1::Alias& alias) const;
+  Result<v1::GatewayStatus> remove_alias(const std::string& name) const;
+  Result<v1::ApiKey> create_key(const std::string& name) const;
+  Result<v1::GatewayStatus> revoke_key(const std::string& name) const;
+  Result<> chat(const std::string& body, const Each<v1::Chunk>& each) const;
 
   Result<> backup(const Each<v1::Chunk>& each) const;
   Result<v1::Differences> differences() const;

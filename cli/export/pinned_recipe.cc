@@ -115,6 +115,7 @@ class Writer {
     text += section("env", environment);
     text += section("executor_config", executor_config(launch_.sandbox()));
     text += section("readiness", readiness(launch_.readiness()));
+    text += section("sparkd", launch_.gateway_only() ? "  expose: gateway\n" : "");
     text += "\ncommand: " + block(command(), "  ") + "\n";
     text += section("pre_exec", TRY(steps(split)));
     std::string after;

@@ -219,6 +219,7 @@ void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& inten
   json["unchanged"] = intent.unchanged();
   json["changes"] = list_of(intent.changes());
   json["warnings"] = list_of(intent.warnings());
+  json["notes"] = list_of(intent.notes());
   write(json);
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "cli/verbs/verbs.h"
 #include "core/engine/draft.h"
 #include "core/recipe/encoding.h"
 #include "core/recipe/sandbox.h"
@@ -59,6 +60,12 @@ Result<> read_settings(const Arguments& arguments, v1::RunOptions& options) {
     if (const auto number = TRY(arguments.number(shorthand.flag, 1, shorthand.highest)))
       add_override(shorthand.key, std::to_string(*number));
   }
+  if (arguments.has("--on-demand")) add_override("sparkd.on_demand", "true");
+  if (arguments.has("--replicas")) add_override("sparkd.replicas", arguments.text("--replicas"));
+  if (arguments.has("--expose")) add_override("sparkd.expose", arguments.text("--expose"));
+  if (arguments.has("--idle-timeout"))
+    add_override("sparkd.idle_timeout_s",
+                 std::to_string(TRY(at("--idle-timeout", parse_lifetime(arguments.text("--idle-timeout"))))));
   for (const char* name : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
     if (arguments.has("--offline")) TRY(add_variable(options, name, "1", "--offline"));
   }
@@ -156,7 +163,11 @@ std::vector<Parameter> run_parameters() {
   std::vector<Parameter> parameters = recipe_parameters();
   parameters.insert(
       parameters.end(),
-      {pull_flag(),
+      {{"--replicas", "N", "Run so many copies, among which the gateway balances"},
+       {"--on-demand", "", "Let a request to the gateway start it, and another model's evict it while it is idle"},
+       {"--idle-timeout", "TIME", "Stop it after so long without a request, such as 30m"},
+       {"--expose", "gateway|recipe", "With gateway, the engine's own port is kept off the LAN"},
+       pull_flag(),
        {"--prepare-only", "", "Try the image and the mods on the nodes, and leave what serves alone"},
        {"--rollback-on-failure", "", "If the new engine fails to start, return to the revision that served"},
        {"--force", "", "Start it even if its memory or its heads are known not to fit"},

@@ -3,8 +3,8 @@
 #include "cli/export/pinned_recipe.h"
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
+#include "cli/replicas.h"
 #include "cli/verbs/verbs.h"
-#include "cli/waiting.h"
 
 namespace sparkd::cli {
 namespace {
@@ -41,9 +41,14 @@ Result<> history(const Arguments& arguments) {
 Result<> rollback(const Arguments& arguments) {
   const uint32_t revision = TRY(arguments.number("REVISION", 1, kHighestRevision)).value_or(0);
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  const std::string name = arguments.text("NAME");
-  const v1::IntentReply intent = TRY(client.rollback(name, revision));
-  print_outcome(TRY(see_start_through(client, name, intent, arguments.has("--detach"))), intent, arguments.json());
+  core::Strings names = with_replicas(TRY(client.status()), arguments.text("NAME"));
+  if (revision > 0 && names.size() > 1) {
+    warn(fmt::format("each replica numbers its own revisions, so this leaves {} as it is",
+                     core::join({names.begin() + 1, names.end()}, ", ")));
+    names.resize(1);
+  }
+  const auto ask = [&](const std::string& name) { return client.rollback(name, revision); };
+  print_outcomes(TRY(start_each(client, names, arguments.has("--detach"), ask)), arguments.json());
   return {};
 }
 

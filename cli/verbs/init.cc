@@ -66,10 +66,13 @@ Result<std::string> set_up_agent(const Roles& roles, const Arguments& arguments,
 Result<> configure_controller(const Arguments& arguments, const platform::Account& user) {
   core::Strings options = core::words_of(read_settings("controller")["SPARKD_OPTIONS"]);
   if (user.uid != 0 && !core::has(options, user.name)) options.insert(options.end(), {"--allow-user", user.name});
-  for (const char* flag : {"--listen", "--http"}) {
+  for (const char* flag : {"--listen", "--http", "--gateway"}) {
     if (!arguments.has(flag)) continue;
     if (const auto old = std::ranges::find(options, flag); options.end() - old > 1) options.erase(old, old + 2);
-    options.insert(options.end(), {flag, TRY(at(flag, platform::parse_endpoint(arguments.text(flag)))).text()});
+    std::string value = arguments.text(flag);
+    if (value != "none" || std::string_view(flag) != "--gateway")
+      value = TRY(at(flag, platform::parse_endpoint(value))).text();
+    options.insert(options.end(), {flag, value});
   }
   return change_settings("controller", {{"SPARKD_OPTIONS", core::join(options, " ")}});
 }
@@ -214,7 +217,8 @@ Verb init_verb(const Roles& roles) {
               {{"--ssh", "", "Join the HOSTs too, or else those of your sparkrun or spark-vllm-docker set-up"},
                {"HOST", "", "[USER@]HOST, with sparkd installed", Parameter::Count::kMany},
                {"--listen", "ADDR:PORT", "Where agents connect (default: 0.0.0.0:7433)"},
-               {"--http", "ADDR:PORT", "Where the status page and /metrics are (default: 127.0.0.1:9433)"}}),
+               {"--http", "ADDR:PORT", "Where the status page and /metrics are (default: 127.0.0.1:9433)"},
+               {"--gateway", "ADDR:PORT", "Where clients reach every model (default: 127.0.0.1:8433)"}}),
           [roles](const Arguments& it) { return init(roles, it); },
           "Run it with sudo. It can be run again, and leaves engines serving."};
 }

@@ -3,6 +3,7 @@
 #include "cli/hooks.h"
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
+#include "cli/replicas.h"
 #include "cli/sources/run_options.h"
 #include "cli/trial.h"
 #include "cli/verbs/verbs.h"
@@ -55,22 +56,17 @@ Result<> run(const Arguments& arguments) {
   }
   for (const auto& [digest, archive] : gathered.blobs) TRY(client.put_blob(archive));
   if (arguments.has("--prepare-only")) return prepare_only(client, gathered, arguments);
-  v1::IntentReply intent = TRY(client.run(gathered.request));
 
   const core::Resolved& resolved = gathered.resolved;
   const bool detached = arguments.has("--detach");
-  for (const core::Strings* warnings : {&arguments.warnings, &std::as_const(gathered).warnings}) {
-    for (const std::string& warning : *warnings) intent.add_warnings(warning);
+  gathered.warnings.insert(gathered.warnings.begin(), arguments.warnings.begin(), arguments.warnings.end());
+  if (detached && (!resolved.client_hooks.empty() || resolved.stop_after_hooks))
+    gathered.warnings.emplace_back("with --detach, `post_commands` and `stop_after_post` have no effect");
+  std::vector<Started> all = TRY(deploy(client, gathered, detached));
+  for (Started& it : all) {
+    if (!detached && !it.intent.unchanged()) TRY(finish_hooks(client, resolved, it.workload, arguments.json()));
   }
-  if (detached && (!resolved.client_hooks.empty() || resolved.stop_after_hooks)) {
-    intent.add_warnings("with --detach, `post_commands` and `stop_after_post` have no effect");
-  }
-  Result<v1::WorkloadStatus> started = see_start_through(client, gathered.request.name(), intent, detached);
-  if (!started && gathered.request.rollback_on_failure())
-    return see_rollback_through(client, gathered.request.name(), intent, started.error());
-  v1::WorkloadStatus workload = TRY(std::move(started));
-  if (!detached && !intent.unchanged()) TRY(finish_hooks(client, resolved, workload, arguments.json()));
-  print_outcome(workload, intent, arguments.json());
+  print_outcomes(all, arguments.json());
   return {};
 }
 

@@ -1,6 +1,6 @@
 #include "cli/connection/find.h"
+#include "cli/replicas.h"
 #include "cli/verbs/verbs.h"
-#include "cli/waiting.h"
 
 namespace sparkd::cli {
 namespace {
@@ -9,10 +9,13 @@ Verb starting_verb(const char* name, const char* summary,
                    Result<v1::IntentReply> (Client::*request)(const std::string&) const) {
   const auto run = [request](const Arguments& arguments) -> Result<> {
     const Client client = TRY(find_controller(LocalCluster::kResume));
-    const std::string deployment = arguments.text("NAME");
-    const v1::IntentReply intent = TRY((client.*request)(deployment));
-    print_outcome(TRY(see_start_through(client, deployment, intent, arguments.has("--detach"))), intent,
-                  arguments.json());
+    const auto ask = [&](const std::string& replica) -> Result<v1::IntentReply> {
+      v1::IntentReply intent = TRY((client.*request)(replica));
+      if (arguments.has("--now")) TRY(client.end_drain(replica));
+      return intent;
+    };
+    const core::Strings names = with_replicas(TRY(client.status()), arguments.text("NAME"));
+    print_outcomes(TRY(start_each(client, names, arguments.has("--detach"), ask)), arguments.json());
     return {};
   };
   return {name,
@@ -29,7 +32,9 @@ Verb start_verb() {
 }
 
 Verb restart_verb() {
-  return starting_verb("restart", "Stop a deployment's ranks and start them again", &Client::restart);
+  Verb verb = starting_verb("restart", "Stop a deployment's ranks and start them again", &Client::restart);
+  verb.parameters.push_back(now_flag());
+  return verb;
 }
 
 }  // namespace sparkd::cli

@@ -66,13 +66,28 @@ void print_details(const v1::WorkloadStatus& workload) {
   if (const std::string rest = describe(error); !rest.empty()) print(rest.substr(1));
 }
 
+void print_access(const v1::ClusterStatus& status) {
+  if (status.workloads().empty()) return;
+  core::Strings open;
+  for (const v1::WorkloadStatus& it : status.workloads()) {
+    if (it.open())
+      open.push_back(fmt::format("{} (port {})", it.name(), it.endpoint().substr(it.endpoint().rfind(':') + 1)));
+  }
+  if (!open.empty())
+    print(fmt::format("\nOpen to the network, with no key: {}. `sparkd run … --expose gateway` closes it.",
+                      core::join(open, ", ")));
+  if (!status.gateway_url().empty())
+    print(fmt::format("\nEvery model is at {}; see `sparkd gateway`.", status.gateway_url()));
+}
+
 void print_workloads(const v1::ClusterStatus& status, bool all_details) {
   std::vector<core::Strings> rows{{"DEPLOYMENT", "PHASE", "ENDPOINT", "NODES", "RESTARTS", "MODEL"}};
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     core::Strings nodes;
     for (const v1::RankStatus& rank : workload.groups(0).ranks()) nodes.push_back(rank.node());
-    rows.push_back({workload.name(), workload.phase(), or_dash(workload.endpoint()), core::join(nodes, ","),
-                    std::to_string(workload.restarts()), or_dash(workload.model())});
+    const bool sleeps = workload.serving().on_demand() && workload.phase() == "stopped";
+    rows.push_back({workload.name(), workload.phase(), sleeps ? "(on demand)" : or_dash(workload.endpoint()),
+                    core::join(nodes, ","), std::to_string(workload.restarts()), or_dash(workload.model())});
   }
   print("\n" + (rows.size() > 1 ? table(rows) : "No deployments. Start one with `sparkd run RECIPE`."));
   for (const v1::WorkloadStatus& workload : status.workloads()) {
@@ -87,6 +102,7 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
     if (workload.nccl_on_sockets())
       print(fmt::format("\n{}: NCCL uses TCP, and not RDMA; run `sparkd doctor`", workload.name()));
   }
+  print_access(status);
   if (const auto running = std::ranges::count_if(status.jobs(), std::not_fn(core::has_ended));
       running > 0 && !all_details)
     print(fmt::format("\n{} under way; see `sparkd job list`", core::count_of(running, "job")));

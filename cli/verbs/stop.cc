@@ -3,6 +3,7 @@
 #include "cli/connection/local_cluster.h"
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
+#include "cli/replicas.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
 #include "core/reconcile/jobs.h"
@@ -22,7 +23,7 @@ Result<core::Strings> all_names(const Client& client, bool remove) {
 }
 
 // One wrong name does not keep the others running.
-Result<> end_deployments(const Client& client, const core::Strings& names, bool remove, bool json) {
+Result<> end_deployments(const Client& client, const core::Strings& names, bool remove, const Arguments& arguments) {
   core::Strings ended;
   core::Strings warnings;
   Result<> outcome;
@@ -33,13 +34,22 @@ Result<> end_deployments(const Client& client, const core::Strings& names, bool 
       outcome = Failure(intent.error());
       continue;
     }
+    if (arguments.has("--now")) TRY(client.end_drain(name));
     ended.push_back(name);
     warnings.insert(warnings.end(), intent->warnings().begin(), intent->warnings().end());
   }
   for (const std::string& warning : TRY(await_end(client, ended))) warnings.push_back(warning);
+  const v1::ClusterStatus status = arguments.has("NAME") || arguments.has("--all")
+                                       ? client.status().value_or(v1::ClusterStatus())
+                                       : v1::ClusterStatus();
+  for (const v1::WorkloadStatus& it : status.workloads()) {
+    if (!it.serving().on_demand() || !core::has(ended, it.name()) || remove) continue;
+    warnings.push_back(fmt::format("{} loads on demand, so a request {}; `sparkd rm {}` ends that", it.name(),
+                                   it.phase() == "stopped" ? "starts it again" : "has started it again", it.name()));
+  }
   for (const std::string& warning : warnings) warn(warning);
   const char* state = remove ? "removed" : "stopped";
-  if (json) {
+  if (arguments.json()) {
     print_json_list(state, ended, warnings);
     return outcome;
   }
@@ -52,8 +62,14 @@ Result<> end_named(const Arguments& arguments, bool remove) {
   if (arguments.has("NAME") == arguments.has("--all"))
     return bad_input("give either names or --all", "`sparkd status` lists the deployments");
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  return end_deployments(client, arguments.has("--all") ? TRY(all_names(client, remove)) : arguments.all("NAME"),
-                         remove, arguments.json());
+  if (arguments.has("--all")) return end_deployments(client, TRY(all_names(client, remove)), remove, arguments);
+  const v1::ClusterStatus status = TRY(client.status());
+  core::Strings names;
+  for (const std::string& given : arguments.all("NAME")) {
+    std::ranges::copy_if(with_replicas(status, given), std::back_inserter(names),
+                         [&](const std::string& it) { return !core::has(names, it); });
+  }
+  return end_deployments(client, names, remove, arguments);
 }
 
 Result<> shutdown(const Arguments& arguments) {
@@ -62,7 +78,8 @@ Result<> shutdown(const Arguments& arguments) {
                      "end a controller or an agent that you started with Ctrl-C or SIGTERM");
   }
   const Client client = TRY(start_local_cluster());  // Ranks outlive the daemons, and only those can stop them.
-  TRY(end_deployments(client, TRY(all_names(client, false)), false, arguments.json()));
+  (void)client.suspend_loading();                    // An older controller loads nothing.
+  TRY(end_deployments(client, TRY(all_names(client, false)), false, arguments));
   TRY(end_local_cluster());
   note("The one-node cluster has ended.");
   return {};
@@ -71,6 +88,7 @@ Result<> shutdown(const Arguments& arguments) {
 std::vector<Parameter> which() {
   return {deployment_name(Parameter::Count::kMany),
           {"--all", "", "Every deployment; `stop` also ends the jobs"},
+          now_flag(),
           json_flag()};
 }
 

@@ -8,6 +8,11 @@ namespace sparkd::cli {
 
 Verb run_verb();
 Verb plan_verb();
+Verb apply_verb();
+Verb chat_verb();
+Verb gateway_verb();
+Verb alias_verb();
+Verb key_verb();
 Verb status_verb();
 Verb top_verb();
 Verb page_verb();

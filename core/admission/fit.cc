@@ -149,6 +149,24 @@ Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Gro
   return fit;
 }
 
+std::optional<bool> has_room(const Cluster& cluster, const std::string& workload, const std::string& node,
+                             const v1::Plan& plan, uint64_t need, bool replacing) {
+  const std::optional<Room> room = room_on(cluster, node, workload, plan.supervision());
+  const uint64_t claim = claim_on(cluster.node(node), plan.demand(), plan.ranks(0).spec().gpus());
+  if (!room || (claim == 0 && need == 0)) return std::nullopt;
+  uint64_t free =
+      std::min(room->available + (replacing ? room->replaced : 0), less_or_zero(room->total, room->others_claim));
+  // Others that are starting, and name no fraction, will take what they took before.
+  for (const auto& [name, other] : cluster.workloads) {
+    for (const v1::Group& it : other.groups()) {
+      const bool starting = is_active(it) && it.attempt().stage() != v1::Attempt::READY && has(it.nodes(), node);
+      if (name != workload && starting && room->others_claim == 0)
+        free = less_or_zero(free, it.outcome().memory_bytes());
+    }
+  }
+  return free >= (claim > 0 ? claim + std::max(room->floor, kOwnUse) : need + room->floor + GuardRule::kWarningMargin);
+}
+
 std::optional<Shortage> find_shortage(const Cluster& cluster, const std::string& workload, const v1::Group& group) {
   const v1::Plan& plan = group.attempt().plan();
   const bool by_itself = !group.attempt().follows().empty();

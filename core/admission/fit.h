@@ -21,6 +21,11 @@ Fit check_model(const Cluster& cluster, const std::string& workload, const v1::G
 Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
               const v1::ModelFacts& model);
 
+// Whether the node has the memory for one of the plan's ranks with some to spare, if that can be told. `need` is its
+// footprint. With `replacing`, what the deployment's earlier ranks hold counts as free.
+std::optional<bool> has_room(const Cluster& cluster, const std::string& workload, const std::string& node,
+                             const v1::Plan& plan, uint64_t need, bool replacing);
+
 struct Shortage {
   int rank = 0;
   Error error;

@@ -50,6 +50,16 @@ std::optional<Room> room_on(const Cluster& cluster, const std::string& node, con
   return room;
 }
 
+uint64_t footprint(const Cluster& cluster, const v1::Group& group, const v1::ModelFacts& model) {
+  const uint64_t weights = model.weight_bytes() / std::max(1U, group.attempt().plan().demand().shards());
+  uint64_t most = std::max(group.outcome().memory_bytes(), weights);
+  for (const std::string& node : group.nodes()) {
+    if (const v1::RankReport* report = cluster.report(node, group.attempt().id()))
+      most = std::max(most, report->vitals().memory_bytes());
+  }
+  return most;
+}
+
 std::string describe_holders(const v1::GuardSample& guard) {
   Strings holders;
   for (const v1::MemoryHolder& it : guard.holders())

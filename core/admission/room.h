@@ -24,6 +24,9 @@ struct Room {
 std::optional<Room> room_on(const Cluster& cluster, const std::string& node, const std::string& workload,
                             const v1::Supervision& supervision);
 
+// The most that one of the group's ranks is known to need, from what they have held and from the weights. 0 is unknown.
+uint64_t footprint(const Cluster& cluster, const v1::Group& group, const v1::ModelFacts& model);
+
 // "container x (3.0 GiB), process y (pid 7) (1.0 GiB)"
 std::string describe_holders(const v1::GuardSample& guard);
 

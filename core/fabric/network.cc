@@ -113,7 +113,8 @@ void use_rdma(const Hosts& hosts, const RdmaPlan& plan, Network& network) {
 
 // Without a cable, a Spark's may have left the PCI bus.
 bool has_rdma_device(const Host& host) {
-  return is_spark(host.inventory) || std::ranges::any_of(host.inventory.interfaces(), [](const auto& it) { return !it.rdma_device().empty(); });
+  return is_spark(host.inventory) ||
+         std::ranges::any_of(host.inventory.interfaces(), [](const auto& it) { return !it.rdma_device().empty(); });
 }
 
 }  // namespace

@@ -44,6 +44,7 @@ std::vector<Lane> lanes_of(const Cable& cable) {
       lanes[{ordinal, twin}].push_back({port.host, port.twins[twin]});
   }
   std::vector<Lane> all;
+  all.reserve(lanes.size());
   for (auto& [key, lane] : lanes) all.push_back(std::move(lane));
   return all;
 }
@@ -93,7 +94,8 @@ class Proposer {
     const auto is_used = [&](const v1::Address& it) {
       return it.ip() == hosts_[end.host].inventory.address() || it.ip() == checkup.controller_source();
     };
-    return has(checkup.stacked_interfaces(), end.interface->name()) || std::ranges::any_of(end.interface->addresses(), is_used) ||
+    return has(checkup.stacked_interfaces(), end.interface->name()) ||
+           std::ranges::any_of(end.interface->addresses(), is_used) ||
            std::ranges::any_of(checkup.routes(), [&](const v1::Checkup::IpRoute& it) {
              return it.interface() == end.interface->name() && it.destination().prefix_length() == 0;
            });

@@ -22,8 +22,9 @@ class LowClock {
       in_a_row_ = 0;
     } else if (gpu.clock_hertz() >= low) {
       *this = {};
-    } else if ((in_a_row_ = std::min(in_a_row_ + 1, kSamplesInARow)) == kSamplesInARow) {
-      stuck_hertz_ = gpu.clock_hertz();
+    } else {
+      in_a_row_ = std::min(in_a_row_ + 1, kSamplesInARow);
+      if (in_a_row_ == kSamplesInARow) stuck_hertz_ = gpu.clock_hertz();
     }
     if (stuck_hertz_ > 0) gpu.set_stuck_clock_hertz(stuck_hertz_);
   }

@@ -47,6 +47,7 @@ Table settings_of(const v1::Launch& launch) {
   if (!launch.pinned_nodes().empty())
     table["--node"] = join({launch.pinned_nodes().begin(), launch.pinned_nodes().end()}, ",");
   const v1::Supervision& own = launch.supervision();
+  if (launch.gateway_only()) table["expose"] = "gateway";
   if (own.has_max_restarts()) table["max_restarts"] = std::to_string(own.max_restarts());
   if (own.only_warn()) table["on_hang"] = "warn";
   if (own.hang_timeout_s() != 0) table["hang_timeout_s"] = std::to_string(own.hang_timeout_s());

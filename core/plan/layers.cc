@@ -99,6 +99,7 @@ Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options
       TRY(settings.set_field(option.key(), option.value()));
     if (option.key() == "container") result.image = option.value();
   }
+  if (recipe.gateway_only && !settings.from_user("host")) settings.set("host", text_value("127.0.0.1"), Origin::kUser);
   if (!options.image().empty()) result.image = options.image();
   if (const Value* model = settings.peek("model")) {
     settings.set("resolved_model_path", recipe.model_folder.empty() ? *model : text_value(recipe.model_folder),

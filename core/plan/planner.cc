@@ -51,10 +51,11 @@ class Planner {
           const Network& network)
       : engine_(engine), launch_(launch), hosts_(hosts), occasion_(occasion), network_(network) {}
 
-  v1::Plan plan(const Command& shared) const {
+  Result<v1::Plan> plan(const Command& shared) const {
     v1::Plan plan;
     if (!launch_.has_job()) plan.set_endpoint(endpoint(0));
     *plan.mutable_fabric() = network_.use;
+    plan.set_gateway_only(launch_.gateway_only());
     plan.set_network(network_.description);
     plan.mutable_warnings()->Assign(network_.warnings.begin(), network_.warnings.end());
     *plan.mutable_supervision() = launch_.supervision();
@@ -62,11 +63,14 @@ class Planner {
     Strings addresses;
     for (const RankNetwork& rank : network_.ranks) addresses.push_back(rank.address);
     for (uint32_t number = 0; number < hosts_.size(); ++number) {
-      RankDraft draft{launch_,         hosts_[number].inventory, number,          addresses,
+      v1::Launch bound = launch_;
+      bound.set_host(host_of(number));
+      RankDraft draft{bound,           hosts_[number].inventory, number,          addresses,
                       own_variables(), occasion_.master_port,    occasion_.token, shared};
       draft.serves = number == 0;
       engine_.plan_rank(draft);
       if (launch_.has_job()) turn_into_job(draft);
+      if (draft.serves) TRY(at(hosts_[number].name, keep_private(draft)));
       if (draft.serves) draft.need_port(launch_.port(), "the engine's API", "pass -o port=NUMBER");
       if (draft.serves && number > 0) plan.add_other_endpoints(endpoint(number));
       v1::RankPlan& rank = *plan.add_ranks();
@@ -84,8 +88,28 @@ class Planner {
   }
 
  private:
+  std::string host_of(uint32_t rank) const {
+    return occasion_.private_addresses.empty() ? launch_.host() : occasion_.private_addresses[rank];
+  }
+
   std::string endpoint(uint32_t rank) const {
-    return url_of(launch_.host().empty() ? hosts_[rank].inventory.address() : launch_.host(), launch_.port());
+    return url_of(host_of(rank).empty() ? hosts_[rank].inventory.address() : host_of(rank), launch_.port());
+  }
+
+  Result<> keep_private(RankDraft& draft) const {
+    const std::string& host = draft.launch.host();
+    if (host == launch_.host()) return {};
+    if (host.empty())
+      return fail("`expose: gateway` needs the engine on the head, or on a node that shares a fabric link with it",
+                  "name such a node first with --node, or run `sparkd fabric setup`");
+    if (const Option* option = engine_.traits.options.find("host");
+        option != nullptr && draft.command.has(option->flag)) {
+      draft.command.set(option->flag, {host});
+    } else if (contains(launch_.command(), launch_.host())) {
+      return fail("`expose: gateway` cannot give this command an address on the fabric",
+                  "write its address as `--host {host}`, or name the head with --node");
+    }
+    return {};
   }
 
   // Of what the engine has planned, only its variables stay.
@@ -161,7 +185,7 @@ class Planner {
     *release.mutable_prelude() = launch_.prelude();
     for (const std::string& line : draft.prelude) release.add_prelude(line);
     release.set_command(draft.other_command.empty() ? draft.command.text() : draft.other_command);
-    if (draft.serves) *release.mutable_probe() = readiness_probe(engine_, launch_, draft.command);
+    if (draft.serves) *release.mutable_probe() = readiness_probe(engine_, draft.launch, draft.command);
     for (const LogRules& rules : {engine_.traits.log_rules(), nccl_rules()})
       release.mutable_log_rules()->Add(rules.begin(), rules.end());
     for (const v1::Step& step : launch_.after()) {
@@ -212,7 +236,7 @@ Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>&
   const Engine& engine = *TRY(find_engine(launch.engine()));
   const Command shared = TRY(engine.parse(launch.command()));
   const Network network = TRY(derive_network(hosts, transport_for(engine, launch, occasion)));
-  v1::Plan plan = Planner(engine, launch, hosts, occasion, network).plan(shared);
+  v1::Plan plan = TRY(Planner(engine, launch, hosts, occasion, network).plan(shared));
   TRY(plan_probe(
       engine, launch, hosts,
       {0, static_cast<uint32_t>(hosts.size()), network.ranks.front().address, occasion.master_port, occasion.group},

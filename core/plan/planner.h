@@ -15,6 +15,9 @@ struct Occasion {
   uint32_t master_port = 0;
   std::string token;        // Random, for engines whose ranks prove themselves to each other.
   bool falls_back = false;  // To TCP, where an RDMA link is missing.
+  // For a launch that only the gateway is to reach: by rank, where the head and no other reaches its node. With none at
+  // all, every rank is taken to be on the head.
+  Strings private_addresses;
 };
 
 // The launch's own, or else the first that its engine would take.

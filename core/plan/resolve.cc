@@ -151,6 +151,25 @@ void add_tuned(const Draft& draft, const std::vector<v1::Blob>& tuned) {
   }
 }
 
+Result<> add_serving(const Draft& draft, const v1::RunOptions& options, Resolved& resolved) {
+  v1::Launch& launch = draft.launch;
+  resolved.serving = draft.recipe.serving;
+  resolved.replicas = draft.recipe.replicas;
+  if (resolved.serving.idle_timeout_s() > 0 && !resolved.serving.on_demand())
+    resolved.warnings.emplace_back(
+        "once it has been stopped as idle, no request starts it again unless it is --on-demand");
+  // Each replica takes the next of the nodes that are named.
+  if (auto& nodes = *launch.mutable_pinned_nodes(); options.replica() > 1 && !nodes.empty())
+    std::rotate(nodes.begin(),
+                nodes.begin() + static_cast<int>(uint64_t{options.replica() - 1} * launch.node_count() % nodes.size()),
+                nodes.end());
+  launch.set_gateway_only(draft.recipe.gateway_only);
+  const bool is_told = draft.engine.traits.host == launch.host() || contains(launch.command(), launch.host());
+  if (!launch.gateway_only() || (launch.host() == "127.0.0.1" && is_told)) return {};
+  return bad_input("`expose: gateway` needs to choose the address that the engine listens on",
+                   "give the command `--host {host}`, and set no host of your own", draft.recipe.source);
+}
+
 // An error that names a line of the command, or nothing, is given the command's place in the recipe.
 template <typename T>
 Result<T> in_command(const Recipe& recipe, Result<T> result) {
@@ -192,6 +211,7 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
   *launch.mutable_pinned_nodes() = options.nodes();
   if (options.nodes().empty())
     launch.mutable_pinned_nodes()->Assign(recipe.pinned_nodes.begin(), recipe.pinned_nodes.end());
+  TRY(add_serving(draft, options, resolved));
   warn_of_unused(draft);
   return resolved;
 }

@@ -13,6 +13,8 @@ struct Resolved {
   Strings warnings;
   std::vector<v1::Step> client_hooks;  // For finish_hook.
   bool stop_after_hooks = false;
+  v1::Serving serving;
+  uint32_t replicas = 1;
 };
 
 // Applies a run's options to its recipe. `tuned` is the cluster's tuned files, and `node` the machine that the recipe's

@@ -73,6 +73,9 @@ struct Recipe {
   bool stop_after_hooks = false;
   v1::Readiness readiness;
   v1::Supervision supervision;
+  v1::Serving serving;
+  uint32_t replicas = 1;
+  bool gateway_only = false;
 
   Strings warnings;
 };

@@ -14,10 +14,26 @@ Result<std::optional<uint32_t>> number_in(Reader& section, const std::string& ke
                        fmt::format("{}: {}", key, example));
 }
 
+constexpr int64_t kDay = 86400;
+
+Result<> read_serving(Reader& section, Recipe& recipe) {
+  constexpr int64_t kMostReplicas = 64;
+  v1::Serving& serving = recipe.serving;
+  serving.set_on_demand(TRY(section.flag("on_demand")).value_or(false));
+  serving.set_idle_timeout_s(TRY(number_in(section, "idle_timeout_s", 0, 365 * kDay, 1800)).value_or(0));
+  if (const auto limit = TRY(number_in(section, "wait_timeout_s", 0, kDay, 600))) serving.set_wait_timeout_s(*limit);
+  if (const auto limit = TRY(number_in(section, "drain_timeout_s", 0, kDay, 60))) serving.set_drain_timeout_s(*limit);
+  recipe.replicas = TRY(number_in(section, "replicas", 1, kMostReplicas, 2)).value_or(1);
+  const std::string expose = lower(TRY(section.text("expose")).value_or("recipe"));
+  if (expose != "recipe" && expose != "gateway")
+    return Reader::wrong(*section.value("expose"), "gateway or recipe", "expose: gateway");
+  recipe.gateway_only = expose == "gateway";
+  return {};
+}
+
 }  // namespace
 
 Result<> read_supervision(Reader& top, Recipe& recipe) {
-  constexpr int64_t kDay = 86400;
   Reader section = TRY(top.map("sparkd"));
   v1::Supervision& supervision = recipe.supervision;
   if (const auto most = TRY(number_in(section, "max_restarts", 0, 100, 5))) supervision.set_max_restarts(*most);
@@ -30,6 +46,7 @@ Result<> read_supervision(Reader& top, Recipe& recipe) {
   supervision.set_no_nccl_probe(!TRY(section.flag("nccl_probe")).value_or(true));
   if (const auto floor = TRY(section.text("memory_floor")))
     supervision.set_memory_floor_bytes(TRY(at(section.value("memory_floor")->place(), parse_floor(*floor))));
+  TRY(read_serving(section, recipe));
   return section.finish();
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/fabric/host.h"
+#include "core/gateway/usage.h"
 
 namespace sparkd::core {
 
@@ -40,6 +41,8 @@ struct Cluster {
   bool held = false;  // After a restore: no order is given, and no intent taken, until the user has confirmed.
   std::set<std::string> removed_nodes;  // Ids.
   std::map<std::string, Timer> timers;  // By attempt.
+  Usage usage;
+  std::set<std::string> hurried;  // Attempts whose stop is not to wait for their requests.
 
   const NodeView& node(const std::string& id) const;
   template <typename Ids>

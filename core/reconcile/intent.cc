@@ -3,9 +3,11 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include "core/admission/fit.h"
+#include "core/admission/room.h"
 #include "core/fabric/arrangement.h"
 #include "core/names.h"
 #include "core/reconcile/orphans.h"
+#include "core/reconcile/serving.h"
 
 namespace sparkd::core {
 namespace {
@@ -56,19 +58,31 @@ Result<> admit(const Cluster& cluster, const std::string& name, const v1::Group&
   return {};
 }
 
-Result<v1::Group> admitted_group(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                 const Fresh& fresh, const v1::Outcome& earlier = {}) {
+Result<v1::Group> admitted_group(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh,
+                                 const v1::Outcome& earlier = {}) {
+  fresh.beside = wants_overlap(cluster, name, launch);
   v1::Group group = TRY(place_group(cluster, name, launch, fresh, earlier));
   group.set_forced(fresh.force);
   TRY(admit(cluster, name, group, *group.mutable_attempt()->mutable_plan(), fresh));
+  if (const uint64_t need = footprint(cluster, group, fresh.model); need > 0)
+    group.mutable_outcome()->set_memory_bytes(need);
+  const auto has_own_ports = [](const v1::RankPlan& it) {
+    return std::ranges::none_of(it.spec().ports(), &v1::Port::inherited);
+  };
+  group.mutable_attempt()->set_overlaps(fresh.beside &&
+                                        std::ranges::all_of(group.attempt().plan().ranks(), has_own_ports) &&
+                                        fits_beside(cluster, name, group, fresh.model));
   return group;
 }
 
 // A group that has been released goes on until the new one is prepared.
 Intent make_target(Change change, v1::Group group, const Fresh& fresh) {
+  const v1::Group* serving = serving_group(change.workload);
   for (v1::Group& old : *change.workload.mutable_groups()) {
     old.clear_rolls_back();
-    if (is_live(old.attempt()) && old.attempt().stage() != v1::Attempt::PREPARING) {
+    // Of two that overlap, the one that serves stays, or else the earlier.
+    if (serving == nullptr && old.attempt().stage() == v1::Attempt::RELEASED) serving = &old;
+    if (&old == serving) {
       old.set_role(v1::Group::PREDECESSOR);
     } else {
       retire_group(old);
@@ -183,6 +197,34 @@ Result<Intent> move_workload(const Cluster& cluster, const std::string& name, co
   Change change = begin_change(cluster, name);
   change.record("move", fmt::format("moving revision {} to {}", group.revision(), node_names(cluster, group)));
   return make_target(std::move(change), std::move(group), fresh);
+}
+
+bool awaits_relief(const v1::Workload& workload) {
+  const v1::Group* serving = serving_group(workload);
+  return serving != nullptr && serving->role() == v1::Group::TARGET && serving->attempt().stands_in() &&
+         std::ranges::all_of(workload.groups(), [&](const v1::Group& it) {
+           return &it == serving || it.attempt().stage() == v1::Attempt::ENDED;
+         });
+}
+
+Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh) {
+  const std::string stand_in = serving_group(cluster.workloads.at(name))->attempt().id();
+  const Result<Intent> move = move_workload(cluster, name, launch, fresh);
+  Change change = move ? *move->change : begin_change(cluster, name);
+  for (v1::Group& group : *change.workload.mutable_groups()) {
+    group.mutable_attempt()->clear_stands_in();
+    if (group.attempt().id() == fresh.attempt_id) group.mutable_attempt()->set_relieves(stand_in);
+  }
+  change.events.clear();
+  if (move) {
+    change.record("move", fmt::format("starting it once more, on its own port {}", launch.port()));
+  } else {
+    change.record("move",
+                  fmt::format("it cannot return to port {}: {}; `sparkd restart {}` tries again", launch.port(),
+                              one_line(move.error()), name),
+                  v1::Event::ERROR);
+  }
+  return change;
 }
 
 Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,

@@ -25,6 +25,9 @@ Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const 
                          const v1::Outcome& outcome, const Fresh& fresh);
 // The same for the present revision, on nodes that are neither drained nor removed.
 Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh);
+// Whether a stand-in serves, and the revision's own port is free again. The second then starts it there.
+bool awaits_relief(const v1::Workload& workload);
+Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh);
 // Makes a trial, under a name of its own, on the nodes that `workload` would get.
 Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
                           const Fresh& fresh, std::optional<uint32_t> shell_rank);

@@ -7,6 +7,7 @@
 #include "core/admission/room.h"
 #include "core/engine/table.h"
 #include "core/fabric/arrangement.h"
+#include "core/fabric/paths.h"
 #include "core/plan/pins.h"
 #include "core/plan/planner.h"
 #include "core/plan/stored_secrets.h"
@@ -14,10 +15,10 @@
 namespace sparkd::core {
 namespace {
 
-bool holds_port(const v1::Group& group, const std::string& node, uint32_t port) {
+bool has_port(const v1::Group& group, const std::string& node, uint32_t port) {
   const auto& ranks = (group.has_next() ? group.next() : group.attempt()).plan().ranks();
   const auto rank = std::ranges::find(group.nodes(), node) - group.nodes().begin();
-  return wants(group, node) && rank < ranks.size() &&
+  return rank < ranks.size() &&
          std::ranges::count(ranks[static_cast<int>(rank)].spec().ports(), port, &v1::Port::number) > 0;
 }
 
@@ -25,7 +26,8 @@ bool holds_port(const v1::Group& group, const std::string& node, uint32_t port) 
 std::string port_holder(const Cluster& cluster, const std::string& own, const std::string& node, uint32_t port) {
   std::string holder;
   for (const auto& [name, workload] : cluster.workloads) {
-    if (std::ranges::none_of(workload.groups(), [&](const v1::Group& it) { return holds_port(it, node, port); }))
+    if (std::ranges::none_of(workload.groups(),
+                             [&](const v1::Group& it) { return wants(it, node) && has_port(it, node, port); }))
       continue;
     if (name != own) return name;
     holder = name;
@@ -38,14 +40,43 @@ bool taken_by_another(const Cluster& cluster, const std::string& own, const std:
   return !holder.empty() && holder != own;
 }
 
+// One that loads on demand will want its port again.
+bool is_spoken_for(const Cluster& cluster, const std::string& own, const std::string& node, uint32_t port) {
+  return taken_by_another(cluster, own, node, port) || std::ranges::any_of(cluster.workloads, [&](const auto& it) {
+           const v1::Group* target = find_group(it.second, v1::Group::TARGET);
+           return it.first != own && it.second.serving().on_demand() && target != nullptr &&
+                  has_port(*target, node, port);
+         });
+}
+
+// By rank: where the head reaches the node, and the LAN does not. Empty where there is no such address.
+Strings private_addresses(const Cluster& cluster, const v1::Group& group) {
+  Strings addresses;
+  const auto head = std::ranges::find_if(cluster.nodes, [](const auto& it) { return it.second.head; });
+  for (const std::string& id : group.nodes()) {
+    std::string& address = addresses.emplace_back(cluster.node(id).head ? "127.0.0.1" : "");
+    if (!address.empty() || head == cluster.nodes.end()) continue;
+    const Way way =
+        find_ways({{head->first, head->second.report.inventory()}, {id, cluster.node(id).report.inventory()}},
+                  head->first, id)
+            .front();
+    if (way.kind == v1::Route::FABRIC) address = way.hops.front().address;
+  }
+  return addresses;
+}
+
 Strings picked(const Strings& ids, const std::vector<size_t>& indices) {
   Strings chosen;
   for (const size_t index : indices) chosen.push_back(ids[index]);
   return chosen;
 }
 
-const char* asker(const v1::Launch& launch) { return launch.has_job() ? "the job" : "the recipe"; }
-const char* size_flag(const v1::Launch& launch) { return launch.has_job() ? "--nodes" : "--tp"; }
+const char* asker(const v1::Launch& launch) {
+  return launch.has_job() ? "the job" : "the recipe";
+}
+const char* size_flag(const v1::Launch& launch) {
+  return launch.has_job() ? "--nodes" : "--tp";
+}
 
 // A longer list than the launch needs is cut, as the other tools cut their lists of hosts.
 Result<Strings> pinned_nodes(const Cluster& cluster, const v1::Launch& launch) {
@@ -112,7 +143,7 @@ Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload
         load += std::ranges::count_if(other.groups(), [&](const v1::Group& it) { return wants(it, id); });
     }
     const bool blocked =
-        launch.node_count() == 1 && !launch.has_job() && taken_by_another(cluster, workload, id, launch.port());
+        launch.node_count() == 1 && !launch.has_job() && is_spoken_for(cluster, workload, id, launch.port());
     const bool preferred = launch.node_count() == 1 && cluster.node(id).head;
     return std::tuple(previous_rank, lacks_memory(cluster, workload, launch, id), blocked, !preferred, load,
                       !cluster.node(id).head, cluster.node(id).node.name());
@@ -158,13 +189,16 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
       return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
   }
   uint32_t master_port = first_master_port(launch);
-  const auto taken = [&](const std::string& node) { return taken_by_another(cluster, workload, node, master_port); };
+  const auto taken = [&](const std::string& node) {
+    return taken_by_another(cluster, fresh.beside ? "" : workload, node, master_port);
+  };
   while (launch.master_port() == 0 && (master_port == launch.port() || std::ranges::any_of(group.nodes(), taken)))
     ++master_port;
   TRY(check_demanded_secrets(launch, fresh.secrets));
   const v1::Launch exact = with_secrets(TRY(with_model_commit(launch, group.outcome().model_commit())), fresh.secrets);
-  v1::Plan plan = TRY(plan_attempt(exact, cluster.hosts(group.nodes()),
-                                   {workload, group.id(), master_port, fresh.token, fresh.falls_back}));
+  Occasion occasion{workload, group.id(), master_port, fresh.token, fresh.falls_back};
+  if (launch.gateway_only()) occasion.private_addresses = private_addresses(cluster, group);
+  v1::Plan plan = TRY(plan_attempt(exact, cluster.hosts(group.nodes()), occasion));
   pin_images(launch, group, plan);
   for (const std::string& warning : missing_secrets(launch, fresh.secrets)) plan.add_warnings(warning);
   return plan;
@@ -219,12 +253,31 @@ std::optional<uint32_t> choose_other_port(const Cluster& cluster, const std::str
                                           const v1::Launch& launch) {
   const Strings nodes = choose_nodes(cluster, workload, launch).value_or(Strings());
   const auto taken = [&](uint32_t port) {
-    return !nodes.empty() && taken_by_another(cluster, workload, nodes.front(), port);
+    return !nodes.empty() && is_spoken_for(cluster, workload, nodes.front(), port);
   };
   if (!taken(launch.port())) return std::nullopt;
   uint32_t port = launch.port();
   while (taken(port)) ++port;
   return port <= kHighestPort ? std::optional(port) : std::nullopt;
+}
+
+std::optional<uint32_t> choose_spare_port(const Cluster& cluster, const std::string& workload,
+                                          const v1::Launch& launch) {
+  // Other programs' ports are not known here. So these are seldom used, and an update that has failed gets the next.
+  constexpr uint32_t kFirstSpare = 28433;
+  constexpr uint32_t kSpares = 1000;
+  uint32_t first = kFirstSpare;
+  if (const v1::Group* rejected = find_group(cluster.workloads.at(workload), v1::Group::REJECTED)) {
+    for (const v1::Port& port : rejected->attempt().plan().ranks(0).spec().ports()) {
+      if (port.number() >= first && port.number() < kFirstSpare + kSpares) first = port.number() + 1;
+    }
+  }
+  const Strings nodes = choose_nodes(cluster, workload, launch).value_or(Strings());
+  for (uint32_t port = first; port <= kHighestPort; ++port) {
+    if (std::ranges::none_of(nodes, [&](const std::string& it) { return is_spoken_for(cluster, "", it, port); }))
+      return port;
+  }
+  return std::nullopt;
 }
 
 Result<std::string> find_node(const Cluster& cluster, const std::string& name) {

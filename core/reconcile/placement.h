@@ -19,6 +19,7 @@ struct Fresh {
   v1::ModelFacts model;  // Where a node has it already.
   bool force = false;
   bool falls_back = false;  // To TCP, where an RDMA link is missing.
+  bool beside = false;      // Its ranks meet on another port than the deployment's earlier ones.
 };
 
 // A new group for the launch: its id, its nodes, and an attempt that holds the plan but no id yet.
@@ -35,6 +36,10 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
 
 // A port for the deployment, where others have its recipe's on the nodes that it would get.
 std::optional<uint32_t> choose_other_port(const Cluster& cluster, const std::string& workload,
+                                          const v1::Launch& launch);
+
+// One that nothing has on the nodes that it would get, the deployment itself included.
+std::optional<uint32_t> choose_spare_port(const Cluster& cluster, const std::string& workload,
                                           const v1::Launch& launch);
 
 // By a node's name or address.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/admission/fit.h"
+#include "core/admission/room.h"
 #include "core/fault.h"
 #include "core/health/limits.h"
 #include "core/health/verdict.h"
@@ -11,6 +12,7 @@
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/probes.h"
 #include "core/reconcile/recovery.h"
+#include "core/reconcile/serving.h"
 #include "core/reconcile/timers.h"
 #include "core/secrets.h"
 
@@ -165,7 +167,28 @@ class Reconciler {
     return true;
   }
 
-  // Prepare the new ranks, stop the old ones, see them gone and their memory back, and only then release.
+  static bool is_in_the_way(const v1::Group& other, const v1::Group& group) {
+    return std::ranges::any_of(group.nodes(), [&](const std::string& node) { return occupies(other, node); });
+  }
+
+  bool awaits_others(const v1::Group& group) const {
+    const v1::Attempt& attempt = group.attempt();
+    for (const v1::Group& other : change_.workload.groups()) {
+      const bool may_stay = attempt.overlaps() && other.role() == v1::Group::PREDECESSOR;
+      if (&other != &group && !may_stay && is_in_the_way(other, group)) return true;
+    }
+    for (const auto& [name, evicted] : cluster_.workloads) {
+      for (const v1::Group& other : evicted.groups()) {
+        if (has(attempt.awaits(), other.attempt().id()) && other.attempt().stage() != v1::Attempt::ENDED &&
+            is_in_the_way(other, group))
+          return true;
+      }
+    }
+    return false;
+  }
+
+  // Prepare the new ranks, stop the old ones, see them gone and their memory back, and only then release. Where both
+  // fit, the old ones may stay until the new ones are ready.
   bool release(v1::Group& group) {
     const auto prepared = [&](const std::string& node) {
       return cluster_.node(node).online && reached(group, node, v1::RankReport::PREPARED);
@@ -175,16 +198,16 @@ class Reconciler {
       return false;
     v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
     if (refuse(group, predecessor != nullptr)) return true;
-    if (predecessor != nullptr) {
+    if (group.attempt().overlaps() &&
+        !fits_beside(cluster_, workload().name(), group, report(group, group.nodes(0))->model()))
+      group.mutable_attempt()->clear_overlaps();
+    if (predecessor != nullptr && !group.attempt().overlaps()) {
       retire_group(*predecessor);
       change_.record("replacing", fmt::format("revision {} is prepared; stopping revision {}", group.revision(),
                                               predecessor->revision()));
       return true;
     }
-    for (const v1::Group& other : workload().groups()) {
-      const auto in_the_way = [&](const std::string& node) { return occupies(other, node); };
-      if (&other != &group && std::ranges::any_of(group.nodes(), in_the_way)) return false;
-    }
+    if (awaits_others(group)) return false;
     if (const auto shortage = find_shortage(cluster_, workload().name(), group)) return await_memory(group, *shortage);
     group.mutable_attempt()->clear_awaits_memory();
     group.mutable_attempt()->set_stage(v1::Attempt::RELEASED);
@@ -231,7 +254,8 @@ class Reconciler {
       const bool probed = group.attempt().plan().ranks(rank).release().has_probe();
       if (!reached(group, group.nodes(rank), probed ? v1::RankReport::READY : v1::RankReport::RUNNING)) return false;
     }
-    if (const v1::RankReport& first = *report(group, group.nodes(0)); first.has_setback()) {
+    const v1::RankReport& first = *report(group, group.nodes(0));
+    if (first.has_setback()) {
       change_.record("hook-failed", Masker(group.attempt().plan())(first.setback().cause()), v1::Event::WARNING);
     }
     group.mutable_attempt()->set_stage(v1::Attempt::READY);
@@ -241,9 +265,16 @@ class Reconciler {
     v1::Outcome& outcome = *group.mutable_outcome();
     outcome.clear_failure();
     if (outcome.model_commit().empty()) outcome.set_model_commit(report(group, group.nodes(0))->model_commit());
+    if (!first.model_names().empty()) *outcome.mutable_model_names() = first.model_names();
+    outcome.set_memory_bytes(footprint(cluster_, group, first.model()));
     workload().set_last_good_revision(group.revision());
     change_.record(group.attempt().follows().empty() ? "ready" : "recovered",
                    fmt::format("revision {} serves at {}", group.revision(), group.attempt().plan().endpoint()));
+    if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
+        predecessor != nullptr && predecessor != &group) {
+      retire_group(*predecessor);
+      change_.record("replacing", fmt::format("stopping revision {}", predecessor->revision()));
+    }
     return true;
   }
 
@@ -334,6 +365,8 @@ v1::DesiredState desired_state(const std::string& node_id, const Cluster& cluste
   desired.mutable_settings()->set_gpu_clock_cap_mhz(cluster.node(node_id).node.gpu_clock_cap_mhz());
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
+      // With no order, its ranks go on.
+      if (draining_requests(cluster, workload, group) > 0) continue;
       for (int rank = 0; rank < group.nodes_size(); ++rank) {
         if (group.nodes(rank) == node_id) *desired.add_orders() = order_for(group, rank);
       }

@@ -34,8 +34,8 @@ bool may_fit_when_warm(const v1::Group& group) {
 }
 
 // RDMA in a mesh or a ring needs more of NCCL than an image that has only served over TCP is known to have.
-Result<v1::Plan> plan_restart(const Cluster& cluster, const std::string& name, v1::Launch launch, const v1::Group& group,
-                              Fresh fresh) {
+Result<v1::Plan> plan_restart(const Cluster& cluster, const std::string& name, v1::Launch launch,
+                              const v1::Group& group, Fresh fresh) {
   fresh.falls_back = true;
   v1::Plan plan = TRY(plan_group(cluster, name, launch, group, fresh));
   const v1::Plan& before = group.attempt().plan();

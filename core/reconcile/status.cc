@@ -11,6 +11,7 @@
 #include "core/health/verdict.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/recovery.h"
+#include "core/reconcile/serving.h"
 #include "core/reconcile/timing.h"
 #include "core/secrets.h"
 
@@ -50,6 +51,8 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
   status.set_stage(attempt.stage());
   status.set_rolls_back(group.rolls_back());
   status.set_follows(attempt.follows());
+  status.set_stands_in(attempt.stands_in());
+  status.set_relieves(attempt.relieves());
   status.set_recovering(group.recovery().pending());
   status.set_endpoint(attempt.plan().endpoint());
   status.set_network(attempt.plan().network());
@@ -130,8 +133,14 @@ void explain(v1::WorkloadStatus& status) {
   }
   for (const v1::GroupStatus& group : status.groups()) {
     if (group.role() == v1::Group::PREDECESSOR && group.stage() == v1::Attempt::READY) {
+      status.set_reason(first.relieves().empty()
+                            ? fmt::format("revision {} serves until revision {} is {}", group.revision(),
+                                          first.revision(),
+                                          first.stage() == v1::Attempt::PREPARING ? "prepared" : "ready")
+                            : fmt::format("it serves at {} until it is ready on its own port", group.endpoint()));
+    } else if (group.draining_requests() > 0) {
       status.set_reason(
-          fmt::format("revision {} serves until revision {} is prepared", group.revision(), first.revision()));
+          fmt::format("revision {} is finishing {}", group.revision(), count_of(group.draining_requests(), "request")));
     } else if (group.role() == v1::Group::REJECTED && group.has_fault()) {
       *status.mutable_fault() = group.fault();
       if (contains(group.fault().remedy(), "`sparkd logs "))
@@ -191,6 +200,7 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   v1::WorkloadStatus status;
   status.set_name(workload.name());
   status.set_restarts(workload.restarts());
+  *status.mutable_serving() = workload.serving();
   if (workload.last_start_seconds() > 0) status.set_last_start_seconds(workload.last_start_seconds());
   for (const char* cause : kRestartCauses) {
     v1::Amount& restarts = *status.add_restarts_by_cause();
@@ -202,6 +212,7 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   std::ranges::stable_sort(groups, {}, &v1::Group::role);
   for (const v1::Group* group : groups) {
     *status.add_groups() = group_status(cluster, *group, unix_ms);
+    status.mutable_groups()->rbegin()->set_draining_requests(draining_requests(cluster, workload, *group));
     if (group->attempt().stage() == v1::Attempt::READY) status.set_endpoint(group->attempt().plan().endpoint());
   }
   status.set_phase(phase_of(*groups.front(), status.groups(0)));

@@ -109,31 +109,35 @@ Json workload_json(const v1::WorkloadStatus& workload) {
   const v1::GroupStatus first = workload.groups().empty() ? v1::GroupStatus() : workload.groups(0);
   Json startup = Json::object();
   for (const v1::Amount& time : first.startup_seconds()) startup[time.name()] = time.value();
-  return {{"name", workload.name()},
-          {"phase", workload.phase()},
-          {"endpoint", workload.endpoint()},
-          {"other_endpoints", list_of(first.other_endpoints())},
-          {"restarts", workload.restarts()},
-          {"restarts_left", workload.restarts_left()},
-          {"hung", workload.hung()},
-          {"network", first.network()},
-          {"nccl_probe", probe_json(first.probe())},
-          {"nccl_on_sockets", workload.nccl_on_sockets()},
-          {"reason", workload.reason()},
-          {"model", workload.model()},
-          {"engine", workload.engine()},
-          {"revision", first.revision()},
-          {"attempt", first.attempt()},
-          {"ranks", list_of(first.ranks(), rank_json)},
-          {"failure", fault_json(workload.fault())},
-          {"startup_seconds", startup},
-          {"last_start_seconds", or_null(workload.has_last_start_seconds(), workload.last_start_seconds())},
-          {"choices", list_of(findings_of(first),
-                              [](const v1::Finding& it) {
-                                return Json{
-                                    {"subject", it.subject()}, {"value", it.value()}, {"fallback", it.fallback()}};
-                              })},
-          {"traffic", or_null(workload.has_traffic(), traffic_json(workload.traffic()))}};
+  return {
+      {"name", workload.name()},
+      {"phase", workload.phase()},
+      {"endpoint", workload.endpoint()},
+      {"other_endpoints", list_of(first.other_endpoints())},
+      {"open", workload.open()},
+      {"on_demand", workload.serving().on_demand()},
+      {"idle_timeout_seconds", or_null(workload.serving().idle_timeout_s() > 0, workload.serving().idle_timeout_s())},
+      {"replica_of", or_null(!workload.serving().replica_of().empty(), workload.serving().replica_of())},
+      {"restarts", workload.restarts()},
+      {"restarts_left", workload.restarts_left()},
+      {"hung", workload.hung()},
+      {"network", first.network()},
+      {"nccl_probe", probe_json(first.probe())},
+      {"nccl_on_sockets", workload.nccl_on_sockets()},
+      {"reason", workload.reason()},
+      {"model", workload.model()},
+      {"engine", workload.engine()},
+      {"revision", first.revision()},
+      {"attempt", first.attempt()},
+      {"ranks", list_of(first.ranks(), rank_json)},
+      {"failure", fault_json(workload.fault())},
+      {"startup_seconds", startup},
+      {"last_start_seconds", or_null(workload.has_last_start_seconds(), workload.last_start_seconds())},
+      {"choices", list_of(findings_of(first),
+                          [](const v1::Finding& it) {
+                            return Json{{"subject", it.subject()}, {"value", it.value()}, {"fallback", it.fallback()}};
+                          })},
+      {"traffic", or_null(workload.has_traffic(), traffic_json(workload.traffic()))}};
 }
 
 Json job_json(const v1::WorkloadStatus& job) {
@@ -181,6 +185,7 @@ Json status_json(const v1::ClusterStatus& status) {
   return {{"version", status.version()},
           {"unix_ms", status.unix_ms()},
           {"held", status.held()},
+          {"gateway", or_null(!status.gateway_url().empty(), status.gateway_url())},
           {"nodes", list_of(status.nodes(), node_json)},
           {"deployments", list_of(status.workloads(), workload_json)},
           {"jobs", list_of(status.jobs(), job_json)}};

@@ -11,6 +11,7 @@
 #include "daemon/verbs/doctor.h"
 #include "daemon/verbs/exec.h"
 #include "daemon/verbs/fabric.h"
+#include "daemon/verbs/gateway.h"
 #include "daemon/verbs/history.h"
 #include "daemon/verbs/intents.h"
 #include "daemon/verbs/jobs.h"
@@ -70,6 +71,9 @@ class Service final : public v1::ClientService::Service {
   Status PlanRun(ServerContext* /*context*/, const v1::RunRequest* request, v1::PlanReply* reply) override {
     return answer(plan_deployment(controller_, *request), reply);
   }
+  Status DiffRun(ServerContext* /*context*/, const v1::RunRequest* request, v1::RunDiff* reply) override {
+    return answer(diff_deployment(controller_, *request), reply);
+  }
   Status Run(ServerContext* /*context*/, const v1::RunRequest* request, v1::IntentReply* reply) override {
     return answer(run_deployment(controller_, *request), reply);
   }
@@ -84,6 +88,14 @@ class Service final : public v1::ClientService::Service {
   }
   Status Remove(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::IntentReply* reply) override {
     return answer(remove_deployment(controller_, request->name()), reply);
+  }
+  Status EndDrain(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::Empty* /*reply*/) override {
+    controller_.loop.call([&] { controller_.state.end_drain(request->name()); });
+    return Status::OK;
+  }
+  Status SuspendLoading(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::Empty* /*reply*/) override {
+    controller_.loop.call([&] { controller_.desk.suspend_loading(); });
+    return Status::OK;
   }
   Status Rollback(ServerContext* /*context*/, const v1::RollbackRequest* request, v1::IntentReply* reply) override {
     return answer(
@@ -168,6 +180,30 @@ class Service final : public v1::ClientService::Service {
   }
   Status CapClock(ServerContext* /*context*/, const v1::ClockRequest* request, v1::Empty* /*reply*/) override {
     return to_status(with_state(controller_, [&](State& /*state*/) { return cap_clock(controller_, *request); }));
+  }
+
+  Status GetGateway(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::GatewayStatus* reply) override {
+    *reply = controller_.loop.call([&] { return controller_.desk.status(); });
+    return Status::OK;
+  }
+  Status SetAlias(ServerContext* /*context*/, const v1::Alias* request, v1::GatewayStatus* reply) override {
+    return answer(controller_.loop.call([&] { return set_alias(controller_, *request); }), reply);
+  }
+  Status RemoveAlias(ServerContext* /*context*/, const v1::Alias* request, v1::GatewayStatus* reply) override {
+    return answer(controller_.loop.call([&] { return remove_alias(controller_, request->name()); }), reply);
+  }
+  Status CreateKey(ServerContext* /*context*/, const v1::ApiKey* request, v1::ApiKey* reply) override {
+    return answer(controller_.loop.call([&] { return create_key(controller_, request->name()); }), reply);
+  }
+  Status RevokeKey(ServerContext* /*context*/, const v1::ApiKey* request, v1::GatewayStatus* reply) override {
+    return answer(controller_.loop.call([&] { return revoke_key(controller_, request->name()); }), reply);
+  }
+  Status Chat(ServerContext* /*context*/, const v1::Chunk* request, grpc::ServerWriter<v1::Chunk>* writer) override {
+    return to_status(relay_chat(controller_, request->data(), [&](std::string_view piece) {
+      v1::Chunk chunk;
+      chunk.set_data(std::string(piece));
+      return writer->Write(chunk);
+    }));
   }
 
   Status AddWebhook(ServerContext* /*context*/, const v1::Webhook* request, v1::Webhooks* reply) override {

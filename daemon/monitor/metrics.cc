@@ -22,6 +22,8 @@ void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
   }
   series.add("deployment_serving", "1 while some revision of the deployment is ready.", labels,
              workload.endpoint().empty() ? 0 : 1);
+  series.add("deployment_open", "1 while its engine listens beyond loopback, and wants no key.", labels,
+             workload.open() ? 1 : 0);
   series.add_each("deployment_restarts_total", "Restarts of the deployment.", labels, "cause",
                   workload.restarts_by_cause());
   series.add("deployment_restarts_left", "What is left of the deployment's budget of restarts.", labels,
@@ -71,7 +73,8 @@ std::string relayed_text(const core::EngineBoard::Readings& engines) {
 
 }  // namespace
 
-std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines) {
+std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines,
+                         const GatewayReading& gateway) {
   Series series;
   series.add("build_info", "The controller's version.", {{"version", status.version()}}, 1);
   series.add("restore_unconfirmed", "1 while the controller waits for a restore to be confirmed.", {},
@@ -79,6 +82,7 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoar
   for (const v1::NodeStatus& node : status.nodes()) add_node(series, node);
   for (const v1::WorkloadStatus& workload : status.workloads()) add_deployment(series, workload);
   add_fabric(series, status);
+  add_gateway(series, gateway);
   for (const std::string& phase : core::job_phases())
     series.add_if(true, "jobs", "Jobs in the phase.", {{"phase", phase}},
                   std::ranges::count(status.jobs(), phase, &v1::WorkloadStatus::phase));

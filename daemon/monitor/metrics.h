@@ -3,12 +3,14 @@
 #include <string>
 
 #include "core/metrics/engine_board.h"
+#include "daemon/monitor/gateway_series.h"
 
 namespace sparkd::daemon {
 
 inline constexpr const char* kMetricsContentType = "text/plain; version=0.0.4; charset=utf-8";
 
 // Our own series, and then the engines'.
-std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines);
+std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines,
+                         const GatewayReading& gateway);
 
 }  // namespace sparkd::daemon

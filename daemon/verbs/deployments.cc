@@ -2,12 +2,11 @@
 
 #include "core/admission/fit.h"
 #include "core/names.h"
-#include "core/plan/changes.h"
 #include "core/secrets.h"
 #include "daemon/assets/broker.h"
 #include "daemon/remote_call.h"
 #include "daemon/verbs/intents.h"
-#include "platform/clock.h"
+#include "daemon/verbs/replacement.h"
 
 namespace sparkd::daemon {
 namespace {
@@ -64,59 +63,26 @@ v1::ModelFacts ask_about_model(Controller& controller, const std::string& name, 
 }
 
 // Every recipe says port 8000. Unless the user has named a port, a deployment gets a free one, and then keeps it.
-Result<core::Resolved> with_own_port(Controller& controller, v1::RunRequest request, core::Resolved resolved) {
+Result<core::Resolved> with_own_port(Controller& controller, const v1::RunRequest& request, core::Resolved resolved) {
   const uint32_t wanted = resolved.launch.port();
-  if (std::ranges::count(request.bundle().options().overrides(), "port", &v1::Setting::key) > 0) return resolved;
-  const uint32_t port = controller.loop.call([&] {
+  if (names_a_port(request)) return resolved;
+  return controller.loop.call([&] {
     const auto target = core::find_target(controller.state.cluster(), request.name());
     const v1::Launch* current =
         target ? controller.state.launch(request.name(), (*target)->revision()).value_or(nullptr) : nullptr;
     v1::Launch launch = resolved.launch;
-    if (current != nullptr && current->wanted_port() == wanted) launch.set_port(current->port());
-    return core::choose_other_port(controller.state.cluster(), request.name(), launch).value_or(launch.port());
+    if (current != nullptr && current->wanted_port() == wanted && (launch.gateway_only() || !current->gateway_only()))
+      launch.set_port(current->port());
+    const uint32_t port =
+        core::choose_other_port(controller.state.cluster(), request.name(), launch).value_or(launch.port());
+    std::optional<core::Resolved> moved = port == wanted ? std::nullopt : on_port(controller.state, request, port);
+    if (!moved) return resolved;
+    moved->launch.set_wanted_port(wanted);
+    if (!launch.gateway_only())
+      moved->warnings.push_back(fmt::format("another deployment had port {}, so {} has {}; --port chooses one", wanted,
+                                            request.name(), port));
+    return *moved;
   });
-  if (port == wanted) return resolved;
-  v1::Setting& option = *request.mutable_bundle()->mutable_options()->add_overrides();
-  option.set_key("port");
-  option.set_value(std::to_string(port));
-  Result<core::Resolved> moved = resolve_request(controller, request);
-  if (!moved || moved->launch.port() != port) return resolved;
-  moved->launch.set_wanted_port(wanted);
-  moved->warnings.push_back(
-      fmt::format("another deployment had port {}, so {} has {}; --port chooses one", wanted, request.name(), port));
-  return moved;
-}
-
-Result<v1::IntentReply> replace(State& state, const v1::RunRequest& request, const v1::Launch& launch,
-                                const core::Strings& moves, const v1::ModelFacts& model) {
-  const std::string& name = request.name();
-  TRY(core::check_not_orphaned(state.cluster(), name));
-  core::Strings changes;
-  if (const auto target = core::find_target(state.cluster(), name)) {
-    const v1::Launch& current = *TRY(state.launch(name, (*target)->revision()));
-    changes = core::describe_changes(current, launch);
-    changes.insert(changes.end(), moves.begin(), moves.end());
-    if (changes.empty() && (core::is_live((*target)->attempt()) || (*target)->has_next())) {
-      return begin_again(state, name, core::start_workload);
-    }
-    const v1::Group* serving = core::find_group(state.cluster().workloads.at(name), v1::Group::PREDECESSOR);
-    if (serving != nullptr && core::describe_changes(*TRY(state.launch(name, serving->revision())), launch).empty()) {
-      return apply(state, core::keep_predecessor(state.cluster(), name));
-    }
-  }
-  core::Fresh fresh = TRY(state.fresh());
-  fresh.model = model;
-  fresh.force = request.force();
-  const core::Intent intent =
-      TRY(core::run_workload(state.cluster(), name, launch, fresh, request.rollback_on_failure()));
-  v1::Revision revision;
-  revision.set_number(intent.change.value_or(core::Change()).workload.last_revision());
-  revision.set_created_unix_ms(platform::unix_ms());
-  *revision.mutable_bundle() = request.bundle();
-  *revision.mutable_launch() = launch;
-  v1::IntentReply reply = TRY(apply(state, intent, &revision));
-  reply.mutable_changes()->Assign(changes.begin(), changes.end());
-  return reply;
 }
 
 }  // namespace
@@ -166,9 +132,15 @@ Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequ
   const v1::ModelFacts model = ask_about_model(controller, request.name(), resolved.launch);
   const core::Strings moves = find_moves(controller, request.name(), resolved.launch);
   v1::IntentReply reply =
-      TRY(with_state(controller, [&](State& state) { return replace(state, request, resolved.launch, moves, model); }));
+      TRY(with_state(controller, [&](State& state) { return carry_out(state, {request, resolved, moves, model}); }));
   for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
   return reply;
+}
+
+Result<v1::RunDiff> diff_deployment(Controller& controller, const v1::RunRequest& request) {
+  const core::Resolved resolved = TRY(with_own_port(controller, request, TRY(resolve_request(controller, request))));
+  const core::Strings moves = find_moves(controller, request.name(), resolved.launch);
+  return controller.loop.call([&] { return diff_of(controller.state, {request, resolved, moves, {}}); });
 }
 
 Result<v1::Explanation> explain_deployment(Controller& controller, const std::string& name) {

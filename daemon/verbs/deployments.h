@@ -16,6 +16,7 @@ Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunReq
 Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunRequest& request);
 Result<v1::Explanation> explain_deployment(Controller& controller, const std::string& name);
 Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request);
+Result<v1::RunDiff> diff_deployment(Controller& controller, const v1::RunRequest& request);
 Result<v1::IntentReply> start_deployment(Controller& controller, const std::string& name);
 Result<v1::IntentReply> restart_deployment(Controller& controller, const std::string& name);
 Result<v1::IntentReply> stop_deployment(Controller& controller, const std::string& name);

@@ -29,4 +29,12 @@ Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1
   return reply;
 }
 
+Result<v1::IntentReply> apply(State& state, const core::Clearance& clearance, const v1::Revision* added) {
+  for (const core::Change& eviction : clearance.evictions) TRY(state.commit(eviction));
+  v1::IntentReply reply = TRY(apply(state, clearance.intent, added));
+  for (const core::Change& eviction : clearance.evictions)
+    reply.add_notes(eviction.workload.name() + " is idle, and is unloaded to make room.");
+  return reply;
+}
+
 }  // namespace sparkd::daemon

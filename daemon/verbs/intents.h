@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/reconcile/intent.h"
+#include "core/reconcile/on_demand.h"
 #include "core/reconcile/orphans.h"
 #include "daemon/controller.h"
 
@@ -14,6 +15,7 @@ void await_nodes(Controller& controller);
 Result<> check_not_held(const State& state);
 // Stores the intent, with the revision that it adds.
 Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added = nullptr);
+Result<v1::IntentReply> apply(State& state, const core::Clearance& clearance, const v1::Revision* added = nullptr);
 
 // Runs `work` on the loop, unless the cluster is held.
 template <typename Work>
@@ -21,6 +23,7 @@ auto with_state(Controller& controller, Work work) {
   await_nodes(controller);
   return controller.loop.call([&]() -> decltype(work(controller.state)) {
     TRY(check_not_held(controller.state));
+    controller.desk.publish();  // For what is in flight now.
     return work(controller.state);
   });
 }
@@ -31,7 +34,9 @@ Result<v1::IntentReply> begin_again(State& state, const std::string& name, Verb 
   TRY(core::check_not_orphaned(state.cluster(), name));
   const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
   const v1::Launch& launch = *TRY(state.launch(name, target.revision()));
-  return apply(state, TRY(verb(state.cluster(), name, launch, TRY(state.fresh()))));
+  const core::Fresh fresh = TRY(state.fresh());
+  const auto start = [&](const core::Cluster& cluster) { return verb(cluster, name, launch, fresh); };
+  return apply(state, TRY(core::start_with_room(state.cluster(), name, start)));
 }
 
 }  // namespace sparkd::daemon

@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include "core/fabric/ipv4.h"
+#include "core/gateway/api.h"
 #include "core/text.h"
 #include "platform/crypto.h"
 
@@ -20,22 +21,25 @@ Result<std::string> load_http_token(const Path& state_folder) {
 }
 
 bool may_read(const platform::WebRequest& request, const std::string& token) {
-  // Any other name may be a web site's that has been pointed at loopback, or that of a proxy which others can reach.
-  static const RE2 own_name(R"((?i)(?:localhost|127\.\d+\.\d+\.\d+|0\.0\.0\.0|\[::1\]|)(?::\d+)?)");
-  if (request.from_loopback && RE2::FullMatch(request.host, own_name)) return true;
+  if (request.from_loopback && core::names_loopback(request.host)) return true;
   const core::Strings words = core::words_of(request.authorization);
   // Hashes are compared, so the time that it takes says nothing about the token.
   return words.size() == 2 && core::lower(words[0]) == "bearer" &&
          platform::sha256_hex(words[1]) == platform::sha256_hex(token);
 }
 
-v1::WebAccess describe_access(const platform::Endpoint& bound, const std::vector<platform::LocalAddress>& addresses,
-                              const std::string& token) {
+core::Strings reachable_hosts(const platform::Endpoint& bound, const std::vector<platform::LocalAddress>& addresses) {
   const bool everywhere = bound.host == "0.0.0.0";
   core::Strings hosts{everywhere ? "127.0.0.1" : bound.host};
   for (const platform::LocalAddress& address : addresses) {
     if (everywhere && address.up && !core::is_loopback(address.ip)) hosts.push_back(address.ip);
   }
+  return hosts;
+}
+
+v1::WebAccess describe_access(const platform::Endpoint& bound, const std::vector<platform::LocalAddress>& addresses,
+                              const std::string& token) {
+  const core::Strings hosts = reachable_hosts(bound, addresses);
   v1::WebAccess access;
   for (const std::string& host : hosts)
     access.add_urls(fmt::format("http://{}:{}/{}", host, bound.port, core::is_loopback(host) ? "" : "#token=" + token));

@@ -17,5 +17,8 @@ bool may_read(const platform::WebRequest& request, const std::string& token);
 
 v1::WebAccess describe_access(const platform::Endpoint& bound, const std::vector<platform::LocalAddress>& addresses,
                               const std::string& token);
+// Where a server that is bound so can be reached. Loopback comes first.
+std::vector<std::string> reachable_hosts(const platform::Endpoint& bound,
+                                         const std::vector<platform::LocalAddress>& addresses);
 
 }  // namespace sparkd::daemon

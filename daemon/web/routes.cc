@@ -56,11 +56,12 @@ Page page_data(Controller& controller) {
 }
 
 Page metrics(Controller& controller) {
-  const auto [status, engines] = controller.loop.call([&] {
-    return std::pair(controller.status(),
-                     controller.engines.readings(controller.state.cluster(), platform::monotonic_time()));
+  const auto [status, engines, gateway] = controller.loop.call([&] {
+    return std::tuple(controller.status(),
+                      controller.engines.readings(controller.state.cluster(), platform::monotonic_time()),
+                      GatewayReading{controller.desk.status(), controller.desk.board.accounts()});
   });
-  return {kMetricsContentType, metrics_text(status, engines)};
+  return {kMetricsContentType, metrics_text(status, engines, gateway)};
 }
 
 }  // namespace

@@ -1,0 +1,72 @@
+#include "cli/output/gateway_json.h"
+
+#include "cli/output/terminal.h"
+#include "core/fault.h"
+#include "core/report/json.h"
+
+namespace sparkd::cli {
+namespace {
+
+using core::Json;
+using core::list_of;
+
+void write(const Json& json) {
+  print_bytes(core::dump(json, 2) + "\n");
+}
+
+Json text_or_null(const std::string& text) {
+  return core::or_null(!text.empty(), text);
+}
+
+Json model_json(const v1::GatewayStatus::Model& it) {
+  return {{"name", it.name()},      {"kind", it.kind()},     {"deployment", text_or_null(it.deployment())},
+          {"state", it.state()},    {"reason", it.reason()}, {"in_flight", it.in_flight()},
+          {"waiting", it.waiting()}};
+}
+
+Json alias_json(const v1::Alias& it) {
+  const auto object = [](const std::string& text) { return text.empty() ? Json::object() : Json::parse(text); };
+  return {{"name", it.name()},
+          {"model", text_or_null(it.model())},
+          {"url", text_or_null(it.url())},
+          {"api_key_secret", text_or_null(it.api_key_secret())},
+          {"defaults", object(it.defaults())},
+          {"force", object(it.forced())}};
+}
+
+Json key_json(const v1::ApiKey& it) {
+  return {{"name", it.name()},
+          {"ends_with", it.hint()},
+          {"created_unix_ms", it.created_unix_ms()},
+          {"requests", it.requests()}};
+}
+
+}  // namespace
+
+void print_json(const v1::GatewayStatus& status) {
+  write({{"urls", list_of(status.urls())},
+         {"trouble", status.trouble()},
+         {"connections", status.connections()},
+         {"models", list_of(status.models(), model_json)},
+         {"aliases", list_of(status.aliases(), alias_json)},
+         {"keys", list_of(status.keys(), key_json)}});
+}
+
+void print_json(const v1::ApiKey& key) {
+  Json json = key_json(key);
+  json["key"] = key.key();
+  write(json);
+}
+
+void print_json(const std::vector<Difference>& differences, bool applied) {
+  write({{"applied", applied}, {"items", list_of(differences, [](const Difference& it) {
+                                  return Json{
+                                      {"kind", it.kind},
+                                      {"name", it.name},
+                                      {"action", it.action},
+                                      {"changes", list_of(it.changes)},
+                                      {"failure", it.failure ? core::fault_json(core::to_fault(*it.failure)) : Json()}};
+                                })}});
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/text.h"
+#include "platform/result.h"
+#include "sparkd/v1/gateway.pb.h"
+
+// What --json prints for the gateway and `apply`. As in json.h, add to these fields and never rename one.
+namespace sparkd::cli {
+
+// What `apply` does, or would do, to one deployment or alias.
+struct Difference {
+  std::string kind;
+  std::string name;
+  std::string action;
+  core::Strings changes;
+  std::optional<Error> failure;
+};
+
+void print_json(const v1::GatewayStatus& status);
+void print_json(const v1::ApiKey& key);
+void print_json(const std::vector<Difference>& differences, bool applied);
+
+}  // namespace sparkd::cli

@@ -1,0 +1,176 @@
+#include "cli/connection/find.h"
+#include "cli/consent.h"
+#include "cli/hooks.h"
+#include "cli/output/gateway_json.h"
+#include "cli/output/terminal.h"
+#include "cli/replicas.h"
+#include "cli/verbs/verbs.h"
+#include "cli/waiting.h"
+#include "core/gateway/alias.h"
+#include "core/gateway/cluster_file.h"
+#include "core/recipe/yaml.h"
+
+namespace sparkd::cli {
+namespace {
+
+// What the file asks for, with every recipe and mod read.
+struct Wanted {
+  std::vector<Gathered> deployments;
+  std::vector<v1::Alias> aliases;
+};
+
+Result<Wanted> read_file(const Path& path) {
+  const Result<std::string> bytes = platform::read_file(path == "-" ? "/dev/stdin" : path, 2 * core::kLargestYaml);
+  if (!bytes) return bad_input(bytes.error().cause, bytes.error().remedy, path);
+  const core::ClusterFile file = TRY(core::parse_cluster_file(*bytes, path));
+  // Its paths start from its own folder.
+  std::error_code ignored;
+  const Path before = std::filesystem::current_path(ignored);
+  std::filesystem::current_path(path.parent_path(), ignored);
+  Wanted wanted{{}, file.aliases};
+  for (const core::ClusterFile::Deployment& it : file.deployments) {
+    Result<Gathered> gathered = gather({it.parameters, it.arguments}, true);
+    if (!gathered)
+      gathered.error().place = it.place + (gathered.error().place.empty() ? "" : ", " + gathered.error().place);
+    wanted.deployments.push_back(TRY(std::move(gathered)));
+    wanted.deployments.back().request.set_may_sleep(true);
+  }
+  std::filesystem::current_path(before, ignored);
+  return wanted;
+}
+
+Result<Difference> compare(const Client& client, const v1::ClusterStatus& status, const Gathered& gathered) {
+  Difference difference{"deployment", gathered.request.name()};
+  const size_t replicas = with_replicas(status, difference.name).size();
+  v1::RunDiff::Action action = v1::RunDiff::NONE;
+  for (const v1::RunRequest& request : requests_of(gathered)) {
+    const v1::RunDiff diff = TRY(at(request.name(), client.diff(request)));
+    if (action == v1::RunDiff::NONE) action = diff.action();
+    for (const std::string& change : diff.changes()) {
+      if (!core::has(difference.changes, change)) difference.changes.push_back(change);
+    }
+  }
+  if (std::ranges::count(status.workloads(), difference.name, &v1::WorkloadStatus::name) > 0 &&
+      replicas != gathered.resolved.replicas)
+    difference.changes.push_back(fmt::format("replicas: {} -> {}", replicas, gathered.resolved.replicas));
+  difference.action = difference.changes.empty() ? core::lower(v1::RunDiff::Action_Name(action)) : "update";
+  return difference;
+}
+
+// What the file does not list comes first.
+Result<std::vector<Difference>> compare(const Client& client, const Wanted& wanted, bool prune) {
+  const v1::ClusterStatus status = TRY(client.status());
+  const v1::GatewayStatus gateway = TRY(client.gateway());
+  const char* surplus = prune ? "remove" : "unlisted";
+  std::vector<Difference> all;
+  for (const v1::WorkloadStatus& it : status.workloads()) {
+    const auto is_it = [&](const Gathered& one) { return one.request.name() == it.name(); };
+    if (it.serving().replica_of().empty() && std::ranges::none_of(wanted.deployments, is_it))
+      all.push_back({"deployment", it.name(), surplus});
+  }
+  for (const v1::Alias& it : gateway.aliases()) {
+    if (std::ranges::count(wanted.aliases, it.name(), &v1::Alias::name) == 0)
+      all.push_back({"alias", it.name(), surplus});
+  }
+  for (const Gathered& it : wanted.deployments) all.push_back(TRY(compare(client, status, it)));
+  for (const v1::Alias& it : wanted.aliases) {
+    const auto known = std::ranges::find(gateway.aliases(), it.name(), &v1::Alias::name);
+    const core::Strings changes =
+        known != gateway.aliases().end() ? core::describe_changes(*known, it) : core::Strings();
+    all.push_back({"alias", it.name(),
+                   known == gateway.aliases().end() ? "create"
+                   : changes.empty()                ? "none"
+                                                    : "update",
+                   changes});
+  }
+  return all;
+}
+
+Result<> end_deployment(const Client& client, const std::string& name, bool remove) {
+  const core::Strings names = with_replicas(TRY(client.status()), name);
+  for (const std::string& replica : names) TRY(remove ? client.remove(replica) : client.stop(replica));
+  for (const std::string& warning : TRY(await_end(client, names))) warn(warning);
+  return {};
+}
+
+Result<> carry_out(const Client& client, const Wanted& wanted, const Difference& item, const Arguments& arguments) {
+  if (item.action == "unlisted") return {};
+  // Its memory is needed now, but it is deleted only once all else has worked.
+  if (item.action == "remove") return item.kind == "alias" ? Result<>() : end_deployment(client, item.name, false);
+  if (item.kind == "alias") {
+    if (item.action != "none") TRY(client.set_alias(*std::ranges::find(wanted.aliases, item.name, &v1::Alias::name)));
+    return {};
+  }
+  const Gathered& gathered =
+      *std::ranges::find(wanted.deployments, item.name, [](const Gathered& it) { return it.request.name(); });
+  for (const auto& [digest, archive] : gathered.blobs) TRY(client.put_blob(archive));
+  for (const Started& it : TRY(deploy(client, gathered, arguments.has("--detach")))) {
+    if (it.workload.phase() == "ready" && !it.intent.unchanged())
+      TRY(run_client_hooks(gathered.resolved, it.workload, arguments.json()));
+    if (!arguments.json() && item.action != "none") print_outcome(it.workload, it.intent, false);
+  }
+  return {};
+}
+
+void print_differences(const std::vector<Difference>& all) {
+  const std::map<std::string, std::string> marks{
+      {"create", "+"}, {"start", "+"}, {"update", "~"}, {"remove", "-"}, {"unlisted", "?"}};
+  for (const Difference& it : all) {
+    if (it.action == "none") continue;
+    print(fmt::format("{} {} {}: {}", marks.at(it.action), it.kind, it.name,
+                      it.action == "unlisted" ? "not in the file; --prune removes it" : it.action));
+    for (const std::string& change : it.changes) print("    " + change);
+  }
+  if (std::ranges::all_of(all, [](const Difference& it) { return it.action == "none"; }))
+    print("The cluster is as the file says.");
+}
+
+Result<> apply(const Arguments& arguments) {
+  const Wanted wanted = TRY(read_file(arguments.text("--file")));
+  const bool acts = !arguments.has("--diff");
+  for (const Gathered& it : wanted.deployments) {
+    if (acts) TRY(get_consent(it, arguments.has("--trust")));
+  }
+  const Client client = TRY(acts ? find_controller(LocalCluster::kCreate) : find_controller());
+  std::vector<Difference> all = TRY(compare(client, wanted, arguments.has("--prune")));
+  if (!arguments.json()) print_differences(all);
+  core::Strings failed;
+  for (Difference& item : all) {
+    const Result<> done = acts ? carry_out(client, wanted, item, arguments) : Result<>();
+    if (done) continue;
+    print_error(item.failure.emplace(done.error()));
+    failed.push_back(item.name);
+  }
+  for (Difference& item : all) {
+    if (!acts || item.action != "remove") continue;
+    if (!failed.empty()) {
+      item.action = "unlisted";
+      if (item.kind != "alias") warn(fmt::format("{0} is only stopped; `sparkd start {0}` brings it back", item.name));
+    } else {
+      TRY(item.kind == "alias" ? client.remove_alias(item.name).map([](const auto& /*status*/) {})
+                               : end_deployment(client, item.name, true));
+    }
+  }
+  if (arguments.json()) print_json(all, acts);
+  if (failed.empty()) return {};
+  return fail(fmt::format("the file is applied, except for {}", core::join(failed, ", ")),
+              "mend what is told above, and apply it again");
+}
+
+}  // namespace
+
+Verb apply_verb() {
+  return {"apply",
+          "Bring about the deployments and aliases that a file lists",
+          {{"--file,-f", "FILE", "The cluster file, or - for standard input", Parameter::Count::kRequired},
+           {"--diff", "", "Only show what would change"},
+           {"--prune", "", "Remove the deployments and aliases that the file does not list"},
+           {"--trust", "", "Run recipes and mods from URLs or untrusted registries without asking"},
+           detach_flag(),
+           json_flag()},
+          apply,
+          "Example:\n  deployments:\n    qwen: {recipe: qwen.yaml, tp: 2, on_demand: true, idle_timeout: 30m}\n"
+          "  aliases:\n    coding: {model: qwen, defaults: {temperature: 0.6}}"};
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,157 @@
+#include <unistd.h>
+
+#include <iostream>
+
+#include "cli/connection/find.h"
+#include "cli/output/terminal.h"
+#include "cli/verbs/verbs.h"
+#include "core/gateway/api.h"
+#include "core/report/json.h"
+
+namespace sparkd::cli {
+namespace {
+
+using core::Json;
+using Clock = std::chrono::steady_clock;
+
+Json member(const Json& json, const char* pointer) {
+  const Json::json_pointer place(pointer);
+  return json.contains(place) ? json[place] : Json();
+}
+
+// One reply, as it streams.
+class Answer {
+ public:
+  explicit Answer(bool shown) : shown_(shown) {}
+
+  void add(const std::string& piece) {
+    const core::Strings lines = core::split(unfinished_ + piece, '\n');
+    unfinished_ = lines.back();
+    for (size_t at = 0; at + 1 < lines.size(); ++at) {
+      if (lines[at].starts_with("data:")) take(lines[at].substr(5));
+      if (lines[at].starts_with(": ") && std::exchange(comment_, lines[at]) != lines[at]) note("Waiting" + lines[at]);
+    }
+  }
+
+  // The first token is left out, since its time is the prompt's.
+  std::optional<double> tokens_per_second() const {
+    const double seconds = std::chrono::duration<double>(last_ - first_).count();
+    return tokens() > 1 && pieces_ > 1 && seconds > 0 ? std::optional(static_cast<double>(tokens() - 1) / seconds)
+                                                      : std::nullopt;
+  }
+  uint64_t tokens() const { return usage_.is_number_unsigned() ? usage_.get<uint64_t>() : pieces_; }
+  double first_token_seconds() const { return std::chrono::duration<double>(first_ - began_).count(); }
+
+  std::string content;
+  std::string reasoning;
+  Json finish_reason;
+  std::string error;
+
+ private:
+  void take(const std::string& data) {
+    const Json event = Json::parse(data, nullptr, false);
+    if (event.contains("error")) error = core::message_in(data);
+    if (const Json usage = member(event, "/usage/completion_tokens"); !usage.is_null()) usage_ = usage;
+    if (const Json reason = member(event, "/choices/0/finish_reason"); !reason.is_null()) finish_reason = reason;
+    const Json thought = member(event, "/choices/0/delta/reasoning");
+    write(thought.is_string() ? thought : member(event, "/choices/0/delta/reasoning_content"), reasoning,
+          STDERR_FILENO);
+    write(member(event, "/choices/0/delta/content"), content, STDOUT_FILENO);
+  }
+
+  void write(const Json& piece, std::string& whole, int descriptor) {
+    const std::string text = piece.is_string() ? piece.get<std::string>() : "";
+    if (text.empty()) return;
+    last_ = Clock::now();
+    if (pieces_++ == 0) first_ = last_;
+    if (shown_ && whole.empty() && !reasoning.empty()) note("\n");
+    whole += text;
+    if (shown_) (void)platform::write_all(descriptor, core::printable(text));
+  }
+
+  const bool shown_;
+  const Clock::time_point began_ = Clock::now();
+  Clock::time_point first_ = began_;
+  Clock::time_point last_ = began_;
+  uint64_t pieces_ = 0;
+  Json usage_;
+  std::string unfinished_;
+  std::string comment_;
+};
+
+Result<> ask(const Client& client, Json& request, const std::string& question, bool json) {
+  request["messages"].push_back({{"role", "user"}, {"content", question}});
+  Answer answer(!json);
+  const Result<> sent = client.chat(core::dump(request, -1), [&](const v1::Chunk& chunk) {
+    answer.add(chunk.data());
+    return true;
+  });
+  if (!json && !(answer.content + answer.reasoning).empty()) print("");
+  if (sent && answer.error.empty() && answer.finish_reason.is_null()) answer.error = "the reply broke off";
+  if (!answer.error.empty() || !sent) request["messages"].erase(request["messages"].size() - 1);
+  if (!answer.error.empty()) return fail(answer.error, "see `sparkd events`");
+  TRY(sent);
+  request["messages"].push_back({{"role", "assistant"}, {"content", answer.content}});
+  const std::optional<double> rate = answer.tokens_per_second();
+  if (json) {
+    print_bytes(core::dump({{"content", answer.content},
+                            {"reasoning", answer.reasoning},
+                            {"finish_reason", answer.finish_reason},
+                            {"tokens", answer.tokens()},
+                            {"first_token_seconds", answer.first_token_seconds()},
+                            {"tokens_per_second", core::or_null(rate.has_value(), rate.value_or(0))}},
+                           -1) +
+                "\n");
+    return {};
+  }
+  note(fmt::format("[{}{}; the first after {:.2f} s{}]", core::count_of(answer.tokens(), "token"),
+                   rate ? fmt::format(" at {:.1f} a second", *rate) : "", answer.first_token_seconds(),
+                   answer.finish_reason == "length" ? "; cut off at its length" : ""));
+  return {};
+}
+
+Result<> chat(const Arguments& arguments) {
+  Json request{{"model", arguments.text("NAME")}, {"messages", Json::array()}, {"stream", true}};
+  request["stream_options"]["include_usage"] = true;
+  if (const auto most = TRY(arguments.number("--max-tokens", 1, 100'000'000))) request["max_tokens"] = *most;
+  if (arguments.has("--system"))
+    request["messages"].push_back({{"role", "system"}, {"content", arguments.text("--system")}});
+  const Client client = TRY(find_controller(LocalCluster::kResume));
+  const v1::GatewayStatus gateway = TRY(client.gateway());
+  core::Strings names;
+  for (const v1::GatewayStatus::Model& model : gateway.models()) names.push_back(model.name());
+  if (!core::has(names, arguments.text("NAME")))
+    return bad_input(fmt::format("there is no model `{}`{}", arguments.text("NAME"),
+                                 core::did_you_mean(arguments.text("NAME"), names)),
+                     "`sparkd gateway` shows the models");
+  if (arguments.has("PROMPT")) return ask(client, request, core::join(arguments.all("PROMPT"), " "), arguments.json());
+  if (::isatty(STDIN_FILENO) == 0)
+    return ask(client, request, TRY(platform::read_file("/dev/stdin", 2 * platform::kMiB)), arguments.json());
+  note("/clear begins anew, and /exit or Ctrl-D ends the conversation.");
+  const Json opening = request["messages"];
+  for (std::string line; platform::write_all(STDERR_FILENO, "> ") && std::getline(std::cin, line);) {
+    if (core::trim(line) == "/exit") return {};
+    if (core::trim(line) == "/clear") request["messages"] = opening;
+    if (core::trim(line).empty() || core::trim(line) == "/clear") continue;
+    if (const Result<> answered = ask(client, request, line, arguments.json()); !answered)
+      print_error(answered.error());
+  }
+  note("");
+  return {};
+}
+
+}  // namespace
+
+Verb chat_verb() {
+  return {"chat",
+          "Talk to a model through the gateway, and see its tokens per second",
+          {{"NAME", "", "A deployment, a model or an alias", Parameter::Count::kRequired},
+           {"PROMPT", "", "Ask only this (default: what is piped in, or else a conversation)", Parameter::Count::kMany},
+           {"--system", "TEXT", "A system prompt"},
+           {"--max-tokens", "N", "The longest reply"},
+           {"--json", "", "Print one JSON object for each reply"}},
+          chat,
+          "The answer goes to standard output, and reasoning and figures to standard error. It needs no key."};
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,71 @@
+#include "core/gateway/reply_reader.h"
+
+#include <tuple>
+#include <utility>
+
+#include "core/text.h"
+
+namespace sparkd::core {
+
+void ReplyReader::feed(std::string_view piece) {
+  if (!is_stream_) {
+    scanner_.feed(piece, [this](const JsonScanner::Member& it) { take(it); });
+    return;
+  }
+  for (size_t end = 0; (end = piece.find('\n')) != std::string_view::npos; piece.remove_prefix(end + 1)) {
+    feed_line(piece.substr(0, end));
+    in_event_ = line_ > 0;
+    events_with_output_ += std::exchange(line_has_output_, false) ? 1 : 0;
+    line_ = 0;
+    is_data_ = true;
+    scanner_.restart();
+  }
+  feed_line(piece);
+}
+
+void ReplyReader::feed_line(std::string_view piece) {
+  constexpr std::string_view kData = "data:";
+  if (piece.ends_with('\r')) piece.remove_suffix(1);
+  const std::string_view awaited = kData.substr(std::min(line_, kData.size()), piece.size());
+  is_data_ = is_data_ && piece.starts_with(awaited);
+  line_ += piece.size();
+  if (is_data_) scanner_.feed(piece.substr(awaited.size()), [this](const JsonScanner::Member& it) { take(it); });
+}
+
+void ReplyReader::take(const JsonScanner::Member& member) {
+  const std::string_view key = member.key;
+  if (member.depth == 1 && key == "error" && member.text != "null") error_ = true;
+  if (member.kind == '"' && !member.text.empty()) return take_text(member);
+  if (member.parent != "usage" || member.depth > 3) return;
+  const auto count = static_cast<uint64_t>(std::max<int64_t>(0, to_integer(member.text).value_or(0)));
+  if (key == "prompt_tokens" || key == "input_tokens") prompt_tokens_ = std::max(prompt_tokens_, count);
+  if (key == "completion_tokens" || key == "output_tokens") generated_tokens_ = count;
+}
+
+void ReplyReader::take_text(const JsonScanner::Member& member) {
+  const auto [parent, key, text] = std::tuple(member.parent, member.key, member.text);
+  bool reasoning = false;
+  bool content = false;
+  if (dialect_ == Dialect::kOpenAi) {
+    const bool of_message = parent == "delta" || parent == "message";
+    reasoning = of_message && (key == "reasoning" || key == "reasoning_content");
+    content = (of_message && key == "content") || (parent == "choices" && key == "text") || parent == "function";
+    ran_out_ = ran_out_ || (key == "finish_reason" && text == "length");
+  } else if (dialect_ == Dialect::kAnthropic) {
+    reasoning = key == "thinking";
+    content = key == "text" || key == "partial_json" || (key == "type" && text == "tool_use");
+    ran_out_ = ran_out_ || (key == "stop_reason" && text == "max_tokens");
+  } else {
+    // Only the type says what a text is, and it may come after it.
+    const bool is_type = key == "type" && parent != "tools" && parent != "tool_choice";
+    reasoning_ = reasoning_ || (is_type && contains(text, "reasoning"));
+    content_ = content_ || (is_type && (contains(text, "output_text") || contains(text, "function_call")));
+    line_has_output_ = line_has_output_ || key == "delta";
+    ran_out_ = ran_out_ || (key == "reason" && text == "max_output_tokens");
+  }
+  reasoning_ = reasoning_ || reasoning;
+  content_ = content_ || content;
+  line_has_output_ = line_has_output_ || reasoning || content;
+}
+
+}  // namespace sparkd::core

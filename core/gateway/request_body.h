@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/gateway/json_scanner.h"
+#include "platform/result.h"
+
+namespace sparkd::core {
+
+// A request's body, which is JSON or a form. All that the gateway does not change stays byte for byte.
+class RequestBody {
+ public:
+  static constexpr size_t kMostFields = 1024;
+
+  // Either new text, or a part of the body.
+  struct Piece {
+    std::string own;
+    std::string_view shared;
+
+    std::string_view text() const { return own.empty() ? shared : own; }
+  };
+
+  // A form has a boundary in its type. Anything else is taken for JSON.
+  RequestBody(std::string_view content_type, size_t expected_bytes);
+
+  // The work is done as the pieces arrive, so that a large body holds up nothing else.
+  Result<> add(std::string_view piece);
+  Result<> finish();
+
+  bool is_form() const { return !delimiter_.empty(); }
+  const std::string& model() const { return model_; }
+  bool streams() const { return streams_; }
+  std::shared_ptr<const std::string> bytes() const { return bytes_; }
+
+  // `defaults` and `forced` are JSON objects, or empty. Objects within them are merged with the request's.
+  std::vector<Piece> rewritten(const std::string& model, const std::string& defaults, const std::string& forced) const;
+
+ private:
+  struct Field {
+    std::string name;
+    size_t begin = 0;
+    size_t value_begin = 0;
+    size_t end = 0;
+  };
+
+  Result<> find_parts();
+  // The last of that name, which is the one that engines take. Empty if there is none.
+  std::string_view value_of(std::string_view name) const;
+  std::string_view span(size_t begin, size_t end) const { return std::string_view(*bytes_).substr(begin, end - begin); }
+
+  std::shared_ptr<std::string> bytes_ = std::make_shared<std::string>();
+  size_t expected_bytes_;
+  JsonScanner scanner_;
+  std::string delimiter_;
+  size_t searched_ = 0;
+  std::vector<size_t> delimiters_;
+  std::vector<Field> fields_;
+  std::string model_;
+  bool streams_ = false;
+};
+
+}  // namespace sparkd::core

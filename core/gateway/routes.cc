@@ -1,0 +1,70 @@
+#include "core/gateway/routes.h"
+
+#include <array>
+
+#include <re2/re2.h>
+
+#include "core/report/json.h"
+
+namespace sparkd::core {
+namespace {
+
+Json model_json(const std::string& name, const Route& route) {
+  return {{"id", name},           {"object", "model"},
+          {"type", "model"},      {"display_name", name},
+          {"created", 0},         {"created_at", "1970-01-01T00:00:00Z"},
+          {"owned_by", "sparkd"}, {"state", name_of(route.state)}};
+}
+
+}  // namespace
+
+Result<Url> parse_url(const std::string& text) {
+  static const RE2 form(R"(((https?)://(?:([\w.-]{1,253})|\[([\da-fA-F:]+)\])(?::(\d{1,5}))?)((?:/[\w.~%-]+)*)/?)");
+  constexpr size_t kLongestUrl = 2000;
+  Url url;
+  std::string scheme;
+  std::string ipv6;
+  std::string port;
+  const bool sound = text.size() <= kLongestUrl &&
+                     RE2::FullMatch(text, form, &url.origin, &scheme, &url.host, &ipv6, &port, &url.base);
+  url.tls = scheme == "https";
+  const int64_t number = to_integer(port).value_or(url.tls ? 443 : 80);
+  if (!sound || number < 1 || number > UINT16_MAX)
+    return bad_input("this is not an http or https URL without a user or a query", "give one like http://HOST:8000/v1");
+  url.host += ipv6;
+  url.port = static_cast<uint16_t>(number);
+  if (url.base.empty()) url.base = "/v1";
+  return url;
+}
+
+const char* name_of(Route::State state) {
+  return std::array{"ready", "starting", "asleep", "down"}.at(static_cast<size_t>(state));
+}
+
+Error unknown_model(const Routes& routes, const std::string& name) {
+  Strings names;
+  for (const auto& [known, model] : routes.models) names.push_back(known);
+  const std::string shown = name.substr(0, 256);
+  return bad_input(fmt::format("there is no model `{}`", printable(shown)),
+                   nearest(shown, names).empty() ? "/v1/models lists them"
+                                                 : fmt::format("did you mean `{}`?", nearest(shown, names)))
+      .value();
+}
+
+Result<std::string> model_list(const Routes& routes, const std::string& name) {
+  if (!name.empty() && !routes.models.contains(name)) return Failure(unknown_model(routes, name));
+  if (!name.empty()) return dump(model_json(name, routes.routes.at(routes.models.at(name).route)), -1);
+  Json data = Json::array();
+  for (const auto& [known, model] : routes.models) {
+    const Route& route = routes.routes.at(model.route);
+    if (route.state != Route::State::kDown) data.push_back(model_json(known, route));
+  }
+  return dump({{"object", "list"},
+               {"data", data},
+               {"has_more", false},
+               {"first_id", data.empty() ? Json() : data.front()["id"]},
+               {"last_id", data.empty() ? Json() : data.back()["id"]}},
+              -1);
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/text.h"
+#include "platform/result.h"
+
+// All that the gateway knows of the cluster. It is replaced whole, and never changed.
+namespace sparkd::core {
+
+struct Url {
+  bool tls = false;
+  std::string host;
+  uint16_t port = 0;
+  std::string origin;  // With the scheme.
+  std::string base;    // The path that an OpenAI client would be given.
+
+  bool operator==(const Url&) const = default;
+};
+// Without a path, its base is /v1.
+Result<Url> parse_url(const std::string& text);
+
+struct Backend {
+  std::string id;
+  std::string attempt;  // Empty for a server outside.
+  Url url;
+  std::string api_key;
+  Strings models;       // What it calls them. The first is the usual one.
+  bool silent = false;  // Its node is offline, which need not keep it from answering.
+  std::string crowded;  // One of its nodes that is near its memory floor.
+
+  bool operator==(const Backend&) const = default;
+};
+
+// A deployment with all its replicas, or a server outside.
+struct Route {
+  // From best to worst.
+  enum class State : unsigned char { kReady, kStarting, kAsleep, kDown };
+
+  State state = State::kDown;
+  std::vector<Backend> backends;
+  std::string reason;  // Why it has none.
+  std::chrono::seconds patience{};
+
+  bool operator==(const Route&) const = default;
+};
+const char* name_of(Route::State state);
+
+// What a request's `model` may name.
+struct NamedModel {
+  std::string kind;
+  std::string route;
+  std::string engine_name;  // Taken if the backend has it.
+  std::string defaults;
+  std::string forced;
+
+  bool operator==(const NamedModel&) const = default;
+};
+
+struct Routes {
+  std::map<std::string, Route> routes;
+  std::map<std::string, NamedModel> models;
+  std::map<std::string, std::string> keys;  // Their names, by their hashes.
+
+  bool operator==(const Routes&) const = default;
+};
+
+// The reply to /v1/models, or with a name to /v1/models/NAME, in a shape that suits both kinds of client. It leaves out
+// those that no request would bring up.
+Result<std::string> model_list(const Routes& routes, const std::string& name);
+Error unknown_model(const Routes& routes, const std::string& name);
+
+}  // namespace sparkd::core

@@ -1,0 +1,152 @@
+#include "core/gateway/routing.h"
+
+#include "core/fabric/ipv4.h"
+#include "core/fault.h"
+#include "core/guard/rule.h"
+#include "core/reconcile/serving.h"
+#include "core/shell/command.h"
+
+namespace sparkd::core {
+namespace {
+
+using State = Route::State;
+
+// Until an agent has told what the engine lists, its command does.
+Strings model_names(const v1::Group& group) {
+  Strings names(group.outcome().model_names().begin(), group.outcome().model_names().end());
+  if (!names.empty() || group.attempt().plan().ranks().empty()) return names;
+  const v1::Release& release = group.attempt().plan().ranks(0).release();
+  for (const Statement& statement : scan_shell(release.command()).value_or(Script()).statements) {
+    for (const Word& word : flag_values(release.command(), statement, {"--served-model-name", "--alias"})) {
+      if (word.literal) names.push_back(word.value);
+    }
+  }
+  if (names.empty() && !release.probe().model().empty()) names.push_back(release.probe().model());
+  return names;
+}
+
+bool is_near_floor(const NodeView& view, const v1::Supervision& own) {
+  const v1::Health& health = view.report.health();
+  const uint64_t floor = own.has_memory_floor_bytes() ? own.memory_floor_bytes() : health.guard().floor_bytes();
+  return view.online && health.has_memory_available_bytes() && floor > 0 &&
+         health.memory_available_bytes() < floor + GuardRule::kWarningMargin;
+}
+
+// Of several replicas or groups, the best decides.
+void offer(Route& route, State state, std::string reason) {
+  if (state >= route.state && !route.reason.empty()) return;
+  route.state = std::min(route.state, state);
+  route.reason = route.state == State::kReady ? "" : std::move(reason);
+}
+
+void add_backends(const Cluster& cluster, const std::string& name, const v1::Group& group, Route& route) {
+  const v1::Plan& plan = group.attempt().plan();
+  Backend backend{.attempt = group.attempt().id(), .models = model_names(group)};
+  for (const std::string& node : group.nodes()) {
+    if (is_near_floor(cluster.node(node), plan.supervision())) backend.crowded = cluster.node(node).node.name();
+    backend.silent = backend.silent || !cluster.node(node).online;
+  }
+  for (int rank = 0, served = 0; rank < plan.ranks_size() && served <= plan.other_endpoints_size(); ++rank) {
+    if (!plan.ranks(rank).release().has_probe()) continue;
+    const Result<Url> url = parse_url(served == 0 ? plan.endpoint() : plan.other_endpoints(served - 1));
+    ++served;
+    const NodeView& view = cluster.node(group.nodes(rank));
+    const v1::RankReport* report = cluster.report(group.nodes(rank), backend.attempt);
+    // After a restore, the port may be another engine's.
+    const bool doubtful = report != nullptr ? report->phase() >= v1::RankReport::ENDED : cluster.held;
+    const bool hidden = !url || ((is_loopback(url->host) || url->host == "::1") && !view.head && !plan.gateway_only());
+    if (doubtful || (hidden && !view.report.has_inventory())) {
+      offer(route, State::kStarting, fmt::format("{} is not known to run on {}", name, view.node.name()));
+    } else if (hidden) {
+      offer(route, State::kDown,
+            fmt::format("{} listens at {} on {}, where the head cannot reach it; run it with `--expose gateway`", name,
+                        plan.endpoint(), view.node.name()));
+    } else {
+      backend.id = fmt::format("{}/{}", backend.attempt, rank);
+      backend.url = *url;
+      backend.api_key = plan.ranks(rank).release().probe().bearer_token();
+      route.backends.push_back(backend);
+      offer(route, State::kReady, "");
+    }
+  }
+}
+
+void add_workload(const Cluster& cluster, const v1::Workload& workload, const Holds& holds, Route& route) {
+  const std::string& name = workload.name();
+  const v1::Group& target = *find_group(workload, v1::Group::TARGET);
+  route.patience = wait_timeout(workload.serving());
+  if (const v1::Group* serving = serving_group(workload)) {
+    if (!holds.paused.contains(name)) return add_backends(cluster, name, *serving, route);
+    offer(route, State::kStarting, name + " makes way for another model, and is then loaded again");
+  } else if (is_active(target)) {
+    const bool again = target.recovery().pending() || target.attempt().restart() || target.next().restart();
+    offer(route, State::kStarting, name + (again ? " is restarting" : " is starting"));
+  } else if (const auto refused = holds.refused.find(name); refused != holds.refused.end()) {
+    offer(route, State::kDown,
+          fmt::format("{} cannot be loaded: {}; {}", name, one_line(refused->second), refused->second.remedy));
+  } else if (may_wake(cluster, workload)) {
+    offer(route, State::kAsleep, name + " is loaded once there is room for it");
+  } else if (target.attempt().has_fault()) {
+    offer(route, State::kDown,
+          fmt::format("{0} has failed: {1}; run `sparkd why {0}`", name, one_line(to_error(target.attempt().fault()))));
+  } else {
+    offer(route, State::kDown, fmt::format("{0} is stopped; run `sparkd start {0}`", name));
+  }
+}
+
+void add_outside(const v1::Alias& alias, const Environment& secrets, Route& route) {
+  const std::string& secret = alias.api_key_secret();
+  if (!secret.empty() && !secrets.contains(secret))
+    return offer(route, State::kDown,
+                 fmt::format("{} lacks its key; run `sparkd secret set {}`", alias.name(), secret));
+  route.state = State::kReady;
+  route.backends.push_back({.id = alias.name() + " at " + alias.url(),
+                            .url = parse_url(alias.url()).value_or(Url()),
+                            .api_key = secret.empty() ? "" : secrets.at(secret),
+                            .models = {alias.model().empty() ? alias.name() : alias.model()}});
+}
+
+// A name that several deployments serve goes to the one that is nearest to answering.
+void add_names(const Cluster& cluster, Routes& routes) {
+  for (const auto& [name, workload] : cluster.workloads) {
+    const std::string& deployment = deployment_of(workload);
+    if (!routes.routes.contains(deployment)) continue;
+    for (const v1::Group& group : workload.groups()) {
+      if (group.role() != v1::Group::TARGET && group.role() != v1::Group::PREDECESSOR) continue;
+      for (const std::string& served : model_names(group)) {
+        NamedModel& model = routes.models.try_emplace(served, NamedModel{"model", deployment, served}).first->second;
+        if (routes.routes.at(deployment).state < routes.routes.at(model.route).state) model.route = deployment;
+      }
+    }
+  }
+  for (const auto& [name, route] : routes.routes) routes.models[name] = {"deployment", name, name};
+}
+
+}  // namespace
+
+Routes routes_of(const Cluster& cluster, const Directory& directory, const Environment& secrets, const Holds& holds) {
+  Routes routes;
+  for (const auto& [name, workload] : cluster.workloads) {
+    if (workload.kind() == v1::Workload::SERVICE && find_group(workload, v1::Group::TARGET) != nullptr)
+      add_workload(cluster, workload, holds, routes.routes[deployment_of(workload)]);
+  }
+  add_names(cluster, routes);
+  const std::map<std::string, NamedModel> plain = routes.models;
+  for (const auto& [name, alias] : directory.aliases) {
+    // No deployment's name has a blank.
+    NamedModel model = alias.url().empty() && plain.contains(alias.model()) ? plain.at(alias.model())
+                                                                            : NamedModel{"", "alias " + name};
+    if (!alias.url().empty()) {
+      add_outside(alias, secrets, routes.routes[model.route]);
+    } else if (model.kind.empty()) {
+      offer(routes.routes[model.route], State::kDown,
+            fmt::format("{} stands for `{}`, which {}; see `sparkd gateway`", name, alias.model(),
+                        directory.aliases.contains(alias.model()) ? "is an alias itself" : "no deployment serves"));
+    }
+    routes.models[name] = {"alias", model.route, model.engine_name, alias.defaults(), alias.forced()};
+  }
+  for (const auto& [name, key] : directory.keys) routes.keys[key.hash()] = name;
+  return routes;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,230 @@
+#include "core/reconcile/on_demand.h"
+
+#include "core/admission/fit.h"
+#include "core/admission/room.h"
+#include "core/reconcile/orphans.h"
+#include "core/reconcile/recovery.h"
+#include "core/reconcile/serving.h"
+#include "core/reconcile/timers.h"
+
+namespace sparkd::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Memory that an engine has just given back may not have been reported yet.
+constexpr auto kWaitBeforeRefusal = 3s;
+constexpr auto kPauseAfterFailure = 5min;
+
+bool is_active(const v1::Workload& workload) {
+  return std::ranges::any_of(workload.groups(), [](const v1::Group& it) { return core::is_active(it); });
+}
+
+bool is_on(const v1::Workload& workload, const std::string& node) {
+  return std::ranges::any_of(workload.groups(), [&](const v1::Group& it) { return wants(it, node); });
+}
+
+// Ready, and not being replaced.
+const v1::Group* settled_group(const v1::Workload& workload) {
+  const v1::Group* serving = serving_group(workload);
+  return serving != nullptr && serving->role() == v1::Group::TARGET ? serving : nullptr;
+}
+
+// It has served for as long as it took to load, so that models that are all in demand do not only load.
+bool has_had_its_turn(const Cluster& cluster, const v1::Workload& workload) {
+  const v1::Group* group = settled_group(workload);
+  return group != nullptr && time_as_it_is(cluster, *group) >=
+                                 std::chrono::duration<double>(std::clamp(workload.last_start_seconds(), 2.0, 60.0));
+}
+
+bool is_idle(const Cluster& cluster, const v1::Workload& workload) {
+  const v1::Group* group = settled_group(workload);
+  if (group == nullptr) return !is_active(workload);
+  return !cluster.usage.requests.contains(group->attempt().id()) && !cluster.usage.busy.contains(workload.name()) &&
+         (cluster.usage.of(deployment_of(workload)).waiting == 0 || has_had_its_turn(cluster, workload));
+}
+
+std::chrono::milliseconds unused_for(const Cluster& cluster, const v1::Workload& workload) {
+  const Use use = cluster.usage.of(deployment_of(workload));
+  const v1::Group* group = settled_group(workload);
+  const auto ready = group != nullptr ? time_as_it_is(cluster, *group) : 0ms;
+  return std::min({ready, use.since_last_request.value_or(ready), use.since_last_work.value_or(ready)});
+}
+
+// Those that should stay come first: the busy ones, then the ones that were used last, and last those that are leaving.
+Strings evictable(const Cluster& cluster, const std::string& name) {
+  const auto own = cluster.workloads.find(name);
+  Strings names;
+  for (const auto& [other, workload] : cluster.workloads) {
+    const bool is_sibling = own != cluster.workloads.end() && deployment_of(workload) == deployment_of(own->second);
+    const auto is_there = [&](const auto& node) { return is_on(workload, node.first); };
+    if (workload.serving().on_demand() && !is_sibling && std::ranges::any_of(cluster.nodes, is_there))
+      names.push_back(other);
+  }
+  std::ranges::sort(names, {}, [&](const std::string& it) {
+    const v1::Workload& workload = cluster.workloads.at(it);
+    return std::tuple(!is_active(workload), is_idle(cluster, workload), unused_for(cluster, workload), it);
+  });
+  return names;
+}
+
+// As it would be once they have ended.
+Cluster without(Cluster cluster, const Strings& names) {
+  for (const std::string& name : names) {
+    for (auto& [id, view] : cluster.nodes) {
+      const std::optional<Room> room = room_on(cluster, id, name, {});
+      if (!room) continue;
+      view.report.mutable_health()->set_memory_available_bytes(
+          room->replaced_known ? std::min(room->total, room->available + room->replaced) : room->total);
+    }
+    cluster.workloads.erase(name);
+  }
+  return cluster;
+}
+
+v1::Attempt& new_attempt(v1::Group& target) {
+  return target.has_next() ? *target.mutable_next() : *target.mutable_attempt();
+}
+
+// Where its need is not known, it shares a node with no other that could make way.
+bool is_comfortable(const Cluster& cluster, const std::string& name, const Start& start) {
+  Result<Intent> intent = start(cluster);
+  if (!intent || !intent->change) return intent.has_value();
+  v1::Group& group = *find_group(intent->change->workload, v1::Group::TARGET);
+  const Strings others = evictable(cluster, name);
+  return std::ranges::all_of(group.nodes(), [&](const std::string& node) {
+    const bool alone =
+        std::ranges::none_of(others, [&](const std::string& it) { return is_on(cluster.workloads.at(it), node); });
+    return has_room(cluster, name, node, new_attempt(group).plan(), group.outcome().memory_bytes(), true)
+        .value_or(alone);
+  });
+}
+
+// The fewest of the candidates, or all on its nodes where even that leaves it tight.
+Result<Strings> choose_victims(const Cluster& cluster, const std::string& name, Strings victims, const Start& start) {
+  if (victims.empty() || is_comfortable(cluster, name, start)) return Strings();
+  const Intent intent = TRY(start(without(cluster, victims)));
+  const auto& nodes = find_group(intent.change->workload, v1::Group::TARGET)->nodes();
+  std::erase_if(victims, [&](const std::string& it) {
+    return std::ranges::none_of(nodes, [&](const std::string& node) { return is_on(cluster.workloads.at(it), node); });
+  });
+  for (const std::string& spared : Strings(victims)) {
+    Strings others = victims;
+    std::erase(others, spared);
+    if (is_comfortable(without(cluster, others), name, start)) victims = others;
+  }
+  return victims;
+}
+
+Change unload(const Cluster& cluster, const v1::Workload& workload, const char* type, const std::string& why) {
+  Change change{workload};
+  for (v1::Group& group : *change.workload.mutable_groups()) {
+    group.mutable_outcome()->set_memory_bytes(footprint(cluster, group, {}));
+    stop_group(group);
+  }
+  change.record(type, why);
+  return change;
+}
+
+// It is prepared while they stop, and released once they have ended.
+Result<Clearance> clear(const Cluster& cluster, const std::string& name, const Strings& victims, const Start& start) {
+  if (victims.empty()) return start(cluster).map([](Intent intent) { return Clearance{std::move(intent)}; });
+  Clearance clearance;
+  clearance.intent = TRY(start(without(cluster, victims)));
+  v1::Attempt& attempt = new_attempt(*find_group(clearance.intent.change->workload, v1::Group::TARGET));
+  for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
+    for (v1::Port& port : *rank.mutable_spec()->mutable_ports()) port.set_inherited(true);
+  }
+  for (const std::string& victim : victims) {
+    const v1::Workload& workload = cluster.workloads.at(victim);
+    for (const v1::Group& group : workload.groups()) attempt.add_awaits(group.attempt().id());
+    if (is_active(workload))
+      clearance.evictions.push_back(unload(cluster, workload, "evicted", "unloading, to make room for " + name));
+  }
+  return clearance;
+}
+
+// Those that have waited longest first.
+Strings wanted(const Cluster& cluster) {
+  Strings names;
+  for (const auto& [name, workload] : cluster.workloads) {
+    if (cluster.usage.of(deployment_of(workload)).waiting > 0 && may_wake(cluster, workload)) names.push_back(name);
+  }
+  std::ranges::sort(names, {}, [&](const std::string& it) {
+    return std::pair(-cluster.usage.of(deployment_of(cluster.workloads.at(it))).longest_wait, it);
+  });
+  return names;
+}
+
+}  // namespace
+
+// A failed start is tried again after a pause. What has spent its restarts, or put a machine at risk, is not.
+bool may_wake(const Cluster& cluster, const v1::Workload& workload) {
+  const v1::Group* target = find_group(workload, v1::Group::TARGET);
+  if (!workload.serving().on_demand() || target == nullptr || is_active(workload) || cluster.held ||
+      target->recovery().strikes() >= kMostStrikes || !check_not_orphaned(cluster, workload.name()))
+    return false;
+  const v1::Attempt& attempt = target->attempt();
+  return !attempt.has_fault() ||
+         (attempt.follows().empty() && attempt.reached() != v1::Attempt::READY && target->recovery().strikes() == 0 &&
+          time_as_it_is(cluster, *target) >= kPauseAfterFailure);
+}
+
+Turn next_turn(const Cluster& cluster, const std::function<Start(const std::string&)>& start_of) {
+  Turn turn;
+  bool blocked = false;
+  for (const std::string& name : wanted(cluster)) {
+    const Start start = start_of(name);
+    const Result<Strings> victims = choose_victims(cluster, name, evictable(cluster, name), start);
+    Result<Clearance> clearance = victims.and_then([&](const Strings& it) { return clear(cluster, name, it, start); });
+    if (!clearance) {
+      if (cluster.usage.of(deployment_of(cluster.workloads.at(name))).longest_wait >= kWaitBeforeRefusal)
+        turn.holds.refused[name] = clearance.error();
+      continue;
+    }
+    if (victims->empty() || (!blocked && std::ranges::all_of(*victims, [&](const std::string& it) {
+          return is_idle(cluster, cluster.workloads.at(it));
+        }))) {
+      turn.changes = std::move(clearance->evictions);
+      Change& change = turn.changes.emplace_back(*std::move(clearance->intent.change));
+      change.events.clear();
+      change.record("wanted", "loading for a request");
+      return turn;
+    }
+    for (const std::string& victim : std::exchange(blocked, true) ? Strings() : *victims) {
+      if (has_had_its_turn(cluster, cluster.workloads.at(victim))) turn.holds.paused.insert(victim);
+    }
+  }
+  for (const auto& [name, workload] : cluster.workloads) {
+    const std::chrono::seconds limit(workload.serving().idle_timeout_s());
+    if (!cluster.held && limit > 0s && unused_for(cluster, workload) >= limit && is_idle(cluster, workload))
+      turn.changes.push_back(
+          unload(cluster, workload, "idle", fmt::format("unloading, after {} s without a request", limit.count())));
+  }
+  return turn;
+}
+
+Result<Clearance> start_with_room(const Cluster& cluster, const std::string& name, const Start& start) {
+  const bool runs = cluster.workloads.contains(name) && is_active(cluster.workloads.at(name));
+  Strings idle = runs ? Strings() : evictable(cluster, name);
+  std::erase_if(idle, [&](const std::string& it) { return !is_idle(cluster, cluster.workloads.at(it)); });
+  return clear(cluster, name, TRY(choose_victims(cluster, name, idle, start)), start);
+}
+
+Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh) {
+  const bool forced = std::exchange(fresh.force, true);
+  Intent intent = TRY(run_workload(cluster, name, launch, fresh).or_else([&](const Error& /*error*/) {
+    return run_workload(without(cluster, evictable(cluster, name)), name, launch, fresh);
+  }));
+  v1::Group& group = *find_group(intent.change->workload, v1::Group::TARGET);
+  group.set_forced(forced);
+  stop_group(group);
+  std::erase_if(intent.warnings, [](const std::string& it) { return it.starts_with("forced"); });
+  intent.attempt.clear();
+  intent.change->events.clear();
+  intent.change->record("run",
+                        fmt::format("revision {} is stored, and is loaded by the first request", group.revision()));
+  return intent;
+}
+
+}  // namespace sparkd::core

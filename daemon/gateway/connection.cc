@@ -1,0 +1,196 @@
+#include "daemon/gateway/connection.h"
+
+#include "daemon/gateway/access.h"
+#include "platform/clock.h"
+#include "platform/crypto.h"
+
+namespace sparkd::daemon {
+
+using core::Refusal;
+using platform::HttpParser;
+using platform::monotonic_time;
+
+Connection::Connection(Site& site, std::unique_ptr<platform::Stream> stream, std::string private_key,
+                       std::function<void()> on_closed)
+    : site_(site),
+      stream_(std::move(stream)),
+      private_key_(std::move(private_key)),
+      on_closed_(std::move(on_closed)),
+      since_(monotonic_time()),
+      progress_(0, since_) {
+  stream_->tell(*this);
+}
+
+void Connection::enter(State state) {
+  state_ = state;
+  since_ = heard_ = monotonic_time();
+}
+
+void Connection::close() {
+  if (state_ == State::kClosed) return;
+  state_ = State::kClosed;
+  exchange_.reset();
+  request_.reset();
+  stream_.reset();
+  on_closed_();
+}
+
+void Connection::on_end(const std::string& /*trouble*/) {
+  close();
+}
+
+// Reading goes on while a request is served, since that is how a client is seen to leave.
+void Connection::on_data(std::string_view bytes) {
+  if (state_ == State::kLingering || (state_ == State::kSending && !reply_.manner.keep_alive)) return;
+  parser_.feed(bytes);
+  if (state_ == State::kIdle) enter(State::kHead);
+  if (state_ == State::kBody) heard_ = monotonic_time();
+  advance();
+  if (state_ != State::kClosed && parser_.unread() > HttpParser::kLargestHead && is_working()) stream_->pause();
+}
+
+void Connection::advance() {
+  while (state_ == State::kHead || state_ == State::kBody) {
+    std::string body;
+    const HttpParser::Step step = parser_.step(body);
+    std::optional<Refusal> refusal;
+    if (step == HttpParser::Step::kMalformed) {
+      refusal = {400, "malformed", "this is not an HTTP/1.1 request"};
+    } else if (step == HttpParser::Step::kHeadTooLarge) {
+      refusal = {431, "too_large",
+                 fmt::format("the headers are beyond the limit of {} KiB and {} fields",
+                             HttpParser::kLargestHead / 1024, HttpParser::kMostFields)};
+    } else if (step == HttpParser::Step::kHead) {
+      refusal = take_head();
+    } else if (state_ == State::kBody) {
+      refusal = take_body(body, step == HttpParser::Step::kDone);
+    }
+    if (refusal) return turn_away(*refusal);
+    if (step == HttpParser::Step::kMore) return stream_->resume();
+  }
+}
+
+std::optional<Refusal> Connection::take_head() {
+  platform::HttpHead& head = parser_.head();
+  const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
+  const core::Operation* operation = core::find_operation(path);
+  reply_.manner = {operation != nullptr                      ? operation->dialect
+                   : head.field("anthropic-version").empty() ? core::Dialect::kOpenAi
+                                                             : core::Dialect::kAnthropic,
+                   !head.is_old, head.method != "HEAD", head.keep_alive && !site_.closing};
+  const auto is_private = [&](const std::string& it) {
+    return platform::sha256_hex(it) == platform::sha256_hex(private_key_);
+  };
+  const Result<std::string> key =
+      private_key_.empty() ? identify(head, stream_->is_from_loopback(), *site_.board.routes())
+      : std::ranges::any_of(keys_in(head), is_private) ? Result<std::string>(core::kChatKey)
+                                                       : fail("this port is the controller's own");
+  if (!key) return core::refusal_of(401, "invalid_api_key", key.error());
+  key_ = *key;
+  const std::optional<std::string> listed = operation != nullptr ? std::nullopt : core::model_in_path(path);
+  if (operation == nullptr && !listed)
+    return Refusal{404, "unknown_path",
+                   fmt::format("the gateway has no page or route {}; /v1/models lists the models, and a client's base "
+                               "URL ends in /v1 for OpenAI's API, and "
+                               "before it for Anthropic's",
+                               core::printable(path.substr(0, 200)))};
+  if (head.method != (listed ? "GET" : "POST"))
+    return Refusal{405, "wrong_method", fmt::format("this path takes only {}", listed ? "GET" : "POST")};
+  if (listed) return list_models(*listed);
+  if (std::optional<Refusal> refusal = check_body(head)) return refusal;
+  if (!head.is_old && core::lower(head.field("expect")) == "100-continue")
+    stream_->write("HTTP/1.1 100 Continue\r\n\r\n");
+  request_ = std::make_unique<Request>(site_, *operation, std::move(head));
+  enter(State::kBody);
+  return std::nullopt;
+}
+
+Refusal Connection::too_large() const {
+  return {413, "too_large",
+          fmt::format("the body is larger than the limit of {} MiB; send fewer or smaller files",
+                      site_.limits.body_bytes >> 20U)};
+}
+
+std::optional<Refusal> Connection::check_body(const platform::HttpHead& head) const {
+  const std::string_view framing = head.field("transfer-encoding");
+  const std::string_view encoding = head.field("content-encoding");
+  if ((!framing.empty() && core::lower(framing) != "chunked") || (!encoding.empty() && encoding != "identity"))
+    return Refusal{415, "malformed", "the body is compressed; send it as it is"};
+  if (head.length > site_.limits.body_bytes) return too_large();
+  return std::nullopt;
+}
+
+std::optional<Refusal> Connection::list_models(const std::string& name) {
+  const Result<std::string> list = core::model_list(*site_.board.routes(), name);
+  if (!list) return core::refusal_of(404, "model_not_found", list.error());
+  if (parser_.head().chunked || parser_.head().length > 0U) reply_.manner.keep_alive = false;
+  reply_.send_whole(200, "", *list);
+  site_.board.book({.key = key_, .status = 200});
+  finish_reply();
+  return std::nullopt;
+}
+
+std::optional<Refusal> Connection::take_body(std::string_view piece, bool is_last) {
+  const bool has_room = request_->held.add(piece.size());
+  if (request_->held.bytes() > site_.limits.body_bytes) return too_large();
+  if (!has_room) return Refusal{429, "queue_full", "the gateway holds too many large requests; try again later", 5};
+  const Result<> sound =
+      request_->body.add(piece).and_then([&] { return is_last ? request_->body.finish() : Result<>(); });
+  if (!sound) return core::refusal_of(400, "malformed", sound.error());
+  if (!is_last) return std::nullopt;
+  enter(State::kBusy);
+  exchange_ = std::make_unique<Exchange>(site_, reply_, std::move(request_), key_, [this] { finish_reply(); });
+  exchange_->proceed();
+  return std::nullopt;
+}
+
+void Connection::turn_away(const Refusal& refusal) {
+  request_.reset();
+  reply_.manner.keep_alive = false;
+  reply_.refuse(refusal);
+  site_.board.book({.key = key_.empty() ? core::kNoKey : key_, .status = refusal.status, .error = refusal.code});
+  finish_reply();
+}
+
+// The next request is begun by the loop, so that one client's many cannot hold it.
+void Connection::finish_reply() {
+  enter(State::kSending);
+  site_.reactor.post([self = shared_from_this()] { self->on_drained(); });
+}
+
+void Connection::on_drained() {
+  if (state_ == State::kBusy) exchange_->on_client_drained();
+  if (state_ != State::kSending || stream_->backlog() > 0) return;
+  exchange_.reset();
+  // Closing with input unread would reset the connection, and the client might never see the reply.
+  if (!reply_.manner.keep_alive || site_.closing) {
+    enter(State::kLingering);
+    stream_->resume();
+    return stream_->finish();
+  }
+  key_.clear();
+  parser_.restart();
+  reply_.restart();
+  if (parser_.unread() <= HttpParser::kLargestHead) stream_->resume();
+  enter(parser_.unread() > 0 ? State::kHead : State::kIdle);
+  advance();
+}
+
+void Connection::tick(Time now) {
+  if (state_ == State::kClosed) return;
+  const GatewayLimits& limits = site_.limits;
+  const Time lasted = now - since_;
+  if (stream_->backlog() == 0 || stream_->sent() != progress_.first) progress_ = {stream_->sent(), now};
+  if (now - progress_.second >= limits.unread_reply || (state_ == State::kIdle && lasted >= limits.idle) ||
+      (state_ == State::kLingering && lasted >= limits.linger))
+    return close();
+  if (state_ == State::kBusy) return exchange_->tick(now);
+  if (state_ == State::kHead && lasted >= limits.head)
+    return parser_.unread() == 0 ? close() : turn_away({408, "too_slow", "the headers did not arrive in time"});
+  if (state_ != State::kBody) return;
+  const Time allowed = limits.body_pause + Time(1000 * request_->held.bytes() / limits.body_bytes_per_second);
+  if (now - heard_ >= limits.body_pause || lasted >= allowed)
+    turn_away({408, "too_slow", "the body did not arrive in time"});
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "platform/reactor.h"
+
+namespace sparkd::daemon {
+
+// Connections to engines, between two requests.
+class Pool {
+ public:
+  // Servers close theirs after five seconds, which could cross a request on its way.
+  static constexpr std::chrono::seconds kKept{3};
+
+  // The one that was used last, if any.
+  std::unique_ptr<platform::Stream> take(const std::string& backend);
+  void keep(const std::string& backend, std::unique_ptr<platform::Stream> stream, std::chrono::milliseconds now);
+  void sweep(std::chrono::milliseconds now);
+
+ private:
+  struct Idle final : platform::Stream::Listener {
+    void on_data(std::string_view /*bytes*/) override { stream.reset(); }
+    void on_end(const std::string& /*trouble*/) override { stream.reset(); }
+    void on_drained() override {}
+
+    std::unique_ptr<platform::Stream> stream;
+    std::chrono::milliseconds since{};
+  };
+
+  std::map<std::string, std::list<Idle>> idle_;
+};
+
+}  // namespace sparkd::daemon

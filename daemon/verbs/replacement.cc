@@ -1,0 +1,192 @@
+#include "daemon/verbs/replacement.h"
+
+#include "core/plan/changes.h"
+#include "core/reconcile/serving.h"
+#include "daemon/verbs/intents.h"
+#include "platform/clock.h"
+
+namespace sparkd::daemon {
+namespace {
+
+const v1::Workload& workload_of(const State& state, const std::string& name) {
+  const auto& all = state.cluster().workloads;
+  return all.contains(name) ? all.at(name) : v1::Workload::default_instance();
+}
+
+const v1::Group* target_of(const State& state, const std::string& name) {
+  return core::find_group(workload_of(state, name), v1::Group::TARGET);
+}
+
+Result<v1::Serving> serving_for(const State& state, const Wish& wish) {
+  const std::string& name = wish.request.name();
+  const std::string suffix = core::replica_name("", wish.request.bundle().options().replica());
+  if (!name.ends_with(suffix)) return bad_input(name + " is not the name of that replica", "end it in " + suffix);
+  v1::Serving serving = wish.resolved.serving;
+  if (!suffix.empty()) serving.set_replica_of(name.substr(0, name.size() - suffix.size()));
+  const std::string& before = workload_of(state, name).serving().replica_of();
+  if (target_of(state, name) == nullptr || before == serving.replica_of()) return serving;
+  return bad_input(
+      before.empty() ? name + " is a deployment of its own" : fmt::format("{} is a replica of {}", name, before),
+      fmt::format("use another name, or run `sparkd rm {}` first", name));
+}
+
+Result<core::Strings> changes_to_launch(State& state, const Wish& wish) {
+  const v1::Group* target = target_of(state, wish.request.name());
+  if (target == nullptr) return core::Strings();
+  core::Strings changes =
+      core::describe_changes(*TRY(state.launch(wish.request.name(), target->revision())), wish.resolved.launch);
+  changes.insert(changes.end(), wish.moves.begin(), wish.moves.end());
+  return changes;
+}
+
+bool is_to_sleep(const State& state, const Wish& wish) {
+  const v1::Group* target = target_of(state, wish.request.name());
+  return wish.request.may_sleep() && wish.resolved.serving.on_demand() &&
+         (target == nullptr || !core::is_active(*target));
+}
+
+v1::Attempt& new_attempt(core::Intent& intent) {
+  return *core::find_group(intent.change->workload, v1::Group::TARGET)->mutable_attempt();
+}
+
+// Old and new cannot both have the port. One that only the gateway uses can simply change. Any other is needed back, so
+// the new revision first stands in on a spare port, unless another replica carries the requests meanwhile.
+void try_spare_port(State& state, const Wish& wish, const core::Fresh& fresh, core::Intent& intent,
+                    v1::Revision& revision) {
+  const core::Cluster& cluster = state.cluster();
+  const std::string& name = wish.request.name();
+  const v1::Launch& launch = wish.resolved.launch;
+  if (!core::wants_overlap(cluster, name, launch) || new_attempt(intent).overlaps()) return;
+  const bool moves = launch.gateway_only() && !names_a_port(wish.request);
+  const auto is_serving_sibling = [&](const auto& it) {
+    return it.first != name && core::deployment_of(it.second) == core::deployment_of(workload_of(state, name)) &&
+           core::serving_group(it.second) != nullptr;
+  };
+  if (!moves && std::ranges::any_of(cluster.workloads, is_serving_sibling)) return;
+  const uint32_t wanted = launch.wanted_port() != 0 ? launch.wanted_port() : launch.port();
+  const std::optional<uint32_t> port = core::choose_spare_port(cluster, name, launch);
+  std::optional<core::Resolved> spare = port ? on_port(state, wish.request, *port) : std::nullopt;
+  if (!spare) return;
+  Result<core::Intent> beside = core::run_workload(cluster, name, spare->launch, fresh);
+  if (!beside || !new_attempt(*beside).overlaps()) return;
+  intent = *std::move(beside);
+  new_attempt(intent).set_stands_in(!moves);
+  if (!moves) return;
+  *revision.mutable_launch() = spare->launch;
+  revision.mutable_launch()->set_wanted_port(wanted);
+}
+
+Result<v1::IntentReply> begin_revision(State& state, const Wish& wish, const v1::Serving& serving) {
+  const std::string& name = wish.request.name();
+  core::Fresh fresh = TRY(state.fresh());
+  fresh.model = wish.model;
+  fresh.force = wish.request.force();
+  v1::Revision revision;
+  revision.set_created_unix_ms(platform::unix_ms());
+  *revision.mutable_bundle() = wish.request.bundle();
+  *revision.mutable_launch() = wish.resolved.launch;
+  const auto start = [&](const core::Cluster& cluster) {
+    return core::run_workload(cluster, name, wish.resolved.launch, fresh, wish.request.rollback_on_failure());
+  };
+  core::Clearance clearance;
+  if (is_to_sleep(state, wish)) {
+    clearance.intent = TRY(core::store_asleep(state.cluster(), name, wish.resolved.launch, fresh));
+  } else {
+    clearance = TRY(core::start_with_room(state.cluster(), name, start));
+    try_spare_port(state, wish, fresh, clearance.intent, revision);
+  }
+  const bool stands_in = new_attempt(clearance.intent).stands_in();
+  const bool interrupts =
+      core::wants_overlap(state.cluster(), name, wish.resolved.launch) && !new_attempt(clearance.intent).overlaps();
+  *clearance.intent.change->workload.mutable_serving() = serving;
+  revision.set_number(clearance.intent.change->workload.last_revision());
+  v1::IntentReply reply = TRY(apply(state, clearance, &revision));
+  if (interrupts)
+    reply.add_notes("The old ranks are stopped first. The gateway's requests wait, or go to another replica.");
+  if (stands_in)
+    reply.add_notes(
+        "So that no request fails, it starts on a spare port, and then again on its own. With `--expose gateway` it "
+        "would start once.");
+  return reply;
+}
+
+Result<v1::IntentReply> replace(State& state, const Wish& wish, const v1::Serving& serving) {
+  const std::string& name = wish.request.name();
+  const core::Strings changes = TRY(changes_to_launch(state, wish));
+  if (const v1::Group* target = target_of(state, name)) {
+    if (changes.empty() && (core::is_live(target->attempt()) || target->has_next()))
+      return begin_again(state, name, core::start_workload);
+    if (changes.empty() && is_to_sleep(state, wish))
+      return apply(state, TRY(core::stop_workload(state.cluster(), name)));
+    const v1::Group* old = core::find_group(workload_of(state, name), v1::Group::PREDECESSOR);
+    if (old != nullptr &&
+        core::describe_changes(*TRY(state.launch(name, old->revision())), wish.resolved.launch).empty())
+      return apply(state, core::keep_predecessor(state.cluster(), name));
+  }
+  v1::IntentReply reply = TRY(begin_revision(state, wish, serving));
+  reply.mutable_changes()->Assign(changes.begin(), changes.end());
+  return reply;
+}
+
+}  // namespace
+
+Result<v1::RunDiff> diff_of(State& state, const Wish& wish) {
+  const v1::Group* target = target_of(state, wish.request.name());
+  const v1::Serving serving = TRY(serving_for(state, wish));
+  // What no removal or eviction would mend, such as too few nodes.
+  core::Cluster empty = state.cluster();
+  empty.workloads.clear();
+  const auto check_nodes = [&] {
+    return state.fresh().and_then(
+        [&](const core::Fresh& it) { return core::place_group(empty, wish.request.name(), wish.resolved.launch, it); });
+  };
+  v1::RunDiff diff;
+  if (target == nullptr) {
+    TRY(check_nodes());
+    diff.set_action(v1::RunDiff::CREATE);
+    return diff;
+  }
+  for (const std::string& change : TRY(changes_to_launch(state, wish))) diff.add_changes(change);
+  for (const std::string& change : core::describe_changes(workload_of(state, wish.request.name()).serving(), serving))
+    diff.add_changes(change);
+  const bool starts = !core::is_live(target->attempt()) && !target->has_next() &&
+                      (!is_to_sleep(state, wish) || target->attempt().has_fault());
+  diff.set_action(!diff.changes().empty() ? v1::RunDiff::UPDATE : starts ? v1::RunDiff::START : v1::RunDiff::NONE);
+  if (diff.action() != v1::RunDiff::NONE) TRY(check_nodes());
+  return diff;
+}
+
+Result<v1::IntentReply> carry_out(State& state, const Wish& wish) {
+  const std::string& name = wish.request.name();
+  TRY(core::check_not_orphaned(state.cluster(), name));
+  const v1::Serving serving = TRY(serving_for(state, wish));
+  const core::Strings settings = target_of(state, name) != nullptr
+                                     ? core::describe_changes(workload_of(state, name).serving(), serving)
+                                     : core::Strings();
+  v1::IntentReply reply = TRY(replace(state, wish, serving));
+  if (settings.empty()) return reply;
+  core::Change change{workload_of(state, name)};
+  *change.workload.mutable_serving() = serving;
+  change.record("settings", core::join(settings, ", "));
+  TRY(state.commit(change));
+  for (const std::string& setting : settings) reply.add_notes("Setting " + setting);
+  return reply;
+}
+
+bool names_a_port(const v1::RunRequest& request) {
+  return std::ranges::count(request.bundle().options().overrides(), "port", &v1::Setting::key) > 0;
+}
+
+std::optional<core::Resolved> on_port(State& state, const v1::RunRequest& request, uint32_t port) {
+  v1::Bundle bundle = request.bundle();
+  v1::Setting& option = *bundle.mutable_options()->add_overrides();
+  option.set_key("port");
+  option.set_value(std::to_string(port));
+  Result<core::Resolved> moved = state.store().tuned().and_then([&](const std::vector<v1::Blob>& tuned) {
+    return core::resolve(bundle, tuned, core::typical_node(state.cluster()));
+  });
+  if (!moved || moved->launch.port() != port) return std::nullopt;
+  return *std::move(moved);
+}
+
+}  // namespace sparkd::daemon

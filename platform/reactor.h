@@ -1,0 +1,86 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "platform/files.h"
+#include "platform/net.h"
+
+namespace sparkd::platform {
+
+// A TCP connection, with or without TLS. Destroying it closes it, and its listener hears nothing more.
+class Stream {
+ public:
+  // No method of a stream calls these before it returns. They may destroy the stream.
+  struct Listener {
+    virtual ~Listener() = default;
+    virtual void on_data(std::string_view bytes) = 0;
+    // `trouble` is empty where the peer has closed its side in good order.
+    virtual void on_end(const std::string& trouble) = 0;
+    // After a backlog.
+    virtual void on_drained() = 0;
+  };
+  class Socket;
+
+  explicit Stream(std::shared_ptr<Socket> socket) : socket_(std::move(socket)) {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  // It reads from then on.
+  void tell(Listener& listener);
+  // A read that is under way is still delivered.
+  void pause();
+  void resume();
+
+  // What cannot be sent at once is copied, unless `owner` keeps it alive.
+  void write(std::string_view bytes, std::shared_ptr<const std::string> owner = {});
+  // Closes the sending side, once all has been sent.
+  void finish();
+
+  size_t backlog() const;
+  uint64_t sent() const;
+  bool has_connected() const;
+  bool is_from_loopback() const;
+
+ private:
+  std::shared_ptr<Socket> socket_;
+};
+
+struct TlsFiles {
+  Path certificate;  // With its chain.
+  Path key;
+};
+
+// A thread that serves many streams. But for `post` and `stop`, it is used from that thread, as its streams are.
+class Reactor {
+ public:
+  using Accept = std::function<void(std::unique_ptr<Stream>)>;
+
+  Reactor();
+  ~Reactor();
+
+  void post(std::function<void()> work);
+  void every(std::chrono::milliseconds period, std::function<void()> work);
+  // Ends the thread.
+  void stop();
+
+  // Returns the port. Files that change are read again.
+  Result<uint16_t> listen(const Endpoint& endpoint, const std::optional<TlsFiles>& tls, Accept accept);
+  void stop_listening();
+  // It can be written to at once. A server's certificate is checked against the system's authorities.
+  std::unique_ptr<Stream> connect(const std::string& host, uint16_t port, bool tls);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// Takes as many descriptors as the system allows this process, and returns their number.
+size_t raise_descriptor_limit();
+
+}  // namespace sparkd::platform

@@ -54,11 +54,12 @@ def up() -> None:
     make_private_folder()
     with contextlib.ExitStack() as on_failure:
         on_failure.enter_context(cluster)
-        endpoint = serve(cluster, engine)
-        chat(endpoint)
+        show(cluster, "run", str(RECIPE), "--tp", "2", "--apply-mod", MOD, *engine, *listen_arguments(choice.mode))
+        key = cluster.sparkd("key", "create", "demo").stdout.strip()
+        chat(cluster, key)
         show(cluster, "status")
         show(cluster, "model", "list")
-        explain(cluster, endpoint)
+        explain(cluster, key)
         on_failure.pop_all()
 
 
@@ -89,13 +90,6 @@ def check_folder_is_ours() -> None:
         raise LabError(f"{FOLDER} is not a folder of this user's", "remove it, then try again")
 
 
-def serve(cluster: Cluster, engine: list[str]) -> str:
-    """Launch the recipe and return its endpoint."""
-    show(cluster, "run", str(RECIPE), "--tp", "2", "--apply-mod", MOD, *engine, *listen_arguments(cluster.mode))
-    (deployment,) = cluster.status()["deployments"]
-    return str(deployment["endpoint"])
-
-
 def show(cluster: Cluster, *arguments: str) -> None:
     """Run the client with its output on the user's terminal."""
     say(f"\n$ sparkd {shlex.join(arguments)}")
@@ -107,9 +101,9 @@ def show(cluster: Cluster, *arguments: str) -> None:
         raise LabError(f"`sparkd {arguments[0]}` ended with status {result.returncode}", START_REMEDY)
 
 
-def chat(endpoint: str) -> None:
-    say(f"\nA chat completion from {MODEL}. The model has no chat template: the mod supplied one.")
-    reply = fetch(f"{endpoint}/v1/chat/completions", CHAT)
+def chat(cluster: Cluster, key: str) -> None:
+    say(f"\nA chat completion from {MODEL}, through the gateway. The model has no chat template: the mod supplied one.")
+    reply = fetch(f"http://{cluster.gateway}/v1/chat/completions", CHAT, headers={"Authorization": f"Bearer {key}"})
     if reply.status != 200:
         raise LabError(f"the chat request got HTTP {reply.status}: {reply.text}", f"check that {MOD} is unchanged")
     answer = json.loads(reply.text)["choices"][0]["message"]["content"]
@@ -117,7 +111,7 @@ def chat(endpoint: str) -> None:
     say(f"  assistant: {' '.join(answer.split())}")
 
 
-def explain(cluster: Cluster, endpoint: str) -> None:
+def explain(cluster: Cluster, key: str) -> None:
     sparkd = shlex.quote(os.path.relpath(BINARY))
     web = cluster.web_access()
     say(f"""
@@ -132,8 +126,10 @@ To look around{" (as root)" if cluster.mode.has_namespaces else ""}:
   {sparkd} top
   {sparkd} logs -f {RECIPE.stem}
   {sparkd} events
+  {sparkd} gateway
+  {sparkd} chat {RECIPE.stem} --max-tokens 50
   curl --noproxy '*' http://{web["address"]}/metrics -H 'Authorization: Bearer {web["token"]}'
-  curl --noproxy '*' {endpoint}/v1/chat/completions -H 'Content-Type: application/json' \\
+  curl --noproxy '*' http://{cluster.gateway}/v1/chat/completions -H 'Authorization: Bearer {key}' \\
     -d {shlex.quote(json.dumps(CHAT))}
 
 `make demo-stop` removes it all.""")

@@ -314,9 +314,59 @@ def fabric() -> Dashboard:
     )
 
 
+def gateway() -> Dashboard:
+    def of_model(name: str) -> str:
+        return f'sparkd_gateway_{name}{{model=~"$model"}}'
+
+    def by(labels: str, name: str) -> dict[str, str]:
+        legend = " ".join(f"{{{{{it}}}}}" for it in labels.split(", "))
+        return {legend: total(labels, rate(of_model(f"{name}_total")))}
+
+    def quantiles(name: str) -> dict[str, str]:
+        buckets = total("model, le", rate(of_model(f"{name}_seconds_bucket")))
+        return {f"{{{{model}}}} p{it}": f"histogram_quantile(0.{it}, {buckets})" for it in (50, 95)}
+
+    held = {f"{DEPLOYMENT} {it.replace('_', ' ')}": f"sparkd_gateway_requests_{it}" for it in ("in_flight", "waiting")}
+    return board(
+        "gateway",
+        "model",
+        "sparkd_gateway_requests_total",
+        {
+            "Requests": [
+                graph("Requests a second", "short", by("model, code", "requests"), "499 is a client that has left."),
+                graph("Errors a second", "short", by("model, reason", "errors")),
+                graph("Requests a second, by key", "short", by("key", "requests")),
+            ],
+            "Tokens": [
+                graph("Generated tokens a second", "short", by("model, key", "generation_tokens")),
+                graph(
+                    "Prompt tokens a second", "short", by("model, key", "prompt_tokens"), "Of replies that state them."
+                ),
+                graph(
+                    "Replies cut off while reasoning",
+                    "short",
+                    by("model, key", "reasoning_cut_offs"),
+                    "Their clients got no answer. Raise max_tokens, or turn thinking off.",
+                ),
+            ],
+            "Waiting": [
+                graph("Time to the first token", "s", quantiles("time_to_first_token"), "With the time in the queue."),
+                graph("Time in the queue", "s", quantiles("queue")),
+                graph("Held now", "none", held | {"connections": "sparkd_gateway_connections"}),
+                timeline(
+                    "Engines' own ports",
+                    DEPLOYMENT,
+                    "sparkd_deployment_open",
+                    [("closed", "green"), ("open", "orange")],
+                ),
+            ],
+        },
+    )
+
+
 def main() -> None:
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("grafana") / "dashboards"
-    for make in (cluster, deployment, fabric):
+    for make in (cluster, deployment, fabric, gateway):
         (folder / f"{make.__name__}.json").write_text(JSONEncoder(sort_keys=True, indent=1).encode(make()) + "\n")
 
 

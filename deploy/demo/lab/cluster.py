@@ -44,7 +44,7 @@ class Cluster:
 
         Without `real_hub`, their Hub is whatever the caller serves at `host_address` and `hub_port`.
         """
-        listen_port, http_port, hub_port = free_ports(3)
+        listen_port, http_port, hub_port, gateway_port = free_ports(4)
         settings = Settings(
             folder=folder.resolve(),
             mode=mode,
@@ -57,6 +57,7 @@ class Cluster:
             hub_port=hub_port,
             empty=empty,
             real_hub=real_hub,
+            gateway_port=gateway_port,
         )
         self._adopt(settings)
 
@@ -98,6 +99,11 @@ class Cluster:
     def listen(self) -> str:
         """Where agents reach the controller."""
         return f"{self.nodes[0].address}:{self._settings.listen_port}"
+
+    @property
+    def gateway(self) -> str:
+        """Its address and port. With namespaces, this machine is not the head, and needs a key."""
+        return f"{self.nodes[0].address}:{self._settings.gateway_port}"
 
     @property
     def host_address(self) -> str:
@@ -142,7 +148,7 @@ class Cluster:
 
     def start_controller(self, *extra_arguments: Argument) -> None:
         options: list[Argument] = ["--state-dir", self.controller_dir, "--listen", self.listen, "--http", self._http]
-        argv = self.nodes[0].inside([self.binary, "controller", *options, *extra_arguments])
+        argv = self.nodes[0].inside([self.binary, "controller", *options, "--gateway", self.gateway, *extra_arguments])
         self.controller.start(argv, daemon_environment(self.folder / "home"))
         self.controller.wait_for("answer", lambda: self._poll_status() is not None)
 
@@ -161,7 +167,11 @@ class Cluster:
         for node in self.nodes:
             node.wait_online(timeout_s=20)
         self.sparkd("restore", "--yes")
-        self.sparkd("rm", "--all")
+        self.sparkd("rm", "--all", "--now")
+        directory = json.loads(self.sparkd("gateway", "--json").stdout)
+        for verb, kind in ((("alias", "rm"), "aliases"), (("key", "revoke"), "keys")):
+            for item in directory[kind]:
+                self.sparkd(*verb, item["name"])
         self.sparkd("job", "rm", "--all")
         for secret in json.loads(self.sparkd("secret", "list", "--json").stdout)["secrets"]:
             self.sparkd("secret", "rm", "--force", secret["name"])

@@ -26,6 +26,7 @@ class Settings:
     hub_port: int
     empty: bool
     real_hub: bool
+    gateway_port: int
 
     def save(self) -> None:
         fields = dataclasses.asdict(self).items()
@@ -51,6 +52,7 @@ class Settings:
             hub_port=record.get("hub_port", 0),
             empty=record.get("empty", False),
             real_hub=record.get("real_hub", False),
+            gateway_port=record.get("gateway_port", 0),
         )
 
 

@@ -190,3 +190,21 @@ groups:
         annotations:
           summary: "{{ $labels.node }} has found a model's file damaged, and fetches it again"
           remedy: Run `sparkd model verify`. If it happens again, check the disk.
+
+      - alert: SparkdGatewayFailsRequests
+        expr: >-
+          sum by (model) (rate(sparkd_gateway_requests_total{code=~"5..|429"}[5m]))
+          / sum by (model) (rate(sparkd_gateway_requests_total[5m])) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a tenth of the requests for {{ $labels.model }} fail"
+          remedy: Run `sparkd gateway`. The gateway's dashboard has the errors by reason.
+
+      - alert: SparkdGatewayRequestsWait
+        expr: sparkd_gateway_requests_waiting > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests have been waiting for {{ $labels.deployment }} for 20 minutes"
+          remedy: "`sparkd gateway` says what they wait for."

@@ -110,8 +110,7 @@ TEST_F(Doctor, EndsThatShareASubnetOrACableButNotBoth) {
       }
     }
     EXPECT_THAT(findings_of(patient),
-                Contains(finding(cabled ? "no-subnet spark-2" : "silent-link spark-2", "1s0f1np1", "fabric setup")
-                             ));
+                Contains(finding(cabled ? "no-subnet spark-2" : "silent-link spark-2", "1s0f1np1", "fabric setup")));
   }
 }
 

@@ -145,6 +145,7 @@ std::vector<const v1::Interface*> devices_of(const Host& host, const std::string
 
 void check_devices(const World& world, const std::vector<size_t>& order, Network& network) {
   std::vector<std::vector<const v1::Interface*>> devices;
+  devices.reserve(order.size());
   for (size_t rank = 0; rank < order.size(); ++rank)
     devices.push_back(devices_of(world.hosts[order[rank]], network.ranks[rank].env["NCCL_IB_HCA"]));
   const Environment& env = network.ranks[0].env;

@@ -56,7 +56,9 @@ class OnTwoSparks : public ::testing::Test {
   bool start(const std::string& line) {
     cluster.workloads.clear();
     const std::string id = std::to_string(++starts);
-    apply(cluster, must(run_workload(cluster, "demo", launch, {.group_id = "g" + id, .attempt_id = id, .force = forced})).change.value());
+    apply(cluster,
+          must(run_workload(cluster, "demo", launch, {.group_id = "g" + id, .attempt_id = id, .force = forced}))
+              .change.value());
     report(Report::PREPARED);
     const bool probes = group().attempt().plan().ranks(1).release().prelude_size() > launch.prelude_size();
     report(line == kFailed ? Report::ENDED : Report::READY, [&](Report& it) {

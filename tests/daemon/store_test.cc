@@ -52,6 +52,22 @@ TEST(Store, OldRevisionsGoUnlessAGroupRunsThem) {
   EXPECT_THAT(must(store.digests()), ElementsAre("1", "105"));
 }
 
+TEST(Store, ADatabaseOfFormatOneIsMigratedWhole) {
+  const TempFolder folder;
+  const v1::Revision revision = revision_with_mod(7);
+  must(must(Store::open(folder.path())).save(change_to(7), &revision));
+  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
+      .exec("DROP TABLE aliases; DROP TABLE api_keys; PRAGMA user_version = 1");
+
+  v1::Alias alias;
+  alias.set_name("coding");
+  must(must(Store::open(folder.path())).set_alias(alias));
+  const Store store = must(Store::open(folder.path()));
+  EXPECT_EQ(must(store.load()).workloads.at("demo").groups(0).revision(), 7);
+  EXPECT_THAT(must(store.digests()), ElementsAre("7"));
+  EXPECT_TRUE(must(store.directory()).aliases.contains("coding"));
+}
+
 TEST(Store, ANewerOrDamagedDatabaseIsRefusedAndLeftAlone) {
   const TempFolder folder;
   SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec("PRAGMA user_version = 99");

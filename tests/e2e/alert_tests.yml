@@ -326,3 +326,31 @@ tests:
           - {labels: '{alertname="SparkdModelFileDamaged",node="a"}', value: 1}
     alert_rule_test:
       - {alertname: SparkdModelFileDamaged, eval_time: 65m, exp_alerts: []}
+
+  - name: SparkdGatewayFailsRequests
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_gateway_requests_total{model="a",code="200"}', values: 0+10x20}
+      - {series: 'sparkd_gateway_requests_total{model="a",code="503"}', values: 0+5x9 45x10}
+      - {series: 'sparkd_gateway_requests_total{model="b",code="200"}', values: 0+10x20}
+      - {series: 'sparkd_gateway_requests_total{model="b",code="400"}', values: 0+10x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="SparkdGatewayFailsRequests",model="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdGatewayFailsRequests, eval_time: 16m, exp_alerts: []}
+
+  - name: SparkdGatewayRequestsWait
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_gateway_requests_waiting{deployment="a"}', values: 2x22 0x5}
+      - {series: 'sparkd_gateway_requests_waiting{deployment="b"}', values: 2x12 0 2x14}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 21m
+        exp_samples:
+          - {labels: '{alertname="SparkdGatewayRequestsWait",deployment="a"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdGatewayRequestsWait, eval_time: 24m, exp_alerts: []}

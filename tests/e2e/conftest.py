@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from fake_spark import FakeSpark
+from gateway_client import Gateway
 from harness import BINARY, Bench
 from lab import Cluster, Mode, choose_mode
 from lab.network import FABRIC
@@ -85,6 +86,17 @@ def needs_own_docker(choice):
 def bench(cluster, tmp_path):
     """With the best executor that the machine allows."""
     return Bench(cluster, tmp_path, docker=cluster.mode.has_docker)
+
+
+@pytest.fixture
+def local(cluster, tmp_path):
+    """With ranks as local processes, which start soonest."""
+    return Bench(cluster, tmp_path, docker=False)
+
+
+@pytest.fixture
+def gateway(cluster):
+    return Gateway(cluster)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What a user does at the terminal, against a lab cluster and the fake engine."""
 
+import contextlib
 import json
 import os
 import re
@@ -88,6 +89,22 @@ class Bench:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         return path
+
+    def set_memory(self, total_mib, available_mib):
+        text = f"MemTotal: {total_mib << 10} kB\nMemAvailable: {available_mib << 10} kB\n"
+        self.write("root/proc/meminfo.new", text).rename(self.folder / "root/proc/meminfo")
+
+    @contextlib.contextmanager
+    def memory_of_its_own(self, total_mib):
+        """The head's agent reads its hardware from the folder `root`."""
+        node = self.cluster.nodes[0]
+        self.set_memory(total_mib, total_mib)
+        node.agent.stop()
+        node.start_agent("--sysroot", self.folder / "root")
+        try:
+            yield
+        finally:
+            node.agent.stop()
 
     def mod(self, name, script):
         return self.write(f"mods/{name}/run.sh", f"#!/bin/bash\nset -e\n{script}\n").parent

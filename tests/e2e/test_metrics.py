@@ -33,8 +33,9 @@ def test_series_follow_nodes_and_deployments(bench):
 
     bench.sparkd("stop", "demo")
     left = {name for name, _, _ in Metrics(cluster).select(".*", deployment="demo")}
-    kept = "info phase serving restarts_total restarts_left hung nccl_on_sockets last_start_seconds"
-    assert left == {f"sparkd_deployment_{it}" for it in kept.split()}
+    kept = "info phase serving restarts_total restarts_left hung nccl_on_sockets last_start_seconds open"
+    of_gateway = {"sparkd_gateway_requests_in_flight", "sparkd_gateway_requests_waiting"}
+    assert left == {f"sparkd_deployment_{it}" for it in kept.split()} | of_gateway
     bench.sparkd("rm", "demo")
     assert not Metrics(cluster).select(".*", deployment="demo")
     cluster.nodes[1].kill_agent()

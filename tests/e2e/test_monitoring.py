@@ -17,6 +17,7 @@ import pytest
 import yaml
 
 from fake_spark import FAKE_PERFTEST, FakeSpark
+from gateway_client import Gateway
 from harness import BINARY, NO_PROBES, ROOT, Bench, Metrics, eventually, or_skip
 from lab import IMAGE, MODEL, Cluster, LabError, apt, fetch, free_ports, listen_arguments, vllm_arguments, wait_until
 from lab.commands import run
@@ -67,7 +68,7 @@ def test_the_dashboards_are_what_grafanas_sdk_writes_and_reads(tmp_path):
     sdk = or_skip("Grafana's SDK", python_package, (FOLDER / "requirements.txt").read_text().strip())
     env = {"PYTHONPATH": str(sdk), "PYTHONDONTWRITEBYTECODE": "1"}
     run([sys.executable, FOLDER / "dashboards.py", tmp_path], env=env)
-    assert [it.stem for it in DASHBOARDS] == ["cluster", "deployment", "fabric"]
+    assert [it.stem for it in DASHBOARDS] == ["cluster", "deployment", "fabric", "gateway"]
     for path in DASHBOARDS:
         assert (tmp_path / path.name).read_text() == path.read_text(), "run deploy/monitoring/dashboards.py"
         assert json.loads(run([sys.executable, "-c", READ_BACK, path], env=env).stdout) == json.loads(path.read_text())
@@ -130,6 +131,8 @@ class Watched:
         options += ["--tp", "2", "--node", "spark-1", "--node", "spark-2", "--json", *NO_PROBES]
         result = cluster.sparkd("run", ROOT / "recipes/cpu/distilgpt2.yaml", *options, timeout=900)
         self.endpoint = json.loads(result.stdout)["endpoint"]
+        self.gateway = Gateway(cluster)
+        self.gateway.chat("broken")
 
         run([FOLDER / "stack", "configure"], env=cluster.env | {"SPARKD_MONITORING": str(folder / "monitoring")})
         self.address = f"127.0.0.1:{free_ports(1)[0]}"
@@ -155,6 +158,7 @@ class Watched:
             for number in range(10**6):
                 self.complete(number)
                 self.fake.complete()
+                self.gateway.chat(stream=True)
                 self.spark.set_port("roce0", "counters/port_xmit_data", number * 10**9)
                 if done.is_set():
                     return

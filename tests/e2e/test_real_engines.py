@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from gateway_client import Gateway
 from harness import BINARY, NO_PROBES, ROOT, Metrics, eventually, or_skip
 from lab import (
     EMBEDDING_MODEL,
@@ -179,10 +180,32 @@ def test_vllm_with_data_parallelism_has_a_replica_on_each_node(cluster, serve):
     assert re.search(r"^\[rank 1 .*EngineCore_DP1", cluster.sparkd("logs", "distilgpt2").stdout, re.MULTILINE)
 
 
-def test_an_embedding_model_becomes_ready(serve):
+def test_an_embedding_model_becomes_ready(cluster, serve):
     endpoint = serve("minilm", engine=lambda mode: vllm_arguments(mode, EMBEDDING_MODEL))
     (result,) = ask(endpoint + "/v1/embeddings", {"model": EMBEDDING_MODEL, "input": "Hello"})["data"]
     assert len(result["embedding"]) == 384
+    gateway = Gateway(cluster)
+    gateway.use_real_clients("embedding")
+    ranked = gateway.ask("/rerank", {"model": "minilm", "query": "sea", "documents": ["taxes", "ocean"]})
+    assert ranked.json["results"][0]["index"] == 1
+
+
+def test_the_real_clients_use_vllm_through_the_gateway(cluster, serve):
+    tools = ("--", "--enable-auto-tool-choice", "--tool-call-parser", "hermes")
+    endpoint = serve("distilgpt2", "--apply-mod", ROOT / "mods/chat-template", *tools)
+    cluster.sparkd("alias", "set", "steady", "distilgpt2", "--force", "temperature=0")
+    gateway = Gateway(cluster)
+    gateway.use_real_clients("serving")
+    assert gateway.metric("generation_tokens_total", model="steady") == 6 * 8 + 2 * 16
+    assert gateway.metric("time_to_first_token_seconds_count", model="steady") == 4
+
+    schema = {"type": "object", "properties": {"city": {"enum": ['Zürich "Nord"']}}, "required": ["city"]}
+    tool = {"type": "function", "function": {"name": "weather", "parameters": schema | {"additionalProperties": False}}}
+    call = {**CHAT, "max_tokens": 40, "temperature": 0, "stream": True, "tools": [tool], "tool_choice": tool}
+    direct, through = fetch(endpoint + "/v1/chat/completions", call), gateway.ask("/v1/chat/completions", call)
+    of_one_request = re.compile(r'"id":"[^"]*"|"created":\d+')
+    assert of_one_request.sub("", through.text) == of_one_request.sub("", direct.text)
+    assert through.text.count('"arguments"') > 2
 
 
 def test_llama_cpp_serves_a_gguf_file_from_the_model_cache(serve):

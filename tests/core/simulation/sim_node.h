@@ -98,13 +98,14 @@ class SimNode {
     return v1::RankReport();
   }
 
-  void check() const {
+  // `overlapping` are the attempts that were released to run beside their predecessors.
+  void check(const std::set<std::string>& overlapping) const {
     std::set<std::string> groups;
     std::set<std::string> serving;
     for (const auto& [attempt, sandbox] : sandboxes) {
       if (!sandbox.alive) continue;
       require(groups.insert(sandbox.group).second, "two attempts of one group live on a node");
-      require(!sandbox.released || serving.insert(sandbox.workload).second,
+      require(!sandbox.released || overlapping.contains(attempt) || serving.insert(sandbox.workload).second,
               "two released attempts of one workload on a node");
     }
   }

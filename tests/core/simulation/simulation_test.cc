@@ -66,7 +66,13 @@ struct Ledger {
 class Simulation {
  public:
   Simulation(uint64_t seed, Tally& tally) : dice_(seed), tally_(tally) {
-    for (const auto& [id, view] : cluster_.nodes) nodes_[id];
+    for (auto& [id, view] : cluster_.nodes) {
+      nodes_[id];
+      view.report.mutable_health()->set_memory_total_bytes(uint64_t{1} << 40U);
+      view.report.mutable_health()->set_memory_available_bytes(uint64_t{1} << 40U);
+    }
+    // The second is in use through the gateway, and its updates take new ports, so they overlap.
+    cluster_.usage.deployments[names_[1]].since_last_request = 0s;
   }
 
   void run() {
@@ -74,6 +80,7 @@ class Simulation {
     constexpr int kMostCalmRounds = 60;
     for (int step = 0; step < kFaultySteps; ++step) faulty_step();
     faulty_ = false;
+    cluster_.usage.requests.clear();
     for (int round = 0, still = 0; still < 2; ++round) {
       require(round < kMostCalmRounds, "the cluster does not come to rest");
       const int before = deeds_;
@@ -284,6 +291,9 @@ class Simulation {
     Ledger& ledger = ledgers_[group.id()];
     ledger.served = ledger.served || attempt.reached() == v1::Attempt::READY;
     if (attempt.reached() == v1::Attempt::PREPARING) return;
+    if (attempt.overlaps() && overlapping_.insert(attempt.id()).second) ++tally_["overlap"];
+    if (faulty_ && attempt.stage() == v1::Attempt::READY && dice_.percent(20))
+      cluster_.usage.requests[attempt.id()] = 1;
     if (!group.has_next() && attempt.ending() >= v1::GUARD && struck_.insert(attempt.id()).second) ++ledger.strikes;
     if (attempt.stage() == v1::Attempt::READY) engines_[attempt.id()].alone = group.nodes_size() == 1;
     if (!first_nodes_.emplace(attempt.id(), group.nodes(0)).second || attempt.follows().empty()) return;
@@ -293,7 +303,8 @@ class Simulation {
   }
 
   v1::Launch launch_for(const std::string& name, size_t nodes) const {
-    v1::Launch launch = launch_of(nodes, name == names_[0] ? 8000 : 8001);
+    v1::Launch launch = launch_of(nodes, name == names_[0] ? 8000 : 8001 + orders_);
+    launch.set_command("vllm serve m --gpu-memory-utilization 0.1");
     launch.mutable_supervision()->set_max_restarts(kBudget);
     return launch;
   }
@@ -315,7 +326,7 @@ class Simulation {
     if (task == Task::kStop)
       require(!is_wanted(attempt) || doomed_.contains(attempt), "a healthy, wanted attempt was stopped");
     const auto outcome = node.perform(rank, task);
-    node.check();
+    node.check(overlapping_);
     if (!outcome) return;
     ++deeds_;
     if (faulty_ && dice_.percent(2)) {
@@ -402,6 +413,7 @@ class Simulation {
   std::map<std::string, Wish> wishes_;
   std::set<std::string> doomed_;  // Attempts of which a rank was killed, or that hang.
   std::set<std::string> struck_;
+  std::set<std::string> overlapping_;
   std::map<std::string, SimEngine> engines_;        // By attempt, once it has been ready.
   std::map<std::string, std::string> first_nodes_;  // By attempt, once it has been released.
   std::map<std::string, Ledger> ledgers_;           // By group.
@@ -431,8 +443,8 @@ TEST(Simulation, KeepsItsPromisesThroughFaults) {
   Tally tally = run_schedules(first_seed(), kSchedules / 2);
   for (const auto& [what, count] : second_half.get()) tally[what] += count;
   // Schedules that reach none of these would prove nothing.
-  for (const std::string& what :
-       words_of("served replacing rejected failed recovered gave-up stall crash hang reboot guard unclean_reboot")) {
+  for (const std::string& what : words_of(
+           "served replacing overlap rejected failed recovered gave-up stall crash hang reboot guard unclean_reboot")) {
     EXPECT_GT(tally[what], kSchedules / 100) << what;
     RecordProperty(what, tally[what]);
   }

@@ -1,0 +1,382 @@
+// The gateway on loopback, between clients and an engine that are scripted byte by byte.
+#include "daemon/gateway/gateway.h"
+
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "platform/crypto.h"
+#include "platform/http_parser.h"
+#include "tests/support/properties.h"
+#include "tests/support/results.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace std::chrono_literals;
+using platform::HttpParser;
+
+constexpr const char* kStreamHead =
+    "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
+constexpr const char* kEmptyReply = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}";
+constexpr const char* kPlain = R"({"model":"m"})";
+constexpr const char* kStreamed = R"({"model":"m","stream":true})";
+
+std::string post(const std::string& body, const std::string& fields = "", const char* path = "/v1/completions") {
+  return fmt::format("POST {} HTTP/1.1\r\n{}Content-Length: {}\r\n\r\n{}", path, fields, body.size(), body);
+}
+
+std::string chunk(const std::string& text) {
+  return fmt::format("{:x}\r\n{}\r\n", text.size(), text);
+}
+
+// One end of a connection.
+class End {
+ public:
+  End(platform::Fd connected, HttpParser::Kind kind)
+      : socket(std::move(connected)), parser_(std::make_unique<HttpParser>(kind)) {}
+
+  void send(std::string_view bytes) const { must(platform::write_all(socket.get(), bytes)); }
+
+  // Reads until the message ends or holds `awaited`, or the peer has gone. Returns the body so far.
+  const std::string& read(const std::string& awaited = "") {
+    if (std::exchange(whole, false)) {
+      parser_->restart();
+      body_.clear();
+    }
+    while (awaited.empty() || !core::contains(body_, awaited)) {
+      const HttpParser::Step step = parser_->step(body_);
+      if (step == HttpParser::Step::kHead) head = parser_->head();
+      whole = step == HttpParser::Step::kDone;
+      if (whole || (step == HttpParser::Step::kMore && (awaited.empty() || !core::contains(body_, awaited)) && !fill()))
+        break;
+      if (step == HttpParser::Step::kMalformed) throw std::runtime_error("this is not HTTP");
+    }
+    return body_;
+  }
+
+  unsigned status() {
+    read();
+    return head.status;
+  }
+
+  bool is_closed() {
+    while (fill()) {
+    }
+    return true;
+  }
+
+  platform::Fd socket;
+  platform::HttpHead head;
+  bool whole = false;
+
+ private:
+  bool fill() {
+    if (platform::wait_readable(socket.get(), {}, 30s) != platform::Wake::kReadable)
+      throw std::runtime_error("nothing comes");
+    const std::optional<std::string> bytes = platform::read_some(socket.get(), {});
+    if (bytes) parser_->feed(*bytes);
+    return bytes.has_value();
+  }
+
+  std::unique_ptr<HttpParser> parser_;
+  std::string body_;
+};
+
+constexpr size_t kMoreThanSocketsHold = 64 * platform::kMiB;
+
+// Repeats the block until no more is taken, and returns how much was.
+size_t flood(const End& end, std::string_view block) {
+  size_t sent = 0;
+  for (int stalls = 0; stalls < 20 && sent < kMoreThanSocketsHold;
+       std::this_thread::sleep_for(stalls > 0 ? 10ms : 0ms)) {
+    const std::string_view rest = block.substr(sent % block.size());
+    const ssize_t count = ::send(end.socket.get(), rest.data(), rest.size(), MSG_DONTWAIT);
+    stalls = count > 0 ? 0 : stalls + 1;
+    sent += std::max<ssize_t>(count, 0);
+  }
+  return sent;
+}
+
+class Gateway : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    (void)::signal(SIGPIPE, SIG_IGN);
+    routes.models["m"] = {"deployment", "m", "m"};
+    routes.routes["m"] = {
+        core::Route::State::kReady,
+        {{"b", "b", must(core::parse_url(fmt::format("http://127.0.0.1:{}", listener.port))), "its-key"}},
+        "",
+        30s};
+    board.set_routes(routes);
+  }
+
+  End client(const std::string& bytes) {
+    if (!gateway) port = must(gateway.emplace(board, limits).listen({"127.0.0.1", 0}, std::nullopt));
+    End end(must(platform::connect_tcp({"127.0.0.1", port}, 30s)), HttpParser::Kind::kReply);
+    end.send(bytes);
+    return end;
+  }
+
+  bool is_dialled(std::chrono::milliseconds patience) const {
+    return platform::wait_readable(listener.socket.get(), {}, patience) == platform::Wake::kReadable;
+  }
+
+  End engine() const {
+    if (!is_dialled(30s)) throw std::runtime_error("the engine is not dialled");
+    return {platform::accept_tcp(listener).first, HttpParser::Kind::kRequest};
+  }
+
+  void take_engine_away() {
+    core::Routes starting = routes;
+    starting.routes["m"] = {core::Route::State::kStarting, {}, "m is starting", 30s};
+    board.set_routes(starting);
+  }
+
+  const platform::Listener listener = must(platform::listen_tcp({"127.0.0.1", 0}));
+  core::Routes routes;
+  daemon::GatewayLimits limits;
+  daemon::Switchboard board{[] {}};
+  std::optional<daemon::Gateway> gateway;
+  uint16_t port = 0;
+};
+
+TEST_F(Gateway, EachPieceOfAStreamArrivesBeforeTheNextIsSentAndUnchanged) {
+  routes.keys[platform::sha256_hex("mine")] = "name";
+  board.set_routes(routes);
+  End asking = client(post(kStreamed, "Authorization: Bearer mine\r\nX-Trace: 1\r\nAccept-Encoding: gzip\r\n",
+                           "/v1/messages?beta=true"));
+  End serving = engine();
+  EXPECT_EQ(serving.read(), kStreamed);
+  EXPECT_EQ(serving.head.target, "/v1/messages?beta=true");
+  EXPECT_EQ(serving.head.field("authorization"), "Bearer its-key");
+  EXPECT_EQ(serving.head.field("x-trace"), "1");
+  EXPECT_EQ(serving.head.field("accept-encoding"), "");
+  serving.send(kStreamHead);
+  std::string all;
+  for (const char* piece : {R"(data: {"tool_calls":[{"function":{"arguments":"{\"a\": \"\u00e9)", "\xc3",
+                            "\xa9\"}}]}\r\n", "\r\n: x\n\n"}) {
+    serving.send(chunk(piece));
+    all += piece;
+    EXPECT_EQ(asking.read(all), all);
+  }
+  serving.send("0\r\n\r\n");
+  EXPECT_EQ(asking.read(), all);
+  EXPECT_TRUE(asking.whole);
+}
+
+TEST_F(Gateway, AClientWithoutAKeyIsNotLentTheEngines) {
+  for (const std::string sent : {"", "Bearer guess"}) {
+    const End asking = client(post(kPlain, "Authorization: " + sent + "\r\n"));
+    End serving = engine();
+    serving.read();
+    EXPECT_EQ(serving.head.field("authorization"), sent);
+  }
+}
+
+TEST_F(Gateway, AnUploadGoesToTheModelThatItsFormNames) {
+  const std::string form = "--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\n" +
+                           std::string(300'000, '\xff') +
+                           "\r\n--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nm\r\n--b--\r\n";
+  const End asking =
+      client(post(form, "Content-Type: multipart/form-data; boundary=b\r\n", "/v1/audio/transcriptions"));
+  End serving = engine();
+  EXPECT_TRUE(serving.read() == form);
+  EXPECT_EQ(serving.head.field("content-type"), "multipart/form-data; boundary=b");
+}
+
+TEST_F(Gateway, RequestsAreReadNoFasterThanTheyAreAnswered) {
+  const End asking = client("");
+  const std::string many = core::join(core::Strings(2000, "GET /v1/models HTTP/1.1\r\n\r\n"), "");
+  EXPECT_LT(flood(asking, many), kMoreThanSocketsHold);
+}
+
+TEST_F(Gateway, PipelinedAndChunkedRequestsShareOneConnectionToTheEngine) {
+  End asking = client(post(kPlain) + "POST /v1/completions HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" +
+                      chunk(R"({"mod)") + chunk(R"(el":"m"})") + chunk(""));
+  End serving = engine();
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_EQ(serving.read(), kPlain);
+    serving.send(std::string("HTTP/1.1 100 Continue\r\n\r\n") + kEmptyReply);
+    EXPECT_EQ(asking.read(), "{}");
+  }
+}
+
+TEST_F(Gateway, APromptOfManyMegabytesPassesWhole) {
+  const std::string body = fmt::format(R"({{"image":"{}","model":"m"}})", std::string(40 * platform::kMiB, 'A'));
+  const End asking = client(post(body));
+  EXPECT_TRUE(engine().read() == body);
+}
+
+TEST_F(Gateway, AClientThatDoesNotReadHoldsTheEngineBack) {
+  End asking = client(post(kStreamed));
+  End serving = engine();
+  serving.read();
+  serving.send(std::string(kStreamHead) + "40000000\r\n");
+  const size_t sent = flood(serving, std::string(65536, 'x'));
+  EXPECT_LT(sent, kMoreThanSocketsHold);
+  serving.socket = {};
+  EXPECT_EQ(asking.read().size(), sent);
+}
+
+TEST_F(Gateway, AClientThatLeavesEndsTheEnginesRequestOrItsWait) {
+  std::optional<End> asking = client(post(kPlain));
+  End serving = engine();
+  serving.read();
+  asking.reset();
+  EXPECT_TRUE(serving.is_closed());
+  take_engine_away();
+  asking = client(post(kPlain));
+  while (board.usage().of("m").waiting == 0) std::this_thread::yield();
+  asking.reset();
+  while (board.usage().of("m").waiting > 0) std::this_thread::yield();
+  board.set_routes(routes);
+  EXPECT_FALSE(is_dialled(300ms));
+}
+
+TEST_F(Gateway, ARequestIsSentOnceMoreOnlyWhileNoneOfItsReplyHasGoneOut) {
+  End twice = client(post(kPlain));
+  for (int round = 0; round < 2; ++round) EXPECT_EQ(engine().read(), kPlain);
+  EXPECT_EQ(twice.status(), 502);
+
+  End once = client(post(kStreamed));
+  End serving = engine();
+  serving.read();
+  serving.send(kStreamHead + chunk("data: {}\n\n"));
+  serving.socket = {};
+  EXPECT_THAT(once.read(), AllOf(::testing::StartsWith("data: {}\n\ndata: {\"error\""), HasSubstr("engine_lost")));
+  EXPECT_FALSE(once.whole);
+  EXPECT_FALSE(is_dialled(500ms));
+}
+
+TEST_F(Gateway, AWaitingStreamGetsCommentsAndThenTheEnginesReplyOrItsError) {
+  limits.keep_alive = 1ms;
+  for (const bool refuses : {false, true}) {
+    take_engine_away();
+    End asking = client(post(kStreamed));
+    EXPECT_THAT(asking.read("\n\n"), ::testing::StartsWith(": m is starting\n\n"));
+    board.set_routes(routes);
+    End serving = engine();
+    serving.read();
+    serving.send(refuses ? "HTTP/1.0 400 Bad\r\n\r\n{\"error\":{\"message\":\"too long\"}}"
+                         : "HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: 1\n\n");
+    serving.socket = {};
+    EXPECT_THAT(asking.read(), HasSubstr(refuses ? R"("message":"too long")" : "\n\ndata: 1\n\n"));
+    EXPECT_TRUE(asking.whole);
+  }
+}
+
+TEST_F(Gateway, WhatIsMalformedOrTooLargeIsRefusedBeforeItHasAllArrived) {
+  limits.body_bytes = platform::kMiB;
+  const std::string line = "POST /v1/completions HTTP/1.1\r\n";
+  const std::string chunked = line + "Transfer-Encoding: chunked\r\n\r\n";
+  const std::vector<std::pair<std::string, unsigned>> cases{
+      {"\x16\x03\x01 hello\r\n\r\n", 400},
+      {line + "Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n", 400},
+      {line + "Content-Length: 5\r\nContent-Length: 6\r\n\r\n", 400},
+      {line + "Content-Length: 9999\r\n\r\nhello", 400},
+      {line + "Content-Length: 99999999999\r\n\r\n", 413},
+      {line + "Content-Encoding: gzip\r\n\r\n", 415},
+      {line + "X: " + std::string(70000, 'x'), 431},
+      {chunked + "1;" + std::string(70000, 'x'), 431},
+      {chunked + chunk("{\"a\":\"" + std::string(3 * platform::kMiB, 'x')), 413},
+      {"GET /v1/completions HTTP/1.1\r\n\r\n", 405},
+      {post(kPlain, "", "/v1/completions/../../sleep"), 404},
+      {post(kPlain, "Host: rebound.example\r\n"), 401},
+      {post(kPlain, "Origin: http://page.example\r\n"), 401}};
+  for (const auto& [bytes, status] : cases) EXPECT_EQ(client(bytes).status(), status) << bytes.substr(0, 90);
+  EXPECT_FALSE(is_dialled(0ms));
+}
+
+TEST_F(Gateway, OnceThereIsAKeyLoopbackNeedsItToo) {
+  routes.keys[platform::sha256_hex("right")] = "name";
+  board.set_routes(routes);
+  for (const auto& [field, status] :
+       {std::pair("X: y", 401U), {"x-api-key: wrong", 401U}, {"authorization: bearer right", 200U}})
+    EXPECT_EQ(client(fmt::format("GET /v1/models HTTP/1.1\r\n{}\r\n\r\n", field)).status(), status) << field;
+}
+
+TEST_F(Gateway, WhatIsSlowOrIdleIsEnded) {
+  limits.head = limits.idle = limits.body_pause = 300ms;
+  End head = client("POST /v1/comp");
+  End body = client("POST /v1/completions HTTP/1.1\r\nContent-Length: 99\r\n\r\n{");
+  End idle = client("GET /v1/models HTTP/1.1\r\n\r\n");
+  EXPECT_THAT((std::vector{head.status(), body.status(), idle.status()}), ElementsAre(408, 408, 200));
+  EXPECT_TRUE(idle.is_closed());
+}
+
+TEST_F(Gateway, ConnectionsThatOnlyHangOnMakeWayAndWorkingOnesDoNot) {
+  limits.connections = 2;
+  End first = client(post(kPlain));
+  End serving = engine();
+  std::vector<End> hanging;
+  hanging.reserve(20);
+  for (int count = 0; count < 20; ++count) hanging.push_back(client("POST "));
+  const End second = client(post(kPlain));
+  const End other = engine();
+  EXPECT_EQ(client("").status(), 503);
+  serving.read();
+  serving.send(kEmptyReply);
+  EXPECT_EQ(first.status(), 200);
+}
+
+TEST_F(Gateway, LargeBodiesBeyondWhatItHoldsAreRefusedAndSmallOnesAreNot) {
+  limits.held_bytes = 150'000;
+  const std::string large = post(fmt::format(R"({{"model":"m","a":"{}"}})", std::string(100'000, 'x')));
+  const End first = client(large);
+  const End serving = engine();
+  EXPECT_EQ(client(large).status(), 429);
+  const End small = client(post(kPlain));
+  EXPECT_EQ(engine().read(), kPlain);
+}
+
+HttpParser::Step last_step(std::string_view text, size_t piece) {
+  HttpParser parser(HttpParser::Kind::kRequest);
+  std::string body;
+  HttpParser::Step step = HttpParser::Step::kMore;
+  for (size_t at = 0; at < text.size() && step == HttpParser::Step::kMore; at += piece) {
+    parser.feed(text.substr(at, piece));
+    step = parser.step(body);
+    if (step == HttpParser::Step::kHead) step = parser.step(body);
+  }
+  return step;
+}
+
+TEST(HttpParser, AnEmptyChunkedBodyMayComeByteByByte) {
+  EXPECT_EQ(last_step("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 1), HttpParser::Step::kDone);
+}
+
+TEST(HttpParser, AHeadIsLimitedHoweverItIsCut) {
+  for (const auto& [count, size] : {std::pair(30000, 4), {200, 1024}}) {
+    const std::string text =
+        "POST / HTTP/1.1\r\n" + core::join(core::Strings(count, "a:" + std::string(size - 4, 'x') + "\r\n"), "");
+    for (const size_t piece : {18, 1042, 4096, 4114})
+      EXPECT_EQ(last_step(text, piece), HttpParser::Step::kHeadTooLarge) << piece;
+  }
+}
+
+TEST(HttpParser, HowTheBytesAreCutChangesNothing) {
+  for_all([] {
+    const std::string text = text_from(
+        {post("ab"), "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", chunk("xyz"), chunk(""), "\r\n", "x"});
+    const auto story = [&](size_t piece) {
+      HttpParser parser(HttpParser::Kind::kRequest);
+      std::string told;
+      size_t whole = 0;
+      for (size_t at = 0; at < text.size(); at += piece) {
+        parser.feed(std::string_view(text).substr(at, piece));
+        for (auto step = parser.step(told); step != HttpParser::Step::kMore; step = parser.step(told)) {
+          if (step > HttpParser::Step::kDone) return told.substr(0, whole);
+          if (step == HttpParser::Step::kHead) continue;
+          whole = (told += "|").size();
+          parser.restart();
+        }
+      }
+      return told.substr(0, whole);
+    };
+    RC_ASSERT(story(*rc::gen::inRange<size_t>(1, 30)) == story(text.size() + 1));
+  });
+}
+
+}  // namespace
+}  // namespace sparkd::test

@@ -1,0 +1,113 @@
+"""Requests through the gateway while deployments are stopped, restarted and updated."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gateway_client import marks
+from harness import assert_explains, eventually
+
+DONE = b"data: [DONE]\n\n"
+
+
+@pytest.fixture
+def bench(local):
+    return local
+
+
+def test_a_stop_waits_for_a_stream_and_takes_no_new_request(bench, gateway):
+    bench.run()
+    with gateway.begin_stream(max_tokens=10**6) as stream:
+        stop = bench.start("stop", "demo")
+        assert "is finishing 1 request" in stop.stdout.readline()
+        assert gateway.chat().status == 503
+        assert all(stream.readline() for _ in range(100))
+        assert (bench.status()["phase"], stop.poll()) == ("stopping", None)
+    assert stop.communicate(timeout=30)[0] == "demo is stopped\n"
+
+
+@pytest.mark.parametrize(("setting", "flags"), [("300", ["--now"]), ("1", [])])
+def test_a_drain_ends_on_request_or_at_its_limit(bench, gateway, setting, flags):
+    bench.run("--solo", "-o", f"sparkd.drain_timeout_s={setting}")
+    with gateway.begin_stream(max_tokens=10**6) as stream:
+        bench.sparkd("stop", "demo", *flags)
+        assert DONE not in stream.read()
+    bench.assert_nothing_runs()
+
+
+def test_the_controller_finishes_its_streams_before_it_ends(bench, gateway):
+    bench.run("--solo")
+    with gateway.begin_stream(max_tokens=60, fake_pause_s=0.03) as stream:
+        bench.cluster.controller.stop(30)
+        assert stream.read().endswith(DONE)
+    assert "finishing 1 request" in bench.cluster.controller.log.read_text()
+    bench.cluster.start_controller()
+    assert gateway.chat().status == 200
+
+
+@pytest.mark.parametrize("expose", ["recipe", "gateway"])
+def test_an_update_fails_no_request_and_a_failed_one_leaves_the_old_serving(either, gateway, expose):
+    common = ("--expose", expose, "-o", "sparkd.wait_timeout_s=0")
+    either.run(*common, "-e", "FAKE_MARK=old")
+    endpoint = either.status()["endpoint"]
+    with gateway.under_load("demo") as answers:
+        assert_explains(either.run(*common, "-e", "FAKE_EXIT_AT_START=1:3", check=False), 1, "still serves")
+        assert set(marks(answers)) == {"old"}
+        either.run(*common, "-e", "FAKE_MARK=new")
+        eventually(lambda: marks(answers)[-1] == "new")
+    assert (either.status()["endpoint"] == endpoint) == (expose == "recipe")
+    assert either.report("run", either.recipe, *either.options, *common, "-e", "FAKE_MARK=new")["unchanged"]
+
+
+def test_requests_wait_out_a_restart_and_a_crash(bench, gateway):
+    bench.run()
+    with gateway.under_load("demo"):
+        bench.sparkd("restart", "demo")
+    with ThreadPoolExecutor() as pool:
+        bench.ask("/fake/work?kind=spin&seconds=600", {})
+        held = pool.submit(gateway.chat)
+        eventually(lambda: gateway.metric("requests_in_flight", deployment="demo") == 1)
+        os.kill(bench.rank_process(0), signal.SIGKILL)
+        assert held.result().status == 200
+    assert gateway.metric("resent_total", model="demo") == 1
+
+
+def test_a_stream_that_has_begun_is_never_sent_again(bench, gateway):
+    bench.run("--solo")
+    with gateway.begin_stream(max_tokens=10**6) as stream:
+        bench.ask("/fake/exit?rank=0&status=1", {})
+        assert DONE not in stream.read()
+    bench.await_restart()
+    assert gateway.metric("resent_total", model="demo") == 0
+
+
+def test_chat_fails_if_its_reply_breaks_off(bench, gateway):
+    bench.run("--solo")
+    chat = bench.start("chat", "demo", "Hello", "--max-tokens", "1000000")
+    assert chat.stdout.read(2) == "0 "
+    bench.sparkd("stop", "demo", "--now")
+    assert ("broke off" in chat.communicate(timeout=30)[0], chat.returncode) == (True, 1)
+    assert gateway.metric("requests_in_flight", deployment="demo") == 0
+
+
+def test_a_request_that_has_waited_its_limit_gets_503_with_retry_after(bench, gateway):
+    bench.run("--solo", "-d", "-e", "FAKE_START_DELAY=600", "-o", "sparkd.wait_timeout_s=1")
+    answer = gateway.chat()
+    assert (answer.status, answer.headers["Retry-After"]) == (503, "10")
+    assert "demo is starting" in answer.json["error"]["message"]
+
+
+def test_the_real_clients_sit_out_keep_alive_comments_and_see_the_error_after_them(bench, gateway):
+    bench.run("--solo", "--name", "slow", "-d", "-e", "FAKE_START_DELAY=600", "-o", "sparkd.wait_timeout_s=12")
+    gateway.use_real_clients("waiting")
+
+
+def test_near_the_memory_floor_new_requests_get_429(bench, gateway):
+    with bench.memory_of_its_own(30_000):
+        bench.run("--solo")
+        bench.set_memory(30_000, 1024 + 400)
+        eventually(lambda: (it := gateway.chat()).status == 429 and "spark-1 is near its memory floor" in it.text)
+        bench.set_memory(30_000, 20_000)
+        eventually(lambda: gateway.chat().status == 200)

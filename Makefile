@@ -42,6 +42,7 @@ bench: all
 	PYTHONPATH=deploy/demo $(PYTHON) bench/transfer.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/recovery.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/guard.py
+	PYTHONPATH=deploy/demo $(PYTHON) bench/gateway.py
 
 demo: all
 	$(PYTHON) deploy/demo/demo.py up

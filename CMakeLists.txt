@@ -41,6 +41,8 @@ endfunction()
 
 sparkd_embed(agent agent/payload/entry.sh)
 sparkd_embed(daemon daemon/web/page.html daemon/web/page.css daemon/web/page.js)
+file(GLOB job_scripts CONFIGURE_DEPENDS daemon/experiments/payload/*.py)
+sparkd_embed(daemon ${job_scripts})
 
 # Linked without the C++ library, which an image may lack. The agent carries it inside itself.
 file(GLOB probe_sources CONFIGURE_DEPENDS agent/payload/nccl_probe/*.cc)

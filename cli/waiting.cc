@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
+#include <cstring>
 #include <set>
 
 #include "cli/output/json.h"
@@ -18,10 +20,11 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+// A signal's handler may read it at any time, so it never moves.
+std::array<char, 512> farewell{};
+
 extern "C" void detach(int /*signal*/) {
-  constexpr std::string_view kMessage =
-      "\nDetached; the cluster carries on. `sparkd status` shows it, and only `sparkd stop` stops it.\n";
-  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, farewell.data(), std::strlen(farewell.data()));
   ::_exit(128 + SIGINT);
 }
 
@@ -113,7 +116,9 @@ Result<> outlast_controller(Client client, const std::function<Result<>(const Cl
   }
 }
 
-Result<> watch_until(const Client& client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done) {
+Result<> watch_until(const Client& client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done,
+                     const std::string& advice) {
+  *fmt::format_to_n(farewell.data(), farewell.size() - 1, "\nDetached; the cluster carries on. {}\n", advice).out = 0;
   (void)std::signal(SIGINT, detach);
   return outlast_controller(client, [&](const Client& current) {
     return current.watch([&](const v1::ClusterStatus& status) { return !done(current, status); });

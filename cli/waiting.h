@@ -26,7 +26,8 @@ Result<v1::WorkloadStatus> status_of(const Client& client, const std::string& na
 // Waits for the deployments' ranks to end. Returns a warning for each that cannot be reached now.
 Result<core::Strings> await_end(const Client& client, const core::Strings& names);
 
-// Calls `done` with each status until it returns true. Ctrl-C detaches.
-Result<> watch_until(const Client& client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done);
+// Calls `done` with each status until it returns true. Ctrl-C detaches, and prints `advice`.
+Result<> watch_until(const Client& client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done,
+                     const std::string& advice = "`sparkd status` shows it, and only `sparkd stop` stops it.");
 
 }  // namespace sparkd::cli

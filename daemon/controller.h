@@ -9,6 +9,7 @@
 #include "core/metrics/engine_board.h"
 #include "daemon/admission.h"
 #include "daemon/assets/errands.h"
+#include "daemon/experiments/registry.h"
 #include "daemon/front_desk.h"
 #include "daemon/notifier.h"
 #include "daemon/sessions.h"
@@ -43,6 +44,7 @@ struct Controller {
   Sessions sessions{state};
   std::map<std::string, std::shared_ptr<OpenCall>> calls;
   Pulls pulls;
+  Registry experiments{state.store()};
   Notifier notifier;
   core::EngineBoard engines;
   core::LinkWatch links;

@@ -6,6 +6,7 @@
 #include "daemon/admission.h"
 #include "daemon/api/servers.h"
 #include "daemon/collector.h"
+#include "daemon/experiments/conductor.h"
 #include "daemon/gateway/gateway.h"
 #include "daemon/web/access.h"
 #include "daemon/web/routes.h"
@@ -126,10 +127,12 @@ Result<> serve(const ControllerOptions& options) {
   Controller controller(State(std::move(store), std::move(cluster)), std::move(authority), folder,
                         {options.listen.host, *port}, options.certificate_lifetime.value_or(kCertificateLifetime),
                         std::move(directory));
+  TRY(controller.loop.call([&] { return controller.experiments.load(); }));
   const auto http = TRY(serve_http(controller, options));
   std::unique_ptr<Gateway> gateway = TRY(serve_gateway(controller, options));
   const std::jthread collector = collect_outputs(controller);
   const auto agents = TRY(serve_agents(controller));
+  const std::jthread conductor = conduct_experiments(controller);
   const auto clients = TRY(serve_clients(controller, folder / platform::kSocketFile));
   TRY(admit_users(options));
   platform::remember_state_folder("controller", folder);

@@ -8,6 +8,7 @@
 #include <SQLiteCpp/Transaction.h>
 #include <sqlite3.h>
 
+#include "core/experiments/experiment.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -33,6 +34,10 @@ constexpr std::array<const char*, Store::kFormat> kMigrations{R"(
   CREATE TABLE aliases (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   CREATE TABLE api_keys (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   PRAGMA user_version = 2;
+)",
+                                                              R"(
+  CREATE TABLE experiments (name TEXT PRIMARY KEY, message BLOB NOT NULL);
+  PRAGMA user_version = 3;
 )"};
 
 // An expired token is remembered this long, so that its holder is told the true reason.
@@ -262,6 +267,8 @@ Result<std::set<std::string>> Store::digests() const {
         }
       }
     });
+    query(*database_, "SELECT message FROM experiments",
+          [&](SQLite::Statement& row) { digests.merge(core::digests_of(message_in<v1::Experiment>(row))); });
     return digests;
   });
 }
@@ -387,6 +394,24 @@ Result<> Store::remove_tuned(const std::vector<v1::Blob>& files) {
   return write([&] {
     for (const v1::Blob& file : files) execute(*database_, "DELETE FROM tuned WHERE name = ?", file.name());
   });
+}
+
+Result<std::vector<v1::Experiment>> Store::experiments() const {
+  return read([&] {
+    std::vector<v1::Experiment> experiments;
+    query(*database_, "SELECT message FROM experiments",
+          [&](SQLite::Statement& row) { experiments.push_back(message_in<v1::Experiment>(row)); });
+    return experiments;
+  });
+}
+
+Result<> Store::set_experiment(const v1::Experiment& experiment) {
+  return write(
+      [&] { execute(*database_, "INSERT OR REPLACE INTO experiments VALUES (?, ?)", experiment.name(), experiment); });
+}
+
+Result<> Store::remove_experiment(const std::string& name) {
+  return write([&] { execute(*database_, "DELETE FROM experiments WHERE name = ?", name); });
 }
 
 Result<std::vector<v1::Secret>> Store::secrets() const {

@@ -26,7 +26,7 @@ struct StoredToken {
 // The controller's SQLite database. Each method is one transaction, on disk when it returns. Use it from one thread.
 class Store {
  public:
-  static constexpr int kFormat = 2;
+  static constexpr int kFormat = 3;
   static constexpr int kEventsKept = 20000;
   static constexpr int kRevisionsKept = 100;  // Of each workload, besides those in use.
 
@@ -40,7 +40,7 @@ class Store {
   Result<v1::Revision> revision(const std::string& workload, uint32_t number) const;
   // Of each stored revision, by its number.
   Result<std::map<uint32_t, v1::Outcome>> outcomes(const std::string& workload) const;
-  // Every blob that a revision, a tuned file or a job names.
+  // Every blob that a revision, a tuned file, a job or an experiment names.
   Result<std::set<std::string>> digests() const;
 
   Result<> add_event(const v1::Event& event);
@@ -68,6 +68,10 @@ class Store {
   Result<std::vector<v1::Blob>> tuned() const;
   Result<> add_tuned(const std::vector<v1::Blob>& files);
   Result<> remove_tuned(const std::vector<v1::Blob>& files);
+
+  Result<std::vector<v1::Experiment>> experiments() const;
+  Result<> set_experiment(const v1::Experiment& experiment);
+  Result<> remove_experiment(const std::string& name);
 
   Result<std::vector<v1::Secret>> secrets() const;
   Result<> set_secret(const v1::Secret& secret);

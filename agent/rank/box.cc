@@ -65,7 +65,7 @@ Result<> Box::pack(const std::string& attempt, const v1::RankSpec& spec, const s
   TRY(platform::remove_tree(folder_));
   TRY(platform::make_folder(folder_, 0755));
   for (const v1::Blob& file : spec.files()) {
-    TRY(check_relative(file.name(), 2));
+    TRY(check_relative(file.name(), 4));
     TRY(platform::make_folder((folder_ / file.name()).parent_path(), 0755));
     TRY(platform::write_file(folder_ / file.name(), TRY(fetch(file.digest())), 0644));
   }

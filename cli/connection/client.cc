@@ -227,6 +227,20 @@ Result<v1::Webhooks> Client::test_webhook(const v1::Webhook& hook) const {
 Result<v1::IntentReply> Client::run_job(const v1::JobRequest& request) const {
   return connection_->call(&Stub::RunJob, request);
 }
+Result<v1::ExperimentStatus> Client::submit_experiment(const v1::Experiment& experiment) const {
+  return connection_->call(&Stub::SubmitExperiment, experiment);
+}
+Result<v1::Experiment> Client::experiment(const std::string& name) const {
+  return connection_->call(&Stub::GetExperiment, named(name));
+}
+Result<v1::Experiments> Client::list_experiments(const std::string& name) const {
+  return connection_->call(&Stub::ListExperiments, named(name));
+}
+Result<v1::Empty> Client::steer_experiment(const std::string& name, v1::Experiment::Wish wish) const {
+  auto request = named<v1::SteerRequest>(name);
+  request.set_wish(wish);
+  return connection_->call(&Stub::SteerExperiment, request);
+}
 Result<v1::Examination> Client::examine(const v1::ExamineRequest& request) const {
   return connection_->call(&Stub::Examine, request);
 }

@@ -66,6 +66,10 @@ class Client {
   Result<v1::Webhooks> test_webhook(const v1::Webhook& hook) const;
 
   Result<v1::IntentReply> run_job(const v1::JobRequest& request) const;
+  Result<v1::ExperimentStatus> submit_experiment(const v1::Experiment& experiment) const;
+  Result<v1::Experiment> experiment(const std::string& name) const;
+  Result<v1::Experiments> list_experiments(const std::string& name = "") const;
+  Result<v1::Empty> steer_experiment(const std::string& name, v1::Experiment::Wish wish) const;
   Result<v1::Examination> examine(const v1::ExamineRequest& request) const;
   Result<v1::FabricSetup> set_up_fabric(const v1::SetupRequest& request) const;
   Result<> test_links(const v1::LinksRequest& request, const Each<v1::LinkResult>& each) const;

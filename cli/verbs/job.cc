@@ -66,9 +66,9 @@ Result<> finish(const Client& client, const Arguments& arguments, const std::str
 }
 
 Result<> run(const Arguments& arguments) {
-  if (arguments.rest.empty())
-    return bad_input("the job has no command",
-                     "write `sparkd job run RECIPE -- COMMAND`, or `--image IMAGE` for the recipe");
+  const Failure no_command = bad_input("the job has no command",
+                                       "write `sparkd job run RECIPE -- COMMAND`, or `--image IMAGE` for the recipe");
+  if (arguments.rest.empty() && !arguments.has("RECIPE")) return no_command;
   if (arguments.has("--detach") && arguments.has("--output"))
     return bad_input("with --detach, nobody is there to write the outputs", "fetch them later with `sparkd job get`");
   if (arguments.has("--output")) TRY(check_new_folder(arguments.text("--output")));
@@ -79,6 +79,8 @@ Result<> run(const Arguments& arguments) {
   if (arguments.has("--timeout"))
     request.mutable_job()->set_timeout_s(TRY(at("--timeout", parse_lifetime(arguments.text("--timeout")))));
   const Gathered gathered = TRY(gather_for_job(arguments));
+  if (arguments.rest.empty() && !gathered.resolved.job) return no_command;
+  request.set_against(arguments.text("--against"));
   *request.mutable_run() = gathered.request;
   request.set_node_count(TRY(node_count_of(arguments, gathered.request.bundle().options())));
   const std::string name = arguments.text("--name", "job-" + platform::random_hex(3));
@@ -168,14 +170,18 @@ Result<> end(const Arguments& arguments, bool remove) {
 Verb run_job_verb(const Parameter& output) {
   Verb verb{"run", "Run a command in a recipe's image, with its mounts, variables and mods", recipe_parameters(), run};
   std::ranges::find(verb.parameters, "--name", &Parameter::names)->help = "The job's name (default: a new one)";
-  verb.parameters.insert(verb.parameters.end(),
-                         {{"--nodes", "N", "Run it on N nodes (default: those of --node, or else the recipe's)"},
-                          {"--timeout", "TIME", "End it after so long, such as 90s or 2h"},
-                          output,
-                          detach_flag(),
-                          json_flag()});
+  verb.parameters.insert(
+      verb.parameters.end(),
+      {{"--nodes", "N", "Run it on N nodes (default: those of --node, or else the recipe's)"},
+       {"--timeout", "TIME", "End it after so long, such as 90s or 2h"},
+       {"--against", "NAME",
+        "Run it beside this deployment, with OPENAI_BASE_URL, OPENAI_API_KEY and SPARKD_SERVED_NAME"},
+       output,
+       detach_flag(),
+       json_flag()});
   verb.footer =
-      "What follows -- is the command. Every rank runs it, with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT.\n"
+      "What follows -- is the command; a job recipe has its own. Every rank runs it, with RANK, WORLD_SIZE, "
+      "MASTER_ADDR and MASTER_PORT.\n"
       "What it leaves in $SPARKD_OUTPUT is collected. Its exit status is sparkd's. Ctrl-C detaches.\n"
       "Example:\n  sparkd job run qwen.yaml --nodes 1 --output out -- bash -c 'pip freeze > $SPARKD_OUTPUT/pip.txt'";
   verb.takes_command = true;

@@ -89,7 +89,8 @@ Strings candidates(const std::vector<Verb>& verbs, Strings words) {
   const auto verb = std::ranges::find(verbs, words.front(), &Verb::name);
   if (words.size() == 1 || verb == verbs.end() || std::find(words.begin(), words.end() - 1, "--") != words.end() - 1)
     return found;
-  if (!verb->verbs.empty() && !words[1].starts_with('-'))
+  const bool is_inner = words.size() == 2 || !verb->run || std::ranges::count(verb->verbs, words[1], &Verb::name) > 0;
+  if (!verb->verbs.empty() && !words[1].starts_with('-') && is_inner)
     return candidates(verb->verbs, {words.begin() + 1, words.end()});
   for (const Parameter& it : verb->parameters) {
     const Strings names = core::split(it.names, ',');

@@ -33,6 +33,11 @@ Verb doctor_verb();
 Verb fabric_verb();
 Verb fabric_test_verb();
 Verb job_verb();
+Verb bench_verb();
+Verb compare_verb();
+Verb tune_verb();
+// Those that `bench` and `tune` share.
+std::vector<Verb> experiment_verbs();
 Verb shutdown_verb();
 Verb exec_verb();
 Verb shell_verb();

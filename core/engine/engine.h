@@ -30,6 +30,7 @@ struct Traits {
   bool checks_free_memory = false;
   Options options;
   std::string tuned_variable;
+  bool tuned_by_triton = false;  // It wants a folder for each version of Triton, and then ignores its own files.
   std::string api_key_variable;
   Strings cache_folders;                  // Under the home folder.
   bool caches_models = false;             // Those hold its downloads, and not what it has compiled.

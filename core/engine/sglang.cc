@@ -80,6 +80,8 @@ class Sglang final : public Engine {
                 .port = 30000,
                 .shards_heads = true,
                 .options = sglang_options(),
+                .tuned_variable = "SGLANG_MOE_CONFIG_DIR",
+                .tuned_by_triton = true,
                 .cache_folders = {".cache/flashinfer", ".cache/sglang", ".triton"},
                 .series = sglang_series(),
                 .log_rules = sglang_log_rules}) {}

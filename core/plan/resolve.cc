@@ -9,6 +9,7 @@
 #include "core/recipe/env_tokens.h"
 #include "core/recipe/sandbox.h"
 #include "core/recipe/template.h"
+#include "core/tuned.h"
 
 namespace sparkd::core {
 namespace {
@@ -140,20 +141,34 @@ Result<> add_hooks(const Draft& draft, const v1::Bundle& bundle, Resolved& resol
   return {};
 }
 
-void add_tuned(const Draft& draft, const std::vector<v1::Blob>& tuned) {
+// Only the engine is turned away from the recipe's own folder. A mod may still fill that.
+void insist_on_tuned(Draft& draft) {
   const std::string& variable = draft.engine.traits.tuned_variable;
-  if (variable.empty() || tuned.empty()) return;
-  if (draft.env.contains(variable)) {
-    draft.warnings.push_back(
-        fmt::format("the recipe sets its own {}, so the files from `sparkd tuned add` are not used", variable));
-  } else {
-    draft.launch.mutable_tuned()->Assign(tuned.begin(), tuned.end());
+  const std::string setting = fmt::format(R"({}="$SPARKD_DIR/tuned")", variable);
+  if (variable.empty()) return;
+  if (contains(draft.command.text(), variable)) draft.command.prefix("env " + setting);
+  draft.launch.add_prelude("export " + setting);
+}
+
+void add_tuned(const Draft& draft, std::vector<v1::Blob> tuned, bool insists) {
+  const Traits& traits = draft.engine.traits;
+  std::erase_if(tuned, [&](const v1::Blob& it) { return is_for_sglang(it.name()) != traits.tuned_by_triton; });
+  if (traits.tuned_variable.empty() || tuned.empty()) return;
+  if (draft.env.contains(traits.tuned_variable) && !insists) {
+    draft.warnings.push_back(fmt::format(
+        "the recipe sets its own {}, so the files from `sparkd tuned add` are not used", traits.tuned_variable));
+    return;
   }
+  draft.launch.mutable_tuned()->Assign(tuned.begin(), tuned.end());
+  if (traits.tuned_by_triton)
+    draft.warnings.push_back(fmt::format(
+        "with the files from `sparkd tuned add`, {} reads none of its own; --no-tuned leaves them out", traits.shown));
 }
 
 Result<> add_serving(const Draft& draft, const v1::RunOptions& options, Resolved& resolved) {
   v1::Launch& launch = draft.launch;
   resolved.serving = draft.recipe.serving;
+  resolved.job = draft.recipe.job;
   resolved.replicas = draft.recipe.replicas;
   if (resolved.serving.idle_timeout_s() > 0 && !resolved.serving.on_demand())
     resolved.warnings.emplace_back(
@@ -182,7 +197,8 @@ Result<T> in_command(const Recipe& recipe, Result<T> result) {
 
 }  // namespace
 
-Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node) {
+Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node,
+                         bool insists) {
   const Recipe recipe = TRY(parse_recipe(bundle));
   const v1::RunOptions& options = bundle.options();
   Resolved resolved{{}, recipe.warnings};
@@ -195,6 +211,7 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
   launch.set_offline(options.offline());
   launch.mutable_prelude()->Add(recipe.prelude.begin(), recipe.prelude.end());
   TRY(in_command(recipe, draft.engine.finish(draft)));
+  if (insists) insist_on_tuned(draft);
   if (!recipe.command_prefix.empty()) draft.command.prefix(recipe.command_prefix);
   launch.set_command(draft.command.text());
   if (launch.command().size() > kLongestCommand) return in_command(recipe, Result<Resolved>(too_long("the command")));
@@ -202,7 +219,7 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
   TRY(serve_tokens(recipe, options, launch));
   TRY(add_hooks(draft, bundle, resolved));
   draft.settings.use("port");
-  if (!options.no_tuned()) add_tuned(draft, tuned);
+  if (!options.no_tuned() || insists) add_tuned(draft, tuned, insists);
   const std::string file = split(recipe.source, '/').back();
   launch.set_recipe_name(file.substr(0, file.rfind(".y")));
   *launch.mutable_readiness() = recipe.readiness;

@@ -15,10 +15,13 @@ struct Resolved {
   bool stop_after_hooks = false;
   v1::Serving serving;
   uint32_t replicas = 1;
+  bool job = false;  // Its command is meant to end.
 };
 
 // Applies a run's options to its recipe. `tuned` is the cluster's tuned files, and `node` the machine that the recipe's
-// overrides are matched against.
-Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node);
+// overrides are matched against. With `insists`, the engine reads those files even where the recipe has a folder of its
+// own.
+Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node,
+                         bool insists = false);
 
 }  // namespace sparkd::core

@@ -76,6 +76,7 @@ struct Recipe {
   v1::Serving serving;
   uint32_t replicas = 1;
   bool gateway_only = false;
+  bool job = false;
 
   Strings warnings;
 };

@@ -46,6 +46,7 @@ Result<> read_supervision(Reader& top, Recipe& recipe) {
   supervision.set_no_nccl_probe(!TRY(section.flag("nccl_probe")).value_or(true));
   if (const auto floor = TRY(section.text("memory_floor")))
     supervision.set_memory_floor_bytes(TRY(at(section.value("memory_floor")->place(), parse_floor(*floor))));
+  recipe.job = TRY(section.flag("job")).value_or(false);
   TRY(read_serving(section, recipe));
   return section.finish();
 }

@@ -62,6 +62,8 @@ std::string phase_of(const Cluster& cluster, const v1::Group& group) {
   return attempt.succeeded() ? "succeeded" : attempt.has_fault() ? "failed" : "stopped";
 }
 
+}  // namespace
+
 v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms) {
   v1::WorkloadStatus status = workload_status(cluster, workload, unix_ms);
   const v1::Group& group = *std::ranges::min_element(workload.groups(), {}, &v1::Group::role);
@@ -81,8 +83,6 @@ v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& worklo
   }
   return status;
 }
-
-}  // namespace
 
 Result<v1::Launch> as_job(v1::Launch launch, const v1::Job& job, uint32_t node_count) {
   if (!job.nccl_probe() && trim(job.command()).empty())
@@ -107,6 +107,45 @@ Result<v1::Launch> as_job(v1::Launch launch, const v1::Job& job, uint32_t node_c
     model.set_required(false);
   }
   return launch;
+}
+
+void set_variable(v1::Launch& launch, const v1::Variable& variable) {
+  auto& env = *launch.mutable_env();
+  const auto known = std::ranges::find(env, variable.name(), &v1::Variable::name);
+  *(known != env.end() ? &*known : env.Add()) = variable;
+}
+
+void aim_at(const Cluster& cluster, const v1::Group& group, const v1::Launch& served, v1::Launch& job) {
+  const v1::Probe& probe = group.attempt().plan().ranks(0).release().probe();
+  const auto& names = group.outcome().model_names();
+  const bool in_cache = !served.models().empty() && served.models(0).served();
+  const Environment values{{"OPENAI_BASE_URL", probe.base_url() + "/v1"},
+                           {"OPENAI_API_KEY", probe.bearer_token()},
+                           {"SPARKD_SERVED_NAME", names.empty() ? served.model() : names[0]},
+                           {"SPARKD_SERVED_MODEL", served.model()}};
+  for (const auto& [name, value] : values) {
+    v1::Variable variable;
+    variable.set_name(name);
+    variable.set_value(value);
+    set_variable(job, variable);
+  }
+  job.clear_pinned_nodes();
+  job.add_pinned_nodes(cluster.node(group.nodes(0)).node.name());
+  // For its tokenizer.
+  if (!job.models().empty()) return;
+  if (in_cache) {
+    v1::Model& model = *job.add_models() = served.models(0);
+    model.set_required(false);
+    if (!group.outcome().model_commit().empty()) model.set_revision(group.outcome().model_commit());
+    job.mutable_sandbox()->set_model_cache(served.sandbox().model_cache());
+    return;
+  }
+  for (const v1::Mount& mount : served.sandbox().mounts()) {
+    if (!served.model_folder().starts_with(mount.source()) ||
+        std::ranges::count(job.sandbox().mounts(), mount.target(), &v1::Mount::target) > 0)
+      continue;
+    (*job.mutable_sandbox()->add_mounts() = mount).set_read_only(true);
+  }
 }
 
 Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh,

@@ -18,8 +18,8 @@ std::string text_of(const v1::Event& event) {
 }  // namespace
 
 bool is_noteworthy(const v1::Event& event) {
-  static const Strings types =
-      words_of("recovered waiting memory-low node-offline node-back gpu-trouble link-down link-up link-errors");
+  static const Strings types = words_of(
+      "recovered waiting memory-low node-offline node-back gpu-trouble link-down link-up link-errors experiment-done");
   // Whoever tries a recipe sees the result.
   return (event.severity() == v1::Event::ERROR || has(types, event.type())) && !contains(event.workload(), ".trial-");
 }

@@ -10,6 +10,7 @@
 #include "daemon/verbs/deployments.h"
 #include "daemon/verbs/doctor.h"
 #include "daemon/verbs/exec.h"
+#include "daemon/verbs/experiments.h"
 #include "daemon/verbs/fabric.h"
 #include "daemon/verbs/gateway.h"
 #include "daemon/verbs/history.h"
@@ -164,6 +165,20 @@ class Service final : public v1::ClientService::Service {
 
   Status RunJob(ServerContext* /*context*/, const v1::JobRequest* request, v1::IntentReply* reply) override {
     return answer(submit_job(controller_, *request), reply);
+  }
+
+  Status SubmitExperiment(ServerContext* /*context*/, const v1::Experiment* request,
+                          v1::ExperimentStatus* reply) override {
+    return answer(submit_experiment(controller_, *request), reply);
+  }
+  Status GetExperiment(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::Experiment* reply) override {
+    return answer(get_experiment(controller_, request->name()), reply);
+  }
+  Status ListExperiments(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::Experiments* reply) override {
+    return answer(list_experiments(controller_, request->name()), reply);
+  }
+  Status SteerExperiment(ServerContext* /*context*/, const v1::SteerRequest* request, v1::Empty* /*reply*/) override {
+    return to_status(steer_experiment(controller_, *request));
   }
 
   Status Examine(ServerContext* /*context*/, const v1::ExamineRequest* request, v1::Examination* reply) override {

@@ -1,5 +1,6 @@
 #include "daemon/monitor/metrics.h"
 
+#include "core/experiments/experiment.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/status.h"
 #include "core/report/summary.h"
@@ -59,6 +60,25 @@ void add_engine(Series& series, const core::EngineReading& engine) {
     series.add_histogram(std::string("engine_") + describe(measure).name, describe(measure).help, labels, histogram);
 }
 
+void add_experiments(Series& series, const std::vector<v1::ExperimentStatus>& experiments) {
+  for (const char* kind : {"bench", "tune"}) {
+    for (const std::string& phase : core::experiment_phases())
+      series.add_if(true, "experiments", "Benchmarks and tunings in the phase.", {{"kind", kind}, {"phase", phase}},
+                    std::ranges::count_if(experiments, [&](const v1::ExperimentStatus& it) {
+                      return it.kind() == kind && it.phase() == phase;
+                    }));
+  }
+  for (const v1::ExperimentStatus& experiment : experiments) {
+    if (experiment.phase() != "running") continue;
+    const core::Labels labels{{"experiment", experiment.name()}, {"kind", experiment.kind()}};
+    series.add("experiment_progress_ratio", "The share of its points or timings that is done.", labels,
+               static_cast<double>(experiment.done()) / static_cast<double>(std::max<uint64_t>(experiment.total(), 1)));
+    series.add_if(experiment.has_seconds_left(), "experiment_remaining_seconds",
+                  "How long the rest will take at its pace so far.", labels, experiment.seconds_left());
+    series.add("experiment_failed_points", "Its points that have failed.", labels, experiment.failed_points());
+  }
+}
+
 // The format wants all of a family together, under one heading.
 std::string relayed_text(const core::EngineBoard::Readings& engines) {
   std::map<std::string, std::string> families;
@@ -74,7 +94,7 @@ std::string relayed_text(const core::EngineBoard::Readings& engines) {
 }  // namespace
 
 std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines,
-                         const GatewayReading& gateway) {
+                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments) {
   Series series;
   series.add("build_info", "The controller's version.", {{"version", status.version()}}, 1);
   series.add("restore_unconfirmed", "1 while the controller waits for a restore to be confirmed.", {},
@@ -83,6 +103,7 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoar
   for (const v1::WorkloadStatus& workload : status.workloads()) add_deployment(series, workload);
   add_fabric(series, status);
   add_gateway(series, gateway);
+  add_experiments(series, experiments);
   for (const std::string& phase : core::job_phases())
     series.add_if(true, "jobs", "Jobs in the phase.", {{"phase", phase}},
                   std::ranges::count(status.jobs(), phase, &v1::WorkloadStatus::phase));

@@ -4,6 +4,7 @@
 
 #include "core/metrics/engine_board.h"
 #include "daemon/monitor/gateway_series.h"
+#include "sparkd/v1/experiments.pb.h"
 
 namespace sparkd::daemon {
 
@@ -11,6 +12,6 @@ inline constexpr const char* kMetricsContentType = "text/plain; version=0.0.4; c
 
 // Our own series, and then the engines'.
 std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines,
-                         const GatewayReading& gateway);
+                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments);
 
 }  // namespace sparkd::daemon

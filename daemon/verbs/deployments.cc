@@ -87,12 +87,24 @@ Result<core::Resolved> with_own_port(Controller& controller, const v1::RunReques
 
 }  // namespace
 
+Result<> check_serves(const core::Resolved& resolved) {
+  if (!resolved.job) return {};
+  return bad_input("the recipe is a job, which serves nothing", "run it with `sparkd job run`",
+                   resolved.launch.recipe_name());
+}
+
+Result<std::vector<v1::Blob>> tuned_for(State& state, const v1::RunRequest& request) {
+  if (!request.has_tuned()) return state.store().tuned();
+  return std::vector(request.tuned().files().begin(), request.tuned().files().end());
+}
+
 Result<core::Resolved> resolve_request(Controller& controller, const v1::RunRequest& request) {
   await_nodes(controller);
   TRY(core::check_name(request.name(), "deployment"));
-  const std::vector<v1::Blob> tuned = TRY(controller.loop.call([&] { return controller.state.store().tuned(); }));
+  const std::vector<v1::Blob> tuned = TRY(controller.loop.call([&] { return tuned_for(controller.state, request); }));
   return core::resolve(request.bundle(), tuned,
-                       controller.loop.call([&] { return core::typical_node(controller.state.cluster()); }));
+                       controller.loop.call([&] { return core::typical_node(controller.state.cluster()); }),
+                       request.tuned().insists());
 }
 
 Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunRequest& request) {
@@ -118,7 +130,7 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
 
 Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunRequest& request) {
   core::Resolved resolved = TRY(resolve_request(controller, request));
-  for (const auto* blobs : {&request.bundle().mods(), &request.bundle().copies()}) {
+  for (const auto* blobs : {&request.bundle().mods(), &request.bundle().copies(), &request.tuned().files()}) {
     for (const v1::Blob& blob : *blobs) {
       if (!controller.blobs.has(blob.digest()))
         return bad_input("it has not been uploaded", "send it with PutBlob first", blob.name());
@@ -129,6 +141,7 @@ Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunReq
 
 Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
   const core::Resolved resolved = TRY(with_own_port(controller, request, TRY(resolve_uploaded(controller, request))));
+  TRY(check_serves(resolved));
   const v1::ModelFacts model = ask_about_model(controller, request.name(), resolved.launch);
   const core::Strings moves = find_moves(controller, request.name(), resolved.launch);
   v1::IntentReply reply =
@@ -139,6 +152,7 @@ Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequ
 
 Result<v1::RunDiff> diff_deployment(Controller& controller, const v1::RunRequest& request) {
   const core::Resolved resolved = TRY(with_own_port(controller, request, TRY(resolve_request(controller, request))));
+  TRY(check_serves(resolved));
   const core::Strings moves = find_moves(controller, request.name(), resolved.launch);
   return controller.loop.call([&] { return diff_of(controller.state, {request, resolved, moves, {}}); });
 }

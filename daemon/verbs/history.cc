@@ -1,6 +1,8 @@
 #include "daemon/verbs/history.h"
 
 #include "core/plan/changes.h"
+#include "core/recipe/include.h"
+#include "core/recipe/json.h"
 #include "core/secrets.h"
 #include "daemon/verbs/intents.h"
 
@@ -49,6 +51,18 @@ Result<uint32_t> usual_revision(State& state, const v1::Workload& workload, cons
                    fmt::format("name one from `sparkd history {}`", workload.name()));
 }
 
+void drop_keys(core::Value& value) {
+  std::erase_if(value.items,
+                [](const core::Value& it) { return core::is_secret_variable(core::replace_all(it.key, "-", "_")); });
+  std::ranges::for_each(value.items, drop_keys);
+}
+
+std::string benchmark_of(const v1::Bundle& bundle) {
+  core::Value block = core::merge_documents(bundle).value_or(core::Value()).member("benchmark");
+  drop_keys(block);
+  return block.is_null() ? "" : core::json_text(block);
+}
+
 }  // namespace
 
 Result<v1::History> history_of(State& state, const std::string& name) {
@@ -69,6 +83,7 @@ Result<v1::History> history_of(State& state, const std::string& name) {
     *entry.mutable_outcome() = outcome;
     *entry.mutable_image() = first_image(outcome, target);
     entry.set_current(number == target.revision());
+    if (entry.current()) history.set_benchmark(mask(benchmark_of(revision.bundle())));
     entry.set_serving(std::ranges::any_of(groups, [&](const v1::Group& it) {
       return it.revision() == entry.number() && it.attempt().stage() == v1::Attempt::READY;
     }));

@@ -2,6 +2,7 @@
 
 #include "core/plan/changes.h"
 #include "core/reconcile/serving.h"
+#include "daemon/verbs/deployments.h"
 #include "daemon/verbs/intents.h"
 #include "platform/clock.h"
 
@@ -182,8 +183,8 @@ std::optional<core::Resolved> on_port(State& state, const v1::RunRequest& reques
   v1::Setting& option = *bundle.mutable_options()->add_overrides();
   option.set_key("port");
   option.set_value(std::to_string(port));
-  Result<core::Resolved> moved = state.store().tuned().and_then([&](const std::vector<v1::Blob>& tuned) {
-    return core::resolve(bundle, tuned, core::typical_node(state.cluster()));
+  Result<core::Resolved> moved = tuned_for(state, request).and_then([&](const std::vector<v1::Blob>& tuned) {
+    return core::resolve(bundle, tuned, core::typical_node(state.cluster()), request.tuned().insists());
   });
   if (!moved || moved->launch.port() != port) return std::nullopt;
   return *std::move(moved);

@@ -56,12 +56,12 @@ Page page_data(Controller& controller) {
 }
 
 Page metrics(Controller& controller) {
-  const auto [status, engines, gateway] = controller.loop.call([&] {
-    return std::tuple(controller.status(),
-                      controller.engines.readings(controller.state.cluster(), platform::monotonic_time()),
-                      GatewayReading{controller.desk.status(), controller.desk.board.accounts()});
+  const auto [status, engines, gateway, experiments] = controller.loop.call([&] {
+    return std::tuple(
+        controller.status(), controller.engines.readings(controller.state.cluster(), platform::monotonic_time()),
+        GatewayReading{controller.desk.status(), controller.desk.board.accounts()}, controller.experiments.statuses());
   });
-  return {kMetricsContentType, metrics_text(status, engines, gateway)};
+  return {kMetricsContentType, metrics_text(status, engines, gateway, experiments)};
 }
 
 }  // namespace

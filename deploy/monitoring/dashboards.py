@@ -131,7 +131,12 @@ def cluster() -> Dashboard:
                 graph("Left to do", "bytes", {NODE: of_node("transfer_pending_bytes")}),
                 graph("Damaged files found", "none", {NODE: of_node("model_damaged_files_total")}),
             ],
-            "Jobs": [graph("Jobs by phase", "none", {"{{phase}}": "sparkd_jobs"})],
+            "Jobs, benchmarks and tunings": [
+                graph("Jobs by phase", "none", {"{{phase}}": "sparkd_jobs"}),
+                graph("Benchmarks and tunings", "none", {"{{kind}} {{phase}}": "sparkd_experiments"}),
+                graph("Progress", "percentunit", {"{{experiment}}": "sparkd_experiment_progress_ratio"}),
+                graph("Time left", "s", {"{{experiment}}": "sparkd_experiment_remaining_seconds"}),
+            ],
             "CPU and disk": [
                 graph("CPU", "percentunit", {NODE: f"{busy} / on (node) {of_node('node_cpus')}"}),
                 graph("Disk space used", "percentunit", {NODE + " {{mountpoint}}": used}),

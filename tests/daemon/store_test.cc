@@ -52,12 +52,31 @@ TEST(Store, OldRevisionsGoUnlessAGroupRunsThem) {
   EXPECT_THAT(must(store.digests()), ElementsAre("1", "105"));
 }
 
+TEST(Store, ADatabaseOfFormatTwoIsMigratedWholeAndKeepsAnExperimentsFiles) {
+  const TempFolder folder;
+  const v1::Revision revision = revision_with_mod(7);
+  must(must(Store::open(folder.path())).save(change_to(7), &revision));
+  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
+      .exec("DROP TABLE experiments; PRAGMA user_version = 2");
+
+  v1::Experiment experiment;
+  experiment.set_name("b");
+  experiment.add_variants()->add_points()->set_output_digest("8");
+  must(must(Store::open(folder.path())).set_experiment(experiment));
+  Store store = must(Store::open(folder.path()));
+  EXPECT_EQ(must(store.load()).workloads.at("demo").groups(0).revision(), 7);
+  EXPECT_EQ(must(store.experiments()).at(0).name(), "b");
+  EXPECT_THAT(must(store.digests()), ElementsAre("7", "8"));
+  must(store.remove_experiment("b"));
+  EXPECT_THAT(must(store.digests()), ElementsAre("7"));
+}
+
 TEST(Store, ADatabaseOfFormatOneIsMigratedWhole) {
   const TempFolder folder;
   const v1::Revision revision = revision_with_mod(7);
   must(must(Store::open(folder.path())).save(change_to(7), &revision));
   SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
-      .exec("DROP TABLE aliases; DROP TABLE api_keys; PRAGMA user_version = 1");
+      .exec("DROP TABLE experiments; DROP TABLE aliases; DROP TABLE api_keys; PRAGMA user_version = 1");
 
   v1::Alias alias;
   alias.set_name("coding");

@@ -354,3 +354,16 @@ tests:
           - {labels: '{alertname="SparkdGatewayRequestsWait",deployment="a"}', value: 1}
     alert_rule_test:
       - {alertname: SparkdGatewayRequestsWait, eval_time: 24m, exp_alerts: []}
+
+  - name: SparkdExperimentFailed
+    interval: 1m
+    input_series:
+      - {series: 'sparkd_experiments{kind="tune",phase="failed"}', values: 0x5 1x40}
+      - {series: 'sparkd_experiments{kind="bench",phase="failed"}', values: 2x5 1x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="SparkdExperimentFailed",kind="tune",phase="failed"}', value: 1}
+    alert_rule_test:
+      - {alertname: SparkdExperimentFailed, eval_time: 40m, exp_alerts: []}

@@ -136,3 +136,18 @@ def test_secrets_reach_the_command_and_are_masked(bench):
 def test_refusals_speak_of_jobs(bench):
     assert_explains(job(bench, "true", "--nodes", "3", check=False), 1, "the job needs 3 nodes", "--nodes 2")
     assert_explains(bench.sparkd("job", "logs", "work", check=False), 2, "no job `work`", "sparkd job list")
+
+
+def test_a_job_recipe_runs_its_own_command_against_a_deployment(either):
+    either.run("--node", "spark-2", "--solo", "--", "--api-key", "s3cret-key", "--served-model-name", "shown")
+    ask = """import os, urllib.request as web
+key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+print(web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/models", headers=key)).status)"""
+    command = 'python3 -c "$ASK" && echo "$SPARKD_SERVED_NAME" && ls "$SPARKD_MODEL_PATH"/config.json'
+    recipe = either.write(
+        "j.yaml", f"runtime: generic\ncontainer: sparkd-lab\nsparkd: {{job: true}}\ncommand: {command}\n"
+    )
+    shown = either.sparkd("job", "run", recipe, *either.options, "-e", f"ASK={ask}", "--against", "demo").stdout
+    assert shown.splitlines()[:2] == ["200", "shown"]
+    assert_explains(either.sparkd("run", recipe, *either.options, check=False), 2, "sparkd job run")
+    assert_explains(either.sparkd("job", "run", either.recipe, check=False), 2, "no command")

@@ -18,10 +18,11 @@ import yaml
 
 from fake_spark import FAKE_PERFTEST, FakeSpark
 from gateway_client import Gateway
-from harness import BINARY, NO_PROBES, ROOT, Bench, Metrics, eventually, or_skip
+from harness import BINARY, NO_PROBES, RECIPE, ROOT, Bench, Metrics, eventually, or_skip
 from lab import IMAGE, MODEL, Cluster, LabError, apt, fetch, free_ports, listen_arguments, vllm_arguments, wait_until
 from lab.commands import run
 from lab.packages import debian_program, python_package
+from measuring import equip
 from nccl_libraries import fake_libraries
 
 FOLDER = ROOT / "deploy/monitoring"
@@ -125,7 +126,10 @@ class Watched:
             where = ["--node", "spark-3", "--node", "spark-4", "-e", f"LD_LIBRARY_PATH={fake_libraries()}"]
             cluster.sparkd("fabric", "test", self.fake.recipe, *self.fake.options, *where)
         self.fake.run("--solo", "--node", "spark-3", "--name", "broken", "-e", "FAKE_EXIT_AT_START=0:1", check=False)
+        tool = equip(self.fake)
+        self.fake.write("demo.yaml", RECIPE + "benchmark:\n  schedule: [{runs: 1}, {post_run_cmd: sleep 3600}]\n")
         self.fake.run("--solo", "--node", "spark-3")
+        cluster.sparkd("bench", "demo", "-d", *tool)
         self.spark.write("nvml/pid", self.fake.ranks()[0]["pid"])
         options = [*or_skip("vLLM", vllm_arguments, cluster.mode), *listen_arguments(cluster.mode)]
         options += ["--tp", "2", "--node", "spark-1", "--node", "spark-2", "--json", *NO_PROBES]

@@ -167,6 +167,7 @@ class Cluster:
         for node in self.nodes:
             node.wait_online(timeout_s=20)
         self.sparkd("restore", "--yes")
+        self.sparkd("bench", "rm", "--all")
         self.sparkd("rm", "--all", "--now")
         directory = json.loads(self.sparkd("gateway", "--json").stdout)
         for verb, kind in ((("alias", "rm"), "aliases"), (("key", "revoke"), "keys")):

@@ -208,3 +208,10 @@ groups:
         annotations:
           summary: "Requests have been waiting for {{ $labels.deployment }} for 20 minutes"
           remedy: "`sparkd gateway` says what they wait for."
+
+      - alert: SparkdExperimentFailed
+        expr: delta(sparkd_experiments{phase="failed"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A run of `sparkd {{ $labels.kind }}` has failed"
+          remedy: "`sparkd bench list` says why. `sparkd bench resume NAME` goes on where it ended."

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/experiments/compare.h"
+
+namespace sparkd::cli {
+
+// One page with plots, which has no script and loads nothing.
+std::string report_html(const std::vector<core::Entrant>& entrants);
+
+}  // namespace sparkd::cli

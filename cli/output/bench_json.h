@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/experiments/compare.h"
+#include "sparkd/v1/client.pb.h"
+
+// Results for programs, which rely on these fields and columns: add to them, and never rename one.
+namespace sparkd::cli {
+
+void print_json(const v1::Experiment& experiment, const v1::ExperimentStatus& status);
+void print_json(const v1::Experiments& experiments);
+void print_json_comparison(const std::vector<core::Entrant>& entrants);
+
+std::string results_csv(const std::vector<core::Entrant>& entrants);
+std::string comparison_csv(const std::vector<core::Entrant>& entrants);
+
+}  // namespace sparkd::cli

@@ -1,0 +1,96 @@
+#include "cli/connection/find.h"
+#include "cli/experiments.h"
+#include "cli/output/bench_html.h"
+#include "cli/output/bench_json.h"
+#include "cli/output/bench_text.h"
+#include "cli/output/terminal.h"
+#include "cli/sources/bench_options.h"
+#include "cli/verbs/verbs.h"
+#include "core/experiments/experiment.h"
+#include "core/fault.h"
+
+namespace sparkd::cli {
+namespace {
+
+Result<std::vector<core::Entrant>> find_entrants(const Client& client, const core::Strings& references) {
+  std::vector<core::Entrant> entrants;
+  for (const std::string& reference : references) {
+    const size_t slash = reference.find('/');
+    const v1::Experiment experiment = TRY(client.experiment(reference.substr(0, slash)));
+    const std::vector<core::Entrant> own = entrants_of(experiment);
+    if (slash == std::string::npos) {
+      entrants.insert(entrants.end(), own.begin(), own.end());
+    } else {
+      entrants.push_back(own[TRY(core::find_variant(experiment, reference.substr(slash + 1)))]);
+    }
+  }
+  return entrants;
+}
+
+// The answers are a benchmark of their own, and here take the place of any earlier ones.
+Result<> add_answers(const Client& client, Orders orders, std::vector<core::Entrant>& entrants) {
+  v1::Experiment request;
+  core::Strings references;
+  for (const core::Entrant& entrant : entrants) {
+    v1::Variant& variant = *request.add_variants();
+    variant.set_source(references.emplace_back(entrant.reference));
+    TRY(orders.add_points(nullptr, variant));
+  }
+  request.set_subject("prompts for " + core::join(references, ", "));
+  TRY(orders.upload(client));
+  const std::string name = TRY(client.submit_experiment(request)).name();
+  note("The answers are kept as " + name);
+  const v1::Experiment asked = TRY(await_experiment(client, name));
+  for (int index = 0; index < asked.variants_size(); ++index) {
+    const v1::Point& answers = asked.variants(index).points(0);
+    if (answers.has_fault())
+      return at(asked.variants(index).label(), Result<>(Failure(core::to_error(answers.fault()))));
+    if (answers.state() != v1::Point::MEASURED)
+      return fail(name + " was stopped", fmt::format("`sparkd bench resume {}` goes on with it", name));
+    auto& points = *entrants[index].variant.mutable_points();
+    points.erase(std::remove_if(points.begin(), points.end(),
+                                [](const v1::Point& it) { return it.order().tool() == v1::Point::PROMPTS; }),
+                 points.end());
+    *points.Add() = answers;
+  }
+  return {};
+}
+
+Result<> compare(const Arguments& arguments) {
+  Orders orders = TRY(Orders::read_prompts(arguments));
+  const Client client = TRY(find_controller(LocalCluster::kResume));
+  std::vector<core::Entrant> entrants = TRY(find_entrants(client, arguments.all("NAME")));
+  if (entrants.size() < (arguments.has("--html") ? 1U : 2U))
+    return bad_input("a comparison needs two variants",
+                     "name two benchmarks, or a sweep; `sparkd bench list` shows them");
+  if (arguments.has("--prompts")) TRY(add_answers(client, std::move(orders), entrants));
+  if (arguments.json()) {
+    print_json_comparison(entrants);
+  } else if (arguments.has("--csv")) {
+    print_bytes(comparison_csv(entrants));
+  } else if (entrants.size() > 1) {
+    print(comparison_text(entrants));
+  }
+  if (!arguments.has("--html")) return {};
+  TRY(platform::write_file(arguments.text("--html"), report_html(entrants), 0666));
+  note("The report is " + arguments.text("--html"));
+  return {};
+}
+
+}  // namespace
+
+Verb compare_verb() {
+  Verb verb{"compare",
+            "Set variants against the first, and say which differences are more than noise",
+            {{"NAME", "", "A benchmark, or NAME/N for one of its variants", Parameter::Count::kMany},
+             {"--html", "FILE", "Write a report with plots, which needs nothing else to be read"}},
+            compare};
+  for (const std::vector<Parameter>& more : {prompt_parameters(), result_parameters()})
+    verb.parameters.insert(verb.parameters.end(), more.begin(), more.end());
+  verb.footer =
+      "With --prompts, each variant that no deployment serves is launched again.\n"
+      "Example:\n  sparkd bench compare bench-1 bench-2 --html report.html";
+  return verb;
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,212 @@
+#include "core/experiments/compare.h"
+
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include <boost/math/distributions/students_t.hpp>
+
+#include "core/experiments/orders.h"
+#include "core/plan/changes.h"
+
+namespace sparkd::core {
+namespace {
+
+constexpr double kChance = 0.05;
+
+Summary summary_of(const std::vector<double>& values) {
+  Summary sample{.count = values.size()};
+  const auto count = static_cast<double>(std::max<size_t>(values.size(), 1));
+  sample.mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  for (const double value : values) sample.deviation += std::pow(value - sample.mean, 2) / count;
+  sample.deviation = std::sqrt(sample.deviation);
+  return sample;
+}
+
+Difference difference_of(const std::vector<double>& base, const std::vector<double>& other) {
+  Difference difference{summary_of(base), summary_of(other)};
+  if (difference.base.mean != 0) difference.ratio = difference.other.mean / difference.base.mean;
+  return difference;
+}
+
+// Requests that ran together share their luck, so each run counts once.
+std::vector<double> by_run(const v1::Figure& figure, uint32_t runs) {
+  const std::vector<double> all(figure.samples().begin(), figure.samples().end());
+  if (runs == 0 || all.size() <= runs) return all;
+  std::vector<double> means(runs);
+  const auto start = [&](size_t run) { return all.begin() + static_cast<ptrdiff_t>(run * all.size() / runs); };
+  for (size_t run = 0; run < runs; ++run) means[run] = summary_of({start(run), start(run + 1)}).mean;
+  return means;
+}
+
+struct Entry {
+  std::vector<double> values;
+  std::string doubt;
+};
+// The test, its concurrency, the figure, and how many of the same came before it.
+using Key = std::tuple<std::string, uint32_t, std::string, int>;
+
+std::map<Key, Entry> entries_of(const v1::Variant& variant, std::vector<Key>& order) {
+  static const Strings wanted =
+      words_of("tokens_per_second e2e_ttft_ms output_throughput median_ttft_ms median_tpot_ms found_share found");
+  std::map<Key, Entry> entries;
+  for (const v1::Point& point : variant.points()) {
+    for (const v1::Row& row :
+         point.state() == v1::Point::MEASURED ? point.rows() : v1::Point::default_instance().rows()) {
+      for (const v1::Figure& figure : row.figures()) {
+        if (!has(wanted, figure.name()) || figure.samples().empty()) continue;
+        Key key{row.test(), row.concurrency(), figure.name(), 0};
+        while (entries.contains(key)) ++std::get<3>(key);
+        entries[key] = {by_run(figure, point.order().runs()), figure.doubt()};
+        if (!has(order, key)) order.push_back(key);
+      }
+    }
+  }
+  return entries;
+}
+
+std::map<std::string, std::string> facts_of(const v1::Variant& variant) {
+  const v1::Setup& setup = variant.setup();
+  std::map<std::string, std::set<std::string>> sets;
+  for (const v1::Setup::Node& node : setup.nodes()) {
+    sets["nodes used"].insert(node.name());
+    sets["driver"].insert(node.driver());
+    if (node.clock_cap_mhz() > 0) sets["clock cap"].insert(fmt::format("{} MHz", node.clock_cap_mhz()));
+  }
+  for (const v1::Finding& finding : setup.findings()) sets[finding.subject()].insert(finding.value());
+  for (const v1::Point& point : variant.points()) {
+    if (point.state() != v1::Point::MEASURED) continue;
+    sets[fmt::format("version of {}", name_of(point.order().tool()))].insert(point.tool_version());
+    // Those that decide a test's name are seen in the table.
+    bool counts = false;
+    std::string flags;
+    for (const std::string& word : point.order().args()) {
+      if (word.starts_with("--"))
+        counts = !has(
+            words_of("--pp --tg --depth --concurrency --max-concurrency --random-input-len --random-output-len"), word);
+      if (counts) flags += (flags.empty() ? "" : " ") + word;
+    }
+    for (const v1::Blob& file : point.order().files()) flags += fmt::format(" {} {:.12}", file.name(), file.digest());
+    sets[fmt::format("flags of {}", name_of(point.order().tool()))].emplace(trim(flags));
+  }
+  std::map<std::string, std::string> facts{{"image content", setup.image().identity().substr(0, 19)},
+                                           {"model commit", setup.model_commit().substr(0, 12)},
+                                           {"network", setup.network()},
+                                           {"URL", variant.url()}};
+  for (const auto& [name, values] : sets) facts[name] = join({values.begin(), values.end()}, ", ");
+  return facts;
+}
+
+}  // namespace
+
+const char* describe(Verdict verdict) {
+  return std::array{"within noise", "better", "worse", "too few runs to tell"}.at(static_cast<size_t>(verdict));
+}
+
+Difference compare_means(const std::vector<double>& base, const std::vector<double>& other, bool more_is_better) {
+  Difference difference = difference_of(base, other);
+  if (base.size() < 2 || other.size() < 2) return difference;
+  const auto freedom = [](const Summary& it) { return static_cast<double>(it.count - 1); };
+  const auto squared_error = [&](const Summary& it) { return it.deviation * it.deviation / freedom(it); };
+  const double variance = squared_error(difference.base) + squared_error(difference.other);
+  double margin = 0;
+  if (variance > 0 && std::isfinite(variance)) {
+    const auto part = [&](const Summary& it) { return std::pow(squared_error(it) / variance, 2) / freedom(it); };
+    const boost::math::students_t distribution(1 / (part(difference.base) + part(difference.other)));
+    margin = boost::math::quantile(distribution, 1 - kChance / 2) * std::sqrt(variance);
+  }
+  if (difference.ratio) difference.margin = margin / std::abs(difference.base.mean);
+  const double gap = difference.other.mean - difference.base.mean;
+  constexpr double kRounding = 1e-9;
+  difference.verdict = std::abs(gap) <= margin + kRounding * std::abs(difference.base.mean) ? Verdict::kWithinNoise
+                       : (gap > 0) == more_is_better                                        ? Verdict::kBetter
+                                                                                            : Verdict::kWorse;
+  return difference;
+}
+
+Difference compare_counts(const std::vector<double>& base, const std::vector<double>& other) {
+  Difference difference = difference_of(base, other);
+  const auto first = static_cast<int>(base.size());
+  const auto second = static_cast<int>(other.size());
+  const auto hits = static_cast<int>(std::ranges::count(base, 1.0));
+  const int all_hits = hits + static_cast<int>(std::ranges::count(other, 1.0));
+  const auto log_ways = [](int from, int take) {
+    return boost::math::lgamma(from + 1.0) - boost::math::lgamma(take + 1.0) - boost::math::lgamma(from - take + 1.0);
+  };
+  // Even all against none could be chance.
+  if ((first == second ? 2 : 1) * std::exp(-log_ways(first + second, first)) >= kChance - 1e-9) return difference;
+  const auto chance = [&](int own) {
+    return std::exp(log_ways(first, own) + log_ways(second, all_hits - own) - log_ways(first + second, all_hits));
+  };
+  double as_extreme = 0;
+  for (int own = std::max(0, all_hits - second); own <= std::min(first, all_hits); ++own) {
+    if (chance(own) <= chance(hits) * (1 + 1e-7)) as_extreme += chance(own);
+  }
+  difference.verdict = as_extreme >= kChance                          ? Verdict::kWithinNoise
+                       : difference.other.mean > difference.base.mean ? Verdict::kBetter
+                                                                      : Verdict::kWorse;
+  return difference;
+}
+
+std::vector<Contest> hold_contests(const std::vector<Entrant>& entrants) {
+  std::vector<Key> order;
+  std::vector<std::map<Key, Entry>> all;
+  all.reserve(entrants.size());
+  for (const Entrant& entrant : entrants) all.push_back(entries_of(entrant.variant, order));
+  std::vector<Contest> contests;
+  for (const Key& key : order) {
+    Contest& contest = contests.emplace_back(Contest{std::get<0>(key), std::get<1>(key), std::get<2>(key)});
+    for (const std::map<Key, Entry>& entries : all) {
+      contest.samples.emplace_back();
+      contest.differences.emplace_back();
+      if (!entries.contains(key)) continue;
+      const Entry& entry = entries.at(key);
+      contest.samples.back() = summary_of(entry.values);
+      if (!entry.doubt.empty()) contest.doubt = entry.doubt;
+      if (&entries == &all.front() || !all.front().contains(key)) continue;
+      const std::vector<double>& base = all.front().at(key).values;
+      contest.differences.back() = contest.figure == "found"
+                                       ? compare_counts(base, entry.values)
+                                       : compare_means(base, entry.values, !contest.figure.ends_with("_ms"));
+    }
+  }
+  return contests;
+}
+
+std::string sum_up(const std::vector<Contest>& contests, size_t entrant) {
+  std::map<Verdict, size_t> counts;
+  size_t compared = 0;
+  for (const Contest& contest : contests) {
+    if (!contest.differences[entrant]) continue;
+    ++counts[contest.differences[entrant]->verdict];
+    ++compared;
+  }
+  if (compared == 0) return "They have no test in common.";
+  if (counts[Verdict::kTooFewRuns] == compared) return "There are too few runs to tell a difference from noise.";
+  if (counts[Verdict::kWithinNoise] == compared) return "No difference: every figure is within noise.";
+  Strings parts;
+  for (const auto& [verdict, count] : counts) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", count, describe(verdict)));
+  }
+  const size_t differing = counts[Verdict::kBetter] + counts[Verdict::kWorse];
+  const bool by_chance = differing > 0 && static_cast<double>(differing) <= kChance * static_cast<double>(compared);
+  return fmt::format("Of {}: {}.{}", count_of(compared, "figure"), join(parts, ", "),
+                     by_chance ? " Chance alone sets one figure in twenty apart." : "");
+}
+
+Strings describe_differences(const v1::Variant& base, const v1::Variant& other) {
+  Strings lines;
+  if (base.setup().has_launch() && other.setup().has_launch())
+    lines = describe_changes(base.setup().launch(), other.setup().launch());
+  std::map<std::string, std::string> before = facts_of(base);
+  std::map<std::string, std::string> after = facts_of(other);
+  for (const auto& [name, value] : before) after[name];
+  const auto shown = [](const std::string& it) { return it.empty() ? "none" : it; };
+  for (const auto& [name, value] : after) {
+    if (before[name] != value) lines.push_back(fmt::format("{}: {} -> {}", name, shown(before[name]), shown(value)));
+  }
+  return lines;
+}
+
+}  // namespace sparkd::core

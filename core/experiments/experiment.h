@@ -1,0 +1,45 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "core/text.h"
+#include "platform/result.h"
+#include "sparkd/v1/experiments.pb.h"
+
+// What benchmarks and tunings have in common.
+namespace sparkd::core {
+
+inline constexpr int kMostVariants = 200;
+inline constexpr int kMostPoints = 1000;  // Over all variants.
+
+inline bool has_ended(const v1::Experiment& experiment) {
+  return experiment.phase() > v1::Experiment::RUNNING;
+}
+inline bool has_ended(const v1::ExperimentStatus& status) {
+  return status.phase() != "queued" && status.phase() != "running";
+}
+inline const char* kind_of(const v1::Experiment& experiment) {
+  return experiment.has_tuning() ? "tune" : "bench";
+}
+Strings experiment_phases();
+
+// The workloads that it makes all have its name, a dot and one more word.
+std::string engine_of(const v1::Experiment& experiment);
+std::string job_of(const v1::Experiment& experiment, const std::string& word);
+bool is_made_by(const v1::Experiment& experiment, const std::string& workload);
+
+// Of a request, only what a client may choose. Refuses one beyond the limits.
+Result<v1::Experiment> accept_experiment(const v1::Experiment& request);
+// What has not been measured is to be tried again.
+void resume(v1::Experiment& experiment);
+
+v1::ExperimentStatus status_of(const v1::Experiment& experiment);
+// For a client.
+v1::Experiment without_secrets(v1::Experiment experiment);
+std::set<std::string> digests_of(const v1::Experiment& experiment);
+
+// The index of the variant that a user names by its number from 1.
+Result<int> find_variant(const v1::Experiment& experiment, const std::string& number);
+
+}  // namespace sparkd::core

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/metrics/engine_board.h"
+#include "sparkd/v1/experiments.pb.h"
+
+namespace sparkd::core {
+
+// Sums up what a deployment's nodes and its engine report over a stretch of time.
+class Observer {
+ public:
+  // `engine` may be null. Call it at least as often as the nodes report.
+  void see(const Cluster& cluster, const v1::Group& group, const EngineReading* engine, std::chrono::milliseconds now);
+  const v1::Observed& observed() const { return observed_; }
+
+ private:
+  void see_node(const std::string& id, const v1::Health& health, double seconds);
+  void see_engine(const EngineReading& engine);
+
+  v1::Observed observed_;
+  std::optional<std::chrono::milliseconds> seen_at_;
+  std::map<std::string, v1::Health> before_;  // By node.
+  std::optional<EngineReading> reading_;
+  std::optional<double> joules_;  // Since that reading. They count if the next one shows that the engine has worked.
+  double gpu_seconds_ = 0;
+  double slowed_seconds_ = 0;
+  double drafted_ = 0;
+  double accepted_ = 0;
+};
+
+// Over all its points.
+v1::Observed observed_over(const v1::Variant& variant);
+
+// Of generated tokens. The prompts' energy is in it too.
+inline std::optional<double> joules_per_token(const v1::Observed& observed) {
+  if (!observed.has_energy_joules() || observed.generated_tokens() <= 0) return std::nullopt;
+  return observed.energy_joules() / observed.generated_tokens();
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,37 @@
+"""What the scripts of sparkd's own jobs share. They run in the user's image, so they need only the standard library."""
+
+import os
+import sys
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+
+class Failure(Exception):
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+
+
+def output(name: str) -> Path:
+    return Path(os.environ["SPARKD_OUTPUT"], name)
+
+
+def say(text: str) -> None:
+    print(f"sparkd: {text}", flush=True)
+
+
+def download(url: str) -> bytes:
+    with urllib.request.urlopen(url, timeout=60) as reply:
+        return bytes(reply.read())
+
+
+def run_job(main: Callable[[], None]) -> None:
+    """The controller reads a failure's cause and remedy from the file `failure`, a line each."""
+    try:
+        main()
+    except Failure as failure:
+        lines = [" ".join(it.split()) for it in failure.args]
+        output("failure").write_text("\n".join(lines) + "\n", errors="replace")
+        sys.exit(f"sparkd: {lines[0]}")

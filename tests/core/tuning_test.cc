@@ -1,0 +1,128 @@
+#include "core/experiments/ledger.h"
+#include "core/experiments/tuning_target.h"
+#include "core/report/json.h"
+#include "core/tuned.h"
+#include "tests/support/plans.h"
+#include "tests/support/properties.h"
+
+namespace sparkd::test {
+namespace {
+
+using core::Json;
+
+v1::Tuning tuning_of(int configs) {
+  Json plan{{"name", "E=1,N=1,device_name=X.json"},
+            {"dtype", "auto"},
+            {"triton_version", "3.6.0"},
+            {"sound", 0},
+            {"batch_sizes", {64, 1}}};
+  for (int number = 1; number <= configs; ++number)
+    plan["configs"].push_back(
+        {{"BLOCK_SIZE_M", number}, {"BLOCK_SIZE_N", 1}, {"BLOCK_SIZE_K", 1}, {"GROUP_SIZE_M", 1}});
+  v1::Tuning tuning;
+  must(core::read_tuning_plan(plan.dump(), tuning));
+  return tuning;
+}
+
+// Node b is half as fast. A journal may end after any result, in the middle of a line.
+TEST(Ledger, WhateverIsCutShortEachTimingIsMadeOnceAndTheOptimumWins) {
+  for_all(
+      [] {
+        const int count = *rc::gen::inRange(2, 150);
+        const int best = *rc::gen::inRange(0, count);
+        const int failing = (best + *rc::gen::inRange(1, count)) % count;
+        v1::Tuning tuning = tuning_of(count);
+        std::set<std::pair<int, int>> timed;
+        std::map<std::string, Json> requests;
+        while (!core::is_timed(tuning)) {
+          RC_ASSERT(!core::tuned_content(tuning));
+          for (const char* node : {"a", "b"}) {
+            auto shard = core::takes_shard(tuning, node) ? core::next_shard(tuning, node, 2) : std::nullopt;
+            if (!shard) continue;
+            shard->set_job(node);
+            requests[node] = Json::parse(core::begin_shard(tuning, *shard, node));
+          }
+          RC_ASSERT(!tuning.shards().empty());
+          const std::string node = tuning.shards(*rc::gen::inRange(0, tuning.shards_size())).node();
+          std::string journal;
+          int left = *rc::gen::inRange(1, 80);
+          for (const Json& task : requests[node]["tasks"]) {
+            const int config = task["config"];
+            for (const int batch : task["batches"]) {
+              if (left-- <= 0) break;
+              RC_ASSERT(requests[node]["final"] == true || timed.emplace(config, batch).second);
+              const int micros = (100 + std::abs(config - best)) * (node == "b" ? 2 : 1);
+              journal += (config == failing ? Json{{"config", config}, {"failure", "x"}}
+                                            : Json{{"config", config}, {"batch", batch}, {"micros", micros}})
+                             .dump() +
+                         "\n";
+            }
+          }
+          core::end_shard(tuning, node, journal + R"({"config": 0, "ba)", {});
+        }
+        const std::string content = must(core::tuned_content(tuning));
+        RC_ASSERT(core::check_tuned_file(tuning.file_name(), content).has_value());
+        RC_ASSERT(Json::parse(content)["64"]["BLOCK_SIZE_M"].get<int>() == best + 1);
+      },
+      60);
+}
+
+TEST(Ledger, AConfigThatTakesItsNodeDownTwiceIsSkipped) {
+  v1::Tuning tuning = tuning_of(1);
+  for (int round = 0; round < 2; ++round) {
+    core::begin_shard(tuning, core::next_shard(tuning, "a", 1).value(), "a");
+    core::end_shard(tuning, "", R"({"config": 0, "batch": 1})", {});
+  }
+  EXPECT_THAT(error_of(core::tuned_content(tuning)), HasSubstr("ended twice"));
+}
+
+TEST(Ledger, TimeLeftFollowsThePaceAndTheNodes) {
+  v1::Tuning tuning = tuning_of(50);
+  core::begin_shard(tuning, core::next_shard(tuning, "a", 2).value(), "a");
+  core::end_shard(tuning, "", R"({"config": 0, "batch": 1, "micros": 1, "seconds": 2})", {});
+  for (const char* node : {"a", "b"}) core::begin_shard(tuning, core::next_shard(tuning, node, 2).value(), node);
+  v1::ExperimentStatus status;
+  core::add_progress(tuning, status);
+  EXPECT_EQ(std::tuple(status.done(), status.total(), status.seconds_left()), std::tuple(1, 100, 99));
+  EXPECT_EQ(tuning.shards(0).configs_size(), tuning.shards(1).configs_size());
+}
+
+TEST(TuningTarget, TheShapeIsThatOfTheCommandAsItWillRun) {
+  const auto shape = [](const Request& request) { return must(core::shape_arguments(request.launch())); };
+  EXPECT_EQ(shape(Request("model: a/b").set("tensor_parallel", "2")), R"(--tp-size 2 --model "${SPARKD_MODEL_PATH}")");
+  EXPECT_EQ(shape(Request("command: vllm serve '/m/a b' -dp 2 -pp 2 -ep -q fp8")),
+            "--tp-size 2 --model '/m/a b' --enable-expert-parallel --quantization fp8");
+  EXPECT_EQ(shape(Request(R"(command: vllm serve a/b --hf-config-path "$X/model")")),
+            R"(--tp-size 1 --model "$X/model")");
+}
+
+TEST(TuningTarget, OnlyWhatCanReadTheFileIsTuned) {
+  const auto check = [](const Request& request) { return error_of(core::check_tunable(request.launch())); };
+  EXPECT_THAT(check(Request("command: vllm serve a/b --moe-backend=flashinfer_b12x")), HasSubstr("only Triton's"));
+  EXPECT_EQ(check(Request("command: vllm serve a/b --moe-backend marlin").args({"-sc", R"({"moe_backend":"triton"})"})),
+            "no error");
+  EXPECT_THAT(check(Request("model: a/b").env("VLLM_BATCH_INVARIANT", "1")), HasSubstr("reads no tuned file"));
+  EXPECT_THAT(check(Request("model: a/b\nruntime: sglang")), HasSubstr("the tuner is vLLM's"));
+}
+
+TEST(TuningTarget, AFolderThatTheCommandItselfSetsIsOverruledToo) {
+  const Request request("command: VLLM_TUNED_CONFIG_FOLDER=/own vllm serve a/b -tp 2");
+  const v1::Launch launch = must(core::resolve(request.bundle, {}, request.node, true)).launch;
+  const v1::Plan plan = must(core::plan_attempt(launch, core::ideal_sparks(2), {"demo", "g", 1, "t"}));
+  EXPECT_THAT(plan.ranks(1).release().command(),
+              AllOf(HasSubstr(R"(=/own env VLLM_TUNED_CONFIG_FOLDER="$SPARKD_DIR/tuned" vllm serve)"),
+                    HasSubstr("--headless")));
+}
+
+TEST(TunedFiles, SglangCountsInt4InBytesAndTakesNoVersionKey) {
+  const std::string content =
+      R"({"triton_version": "3.6.0+git1", "1": {"BLOCK_SIZE_M": 1, "BLOCK_SIZE_N": 1, "BLOCK_SIZE_K": 1, "GROUP_SIZE_M": 1, "SPLIT_K": 1}})";
+  const core::TunedFile made = must(core::for_sglang({"E=256,N=512,device_name=X,dtype=int4_w4a16.json", content}, ""));
+  EXPECT_EQ(made.name, "configs/triton_3_6_0/E=256,N=256,device_name=X,dtype=int4_w4a16.json");
+  EXPECT_THAT(made.content, Not(HasSubstr("SPLIT_K")));
+  EXPECT_EQ(error_of(core::check_tuned_file(made.name, made.content)), "no error");
+  EXPECT_THAT(error_of(core::check_tuned_file(made.name, content)), HasSubstr("SGLang would crash"));
+}
+
+}  // namespace
+}  // namespace sparkd::test

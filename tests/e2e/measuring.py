@@ -1,0 +1,25 @@
+"""Real llama-benchy, for the fake engine and the real one."""
+
+from harness import FAKE_ENGINE, ROOT, or_skip
+from lab import Mode
+from lab.commands import SYSTEM_PATH
+from lab.model import download_model
+from lab.tools import llama_benchy_arguments
+from lab.vllm import vllm_environment
+
+BOOK = ["--book", ROOT / "docs/gateway.md"]
+SMALL = ["--prompt-tokens", "32", "--reply-tokens", "8", *BOOK]
+
+
+def equip(bench):
+    """Gives local ranks the tool. Returns the words that end a benchmark's command."""
+    programs = or_skip("the packages of vLLM", vllm_environment) / "bin"
+    tokenizer = or_skip("a tokenizer", download_model, programs / "python")
+    bench.options += or_skip("llama-benchy", llama_benchy_arguments, Mode.LOCAL)
+    bench.options += ["-e", f"PATH={FAKE_ENGINE}:{programs}:{SYSTEM_PATH}", "-e", f"HOME={bench.folder}"]
+    return [*SMALL, "--", "--skip-coherence", "--tokenizer", tokenizer]
+
+
+def figure(point, test, name):
+    (row,) = [it for it in point["rows"] if it["test"] == test]
+    return row["figures"][name]

@@ -53,7 +53,7 @@ Result<v1::Launch> tool_launch(const v1::Launch& base, const v1::RunOptions& opt
   const std::string image = image_for(base, options, tool);
   v1::Launch launch;
   launch.set_engine(generic().traits.id);
-  launch.set_command("true");
+  launch.set_command("python3");
   launch.set_node_count(1);
   launch.set_offline(base.offline());
   *launch.mutable_pinned_nodes() = options.nodes();

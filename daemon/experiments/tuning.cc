@@ -168,6 +168,7 @@ class Tuner {
       chores.node_name = cluster.node(*free).node.name();
     }
     chores.stuck = names.empty() && !idle.empty() && free == idle.end();
+    if (names.empty() && (chores.shard || chores.stuck)) return chores;
     controller_.experiments.activity =
         names.empty() ? "waiting for an idle node"
                       : fmt::format("{} on {}", tuning_.shards(0).final() ? "timing the best again" : "timing",

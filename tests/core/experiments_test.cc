@@ -60,7 +60,8 @@ TEST(Orders, AnyBlockAndAnyWordsGiveOrdersOrAnError) {
     const core::BenchWish wish{
         .args = core::words_of(text_from({" --runs", " --depth", " --concurrency", "=", " 2", ",", " x"}))};
     const auto orders = core::plan_orders(wish, block ? &*block : nullptr, warnings);
-    RC_ASSERT(orders ? !orders->empty() && orders->front().runs() > 0 : !orders.error().remedy.empty());
+    const bool sound = orders ? !orders->empty() && orders->front().runs() > 0 : !orders.error().remedy.empty();
+    RC_ASSERT(sound);
   });
 }
 

@@ -4,7 +4,7 @@ Of its 48 configs, one crashes its process, one hangs, one raises and four do no
 
 Environment:
   FAKE_TUNER_LOG=PATH    gets a line for each timing that has finished
-  FAKE_TUNER_GATE=PATH   while that exists, the timing of each tenth config waits at batch size 64
+  FAKE_TUNER_GATE=PATH   while that exists, one config of each half waits at batch size 64
   FAKE_TUNER_BROKEN=TEXT every timing fails on the node whose name holds this
 """
 
@@ -22,7 +22,7 @@ SPACE = [
     {"BLOCK_SIZE_M": m, "BLOCK_SIZE_N": n, "BLOCK_SIZE_K": 64, "GROUP_SIZE_M": g, "num_warps": 4, "num_stages": 2}
     for m, n, g in itertools.product((16, 32, 64, 128), (32, 64, 128, 256), (1, 16, 32))
 ]
-CRASHES, HANGS, RAISES = 4, 29, 13
+CRASHES, HANGS, RAISES = 4, 38, 13
 TOO_LARGE = (22, 23, 46, 47)
 # The config that crashes would win where it does run.
 BEST = {1: 7, 64: 31, 4096: 40}
@@ -38,7 +38,7 @@ def benchmark_config(config, num_tokens, num_iters=100):
     if os.environ.get("FAKE_TUNER_BROKEN", "\0") in node:
         raise RuntimeError("CUDA error: no device")
     gate = Path(os.environ.get("FAKE_TUNER_GATE", "/absent"))
-    while number % 10 == 0 and num_tokens == 64 and gate.exists():
+    while number in (10, 30) and num_tokens == 64 and gate.exists():
         gate.with_name(f"waits-{node}").touch()
         time.sleep(0.05)
     if number == CRASHES and num_tokens > 1:

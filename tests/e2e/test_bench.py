@@ -36,7 +36,7 @@ def states(report):
 def test_a_sweep_launches_each_variant_once_and_tells_a_shift_from_noise(local, tool):
     text = sweep(local, "--sweep", "env.FAKE_TOKEN_S=0.01,0.2", "--concurrency", "1,2", "--runs", "4", *tool).stdout
     assert "| fake/model | pp32 (c2) |" in text
-    assert len([it for it in local.events("ready") if it["workload"] == "b.engine"]) == 2
+    assert len([it for it in local.events("ready") if it["deployment"] == "b.engine"]) == 2
     assert (local.cluster.status()["deployments"], local.report("job", "list")["jobs"]) == ([], [])
     local.assert_nothing_runs()
 
@@ -69,7 +69,7 @@ def test_a_crashed_point_is_recorded_and_a_restart_of_the_controller_repeats_not
     report = json.loads(result.stdout)
     assert states(report) == [["measured", "failed", "measured"]]
     assert "the engine failed" in report["variants"][0]["points"][1]["failure"]["cause"]
-    assert len([it for it in local.events("run") if it["workload"] == "b.tool"]) == 3
+    assert len([it for it in local.events("run") if it["deployment"] == "b.tool"]) == 3
 
 
 def test_stopping_its_engine_stops_it_and_it_can_be_resumed(local, tool):
@@ -94,13 +94,14 @@ def test_concurrency_is_not_raised_near_the_memory_floor(local, tool):
         2296 << 20,
         776 << 20,
     )
-    assert "above the memory floor" in second["notes"][0]
+    assert "at concurrency 1" in second["notes"][0]
 
 
 def test_a_deployment_is_measured_by_its_own_block_with_what_its_gpu_reports(sparks):
     tool = equip(sparks)
     sparks.write("demo.yaml", RECIPE + "benchmark:\n  args: {depth: [64], runs: 2, prefix_caching: true}\n")
     sparks.fakes[0].write("nvml/reasons", 4)
+    eventually(lambda: any(it[2] for it in Metrics(sparks.cluster).select("sparkd_gpu_throttled")))
     sparks.run("--solo", "--node", "spark-1", "-e", "FAKE_TOKEN_S=0.02", "--", "--api-key", "s3cret-key")
     result = sparks.sparkd("bench", "demo", "--json", "--name", "b", *tool)
     (variant,) = json.loads(result.stdout)["variants"]
@@ -116,7 +117,7 @@ def test_a_deployment_is_measured_by_its_own_block_with_what_its_gpu_reports(spa
     assert "s3cret-key" not in result.stdout + result.stderr
 
     sparks.sparkd("bench", "repeat", "b")
-    assert [it["workload"] for it in sparks.events("ready")] == ["demo"]
+    assert [it["deployment"] for it in sparks.events("ready")] == ["demo"]
 
 
 class Elements(html.parser.HTMLParser):

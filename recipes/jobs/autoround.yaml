@@ -34,10 +34,11 @@ mods:
 # The folder gets its name only once it is whole.
 command: |
   set -e
+  model={model}
   if [ -e "$OUTPUT" ]; then echo "$OUTPUT is there already; give another with -o output=NAME"; exit 1; fi
   scratch=$(mktemp -d /models/.autoround-XXXXXX)
   trap 'rm -rf "$scratch"' EXIT
-  auto-round --model "$SPARKD_MODEL_PATH" --scheme {scheme} --group_size {group_size} --dataset {dataset} \
+  auto-round --model "${SPARKD_MODEL_PATH:-$model}" --scheme {scheme} --group_size {group_size} --dataset {dataset} \
     --nsamples {samples} --seqlen {sample_tokens} --iters {iterations} --format auto_round --output_dir "$scratch/out"
   config=$(find "$scratch/out" -maxdepth 2 -name config.json)
   chown -R --reference=/models "$scratch"

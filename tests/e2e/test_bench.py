@@ -101,7 +101,7 @@ def test_a_deployment_is_measured_by_its_own_block_with_what_its_gpu_reports(spa
     tool = equip(sparks)
     sparks.write("demo.yaml", RECIPE + "benchmark:\n  args: {depth: [64], runs: 2, prefix_caching: true}\n")
     sparks.fakes[0].write("nvml/reasons", 4)
-    eventually(lambda: any(it[2] for it in Metrics(sparks.cluster).select("sparkd_gpu_throttled")))
+    eventually(lambda: Metrics(sparks.cluster).value("sparkd_gpu_throttled", node="spark-1", reason="power_cap"))
     sparks.run("--solo", "--node", "spark-1", "-e", "FAKE_TOKEN_S=0.02", "--", "--api-key", "s3cret-key")
     result = sparks.sparkd("bench", "demo", "--json", "--name", "b", *tool)
     (variant,) = json.loads(result.stdout)["variants"]

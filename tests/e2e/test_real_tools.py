@@ -21,7 +21,7 @@ print(results._generate_md_report(report["max_concurrency"]))
 """
 # Has the real tuner plan each case on a GB10, and then the engine's own functions look its file up.
 JUDGE = """
-import functools, json, pathlib, sys
+import json, pathlib, sys
 script, cases = pathlib.Path(sys.argv[1]), json.loads(sys.argv[2])
 from vllm.model_executor.layers.fused_moe import fused_moe
 fused_moe.get_device_name_as_file_name = lambda: "NVIDIA_GB10"
@@ -30,8 +30,7 @@ answers = []
 for model, flags, shape in cases:
     _, chosen = tuner.choose(script, ["--model", model, *flags], pathlib.Path(model), "", [])
     asked = {}
-    like_the_timer = functools.wraps(chosen._names["benchmark_config"])
-    chosen._names["benchmark_config"] = like_the_timer(lambda **named: asked.update(named) or 5)
+    chosen._names["benchmark_config"] = lambda **named: asked.update(named) or 5
     chosen.time(1, 64, 7)
     answers.append({
         "name": chosen.name, "sizes": len(chosen.batch_sizes), "config": chosen.configs[1],

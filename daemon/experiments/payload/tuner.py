@@ -27,10 +27,6 @@ DTYPES = ("auto", "fp8_w8a8", "int8_w8a16", "int4_w4a16")
 OWN_SCRIPT = f"give the {SCRIPT} of the image's vLLM with --tuner"
 
 
-class Intercepted(BaseException):
-    """Carries a call's arguments past the script's own handlers."""
-
-
 def find_script() -> bytes:
     """The user's, or the one in the image's source tree, or the one of the image's version."""
     spec = importlib.util.find_spec("vllm")
@@ -83,6 +79,7 @@ class Tuner:
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
             sys.argv = [str(script), *arguments, "--tune", "--save-dir", folder]
             exec(compile(script.read_bytes(), script, "exec"), self._names)
+            self._timer_arguments = self._watch_one_search()
             (saved,) = Path(folder).iterdir()
             self.name = saved.name
             self.triton_version = str(json.loads(saved.read_bytes()).get("triton_version", ""))
@@ -92,19 +89,22 @@ class Tuner:
 
     def time(self, config: int, batch: int, iterations: int) -> float:
         """Microseconds."""
+        own = {"config": self._space[config], "num_tokens": batch, "num_iters": iterations}
+        return float(self._names["benchmark_config"](**{**self._timer_arguments, **own}))
+
+    def _watch_one_search(self) -> Json:
+        """What the worker gives the timer, which differs between versions."""
         timer = self._names["benchmark_config"]
+        arguments: Json = {}
 
-        def intercept(*positional: Any, **named: Any) -> None:
-            raise Intercepted(inspect.signature(timer).bind(*positional, **named).arguments)
+        def watch(*positional: Any, **named: Any) -> float:
+            arguments.update(inspect.signature(timer).bind(*positional, **named).arguments)
+            return 1
 
-        self._names["benchmark_config"] = intercept
-        try:
-            self._worker.tune(**{**self._calls[0], "num_tokens": batch, "search_space": [self._space[config]]})
-        except Intercepted as call:
-            return float(timer(**{**call.args[0], "num_iters": iterations}))
-        finally:
-            self._names["benchmark_config"] = timer
-        raise ValueError("the tuner leaves this config out")
+        self._names["benchmark_config"] = watch
+        self._worker.tune(**{**self._calls[0], "search_space": self._calls[0]["search_space"][:1]})
+        self._names["benchmark_config"] = timer
+        return arguments
 
     def _import(self, name: str, *rest: Any) -> Any:
         if name.partition(".")[0] != "ray":

@@ -14,12 +14,13 @@
 namespace sparkd::cli {
 namespace {
 
-// vLLM takes the entry that is nearest to a step's size, however far that is.
+// vLLM takes the entry that is nearest to a step's size, however far that is. So the smallest must run for
+// one token.
 Result<> read_batch_sizes(const Arguments& arguments, v1::Tuning& tuning) {
   constexpr int64_t kLargest = 1 << 20;
   constexpr uint32_t kPrefill = 1024;
   if (!arguments.has("--batch-sizes")) return {};
-  std::set<uint32_t> sizes;
+  std::set<uint32_t> sizes{1};
   for (const std::string& text : core::split(core::join(arguments.all("--batch-sizes"), ","), ',')) {
     const int64_t size = core::to_integer(core::trim(text)).value_or(0);
     if (size < 1 || size > kLargest)
@@ -82,8 +83,7 @@ Result<> tune(const Arguments& arguments) {
   for (const auto& [digest, content] : gathered.blobs) TRY(client.put_blob(content));
   TRY(orders.upload(client));
   const v1::ExperimentStatus status = TRY(client.submit_experiment(experiment));
-  if (status.total() > 0)
-    note(fmt::format("Going on with {}, which has done {} timings.", status.name(), progress_text(status)));
+  if (status.total() > 0) note(fmt::format("Going on with {}, at {}.", status.name(), progress_text(status)));
   if (status.total() == 0 && !arguments.has("--detach")) note("The tuning is " + status.name());
   return see_experiment_through(client, status.name(), arguments);
 }
@@ -94,7 +94,7 @@ Verb tune_verb() {
   Verb verb{"tune", "Tune vLLM's fused-MoE kernels for a recipe, on every idle node", recipe_parameters(), tune};
   std::ranges::find(verb.parameters, "--name", &Parameter::names)->help = "The tuning's name (default: tune-N)";
   const std::vector<Parameter> own{
-      {"--batch-sizes", "N,N", "Tokens per step to tune for (default: the tuner's, from 1 to 4096)"},
+      {"--batch-sizes", "N,N", "Tokens per step to tune for, besides 1 (default: the tuner's, from 1 to 4096)"},
       {"--worker", "NAME", "Time kernels only on this node; repeatable"},
       {"--tuner", "FILE", "vLLM's benchmark_moe.py (default: the image's, or else that of its version)"},
       {"--config-timeout", "TIME", "Skip a config that takes longer for one timing (default: 5m)"},

@@ -6,6 +6,7 @@
 #include <set>
 
 #include <boost/math/distributions/students_t.hpp>
+#include <boost/random/mersenne_twister.hpp>
 
 #include "core/experiments/orders.h"
 #include "core/plan/changes.h"
@@ -14,6 +15,7 @@ namespace sparkd::core {
 namespace {
 
 constexpr double kChance = 0.05;
+constexpr double kRounding = 1e-9;
 
 Summary summary_of(const std::vector<double>& values) {
   Summary sample{.count = values.size()};
@@ -28,6 +30,22 @@ Difference difference_of(const std::vector<double>& base, const std::vector<doub
   Difference difference{summary_of(base), summary_of(other)};
   if (difference.base.mean != 0) difference.ratio = difference.other.mean / difference.base.mean;
   return difference;
+}
+
+// Half of the 95% interval of: the other mean, less `weight` times the base's. With Welch's degrees of freedom.
+double margin_of(const Difference& difference, double weight) {
+  const auto freedom = [](const Summary& it) { return static_cast<double>(it.count - 1); };
+  const double of_base = std::pow(weight * difference.base.deviation, 2) / freedom(difference.base);
+  const double of_other = std::pow(difference.other.deviation, 2) / freedom(difference.other);
+  const double variance = of_base + of_other;
+  if (!std::isnormal(variance)) return 0;
+  const boost::math::students_t distribution(1 / (std::pow(of_base / variance, 2) / freedom(difference.base) +
+                                                  std::pow(of_other / variance, 2) / freedom(difference.other)));
+  return boost::math::quantile(distribution, 1 - kChance / 2) * std::sqrt(variance);
+}
+
+Verdict verdict_of(bool differs, bool better) {
+  return !differs ? Verdict::kWithinNoise : better ? Verdict::kBetter : Verdict::kWorse;
 }
 
 // Requests that ran together share their luck, so each run counts once.
@@ -107,45 +125,30 @@ const char* describe(Verdict verdict) {
 Difference compare_means(const std::vector<double>& base, const std::vector<double>& other, bool more_is_better) {
   Difference difference = difference_of(base, other);
   if (base.size() < 2 || other.size() < 2) return difference;
-  const auto freedom = [](const Summary& it) { return static_cast<double>(it.count - 1); };
-  const auto squared_error = [&](const Summary& it) { return it.deviation * it.deviation / freedom(it); };
-  const double variance = squared_error(difference.base) + squared_error(difference.other);
-  double margin = 0;
-  if (variance > 0 && std::isfinite(variance)) {
-    const auto part = [&](const Summary& it) { return std::pow(squared_error(it) / variance, 2) / freedom(it); };
-    const boost::math::students_t distribution(1 / (part(difference.base) + part(difference.other)));
-    margin = boost::math::quantile(distribution, 1 - kChance / 2) * std::sqrt(variance);
-  }
-  if (difference.ratio) difference.margin = margin / std::abs(difference.base.mean);
+  if (difference.ratio) difference.margin = margin_of(difference, *difference.ratio) / std::abs(difference.base.mean);
   const double gap = difference.other.mean - difference.base.mean;
-  constexpr double kRounding = 1e-9;
-  difference.verdict = std::abs(gap) <= margin + kRounding * std::abs(difference.base.mean) ? Verdict::kWithinNoise
-                       : (gap > 0) == more_is_better                                        ? Verdict::kBetter
-                                                                                            : Verdict::kWorse;
+  difference.verdict = verdict_of(std::abs(gap) > margin_of(difference, 1) + kRounding * std::abs(difference.base.mean),
+                                  (gap > 0) == more_is_better);
   return difference;
 }
 
 Difference compare_counts(const std::vector<double>& base, const std::vector<double>& other) {
   Difference difference = difference_of(base, other);
-  const auto first = static_cast<int>(base.size());
-  const auto second = static_cast<int>(other.size());
-  const auto hits = static_cast<int>(std::ranges::count(base, 1.0));
-  const int all_hits = hits + static_cast<int>(std::ranges::count(other, 1.0));
-  const auto log_ways = [](int from, int take) {
-    return boost::math::lgamma(from + 1.0) - boost::math::lgamma(take + 1.0) - boost::math::lgamma(from - take + 1.0);
-  };
-  // Even all against none could be chance.
-  if ((first == second ? 2 : 1) * std::exp(-log_ways(first + second, first)) >= kChance - 1e-9) return difference;
-  const auto chance = [&](int own) {
-    return std::exp(log_ways(first, own) + log_ways(second, all_hits - own) - log_ways(first + second, all_hits));
-  };
-  double as_extreme = 0;
-  for (int own = std::max(0, all_hits - second); own <= std::min(first, all_hits); ++own) {
-    if (chance(own) <= chance(hits) * (1 + 1e-7)) as_extreme += chance(own);
+  // With fewer, even all against none could be chance.
+  if (std::min(base.size(), other.size()) < 4) return difference;
+  std::vector<double> all = base;
+  all.insert(all.end(), other.begin(), other.end());
+  const double expected = summary_of(all).mean * static_cast<double>(base.size());
+  const auto excess = [&] { return std::abs(std::accumulate(all.begin(), all.begin() + std::ssize(base), -expected)); };
+  const double seen = excess();
+  constexpr int kShuffles = 10000;
+  int as_large = 0;
+  boost::random::mt19937 random;
+  for (int shuffle = 0; shuffle < kShuffles && as_large < kChance * kShuffles; ++shuffle) {
+    for (size_t at = 0; at < base.size(); ++at) std::swap(all[at], all[at + random() % (all.size() - at)]);
+    as_large += excess() >= seen - kRounding ? 1 : 0;
   }
-  difference.verdict = as_extreme >= kChance                          ? Verdict::kWithinNoise
-                       : difference.other.mean > difference.base.mean ? Verdict::kBetter
-                                                                      : Verdict::kWorse;
+  difference.verdict = verdict_of(as_large<kChance * kShuffles, difference.other.mean> difference.base.mean);
   return difference;
 }
 
@@ -166,7 +169,7 @@ std::vector<Contest> hold_contests(const std::vector<Entrant>& entrants) {
       if (!entry.doubt.empty()) contest.doubt = entry.doubt;
       if (&entries == &all.front() || !all.front().contains(key)) continue;
       const std::vector<double>& base = all.front().at(key).values;
-      contest.differences.back() = contest.figure == "found"
+      contest.differences.back() = contest.figure.starts_with("found")
                                        ? compare_counts(base, entry.values)
                                        : compare_means(base, entry.values, !contest.figure.ends_with("_ms"));
     }

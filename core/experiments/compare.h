@@ -29,7 +29,7 @@ struct Difference {
 
 // By Welch's t-test.
 Difference compare_means(const std::vector<double>& base, const std::vector<double>& other, bool more_is_better);
-// By Fisher's exact test, of samples that are 0 or 1.
+// By how often shuffling the samples between the two gives as large a gap. For 0s and 1s, that is Fisher's test.
 Difference compare_counts(const std::vector<double>& base, const std::vector<double>& other);
 
 struct Entrant {

@@ -26,10 +26,18 @@ Tasks first_round(const v1::Tuning& tuning) {
   return tasks;
 }
 
+// vLLM takes the entry that is nearest, so each also serves sizes on the way to its neighbours.
+bool can_serve(const Config& config, int batch) {
+  const auto near = config.micros().begin();
+  return config.failure().empty() &&
+         std::all_of(near + std::max(batch - 1, 0), near + std::min(batch + 2, config.micros_size()),
+                     [](float it) { return it > 0; });
+}
+
 std::vector<int> finalists(const v1::Tuning& tuning, int batch) {
   std::map<std::string, std::vector<int>> by_node;
   for (int number = 0; number < tuning.configs_size(); ++number) {
-    if (tuning.configs(number).failure().empty()) by_node[tuning.configs(number).node()].push_back(number);
+    if (can_serve(tuning.configs(number), batch)) by_node[tuning.configs(number).node()].push_back(number);
   }
   std::vector<int> chosen;
   for (auto& [node, numbers] : by_node) {
@@ -52,6 +60,12 @@ Tasks final_round(const v1::Tuning& tuning, const std::string& node) {
   return tasks;
 }
 
+std::string trouble_of(const Config& config) {
+  return !config.failure().empty() || config.refusal().empty()
+             ? config.failure()
+             : "could not run at some batch sizes: " + config.refusal();
+}
+
 v1::Tuning::Worker& worker_on(v1::Tuning& tuning, const std::string& node) {
   auto& workers = *tuning.mutable_workers();
   const auto known = std::ranges::find(workers, node, &v1::Tuning::Worker::node);
@@ -60,8 +74,8 @@ v1::Tuning::Worker& worker_on(v1::Tuning& tuning, const std::string& node) {
   return worker;
 }
 
-// Each line has `config`, and then `failure`, or `batch` with or without `micros`. The latter is written first, so one
-// that stays open is what the node was at when it was cut off. Returns whether there was anything new.
+// Each line has `config`, and then `failure`, or `batch` with `micros`, with `refusal` or alone. The last is written
+// first, so one that stays open is what the node was at when it was cut off. Returns whether there was anything new.
 bool take_journal(v1::Tuning& tuning, const v1::Tuning::Shard& shard, std::string_view journal) {
   v1::Tuning::Worker& worker = worker_on(tuning, shard.node());
   bool news = false;
@@ -79,6 +93,10 @@ bool take_journal(v1::Tuning& tuning, const v1::Tuning::Shard& shard, std::strin
     worker.set_seconds(worker.seconds() + std::max(number("seconds"), 0.0));
     if (entry.contains("failure") && entry["failure"].is_string()) {
       config.set_failure(fmt::format("{:.200}", printable("failed: " + entry["failure"].get<std::string>())));
+      news = true;
+    } else if (entry.contains("refusal") && entry["refusal"].is_string() && batch != tuning.batch_sizes().end()) {
+      config.set_refusal(fmt::format("{:.200}", printable(entry["refusal"].get<std::string>())));
+      config.set_micros(static_cast<int>(batch - tuning.batch_sizes().begin()), -1);
       news = true;
     } else if (const auto micros = static_cast<float>(number("micros"));
                batch != tuning.batch_sizes().end() && micros > 0) {
@@ -193,8 +211,9 @@ Result<std::string> tuned_content(const v1::Tuning& tuning) {
   for (int batch = 0; batch < tuning.batch_sizes_size(); ++batch) {
     const std::vector<int> best = finalists(tuning, batch);
     if (best.empty())
-      return fail("every config has failed, so nothing is published; the first " + tuning.configs(0).failure(),
-                  "if memory ran out, give smaller --batch-sizes, under a new --name");
+      return fail(fmt::format("no config runs at and around batch size {}, so nothing is published; the first {}",
+                              tuning.batch_sizes(batch), trouble_of(tuning.configs(0))),
+                  "if memory ran out, give smaller --batch-sizes");
     const int winner = std::ranges::min(best, {}, [&](int it) { return tuning.configs(it).final_micros(batch); });
     file[std::to_string(tuning.batch_sizes(batch))] = Json::parse(tuning.configs(winner).json());
   }
@@ -205,9 +224,10 @@ void close_books(v1::Tuning& tuning, const std::string& digest) {
   constexpr size_t kMostReasons = 5;
   std::map<std::string, size_t> counts;
   for (const Config& config : tuning.configs()) {
-    if (config.failure().empty()) continue;
+    const std::string trouble = trouble_of(config);
+    if (trouble.empty()) continue;
     tuning.set_skipped_configs(tuning.skipped_configs() + 1);
-    ++counts[counts.contains(config.failure()) || counts.size() < kMostReasons ? config.failure() : "failed otherwise"];
+    ++counts[counts.contains(trouble) || counts.size() < kMostReasons ? trouble : "failed otherwise"];
   }
   for (const auto& [failure, count] : counts)
     tuning.add_notes(fmt::format("{} {}", count_of(count, "config"), failure));

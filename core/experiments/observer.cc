@@ -36,16 +36,20 @@ void Observer::see(const Cluster& cluster, const v1::Group& group, const EngineR
       requests != cluster.usage.requests.end() && requests->second > 0)
     observed_.set_other_requests(true);
   for (const std::string& id : group.nodes()) {
-    if (cluster.node(id).online) see_node(id, cluster.node(id).report.health(), seconds);
+    if (cluster.node(id).online)
+      see_node(id, cluster.node(id).report.health(), group.attempt().plan().supervision(), seconds);
   }
   if (engine != nullptr && engine->trouble.empty() && (!reading_ || reading_->agent_ms != engine->agent_ms))
     see_engine(*engine);
 }
 
-void Observer::see_node(const std::string& id, const v1::Health& health, double seconds) {
+void Observer::see_node(const std::string& id, const v1::Health& health, const v1::Supervision& supervision,
+                        double seconds) {
+  const uint64_t floor =
+      supervision.has_memory_floor_bytes() ? supervision.memory_floor_bytes() : health.guard().floor_bytes();
   if (const uint64_t available = health.memory_available_bytes(); health.has_memory_available_bytes())
     note_memory(observed_, less_or_zero(health.memory_total_bytes(), available), available,
-                static_cast<int64_t>(available) - static_cast<int64_t>(health.guard().floor_bytes()));
+                static_cast<int64_t>(available) - static_cast<int64_t>(floor));
   const v1::Health before = std::exchange(before_.try_emplace(id, health).first->second, health);
   observed_.set_guard_warnings(observed_.guard_warnings() + rise(before.guard().warnings(), health.guard().warnings()));
   observed_.set_guard_kills(observed_.guard_kills() + rise(before.guard().kills(), health.guard().kills()));

@@ -18,7 +18,7 @@ class Observer {
   const v1::Observed& observed() const { return observed_; }
 
  private:
-  void see_node(const std::string& id, const v1::Health& health, double seconds);
+  void see_node(const std::string& id, const v1::Health& health, const v1::Supervision& supervision, double seconds);
   void see_engine(const EngineReading& engine);
 
   v1::Observed observed_;

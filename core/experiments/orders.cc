@@ -5,6 +5,7 @@
 #include "core/experiments/experiment.h"
 #include "core/recipe/json.h"
 #include "core/recipe/reader.h"
+#include "core/secrets.h"
 #include "core/shell/scan.h"
 
 namespace sparkd::core {
@@ -65,6 +66,12 @@ Result<Flags> parse_flags(const Strings& words) {
           flag == "--api-key" ? "a deployment's key is known; for a URL, pass -e OPENAI_API_KEY=KEY" : "leave it out");
     Strings& values = flags[flag];
     if (flag.size() < word.size()) values.push_back(word.substr(flag.size() + 1));
+  }
+  for (const std::string& header : flags.contains("--header") ? flags["--header"] : Strings()) {
+    const std::string name = lower(replace_all(header.substr(0, header.find('=')), "-", "_"));
+    if (contains(name, "authorization") || is_secret_variable(name))
+      return bad_input("the header is a secret, and the tool's flags are shown in its results",
+                       "pass -e OPENAI_API_KEY=KEY", "--header");
   }
   return flags;
 }

@@ -88,14 +88,14 @@ Result<v1::Launch> tool_launch(const v1::Launch& base, const v1::RunOptions& opt
   return launch;
 }
 
-std::string tool_command(const std::string& folder, const v1::Variant& variant, int point) {
+std::string tool_command(const std::string& folder, const v1::Variant& variant, int point, uint32_t seed) {
   const v1::Point::Order& order = variant.points(point).order();
   Strings words{order.tool() == v1::Point::LLAMA_BENCHY ? "llama-benchy"
                 : order.tool() == v1::Point::VLLM_BENCH ? "vllm"
                                                         : "prompts",
                 "--runs", std::to_string(order.runs()), "--url=" + variant.url(),
                 // Prompts that an earlier run has sent would be in the prefix cache.
-                "--first-seed", std::to_string(uint64_t{order.runs()} * point),
+                "--first-seed", std::to_string((seed + uint64_t{order.runs()} * point) % (uint64_t{1} << 31U)),
                 "--engine=" + variant.setup().launch().engine(), "--"};
   words.insert(words.end(), order.args().begin(), order.args().end());
   for (std::string& word : words) word = shell_quote(word);

@@ -1,6 +1,7 @@
 #include "core/experiments/sweep.h"
 
 #include "core/experiments/experiment.h"
+#include "core/secrets.h"
 
 namespace sparkd::core {
 namespace {
@@ -64,6 +65,9 @@ Result<std::vector<Strings>> combine_sweeps(const Strings& sweeps) {
     const std::string key(trim(std::string_view(sweep).substr(0, equals)));
     if (equals == std::string::npos || key.empty())
       return bad_input(fmt::format("`{}` has no name or no values", sweep), "write it as KEY=A,B", "--sweep");
+    if (is_secret_variable(replace_all(replace_all(key, "-", "_"), ".", "_")))
+      return bad_input(key + " is a secret, and a sweep's values are shown in its results", "set it with -o",
+                       "--sweep");
     const auto known = std::ranges::find(axes, key, [](const auto& it) { return it.first; });
     Strings& values = (known != axes.end() ? *known : axes.emplace_back(key, Strings())).second;
     for (const std::string& value : split_values(sweep.substr(equals + 1))) values.emplace_back(trim(value));

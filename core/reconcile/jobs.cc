@@ -126,7 +126,8 @@ void aim_at(const Cluster& cluster, const v1::Group& group, const v1::Launch& se
   for (const auto& [name, value] : values) {
     v1::Variable variable;
     variable.set_name(name);
-    variable.set_value(value);
+    variable.set_expand(name == "SPARKD_SERVED_MODEL" && value.starts_with("~/"));
+    variable.set_value(variable.expand() ? "${HOME}" + value.substr(1) : value);
     set_variable(job, variable);
   }
   job.clear_pinned_nodes();

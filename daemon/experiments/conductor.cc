@@ -23,6 +23,7 @@ Result<std::optional<v1::Experiment>> take_next(Controller& controller) {
   controller.experiments.activity.clear();
   if (experiment.phase() == v1::Experiment::RUNNING) return experiment;
   experiment.set_phase(v1::Experiment::RUNNING);
+  experiment.set_seed(static_cast<uint32_t>(platform::unix_ns()));
   const core::Strings online = cluster.online_nodes();
   experiment.mutable_nodes()->Assign(online.begin(), online.end());
   TRY(controller.experiments.save(experiment));

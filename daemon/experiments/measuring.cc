@@ -111,7 +111,8 @@ class Measurement {
     if (group != nullptr && launch.sandbox().image() == served.sandbox().image()) pins = group->outcome();
     v1::Revision revision;
     *revision.mutable_launch() = TRY(bench_.equip(
-        launch, std::move(files), core::tool_command(Workbench::kJobFolder, variant_, index_), order.timeout_s()));
+        launch, std::move(files), core::tool_command(Workbench::kJobFolder, variant_, index_, bench_.experiment.seed()),
+        order.timeout_s()));
     point_.set_job_attempt(TRY(store_job(controller_, job_, revision, pins)).attempt());
     if (group != nullptr) point_.set_engine_attempt(group->attempt().id());
     return {};

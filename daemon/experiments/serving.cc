@@ -7,6 +7,7 @@
 #include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
 #include "daemon/verbs/deployments.h"
+#include "daemon/verbs/replacement.h"
 #include "platform/version.h"
 
 namespace sparkd::daemon {
@@ -25,12 +26,15 @@ v1::WorkloadStatus status_of(const core::Cluster& cluster, const std::string& na
                                           : v1::WorkloadStatus();
 }
 
-std::string find_twin(State& state, const v1::Experiment& experiment, const v1::Launch& launch) {
+std::string find_twin(State& state, const v1::Experiment& experiment, const v1::Variant& variant,
+                      const v1::Launch& launch) {
   for (const auto& [name, workload] : state.cluster().workloads) {
     const v1::Group* group = core::serving_group(workload);
     const v1::Launch* own = group != nullptr ? state.launch(name, group->revision()).value_or(nullptr) : nullptr;
-    if (own != nullptr && !core::is_made_by(experiment, name) && core::describe_changes(*own, launch).empty())
-      return name;
+    if (own == nullptr || core::is_made_by(experiment, name)) continue;
+    const std::optional<core::Resolved> moved =
+        own->wanted_port() == launch.port() ? on_port(state, request_for(variant, name), own->port()) : std::nullopt;
+    if (core::describe_changes(*own, moved ? moved->launch : launch).empty()) return name;
   }
   return "";
 }
@@ -64,7 +68,7 @@ Result<std::string> provide(Workbench& bench, const v1::Variant& variant) {
   }
   TRY(bench.clear(own));
   std::string twin =
-      bench.controller.loop.call([&] { return find_twin(bench.controller.state, bench.experiment, launch); });
+      bench.controller.loop.call([&] { return find_twin(bench.controller.state, bench.experiment, variant, launch); });
   if (!twin.empty()) return twin;
   return launch_own(bench, variant, launch).map([&] { return own; });
 }

@@ -87,6 +87,11 @@ class Tuner {
     launch.clear_pinned_nodes();
     launch.add_pinned_nodes(node_name);
     launch.set_master_port(0);
+    // The tuner makes up its own weights.
+    for (v1::Model& model : *launch.mutable_models()) {
+      model.clear_allow_patterns();
+      for (const char* pattern : {"*.json", "*.py", "*.jinja"}) model.add_allow_patterns(pattern);
+    }
     v1::Revision revision;
     *revision.mutable_launch() = TRY(bench_.equip(launch, files, command));
     return revision;

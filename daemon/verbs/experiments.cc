@@ -47,15 +47,14 @@ Result<v1::Launch> launch_of(Controller& controller, const v1::Tuning& tuning) {
   return TRY(resolve_variant(controller, variant)).launch;
 }
 
-// The name of one that has been asked for the same, and has published nothing.
+// The name of one that has been asked for the same, and has not come to its end.
 std::string find_unfinished(Controller& controller, const v1::Experiment& wanted, const v1::Launch& launch) {
   const std::vector<v1::Experiment> unfinished = controller.loop.call([&] {
     std::vector<v1::Experiment> found;
     for (const auto& [name, it] : controller.experiments.all()) {
-      const bool has_work = !core::has_ended(it) || !it.tuning().configs().empty();
-      if (it.has_tuning() && it.tuning().digest().empty() && has_work &&
-          (wanted.name().empty() || wanted.name() == name))
-        found.push_back(it);
+      const bool has_work = !core::has_ended(it) || !it.tuning().configs().empty() ||
+                            (it.phase() == v1::Experiment::STOPPED && !it.tuning().digest().empty());
+      if (it.has_tuning() && has_work && (wanted.name().empty() || wanted.name() == name)) found.push_back(it);
     }
     return found;
   });
@@ -68,6 +67,16 @@ std::string find_unfinished(Controller& controller, const v1::Experiment& wanted
       return other.name();
   }
   return "";
+}
+
+// How to go on may have changed, but not what has been timed.
+v1::Experiment with_new_wishes(v1::Experiment earlier, const v1::Experiment& wanted) {
+  if (!earlier.tuning().digest().empty()) return earlier;
+  *earlier.mutable_tuning()->mutable_nodes() = wanted.tuning().nodes();
+  earlier.mutable_tuning()->set_config_timeout_s(wanted.tuning().config_timeout_s());
+  *earlier.mutable_variants() = wanted.variants();
+  earlier.set_stops_at_knee(wanted.stops_at_knee());
+  return earlier;
 }
 
 Result<> complete_tuning(Controller& controller, v1::Experiment& experiment) {
@@ -140,12 +149,10 @@ Result<v1::ExperimentStatus> submit_experiment(Controller& controller, const v1:
     unfinished = find_unfinished(controller, experiment, launch);
   }
   return with_state(controller, [&](State& /*state*/) -> Result<v1::ExperimentStatus> {
-    if (!unfinished.empty()) {
-      TRY(steer(registry, *TRY(registry.find(unfinished)), v1::Experiment::GO_ON));
-      return registry.status(registry.all().at(unfinished));
-    }
     if (experiment.has_tuning()) TRY(complete_tuning(controller, experiment));
-    return store_new(controller, experiment);
+    if (unfinished.empty()) return store_new(controller, experiment);
+    TRY(steer(registry, with_new_wishes(*TRY(registry.find(unfinished)), experiment), v1::Experiment::GO_ON));
+    return registry.status(registry.all().at(unfinished));
   });
 }
 

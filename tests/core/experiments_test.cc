@@ -107,10 +107,10 @@ TEST(Sweep, ConcurrencyStopsBeforeTheFloorAndAtTheKnee) {
 }
 
 TEST(Compare, TheIntervalIsWelchs) {
-  // The standard error is the root of 2/3, and t is 2.776 at four degrees of freedom.
   const core::Difference difference = core::compare_means({9, 10, 11}, {12, 13, 14}, true);
   EXPECT_DOUBLE_EQ(*difference.ratio, 1.3);
-  EXPECT_NEAR(*difference.margin, 0.2267, 1e-4);
+  // Each mean has a standard error of 10% / root 3, and t is 2.776 at four degrees of freedom.
+  EXPECT_NEAR(*core::compare_means({9, 10, 11}, {36, 40, 44}, true).margin, 4 * 0.2267, 1e-3);
   EXPECT_EQ(difference.verdict, Verdict::kBetter);
   EXPECT_EQ(core::compare_means({9, 10, 11}, {12, 13, 14}, false).verdict, Verdict::kWorse);
   EXPECT_EQ(core::compare_means({9, 10, 11}, {11, 12, 13}, true).verdict, Verdict::kWithinNoise);
@@ -138,7 +138,7 @@ TEST(Compare, NoiseIsCalledADifferenceAtMostOnceInTwenty) {
   EXPECT_THAT(alarms, AllOf(::testing::Gt(80), ::testing::Lt(200)));
 }
 
-TEST(Compare, CountsAreJudgedByFishersTest) {
+TEST(Compare, CountsAreJudgedAsByFishersTest) {
   const auto found = [](size_t hits, size_t count) {
     std::vector<double> samples(hits, 1);
     samples.resize(count);

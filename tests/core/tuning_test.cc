@@ -76,6 +76,19 @@ TEST(Ledger, AConfigThatTakesItsNodeDownTwiceIsSkipped) {
   EXPECT_THAT(error_of(core::tuned_content(tuning)), HasSubstr("ended twice"));
 }
 
+TEST(Ledger, AnEntryMustAlsoRunAtTheSizesBesideIt) {
+  v1::Tuning tuning = tuning_of(2);
+  const std::string times = R"({"config": 0, "batch": 1, "refusal": "no"}
+      {"config": 0, "batch": 64, "micros": 1}
+      {"config": 1, "batch": 1, "micros": 9}
+      {"config": 1, "batch": 64, "micros": 9})";
+  for (int round = 0; round < 2; ++round) {
+    core::begin_shard(tuning, core::next_shard(tuning, "a", 1).value(), "a");
+    core::end_shard(tuning, "", times, {});
+  }
+  EXPECT_EQ(Json::parse(must(core::tuned_content(tuning)))["64"]["BLOCK_SIZE_M"], 2);
+}
+
 TEST(Ledger, TimeLeftFollowsThePaceAndTheNodes) {
   v1::Tuning tuning = tuning_of(50);
   core::begin_shard(tuning, core::next_shard(tuning, "a", 2).value(), "a");

@@ -1,6 +1,7 @@
 """Has the outline of vLLM's benchmark_moe.py, and a timer that needs no GPU.
 
-Of its 48 configs, one crashes its process, one hangs, one raises and four do not fit. The fastest is known.
+Of its 48 configs, one crashes its process, one hangs, one spoils the GPU, four do not fit, and one runs only
+for large batches. The fastest for each batch size is known.
 
 Environment:
   FAKE_TUNER_LOG=PATH    gets a line for each timing that has finished
@@ -32,6 +33,9 @@ class OutOfResources(Exception):
     pass
 
 
+spoilt = []
+
+
 def benchmark_config(config, num_tokens, num_iters=100):
     number = SPACE.index(config)
     node = re.search(r"spark-\d+", os.environ["SPARKD_DIR"])[0]
@@ -45,7 +49,10 @@ def benchmark_config(config, num_tokens, num_iters=100):
         os.kill(os.getpid(), signal.SIGKILL)
     if number == HANGS:
         signal.pause()
-    if number == RAISES:
+    if number == BEST[4096] and num_tokens == 1:
+        raise RuntimeError("BLOCK_SIZE_M must be at most 64")
+    if number == RAISES or spoilt:
+        spoilt.append(number)
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
     if number in TOO_LARGE:
         raise OutOfResources

@@ -85,13 +85,13 @@ def test_stopping_its_engine_stops_it_and_it_can_be_resumed(local, tool):
 
 def test_concurrency_is_not_raised_near_the_memory_floor(local, tool):
     with local.memory_of_its_own(4096):
-        local.run("--solo", "--node", "spark-1")
-        local.set_memory(4096, 1800)
+        local.run("--solo", "--node", "spark-1", "-o", "sparkd.memory_floor=2GB")
+        local.set_memory(4096, 2824)
         report = json.loads(local.sparkd("bench", "demo", "--json", "--concurrency", "1,2,4", *tool).stdout)
     assert states(report) == [["measured", "skipped", "skipped"]]
     first, second, _ = report["variants"][0]["points"]
     assert (first["observed"]["peak_memory_bytes"], first["observed"]["least_headroom_bytes"]) == (
-        2296 << 20,
+        1272 << 20,
         776 << 20,
     )
     assert "at concurrency 1" in second["notes"][0]
@@ -168,6 +168,8 @@ def test_bad_requests_are_refused_before_anything_is_launched(local):
         (["--concurrency", "1,x"], "`x` is not a number"),
         (["--profile", "arena", "--tool", "vllm"], "is for llama-benchy"),
         (["--prompts", local.write("p.yaml", "- prompt: a\n  details: [0.10]\n")], "p.yaml:2"),
+        (["--sweep", "env.HF_TOKEN=a,b"], "is a secret"),
+        (["--", "--header", "Authorization=Bearer k"], "OPENAI_API_KEY"),
         (["--", "--api-key", "k"], "OPENAI_API_KEY"),
     ):
         assert_explains(sweep(local, *arguments, check=False), 2, phrase)

@@ -11,10 +11,18 @@ import pytest
 
 import fake_tuner
 from harness import RECIPE, assert_explains, eventually
+from lab.commands import run
+from lab.vllm import vllm_environment
 from measuring import equip
 
 NAME = fake_tuner.NAME.format(256, ",dtype=fp8_w8a8")
 OPTIMUM = {"triton_version": "3.6.0"} | {str(size): fake_tuner.SPACE[it] for size, it in fake_tuner.BEST.items()}
+LOAD = """
+import json
+from vllm.model_executor.layers.fused_moe import fused_moe
+fused_moe.get_device_name_as_file_name = lambda: "NVIDIA_GB10"
+print(json.dumps(fused_moe.get_moe_configs(8, 256, "fp8_w8a8")))
+"""
 
 
 def tune(bench, *arguments, check=True):
@@ -40,7 +48,7 @@ def test_two_nodes_find_the_optimum_and_the_benchmark_loads_different_files(loca
     local.write("demo.yaml", RECIPE + f"env:\n  VLLM_TUNED_CONFIG_FOLDER: {own}\n")
     report = json.loads(tune(local, "--json", *tool).stdout)
     assert published(local) == OPTIMUM
-    assert report["tuning"]["skipped_configs"] == 7
+    assert report["tuning"]["skipped_configs"] == 8
     configs = collections.Counter(node for node, _ in {it[:2] for it in searched(local)})
     assert list(configs.values()) == [21, 21]
     assert any("its own VLLM_TUNED_CONFIG_FOLDER" in it for it in report["tuning"]["notes"])
@@ -49,6 +57,10 @@ def test_two_nodes_find_the_optimum_and_the_benchmark_loads_different_files(loca
     assert choices == [[f"{NAME} is wanted and missing"], [f"{NAME} is used"]]
     assert [it["points"][0]["state"] for it in report["variants"]] == ["measured"] * 2
     local.assert_nothing_runs()
+
+    env = {"VLLM_TUNED_CONFIG_FOLDER": str(local.folder / "out/vllm"), "HOME": str(local.folder)}
+    loaded = run([vllm_environment() / "bin/python", "-c", LOAD], env=env, timeout=300).stdout.splitlines()[-1]
+    assert json.loads(loaded) | {"triton_version": "3.6.0"} == OPTIMUM
 
     local.write("demo.yaml", RECIPE)
     local.run("-e", f"FAKE_READ=$VLLM_TUNED_CONFIG_FOLDER/{NAME}")
@@ -82,7 +94,7 @@ def test_no_finished_work_is_repeated_after_a_kill(local, victim):
     local.sparkd("tune", "wait", "t")
     assert published(local) == OPTIMUM
     timings = [it[1:] for it in searched(local)]
-    assert len(timings) == len(set(timings)) == 41 * 3 + 1
+    assert len(timings) == len(set(timings)) == 41 * 3
 
 
 def test_a_node_whose_gpu_fails_loses_no_config(local):

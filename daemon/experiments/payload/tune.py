@@ -1,6 +1,6 @@
 """One job of a tuning. Without shard.json, it asks the tuner for its plan. With it, it times the shard's configs.
 
-Kernels run in a process of their own, which is replaced after a failure or a hang: a CUDA error spoils what follows.
+Kernels run in a process of their own, which is replaced after a hang, a crash or an error that spoils what follows.
 The journal has a line before and after each timing, and each is on disk before the next step.
 """
 
@@ -28,6 +28,7 @@ FINAL_ITERATIONS = 100
 TRIAL_ITERATIONS = 1
 LONGEST_START_S = 900
 MOST_TRIALS = 8
+TOO_LARGE = "the GPU has too little shared memory for it"
 
 Start = Callable[[], tuple[str, Tuner]]
 
@@ -50,31 +51,17 @@ def work(start: Start, pipe: Connection) -> None:
         return
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        pipe.send(
-            {
-                "failure": (
-                    f"vLLM's tuner cannot start: {last_line(error)}",
-                    f"check that the model is a mixture of experts that the tuner knows, or {OWN_SCRIPT}",
-                )
-            }
-        )
+        remedy = f"check that the model is a mixture of experts that the tuner knows, or {OWN_SCRIPT}"
+        pipe.send({"failure": (f"vLLM's tuner cannot start: {last_line(error)}", remedy)})
         return
-    pipe.send(
-        {"dtype": dtype, **{it: getattr(tuner, it) for it in ("name", "triton_version", "batch_sizes", "configs")}}
-    )
+    plan = {it: getattr(tuner, it) for it in ("name", "triton_version", "batch_sizes", "configs")}
+    pipe.send({"dtype": dtype, **plan})
     while True:
         task = pipe.recv()
         try:
             pipe.send({"micros": tuner.time(*task)})
         except Exception as error:
-            # Triton refuses such a kernel before it runs.
-            harmless = type(error).__name__ == "OutOfResources"
-            pipe.send(
-                {
-                    "failure": "the GPU has too little shared memory for it" if harmless else last_line(error),
-                    "harmless": harmless,
-                }
-            )
+            pipe.send({"failure": TOO_LARGE if type(error).__name__ == "OutOfResources" else last_line(error)})
 
 
 class Timer:
@@ -101,12 +88,14 @@ class Timer:
 
     def _receive(self, timeout_s: float) -> Json:
         try:
-            return (
-                dict(self._pipe.recv()) if self._pipe.poll(timeout_s) else {"failure": f"no result in {timeout_s:g} s"}
-            )
+            if self._pipe.poll(timeout_s):
+                return dict(self._pipe.recv())
+            failure = f"no result in {timeout_s:g} s"
         except (EOFError, OSError):
             self._process.join(5)
-            return {"failure": f"its process ended with status {self._process.exitcode}"}
+            failure = f"its process ended with status {self._process.exitcode}"
+        self.close()
+        return {"failure": failure}
 
     def time(self, config: int, batch: int, iterations: int) -> float:
         if not self.alive:
@@ -116,9 +105,16 @@ class Timer:
         reply = self._receive(self._timeout_s)
         if 0 < reply.get("micros", 0) < 1e30:
             return float(reply["micros"])
-        if not reply.get("harmless"):
-            self.close()
         raise ConfigFailed(reply.get("failure", "its time is no number"))
+
+    def trouble_with(self, config: int) -> str:
+        """Empty if it runs at the smallest batch size."""
+        try:
+            self.time(config, min(self.plan["batch_sizes"]), TRIAL_ITERATIONS)
+        except ConfigFailed as failure:
+            self.close()
+            return str(failure)
+        return ""
 
     def close(self) -> None:
         """With the compilers that it has started."""
@@ -150,31 +146,32 @@ def find_sound_config(timer: Timer) -> int:
     count = len(timer.plan["configs"])
     reason = "it has no config"
     for config in range(0, count, max(count // 4 // MOST_TRIALS, 1))[:MOST_TRIALS]:
-        try:
-            timer.time(config, min(timer.plan["batch_sizes"]), TRIAL_ITERATIONS)
-        except ConfigFailed as failure:
-            reason = str(failure)
-        else:
+        if not (reason := timer.trouble_with(config)):
             return config
     raise Failure(f"vLLM's tuner cannot time a kernel here: {reason}", "it needs a GPU, and Triton in the image")
 
 
 def time_config(timer: Timer, journal: Journal, task: Json, shard: Json) -> None:
     config = task["config"]
-    try:
-        for batch in task["batches"]:
-            journal.write(config=config, batch=batch)
-            micros = timer.time(config, batch, FINAL_ITERATIONS if shard["final"] else ITERATIONS)
-            journal.write(config=config, batch=batch, micros=micros)
-    except ConfigFailed as failure:
-        # On a GPU that has given up, every config would seem to fail.
+    for batch in task["batches"]:
+        journal.write(config=config, batch=batch)
         try:
-            if not timer.alive:
-                timer.time(shard["sound"], min(timer.plan["batch_sizes"]), TRIAL_ITERATIONS)
-        except ConfigFailed as trouble:
-            raise Failure(f"a config that ran before fails now: {trouble}", "see `sparkd doctor`") from None
+            micros = timer.time(config, batch, FINAL_ITERATIONS if shard["final"] else ITERATIONS)
+        except ConfigFailed as error:
+            failure = str(error)
+        else:
+            journal.write(config=config, batch=batch, micros=micros)
+            continue
+        # For INT4, small batches go to a kernel that refuses the large tiles which prefill wants.
+        if timer.alive and (failure == TOO_LARGE or not timer.trouble_with(shard["sound"])):
+            journal.write(config=config, batch=batch, refusal=failure)
+            continue
+        # On a GPU that has given up, every config would seem to fail.
+        if trouble := timer.trouble_with(shard["sound"]):
+            raise Failure(f"a config that ran before fails now: {trouble}", "see `sparkd doctor`")
         say(f"config {config} is skipped: {failure}")
-        journal.write(config=config, failure=str(failure))
+        journal.write(config=config, failure=failure)
+        return
 
 
 def time_shard(start: Start, timeout_s: float, shard: Json) -> None:

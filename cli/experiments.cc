@@ -50,7 +50,7 @@ Result<v1::Experiment> await_experiment(const Client& client, const std::string&
         status.total() == 0 ? status.activity() : fmt::format("[{}] {}", progress_text(status), status.activity());
     // Percentages change by the second.
     const std::string gist = fmt::format(
-        "{} {}", status.done(),
+        "{} {}", status.activity().starts_with("timing") ? status.done() : 0,
         line.ends_with('%') ? status.activity().substr(0, status.activity().rfind(':')) : status.activity());
     if (!status.activity().empty() && std::exchange(told, gist) != gist)
       note(fmt::format("{:6.0f} s  {}", std::chrono::duration<double>(Clock::now() - began).count(), line));

@@ -138,7 +138,7 @@ void read_answers(const Json& prompts, v1::Point& point) {
     const auto cut = std::ranges::count_if(answers, [](const Json& it) { return it.value("only_reasoning", false); });
     if (cut > 0)
       point.add_notes(
-          fmt::format("{}: {} of {} answers spent all their tokens on reasoning; raise `max_tokens` under `request`",
+          fmt::format("{}: {} of {} replies were all reasoning and no answer; try more `max_tokens` under `request`",
                       name, cut, answers.size()));
     for (size_t detail = 0; detail < prompt.at("details").size(); ++detail, ++details) {
       std::vector<double> samples;
@@ -149,7 +149,7 @@ void read_answers(const Json& prompts, v1::Point& point) {
       }
       v1::Row row = row_for(point, fmt::format("{}: {}", name, join(prompt["details"][detail].get<Strings>(), " / ")));
       add_figure(row, "found", samples);
-      if (cut > 0) doubt(row, "", "some answers ran out of tokens while reasoning");
+      if (cut > 0) doubt(row, "", "some replies were all reasoning");
       if (!samples.empty()) rows.push_back(row);
     }
   }

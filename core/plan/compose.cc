@@ -2,6 +2,7 @@
 
 #include "core/engine/table.h"
 #include "core/names.h"
+#include "core/plan/models.h"
 #include "core/plan/node_count.h"
 #include "core/recipe/template.h"
 #include "core/shell/repair.h"
@@ -81,7 +82,7 @@ void drop_written_pin(Draft& draft) {
 // The model that the user named, or the folder that stands in for it, goes where the command has its own.
 Result<> apply_model(Draft& draft) {
   Settings& settings = draft.settings;
-  const std::optional<Word> word = draft.engine.model_word(draft.command);
+  const std::optional<Word> word = served_model_word(draft);
   const bool in_template = settings.used.contains("model");
   const std::string model = settings.text("model");
   draft.launch.set_model(model.empty() && word && word->literal ? word->value : model);

@@ -40,7 +40,7 @@ Result<> place_served_model(Draft& draft) {
   const auto is_path = [](const std::string& it) { return it.starts_with('/') || it.starts_with("~/"); };
   const bool has_folder = !draft.recipe.model_folder.empty() && !draft.settings.from_user("model");
   const std::string named = has_folder ? draft.recipe.model_folder : draft.settings.text("model");
-  const std::optional<Word> word = draft.engine.model_word(draft.command);
+  const std::optional<Word> word = served_model_word(draft);
   const std::string spoken = word && word->literal ? word->value : "";
   if (is_path(named) || is_path(spoken)) place_folder(draft.launch, is_path(named) ? named : spoken, is_path(named));
 

@@ -12,5 +12,9 @@ inline constexpr const char* kRuntimeCache = "/cache/runtime";
 // Lists in the launch the repositories that it uses, or the folder that holds its model. A folder that the recipe names
 // as its model is mounted at the same path, unless a mount already holds it. The launch has its mounts by now.
 Result<> place_models(Draft& draft, bool no_fetch);
+// Where the command names its model. In a job's, `--model` may mean anything.
+inline std::optional<Word> served_model_word(const Draft& draft) {
+  return draft.recipe.job ? std::nullopt : draft.engine.model_word(draft.command);
+}
 
 }  // namespace sparkd::core

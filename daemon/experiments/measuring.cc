@@ -132,7 +132,7 @@ class Measurement {
     v1::WorkloadStatus job;
     const auto has_ended = [&](const core::Cluster& cluster) {
       job = find_job(cluster, job_);
-      if (!job.reason().empty() && !core::has_ended(job)) controller_.experiments.activity = "waiting: " + job.reason();
+      if (!job.reason().empty() && !job.has_fault()) controller_.experiments.activity = "waiting: " + job.reason();
       return job.name().empty() || core::has_ended(job);
     };
     bool serves = true;

@@ -143,11 +143,13 @@ def test_a_job_recipe_runs_its_own_command_against_a_deployment(either):
     ask = """import os, urllib.request as web
 key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
 print(web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/models", headers=key)).status)"""
-    command = 'python3 -c "$ASK" && echo "$SPARKD_SERVED_NAME" && ls "$SPARKD_MODEL_PATH"/config.json'
+    command = (
+        'ls "$SPARKD_MODEL_PATH"/config.json >/dev/null && echo "$SPARKD_SERVED_NAME" && python3 -c "$ASK" --model a/b'
+    )
     recipe = either.write(
         "j.yaml", f"runtime: generic\ncontainer: sparkd-lab\nsparkd: {{job: true}}\ncommand: {command}\n"
     )
     shown = either.sparkd("job", "run", recipe, *either.options, "-e", f"ASK={ask}", "--against", "demo").stdout
-    assert shown.splitlines()[:2] == ["200", "shown"]
+    assert shown.splitlines()[-2:] == ["shown", "200"]
     assert_explains(either.sparkd("run", recipe, *either.options, check=False), 2, "sparkd job run")
     assert_explains(either.sparkd("job", "run", either.recipe, check=False), 2, "no command")

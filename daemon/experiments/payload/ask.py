@@ -54,15 +54,14 @@ def plain(text: str) -> str:
 
 def judge(reply: Json, details: list[list[str]]) -> Json:
     """Only the answer counts, and not the reasoning that leads to it."""
-    choice = reply["choices"][0]
-    message = choice["message"]
+    message = reply["choices"][0]["message"]
     text = message.get("content") or ""
     answer = text.rpartition("</think>")[2].partition("<think>")[0]
     reasoned = bool(message.get("reasoning") or message.get("reasoning_content")) or answer != text
     return {
         "answer": answer[:LONGEST_KEPT_ANSWER],
         "found": [any(plain(wording) in plain(answer) for wording in detail) for detail in details],
-        "only_reasoning": reasoned and not answer.strip() and choice.get("finish_reason") == "length",
+        "only_reasoning": reasoned and not answer.strip(),
     }
 
 

@@ -23,7 +23,8 @@ LLAMA_BENCHY = "llama-benchy==0.4.0"
 SHAREGPT = ("anon8231489123/ShareGPT_Vicuna_unfiltered", "ShareGPT_V3_unfiltered_cleaned_split.json")
 # It has no variable for the key, and a command line is there for all to see.
 START_LLAMA_BENCHY = """\
-import os, sys
+import os, site, sys
+site.setquit()
 sys.path += filter(None, [sys.argv.pop(1)])
 sys.argv += ["--api-key", os.environ.get("OPENAI_API_KEY") or "EMPTY"]
 from llama_benchy.__main__ import main

@@ -1,6 +1,6 @@
 #include "cli/output/bench_json.h"
 
-#include "cli/output/terminal.h"
+#include "cli/output/json_parts.h"
 #include "core/experiments/observer.h"
 #include "core/experiments/orders.h"
 #include "core/report/json.h"
@@ -12,20 +12,8 @@ using core::Json;
 using core::list_of;
 using core::or_null;
 
-void write(const Json& json) {
-  print_bytes(core::dump(json, 2) + "\n");
-}
-
-Json text_or_null(const std::string& text) {
-  return or_null(!text.empty(), text);
-}
-
 Json number_or_null(std::optional<double> number) {
   return or_null(number.has_value(), number.value_or(0));
-}
-
-Json blob_json(const v1::Blob& it) {
-  return {{"name", it.name()}, {"sha256", it.digest()}};
 }
 
 Json status_json(const v1::ExperimentStatus& it) {

@@ -1,6 +1,6 @@
 #include "cli/output/fabric_json.h"
 
-#include "cli/output/terminal.h"
+#include "cli/output/json_parts.h"
 #include "core/fabric/drawing.h"
 #include "core/fabric/ipv4.h"
 #include "core/fabric/link_speed.h"
@@ -13,10 +13,6 @@ namespace {
 using core::Json;
 using core::list_of;
 using core::or_null;
-
-void write(const Json& json) {
-  print_bytes(core::dump(json, 2) + "\n");
-}
 
 std::string address_json(const v1::Address& address) {
   return core::cidr_text(address.ip(), address.prefix_length());

@@ -1,6 +1,6 @@
 #include "cli/output/gateway_json.h"
 
-#include "cli/output/terminal.h"
+#include "cli/output/json_parts.h"
 #include "core/fault.h"
 #include "core/report/json.h"
 
@@ -9,14 +9,6 @@ namespace {
 
 using core::Json;
 using core::list_of;
-
-void write(const Json& json) {
-  print_bytes(core::dump(json, 2) + "\n");
-}
-
-Json text_or_null(const std::string& text) {
-  return core::or_null(!text.empty(), text);
-}
 
 Json model_json(const v1::GatewayStatus::Model& it) {
   return {{"name", it.name()},      {"kind", it.kind()},     {"deployment", text_or_null(it.deployment())},

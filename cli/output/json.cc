@@ -1,7 +1,7 @@
 #include "cli/output/json.h"
 
 #include "cli/output/plan_text.h"
-#include "cli/output/terminal.h"
+#include "cli/output/json_parts.h"
 #include "core/engine/table.h"
 #include "core/fault.h"
 #include "core/reconcile/cluster.h"
@@ -14,14 +14,6 @@ namespace {
 using core::fault_json;
 using core::Json;
 using core::list_of;
-
-void write(const Json& json, int indent = 2) {
-  print_bytes(core::dump(json, indent) + "\n");
-}
-
-Json blob_json(const v1::Blob& blob) {
-  return {{"name", blob.name()}, {"sha256", blob.digest()}};
-}
 
 Json model_json(const v1::Model& model) {
   return {{"repository", model.repository()},

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "cli/output/terminal.h"
+#include "core/report/json.h"
+
+// What the files that print JSON share.
+namespace sparkd::cli {
+
+inline void write(const core::Json& json, int indent = 2) {
+  print_bytes(core::dump(json, indent) + "\n");
+}
+
+inline core::Json text_or_null(const std::string& text) {
+  return core::or_null(!text.empty(), text);
+}
+
+inline core::Json blob_json(const v1::Blob& blob) {
+  return {{"name", blob.name()}, {"sha256", blob.digest()}};
+}
+
+}  // namespace sparkd::cli

@@ -50,7 +50,7 @@ Verdict verdict_of(bool differs, bool better) {
 
 // Requests that ran together share their luck, so each run counts once.
 std::vector<double> by_run(const v1::Figure& figure, uint32_t runs) {
-  const std::vector<double> all(figure.samples().begin(), figure.samples().end());
+  std::vector<double> all(figure.samples().begin(), figure.samples().end());
   if (runs == 0 || all.size() <= runs) return all;
   std::vector<double> means(runs);
   const auto start = [&](size_t run) { return all.begin() + static_cast<ptrdiff_t>(run * all.size() / runs); };

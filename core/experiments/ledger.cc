@@ -193,7 +193,7 @@ void end_shard(v1::Tuning& tuning, const std::string& job, std::string_view jour
   auto& shards = *tuning.mutable_shards();
   const auto found = std::ranges::find(shards, job, &v1::Tuning::Shard::job);
   if (found == shards.end()) return;
-  const v1::Tuning::Shard shard = *found;
+  const v1::Tuning::Shard shard = std::move(*found);
   shards.erase(found);
   const bool news = take_journal(tuning, shard, journal);
   v1::Tuning::Worker& worker = worker_on(tuning, shard.node());

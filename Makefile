@@ -36,6 +36,7 @@ package: all
 	scripts/package
 
 bench: all
+	PYTHONPATH=deploy/demo $(PYTHON) bench/launchers.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/launch.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/plan.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/idle_agent.py
@@ -43,6 +44,8 @@ bench: all
 	PYTHONPATH=deploy/demo $(PYTHON) bench/recovery.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/guard.py
 	PYTHONPATH=deploy/demo $(PYTHON) bench/gateway.py
+	PYTHONPATH=deploy/demo $(PYTHON) bench/scale.py
+	PYTHONPATH=deploy/demo $(PYTHON) bench/soak.py
 
 demo: all
 	$(PYTHON) deploy/demo/demo.py up

@@ -2,8 +2,6 @@
 """Measure an idle agent's memory and CPU time, beside a node exporter that is scraped every five seconds."""
 
 import contextlib
-import ctypes
-import re
 import subprocess
 import tempfile
 import time
@@ -12,25 +10,13 @@ from pathlib import Path
 from lab import Cluster, LabError, choose_mode, fetch, free_ports, wait_until
 from lab.packages import debian_program
 from report import BINARY
+from usage import cpu_seconds, megabytes
 
 MOST_MB = 30
 MOST_PERCENT = 0.5
 SCRAPE_S = 5
 WARM_UP_SCRAPES = 4
 SCRAPES = 24
-
-
-def cpu_seconds(pid: int) -> float:
-    """Of all its threads, those that have ended too, and finer than the ticks in /proc."""
-    clock = ctypes.c_int()
-    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
-        raise LabError(f"process {pid} has gone")
-    return time.clock_gettime(clock.value)
-
-
-def megabytes(pid: int) -> dict[str, float]:
-    text = Path(f"/proc/{pid}/smaps_rollup").read_text()
-    return {name: int(kib) * 1024 / 1e6 for name, kib in re.findall(r"(\w+): +(\d+) kB", text)}
 
 
 def answers(url: str) -> bool:

@@ -34,7 +34,7 @@ std::vector<Parameter> result_parameters() {
 std::string progress_text(const v1::ExperimentStatus& status) {
   if (status.total() == 0) return "-";
   return fmt::format("{} of {}{}{}", status.done(), status.total(),
-                     status.failed_points() > 0 ? fmt::format(", {} failed", status.failed_points()) : "",
+                     status.failed_points() > 0 ? fmt::format(" ({} failed)", status.failed_points()) : "",
                      status.seconds_left() > 0 ? fmt::format(", {} left", time_left(status.seconds_left())) : "");
 }
 
@@ -95,8 +95,8 @@ Result<> see_experiment_through(const Client& client, const std::string& name, c
     return Failure(error);
   }
   if (experiment.phase() == v1::Experiment::STOPPED) return fail(name + " was stopped", resume + " goes on with it");
-  if (const uint32_t failed = TRY(status_named(current, name)).failed_points(); failed > 0)
-    return fail(fmt::format("{} of {} failed", core::count_of(failed, "point"), name), resume + " tries them again");
+  if (experiment.has_tuning() && !arguments.json())
+    note("A deployment takes the file up when its recipe is next given to `sparkd run`.");
   return {};
 }
 

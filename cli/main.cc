@@ -111,7 +111,7 @@ std::vector<Verb> all_verbs() {
       tuned_verb(),      node_verb(),      webhook_verb(),    doctor_verb(),      fabric_verb(),       job_verb(),
       init_verb(roles),  join_verb(roles), token_verb(),      backup_verb(roles), restore_verb(roles), shutdown_verb(),
       controller_verb(), agent_verb(),     completion_verb(), dial_stdio_verb()};
-  verbs.insert(verbs.end(), {complete_verb(verbs), manual_verb(verbs)});
+  verbs.insert(verbs.end(), {complete_verb(all_verbs), manual_verb(all_verbs), parse_verb(all_verbs)});
   return verbs;
 }
 

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/examples.h"
 #include "cli/output/terminal.h"
 #include "cli/sources/old_flags.h"
 #include "platform/process.h"
@@ -45,7 +46,7 @@ Result<> run_chosen(const std::vector<Verb>& verbs, const CLI::App& parent, Argu
   }
   if (!app.get_subcommands().empty()) return run_chosen(verb.verbs, app, std::move(arguments));
   if (!arguments.rest.empty() && !verb.takes_rest && !verb.takes_command)
-    return bad_input(fmt::format("`sparkd {}` takes nothing after `--`", verb.name), "leave it out");
+    return bad_input(fmt::format("`{}` takes nothing after `--`", verb.name), "leave it out");
   return verb.run(arguments);
 }
 
@@ -56,16 +57,17 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
   app.footer(
       "Exit status: 0 done, 1 failed, 2 wrong usage or input. \nSPARKD_HOST=ssh://USER@HEAD uses another machine's "
       "controller.");
-  core::Strings names;
-  for (const Verb& verb : verbs) {
-    declare(app, verb);
-    names.push_back(verb.name);
-  }
   if (!words.empty() && words.front() == "help") {
     words.erase(words.begin());
     words.emplace_back("--help");
   }
   const std::string first = words.empty() ? "" : words.front();
+  core::Strings names;
+  for (const Verb& verb : verbs) {
+    // Declaring them all would take longer than most of them run.
+    if (verb.name == first || first.starts_with('-')) declare(app, with_examples(verb));
+    names.push_back(verb.name);
+  }
   if (!first.starts_with('-') && std::ranges::count(names, first) == 0) {
     const std::string meant = core::nearest(first, names);
     return bad_input(
@@ -77,6 +79,8 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
   Arguments arguments{.rest = {dashes == words.end() ? dashes : dashes + 1, words.end()}};
   words.erase(dashes, words.end());
   const bool launches = std::ranges::any_of(verbs, [&](const Verb& it) { return it.name == first && it.takes_rest; });
+  const bool passes_on =
+      std::ranges::any_of(verbs, [&](const Verb& it) { return it.name == first && it.takes_command; });
   if (launches) {
     Translated translated = TRY(translate_old_flags(words));
     words = std::move(translated.words);
@@ -91,6 +95,9 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
     if (launches && error.get_name() == "ExtrasError")
       return bad_input(error.what(),
                        fmt::format("put the engine's own flags after `--`, or see `sparkd {} --help`", first));
+    if (passes_on && error.get_name() == "ExtrasError")
+      return bad_input(error.what(),
+                       fmt::format("put what is for another program after `--`, or see `sparkd {} --help`", first));
     if (error.get_exit_code() != 0)
       return bad_input(error.what(), fmt::format("see `sparkd {}--help`", first.starts_with('-') ? "" : first + " "));
     app.exit(error);

@@ -61,7 +61,12 @@ std::string table_html(const Grid& grid) {
 
 std::string list_html(const core::Strings& lines) {
   std::string html = "<ul>";
-  for (const std::string& line : lines) html += element("li", line) + "\n";
+  for (const std::string& line : lines) {
+    const core::Strings parts = core::split(line, '`');
+    html += "<li>";
+    for (size_t at = 0; at < parts.size(); ++at) html += at % 2 == 1 ? element("code", parts[at]) : escaped(parts[at]);
+    html += "</li>\n";
+  }
   return html + "</ul>\n";
 }
 

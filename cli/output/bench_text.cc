@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cli/output/terminal.h"
+#include "core/experiments/experiment.h"
 #include "core/experiments/observer.h"
 #include "core/experiments/orders.h"
 #include "core/experiments/results.h"
@@ -238,7 +239,9 @@ VariantReport report_on(const core::Entrant& entrant) {
       tools.insert(fmt::format("{} {}, {}", core::name_of(point.order().tool()), point.tool_version(),
                                core::count_of(point.order().runs(), "run")));
   }
-  if (!tools.empty()) report.lines.push_back("Measured with " + core::join({tools.begin(), tools.end()}, "; "));
+  if (!tools.empty())
+    report.lines.push_back(fmt::format("Measured on {:.10} with {}", local_time(variant.points(0).began_unix_ms()),
+                                       core::join({tools.begin(), tools.end()}, "; ")));
   return report;
 }
 
@@ -261,6 +264,9 @@ Grid comparison_grid(const std::vector<core::Entrant>& entrants, const std::vect
 
 Strings comparison_lines(const std::vector<core::Entrant>& entrants, const std::vector<core::Contest>& contests,
                          size_t entrant) {
+  for (const size_t index : {size_t{0}, entrant}) {
+    if (!core::is_measured(entrants[index].variant)) return {entrants[index].reference + " has no result"};
+  }
   Strings lines;
   size_t unmatched = 0;
   for (const core::Contest& contest : contests) {
@@ -302,7 +308,8 @@ std::string results_text(const v1::Experiment& experiment, const std::vector<cor
     for (const Grid& grid : report.tables) blocks.push_back(markdown(grid));
     blocks.push_back(bullets(report.lines));
   }
-  if (has_points && entrants.size() == 2) blocks.push_back(comparison_text(entrants));
+  if (entrants.size() == 2 && core::is_measured(entrants[0].variant) && core::is_measured(entrants[1].variant))
+    blocks.push_back(comparison_text(entrants));
   if (entrants.size() > 2)
     blocks.push_back(fmt::format("`sparkd bench compare {}` sets each against the first.", experiment.name()));
   std::erase(blocks, "");

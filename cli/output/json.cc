@@ -1,7 +1,7 @@
 #include "cli/output/json.h"
 
-#include "cli/output/plan_text.h"
 #include "cli/output/json_parts.h"
+#include "cli/output/plan_text.h"
 #include "core/engine/table.h"
 #include "core/fault.h"
 #include "core/reconcile/cluster.h"

@@ -73,6 +73,12 @@ Result<Orders> Orders::read_prompts(const Arguments& arguments) {
 }
 
 Result<Orders> Orders::read(const Arguments& arguments) {
+  constexpr int64_t kMostStages = 16;
+  if (core::to_integer(arguments.text("--pp")) > kMostStages)
+    return bad_input("--pp is pipeline parallelism here, as for `sparkd run`",
+                     "for the prompt's size, write --prompt-tokens");
+  if (arguments.json() && arguments.has("--csv"))
+    return bad_input("--json and --csv contradict each other", "leave one out");
   Orders orders = TRY(read_prompts(arguments));
   const uint32_t timeout_s = TRY(timeout_of(arguments));
   orders.wish_ = {arguments.text("--tool"),

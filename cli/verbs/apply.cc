@@ -169,7 +169,8 @@ Verb apply_verb() {
            detach_flag(),
            json_flag()},
           apply,
-          "Example:\n  deployments:\n    qwen: {recipe: qwen.yaml, tp: 2, on_demand: true, idle_timeout: 30m}\n"
+          "The file is like this:\n  deployments:\n    qwen: {recipe: qwen.yaml, tp: 2, on_demand: true, idle_timeout: "
+          "30m}\n"
           "  aliases:\n    coding: {model: qwen, defaults: {temperature: 0.6}}"};
 }
 

@@ -44,6 +44,21 @@ Result<std::string> base_url_of(const std::string& target) {
                    "write it like http://HOST:8000/v1; for a key, pass -e OPENAI_API_KEY=KEY");
 }
 
+Result<> check_known(const std::string& target, const v1::ClusterStatus& status) {
+  const auto recipe = load_recipe(target);
+  if (recipe || !recipe.error().cause.starts_with("there is no such recipe")) return {};
+  core::Strings names;
+  for (const v1::WorkloadStatus& it : status.workloads()) names.push_back(it.name());
+  const std::string meant = core::did_you_mean(target, names);
+  return bad_input(meant.empty() ? core::replace_all(recipe.error().cause, "such recipe", "such deployment or recipe")
+                                 : "there is no such deployment or recipe" + meant,
+                   core::to_integer(target) ? "separate a flag's values with commas"
+                   : core::contains(target, ":")
+                       ? "start a server's address with http://"
+                       : "`sparkd status` and `sparkd recipe list` show them, and `sparkd bench list` the results",
+                   target);
+}
+
 class Planner {
  public:
   Planner(const Arguments& arguments, Orders orders) : arguments_(arguments), orders_(std::move(orders)) {}
@@ -62,7 +77,8 @@ class Planner {
     const v1::ClusterStatus status =
         find_controller(LocalCluster::kResume).and_then(&Client::status).value_or(v1::ClusterStatus());
     const auto deployment = std::ranges::find(status.workloads(), target, &v1::WorkloadStatus::name);
-    if (deployment == status.workloads().end()) return add_recipe(target);
+    if (deployment == status.workloads().end())
+      return check_known(target, status).and_then([&] { return add_recipe(target); });
     if (flag.empty() && deployment->phase() != "stopped" && deployment->phase() != "failed")
       return add_deployment(target);
     if (load_recipe(target)) return add_recipe(target);
@@ -190,6 +206,8 @@ Result<> bench(const Arguments& arguments) {
 Result<> repeat(const Arguments& arguments) {
   const Client client = TRY(find_controller(LocalCluster::kResume));
   const v1::Experiment source = TRY(client.experiment(arguments.text("NAME")));
+  if (source.variants().empty())
+    return bad_input(source.name() + " has no benchmark to repeat", "run `sparkd bench RECIPE`");
   v1::Experiment experiment;
   experiment.set_name(arguments.text("--name"));
   experiment.set_subject(source.subject());
@@ -221,9 +239,7 @@ Verb bench_verb() {
   verb.takes_command = true;
   verb.footer =
       "What follows -- goes to the tool. A recipe is launched for the benchmark, and removed after it. Ctrl-C "
-      "detaches.\n"
-      "Examples:\n  sparkd bench qwen --depth 0,4096 --concurrency 1,4\n"
-      "  sparkd bench qwen.yaml --sweep max_num_batched_tokens=4096,8192 --profile sharegpt --concurrency 32,64";
+      "detaches.";
   Verb again{"repeat",
              "Measure the same variants again, from their stored recipes, mods and tuned files",
              {{"NAME", "", "The benchmark or the tuning", Parameter::Count::kRequired}, own_name, detach_flag()},

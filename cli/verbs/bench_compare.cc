@@ -72,7 +72,7 @@ Result<> compare(const Arguments& arguments) {
     print(comparison_text(entrants));
   }
   if (!arguments.has("--html")) return {};
-  TRY(platform::write_file(arguments.text("--html"), report_html(entrants), 0666));
+  TRY(platform::write_file(arguments.text("--html"), report_html(entrants), 0644));
   note("The report is " + arguments.text("--html"));
   return {};
 }
@@ -87,9 +87,7 @@ Verb compare_verb() {
             compare};
   for (const std::vector<Parameter>& more : {prompt_parameters(), result_parameters()})
     verb.parameters.insert(verb.parameters.end(), more.begin(), more.end());
-  verb.footer =
-      "With --prompts, each variant that no deployment serves is launched again.\n"
-      "Example:\n  sparkd bench compare bench-1 bench-2 --html report.html";
+  verb.footer = "With --prompts, each variant that no deployment serves is launched again.";
   return verb;
 }
 

@@ -53,9 +53,7 @@ std::vector<Parameter> with_terminal_options(std::vector<Parameter> parameters) 
 Verb exec_verb() {
   Verb verb{"exec", "Run a shell or a command inside a rank, on whichever node it is",
             with_terminal_options({deployment_name()}), exec};
-  verb.footer =
-      "What follows -- is the command. It has the engine's variables, and its exit status is sparkd's.\n"
-      "Example:\n  sparkd exec qwen --rank 1 -- nvidia-smi";
+  verb.footer = "What follows -- is the command. It has the engine's variables, and its exit status is sparkd's.";
   verb.takes_command = true;
   return verb;
 }

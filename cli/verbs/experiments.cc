@@ -33,7 +33,7 @@ Result<> list(const Arguments& arguments) {
 Result<> write_outputs(const Client& client, const v1::Experiment& experiment, const Path& folder) {
   if (folder.empty() || !platform::list_folder(folder).empty())
     return bad_input("the files need a new or an empty folder", "name another with --output", folder);
-  TRY(platform::make_folder(folder, 0777));
+  TRY(platform::make_folder(folder, 0755));
   for (int variant = 0; variant < experiment.variants_size(); ++variant) {
     for (int point = 0; point < experiment.variants(variant).points_size(); ++point) {
       const std::string& digest = experiment.variants(variant).points(point).output_digest();
@@ -42,7 +42,8 @@ Result<> write_outputs(const Client& client, const v1::Experiment& experiment, c
                                folder / fmt::format("variant-{}-point-{}", variant + 1, point + 1)));
     }
   }
-  note("The tools' own files are in " + folder.native());
+  note(platform::list_folder(folder).empty() ? "No benchmark's tool has left a file."
+                                             : "The tools' own files are in " + folder.native());
   return {};
 }
 
@@ -73,7 +74,11 @@ Result<> end(const Arguments& arguments, v1::Experiment::Wish wish) {
   const bool removes = wish == v1::Experiment::REMOVE;
   const Client client = TRY(find_controller(LocalCluster::kResume));
   core::Strings names = arguments.all("NAME");
-  for (const std::string& name : names) TRY(client.list_experiments(name));
+  for (const std::string& name : arguments.all("NAME")) {
+    if (!core::has_ended(TRY(client.list_experiments(name)).experiments(0)) || removes) continue;
+    note(name + " has ended already");
+    std::erase(names, name);
+  }
   const v1::Experiments all = TRY(client.list_experiments());
   // Those that wait go first, or each would start when the one before it ends.
   for (const v1::ExperimentStatus& it : all.experiments()) {

@@ -121,21 +121,19 @@ Verb gateway_verb() {
 Verb alias_verb() {
   const Parameter name{"NAME", "", "What clients give as `model`", Parameter::Count::kRequired};
   Verb verb{"alias", "Give a model another name, with parameters of its own"};
-  verb.verbs = {
-      {"set",
-       "Add an alias, or replace the one of that name",
-       {name,
-        {"MODEL", "", "A deployment, or a model that one serves; with --url, that server's name for it"},
-        {"--default", "KEY=VALUE", "A parameter for requests that lack it; repeatable"},
-        {"--force", "KEY=VALUE", "A parameter for all requests; repeatable"},
-        {"--url", "URL", "Of a server outside the cluster, such as http://HOST:8000/v1"},
-        {"--api-key-secret", "NAME", "The secret that holds that server's key"},
-        json_flag()},
-       set_alias,
-       "A value is JSON, or else text. Dots lead into objects.\nExample:\n"
-       "  sparkd alias set coding qwen --default temperature=0.6 --force chat_template_kwargs.enable_thinking=false"},
-      {"list", "List the aliases", {json_flag()}, list_aliases},
-      {"rm", "Delete an alias", {name, json_flag()}, remove_alias}};
+  verb.verbs = {{"set",
+                 "Add an alias, or replace the one of that name",
+                 {name,
+                  {"MODEL", "", "A deployment, or a model that one serves; with --url, that server's name for it"},
+                  {"--default", "KEY=VALUE", "A parameter for requests that lack it; repeatable"},
+                  {"--force", "KEY=VALUE", "A parameter for all requests; repeatable"},
+                  {"--url", "URL", "Of a server outside the cluster, such as http://HOST:8000/v1"},
+                  {"--api-key-secret", "NAME", "The secret that holds that server's key"},
+                  json_flag()},
+                 set_alias,
+                 "A value is JSON, or else text. Dots lead into objects."},
+                {"list", "List the aliases", {json_flag()}, list_aliases},
+                {"rm", "Delete an alias", {name, json_flag()}, remove_alias}};
   return verb;
 }
 

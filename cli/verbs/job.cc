@@ -26,7 +26,7 @@ Result<> check_new_folder(const Path& folder) {
 Result<> write_outputs(const Client& client, const v1::WorkloadStatus& job, const Path& folder) {
   TRY(check_new_folder(folder));
   const auto& ranks = job.groups(0).ranks();
-  TRY(platform::make_folder(folder, 0777));
+  TRY(platform::make_folder(folder, 0755));
   Result<> whole;
   for (const v1::RankStatus& rank : ranks) {
     if (rank.result().has_output_fault()) {
@@ -182,8 +182,7 @@ Verb run_job_verb(const Parameter& output) {
   verb.footer =
       "What follows -- is the command; a job recipe has its own. Every rank runs it, with RANK, WORLD_SIZE, "
       "MASTER_ADDR and MASTER_PORT.\n"
-      "What it leaves in $SPARKD_OUTPUT is collected. Its exit status is sparkd's. Ctrl-C detaches.\n"
-      "Example:\n  sparkd job run qwen.yaml --nodes 1 --output out -- bash -c 'pip freeze > $SPARKD_OUTPUT/pip.txt'";
+      "What it leaves in $SPARKD_OUTPUT is collected. Its exit status is sparkd's. Ctrl-C detaches.";
   verb.takes_command = true;
   return verb;
 }

@@ -1,5 +1,6 @@
-// The man page and the shells' completions, made from the verbs themselves.
+// The man page, the shells' completions and the docs' check, made from the verbs themselves.
 #include "cli/connection/find.h"
+#include "cli/examples.h"
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "platform/process.h"
@@ -102,6 +103,11 @@ Strings candidates(const std::vector<Verb>& verbs, Strings words) {
   return named && !words.back().starts_with('-') ? deployment_names() : found;
 }
 
+void disarm(Verb& verb) {
+  if (verb.run) verb.run = [](const Arguments& /*arguments*/) { return Result<>(); };
+  std::ranges::for_each(verb.verbs, disarm);
+}
+
 }  // namespace
 
 Verb completion_verb() {
@@ -118,10 +124,10 @@ Verb completion_verb() {
           run};
 }
 
-Verb complete_verb(const std::vector<Verb>& verbs) {
-  const auto run = [verbs](const Arguments& arguments) -> Result<> {
+Verb complete_verb(AllVerbs all) {
+  const auto run = [all](const Arguments& arguments) -> Result<> {
     const Strings words = arguments.rest.empty() ? Strings{""} : arguments.rest;
-    for (const std::string& it : candidates(verbs, words)) {
+    for (const std::string& it : candidates(all(), words)) {
       if (it.starts_with(words.back())) print(it);
     }
     return {};
@@ -129,10 +135,21 @@ Verb complete_verb(const std::vector<Verb>& verbs) {
   return {.name = "complete", .run = run, .takes_command = true};
 }
 
-Verb manual_verb(const std::vector<Verb>& verbs) {
-  const auto run = [verbs](const Arguments& /*arguments*/) -> Result<> {
+// Reads what follows `--` as a command line, and runs nothing.
+Verb parse_verb(AllVerbs all) {
+  const auto run = [all](const Arguments& arguments) -> Result<> {
+    std::vector<Verb> verbs = all();
+    std::ranges::for_each(verbs, disarm);
+    set_exit_status(dispatch(verbs, arguments.rest));
+    return {};
+  };
+  return {.name = "parse", .run = run, .takes_command = true};
+}
+
+Verb manual_verb(AllVerbs all) {
+  const auto run = [all](const Arguments& /*arguments*/) -> Result<> {
     std::string text = fmt::format(".TH SPARKD 1 \"\" \"sparkd {}\"\n.nh\n.ad l\n{}", platform::version(), kManualHead);
-    for (const Verb& verb : verbs) text += manual_of(verb, "sparkd");
+    for (const Verb& verb : all()) text += manual_of(with_examples(verb), "sparkd");
     print_bytes(text + kManualTail);
     return {};
   };

@@ -77,10 +77,7 @@ Verb run_verb() {
   verb.footer =
       "Arguments after -- go to the engine on every rank. With no recipe, they are the whole command.\n"
       "Returns once a real completion has come back. Ctrl-C detaches; only `sparkd stop` stops.\n"
-      "The flags of run-recipe.sh, launch-cluster.sh and `sparkrun run` work too, or say what replaces them.\n"
-      "Examples:\n"
-      "  sparkd run qwen.yaml --tp 2 -o max_model_len=32768 -- --enforce-eager\n"
-      "  sparkd run --image IMAGE -v ~/models:/models -- vllm serve /models/qwen";
+      "The flags of run-recipe.sh, launch-cluster.sh and `sparkrun run` work too, or say what replaces them.";
   verb.takes_rest = true;
   return verb;
 }

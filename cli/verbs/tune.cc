@@ -105,8 +105,7 @@ Verb tune_verb() {
     verb.parameters.insert(verb.parameters.end(), more.begin(), more.end());
   verb.takes_command = true;
   verb.footer =
-      "It takes hours, and outlasts Ctrl-C, crashes and reboots. What follows -- goes to the benchmark's tool.\n"
-      "Example:\n  sparkd tune qwen3.5-122b-fp8 --tp 2";
+      "It takes hours, and outlasts Ctrl-C, crashes and reboots. What follows -- goes to the benchmark's tool.";
   verb.verbs = experiment_verbs();
   return verb;
 }

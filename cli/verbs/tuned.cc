@@ -129,7 +129,7 @@ Result<> export_files(const Arguments& arguments) {
                        "name another folder, or pass --force", path);
   }
   for (const auto& [name, content] : laid) {
-    TRY(platform::make_folder((folder / name).parent_path(), 0777));
+    TRY(platform::make_folder((folder / name).parent_path(), 0755));
     TRY(platform::write_file_durably(folder / name, content, 0644));
   }
   if (arguments.json()) print_json_list("written", paths, {});

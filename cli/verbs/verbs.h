@@ -56,9 +56,11 @@ Verb join_verb(const Roles& roles);
 Verb backup_verb(const Roles& roles);
 Verb restore_verb(const Roles& roles);
 
-// These two describe the others.
-Verb complete_verb(const std::vector<Verb>& verbs);
-Verb manual_verb(const std::vector<Verb>& verbs);
+using AllVerbs = std::vector<Verb> (*)();
+// These three describe the others.
+Verb parse_verb(AllVerbs all);
+Verb complete_verb(AllVerbs all);
+Verb manual_verb(AllVerbs all);
 
 // Such as 90s, 30m, 12h or 7d, in seconds.
 Result<uint32_t> parse_lifetime(std::string text);

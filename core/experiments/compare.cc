@@ -8,6 +8,7 @@
 #include <boost/math/distributions/students_t.hpp>
 #include <boost/random/mersenne_twister.hpp>
 
+#include "core/experiments/experiment.h"
 #include "core/experiments/orders.h"
 #include "core/plan/changes.h"
 
@@ -105,13 +106,11 @@ std::map<std::string, std::string> facts_of(const v1::Variant& variant) {
             words_of("--pp --tg --depth --concurrency --max-concurrency --random-input-len --random-output-len"), word);
       if (counts) flags += (flags.empty() ? "" : " ") + word;
     }
-    for (const v1::Blob& file : point.order().files()) flags += fmt::format(" {} {:.12}", file.name(), file.digest());
+    for (const v1::Blob& file : point.order().files()) sets[file.name()].insert(file.digest().substr(0, 12));
     sets[fmt::format("flags of {}", name_of(point.order().tool()))].emplace(trim(flags));
   }
-  std::map<std::string, std::string> facts{{"image content", setup.image().identity().substr(0, 19)},
-                                           {"model commit", setup.model_commit().substr(0, 12)},
-                                           {"network", setup.network()},
-                                           {"URL", variant.url()}};
+  std::map<std::string, std::string> facts{
+      {"model commit", setup.model_commit().substr(0, 12)}, {"network", setup.network()}, {"URL", variant.url()}};
   for (const auto& [name, values] : sets) facts[name] = join({values.begin(), values.end()}, ", ");
   return facts;
 }
@@ -199,9 +198,14 @@ std::string sum_up(const std::vector<Contest>& contests, size_t entrant) {
 }
 
 Strings describe_differences(const v1::Variant& base, const v1::Variant& other) {
+  if (!is_measured(base) || !is_measured(other)) return {};
   Strings lines;
   if (base.setup().has_launch() && other.setup().has_launch())
     lines = describe_changes(base.setup().launch(), other.setup().launch());
+  // sparkd sets these itself for an engine that it launches.
+  std::erase_if(
+      lines, [](const std::string& it) { return it.starts_with("flag --port:") || it.starts_with("max_restarts:"); });
+  if (base.setup().image().identity() != other.setup().image().identity()) lines.emplace_back("the image's content");
   std::map<std::string, std::string> before = facts_of(base);
   std::map<std::string, std::string> after = facts_of(other);
   for (const auto& [name, value] : before) after[name];

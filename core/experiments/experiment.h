@@ -19,6 +19,9 @@ inline bool has_ended(const v1::Experiment& experiment) {
 inline bool has_ended(const v1::ExperimentStatus& status) {
   return status.phase() != "queued" && status.phase() != "running";
 }
+inline bool is_measured(const v1::Variant& variant) {
+  return std::ranges::count(variant.points(), v1::Point::MEASURED, &v1::Point::state) > 0;
+}
 inline const char* kind_of(const v1::Experiment& experiment) {
   return experiment.has_tuning() ? "tune" : "bench";
 }

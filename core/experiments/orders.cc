@@ -112,6 +112,20 @@ void add_members(const std::vector<Value>& members, Flags& flags) {
   }
 }
 
+// Only a warning, since a later version of the tool may have it.
+void warn_of_typos(const std::vector<Value>& members, Strings& warnings) {
+  static const Strings known = words_of(
+      "framework args timeout schedule category metadata pp tg depth runs concurrency prefix_caching "
+      "enable_prefix_caching "
+      "exact_tg no_cache no_warmup skip_coherence latency_mode tokenizer extra_body book_url num_prompts "
+      "max_concurrency dataset_name");
+  for (const Value& member : members) {
+    const std::string key = replace_all(member.key, "-", "_");
+    if (const std::string meant = has(known, key) ? "" : did_you_mean(key, known); !meant.empty())
+      warnings.push_back(fmt::format("{}: `{}` goes to the tool as a flag{}", member.place(), member.key, meant));
+  }
+}
+
 Result<Base> read_block(const Value& block, Strings& warnings) {
   Reader reader = TRY(Reader(block, warnings).open(block));
   Base base;
@@ -121,8 +135,9 @@ Result<Base> read_block(const Value& block, Strings& warnings) {
   std::erase_if(loose, [](const Value& it) {
     return has(words_of("framework args timeout schedule category metadata"), it.key);
   });
+  std::ranges::copy(TRY(reader.map("args")).members(), std::back_inserter(loose));
+  warn_of_typos(loose, warnings);
   add_members(loose, base.flags);
-  add_members(TRY(reader.map("args")).members(), base.flags);
   for (const Value* entry : reader.items("schedule"))
     add_members(TRY(reader.open(*entry)).members(), base.schedule.emplace_back());
   return base;

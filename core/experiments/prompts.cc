@@ -1,5 +1,7 @@
 #include "core/experiments/prompts.h"
 
+#include <re2/re2.h>
+
 #include "core/recipe/encoding.h"
 #include "core/recipe/json.h"
 #include "core/recipe/reader.h"
@@ -9,22 +11,31 @@
 namespace sparkd::core {
 namespace {
 
-// YAML would make 0.1 of `0.10` and True of `yes`, and the answer would be searched for that.
-Result<std::string> wording_of(const Value& value) {
-  const bool keeps_spelling = value.kind == Value::Kind::kText;
-  if (keeps_spelling && !trim(value.text).empty()) return value.text;
-  return bad_input("a detail must be text", "put it in quotes, as in '42' or 'yes'", value.place());
+// YAML makes 0.1 of `0.10` and True of `yes`, so those are looked up in the file's lines again.
+Result<std::string> wording_of(const Value& value, const Strings& lines) {
+  static const RE2 word(R"(([^\s,\[\]{}]+))");
+  static const RE2 thousands(R"(\d,\d{3})");
+  if (value.kind == Value::Kind::kText && !trim(value.text).empty()) return Reader::scalar(value);
+  const std::string line = value.line > 0 && value.line <= std::ssize(lines) ? lines[value.line - 1] : "";
+  re2::StringPiece rest(line);
+  const bool is_plain = value.kind == Value::Kind::kNumber || value.kind == Value::Kind::kBool;
+  for (std::string written;
+       is_plain && !RE2::PartialMatch(line, thousands) && RE2::FindAndConsume(&rest, word, &written);) {
+    if (const Value read = plain_value(written); read.kind == value.kind && read.text == value.text) return written;
+  }
+  return bad_input(fmt::format("the detail is read as `{:.60}`, which is not text", python_text(value)),
+                   "put it in quotes, as in '9,000' or 'Total: 5'", value.place());
 }
 
 // Each is a list of wordings, of which one is enough.
-Result<Json> read_details(Reader& entry) {
+Result<Json> read_details(Reader& entry, const Strings& lines) {
   Json details = Json::array();
   for (const Value* detail : entry.items("details")) {
     Json wordings = Json::array();
     if (detail->kind != Value::Kind::kList || detail->items.empty()) {
-      wordings.push_back(TRY(wording_of(*detail)));
+      wordings.push_back(TRY(wording_of(*detail, lines)));
     } else {
-      for (const Value& wording : detail->items) wordings.push_back(TRY(wording_of(wording)));
+      for (const Value& wording : detail->items) wordings.push_back(TRY(wording_of(wording, lines)));
     }
     if (!has(details, wordings)) details.push_back(wordings);
   }
@@ -32,7 +43,7 @@ Result<Json> read_details(Reader& entry) {
   return bad_input("the prompt has no `details`", "list what its answer must contain", entry.place("details"));
 }
 
-Result<Json> read_prompt(Reader entry, size_t number, const ReadDocument& read) {
+Result<Json> read_prompt(Reader entry, size_t number, const Strings& lines, const ReadDocument& read) {
   Strings parts;
   for (const Value* file : entry.items("file")) {
     const std::string path = TRY(Reader::scalar(*file));
@@ -48,7 +59,7 @@ Result<Json> read_prompt(Reader entry, size_t number, const ReadDocument& read) 
   if (const auto system = TRY(entry.text("system")))
     prompt["messages"].push_back({{"role", "system"}, {"content", *system}});
   prompt["messages"].push_back({{"role", "user"}, {"content", join(parts, "\n\n")}});
-  prompt["details"] = TRY(read_details(entry));
+  prompt["details"] = TRY(read_details(entry, lines));
   TRY(entry.finish());
   return prompt;
 }
@@ -58,8 +69,10 @@ Result<Json> read_prompt(Reader entry, size_t number, const ReadDocument& read) 
 Result<std::string> compile_prompts(std::string_view bytes, const std::string& source, const ReadDocument& read,
                                     Strings& warnings) {
   const Value root = TRY(parse_yaml(bytes, source));
+  const Strings lines = split(TRY(decode_text(bytes, source)), '\n');
   const Value wrapped{.kind = Value::Kind::kMap, .items = {{.kind = root.kind, .items = root.items, .key = "prompts"}}};
-  Reader top = TRY(at(source, Reader(root, warnings).open(root.kind == Value::Kind::kList ? wrapped : root)));
+  Reader top =
+      TRY(at(source, Reader(root, warnings).open(root.kind == Value::Kind::kList || root.is_null() ? wrapped : root)));
   Json compiled{{"request", Json::object()}, {"prompts", Json::array()}};
   for (const Value& member : TRY(top.map("request")).members())
     compiled["request"][member.key] = Json::parse(json_text(member), nullptr, false);
@@ -67,7 +80,7 @@ Result<std::string> compile_prompts(std::string_view bytes, const std::string& s
   size_t details = 0;
   size_t size = 0;
   for (const Value* entry : top.items("prompts")) {
-    Json prompt = TRY(read_prompt(TRY(top.open(*entry)), names.size() + 1, read));
+    Json prompt = TRY(read_prompt(TRY(top.open(*entry)), names.size() + 1, lines, read));
     if (has(names, prompt["name"].get<std::string>()))
       return bad_input("two prompts have this name", "give each its own", entry->place());
     names.push_back(prompt["name"]);

@@ -182,7 +182,7 @@ Result<bool> read_result(std::string_view json, Reasoning reasoning, v1::Point& 
   if (point.order().tool() == v1::Point::PROMPTS) read_answers(result.at("report"), point);
   const Strings errors = result.at("errors");
   const std::string failures = errors.empty() ? ""
-                                              : fmt::format("{} failed, the first with: {:.300}",
+                                              : fmt::format("{} failed, the first with: {:.500}",
                                                             count_of(errors.size(), "request"), errors.front());
   if (point.rows().empty())
     return fail(errors.empty() ? "the tool has measured nothing" : failures,

@@ -1,6 +1,7 @@
 #include "core/experiments/setup.h"
 
 #include "core/engine/table.h"
+#include "core/experiments/experiment.h"
 #include "core/plan/images.h"
 #include "core/recipe/sandbox.h"
 #include "core/reconcile/jobs.h"
@@ -97,6 +98,8 @@ std::string tool_command(const std::string& folder, const v1::Variant& variant, 
                 // Prompts that an earlier run has sent would be in the prefix cache.
                 "--first-seed", std::to_string((seed + uint64_t{order.runs()} * point) % (uint64_t{1} << 31U)),
                 "--engine=" + variant.setup().launch().engine(), "--"};
+  // One call of llama-benchy would ask once too. A model that samples may answer otherwise the next time.
+  if (order.tool() == v1::Point::LLAMA_BENCHY && is_measured(variant)) words.emplace_back("--skip-coherence");
   words.insert(words.end(), order.args().begin(), order.args().end());
   for (std::string& word : words) word = shell_quote(word);
   return fmt::format("python3 {}/measure.py {}", folder, join(words, " "));

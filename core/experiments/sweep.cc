@@ -71,6 +71,9 @@ Result<std::vector<Strings>> combine_sweeps(const Strings& sweeps) {
     const auto known = std::ranges::find(axes, key, [](const auto& it) { return it.first; });
     Strings& values = (known != axes.end() ? *known : axes.emplace_back(key, Strings())).second;
     for (const std::string& value : split_values(sweep.substr(equals + 1))) values.emplace_back(trim(value));
+    if (values.back().empty())
+      return bad_input(fmt::format("the last value of `{}` is empty", key),
+                       "drop the comma; an empty value may come first", "--sweep");
   }
   std::vector<Strings> all(1);
   for (const auto& [key, values] : axes) {

@@ -30,16 +30,21 @@ Result<std::optional<v1::Experiment>> take_next(Controller& controller) {
   return experiment;
 }
 
-// One that has measured nothing fails with its first failure.
+// One that has measured nothing fails as its first point did.
 Result<> check_measured(const v1::Experiment& experiment) {
-  Result<> outcome;
+  std::vector<Error> failures;
+  bool has_results = false;
   for (const v1::Variant& variant : experiment.variants()) {
+    has_results = has_results || core::is_measured(variant);
     for (const v1::Point& point : variant.points()) {
-      if (point.state() == v1::Point::MEASURED) return {};
-      if (outcome && point.has_fault()) outcome = Failure(core::to_error(point.fault()));
+      if (point.has_fault()) failures.push_back(core::to_error(point.fault()));
     }
   }
-  return outcome;
+  if (failures.empty()) return {};
+  if (!has_results) return Failure(failures.front());
+  return fail(fmt::format("{} of {} failed, the first with: {}", core::count_of(failures.size(), "point"),
+                          experiment.name(), failures.front().cause),
+              "the others are kept; to try again, resume it");
 }
 
 Result<> tidy_up(Workbench& bench) {
@@ -68,9 +73,7 @@ Result<> finish(Workbench& bench, bool stopped) {
   } else if (stopped) {
     bench.record("experiment-stopped", "it is stopped, and can be resumed");
   } else {
-    const uint32_t failed = core::status_of(experiment).failed_points();
-    bench.record("experiment-done",
-                 failed > 0 ? fmt::format("it is done, and {} failed", core::count_of(failed, "point")) : "it is done");
+    bench.record("experiment-done", "it is done");
   }
   return bench.controller.loop.call([&] {
     Registry& registry = bench.controller.experiments;

@@ -49,6 +49,9 @@ class Measurement {
     if (!whole.value_or(false)) TRY(check_engine());
     hopeless = !whole && (harvest.files.contains("failure") || harvest.digest.empty()) && job.exit_status() != 124 &&
                job.exit_status() != 137;
+    if (!whole && job.exit_status() == 124 && point_.order().timeout_s() > 0)
+      return fail(fmt::format("it took longer than its limit of {} s", point_.order().timeout_s()),
+                  "begin again with a longer --timeout");
     return whole.map([](bool /*whole*/) {});
   }
 

@@ -55,7 +55,7 @@ Result<> launch_own(Workbench& bench, const v1::Variant& variant, const v1::Laun
 
 // The name of the deployment that serves it, or is about to.
 Result<std::string> provide(Workbench& bench, const v1::Variant& variant) {
-  const std::string own = core::engine_of(bench.experiment);
+  std::string own = core::engine_of(bench.experiment);
   if (!variant.deployment().empty()) return bench.clear(own).map([&] { return variant.deployment(); });
   const v1::Launch launch = TRY(resolve_variant(bench.controller, variant)).launch;
   if (bench.experiment.has_engine()) {
@@ -116,8 +116,7 @@ Result<> bring_up(Workbench& bench, v1::Variant& variant) {
     if (group == nullptr) return fail("the engine ended as soon as it was ready", "see `sparkd events`");
     if (!variant.deployment().empty()) {
       const v1::Revision revision = TRY(state.store().revision(name, group->revision()));
-      const bool measured = std::ranges::count(variant.points(), v1::Point::MEASURED, &v1::Point::state) > 0;
-      if (measured && variant.setup().revision() != group->revision())
+      if (core::is_measured(variant) && variant.setup().revision() != group->revision())
         return fail(name + " has been replaced since the first points were measured", "begin a new benchmark");
       *variant.mutable_bundle() = revision.bundle();
       *variant.mutable_tuned()->mutable_files() = revision.launch().tuned();

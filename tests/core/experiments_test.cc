@@ -51,6 +51,13 @@ TEST(Orders, WhatOwnersMeasureCanBeSaid) {
               ElementsAre("vllm bench serve --num-prompts 100 --random-input-len 1000 --random-output-len 1000"));
 }
 
+TEST(Orders, AMisspeltKeyIsNamedBeforeAnythingIsLaunched) {
+  Strings warnings;
+  const core::Value block = must(core::parse_yaml("shedule: 1\nargs: {concurency: 2, exact_tg: true}", "r.yaml"));
+  must(core::plan_orders({}, &block, warnings));
+  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("r.yaml:1"), HasSubstr("`schedule`")), HasSubstr("`concurrency`")));
+}
+
 TEST(Orders, AnyBlockAndAnyWordsGiveOrdersOrAnError) {
   for_all([] {
     const Strings pieces{"args: {", "}", "depth: ", "runs: ",     "[", "]",    "1",
@@ -69,7 +76,7 @@ TEST(Sweep, ValuesCombineAndJsonKeepsItsCommas) {
   EXPECT_THAT(must(core::combine_sweeps({"a=1, 2", R"(s={"m":"a,\"}","n":[1,2]})", "s=none"})),
               ElementsAre(ElementsAre("a=1", R"(s={"m":"a,\"}","n":[1,2]})"), ElementsAre("a=1", "s=none"),
                           ElementsAre("a=2", HasSubstr("[1,2]")), ElementsAre("a=2", "s=none")));
-  EXPECT_THAT(error_of(core::combine_sweeps({"a=" + std::string(20, ','), "b=" + std::string(20, ',')})),
+  EXPECT_THAT(error_of(core::combine_sweeps({"a=" + std::string(20, ',') + "1", "b=" + std::string(20, ',') + "1"})),
               HasSubstr("more than 200"));
 }
 
@@ -240,7 +247,8 @@ TEST(Prompts, AnyFileGivesPromptsOrAnErrorWithARemedy) {
   };
   EXPECT_THAT(must(compile("- {file: f, prompt: c, details: x}")),
               AllOf(HasSubstr(R"("a\nb\n\nc")"), HasSubstr(R"([["x"]])")));
-  EXPECT_THAT(error_of(compile("- {prompt: c, details: [010]}")), HasSubstr("put it in quotes"));
+  EXPECT_THAT(must(compile("- {prompt: c, details: [010, 1.50, yes]}")), HasSubstr(R"([["010"],["1.50"],["yes"]])"));
+  EXPECT_THAT(error_of(compile("- {prompt: c, details: [9,000]}")), HasSubstr("put it in quotes"));
   for_all([&] {
     const auto compiled = compile(text_from(
         {"prompts: ", "[", "]", "{", "}", "prompt: a", ",", "details: ", "x", "request: ", "\n", "file: ", ".nan"}));

@@ -67,7 +67,7 @@ def test_a_crashed_point_is_recorded_and_a_restart_of_the_controller_repeats_not
     result = local.sparkd("bench", "wait", "b", "--json", check=False)
     assert_explains(result, 1, "1 point of b failed", "sparkd bench resume b")
     report = json.loads(result.stdout)
-    assert states(report) == [["measured", "failed", "measured"]]
+    assert (report["phase"], states(report)) == ("failed", [["measured", "failed", "measured"]])
     assert "the engine failed" in report["variants"][0]["points"][1]["failure"]["cause"]
     assert len([it for it in local.events("run") if it["deployment"] == "b.tool"]) == 3
 
@@ -144,6 +144,7 @@ def test_own_prompts_are_asked_of_each_variant_again_and_counted(local, tool):
         ("'=<b>|: 14 March", "1.0", "0.0", "worse"),
         ("'=<b>|: two million / 2 MILLION", "1.0", "1.0", "within noise"),
     ]
+    assert page.stat().st_mode & 0o022 == 0
     elements = Elements(page.read_text())
     assert (elements.tags.count("svg"), elements.tags.count("rect")) == (4, 12)
     assert not {"b", "think", "script", "link"} & set(elements.tags)
@@ -160,18 +161,24 @@ def test_a_url_is_measured_and_a_failure_says_what_helps(local, tool):
     assert "skipped: it would fail as the one before did" in failed.stdout
     broken = sweep(local, "-e", "FAKE_EXIT_AT_START=0:3", "-e", "FAKE_LAST_WORDS=no such kernel", *tool, check=False)
     assert_explains(broken, 1, "no such kernel")
+    compared = local.sparkd("bench", "compare", "bench-1", "b").stdout
+    assert "b/1 has no result" in compared
+    assert "Differs" not in compared
 
 
 def test_bad_requests_are_refused_before_anything_is_launched(local):
     for arguments, phrase in (
         (["--sweep", "max_modle_len=1,2"], "has no effect"),
+        (["--pp", "2048"], "--prompt-tokens"),
+        (["--sweep", "env.A=1,"], "is empty"),
         (["--concurrency", "1,x"], "`x` is not a number"),
         (["--profile", "arena", "--tool", "vllm"], "is for llama-benchy"),
-        (["--prompts", local.write("p.yaml", "- prompt: a\n  details: [0.10]\n")], "p.yaml:2"),
+        (["--prompts", local.write("p.yaml", "- prompt: a\n  details: [9,000]\n")], "p.yaml:2"),
         (["--sweep", "env.HF_TOKEN=a,b"], "is a secret"),
         (["--", "--header", "Authorization=Bearer k"], "OPENAI_API_KEY"),
         (["--", "--api-key", "k"], "OPENAI_API_KEY"),
     ):
         assert_explains(sweep(local, *arguments, check=False), 2, phrase)
+    assert_explains(local.sparkd("bench", "spark-1:8000", check=False), 2, "no such deployment or recipe", "http://")
     assert_explains(local.sparkd("bench", "compare", "b", check=False), 2, "no benchmark or tuning `b`")
     assert local.report("bench", "list") == {"experiments": []}

@@ -27,6 +27,7 @@ def test_every_rank_runs_after_its_mods_and_its_outputs_outlast_the_node(either)
     assert shown.index("[rank 1 spark-2] the mod ran") < shown.index("[rank 1 spark-2] said 1")
     outputs = {"rank-0/a b/c": "0 of 2", "rank-1/a b/c": "1 of 2"}
     assert files(either.folder / "out") == outputs
+    assert (either.folder / "out").stat().st_mode & 0o022 == 0
     assert (status(either)["phase"], status(either)["exit_status"]) == ("succeeded", 0)
     assert Metrics(either.cluster).value("sparkd_jobs", phase="succeeded") == 1
     assert either.cluster.status()["deployments"] == []

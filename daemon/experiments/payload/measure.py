@@ -32,7 +32,7 @@ main()
 """
 # What a tool says when it gives up, and what helps.
 REMEDIES = {
-    "coherence test failure": "if the model need not know France's capital, add `-- --skip-coherence`",
+    "coherence test failure": "it did not name France's capital; begin again with `-- --skip-coherence`",
     "Error downloading or processing book": "the node cannot fetch its text; give any long one with --book FILE",
     "chat template": "the model needs a chat template, such as that of `--apply-mod chat-template`",
     "Error loading tokenizer": "name the model's tokenizer with `-- --tokenizer ORG/NAME`",
@@ -71,7 +71,8 @@ def run_tool(name: str, argv: list[str], **variables: str) -> str:
         sys.exit(128 - tool.returncode)
     if tool.returncode > 0:
         remedy = next((it for sign, it in REMEDIES.items() if sign in text), "mend the cause, and resume it")
-        raise Failure(f"{name} has failed: {text.strip().rpartition(chr(10))[2][:300]}", remedy)
+        last_line = text.strip().rpartition("\n")[2].removeprefix("-c: ")
+        raise Failure(f"{name} has failed: {last_line[:300]}", remedy)
     return text
 
 

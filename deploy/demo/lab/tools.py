@@ -15,7 +15,7 @@ from .errors import LabError
 from .modes import Mode
 from .packages import python_package
 
-_LLAMA_BENCHY = ("llama-benchy==0.4.0", "tabulate==0.10.0")
+LLAMA_BENCHY = ("llama-benchy==0.4.0", "tabulate==0.10.0")
 _VLLM_SOURCE = "vllm-0.32.0"
 _VLLM_SOURCE_SHA256 = "d2c957d5eee3d0985012151315ddc62cbe0cd368fc96a5fc3510438d9dddf2ad"
 _USUAL_INDEX = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)"
@@ -23,7 +23,7 @@ _USUAL_INDEX = "from pip._internal.models.index import PyPI; print(PyPI.simple_u
 
 def llama_benchy_arguments(mode: Mode) -> list[str]:
     """The arguments of `sparkd run` or `sparkd bench` that let Python find it."""
-    folders = [str(python_package(it)) for it in _LLAMA_BENCHY]
+    folders = [str(python_package(it)) for it in LLAMA_BENCHY]
     mounts = [word for it in folders for word in ("-v", f"{it}:{it}:ro")] if mode.has_docker else []
     return [*mounts, "-e", "PYTHONPATH=" + ":".join(folders)]
 

@@ -1,0 +1,112 @@
+#!/usr/bin/env python3
+"""Launch, break and load a cluster for 30 minutes, or as many as the argument says, and watch what it holds."""
+
+import collections
+import contextlib
+import itertools
+import json
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lab import IMAGE, Cluster, LabError, Mode, engine_arguments, fetch, obstacle, wait_until
+from report import BINARY, ROOT
+from usage import megabytes, pid_of
+
+# From the third quarter of the run to the last.
+MOST_GROWTH = 1.1
+RECIPE = f"container: {IMAGE}\ncommand: vllm serve soak/model --tensor-parallel-size 2\n"
+
+
+class Soak:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.replies: collections.Counter[int] = collections.Counter()
+        recipe = cluster.folder / "soak.yaml"
+        recipe.write_text(RECIPE)
+        self._launch = [str(recipe), *engine_arguments(cluster.mode, ROOT / "tests/e2e/fake_engine"), "--no-fetch"]
+        self._key = json.loads(cluster.sparkd("key", "create", "soak", "--json").stdout)["key"]
+
+    def load(self, done: threading.Event) -> None:
+        """Through the gateway, where requests wait out the faults."""
+        access = self.cluster.web_access()
+        for number in itertools.count():
+            body = {"model": "soak", "messages": [{"role": "user", "content": "a"}], "stream": number % 2 == 0}
+            status = 0
+            with contextlib.suppress(LabError):
+                url = f"http://{self.cluster.gateway}/v1/chat/completions"
+                status = fetch(url, body, headers={"Authorization": f"Bearer {self._key}"}).status
+            self.replies[status] += 1
+            if number % 20 == 0:
+                fetch(f"http://{access['address']}/metrics", headers={"Authorization": f"Bearer {access['token']}"})
+            if done.wait(0.02):
+                return
+
+    def _deployment(self) -> dict[str, object]:
+        (found,) = (it for it in self.cluster.status()["deployments"] if it["name"] == "soak")
+        return dict(found)
+
+    def replace(self, number: int) -> None:
+        self.cluster.sparkd("run", *self._launch, "-e", f"ROUND={number}")
+
+    def round(self, number: int) -> None:
+        """A new revision, a crash, a start that fails, a job, and a reader of the log."""
+        self.replace(number)
+        before = self._deployment()
+        with contextlib.suppress(LabError):
+            fetch(f"{before['endpoint']}/fake/exit?rank={number % 2}&status=1", {"a": 1})
+        if not wait_until(
+            lambda: (it := self._deployment())["restarts"] != before["restarts"] and it["phase"] == "ready", 120
+        ):
+            raise LabError(f"it has not recovered:\n{self.cluster.sparkd('status').stdout}")
+        self.cluster.sparkd("run", *self._launch, "--name", "broken", "-e", "FAKE_EXIT_AT_START=1:3", check=False)
+        self.cluster.sparkd("rm", "broken")
+        self.cluster.sparkd("job", "run", *self._launch, "--name", "job", "--", "bash", "-c", "date >$SPARKD_OUTPUT/a")
+        self.cluster.sparkd("logs", "soak")
+
+    def holdings(self) -> dict[str, float]:
+        held = {}
+        for name, daemon in (("controller", self.cluster.controller), ("agent", self.cluster.nodes[0].agent)):
+            pid = pid_of(daemon)
+            held[f"{name}, MB"] = megabytes(pid)["Rss"]
+            held[f"{name}, descriptors"] = len(list(Path(f"/proc/{pid}/fd").iterdir()))
+            held[f"{name}, threads"] = len(list(Path(f"/proc/{pid}/task").iterdir()))
+        held["database, MB"] = sum(it.stat().st_size for it in self.cluster.controller_dir.glob("sparkd.db*")) / 1e6
+        return held
+
+
+def main() -> int:
+    if reason := obstacle(Mode.ISOLATED):
+        print(f"This benchmark needs a Docker engine for each node: {reason}", file=sys.stderr)
+        return 1
+    samples: list[dict[str, float]] = []
+    with Cluster(Path(tempfile.mkdtemp(prefix="sparkd-bench-", dir="/var/tmp")), Mode.ISOLATED, BINARY) as cluster:
+        soak = Soak(cluster)
+        soak.replace(-1)
+        end = time.monotonic() + 60 * float(sys.argv[1] if sys.argv[1:] else 30)
+        done = threading.Event()
+        with ThreadPoolExecutor() as pool:
+            loader = pool.submit(soak.load, done)
+            try:
+                while time.monotonic() < end or len(samples) < 4:
+                    soak.round(len(samples))
+                    samples.append(soak.holdings())
+            finally:
+                done.set()
+            loader.result()
+    print(f"{len(samples)} rounds; replies by status, with 0 for one that was cut: {dict(soak.replies)}")
+    for what in samples[0]:
+        parts = (samples[len(samples) * it // 4 : len(samples) * (it + 1) // 4] for it in range(4))
+        quarters = [statistics.median(it[what] for it in part) for part in parts]
+        shown = " ".join(f"{it:7.1f}" for it in quarters)
+        verdict = "level" if quarters[3] <= MOST_GROWTH * quarters[2] else "still growing"
+        print(f"{what:24} by quarter {shown}: ratio {quarters[3] / quarters[2]:.2f}, {verdict}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

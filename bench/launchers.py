@@ -101,8 +101,10 @@ def main() -> int:
         folder.chmod(0o755)
         (folder / "started").mkdir()
         (folder / "bin").mkdir()
-        (folder / "bin/vllm").write_text(ENGINE)
-        (folder / "bin/vllm").chmod(0o755)
+        # sparkrun wants a program `kill` in the image.
+        for program, text in (("vllm", ENGINE), ("kill", '#!/bin/bash\nkill "$@"\n')):
+            (folder / "bin" / program).write_text(text)
+            (folder / "bin" / program).chmod(0o755)
         with Cluster(folder / "lab", Mode.ISOLATED, BINARY, empty=True) as cluster:
             measure(cluster, folder)
     return 0

@@ -17,12 +17,9 @@ SPARKRUN = "sparkrun==0.4.2"
 OFFLINE = ("--offline", "--no-auto-detect", "--no-sync-tuning", "--trust")
 
 # sparkrun runs only on a Spark, and this machine's Docker has no GPU to give.
-NVIDIA_SMI = """case "$*" in
-  *memory.total*) echo "0, NVIDIA GB10, [N/A]" ;;
-  *index*) echo "0, NVIDIA GB10" ;;
-  *compute-apps*) ;;
-  *) echo "NVIDIA GB10" ;;
-esac"""
+NVIDIA_SMI = """[[ $* =~ --query-gpu=([^ ]*) ]] || exit 0
+sed -E 's/index/0/; s/name/NVIDIA GB10/; s/driver_version/580.95.05/; s/compute_cap/12.1/; s/uuid/GPU-0/
+  s/[a-z_]+[.][a-z_.]+/[N\\/A]/g; s/,/, /g' <<<"${BASH_REMATCH[1]}\""""
 DOCKER = """words=()
 while (($#)); do
   case $1 in --gpus) shift ;; --gpus=*) ;; *) words+=("$1") ;; esac
@@ -85,6 +82,7 @@ def _start_sshd(node: Node, folder: Path) -> subprocess.Popen[bytes]:
 def reaching(cluster: Cluster, folder: Path) -> Iterator[dict[str, str]]:
     """The environment in which sparkrun, on the first node, reaches both over SSH."""
     apt.provide("ssh", "openssh-client")
+    apt.provide("rsync", "rsync")
     head = cluster.nodes[0]
     shims = folder / "shims"
     shims.mkdir()

@@ -11,3 +11,8 @@ foreach(name core platform daemon agent cli)
   add_dependencies(unit_tests ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endforeach()
+
+# scripts/fuzz builds its own. This keeps the file compiled and linted.
+add_library(fuzz_targets OBJECT fuzz/parsers.cc)
+target_link_libraries(fuzz_targets PRIVATE sparkd_core)
+add_dependencies(unit_tests fuzz_targets)

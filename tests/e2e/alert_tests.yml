@@ -364,6 +364,6 @@ tests:
       - expr: *firing
         eval_time: 8m
         exp_samples:
-          - {labels: '{alertname="SparkdExperimentFailed",kind="tune",phase="failed"}', value: 1}
+          - {labels: '{alertname="SparkdExperimentFailed",kind="tune"}', value: 1}
     alert_rule_test:
       - {alertname: SparkdExperimentFailed, eval_time: 40m, exp_alerts: []}

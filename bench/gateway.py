@@ -17,12 +17,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from idle_agent import megabytes
 from lab import LabError, wait_until
 from lab.cache import cached, download_environment, fingerprint
 from lab.commands import SYSTEM_PATH, Argument, run
 from lab.packages import debian_files
 from report import BINARY
+from usage import megabytes
 
 LITELLM = "litellm[proxy]==1.108.22"
 PORTS = {"direct": 8001, "sparkd": 8002, "nginx": 8003, "LiteLLM": 8004}

@@ -95,7 +95,7 @@ def reaching(cluster: Cluster, folder: Path) -> Iterator[dict[str, str]]:
     with contextlib.ExitStack() as servers:
         for node in cluster.nodes:
             servers.callback(servers.enter_context(_start_sshd(node, folder)).terminate)
-        logins = [[shims / "ssh", it.address, "true"] for it in cluster.nodes]
+        logins = [[str(shims / "ssh"), it.address, "true"] for it in cluster.nodes]
         if not wait_until(lambda: all(head.run(it, check=False).returncode == 0 for it in logins), 20):
             raise LabError("the nodes' sshd lets nobody in")
         yield head.env | {"PATH": f"{shims}:{SYSTEM_PATH}", "HF_HUB_OFFLINE": "1", "SPARKRUN_NO_TELEMETRY": "1"}

@@ -63,11 +63,7 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
   }
   const std::string first = words.empty() ? "" : words.front();
   core::Strings names;
-  for (const Verb& verb : verbs) {
-    // Declaring them all would take longer than most of them run.
-    if (verb.name == first || first.starts_with('-')) declare(app, with_examples(verb));
-    names.push_back(verb.name);
-  }
+  std::ranges::transform(verbs, std::back_inserter(names), &Verb::name);
   if (!first.starts_with('-') && std::ranges::count(names, first) == 0) {
     const std::string meant = core::nearest(first, names);
     return bad_input(
@@ -87,6 +83,10 @@ Result<> parse_and_run(const std::vector<Verb>& verbs, core::Strings words) {
     arguments.warnings = std::move(translated.warnings);
     if (platform::environment_variable("VLLM_SPARK_EXTRA_DOCKER_ARGS"))
       arguments.warnings.emplace_back("VLLM_SPARK_EXTRA_DOCKER_ARGS has no effect: use -v and -e");
+  }
+  // Declaring them all would slow every command. An old flag may have turned one verb into another.
+  for (const Verb& verb : verbs) {
+    if (first.starts_with('-') || verb.name == words.front()) declare(app, with_examples(verb));
   }
   core::Strings reversed(words.rbegin(), words.rend());
   try {

@@ -135,8 +135,10 @@ class Agent {
   }
 
   void watch_docker_disk() {
-    const Path folder = docker_.image_store().value_or(ImageStore()).root;
-    if (folder.is_absolute()) loop_.post([this, folder] { telemetry_.watch_filesystem(folder); });
+    const ImageStore store = docker_.image_store().value_or(ImageStore());
+    for (const Path& folder : {Path(store.root), Path(store.images)}) {
+      if (folder.is_absolute()) loop_.post([this, folder] { telemetry_.watch_filesystem(folder); });
+    }
   }
 
   v1::Inventory inventory() const { return inventory_.last().value_or(first_inventory_); }

@@ -147,11 +147,7 @@ class ImageSupply {
         job_.stop));
     // So that a prune can tell our digest from one that the user has pulled.
     const Image image = TRY(find_image(docker_, name)).value_or(Image());
-    const auto is_of_name = [&](const std::string& it) { return name.starts_with(it.substr(0, it.find('@'))); };
-    const auto listed = std::ranges::find_if(image.digests, is_of_name);
-    const std::string digest = core::contains(name, "@")       ? name
-                               : listed != image.digests.end() ? *listed
-                                                               : image.pin.digest();
+    const std::string digest = listed_digest(image, name);
     if (!digest.empty()) ledger_of(ledgers_, image)->change([&](v1::Ledger& it) { it.set_digest(digest); });
     return {};
   }

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include <re2/re2.h>
+
 #include "agent/docker/json.h"
 #include "core/text.h"
 #include "platform/files.h"
@@ -42,13 +44,24 @@ Result<std::string> DockerApi::get(const std::string& path) {
   return reply.body;
 }
 
-// Docker does not say where containerd keeps its images. They do not move with Docker's own folder.
+std::string containerd_root(const std::string& config) {
+  static const RE2 setting(R"((?m)^[ \t]*root[ \t]*=[ \t]*["']([^"'\n]+)["'])");
+  static const RE2 table(R"((?ms)^[ \t]*\[.*)");
+  std::string top = config;
+  RE2::Replace(&top, table, "");
+  std::string root;
+  return RE2::PartialMatch(top, setting, &root) ? root : "/var/lib/containerd";
+}
+
+// Docker does not say where containerd keeps its images. They are in Docker's own folder only where it has started
+// containerd itself, as a rootless one does.
 Result<ImageStore> DockerApi::image_store() {
-  constexpr const char* kOfContainerd = "/var/lib/containerd";
   const Json info = parse_json(TRY(get("/info")));
   const bool containerd = core::contains(value_at(info, "/DriverStatus").dump(), "containerd");
   const std::string root = text_at(info, "/DockerRootDir");
-  return ImageStore{containerd, root, containerd && platform::is_folder(kOfContainerd) ? kOfContainerd : root};
+  if (!containerd || platform::is_folder(root + "/containerd/daemon")) return ImageStore{containerd, root, root};
+  const std::string images = containerd_root(platform::read_file("/etc/containerd/config.toml").value_or(""));
+  return ImageStore{true, root, platform::is_folder(images) ? images : root};
 }
 
 std::string docker_message(const platform::HttpReply& reply) {

@@ -12,6 +12,9 @@ namespace sparkd::agent {
 // The newest minor version of Engine API 1.x that both sides speak, preferring the one that sparkd is written against.
 Result<int> choose_api_version(const std::string& newest, const std::string& oldest);
 
+// The folder that the text of containerd's config.toml gives it.
+std::string containerd_root(const std::string& config);
+
 struct ImageStore {
   bool is_containerd = false;
   std::string root;  // Docker's own folder.

@@ -52,6 +52,18 @@ Image read_image(std::string_view inspected) {
   return image;
 }
 
+// Docker drops the tag from a name, and the Hub's host and `library/`.
+std::string listed_digest(const Image& image, const std::string& name) {
+  const size_t at = name.find('@');
+  const std::string repository = "/" + split_tag(name.substr(0, at)).first;
+  for (const std::string& digest : image.digests) {
+    if (repository.ends_with("/" + digest.substr(0, digest.find('@'))) &&
+        (at == std::string::npos || digest.ends_with(name.substr(at))))
+      return digest;
+  }
+  return at == std::string::npos ? image.pin.digest() : name;
+}
+
 Result<std::optional<Image>> find_image(DockerApi& docker, const std::string& name) {
   const platform::HttpReply reply = TRY(docker.call("GET", "/images/" + platform::url_escape(name) + "/json"));
   if (reply.status == 404) return std::nullopt;

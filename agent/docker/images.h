@@ -24,6 +24,8 @@ struct Image {
 
 // Its identity is a hash of the layers and the settings, since Docker's own id differs between its two image stores.
 Image read_image(std::string_view inspected);
+// The one of its digests that a pull of `name` has brought.
+std::string listed_digest(const Image& image, const std::string& name);
 // Nothing if the node lacks it.
 Result<std::optional<Image>> find_image(DockerApi& docker, const std::string& name);
 Result<std::vector<Image>> all_images(DockerApi& docker);

@@ -28,6 +28,20 @@ TEST(DockerApi, SpeaksAVersionThatTheEngineKnows) {
   EXPECT_THAT(error_of(choose_api_version("1.39", "1.12")), HasSubstr("upgrade Docker"));
 }
 
+TEST(DockerApi, ContainerdsFolderIsTheOneAtTheTopOfItsSettings) {
+  EXPECT_EQ(containerd_root("version = 2\nroot = '/data/containerd'\n[grpc]\n"), "/data/containerd");
+  EXPECT_EQ(containerd_root("#root = \"/old\"\n[plugins.x]\n  root = \"/other\"\n"), "/var/lib/containerd");
+}
+
+TEST(Images, TheDigestOfAPullIsFoundAsDockerListsIt) {
+  const Image image = read_image(R"({"Id": "sha256:0", "RepoDigests":
+      ["host:5000/a-b@sha256:1", "host:5000/a@sha256:1", "host:5000/a@sha256:2", "b@sha256:3"]})");
+  EXPECT_EQ(listed_digest(image, "host:5000/a:tag"), "host:5000/a@sha256:1");
+  EXPECT_EQ(listed_digest(image, "host:5000/a:tag@sha256:2"), "host:5000/a@sha256:2");
+  EXPECT_EQ(listed_digest(image, "docker.io/library/b@sha256:3"), "b@sha256:3");
+  EXPECT_EQ(listed_digest(image, "docker.io/library/b"), "b@sha256:3");
+}
+
 TEST(LogFrames, GiveTheSameLinesHoweverTheyAreCut) {
   const std::string stream = frame("one\n") + frame("10%\r20%\r\n") + frame("\xff\n");
   EXPECT_EQ(LogFrames().feed(stream).at(0).unix_ns(), 2'500'000'000);

@@ -134,6 +134,18 @@ def test_one_node_pulls_and_a_tag_moves_only_with_pull(bench):
     assert head.docker("inspect", first, check=False).returncode != 0
 
 
+def test_prune_takes_an_image_that_was_pulled_by_tag_and_digest(bench):
+    head = bench.cluster.nodes[0]
+    with registry(head):
+        digest = re.search(r"sha256:\w+", head.docker("pull", PULLED).stdout)[0]
+        head.docker("rmi", PULLED)
+        bench.run("--tp", "1", "--image", f"{PULLED}:latest@{digest}")
+    bench.sparkd("rm", "demo")
+    image = head.docker("inspect", "--format={{.Id}}", f"{PULLED}@{digest}").stdout.strip()
+    bench.sparkd("image", "prune")
+    assert head.docker("inspect", image, check=False).returncode != 0
+
+
 def test_prune_leaves_an_image_that_the_user_has_pulled_by_its_digest(bench):
     head = bench.cluster.nodes[0]
     with registry(head):

@@ -7,6 +7,7 @@
 #include "agent/docker/json.h"
 #include "core/mounts.h"
 #include "core/names.h"
+#include "core/text.h"
 #include "platform/crypto.h"
 
 namespace sparkd::agent {
@@ -33,8 +34,11 @@ Json mounts_of(const Site& site, const NodeFolders& folders) {
   return mounts;
 }
 
-bool names_seccomp_file(const std::string& option) {
-  return option.starts_with("seccomp") && (option.find('/') == 8 || option.find("~/") == 8);
+// Empty unless the option names one.
+std::string seccomp_file_in(const std::string& option) {
+  if (!option.starts_with("seccomp=") && !option.starts_with("seccomp:")) return "";
+  const std::string value = option.substr(option.find_first_of("=:") + 1);
+  return value == "unconfined" || value == "builtin" || core::trim(value).starts_with('{') ? "" : value;
 }
 
 void add_devices(const v1::RankSpec& spec, Json& config) {
@@ -75,7 +79,7 @@ void add_privileges(const v1::RankSpec& spec, const NodeFolders& folders, Json& 
     if (option == "systempaths=unconfined") {
       config["MaskedPaths"] = config["ReadonlyPaths"] = Json::array();
     } else {
-      config["SecurityOpt"].push_back(names_seccomp_file(option) ? "seccomp=" + folders.seccomp_profile : option);
+      config["SecurityOpt"].push_back(seccomp_file_in(option).empty() ? option : "seccomp=" + folders.seccomp_profile);
     }
   }
   const auto is_profile = [](const std::string& it) { return it.starts_with("seccomp"); };
@@ -110,8 +114,10 @@ Json environment(const v1::Sandbox& sandbox, const NodeFolders& folders) {
 }  // namespace
 
 std::string seccomp_file(const v1::Sandbox& sandbox) {
-  const auto option = std::ranges::find_if(sandbox.security_options(), names_seccomp_file);
-  return option != sandbox.security_options().end() ? option->substr(option->find_first_of("~/")) : "";
+  for (const std::string& option : sandbox.security_options()) {
+    if (std::string file = seccomp_file_in(option); !file.empty()) return file;
+  }
+  return "";
 }
 
 std::string container_name(const Site& site) {

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from harness import BINARY, NO_RESTARTS, eventually
+from harness import BINARY, NO_RESTARTS, assert_explains, eventually
 from lab.commands import run
 
 
@@ -171,3 +171,5 @@ def test_security_options_mean_what_they_do_to_docker_run(bench):
     said = bench.sparkd("exec", "demo", "--", "sh", "-c", "mkfifo /pipe; cat /proc/mounts")
     assert "Operation not permitted" in said.stderr
     assert " /proc/sys " not in said.stdout
+    relative = bench.run("--solo", "-o", "security_opt=seccomp=profile.json", check=False)
+    assert_explains(relative, 1, "profile.json", "start its path with / or ~/")

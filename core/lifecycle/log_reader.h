@@ -22,6 +22,7 @@ class LogReader {
 
   // Whether the summary has changed.
   bool read(std::string_view line);
+  void start_over() { summary_.Clear(); }
   const v1::LogSummary& summary() const { return summary_; }
 
  private:

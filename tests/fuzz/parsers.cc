@@ -7,7 +7,9 @@
 #include <boost/crc.hpp>
 
 #include "core/diagnosis/clues.h"
+#include "core/diagnosis/first_cause.h"
 #include "core/engine/table.h"
+#include "core/health/news.h"
 #include "core/join_token.h"
 #include "core/lifecycle/log_reader.h"
 #include "core/metrics/exposition.h"
@@ -96,14 +98,22 @@ void metrics(std::string_view input) {
 void logs(std::string_view input) {
   static const core::LogRules rules = core::vllm().traits.log_rules();
   static core::LogReader reader({rules.begin(), rules.end()});
+  reader.start_over();
+  core::LogNews news;
   std::vector<v1::LogLine> lines;
   for (const std::string& line : core::split(input, '\n')) {
     reader.read(line);
+    (void)news.is_news(line);
     lines.emplace_back().set_text(line);
     require(core::printable(core::printable(line)) == core::printable(line));
   }
   require(v1::LogSummary().ParseFromString(reader.summary().SerializeAsString()));
-  (void)core::find_clues(lines);
+  google::protobuf::RepeatedPtrField<v1::Testimony> testimonies;
+  v1::Testimony& witness = *testimonies.Add();
+  witness.mutable_fault()->set_cause("it has exited");
+  for (const v1::Clue& clue : core::find_clues(lines)) *witness.add_clues() = clue;
+  require(v1::Testimony().ParseFromString(witness.SerializeAsString()));
+  require(v1::Fault().ParseFromString(core::find_first_cause(testimonies).fault.SerializeAsString()));
 }
 
 void archives(std::string_view input) {

@@ -18,11 +18,13 @@ endfunction()
 
 add_subdirectory(proto)
 sparkd_library(core sparkd_model Boost::headers yaml-cpp::yaml-cpp PkgConfig::re2 nlohmann_json::nlohmann_json)
-sparkd_library(platform Boost::headers CURL::libcurl OpenSSL::SSL LibArchive::LibArchive Threads::Threads spdlog::spdlog)
+sparkd_library(platform Boost::headers CURL::libcurl OpenSSL::SSL LibArchive::LibArchive Threads::Threads)
 sparkd_library(daemon sparkd_core sparkd_platform sparkd_api SQLiteCpp prometheus-cpp::core)
 sparkd_library(agent sparkd_core sparkd_platform sparkd_api ${CMAKE_DL_LIBS})
 sparkd_library(cli sparkd_core sparkd_platform sparkd_api CLI11::CLI11)
 
+# One file uses it, so it need not be one more library for every command to load.
+target_link_libraries(sparkd_platform PRIVATE spdlog::spdlog_header_only)
 # One of Beast's assertions is wrong about sound input: an empty chunked body that arrives byte by byte.
 target_compile_definitions(sparkd_platform PRIVATE BOOST_DISABLE_ASSERTS)
 # Every byte that passes the gateway goes through it.

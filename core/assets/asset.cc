@@ -7,10 +7,14 @@
 namespace sparkd::core {
 
 std::optional<v1::Model> parse_repository(const std::string& text) {
-  static const RE2 pattern(R"((\w[\w.-]{0,119}(?:/\w[\w.-]{0,119})?)(?::([\w.-]+))?)");
+  // The length is not in the pattern, which would then take a tenth of a command's time to compile.
+  constexpr size_t kLongestPart = 120;
+  static const RE2 pattern(R"((\w[\w.-]*(?:/\w[\w.-]*)?)(?::([\w.-]+))?)");
   v1::Model model;
   if (text.ends_with(".gguf") ||
       !RE2::FullMatch(text, pattern, model.mutable_repository(), model.mutable_quantization()))
+    return std::nullopt;
+  if (std::ranges::any_of(split(model.repository(), '/'), [](const auto& it) { return it.size() > kLongestPart; }))
     return std::nullopt;
   model.set_gguf(!model.quantization().empty() || contains(lower(text), "gguf"));
   return model;

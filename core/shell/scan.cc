@@ -46,7 +46,9 @@ class Scanner {
  private:
   bool done() const { return at_ >= text_.size(); }
   char peek() const { return text_[at_]; }
-  bool at(std::string_view prefix) const { return text_.substr(at_).starts_with(prefix); }
+  bool at(std::string_view prefix) const {
+    return !done() && peek() == prefix.front() && text_.substr(at_).starts_with(prefix);
+  }
   bool skip(std::string_view prefix) {
     const bool found = at(prefix);
     if (found) at_ += prefix.size();

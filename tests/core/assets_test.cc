@@ -53,6 +53,13 @@ TEST(Selection, TakesOneQuantizationWithAllItsParts) {
   EXPECT_THAT(selected(paths), ElementsAre(paths[0], paths[4], paths[5]));
 }
 
+TEST(Repository, EachPartOfItsNameHasALimit) {
+  const std::string longest(120, 'a');
+  EXPECT_TRUE(parse_repository(longest + "/" + longest + ":f16"));
+  EXPECT_FALSE(parse_repository(longest + "a/b"));
+  EXPECT_FALSE(parse_repository("b/a" + longest));
+}
+
 TEST(Listing, AnyPageGivesOnlySafeNamesAndRealHashes) {
   for_all(
       [] {

@@ -21,6 +21,9 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+// In a failure's remedy, it also tells that there is no rollback to wait for.
+constexpr std::string_view kStillServes = "still serves at";
+
 // A signal's handler may read it at any time, so it never moves.
 std::array<char, 512> farewell{};
 
@@ -42,8 +45,8 @@ Result<> check_ranks(const v1::GroupStatus& group) {
     if (!rank.has_trouble() && !rank.has_setback()) continue;
     Error error = core::to_error(rank.has_trouble() ? rank.trouble() : rank.setback());
     error.place = fmt::format("rank {} on {}", rank.rank(), rank.node());
-    error.remedy +=
-        rank.has_trouble() ? ". The deployment is left as it is" : ". The engine still serves at " + group.endpoint();
+    error.remedy += rank.has_trouble() ? ". The deployment is left as it is"
+                                       : fmt::format(". The engine {} {}", kStillServes, group.endpoint());
     return Failure(error);
   }
   return {};
@@ -61,9 +64,8 @@ std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1:
   if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
   Error error = core::to_error(group->fault());
   if (group->role() == v1::Group::REJECTED && !workload.endpoint().empty()) {
-    error.remedy +=
-        fmt::format(". The earlier revision still serves at {}; `sparkd logs {} --rejected` has this one's log",
-                    workload.endpoint(), workload.name());
+    error.remedy += fmt::format(". The earlier revision {} {}; `sparkd logs {} --rejected` has this one's log",
+                                kStillServes, workload.endpoint(), workload.name());
   }
   return Failure(error);
 }
@@ -147,7 +149,7 @@ Result<> see_rollback_through(const Client& client, const std::string& name, con
     return it.attempt() == failed.attempt() || it.follows() == failed.attempt();
   });
   if (rejected == workload.groups().end() || rejected->role() != v1::Group::REJECTED ||
-      core::contains(failure.remedy, "still serves"))
+      core::contains(failure.remedy, kStillServes))
     return Failure(failure);
   const uint32_t revision = workload.groups(0).revision();
   failure.remedy = "";

@@ -10,6 +10,7 @@
 namespace sparkd::platform {
 namespace {
 
+// Not sd_notify(): libsystemd would bring more shared libraries into every agent, for one datagram.
 void notify(std::string_view message) {
   const std::string name = environment_variable("NOTIFY_SOCKET").value_or("");
   sockaddr_un address{.sun_family = AF_UNIX};

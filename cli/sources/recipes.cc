@@ -10,6 +10,8 @@
 namespace sparkd::cli {
 namespace {
 
+constexpr const char* kUnknown = "there is no such recipe";
+
 struct Hit {
   Registry registry;
   Path relative;
@@ -64,7 +66,7 @@ Result<Located> find_in(const Registries& registries, const std::string& name, c
     return read(hits[0].registry.root / hits[0].registry.recipes / hits[0].relative, hits[0].registry);
   if (hits.empty()) {
     return bad_input(
-        "there is no such recipe" + core::did_you_mean(name, stems),
+        kUnknown + core::did_you_mean(name, stems),
         "give the path of its YAML file, or see `sparkd recipe list`; `sparkd registry update` fetches new recipes, "
         "and `sparkd registry add official` adds sparkrun's",
         reference);
@@ -93,7 +95,7 @@ Result<Located> locate(const std::string& reference) {
   // Those that come with sparkd are the last resort, so that an upgrade never changes what a name means.
   for (const char* folder : {"", "recipes"}) {
     const auto file = with_ending(platform::shipped_folder() / folder / reference);
-    if (!found && found.error().cause.starts_with("there is no") && file &&
+    if (!found && is_unknown_recipe(found.error()) && file &&
         stays_within(*file, platform::shipped_folder() / "recipes"))
       return read(*file, std::nullopt);
   }
@@ -134,6 +136,10 @@ Result<std::vector<Located>> load_recipe(const std::string& reference) {
     chain.push_back(std::move(base));
   }
   return chain;
+}
+
+bool is_unknown_recipe(const Error& error) {
+  return error.cause.starts_with(kUnknown);
 }
 
 std::string reference_to(const Registry& registry, const Path& relative) {

@@ -46,7 +46,7 @@ Result<std::string> base_url_of(const std::string& target) {
 
 Result<> check_known(const std::string& target, const v1::ClusterStatus& status) {
   const auto recipe = load_recipe(target);
-  if (recipe || !recipe.error().cause.starts_with("there is no such recipe")) return {};
+  if (recipe || !is_unknown_recipe(recipe.error())) return {};
   core::Strings names;
   for (const v1::WorkloadStatus& it : status.workloads()) names.push_back(it.name());
   const std::string meant = core::did_you_mean(target, names);

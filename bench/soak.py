@@ -17,15 +17,21 @@ from report import ROOT
 from usage import megabytes, pid_of
 from workplace import workplace
 
-# From the third quarter of the run to the last.
-MOST_GROWTH = 1.1
+# Of a size, from the third quarter of the run to the last.
+MOST_GROWTH = 1.02
+# Of a count, from the second quarter to the last. It varies with what is under way.
+COUNT_SLACK = 2
+# What the fake engine says itself while one of its ranks is dead.
+OF_THE_ENGINE = "A rank did not answer"
+# Each is an event. Without them the database would not reach its limit of events in half an hour.
+ALIAS_CHANGES = 60
 RECIPE = f"container: {IMAGE}\ncommand: vllm serve soak/model --tensor-parallel-size 2\n"
 
 
 class Soak:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.replies: collections.Counter[int] = collections.Counter()
+        self.replies: collections.Counter[str] = collections.Counter()
         recipe = cluster.folder / "soak.yaml"
         recipe.write_text(RECIPE)
         self._launch = [str(recipe), *engine_arguments(cluster.mode, ROOT / "tests/e2e/fake_engine"), "--no-fetch"]
@@ -36,11 +42,12 @@ class Soak:
         access = self.cluster.web_access()
         for number in itertools.count():
             body = {"model": "soak", "messages": [{"role": "user", "content": "a"}], "stream": number % 2 == 0}
-            status = 0
+            outcome = "cut"
             with contextlib.suppress(LabError):
                 url = f"http://{self.cluster.gateway}/v1/chat/completions"
-                status = fetch(url, body, headers={"Authorization": f"Bearer {self._key}"}).status
-            self.replies[status] += 1
+                reply = fetch(url, body, headers={"Authorization": f"Bearer {self._key}"})
+                outcome = "200" if reply.status == 200 else f"{reply.status} {reply.text}"
+            self.replies[outcome] += 1
             if number % 20 == 0:
                 fetch(f"http://{access['address']}/metrics", headers={"Authorization": f"Bearer {access['token']}"})
             if done.wait(0.02):
@@ -54,7 +61,7 @@ class Soak:
         self.cluster.sparkd("run", *self._launch, "-e", f"ROUND={number}")
 
     def round(self, number: int) -> None:
-        """A new revision, a crash, a start that fails, a job, and a reader of the log."""
+        """A new revision, a crash, a start that fails, a job, a reader of the log, and changes to an alias."""
         self.replace(number)
         before = self._deployment()
         with contextlib.suppress(LabError):
@@ -67,6 +74,8 @@ class Soak:
         self.cluster.sparkd("rm", "broken")
         self.cluster.sparkd("job", "run", *self._launch, "--name", "job", "--", "bash", "-c", "date >$SPARKD_OUTPUT/a")
         self.cluster.sparkd("logs", "soak")
+        for change in range(ALIAS_CHANGES):
+            self.cluster.sparkd("alias", "set", "chat", "soak", "--default", f"seed={change}")
 
     def holdings(self) -> dict[str, float]:
         held = {}
@@ -95,12 +104,17 @@ def main() -> None:
             finally:
                 done.set()
             loader.result()
-    print(f"{len(samples)} rounds; replies by status, with 0 for one that was cut: {dict(soak.replies)}")
+    print(f"{len(samples)} rounds, with these replies:")
+    for outcome, count in soak.replies.most_common():
+        print(f"{count:8}  {outcome}")
+    others = sum(count for it, count in soak.replies.items() if it != "200" and OF_THE_ENGINE not in it)
+    print(f"{others} failures were not the engine's own answer")
     for what in samples[0]:
         parts = (samples[len(samples) * it // 4 : len(samples) * (it + 1) // 4] for it in range(4))
         quarters = [statistics.median(it[what] for it in part) for part in parts]
         shown = " ".join(f"{it:7.1f}" for it in quarters)
-        verdict = "level" if quarters[3] <= MOST_GROWTH * quarters[2] else "still growing"
+        most = MOST_GROWTH * quarters[2] if what.endswith("MB") else quarters[1] + COUNT_SLACK
+        verdict = "level" if quarters[3] <= most else "still growing"
         print(f"{what:24} by quarter {shown}: ratio {quarters[3] / quarters[2]:.2f}, {verdict}")
 
 

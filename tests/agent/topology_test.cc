@@ -107,6 +107,8 @@ TEST(Topology, AMissingLinkIsRefusedByNameUnlessTcpIsWanted) {
   }
   const v1::Plan disabled = must(plan_on(chain, vllm().env("NCCL_IB_DISABLE", "1")));
   EXPECT_EQ(environment_of(disabled.ranks(0)).at("NCCL_NET"), "Socket");
+  const v1::Plan in_command = must(plan_on(chain, vllm("NCCL_NET=Socket ")));
+  EXPECT_FALSE(environment_of(in_command.ranks(0)).contains("NCCL_NET"));
 }
 
 TEST(Topology, ANodeWithNoCableMakesTheGroupUseTcpAndSaySo) {

@@ -120,6 +120,8 @@ class Handler(BaseHTTPRequestHandler):
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if fault != "no range" else 0
         hub.downloads.append((path, start))
         body = bytes(len(content) - start) if fault == "wrong" else content[start:]
+        if fault == "short range":
+            body = body[: len(body) // 2]
         self.reply(206 if start else 200, body[: len(body) // 2] if fault == "cut" else body, Content_Length=len(body))
 
 

@@ -96,6 +96,8 @@ def test_with_no_hub_an_unknown_model_is_left_to_the_engine(empty):
         ({"tree": ["429"], "resolve": ["429"] * 4}, [0]),
         ({SHARD: ["cut", "cut"]}, [0, 1 << 20, 3 << 19]),
         ({SHARD: ["cut", "no range"]}, [0, 0]),
+        ({SHARD: ["cut", "short range", "short range"]}, [0, 1 << 20, 3 << 19, 7 << 18]),
+        ({SHARD: ["cut", "short range", "no range"]}, [0, 1 << 20, 0]),
         ({SHARD: ["cut", "wrong"]}, [0, 1 << 20, 0]),
     ],
 )

@@ -12,7 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lab import IMAGE, Cluster, LabError, Mode, engine_arguments, fetch, wait_until
+from lab import IMAGE, Cluster, LabError, Mode, Reply, engine_arguments, fetch, wait_until
 from report import ROOT
 from usage import megabytes, pid_of
 from workplace import workplace
@@ -24,8 +24,16 @@ COUNT_SLACK = 2
 # What the fake engine says itself while one of its ranks is dead.
 OF_THE_ENGINE = "A rank did not answer"
 # Each is an event. Without them the database would not reach its limit of events in half an hour.
-ALIAS_CHANGES = 60
+ALIAS_CHANGES = 150
+WHOLE = "A whole reply"
 RECIPE = f"container: {IMAGE}\ncommand: vllm serve soak/model --tensor-parallel-size 2\n"
+
+
+def outcome_of(reply: Reply) -> str:
+    """A stream that fails has status 200, and the error as its last event."""
+    last = reply.text.strip().rpartition("\n")[2]
+    whole = reply.status == 200 and (last == "data: [DONE]" or ("choices" in last and not last.startswith("data:")))
+    return WHOLE if whole else f"{reply.status} {last}"
 
 
 class Soak:
@@ -46,7 +54,7 @@ class Soak:
             with contextlib.suppress(LabError):
                 url = f"http://{self.cluster.gateway}/v1/chat/completions"
                 reply = fetch(url, body, headers={"Authorization": f"Bearer {self._key}"})
-                outcome = "200" if reply.status == 200 else f"{reply.status} {reply.text}"
+                outcome = outcome_of(reply)
             self.replies[outcome] += 1
             if number % 20 == 0:
                 fetch(f"http://{access['address']}/metrics", headers={"Authorization": f"Bearer {access['token']}"})
@@ -107,7 +115,7 @@ def main() -> None:
     print(f"{len(samples)} rounds, with these replies:")
     for outcome, count in soak.replies.most_common():
         print(f"{count:8}  {outcome}")
-    others = sum(count for it, count in soak.replies.items() if it != "200" and OF_THE_ENGINE not in it)
+    others = sum(count for it, count in soak.replies.items() if it != WHOLE and OF_THE_ENGINE not in it)
     print(f"{others} failures were not the engine's own answer")
     for what in samples[0]:
         parts = (samples[len(samples) * it // 4 : len(samples) * (it + 1) // 4] for it in range(4))

@@ -115,7 +115,11 @@ Json environment(const v1::Sandbox& sandbox, const NodeFolders& folders) {
 
 std::string seccomp_file(const v1::Sandbox& sandbox) {
   for (const std::string& option : sandbox.security_options()) {
-    if (std::string file = seccomp_file_in(option); !file.empty()) return file;
+    std::string file = seccomp_file_in(option);
+    if (file.empty()) continue;
+    // Other launchers call `docker run` over SSH, and so from the home folder.
+    if (!file.starts_with('/') && !file.starts_with("~/")) file.insert(0, "~/");
+    return file;
   }
   return "";
 }

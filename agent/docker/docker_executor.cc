@@ -154,8 +154,6 @@ class DockerExecutor final : public Executor {
       folders.mounts.push_back(std::move(mount));
     }
     if (const std::string file = seccomp_file(site.spec.sandbox()); !file.empty()) {
-      if (!file.starts_with('/') && !file.starts_with("~/"))
-        return fail("a seccomp profile is a file on each node", "start its path with / or ~/ in `security_opt`", file);
       const Json profile = parse_json(TRY(platform::read_file(owner_.on_node(file))));
       if (!profile.is_object()) return fail("this is no seccomp profile", "name a JSON file in `security_opt`", file);
       folders.seccomp_profile = profile.dump();

@@ -1,5 +1,7 @@
 #include "agent/docker/images.h"
 
+#include <re2/re2.h>
+
 #include "agent/docker/json.h"
 #include "agent/docker/layer_filter.h"
 #include "agent/docker/log_frames.h"
@@ -55,10 +57,11 @@ Image read_image(std::string_view inspected) {
 // Docker drops the tag from a name, and the Hub's host and `library/`.
 std::string listed_digest(const Image& image, const std::string& name) {
   const size_t at = name.find('@');
-  const std::string repository = "/" + split_tag(name.substr(0, at)).first;
+  static const RE2 of_the_hub(R"(^((index\.)?docker\.io/)?(library/([^/]+)$)?)");
+  std::string repository = split_tag(name.substr(0, at)).first;
+  RE2::Replace(&repository, of_the_hub, "\\4");
   for (const std::string& digest : image.digests) {
-    if (repository.ends_with("/" + digest.substr(0, digest.find('@'))) &&
-        (at == std::string::npos || digest.ends_with(name.substr(at))))
+    if (digest.starts_with(repository + "@") && (at == std::string::npos || digest.ends_with(name.substr(at))))
       return digest;
   }
   return at == std::string::npos ? image.pin.digest() : name;

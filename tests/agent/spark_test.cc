@@ -141,6 +141,19 @@ executor_config:
   EXPECT_EQ(host["SecurityOpt"], Json::array({"seccomp=unconfined"}));
 }
 
+TEST(Seccomp, ARelativeProfileIsInTheHomeFolder) {
+  const auto file_of = [](const char* option) {
+    v1::Sandbox sandbox;
+    sandbox.add_security_options(option);
+    return agent::seccomp_file(sandbox);
+  };
+  EXPECT_EQ(file_of("seccomp=profiles/a.json"), "~/profiles/a.json");
+  EXPECT_EQ(file_of("seccomp=~/a.json"), "~/a.json");
+  EXPECT_EQ(file_of("seccomp:/etc/a.json"), "/etc/a.json");
+  EXPECT_EQ(file_of("seccomp=unconfined"), "");
+  EXPECT_EQ(file_of("label=disable"), "");
+}
+
 TEST(Inventory, AMachineWithNoHardwareAsksDockerForNone) {
   const TempFolder root;
   core::Host host{"plain", agent::read_inventory(root.path(), {})};

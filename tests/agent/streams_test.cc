@@ -35,11 +35,14 @@ TEST(DockerApi, ContainerdsFolderIsTheOneAtTheTopOfItsSettings) {
 
 TEST(Images, TheDigestOfAPullIsFoundAsDockerListsIt) {
   const Image image = read_image(R"({"Id": "sha256:0", "RepoDigests":
-      ["host:5000/a-b@sha256:1", "host:5000/a@sha256:1", "host:5000/a@sha256:2", "b@sha256:3"]})");
+      ["host:5000/a-b@sha256:1", "host:5000/a@sha256:1", "host:5000/a@sha256:2", "b@sha256:3",
+       "host:5000/b@sha256:3", "library/b/c@sha256:4"]})");
   EXPECT_EQ(listed_digest(image, "host:5000/a:tag"), "host:5000/a@sha256:1");
   EXPECT_EQ(listed_digest(image, "host:5000/a:tag@sha256:2"), "host:5000/a@sha256:2");
   EXPECT_EQ(listed_digest(image, "docker.io/library/b@sha256:3"), "b@sha256:3");
   EXPECT_EQ(listed_digest(image, "docker.io/library/b"), "b@sha256:3");
+  EXPECT_EQ(listed_digest(image, "host:5000/b@sha256:3"), "host:5000/b@sha256:3");
+  EXPECT_EQ(listed_digest(image, "docker.io/library/b/c"), "library/b/c@sha256:4");
 }
 
 TEST(LogFrames, GiveTheSameLinesHoweverTheyAreCut) {

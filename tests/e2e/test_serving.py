@@ -171,5 +171,5 @@ def test_security_options_mean_what_they_do_to_docker_run(bench):
     said = bench.sparkd("exec", "demo", "--", "sh", "-c", "mkfifo /pipe; cat /proc/mounts")
     assert "Operation not permitted" in said.stderr
     assert " /proc/sys " not in said.stdout
-    relative = bench.run("--solo", "-o", "security_opt=seccomp=profile.json", check=False)
-    assert_explains(relative, 1, "profile.json", "start its path with / or ~/")
+    relative = bench.run("--solo", "-o", "security_opt=seccomp=no-such-profile.json", check=False)
+    assert_explains(relative, 1, "/no-such-profile.json")

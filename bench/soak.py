@@ -5,11 +5,13 @@ import collections
 import contextlib
 import itertools
 import json
+import sqlite3
 import statistics
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.client import IncompleteRead
 from pathlib import Path
 
 from lab import IMAGE, Cluster, LabError, Mode, Reply, engine_arguments, fetch, wait_until
@@ -23,8 +25,10 @@ MOST_GROWTH = 1.02
 COUNT_SLACK = 2
 # What the fake engine says itself while one of its ranks is dead.
 OF_THE_ENGINE = "A rank did not answer"
-# Each is an event. Without them the database would not reach its limit of events in half an hour.
-ALIAS_CHANGES = 150
+# What the gateway says in a stream whose engine has died.
+OF_A_CUT_STREAM = "engine_lost"
+# The controller's limit, which half an hour of rounds does not reach.
+EVENTS_KEPT = 20000
 WHOLE = "A whole reply"
 RECIPE = f"container: {IMAGE}\ncommand: vllm serve soak/model --tensor-parallel-size 2\n"
 
@@ -50,12 +54,13 @@ class Soak:
         access = self.cluster.web_access()
         for number in itertools.count():
             body = {"model": "soak", "messages": [{"role": "user", "content": "a"}], "stream": number % 2 == 0}
-            outcome = "cut"
-            with contextlib.suppress(LabError):
+            try:
                 url = f"http://{self.cluster.gateway}/v1/chat/completions"
                 reply = fetch(url, body, headers={"Authorization": f"Bearer {self._key}"})
-                outcome = outcome_of(reply)
-            self.replies[outcome] += 1
+            except LabError as error:
+                cut = error.__cause__
+                reply = Reply(200, cut.partial.decode()) if isinstance(cut, IncompleteRead) else Reply(0, str(error))
+            self.replies[outcome_of(reply)] += 1
             if number % 20 == 0:
                 fetch(f"http://{access['address']}/metrics", headers={"Authorization": f"Bearer {access['token']}"})
             if done.wait(0.02):
@@ -65,12 +70,9 @@ class Soak:
         (found,) = (it for it in self.cluster.status()["deployments"] if it["name"] == "soak")
         return dict(found)
 
-    def replace(self, number: int) -> None:
-        self.cluster.sparkd("run", *self._launch, "-e", f"ROUND={number}")
-
     def round(self, number: int) -> None:
-        """A new revision, a crash, a start that fails, a job, a reader of the log, and changes to an alias."""
-        self.replace(number)
+        """A new revision, a crash, a start that fails, a job, a reader of the log, and a change to an alias."""
+        self.cluster.sparkd("run", *self._launch, "-e", f"ROUND={number}")
         before = self._deployment()
         with contextlib.suppress(LabError):
             fetch(f"{before['endpoint']}/fake/exit?rank={number % 2}&status=1", {"a": 1})
@@ -82,8 +84,18 @@ class Soak:
         self.cluster.sparkd("rm", "broken")
         self.cluster.sparkd("job", "run", *self._launch, "--name", "job", "--", "bash", "-c", "date >$SPARKD_OUTPUT/a")
         self.cluster.sparkd("logs", "soak")
-        for change in range(ALIAS_CHANGES):
-            self.cluster.sparkd("alias", "set", "chat", "soak", "--default", f"seed={change}")
+        self.cluster.sparkd("alias", "set", "chat", "soak", "--default", f"seed={number}")
+
+    def age(self) -> None:
+        """Fill the database with copies of the events so far, as weeks of use would."""
+        self.cluster.controller.stop()
+        with contextlib.closing(sqlite3.connect(self.cluster.controller_dir / "sparkd.db")) as database, database:
+            events = database.execute("SELECT workload, message FROM events").fetchall()
+            copies = itertools.islice(itertools.cycle(events), EVENTS_KEPT - len(events))
+            database.executemany("INSERT INTO events (workload, message) VALUES (?, ?)", copies)
+        self.cluster.start_controller()
+        if not wait_until(lambda: all(it["state"] == "online" for it in self.cluster.status()["nodes"]), 60):
+            raise LabError("the agents have not returned to the controller")
 
     def holdings(self) -> dict[str, float]:
         held = {}
@@ -100,7 +112,8 @@ def main() -> None:
     samples: list[dict[str, float]] = []
     with workplace(Mode.ISOLATED) as (cluster, _):
         soak = Soak(cluster)
-        soak.replace(-1)
+        soak.round(-1)
+        soak.age()
         end = time.monotonic() + 60 * float(sys.argv[1] if sys.argv[1:] else 30)
         done = threading.Event()
         with ThreadPoolExecutor() as pool:
@@ -115,8 +128,9 @@ def main() -> None:
     print(f"{len(samples)} rounds, with these replies:")
     for outcome, count in soak.replies.most_common():
         print(f"{count:8}  {outcome}")
-    others = sum(count for it, count in soak.replies.items() if it != WHOLE and OF_THE_ENGINE not in it)
-    print(f"{others} failures were not the engine's own answer")
+    expected = (WHOLE, OF_THE_ENGINE, OF_A_CUT_STREAM)
+    others = sum(count for it, count in soak.replies.items() if not any(sign in it for sign in expected))
+    print(f"{others} failures were neither the engine's own answer nor a stream that said why it was cut")
     for what in samples[0]:
         parts = (samples[len(samples) * it // 4 : len(samples) * (it + 1) // 4] for it in range(4))
         quarters = [statistics.median(it[what] for it in part) for part in parts]

@@ -140,7 +140,7 @@ void explain(v1::WorkloadStatus& status) {
     } else if (group.draining_requests() > 0) {
       status.set_reason(
           fmt::format("revision {} is finishing {}", group.revision(), count_of(group.draining_requests(), "request")));
-    } else if (group.role() == v1::Group::REJECTED && group.has_fault()) {
+    } else if (group.role() == v1::Group::REJECTED && group.has_fault() && status.phase() != "restarting") {
       *status.mutable_fault() = group.fault();
       if (contains(group.fault().remedy(), "`sparkd logs "))
         status.mutable_fault()->set_remedy(

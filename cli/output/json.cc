@@ -66,7 +66,8 @@ void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_h
   const auto mount_json = [](const v1::Mount& it) {
     return Json{{"source", it.source()}, {"target", it.target()}, {"read_only", it.read_only()}};
   };
-  write({{"engine", core::engine_name(launch)},
+  write({{"name", plan.plan().ranks(0).spec().workload()},
+         {"engine", core::engine_name(launch)},
          {"engine_reason", launch.engine_reason()},
          {"model", launch.model()},
          {"models", list_of(launch.models(), model_json)},

@@ -31,7 +31,8 @@ void add_sandbox(const v1::Launch& launch, Rows& rows) {
 
 std::string summary(const v1::PlanReply& reply) {
   const v1::Launch& launch = reply.launch();
-  Rows rows{{"Engine", fmt::format("{} ({})", core::engine_name(launch), launch.engine_reason())},
+  Rows rows{{"Name", reply.plan().ranks(0).spec().workload()},
+            {"Engine", fmt::format("{} ({})", core::engine_name(launch), launch.engine_reason())},
             {"Model", launch.model()}};
   for (const v1::Model& model : launch.models()) {
     if (!model.served()) rows.push_back({"Also needs", model.repository()});

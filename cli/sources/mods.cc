@@ -14,6 +14,8 @@ namespace {
 
 using platform::Tree;
 
+constexpr const char* kFallback = "eugr";
+
 Path normal(const Path& path) {
   std::error_code ignored;
   const Path whole = std::filesystem::absolute(path, ignored).lexically_normal();
@@ -46,9 +48,13 @@ Tree without_wrapper(Tree tree) {
   return inner.size() + 1 == tree.size() ? inner : tree;
 }
 
+Result<> check_exists(const Path& mod) {
+  if (platform::exists(mod)) return {};
+  return bad_input("there is no such mod", "give the path of a folder or a zip that holds run.sh");
+}
+
 Result<std::string> pack_checked(const Path& mod) {
-  if (!platform::exists(mod))
-    return bad_input("there is no such mod", "give the path of a folder or a zip that holds run.sh");
+  TRY(check_exists(mod));
   if (std::error_code ignored;
       !platform::is_folder(mod) && std::filesystem::file_size(mod, ignored) > platform::kTreeByteLimit) {
     return bad_input("it is not a file within the limit of 200 MiB",
@@ -115,13 +121,10 @@ Result<FoundMod> find_by_reference(const std::string& reference) {
 
 // sparkrun's recipes name spark-vllm-docker's mods as if they were their own. That registry is fetched unasked only for
 // a recipe from one of sparkrun's.
-Result<std::optional<FoundMod>> find_in_fallback(const std::string& entry, const Located& recipe) {
-  constexpr const char* kFallback = "eugr";
+Result<bool> has_fallback(const Located& recipe) {
   const std::optional<Registry> known = recipe.registry ? well_known_registry(recipe.registry->name) : std::nullopt;
   const Registries added = TRY(load_registries());
-  if (std::ranges::count(added, kFallback, &Registry::name) == 0 && !(known && known->url == recipe.registry->url))
-    return std::nullopt;
-  return find_in_registry(TRY(open_registry(kFallback)), entry);
+  return std::ranges::count(added, kFallback, &Registry::name) > 0 || (known && known->url == recipe.registry->url);
 }
 
 }  // namespace
@@ -149,7 +152,8 @@ Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe) {
   }
   std::optional<FoundMod> found = bare.empty() ? std::nullopt : find_among(places, recipe.registry);
   if (!found && recipe.registry) found = find_in_registry(*recipe.registry, name);
-  if (!found && !bare.empty()) found = TRY(find_in_fallback(name, recipe));
+  if (!found && !bare.empty() && TRY(has_fallback(recipe)))
+    found = find_in_registry(TRY(open_registry(kFallback)), name);
   if (!found && !bare.empty() && recipe.trusted()) found = find_shipped(name);
   if (found) return *found;
   return bad_input(
@@ -162,6 +166,16 @@ Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe) {
 Result<FoundMod> find_given_mod(const std::string& reference) {
   if (reference.starts_with('@') && !platform::exists(reference)) return find_by_reference(reference);
   return (platform::exists(reference) ? std::nullopt : find_shipped(reference)).value_or(FoundMod{reference});
+}
+
+Result<> look_for_mod(const core::Value& entry, const Located& recipe) {
+  if (!entry.text.starts_with('@') && !TRY(has_fallback(recipe))) TRY(find_mod(entry, recipe));
+  return {};
+}
+
+Result<> look_for_given_mod(const std::string& reference) {
+  if (reference.starts_with('@')) return {};
+  return at(reference, check_exists(TRY(find_given_mod(reference)).path));
 }
 
 Result<std::string> pack_copy(const core::Value& entry, const Located& recipe) {

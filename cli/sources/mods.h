@@ -23,6 +23,10 @@ Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe);
 // A path, or @REGISTRY/NAME.
 Result<FoundMod> find_given_mod(const std::string& reference);
 
+// What those two would refuse, as far as can be told without fetching a registry.
+Result<> look_for_mod(const core::Value& entry, const Located& recipe);
+Result<> look_for_given_mod(const std::string& reference);
+
 // A folder or a zip, as an archive whose bytes depend on its content alone.
 Result<std::string> pack_mod(const Path& mod);
 

@@ -131,7 +131,7 @@ Result<v1::RunOptions> read_options(const Arguments& arguments) {
 std::vector<Parameter> recipe_parameters() {
   return {
       {"RECIPE", "", "A recipe of spark-vllm-docker or sparkrun: a path, a name, @REGISTRY/NAME or a URL"},
-      {"--name", "NAME", "The deployment's name (default: the recipe file's stem)"},
+      {"--name", "NAME", "The deployment's name (default: the recipe file's stem, or the model's)"},
       {"--tp", "N", "Tensor parallelism; each rank takes a node"},
       {"--pp", "N", "Pipeline parallelism"},
       {"--dp", "N", "Data parallelism"},

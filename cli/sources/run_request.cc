@@ -29,7 +29,11 @@ class Gatherer {
     }
     for (const core::Value& entry : copied) bundle.add_copies()->set_name(base_name(entry.text));
     result_.resolved = TRY(core::resolve(bundle, {}, core::ideal_sparks(1).front().inventory));
-    if (!with_files_) return std::move(result_);
+    if (!with_files_) {
+      for (const core::Value& entry : recipe.mods) note_missing(look_for_mod(entry, origin_of(entry)));
+      for (const std::string& given : given_mods) note_missing(look_for_given_mod(given));
+      return std::move(result_);
+    }
 
     int index = 0;
     for (const core::Value& entry : recipe.mods)
@@ -45,6 +49,10 @@ class Gatherer {
  private:
   const Located& origin_of(const core::Value& entry) const {
     return *std::ranges::find(chain_, *entry.source, [](const Located& it) { return it.document.source(); });
+  }
+
+  void note_missing(const Result<>& mod) {
+    if (!mod) result_.missing_mods.push_back(mod.error());
   }
 
   Result<> keep(std::string archive, v1::Blob& blob) {

@@ -15,6 +15,7 @@ struct Gathered {
   std::map<std::string, std::string> blobs;  // By digest. Only with the files.
   core::Strings untrusted;                   // The sources that the user has not vouched for.
   core::Strings warnings;                    // Besides those in `resolved`.
+  std::vector<Error> missing_mods;           // Only without the files.
 };
 
 // Reads the recipe, and with `with_files` also its mods and what its hooks copy. Without a `reference`, the options

@@ -5,6 +5,7 @@
 #include "cli/sources/run_options.h"
 #include "cli/sources/run_request.h"
 #include "cli/verbs/verbs.h"
+#include "core/admission/fit.h"
 #include "core/secrets.h"
 #include "platform/process.h"
 
@@ -40,6 +41,7 @@ Result<> plan(const Arguments& arguments) {
   const Gathered gathered = TRY(gather(arguments, false));
   v1::PlanReply reply = TRY(make_plan(gathered, arguments));
   for (const std::string& warning : arguments.warnings) reply.mutable_plan()->add_warnings(warning);
+  for (const Error& error : gathered.missing_mods) reply.mutable_plan()->add_warnings(core::refusal_warning(error));
   const core::Masker mask(gathered.resolved.launch.command(), gathered.resolved.launch.env());
   std::vector<v1::Step> client_hooks = gathered.resolved.client_hooks;
   for (v1::Step& hook : client_hooks) hook.set_text(mask(hook.text()));

@@ -130,6 +130,10 @@ uint64_t needed_to_restart(const Case& it, std::optional<uint64_t> started_with)
 
 }  // namespace
 
+std::string refusal_warning(const Error& refusal) {
+  return fmt::format("`run` refuses this: {}; {}", one_line(refusal), refusal.remedy);
+}
+
 Fit check_model(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
                 const v1::ModelFacts& model) {
   Fit fit;

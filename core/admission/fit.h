@@ -14,6 +14,9 @@ struct Fit {
   Strings warnings;              // It may.
 };
 
+// As a plan tells of it.
+std::string refusal_warning(const Error& refusal);
+
 // Whether the model suits the plan and the nodes' size.
 Fit check_model(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
                 const v1::ModelFacts& model);

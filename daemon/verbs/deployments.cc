@@ -100,9 +100,12 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
     *reply.mutable_plan() = core::masked(group.attempt().plan());
     for (const std::string& warning : resolved.warnings) reply.mutable_plan()->add_warnings(warning);
     const core::Fit fit = core::check_fit(cluster, request.name(), group, group.attempt().plan(), model);
-    if (fit.refusal)
-      reply.mutable_plan()->add_warnings(
-          fmt::format("`run` refuses this: {}; {}", one_line(*fit.refusal), fit.refusal->remedy));
+    if (fit.refusal) reply.mutable_plan()->add_warnings(core::refusal_warning(*fit.refusal));
+    if (model.ByteSizeLong() == 0 && !resolved.launch.models().empty() && !resolved.launch.models(0).unmanaged())
+      reply.mutable_plan()->add_warnings("the model's size is not known yet; `run` checks the fit once it is fetched");
+    if (const auto target = core::find_target(cluster, request.name()); target && core::is_live((*target)->attempt()))
+      reply.mutable_plan()->add_warnings(fmt::format(
+          "{} is running; `run` replaces it if anything differs, unless --name gives another name", request.name()));
     for (const std::string& warning : fit.warnings) reply.mutable_plan()->add_warnings(warning);
     for (const std::string& id : group.nodes()) reply.add_nodes(cluster.node(id).node.name());
     return reply;

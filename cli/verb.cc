@@ -55,10 +55,13 @@ Result<> run_chosen(const std::vector<Verb>& verbs, const CLI::App& parent, Argu
 
 // The verb that `word` names. `path` is what was typed before it, with a blank at its end.
 Result<const Verb*> find_verb(const std::vector<Verb>& verbs, const std::string& word, const std::string& path) {
-  const std::map<std::string, std::string> synonyms{{"rm", "remove"}, {"remove", "rm"}, {"ls", "list"}};
-  for (const std::string& name : {word, synonyms.contains(word) ? synonyms.at(word) : word}) {
+  const std::map<std::string, core::Strings> synonyms{
+      {"rm", {"rm", "remove", "revoke"}}, {"remove", {"remove", "rm", "revoke"}}, {"ls", {"ls", "list"}}};
+  for (const std::string& name : synonyms.contains(word) ? synonyms.at(word) : core::Strings{word}) {
     if (const auto found = std::ranges::find(verbs, name, &Verb::name); found != verbs.end()) return &*found;
   }
+  if (const std::string advice = path.empty() ? advice_for_old_verb(word) : ""; !advice.empty())
+    return bad_input(fmt::format("there is no command `{}`", word), advice);
   core::Strings names;
   std::ranges::transform(verbs, std::back_inserter(names), &Verb::name);
   const std::string meant = core::nearest(word, names);

@@ -27,6 +27,7 @@ std::vector<Parameter> measure_parameters() {
        "Spark Arena's settings, or ShareGPT's prompts, in place of the recipe's `benchmark`"},
       {"--prompt-tokens", "N,N", "Sizes of the prompt (llama-benchy's --pp)"},
       {"--reply-tokens", "N,N", "Sizes of the reply (llama-benchy's --tg)"},
+      {"--tg", "N,N", ""},
       {"--depth", "N,N", "Tokens of context ahead of the prompt"},
       {"--concurrency", "N,N", "Requests at once"},
       {"--knee", "", "Stop raising concurrency once a step gains less than 10%"},
@@ -68,6 +69,7 @@ Result<Orders> Orders::read(const Arguments& arguments) {
   if (core::to_integer(arguments.text("--pp")) > kMostStages)
     return bad_input("--pp is pipeline parallelism here, as for `sparkd run`",
                      "for the prompt's size, write --prompt-tokens");
+  if (arguments.has("--tg")) return bad_input("--tg is llama-benchy's name", "write --reply-tokens");
   if (arguments.json() && arguments.has("--csv"))
     return bad_input("--json and --csv contradict each other", "leave one out");
   Orders orders = TRY(read_prompts(arguments));

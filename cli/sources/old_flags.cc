@@ -92,7 +92,9 @@ bool is_ours_with_a_value(const std::string& word) {
 // -n is a list of hosts to spark-vllm-docker, and a dry run to sparkrun.
 bool asks_for_a_plan(const core::Strings& words, size_t at) {
   if (words[at] != "-n") return words[at] == "--dry-run" || words[at] == "--check-config";
-  return at + 1 == words.size() || !(core::contains(words[at + 1], ",") || core::parse_ipv4(words[at + 1]));
+  if (at + 1 == words.size() || words[at + 1].starts_with('-')) return true;
+  const bool follows_recipe = !words[1].starts_with('-');
+  return !(follows_recipe || core::contains(words[at + 1], ",") || core::parse_ipv4(words[at + 1]));
 }
 
 }  // namespace
@@ -126,6 +128,19 @@ Result<Translated> translate_old_flags(const core::Strings& words) {
   }
   result.words.insert(result.words.end(), added.begin(), added.end());
   return result;
+}
+
+std::string advice_for_old_verb(const std::string& word) {
+  static const std::map<std::string, std::string> advice{
+      {"benchmark", "use `sparkd bench`"},
+      {"cluster", "`sparkd init` and `sparkd join` make the cluster, and `sparkd node list` shows it"},
+      {"list", "use `sparkd recipe list`, or `sparkd status` for the deployments"},
+      {"proxy", "use `sparkd gateway`"},
+      {"search", "use `sparkd recipe search`"},
+      {"setup", "use `sparkd init`, `sparkd fabric setup` or `sparkd doctor`"},
+      {"show", "use `sparkd recipe show` or `sparkd plan`"},
+      {"version", "use `sparkd --version`"}};
+  return advice.contains(word) ? advice.at(word) : "";
 }
 
 }  // namespace sparkd::cli

@@ -15,4 +15,7 @@ struct Translated {
 // them. `words` start with the verb and end before any `--`.
 Result<Translated> translate_old_flags(const core::Strings& words);
 
+// What replaces one of sparkrun's verbs that sparkd lacks, or nothing.
+std::string advice_for_old_verb(const std::string& word);
+
 }  // namespace sparkd::cli

@@ -163,7 +163,7 @@ Verb apply_verb() {
   return {"apply",
           "Bring about the deployments and aliases that a file lists",
           {{"--file,-f", "FILE", "The cluster file, or - for standard input", Parameter::Count::kRequired},
-           {"--diff", "", "Only show what would change"},
+           {"--diff,--dry-run", "", "Only show what would change"},
            {"--prune", "", "Remove the deployments and aliases that the file does not list"},
            {"--trust", "", "Run recipes and mods from URLs or untrusted registries without asking"},
            detach_flag(),

@@ -13,7 +13,10 @@ Result<> events(const Arguments& arguments) {
   request.set_name(arguments.text("NAME"));
   request.set_follow(arguments.has("--follow"));
   request.set_limit(TRY(arguments.number("--tail", 1, 1'000'000)).value_or(kUsualLimit));
-  return TRY(find_controller()).events(request, [&](const v1::EventsReply& reply) {
+  const Client client = TRY(find_controller());
+  bool any = false;
+  TRY(client.events(request, [&](const v1::EventsReply& reply) {
+    any = any || !reply.events().empty();
     for (const v1::Event& event : reply.events()) {
       if (arguments.json()) {
         print_json(event);
@@ -24,7 +27,11 @@ Result<> events(const Arguments& arguments) {
       }
     }
     return true;
-  });
+  }));
+  // No error: a deployment's events may have made way for newer ones.
+  if (!any && !request.name().empty())
+    note(fmt::format("There are no events of `{}`. `sparkd status` lists the deployments.", request.name()));
+  return {};
 }
 
 }  // namespace

@@ -6,13 +6,14 @@
 #include "cli/sources/run_request.h"
 #include "cli/verbs/verbs.h"
 #include "core/recipe/encoding.h"
+#include "core/recipe/include.h"
 #include "core/recipe/yaml.h"
 #include "platform/state_folders.h"
 
 namespace sparkd::cli {
 namespace {
 
-// From the file alone, so that a listing fetches nothing and a broken recipe is still listed.
+// From the text alone, so that a listing fetches nothing and a broken recipe is still listed.
 RecipeRow describe(const std::string& reference, const std::string& text) {
   const core::Value root = core::parse_yaml(text, reference).value_or(core::Value());
   const auto text_of = [](const core::Value* map, const char* key) {
@@ -24,9 +25,25 @@ RecipeRow describe(const std::string& reference, const std::string& text) {
           description.empty() ? text_of(root.find("metadata"), "description") : description};
 }
 
+// A model that it leaves to an included recipe is looked for in the same folder.
+RecipeRow describe_file(const std::string& reference, const Path& file, int depth = 0) {
+  const std::string text = platform::read_file(file, core::kLargestYaml).value_or("");
+  RecipeRow row = describe(reference, text);
+  if (!row.model.empty() || depth == core::kDeepestInclude) return row;
+  const core::Value root = core::parse_yaml(text, reference).value_or(core::Value());
+  const core::Value* include = root.find("include");
+  if (include == nullptr || include->text.empty()) return row;
+  for (const char* ending : {".yaml", ".yml", ""}) {
+    const Path base = file.parent_path() / (include->text + ending);
+    if (!platform::exists(base) || !stays_within(base, file.parent_path())) continue;
+    row.model = describe_file(reference, base, depth + 1).model;
+    break;
+  }
+  return row;
+}
+
 Result<std::vector<RecipeRow>> all_recipes(bool hidden_too) {
   std::vector<RecipeRow> rows;
-  const auto text_of = [](const Path& file) { return platform::read_file(file, core::kLargestYaml).value_or(""); };
   bool here_is_listed = false;
   for (const Registry& registry : TRY(load_registries())) {
     const Path folder = registry.root / registry.recipes;
@@ -34,11 +51,11 @@ Result<std::vector<RecipeRow>> all_recipes(bool hidden_too) {
     here_is_listed = here_is_listed || stays_within("recipes", folder);
     for (const Path& file : registry.visible || hidden_too ? recipe_files(folder) : std::vector<Path>()) {
       if (stays_within(folder / file, registry.root))
-        rows.push_back(describe(reference_to(registry, file), text_of(folder / file)));
+        rows.push_back(describe_file(reference_to(registry, file), folder / file));
     }
   }
   for (const Path& file : here_is_listed ? std::vector<Path>() : recipe_files("recipes"))
-    rows.push_back(describe("recipes" / file, text_of("recipes" / file)));
+    rows.push_back(describe_file("recipes" / file, "recipes" / file));
   return rows;
 }
 

@@ -113,11 +113,14 @@ Result<> status(const Arguments& arguments) {
   if (arguments.has("NAME")) {
     auto& workloads = *status.mutable_workloads();
     const std::string name = arguments.text("NAME");
+    core::Strings names;
+    std::ranges::transform(workloads, std::back_inserter(names), &v1::WorkloadStatus::name);
     workloads.erase(
         std::remove_if(workloads.begin(), workloads.end(), [&](const auto& it) { return it.name() != name; }),
         workloads.end());
     if (workloads.empty())
-      return bad_input(fmt::format("there is no deployment `{}`", name), "`sparkd status` lists the deployments");
+      return bad_input(fmt::format("there is no deployment `{}`{}", name, core::did_you_mean(name, names)),
+                       "`sparkd status` lists the deployments");
   }
   if (arguments.json()) {
     print_json(status);

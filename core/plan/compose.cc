@@ -156,6 +156,15 @@ Result<> read_addresses(Draft& draft, const v1::RunOptions& options, std::option
   return {};
 }
 
+// The engine would refuse it only after the deployment that it replaces has been stopped.
+Result<> check_fraction(const Draft& draft) {
+  constexpr const char* kKey = "gpu_memory_utilization";
+  const Option* option = draft.engine.traits.options.find(kKey);
+  const std::string text = option != nullptr && draft.command.has(option->flag) ? draft.read(kKey).value_or("") : "";
+  if (to_number(text).value_or(0) <= 1) return {};
+  return bad_input(fmt::format("{} is `{}`", option->flag.front(), text), "give it a fraction, such as 0.8 for 80%");
+}
+
 // What the command says in ways that only bash will make sense of.
 void warn_of_hidden_values(const Draft& draft) {
   for (const Word& word : draft.command.words()) {
@@ -207,6 +216,7 @@ Result<Draft> compose(const Recipe& recipe, const v1::RunOptions& options, const
   draft.command.append({options.args().begin(), options.args().end()});
   launch.set_node_count(TRY(count_nodes(draft)));
   TRY(read_addresses(draft, options, written_master_port));
+  TRY(check_fraction(draft));
 
   const bool edited = draft.command.text() != text || launch.node_count() > 1;
   if (edited && !draft.command.recognised() && runs_quoted_script(draft.command.words())) {

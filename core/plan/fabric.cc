@@ -11,8 +11,9 @@ void check_list(const v1::Variable& given, const Host& host, v1::Plan& plan) {
       return (given.name() == "NCCL_IB_HCA" ? it.rdma_device() : it.name()).starts_with(name);
     };
     if (name == "lo" || std::ranges::any_of(host.inventory.interfaces(), matches)) continue;
-    plan.add_warnings(fmt::format("{} names {}, which {} lacks; remove the variable, and sparkd sets it for each node",
-                                  given.name(), name, host.name));
+    plan.add_warnings(
+        fmt::format("{} names {}, which {} lacks; remove the variable or its flag, and sparkd sets it for each node",
+                    given.name(), name, host.name));
   }
 }
 

@@ -35,7 +35,9 @@ Result<> fit_node_limits(Draft& draft, const v1::RunOptions& options) {
     return draft.settings.from_user(key) && (count < allowed || draft.settings.peek(key)->text != "1");
   };
   if (std::ranges::any_of(degrees, from_user) || count != TRY(draft.engine.node_count(draft))) {
-    return bad_input(fmt::format("{}, and these options need {}", limit, count),
+    const std::string cause = fmt::format("{}, and these options need {}", limit, count);
+    if (options.solo()) return bad_input(cause, "leave out --solo, or the options that need more", "--solo");
+    return bad_input(cause,
                      fmt::format("use --tp {}, or change the recipe's {}", allowed,
                                  count < allowed ? "`cluster_only` and `min_nodes`" : "`solo_only` and `max_nodes`"));
   }

@@ -71,7 +71,7 @@ class Planner {
       engine_.plan_rank(draft);
       if (launch_.has_job()) turn_into_job(draft);
       if (draft.serves) TRY(at(hosts_[number].name, keep_private(draft)));
-      if (draft.serves) draft.need_port(launch_.port(), "the engine's API", "pass -o port=NUMBER");
+      if (draft.serves) draft.need_port(launch_.port(), "the engine's API", "choose another with --port");
       if (draft.serves && number > 0) plan.add_other_endpoints(endpoint(number));
       v1::RankPlan& rank = *plan.add_ranks();
       *rank.mutable_spec() = spec_of(draft);

@@ -194,11 +194,8 @@ Result<T> in_command(const Recipe& recipe, Result<T> result) {
   return result;
 }
 
-}  // namespace
-
-Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node,
-                         bool insists) {
-  const Recipe recipe = TRY(parse_recipe(bundle));
+Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned,
+                                const v1::Inventory& node, bool insists) {
   const v1::RunOptions& options = bundle.options();
   Resolved resolved{{}, recipe.warnings};
   v1::Launch& launch = resolved.launch;
@@ -229,6 +226,20 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
     launch.mutable_pinned_nodes()->Assign(recipe.pinned_nodes.begin(), recipe.pinned_nodes.end());
   TRY(add_serving(draft, options, resolved));
   warn_of_unused(draft);
+  return resolved;
+}
+
+}  // namespace
+
+Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node,
+                         bool insists) {
+  const Recipe recipe = TRY(parse_recipe(bundle));
+  Result<Resolved> resolved = resolve_recipe(recipe, bundle, tuned, node, insists);
+  // An error comes with no warnings, yet what is missing may only be misspelt.
+  const auto misspelt =
+      std::ranges::find_if(recipe.warnings, [](const std::string& it) { return contains(it, "; did you mean "); });
+  if (!resolved && misspelt != recipe.warnings.end())
+    resolved.error().remedy = fmt::format("first see {} Otherwise, {}", *misspelt, resolved.error().remedy);
   return resolved;
 }
 

@@ -24,6 +24,10 @@ void take_down(const Cluster& cluster, v1::Group& group, int rank, const v1::Ran
   }
   *testimony.mutable_clues() = report.clues();
   for (v1::Clue& clue : *testimony.mutable_clues()) {
+    // The engine cannot know why the node did not fetch its model.
+    if (clue.signature() == "not-cached") {
+      for (const std::string& warning : report.warnings()) clue.add_lines("sparkd had warned: " + warning);
+    }
     for (std::string& line : *clue.mutable_lines()) line = mask(line);
   }
 }

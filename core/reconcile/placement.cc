@@ -293,7 +293,8 @@ Result<std::string> find_node(const Cluster& cluster, const std::string& name) {
   Strings known;
   for (const auto& [id, view] : cluster.nodes) known.push_back(view.node.name());
   return bad_input(fmt::format("there is no node `{}`{}", name, did_you_mean(name, known)),
-                   "give a name or an address from `sparkd status`");
+                   fmt::format("give a name or an address from `sparkd status`{}",
+                               to_integer(name) ? "; --tp sets the number of a deployment's nodes" : ""));
 }
 
 v1::Inventory typical_node(const Cluster& cluster) {

@@ -81,8 +81,8 @@ Result<> relay_chat(Controller& controller, const std::string& body,
   const Result<platform::HttpReply> reply = platform::http(request);
   if (!reply) return fail("the reply broke off", "see `sparkd events`");
   if (reply->ok()) return {};
-  return (reply->status == 404 ? bad_input : fail)(core::message_in(reply->body), "`sparkd gateway` shows the models",
-                                                   "");
+  if (reply->status == 404) return bad_input(core::message_in(reply->body), "`sparkd gateway` shows the models");
+  return fail(core::message_in(reply->body), "see `sparkd status`");
 }
 
 }  // namespace sparkd::daemon

@@ -15,6 +15,7 @@ from lab import (
     MODEL,
     Cluster,
     LabError,
+    Mode,
     cache_dir,
     choose_mode,
     fetch,
@@ -114,6 +115,8 @@ def chat(cluster: Cluster, key: str) -> None:
 def explain(cluster: Cluster, key: str) -> None:
     sparkd = shlex.quote(os.path.relpath(BINARY))
     web = cluster.web_access()
+    engines = [it for it in cluster.nodes if cluster.mode is Mode.ISOLATED]
+    dockers = "".join(f"\n  docker -H unix://{it.docker_socket} ps" for it in engines)
     say(f"""
 The cluster is still running. Its status page, for a browser on this machine:
 
@@ -125,7 +128,7 @@ To look around{" (as root)" if cluster.mode.has_namespaces else ""}:
   {sparkd} status
   {sparkd} top
   {sparkd} logs -f {RECIPE.stem}
-  {sparkd} events
+  {sparkd} events{dockers}
   {sparkd} gateway
   {sparkd} chat {RECIPE.stem} --max-tokens 50
   curl --noproxy '*' http://{web["address"]}/metrics -H 'Authorization: Bearer {web["token"]}'

@@ -139,6 +139,16 @@ TEST(Plan, APlaceholderWithNoValueIsAnErrorOutsideComments) {
   EXPECT_TRUE(Request(recipe("vllm serve m # {unknown}")).resolve());
 }
 
+TEST(Plan, AnErrorNamesTheMisspeltKeyThatMayHaveCausedIt) {
+  EXPECT_THAT(error_of(Request("model: m\ndefault: {a: 1}\ncommand: vllm serve m {a}\n").resolve()),
+              HasSubstr("r.yaml:2: unknown key `default` has no effect; did you mean `defaults`?"));
+}
+
+TEST(Plan, AMemoryFractionIsNoPercentage) {
+  EXPECT_THAT(usual().set("gpu_memory_utilization", "80").error(), HasSubstr("--gpu-memory-utilization is `80`"));
+  EXPECT_TRUE(usual().set("gpu_memory_utilization", "1").resolve());
+}
+
 TEST(Plan, VariablesFollowTheirPrecedence) {
   const v1::Plan plan = usual("env: {NCCL_NET: Socket, PYTHONUNBUFFERED: 0, A: recipe, P: $PATH}")
                             .set("tensor_parallel", "2")

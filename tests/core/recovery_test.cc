@@ -116,6 +116,38 @@ TEST_F(Recovering, BacksOffSpendsItsBudgetAndGivesUp) {
   EXPECT_EQ(status().restarts_left(), 5U);
 }
 
+TEST_F(Recovering, ACrashIsTheReasonEvenAfterAnUpdateWasRejected) {
+  commit(*must(ask()).change);
+  settle();
+  load();
+  commit(*must(ask()).change);
+  report(1).set_phase(Report::ENDED);
+  report(1).mutable_fault()->set_cause("the mod failed");
+  settle();
+  ASSERT_THAT(status().reason(), HasSubstr("was not applied"));
+  for (const int rank : {0, 1}) {
+    report(rank).set_phase(Report::ENDED);
+    report(rank).mutable_fault()->set_cause("it crashed");
+  }
+  settle();
+  wait(5s);
+  ASSERT_EQ(group().attempt().stage(), v1::Attempt::PREPARING);
+  EXPECT_THAT(status().reason(), HasSubstr("it crashed"));
+  EXPECT_THAT(status().fault().cause(), Not(HasSubstr("the mod")));
+}
+
+TEST_F(Recovering, AModelThatIsNotCachedComesWithWhyItWasNotFetched) {
+  commit(*must(ask()).change);
+  settle();
+  reach(Report::PREPARED);
+  report(0).set_phase(Report::ENDED);
+  report(0).mutable_fault()->set_cause("it exited");
+  report(0).add_clues()->set_signature("not-cached");
+  report(0).add_warnings("m is left to the engine: HTTP 403");
+  settle();
+  EXPECT_THAT(group().attempt().fault().output(), ElementsAre(HasSubstr("HTTP 403")));
+}
+
 TEST_F(Recovering, HealthyTimeRefillsTheBudgetButAStallDoesNot) {
   serve();
   crash();

@@ -35,7 +35,12 @@ def test_a_busy_port(either):
     ) as holder:
         holder.stdout.readline()
         assert_explains(
-            either.run("--port", str(port), check=False), 1, f"port {port}", "spark-1", "-o port=", f"pid {holder.pid}"
+            either.run("--port", str(port), check=False),
+            1,
+            f"port {port}",
+            "spark-1",
+            "with --port",
+            f"pid {holder.pid}",
         )
     either.assert_nothing_runs()
 

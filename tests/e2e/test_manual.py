@@ -32,7 +32,16 @@ def test_a_wrong_word_is_named_with_what_was_meant():
     assert "has no --jsno; did you mean `--json`?" in complaint("sparkd job list --jsno")
     assert "did you mean `sparkd key list`?" in complaint("sparkd key lits")
     assert "did not expect `b c`" in complaint("sparkd why a b c")
-    assert [complaint(f"sparkd {it}") for it in ("key ls", "node rm a", "alias remove a", "remove a")] == [""] * 4
+    assert [complaint(f"sparkd {it}") for it in ("key ls", "node rm a", "key rm a", "remove a")] == [""] * 4
+
+
+def test_sparkruns_verbs_lead_to_ours():
+    for verb in ("benchmark", "cluster", "list", "proxy", "search", "setup", "show", "version"):
+        said = complaint(f"sparkd {verb}")
+        assert "did you mean" not in said
+        ours = [complaint(it) for it in re.findall(r"`(sparkd [^`]*)`", said)]
+        assert ours, verb
+        assert [it for it in ours if it and "required" not in it] == [], verb
 
 
 def test_the_earlier_names_of_flags_still_parse():

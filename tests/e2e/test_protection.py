@@ -72,7 +72,11 @@ def test_heads_that_do_not_divide_are_refused_before_anything_stops(empty):
     empty.run("--no-fetch")
     serving = empty.processes()
     assert_explains(empty.run("-o", f"model={model}", check=False), 1, "9 attention heads", "--tp 1", "--force")
-    assert "`run` refuses" in empty.sparkd("plan", empty.recipe, *empty.options, "-o", f"model={model}").stderr
+    doubts = empty.sparkd("plan", empty.recipe, *empty.options, "-o", f"model={model}").stderr
+    assert [it in doubts for it in ("`run` refuses", "demo is running", "size is not known")] == [True, True, False]
+    assert "size is not known" in empty.sparkd("plan", empty.recipe, *empty.options, "-o", "model=not/here").stderr
+    assert "did you mean `demo`" in empty.sparkd("status", "demi", check=False).stderr
+    assert "no events of `demi`" in empty.sparkd("events", "demi").stderr
     assert empty.processes() == serving
     assert "forced" in empty.run("-o", f"model={model}", "--force").stderr
 

@@ -175,6 +175,23 @@ def test_a_registrys_recipe_runs_with_its_mod(bench, client):
     assert [list(rank["files"].values()) for rank in bench.ranks()] == [["hi"]] * 2
 
 
+def test_a_plan_warns_of_the_mods_that_run_would_not_find(client):
+    client.write({"r.yaml": RECIPE + "mods: [mods/here, mods/absent, '@elsewhere/far']\n", "mods/here/run.sh": ":"})
+    plan = client.json("plan", "r.yaml", "--assume-nodes", "2", "--apply-mod", "nowhere", "--apply-mod", "mods/here")
+    first, second = (it for it in plan["warnings"] if "`run` refuses" in it)
+    assert "`mods/absent` was not found" in first
+    assert "nowhere: there is no such mod" in second
+    assert plan["name"] == "r"
+
+
+def test_a_listing_has_the_model_of_an_included_recipe(client):
+    client.write(
+        {"base.yaml": "model: org/big", "child.yaml": "include: base", "loop.yaml": "include: loop"}, "recipes"
+    )
+    found = client("recipe", "search", "org/big").stdout
+    assert [it in found for it in ("base", "child", "loop")] == [True, True, False]
+
+
 def test_lint(client):
     client.write(
         {"good.yaml": RECIPE, "odd.yaml": RECIPE + "modz: []\n", "bad.yaml": RECIPE + "mods: [absent]\n"}, "all"

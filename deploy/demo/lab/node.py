@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from . import commands, processes
@@ -34,6 +35,10 @@ class Node:
         self._engine = NodeDocker(self.folder)
         # Modes without Docker point at a socket that is never there, which keeps agents off the machine's engine.
         self._docker = Docker(settings.shared_docker_socket or self._engine.client.socket)
+
+    @property
+    def docker_socket(self) -> Path:
+        return self._docker.socket
 
     @property
     def address(self) -> str:

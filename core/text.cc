@@ -122,13 +122,16 @@ std::string nearest(std::string_view word, const Strings& candidates) {
   constexpr size_t kLongestWord = 100;
   if (word.size() > kLongestWord) return {};
   std::string best;
-  size_t best_distance = std::min<size_t>(4, (word.size() / 4) + 2);
+  const size_t too_far = std::min<size_t>(4, (word.size() / 4) + 2);
+  size_t best_cost = 2 * too_far;
   for (const std::string& candidate : candidates) {
-    if (std::max(word.size(), candidate.size()) - std::min(word.size(), candidate.size()) >= best_distance) continue;
+    if (std::max(word.size(), candidate.size()) - std::min(word.size(), candidate.size()) >= too_far) continue;
     const size_t distance = edit_distance(lower(word), lower(candidate));
-    if (distance >= best_distance) continue;
+    // Two letters in each other's place are likelier than any other slip.
+    const size_t cost = distance == 2 && std::ranges::is_permutation(word, candidate) ? 1 : 2 * distance;
+    if (cost >= best_cost) continue;
     best = candidate;
-    best_distance = distance;
+    best_cost = cost;
   }
   return best;
 }

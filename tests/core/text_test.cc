@@ -23,6 +23,7 @@ TEST(Printable, ChangesNothingTheSecondTime) {
 
 TEST(Nearest, SuggestsOnlyLikelyTypos) {
   EXPECT_EQ(nearest("comand", {"container", "command"}), "command");
+  EXPECT_EQ(nearest("modle", {"mode", "model"}), "model");
   EXPECT_EQ(nearest("banana", {"container", "command"}), "");
 }
 

@@ -48,9 +48,15 @@ Tree without_wrapper(Tree tree) {
   return inner.size() + 1 == tree.size() ? inner : tree;
 }
 
+Failure lacks_script() {
+  return bad_input("the mod has no run.sh", "put the script that applies it at the top of its folder or zip");
+}
+
 Result<> check_exists(const Path& mod) {
-  if (platform::exists(mod)) return {};
-  return bad_input("there is no such mod", "give the path of a folder or a zip that holds run.sh");
+  if (!platform::exists(mod))
+    return bad_input("there is no such mod", "give the path of a folder or a zip that holds run.sh");
+  if (platform::is_folder(mod) && !platform::exists(mod / "run.sh")) return lacks_script();
+  return {};
 }
 
 Result<std::string> pack_checked(const Path& mod) {
@@ -65,9 +71,7 @@ Result<std::string> pack_checked(const Path& mod) {
           ? TRY(platform::read_tree(mod))
           : without_wrapper(TRY(platform::unpack(TRY(platform::read_file(mod, platform::kTreeByteLimit)))));
   const auto script = tree.find("run.sh");
-  if (script == tree.end() || script->second.type == platform::TreeEntry::Type::kFolder) {
-    return bad_input("the mod has no run.sh", "put the script that applies it at the top of its folder or zip");
-  }
+  if (script == tree.end() || script->second.type == platform::TreeEntry::Type::kFolder) return lacks_script();
   const std::string& text = script->second.content;
   if (text.starts_with("\xef\xbb\xbf") || text.starts_with("\xff\xfe") ||
       text.substr(0, text.find('\n')).ends_with('\r')) {
@@ -169,8 +173,9 @@ Result<FoundMod> find_given_mod(const std::string& reference) {
 }
 
 Result<> look_for_mod(const core::Value& entry, const Located& recipe) {
-  if (!entry.text.starts_with('@') && !TRY(has_fallback(recipe))) TRY(find_mod(entry, recipe));
-  return {};
+  if (entry.text.starts_with('@') || TRY(has_fallback(recipe))) return {};
+  const Path mod = TRY(find_mod(entry, recipe)).path;
+  return at(mod, check_exists(mod));
 }
 
 Result<> look_for_given_mod(const std::string& reference) {

@@ -23,7 +23,7 @@ Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe);
 // A path, or @REGISTRY/NAME.
 Result<FoundMod> find_given_mod(const std::string& reference);
 
-// What those two would refuse, as far as can be told without fetching a registry.
+// Whether it is there, as far as can be told without fetching a registry or opening a zip.
 Result<> look_for_mod(const core::Value& entry, const Located& recipe);
 Result<> look_for_given_mod(const std::string& reference);
 

@@ -90,10 +90,9 @@ bool is_ours_with_a_value(const std::string& word) {
 }
 
 // -n is a list of hosts to spark-vllm-docker, and a dry run to sparkrun.
-bool asks_for_a_plan(const core::Strings& words, size_t at) {
+bool asks_for_a_plan(const core::Strings& words, size_t at, bool follows_recipe) {
   if (words[at] != "-n") return words[at] == "--dry-run" || words[at] == "--check-config";
   if (at + 1 == words.size() || words[at + 1].starts_with('-')) return true;
-  const bool follows_recipe = !words[1].starts_with('-');
   return !(follows_recipe || core::contains(words[at + 1], ",") || core::parse_ipv4(words[at + 1]));
 }
 
@@ -102,17 +101,19 @@ bool asks_for_a_plan(const core::Strings& words, size_t at) {
 Result<Translated> translate_old_flags(const core::Strings& words) {
   Translated result{{words.front()}};
   core::Strings added;  // At the end, so that a dedicated flag beats -o.
+  bool has_recipe = false;
   for (size_t at = 1; at < words.size(); ++at) {
     const std::string& word = words[at];
     const std::string name = word.starts_with("--") ? word.substr(0, word.find('=')) : word;
     const OldFlag* flag = find_old_flag(name);
-    if (asks_for_a_plan(words, at)) {
+    if (asks_for_a_plan(words, at, has_recipe)) {
       result.words.front() = "plan";
     } else if (word == "exec" && at + 1 < words.size() && !words[at + 1].starts_with('-')) {
       return bad_input("`exec` is a word of launch-cluster.sh",
                        "write `--` in its place: sparkd run --image IMAGE -- vllm serve …");
     } else if (flag == nullptr) {
       result.words.push_back(word);
+      has_recipe = has_recipe || !word.starts_with('-');
       if (is_ours_with_a_value(word) && at + 1 < words.size()) result.words.push_back(words[++at]);
     } else if (flag->effect == kRefused) {
       return bad_input(fmt::format("sparkd has no {}", name), flag->text);

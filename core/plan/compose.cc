@@ -156,13 +156,16 @@ Result<> read_addresses(Draft& draft, const v1::RunOptions& options, std::option
   return {};
 }
 
-// The engine would refuse it only after the deployment that it replaces has been stopped.
+// The engine would refuse it only after the deployment that it replaces has been stopped. A recipe's own value may
+// mean something else to one of its mods.
 Result<> check_fraction(const Draft& draft) {
   constexpr const char* kKey = "gpu_memory_utilization";
   const Option* option = draft.engine.traits.options.find(kKey);
-  const std::string text = option != nullptr && draft.command.has(option->flag) ? draft.read(kKey).value_or("") : "";
-  if (to_number(text).value_or(0) <= 1) return {};
-  return bad_input(fmt::format("{} is `{}`", option->flag.front(), text), "give it a fraction, such as 0.8 for 80%");
+  if (option == nullptr || !draft.settings.from_user(kKey) || !draft.command.has(option->flag)) return {};
+  const std::string text = draft.read(kKey).value_or("");
+  if (to_number(text).value_or(0) <= 1 && !text.ends_with('%')) return {};
+  return bad_input(fmt::format("{} is `{}`", option->flag.front(), text), "give it a fraction, such as 0.8 for 80%",
+                   fmt::format("-o {}", kKey));
 }
 
 // What the command says in ways that only bash will make sense of.

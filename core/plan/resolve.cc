@@ -235,11 +235,14 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
                          bool insists) {
   const Recipe recipe = TRY(parse_recipe(bundle));
   Result<Resolved> resolved = resolve_recipe(recipe, bundle, tuned, node, insists);
+  if (resolved) return resolved;
   // An error comes with no warnings, yet what is missing may only be misspelt.
-  const auto misspelt =
-      std::ranges::find_if(recipe.warnings, [](const std::string& it) { return contains(it, "; did you mean "); });
-  if (!resolved && misspelt != recipe.warnings.end())
-    resolved.error().remedy = fmt::format("first see {} Otherwise, {}", *misspelt, resolved.error().remedy);
+  constexpr int kMostHints = 3;
+  int hints = 0;
+  for (const std::string& warning : recipe.warnings) {
+    if (contains(warning, "; did you mean ") && ++hints <= kMostHints)
+      resolved.error().remedy += fmt::format(" (see also {})", warning);
+  }
   return resolved;
 }
 

@@ -19,6 +19,8 @@ TEST(OldFlags, BecomeOursAndBeatPlainOptions) {
 TEST(OldFlags, DashNIsHostsOrADryRun) {
   EXPECT_EQ(translated("run r -n a,b"), "run r --node a,b");
   EXPECT_EQ(translated("run r -n spark-2"), "run r --node spark-2");
+  EXPECT_EQ(translated("run --tp 1 r -n spark-2"), "run --tp 1 r --node spark-2");
+  EXPECT_EQ(translated("run --tp 1 -n r"), "plan --tp 1 r");
   EXPECT_EQ(translated("run -n r"), "plan r");
   EXPECT_EQ(translated("run r -n --tp 2"), "plan r --tp 2");
   EXPECT_EQ(translated("run r --dry-run"), "plan r");

@@ -146,6 +146,7 @@ TEST(Plan, AnErrorNamesTheMisspeltKeyThatMayHaveCausedIt) {
 
 TEST(Plan, AMemoryFractionIsNoPercentage) {
   EXPECT_THAT(usual().set("gpu_memory_utilization", "80").error(), HasSubstr("--gpu-memory-utilization is `80`"));
+  EXPECT_THAT(usual().set("gpu_memory_utilization", "80%").error(), HasSubstr("-o gpu_memory_utilization: "));
   EXPECT_TRUE(usual().set("gpu_memory_utilization", "1").resolve());
 }
 

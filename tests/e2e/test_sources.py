@@ -177,10 +177,11 @@ def test_a_registrys_recipe_runs_with_its_mod(bench, client):
 
 def test_a_plan_warns_of_the_mods_that_run_would_not_find(client):
     client.write({"r.yaml": RECIPE + "mods: [mods/here, mods/absent, '@elsewhere/far']\n", "mods/here/run.sh": ":"})
-    plan = client.json("plan", "r.yaml", "--assume-nodes", "2", "--apply-mod", "nowhere", "--apply-mod", "mods/here")
-    first, second = (it for it in plan["warnings"] if "`run` refuses" in it)
+    plan = client.json("plan", "r.yaml", "--assume-nodes", "2", "--apply-mod", "nowhere", "--apply-mod", "mods")
+    first, second, third = (it for it in plan["warnings"] if "`run` refuses" in it)
     assert "`mods/absent` was not found" in first
     assert "nowhere: there is no such mod" in second
+    assert "mods: the mod has no run.sh" in third
     assert plan["name"] == "r"
 
 

@@ -23,6 +23,7 @@
 
 sparkd_progress=$SPARKD_DIR/progress
 sparkd_path=$PATH
+sparkd_first_descriptor=300
 [[ ! -d $SPARKD_DIR/output ]] || export SPARKD_OUTPUT=$SPARKD_DIR/output
 
 sparkd_note() { printf '%s\n' "$*" >>"$sparkd_progress" || exit; }
@@ -92,6 +93,7 @@ sparkd_run_step() (
   echo "sparkd: $3"
   sparkd_export_file step-env
   export WORKSPACE_DIR=$PWD
+  [[ -z $1 ]] || eval "exec $((sparkd_first_descriptor + $1))<\"\$SPARKD_DIR/steps\""
   case $2 in
     mod) sparkd_run_mod "$SPARKD_DIR/mods/$1" "${SPARKD_MODS:?}/${5:?}" ;;
     files) sparkd_copy "$SPARKD_DIR/mods/$1" "${SPARKD_MODS:?}/$5" ;;
@@ -99,6 +101,16 @@ sparkd_run_step() (
     *) sparkd_run_script "$4" "$5" ;;
   esac
 ) </dev/null
+
+# Takes a step's number and mark. Its processes inherit a descriptor, which a daemon may close, and a variable, which
+# cannot be read while a program is being loaded.
+sparkd_left_a_process() {
+  local sparkd_held
+  for sparkd_held in /proc/[0-9]*/fd/$((sparkd_first_descriptor + $1)); do
+    [[ ! $sparkd_held -ef $SPARKD_DIR/steps ]] || return 0
+  done
+  sparkd_own grep -qsxzF "SPARKD_STEP=$2" /proc/[0-9]*/environ
+}
 
 sparkd_run_steps() {
   local sparkd_number='' sparkd_kind='' sparkd_label='' sparkd_limit='' sparkd_text='' sparkd_mark sparkd_status
@@ -113,7 +125,7 @@ sparkd_run_steps() {
       break
     }
     # A step that left a process behind has to run again when this sandbox is restarted.
-    if sparkd_own grep -qsxzF "SPARKD_STEP=$sparkd_mark" /proc/[0-9]*/environ; then sparkd_note "resident $sparkd_number"; fi
+    if sparkd_left_a_process "$sparkd_number" "$sparkd_mark"; then sparkd_note "resident $sparkd_number"; fi
   done <"$SPARKD_DIR/steps" || exit
 }
 

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from harness import assert_explains, eventually
 
 READ_NOTE = ("-e", "FAKE_READ=note")
@@ -53,13 +55,22 @@ def test_a_mod_that_fails_on_one_node_leaves_the_old_deployment_serving(either):
     assert "hunk 1 failed" in either.sparkd("logs", "demo", "--rejected").stdout
 
 
-def test_a_restart_reruns_only_the_mods_that_left_a_process(either):
+LAST = 'echo -n last, >> "$WORKSPACE_DIR/note"'
+LEAVING = {
+    "at once": "sleep 600 &",
+    "with no variables": "env -i bash -c 'sleep 600 &'",
+    "with no descriptors": """python3 -c 'import os; os.closerange(3, 1024); os.system("(sleep 600; :) &")'""",
+}
+
+
+@pytest.mark.parametrize("how", LEAVING)
+def test_a_restart_reruns_only_the_mods_that_left_a_process(either, how):
     plain = either.mod("plain", 'echo -n plain, >> "$WORKSPACE_DIR/note"')
-    resident = either.mod("resident", 'echo -n resident, >> "$WORKSPACE_DIR/note"; sleep 600 &')
-    either.run("--apply-mod", plain, "--apply-mod", resident, *READ_NOTE)
+    resident = either.mod("resident", f'echo -n resident, >> "$WORKSPACE_DIR/note"; {LEAVING[how]}')
+    either.run("--apply-mod", plain, "--apply-mod", resident, "--apply-mod", either.mod("last", LAST), *READ_NOTE)
     for _ in range(2):
         either.sparkd("restart", "demo")
-    assert notes(either) == ["plain,resident,resident,resident,"] * 2
+    assert notes(either) == ["plain,resident,last,resident,resident,"] * 2
 
 
 def test_tuned_files_are_checked_and_reach_every_rank(either):

@@ -3,6 +3,7 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from http.client import IncompleteRead
 
 import pytest
 
@@ -10,6 +11,13 @@ from gateway_client import marks
 from harness import assert_explains, eventually
 
 DONE = b"data: [DONE]\n\n"
+
+
+def assert_cut(stream):
+    with pytest.raises(IncompleteRead) as cut:
+        stream.read()
+    assert b"engine_lost" in cut.value.partial
+    assert DONE not in cut.value.partial
 
 
 @pytest.fixture
@@ -33,7 +41,7 @@ def test_a_drain_ends_on_request_or_at_its_limit(bench, gateway, setting, flags)
     bench.run("--solo", "-o", f"sparkd.drain_timeout_s={setting}")
     with gateway.begin_stream(max_tokens=10**6) as stream:
         bench.sparkd("stop", "demo", *flags)
-        assert DONE not in stream.read()
+        assert_cut(stream)
     bench.assert_nothing_runs()
 
 
@@ -79,7 +87,7 @@ def test_a_stream_that_has_begun_is_never_sent_again(bench, gateway):
     bench.run("--solo")
     with gateway.begin_stream(max_tokens=10**6) as stream:
         bench.ask("/fake/exit?rank=0&status=1", {})
-        assert DONE not in stream.read()
+        assert_cut(stream)
     bench.await_restart()
     assert gateway.metric("resent_total", model="demo") == 0
 

@@ -122,7 +122,8 @@ def test_plan_needs_no_controller_and_no_mod_files(machine, tmp_path):
     recipe.write_text(RECIPE + "mods: [mods/absent]\n")
     alone = machine()
     plan = json.loads(alone.sparkd("plan", recipe, "--assume-nodes", "2", "--json").stdout)
-    assert (plan["engine"], plan["model"], plan["warnings"]) == ("vllm", "fake/model", [])
+    assert (plan["engine"], plan["model"]) == ("vllm", "fake/model")
+    assert ["`mods/absent` was not found" in it for it in plan["warnings"]] == [True]
     assert [(it["rank"], it["env"]["NCCL_NET"]) for it in plan["ranks"]] == [(0, "IB"), (1, "IB")]
     assert [it.name for it in alone.home.iterdir()] == [".cache"]
 

@@ -8,12 +8,25 @@ set(SPARKD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
+# Most of a file's time goes to parsing the same headers, so the files of one subfolder are compiled as one unit. Names
+# that are private to a file must therefore differ within its subfolder.
+function(sparkd_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # A source folder is one library, made of every .cc file below it but main.cc and the payload.
 function(sparkd_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$|/agent/payload/")
   add_library(sparkd_${name} STATIC ${sources})
   target_link_libraries(sparkd_${name} PUBLIC sparkd_options ${ARGN})
+  sparkd_unite(sparkd_${name})
 endfunction()
 
 add_subdirectory(proto)
@@ -57,7 +70,8 @@ target_include_directories(nccl-probe PRIVATE ${CMAKE_SOURCE_DIR})
 target_link_options(nccl-probe PRIVATE -s -nodefaultlibs -fno-sanitize=all)
 target_link_libraries(nccl-probe PRIVATE c gcc)
 add_dependencies(sparkd_agent nccl-probe)
-set_source_files_properties(agent/rank/nccl_probe.cc PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/nccl-probe)
+set_source_files_properties(agent/rank/nccl_probe.cc PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/nccl-probe
+                                                               SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(sparkd cli/main.cc)
 target_link_libraries(sparkd PRIVATE sparkd_cli sparkd_daemon sparkd_agent)

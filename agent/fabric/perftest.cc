@@ -14,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kPatience = 30s;
+constexpr auto kPerftestPatience = 30s;
 
 std::string last_lines(const std::string& output) {
   core::Strings lines;
@@ -39,7 +39,7 @@ Result<v1::LinkReading> test_over_rdma(const v1::LinkTest& test, const OnListeni
 
   int status = 0;
   bool announced = !receives;
-  for (const auto deadline = Clock::now() + kPatience; ::waitpid(child, &status, WNOHANG) == 0;) {
+  for (const auto deadline = Clock::now() + kPerftestPatience; ::waitpid(child, &status, WNOHANG) == 0;) {
     if (!announced && !platform::listening_sockets(port).empty()) {
       announced = true;
       listening(port);
@@ -47,7 +47,8 @@ Result<v1::LinkReading> test_over_rdma(const v1::LinkTest& test, const OnListeni
     if (platform::pause(stop, 10ms) && Clock::now() < deadline) continue;
     ::kill(child, SIGKILL);
     ::waitpid(child, nullptr, 0);
-    return fail(fmt::format("{} has not ended within {} s", words.front(), kPatience.count()), "run `sparkd doctor`");
+    return fail(fmt::format("{} has not ended within {} s", words.front(), kPerftestPatience.count()),
+                "run `sparkd doctor`");
   }
   v1::LinkReading reading;
   reading.set_lacks_program(platform::shell_status(status) == platform::kNotFound);

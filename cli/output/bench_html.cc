@@ -38,7 +38,7 @@ const char* colour_of(size_t entrant) {
   return kColours.at(entrant % kColours.size());
 }
 
-std::string escaped(const std::string& text) {
+std::string html_escaped(const std::string& text) {
   std::string result = core::printable(text);
   for (const auto& [from, to] : {std::pair("&", "&amp;"), {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}})
     result = core::replace_all(result, from, to);
@@ -46,7 +46,7 @@ std::string escaped(const std::string& text) {
 }
 
 std::string element(const char* tag, const std::string& text) {
-  return fmt::format("<{0}>{1}</{0}>", tag, escaped(text));
+  return fmt::format("<{0}>{1}</{0}>", tag, html_escaped(text));
 }
 
 std::string table_html(const Grid& grid) {
@@ -64,7 +64,8 @@ std::string list_html(const core::Strings& lines) {
   for (const std::string& line : lines) {
     const core::Strings parts = core::split(line, '`');
     html += "<li>";
-    for (size_t at = 0; at < parts.size(); ++at) html += at % 2 == 1 ? element("code", parts[at]) : escaped(parts[at]);
+    for (size_t at = 0; at < parts.size(); ++at)
+      html += at % 2 == 1 ? element("code", parts[at]) : html_escaped(parts[at]);
     html += "</li>\n";
   }
   return html + "</ul>\n";
@@ -105,9 +106,10 @@ std::string plot(const std::string& caption, const std::vector<const Contest*>& 
   std::string bars;
   double y = kGap;
   for (const Contest* contest : contests) {
-    bars += fmt::format(R"(<text x="{}" y="{}" text-anchor="end">{}{}</text>)", kLeft - 6,
-                        y + kBar * static_cast<double>(entrants.size()) / 2 + 4, escaped(shortened(contest->test, 26)),
-                        concurrent && contest->concurrency > 0 ? fmt::format(" (c{})", contest->concurrency) : "");
+    bars +=
+        fmt::format(R"(<text x="{}" y="{}" text-anchor="end">{}{}</text>)", kLeft - 6,
+                    y + kBar * static_cast<double>(entrants.size()) / 2 + 4, html_escaped(shortened(contest->test, 26)),
+                    concurrent && contest->concurrency > 0 ? fmt::format(" (c{})", contest->concurrency) : "");
     for (size_t index = 0; index < entrants.size(); ++index, y += kBar) {
       if (!contest->samples[index]) continue;
       const core::Summary& it = *contest->samples[index];
@@ -131,7 +133,7 @@ std::string plot(const std::string& caption, const std::vector<const Contest*>& 
         x_of(tick * step), y, y + kBar, tick * step);
   return fmt::format(R"(<figure>{}<svg role="img" aria-label="{}" viewBox="0 0 544 {}">{}{}</svg></figure>)"
                      "\n",
-                     element("figcaption", caption), escaped(caption), y + 2 * kBar, axis, bars);
+                     element("figcaption", caption), html_escaped(caption), y + 2 * kBar, axis, bars);
 }
 
 // Prefill and generation are far apart, so each gets an axis of its own.
@@ -148,7 +150,7 @@ std::string plots_html(const std::vector<Contest>& contests, const std::vector<E
   std::string html = R"(<ul class="legend">)";
   for (size_t index = 0; index < entrants.size(); ++index)
     html += fmt::format(R"(<li><span style="color:{}">■</span> {}</li>)", colour_of(index),
-                        escaped(title_of(entrants[index])));
+                        html_escaped(title_of(entrants[index])));
   html += "</ul><p>Whiskers are one standard deviation over the runs.</p>\n<div class=\"plots\">";
   core::Strings captions;
   for (const Contest& first : contests) {

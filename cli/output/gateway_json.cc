@@ -10,7 +10,7 @@ namespace {
 using core::Json;
 using core::list_of;
 
-Json model_json(const v1::GatewayStatus::Model& it) {
+Json route_json(const v1::GatewayStatus::Model& it) {
   return {{"name", it.name()},      {"kind", it.kind()},     {"deployment", text_or_null(it.deployment())},
           {"state", it.state()},    {"reason", it.reason()}, {"in_flight", it.in_flight()},
           {"waiting", it.waiting()}};
@@ -39,7 +39,7 @@ void print_json(const v1::GatewayStatus& status) {
   write({{"urls", list_of(status.urls())},
          {"trouble", status.trouble()},
          {"connections", status.connections()},
-         {"models", list_of(status.models(), model_json)},
+         {"models", list_of(status.models(), route_json)},
          {"aliases", list_of(status.aliases(), alias_json)},
          {"keys", list_of(status.keys(), key_json)}});
 }

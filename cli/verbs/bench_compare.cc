@@ -57,7 +57,7 @@ Result<> add_answers(const Client& client, Orders orders, std::vector<core::Entr
   return {};
 }
 
-Result<> compare(const Arguments& arguments) {
+Result<> compare_runs(const Arguments& arguments) {
   Orders orders = TRY(Orders::read_prompts(arguments));
   const Client client = TRY(find_controller(LocalCluster::kResume));
   std::vector<core::Entrant> entrants = TRY(find_entrants(client, arguments.all("NAME")));
@@ -85,7 +85,7 @@ Verb compare_verb() {
             "Set variants against the first, and say which differences are more than noise",
             {{"NAME", "", "A benchmark, or NAME/N for one of its variants", Parameter::Count::kMany},
              {"--html", "FILE", "Write a report with plots, which needs nothing else to be read"}},
-            compare};
+            compare_runs};
   for (const std::vector<Parameter>& more : {prompt_parameters(), result_parameters()})
     verb.parameters.insert(verb.parameters.end(), more.begin(), more.end());
   verb.footer = "With --prompts, each variant that no deployment serves is launched again.";

@@ -12,7 +12,7 @@
 namespace sparkd::cli {
 namespace {
 
-Result<> list(const Arguments& arguments) {
+Result<> list_experiments(const Arguments& arguments) {
   const v1::Experiments all = TRY(TRY(find_controller(LocalCluster::kResume)).list_experiments());
   if (arguments.json()) {
     print_json(all);
@@ -47,7 +47,7 @@ Result<> write_outputs(const Client& client, const v1::Experiment& experiment, c
   return {};
 }
 
-Result<> show(const Arguments& arguments) {
+Result<> show_experiment(const Arguments& arguments) {
   const Client client = TRY(find_controller(LocalCluster::kResume));
   const v1::Experiment experiment = TRY(client.experiment(arguments.text("NAME")));
   if (arguments.has("--output")) TRY(write_outputs(client, experiment, arguments.text("--output")));
@@ -58,7 +58,7 @@ Result<> show(const Arguments& arguments) {
   return {};
 }
 
-Result<> wait(const Arguments& arguments) {
+Result<> wait_for_experiment(const Arguments& arguments) {
   return see_experiment_through(TRY(find_controller(LocalCluster::kResume)), arguments.text("NAME"), arguments);
 }
 
@@ -68,7 +68,7 @@ Result<> resume(const Arguments& arguments) {
   return see_experiment_through(client, arguments.text("NAME"), arguments);
 }
 
-Result<> end(const Arguments& arguments, v1::Experiment::Wish wish) {
+Result<> end_experiment(const Arguments& arguments, v1::Experiment::Wish wish) {
   TRY(arguments.check_names_or_all("bench list"));
   const bool removes = wish == v1::Experiment::REMOVE;
   const Client client = TRY(find_controller(LocalCluster::kResume));
@@ -109,15 +109,15 @@ std::vector<Verb> experiment_verbs() {
   };
   const std::vector<Parameter> some{
       {"NAME", "", help, Parameter::Count::kMany}, {"--all", "", "Every benchmark and every tuning"}, json_flag()};
-  return {{"list", "List the benchmarks and tunings", {json_flag()}, list},
+  return {{"list", "List the benchmarks and tunings", {json_flag()}, list_experiments},
           {"show", "Print what has been measured so far",
-           one({{"--output", "DIR", "Write the tools' own reports and logs into this new folder"}}), show},
-          {"wait", "Show the progress, and then the results", one({}), wait},
+           one({{"--output", "DIR", "Write the tools' own reports and logs into this new folder"}}), show_experiment},
+          {"wait", "Show the progress, and then the results", one({}), wait_for_experiment},
           {"stop", "Stop, and keep what has been measured", some,
-           [](const Arguments& it) { return end(it, v1::Experiment::STOP); }},
+           [](const Arguments& it) { return end_experiment(it, v1::Experiment::STOP); }},
           {"resume", "Go on with what was stopped, has failed or was skipped", one({detach_flag()}), resume},
           {"rm", "Stop, and delete the results; a published file stays", some,
-           [](const Arguments& it) { return end(it, v1::Experiment::REMOVE); }}};
+           [](const Arguments& it) { return end_experiment(it, v1::Experiment::REMOVE); }}};
 }
 
 }  // namespace sparkd::cli

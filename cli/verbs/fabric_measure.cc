@@ -111,7 +111,7 @@ Result<> check_links(const std::vector<v1::LinkResult>& links) {
               "`sparkd doctor` has the remedy for each");
 }
 
-Result<> test(const Arguments& arguments) {
+Result<> test_fabric(const Arguments& arguments) {
   if (arguments.has("--links-only") && arguments.has("--nccl-only"))
     return bad_input("--links-only and --nccl-only leave nothing to test", "leave one out");
   v1::LinksRequest links;
@@ -142,7 +142,7 @@ Result<> test(const Arguments& arguments) {
 }  // namespace
 
 Verb fabric_test_verb() {
-  Verb verb{"test", "Measure each link, and run a checked all-reduce with NCCL", recipe_parameters(), test};
+  Verb verb{"test", "Measure each link, and run a checked all-reduce with NCCL", recipe_parameters(), test_fabric};
   std::erase_if(verb.parameters, [](const Parameter& it) {
     return core::has(core::words_of("--name --port --no-fetch --no-tuned --no-cache-dirs --solo"), it.names);
   });

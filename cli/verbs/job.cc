@@ -65,7 +65,7 @@ Result<> finish(const Client& client, const Arguments& arguments, const std::str
   return {};
 }
 
-Result<> run(const Arguments& arguments) {
+Result<> run_job(const Arguments& arguments) {
   const Failure no_command = bad_input("the job has no command",
                                        "write `sparkd job run RECIPE -- COMMAND`, or `--image IMAGE` for the recipe");
   if (arguments.rest.empty() && !arguments.has("RECIPE")) return no_command;
@@ -101,7 +101,7 @@ Result<> run(const Arguments& arguments) {
   return {};
 }
 
-Result<> wait(const Arguments& arguments) {
+Result<> wait_for_job(const Arguments& arguments) {
   if (arguments.has("--output")) TRY(check_new_folder(arguments.text("--output")));
   return finish(TRY(find_controller(LocalCluster::kResume)), arguments, arguments.text("NAME"), Show::kProgress);
 }
@@ -122,7 +122,7 @@ Result<> get(const Arguments& arguments) {
   return {};
 }
 
-Result<> list(const Arguments& arguments) {
+Result<> list_jobs(const Arguments& arguments) {
   v1::ClusterStatus status = TRY(TRY(find_controller()).status());
   std::ranges::sort(*status.mutable_jobs(), {}, &v1::WorkloadStatus::created_unix_ms);
   if (arguments.json()) {
@@ -146,7 +146,7 @@ Result<> list(const Arguments& arguments) {
   return {};
 }
 
-Result<> end(const Arguments& arguments, bool remove) {
+Result<> end_job(const Arguments& arguments, bool remove) {
   TRY(arguments.check_names_or_all("job list"));
   const Client client = TRY(find_controller(LocalCluster::kResume));
   const v1::ClusterStatus status = TRY(client.status());
@@ -166,7 +166,8 @@ Result<> end(const Arguments& arguments, bool remove) {
 }
 
 Verb run_job_verb(const Parameter& output) {
-  Verb verb{"run", "Run a command in a recipe's image, with its mounts, variables and mods", recipe_parameters(), run};
+  Verb verb{"run", "Run a command in a recipe's image, with its mounts, variables and mods", recipe_parameters(),
+            run_job};
   std::ranges::find(verb.parameters, "--name", &Parameter::names)->help = "The job's name (default: a new one)";
   verb.parameters.insert(
       verb.parameters.end(),
@@ -203,13 +204,13 @@ Verb job_verb() {
   Verb verb{"job", "Run a command to its end on one or more nodes, and collect its outputs"};
   verb.verbs = {
       run_job_verb(output),
-      {"list", "List the jobs", {json_flag()}, list},
+      {"list", "List the jobs", {json_flag()}, list_jobs},
       logs,
-      {"wait", "Wait for a job to end, and exit with its status", {name, output, json_flag()}, wait},
+      {"wait", "Wait for a job to end, and exit with its status", {name, output, json_flag()}, wait_for_job},
       {"get", "Fetch a job's outputs, by default into a folder of its name", {name, output, json_flag()}, get},
-      {"stop", "End a job; its log and outputs stay", some, [](const Arguments& it) { return end(it, false); }},
+      {"stop", "End a job; its log and outputs stay", some, [](const Arguments& it) { return end_job(it, false); }},
       {"rm", "End a job, and delete its containers, log and outputs", some,
-       [](const Arguments& it) { return end(it, true); }}};
+       [](const Arguments& it) { return end_job(it, true); }}};
   return verb;
 }
 

@@ -12,7 +12,7 @@
 namespace sparkd::cli {
 namespace {
 
-Result<> list(const Arguments& arguments) {
+Result<> list_nodes(const Arguments& arguments) {
   const v1::ClusterStatus status = TRY(TRY(find_controller()).status());
   if (arguments.json()) {
     print_json_nodes(status);
@@ -67,7 +67,7 @@ Result<> drain(const Arguments& arguments) {
   return change(arguments, &Client::drain_node, arguments.has("--undo") ? "takes ranks again" : "is drained");
 }
 
-Result<> remove(const Arguments& arguments) {
+Result<> remove_node(const Arguments& arguments) {
   return change(arguments, &Client::remove_node, "is removed; stop its agent, and delete the agent's state folder");
 }
 
@@ -114,7 +114,7 @@ Verb node_verb() {
   const Parameter name{"NODE", "", "A node's name or address", Parameter::Count::kRequired};
   Verb verb{"node", "List the nodes, cap one's GPU clock, or take one out of service"};
   verb.verbs = {
-      {"list", "List the nodes, with their memory and deployments", {json_flag()}, list},
+      {"list", "List the nodes, with their memory and deployments", {json_flag()}, list_nodes},
       {"clock",
        "Cap a node's GPU clock, now and after every reboot",
        {name, {"MHZ", "", "Such as 2100, or none", Parameter::Count::kRequired}, json_flag()},
@@ -130,7 +130,7 @@ Verb node_verb() {
       {"remove",
        "Forget a node that has no ranks, and refuse its certificate",
        {name, {"--force", "", "Even with ranks, if it is offline; their deployments move or stop"}, json_flag()},
-       remove}};
+       remove_node}};
   return verb;
 }
 

@@ -14,7 +14,7 @@ namespace sparkd::cli {
 namespace {
 
 // From the text alone, so that a listing fetches nothing and a broken recipe is still listed.
-RecipeRow describe(const std::string& reference, const std::string& text) {
+RecipeRow row_of(const std::string& reference, const std::string& text) {
   const core::Value root = core::parse_yaml(text, reference).value_or(core::Value());
   const auto text_of = [](const core::Value* map, const char* key) {
     const core::Value* value = map != nullptr ? map->find(key) : nullptr;
@@ -28,7 +28,7 @@ RecipeRow describe(const std::string& reference, const std::string& text) {
 // A model that it leaves to an included recipe is looked for in the same folder.
 RecipeRow describe_file(const std::string& reference, const Path& file, int depth = 0) {
   const std::string text = platform::read_file(file, core::kLargestYaml).value_or("");
-  RecipeRow row = describe(reference, text);
+  RecipeRow row = row_of(reference, text);
   if (!row.model.empty() || depth == core::kDeepestInclude) return row;
   const core::Value root = core::parse_yaml(text, reference).value_or(core::Value());
   const core::Value* include = root.find("include");
@@ -79,7 +79,7 @@ Result<> search(const Arguments& arguments) {
   return {};
 }
 
-Result<> show(const Arguments& arguments) {
+Result<> show_recipe(const Arguments& arguments) {
   const std::vector<Located> chain = TRY(load_recipe(arguments.text("RECIPE")));
   std::vector<v1::Document> documents;
   for (const Located& recipe : chain) {
@@ -87,7 +87,7 @@ Result<> show(const Arguments& arguments) {
     documents.back().set_text(TRY(core::decode_text(recipe.document.text(), recipe.document.source())));
   }
   if (arguments.json()) {
-    print_json(describe(documents.front().source(), documents.front().text()),
+    print_json(row_of(documents.front().source(), documents.front().text()),
                std::ranges::all_of(chain, &Located::trusted), documents);
     return {};
   }
@@ -117,7 +117,7 @@ Result<> lint(const Arguments& arguments) {
   if (arguments.json()) print_json(rows);
   for (const LintRow& row : arguments.json() ? std::vector<LintRow>() : rows) {
     print(fmt::format("{}: {}", row.recipe,
-                      row.error              ? "error: " + cli::describe(*row.error)
+                      row.error              ? "error: " + describe(*row.error)
                       : row.warnings.empty() ? "ok"
                                              : core::count_of(row.warnings.size(), "warning")));
     for (const std::string& warning : row.warnings) print("  " + warning);
@@ -145,7 +145,7 @@ Verb recipe_verb() {
       {"show",
        "Print a recipe and those that it includes",
        {{"RECIPE", "", "As for `sparkd run`", kRequired}, json_flag()},
-       show},
+       show_recipe},
       {"lint",
        "Plan recipes and check their mods, with no cluster",
        {{"RECIPE", "", "A recipe, or a folder of them", kMany}, {"--strict", "", "Fail on warnings too"}, json_flag()},

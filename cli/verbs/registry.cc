@@ -24,7 +24,7 @@ void show(const Registries& registries, const Arguments& arguments) {
   }
 }
 
-Result<> add(const Arguments& arguments) {
+Result<> add_registry(const Arguments& arguments) {
   const core::Strings words = arguments.all("URL");
   if (words.empty() || words.size() > 2)
     return bad_input("give the repository's address",
@@ -41,7 +41,7 @@ Result<> add(const Arguments& arguments) {
   return {};
 }
 
-Result<> list(const Arguments& arguments) {
+Result<> list_registries(const Arguments& arguments) {
   show(TRY(load_registries()), arguments);
   return {};
 }
@@ -66,7 +66,7 @@ Result<> update(const Arguments& arguments) {
   return outcome;
 }
 
-Result<> remove(const Arguments& arguments) {
+Result<> forget_registry(const Arguments& arguments) {
   TRY(remove_registry(arguments.text("NAME")));
   if (arguments.json()) {
     print_json_list("removed", arguments.all("NAME"), {});
@@ -87,13 +87,13 @@ Verb registry_verb() {
                   {"--name", "NAME", "The registry's name (default: its own)"},
                   {"--trust", "", "Run its recipes and mods without asking, whatever they come to hold"},
                   json_flag()},
-                 add},
-                {"list", "List the registries", {json_flag()}, list},
+                 add_registry},
+                {"list", "List the registries", {json_flag()}, list_registries},
                 {"update", "Fetch registries anew", {{"NAME", "", "Which (default: all)", kMany}, json_flag()}, update},
                 {"remove",
                  "Forget a registry; its deployments go on",
                  {{"NAME", "", "The registry", kRequired}, json_flag()},
-                 remove}};
+                 forget_registry}};
   return verb;
 }
 

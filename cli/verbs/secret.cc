@@ -19,7 +19,7 @@ void show(const v1::Secrets& secrets, const Arguments& arguments, const std::str
   }
 }
 
-Result<> set(const Arguments& arguments) {
+Result<> set_secret(const Arguments& arguments) {
   v1::Secret secret;
   secret.set_name(arguments.text("NAME"));
   // The name is not repeated, since it may be NAME=VALUE.
@@ -37,7 +37,7 @@ Result<> set(const Arguments& arguments) {
   return {};
 }
 
-Result<> list(const Arguments& arguments) {
+Result<> list_secrets(const Arguments& arguments) {
   const v1::Secrets secrets = TRY(TRY(find_controller()).list_secrets());
   std::vector<core::Strings> rows{{"SECRET", "CHANGED", "AWAITS A RESTART OF"}};
   for (const v1::Secret& it : secrets.secrets())
@@ -46,7 +46,7 @@ Result<> list(const Arguments& arguments) {
   return {};
 }
 
-Result<> remove(const Arguments& arguments) {
+Result<> remove_secret(const Arguments& arguments) {
   v1::Secret secret;
   secret.set_name(arguments.text("NAME"));
   secret.set_force(arguments.has("--force"));
@@ -65,9 +65,9 @@ Verb secret_verb() {
       {"set",
        "Store a secret, read from a prompt or from standard input",
        {name, {"VALUE", "", "", Parameter::Count::kMany}, json_flag()},
-       set},
-      {"list", "List the secrets' names", {json_flag()}, list},
-      {"rm", "Delete a secret", {name, {"--force", "", "Even if a deployment names it"}, json_flag()}, remove}};
+       set_secret},
+      {"list", "List the secrets' names", {json_flag()}, list_secrets},
+      {"rm", "Delete a secret", {name, {"--force", "", "Even if a deployment names it"}, json_flag()}, remove_secret}};
   return verb;
 }
 

@@ -103,7 +103,7 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
       print(fmt::format("\n{}: NCCL uses TCP, and not RDMA; run `sparkd doctor`", workload.name()));
   }
   print_access(status);
-  if (const auto running = std::ranges::count_if(status.jobs(), std::not_fn(core::has_ended));
+  if (const auto running = std::ranges::count_if(status.jobs(), [](const auto& it) { return !core::has_ended(it); });
       running > 0 && !all_details)
     print(fmt::format("\n{} under way; see `sparkd job list`", core::count_of(running, "job")));
 }

@@ -63,7 +63,7 @@ Result<> check_found(const v1::StockRequest& request, const v1::Work& work) {
   return {};
 }
 
-Result<> list(const Arguments& arguments, bool images) {
+Result<> list_stock(const Arguments& arguments, bool images) {
   const v1::StockRequest request = request_of(arguments, Order::LIST, images);
   const v1::Work work = TRY(see_stock_taken(TRY(find_controller()), request));
   const Placed items = items_of(work);
@@ -115,7 +115,7 @@ Result<> clear_away(const Arguments& arguments, v1::StockRequest request, bool a
   return check_nodes(work);
 }
 
-Result<> remove(const Arguments& arguments) {
+Result<> remove_stock(const Arguments& arguments) {
   if (!arguments.has("MODEL")) return bad_input("no model is named", "write `sparkd model rm ORG/NAME`");
   return clear_away(arguments, request_of(arguments, Order::REMOVE, false), false);
 }
@@ -155,9 +155,9 @@ Verb model_verb() {
       {"list",
        "Show what is where, and when it was last used",
        {models, node_option(), json_flag()},
-       [](const Arguments& it) { return list(it, false); }},
+       [](const Arguments& it) { return list_stock(it, false); }},
       {"verify", "Read every file, and compare it with its hash", {models, node_option(), json_flag()}, verify},
-      {"rm", "Delete models that are not in use", {models, node_option(), dry_run_flag(), json_flag()}, remove},
+      {"rm", "Delete models that are not in use", {models, node_option(), dry_run_flag(), json_flag()}, remove_stock},
       {"prune", "Delete unused models and compile caches, old snapshots and unfinished files",
        with_prune_options({{"--older-than", "TIME", "How long unused, such as 7d or 0 (default: 30d)"}}),
        [](const Arguments& it) { return prune(it, false); },
@@ -170,7 +170,7 @@ Verb image_verb() {
   verb.verbs = {{"list",
                  "Show what is where, and what needs it",
                  {node_option(), json_flag()},
-                 [](const Arguments& it) { return list(it, true); }},
+                 [](const Arguments& it) { return list_stock(it, true); }},
                 {"prune", "Delete the images that only sparkd keeps, and that no revision needs",
                  with_prune_options({}), [](const Arguments& it) { return prune(it, true); },
                  "An image that has a tag of yours, or a container, stays."}};

@@ -55,7 +55,7 @@ void report(const v1::TunedFiles& files, const char* done, const Arguments& argu
   note("A deployment takes this up when its recipe is next given to `sparkd run`.");
 }
 
-Result<> add(const Arguments& arguments) {
+Result<> add_tuned(const Arguments& arguments) {
   const Contents contents = TRY(read_all(arguments.all("PATH")));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
   v1::TunedFiles files;
@@ -69,7 +69,7 @@ Result<> add(const Arguments& arguments) {
   return {};
 }
 
-Result<> list(const Arguments& arguments) {
+Result<> list_tuned(const Arguments& arguments) {
   const v1::TunedFiles files = TRY(TRY(find_controller()).list_tuned());
   if (arguments.json()) {
     print_json(files);
@@ -81,7 +81,7 @@ Result<> list(const Arguments& arguments) {
   return {};
 }
 
-Result<> remove(const Arguments& arguments) {
+Result<> remove_tuned(const Arguments& arguments) {
   TRY(arguments.check_names_or_all("tuned list"));
   const Client client = TRY(find_controller(LocalCluster::kResume));
   v1::TunedFiles files = arguments.has("--all") ? TRY(client.list_tuned()) : v1::TunedFiles();
@@ -144,8 +144,8 @@ Verb tuned_verb() {
       {"add",
        "Check files and add them, replacing any of the same name",
        {{"PATH", "", "A file, or a folder of them", Parameter::Count::kMany}, json_flag()},
-       add},
-      {"list", "List the files", {json_flag()}, list},
+       add_tuned},
+      {"list", "List the files", {json_flag()}, list_tuned},
       {"export",
        "Write the files into DIR/vllm and DIR/sglang, each as its engine wants them",
        {{"DIR", "", "The folder", Parameter::Count::kRequired},
@@ -157,7 +157,7 @@ Verb tuned_verb() {
       {"rm",
        "Remove files",
        {{"NAME", "", "A file's name", Parameter::Count::kMany}, {"--all", "", "Every file"}, json_flag()},
-       remove}};
+       remove_tuned}};
   return verb;
 }
 

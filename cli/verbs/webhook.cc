@@ -30,7 +30,7 @@ Result<v1::Webhook::Format> parse_format(const std::string& text) {
   return bad_input(fmt::format("`{}` is not a format", text), "give json, ntfy, slack or discord", "--format");
 }
 
-Result<> add(const Arguments& arguments) {
+Result<> add_webhook(const Arguments& arguments) {
   v1::Webhook hook = named(arguments);
   if (core::contains(hook.name(), "://"))
     return bad_input("a webhook needs a name", "write `sparkd webhook add NAME URL`");
@@ -43,7 +43,7 @@ Result<> add(const Arguments& arguments) {
                           core::lower(v1::Webhook::Format_Name(hook.format()))));
 }
 
-Result<> list(const Arguments& arguments) {
+Result<> list_webhooks(const Arguments& arguments) {
   v1::Webhooks hooks;
   *hooks.mutable_webhooks() = TRY(TRY(find_controller()).status()).webhooks();
   std::vector<core::Strings> rows{{"WEBHOOK", "FORMAT", "HOST", "DELIVERED", "DROPPED", "TROUBLE"}};
@@ -55,11 +55,11 @@ Result<> list(const Arguments& arguments) {
               rows.size() > 1 ? table(rows) : "No webhooks. Add one with `sparkd webhook add NAME URL`.");
 }
 
-Result<> test(const Arguments& arguments) {
+Result<> test_webhook(const Arguments& arguments) {
   return show(TRY(TRY(find_controller()).test_webhook(named(arguments))), arguments, "A test message was delivered.");
 }
 
-Result<> remove(const Arguments& arguments) {
+Result<> remove_webhook(const Arguments& arguments) {
   return show(TRY(TRY(find_controller()).remove_webhook(named(arguments))), arguments,
               arguments.text("NAME") + " is removed");
 }
@@ -75,10 +75,10 @@ Verb webhook_verb() {
                   {"URL", "", "Without it, it is read from a prompt or from standard input"},
                   {"--format", "json|ntfy|slack|discord", "What to send (default: by the URL's host, or else json)"},
                   json_flag()},
-                 add},
-                {"list", "List the webhooks, and what they have been sent", {json_flag()}, list},
-                {"test", "Send a test message", {name, json_flag()}, test},
-                {"rm", "Delete a webhook", {name, json_flag()}, remove}};
+                 add_webhook},
+                {"list", "List the webhooks, and what they have been sent", {json_flag()}, list_webhooks},
+                {"test", "Send a test message", {name, json_flag()}, test_webhook},
+                {"rm", "Delete a webhook", {name, json_flag()}, remove_webhook}};
   return verb;
 }
 

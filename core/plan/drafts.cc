@@ -8,7 +8,7 @@ namespace sparkd::core {
 namespace {
 
 // Each setting with its value, however it was written.
-std::vector<std::pair<std::string, std::string>> settings_of(const Draft& draft) {
+std::vector<std::pair<std::string, std::string>> speculation_settings(const Draft& draft) {
   std::vector<std::pair<std::string, std::string>> found;
   for (const Statement& statement : scan_shell(draft.command.text()).value_or(Script()).statements) {
     for (size_t at = 0; at < statement.size(); ++at) {
@@ -44,7 +44,7 @@ std::vector<v1::Model> find_draft_models(const Draft& draft) {
   static const RE2 revision_key(R"((?i).*(speculative[-_]config\.|draft[-_]model[-_])revision)");
   std::vector<v1::Model> models;
   std::string revision;
-  for (const auto& [key, value] : settings_of(draft)) {
+  for (const auto& [key, value] : speculation_settings(draft)) {
     if (RE2::FullMatch(key, revision_key)) revision = value;
     const bool object = RE2::FullMatch(key, object_key);
     const std::string name = object                           ? field_of(value, "(?:speculative_)?model(?:_dir)?")

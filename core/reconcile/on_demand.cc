@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr auto kWaitBeforeRefusal = 3s;
 constexpr auto kPauseAfterFailure = 5min;
 
-bool is_active(const v1::Workload& workload) {
+bool has_active_group(const v1::Workload& workload) {
   return std::ranges::any_of(workload.groups(), [](const v1::Group& it) { return core::is_active(it); });
 }
 
@@ -39,7 +39,7 @@ bool has_had_its_turn(const Cluster& cluster, const v1::Workload& workload) {
 
 bool is_idle(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* group = settled_group(workload);
-  if (group == nullptr) return !is_active(workload);
+  if (group == nullptr) return !has_active_group(workload);
   return !cluster.usage.requests.contains(group->attempt().id()) && !cluster.usage.busy.contains(workload.name()) &&
          (cluster.usage.of(deployment_of(workload)).waiting == 0 || has_had_its_turn(cluster, workload));
 }
@@ -63,7 +63,7 @@ Strings evictable(const Cluster& cluster, const std::string& name) {
   }
   std::ranges::sort(names, {}, [&](const std::string& it) {
     const v1::Workload& workload = cluster.workloads.at(it);
-    return std::tuple(!is_active(workload), is_idle(cluster, workload), unused_for(cluster, workload), it);
+    return std::tuple(!has_active_group(workload), is_idle(cluster, workload), unused_for(cluster, workload), it);
   });
   return names;
 }
@@ -82,7 +82,7 @@ Cluster without(Cluster cluster, const Strings& names) {
   return cluster;
 }
 
-v1::Attempt& new_attempt(v1::Group& target) {
+v1::Attempt& coming_attempt(v1::Group& target) {
   return target.has_next() ? *target.mutable_next() : *target.mutable_attempt();
 }
 
@@ -95,7 +95,7 @@ bool is_comfortable(const Cluster& cluster, const std::string& name, const Start
   return std::ranges::all_of(group.nodes(), [&](const std::string& node) {
     const bool alone =
         std::ranges::none_of(others, [&](const std::string& it) { return is_on(cluster.workloads.at(it), node); });
-    return has_room(cluster, name, node, new_attempt(group).plan(), group.outcome().memory_bytes(), true)
+    return has_room(cluster, name, node, coming_attempt(group).plan(), group.outcome().memory_bytes(), true)
         .value_or(alone);
   });
 }
@@ -131,14 +131,14 @@ Result<Clearance> clear(const Cluster& cluster, const std::string& name, const S
   if (victims.empty()) return start(cluster).map([](Intent intent) { return Clearance{std::move(intent)}; });
   Clearance clearance;
   clearance.intent = TRY(start(without(cluster, victims)));
-  v1::Attempt& attempt = new_attempt(*find_group(clearance.intent.change->workload, v1::Group::TARGET));
+  v1::Attempt& attempt = coming_attempt(*find_group(clearance.intent.change->workload, v1::Group::TARGET));
   for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
     for (v1::Port& port : *rank.mutable_spec()->mutable_ports()) port.set_inherited(true);
   }
   for (const std::string& victim : victims) {
     const v1::Workload& workload = cluster.workloads.at(victim);
     for (const v1::Group& group : workload.groups()) attempt.add_awaits(group.attempt().id());
-    if (is_active(workload))
+    if (has_active_group(workload))
       clearance.evictions.push_back(unload(cluster, workload, "evicted", "unloading, to make room for " + name));
   }
   return clearance;
@@ -161,7 +161,7 @@ Strings wanted(const Cluster& cluster) {
 // A failed start is tried again after a pause. What has spent its restarts, or put a machine at risk, is not.
 bool may_wake(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* target = find_group(workload, v1::Group::TARGET);
-  if (!workload.serving().on_demand() || target == nullptr || is_active(workload) || cluster.held ||
+  if (!workload.serving().on_demand() || target == nullptr || has_active_group(workload) || cluster.held ||
       target->recovery().strikes() >= kMostStrikes || !check_not_orphaned(cluster, workload.name()))
     return false;
   const v1::Attempt& attempt = target->attempt();
@@ -205,7 +205,7 @@ Turn next_turn(const Cluster& cluster, const std::function<Start(const std::stri
 }
 
 Result<Clearance> start_with_room(const Cluster& cluster, const std::string& name, const Start& start) {
-  const bool runs = cluster.workloads.contains(name) && is_active(cluster.workloads.at(name));
+  const bool runs = cluster.workloads.contains(name) && has_active_group(cluster.workloads.at(name));
   Strings idle = runs ? Strings() : evictable(cluster, name);
   std::erase_if(idle, [&](const std::string& it) { return !is_idle(cluster, cluster.workloads.at(it)); });
   return clear(cluster, name, TRY(choose_victims(cluster, name, idle, start)), start);

@@ -132,9 +132,9 @@ bool names_blob(const v1::DesiredState& desired, const std::string& digest) {
   });
 }
 
-class Service final : public v1::AgentService::WithCallbackMethod_Connect<v1::AgentService::Service> {
+class AgentApi final : public v1::AgentService::WithCallbackMethod_Connect<v1::AgentService::Service> {
  public:
-  explicit Service(Controller& controller) : controller_(controller) {}
+  explicit AgentApi(Controller& controller) : controller_(controller) {}
 
   grpc::Status Join(grpc::ServerContext* context, const v1::JoinRequest* request, v1::JoinReply* reply) override {
     auto admitted =
@@ -232,7 +232,7 @@ Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
-  auto server = std::make_unique<ServiceServer<Service>>(controller);
+  auto server = std::make_unique<ServiceServer<AgentApi>>(controller);
   if (!server->start(builder))
     return fail("cannot listen on " + controller.listen.text(), "choose another address", "--listen");
   return server;

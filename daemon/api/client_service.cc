@@ -31,9 +31,9 @@ using namespace std::chrono_literals;
 using grpc::ServerContext;
 using grpc::Status;
 
-class Service final : public v1::ClientService::Service {
+class ClientApi final : public v1::ClientService::Service {
  public:
-  explicit Service(Controller& controller) : controller_(controller) {}
+  explicit ClientApi(Controller& controller) : controller_(controller) {}
 
   Status CreateToken(ServerContext* /*context*/, const v1::TokenRequest* request, v1::TokenReply* reply) override {
     return answer(controller_.loop.call(
@@ -299,7 +299,7 @@ struct SocketServer final : RpcServer {
   SocketServer(platform::SocketName socket, Controller& controller) : name(std::move(socket)), server(controller) {}
 
   platform::SocketName name;
-  ServiceServer<Service> server;
+  ServiceServer<ClientApi> server;
 };
 
 }  // namespace

@@ -42,6 +42,8 @@ target_link_libraries(sparkd_platform PRIVATE spdlog::spdlog_header_only)
 target_compile_definitions(sparkd_platform PRIVATE BOOST_DISABLE_ASSERTS)
 # Every byte that passes the gateway goes through it.
 set_source_files_properties(core/gateway/json_scanner.cc PROPERTIES COMPILE_OPTIONS -O2)
+# It needs the kernel's TCP header, which clashes with the C library's.
+set_source_files_properties(platform/sockets.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(platform/version.cc PROPERTIES COMPILE_DEFINITIONS SPARKD_VERSION="${PROJECT_VERSION}")
 
 # Compiles files into a library: each becomes a string literal in NAME.inc.

@@ -124,6 +124,18 @@ std::string Masker::operator()(std::string text) const {
   return text;
 }
 
+std::string Masker::line(std::string text) const {
+  constexpr size_t kShortestPart = 8;
+  text = (*this)(std::move(text));
+  for (const std::string_view secret : secrets_) {
+    for (size_t size = std::min(secret.size(), text.size()); size >= kShortestPart; --size) {
+      if (text.starts_with(secret.substr(secret.size() - size))) text.replace(0, size, kMask);
+      if (text.ends_with(secret.substr(0, size))) text.replace(text.size() - size, size, kMask);
+    }
+  }
+  return text;
+}
+
 v1::Launch Masker::operator()(v1::Launch launch) const {
   launch.set_command((*this)(launch.command()));
   mask(*launch.mutable_env(), *this);
@@ -133,8 +145,8 @@ v1::Launch Masker::operator()(v1::Launch launch) const {
 }
 
 v1::Fault Masker::operator()(v1::Fault fault) const {
-  fault.set_cause((*this)(fault.cause()));
-  for (std::string& line : *fault.mutable_output()) line = (*this)(line);
+  fault.set_cause(line(fault.cause()));
+  for (std::string& text : *fault.mutable_output()) text = line(text);
   return fault;
 }
 

@@ -29,6 +29,8 @@ class Masker {
   Masker(const std::string& command, const google::protobuf::RepeatedPtrField<v1::Variable>& env);
 
   std::string operator()(std::string text) const;
+  // Also masks the part of a secret that a line begins or ends with, as one does that has been cut.
+  std::string line(std::string text) const;
   v1::Launch operator()(v1::Launch launch) const;
   v1::Fault operator()(v1::Fault fault) const;
 

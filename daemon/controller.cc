@@ -40,7 +40,6 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
     sessions.publish();
     changes.flash();
   });
-  for (const v1::Webhook& hook : state.store().webhooks().value_or(std::vector<v1::Webhook>())) notifier.add(hook);
   state.on_event([this](const v1::Event& event) { notifier.tell(event); });
   loop.every(250ms, [this] {
     sessions.tick(Sessions::Clock::now());

@@ -23,9 +23,9 @@ void FrontDesk::note_usage() {
 }
 
 void FrontDesk::publish() {
-  core::Environment secrets;
+  Result<core::Environment> secrets;
   if (std::ranges::any_of(directory.aliases, [](const auto& it) { return !it.second.api_key_secret().empty(); }))
-    secrets = state_.secrets().value_or(core::Environment());
+    secrets = state_.secrets();
   board.set_routes(core::routes_of(state_.cluster(), directory, secrets, holds_));
   note_usage();
 }
@@ -121,8 +121,8 @@ v1::GatewayStatus FrontDesk::status() const {
     v1::GatewayStatus::Model& model = *status.add_models();
     model.set_name(name);
     model.set_kind(named.kind);
-    if (!named.route.starts_with("alias ")) model.set_deployment(named.route);
-    model.set_state(core::name_of(route.state));
+    if (state_.cluster().workloads.contains(named.route)) model.set_deployment(named.route);
+    model.set_state(core::name_of(named.state(route)));
     model.set_reason(route.reason);
     model.set_in_flight(usage.of(named.route).in_flight);
     model.set_waiting(usage.of(named.route).waiting);

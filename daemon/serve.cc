@@ -123,10 +123,14 @@ Result<> serve(const ControllerOptions& options) {
   Store store = TRY(Store::open(folder));
   core::Cluster cluster = TRY(store.load());
   core::Directory directory = TRY(store.directory());
+  const std::vector<v1::Webhook> webhooks = TRY(store.webhooks());
   platform::Credentials authority = TRY(load_authority(folder, !cluster.nodes.empty()));
   Controller controller(State(std::move(store), std::move(cluster)), std::move(authority), folder,
                         {options.listen.host, *port}, options.certificate_lifetime.value_or(kCertificateLifetime),
                         std::move(directory));
+  controller.loop.call([&] {
+    for (const v1::Webhook& hook : webhooks) controller.notifier.add(hook);
+  });
   TRY(controller.loop.call([&] { return controller.experiments.load(); }));
   const auto http = TRY(serve_http(controller, options));
   std::unique_ptr<Gateway> gateway = TRY(serve_gateway(controller, options));

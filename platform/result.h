@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 #include <tl/expected.hpp>
+#include <exception>
 
 namespace sparkd {
 
@@ -45,6 +46,16 @@ template <typename T>
 Result<T> at(const std::string& place, Result<T> result) {
   if (!result && result.error().place.empty()) result.error().place = place;
   return result;
+}
+
+// For work on another thread, whose exception would otherwise be lost or end the program.
+template <typename Work>
+auto catching(const Work& work) -> decltype(work()) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    return fail(std::string("the work broke off: ") + error.what(), "check that the machine has memory and threads to spare");
+  }
 }
 
 inline std::string one_line(const Error& error) {

@@ -17,7 +17,12 @@ class Workers {
   ~Workers() { stop(); }
 
   std::stop_source start(std::function<void(const std::stop_token&)> work) {
-    workers_.remove_if([](const Worker& worker) { return worker.done.load(); });
+    // A thread that is destroyed unjoined has its stop requested, and whoever holds the source would take its finished
+    // work for cancelled.
+    workers_.remove_if([](Worker& worker) {
+      if (worker.done) worker.thread.join();
+      return !worker.thread.joinable();
+    });
     Worker& worker = workers_.emplace_back();
     worker.thread = std::jthread([&worker, work = std::move(work)](const std::stop_token& token) {
       work(token);

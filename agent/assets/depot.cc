@@ -66,8 +66,8 @@ std::unique_ptr<Shelf> Depot::shelf_of(const v1::Asset& asset) {
   return std::make_unique<ModelFolder>(local_name(asset), ledgers_);
 }
 
-void Depot::watch(std::list<Meter>& meters, const Observer& observer, const std::function<void()>& work) {
-  const std::future<void> working = std::async(std::launch::async, work);
+Result<> Depot::watch(std::list<Meter>& meters, const Observer& observer, const std::function<Result<>()>& work) {
+  std::future<Result<>> working = std::async(std::launch::async, [&] { return catching(work); });
   bool long_work = false;
   while (working.wait_for(250ms) != std::future_status::ready) {
     std::vector<v1::Transfer> transfers;
@@ -82,11 +82,12 @@ void Depot::watch(std::list<Meter>& meters, const Observer& observer, const std:
     const std::scoped_lock lock(mutex_);
     pending_[&meters] = pending;
   }
-  if (!long_work) return;
+  if (!long_work) return working.get();
   observer.progress({});
   ::malloc_trim(0);
   const std::scoped_lock lock(mutex_);
   pending_.erase(&meters);
+  return working.get();
 }
 
 // All at once, so that a wrong image name or a gated model is told before the other has taken its hour.
@@ -111,18 +112,20 @@ Result<v1::ImagePin> Depot::supply(const v1::Errand& errand, const Observer& obs
   Result<> outcome;
   const auto get = [&](const v1::Asset& asset, Meter& meter) {
     const Job job{errand, asset, edges_.broker, fetching_, totals_, meter, warn, pace, ending.get_token()};
-    const Result<> done = asset.has_image()
-                              ? supply_image(job, docker_, ledgers_).map([&](const v1::ImagePin& it) { image = it; })
-                              : supply_files(job, *shelf_of(asset), cache_of(asset));
+    const Result<> done = catching([&] {
+      return asset.has_image() ? supply_image(job, docker_, ledgers_).map([&](const v1::ImagePin& it) { image = it; })
+                               : supply_files(job, *shelf_of(asset), cache_of(asset));
+    });
     meter.end();
     if (!done && ending.request_stop()) outcome = done;
   };
   std::list<Meter> meters(errand.assets_size());
-  watch(meters, observer, [&] {
+  TRY(watch(meters, observer, [&] {
     std::list<std::jthread> threads;
     for (auto meter = meters.begin(); const v1::Asset& asset : errand.assets())
       threads.emplace_back(get, std::cref(asset), std::ref(*meter++));
-  });
+    return Result<>();
+  }));
   TRY(outcome);
   if (stop.stop_requested()) return unavailable("it was cancelled");
   return image;
@@ -203,12 +206,10 @@ Result<> Depot::take_stock(v1::StockOrder order, const Observer& observer, v1::N
   for (std::string& name : *order.mutable_keep()) name = owner_.on_node(name);
   std::list<Meter> meters(1);
   const Stocktaking taking{order, ledgers_, std::bind_front(&Depot::unless_used, this), {&meters.front(), stop}};
-  Result<Items> items;
-  watch(meters, observer, [&] {
-    items = order.images() ? take_image_stock(taking, docker_) : take_model_stock(taking, owner_, compile_caches_);
+  return watch(meters, observer, [&] {
+    return (order.images() ? take_image_stock(taking, docker_) : take_model_stock(taking, owner_, compile_caches_))
+        .map([&](const Items& items) { work.mutable_items()->Assign(items.begin(), items.end()); });
   });
-  for (const v1::Item& item : TRY(items)) *work.add_items() = item;
-  return {};
 }
 
 bool Depot::knows(const v1::Call& call) {

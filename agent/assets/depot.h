@@ -53,7 +53,7 @@ class Depot {
   Path cache_of(const v1::Asset& asset) const;
   std::unique_ptr<Shelf> shelf_of(const v1::Asset& asset);
   std::string local_name(const v1::Asset& asset) const;
-  void watch(std::list<Meter>& meters, const Observer& observer, const std::function<void()>& work);
+  Result<> watch(std::list<Meter>& meters, const Observer& observer, const std::function<Result<>()>& work);
   Result<v1::Holding> holding(const v1::AssetRequest& request);
   std::optional<v1::Transfer> hash_in_background(const v1::Asset& asset, const v1::Manifest& manifest);
   Result<> take_stock(v1::StockOrder order, const Observer& observer, v1::NodeWork& work, const std::stop_token& stop);

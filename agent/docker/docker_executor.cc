@@ -7,6 +7,8 @@
 #include "agent/docker/log_frames.h"
 #include "core/text.h"
 #include "platform/ownership.h"
+#include "core/health/news.h"
+#include "platform/clock.h"
 
 namespace sparkd::agent {
 namespace {
@@ -116,7 +118,22 @@ class DockerExecutor final : public Executor {
     request.on_data = [&](std::string_view data) { return sink(frames.feed(data)); };
     const platform::HttpReply reply = TRY(docker_.send(request, stop));
     if (!reply.ok() && reply.status != 404) return refused("read the log of", reply);
+    if (LogLines rest = frames.finish(); !rest.empty()) sink(std::move(rest));
     return {};
+  }
+
+  // Docker's log holds a line back until it ends, and an attached client gets each write.
+  void watch_drawing(const Site& site, const std::function<void()>& drawn, const std::stop_token& stop) override {
+    std::string unread;
+    std::array<core::OpenLine, 2> lines;
+    platform::HttpRequest request{"POST", path(site) + "/attach?stream=1&stdout=1&stderr=1"};
+    request.on_data = [&](std::string_view data) {
+      take_frames(unread.append(data), [&](std::string_view frame, bool standard_error) {
+        if (lines.at(standard_error ? 1 : 0).grows(frame, platform::monotonic_time())) drawn();
+      });
+      return true;
+    };
+    (void)docker_.send(request, stop);  // The rank's watch reports a Docker that is away.
   }
 
   void tidy(const Site& site) override {

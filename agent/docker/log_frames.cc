@@ -36,10 +36,23 @@ void take_frames(std::string& unread, const std::function<void(std::string_view 
 
 LogLines LogFrames::feed(std::string_view data) {
   LogLines lines;
-  take_frames(unread_.append(data), [&](std::string_view frame, bool /*standard_error*/) {
+  take_frames(unread_.append(data), [&](std::string_view frame, bool standard_error) {
     const size_t space = frame.find(' ');
-    add_log_lines(lines, parse_timestamp(std::string(frame.substr(0, space))), frame.substr(space + 1));
+    v1::LogLine& open = open_.at(standard_error ? 1 : 0);
+    open.set_unix_ns(parse_timestamp(std::string(frame.substr(0, space))));
+    std::string& text = open.mutable_text()->append(frame.substr(space + 1));
+    const size_t ended = text.size() >= kLongestLogLine ? text.size() : text.find_last_of("\r\n") + 1;
+    if (ended > 0) add_log_lines(lines, open.unix_ns(), std::string_view(text).substr(0, ended));
+    text.erase(0, ended);
   });
+  return lines;
+}
+
+LogLines LogFrames::finish() {
+  LogLines lines;
+  for (const v1::LogLine& open : std::exchange(open_, {})) {
+    if (!open.text().empty()) lines.push_back(open);
+  }
   return lines;
 }
 

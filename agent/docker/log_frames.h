@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "agent/rank/executor.h"
+#include <array>
 
 namespace sparkd::agent {
 
@@ -11,13 +12,17 @@ namespace sparkd::agent {
 int64_t parse_timestamp(const std::string& text);
 
 // Reads the stream of GET /containers/ID/logs?timestamps=1: frames of an 8-byte header, a timestamp and a line.
+// Docker cuts a line into frames of 16 KiB, and they are joined again, so that a secret in it can be found.
 class LogFrames {
  public:
   // The lines that `data` completes.
   LogLines feed(std::string_view data);
+  // Those that have not ended.
+  LogLines finish();
 
  private:
   std::string unread_;
+  std::array<v1::LogLine, 2> open_;  // Of standard output and error.
 };
 
 // Takes the whole frames of one of Docker's multiplexed streams off the front of `unread`.

@@ -6,6 +6,7 @@
 #include "core/admission/room.h"
 #include "platform/clock.h"
 #include "platform/process.h"
+#include <csignal>
 
 namespace sparkd::agent {
 namespace {
@@ -55,6 +56,20 @@ void Warden::follow(std::vector<Charge> charges) {
 v1::GuardSample Warden::sample() const {
   const std::scoped_lock lock(mutex_);
   return sample_;
+}
+
+// A guard outlives an upgrade too, and would go on by the earlier version's rules.
+void Warden::end_outdated_guard() const {
+  for (const platform::ProcessInfo& process : platform::all_processes()) {
+    const Path folder = fmt::format("/proc/{}", process.pid);
+    std::error_code gone;
+    if (process.name != kGuardName || std::filesystem::equivalent(folder / "exe", platform::kOwnProgram, gone) ||
+        !core::has(core::split(platform::read_file(folder / "cmdline").value_or(""), '\0'), path_.native()))
+      continue;
+    const platform::Fd guard = platform::open_process(process.pid, process.start_ticks);
+    platform::signal_process(guard, SIGKILL);
+    if (guard) platform::wait_readable(guard.get(), {}, std::chrono::seconds(1));
+  }
 }
 
 Ward* Warden::find(const std::string& attempt) const {
@@ -142,6 +157,7 @@ std::optional<Error> Warden::verdict(const std::string& attempt) {
 }
 
 void Warden::run(const std::stop_token& stop) {
+  end_outdated_guard();
   const std::stop_callback wake(stop, [this] { changes_.flash(); });
   auto holders_due = platform::monotonic_time();
   for (uint64_t seen = 0; changes_.wait(seen, 1s), !stop.stop_requested();) {

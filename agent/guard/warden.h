@@ -35,6 +35,7 @@ class Warden {
   std::optional<Error> verdict(const std::string& attempt);
 
  private:
+  void end_outdated_guard() const;
   Ward* find(const std::string& attempt) const;
   Result<> enrol(const Charge& charge);
   Result<> bring_up_to_date(const std::vector<Charge>& charges);

@@ -180,6 +180,12 @@ class LocalExecutor final : public Executor {
     return {};
   }
 
+  void watch_drawing(const Site& site, const std::function<void()>& drawn, const std::stop_token& stop) override {
+    while (platform::pause(stop, 1s)) {
+      if (::unlink((site.folder / kDrawnFile).c_str()) == 0) drawn();
+    }
+  }
+
   void tidy(const Site& /*site*/) override {}
 
  private:

@@ -53,7 +53,7 @@ struct Cursor {
 };
 
 bool read_backlog(const Path& folder, Cursor& current, std::optional<uint32_t> tail, const LogSink& sink) {
-  constexpr size_t kBatch = 64;
+  constexpr size_t kBatch = 8;
   std::deque<v1::LogLine> last;
   const LogSink keep_last = [&](const LogLines& lines) {
     last.insert(last.end(), lines.begin(), lines.end());
@@ -78,7 +78,7 @@ void RankLogWriter::write(std::string_view output) {
   std::string lines;
   for (const char byte : output) {
     if (byte != '\n') unfinished_ += byte;
-    if (byte == '\n' || byte == '\r' || unfinished_.size() >= kLongestLine)
+    if (byte == '\n' || byte == '\r' || unfinished_.size() >= kLongestLogLine)
       lines += stamp + std::exchange(unfinished_, {}) + "\n";
   }
   store(lines);

@@ -12,7 +12,6 @@ namespace sparkd::agent {
 class RankLogWriter {
  public:
   static constexpr size_t kLargestFile = 24 * platform::kMiB;
-  static constexpr size_t kLongestLine = size_t{16} * 1024;
 
   explicit RankLogWriter(Path folder, size_t largest_file = kLargestFile)
       : folder_(std::move(folder)), largest_file_(largest_file) {}

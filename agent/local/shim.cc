@@ -12,6 +12,8 @@
 
 #include "agent/local/rank_log.h"
 #include "platform/process.h"
+#include "core/health/news.h"
+#include "platform/clock.h"
 
 namespace sparkd::agent {
 namespace {
@@ -87,12 +89,16 @@ class Shim {
     std::array<char, 65536> buffer{};
     const ssize_t count = ::read(output_.get(), buffer.data(), buffer.size());
     if (count == 0) output_ = Fd();
-    if (count > 0) log.write({buffer.data(), static_cast<size_t>(count)});
-    return count > 0;
+    if (count <= 0) return false;
+    const std::string_view bytes(buffer.data(), count);
+    log.write(bytes);
+    if (line_.grows(bytes, platform::monotonic_time())) (void)platform::write_file(kDrawnFile, "");
+    return true;
   }
 
   Fd signals_;
   Fd output_;
+  core::OpenLine line_;
   pid_t script_ = 0;
   std::optional<int> status_;
   std::optional<Clock::time_point> deadline_;

@@ -9,6 +9,7 @@ namespace sparkd::agent {
 inline constexpr const char* kShimName = "rank-shim";
 // In the shim's working folder: the rank's exit status, written once no process of the rank is left.
 inline constexpr const char* kExitFile = "exit";
+inline constexpr const char* kDrawnFile = "drawn";  // Made whenever the output's last line grows without ending.
 
 // The parent of a local rank, as a container's init is: it keeps the log, adopts every orphan, and ends them all when
 // the script ends or it gets SIGTERM. `arguments` are the script, its working folder, and the user to run it as, if

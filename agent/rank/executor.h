@@ -41,6 +41,9 @@ struct LogQuery {
   bool follow = false;  // Until the sandbox ends.
   std::optional<uint32_t> tail;
 };
+// A longer line is cut. Any secret is far shorter, and is masked in part where it is cut.
+inline constexpr size_t kLongestLogLine = size_t{256} * 1024;
+
 using LogLines = std::vector<v1::LogLine>;
 // False ends the reading.
 using LogSink = std::function<bool(LogLines)>;
@@ -80,6 +83,8 @@ class Executor {
   virtual Result<> remove(const Site& site) = 0;
   // Of the current attempt.
   virtual Result<> logs(const Site& site, const LogQuery& query, const LogSink& sink, const std::stop_token& stop) = 0;
+  // Calls `drawn` as the output's last line grows without ending. It returns if the output cannot be watched.
+  virtual void watch_drawing(const Site& site, const std::function<void()>& drawn, const std::stop_token& stop) = 0;
   // Slow housekeeping after an end, which nothing waits for.
   virtual void tidy(const Site& site) = 0;
 };

@@ -19,7 +19,7 @@ v1::RankReport post_mortem(const TaskContext& context) {
   if (site.box().attempt() != site.attempt) return found;
   LogLines log = read_log_end(context.executor, site, context.stop);
   const core::Masker mask(context.release.command(), context.release.env());
-  for (v1::LogLine& line : log) line.set_text(mask(line.text()));
+  for (v1::LogLine& line : log) line.set_text(mask.line(line.text()));
   if (const Result<> kept = context.node.kept_logs.keep(site.attempt, log); !kept)
     platform::log_warning("the failure's log is not kept: {}", one_line(kept.error()));
   if (!site.box().progress().released) return found;

@@ -53,10 +53,10 @@ class Prober {
 
   const core::Strings& names() const { return names_; }
 
-  bool check(std::chrono::milliseconds timeout) {
+  bool check(bool prompts, std::chrono::milliseconds timeout) {
     check_timeout_ = timeout;
     broke_down_ = false;
-    return is_asleep() || try_once() || !broke_down_;
+    return is_asleep() || (prompts ? try_once().has_value() : choose_model().has_value()) || !broke_down_;
   }
 
  private:
@@ -173,11 +173,8 @@ platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& 
   return request;
 }
 
-std::function<bool()> health_check(const v1::Probe& probe, std::chrono::milliseconds timeout,
-                                   const std::stop_token& stop) {
-  return [timeout,
-          prober =
-              Prober(probe, [](const std::string& /*activity*/) {}, stop)]() mutable { return prober.check(timeout); };
+HealthCheck health_check(const v1::Probe& probe, const std::stop_token& stop) {
+  return std::bind_front(&Prober::check, Prober(probe, [](const std::string& /*activity*/) {}, stop));
 }
 
 Result<core::Strings> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {

@@ -15,9 +15,11 @@ platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& 
 // models that the engine lists, with the one that has answered first.
 Result<core::Strings> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop);
 
-// Each call of the result tries the probe once, and says whether the engine has answered. Refusing a request is an
-// answer, and failing at it is not. The probe must outlive it.
-std::function<bool()> health_check(const v1::Probe& probe, std::chrono::milliseconds timeout,
-                                   const std::stop_token& stop);
+// Tries the probe once, or without `prompts` only its list of models, and says whether the engine has answered.
+// Refusing a request is an answer, and failing at it is not.
+using HealthCheck = std::function<bool(bool prompts, std::chrono::milliseconds timeout)>;
+
+// The probe must outlive the result.
+HealthCheck health_check(const v1::Probe& probe, const std::stop_token& stop);
 
 }  // namespace sparkd::agent

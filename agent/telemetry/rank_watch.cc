@@ -6,6 +6,7 @@
 #include "core/health/news.h"
 #include "core/lifecycle/log_reader.h"
 #include "platform/clock.h"
+#include "core/health/probe_port.h"
 
 namespace sparkd::agent {
 
@@ -29,6 +30,8 @@ void RankWatch::read_log(const std::stop_token& stop) {
   const LogSink read = [&](const LogLines& lines) {
     if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return news.is_news(it.text()); }) > 0)
       with_pulse([](core::Pulse& pulse, Time now) { pulse.note_news(now); });
+    if (!serving_ && std::ranges::any_of(lines, core::is_fatal, &v1::LogLine::text))
+      with_pulse([](core::Pulse& pulse, Time /*now*/) { pulse.note_fatal_line(); });
     if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return reader.read(it.text()); }) == 0) return true;
     const std::scoped_lock lock(mutex_);
     log_ = reader.summary();
@@ -40,10 +43,18 @@ void RankWatch::read_log(const std::stop_token& stop) {
   } while (platform::pause(stop, 5s));
 }
 
+void RankWatch::watch_drawing(const std::stop_token& stop) {
+  const auto note = [this] { with_pulse([](core::Pulse& pulse, Time /*now*/) { pulse.note_drawing(); }); };
+  do {
+    executor_.watch_drawing(rank_.site, note, stop);
+  } while (platform::pause(stop, 5s));
+}
+
 void RankWatch::sample_work(const std::function<Gpus()>& gpus, const std::function<void()>& while_loading,
                             const std::stop_token& stop) {
   const std::vector<Path> caches = executor_.cache_folders(rank_.site);
   core::WorkSample last;
+  core::ClientSockets clients;
   Time walk_due{};
   for (Time pause = 100ms; platform::pause(stop, pause); pause = std::min<Time>(pause * 2, 2s)) {
     if (root_ == 0) continue;
@@ -55,6 +66,11 @@ void RankWatch::sample_work(const std::function<Gpus()>& gpus, const std::functi
     sample.loading = !serving_;
     const Progress progress = sample.loading ? rank_.site.box().progress() : Progress();
     sample.in_hook = progress.after && !progress.after_status;
+    if (const uint32_t port = core::port_of(rank_.release.probe()); port != 0 && !sample.loading) {
+      const Result<core::ClientSockets> now = read_clients(port);
+      // Where the kernel does not say, there may be clients.
+      sample.clients = now ? core::client_activity(std::exchange(clients, *now), *now) : core::ClientActivity{true};
+    }
     sample.caches = last.caches;
     // Large caches are looked at less often, so that this takes a two-hundredth of a core.
     if (const Time began = monotonic_time(); began >= walk_due) {
@@ -80,14 +96,26 @@ void RankWatch::scrape(const std::function<void(v1::EngineSample)>& send, const 
 void RankWatch::send_requests(const std::stop_token& stop) {
   const v1::Probe& probe = rank_.release.probe();
   const Time interval(std::max(probe.interval_ms(), 100U));
-  const std::function<bool()> is_answered = health_check(probe, std::clamp<Time>(interval * 2, 2s, 20s), stop);
+  const Time usual = std::clamp<Time>(interval * 2, 2s, 20s);
+  const HealthCheck is_answered = health_check(probe, stop);
   const auto wanted = [&](core::Pulse& pulse, Time now) { return pulse.wants_request(interval, now); };
+  Time patience = usual;
+  std::optional<Time> prompted;  // When the prompt was sent that has had no answer.
   for (bool answered = true; platform::pause(stop, answered ? interval : std::min<Time>(interval, 5s));) {
     while (!with_pulse(wanted) && platform::pause(stop, std::min<Time>(interval, 500ms))) {
     }
-    with_pulse([](core::Pulse& pulse, Time now) { pulse.note_request(now); });
-    answered = is_answered();
-    if (answered) with_pulse([](core::Pulse& pulse, Time now) { pulse.note_answer(now); });
+    const bool prompts = with_pulse([&](core::Pulse& pulse, Time now) {
+      pulse.note_request(now);
+      const bool due = !probe.keeps_last_prompt() || pulse.wants_prompt(interval, now) || prompted > pulse.progressed();
+      prompted = due ? std::optional(now) : std::nullopt;
+      return due;
+    });
+    answered = is_answered(prompts, patience);
+    with_pulse([&](core::Pulse& pulse, Time now) {
+      if (answered) prompts ? pulse.note_answer(now) : pulse.note_listing();
+      // A request that gives up loses its place in the engine's queue.
+      patience = !answered && pulse.may_be_queued() ? std::min<Time>(patience * 2, 1h) : usual;
+    });
   }
 }
 

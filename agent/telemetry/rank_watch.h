@@ -9,7 +9,7 @@
 
 namespace sparkd::agent {
 
-// What is known of one released rank. Each of the four methods that take a token runs on a thread of its own until
+// What is known of one released rank. Each of the methods that take a token runs on a thread of its own until
 // that is stopped.
 class RankWatch {
  public:
@@ -21,6 +21,8 @@ class RankWatch {
   RankWatch(RunningRank rank, Executor& executor);
 
   void read_log(const std::stop_token& stop);
+  // For a rank that starts.
+  void watch_drawing(const std::stop_token& stop);
   // Calls `while_loading` with each sample, until the group serves.
   void sample_work(const std::function<Gpus()>& gpus, const std::function<void()>& while_loading,
                    const std::stop_token& stop);

@@ -61,11 +61,16 @@ void Telemetry::follow(const std::vector<RunningRank>& ranks) {
     if (!followed.watch) {
       followed.watch = std::make_shared<RankWatch>(rank, edges_.executor(rank.site.spec));
       start(std::mem_fn(&RankWatch::read_log));
+      if (!rank.serving) {
+        start(std::mem_fn(&RankWatch::watch_drawing));
+        followed.while_starting = followed.threads.back();
+      }
       start([this, spec = rank.site.spec](RankWatch& watch, const std::stop_token& stop) {
         watch.sample_work([this] { return gpus(); }, [&] { edges_.while_loading(spec); }, stop);
       });
     }
     followed.watch->set_serving(rank.serving);
+    if (rank.serving) followed.while_starting.request_stop();
     if (!rank.ready || std::exchange(followed.ready, true)) continue;
     start(std::mem_fn(&RankWatch::send_requests));
     if (!rank.release.probe().metrics_path().empty())

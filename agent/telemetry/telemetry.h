@@ -34,6 +34,7 @@ class Telemetry {
   struct Followed {
     std::shared_ptr<RankWatch> watch;
     std::vector<std::stop_source> threads;
+    std::stop_source while_starting;  // One of those.
     bool ready = false;
   };
 

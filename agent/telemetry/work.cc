@@ -4,6 +4,8 @@
 
 #include "core/text.h"
 #include "platform/process.h"
+#include "platform/sockets.h"
+#include <unistd.h>
 
 namespace sparkd::agent {
 
@@ -46,6 +48,22 @@ CacheState read_caches(const std::vector<Path>& folders) {
     }
   }
   return state;
+}
+
+Result<core::ClientSockets> read_clients(uint32_t port) {
+  std::set<uint64_t> own = platform::sockets_of(::getpid());
+  const std::vector<platform::TcpSocket> all = TRY(platform::tcp_connections());
+  own.merge(platform::sockets_of(::getpid()));
+  std::set<uint16_t> own_ports;
+  for (const platform::TcpSocket& it : all) {
+    if (it.peer_port == port && own.contains(it.inode)) own_ports.insert(it.port);
+  }
+  core::ClientSockets clients;
+  for (const platform::TcpSocket& it : all) {
+    if (it.port == port && !own_ports.contains(it.peer_port))
+      clients[it.id] = {it.sent_bytes, it.sent_segments, it.received_segments, it.received_last, it.backed_up};
+  }
+  return clients;
 }
 
 }  // namespace sparkd::agent

@@ -17,4 +17,7 @@ struct CacheState {
 };
 CacheState read_caches(const std::vector<Path>& folders);
 
+// The connections to an engine's port, but for the agent's own.
+Result<core::ClientSockets> read_clients(uint32_t port);
+
 }  // namespace sparkd::agent

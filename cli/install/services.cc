@@ -42,7 +42,7 @@ Result<> start_unit(const std::string& role) {
 
 Result<> start_without_systemd(const std::string& role) {
   const Path folder = service_folder(role);
-  ServiceSettings settings = read_settings(role);
+  ServiceSettings settings = TRY(read_settings(role));
   Background daemon{role, folder, Path("/var/log") / fmt::format("sparkd-{}.log", role),
                     core::words_of(settings["SPARKD_OPTIONS"])};
   settings.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
@@ -105,8 +105,9 @@ std::string with_option(const std::string& options, const std::string& flag, con
   return core::join(words, " ");
 }
 
-ServiceSettings read_settings(const std::string& role) {
-  return parse_settings(platform::read_file(settings_file(role)).value_or(""));
+Result<ServiceSettings> read_settings(const std::string& role) {
+  if (!platform::exists(settings_file(role))) return ServiceSettings();
+  return platform::read_file(settings_file(role)).map(parse_settings);
 }
 
 Result<> change_settings(const std::string& role, const ServiceSettings& changes) {
@@ -114,8 +115,9 @@ Result<> change_settings(const std::string& role, const ServiceSettings& changes
   const std::string fresh =
       fmt::format("# The options of `sparkd {}`, and its variables. Restart it after a change.", role);
   TRY(platform::make_folder(file.parent_path(), 0755));
+  // It may hold tokens, and only root and systemd read it.
   return platform::write_file_durably(
-      file, with_settings(platform::exists(file) ? TRY(platform::read_file(file)) : fresh, changes), 0644);
+      file, with_settings(platform::exists(file) ? TRY(platform::read_file(file)) : fresh, changes), 0600);
 }
 
 Result<> hand_over_controller_folder() {

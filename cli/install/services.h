@@ -23,7 +23,7 @@ ServiceSettings parse_settings(const std::string& text);
 std::string with_settings(const std::string& text, ServiceSettings changes);
 // The options with this value for the flag, and the others as they were.
 std::string with_option(const std::string& options, const std::string& flag, const std::string& value);
-ServiceSettings read_settings(const std::string& role);
+Result<ServiceSettings> read_settings(const std::string& role);
 Result<> change_settings(const std::string& role, const ServiceSettings& changes);
 
 // Makes the controller's user if it is missing, and gives it the state folder.

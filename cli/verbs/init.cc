@@ -52,7 +52,7 @@ Result<std::string> set_up_agent(const Roles& roles, const Arguments& arguments,
   if (!name && configured) (void)start_service("agent");
   TRY(name);
   if (!configured || arguments.has("--user")) {
-    const std::string options = with_option(read_settings("agent")["SPARKD_OPTIONS"], "--user", user.name);
+    const std::string options = with_option(TRY(read_settings("agent"))["SPARKD_OPTIONS"], "--user", user.name);
     ServiceSettings settings{{"SPARKD_OPTIONS", options}, {"HF_HOME", found.model_cache}};
     if (const auto docker = platform::environment_variable("DOCKER_HOST")) settings["DOCKER_HOST"] = *docker;
     TRY(change_settings("agent", settings));
@@ -66,7 +66,7 @@ Result<std::string> set_up_agent(const Roles& roles, const Arguments& arguments,
 }
 
 Result<> configure_controller(const Arguments& arguments, const platform::Account& user) {
-  std::string options = read_settings("controller")["SPARKD_OPTIONS"];
+  std::string options = TRY(read_settings("controller"))["SPARKD_OPTIONS"];
   if (user.uid != 0 && !core::has(core::words_of(options), user.name)) options += " --allow-user " + user.name;
   for (const char* flag : {"--listen", "--http", "--gateway"}) {
     if (!arguments.has(flag)) continue;

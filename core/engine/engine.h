@@ -28,6 +28,7 @@ struct Traits {
   bool uses_hub = true;       // Its models are Hugging Face repositories.
   bool shards_heads = false;  // It takes a fraction of memory, and divides attention heads among its ranks.
   bool checks_free_memory = false;
+  bool keeps_last_prompt = false;  // Any other request displaces that from its cache.
   Options options;
   std::string tuned_variable;
   bool tuned_by_triton = false;  // It wants a folder for each version of Triton, and then ignores its own files.

@@ -68,6 +68,7 @@ class LlamaCpp final : public Engine {
                 .port = 8080,
                 .first_master_port = 50052,
                 .uses_nccl = false,
+                .keeps_last_prompt = true,
                 .options = llama_options(),
                 .api_key_variable = "LLAMA_API_KEY",
                 .cache_folders = {".cache/llama.cpp"},

@@ -19,6 +19,7 @@ class Ollama final : public Engine {
                 .multi_node = false,
                 .takes_flags = false,
                 .uses_hub = false,
+                .keeps_last_prompt = true,
                 .cache_folders = {".ollama"},
                 .caches_models = true,
                 .metrics_path = ""}) {}

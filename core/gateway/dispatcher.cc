@@ -23,14 +23,15 @@ bool Dispatcher::set_routes(Routes routes) {
 }
 
 // The one with the fewest requests, and of those the one whose turn it is.
-const Backend* Dispatcher::choose(const Route& route, Time now) {
+const Backend* Dispatcher::choose(const NamedModel& model, const Route& route, Time now) {
   const Backend* best = nullptr;
   const auto order = [&](const Backend& it) {
     const Load& load = loads_.at(it.id);
-    return std::tuple(it.silent, load.in_flight, load.turn);
+    return std::tuple(it.silent, !it.crowded.empty(), load.in_flight, load.turn);
   };
   for (const Backend& backend : route.backends) {
-    if (!backend.crowded.empty() || now < loads_.at(backend.id).shunned_until) continue;
+    const Load& load = loads_.at(backend.id);
+    if (!model.suits(backend) || (!backend.crowded.empty() && load.in_flight > 0) || now < load.shunned_until) continue;
     if (best == nullptr || order(backend) < order(*best)) best = &backend;
   }
   return best;
@@ -51,7 +52,7 @@ std::optional<Refusal> Dispatcher::admit(Claim& claim, Time now) {
   if (std::exchange(claim.has_just_failed, false) && now - *claim.unreachable_since >= kPatienceForAnEngine) {
     if (std::optional<Refusal> refusal = keep_waiting(claim, route, now)) return refusal;
   }
-  if (const Backend* backend = choose(route, now)) {
+  if (const Backend* backend = choose(*claim.model, route, now)) {
     claim.backend = {routes_, backend};
     Load& load = loads_.at(backend->id);
     load.turn = ++turns_;
@@ -68,7 +69,12 @@ std::optional<Refusal> Dispatcher::admit(Claim& claim, Time now) {
   return std::nullopt;
 }
 
-std::optional<Refusal> Dispatcher::keep_waiting(Claim& claim, const Route& route, Time now) {
+std::optional<Refusal> Dispatcher::keep_waiting(Claim& claim, Route route, Time now) {
+  if (std::erase_if(route.backends, [&](const Backend& it) { return !claim.model->suits(it); }) > 0) {
+    route.state = claim.model->state(route);
+    route.reason = fmt::format("{} serves another model{}", claim.model->route,
+                               route.state == Route::State::kDown ? "; see `sparkd status`" : " until this one is ready");
+  }
   const auto has_lasted = [&](std::optional<Time>& since, Time limit) {
     since = since.value_or(now);
     return now - *since >= std::min<Time>(limit, route.patience);

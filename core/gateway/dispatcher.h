@@ -60,8 +60,8 @@ class Dispatcher {
     Time last_request{};
   };
 
-  const Backend* choose(const Route& route, Time now);
-  std::optional<Refusal> keep_waiting(Claim& claim, const Route& route, Time now);
+  const Backend* choose(const NamedModel& model, const Route& route, Time now);
+  std::optional<Refusal> keep_waiting(Claim& claim, Route route, Time now);
 
   std::shared_ptr<const Routes> routes_ = std::make_shared<const Routes>();
   std::map<std::string, Load> loads_;    // By backend.

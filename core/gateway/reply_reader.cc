@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/text.h"
+#include <array>
 
 namespace sparkd::core {
 
@@ -16,6 +17,8 @@ void ReplyReader::feed(std::string_view piece) {
     feed_line(piece.substr(0, end));
     in_event_ = line_ > 0;
     events_with_output_ += std::exchange(line_has_output_, false) ? 1 : 0;
+    ended_ = ended_ || trim(opening_) == "[DONE]";
+    opening_.clear();
     line_ = 0;
     is_data_ = true;
     scanner_.restart();
@@ -29,12 +32,18 @@ void ReplyReader::feed_line(std::string_view piece) {
   const std::string_view awaited = kData.substr(std::min(line_, kData.size()), piece.size());
   is_data_ = is_data_ && piece.starts_with(awaited);
   line_ += piece.size();
-  if (is_data_) scanner_.feed(piece.substr(awaited.size()), [this](const JsonScanner::Member& it) { take(it); });
+  if (!is_data_) return;
+  constexpr size_t kOpening = 8;
+  opening_ += piece.substr(awaited.size(), kOpening - opening_.size());
+  scanner_.feed(piece.substr(awaited.size()), [this](const JsonScanner::Member& it) { take(it); });
 }
 
 void ReplyReader::take(const JsonScanner::Member& member) {
   const std::string_view key = member.key;
   if (member.depth == 1 && key == "error" && member.text != "null") error_ = true;
+  constexpr std::array<std::string_view, 4> kLastEvents{"message_stop", "response.completed", "response.incomplete",
+                                                        "transcript.text.done"};
+  if (member.depth == 1 && key == "type" && has(kLastEvents, member.text)) ended_ = true;
   if (member.kind == '"' && !member.text.empty()) return take_text(member);
   if (member.parent != "usage" || member.depth > 3) return;
   const auto count = static_cast<uint64_t>(std::max<int64_t>(0, to_integer(member.text).value_or(0)));

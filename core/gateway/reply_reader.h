@@ -20,6 +20,8 @@ class ReplyReader {
   uint64_t generated_tokens() const { return generated_tokens_.value_or(events_with_output_); }
   bool has_output() const { return events_with_output_ > 0; }
   bool has_error() const { return error_; }
+  // Whether the stream's last event has passed, after which clients may hang up.
+  bool has_ended() const { return ended_; }
   bool ran_out_while_reasoning() const { return ran_out_ && reasoning_ && !content_; }
   bool is_between_events() const { return is_stream_ && line_ == 0 && !in_event_; }
 
@@ -42,6 +44,8 @@ class ReplyReader {
   bool content_ = false;
   bool ran_out_ = false;
   bool error_ = false;
+  bool ended_ = false;
+  std::string opening_;  // The first bytes of the line's data.
 };
 
 }  // namespace sparkd::core

@@ -9,11 +9,11 @@
 namespace sparkd::core {
 namespace {
 
-Json model_json(const std::string& name, const Route& route) {
+Json model_json(const std::string& name, Route::State state) {
   return {{"id", name},           {"object", "model"},
           {"type", "model"},      {"display_name", name},
           {"created", 0},         {"created_at", "1970-01-01T00:00:00Z"},
-          {"owned_by", "sparkd"}, {"state", name_of(route.state)}};
+          {"owned_by", "sparkd"}, {"state", name_of(state)}};
 }
 
 }  // namespace
@@ -52,12 +52,12 @@ Error unknown_model(const Routes& routes, const std::string& name) {
 }
 
 Result<std::string> model_list(const Routes& routes, const std::string& name) {
+  const auto state_of = [&](const NamedModel& it) { return it.state(routes.routes.at(it.route)); };
   if (!name.empty() && !routes.models.contains(name)) return Failure(unknown_model(routes, name));
-  if (!name.empty()) return dump(model_json(name, routes.routes.at(routes.models.at(name).route)), -1);
+  if (!name.empty()) return dump(model_json(name, state_of(routes.models.at(name))), -1);
   Json data = Json::array();
   for (const auto& [known, model] : routes.models) {
-    const Route& route = routes.routes.at(model.route);
-    if (route.state != Route::State::kDown) data.push_back(model_json(known, route));
+    if (state_of(model) != Route::State::kDown) data.push_back(model_json(known, state_of(model)));
   }
   return dump({{"object", "list"},
                {"data", data},

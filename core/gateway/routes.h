@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "platform/result.h"
+#include <optional>
 
 // All that the gateway knows of the cluster. It is replaced whole, and never changed.
 namespace sparkd::core {
@@ -30,7 +31,7 @@ struct Backend {
   std::string api_key;
   Strings models;       // What it calls them. The first is the usual one.
   bool silent = false;  // Its node is offline, which need not keep it from answering.
-  std::string crowded;  // One of its nodes that is near its memory floor.
+  std::string crowded;  // One of its nodes whose memory is falling, near its floor.
 
   bool operator==(const Backend&) const = default;
 };
@@ -56,6 +57,11 @@ struct NamedModel {
   std::string engine_name;  // Taken if the backend has it.
   std::string defaults;
   std::string forced;
+  // Set for a model's own name, which no backend of another model may answer: how near one of its own is to that.
+  std::optional<Route::State> exactly;
+
+  bool suits(const Backend& backend) const { return !exactly || has(backend.models, engine_name); }
+  Route::State state(const Route& of) const { return exactly.value_or(of.state); }
 
   bool operator==(const NamedModel&) const = default;
 };

@@ -25,11 +25,13 @@ Strings model_names(const v1::Group& group) {
   return names;
 }
 
-bool is_near_floor(const NodeView& view, const v1::Supervision& own) {
+// Memory that stands still is no reason to hold requests back, however little there is.
+bool falls_near_floor(const NodeView& view, const v1::Supervision& own) {
   const v1::Health& health = view.report.health();
   const uint64_t floor = floor_on(health.guard(), own);
   return view.online && health.has_memory_available_bytes() && floor > 0 &&
-         health.memory_available_bytes() < floor + GuardRule::kWarningMargin;
+         health.memory_available_bytes() < floor + GuardRule::kWarningMargin &&
+         health.memory_available_bytes() + (32 * kMiB) <= std::ranges::max(view.memory_peaks);
 }
 
 // Of several replicas or groups, the best decides.
@@ -43,7 +45,7 @@ void add_backends(const Cluster& cluster, const std::string& name, const v1::Gro
   const v1::Plan& plan = group.attempt().plan();
   Backend backend{.attempt = group.attempt().id(), .models = model_names(group)};
   for (const std::string& node : group.nodes()) {
-    if (is_near_floor(cluster.node(node), plan.supervision())) backend.crowded = cluster.node(node).node.name();
+    if (falls_near_floor(cluster.node(node), plan.supervision())) backend.crowded = cluster.node(node).node.name();
     backend.silent = backend.silent || !cluster.node(node).online;
   }
   for (int rank = 0, served = 0; rank < plan.ranks_size() && served <= plan.other_endpoints_size(); ++rank) {
@@ -94,16 +96,26 @@ void add_workload(const Cluster& cluster, const v1::Workload& workload, const Ho
   }
 }
 
-void add_outside(const v1::Alias& alias, const Environment& secrets, Route& route) {
+void add_outside(const v1::Alias& alias, const Result<Environment>& secrets, Route& route) {
   const std::string& secret = alias.api_key_secret();
-  if (!secret.empty() && !secrets.contains(secret))
+  if (!secret.empty() && !secrets)
+    return offer(route, State::kDown, fmt::format("the key of {} cannot be read: {}", alias.name(), secrets.error().cause));
+  if (!secret.empty() && !secrets->contains(secret))
     return offer(route, State::kDown,
                  fmt::format("{} lacks its key; run `sparkd secret set {}`", alias.name(), secret));
   route.state = State::kReady;
   route.backends.push_back({.id = alias.name() + " at " + alias.url(),
                             .url = parse_url(alias.url()).value_or(Url()),
-                            .api_key = secret.empty() ? "" : secrets.at(secret),
+                            .api_key = secret.empty() ? "" : secrets->at(secret),
                             .models = {alias.model().empty() ? alias.name() : alias.model()}});
+}
+
+// Of a deployment whose other replicas or revisions may serve other models.
+State state_for(const Route& route, const v1::Group& group, const std::string& served) {
+  if (route.backends.empty()) return route.state;
+  if (std::ranges::any_of(route.backends, [&](const Backend& it) { return has(it.models, served); }))
+    return State::kReady;
+  return is_active(group) ? State::kStarting : State::kDown;
 }
 
 // A name that several deployments serve goes to the one that is nearest to answering.
@@ -114,8 +126,12 @@ void add_names(const Cluster& cluster, Routes& routes) {
     for (const v1::Group& group : workload.groups()) {
       if (group.role() != v1::Group::TARGET && group.role() != v1::Group::PREDECESSOR) continue;
       for (const std::string& served : model_names(group)) {
-        NamedModel& model = routes.models.try_emplace(served, NamedModel{"model", deployment, served}).first->second;
-        if (routes.routes.at(deployment).state < routes.routes.at(model.route).state) model.route = deployment;
+        const NamedModel offered{.kind = "model",
+                                 .route = deployment,
+                                 .engine_name = served,
+                                 .exactly = state_for(routes.routes.at(deployment), group, served)};
+        NamedModel& model = routes.models.try_emplace(served, offered).first->second;
+        if (offered.exactly < model.exactly) model = offered;
       }
     }
   }
@@ -124,7 +140,7 @@ void add_names(const Cluster& cluster, Routes& routes) {
 
 }  // namespace
 
-Routes routes_of(const Cluster& cluster, const Directory& directory, const Environment& secrets, const Holds& holds) {
+Routes routes_of(const Cluster& cluster, const Directory& directory, const Result<Environment>& secrets, const Holds& holds) {
   Routes routes;
   for (const auto& [name, workload] : cluster.workloads) {
     if (workload.kind() == v1::Workload::SERVICE && find_group(workload, v1::Group::TARGET) != nullptr)
@@ -143,7 +159,7 @@ Routes routes_of(const Cluster& cluster, const Directory& directory, const Envir
             fmt::format("{} stands for `{}`, which {}; see `sparkd gateway`", name, alias.model(),
                         directory.aliases.contains(alias.model()) ? "is an alias itself" : "no deployment serves"));
     }
-    routes.models[name] = {"alias", model.route, model.engine_name, alias.defaults(), alias.forced()};
+    routes.models[name] = {"alias", model.route, model.engine_name, alias.defaults(), alias.forced(), model.exactly};
   }
   for (const auto& [name, key] : directory.keys) routes.keys[key.hash()] = name;
   return routes;

@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kSlopeSpan = 250ms;
+constexpr auto kBetweenPastReadings = 100ms;
 constexpr auto kDriverErrorLasts = 10s;
 constexpr auto kBetweenWarnings = 10min;
 
@@ -36,17 +36,31 @@ uint64_t floor_on(const v1::GuardSample& guard, const v1::Supervision& recipe) {
                    recipe.memory_floor_bytes());
 }
 
+// The lesser of two spans' rates, so that one step down is no fall. 0 unless it goes on with this very reading.
+uint64_t GuardRule::steady_loss_in_a_second(const MemoryReading& now) const {
+  const auto rate = [](const MemoryReading& from, const MemoryReading& to) {
+    return less_or_zero(from.available, to.available) * 1000 / std::max<uint64_t>(1, (to.time - from.time).count());
+  };
+  return now.available < last_available_ ? std::min(rate(past_[5], past_[2]), rate(past_[2], now)) : 0;
+}
+
+// Sound starts log the error too, so it counts only once memory has fallen further.
+bool GuardRule::falls_since_driver_error(const MemoryReading& now) {
+  if (now.driver_error) driver_error_at_ = now.time;
+  const bool in_distress = driver_error_at_ && now.time - *driver_error_at_ < kDriverErrorLasts &&
+                           now.available < now.floor + kDistressMargin;
+  driver_mark_ = in_distress ? std::max(driver_mark_, now.available) : 0;
+  return less_or_zero(driver_mark_, now.available) >= 128 * kMiB;
+}
+
 Alarm GuardRule::alarm_for(const MemoryReading& now, bool driver_failed) const {
   if (now.floor == 0) return Alarm::kNone;
   if (now.available < now.floor) return Alarm::kUnderFloor;
   if (driver_failed) return Alarm::kDriver;
   const uint64_t headroom = now.available - now.floor;
   if (now.thrashing && headroom < kDistressMargin) return Alarm::kThrashing;
-  if (headroom < kWarningMargin) return Alarm::kNearFloor;
-  if (!earlier_ || now.time <= earlier_->time) return Alarm::kNone;
-  const uint64_t lost_in_a_second = less_or_zero(earlier_->available, now.available) * 1000 /
-                                    static_cast<uint64_t>((now.time - earlier_->time).count());
-  return lost_in_a_second > headroom ? Alarm::kFalling : Alarm::kNone;
+  if (headroom < kFallMargin && steady_loss_in_a_second(now) > headroom) return Alarm::kFalling;
+  return headroom < kWarningMargin ? Alarm::kNearFloor : Alarm::kNone;
 }
 
 // A victim that is dying may still take some, before it gives all back.
@@ -57,30 +71,30 @@ bool GuardRule::still_falls(const MemoryReading& now) {
 }
 
 GuardOrder GuardRule::judge(const MemoryReading& now) {
-  if (now.driver_error) driver_error_at_ = now.time;
-  const bool driver_failed = driver_error_at_ && now.time - *driver_error_at_ < kDriverErrorLasts;
-  const uint64_t limit = now.floor + (now.floor > 0 && (driver_failed || now.thrashing) ? kDistressMargin : 0);
+  GuardOrder order{alarm_for(now, falls_since_driver_error(now))};
+  const bool runs_out = order.alarm > Alarm::kNearFloor;
   // What was short before we watched is not our ranks' doing.
-  if (!recent_ && now.available < limit) mark_ = now.available;
-  if (!recent_ || now.time - recent_->time >= kSlopeSpan) earlier_ = std::exchange(recent_, now);
-
-  GuardOrder order{alarm_for(now, driver_failed)};
-  if (now.available >= limit && !now.victim_alive) mark_.reset();
-  order.kill = now.available < limit && still_falls(now);
+  if (!std::exchange(last_available_, now.available) && runs_out) mark_ = now.available;
+  if (now.time - past_[0].time >= kBetweenPastReadings) {
+    std::shift_right(past_.begin(), past_.end(), 1);
+    past_[0] = now;
+  }
+  if (!runs_out && !now.victim_alive) mark_.reset();
+  order.kill = runs_out && still_falls(now);
   if (order.kill) mark_ = now.available;
   const bool alarmed = order.alarm != Alarm::kNone;
   const bool lately = warned_at_ && now.time - *warned_at_ < kBetweenWarnings;
   order.warn = alarmed && !lately && (!alarmed_ || order.kill);
   alarmed_ = alarmed;
   if (order.warn) warned_at_ = now.time;
-  order.next_reading = pause_for(less_or_zero(now.available, limit));
+  order.next_reading = pause_for(less_or_zero(now.available, now.floor + (now.thrashing ? kDistressMargin : 0)));
   return order;
 }
 
 const char* describe(Alarm alarm) {
   switch (alarm) {
     case Alarm::kUnderFloor: return "fell under the floor";
-    case Alarm::kDriver: return "was refused to the GPU's driver (NV_ERR_NO_MEMORY)";
+    case Alarm::kDriver: return "goes on falling after it was refused to the GPU's driver (NV_ERR_NO_MEMORY)";
     case Alarm::kThrashing: return "is so short that the node thrashes";
     case Alarm::kFalling: return "falls fast enough to reach the floor within a second";
     case Alarm::kNearFloor:

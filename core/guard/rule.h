@@ -8,10 +8,11 @@
 #include "core/sizes.h"
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
+#include <array>
 
 namespace sparkd::core {
 
-inline constexpr uint64_t kUsualFloor = kGiB;
+inline constexpr uint64_t kUsualFloor = 512 * kMiB;
 
 // "6GB" or "512MB". "none" is 0, at which the guard kills nothing.
 Result<uint64_t> parse_floor(const std::string& text);
@@ -41,17 +42,22 @@ class GuardRule {
  public:
   static constexpr uint64_t kWarningMargin = 512 * kMiB;
   // A host in distress freezes before it reaches the floor, so the floor then counts as this much higher.
-  static constexpr uint64_t kDistressMargin = 2 * kGiB;
+  static constexpr uint64_t kDistressMargin = 2560 * kMiB;
+  // A fast fall is no evidence further up: sound engines take their KV cache at once, and stop with 1.5 GiB left.
+  static constexpr uint64_t kFallMargin = kGiB;
 
   GuardOrder judge(const MemoryReading& now);
 
  private:
+  uint64_t steady_loss_in_a_second(const MemoryReading& now) const;
+  bool falls_since_driver_error(const MemoryReading& now);
   Alarm alarm_for(const MemoryReading& now, bool driver_failed) const;
   bool still_falls(const MemoryReading& now);
 
-  std::optional<MemoryReading> earlier_;  // At least a slope's span ago.
-  std::optional<MemoryReading> recent_;
+  std::array<MemoryReading, 8> past_;  // A tenth of a second apart, the latest first.
+  std::optional<uint64_t> last_available_;
   std::optional<std::chrono::milliseconds> driver_error_at_;
+  uint64_t driver_mark_ = 0;  // The most that was available since that error, within the distress margin.
   std::optional<std::chrono::milliseconds> warned_at_;
   bool alarmed_ = false;
   std::optional<uint64_t> mark_;  // While memory stays short after a kill: the most that it has come back to.

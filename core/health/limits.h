@@ -16,7 +16,10 @@ struct HealthLimits {
                            ? std::chrono::seconds(given.probe_interval_s())
                            : std::min<std::chrono::milliseconds>(silence / 30, std::chrono::seconds(10))) {}
 
-  std::chrono::milliseconds silence;  // Without progress, whatever else is seen.
+  // Without progress, for ranks that may be at work: one autotune has taken 48 minutes. A hung collective spins too.
+  std::chrono::milliseconds busy() const { return std::max<std::chrono::milliseconds>(silence, std::chrono::hours(6)); }
+
+  std::chrono::milliseconds silence;  // Without progress, before a start or a busy engine is judged.
   // The same where no rank can be working. At 40 s, it outlasts a link that is down for 15 s and TCP's back-off after.
   std::chrono::milliseconds evidence;
   std::chrono::milliseconds probe_interval;

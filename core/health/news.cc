@@ -45,4 +45,18 @@ bool LogNews::is_news(std::string_view line) {
   return std::exchange(seen_[hash % seen_.size()], mark) != mark;
 }
 
+bool is_fatal(std::string_view line) {
+  static const RE2 fatal(
+      R"((EngineCore|WorkerProc) failed to start|Engine core initialization failed|Scheduler hit an exception|)"
+      R"(Fatal Python error: |Watchdog caught collective operation timeout|exiting due to model loading error)",
+      RE2::Latin1);
+  return RE2::PartialMatch({line.data(), line.size()}, fatal);
+}
+
+bool OpenLine::grows(std::string_view bytes, std::chrono::milliseconds now) {
+  constexpr std::chrono::milliseconds kAWhile{500};
+  if (!begun_ || contains(bytes, "\n")) begun_ = bytes.ends_with('\n') ? std::nullopt : std::optional(now);
+  return begun_ && now - *begun_ >= kAWhile;
+}
+
 }  // namespace sparkd::core

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 #include <vector>
+#include <chrono>
+#include <optional>
 
 namespace sparkd::core {
 
@@ -20,6 +22,19 @@ class LogNews {
   // Hashes, each in the slot that it names. A line that has lost its slot counts as new once more.
   std::vector<uint32_t> seen_ = std::vector<uint32_t>(16384);
   bool after_frame_ = false;  // In a Python traceback, a frame's source text comes next.
+};
+
+// Whether the engine has said that its start is over, which its other processes may not have noticed.
+bool is_fatal(std::string_view line);
+
+// Notices a progress bar or a row of dots in a rank's raw output. Its log shows neither until the line ends.
+class OpenLine {
+ public:
+  // Whether the bytes add to a line that was begun a while ago. A line that is merely written in pieces does not.
+  bool grows(std::string_view bytes, std::chrono::milliseconds now);
+
+ private:
+  std::optional<std::chrono::milliseconds> begun_;
 };
 
 }  // namespace sparkd::core

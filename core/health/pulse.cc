@@ -61,12 +61,22 @@ void Pulse::note_work(const WorkSample& sample, Time now) {
   const std::optional<WorkSample> before = std::exchange(last_, sample);
   const bool known = before && gap <= kLongestGap;
   if (!known || shows_progress(*before, sample)) progressed_ = now;
+  if (sample.clients.flowing) note_answer(tokens_moved_ = now);
+  // A progress bar, a slow download and a client that reads slowly each explain a quiet processor.
+  const bool excused = std::exchange(drawn_, false) || sample.clients.backed_up ||
+                       (known && sample.loading && less_or_zero(sample.disk_bytes, before->disk_bytes) >= kMiB / 16);
   // Answering our scrapes takes an engine a few hundredths of a core. A sum that has fallen has lost a process.
-  const bool resting = known && sample.cpu >= before->cpu && (sample.cpu - before->cpu) * 100 < gap * 15;
+  const bool resting = known && !excused && sample.cpu >= before->cpu && (sample.cpu - before->cpu) * 100 < gap * 15;
+  track(awaited_, sample.clients.waiting, now);
   track(frozen_, known && sample.frozen, now);
   track(idle_, resting && sample.gpu == WorkSample::Gpu::kIdle, now);
   // Without the engine's metrics, a long reply to somebody else could look the same.
   track(spinning_, known && (series_ || !asked_) && sample.gpu == WorkSample::Gpu::kSpinning, now);
+}
+
+bool Pulse::wants_prompt(Time interval, Time now) const {
+  constexpr int kIntervalsOfAPrefill = 30;
+  return awaited_ && now - std::max(*awaited_, progressed_) >= interval * (idle_ ? 1 : kIntervalsOfAPrefill);
 }
 
 v1::Vitals Pulse::vitals(Time now) const {
@@ -79,6 +89,8 @@ v1::Vitals Pulse::vitals(Time now) const {
   vitals.set_idle_ms(since(idle_));
   vitals.set_spinning_ms(since(spinning_));
   vitals.set_memory_bytes(last_->memory_bytes);
+  vitals.set_fatal(fatal_);
+  vitals.set_may_be_queued(may_be_queued());
   return vitals;
 }
 

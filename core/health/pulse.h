@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "sparkd/v1/model.pb.h"
+#include "core/health/clients.h"
 
 namespace sparkd::core {
 
@@ -21,6 +22,7 @@ struct WorkSample {
   bool loading = false;
   bool in_hook = false;
   Gpu gpu = Gpu::kIdle;
+  ClientActivity clients;
 };
 
 WorkSample::Gpu gpu_state(const v1::Inventory& node, const v1::NvmlSample& nvml);
@@ -39,13 +41,21 @@ class Pulse {
   explicit Pulse(Time now) : progressed_(now), tokens_moved_(now), sampled_(now) {}
 
   void note_news(Time now) { progressed_ = now; }
+  void note_drawing() { drawn_ = true; }
+  void note_fatal_line() { fatal_ = true; }
   void note_series(uint64_t fingerprint, Time now);
   void note_work(const WorkSample& sample, Time now);
   void note_request(Time now) { asked_ = asked_.value_or(now); }
   void note_answer(Time now);
+  // The engine has listed its models, which a hung one may do too.
+  void note_listing() { asked_.reset(); }
 
   // While an engine makes tokens for others, it needs no request of ours.
   bool wants_request(Time interval, Time now) const { return asked_ || now - tokens_moved_ >= interval; }
+  // For an engine that keeps only its last prompt: whether a client's wait is odd enough to risk displacing that.
+  bool wants_prompt(Time interval, Time now) const;
+  Time progressed() const { return progressed_; }
+  bool may_be_queued() const { return !series_ && last_ && last_->clients.connected; }
   v1::Vitals vitals(Time now) const;
 
  private:
@@ -58,6 +68,9 @@ class Pulse {
   std::optional<Time> frozen_;
   std::optional<Time> idle_;
   std::optional<Time> spinning_;
+  std::optional<Time> awaited_;  // By a client.
+  bool drawn_ = false;           // Since the last sample.
+  bool fatal_ = false;
 };
 
 }  // namespace sparkd::core

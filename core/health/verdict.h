@@ -24,4 +24,7 @@ struct Hang {
 // For a group that is ready, or whose start is stuck.
 std::optional<Hang> find_hang(const Cluster& cluster, const v1::Group& group);
 
+// For a start that shows no progress, and no evidence of failure either.
+std::optional<std::string> describe_slow_start(const Cluster& cluster, const v1::Group& group);
+
 }  // namespace sparkd::core

@@ -26,7 +26,9 @@ const v1::RankReport* Cluster::report(const std::string& node_id, const std::str
 }
 
 void Change::record(const std::string& type, const std::string& message, v1::Event::Severity severity) {
-  events.emplace_back(event_of(type, message, severity)).set_workload(workload.name());
+  v1::Event& event = events.emplace_back(event_of(type, message, severity));
+  event.set_workload(workload.name());
+  event.set_of_trial(workload.kind() == v1::Workload::TRIAL);
 }
 
 Change begin_change(const Cluster& cluster, const std::string& name) {

@@ -20,6 +20,8 @@ struct NodeView {
   bool head = false;
   bool online = false;
   v1::NodeReport report;  // The latest, even after the node went offline.
+  std::array<uint64_t, 2> memory_peaks{};  // The most that was available in this span of time, and in the one before.
+  std::chrono::milliseconds peak_age{};
 };
 
 // Why a deployment was restarted. These are stored, and are the values of a label.

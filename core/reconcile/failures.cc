@@ -28,7 +28,7 @@ void take_down(const Cluster& cluster, v1::Group& group, int rank, const v1::Ran
     if (clue.signature() == "not-cached") {
       for (const std::string& warning : report.warnings()) clue.add_lines("sparkd had warned: " + warning);
     }
-    for (std::string& line : *clue.mutable_lines()) line = mask(line);
+    for (std::string& line : *clue.mutable_lines()) line = mask.line(line);
   }
 }
 

@@ -46,7 +46,7 @@ class Reconciler {
     if (notice_probe(cluster_, change_, group) || notice_results(cluster_, change_, group)) return true;
     if (is_live(group.attempt()) && is_job()) return notice_exit(group) || release(group);
     if (is_live(group.attempt()))
-      return notice_exit(group) || release(group) || notice_ready(group) || notice_hang(group) || refill(group);
+      return notice_exit(group) || release(group) || notice_ready(group) || notice_hang(group) || notice_slow_start(group) || refill(group);
     return confirm_end(group) || end(group) || begin_next(group) || confirm_removal(group);
   }
 
@@ -114,8 +114,8 @@ class Reconciler {
     if (attempt.stage() == v1::Attempt::PREPARING) return false;
     if (attempt.hung()) {
       const std::optional<GroupVitals> vitals = vitals_of(cluster_, group);
-      if (!vitals || vitals->quiet >= HealthLimits(attempt.plan().supervision()).evidence ||
-          vitals->unanswered >= HealthLimits(attempt.plan().supervision()).evidence)
+      const auto limit = HealthLimits(attempt.plan().supervision()).evidence;
+      if (!vitals || vitals->unanswered >= limit || (attempt.stage() != v1::Attempt::READY && vitals->quiet >= limit))
         return false;
       attempt.clear_hung();
       change_.record("recovered", "the engine makes progress again");
@@ -130,6 +130,14 @@ class Reconciler {
     } else {
       fail_group(group, hang->rank, hang->error, v1::HANG);
     }
+    return true;
+  }
+
+  bool notice_slow_start(v1::Group& group) {
+    const auto slow = group.attempt().slow() ? std::nullopt : describe_slow_start(cluster_, group);
+    if (!slow) return false;
+    group.mutable_attempt()->set_slow(true);
+    change_.record("slow-start", *slow, v1::Event::WARNING);
     return true;
   }
 

@@ -82,7 +82,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
       if (!ended) rank.set_phase("unknown");
       *rank.mutable_trouble() = to_fault(node_is_offline().value());
     } else if (report != nullptr) {
-      rank.set_activity(mask(report->activity()));
+      rank.set_activity(mask.line(report->activity()));
       add_log_summary(report->log(), mask, rank);
       *rank.mutable_transfers() = report->transfers();
       if (!rank.transfers().empty()) rank.set_activity(describe(*rank.transfers().rbegin()));
@@ -188,6 +188,8 @@ void explain_recovery(const Cluster& cluster, const v1::Workload& workload, cons
   if (vitals) status.set_unanswered_seconds(std::floor(std::chrono::duration<double>(stalled).count()));
   if (const auto hang = status.hung() ? find_hang(cluster, group) : std::nullopt) {
     status.set_reason(fmt::format("rank {}: {}; `on_hang` is warn", hang->rank, hang->error.cause));
+  } else if (const auto slow = describe_slow_start(cluster, group)) {
+    status.set_reason(*slow);
   } else if (stalled >= HealthLimits(attempt.plan().supervision()).evidence / 2) {
     status.set_reason(fmt::format("no reply and no progress for {:.0f} s", status.unanswered_seconds()));
   }

@@ -19,6 +19,13 @@ bool is_running(const Cluster& cluster, const v1::Group& group) {
 }  // namespace
 
 void advance_timers(Cluster& cluster, std::chrono::milliseconds step) {
+  for (auto& [id, view] : cluster.nodes) {
+    constexpr std::chrono::milliseconds kPeakSpan{1500};
+    view.peak_age += step;
+    if (view.peak_age >= kPeakSpan) view.memory_peaks = {0, view.memory_peaks[0]};
+    view.peak_age %= kPeakSpan;
+    view.memory_peaks[0] = std::max(view.memory_peaks[0], view.report.health().memory_available_bytes());
+  }
   std::map<std::string, Timer> timers;
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {

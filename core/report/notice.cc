@@ -21,7 +21,7 @@ bool is_noteworthy(const v1::Event& event) {
   static const Strings types = words_of(
       "recovered waiting memory-low node-offline node-back gpu-trouble link-down link-up link-errors experiment-done");
   // Whoever tries a recipe sees the result.
-  return (event.severity() == v1::Event::ERROR || has(types, event.type())) && !contains(event.workload(), ".trial-");
+  return (event.severity() == v1::Event::ERROR || has(types, event.type())) && !event.of_trial();
 }
 
 Notice notice_of(const v1::Event& event, v1::Webhook::Format format) {

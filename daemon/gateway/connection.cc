@@ -10,6 +10,14 @@ using core::Refusal;
 using platform::HttpParser;
 using platform::monotonic_time;
 
+namespace {
+
+Refusal no_room() {
+  return {429, "queue_full", "the gateway holds too many large requests; try again later", 5};
+}
+
+}  // namespace
+
 Connection::Connection(Site& site, std::unique_ptr<platform::Stream> stream, std::string private_key,
                        std::function<void()> on_closed)
     : site_(site),
@@ -101,6 +109,7 @@ std::optional<Refusal> Connection::take_head() {
   if (!head.is_old && core::lower(head.field("expect")) == "100-continue")
     stream_->write("HTTP/1.1 100 Continue\r\n\r\n");
   request_ = std::make_unique<Request>(site_, *operation, std::move(head));
+  request_->held.begin_upload([this] { turn_away(no_room()); });
   enter(State::kBody);
   return std::nullopt;
 }
@@ -133,11 +142,12 @@ std::optional<Refusal> Connection::list_models(const std::string& name) {
 std::optional<Refusal> Connection::take_body(std::string_view piece, bool is_last) {
   const bool has_room = request_->held.add(piece.size());
   if (request_->held.bytes() > site_.limits.body_bytes) return too_large();
-  if (!has_room) return Refusal{429, "queue_full", "the gateway holds too many large requests; try again later", 5};
+  if (!has_room) return no_room();
   const Result<> sound =
       request_->body.add(piece).and_then([&] { return is_last ? request_->body.finish() : Result<>(); });
   if (!sound) return core::refusal_of(400, "malformed", sound.error());
   if (!is_last) return std::nullopt;
+  request_->held.end_upload();
   enter(State::kBusy);
   exchange_ = std::make_unique<Exchange>(site_, reply_, std::move(request_), key_, [this] { finish_reply(); });
   exchange_->proceed();

@@ -22,7 +22,9 @@ Exchange::Exchange(Site& site, Reply& reply, std::unique_ptr<Request> request, s
 Exchange::~Exchange() {
   constexpr unsigned kClientLeft = 499;  // As nginx has it.
   on_done_ = [] {};
-  if (!done_) conclude(kClientLeft, "");
+  if (done_) return;
+  const bool whole = reader_ && reader_->has_ended();
+  conclude(whole ? reply_.status() : kClientLeft, whole && reader_->has_error() ? "engine" : "");
 }
 
 void Exchange::proceed() {

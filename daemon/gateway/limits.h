@@ -12,6 +12,7 @@ struct GatewayLimits {
   size_t body_bytes = size_t{128} << 20U;
   size_t held_bytes = size_t{384} << 20U;       // Of all the bodies that no engine has answered yet.
   size_t small_body_bytes = size_t{16} << 10U;  // Such a body is taken even beyond that.
+  size_t usual_body_bytes = size_t{4} << 20U;   // Such bodies may take a quarter more.
   size_t connections = 8192;
   Time head = std::chrono::seconds(10);
   Time idle = std::chrono::seconds(120);

@@ -92,7 +92,7 @@ v1::LogsReply merge(std::list<RankLog>& ranks, bool follow, const core::Masker& 
     if (oldest == nullptr) break;
     v1::LogLine& line = *reply.add_lines();
     line.set_unix_ns(oldest->lines.front().unix_ns());
-    line.set_text(mask(oldest->lines.front().text()));
+    line.set_text(mask.line(oldest->lines.front().text()));
     line.set_rank(oldest->rank);
     line.set_node(oldest->node);
     oldest->lines.pop_front();

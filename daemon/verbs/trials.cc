@@ -9,6 +9,7 @@ namespace sparkd::daemon {
 namespace {
 
 void remove_trial(State& state, const std::string& name) {
+  // It cannot fail to take effect, since nothing is left running.
   if (const auto intent = core::remove_workload(state.cluster(), name)) (void)apply(state, *intent);
 }
 

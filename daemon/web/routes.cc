@@ -19,6 +19,7 @@ constexpr std::string_view kStyle =
     ;
 constexpr std::string_view kScript =
 #include "page.js.inc"
+#include "core/events.h"
     ;
 
 // It holds no data. The policy lets nothing run or load but its own style and script.
@@ -44,7 +45,9 @@ Page page_data(Controller& controller) {
                       controller.state.store().events("", 0, kEventsShown));
   });
   core::Json data = core::status_json(status);
-  data["events"] = core::list_of(events.value_or(std::vector<v1::Event>()), core::event_json);
+  data["events"] = core::list_of(
+      events ? *events : std::vector{core::event_of("database", one_line(events.error()), v1::Event::ERROR)},
+      core::event_json);
   data["history"] = core::Json::object();
   for (const auto& [name, points] : history) {
     data["history"][name] = core::list_of(points, [](const core::TrafficPoint& point) {

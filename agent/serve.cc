@@ -18,6 +18,7 @@
 #include "agent/telemetry/host.h"
 #include "agent/telemetry/telemetry.h"
 #include "agent/uplink/uplink.h"
+#include "core/assets/listing.h"
 #include "core/fault.h"
 #include "platform/blob_store.h"
 #include "platform/log.h"
@@ -36,6 +37,12 @@ std::string architecture() {
   return names.machine;
 }
 
+v1::Inventory read_node(const Path& sysroot, const core::Strings& fabric) {
+  v1::Inventory inventory = read_inventory(sysroot, platform::local_addresses(), fabric);
+  for (const std::string& address : platform::sending_addresses()) inventory.add_addresses(address);
+  return inventory;
+}
+
 // Wires one node's parts together, around the loop that owns their state.
 class Agent {
  public:
@@ -44,7 +51,7 @@ class Agent {
       : sysroot_(options.sysroot),
         owner_(owner),
         kept_logs_(options.state_folder / "failures"),
-        fixed_address_(identity.membership.address()),
+        member_(options.state_folder, identity),
         fabric_(options.fabric),
         clock_cap_(std::move(clock_cap)),
         blobs_(options.state_folder / "blobs"),
@@ -52,7 +59,7 @@ class Agent {
         in_docker_(
             make_docker_executor(docker_, identity.membership.node_id(), owner, options.state_folder / "caches")),
         local_(make_local_executor(owner)),
-        uplink_(Uplink::create(identity)),
+        uplink_(Uplink::create(member_)),
         depot_(owner, options.state_folder, docker_,
                {options.transfer_limit.value_or(0),
                 options.serving_transfer_limit.value_or(TransferLimits().while_serving)},
@@ -68,14 +75,17 @@ class Agent {
                  [this](const std::vector<pid_t>& ours) {
                    return find_memory_holders(docker_, ours, telemetry_.gpus().processes);
                  }}),
+        firewall_(identity.membership.node_id(),
+                  [this](const v1::RankSpec& spec) -> Executor& { return executor(spec); }),
         supervisor_(loop_, Records(options.state_folder / "ranks"), stored,
-                    {{owner, sysroot_, depot_, docker_, warden_, kept_logs_},
+                    {{owner, sysroot_, depot_, docker_, warden_, firewall_, kept_logs_},
                      [this](const v1::RankSpec& spec) -> Executor& { return executor(spec); },
                      [this](const std::string& digest, const std::stop_token& stop) { return fetch(digest, stop); },
                      [this] {
                        const std::vector<RunningRank> running = supervisor_.running_ranks();
                        telemetry_.follow(running);
                        warden_.follow(supervisor_.charges());
+                       firewall_.follow(supervisor_.filtered_ranks());
                        depot_.set_serving(!running.empty());
                        report();
                      }}),
@@ -87,15 +97,13 @@ class Agent {
                                                    }}) {
     for (const Path& folder : {Path("/"), options.state_folder, owner.model_cache}) telemetry_.watch_filesystem(folder);
     sample_docker();
-    loop_.post([this, folder = options.state_folder, identity] {
+    loop_.post([this] {
       started_ = true;
       supervisor_.settle();
       repeat(1s, [this] { loop_.post([this] { supervisor_.settle(); }); });  // Ends in a report: the heartbeat.
       repeat(2s, [this] { sample_docker(); });
       workers_.start([this](const std::stop_token& stop) { uplink_->run(listener(), stop); });
-      workers_.start([this, folder, identity](const std::stop_token& stop) {
-        keep_certified(folder, identity, [this](const std::string& it) { uplink_->use_certificate(it); }, stop);
-      });
+      workers_.start([this](const std::stop_token& stop) { member_.keep_certified(stop); });
     });
     loop_.every(1h, [this] { blobs_.sweep(supervisor_.digests(), 1h); });
     platform::announce_ready(loop_);
@@ -143,18 +151,35 @@ class Agent {
 
   v1::Inventory inventory() const { return inventory_.last().value_or(first_inventory_); }
 
-  void report() {
+  v1::NodeReport describe_node() {
     v1::NodeReport report;
     v1::Inventory& inventory = *report.mutable_inventory() = this->inventory();
     announcer_.add_to(inventory);
     inventory.set_address(address_);
     inventory.set_architecture(architecture());
+    inventory.set_can_filter(firewall_.ability().has_value());
+    if (!firewall_.ability()) *inventory.mutable_filter_fault() = core::to_fault(firewall_.ability().error());
+    inventory.set_hub_endpoint(core::origin_of(platform::environment_variable("HF_ENDPOINT").value_or("")));
     inventory.set_docker_version(docker_version_.value_or(""));
     if (!docker_version_) *inventory.mutable_docker_fault() = core::to_fault(docker_version_.error());
     *report.mutable_health() = read_memory(sysroot_);  // Now, so that a rank's end comes with the memory that it frees.
     *report.mutable_health()->mutable_guard() = warden_.sample();
     *report.mutable_health()->mutable_transfers() = depot_.sample();
     telemetry_.add_samples(inventory, *report.mutable_health());
+    return report;
+  }
+
+  // So that `doctor` judges the node as it is now. A source that hangs keeps its last reading.
+  void read_everything_again() {
+    auto waits = loop_.call([this] { return telemetry_.refresh(); });
+    waits.push_back(inventory_.refresh());
+    const auto until = std::chrono::steady_clock::now() + 1s;
+    sample_docker();
+    for (const auto& wait : waits) wait(until);
+  }
+
+  void report() {
+    v1::NodeReport report = describe_node();
     for (v1::RankReport& rank : supervisor_.reports()) telemetry_.add_to(*report.add_ranks() = std::move(rank));
     if (!address_.empty()) uplink_->report(std::move(report));
   }
@@ -163,12 +188,13 @@ class Agent {
     const auto on_connect = [this](const std::string& controller) {
       const auto source =
           platform::source_address_for(platform::parse_endpoint(controller).value_or(platform::Endpoint()));
-      loop_.post([this, source = source.value_or("127.0.0.1")] {
-        controller_source_ = source;
-        address_ = fixed_address_.empty() ? source : fixed_address_;
-        supervisor_.begin_stream();
-        report();
-      });
+      loop_.post(
+          [this, source = source.value_or("127.0.0.1"), address = member_.address(source.value_or("127.0.0.1"))] {
+            controller_source_ = source;
+            address_ = address;
+            supervisor_.begin_stream();
+            report();
+          });
     };
     return {on_connect, [this](v1::ControllerMessage message) {
               loop_.post([this, message = std::move(message)] { receive(message); });
@@ -205,8 +231,10 @@ class Agent {
       return {};
     }
     if (is_fabric_call(call)) {
+      if (call.has_examine()) read_everything_again();
       const NodeNow node = loop_.call([&] {
-        return NodeNow{sysroot_, owner_, docker_, inventory(), controller_source_, !supervisor_.live_specs().empty()};
+        return NodeNow{
+            sysroot_, owner_, docker_, describe_node(), controller_source_, !supervisor_.live_specs().empty()};
       });
       return answer_fabric_call(call, node, reply, stop);
     }
@@ -218,7 +246,7 @@ class Agent {
   const Path sysroot_;
   const Owner owner_;
   const KeptLogs kept_logs_;
-  const std::string fixed_address_;
+  Member member_;
   const core::Strings fabric_;
   const std::shared_ptr<ClockCap> clock_cap_;
   const platform::BlobStore blobs_;
@@ -228,15 +256,14 @@ class Agent {
   const std::unique_ptr<Uplink> uplink_;
   Depot depot_;
   // A port's attributes can wait on its firmware, and the heartbeat must not.
-  const v1::Inventory first_inventory_ = read_inventory(sysroot_, platform::local_addresses(), fabric_);
-  const platform::Sampler<v1::Inventory> inventory_{1s, 5s, [root = sysroot_, fabric = fabric_] {
-                                                      return read_inventory(root, platform::local_addresses(), fabric);
-                                                    }};
+  const v1::Inventory first_inventory_ = read_node(sysroot_, fabric_);
+  const platform::Sampler<v1::Inventory> inventory_{1s, 5s, std::bind_front(read_node, sysroot_, fabric_)};
   platform::Loop loop_;
 
   // For the loop alone.
   Telemetry telemetry_;
   Warden warden_;
+  Firewall firewall_;
   Supervisor supervisor_;
   std::string address_;
   std::string controller_source_;

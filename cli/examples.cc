@@ -31,6 +31,9 @@ sparkd shell qwen.yaml --apply-mod mods/mine
 sparkd history qwen
 sparkd rollback qwen 3
 sparkd export qwen --output pinned.yaml
+sparkd config
+sparkd config set expose lan
+sparkd config unset hub_mirror
 sparkd secret set HF_TOKEN < token.txt
 sparkd secret list
 sparkd secret rm HF_TOKEN

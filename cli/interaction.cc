@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include <fmt/core.h>
 #include "core/text.h"
 #include "platform/files.h"
 #include "platform/process.h"
@@ -56,6 +57,15 @@ Result<std::string> read_hidden(const std::string& prompt) {
   if (text.ends_with('\n')) text.pop_back();
   if (text.ends_with('\r')) text.pop_back();
   return text;
+}
+
+Result<> ask_to_delete(const Arguments& arguments, const std::string& what) {
+  if (arguments.has("--yes")) return {};
+  if (arguments.json() || !has_terminal())
+    return bad_input(fmt::format("this would delete {}, and there is no terminal to ask at; nothing was changed", what),
+                     "pass --yes if that is meant");
+  if (confirm(fmt::format("Delete {}?", what))) return {};
+  return bad_input("nothing was changed, since you declined", "answer y, or pass --yes");
 }
 
 }  // namespace sparkd::cli

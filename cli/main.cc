@@ -102,14 +102,14 @@ std::vector<Verb> all_verbs() {
   };
   const Roles roles{join, daemon::list_backup, daemon::restore_backup};
   std::vector<Verb> verbs{
-      run_verb(),        plan_verb(),      apply_verb(),      status_verb(),      top_verb(),          page_verb(),
-      chat_verb(),       gateway_verb(),   alias_verb(),      key_verb(),         logs_verb(),         why_verb(),
-      events_verb(),     stop_verb(),      start_verb(),      restart_verb(),     remove_verb(),       exec_verb(),
-      shell_verb(),      history_verb(),   rollback_verb(),   export_verb(),      secret_verb(),       pull_verb(),
-      model_verb(),      image_verb(),     recipe_verb(),     registry_verb(),    bench_verb(),        tune_verb(),
-      tuned_verb(),      node_verb(),      webhook_verb(),    doctor_verb(),      fabric_verb(),       job_verb(),
-      init_verb(roles),  join_verb(roles), token_verb(),      backup_verb(roles), restore_verb(roles), shutdown_verb(),
-      controller_verb(), agent_verb(),     completion_verb(), dial_stdio_verb()};
+      run_verb(),      plan_verb(),       apply_verb(),     status_verb(),     top_verb(),         page_verb(),
+      chat_verb(),     gateway_verb(),    alias_verb(),     key_verb(),        logs_verb(),        why_verb(),
+      events_verb(),   stop_verb(),       start_verb(),     restart_verb(),    remove_verb(),      exec_verb(),
+      shell_verb(),    history_verb(),    rollback_verb(),  export_verb(),     secret_verb(),      config_verb(),
+      pull_verb(),     model_verb(),      image_verb(),     recipe_verb(),     registry_verb(),    bench_verb(),
+      tune_verb(),     tuned_verb(),      node_verb(),      webhook_verb(),    doctor_verb(),      fabric_verb(),
+      job_verb(),      init_verb(roles),  join_verb(roles), token_verb(),      backup_verb(roles), restore_verb(roles),
+      shutdown_verb(), controller_verb(), agent_verb(),     completion_verb(), dial_stdio_verb()};
   verbs.insert(verbs.end(), {complete_verb(all_verbs), manual_verb(all_verbs), parse_verb(all_verbs)});
   return verbs;
 }

@@ -15,7 +15,8 @@ Result<> write_output(const Path& file, std::string_view content) {
   const Path path = fs::absolute(file, ignored).lexically_normal();
   const fs::file_status old = fs::status(path, ignored);
   if (!fs::is_other(old) && path.parent_path() != "/dev" && path.parent_path() != "/dev/fd")
-    return platform::write_file_durably(path, content, fs::is_regular_file(old) ? static_cast<mode_t>(old.permissions()) : 0644);
+    return platform::write_file_durably(path, content,
+                                        fs::is_regular_file(old) ? static_cast<mode_t>(old.permissions()) : 0644);
   const platform::Fd stream(::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
   if (!stream) return platform::system_failure("write the file", file.native());
   return at(file, platform::write_all(stream.get(), content));

@@ -171,6 +171,9 @@ void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& in
     for (const std::string& other : workload.groups(0).other_endpoints()) endpoints.push_back(other);
     print(fmt::format("{} is {}ready at {}", workload.name(), intent.unchanged() ? "unchanged, and " : "",
                       core::join(endpoints, " and ")));
+    note(workload.expose() == "lan" ? "Other machines connect to the same address."
+                                    : "Only the cluster's machines reach that. Others use `sparkd gateway` with a key, "
+                                      "or run it with `--expose lan`.");
   } else if (workload.phase() == "stopped" || (workload.phase() == "stopping" && intent.attempt().empty())) {
     print(workload.name() +
           (workload.serving().on_demand() ? " is stopped, until a request starts it" : " is stopped"));

@@ -25,4 +25,9 @@ struct JoinToken {
 std::string encode_token(const JoinToken& token);
 Result<JoinToken> decode_token(std::string_view text);
 
+// A node's addresses for the controller, once that has told its own over `connected`. Those that have worked keep their
+// order, and a new one goes first where the controller prefers it.
+std::vector<std::string> merge_controllers(const std::vector<std::string>& known, const std::vector<std::string>& told,
+                                           const std::string& connected);
+
 }  // namespace sparkd::core

@@ -13,7 +13,7 @@ using Variables = google::protobuf::RepeatedPtrField<v1::Variable>;
 
 // Values of secret flags and of assignments to secret variables, last in the text first. `$NAME` is no secret.
 std::vector<Word> secret_words(const std::string& command) {
-  const Flag flags{"--api-key", "--admin-api-key", "--hf-token", "--auth-token"};
+  const Flag flags{"--api-key", "--api-k[ey]", "--admin-a[pi-key]", "--hf-t[oken]", "--auth-token"};
   std::vector<Word> found;
   for (const Statement& statement : scan_shell(command).value_or(Script()).statements) {
     std::ranges::copy(flag_values(command, statement, flags), std::back_inserter(found));

@@ -12,23 +12,6 @@
 namespace sparkd::daemon {
 namespace {
 
-// The management network comes first. A node is known by the address that it dials from, and clients must reach that.
-std::vector<std::string> reachable_addresses(const platform::Endpoint& listen) {
-  constexpr size_t kMostAddresses = 8;
-  if (listen.host != "0.0.0.0") return {listen.host};
-  std::vector<platform::LocalAddress> local = platform::local_addresses();
-  std::ranges::stable_partition(local, [](const platform::LocalAddress& it) {
-    return !platform::exists(Path("/sys/class/net") / it.interface / "device/infiniband");
-  });
-  std::vector<std::string> addresses;
-  for (const platform::LocalAddress& address : local) {
-    if (address.up && !core::is_loopback(address.ip) && addresses.size() < kMostAddresses)
-      addresses.push_back(address.ip);
-  }
-  if (addresses.empty()) addresses.emplace_back("127.0.0.1");
-  return addresses;
-}
-
 Result<> check_token(const Store& store, const std::string& hash) {
   constexpr const char* kRemedy = "make a new one with `sparkd token` on the head";
   const std::optional<StoredToken> token = TRY(store.token(hash));
@@ -54,6 +37,22 @@ Result<> add_node(State& state, const v1::Node& node) {
 }
 
 }  // namespace
+
+std::vector<std::string> reachable_addresses(const platform::Endpoint& listen) {
+  constexpr size_t kMostAddresses = 8;
+  if (listen.host != "0.0.0.0") return {listen.host};
+  std::vector<platform::LocalAddress> local = platform::local_addresses();
+  std::ranges::stable_partition(local, [](const platform::LocalAddress& it) {
+    return !platform::exists(Path("/sys/class/net") / it.interface / "device/infiniband");
+  });
+  std::vector<std::string> addresses;
+  for (const platform::LocalAddress& address : local) {
+    if (address.up && !core::is_loopback(address.ip) && addresses.size() < kMostAddresses)
+      addresses.push_back(address.ip);
+  }
+  if (addresses.empty()) addresses.emplace_back("127.0.0.1");
+  return addresses;
+}
 
 Result<platform::Credentials> load_authority(const Path& state_folder, bool must_exist) {
   const Path key_file = state_folder / platform::kAuthorityKeyFile;

@@ -20,6 +20,9 @@ struct Authority : platform::Credentials {
 // The cluster's CA, made on first use. With `must_exist`, a missing one is an error: nodes hold its certificates.
 Result<platform::Credentials> load_authority(const Path& state_folder, bool must_exist);
 
+// The management network comes first. A node is known by the address that it dials from, and clients must reach that.
+std::vector<std::string> reachable_addresses(const platform::Endpoint& listen);
+
 // `listen` is where agents reach the controller.
 Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& authority,
                                     const platform::Endpoint& listen, const v1::TokenRequest& request);

@@ -5,6 +5,7 @@
 #include "core/engine/table.h"
 #include "core/fabric/ipv4.h"
 #include "core/fault.h"
+#include "core/reconcile/exposure.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
@@ -19,10 +20,14 @@ using namespace std::chrono_literals;
 
 namespace {
 
-bool is_open(const v1::Workload& workload, const v1::Launch& launch) {
+void add_exposure(const core::Cluster& cluster, const v1::Workload& workload, const v1::Launch& launch,
+                  v1::WorkloadStatus& status) {
   const v1::Group* serving = core::serving_group(workload);
-  return serving != nullptr && !core::is_loopback(launch.host()) &&
-         serving->attempt().plan().ranks(0).release().probe().bearer_token().empty();
+  const v1::Group* group = serving != nullptr ? serving : core::find_group(workload, v1::Group::TARGET);
+  if (group == nullptr) return;
+  status.set_expose(core::exposure_of(cluster, *group, launch));
+  status.set_open(serving != nullptr && status.expose() == "lan" &&
+                  serving->attempt().plan().ranks(0).release().probe().bearer_token().empty());
 }
 
 }  // namespace
@@ -53,6 +58,7 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
   loop.every(core::EngineBoard::kStep,
              [this] { engines.step(state.cluster(), platform::monotonic_time(), platform::unix_ms()); });
   loop.every(500ms, [this] {
+    note_addresses();
     for (const v1::Event& event : links.step(state.cluster(), platform::monotonic_time())) state.record(event);
   });
   // A blob is uploaded just before the revision that names it, so young ones stay.
@@ -61,11 +67,19 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
   };
   loop.every(1h, sweep);
   loop.post([this, sweep] {
+    note_addresses();
     remove_trials(state);
     state.settle();
     desk.publish();
     sweep();
   });
+}
+
+void Controller::note_addresses() {
+  core::Strings controllers;
+  for (const std::string& host : reachable_addresses(listen))
+    controllers.push_back(platform::Endpoint{host, listen.port}.text());
+  state.note_addresses(platform::sending_addresses(), controllers);
 }
 
 void Controller::attend_to_gateway() {
@@ -82,6 +96,8 @@ v1::ClusterStatus Controller::status() {
   v1::ClusterStatus status;
   status.set_version(platform::version());
   status.set_held(state.cluster().held);
+  *status.mutable_settings() = state.cluster().settings;
+  if (!state.blocked().empty()) *status.mutable_store_trouble() = core::to_fault(state.blocked().begin()->second);
   status.set_unix_ms(platform::unix_ms());
   if (!desk.access.urls().empty()) status.set_gateway_url(desk.access.urls(0));
   for (const auto& [id, view] : state.cluster().nodes)
@@ -95,9 +111,16 @@ v1::ClusterStatus Controller::status() {
       if (const auto launch = state.launch(workload.name(), revision)) {
         workload.set_model((*launch)->model());
         workload.set_engine(core::engine_name(**launch));
-        workload.set_open(is_open(state.cluster().workloads.at(workload.name()), **launch));
       }
+      const v1::Workload& stored = state.cluster().workloads.at(workload.name());
+      const v1::Group* serving = core::serving_group(stored);
+      if (const auto launch = state.launch(workload.name(), serving != nullptr ? serving->revision() : revision))
+        add_exposure(state.cluster(), stored, **launch, workload);
     }
+    if (const auto blocked = state.blocked().find(workload.name()); blocked != state.blocked().end())
+      workload.set_reason(fmt::format("{}{}it cannot go on: {}; {}", workload.reason(),
+                                      workload.reason().empty() ? "" : "; ", one_line(blocked->second),
+                                      blocked->second.remedy));
     workload.set_nccl_on_sockets(std::ranges::any_of(
         workload.groups(), [&](const v1::GroupStatus& it) { return links.is_on_sockets(it.attempt()); }));
     *status.add_workloads() = std::move(workload);

@@ -33,6 +33,12 @@ struct OpenCall {
   platform::Channel<v1::ExecInput> inputs{4};
 };
 
+// What a branch stood for when a node first asked.
+struct AgreedCommit {
+  std::string node;
+  std::string commit;
+};
+
 // What the controller's servers share.
 struct Controller {
   Controller(State loaded, platform::Credentials ca, const Path& state_folder, platform::Endpoint agents,
@@ -44,6 +50,7 @@ struct Controller {
   Sessions sessions{state};
   std::map<std::string, std::shared_ptr<OpenCall>> calls;
   core::Pulls pulls;
+  std::map<std::pair<std::string, std::string>, AgreedCommit> agreed_commits;  // By errand and model.
   Registry experiments{state.store()};
   Notifier notifier;
   core::EngineBoard engines;
@@ -54,6 +61,7 @@ struct Controller {
   // Ends the node's open calls with an error.
   void abandon_calls(const std::string& node);
   void attend_to_gateway();
+  void note_addresses();
 
   // A node must not count as offline only because the controller has just started. Not for the loop's thread.
   void await_nodes();

@@ -12,6 +12,7 @@
 #include "daemon/web/routes.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
+#include "platform/discovery.h"
 #include "platform/http_server.h"
 #include "platform/log.h"
 #include "platform/ownership.h"
@@ -22,6 +23,9 @@
 
 namespace sparkd::daemon {
 namespace {
+
+// The addresses that users are shown follow the machine's.
+constexpr std::chrono::seconds kAddressCheck{2};
 
 Error with_flag(Error error, const char* flag) {
   error.place = flag;
@@ -42,12 +46,22 @@ Result<std::unique_ptr<platform::HttpServer>> serve_http(Controller& controller,
     return nullptr;
   }
   const platform::Endpoint bound{options.http.host, (*server)->port()};
-  controller.loop.call([&] { controller.web_access = describe_access(bound, platform::local_addresses(), token); });
+  const auto describe = [&controller, bound, token] {
+    controller.web_access = describe_access(bound, platform::local_addresses(), token);
+  };
+  controller.loop.call(describe);
+  controller.loop.every(kAddressCheck, describe);
   platform::log_info("the status page and /metrics are served on {}; `sparkd page` prints the address", bound.text());
   return server;
 }
 
-Result<v1::GatewayStatus> open_gateway(Gateway& gateway, const ControllerOptions& options) {
+void set_urls(const platform::Endpoint& bound, bool tls, v1::GatewayStatus& access) {
+  access.clear_urls();
+  for (const std::string& host : reachable_hosts(bound, platform::local_addresses()))
+    access.add_urls(fmt::format("{}://{}:{}/v1", tls ? "https" : "http", host, bound.port));
+}
+
+Result<v1::GatewayStatus> open_gateway(Controller& controller, Gateway& gateway, const ControllerOptions& options) {
   v1::GatewayStatus access;
   if (!options.gateway) {
     access.set_trouble("it is turned off by `--gateway none`");
@@ -61,8 +75,10 @@ Result<v1::GatewayStatus> open_gateway(Gateway& gateway, const ControllerOptions
     platform::log_warning("there is no gateway: {}", access.trouble());
     return access;
   }
-  for (const std::string& host : reachable_hosts({options.gateway->host, *port}, platform::local_addresses()))
-    access.add_urls(fmt::format("{}://{}:{}/v1", options.gateway_tls ? "https" : "http", host, *port));
+  const auto locate =
+      std::bind_front(set_urls, platform::Endpoint{options.gateway->host, *port}, options.gateway_tls.has_value());
+  locate(access);
+  controller.loop.every(kAddressCheck, [&controller, locate] { locate(controller.desk.access); });
   access.set_loopback_only(core::is_loopback(options.gateway->host));
   platform::log_info("the gateway is at {}", access.urls(0));
   return access;
@@ -72,7 +88,7 @@ Result<std::unique_ptr<Gateway>> serve_gateway(Controller& controller, const Con
   // The routes hold the keys, so nothing may be let in before them.
   controller.loop.call([&] { controller.desk.publish(); });
   auto gateway = std::make_unique<Gateway>(controller.desk.board);
-  const v1::GatewayStatus access = TRY(open_gateway(*gateway, options));
+  const v1::GatewayStatus access = TRY(open_gateway(controller, *gateway, options));
   const std::string key = platform::random_hex(32);
   const uint16_t own_port = TRY(gateway->listen({"127.0.0.1", 0}, std::nullopt, key));
   controller.loop.call([&] {
@@ -81,6 +97,18 @@ Result<std::unique_ptr<Gateway>> serve_gateway(Controller& controller, const Con
     controller.desk.chat_key = key;
   });
   return gateway;
+}
+
+// For nodes that have lost the head, as after a new DHCP lease.
+std::jthread be_findable(const Controller& controller) {
+  if (core::is_loopback(controller.listen.host)) return {};
+  Result<std::jthread> answering =
+      platform::certificate_fingerprint(controller.authority.certificate).and_then([&](const std::string& cluster) {
+        return platform::answer_discovery(controller.listen.port, cluster);
+      });
+  if (answering) return *std::move(answering);
+  platform::log_warning("{}; if this machine's address changes, nodes may not find it", answering.error().cause);
+  return {};
 }
 
 // systemd kills a service that takes 90 s to stop.
@@ -136,6 +164,7 @@ Result<> serve(const ControllerOptions& options) {
   std::unique_ptr<Gateway> gateway = TRY(serve_gateway(controller, options));
   const std::jthread collector = collect_outputs(controller);
   const auto agents = TRY(serve_agents(controller));
+  const std::jthread findable = be_findable(controller);
   const std::jthread conductor = conduct_experiments(controller);
   const auto clients = TRY(serve_clients(controller, folder / platform::kSocketFile));
   TRY(admit_users(options));

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "core/reconcile/exposure.h"
 #include "core/reconcile/intent.h"
 #include "core/reconcile/probes.h"
 #include "core/reconcile/reconcile.h"
 #include "core/reconcile/recovery.h"
+#include "core/reconcile/serving.h"
 #include "core/reconcile/timers.h"
 #include "core/reconcile/timing.h"
 #include "core/report/summary.h"
@@ -56,6 +58,7 @@ Result<core::Masker> State::masker() const {
 
 Result<> State::commit(core::Change change, const v1::Revision* added) {
   core::stamp_stages(change.workload, platform::unix_ms());
+  core::settle_settings(change.workload);
   const std::string name = change.workload.name();
   if (Result<> saved = store_.save(change, added)) {
     unstored_.erase(name);
@@ -106,6 +109,27 @@ Result<> State::change_node(const std::string& id, const std::function<void(v1::
   return {};
 }
 
+Result<> State::configure(const v1::ClusterSettings& settings) {
+  TRY(store_.set_settings(settings));
+  cluster_.settings = settings;
+  on_commit_();
+  return {};
+}
+
+void State::note_addresses(const core::Strings& of_head, const core::Strings& controllers) {
+  for (const auto& [id, view] : cluster_.nodes) {
+    const auto& own = view.report.inventory().addresses();
+    if (own.empty() || std::ranges::equal(own, view.node.addresses())) continue;
+    // If that fails, it is tried again with the next call.
+    (void)change_node(id, [&](v1::Node& node) { *node.mutable_addresses() = own; });
+  }
+  core::Strings all = core::cluster_addresses(cluster_, of_head);
+  if (all == cluster_.addresses && controllers == cluster_.controllers) return;
+  cluster_.addresses = std::move(all);
+  cluster_.controllers = controllers;
+  on_commit_();
+}
+
 Result<core::Fresh> State::fresh() {
   core::Fresh made{platform::random_hex(6), platform::random_hex(8), platform::unix_ms(), platform::random_hex(32)};
   made.secrets = TRY(secrets());
@@ -142,13 +166,16 @@ void State::settle() {
   for (const auto& [name, workload] : cluster_.workloads) {
     if (auto change = core::reconcile(workload, cluster_)) changes.push_back(*std::move(change));
   }
-  const bool known_trouble = std::exchange(unsettled_, false);
+  const bool known_trouble = !std::exchange(blocked_, {}).empty();
   const auto check = [&](const std::string& name, const Result<>& done) {
-    unsettled_ = unsettled_ || !done;
-    if (!done && !known_trouble) platform::log_warning("{} waits: {}", name, one_line(done.error()));
+    if (!done) blocked_.emplace(name, done.error());
   };
   for (const core::Change& change : changes) check(change.workload.name(), commit(change));
   for (const std::string& name : core::due_restarts(cluster_)) check(name, restart(name));
+  if (known_trouble || blocked_.empty()) return;
+  const auto& [name, error] = *blocked_.begin();
+  record("store-failed", "", fmt::format("{} cannot go on: {}; {}", name, one_line(error), error.remedy),
+         v1::Event::ERROR);
 }
 
 void State::record(const std::string& type, const std::string& node, const std::string& message,

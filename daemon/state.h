@@ -34,6 +34,11 @@ class State {
   Result<> remove_node(const std::string& id);
   // It takes effect only if it can be stored.
   Result<> change_node(const std::string& id, const std::function<void(v1::Node&)>& change);
+  Result<> configure(const v1::ClusterSettings& settings);
+  // Brings the list of the cluster's addresses up to date, with those of this machine.
+  void note_addresses(const core::Strings& of_head, const core::Strings& controllers);
+  // The workloads whose next step cannot be stored, and why.
+  const std::map<std::string, Error>& blocked() const { return blocked_; }
   Result<core::Fresh> fresh();
   void pass_time(std::chrono::milliseconds step);
   void note_usage(core::Usage usage);
@@ -57,7 +62,7 @@ class State {
   core::Cluster cluster_;
   std::map<std::string, std::map<uint32_t, v1::Launch>> launches_;
   std::set<std::string> unstored_;
-  bool unsettled_ = false;
+  std::map<std::string, Error> blocked_;
   std::function<void()> on_commit_ = [] {};
   std::function<void(const v1::Event&)> on_event_ = [](const v1::Event& /*event*/) {};
 };

@@ -39,6 +39,10 @@ constexpr std::array<const char*, Store::kFormat> kMigrations{R"(
                                                               R"(
   CREATE TABLE experiments (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   PRAGMA user_version = 3;
+)",
+                                                              R"(
+  CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), message BLOB NOT NULL);
+  PRAGMA user_version = 4;
 )"};
 
 // An expired token is remembered this long, so that its holder is told the true reason.
@@ -79,6 +83,8 @@ Message message_in(SQLite::Statement& row, const char* column = "message") {
 }
 
 Failure failure_of(const SQLite::Exception& error, const Path& file) {
+  if (error.getErrorCode() == SQLITE_FULL)
+    return fail("the head's disk is full, so the database cannot be written", "free some space on that disk", file);
   const bool damaged = error.getErrorCode() == SQLITE_CORRUPT || error.getErrorCode() == SQLITE_NOTADB;
   return fail(fmt::format("the database {}: {}", damaged ? "is damaged" : "cannot be used", error.what()),
               damaged ? "run `sparkd restore BACKUP`; engines that are running stay up"
@@ -199,6 +205,8 @@ Result<core::Cluster> Store::load() const {
     });
     query(*database_, "SELECT id FROM removed_nodes",
           [&](SQLite::Statement& row) { cluster.removed_nodes.insert(row.getColumn(0).getString()); });
+    query(*database_, "SELECT message FROM settings",
+          [&](SQLite::Statement& row) { cluster.settings = message_in<v1::ClusterSettings>(row); });
     cluster.held = database_->execAndGet("SELECT count(*) FROM flags WHERE name = 'held'").getInt() > 0;
     return cluster;
   });
@@ -433,6 +441,10 @@ Result<> Store::set_held(bool held) {
   return write([&] {
     execute(*database_, held ? "INSERT OR IGNORE INTO flags VALUES ('held')" : "DELETE FROM flags WHERE name = 'held'");
   });
+}
+
+Result<> Store::set_settings(const v1::ClusterSettings& settings) {
+  return write([&] { execute(*database_, "INSERT OR REPLACE INTO settings VALUES (1, ?)", settings); });
 }
 
 Result<> Store::copy_to(const Path& file) const {

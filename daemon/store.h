@@ -26,7 +26,7 @@ struct StoredToken {
 // The controller's SQLite database. Each method is one transaction, on disk when it returns. Use it from one thread.
 class Store {
  public:
-  static constexpr int kFormat = 3;
+  static constexpr int kFormat = 4;
   static constexpr int kEventsKept = 20000;
   static constexpr int kRevisionsKept = 100;  // Of each workload, besides those in use.
 
@@ -78,6 +78,7 @@ class Store {
   Result<> remove_secret(const std::string& name);
 
   Result<> set_held(bool held);
+  Result<> set_settings(const v1::ClusterSettings& settings);
   Result<> copy_to(const Path& file) const;
 
  private:

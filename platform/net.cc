@@ -16,6 +16,7 @@
 #include <memory>
 #include <sstream>
 
+#include <set>
 #include "platform/files.h"
 
 namespace sparkd::platform {
@@ -47,9 +48,21 @@ Fd bound_socket(int family, Address address) {
   return fd;
 }
 
+// Docker names its networks' bridges by 12 digits. br-lan and the like are the owner's, and lead to other hosts.
 bool is_virtual_bridge(std::string_view name) {
-  constexpr std::array<std::string_view, 6> kPrefixes{"docker", "br-", "virbr", "cni", "lxdbr", "podman"};
-  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+  constexpr size_t kDockerNameSize = 15;
+  constexpr std::array<std::string_view, 5> kPrefixes{"docker", "virbr", "cni", "lxdbr", "podman"};
+  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); }) ||
+         (name.starts_with("br-") && name.size() == kDockerNameSize &&
+          name.find_first_not_of("0123456789abcdef", 3) == std::string_view::npos);
+}
+
+template <typename Visit>
+void for_each_interface(Visit visit) {
+  ifaddrs* list = nullptr;
+  if (::getifaddrs(&list) != 0) return;
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(list, ::freeifaddrs);
+  for (const ifaddrs* it = list; it != nullptr; it = it->ifa_next) visit(*it);
 }
 
 }  // namespace
@@ -73,20 +86,40 @@ Result<Endpoint> parse_endpoint(std::string_view text) {
 }
 
 std::vector<LocalAddress> local_addresses() {
-  ifaddrs* list = nullptr;
-  if (::getifaddrs(&list) != 0) return {};
-  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(list, ::freeifaddrs);
   std::vector<LocalAddress> addresses;
-  for (const ifaddrs* it = list; it != nullptr; it = it->ifa_next) {
-    if (it->ifa_addr == nullptr || it->ifa_addr->sa_family != AF_INET || is_virtual_bridge(it->ifa_name)) continue;
-    const std::string_view label = it->ifa_name;
-    const in_addr mask = reinterpret_cast<const sockaddr_in*>(it->ifa_netmask)->sin_addr;
+  for_each_interface([&](const ifaddrs& it) {
+    if (it.ifa_addr == nullptr || it.ifa_addr->sa_family != AF_INET || is_virtual_bridge(it.ifa_name)) return;
+    const std::string_view label = it.ifa_name;
+    const in_addr mask = reinterpret_cast<const sockaddr_in*>(it.ifa_netmask)->sin_addr;
     addresses.push_back({.interface = std::string(label.substr(0, label.find(':'))),
-                         .ip = to_text(reinterpret_cast<const sockaddr_in*>(it->ifa_addr)->sin_addr),
+                         .ip = to_text(reinterpret_cast<const sockaddr_in*>(it.ifa_addr)->sin_addr),
                          .prefix_length = static_cast<unsigned>(std::popcount(mask.s_addr)),
-                         .up = (it->ifa_flags & IFF_RUNNING) != 0});
-  }
+                         .up = (it.ifa_flags & IFF_RUNNING) != 0});
+  });
   return addresses;
+}
+
+std::vector<std::string> sending_addresses() {
+  std::set<std::string> found;
+  for_each_interface([&](const ifaddrs& it) {
+    if (it.ifa_addr == nullptr || (it.ifa_flags & IFF_LOOPBACK) != 0 || is_virtual_bridge(it.ifa_name) ||
+        std::string_view(it.ifa_name).starts_with("veth"))
+      return;
+    if (it.ifa_addr->sa_family == AF_INET)
+      found.insert(to_text(reinterpret_cast<const sockaddr_in*>(it.ifa_addr)->sin_addr));
+    if (std::array<char, INET6_ADDRSTRLEN> text{}; it.ifa_addr->sa_family == AF_INET6)
+      found.insert(::inet_ntop(AF_INET6, &reinterpret_cast<const sockaddr_in6*>(it.ifa_addr)->sin6_addr, text.data(),
+                               text.size()));
+  });
+  return {found.begin(), found.end()};
+}
+
+std::vector<std::string> container_bridges() {
+  std::set<std::string> found;
+  for_each_interface([&](const ifaddrs& it) {
+    if (is_virtual_bridge(it.ifa_name)) found.emplace(it.ifa_name);
+  });
+  return {found.begin(), found.end()};
 }
 
 std::optional<std::string> source_address_for(const Endpoint& peer) {

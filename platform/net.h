@@ -31,6 +31,12 @@ struct LocalAddress {
 };
 // IPv4 addresses, without those of container and virtual machine bridges, which lead to no other node.
 std::vector<LocalAddress> local_addresses();
+// All that it may send from to another host, IPv6 included. Sorted.
+std::vector<std::string> sending_addresses();
+
+// The interfaces behind which its containers are.
+std::vector<std::string> container_bridges();
+
 // The address that this machine would send from to reach `peer`. No packet is sent.
 std::optional<std::string> source_address_for(const Endpoint& peer);
 

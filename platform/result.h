@@ -5,8 +5,8 @@
 #include <vector>
 
 #include <fmt/core.h>
-#include <tl/expected.hpp>
 #include <exception>
+#include <tl/expected.hpp>
 
 namespace sparkd {
 
@@ -54,7 +54,8 @@ auto catching(const Work& work) -> decltype(work()) {
   try {
     return work();
   } catch (const std::exception& error) {
-    return fail(std::string("the work broke off: ") + error.what(), "check that the machine has memory and threads to spare");
+    return fail(std::string("the work broke off: ") + error.what(),
+                "check that the machine has memory and threads to spare");
   }
 }
 

@@ -42,6 +42,16 @@ class Sampler {
   // Nothing before the first reading, or while one is overdue.
   std::optional<T> latest() const { return overdue() ? std::nullopt : last(); }
 
+  // Asks for a reading at once. The result waits for that until the time that it is given, on any thread.
+  std::function<void(std::chrono::steady_clock::time_point)> refresh() const {
+    const std::scoped_lock lock(shared_->mutex);
+    shared_->changed.notify_all();
+    return [shared = shared_, ticket = ++shared_->asked](Clock::time_point until) {
+      std::unique_lock waiting(shared->mutex);
+      shared->changed.wait_until(waiting, until, [&] { return shared->answered >= ticket; });
+    };
+  }
+
   // However old.
   std::optional<T> last() const {
     const std::scoped_lock lock(shared_->mutex);
@@ -52,24 +62,30 @@ class Sampler {
   using Clock = std::chrono::steady_clock;
   struct Shared {
     std::mutex mutex;
-    std::condition_variable changed;
+    std::condition_variable_any changed;
     std::optional<T> value;
     std::optional<Clock::time_point> began;
     bool ended = false;
+    uint64_t asked = 0;
+    uint64_t answered = 0;
   };
 
   static void run(Shared& shared, std::chrono::milliseconds period, std::function<T()>&& given,
                   const std::stop_token& stop) {
     const std::function<T()> read = std::move(given);  // Its end may block too.
+    std::unique_lock lock(shared.mutex);
     do {
-      std::unique_lock lock(shared.mutex);
       shared.began = Clock::now();
+      const uint64_t asked = shared.asked;
       lock.unlock();
       T value = read();
       lock.lock();
       shared.value = std::move(value);
       shared.began.reset();
-    } while (pause(stop, period));
+      shared.answered = asked;
+      shared.changed.notify_all();
+      shared.changed.wait_for(lock, stop, period, [&] { return shared.asked > asked; });
+    } while (!stop.stop_requested());
   }
 
   const std::chrono::milliseconds deadline_;

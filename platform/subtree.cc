@@ -154,6 +154,13 @@ Result<> Subtree::link(const Path& target, const Path& path) const {
   return {};
 }
 
+Result<> Subtree::hard_link(const Fd& file, const Path& path) const {
+  const Fd folder = TRY(make_folder(path.parent_path()));
+  if (::linkat(AT_FDCWD, name_of(file).c_str(), folder.get(), path.filename().c_str(), AT_SYMLINK_FOLLOW) == 0)
+    return {};
+  return system_failure("make the link", (root_ / path).native());
+}
+
 Result<> Subtree::rename(const Path& from, const Path& to) const {
   const Fd folder = TRY(make_folder(to.parent_path()));
   if (::renameat(find(from.parent_path()).get(), from.filename().c_str(), folder.get(), to.filename().c_str()) != 0)

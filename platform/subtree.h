@@ -33,6 +33,8 @@ class Subtree {
   Result<Fd> open_to_write(const Path& path) const;
   Result<> write(const Path& path, std::string_view content) const;
   Result<> link(const Path& target, const Path& path) const;
+  // Gives an open file of the same file system one more name.
+  Result<> hard_link(const Fd& file, const Path& path) const;
   Result<> rename(const Path& from, const Path& to) const;
   // With all that is in it. A link goes, and not its target.
   Result<> remove(const Path& path) const;

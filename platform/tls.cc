@@ -27,8 +27,9 @@ using Certificate = Owned<X509, X509_free>;
 using Request = Owned<X509_REQ, X509_REQ_free>;
 using Extensions = std::vector<std::pair<int, std::string>>;
 
-// Of the CA, and of the controller's certificate, whose key lasts only as long as its process.
-constexpr std::chrono::days kLongLife{20 * 365};
+// Of the CA, and of the controller's certificate, whose key lasts only as long as its process. They must outlast a
+// step of the clock from 1970.
+constexpr std::chrono::days kLongLife{200 * 365};
 
 Failure tls_failure(std::string_view action) {
   const char* why = ERR_reason_error_string(ERR_get_error());

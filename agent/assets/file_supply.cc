@@ -1,8 +1,10 @@
 #include "agent/assets/file_supply.h"
 
+#include "agent/assets/edits.h"
 #include "agent/assets/lanes.h"
 #include "core/assets/asset.h"
 #include "core/fault.h"
+#include "core/shell/scan.h"
 #include "platform/clock.h"
 
 namespace sparkd::agent {
@@ -57,6 +59,12 @@ class FileSupply {
     // A cache that cannot be written to is no reason not to serve from it.
     if (const Result<> done = shelf_.finish(manifest_, wanted, job_.errand.refresh()); !done)
       job_.warn(one_line(done.error()));
+    const Result<std::optional<Path>> edited = job_.asset.has_model() ? edits_.settle(manifest_, wanted) : std::nullopt;
+    if (!edited) job_.warn(one_line(edited.error()));
+    if (edited && *edited)
+      job_.warn(fmt::format(
+          "{0} had files that differ from the Hub's, which are kept in {1}. To serve those, pass -o model={1}", name_,
+          core::shell_quote((*edited)->native())));
     shelf_.ledger->change([](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); });
     return {};
   }
@@ -88,6 +96,8 @@ class FileSupply {
     std::error_code ignored;
     for (size_t index = 0; index < wanted.size(); ++index) {
       const v1::File& file = wanted[index];
+      if (job_.asset.has_model() && (verdicts[index] == Verdict::kUnlinked || verdicts[index] == Verdict::kDamaged))
+        TRY(edits_.keep(manifest_, file, verdicts[index] == Verdict::kDamaged));
       if (verdicts[index] == Verdict::kUnlinked) TRY(shelf_.land(manifest_, file));
       if (verdicts[index] == Verdict::kEdited)
         job_.warn(fmt::format(
@@ -96,7 +106,10 @@ class FileSupply {
                 .native()));
       if (verdicts[index] == Verdict::kDamaged && damaged_.insert(file.path()).second) {
         ++job_.totals.damaged_files;
-        job_.warn(fmt::format("{} of {} is damaged, and is fetched again", file.path(), name_));
+        const bool may_be_edited =
+            job_.asset.has_model() && size_of(shelf_.tree.open(shelf_.places(manifest_, file).back())) >= file.size();
+        job_.warn(fmt::format("{} of {} {}, and is fetched again", file.path(), name_,
+                              may_be_edited ? "differs from the Hub's" : "is damaged"));
       }
       if (verdicts[index] > Verdict::kUnlinked) missing.push_back(file);
     }
@@ -238,6 +251,7 @@ class FileSupply {
   Shelf& shelf_;
   const Path cache_;
   const std::string name_ = core::name_of(job_.asset);
+  const Edits edits_{shelf_, cache_, job_.asset.model().repository()};
   v1::AssetRequest request_ = job_.request();
   v1::Manifest manifest_;
   std::string begun_;  // The manifest that the shelf was told of.

@@ -38,9 +38,12 @@ Hub::Hub(const v1::HubAccess& access, const Path& cache, std::string repository)
       repository_(std::move(repository)) {
   constexpr size_t kLongestToken = 4096;
   while (endpoint_.ends_with('/')) endpoint_.pop_back();
-  for (const std::string& token : {access.token(), environment_variable("HF_TOKEN").value_or(""),
-                                   environment_variable("HUGGING_FACE_HUB_TOKEN").value_or(""),
-                                   platform::Subtree(cache).read("token", kLongestToken)}) {
+  core::Strings tokens{access.token()};
+  if (!access.foreign() || access.endpoint().empty())
+    tokens.insert(tokens.end(), {environment_variable("HF_TOKEN").value_or(""),
+                                 environment_variable("HUGGING_FACE_HUB_TOKEN").value_or(""),
+                                 platform::Subtree(cache).read("token", kLongestToken)});
+  for (const std::string& token : tokens) {
     const core::Strings words = core::words_of(token);
     if (token_.empty() && words.size() == 1 && core::printable(words[0]) == words[0]) token_ = words[0];
   }

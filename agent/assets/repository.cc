@@ -189,9 +189,6 @@ void Repository::begin(const v1::Manifest& manifest, const core::Files& wanted, 
 Result<> Repository::land(const v1::Manifest& manifest, const v1::File& file) {
   if (file.loose()) return {};
   const Path place = in_snapshot(manifest.commit(), file.path());
-  // A file that is no link is set aside, until a prune.
-  if (tree.link_target(place).empty() && tree.open(place))
-    TRY(tree.rename(place, blob(file.hash() + ".replaced.incomplete")));
   return tree.link(blob(file.hash()).lexically_relative(place.parent_path()), place);
 }
 

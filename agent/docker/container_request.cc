@@ -56,6 +56,20 @@ void add_devices(const v1::RankSpec& spec, Json& config) {
   for (const v1::Mount& device : spec.sandbox().devices()) add(device.source(), device.target(), device.read_only());
 }
 
+// A container from before these were given is still used again, so they are no part of the request's hash.
+void add_usual_rights(const v1::RankSpec& spec, const NodeFolders& folders, Json& config) {
+  // With systemd's cgroup driver, `systemctl daemon-reload` takes away each device that the request does not list.
+  for (const std::string& file : spec.gpu_device_files()) {
+    if (std::ranges::count(spec.sandbox().devices(), file, &v1::Mount::target) == 0)
+      config["Devices"].push_back({{"PathOnHost", file}, {"PathInContainer", file}, {"CgroupPermissions", "rwm"}});
+  }
+  // RDMA and loaders such as InstantTensor lock their buffers.
+  if (folders.locking.capability && !core::has(config["CapAdd"], "IPC_LOCK")) config["CapAdd"].push_back("IPC_LOCK");
+  const auto is_memlock = [](const Json& it) { return it["Name"] == "memlock"; };
+  if (folders.locking.unlimited && std::ranges::none_of(config["Ulimits"], is_memlock))
+    config["Ulimits"].push_back({{"Name", "memlock"}, {"Soft", -1}, {"Hard", -1}});
+}
+
 void add_limits(const v1::RankSpec& spec, Json& config) {
   const v1::Sandbox& sandbox = spec.sandbox();
   std::map<std::string, std::pair<int64_t, int64_t>> limits;
@@ -149,6 +163,7 @@ std::string container_request(const Site& site, const std::string& node_id, cons
   const auto text = [&] { return request.dump(-1, ' ', false, Json::error_handler_t::replace); };
   const std::string hash = platform::sha256_hex(text());
   request["Labels"][kRequestLabel] = hash;
+  add_usual_rights(site.spec, folders, request["HostConfig"]);
   if (!image.empty()) request["Image"] = image;
   return text();
 }

@@ -12,12 +12,19 @@ inline constexpr const char* kNodeLabel = "sparkd.node";
 // A hash of the rest of the request.
 inline constexpr const char* kRequestLabel = "sparkd.request";
 
+// What Docker can give a container on this node, for locking memory.
+struct MemoryLocking {
+  bool capability = false;  // IPC_LOCK
+  bool unlimited = false;
+};
+
 // The node's side of a container.
 struct NodeFolders {
   Path model_cache;
   std::vector<v1::Mount> mounts;  // The compile caches and the user's mounts, with their sources resolved.
   std::string owner;              // UID:GID
   std::string seccomp_profile;    // What the file holds that `seccomp_file` names.
+  MemoryLocking locking;
 };
 
 // On the node. Empty unless the sandbox names one.

@@ -1,14 +1,17 @@
 #include "agent/docker/docker_executor.h"
 
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include "agent/docker/container_request.h"
 #include "agent/docker/docker_guest.h"
 #include "agent/docker/images.h"
 #include "agent/docker/json.h"
 #include "agent/docker/log_frames.h"
-#include "core/text.h"
-#include "platform/ownership.h"
 #include "core/health/news.h"
+#include "core/text.h"
 #include "platform/clock.h"
+#include "platform/ownership.h"
 
 namespace sparkd::agent {
 namespace {
@@ -31,8 +34,12 @@ class DockerExecutor final : public Executor {
   Result<bool> can_reuse(const Site& site) override {
     const Json container = TRY(inspect(site));
     const Json wanted = parse_json(container_request(site, node_id_, TRY(make_folders(site))));
-    return !container.is_null() &&
-           container["Config"]["Labels"].value(kRequestLabel, "") == wanted["Labels"].value(kRequestLabel, "");
+    if (container.is_null()) return false;
+    // The driver makes some of its device files only when they are first used.
+    const Json devices = value_at(container, "/HostConfig/Devices");
+    const auto is_wanted = [&](const Json& it) { return core::has(value_at(wanted, "/HostConfig/Devices"), it); };
+    return container["Config"]["Labels"].value(kRequestLabel, "") == wanted["Labels"].value(kRequestLabel, "") &&
+           std::ranges::all_of(devices, is_wanted);
   }
 
   Result<> start(const Site& site, bool reuse, const std::string& image) override {
@@ -178,8 +185,20 @@ class DockerExecutor final : public Executor {
     return folders;
   }
 
+  // Docker's daemon has the same bounds as the agent, unless it is rootless.
+  Result<MemoryLocking> memory_locking() {
+    const auto may_have = [](int capability) { return ::prctl(PR_CAPBSET_READ, capability) == 1; };
+    rlimit limit{};
+    ::getrlimit(RLIMIT_MEMLOCK, &limit);
+    if (!may_have(CAP_SYS_RESOURCE) && limit.rlim_max != RLIM_INFINITY) return MemoryLocking{may_have(CAP_IPC_LOCK)};
+    const Json options = value_at(parse_json(TRY(docker_.get("/info"))), "/SecurityOptions");
+    return MemoryLocking{may_have(CAP_IPC_LOCK), !core::has(options, "name=rootless")};
+  }
+
   Result<> create(const Site& site, const std::string& image) {
-    const std::string request = container_request(site, node_id_, TRY(make_folders(site)), image);
+    NodeFolders folders = TRY(make_folders(site));
+    folders.locking = TRY(memory_locking());
+    const std::string request = container_request(site, node_id_, folders, image);
     const auto post = [&] {
       return docker_.call("POST", "/containers/create?name=" + platform::url_escape(container_name(site)), request);
     };

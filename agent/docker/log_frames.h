@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "agent/rank/executor.h"
 #include <array>
+#include "agent/rank/executor.h"
 
 namespace sparkd::agent {
 

@@ -10,7 +10,8 @@ namespace sparkd::agent {
 namespace {
 
 Result<v1::Checkup> examine(const NodeNow& node) {
-  v1::Checkup checkup = look_over(node.sysroot, node.inventory, node.owner, node.has_ranks);
+  v1::Checkup checkup = look_over(node.sysroot, node.report.inventory(), node.owner, node.has_ranks);
+  *checkup.mutable_report() = node.report;
   add_rival_containers(node.docker, checkup);
   for (const platform::Route& route : TRY(platform::all_routes())) {
     v1::Checkup::IpRoute& added = *checkup.add_routes();

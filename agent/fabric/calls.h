@@ -11,7 +11,7 @@ struct NodeNow {
   const Path& sysroot;
   const Owner& owner;
   DockerApi& docker;
-  v1::Inventory inventory;
+  v1::NodeReport report;
   std::string controller_source;
   bool has_ranks = false;
 };

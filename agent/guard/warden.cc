@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include "agent/guard/guard.h"
 #include "core/admission/room.h"
 #include "platform/clock.h"
 #include "platform/process.h"
-#include <csignal>
 
 namespace sparkd::agent {
 namespace {

@@ -68,9 +68,13 @@ void add_gid_addresses(const Path& port, v1::Interface& interface) {
 void add_rdma_devices(const Path& root, Interfaces& interfaces) {
   const Path devices = root / "sys/class/infiniband";
   for (const std::string& device : list_folder(devices)) {
-    const core::Strings names = list_folder(devices / device / "device/net");
-    if (names.empty()) continue;
     const Path port = devices / device / "ports/1";
+    core::Strings names = list_folder(devices / device / "device/net");
+    // A virtual device, such as Soft-RoCE's, only names its interface.
+    names.insert(names.end(),
+                 {read_attribute(devices / device / "parent"), read_attribute(port / "gid_attrs/ndevs/0")});
+    std::erase(names, "");
+    if (names.empty()) continue;
     v1::Interface& interface = interfaces[names.front()];
     interface.set_name(names.front());
     interface.set_rdma_device(device);
@@ -138,6 +142,10 @@ v1::Inventory read_inventory(const Path& root, const std::vector<platform::Local
   if (inventory.gpus() > 0) inventory.set_gpu_model(gpu_model(root));
   for (const std::string& name : list_folder(root / "dev/infiniband")) {
     if (name == "rdma_cm" || name.starts_with("uverbs")) inventory.add_rdma_device_files("/dev/infiniband/" + name);
+  }
+  static const RE2 gpu_file(R"(nvidia(\d+|ctl|-uvm|-uvm-tools|-modeset))");
+  for (const std::string& name : list_folder(root / "dev")) {
+    if (RE2::FullMatch(name, gpu_file)) inventory.add_gpu_device_files("/dev/" + name);
   }
   return inventory;
 }

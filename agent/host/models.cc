@@ -25,14 +25,21 @@ std::optional<CachedModel> find_model(const Path& cache, const v1::Model& model)
   CachedModel found{find_commit(cache / repository, model.revision())};
   if (found.commit.empty()) return std::nullopt;
   found.snapshot = repository / "snapshots" / found.commit;
-  if (!model.gguf()) return found;
+  if (!model.gguf() && (model.required() || !model.served())) return found;
 
   core::Strings paths = platform::Subtree(cache / found.snapshot).files("", core::kMostFiles);
   std::erase_if(paths, [&](const std::string& it) { return !platform::exists(cache / found.snapshot / it); });
-  const auto [file, projector] = core::choose_gguf(paths, model);
+  if (!model.gguf()) {
+    // The engine can complete a snapshot that it is given by name, and not one that it is given by its path.
+    v1::Manifest present;
+    for (const std::string& path : paths) present.add_files()->set_path(path);
+    return core::looks_complete(present) ? std::optional(found) : std::nullopt;
+  }
+  const auto [file, projector, draft] = core::choose_gguf(paths, model);
   if (file.empty() || (projector.empty() && !model.projector().empty())) return std::nullopt;
   found.file = found.snapshot / file;
   if (!projector.empty()) found.projector = found.snapshot / projector;
+  if (!draft.empty()) found.draft = found.snapshot / draft;
   return found;
 }
 

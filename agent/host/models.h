@@ -13,10 +13,11 @@ struct CachedModel {
   std::string commit;
   Path snapshot;
   Path file;       // For a GGUF model.
-  Path projector;  // If it has one.
+  Path projector;  // These two if it has one.
+  Path draft;
 };
 
-// In a Hugging Face cache. A GGUF model counts only if the wanted file is there.
+// In a Hugging Face cache. A served model counts only if its weights are there.
 std::optional<CachedModel> find_model(const Path& cache, const v1::Model& model);
 
 // The command that would put the model there.

@@ -13,6 +13,7 @@
 #include "agent/local/rank_log.h"
 #include "agent/local/shim.h"
 #include "core/text.h"
+#include "platform/cgroups.h"
 
 namespace sparkd::agent {
 namespace {
@@ -131,7 +132,10 @@ class LocalExecutor final : public Executor {
     process.arguments.insert(process.arguments.end(), request.arguments.begin(), request.arguments.end());
     process.environment.insert(process.environment.end(), request.environment.begin(), request.environment.end());
     process.account = owner_.account;
-    return admit_beside(std::move(shim), std::move(process), request.terminal);
+    // The firewall knows a rank by its cgroup, which it names after the attempt.
+    const std::string cgroup = platform::cgroup_of(TRY(root_process(site)));
+    return admit_beside(std::move(shim), cgroup.ends_with(site.attempt) ? cgroup : "", std::move(process),
+                        request.terminal);
   }
 
   Result<pid_t> root_process(const Site& site) override {

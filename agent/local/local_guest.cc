@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 
+#include "platform/cgroups.h"
 #include "platform/process.h"
 
 namespace sparkd::agent {
@@ -29,7 +30,7 @@ class LocalGuest final : public Guest {
     ::waitpid(pid_, nullptr, 0);
   }
 
-  Result<> start(platform::Spawn request, bool terminal) {
+  Result<> start(platform::Spawn request, const std::string& cgroup, bool terminal) {
     std::array<Fd, 3> theirs;
     terminal_ = terminal;
     if (terminal) {
@@ -49,7 +50,7 @@ class LocalGuest final : public Guest {
     request.own_session = true;
     pid_ = TRY(platform::spawn(request));
     process_ = Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
-    return {};
+    return cgroup.empty() ? Result<>() : platform::move_to_cgroup(pid_, cgroup);
   }
 
   void take(const v1::ExecInput& input, const std::stop_token& stop) override {
@@ -93,10 +94,10 @@ class LocalGuest final : public Guest {
 
 }  // namespace
 
-Result<std::unique_ptr<Guest>> admit_beside(Fd shim, platform::Spawn process,
+Result<std::unique_ptr<Guest>> admit_beside(Fd shim, const std::string& cgroup, platform::Spawn process,
                                             const std::optional<v1::TerminalSize>& terminal) {
   auto guest = std::make_unique<LocalGuest>(std::move(shim));
-  TRY(guest->start(std::move(process), terminal.has_value()));
+  TRY(guest->start(std::move(process), cgroup, terminal.has_value()));
   return guest;
 }
 

@@ -8,7 +8,7 @@
 namespace sparkd::agent {
 
 // Starts `process` on pipes or on a terminal. It is hung up when `shim` exits.
-Result<std::unique_ptr<Guest>> admit_beside(platform::Fd shim, platform::Spawn process,
+Result<std::unique_ptr<Guest>> admit_beside(platform::Fd shim, const std::string& cgroup, platform::Spawn process,
                                             const std::optional<v1::TerminalSize>& terminal);
 
 }  // namespace sparkd::agent

@@ -11,9 +11,9 @@
 #include <csignal>
 
 #include "agent/local/rank_log.h"
-#include "platform/process.h"
 #include "core/health/news.h"
 #include "platform/clock.h"
+#include "platform/process.h"
 
 namespace sparkd::agent {
 namespace {

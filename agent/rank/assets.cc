@@ -43,6 +43,7 @@ std::vector<v1::Variable> variables_for(const v1::Model& model, const std::optio
   add("SPARKD_MODEL_PATH", cached ? inside(found.snapshot) : model.repository());
   add("SPARKD_MODEL_FILE", inside(found.file));
   add("SPARKD_MODEL_PROJECTOR", inside(found.projector));
+  add("SPARKD_MODEL_DRAFT", inside(found.draft));
   return variables;
 }
 

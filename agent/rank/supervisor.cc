@@ -76,7 +76,9 @@ void Supervisor::start(const core::Rank& rank, core::Task task) {
   const auto running = running_.insert(running_.end(), {site.group, site.attempt, task});
   running->stop = workers_.start([this, running, site, task, served = rank.serving,
                                   failed = rank.failed || rank.record.report().has_fault(),
-                                  release = rank.release.value_or(v1::Release())](const std::stop_token& stop) {
+                                  release = rank.release.value_or(v1::Release()),
+                                  filter = rank.record.has_filter() ? std::optional(rank.record.filter())
+                                                                    : std::nullopt](const std::stop_token& stop) {
     const auto amend = [&](std::function<void(v1::RankReport&)> change) {
       loop_.post([this, stop, group = site.group, attempt = site.attempt, change = std::move(change)] {
         v1::RankReport* report = ranks_.report_of(group, attempt);
@@ -86,7 +88,7 @@ void Supervisor::start(const core::Rank& rank, core::Task task) {
       });
     };
     const auto fetch = [&](const std::string& digest) { return edges_.fetch(digest, stop); };
-    const TaskContext context{site,        release, failed, served, edges_.executor(site.spec),
+    const TaskContext context{site,        release, filter, failed, served, edges_.executor(site.spec),
                               edges_.node, fetch,   amend,  stop};
     loop_.post([this, running, site, outcome = run_task(task, context)] { finished(running, site, outcome); });
   });
@@ -138,6 +140,15 @@ std::vector<Warden::Charge> Supervisor::charges() {
     if (!released && spec.memory_floor_bytes() > core::kUsualFloor) spec.clear_memory_floor_bytes();
   }
   return charges;
+}
+
+std::vector<Firewall::Entry> Supervisor::filtered_ranks() {
+  std::vector<Firewall::Entry> entries;
+  for (const auto& [group, rank] : ranks_.all()) {
+    if (rank.record.has_filter() && rank.phase() > v1::RankReport::ACCEPTED && rank.phase() < v1::RankReport::ENDED)
+      entries.push_back({site_of(rank), rank.record.filter()});
+  }
+  return entries;
 }
 
 std::vector<v1::RankSpec> Supervisor::live_specs() {

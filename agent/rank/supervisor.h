@@ -37,6 +37,7 @@ class Supervisor {
   std::optional<std::pair<Site, v1::RankReport::Phase>> find(const std::string& group, const std::string& attempt);
   std::vector<RunningRank> running_ranks();
   std::vector<Warden::Charge> charges();
+  std::vector<Firewall::Entry> filtered_ranks();
   // Of the ranks that have not ended.
   std::vector<v1::RankSpec> live_specs();
   // The blobs that some rank may need again.

@@ -137,7 +137,14 @@ Result<v1::RankReport> watch(const TaskContext& context) {
   return found;
 }
 
-v1::RankReport await_prepared(const TaskContext& context) {
+// Nothing that the owner has not opened may listen before its rules are in force.
+Result<> close_ports(const TaskContext& context) {
+  if (!context.filter) return {};
+  return persist(context, [&] { return context.node.firewall.close({context.site, *context.filter}); }, true);
+}
+
+Result<v1::RankReport> await_prepared(const TaskContext& context) {
+  TRY(close_ports(context));
   const Activity activity = activity_of(context);
   const auto prepared = [&](const Progress& progress) {
     if (const v1::Step* step = step_at(context.site.spec.steps(), progress.step)) activity(label_of(*step));
@@ -179,7 +186,7 @@ Result<v1::RankReport> probe(const TaskContext& context) {
   v1::RankReport found;
   for (const std::string& name : TRY(std::move(names))) found.add_model_names(name);
   run_after_steps(context, activity);
-  // Only now, since the engine may have fetched a newer one than the node had.
+  // Once more, since the engine may have fetched the model itself.
   found.set_model_commit(served_commit(context.site.spec, context.node.owner));
   return found;
 }
@@ -190,6 +197,7 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
     case core::Task::kRelease:
       if (!site.box().progress().released) {
         TRY(patiently(context, [&] { return check_ports(context, true); }));
+        TRY(close_ports(context));
         free_page_cache(site.spec, context.node.owner, context.node.sysroot);
       }
       site.box().release(context.release, context.stop);
@@ -217,6 +225,7 @@ Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
   if (task == core::Task::kLaunch) {
     *found.mutable_image() = TRY(patiently(context, [&] { return launch(context); }));
     *found.mutable_model() = describe_model(context.site.spec, context.node.owner);
+    found.set_model_commit(served_commit(context.site.spec, context.node.owner));
   }
   // What the engine says about being stopped is no clue.
   if (task == core::Task::kStop && context.failed) found = post_mortem(context);

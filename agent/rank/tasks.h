@@ -6,6 +6,7 @@
 #include <string>
 
 #include "agent/assets/depot.h"
+#include "agent/firewall/firewall.h"
 #include "agent/guard/warden.h"
 #include "agent/host/owner.h"
 #include "agent/rank/executor.h"
@@ -21,12 +22,14 @@ struct Surroundings {
   Depot& depot;
   DockerApi& docker;
   Warden& warden;
+  Firewall& firewall;
   KeptLogs kept_logs;
 };
 
 struct TaskContext {
   Site site;
   v1::Release release;
+  std::optional<v1::PortFilter> filter;
   bool failed = false;  // The attempt has, on this node or another.
   bool served = false;
   Executor& executor;

@@ -4,9 +4,9 @@
 #include "agent/telemetry/scraper.h"
 #include "agent/telemetry/work.h"
 #include "core/health/news.h"
+#include "core/health/probe_port.h"
 #include "core/lifecycle/log_reader.h"
 #include "platform/clock.h"
-#include "core/health/probe_port.h"
 
 namespace sparkd::agent {
 

@@ -78,6 +78,12 @@ void Telemetry::follow(const std::vector<RunningRank>& ranks) {
   }
 }
 
+std::vector<std::function<void(std::chrono::steady_clock::time_point)>> Telemetry::refresh() const {
+  std::vector waits{host_.refresh(), temperatures_.refresh(), links_.refresh(), gpus_.refresh()};
+  for (const auto& [folder, sampler] : filesystems_) waits.push_back(sampler.refresh());
+  return waits;
+}
+
 RankWatch::Gpus Telemetry::gpus() const {
   GpuReading reading = gpus_.latest().value_or(GpuReading());
   return {core::gpu_state(inventory_, reading.sample), std::move(reading.processes)};

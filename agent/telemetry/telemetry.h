@@ -27,6 +27,8 @@ class Telemetry {
   void follow(const std::vector<RunningRank>& ranks);
   void add_samples(const v1::Inventory& inventory, v1::Health& health) const;
   void add_to(v1::RankReport& report) const;
+  // Has every source read again. Each result waits for one, as Sampler::refresh gives them.
+  std::vector<std::function<void(std::chrono::steady_clock::time_point)>> refresh() const;
   // For any thread.
   RankWatch::Gpus gpus() const;
 

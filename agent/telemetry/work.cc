@@ -2,10 +2,10 @@
 
 #include <sys/stat.h>
 
+#include <unistd.h>
 #include "core/text.h"
 #include "platform/process.h"
 #include "platform/sockets.h"
-#include <unistd.h>
 
 namespace sparkd::agent {
 

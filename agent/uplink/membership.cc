@@ -45,6 +45,15 @@ Result<> find_controller(const core::JoinToken& token, v1::Membership& membershi
       "check that the controller runs and can be reached from here, and take a new token from `sparkd token` there");
 }
 
+Result<> store(const Path& folder, const v1::Membership& membership) {
+  const std::string content = membership.SerializeAsString();
+  if (platform::read_file(folder / kMembershipFile) == content) return {};
+  const std::string& controller = membership.controllers(0);
+  TRY(platform::write_file_durably(folder / platform::kHeadFile, controller.substr(0, controller.find(':')) + "\n",
+                                   0644));
+  return platform::write_file_durably(folder / kMembershipFile, content);
+}
+
 Result<Identity> join(const Path& folder, const JoinOptions& options) {
   if (options.token.empty()) {
     return bad_input("this node has not joined a cluster",
@@ -109,37 +118,69 @@ Result<Identity> load_or_join(const Path& state_folder, const JoinOptions& optio
   const Path file = state_folder / kMembershipFile;
   Identity identity = TRY(platform::exists(file) ? load(state_folder, options) : join(state_folder, options));
   if (!options.address.empty()) identity.membership.set_address(options.address);
-  if (const std::string content = identity.membership.SerializeAsString(); platform::read_file(file) != content) {
-    const std::string& controller = identity.membership.controllers(0);
-    TRY(platform::write_file_durably(state_folder / platform::kHeadFile,
-                                     controller.substr(0, controller.find(':')) + "\n", 0644));
-    TRY(platform::write_file_durably(file, content));
-  }
+  TRY(store(state_folder, identity.membership));
   return identity;
 }
 
-void keep_certified(const Path& state_folder, Identity identity, const std::function<void(const std::string&)>& use,
-                    const std::stop_token& stop) {
-  using namespace std::chrono_literals;
-  v1::Membership& membership = identity.membership;
+Identity Member::identity() const {
+  const std::scoped_lock lock(mutex_);
+  return identity_;
+}
+
+void Member::change(const std::function<void(v1::Membership&)>& edit) {
+  const std::scoped_lock lock(mutex_);
+  edit(identity_.membership);
+  if (const Result<> stored = store(folder_, identity_.membership); !stored)
+    platform::log_warning("the node's membership has changed, and is not stored: {}", one_line(stored.error()));
+}
+
+Result<> Member::renew(const std::string& controller, const std::stop_token& stop) {
+  const Identity own = identity();
   v1::RenewRequest request;
-  request.set_node_id(membership.node_id());
-  request.set_certificate_request(platform::make_certificate_request(identity.key).value_or(""));
+  request.set_node_id(own.membership.node_id());
+  request.set_certificate_request(TRY(platform::make_certificate_request(own.key)));
+  const v1::JoinReply reply = TRY(request_renewal(controller, own.membership, request, stop));
+  change([&](v1::Membership& it) {
+    it.set_certificate(reply.certificate());
+    it.set_renew_unix_ms(reply.renew_unix_ms());
+  });
+  platform::log_info("the node's certificate is renewed");
+  return {};
+}
+
+void Member::keep_certified(const std::stop_token& stop) {
+  using namespace std::chrono_literals;
   // The wall clock decides, and it can jump.
-  const auto left = [&] { return std::chrono::milliseconds(membership.renew_unix_ms() - platform::unix_ms()); };
+  const auto left = [&] {
+    return std::chrono::milliseconds(identity().membership.renew_unix_ms() - platform::unix_ms());
+  };
   std::chrono::milliseconds least = 0ms;
   while (platform::pause(stop, std::clamp<std::chrono::milliseconds>(left(), least, 1h))) {
     if (left() > 0ms) continue;
-    const Result<v1::JoinReply> reply = request_renewal(membership, request, stop);
+    const bool renewed = std::ranges::any_of(identity().membership.controllers(),
+                                             [&](const std::string& it) { return renew(it, stop).has_value(); });
     // A clock that is far ahead finds every certificate due.
-    least = !reply ? 2s : std::clamp<std::chrono::milliseconds>(2 * least, 1s, 1h);
-    if (!reply) continue;
-    membership.set_certificate(reply->certificate());
-    membership.set_renew_unix_ms(reply->renew_unix_ms());
-    use(reply->certificate());
-    const Result<> saved = platform::write_file_durably(state_folder / kMembershipFile, membership.SerializeAsString());
-    platform::log_info("the node's certificate is renewed{}", saved ? "" : ", but not stored: " + saved.error().cause);
+    least = !renewed ? 2s : std::clamp<std::chrono::milliseconds>(2 * least, 1s, 1h);
   }
+}
+
+bool Member::learn(const core::Strings& told, const std::string& connected) {
+  const auto stored = identity().membership.controllers();
+  const core::Strings known(stored.begin(), stored.end());
+  const core::Strings merged = core::merge_controllers(known, told, connected);
+  if (merged == known) return false;
+  change([&](v1::Membership& it) { it.mutable_controllers()->Assign(merged.begin(), merged.end()); });
+  return merged.front() != connected && !core::has(known, merged.front());
+}
+
+std::string Member::address(const std::string& source) {
+  const v1::Membership membership = identity().membership;
+  const std::string& fixed = membership.address();
+  if (fixed.empty()) return source;
+  const bool assigned = std::ranges::count(platform::local_addresses(), fixed, &platform::LocalAddress::ip) > 0;
+  if (assigned && membership.assigned_address() != fixed)
+    change([&](v1::Membership& it) { it.set_assigned_address(fixed); });
+  return !assigned && membership.assigned_address() == fixed ? source : fixed;
 }
 
 }  // namespace sparkd::agent

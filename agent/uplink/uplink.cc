@@ -6,10 +6,13 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
+#include "core/fabric/ipv4.h"
 #include "core/fault.h"
 #include "core/protocol.h"
 #include "platform/blob_store.h"
 #include "platform/channel.h"
+#include "platform/clock.h"
+#include "platform/discovery.h"
 #include "platform/log.h"
 #include "platform/tls.h"
 #include "platform/version.h"
@@ -43,21 +46,22 @@ Error error_of(const grpc::Status& status) {
 
 class GrpcUplink final : public Uplink {
  public:
-  explicit GrpcUplink(Identity identity) : identity_(std::move(identity)) {}
+  explicit GrpcUplink(Member& member) : member_(member) {}
 
   void run(const Listener& listener, const std::stop_token& stop) override {
-    const auto& addresses = identity_.membership.controllers();
     auto delay = 50ms;
     bool complained = false;
+    std::chrono::milliseconds last_connected = platform::monotonic_time();
     do {
-      for (const std::string& address : addresses) {
+      for (const std::string& address : addresses(platform::monotonic_time() - last_connected > 3s)) {
         bool connected = false;
         const Error error = error_of(converse(address, listener, stop, connected));
         if (stop.stop_requested()) return;
         if (connected || !complained)
           platform::log_warning("{}: {}; {}. Engines are left running", address, error.cause, error.remedy);
         complained = true;
-        if (!connected) continue;
+        if (connected) last_connected = platform::monotonic_time();
+        if (!connected && (error.kind != Error::Kind::kUnavailable || !renew_if_refused(address, stop))) continue;
         delay = error.kind == Error::Kind::kUnavailable ? 25ms : 1000ms;
         break;
       }
@@ -75,11 +79,6 @@ class GrpcUplink final : public Uplink {
     v1::AgentMessage message;
     *message.mutable_engine() = std::move(sample);
     post(std::move(message));
-  }
-
-  void use_certificate(const std::string& certificate) override {
-    const std::scoped_lock lock(mutex_);
-    certificate_ = certificate;
   }
 
   void read_input(const v1::Call& call, const std::function<void(const v1::ExecInput&)>& each,
@@ -174,9 +173,34 @@ class GrpcUplink final : public Uplink {
     if (const auto connection = current()) connection->outbox.push_over(std::move(message), same_subject);
   }
 
-  grpc::SslCredentialsOptions credentials() {
-    const std::scoped_lock lock(mutex_);
-    return {identity_.membership.ca_certificate(), identity_.key, certificate_};
+  // Once the head seems lost, it is first looked for on the node's networks.
+  core::Strings addresses(bool lost) const {
+    const v1::Membership membership = member_.identity().membership;
+    core::Strings all;
+    const platform::Endpoint first = platform::parse_endpoint(membership.controllers(0)).value_or(platform::Endpoint());
+    if (const auto cluster = platform::certificate_fingerprint(membership.ca_certificate());
+        lost && cluster && !core::is_loopback(first.host)) {
+      for (const platform::Endpoint& found : platform::discover(first.port, *cluster, 200ms)) {
+        if (!core::has(membership.controllers(), found.text())) all.push_back(found.text());
+      }
+    }
+    all.insert(all.end(), membership.controllers().begin(), membership.controllers().end());
+    return all;
+  }
+
+  // A controller that takes the connection and not the certificate may hold that to have expired, whatever the time
+  // is here.
+  bool renew_if_refused(const std::string& address, const std::stop_token& stop) {
+    if (platform::monotonic_time() < next_renewal_) return false;
+    const auto endpoint = platform::parse_endpoint(address);
+    if (!endpoint || !platform::connect_tcp(*endpoint, 1s)) return false;
+    next_renewal_ = platform::monotonic_time() + 5s;
+    return member_.renew(address, stop).has_value();
+  }
+
+  grpc::SslCredentialsOptions credentials() const {
+    const Identity own = member_.identity();
+    return {own.membership.ca_certificate(), own.key, own.membership.certificate()};
   }
 
   v1::Hello hello() const {
@@ -187,7 +211,7 @@ class GrpcUplink final : public Uplink {
     for (const char* capability :
          {"docker", "local", "logs", "samples", "exec", "assets", "recovery", "jobs", "fabric", "clock-cap"})
       hello.add_capabilities(capability);
-    hello.set_name(identity_.membership.name());
+    hello.set_name(member_.identity().membership.name());
     hello.set_certificate_request(certificate_request_);
     return hello;
   }
@@ -223,6 +247,8 @@ class GrpcUplink final : public Uplink {
         listener.on_connect(address);
       }
       listener.on_message(message);
+      const auto& told = message.desired().settings().controllers();
+      if (!told.empty() && member_.learn({told.begin(), told.end()}, address)) context.TryCancel();
     }
     set_current(nullptr);
     connection->lost.request_stop();
@@ -245,10 +271,10 @@ class GrpcUplink final : public Uplink {
     return content;
   }
 
-  const Identity identity_;
-  const std::string certificate_request_ = platform::make_certificate_request(identity_.key).value_or("");
+  Member& member_;
+  std::chrono::milliseconds next_renewal_{};
+  const std::string certificate_request_ = platform::make_certificate_request(member_.identity().key).value_or("");
   std::mutex mutex_;
-  std::string certificate_ = identity_.membership.certificate();
   std::shared_ptr<Connection> connection_;
 };
 
@@ -264,22 +290,19 @@ Result<v1::JoinReply> request_join(const v1::Membership& membership, const v1::J
   return reply;
 }
 
-Result<v1::JoinReply> request_renewal(const v1::Membership& membership, const v1::RenewRequest& request,
-                                      const std::stop_token& stop) {
-  grpc::Status status;
-  for (const std::string& address : membership.controllers()) {
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + 15s);
-    const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
-    v1::JoinReply reply;
-    status = dial(address, {membership.ca_certificate(), "", ""})->Renew(&context, request, &reply);
-    if (status.ok()) return reply;
-  }
-  return Failure(error_of(status));
+Result<v1::JoinReply> request_renewal(const std::string& controller, const v1::Membership& membership,
+                                      const v1::RenewRequest& request, const std::stop_token& stop) {
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + 15s);
+  const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
+  v1::JoinReply reply;
+  const grpc::Status status = dial(controller, {membership.ca_certificate(), "", ""})->Renew(&context, request, &reply);
+  if (!status.ok()) return Failure(error_of(status));
+  return reply;
 }
 
-std::unique_ptr<Uplink> Uplink::create(Identity identity) {
-  return std::make_unique<GrpcUplink>(std::move(identity));
+std::unique_ptr<Uplink> Uplink::create(Member& member) {
+  return std::make_unique<GrpcUplink>(member);
 }
 
 }  // namespace sparkd::agent

@@ -13,8 +13,8 @@ namespace sparkd::agent {
 // Calls Join at the membership's first controller, which must hold a certificate from the membership's CA.
 Result<v1::JoinReply> request_join(const v1::Membership& membership, const v1::JoinRequest& request);
 
-Result<v1::JoinReply> request_renewal(const v1::Membership& membership, const v1::RenewRequest& request,
-                                      const std::stop_token& stop);
+Result<v1::JoinReply> request_renewal(const std::string& controller, const v1::Membership& membership,
+                                      const v1::RenewRequest& request, const std::stop_token& stop);
 
 // The agent's side of AgentService. Safe to use from several threads.
 class Uplink {
@@ -27,7 +27,7 @@ class Uplink {
   // False once the controller no longer wants the replies.
   using Reply = std::function<bool(v1::CallReply)>;
 
-  static std::unique_ptr<Uplink> create(Identity identity);
+  static std::unique_ptr<Uplink> create(Member& member);
   virtual ~Uplink() = default;
 
   // Keeps a stream to the controller open, dialling again as often as it takes, until a stop is requested.
@@ -36,8 +36,6 @@ class Uplink {
   virtual void report(v1::NodeReport report) = 0;
   // The same, for each attempt's samples.
   virtual void send(v1::EngineSample sample) = 0;
-  // For the connections from now on.
-  virtual void use_certificate(const std::string& certificate) = 0;
   // Until the call ends.
   virtual void read_input(const v1::Call& call, const std::function<void(const v1::ExecInput&)>& each,
                           const std::stop_token& stop) = 0;

@@ -202,6 +202,9 @@ Result<> Client::take_stock(const v1::StockRequest& request, const Each<v1::Work
   return connection_->stream(&Stub::TakeStock, request, each);
 }
 
+Result<v1::ClusterSettings> Client::configure(const v1::Setting& setting) const {
+  return connection_->call(&Stub::Configure, setting);
+}
 Result<v1::Secrets> Client::set_secret(const v1::Secret& secret) const {
   return connection_->call(&Stub::SetSecret, secret);
 }

@@ -57,6 +57,7 @@ class Client {
   Result<> pull(const v1::PullRequest& request, const Each<v1::Work>& each) const;
   Result<> take_stock(const v1::StockRequest& request, const Each<v1::Work>& each) const;
 
+  Result<v1::ClusterSettings> configure(const v1::Setting& setting) const;
   Result<v1::Secrets> set_secret(const v1::Secret& secret) const;
   Result<v1::Secrets> list_secrets() const;
   Result<v1::Secrets> remove_secret(const v1::Secret& secret) const;

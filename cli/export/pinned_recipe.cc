@@ -11,6 +11,7 @@
 #include "core/plan/resolve.h"
 #include "core/recipe/json.h"
 #include "core/recipe/template.h"
+#include "core/reconcile/serving.h"
 #include "core/secrets.h"
 
 namespace sparkd::cli {
@@ -104,10 +105,67 @@ std::string readiness(const v1::Readiness& it) {
                  "  ");
 }
 
+std::string own_settings(const v1::Launch& launch, const v1::Serving& serving, uint32_t replicas) {
+  const v1::Supervision& it = launch.supervision();
+  const auto given = [](bool has, uint64_t number) { return has ? std::to_string(number) : ""; };
+  const bool stated = serving.expose() == v1::Serving::CLUSTER || serving.expose() == v1::Serving::LAN;
+  return members({{"expose", std::string(launch.gateway_only() ? "gateway"
+                                         : stated              ? core::name_of(serving.expose())
+                                                               : "")},
+                  {"replicas", given(replicas > 1, replicas)},
+                  {"on_demand", serving.on_demand() ? "true" : ""},
+                  {"idle_timeout_s", unless_zero(serving.idle_timeout_s())},
+                  {"wait_timeout_s", given(serving.has_wait_timeout_s(), serving.wait_timeout_s())},
+                  {"drain_timeout_s", given(serving.has_drain_timeout_s(), serving.drain_timeout_s())},
+                  {"max_restarts", given(it.has_max_restarts(), it.max_restarts())},
+                  {"on_hang", it.only_warn() ? "warn" : ""},
+                  {"hang_timeout_s", unless_zero(it.hang_timeout_s())},
+                  {"probe_interval_s", unless_zero(it.probe_interval_s())},
+                  {"nccl_probe", it.no_nccl_probe() ? "false" : ""},
+                  {"memory_floor", given(it.has_memory_floor_bytes(), it.memory_floor_bytes())}},
+                 "  ");
+}
+
+// The models that the command does not name, or that none is to be fetched.
+std::string distribution(const v1::Launch& launch) {
+  if (!launch.models().empty() && std::ranges::all_of(launch.models(), &v1::Model::unmanaged))
+    return "  models: {enabled: false}\n";
+  const auto same = [](const std::string& text) { return text; };
+  std::string entries;
+  for (const v1::Model& it : launch.models()) {
+    if (it.guessed() || (it.served() && it.allow_patterns().empty() && it.ignore_patterns().empty())) continue;
+    entries += fmt::format("    - name: {}\n",
+                           quoted(it.repository() + (it.quantization().empty() ? "" : ":") + it.quantization()));
+    entries += members({{"revision", unless_empty(it.revision())},
+                        {"allow_patterns", list(it.allow_patterns(), same)},
+                        {"ignore_patterns", list(it.ignore_patterns(), same)},
+                        {"target", list(it.ranks(), [](uint32_t rank) { return std::to_string(rank); })}},
+                       "      ");
+  }
+  return entries.empty() ? "" : "  models:\n" + entries;
+}
+
+// A port that sparkd chose, because the recipe's was taken or for an update, means nothing on another cluster.
+v1::Launch on_wanted_port(v1::Launch launch) {
+  if (launch.wanted_port() == 0) return launch;
+  const RE2 chosen(fmt::format(R"(\b{}\b)", launch.port()), RE2::Latin1);
+  const auto put_back = [&](std::string* text) {
+    RE2::GlobalReplace(text, chosen, std::to_string(launch.wanted_port()));
+  };
+  put_back(launch.mutable_command());
+  for (v1::Variable& it : *launch.mutable_env()) put_back(it.mutable_value());
+  for (auto* steps : {launch.mutable_before(), launch.mutable_after()}) {
+    for (v1::Step& it : *steps) put_back(it.mutable_text());
+  }
+  launch.set_port(launch.wanted_port());
+  return launch;
+}
+
 class Writer {
  public:
-  Writer(const v1::History::Entry& revision, v1::Launch launch, const core::Engine& engine, const GetBlob& get_blob)
-      : revision_(revision), launch_(std::move(launch)), engine_(engine), get_blob_(get_blob) {}
+  Writer(const v1::History::Entry& revision, uint32_t replicas, v1::Launch launch, const core::Engine& engine,
+         const GetBlob& get_blob)
+      : revision_(revision), replicas_(replicas), launch_(std::move(launch)), engine_(engine), get_blob_(get_blob) {}
 
   Result<PinnedRecipe> write(bool split) {
     std::string text = "# Exported by `sparkd export`.\n" + head();
@@ -116,7 +174,8 @@ class Writer {
     text += section("env", environment);
     text += section("executor_config", executor_config(launch_.sandbox()));
     text += section("readiness", readiness(launch_.readiness()));
-    text += section("sparkd", launch_.gateway_only() ? "  expose: gateway\n" : "");
+    text += section("distribution_config", distribution(launch_));
+    text += section("sparkd", own_settings(launch_, revision_.outcome().serving(), replicas_));
     text += "\ncommand: " + block(command(), "  ") + "\n";
     text += section("pre_exec", TRY(steps(split)));
     std::string after;
@@ -149,9 +208,12 @@ class Writer {
       result_.warnings.push_back(fmt::format(
           "the model {} is not pinned: it has not served from the node's Hugging Face cache", launch_.model()));
     if (!launch_.node_images().empty()) result_.warnings.emplace_back("the images of single nodes are left out");
+    // As `model`, a path would be looked for on the nodes.
+    const bool in_image = !from_hub && launch_.model_folder().empty() &&
+                          (launch_.model().starts_with('/') || launch_.model().starts_with('~'));
     const std::string nodes = std::to_string(launch_.node_count());
     return members({{"recipe_version", "\"2\""},
-                    {"model", unless_empty(launch_.model())},
+                    {"model", in_image ? "" : unless_empty(launch_.model())},
                     {"model_revision", unless_empty(commit)},
                     {"runtime", engine_.traits.runtimes.front()},
                     {"container", unless_empty(image())},
@@ -243,6 +305,7 @@ class Writer {
   }
 
   const v1::History::Entry& revision_;
+  const uint32_t replicas_;
   const v1::Launch launch_;
   const core::Engine& engine_;
   const GetBlob& get_blob_;
@@ -261,12 +324,14 @@ Result<> check(const PinnedRecipe& recipe) {
 
 }  // namespace
 
-Result<PinnedRecipe> pinned_recipe(const v1::History::Entry& revision, const GetBlob& get_blob, bool may_split) {
-  const v1::Launch launch = TRY(core::with_model_commit(revision.launch(), revision.outcome().model_commit()));
+Result<PinnedRecipe> pinned_recipe(const v1::History::Entry& revision, uint32_t replicas, const GetBlob& get_blob,
+                                   bool may_split) {
+  const v1::Launch launch =
+      TRY(core::with_model_commit(on_wanted_port(revision.launch()), revision.outcome().model_commit()));
   const core::Engine& engine = *TRY(core::find_engine(launch.engine()));
   Result<> sound;
   for (const bool split : {false, true}) {
-    PinnedRecipe recipe = TRY(Writer(revision, launch, engine, get_blob).write(split));
+    PinnedRecipe recipe = TRY(Writer(revision, replicas, launch, engine, get_blob).write(split));
     sound = check(recipe);
     if (sound && split && !may_split)
       return bad_input("the mods are too large to go into one recipe",

@@ -18,6 +18,7 @@ using GetBlob = std::function<Result<std::string>(const std::string& digest)>;
 
 // A recipe that resolves to the revision's launch, on any cluster. Its mods become hooks that unpack and run them;
 // with `may_split`, mods that are too large for that stay files.
-Result<PinnedRecipe> pinned_recipe(const v1::History::Entry& revision, const GetBlob& get_blob, bool may_split);
+Result<PinnedRecipe> pinned_recipe(const v1::History::Entry& revision, uint32_t replicas, const GetBlob& get_blob,
+                                   bool may_split);
 
 }  // namespace sparkd::cli

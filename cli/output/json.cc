@@ -173,6 +173,10 @@ void print_json(const v1::History& history) {
           })}});
 }
 
+void print_json(const v1::ClusterSettings& settings) {
+  write({{"expose", settings.expose_lan() ? "lan" : "cluster"}, {"hub_mirror", settings.hub_mirror()}});
+}
+
 void print_json(const v1::Secrets& secrets) {
   write({{"secrets", list_of(secrets.secrets(), [](const v1::Secret& it) {
             return Json{{"name", it.name()},

@@ -48,6 +48,7 @@ void print_json(const v1::NodeReply& reply, const core::Strings& warnings);
 void print_json(const v1::Webhooks& hooks);
 void print_json_nodes(const v1::ClusterStatus& status);
 void print_json(const v1::Secrets& secrets);
+void print_json(const v1::ClusterSettings& settings);
 void print_json(const v1::BackupListing& listing, const std::string& file);
 void print_json(const v1::Differences& differences);
 void print_json_export(uint32_t revision, const std::string& recipe, const core::Strings& warnings);

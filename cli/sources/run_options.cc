@@ -162,7 +162,7 @@ std::vector<Parameter> run_parameters() {
       {{"--replicas", "N", "Run so many copies, among which the gateway balances"},
        {"--on-demand", "", "Let a request to the gateway start it, and another model's evict it while it is idle"},
        {"--idle-timeout", "TIME", "Stop it after so long without a request, such as 30m"},
-       {"--expose", "gateway|recipe", "With gateway, the engine's own port is kept off the LAN"},
+       {"--expose", "cluster|lan|gateway", "Who reaches the engine's own port (default: the cluster's machines)"},
        pull_flag(),
        {"--prepare-only", "", "Try the image and the mods on the nodes, and leave what serves alone"},
        {"--rollback-on-failure", "", "If the new engine fails to start, return to the revision that served"},

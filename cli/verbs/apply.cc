@@ -1,6 +1,7 @@
 #include "cli/connection/find.h"
 #include "cli/consent.h"
 #include "cli/hooks.h"
+#include "cli/interaction.h"
 #include "cli/output/gateway_json.h"
 #include "cli/output/terminal.h"
 #include "cli/replicas.h"
@@ -134,6 +135,11 @@ Result<> apply(const Arguments& arguments) {
   const Client client = TRY(acts ? find_controller(LocalCluster::kCreate) : find_controller());
   std::vector<Difference> all = TRY(compare(client, wanted, arguments.has("--prune")));
   if (!arguments.json()) print_differences(all);
+  core::Strings going;
+  for (const Difference& item : all) {
+    if (item.action == "remove") going.push_back(fmt::format("the {} {}", item.kind, item.name));
+  }
+  if (acts && !going.empty()) TRY(ask_to_delete(arguments, core::join(going, ", ")));
   core::Strings failed;
   for (Difference& item : all) {
     const Result<> done = acts ? carry_out(client, wanted, item, arguments) : Result<>();
@@ -165,6 +171,7 @@ Verb apply_verb() {
           {{"--file,-f", "FILE", "The cluster file, or - for standard input", Parameter::Count::kRequired},
            {"--diff,--dry-run", "", "Only show what would change"},
            {"--prune", "", "Remove the deployments and aliases that the file does not list"},
+           {"--yes,-y", "", "Do not ask before --prune removes them"},
            {"--trust", "", "Run recipes and mods from URLs or untrusted registries without asking"},
            detach_flag(),
            json_flag()},

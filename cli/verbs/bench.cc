@@ -74,8 +74,9 @@ class Planner {
       variant.set_url(url);
       return orders_.add_points(nullptr, variant);
     }
-    const v1::ClusterStatus status =
-        find_controller(LocalCluster::kResume).and_then(&Client::status).value_or(v1::ClusterStatus());
+    // With no cluster yet, the target can only be a recipe.
+    const Result<Client> client = find_controller(LocalCluster::kResume);
+    const v1::ClusterStatus status = client ? TRY(client->status()) : v1::ClusterStatus();
     const auto deployment = std::ranges::find(status.workloads(), target, &v1::WorkloadStatus::name);
     if (deployment == status.workloads().end())
       return check_known(target, status).and_then([&] { return add_recipe(target); });

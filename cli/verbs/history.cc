@@ -65,10 +65,11 @@ Result<v1::History::Entry> chosen_entry(const v1::History& history, const Argume
 
 Result<> export_recipe(const Arguments& arguments) {
   const Client client = TRY(find_controller());
-  const v1::History::Entry entry = TRY(chosen_entry(TRY(client.history(arguments.text("NAME"))), arguments));
+  const v1::History all = TRY(client.history(arguments.text("NAME")));
+  const v1::History::Entry entry = TRY(chosen_entry(all, arguments));
   const Path file = arguments.text("--output");
-  const PinnedRecipe recipe =
-      TRY(pinned_recipe(entry, [&](const std::string& digest) { return client.get_blob(digest); }, !file.empty()));
+  const PinnedRecipe recipe = TRY(pinned_recipe(
+      entry, all.replicas(), [&](const std::string& digest) { return client.get_blob(digest); }, !file.empty()));
   for (const auto& [name, tree] : recipe.mods_beside) {
     const Path folder = file.parent_path() / "mods" / name;
     if (platform::read_tree(folder) == tree) continue;

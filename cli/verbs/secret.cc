@@ -49,8 +49,13 @@ Result<> list_secrets(const Arguments& arguments) {
 Result<> remove_secret(const Arguments& arguments) {
   v1::Secret secret;
   secret.set_name(arguments.text("NAME"));
-  secret.set_force(arguments.has("--force"));
-  show(TRY(TRY(find_controller()).remove_secret(secret)), arguments,
+  const Client client = TRY(find_controller());
+  for (const v1::Secrets all = TRY(client.list_secrets()); const v1::Secret& it : all.secrets()) {
+    if (it.name() != secret.name() || it.needed_by().empty()) continue;
+    TRY(ask_to_delete(arguments, fmt::format("{}, which {} names", it.name(), it.needed_by(0))));
+    secret.set_force(true);
+  }
+  show(TRY(client.remove_secret(secret)), arguments,
        secret.name() + " is removed; ranks that run keep it until they end");
   return {};
 }
@@ -61,13 +66,15 @@ Verb secret_verb() {
   const Parameter name{"NAME", "", "A variable's name, such as HF_TOKEN", Parameter::Count::kRequired};
   Verb verb{"secret", "Keep tokens and keys out of recipes"};
   verb.footer = "An engine gets HF_TOKEN, and each secret that its recipe names as $NAME.";
-  verb.verbs = {
-      {"set",
-       "Store a secret, read from a prompt or from standard input",
-       {name, {"VALUE", "", "", Parameter::Count::kMany}, json_flag()},
-       set_secret},
-      {"list", "List the secrets' names", {json_flag()}, list_secrets},
-      {"rm", "Delete a secret", {name, {"--force", "", "Even if a deployment names it"}, json_flag()}, remove_secret}};
+  verb.verbs = {{"set",
+                 "Store a secret, read from a prompt or from standard input",
+                 {name, {"VALUE", "", "", Parameter::Count::kMany}, json_flag()},
+                 set_secret},
+                {"list", "List the secrets' names", {json_flag()}, list_secrets},
+                {"rm",
+                 "Delete a secret",
+                 {name, {"--yes,--force,-y", "", "Do not ask, even if a deployment names it"}, json_flag()},
+                 remove_secret}};
   return verb;
 }
 

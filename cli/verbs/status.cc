@@ -74,7 +74,7 @@ void print_access(const v1::ClusterStatus& status) {
       open.push_back(fmt::format("{} (port {})", it.name(), it.endpoint().substr(it.endpoint().rfind(':') + 1)));
   }
   if (!open.empty())
-    print(fmt::format("\nOpen to the network, with no key: {}. `sparkd run … --expose gateway` closes it.",
+    print(fmt::format("\nOpen to the network, with no key: {}. `sparkd run … --expose cluster` closes it.",
                       core::join(open, ", ")));
   if (!status.gateway_url().empty())
     print(fmt::format("\nEvery model is at {}; see `sparkd gateway`.", status.gateway_url()));

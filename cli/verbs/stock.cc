@@ -1,4 +1,5 @@
 // `model` and `image`: what the nodes keep.
+#include <set>
 #include "cli/connection/find.h"
 #include "cli/interaction.h"
 #include "cli/output/json.h"
@@ -90,8 +91,17 @@ Result<> verify(const Arguments& arguments) {
               "`sparkd pull MODEL` repairs them, as the next start does");
 }
 
+// A deployment that is stopped or asleep needs its model too.
+std::string still_needed(const Placed& items) {
+  std::set<std::string> needed;
+  for (const auto& [node, item] : items) {
+    for (const std::string& user : item.used_by()) needed.insert(fmt::format("{}, which {} needs", item.name(), user));
+  }
+  return core::join({needed.begin(), needed.end()}, "; ");
+}
+
 // It looks first, so that nothing goes unless all can, and so that the user can be asked.
-Result<> clear_away(const Arguments& arguments, v1::StockRequest request, bool ask) {
+Result<> clear_away(const Arguments& arguments, v1::StockRequest request) {
   const Client client = TRY(find_controller());
   request.mutable_order()->set_dry_run(true);
   v1::Work work = TRY(see_stock_taken(client, request));
@@ -99,17 +109,15 @@ Result<> clear_away(const Arguments& arguments, v1::StockRequest request, bool a
   const Placed found = items_of(work);
   if (!arguments.json())
     print(found.empty() ? "There is nothing to remove." : table_of(found, request.order().images()));
-  ask = ask && !found.empty() && !arguments.has("--yes");
-  if (ask && !arguments.has("--dry-run") && (arguments.json() || !has_terminal()))
-    return bad_input("nothing was removed, since there is no terminal to ask at",
-                     "pass --yes, or --dry-run to only look");
-  if (!arguments.has("--dry-run") && (!ask || confirm("Remove these?"))) {
+  if (!arguments.has("--dry-run") && !found.empty()) {
+    const std::string unasked =
+        request.order().action() == Order::PRUNE ? core::count_of(found.size(), "item") : still_needed(found);
+    if (!unasked.empty()) TRY(ask_to_delete(arguments, unasked));
     request.mutable_order()->set_dry_run(false);
     work = TRY(see_stock_taken(client, request));
     double bytes = 0;
     for (const auto& [node, item] : items_of(work)) bytes += static_cast<double>(item.bytes());
-    if (!found.empty())
-      note(fmt::format("Removed {}{}.", request.order().images() ? "up to " : "", core::size_text(bytes)));
+    note(fmt::format("Removed {}{}.", request.order().images() ? "up to " : "", core::size_text(bytes)));
   }
   if (arguments.json()) print_json(work);
   return check_nodes(work);
@@ -117,7 +125,7 @@ Result<> clear_away(const Arguments& arguments, v1::StockRequest request, bool a
 
 Result<> remove_stock(const Arguments& arguments) {
   if (!arguments.has("MODEL")) return bad_input("no model is named", "write `sparkd model rm ORG/NAME`");
-  return clear_away(arguments, request_of(arguments, Order::REMOVE, false), false);
+  return clear_away(arguments, request_of(arguments, Order::REMOVE, false));
 }
 
 Result<> prune(const Arguments& arguments, bool images) {
@@ -126,7 +134,7 @@ Result<> prune(const Arguments& arguments, bool images) {
   if (arguments.text("--older-than") != "0")
     request.mutable_order()->set_unused_seconds(TRY(arguments.seconds("--older-than", kUsualSeconds)));
   request.set_forget_history(arguments.has("--history"));
-  return clear_away(arguments, request, !images || arguments.has("--history"));
+  return clear_away(arguments, request);
 }
 
 Parameter node_option() {
@@ -157,7 +165,14 @@ Verb model_verb() {
        {models, node_option(), json_flag()},
        [](const Arguments& it) { return list_stock(it, false); }},
       {"verify", "Read every file, and compare it with its hash", {models, node_option(), json_flag()}, verify},
-      {"rm", "Delete models that are not in use", {models, node_option(), dry_run_flag(), json_flag()}, remove_stock},
+      {"rm",
+       "Delete models that are not in use",
+       {models,
+        node_option(),
+        dry_run_flag(),
+        {"--yes,-y", "", "Do not ask, even if a stopped deployment needs them"},
+        json_flag()},
+       remove_stock},
       {"prune", "Delete unused models and compile caches, old snapshots and unfinished files",
        with_prune_options({{"--older-than", "TIME", "How long unused, such as 7d or 0 (default: 30d)"}}),
        [](const Arguments& it) { return prune(it, false); },

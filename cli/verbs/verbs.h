@@ -45,6 +45,7 @@ Verb history_verb();
 Verb rollback_verb();
 Verb export_verb();
 Verb secret_verb();
+Verb config_verb();
 Verb pull_verb();
 Verb model_verb();
 Verb image_verb();

@@ -16,6 +16,9 @@ v1::Demand demand_of(const Engine& engine, const v1::Launch& launch, const Comma
   demand.set_shards(launch.node_count());
   demand.set_altered(!launch.mods().empty() || !launch.before().empty() || given("hf_overrides") ||
                      given("hf_config_path") || given("json_model_override_args"));
+  demand.set_leaves_on_disk(contains(command.text(), "disk_offload") ||
+                            (given("lazy_mode") && text("lazy_mode") != "off") ||
+                            std::ranges::count(launch.env(), "LLAMA_ARG_LAZY_MODE", &v1::Variable::name) > 0);
   if (!engine.traits.shards_heads || !command.recognised()) return demand;
 
   if (const double fraction = to_number(text("gpu_memory_utilization")).value_or(0); fraction > 0 && fraction <= 1)
@@ -23,7 +26,8 @@ v1::Demand demand_of(const Engine& engine, const v1::Launch& launch, const Comma
   demand.set_checks_free(engine.traits.checks_free_memory && !given("gpu_memory_utilization_gb") &&
                          (demand.fraction() > 0 || !given("gpu_memory_utilization")));
   // With DP attention, each rank has whole layers of attention.
-  if (!given("enable_dp_attention")) demand.set_tensor_parallel(count("tensor_parallel", kMostRanks));
+  const bool dp_attention = given("enable_dp_attention") || count("attn_dp_size", kMostRanks) > 1;
+  if (!dp_attention) demand.set_tensor_parallel(count("tensor_parallel", kMostRanks));
   if (!given("enable_expert_parallel") && !given("enable_dp_attention"))
     demand.set_shards(std::max(1U, launch.node_count() / std::max(1U, count("data_parallel", kMostRanks))));
   demand.set_holds_weights(!given("quantization") && !given("cpu_offload_gb") && !given("dtype") &&

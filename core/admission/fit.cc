@@ -38,7 +38,7 @@ std::optional<Case> case_of(const Cluster& cluster, const std::string& workload,
   if (!room) return std::nullopt;
   const NodeView& view = cluster.node(group.nodes(rank));
   return Case{view.node.name(), *std::move(room), claim_on(view, plan.demand(), plan.ranks(rank).spec().gpus()),
-              model.weight_bytes() / std::max(1U, plan.demand().shards()), &plan.demand()};
+              weights_per_rank(plan.demand(), model), &plan.demand()};
 }
 
 void find(Fit& fit, bool certain, const std::string& place, const std::string& cause, const std::string& remedy) {

@@ -50,8 +50,12 @@ std::optional<Room> room_on(const Cluster& cluster, const std::string& node, con
   return room;
 }
 
+uint64_t weights_per_rank(const v1::Demand& demand, const v1::ModelFacts& model) {
+  return demand.leaves_on_disk() ? 0 : model.weight_bytes() / std::max(1U, demand.shards());
+}
+
 uint64_t footprint(const Cluster& cluster, const v1::Group& group, const v1::ModelFacts& model) {
-  const uint64_t weights = model.weight_bytes() / std::max(1U, group.attempt().plan().demand().shards());
+  const uint64_t weights = weights_per_rank(group.attempt().plan().demand(), model);
   uint64_t most = std::max(group.outcome().memory_bytes(), weights);
   for (const std::string& node : group.nodes()) {
     if (const v1::RankReport* report = cluster.report(node, group.attempt().id()))

@@ -30,4 +30,7 @@ uint64_t footprint(const Cluster& cluster, const v1::Group& group, const v1::Mod
 // "container x (3.0 GiB), process y (pid 7) (1.0 GiB)"
 std::string describe_holders(const v1::GuardSample& guard);
 
+// What each rank holds of the weights. 0 where that is not known.
+uint64_t weights_per_rank(const v1::Demand& demand, const v1::ModelFacts& model);
+
 }  // namespace sparkd::core

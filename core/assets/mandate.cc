@@ -8,6 +8,7 @@ namespace sparkd::core {
 Mandate mandate_for(const v1::Plan& plan, int rank, const std::string& id) {
   const v1::RankPlan& own = plan.ranks(rank);
   Mandate mandate{errand_of(own.spec(), id), {}, plan.ranks_size() == 1};
+  mandate.hub.set_foreign(plan.foreign_hub());
   for (const auto* variables : {&own.spec().env(), &own.release().env()}) {
     for (const v1::Variable& it : *variables) {
       if (it.expand() && contains(it.value(), "$")) continue;

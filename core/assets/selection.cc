@@ -6,6 +6,7 @@
 
 #include <re2/re2.h>
 
+#include <functional>
 #include "core/assets/asset.h"
 
 namespace sparkd::core {
@@ -17,6 +18,11 @@ std::string folder_of(const std::string& path) {
 
 std::string base_of(const std::string& path) {
   return lower(path.substr(path.rfind('/') + 1));
+}
+
+bool is_draft(const std::string& path) {
+  const std::string name = path.substr(folder_of(path).size());
+  return contains("/" + path, "/MTP/") || std::ranges::any_of(kDraftMarks, std::bind_front(contains, name));
 }
 
 // A file that has `part` as a whole beats one that only contains it, as BF16 contains F16.
@@ -53,7 +59,8 @@ Result<> keep_one_quantization(Strings& paths, const v1::Model& model) {
                 fmt::format("choose among {}; for a newer upload, pass --pull",
                             paths.empty() ? "its other files" : join(paths, ", ")));
   }
-  const Strings parts = parts_of(choice.file);
+  Strings parts = parts_of(choice.file);
+  std::ranges::copy(parts_of(choice.draft), std::back_inserter(parts));
   std::erase_if(paths, [&](const std::string& it) {
     return (is_weights(it) || contains(base_of(it), "imatrix")) && !has(parts, it) && it != choice.projector;
   });
@@ -109,12 +116,18 @@ GgufChoice choose_gguf(Strings paths, const v1::Model& model) {
   std::ranges::sort(paths);
   Strings files;
   Strings projectors;
+  Strings drafts;
   for (const std::string& path : paths) {
     if (base_of(path).ends_with(".gguf") && !contains(base_of(path), "imatrix."))
-      (contains(base_of(path), "mmproj") ? projectors : files).push_back(path);
+      (contains(base_of(path), "mmproj") ? projectors : is_draft(path) ? drafts : files).push_back(path);
   }
+  // A repository that is named as the draft may hold nothing else.
+  if (!model.served() && files.empty()) files = drafts;
+  std::erase_if(drafts,
+                [&](const std::string& it) { return model.draft().empty() || !contains(lower(it), model.draft()); });
   return {pick_or_prefer(files, model.quantization(), {"Q4_K_M", "gguf"}),
-          pick_or_prefer(projectors, model.projector(), {"F16", "BF16", "F32", "gguf"})};
+          pick_or_prefer(projectors, model.projector(), {"F16", "BF16", "F32", "gguf"}),
+          pick_or_prefer(drafts, "", {model.quantization().empty() ? "Q4_K_M" : model.quantization(), "Q8_0", "gguf"})};
 }
 
 Strings parts_of(const std::string& path) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <array>
 #include "core/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/assets.pb.h"
@@ -20,10 +21,14 @@ bool is_dispensable(const std::string& path);
 // A file that a mod may have changed on purpose.
 bool is_editable(const std::string& path, uint64_t size);
 
-// The first part of the wanted quantisation, and its projector. Each is empty where there is none.
+// In a GGUF file's name, each marks a draft for speculation. Whole models have MTP in capitals.
+inline constexpr std::array<std::string_view, 4> kDraftMarks{"mtp-", "eagle3-", "dflash-", "dspark-"};
+
+// The first part of the wanted quantisation, its projector and its draft. Each is empty where there is none.
 struct GgufChoice {
   std::string file;
   std::string projector;
+  std::string draft;
 };
 GgufChoice choose_gguf(Strings paths, const v1::Model& model);
 

@@ -115,6 +115,10 @@ std::vector<v1::Check> examine(const Patient& patient) {
   if (status.held())
     checks.error(
         {"restore", "controller", "a restore is not confirmed", "nothing starts or stops", "run `sparkd restore`"});
+  if (status.has_store_trouble())
+    checks.error({"database", "controller", status.store_trouble().cause(),
+                  "nothing starts or restarts; it is at " + status.store_trouble().place(),
+                  status.store_trouble().remedy()});
   if (status.nodes().empty()) {
     checks.error({"no-nodes", "controller", "no node has joined", "`sparkd node list` is empty",
                   "run `sparkd token`, then `sudo sparkd join TOKEN`"});

@@ -121,6 +121,9 @@ void examine_storage(const v1::NodeStatus& node, const v1::Checkup& checkup, Che
 }  // namespace
 
 void examine_node(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
+  if (const v1::Fault& fault = node.inventory().filter_fault(); !fault.cause().empty())
+    checks.warn(
+        {"firewall", node.name(), "it cannot close its ranks' ports to other hosts", fault.cause(), fault.remedy()});
   for (const auto part : {examine_docker, examine_gpu, examine_rdma, examine_pcie, examine_storage})
     part(node, checkup, checks);
 }

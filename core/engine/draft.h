@@ -53,13 +53,16 @@ struct RankDraft {
   Strings prelude;
   Environment env;  // Below the recipe's.
   std::vector<v1::Port> ports;
+  std::vector<uint32_t> client_ports;  // Besides the API's.
   bool serves = false;
   bool loads_model = true;
 
   uint32_t count() const { return static_cast<uint32_t>(addresses.size()); }
   std::string note(const std::string& key) const;
   void need_port(uint32_t number, const char* purpose, const char* remedy);
-  void need_master_port() { need_port(master_port, "the meeting of the ranks", "pass --master-port NUMBER"); }
+  void need_master_port(uint32_t offset = 0) {
+    need_port(master_port + offset, "the meeting of the ranks", "pass --master-port NUMBER");
+  }
   // Holds the command back until the other rank listens on the master port.
   void await_rank(uint32_t other);
 };

@@ -14,14 +14,20 @@ Result<uint32_t> Engine::node_count(const Draft& draft) const {
   return count;
 }
 
-// Needed for a GGUF file, and for a pinned revision that the engine has no flag for.
+// The path pins the commit from the first start on, and an offline engine then misses no file that was skipped. The
+// engine must go on serving under the model's name, unless only the path will do.
 bool Engine::use_cached_model(RankDraft& rank, const v1::Model& model) const {
   const std::optional<Word> word = model_word(rank.command);
-  const bool needed = model.gguf() || (!model.revision().empty() && traits.options.find("model_revision") == nullptr);
-  if (!needed || !word || !word->value.starts_with(model.repository())) return false;
-  rank.command.rewrite(*word, model.gguf() ? "\"$SPARKD_MODEL_FILE\"" : "\"$SPARKD_MODEL_PATH\"");
+  if (!word || !word->value.starts_with(model.repository())) return false;
   const Option* name = traits.options.find("served_model_name");
-  if (name != nullptr && !rank.command.has(name->flag)) rank.command.set(name->flag, {word->value});
+  const bool named = name != nullptr && rank.command.has(name->flag);
+  const bool keeps_name = rank.command.recognised() && name != nullptr && (named || traits.takes_flags);
+  const bool needed = model.gguf() || (!model.revision().empty() && traits.options.find("model_revision") == nullptr);
+  if (!needed && (model.unmanaged() || !keeps_name)) return false;
+  std::string text = model.gguf() ? "\"$SPARKD_MODEL_FILE\"" : "\"$SPARKD_MODEL_PATH\"";
+  // Ahead of the other flags, so that a name in a shell variable still wins.
+  if (name != nullptr && !named) text += fmt::format(" {} {}", name->flag.front(), shell_quote(word->value));
+  rank.command.rewrite(*word, text);
   return true;
 }
 

@@ -33,6 +33,7 @@ struct Traits {
   std::string tuned_variable;
   bool tuned_by_triton = false;  // It wants a folder for each version of Triton, and then ignores its own files.
   std::string api_key_variable;
+  std::string host_variable;              // Where that and no flag says what it binds.
   Strings cache_folders;                  // Under the home folder.
   bool caches_models = false;             // Those hold its downloads, and not what it has compiled.
   std::string metrics_path = "/metrics";  // Empty if it has no Prometheus metrics.
@@ -71,6 +72,8 @@ class Engine {
   virtual Result<uint32_t> node_count(const Draft& draft) const;
   // The launch has its node count, host, port and models by now.
   virtual Result<> finish(Draft& /*draft*/) const { return {}; }
+  // The ports that its ranks take when they meet, counted from the master port.
+  virtual std::vector<uint32_t> meeting_ports(const Command& /*command*/) const { return {0}; }
   virtual void plan_rank(RankDraft& /*rank*/) const {}
   // Points the command at the node's own copy of the model. False if it cannot.
   virtual bool use_cached_model(RankDraft& rank, const v1::Model& model) const;

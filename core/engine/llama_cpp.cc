@@ -1,3 +1,4 @@
+#include "core/assets/selection.h"
 #include "core/engine/table.h"
 
 namespace sparkd::core {
@@ -22,10 +23,10 @@ Options llama_options() {
            "cache_type_k=--cache-type-k|-ctk cache_type_v=--cache-type-v|-ctv n_cpu_moe=--n-cpu-moe|-ncmoe "
            "tensor_split=--tensor-split|-ts served_model_name=--alias|-a temperature=--temp port host api_key "
            "chat_template chat_template_file chat_template_kwargs min_p pooling presence_penalty reasoning_budget "
-           "reasoning_format repeat_penalty top_k top_p")
+           "reasoning_format repeat_penalty top_k top_p load_mode lazy_mode=--lazy-mode|-lzm")
       .add(kOnOff, "flash_attn=--flash-attn|-fa")
-      .add(kSwitch, "cont_batching embeddings jinja metrics mlock no_mmap no_webui reranking")
-      .add(kNegatable, "mmap webui");
+      .add(kSwitch, "cont_batching embeddings jinja metrics no_webui reranking")
+      .add(kNegatable, "webui");
 }
 
 // Its own count of prompt tokens leaves out the cached ones, which only later builds report.
@@ -46,12 +47,61 @@ std::vector<SeriesRule> llama_series() {
 
 LogRules llama_log_rules() {
   return {phase("loading weights", "loading model"),
-          phase("warming up", "warming up the model"),
+          phase("warming up", "warming up the model|load_model: initializing"),
           fallback("GPU layers", R"(offloaded (0/\d+) layers to GPU)"),
           choice("GPU layers", R"(offloaded (\d+/\d+) layers to GPU)"),
           fallback("GPU layers", "no usable GPU found", "none: no usable GPU was found"),
           choice("flash attention", R"(Flash Attention was auto, set to (\w+))"),
           choice("KV capacity", R"(new slot, n_ctx = (\d+))", "\\1 tokens a slot")};
+}
+
+// Builds from 10875 refuse --mmap, --no-mmap and --mlock, and earlier ones --load-mode. Each ignores the others'
+// variables, so the mode is only noted here.
+void note_load_mode(Draft& draft) {
+  Settings& settings = draft.settings;
+  const auto given = [&](const char* key) {
+    const bool counts =
+        settings.peek(key) != nullptr && !settings.used.contains(key) && (draft.generated || settings.from_user(key));
+    return counts ? std::optional(settings.use(key)->truthy()) : std::nullopt;
+  };
+  std::optional<bool> maps = given("mmap");
+  if (const std::optional<bool> no_mmap = given("no_mmap")) maps = !*no_mmap;
+  const std::optional<bool> locks = given("mlock");
+  if (!maps && !locks && !draft.generated) return;
+  // A Spark's GPU loads far more slowly from a mapped file.
+  const bool mapped = maps.value_or(!draft.generated && !draft.command.has({"--no-mmap"}));
+  const bool locked = locks.value_or(draft.command.has({"--mlock"}));
+  draft.command.remove({"--mmap", "--no-mmap", "--mlock"}, 0);
+  draft.note("load_mode", mapped ? (locked ? "mmap+mlock" : "mmap") : (locked ? "mlock" : "none"));
+}
+
+// Tables that stay on disk need the mapping.
+void set_load_mode(RankDraft& rank) {
+  const std::string mode = rank.note("load_mode");
+  const auto decides = [](const v1::Variable& it) {
+    return has(words_of("LLAMA_ARG_LOAD_MODE LLAMA_ARG_LAZY_MODE LLAMA_ARG_MMAP LLAMA_ARG_NO_MMAP"), it.name());
+  };
+  if (mode.empty() || rank.command.has({"--load-mode", "--lazy-mode", "-lzm", "--mmap"}) ||
+      std::ranges::any_of(rank.launch.env(), decides))
+    return;
+  rank.env["LLAMA_ARG_LOAD_MODE"] = mode;
+  rank.env["LLAMA_ARG_MMAP"] = contains(mode, "mmap") ? "1" : "0";
+  if (!contains(mode, "mmap")) rank.env["LLAMA_ARG_NO_MMAP"] = "1";
+  if (contains(mode, "mlock")) rank.env["LLAMA_ARG_MLOCK"] = "1";
+}
+
+// What marks the file that -hf would fetch beside the model. Empty unless the command speculates with one.
+std::string wanted_draft(const Draft& draft) {
+  if (!draft.command.has(hub_flag()) || draft.command.has({"-md", "--model-draft", "--spec-draft-model", "-hfd",
+                                                           "-hfrd", "--hf-repo-draft", "--spec-draft-hf"}))
+    return "";
+  const std::optional<Word> flag = draft.command.value({"--spec-type"});
+  const auto variable = draft.env.find("LLAMA_ARG_SPEC_TYPE");
+  const std::string types = flag ? flag->value : variable != draft.env.end() ? variable->second : "";
+  for (const std::string_view mark : kDraftMarks) {
+    if (contains(replace_all(types, ",", "-") + "-", mark)) return std::string(mark);
+  }
+  return "";
 }
 
 // On several nodes, the first runs the server and reaches the others' GPUs by RPC. Only it needs the model.
@@ -94,16 +144,13 @@ class LlamaCpp final : public Engine {
     if (length_decides && settings.peek("max_model_len") != nullptr && !settings.used.contains("max_model_len")) {
       draft.write("ctx_size", settings.text("max_model_len"));
     }
-    // These two are on by default, and only their negations are in every release.
-    for (const char* key : {"mmap", "webui"}) {
-      const Value* value = settings.peek(key);
-      if (value == nullptr || !value->truthy() || (!draft.generated && !settings.from_user(key))) continue;
-      draft.command.remove({fmt::format("--no-{}", key)}, 0);
-      settings.use(key);
+    // It is on by default, and only its negation is in every release.
+    if (const Value* page = settings.peek("webui");
+        page != nullptr && page->truthy() && (draft.generated || settings.from_user("webui"))) {
+      draft.command.remove({"--no-webui"}, 0);
+      settings.use("webui");
     }
-    // A Spark's GPU loads far more slowly from a mapped file.
-    if (draft.generated && settings.peek("mmap") == nullptr && settings.peek("no_mmap") == nullptr)
-      draft.command.append({"--no-mmap"});
+    note_load_mode(draft);
   }
 
   Result<uint32_t> node_count(const Draft& draft) const override {
@@ -134,6 +181,7 @@ class LlamaCpp final : public Engine {
     for (v1::Model& model : *draft.launch.mutable_models()) {
       if (!model.served()) continue;
       model.set_gguf(true);
+      model.set_draft(wanted_draft(draft));
       if (named && !wanted.text.starts_with('/')) model.set_projector(wanted.text);
       // llama.cpp downloads only what -hf names, and then picks the projector itself.
       const std::optional<Word> word = model_word(draft.command);
@@ -145,6 +193,7 @@ class LlamaCpp final : public Engine {
 
   void plan_rank(RankDraft& rank) const override {
     if (rank.rank == 0) rank.env["LLAMA_ARG_ENDPOINT_METRICS"] = "1";
+    if (rank.rank == 0) set_load_mode(rank);
     if (rank.count() == 1) return;
     if (rank.rank > 0) {
       // RPC has no authentication, so it listens on the fabric alone. Newer builds have renamed the program.
@@ -169,6 +218,7 @@ class LlamaCpp final : public Engine {
       command.remove(hub_flag());
       command.append_shell_text("-m \"$SPARKD_MODEL_FILE\"");
     }
+    if (!model.draft().empty()) command.append_shell_text(R"(${SPARKD_MODEL_DRAFT:+-md "$SPARKD_MODEL_DRAFT"})");
     if (!command.has(projector_flag()))
       command.append_shell_text(fmt::format("${{SPARKD_MODEL_PROJECTOR:+--mmproj {}}}", kProjector));
     return true;

@@ -20,6 +20,7 @@ class Ollama final : public Engine {
                 .takes_flags = false,
                 .uses_hub = false,
                 .keeps_last_prompt = true,
+                .host_variable = "OLLAMA_HOST",
                 .cache_folders = {".ollama"},
                 .caches_models = true,
                 .metrics_path = ""}) {}

@@ -41,8 +41,12 @@ void Option::write(Command& command, const Value& value) const {
 Options& Options::add(Option::Kind kind, std::string_view keys) {
   for (const std::string& entry : words_of(keys)) {
     const Strings sides = split(entry, '=');
-    options_[sides.front()] = {sides.size() > 1 ? split(sides.back(), '|') : Flag{flag_of(entry)}, kind};
-    keys_.push_back(sides.front());
+    const auto whole = [](const std::string& it) { return replace_all(replace_all(it, "[", ""), "]", ""); };
+    Option& option = options_[keys_.emplace_back(whole(sides.front()))] = {{}, kind};
+    for (const std::string& spelling : sides.size() > 1 ? split(sides.back(), '|') : Flag{flag_of(entry)}) {
+      option.flag.push_back(whole(spelling));
+      if (spelling != option.flag.back()) option.flag.push_back(spelling);
+    }
   }
   return *this;
 }

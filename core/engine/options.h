@@ -28,6 +28,7 @@ struct Option {
 class Options {
  public:
   // `keys` are separated by blanks. Each is KEY=FLAG|FLAG, or else KEY alone for the flag of that name with dashes.
+  // Brackets mark what may be left out of a flag that sparkd must read, as in `por[t]`.
   Options& add(Option::Kind kind, std::string_view keys);
 
   const Option* find(const std::string& key) const;

@@ -7,14 +7,17 @@ using enum Option::Kind;
 
 Options sglang_options() {
   return Options()
+      .add(
+          kValue,
+          "tensor_parallel=--tp[-size]|--tp|--te[nsor-parallel-size] "
+          "pipeline_parallel=--pp[-size]|--pi[peline-parallel-size] attn_dp[_size] "
+          "data_parallel=--dp[-size]|--dp|--data-p[arallel-size] expert_parallel=--ep-size|--ep|--expert-parallel-size "
+          "gpu_memory_utilization=--mem[-fraction-static] max_model_len=--context[-length] "
+          "max_num_seqs=--max-running-requests chunked_prefill=--chunked-prefill-size model_revision=--rev[ision] "
+          "speculative_draft_model=--speculative-draft-model-path")
       .add(kValue,
-           "tensor_parallel=--tp-size|--tp|--tensor-parallel-size pipeline_parallel=--pp-size|--pipeline-parallel-size "
-           "data_parallel=--dp-size|--dp|--data-parallel-size expert_parallel=--ep-size|--ep|--expert-parallel-size "
-           "gpu_memory_utilization=--mem-fraction-static max_model_len=--context-length "
-           "max_num_seqs=--max-running-requests chunked_prefill=--chunked-prefill-size model_revision=--revision "
-           "speculative_draft_model=--speculative-draft-model-path")
-      .add(kValue,
-           "port host api_key dtype quantization kv_cache_dtype served_model_name attention_backend "
+           "por[t] hos[t] api_k[ey] dt[ype] quantization kv_cache_d[type] serve[d_model_name] attention_backend "
+           "cuda_graph_bs_decode cuda_graph_bs_prefill cuda_graph_max_bs_prefill "
            "chat_template cuda_graph_bs cuda_graph_max_bs cuda_graph_max_bs_decode fp4_gemm_backend "
            "fp8_gemm_backend json_model_override_args load_format mamba_full_memory_ratio mamba_ssm_dtype "
            "max_prefill_tokens max_total_tokens mm_feature_transport model_type moe_runner_backend "
@@ -23,8 +26,9 @@ Options sglang_options() {
            "speculative_dspark_block_size speculative_eagle_topk speculative_num_draft_tokens "
            "speculative_num_steps tokenizer_path tool_call_parser torch_compile_max_bs ")
       .add(kSwitch,
+           "disable_decode_cuda_graph "
            "disable_cuda_graph disable_prefill_cuda_graph disable_radix_cache enable_decoder_swa_bounded_replay "
-           "enable_dp_attention enable_metrics enable_torch_compile is_embedding trust_remote_code");
+           "enable_dp_at[tention] enable_metrics enable_torch_compile is_embedding trust_remote_code");
 }
 
 std::vector<SeriesRule> sglang_series() {
@@ -49,14 +53,14 @@ std::vector<SeriesRule> sglang_series() {
 }
 
 LogRules sglang_log_rules() {
-  return {phase("meeting the other ranks", "Init torch distributed begin"),
+  return {phase("meeting the other ranks", "Init (?:torch distributed|parallel) begin"),
           phase("loading weights", R"((?i:loading)[\w ]* shards: +(\d+)%)"),
           phase("loading weights", "Load weight begin"),
           phase("allocating the KV cache", "Load weight end"),
           phase("capturing CUDA graphs", R"(Capturing batches[^:]*: +(\d+)%)"),
           phase("capturing CUDA graphs", "Capture .*(?i:cuda) graph begin"),
           phase("warming up", "Uvicorn running on"),
-          choice("attention backend", R"(server_args=.*[ (]attention_backend='(\w+)')"),
+          choice("attention backend", R"(server_args=.*[ ({]'?attention_backend(?:=|': )'(\w+)')"),
           choice("attention backend", R"(Attention backend not [\w ]+\. Use (\w+) backend)"),
           choice("KV capacity", R"(\bmax_total_num_tokens=(\d+))", "\\1 tokens"),
           choice("tuned MoE file", R"(Using MoE kernel config from .*/(E=[^/]*\.json))", "\\1 is used"),
@@ -74,7 +78,7 @@ class Sglang final : public Engine {
                 .shown = "sglang",
                 .runtimes = {"sglang"},
                 .programs = {{"sglang", "serve"}, {"-m", "sglang.launch_server"}},
-                .model_flag = {"--model-path", "--model"},
+                .model_flag = {"--model-path", "--model-p[ath]", "--model"},
                 .image = "scitrera/dgx-spark-sglang:latest",
                 .host = "127.0.0.1",
                 .port = 30000,
@@ -95,7 +99,7 @@ class Sglang final : public Engine {
   }
 
   void adapt(Draft& draft) const override {
-    draft.command.remove({"--nnodes", "--node-rank", "--dist-init-addr", "--nccl-init-addr"});
+    draft.command.remove({"--nnodes", "--nn[odes]", "--node[-rank]", "--dist-i[nit-addr]", "--nccl-i[nit-addr]"});
     // It decides how many nodes there are, so a default for it counts even without a placeholder.
     const Value* attention = draft.settings.use("enable_dp_attention");
     if (attention != nullptr) traits.options.find("enable_dp_attention")->write(draft.command, *attention);
@@ -103,7 +107,7 @@ class Sglang final : public Engine {
 
   Result<uint32_t> node_count(const Draft& draft) const override {
     const uint32_t count = TRY(Engine::node_count(draft));
-    return count / (draft.command.has({"--enable-dp-attention"}) ? TRY(draft.degree("data_parallel")) : 1);
+    return count / (has_old_dp_attention(draft.command) ? TRY(draft.degree("data_parallel")) : 1);
   }
 
   Result<> finish(Draft& draft) const override {
@@ -112,11 +116,10 @@ class Sglang final : public Engine {
         !draft.command.has({"--enable-metrics"}))
       draft.command.append({"--enable-metrics"});
     const uint32_t replicas = TRY(draft.degree("data_parallel"));
-    if (replicas == 1 || draft.command.has({"--enable-dp-attention"})) return {};
+    if (replicas == 1 || has_old_dp_attention(draft.command)) return {};
     draft.note("replicas", std::to_string(replicas));
     draft.warnings.push_back(fmt::format(
-        "without --enable-dp-attention, SGLang's {} replicas are separate servers, each with its own endpoint",
-        replicas));
+        "without DP attention, SGLang's {} replicas are separate servers, each with its own endpoint", replicas));
     return {};
   }
 
@@ -134,7 +137,19 @@ class Sglang final : public Engine {
     rank.env["SGLANG_HOST_IP"] = rank.addresses[rank.rank];
     rank.command.append({"--dist-init-addr", fmt::format("{}:{}", rank.addresses[rank.rank - within], rank.master_port),
                          "--nnodes", std::to_string(size), "--node-rank", std::to_string(within)});
-    if (within == 0) rank.need_master_port();
+    if (within != 0) return;
+    for (const uint32_t offset : meeting_ports(rank.command)) rank.need_master_port(offset);
+  }
+
+  std::vector<uint32_t> meeting_ports(const Command& command) const override {
+    if (!has_old_dp_attention(command) && !command.has(traits.options.find("attn_dp_size")->flag)) return {0};
+    return {0, 1, 2, 3, 4, 5, 6, 13};
+  }
+
+ private:
+  // It takes its degree from --dp-size. --attn-dp-size has replaced both.
+  bool has_old_dp_attention(const Command& command) const {
+    return command.has(traits.options.find("enable_dp_attention")->flag);
   }
 };
 

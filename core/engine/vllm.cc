@@ -10,25 +10,26 @@ using enum Option::Kind;
 Options vllm_options() {
   return Options()
       .add(kValue,
-           "tensor_parallel=--tensor-parallel-size|-tp|--tp pipeline_parallel=--pipeline-parallel-size|-pp "
-           "data_parallel=--data-parallel-size|-dp model_revision=--revision "
-           "prefill_context_parallel_size=--prefill-context-parallel-size|-pcp quantization=--quantization|-q "
+           "tensor_parallel=--te[nsor-parallel-size]|-tp|--tp pipeline_parallel=--pi[peline-parallel-size]|-pp "
+           "data_parallel=--data-parallel-si[ze]|-dp model_revision=--rev[ision] "
+           "prefill_context_parallel_size=--prefill-con[text-parallel-size]|-pcp quantization=--q[uantization]|-q "
            "api_server_count=--api-server-count|-asc attention_config=--attention-config|-ac "
            "compilation_config=--compilation-config|-cc speculative_config=--speculative-config|-sc "
            "data_parallel_backend=--data-parallel-backend|-dpb data_parallel_rpc_port=--data-parallel-rpc-port|-dpp "
            "decode_context_parallel_size=--decode-context-parallel-size|-dcp")
-      .add(kWords, "served_model_name")
+      .add(kWords, "ser[ved_model_name]")
       .add(kValue,
-           "port host api_key max_model_len gpu_memory_utilization max_num_batched_tokens max_num_seqs dtype "
-           "kv_cache_dtype seed additional_config all2all_backend allowed_local_media_path "
+           "por[t] hos[t] api_k[ey] max_mo[del_len] gp[u_memory_utilization] max_num_batched_tokens max_num_seqs "
+           "dt[ype] "
+           "kv_cache_d[type] seed additional_config all2all_backend allowed_local_media_path "
            "allowed_media_domains attention_backend block_size chat_template "
-           "chat_template_content_format code_revision config_format convert cpu_offload_gb "
+           "chat_template_content_format code_revision config_format convert cpu_offload_g[b] "
            "cudagraph_capture_sizes dcp_comm_backend decode_refill_target default_chat_template_kwargs "
-           "distributed_executor_backend distributed_timeout_seconds download_dir engram_config "
+           "distributed_e[xecutor_backend] distributed_timeout_seconds dow[nload_dir] engram_config "
            "gdn_decode_kernel gdn_prefill_backend generation_config gpu_memory_utilization_gb hf_config_path "
            "hf_overrides jit_monitor_mode kda_prefill_backend kernel_config kv_cache_memory_bytes "
            "kv_offloading_backend kv_offloading_size kv_transfer_config limit_mm_per_prompt linear_backend "
-           "load_format logits_processors long_prefill_token_threshold lora_modules mamba_backend "
+           "loa[d_format] logits_processors long_prefill_token_threshold lora_m[odules] mamba_backend "
            "mamba_block_size mamba_cache_dtype mamba_cache_mode mamba_ssm_cache_dtype max_cudagraph_capture_size "
            "max_logprobs max_lora_rank max_loras max_parallel_prefills media_io_kwargs mm_encoder_attn_backend "
            "mm_encoder_tp_mode mm_processor_cache_gb mm_processor_cache_type mm_processor_kwargs model_impl "
@@ -43,9 +44,9 @@ Options vllm_options() {
       .add(kSwitch,
            "disable_custom_all_reduce disable_hybrid_kv_cache_manager disable_log_stats "
            "disable_sliding_window disable_uvicorn_access_log enable_auto_tool_choice "
-           "enable_expert_parallel=--enable-expert-parallel|-ep "
+           "enable_expert_parallel=--enable-exp[ert-parallel]|-ep "
            "enable_force_include_usage enable_log_requests enable_lora enable_mamba_shared_prefix_checkpoint "
-           "enable_prompt_tokens_details enable_request_id_headers enable_sleep_mode enforce_eager "
+           "enable_prompt_tokens_details enable_request_id_headers enable_sl[eep_mode] enforce_eager "
            "language_model_only skip_mm_profiling trust_remote_code ")
       .add(kNegatable,
            "async_scheduling disable_cascade_attn enable_chunked_prefill enable_flashinfer_autotune "
@@ -76,7 +77,7 @@ LogRules vllm_log_rules() {
       phase("starting the engine", "Initializing a V[01] LLM engine|headless multiproc executor"),
       phase("meeting the other ranks", R"(world_size=(?:[2-9]|\d\d+) rank=)"),
       phase("loading weights", R"(Loading \w+ (?:checkpoint shards(?: \(eager\))?|using [\w ]+): +(\d+)%)"),
-      phase("loading weights", "Starting to load model"),
+      phase("loading weights", "Starting to load model|Loading model from scratch"),
       phase("profiling", "Model loading took|torch.compile (?:took|takes)"),
       phase("compiling", "for vLLM's torch.compile|Dynamo bytecode transform|Compiling a graph"),
       phase("capturing CUDA graphs", R"(Capturing [\w -]*CUDA graph[^:]*: +(\d+)%)"),
@@ -132,7 +133,8 @@ std::string backend_in(const std::vector<Statement>& statements) {
     for (const Word& word : flag_values("", statement, {"--data-parallel-backend", "-dpb"})) {
       if (backend.empty() && lower(word.value) == "ray") backend = "ray";
     }
-    for (const Word& word : flag_values("", statement, {kVllmBackend})) backend = lower(word.value);
+    for (const Word& word : flag_values("", statement, {kVllmBackend, "--distributed-e[xecutor-backend]"}))
+      backend = lower(word.value);
   }
   return backend;
 }
@@ -183,9 +185,9 @@ void Vllm::add_built_in_settings(Settings& settings, const v1::Inventory& node) 
 }
 
 void Vllm::remove_rank_flags(Command& command) {
-  command.remove({"--nnodes", "--node-rank", "--master-addr", "--master-port", "--data-parallel-rank", "-dpn",
-                  "--data-parallel-start-rank", "-dpr"});
-  command.remove({"--headless"}, 0);
+  command.remove({"--nnodes", "--nn[odes]", "--node[-rank]", "--master-a[ddr]", "--master-p[ort]",
+                  "--data-parallel-rank", "-dpn", "--data-parallel-start-rank", "-dpr"});
+  command.remove({"--headless", "--hea[dless]"}, 0);
 }
 
 void Vllm::adapt(Draft& draft) const {
@@ -210,6 +212,10 @@ Result<> Vllm::finish(Draft& draft) const {
       return bad_input("sparkd reaches the engine by plain HTTP over TCP, and this flag turns that off",
                        "leave it out; for TLS, use `--expose gateway`, and give the controller --gateway-cert", flag);
   }
+  // The model's revision is also the tokenizer's default, and another repository has no such commit.
+  if (const auto tokenizer = draft.read("tokenizer"); tokenizer && *tokenizer != draft.launch.model() &&
+                                                      draft.read("model_revision") && !draft.read("tokenizer_revision"))
+    draft.write("tokenizer_revision", "main");
   if (!draft.command.has({"--config"})) return {};
   draft.write("port", std::to_string(draft.launch.port()));
   draft.warnings.emplace_back(
@@ -243,6 +249,18 @@ void Vllm::plan_rank(RankDraft& rank) const {
   if (module && module->value == "vllm.entrypoints.openai.api_server")
     rank.command.rewrite(*module, "vllm.entrypoints.cli.main serve");
   rank.command.append({"--headless"});
+}
+
+// The path is of no use where a file may set the served name, or where Ray hands it to nodes with other home folders.
+bool Vllm::use_cached_model(RankDraft& rank, const v1::Model& model) const {
+  const bool shares_path = this == &vllm_ray() && rank.count() > 1 && rank.launch.sandbox().executor() == v1::LOCAL;
+  if (model.gguf() || (!shares_path && !rank.command.has({"--config"}))) return Engine::use_cached_model(rank, model);
+  const std::optional<Word> word = model_word(rank.command);
+  if (model.unmanaged() || !word || word->value != model.repository()) return false;
+  const auto has_flag = [&](const char* key) { return rank.command.has(traits.options.find(key)->flag); };
+  if (has_flag("tokenizer") && !has_flag("tokenizer_revision")) rank.command.append({"--tokenizer-revision", "main"});
+  rank.command.append_shell_text("--revision \"$SPARKD_MODEL_COMMIT\"");
+  return true;
 }
 
 const Engine& vllm() {

@@ -17,6 +17,7 @@ class Vllm : public Engine {
   Result<uint32_t> node_count(const Draft& draft) const override;
   Result<> finish(Draft& draft) const override;
   void plan_rank(RankDraft& rank) const override;
+  bool use_cached_model(RankDraft& rank, const v1::Model& model) const override;
 
  protected:
   static void remove_rank_flags(Command& command);

@@ -81,7 +81,9 @@ class VllmRay final : public Vllm {
     const auto port = static_cast<uint32_t>(to_integer(rank.note("dashboard_port")).value_or(0));
     if (port == 0) return "--include-dashboard=false";
     rank.need_port(port, "Ray's dashboard", "pass --dashboard-port NUMBER");
-    return fmt::format("--include-dashboard=true --dashboard-host 0.0.0.0 --dashboard-port {}", port);
+    rank.client_ports.push_back(port);
+    return fmt::format("--include-dashboard=true --dashboard-host {} --dashboard-port {}",
+                       shell_quote(rank.launch.host().empty() ? "0.0.0.0" : rank.launch.host()), port);
   }
 };
 

@@ -179,22 +179,34 @@ std::vector<Contest> hold_contests(const std::vector<Entrant>& entrants) {
 std::string sum_up(const std::vector<Contest>& contests, size_t entrant) {
   std::map<Verdict, size_t> counts;
   size_t compared = 0;
+  double widest = 1;  // Of the ratios that noise could explain, as a factor either way.
   for (const Contest& contest : contests) {
     if (!contest.differences[entrant]) continue;
     ++counts[contest.differences[entrant]->verdict];
     ++compared;
+    if (const Difference& it = *contest.differences[entrant]; it.verdict == Verdict::kWithinNoise) {
+      const auto [low, high] = std::minmax(it.base.mean, it.other.mean);
+      if (high > 0) widest = std::max(widest, high / std::max(low, high / 100));
+    }
   }
   if (compared == 0) return "They have no test in common.";
   if (counts[Verdict::kTooFewRuns] == compared) return "There are too few runs to tell a difference from noise.";
-  if (counts[Verdict::kWithinNoise] == compared) return "No difference: every figure is within noise.";
+  constexpr double kNegligible = 1.1;
+  const std::string doubt =
+      widest <= kNegligible
+          ? ""
+          : fmt::format(" A figure differs {:.1f}-fold, but the runs scatter too much to tell; measure more runs.",
+                        widest);
+  if (counts[Verdict::kWithinNoise] == compared)
+    return doubt.empty() ? "No difference: every figure is within noise." : "Undecided." + doubt;
   Strings parts;
   for (const auto& [verdict, count] : counts) {
     if (count > 0) parts.push_back(fmt::format("{} {}", count, describe(verdict)));
   }
   const size_t differing = counts[Verdict::kBetter] + counts[Verdict::kWorse];
   const bool by_chance = differing > 0 && static_cast<double>(differing) <= kChance * static_cast<double>(compared);
-  return fmt::format("Of {}: {}.{}", count_of(compared, "figure"), join(parts, ", "),
-                     by_chance ? " Chance alone sets one figure in twenty apart." : "");
+  return fmt::format("Of {}: {}.{}{}", count_of(compared, "figure"), join(parts, ", "),
+                     by_chance ? " Chance alone sets one figure in twenty apart." : "", doubt);
 }
 
 Strings describe_differences(const v1::Variant& base, const v1::Variant& other) {

@@ -31,6 +31,7 @@ Hosts ideal_sparks(size_t count) {
     v1::Inventory& inventory = hosts[number - 1].inventory;
     inventory.set_address(fmt::format("192.0.2.{}", number));
     inventory.set_gpus(1);
+    inventory.set_can_filter(true);
     inventory.set_gpu_model("NVIDIA GB10");
     add_interface(inventory, "enP7s7", inventory.address());
     add_twin(inventory, "p1s0f0", "0000:01:00.0", fmt::format("192.168.100.{}", number));

@@ -72,8 +72,9 @@ std::optional<Refusal> Dispatcher::admit(Claim& claim, Time now) {
 std::optional<Refusal> Dispatcher::keep_waiting(Claim& claim, Route route, Time now) {
   if (std::erase_if(route.backends, [&](const Backend& it) { return !claim.model->suits(it); }) > 0) {
     route.state = claim.model->state(route);
-    route.reason = fmt::format("{} serves another model{}", claim.model->route,
-                               route.state == Route::State::kDown ? "; see `sparkd status`" : " until this one is ready");
+    route.reason =
+        fmt::format("{} serves another model{}", claim.model->route,
+                    route.state == Route::State::kDown ? "; see `sparkd status`" : " until this one is ready");
   }
   const auto has_lasted = [&](std::optional<Time>& since, Time limit) {
     since = since.value_or(now);

@@ -3,8 +3,8 @@
 #include <tuple>
 #include <utility>
 
-#include "core/text.h"
 #include <array>
+#include "core/text.h"
 
 namespace sparkd::core {
 

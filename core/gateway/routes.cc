@@ -10,9 +10,8 @@ namespace sparkd::core {
 namespace {
 
 Json model_json(const std::string& name, Route::State state) {
-  return {{"id", name},           {"object", "model"},
-          {"type", "model"},      {"display_name", name},
-          {"created", 0},         {"created_at", "1970-01-01T00:00:00Z"},
+  return {{"id", name},           {"object", "model"},      {"type", "model"},
+          {"display_name", name}, {"created", 0},           {"created_at", "1970-01-01T00:00:00Z"},
           {"owned_by", "sparkd"}, {"state", name_of(state)}};
 }
 

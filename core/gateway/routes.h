@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "core/text.h"
 #include "platform/result.h"
-#include <optional>
 
 // All that the gateway knows of the cluster. It is replaced whole, and never changed.
 namespace sparkd::core {

@@ -17,7 +17,7 @@ Strings model_names(const v1::Group& group) {
   if (!names.empty() || group.attempt().plan().ranks().empty()) return names;
   const v1::Release& release = group.attempt().plan().ranks(0).release();
   for (const Statement& statement : scan_shell(release.command()).value_or(Script()).statements) {
-    for (const Word& word : flag_values(release.command(), statement, {"--served-model-name", "--alias"})) {
+    for (const Word& word : flag_values(release.command(), statement, {"--alias", "--serve[d-model-name]"})) {
       if (word.literal) names.push_back(word.value);
     }
   }
@@ -99,7 +99,8 @@ void add_workload(const Cluster& cluster, const v1::Workload& workload, const Ho
 void add_outside(const v1::Alias& alias, const Result<Environment>& secrets, Route& route) {
   const std::string& secret = alias.api_key_secret();
   if (!secret.empty() && !secrets)
-    return offer(route, State::kDown, fmt::format("the key of {} cannot be read: {}", alias.name(), secrets.error().cause));
+    return offer(route, State::kDown,
+                 fmt::format("the key of {} cannot be read: {}", alias.name(), secrets.error().cause));
   if (!secret.empty() && !secrets->contains(secret))
     return offer(route, State::kDown,
                  fmt::format("{} lacks its key; run `sparkd secret set {}`", alias.name(), secret));
@@ -140,7 +141,8 @@ void add_names(const Cluster& cluster, Routes& routes) {
 
 }  // namespace
 
-Routes routes_of(const Cluster& cluster, const Directory& directory, const Result<Environment>& secrets, const Holds& holds) {
+Routes routes_of(const Cluster& cluster, const Directory& directory, const Result<Environment>& secrets,
+                 const Holds& holds) {
   Routes routes;
   for (const auto& [name, workload] : cluster.workloads) {
     if (workload.kind() == v1::Workload::SERVICE && find_group(workload, v1::Group::TARGET) != nullptr)

@@ -14,6 +14,7 @@ struct Directory {
 };
 
 // An alias beats a deployment's name, and that beats a name that an engine serves.
-Routes routes_of(const Cluster& cluster, const Directory& directory, const Result<Environment>& secrets, const Holds& holds);
+Routes routes_of(const Cluster& cluster, const Directory& directory, const Result<Environment>& secrets,
+                 const Holds& holds);
 
 }  // namespace sparkd::core

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
+#include <array>
 #include "core/sizes.h"
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
-#include <array>
 
 namespace sparkd::core {
 

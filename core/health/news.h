@@ -1,10 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
-#include <chrono>
-#include <optional>
 
 namespace sparkd::core {
 

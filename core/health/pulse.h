@@ -4,8 +4,8 @@
 #include <optional>
 #include <string_view>
 
-#include "sparkd/v1/model.pb.h"
 #include "core/health/clients.h"
+#include "sparkd/v1/model.pb.h"
 
 namespace sparkd::core {
 

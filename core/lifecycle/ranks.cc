@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <google/protobuf/util/message_differencer.h>
 #include "core/fault.h"
 
 namespace sparkd::core {
@@ -22,6 +23,14 @@ Report report_for(const Order& order) {
 void raise_goal(Rank& rank, Order::Goal goal) {
   if (goal <= rank.record.goal()) return;
   rank.record.set_goal(goal);
+  rank.unsaved = true;
+}
+
+void take_filter(Rank& rank, const Order& order) {
+  if (!order.has_filter() || (rank.record.has_filter() &&
+                              google::protobuf::util::MessageDifferencer::Equals(rank.record.filter(), order.filter())))
+    return;
+  *rank.record.mutable_filter() = order.filter();
   rank.unsaved = true;
 }
 
@@ -99,6 +108,7 @@ void Ranks::follow_orders() {
 void Ranks::follow(const Order& order) {
   if (Rank* rank = find(order.group(), order.attempt())) {
     raise_goal(*rank, order.goal());
+    take_filter(*rank, order);
     if (order.goal() == Order::RUN) rank->release = order.release();
     rank->serving = rank->serving || order.serving();
     rank->failed = order.failed();
@@ -112,6 +122,7 @@ void Ranks::follow(const Order& order) {
     rank.record.set_format(kRecordFormat);
     *rank.record.mutable_report() = report_for(order);
     *rank.record.mutable_spec() = order.spec();
+    take_filter(rank, order);
     ranks_[order.group()] = std::move(rank);
   } else if (order.goal() == Order::REMOVE && earlier != ranks_.end()) {
     raise_goal(earlier->second, Order::REMOVE);

@@ -211,7 +211,7 @@ Result<Draft> compose(const Recipe& recipe, const v1::RunOptions& options, const
 
   Command command = TRY(engine.parse(text));
   Draft draft{engine, recipe, env, settings, launch, warnings, std::move(command), generated};
-  const std::optional<Word> written_master_port = draft.command.value({"--master-port"});
+  const std::optional<Word> written_master_port = draft.command.value({"--master-port", "--master-p[ort]"});
   engine.adapt(draft);
   TRY(apply_model(draft));
   TRY(apply_settings(draft));

@@ -35,6 +35,31 @@ std::string field_of(const std::string& object, const char* name) {
   return value;
 }
 
+// Tokenizers, adapters and llama.cpp's draft. An adapter is NAME=REPOSITORY, or JSON with a `path`.
+void add_companions(const Draft& draft, std::vector<v1::Model>& models) {
+  const auto add = [&](const Flag& flag, const v1::Model& traits) {
+    for (const Word& word : draft.command.values(flag)) {
+      const std::string name =
+          word.value.starts_with('{') ? field_of(word.value, "(?:lora_)?path") : split(word.value, '=').back();
+      if (const auto model = word.literal && contains(name, "/") ? parse_repository(name) : std::nullopt) {
+        models.emplace_back(*model).MergeFrom(traits);
+        models.back().set_guessed(true);
+      }
+    }
+  };
+  v1::Model tokenizer;
+  for (const std::string& ending : words_of("safetensors gguf bin pt pth ckpt onnx onnx_data h5 msgpack ot tflite"))
+    tokenizer.add_ignore_patterns("*." + ending);
+  if (const std::string revision = draft.read("tokenizer_revision").value_or("main");
+      revision != "main" && check_revision(revision))
+    tokenizer.set_revision(revision);
+  add({"--tokenizer", "--tokenizer-path"}, tokenizer);
+  add({"--lora-modules", "--lora-m[odules]", "--lora-paths"}, {});
+  v1::Model gguf;
+  gguf.set_gguf(true);
+  add({"-hfd", "-hfrd", "--hf-repo-draft", "--spec-draft-hf"}, gguf);
+}
+
 }  // namespace
 
 std::vector<v1::Model> find_draft_models(const Draft& draft) {
@@ -60,6 +85,7 @@ std::vector<v1::Model> find_draft_models(const Draft& draft) {
     if (model.revision().empty()) model.set_revision(revision);
     if (!check_revision(model.revision()) || model.revision() == "main") model.clear_revision();
   }
+  add_companions(draft, models);
   return models;
 }
 

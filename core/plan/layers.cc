@@ -3,6 +3,7 @@
 #include "core/engine/table.h"
 #include "core/recipe/condition.h"
 #include "core/shell/repair.h"
+#include "core/sizes.h"
 
 namespace sparkd::core {
 namespace {
@@ -21,7 +22,7 @@ void add_node_facts(const v1::Inventory& node, Facts& facts) {
   facts["accelerator"] = when(node.gpus() > 0, replace_all(lower(node.gpu_model()), "nvidia", ""));
   facts["arch"] = when(spark, "sm_121");
   facts["capability"] = when(node.gpus() > 0, spark ? "cuda unified-memory" : "cuda");
-  facts["memory_gb"] = when(spark, "121");
+  facts["memory_gb"] = when(spark, node.memory_bytes() > 0 ? std::to_string(node.memory_bytes() / kGiB) : "121");
   facts["gpus_per_node"] = when(true, std::to_string(node.gpus()));
 }
 

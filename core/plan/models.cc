@@ -55,7 +55,7 @@ Result<> place_served_model(Draft& draft) {
   model->set_required(!model->revision().empty() && draft.engine.traits.options.find("model_revision") == nullptr);
   model->set_unmanaged(draft.command.has({"--hf-file", "-hff"}));
   // Left to itself, vLLM takes Mistral's files where a repository has them.
-  const std::string format = draft.command.value({"--load-format"}).value_or(Word{{}, "auto"}).value;
+  const std::string format = draft.command.value({"--load-format", "--loa[d-format]"}).value_or(Word{{}, "auto"}).value;
   model->set_consolidated(draft.engine.traits.id.starts_with("vllm") && (format == "auto" || format == "mistral"));
   *draft.launch.add_models() = *model;
   return {};
@@ -78,7 +78,7 @@ bool reads_node_cache(const Draft& draft) {
     return draft.env.contains(name) && !is_cache(draft.env.at(name), below);
   };
   return !moved("HF_HOME", "") && !moved("HF_HUB_CACHE", "/hub") && !moved("HUGGINGFACE_HUB_CACHE", "/hub") &&
-         !draft.env.contains("VLLM_USE_MODELSCOPE") && !draft.command.has({"--download-dir"});
+         !draft.env.contains("VLLM_USE_MODELSCOPE") && !draft.command.has({"--download-dir", "--dow[nload-dir]"});
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "core/admission/demand.h"
 #include "core/engine/table.h"
+#include "core/plan/binding.h"
 #include "core/plan/fabric.h"
 #include "core/plan/hooks.h"
 #include "core/plan/models.h"
@@ -48,8 +49,13 @@ v1::Sandbox sandbox_on(const Host& host, const v1::Launch& launch, bool loads_mo
 class Planner {
  public:
   Planner(const Engine& engine, const v1::Launch& launch, const std::vector<Host>& hosts, const Occasion& occasion,
-          const Network& network)
-      : engine_(engine), launch_(launch), hosts_(hosts), occasion_(occasion), network_(network) {}
+          const Network& network, const Command& shared)
+      : engine_(engine),
+        launch_(launch),
+        hosts_(hosts),
+        occasion_(occasion),
+        network_(network),
+        bindings_(bind_ranks(engine, launch, shared, hosts, occasion)) {}
 
   Result<v1::Plan> plan(const Command& shared) const {
     v1::Plan plan;
@@ -64,21 +70,26 @@ class Planner {
     for (const RankNetwork& rank : network_.ranks) addresses.push_back(rank.address);
     for (uint32_t number = 0; number < hosts_.size(); ++number) {
       v1::Launch bound = launch_;
-      bound.set_host(host_of(number));
+      bound.set_host(bindings_[number]);
       RankDraft draft{bound,           hosts_[number].inventory, number,          addresses,
                       own_variables(), occasion_.master_port,    occasion_.token, shared};
       draft.serves = number == 0;
       engine_.plan_rank(draft);
       if (launch_.has_job()) turn_into_job(draft);
-      if (draft.serves) TRY(at(hosts_[number].name, keep_private(draft)));
+      if (draft.serves) TRY(at(hosts_[number].name, rebind(engine_, launch_, draft)));
+      if (draft.serves && launch_.host().empty() && !bindings_[number].empty()) plan.set_bound_narrowly(true);
       if (draft.serves) draft.need_port(launch_.port(), "the engine's API", "choose another with --port");
       if (draft.serves && number > 0) plan.add_other_endpoints(endpoint(number));
       v1::RankPlan& rank = *plan.add_ranks();
       *rank.mutable_spec() = spec_of(draft);
       *rank.mutable_release() = release_of(draft);
       add_variables(draft, rank);
+      pin_model(rank);
+      if (draft.serves || number == 0) rank.add_client_ports(launch_.port());
+      rank.mutable_client_ports()->Add(draft.client_ports.begin(), draft.client_ports.end());
     }
     settle_transport(engine_, launch_, plan);
+    if (occasion_.closed) warn_of_open_ports(launch_, hosts_, plan);
     check_named_devices(launch_, hosts_, plan);
     for (const v1::Setting& own : launch_.node_images()) {
       if (std::ranges::any_of(hosts_, [&](const Host& it) { return is_called(it, own.key()); })) continue;
@@ -88,28 +99,19 @@ class Planner {
   }
 
  private:
-  std::string host_of(uint32_t rank) const {
-    return occasion_.private_addresses.empty() ? launch_.host() : occasion_.private_addresses[rank];
-  }
-
   std::string endpoint(uint32_t rank) const {
-    return url_of(host_of(rank).empty() ? hosts_[rank].inventory.address() : host_of(rank), launch_.port());
+    return url_of(bindings_[rank].empty() ? hosts_[rank].inventory.address() : bindings_[rank], launch_.port());
   }
 
-  Result<> keep_private(RankDraft& draft) const {
-    const std::string& host = draft.launch.host();
-    if (host == launch_.host()) return {};
-    if (host.empty())
-      return fail("`expose: gateway` needs the engine on the head, or on a node that shares a fabric link with it",
-                  "name such a node first with --node, or run `sparkd fabric setup`");
-    if (const Option* option = engine_.traits.options.find("host");
-        option != nullptr && draft.command.has(option->flag)) {
-      draft.command.set(option->flag, {host});
-    } else if (contains(launch_.command(), launch_.host())) {
-      return fail("`expose: gateway` cannot give this command an address on the fabric",
-                  "write its address as `--host {host}`, or name the head with --node");
+  // The command stays as it first ran. Only the snapshot that the node gives it is fixed.
+  void pin_model(v1::RankPlan& rank) const {
+    for (v1::Model& model : *rank.mutable_spec()->mutable_models()) {
+      if (occasion_.model_commit.empty() || !model.served() ||
+          (model.unmanaged() && rank.release().cached_command().empty()))
+        continue;
+      model.set_revision(occasion_.model_commit);
+      model.set_required(true);
     }
-    return {};
   }
 
   // Of what the engine has planned, only its variables stay.
@@ -118,6 +120,7 @@ class Planner {
     draft.serves = false;
     draft.prelude.clear();
     draft.ports.clear();
+    draft.client_ports.clear();
     if (draft.rank == 0 && draft.count() > 1) draft.need_master_port();
     draft.other_command = job.nccl_probe() ? ":" : job.command();
     // As a function, so that the secrets in it can still be found and masked.
@@ -159,6 +162,8 @@ class Planner {
     if (launch_.supervision().has_memory_floor_bytes())
       spec.set_memory_floor_bytes(launch_.supervision().memory_floor_bytes());
     *spec.mutable_rdma_device_files() = draft.node.rdma_device_files();
+    if (spec.gpus() && launch_.sandbox().gpus() == v1::Sandbox::ALL)
+      *spec.mutable_gpu_device_files() = draft.node.gpu_device_files();
     if (!launch_.no_caches())
       spec.mutable_caches()->Assign(engine_.traits.cache_folders.begin(), engine_.traits.cache_folders.end());
     spec.mutable_ports()->Assign(draft.ports.begin(), draft.ports.end());
@@ -223,9 +228,16 @@ class Planner {
   const std::vector<Host>& hosts_;
   const Occasion& occasion_;
   const Network& network_;
+  const Strings bindings_;
 };
 
 }  // namespace
+
+std::vector<uint32_t> meeting_ports(const v1::Launch& launch) {
+  const Engine& engine = *find_engine(launch.engine()).value_or(&generic());
+  const Result<Command> command = engine.parse(launch.command());
+  return command ? engine.meeting_ports(*command) : std::vector<uint32_t>{0};
+}
 
 uint32_t first_master_port(const v1::Launch& launch) {
   return launch.master_port() != 0 ? launch.master_port()
@@ -236,7 +248,7 @@ Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>&
   const Engine& engine = *TRY(find_engine(launch.engine()));
   const Command shared = TRY(engine.parse(launch.command()));
   const Network network = TRY(derive_network(hosts, transport_for(engine, launch, occasion)));
-  v1::Plan plan = TRY(Planner(engine, launch, hosts, occasion, network).plan(shared));
+  v1::Plan plan = TRY(Planner(engine, launch, hosts, occasion, network, shared).plan(shared));
   TRY(plan_probe(
       engine, launch, hosts,
       {0, static_cast<uint32_t>(hosts.size()), network.ranks.front().address, occasion.master_port, occasion.group},

@@ -15,10 +15,15 @@ struct Occasion {
   uint32_t master_port = 0;
   std::string token;        // Random, for engines whose ranks prove themselves to each other.
   bool falls_back = false;  // To TCP, where an RDMA link is missing.
-  // For a launch that only the gateway is to reach: by rank, where the head and no other reaches its node. With none at
-  // all, every rank is taken to be on the head.
+  // By rank, where the head and no other host reaches its node. With none at all, every rank is taken to be on the
+  // head.
   Strings private_addresses;
+  bool closed = false;       // Its API is to answer only the cluster's machines.
+  std::string model_commit;  // That its revision has had since its first start.
 };
+
+// Counted from the master port.
+std::vector<uint32_t> meeting_ports(const v1::Launch& launch);
 
 // The launch's own, or else the first that its engine would take.
 uint32_t first_master_port(const v1::Launch& launch);

@@ -164,6 +164,14 @@ void add_tuned(const Draft& draft, std::vector<v1::Blob> tuned, bool insists) {
         "with the files from `sparkd tuned add`, {} reads none of its own; --no-tuned leaves them out", traits.shown));
 }
 
+// That mod of spark-vllm-docker reports success even where it cannot write.
+void warn_of_drop_caches(const v1::Launch& launch, Strings& warnings) {
+  if (launch.sandbox().privileged() || std::ranges::count(launch.mods(), "drop-caches", &v1::Blob::name) == 0) return;
+  warnings.emplace_back(
+      "the mod drop-caches has no effect without privilege. sparkd frees the page cache during a load itself, and its "
+      "mod drop-model-cache does so afterwards");
+}
+
 Result<> add_serving(const Draft& draft, const v1::RunOptions& options, Resolved& resolved) {
   v1::Launch& launch = draft.launch;
   resolved.serving = draft.recipe.serving;
@@ -226,6 +234,7 @@ Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, 
     launch.mutable_pinned_nodes()->Assign(recipe.pinned_nodes.begin(), recipe.pinned_nodes.end());
   TRY(add_serving(draft, options, resolved));
   warn_of_unused(draft);
+  warn_of_drop_caches(launch, resolved.warnings);
   return resolved;
 }
 

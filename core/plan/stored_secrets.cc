@@ -30,15 +30,14 @@ bool sets(const v1::Launch& launch, const std::string& name) {
   return std::ranges::count(launch.env(), name, &v1::Variable::name) > 0;
 }
 
-// All the shell text that is given secrets.
+}  // namespace
+
 std::string scripts_of(const v1::Launch& launch) {
   Strings scripts(launch.prelude().begin(), launch.prelude().end());
   scripts.push_back(launch.command());
   for (const v1::Step& step : launch.after()) scripts.push_back(step.text());
   return join(scripts, "\n");
 }
-
-}  // namespace
 
 v1::Launch with_secrets(v1::Launch launch, const Environment& secrets) {
   std::set<std::string> named{kAlwaysGiven};

@@ -16,4 +16,7 @@ bool names_secret(const v1::Launch& launch, const std::string& name);
 // Those that an exported recipe's command cannot do without.
 Result<> check_demanded_secrets(const v1::Launch& launch, const Environment& secrets);
 
+// All the shell text that is given secrets.
+std::string scripts_of(const v1::Launch& launch);
+
 }  // namespace sparkd::core

@@ -24,9 +24,14 @@ Result<> read_serving(Reader& section, Recipe& recipe) {
   if (const auto limit = TRY(number_in(section, "wait_timeout_s", 0, kDay, 600))) serving.set_wait_timeout_s(*limit);
   if (const auto limit = TRY(number_in(section, "drain_timeout_s", 0, kDay, 60))) serving.set_drain_timeout_s(*limit);
   recipe.replicas = TRY(number_in(section, "replicas", 1, kMostReplicas, 2)).value_or(1);
-  const std::string expose = lower(TRY(section.text("expose")).value_or("recipe"));
-  if (expose != "recipe" && expose != "gateway")
-    return Reader::wrong(*section.value("expose"), "gateway or recipe", "expose: gateway");
+  const std::map<std::string, v1::Serving::Expose> kinds{{"", v1::Serving::USUAL},
+                                                         {"cluster", v1::Serving::CLUSTER},
+                                                         {"gateway", v1::Serving::CLUSTER},
+                                                         {"lan", v1::Serving::LAN},
+                                                         {"recipe", v1::Serving::LAN}};
+  const std::string expose = lower(TRY(section.text("expose")).value_or(""));
+  if (!kinds.contains(expose)) return Reader::wrong(*section.value("expose"), "cluster, lan or gateway", "expose: lan");
+  serving.set_expose(kinds.at(expose));
   recipe.gateway_only = expose == "gateway";
   return {};
 }

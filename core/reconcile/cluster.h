@@ -19,7 +19,7 @@ struct NodeView {
   v1::Node node;
   bool head = false;
   bool online = false;
-  v1::NodeReport report;  // The latest, even after the node went offline.
+  v1::NodeReport report;                   // The latest, even after the node went offline.
   std::array<uint64_t, 2> memory_peaks{};  // The most that was available in this span of time, and in the one before.
   std::chrono::milliseconds peak_age{};
 };
@@ -47,6 +47,9 @@ struct Cluster {
   std::map<std::string, Timer> timers;  // By attempt.
   Usage usage;
   std::set<std::string> hurried;  // Attempts whose stop is not to wait for their requests.
+  v1::ClusterSettings settings;
+  Strings addresses;    // Of the head and every node, sorted.
+  Strings controllers;  // Where agents reach the controller, best first.
 
   const NodeView& node(const std::string& id) const;
   template <typename Ids>

@@ -88,6 +88,7 @@ Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1
   TRY(check_vacancy(cluster, name));
   v1::Outcome images;
   *images.mutable_images() = pins.images();
+  images.mutable_serving()->set_expose(pins.serving().expose());
   v1::Group group = TRY(place_group(cluster, name, launch, fresh, images));
   if (launch.job().nccl_probe()) TRY(check_room_for_probe(cluster, name, group));
   Strings warnings = begin_attempt(*group.mutable_attempt(), fresh);

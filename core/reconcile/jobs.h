@@ -7,7 +7,8 @@ namespace sparkd::core {
 
 inline constexpr size_t kMostJobs = 200;
 
-// Takes the place of a job of that name that has ended. `pins` are of the deployment whose launch it is.
+// Takes the place of a job of that name that has ended. `pins` has its exposure, and the images of the deployment
+// whose launch it is.
 Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh,
                        const v1::Outcome& pins = {});
 

@@ -8,9 +8,10 @@
 #include "core/engine/table.h"
 #include "core/fabric/arrangement.h"
 #include "core/fabric/paths.h"
-#include "core/plan/pins.h"
+#include "core/plan/hub_access.h"
 #include "core/plan/planner.h"
 #include "core/plan/stored_secrets.h"
+#include "core/reconcile/exposure.h"
 
 namespace sparkd::core {
 namespace {
@@ -189,16 +190,35 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
       return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
   }
   uint32_t master_port = first_master_port(launch);
-  const auto taken = [&](const std::string& node) {
-    return taken_by_another(cluster, fresh.beside ? "" : workload, node, master_port);
+  const std::vector<uint32_t> offsets = meeting_ports(launch);
+  const auto is_taken = [&](uint32_t offset) {
+    return master_port + offset == launch.port() || std::ranges::any_of(group.nodes(), [&](const std::string& node) {
+             return taken_by_another(cluster, fresh.beside ? "" : workload, node, master_port + offset);
+           });
   };
-  while (launch.master_port() == 0 && (master_port == launch.port() || std::ranges::any_of(group.nodes(), taken)))
-    ++master_port;
+  while (launch.master_port() == 0 && std::ranges::any_of(offsets, is_taken)) ++master_port;
   TRY(check_demanded_secrets(launch, fresh.secrets));
-  const v1::Launch exact = with_secrets(TRY(with_model_commit(launch, group.outcome().model_commit())), fresh.secrets);
-  Occasion occasion{workload, group.id(), master_port, fresh.token, fresh.falls_back};
-  if (launch.gateway_only()) occasion.private_addresses = private_addresses(cluster, group);
-  v1::Plan plan = TRY(plan_attempt(exact, cluster.hosts(group.nodes()), occasion));
+  const Hosts hosts = cluster.hosts(group.nodes());
+  Strings mirrors{cluster.settings.hub_mirror()};
+  for (const Host& host : hosts) mirrors.push_back(host.inventory.hub_endpoint());
+  const bool foreign = names_foreign_hub(launch, mirrors);
+  const Environment secrets = foreign ? without_hub_tokens(fresh.secrets) : fresh.secrets;
+  const v1::Launch exact = with_secrets(with_hub(launch, cluster.settings.hub_mirror(), foreign), secrets);
+  const Occasion occasion{workload,
+                          group.id(),
+                          master_port,
+                          fresh.token,
+                          fresh.falls_back,
+                          private_addresses(cluster, group),
+                          is_closed(cluster, group.outcome().serving()),
+                          group.outcome().model_commit()};
+  v1::Plan plan = TRY(plan_attempt(exact, hosts, occasion));
+  plan.set_foreign_hub(foreign);
+  if (secrets != fresh.secrets)
+    plan.add_warnings(
+        "HF_TOKEN is withheld, since HF_ENDPOINT names another server than the Hub; if that is your mirror, run "
+        "`sparkd "
+        "config set hub_mirror URL`");
   pin_images(launch, group, plan);
   for (const std::string& warning : missing_secrets(launch, fresh.secrets)) plan.add_warnings(warning);
   return plan;
@@ -229,6 +249,7 @@ Result<v1::Group> place_group(const Cluster& cluster, const std::string& workloa
   v1::Group group;
   group.set_id(fresh.group_id);
   *group.mutable_outcome() = earlier;
+  if (fresh.serving) *group.mutable_outcome()->mutable_serving() = *fresh.serving;
   for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
   v1::Plan plan = TRY(plan_group(cluster, workload, launch, group, fresh));
   *group.mutable_attempt()->mutable_plan() = std::move(plan);
@@ -246,6 +267,7 @@ Result<v1::Group> place_trial(const Cluster& cluster, const std::string& workloa
     rank.mutable_spec()->set_job(true);
   }
   *group.mutable_attempt()->mutable_plan() = std::move(plan);
+  if (fresh.serving) *group.mutable_outcome()->mutable_serving() = *fresh.serving;
   return group;
 }
 
@@ -300,7 +322,10 @@ Result<std::string> find_node(const Cluster& cluster, const std::string& name) {
 v1::Inventory typical_node(const Cluster& cluster) {
   const auto best = std::ranges::max_element(
       cluster.nodes, {}, [](const auto& it) { return std::pair(it.second.online, it.second.head); });
-  return best != cluster.nodes.end() ? best->second.report.inventory() : v1::Inventory();
+  if (best == cluster.nodes.end()) return {};
+  v1::Inventory node = best->second.report.inventory();
+  node.set_memory_bytes(best->second.report.health().memory_total_bytes());
+  return node;
 }
 
 }  // namespace sparkd::core

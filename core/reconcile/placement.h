@@ -18,8 +18,9 @@ struct Fresh {
   Environment secrets;
   v1::ModelFacts model;  // Where a node has it already.
   bool force = false;
-  bool falls_back = false;  // To TCP, where an RDMA link is missing.
-  bool beside = false;      // Its ranks meet on another port than the deployment's earlier ones.
+  bool falls_back = false;             // To TCP, where an RDMA link is missing.
+  bool beside = false;                 // Its ranks meet on another port than the deployment's earlier ones.
+  std::optional<v1::Serving> serving;  // For a new revision.
 };
 
 // A new group for the launch: its id, its nodes, and an attempt that holds the plan but no id yet.

@@ -9,6 +9,7 @@
 #include "core/fault.h"
 #include "core/health/limits.h"
 #include "core/health/verdict.h"
+#include "core/reconcile/exposure.h"
 #include "core/reconcile/failures.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/probes.h"
@@ -46,7 +47,8 @@ class Reconciler {
     if (notice_probe(cluster_, change_, group) || notice_results(cluster_, change_, group)) return true;
     if (is_live(group.attempt()) && is_job()) return notice_exit(group) || release(group);
     if (is_live(group.attempt()))
-      return notice_exit(group) || release(group) || notice_ready(group) || notice_hang(group) || notice_slow_start(group) || refill(group);
+      return notice_exit(group) || notice_address(group) || release(group) || notice_ready(group) ||
+             notice_hang(group) || notice_slow_start(group) || refill(group);
     return confirm_end(group) || end(group) || begin_next(group) || confirm_removal(group);
   }
 
@@ -109,6 +111,12 @@ class Reconciler {
     return false;
   }
 
+  bool notice_address(v1::Group& group) {
+    if (!follow_addresses(cluster_, group)) return false;
+    change_.record("new-address", "its node has a new address, so it is at " + group.attempt().plan().endpoint());
+    return true;
+  }
+
   bool notice_hang(v1::Group& group) {
     v1::Attempt& attempt = *group.mutable_attempt();
     if (attempt.stage() == v1::Attempt::PREPARING) return false;
@@ -161,6 +169,29 @@ class Reconciler {
     return fit.refusal.has_value();
   }
 
+  // Empty unless sparkd has supplied the rank's model.
+  std::string supplied_commit(const v1::Group& group, int rank) const {
+    const auto& models = group.attempt().plan().ranks(rank).spec().models();
+    const bool supplied =
+        std::ranges::any_of(models, [](const v1::Model& it) { return it.served() && !it.unmanaged(); });
+    return supplied ? report(group, group.nodes(rank))->model_commit() : "";
+  }
+
+  // The nodes are told one commit, but a pull can move a branch before a rank looks at it.
+  bool refuse_mixed_commits(v1::Group& group) {
+    const std::string first = supplied_commit(group, 0);
+    for (int rank = 1; rank < group.nodes_size() && !first.empty(); ++rank) {
+      const std::string own = supplied_commit(group, rank);
+      if (own.empty() || own == first) continue;
+      fail_group(group, rank,
+                 fail(fmt::format("the rank has commit {:.12} of the model, and rank 0 has {:.12}", own, first),
+                      "run the recipe again; if that happens again, check that the node's model cache can be written")
+                     .value());
+      return true;
+    }
+    return false;
+  }
+
   bool await_memory(v1::Group& group, const Shortage& shortage) {
     if (!group.attempt().awaits_memory()) {
       group.mutable_attempt()->set_awaits_memory(true);
@@ -206,7 +237,7 @@ class Reconciler {
         !std::ranges::all_of(group.nodes(), prepared))
       return false;
     v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
-    if (refuse(group, predecessor != nullptr)) return true;
+    if (refuse(group, predecessor != nullptr) || refuse_mixed_commits(group)) return true;
     if (group.attempt().overlaps() &&
         !fits_beside(cluster_, workload().name(), group, report(group, group.nodes(0))->model()))
       group.mutable_attempt()->clear_overlaps();
@@ -223,6 +254,7 @@ class Reconciler {
     group.mutable_attempt()->set_reached(v1::Attempt::RELEASED);
     charge(group);
     note_image(group);
+    if (group.outcome().model_commit().empty()) group.mutable_outcome()->set_model_commit(supplied_commit(group, 0));
     arrange_probe(cluster_, workload(), group);
     change_.record("starting", is_job() ? "the job is prepared on every node; starting its command"
                                         : fmt::format("revision {} is prepared on every node; starting the engine",
@@ -345,7 +377,7 @@ class Reconciler {
   const Cluster& cluster_;
 };
 
-v1::RankOrder order_for(const v1::Group& group, int rank) {
+v1::RankOrder order_for(const Cluster& cluster, const v1::Workload& workload, const v1::Group& group, int rank) {
   v1::RankOrder order;
   order.set_group(group.id());
   order.set_attempt(group.attempt().id());
@@ -359,6 +391,8 @@ v1::RankOrder order_for(const v1::Group& group, int rank) {
     order.set_serving(group.attempt().stage() == v1::Attempt::READY);
     *order.mutable_release() = group.attempt().plan().ranks(rank).release();
   }
+  if (const auto filter = is_live(group.attempt()) ? filter_for(cluster, workload, group, rank) : std::nullopt)
+    *order.mutable_filter() = *filter;
   return order;
 }
 
@@ -372,12 +406,13 @@ v1::DesiredState desired_state(const std::string& node_id, const Cluster& cluste
   v1::DesiredState desired;
   if (cluster.held) return desired;
   desired.mutable_settings()->set_gpu_clock_cap_mhz(cluster.node(node_id).node.gpu_clock_cap_mhz());
+  desired.mutable_settings()->mutable_controllers()->Assign(cluster.controllers.begin(), cluster.controllers.end());
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
       // With no order, its ranks go on.
       if (draining_requests(cluster, workload, group) > 0) continue;
       for (int rank = 0; rank < group.nodes_size(); ++rank) {
-        if (group.nodes(rank) == node_id) *desired.add_orders() = order_for(group, rank);
+        if (group.nodes(rank) == node_id) *desired.add_orders() = order_for(cluster, workload, group, rank);
       }
     }
   }

@@ -19,11 +19,33 @@ std::chrono::seconds wait_timeout(const v1::Serving& serving) {
   return serving.has_wait_timeout_s() ? std::chrono::seconds(serving.wait_timeout_s()) : 20min;
 }
 
+std::string_view name_of(v1::Serving::Expose expose) {
+  return std::array{"all ports", "default", "cluster", "lan"}.at(expose);
+}
+
+void settle_settings(v1::Workload& workload) {
+  if (workload.kind() != v1::Workload::SERVICE) return;
+  // 0.1.0 kept them only for the workload.
+  for (v1::Group& group : *workload.mutable_groups()) {
+    if (!group.outcome().has_serving()) *group.mutable_outcome()->mutable_serving() = workload.serving();
+  }
+  const v1::Group* predecessor = find_group(workload, v1::Group::PREDECESSOR);
+  if (const v1::Group* group = predecessor != nullptr ? predecessor : find_group(workload, v1::Group::TARGET)) {
+    const std::string replica_of = workload.serving().replica_of();
+    (*workload.mutable_serving() = group->outcome().serving()).set_replica_of(replica_of);
+  }
+}
+
+const v1::Serving& settings_of(const v1::Workload& workload, const v1::Group& group) {
+  return group.outcome().has_serving() ? group.outcome().serving() : workload.serving();
+}
+
 Strings describe_changes(const v1::Serving& before, const v1::Serving& after) {
   Strings changes;
   const auto compare = [&](const char* key, auto old, auto now) {
     if (old != now) changes.push_back(fmt::format("{}: {} -> {}", key, old, now));
   };
+  compare("expose", name_of(before.expose()), name_of(after.expose()));
   compare("on_demand", before.on_demand(), after.on_demand());
   compare("idle_timeout_s", before.idle_timeout_s(), after.idle_timeout_s());
   compare("wait_timeout_s", wait_timeout(before).count(), wait_timeout(after).count());
@@ -50,8 +72,8 @@ uint32_t draining_requests(const Cluster& cluster, const v1::Workload& workload,
   const auto requests = cluster.usage.requests.find(attempt.id());
   if (requests == cluster.usage.requests.end() || attempt.stage() != v1::Attempt::STOPPING) return 0;
   const bool in_vain = attempt.has_fault() || attempt.hung() || !attempt.ended_on().empty();
-  const bool overdue =
-      cluster.hurried.contains(attempt.id()) || time_as_it_is(cluster, group) >= drain_timeout(workload.serving());
+  const bool overdue = cluster.hurried.contains(attempt.id()) ||
+                       time_as_it_is(cluster, group) >= drain_timeout(settings_of(workload, group));
   return in_vain || overdue ? 0 : requests->second;
 }
 

@@ -6,6 +6,12 @@
 namespace sparkd::core {
 
 std::chrono::seconds wait_timeout(const v1::Serving& serving);
+std::string_view name_of(v1::Serving::Expose expose);
+
+// Settings belong to a revision. This puts those of the one in charge into force, and follows every change.
+void settle_settings(v1::Workload& workload);
+const v1::Serving& settings_of(const v1::Workload& workload, const v1::Group& group);
+
 // In words. Empty if they mean the same.
 Strings describe_changes(const v1::Serving& before, const v1::Serving& after);
 

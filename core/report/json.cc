@@ -115,6 +115,7 @@ Json workload_json(const v1::WorkloadStatus& workload) {
       {"endpoint", workload.endpoint()},
       {"other_endpoints", list_of(first.other_endpoints())},
       {"open", workload.open()},
+      {"expose", workload.expose()},
       {"on_demand", workload.serving().on_demand()},
       {"idle_timeout_seconds", or_null(workload.serving().idle_timeout_s() > 0, workload.serving().idle_timeout_s())},
       {"replica_of", or_null(!workload.serving().replica_of().empty(), workload.serving().replica_of())},

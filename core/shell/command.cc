@@ -17,8 +17,12 @@ std::string flag_name(const Word& word) {
 bool names(const Word& word, const Flag& flag) {
   if (!is_flag(word)) return false;
   const std::string name = replace_all(flag_name(word), "_", "-");
-  return std::ranges::any_of(flag,
-                             [&](const std::string& spelling) { return replace_all(spelling, "_", "-") == name; });
+  return std::ranges::any_of(flag, [&](const std::string& written) {
+    std::string spelling = replace_all(written, "_", "-");
+    const size_t bracket = spelling.find('[');
+    if (bracket == std::string::npos) return spelling == name;
+    return name.size() >= bracket && spelling.erase(bracket, 1).starts_with(name);
+  });
 }
 
 // The flag at `at` with the values that follow it.

@@ -10,7 +10,8 @@
 
 namespace sparkd::core {
 
-// The spellings of one flag. Underscores in a long flag count as dashes.
+// The spellings of one flag. Underscores in a long flag count as dashes. A spelling such as --por[t] also matches
+// the beginnings that Python's servers accept, down to the bracket. The first spelling has no bracket.
 using Flag = Strings;
 
 // A shell script in which one statement starts a server. Its flags can be read and changed, and the rest of the text

@@ -19,6 +19,7 @@
 #include "daemon/verbs/nodes.h"
 #include "daemon/verbs/restore.h"
 #include "daemon/verbs/secrets.h"
+#include "daemon/verbs/settings.h"
 #include "daemon/verbs/trials.h"
 #include "daemon/verbs/tuned.h"
 #include "daemon/verbs/webhooks.h"
@@ -136,6 +137,10 @@ class ClientApi final : public v1::ClientService::Service {
     return answer(
         controller_.loop.call([&] { return remove_secret(controller_.state, request->name(), request->force()); }),
         reply);
+  }
+
+  Status Configure(ServerContext* /*context*/, const v1::Setting* request, v1::ClusterSettings* reply) override {
+    return answer(controller_.loop.call([&] { return configure(controller_.state, *request); }), reply);
   }
 
   Status Explain(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::Explanation* reply) override {

@@ -106,6 +106,25 @@ v1::Identification identify_model(Controller& controller, const std::string& nod
   return listed;
 }
 
+// A branch can move between two nodes' questions, so the first answer of an errand holds for all its nodes.
+v1::Identification identify_for_all(Controller& controller, const std::string& node, const core::Mandate& mandate,
+                                    v1::AssetRequest request) {
+  v1::Identification answer = identify_model(controller, node, mandate, request);
+  if (answer.has_fault() || answer.has_busy() || !request.wanted().commit().empty()) return answer;
+  const std::string agreed = controller.loop.call([&] {
+    std::erase_if(controller.agreed_commits, [&](const auto& it) {
+      return !core::find_mandate(controller.state.cluster(), controller.pulls, it.first.first, it.second.node);
+    });
+    const v1::Model& model = request.asset().model();
+    return controller.agreed_commits
+        .try_emplace({request.errand(), model.repository() + "@" + model.revision()}, node, answer.manifest().commit())
+        .first->second.commit;
+  });
+  if (agreed == answer.manifest().commit()) return answer;
+  request.mutable_wanted()->set_commit(agreed);
+  return identify_model(controller, node, mandate, request);
+}
+
 v1::Identification identify_folder(Controller& controller, const std::string& node, const core::Mandate& mandate,
                                    v1::AssetRequest request) {
   v1::Call call;
@@ -201,7 +220,7 @@ core::Holders ask_holders(Controller& controller, const std::string& node, const
 Result<v1::Identification> identify_asset(Controller& controller, const std::string& node,
                                           const v1::AssetRequest& request) {
   const core::Mandate mandate = TRY(authorise(controller, node, request));
-  if (request.asset().has_model()) return identify_model(controller, node, mandate, request);
+  if (request.asset().has_model()) return identify_for_all(controller, node, mandate, request);
   if (!request.asset().has_image()) return identify_folder(controller, node, mandate, request);
   v1::Identification answer;
   if (const auto image = core::choose_image(ask_holders(controller, node, request))) *answer.mutable_image() = *image;

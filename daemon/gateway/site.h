@@ -1,12 +1,12 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
+#include <set>
 #include "daemon/gateway/limits.h"
 #include "daemon/gateway/pool.h"
 #include "daemon/gateway/switchboard.h"
-#include <functional>
-#include <set>
 #include "platform/clock.h"
-#include <algorithm>
 
 namespace sparkd::daemon {
 

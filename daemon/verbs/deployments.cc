@@ -47,7 +47,7 @@ v1::ModelFacts ask_about_model(Controller& controller, const std::string& name, 
   const v1::Group group = controller.loop.call([&] {
     return controller.state.fresh()
         .and_then([&](const core::Fresh& fresh) {
-          return core::place_group(controller.state.cluster(), name, launch, fresh);
+          return core::place_trial(controller.state.cluster(), name, name, launch, fresh);
         })
         .value_or(v1::Group());
   });
@@ -63,12 +63,15 @@ v1::ModelFacts ask_about_model(Controller& controller, const std::string& name, 
   return {};
 }
 
+// The port is another deployment's to take until a revision is stored with it, on the same turn of the loop.
+Result<core::Resolved> with_own_port(State& state, const v1::RunRequest& request, core::Resolved resolved) {
+  const bool exists = core::find_target(state.cluster(), request.name()).has_value();
+  const v1::Launch* current = exists ? TRY(state.target_launch(request.name())) : nullptr;
+  return core::with_own_port(state.cluster(), TRY(submission_of(state, request)), current, std::move(resolved));
+}
+
 Result<core::Resolved> with_own_port(Controller& controller, const v1::RunRequest& request, core::Resolved resolved) {
-  return controller.loop.call([&]() -> Result<core::Resolved> {
-    State& state = controller.state;
-    const v1::Launch* current = state.target_launch(request.name()).value_or(nullptr);
-    return core::with_own_port(state.cluster(), TRY(submission_of(state, request)), current, std::move(resolved));
-  });
+  return controller.loop.call([&] { return with_own_port(controller.state, request, std::move(resolved)); });
 }
 
 }  // namespace
@@ -93,8 +96,9 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
   const v1::ModelFacts model = ask_about_model(controller, request.name(), resolved.launch);
   return controller.loop.call([&]() -> Result<v1::PlanReply> {
     const core::Cluster& cluster = controller.state.cluster();
-    const v1::Group group =
-        TRY(core::place_group(cluster, request.name(), resolved.launch, TRY(controller.state.fresh())));
+    core::Fresh fresh = TRY(controller.state.fresh());
+    fresh.serving = resolved.serving;
+    const v1::Group group = TRY(core::place_group(cluster, request.name(), resolved.launch, fresh));
     v1::PlanReply reply;
     *reply.mutable_launch() = core::masked(resolved.launch);
     *reply.mutable_plan() = core::masked(group.attempt().plan());
@@ -124,14 +128,16 @@ Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunReq
 }
 
 Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(with_own_port(controller, request, TRY(resolve_uploaded(controller, request))));
-  TRY(check_serves(resolved));
-  const v1::ModelFacts model = ask_about_model(controller, request.name(), resolved.launch);
-  const core::Strings moves = find_moves(controller, request.name(), resolved.launch);
-  v1::IntentReply reply =
-      TRY(with_state(controller, [&](State& state) { return carry_out(state, {request, resolved, moves, model}); }));
-  for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
-  return reply;
+  const core::Resolved asked = TRY(resolve_uploaded(controller, request));
+  TRY(check_serves(asked));
+  const v1::ModelFacts model = ask_about_model(controller, request.name(), asked.launch);
+  const core::Strings moves = find_moves(controller, request.name(), asked.launch);
+  return with_state(controller, [&](State& state) -> Result<v1::IntentReply> {
+    const core::Resolved resolved = TRY(with_own_port(state, request, asked));
+    v1::IntentReply reply = TRY(carry_out(state, {request, resolved, moves, model}));
+    for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
+    return reply;
+  });
 }
 
 Result<v1::RunDiff> diff_deployment(Controller& controller, const v1::RunRequest& request) {

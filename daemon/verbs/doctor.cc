@@ -22,7 +22,6 @@ core::Patient visit_nodes(Controller& controller) {
   core::Patient patient;
   std::map<std::string, std::string> ids;  // By name.
   controller.loop.call([&] {
-    patient.status = controller.status();
     for (const std::string& id : controller.state.cluster().online_nodes()) {
       const std::string& name = controller.state.cluster().node(id).node.name();
       const Result<> able = controller.sessions.require(id, "fabric");
@@ -40,6 +39,14 @@ core::Patient visit_nodes(Controller& controller) {
     core::Visit& visit = patient.visits[name];
     visit.checkup = call.await(deadline - platform::monotonic_time()).map(&v1::CallReply::checkup);
     if (visit.checkup) visit.clock_ahead = least_offset(asked_ms, visit.checkup->unix_ms(), platform::unix_ms());
+  }
+  patient.status = controller.loop.call([&] { return controller.status(); });
+  for (v1::NodeStatus& node : *patient.status.mutable_nodes()) {
+    // A node that has come or gone meanwhile is judged as it was.
+    node.set_online(patient.visits.contains(node.name()));
+    if (!patient.checkup_of(node.name()).has_report()) continue;
+    *node.mutable_inventory() = patient.checkup_of(node.name()).report().inventory();
+    *node.mutable_health() = patient.checkup_of(node.name()).report().health();
   }
   return patient;
 }

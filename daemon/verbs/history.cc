@@ -3,7 +3,9 @@
 #include "core/plan/changes.h"
 #include "core/recipe/include.h"
 #include "core/recipe/json.h"
+#include "core/recipe/recipe.h"
 #include "core/reconcile/recovery.h"
+#include "core/reconcile/serving.h"
 #include "core/secrets.h"
 #include "daemon/verbs/intents.h"
 
@@ -28,10 +30,26 @@ void add_moves(const v1::History::Entry& before, v1::History::Entry& entry) {
         fmt::format("model commit: {:.12} -> {:.12}", before.outcome().model_commit(), entry.outcome().model_commit()));
 }
 
+// 0.1.0 stored no settings with a revision, so those are read from its recipe.
+Result<std::map<uint32_t, v1::Outcome>> outcomes_of(State& state, const std::string& name) {
+  std::map<uint32_t, v1::Outcome> outcomes = TRY(state.store().outcomes(name));
+  const v1::Workload& workload = state.cluster().workloads.at(name);
+  for (auto& [number, outcome] : outcomes) {
+    if (outcome.has_serving()) continue;
+    const Result<core::Recipe> recipe = core::parse_recipe(TRY(state.store().revision(name, number)).bundle());
+    const bool current = core::find_group(workload, v1::Group::TARGET)->revision() == number;
+    *outcome.mutable_serving() = recipe && !current ? recipe->serving : workload.serving();
+    if (workload.serving().expose() == v1::Serving::UNFILTERED) outcome.mutable_serving()->clear_expose();
+  }
+  return outcomes;
+}
+
 // A run after a stop stores a revision even if nothing has changed.
 Result<bool> runs_the_same(State& state, const std::string& name, const v1::Group& target, uint32_t number,
                            const v1::Outcome& outcome) {
   return outcome.model_commit() == target.outcome().model_commit() &&
+         core::describe_changes(core::settings_of(state.cluster().workloads.at(name), target), outcome.serving())
+             .empty() &&
          first_image(outcome, target).identity() == first_image(target.outcome(), target).identity() &&
          core::describe_changes(*TRY(state.launch(name, target.revision())),
                                 TRY(state.store().revision(name, number)).launch())
@@ -70,9 +88,11 @@ Result<v1::History> history_of(State& state, const std::string& name) {
   const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
   const auto& groups = state.cluster().workloads.at(name).groups();
   v1::History history;
+  history.set_replicas(static_cast<uint32_t>(std::ranges::count(
+      state.cluster().workloads, name, [](const auto& it) { return core::deployment_of(it.second); })));
   v1::Launch previous;
   const core::Masker mask = TRY(state.masker());
-  for (const auto& [number, outcome] : TRY(state.store().outcomes(name))) {
+  for (const auto& [number, outcome] : TRY(outcomes_of(state, name))) {
     const v1::Revision revision = TRY(state.store().revision(name, number));
     v1::History::Entry entry;
     entry.set_number(number);
@@ -89,6 +109,9 @@ Result<v1::History> history_of(State& state, const std::string& name) {
       for (const std::string& change : core::describe_changes(previous, revision.launch()))
         entry.add_changes(mask(change));
       add_moves(*history.revisions().rbegin(), entry);
+      for (const std::string& change :
+           core::describe_changes(history.revisions().rbegin()->outcome().serving(), outcome.serving()))
+        entry.add_changes(change);
     }
     previous = revision.launch();
     *history.add_revisions() = std::move(entry);
@@ -98,7 +121,7 @@ Result<v1::History> history_of(State& state, const std::string& name) {
 
 Result<v1::IntentReply> roll_back(State& state, const std::string& name, uint32_t number) {
   const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
-  const std::map<uint32_t, v1::Outcome> outcomes = TRY(state.store().outcomes(name));
+  const std::map<uint32_t, v1::Outcome> outcomes = TRY(outcomes_of(state, name));
   TRY(core::check_not_orphaned(state.cluster(), name));
   if (number == 0) number = TRY(usual_revision(state, state.cluster().workloads.at(name), target, outcomes));
   if (!outcomes.contains(number))
@@ -106,12 +129,15 @@ Result<v1::IntentReply> roll_back(State& state, const std::string& name, uint32_
                      fmt::format("`sparkd history {}` lists them", name));
   const v1::Revision revision = TRY(state.store().revision(name, number));
   const core::Strings changes = core::describe_changes(*TRY(state.launch(name, target.revision())), revision.launch());
+  const core::Strings settings = core::describe_changes(core::settings_of(state.cluster().workloads.at(name), target),
+                                                        outcomes.at(number).serving());
   const core::Fresh fresh = TRY(state.fresh());
   const auto start = [&](const core::Cluster& cluster) {
     return core::roll_back(cluster, name, revision, outcomes.at(number), fresh);
   };
   v1::IntentReply reply = TRY(apply(state, TRY(core::start_with_room(state.cluster(), name, start))));
   reply.mutable_changes()->Assign(changes.begin(), changes.end());
+  for (const std::string& setting : settings) reply.add_notes("Setting " + setting);
   return reply;
 }
 

@@ -20,7 +20,8 @@ auto with_state(Controller& controller, Work work) {
   controller.await_nodes();
   return controller.loop.call([&]() -> decltype(work(controller.state)) {
     TRY(check_not_held(controller.state));
-    controller.desk.publish();  // For what is in flight now.
+    controller.note_addresses();  // Of a node that has only just joined.
+    controller.desk.publish();    // For what is in flight now.
     return work(controller.state);
   });
 }

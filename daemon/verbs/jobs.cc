@@ -44,6 +44,7 @@ Result<v1::IntentReply> begin_job(Controller& controller, const v1::JobRequest& 
     core::aim_at(state.cluster().node(group.nodes(0)).node.name(), group,
                  *TRY(state.launch(request.against(), group.revision())), base);
   }
+  *pins.mutable_serving() = resolved.serving;
   v1::Revision revision;
   *revision.mutable_launch() = TRY(core::as_job(base, job, request.node_count()));
   *revision.mutable_bundle() = request.run().bundle();

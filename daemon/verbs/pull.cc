@@ -29,6 +29,7 @@ Result<Mandates> for_asset(Controller& controller, const v1::PullRequest& reques
   core::Mandate mandate;
   *mandate.errand.add_assets() = asset;
   mandate.hub.set_token(TRY(controller.loop.call([&] { return controller.state.secrets(); }))["HF_TOKEN"]);
+  mandate.hub.set_endpoint(controller.loop.call([&] { return controller.state.cluster().settings.hub_mirror(); }));
   Mandates mandates;
   for (const std::string& node : TRY(choose_workers(controller, request.nodes(), work))) mandates[node] = mandate;
   return mandates;

@@ -17,17 +17,32 @@ const v1::Group* target_of(const State& state, const std::string& name) {
   return core::find_group(workload_of(state, name), v1::Group::TARGET);
 }
 
-Result<v1::Serving> serving_for(const State& state, const Wish& wish) {
+// The deployment that the request is a further replica of, if any.
+Result<std::string> original_of(const State& state, const Wish& wish) {
   const std::string& name = wish.request.name();
   const std::string suffix = core::replica_name("", wish.request.bundle().options().replica());
   if (!name.ends_with(suffix)) return bad_input(name + " is not the name of that replica", "end it in " + suffix);
-  v1::Serving serving = wish.resolved.serving;
-  if (!suffix.empty()) serving.set_replica_of(name.substr(0, name.size() - suffix.size()));
+  const std::string original = suffix.empty() ? "" : name.substr(0, name.size() - suffix.size());
   const std::string& before = workload_of(state, name).serving().replica_of();
-  if (target_of(state, name) == nullptr || before == serving.replica_of()) return serving;
+  if (target_of(state, name) == nullptr || before == original) return original;
   return bad_input(
       before.empty() ? name + " is a deployment of its own" : fmt::format("{} is a replica of {}", name, before),
       fmt::format("use another name, or run `sparkd rm {}` first", name));
+}
+
+core::Strings changes_to_settings(const State& state, const Wish& wish) {
+  const v1::Group* target = target_of(state, wish.request.name());
+  if (target == nullptr) return {};
+  return core::describe_changes(core::settings_of(workload_of(state, wish.request.name()), *target),
+                                wish.resolved.serving);
+}
+
+// On a node that cannot filter, only a new start changes who reaches the engine.
+Result<bool> must_rebind(State& state, const Wish& wish, v1::Group target) {
+  *target.mutable_outcome()->mutable_serving() = wish.resolved.serving;
+  const Result<v1::Plan> plan =
+      core::plan_group(state.cluster(), wish.request.name(), wish.resolved.launch, target, TRY(state.fresh()));
+  return plan && plan->bound_narrowly() != target.attempt().plan().bound_narrowly();
 }
 
 Result<core::Strings> changes_to_launch(State& state, const Wish& wish) {
@@ -36,6 +51,8 @@ Result<core::Strings> changes_to_launch(State& state, const Wish& wish) {
   core::Strings changes =
       core::describe_changes(*TRY(state.launch(wish.request.name(), target->revision())), wish.resolved.launch);
   changes.insert(changes.end(), wish.moves.begin(), wish.moves.end());
+  if (changes.empty() && TRY(must_rebind(state, wish, *target)))
+    changes.emplace_back("the address that the engine listens on");
   return changes;
 }
 
@@ -45,11 +62,12 @@ bool is_to_sleep(const State& state, const Wish& wish) {
          (target == nullptr || !core::is_active(*target));
 }
 
-Result<v1::IntentReply> begin_revision(State& state, const Wish& wish, const v1::Serving& serving) {
+Result<v1::IntentReply> begin_revision(State& state, const Wish& wish, const std::string& original) {
   const std::string& name = wish.request.name();
   core::Fresh fresh = TRY(state.fresh());
   fresh.model = wish.model;
   fresh.force = wish.request.force();
+  fresh.serving = wish.resolved.serving;
   v1::Revision revision;
   revision.set_created_unix_ms(platform::unix_ms());
   *revision.mutable_bundle() = wish.request.bundle();
@@ -67,7 +85,7 @@ Result<v1::IntentReply> begin_revision(State& state, const Wish& wish, const v1:
   const bool stands_in = core::new_attempt(clearance.intent).stands_in();
   const bool interrupts = core::wants_overlap(state.cluster(), name, wish.resolved.launch) &&
                           !core::new_attempt(clearance.intent).overlaps();
-  *clearance.intent.change->workload.mutable_serving() = serving;
+  clearance.intent.change->workload.mutable_serving()->set_replica_of(original);
   revision.set_number(clearance.intent.change->workload.last_revision());
   v1::IntentReply reply = TRY(apply(state, clearance, &revision));
   if (interrupts)
@@ -79,7 +97,7 @@ Result<v1::IntentReply> begin_revision(State& state, const Wish& wish, const v1:
   return reply;
 }
 
-Result<v1::IntentReply> replace(State& state, const Wish& wish, const v1::Serving& serving) {
+Result<v1::IntentReply> replace(State& state, const Wish& wish, const std::string& original) {
   const std::string& name = wish.request.name();
   const core::Strings changes = TRY(changes_to_launch(state, wish));
   if (const v1::Group* target = target_of(state, name)) {
@@ -92,7 +110,7 @@ Result<v1::IntentReply> replace(State& state, const Wish& wish, const v1::Servin
         core::describe_changes(*TRY(state.launch(name, old->revision())), wish.resolved.launch).empty())
       return apply(state, core::keep_predecessor(state.cluster(), name));
   }
-  v1::IntentReply reply = TRY(begin_revision(state, wish, serving));
+  v1::IntentReply reply = TRY(begin_revision(state, wish, original));
   reply.mutable_changes()->Assign(changes.begin(), changes.end());
   return reply;
 }
@@ -101,7 +119,7 @@ Result<v1::IntentReply> replace(State& state, const Wish& wish, const v1::Servin
 
 Result<v1::RunDiff> diff_of(State& state, const Wish& wish) {
   const v1::Group* target = target_of(state, wish.request.name());
-  const v1::Serving serving = TRY(serving_for(state, wish));
+  TRY(original_of(state, wish));
   // What no removal or eviction would mend, such as too few nodes.
   core::Cluster empty = state.cluster();
   empty.workloads.clear();
@@ -116,8 +134,7 @@ Result<v1::RunDiff> diff_of(State& state, const Wish& wish) {
     return diff;
   }
   for (const std::string& change : TRY(changes_to_launch(state, wish))) diff.add_changes(change);
-  for (const std::string& change : core::describe_changes(workload_of(state, wish.request.name()).serving(), serving))
-    diff.add_changes(change);
+  for (const std::string& change : changes_to_settings(state, wish)) diff.add_changes(change);
   const bool starts = !core::is_live(target->attempt()) && !target->has_next() &&
                       (!is_to_sleep(state, wish) || target->attempt().has_fault());
   diff.set_action(!diff.changes().empty() ? v1::RunDiff::UPDATE : starts ? v1::RunDiff::START : v1::RunDiff::NONE);
@@ -128,16 +145,16 @@ Result<v1::RunDiff> diff_of(State& state, const Wish& wish) {
 Result<v1::IntentReply> carry_out(State& state, const Wish& wish) {
   const std::string& name = wish.request.name();
   TRY(core::check_not_orphaned(state.cluster(), name));
-  const v1::Serving serving = TRY(serving_for(state, wish));
-  const core::Strings settings = target_of(state, name) != nullptr
-                                     ? core::describe_changes(workload_of(state, name).serving(), serving)
-                                     : core::Strings();
-  v1::IntentReply reply = TRY(replace(state, wish, serving));
-  if (settings.empty()) return reply;
-  core::Change change{workload_of(state, name)};
-  *change.workload.mutable_serving() = serving;
-  change.record("settings", core::join(settings, ", "));
-  TRY(state.commit(change));
+  const std::string original = TRY(original_of(state, wish));
+  const core::Strings settings = changes_to_settings(state, wish);
+  v1::IntentReply reply = TRY(replace(state, wish, original));
+  // A new revision has them already. One that stays takes them over.
+  if (const core::Strings left = changes_to_settings(state, wish); !left.empty()) {
+    core::Change change{workload_of(state, name)};
+    *core::find_group(change.workload, v1::Group::TARGET)->mutable_outcome()->mutable_serving() = wish.resolved.serving;
+    change.record("settings", core::join(left, ", "));
+    TRY(state.commit(change));
+  }
   for (const std::string& setting : settings) reply.add_notes("Setting " + setting);
   return reply;
 }

@@ -1,5 +1,6 @@
 #include "daemon/verbs/secrets.h"
 
+#include "core/plan/hub_access.h"
 #include "core/plan/stored_secrets.h"
 #include "core/plan/variables.h"
 #include "core/secrets.h"
@@ -11,8 +12,25 @@ namespace {
 // Whether a start of the group would now get a value that its ranks do not have.
 bool lacks(const v1::Group& group, const v1::Launch& launch, const v1::Secret& secret) {
   const auto holds = [&](const v1::Variable& it) { return it.secret() && it.value() == secret.value(); };
-  return std::ranges::any_of(core::with_secrets(launch, {{secret.name(), secret.value()}}).env(), holds) &&
+  core::Environment given{{secret.name(), secret.value()}};
+  if (group.attempt().plan().foreign_hub()) given = core::without_hub_tokens(given);
+  return std::ranges::any_of(core::with_secrets(launch, given).env(), holds) &&
          std::ranges::none_of(group.attempt().plan().ranks(0).release().env(), holds);
+}
+
+// Without its key, an engine would serve anyone after the next restart.
+Result<core::Strings> users_of(State& state, const std::string& secret) {
+  core::Strings users;
+  for (const auto& [name, workload] : state.cluster().workloads) {
+    const v1::Group* group = core::find_group(workload, v1::Group::TARGET);
+    if (workload.kind() == v1::Workload::SERVICE && group != nullptr && group->revision() > 0 &&
+        core::names_secret(*TRY(state.launch(name, group->revision())), secret))
+      users.push_back("the deployment " + name);
+  }
+  for (const auto& [name, alias] : TRY(state.store().directory()).aliases) {
+    if (alias.api_key_secret() == secret) users.push_back("the alias " + name);
+  }
+  return users;
 }
 
 }  // namespace
@@ -25,6 +43,7 @@ Result<v1::Secrets> list_secrets(State& state) {
       if (group == nullptr || group->revision() == 0 || !core::is_live(group->attempt())) continue;
       if (lacks(*group, *TRY(state.launch(name, group->revision())), secret)) secret.add_outdated_in(name);
     }
+    for (const std::string& user : TRY(users_of(state, secret.name()))) secret.add_needed_by(user);
     secret.clear_value();
     *list.add_secrets() = std::move(secret);
   }
@@ -44,6 +63,7 @@ Result<v1::Secrets> set_secret(State& state, v1::Secret secret) {
                      "a shorter one could not be masked in logs; check the value", secret.name());
   secret.set_changed_unix_ms(platform::unix_ms());
   secret.clear_outdated_in();
+  secret.clear_needed_by();
   TRY(state.store().set_secret(secret));
   return list_secrets(state);
 }
@@ -51,19 +71,8 @@ Result<v1::Secrets> set_secret(State& state, v1::Secret secret) {
 Result<v1::Secrets> remove_secret(State& state, const std::string& name, bool force) {
   if (std::ranges::count(TRY(state.store().secrets()), name, &v1::Secret::name) == 0)
     return bad_input(fmt::format("there is no secret `{}`", name), "`sparkd secret list` shows their names");
-  // Without its key, an engine would serve anyone after the next restart.
-  for (const auto& [user, workload] : state.cluster().workloads) {
-    const v1::Group* group = core::find_group(workload, v1::Group::TARGET);
-    if (!force && workload.kind() == v1::Workload::SERVICE && group != nullptr && group->revision() > 0 &&
-        core::names_secret(*TRY(state.launch(user, group->revision())), name))
-      return fail(fmt::format("the deployment {} names this secret, and would start without it", user),
-                  "change or remove that first, or pass --force", name);
-  }
-  for (const auto& [user, alias] : TRY(state.store().directory()).aliases) {
-    if (!force && alias.api_key_secret() == name)
-      return fail(fmt::format("the alias {} needs this secret to reach its server", user),
-                  "change or remove that first, or pass --force", name);
-  }
+  if (const core::Strings users = TRY(users_of(state, name)); !force && !users.empty())
+    return bad_input(users.front() + " names this secret", "change or remove that first, or pass --yes", name);
   TRY(state.store().remove_secret(name));
   return list_secrets(state);
 }

@@ -20,8 +20,10 @@ Result<> run_trial(Controller& controller, const v1::TrialRequest& request,
   const core::Resolved resolved = TRY(resolve_uploaded(controller, request.run()));
   const auto shell_rank = request.has_shell_rank() ? std::optional(request.shell_rank()) : std::nullopt;
   const std::string name = TRY(with_state(controller, [&](State& state) -> Result<std::string> {
+    core::Fresh fresh = TRY(state.fresh());
+    fresh.serving = resolved.serving;
     const core::Intent intent =
-        TRY(core::try_launch(state.cluster(), request.run().name(), resolved.launch, TRY(state.fresh()), shell_rank));
+        TRY(core::try_launch(state.cluster(), request.run().name(), resolved.launch, fresh, shell_rank));
     if (shell_rank) TRY(controller.sessions.require(intent.change->workload.groups(0).nodes(0), "exec"));
     TRY(apply(state, intent));
     return intent.change->workload.name();

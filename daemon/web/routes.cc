@@ -18,8 +18,8 @@ constexpr std::string_view kStyle =
 #include "page.css.inc"
     ;
 constexpr std::string_view kScript =
-#include "page.js.inc"
 #include "core/events.h"
+#include "page.js.inc"
     ;
 
 // It holds no data. The policy lets nothing run or load but its own style and script.

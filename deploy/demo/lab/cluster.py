@@ -167,6 +167,7 @@ class Cluster:
         for node in self.nodes:
             node.wait_online(timeout_s=20)
         self.sparkd("restore", "--yes")
+        self._let_this_machine_in()
         self.sparkd("bench", "rm", "--all")
         self.sparkd("rm", "--all", "--now")
         directory = json.loads(self.sparkd("gateway", "--json").stdout)
@@ -225,7 +226,12 @@ class Cluster:
         self.start_controller()
         for node in self.nodes:
             node.start_agent("--join", self.sparkd("token").stdout.strip())
+        self._let_this_machine_in()
         self._formed.touch()
+
+    def _let_this_machine_in(self) -> None:
+        """To the nodes, it is a host on their LAN."""
+        self.sparkd("config", "set", "expose", "lan")
 
     def _poll_status(self) -> dict[str, Any] | None:
         result = self.sparkd("status", "--json", check=False, timeout=30)

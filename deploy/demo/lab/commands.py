@@ -13,6 +13,7 @@ Argument = str | Path
 Result = subprocess.CompletedProcess[str]
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+NO_FIREWALL = Path(__file__).with_name("no_firewall")
 _GRACE_S = 5
 
 

@@ -52,7 +52,10 @@ class Node:
     def env(self) -> dict[str, str]:
         """The agent's environment."""
         own = {"DOCKER_HOST": self._docker.host, "HF_HOME": str(self.hf_home)}
-        return daemon_environment(self.home) | own | self._way_to_hub()
+        inherited = daemon_environment(self.home)
+        if not self._settings.mode.has_namespaces:
+            own["PATH"] = f"{commands.NO_FIREWALL}:{inherited['PATH']}"
+        return inherited | own | self._way_to_hub()
 
     @property
     def namespace(self) -> str:

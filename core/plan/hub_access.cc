@@ -1,0 +1,46 @@
+#include "core/plan/hub_access.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "core/assets/listing.h"
+
+namespace sparkd::core {
+
+// MODEL_ENDPOINT is llama.cpp's name for it.
+bool names_foreign_hub(const v1::Launch& launch, const Strings& mirrors) {
+  static const RE2 assignment(R"(\b(?:HF|MODEL)_ENDPOINT:?=["']?([^\s"';&|]*))", RE2::Latin1);
+  // The value that the owner has given the node, the image or the cluster.
+  static const RE2 inherited(R"(\$HF_ENDPOINT|\$\{HF_ENDPOINT(?::?-([^}]*))?\})", RE2::Latin1);
+  Strings endpoints;
+  for (const v1::Variable& it : launch.env()) {
+    if (it.name() == "HF_ENDPOINT" || it.name() == "MODEL_ENDPOINT") endpoints.push_back(it.value());
+  }
+  const std::string scripts = scripts_of(launch);
+  re2::StringPiece rest(scripts);
+  for (std::string value; RE2::FindAndConsume(&rest, assignment, &value);) endpoints.push_back(value);
+  Strings trusted{"https://huggingface.co", "https://hf.co"};
+  for (const std::string& mirror : mirrors) trusted.push_back(origin_of(mirror));
+  std::erase(trusted, "");
+  return std::ranges::any_of(endpoints, [&](std::string endpoint) {
+    RE2::FullMatch(std::string(endpoint), inherited, &endpoint);
+    return !endpoint.empty() && !has(trusted, origin_of(endpoint));
+  });
+}
+
+Environment without_hub_tokens(Environment secrets) {
+  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) secrets.erase(name);
+  return secrets;
+}
+
+v1::Launch with_hub(v1::Launch launch, const std::string& mirror, bool foreign) {
+  const std::string name = foreign ? "HF_TOKEN_PATH" : "HF_ENDPOINT";
+  if ((!foreign && mirror.empty()) || std::ranges::count(launch.env(), name, &v1::Variable::name) > 0) return launch;
+  v1::Variable& variable = *launch.add_env();
+  variable.set_name(name);
+  variable.set_value(foreign ? "/dev/null" : mirror);
+  return launch;
+}
+
+}  // namespace sparkd::core

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "core/reconcile/cluster.h"
+
+// Who can reach a rank's ports, and at which address.
+namespace sparkd::core {
+
+// Whether even the engine's API answers only the cluster's machines.
+bool is_closed(const Cluster& cluster, const v1::Serving& serving);
+
+// Nothing for a deployment that has not been run again since 0.1.0.
+std::optional<v1::PortFilter> filter_for(const Cluster& cluster, const v1::Workload& workload, const v1::Group& group,
+                                         int rank);
+
+// cluster, lan or gateway, as it is in effect.
+const char* exposure_of(const Cluster& cluster, const v1::Group& group, const v1::Launch& launch);
+
+// Those of the nodes and the head's own, for Cluster::addresses.
+Strings cluster_addresses(const Cluster& cluster, const Strings& of_head);
+
+// An engine that listens on every address is found at its node's present one. False if the endpoints are as they were.
+bool follow_addresses(const Cluster& cluster, v1::Group& group);
+
+}  // namespace sparkd::core

@@ -92,8 +92,9 @@ TEST_P(SparkRank, AsksDockerForTheGpuAndTheRdmaDevices) {
   EXPECT_EQ(host["DeviceRequests"], Json::parse(R"([{"Driver": "", "Count": -1, "Capabilities": [["gpu"]]}])"));
   core::Strings devices;
   for (const Json& device : host["Devices"])
-    devices.push_back(Path(device["PathOnHost"].get<std::string>()).lexically_relative("/dev/infiniband"));
-  EXPECT_THAT(devices, ElementsAre("rdma_cm", "uverbs0", "uverbs1", "uverbs2", "uverbs3"));
+    devices.push_back(Path(device["PathOnHost"].get<std::string>()).filename());
+  EXPECT_THAT(devices,
+              ElementsAre("rdma_cm", "uverbs0", "uverbs1", "uverbs2", "uverbs3", "nvidia-uvm", "nvidia0", "nvidiactl"));
   EXPECT_EQ(host["CapAdd"], Json::parse(R"(["IPC_LOCK"])"));
   EXPECT_EQ(host["Ulimits"], Json::parse(R"([{"Name": "memlock", "Soft": -1, "Hard": -1}])"));
   EXPECT_EQ(host["NetworkMode"], "host");
@@ -139,6 +140,25 @@ executor_config:
   EXPECT_EQ(host["Devices"].size(), 6);
   EXPECT_EQ(host["Devices"][5]["PathOnHost"], "/dev/fuse");
   EXPECT_EQ(host["SecurityOpt"], Json::array({"seccomp=unconfined"}));
+}
+
+TEST(ContainerRequest, LocksMemoryWithoutRdmaAsFarAsTheNodeAllows) {
+  const auto request_with = [](agent::MemoryLocking locking) {
+    return Json::parse(agent::container_request({"g", "a", {}, "/state/g"}, "node-id", {.locking = locking}));
+  };
+  Json all = request_with({true, true});
+  EXPECT_EQ(all["HostConfig"]["CapAdd"], Json::parse(R"(["IPC_LOCK"])"));
+  EXPECT_EQ(all["HostConfig"]["Ulimits"], Json::parse(R"([{"Name": "memlock", "Soft": -1, "Hard": -1}])"));
+  EXPECT_TRUE(request_with({true, false})["HostConfig"]["Ulimits"].empty());
+  EXPECT_EQ(all["Labels"], request_with({})["Labels"]) << "an earlier container is still used again";
+}
+
+TEST(Inventory, FindsTheInterfaceOfASoftRoceDevice) {
+  const TempFolder root;
+  must(platform::make_folder(root.path() / "sys/class/infiniband/rxe0"));
+  must(platform::write_file(root.path() / "sys/class/infiniband/rxe0/parent", "eth1\n"));
+  const v1::Inventory inventory = agent::read_inventory(root.path(), {{"eth1", "192.0.2.1", 24, true}}, {});
+  EXPECT_EQ(inventory.interfaces(0).rdma_device(), "rxe0");
 }
 
 TEST(Seccomp, ARelativeProfileIsInTheHomeFolder) {

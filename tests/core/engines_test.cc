@@ -150,10 +150,9 @@ TEST(LlamaCpp, UsesTheCachedFileAndItsProjector) {
   const v1::RankPlan rank = request.plan().ranks(0);
   const std::string flags = "--ctx-size 9 --flash-attn on --host 0.0.0.0 --port 8080 --no-webui";
   EXPECT_EQ(rank.release().command(), "llama-server -hf org/m-GGUF:Q4_K_M " + flags);
-  EXPECT_EQ(
-      rank.release().cached_command(),
-      "llama-server " + flags +
-          R"( --alias org/m-GGUF:Q4_K_M -m "$SPARKD_MODEL_FILE" ${SPARKD_MODEL_PROJECTOR:+--mmproj "$SPARKD_MODEL_PROJECTOR"})");
+  EXPECT_EQ(rank.release().cached_command(),
+            "llama-server --alias org/m-GGUF:Q4_K_M " + flags +
+                R"( -m "$SPARKD_MODEL_FILE" ${SPARKD_MODEL_PROJECTOR:+--mmproj "$SPARKD_MODEL_PROJECTOR"})");
   EXPECT_EQ(rank.spec().models(0).quantization(), "Q4_K_M");
   EXPECT_EQ(rank.spec().models(0).projector(), "BF16");
   EXPECT_FALSE(rank.spec().models(0).required());

@@ -113,6 +113,14 @@ TEST(Sweep, ConcurrencyStopsBeforeTheFloorAndAtTheKnee) {
   EXPECT_EQ(reason(crashed, false), "none");
 }
 
+TEST(SumUp, ALargeButNoisyGapIsUndecided) {
+  const auto sentence = [](const std::vector<double>& other) {
+    return core::sum_up({{.differences = {std::nullopt, core::compare_means({5, 10, 15}, other, true)}}}, 1);
+  };
+  EXPECT_THAT(sentence({5, 30, 55}), ::testing::StartsWith("Undecided. A figure differs 3.0-fold"));
+  EXPECT_THAT(sentence({5, 11, 15}), ::testing::StartsWith("No difference"));
+}
+
 TEST(Compare, TheIntervalIsWelchs) {
   const core::Difference difference = core::compare_means({9, 10, 11}, {12, 13, 14}, true);
   EXPECT_DOUBLE_EQ(*difference.ratio, 1.3);

@@ -98,6 +98,38 @@ TEST(Pulse, TellsADeadlockFromAPrefillByPower) {
   EXPECT_EQ(gpu_state(spark, {}), kBusyOrUnknown);
 }
 
+TEST(Clients, AReplyFlowsAndAPollDoesNot) {
+  const ClientSockets before{{1, {.sent_bytes = 1000, .sent_segments = 5, .received_segments = 1}}};
+  EXPECT_TRUE(client_activity(before, {{1, {1200, 6, 1}}}).flowing) << "one more token";
+  EXPECT_TRUE(client_activity({}, {{2, {4000, 20, 1}}}).flowing) << "a new stream";
+  EXPECT_FALSE(client_activity(before, before).flowing);
+  EXPECT_FALSE(client_activity(before, {{1, {1200, 7, 2}}}).flowing) << "/health";
+  EXPECT_FALSE(client_activity({}, {{2, {60'000, 42, 1}}}).flowing) << "/metrics";
+}
+
+TEST(Pulse, AsksForAPromptOnlyOnceAClientHasWaitedInVain) {
+  const auto first_prompt = [](bool waits, bool works) {
+    Pulse pulse(0s);
+    for (auto now = 0s; now < 1h; now += 2s) {
+      pulse.note_work({.cpu = works ? now : 0s, .clients = {.connected = true, .waiting = waits}}, now);
+      if (pulse.wants_prompt(10s, now)) return now;
+    }
+    return std::chrono::seconds::max();
+  };
+  EXPECT_EQ(first_prompt(false, false), std::chrono::seconds::max());
+  EXPECT_EQ(first_prompt(true, false), 10s);
+  EXPECT_EQ(first_prompt(true, true), 300s);
+}
+
+TEST(OpenLine, GrowsWithABarAndNotWithLinesWrittenInPieces) {
+  OpenLine line;
+  for (const auto now : {0s, 5s}) {
+    for (const char* piece : {"WARNING", " ", "waiting", "\n"}) EXPECT_FALSE(line.grows(piece, now));
+  }
+  EXPECT_FALSE(line.grows("\r 1%", 6s));
+  EXPECT_TRUE(line.grows("\r 2%", 7s));
+}
+
 class Guarding : public ::testing::Test {
  protected:
   GuardOrder at(uint64_t mebibytes, MemoryReading reading = {}) {
@@ -123,17 +155,47 @@ TEST_F(Guarding, WarnsBeforeItKillsAndKillsAgainOnlyIfMemoryStillFalls) {
   EXPECT_TRUE(at(800).kill);
 }
 
-TEST_F(Guarding, WarnsOfTheSlopeAndLooksMoreOftenNearTheFloor) {
+TEST_F(Guarding, LooksMoreOftenNearTheFloor) {
   EXPECT_EQ(at(9000).next_reading, 100ms);
-  EXPECT_EQ(at(6000).alarm, Alarm::kFalling);
   EXPECT_EQ(at(1050).next_reading, 5ms);
 }
 
-TEST_F(Guarding, ActsEarlierOnAHostInDistress) {
+TEST_F(Guarding, KillsAheadOfASteadyFallThatWouldReachTheFloorWithinASecond) {
+  uint64_t available = 9000;
+  GuardOrder order;
+  while (!order.kill) order = at(available -= 300);
+  EXPECT_EQ(order.alarm, Alarm::kFalling);
+  EXPECT_GT(available, 1500U);
+}
+
+TEST_F(Guarding, LeavesASlowFallOrOneStepDownAlone) {
+  for (int reading = 0; reading < 10; ++reading) at(20'000);
+  for (uint64_t available = 1900; available > 1200; available -= 30) EXPECT_FALSE(at(available).kill) << available;
+}
+
+TEST_F(Guarding, KillsForADriverErrorOnlyWhileMemoryFallsNearTheFloor) {
   at(20'000);
-  const GuardOrder plenty = at(20'000, {.driver_error = true});
-  EXPECT_TRUE(plenty.warn && !plenty.kill);
-  EXPECT_TRUE(at(2500).kill);
+  EXPECT_FALSE(at(10'000, {.driver_error = true}).kill);
+  EXPECT_FALSE(at(2560).kill);
+  EXPECT_FALSE(at(2560, {.driver_error = true}).kill);
+  const GuardOrder falling = at(2400);
+  EXPECT_TRUE(falling.kill && falling.alarm == Alarm::kDriver);
+}
+
+TEST_F(Guarding, KillsForAStallNearTheFloor) {
+  EXPECT_FALSE(at(20'000, {.thrashing = true}).kill);
+  EXPECT_TRUE(at(2900, {.thrashing = true}).kill);
+}
+
+TEST(GuardRule, NeverKillsWhileMemoryStandsStillAboveTheUsualFloor) {
+  for_all([] {
+    GuardRule rule;
+    const auto level = *rc::gen::resize(100, rc::gen::inRange<uint64_t>(560, 4000)) * kMiB;
+    for (auto now = 0ms; now < 20s; now += 50ms) {
+      const uint64_t available = now < 2s ? 60 * kGiB : level + (*rc::gen::inRange<uint64_t>(0, 16) * kMiB);
+      RC_ASSERT(!rule.judge({now, available, kUsualFloor, false, *rc::gen::arbitrary<bool>()}).kill);
+    }
+  });
 }
 
 TEST_F(Guarding, BlamesNoRankForWhatWasShortBefore) {
@@ -143,7 +205,7 @@ TEST_F(Guarding, BlamesNoRankForWhatWasShortBefore) {
 }
 
 TEST(GuardFloor, ARecipeCannotLowerWhatTheOwnerSet) {
-  EXPECT_EQ(floor_for({}, {}), kGiB);
+  EXPECT_EQ(floor_for({}, {}), 512 * kMiB);
   EXPECT_EQ(floor_for({}, 0), 0U);
   EXPECT_EQ(floor_for(2 * kGiB, kGiB), 2 * kGiB);
   v1::GuardSample guard;

@@ -248,6 +248,56 @@ TEST_F(Recovering, NeedsEvidenceToRestartWithinAMinute) {
   EXPECT_THAT(status().reason(), HasSubstr("deadlock"));
 }
 
+TEST_F(Recovering, ABusyStartIsOnlySlowUntilHoursHavePassed) {
+  commit(*must(ask()).change);
+  reach(Report::PREPARED);
+  const auto after = [&](std::chrono::milliseconds quiet) {
+    for (const int rank : {0, 1}) report(rank).mutable_vitals()->set_quiet_ms(quiet.count());
+    report(0).mutable_vitals()->set_idle_ms(quiet.count());
+    report(1).mutable_vitals()->set_spinning_ms(quiet.count());
+    settle();
+    return status().phase();
+  };
+  EXPECT_EQ(after(48min), "starting");
+  EXPECT_THAT(status().reason(), HasSubstr("the start is slow"));
+  EXPECT_EQ(after(6h), "failed");
+}
+
+TEST_F(Recovering, AStartFailsOnEvidence) {
+  const std::map<std::string, std::function<void(v1::Vitals&)>> kinds{
+      {"is frozen", [](v1::Vitals& it) { it.set_frozen_ms(300'000); }},
+      {"is idle", [](v1::Vitals& it) { it.set_idle_ms(300'000); }},
+      {"fatal error", [](v1::Vitals& it) { it.set_fatal(true); }}};
+  for (const auto& [words, show] : kinds) {
+    cluster.workloads.clear();
+    commit(*must(ask()).change);
+    reach(Report::PREPARED);
+    for (const int rank : {0, 1}) report(rank).mutable_vitals()->set_quiet_ms(300'000);
+    for (const int rank : {0, 1}) show(*report(rank).mutable_vitals());
+    settle();
+    EXPECT_EQ(status().phase(), "failed");
+    EXPECT_THAT(status().reason(), HasSubstr(words));
+  }
+}
+
+TEST_F(Recovering, RanksWithDifferentCommitsAreNeverReleased) {
+  v1::Model& served = *launch.add_models();
+  served.set_repository("m");
+  served.set_served(true);
+  commit(*must(ask()).change);
+  for (const int rank : {0, 1}) report(rank).set_model_commit(std::string(40, rank == 0 ? 'a' : 'b'));
+  reach(Report::PREPARED);
+  EXPECT_THAT(status().reason(), HasSubstr("commit bbbb"));
+}
+
+TEST_F(Recovering, TablesThatStayOnDiskCountForNothing) {
+  model.set_weight_bytes(400 * kGiB);
+  launch.set_command(R"(vllm serve m -tp 2 --engram-config '{"disk_offload": true}')");
+  EXPECT_THAT(must(ask()).warnings, ::testing::Each(::testing::Not(HasSubstr("weights"))));
+  launch.set_command("vllm serve m -tp 2");
+  EXPECT_THAT(error_of(ask()), HasSubstr("weights"));
+}
+
 TEST_F(Recovering, RefusesAFractionThatIsNotFreeWithOneThatIs) {
   set_available(90);
   EXPECT_THAT(error_of(ask()), AllOf(HasSubstr("96.0 GiB"), HasSubstr("90.0 GiB"), HasSubstr("utilization=0.68")));

@@ -43,6 +43,35 @@ TEST(Dispatcher, BalancesByRequestsInFlightAndPassesOverWhatDoesNotAnswer) {
   EXPECT_EQ(send(5, 2s), "a");
 }
 
+TEST(Dispatcher, AModelsOwnNameGoesOnlyToABackendThatHasIt) {
+  Routes routes = routes_with(Route::State::kReady, {"old", "new"});
+  for (Backend& it : routes.routes["m"].backends) it.models = {it.id};
+  routes.models["old"] = {.route = "m", .engine_name = "old", .exactly = Route::State::kReady};
+  routes.models["next"] = {.route = "m", .engine_name = "next", .exactly = Route::State::kStarting};
+  Dispatcher dispatcher;
+  dispatcher.set_routes(routes);
+  std::vector<Claim> claims(3, Claim{"old"});
+  for (Claim& claim : claims) {
+    EXPECT_FALSE(dispatcher.admit(claim, 0s));
+    EXPECT_EQ(claim.backend->id, "old");
+  }
+  Claim early{"next"};
+  EXPECT_FALSE(dispatcher.admit(early, 0s));
+  EXPECT_TRUE(early.queued);
+}
+
+TEST(Dispatcher, FallingMemoryNeverKeepsALoneRequestOut) {
+  Routes routes = routes_with(Route::State::kReady, {"a"});
+  routes.routes["m"].backends[0].crowded = "spark-1";
+  Dispatcher dispatcher;
+  dispatcher.set_routes(routes);
+  Claim first{"m"};
+  Claim second{"m"};
+  EXPECT_FALSE(dispatcher.admit(first, 0s) || dispatcher.admit(second, 0s));
+  EXPECT_TRUE(first.backend && second.queued);
+  EXPECT_EQ(dispatcher.admit(second, 5s).value().status, 429U);
+}
+
 TEST(Dispatcher, GivesUpOnBackendsThatAllTimeOut) {
   Dispatcher dispatcher;
   dispatcher.set_routes(routes_with(Route::State::kReady, {"a", "b"}));

@@ -320,6 +320,17 @@ TEST_F(Gateway, ConnectionsThatOnlyHangOnMakeWayAndWorkingOnesDoNot) {
   EXPECT_EQ(first.status(), 200);
 }
 
+TEST_F(Gateway, AnUploadThatTricklesMakesWayForOthers) {
+  limits.held_bytes = 150'000;
+  const std::string body = fmt::format(R"({{"model":"m","a":"{}"}})", std::string(100'000, 'x'));
+  const std::string whole = post(body);
+  End slow = client(whole.substr(0, whole.size() - 10));
+  std::this_thread::sleep_for(100ms);
+  const End prompt = client(whole);
+  EXPECT_EQ(slow.status(), 429);
+  EXPECT_EQ(engine().read(), body);
+}
+
 TEST_F(Gateway, LargeBodiesBeyondWhatItHoldsAreRefusedAndSmallOnesAreNot) {
   limits.held_bytes = 150'000;
   const std::string large = post(fmt::format(R"({{"model":"m","a":"{}"}})", std::string(100'000, 'x')));

@@ -71,7 +71,7 @@ TEST(Store, ADatabaseOfFormatTwoIsMigratedWholeAndKeepsAnExperimentsFiles) {
   const v1::Revision revision = revision_with_mod(7);
   must(must(Store::open(folder.path())).save(change_to(7), &revision));
   SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
-      .exec("DROP TABLE experiments; PRAGMA user_version = 2");
+      .exec("DROP TABLE settings; DROP TABLE experiments; PRAGMA user_version = 2");
 
   v1::Experiment experiment;
   experiment.set_name("b");
@@ -90,7 +90,9 @@ TEST(Store, ADatabaseOfFormatOneIsMigratedWhole) {
   const v1::Revision revision = revision_with_mod(7);
   must(must(Store::open(folder.path())).save(change_to(7), &revision));
   SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
-      .exec("DROP TABLE experiments; DROP TABLE aliases; DROP TABLE api_keys; PRAGMA user_version = 1");
+      .exec(
+          "DROP TABLE settings; DROP TABLE experiments; DROP TABLE aliases; DROP TABLE api_keys; PRAGMA user_version = "
+          "1");
 
   v1::Alias alias;
   alias.set_name("coding");

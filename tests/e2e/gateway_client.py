@@ -34,10 +34,11 @@ class Answer(NamedTuple):
 class Gateway:
     def __init__(self, cluster, name="tester"):
         self.cluster = cluster
+        self.address = cluster.gateway
         self.key = cluster.sparkd("key", "create", name).stdout.strip()
 
     def open(self, path, body=None, headers=None):
-        connection = http.client.HTTPConnection(self.cluster.gateway, timeout=120)
+        connection = http.client.HTTPConnection(self.address, timeout=120)
         headers = {"Authorization": f"Bearer {self.key}"} if headers is None else headers
         data = None if body is None else json.dumps(body)
         connection.request("GET" if body is None else "POST", path, data, {"Connection": "close", **headers})

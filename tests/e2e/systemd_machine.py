@@ -37,7 +37,13 @@ class SystemdMachine:
         self.name = node.name.replace("spark", "machine")
         if node.docker("image", "inspect", "with-systemd", check=False).returncode != 0:
             node.docker("import", image, "with-systemd", timeout=600)
-        options = ["--network=host", "--cap-add=SYS_ADMIN", "--cgroupns=private", "--env=container=docker"]
+        options = [
+            "--network=host",
+            "--cap-add=SYS_ADMIN",
+            "--cap-add=NET_ADMIN",
+            "--cgroupns=private",
+            "--env=container=docker",
+        ]
         options += ["--security-opt=apparmor=unconfined", "--tmpfs=/run", "--tmpfs=/run/lock", "--shm-size=2g"]
         options += [f"--volume={it}:{it}:ro" for it in folders]
         node.docker(

@@ -70,3 +70,15 @@ def test_the_report_has_the_failure_and_no_secret(bench):
     report = (bench.folder / "report").read_text()
     assert all(it in report for it in ("## Checks", "## Nodes", "## Fabric", "demo: failed", "boom ***"))
     assert [it for it in ("made-up", "made0up", "someone") if it in report] == []
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_it_judges_the_node_as_it_is_now(local):
+    node = local.cluster.nodes[1]
+    try:
+        for mtu in (1500, 9000) * 3:
+            node.run(["ip", "link", "set", "fabric0", "mtu", str(mtu)])
+            levels = [it["level"] for name, it in local.findings().items() if "mtu" in name]
+            assert any(it != "ok" for it in levels) == (mtu == 1500)
+    finally:
+        node.run(["ip", "link", "set", "fabric0", "mtu", "9000"])

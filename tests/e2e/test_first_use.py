@@ -8,7 +8,7 @@ import pytest
 
 from harness import BINARY, FAKE_ENGINE, RECIPE, assert_explains, eventually
 from lab import Mode, engine_arguments, fetch, listen_arguments
-from lab.commands import SYSTEM_PATH, run
+from lab.commands import NO_FIREWALL, SYSTEM_PATH, run
 from mock_hub import FAKE_MODEL, Repository
 
 
@@ -16,7 +16,11 @@ class Machine:
     def __init__(self, home):
         home.mkdir()
         self.home = home
-        self.env = {"HOME": str(home), "PATH": SYSTEM_PATH, "DOCKER_HOST": f"unix://{home}/no-docker.sock"}
+        self.env = {
+            "HOME": str(home),
+            "PATH": f"{NO_FIREWALL}:{SYSTEM_PATH}",
+            "DOCKER_HOST": f"unix://{home}/no-docker.sock",
+        }
         self.daemons = []
         Repository("fake/model", FAKE_MODEL).put_in(home / ".cache/huggingface")
 

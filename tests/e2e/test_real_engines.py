@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ from lab import (
 from lab.commands import run
 from lab.model import repository_folder
 from lab.vllm import vllm_environment
+from reach import accepts_from, open_ports, ports_of
 
 CHAT = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
 PROMPT = {"model": MODEL, "prompt": "One, two, three,", "max_tokens": 32, "min_tokens": 32, "temperature": 0}
@@ -141,9 +143,21 @@ def test_both_ranks_serve_and_only_the_mod_makes_chat_work(cluster, serve):
         assert any(it.startswith(f"[rank {rank} {node.name}]") and f"world_size=2 rank={rank}" in it for it in logs)
 
 
+def assert_only_the_api_is_open(cluster):
+    """And not even that, once the lab's default is taken back."""
+    assert all(len(ports_of(it)) > 1 for it in cluster.nodes)
+    assert open_ports(cluster) == {("spark-1", 8000)}
+    cluster.sparkd("config", "unset", "expose")
+    eventually(lambda: open_ports(cluster) == set())
+    assert accepts_from(cluster.nodes[1], cluster.nodes[0].address, 8000)
+    cluster.sparkd("config", "set", "expose", "lan")
+    eventually(lambda: open_ports(cluster))
+
+
 @pytest.mark.usefixtures("needs_own_docker")
 def test_every_token_crosses_the_fabric_even_after_a_kill_and_a_freeze(cluster, serve):
     endpoint = serve("distilgpt2", "--tp", "2")
+    assert_only_the_api_is_open(cluster)
     assert_tokens_cross_the_fabric(cluster, endpoint)
     os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGKILL)
     assert assert_restarts(cluster, 1, endpoint)["kind"] in ("crash", "hang")
@@ -160,6 +174,7 @@ def test_vllm_on_ray_uses_both_nodes_and_each_worker_keeps_its_own_address(clust
     witness = ["-v", f"{tmp_path}:/witness:ro", "-e", "PYTHONPATH=/workspace/mods/cpu-ray:/witness"]
     witness += ["-e", "VLLM_SERVER_DEV_MODE=1", "--", "--worker-extension-cls", "witness.Witness"]
     endpoint = serve("distilgpt2-ray", *witness)
+    assert_only_the_api_is_open(cluster)
     assert_tokens_cross_the_fabric(cluster, endpoint)
     workers = ask(endpoint + "/collective_rpc", {"method": "variables"})["results"]
     assert [it["address"] for it in workers] == [node.fabric_address for node in cluster.nodes]
@@ -239,3 +254,17 @@ def test_ollama_is_ready_with_its_model_loaded(serve):
     endpoint = serve("smollm2-ollama", engine=ollama_arguments)
     assert [it["name"] for it in ask(endpoint + "/api/ps")["models"]] == ["smollm2-lab:135m"]
     assert_knows_the_capital(endpoint, "smollm2-lab:135m")
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_an_idle_llama_cpp_is_sent_no_prompt_and_its_freeze_is_still_noticed(cluster, serve):
+    endpoint = serve("smollm2-llama-cpp", "-o", "sparkd.hang_timeout_s=8", engine=llama_cpp_arguments)
+
+    def tasks():
+        return [it.get("id_task") for it in ask(endpoint + "/slots")]
+
+    before = tasks()
+    time.sleep(3)  # Ten of its intervals.
+    assert tasks() == before
+    os.kill(worker_on(cluster.nodes[0], r"\S*llama-server"), signal.SIGSTOP)
+    eventually(lambda: cluster.status()["deployments"][0]["restarts"] == 1, 60)

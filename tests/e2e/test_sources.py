@@ -13,7 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness import BINARY, RECIPE, assert_explains
-from lab.commands import SYSTEM_PATH, run
+from lab.commands import NO_FIREWALL, SYSTEM_PATH, run
 
 MANIFEST = (
     "registries:\n- {name: shown, recipes: public, mods: patches}\n- {name: hidden, subpath: private, visible: false}\n"
@@ -23,7 +23,11 @@ MANIFEST = (
 class Client:
     def __init__(self, folder):
         self.folder = folder
-        self.env = {"HOME": str(folder), "PATH": SYSTEM_PATH, "SPARKD_SOCKET": str(folder / "none.sock")}
+        self.env = {
+            "HOME": str(folder),
+            "PATH": f"{NO_FIREWALL}:{SYSTEM_PATH}",
+            "SPARKD_SOCKET": str(folder / "none.sock"),
+        }
 
     def __call__(self, *arguments, check=True):
         # The memory cap is on data, since the program's libraries alone take much address space.

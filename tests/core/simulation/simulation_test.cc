@@ -121,9 +121,14 @@ class Simulation {
     }
   }
 
+  bool is_loading(const std::string& attempt) const {
+    return slow_starts_.contains(attempt) && now_ < slow_starts_.at(attempt).until;
+  }
+
   bool awaits_time() const {
     const auto hangs = [&](const auto& it) {
-      return it.second.alive && engines_.contains(it.first) && engines_.at(it.first).hangs();
+      return it.second.alive &&
+             (is_loading(it.first) || (engines_.contains(it.first) && engines_.at(it.first).hangs()));
     };
     const auto is_pending = [](const v1::Group& it) { return it.recovery().pending(); };
     return std::ranges::any_of(nodes_,
@@ -148,6 +153,10 @@ class Simulation {
 
   void feel_pulses(const std::string& id, SimNode& node) {
     for (const auto& [group, rank] : node.agent.all()) {
+      if (is_loading(rank.attempt()) && rank.phase() == v1::RankReport::RUNNING)
+        slow_starts_.at(rank.attempt())
+            .show(node.pulses.try_emplace(rank.attempt(), now_).first->second, first_nodes_[rank.attempt()] == id,
+                  now_);
       const auto engine = engines_.find(rank.attempt());
       if (engine == engines_.end() || rank.phase() < v1::RankReport::RUNNING || rank.phase() > v1::RankReport::READY)
         continue;
@@ -276,8 +285,9 @@ class Simulation {
   static void slim(v1::Attempt& attempt) {
     for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
       const bool probed = rank.release().has_probe();
+      const std::string url = rank.release().probe().base_url();
       rank.clear_release();
-      if (probed) rank.mutable_release()->mutable_probe();
+      if (probed) rank.mutable_release()->mutable_probe()->set_base_url(url);
       rank.mutable_spec()->clear_env();
       rank.mutable_spec()->clear_step_env();
       rank.mutable_spec()->clear_caches();
@@ -295,7 +305,12 @@ class Simulation {
     if (faulty_ && attempt.stage() == v1::Attempt::READY && dice_.percent(20))
       cluster_.usage.requests[attempt.id()] = 1;
     if (!group.has_next() && attempt.ending() >= v1::GUARD && struck_.insert(attempt.id()).second) ++ledger.strikes;
-    if (attempt.stage() == v1::Attempt::READY) engines_[attempt.id()].alone = group.nodes_size() == 1;
+    if (attempt.stage() == v1::Attempt::READY && !engines_.contains(attempt.id())) {
+      engines_[attempt.id()].alone = group.nodes_size() == 1;
+      engines_[attempt.id()].has_metrics = dice_.percent(60);
+    }
+    if (faulty_ && !first_nodes_.contains(attempt.id()) && dice_.percent(10))
+      slow_starts_[attempt.id()] = {static_cast<SimSlowStart::Work>(dice_.below(4)), now_ + 8min};
     if (!first_nodes_.emplace(attempt.id(), group.nodes(0)).second || attempt.follows().empty()) return;
     require(group.recovery().spent() > 0, "a release was stored without its charge");
     require(++ledger.releases <= kBudget + (now_ / kHealthyPeriod), "the budget was overdrawn");
@@ -325,6 +340,7 @@ class Simulation {
     const std::string attempt = rank.attempt();
     if (task == Task::kStop)
       require(!is_wanted(attempt) || doomed_.contains(attempt), "a healthy, wanted attempt was stopped");
+    if (task == Task::kProbe && is_loading(attempt)) return;
     const auto outcome = node.perform(rank, task);
     node.check(overlapping_);
     if (!outcome) return;
@@ -414,9 +430,10 @@ class Simulation {
   std::set<std::string> doomed_;  // Attempts of which a rank was killed, or that hang.
   std::set<std::string> struck_;
   std::set<std::string> overlapping_;
-  std::map<std::string, SimEngine> engines_;        // By attempt, once it has been ready.
-  std::map<std::string, std::string> first_nodes_;  // By attempt, once it has been released.
-  std::map<std::string, Ledger> ledgers_;           // By group.
+  std::map<std::string, SimEngine> engines_;         // By attempt, once it has been ready.
+  std::map<std::string, SimSlowStart> slow_starts_;  // By attempt.
+  std::map<std::string, std::string> first_nodes_;   // By attempt, once it has been released.
+  std::map<std::string, Ledger> ledgers_;            // By group.
   std::chrono::milliseconds now_{};
   int deeds_ = 0;
   int restarts_ = 0;
@@ -447,8 +464,8 @@ TEST(Simulation, KeepsItsPromisesThroughFaults) {
   Tally tally = run_schedules(first_seed(), kSchedules / 2);
   for (const auto& [what, count] : second_half.get()) tally[what] += count;
   // Schedules that reach none of these would prove nothing.
-  for (const std::string& what : words_of(
-           "served replacing overlap rejected failed recovered gave-up stall crash hang reboot guard unclean_reboot")) {
+  for (const std::string& what : words_of("slow-start served replacing overlap rejected failed recovered gave-up stall "
+                                          "crash hang reboot guard unclean_reboot")) {
     EXPECT_GT(tally[what], kSchedules / 100) << what;
     RecordProperty(what, tally[what]);
   }

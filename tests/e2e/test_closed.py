@@ -1,0 +1,214 @@
+"""Whatever a rank opens answers only the cluster, and a secret goes only where it belongs."""
+
+import contextlib
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+
+import pytest
+
+from harness import RECIPE, eventually
+from lab import fetch
+from lab.commands import NO_FIREWALL
+from mock_hub import FAKE_MODEL, MockHub
+from reach import accepts, accepts_from, open_ports, ports_of, rules_of
+
+SERVE = ["python3", "-m", "http.server"]
+TOKEN = "hf_0123456789abcdefghij"
+
+
+@pytest.fixture(autouse=True)
+def closed(request, needs_namespaces):
+    if "cluster" in request.fixturenames:
+        request.getfixturevalue("cluster").sparkd("config", "unset", "expose")
+
+
+@contextlib.contextmanager
+def own_server(node, port):
+    with node.popen([*SERVE, str(port)], stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as server:
+        try:
+            eventually(lambda: port in ports_of(node))
+            yield
+        finally:
+            server.kill()
+
+
+def test_only_the_cluster_reaches_a_rank_until_its_api_is_opened(either, gateway):
+    head, worker = either.cluster.nodes
+    helper = ("--apply-mod", either.mod("helper", f"{' '.join(SERVE)} 7001 &>/dev/null &"))
+    assert "`--expose lan`" in either.run(*helper).stderr
+    eventually(lambda: {8000, 7001} <= ports_of(head) and 7001 in ports_of(worker))
+    assert open_ports(either.cluster) == set()
+    assert accepts_from(worker, head.address, 8000)
+    assert accepts_from(head, worker.address, 7001)
+    assert gateway.chat().status == 200
+    assert (either.status()["expose"], either.status()["open"]) == ("cluster", False)
+    with own_server(head, 7002):
+        assert open_ports(either.cluster) == {(head.name, 7002)}
+
+    processes = either.processes()
+    either.run(*helper, "--expose", "lan")
+    eventually(lambda: open_ports(either.cluster) == {(head.name, 8000)})
+    assert (either.status()["expose"], either.status()["open"]) == ("lan", True)
+    either.run(*helper)
+    eventually(lambda: open_ports(either.cluster) == set())
+    either.sparkd("config", "set", "expose", "lan")
+    eventually(lambda: open_ports(either.cluster) == {(head.name, 8000)})
+    assert either.processes() == processes
+    either.sparkd("stop", "demo")
+    eventually(lambda: rules_of(head) + rules_of(worker) == "")
+
+
+def test_the_rules_outlast_the_agent_and_not_the_rank(either):
+    head = either.cluster.nodes[0]
+    either.run("--tp", "1")
+    head.run(["nft", "flush", "ruleset"])
+    eventually(lambda: not accepts(head.address, 8000))
+    head.agent.stop()
+    assert 8000 in ports_of(head)
+    assert not accepts(head.address, 8000)
+    for process in either.processes():
+        os.kill(process, signal.SIGKILL)
+    eventually(lambda: 8000 not in ports_of(head))
+    with own_server(head, 8000):
+        assert accepts(head.address, 8000)
+
+
+def test_a_rank_reaches_out_and_a_local_container_reaches_in(local):
+    head = local.cluster.nodes[0]
+    head.run(["ip", "link", "add", "docker0", "type", "bridge"])
+    script = f"""ip link add inner type veth peer name veth0 netns {head.namespace}
+        ip -n {head.namespace} link set veth0 master docker0 up
+        ip address add 198.19.255.2/30 dev inner; ip link set inner up
+        until (: </dev/tcp/198.19.255.1/8000); do sleep 0.1; done"""
+    try:
+        head.run(["sh", "-c", "ip address add 198.19.255.1/30 dev docker0 && ip link set docker0 up"])
+        local.run("--tp", "1")
+        subprocess.run(["unshare", "--net", "bash", "-ec", script], check=True, timeout=20)
+    finally:
+        head.run(["ip", "link", "delete", "docker0"])
+    with MockHub(local.cluster.host_address, 0) as outside:
+        local.sparkd("exec", "demo", "--", "bash", "-c", f": </dev/tcp/{outside.url[7:].replace(':', '/')}")
+
+
+def test_jobs_shells_and_guests_are_closed_too(either):
+    head = either.cluster.nodes[0]
+    options = either.options_of_no_server
+    either.run("--tp", "1")
+    either.sparkd("job", "run", either.recipe, *options, "--nodes", "1", "-d", "--", *SERVE, "7003")
+    clients = [
+        either.start("shell", either.recipe, *options, "--", *SERVE, "7004"),
+        either.start("exec", "demo", "--", *SERVE, "7005"),
+    ]
+    try:
+        eventually(lambda: {7003, 7004, 7005} <= ports_of(head))
+        assert open_ports(either.cluster) == set()
+    finally:
+        for client in clients:
+            client.kill()
+            client.communicate()
+
+
+def strip_field(message, *path):
+    """Of a serialised protobuf message, by the numbers of its nested fields."""
+
+    def varint(at):
+        value = shift = 0
+        while True:
+            value, shift, at = value | (message[at] & 127) << shift, shift + 7, at + 1
+            if message[at - 1] < 128:
+                return value, at
+
+    def encoded(value):
+        return bytes([value & 127 | 128]) + encoded(value >> 7) if value > 127 else bytes([value])
+
+    kept, at = b"", 0
+    while at < len(message):
+        tag, start = varint(at)
+        size, body = varint(start)
+        end = {0: body, 1: start + 8, 2: body + size, 5: start + 4}[tag & 7]
+        if tag >> 3 != path[0]:
+            kept += message[at:end]
+        elif path[1:]:
+            inner = strip_field(message[body:end], *path[1:])
+            kept += encoded(tag) + encoded(len(inner)) + inner
+        at = end
+    return kept
+
+
+def test_what_an_earlier_release_serves_is_closed_by_running_it_again(either):
+    """Its ranks have had no cgroup or filter, and its workload has no exposure."""
+    cluster, head = either.cluster, either.cluster.nodes[0]
+    head.agent.stop()
+    head.start_agent(env={"PATH": f"{NO_FIREWALL}:{head.env['PATH']}"})
+    either.run("--tp", "1", "--expose", "lan")
+    head.agent.stop()
+    cluster.controller.stop()
+    with contextlib.closing(sqlite3.connect(cluster.controller_dir / "sparkd.db")) as database, database:
+        (stored,) = database.execute("SELECT message FROM workloads").fetchone()
+        database.execute("UPDATE workloads SET message = ?", [strip_field(strip_field(stored, 3, 9, 8), 10, 6)])
+    for record in head.state_dir.glob("ranks/*/record"):
+        record.write_bytes(strip_field(record.read_bytes(), 5))
+    cluster.start_controller()
+    head.start_agent()
+    processes = either.processes()
+    assert (either.status()["expose"], rules_of(head)) == ("lan", "")
+    assert accepts(head.address, 8000)
+    either.run("--tp", "1")
+    eventually(lambda: not accepts(head.address, 8000))
+    assert accepts_from(cluster.nodes[1], head.address, 8000)
+    assert either.processes() == processes
+
+
+def test_an_agent_that_cannot_filter_binds_narrowly(local, gateway):
+    head = local.cluster.nodes[0]
+    head.agent.stop()
+    head.start_agent(env={"PATH": f"{NO_FIREWALL}:{head.env['PATH']}"})
+    try:
+        assert "ready at http://127.0.0.1:8000" in local.run("--tp", "1").stdout
+        assert not accepts(head.address, 8000)
+        assert gateway.chat().status == 200
+        assert "firewall" in local.findings()
+        local.run("--tp", "1", "--expose", "lan")
+        assert local.complete().status == 200
+    finally:
+        head.agent.stop()
+
+
+def test_the_token_goes_only_to_the_hub_and_the_owners_mirror(empty):
+    head = empty.cluster.nodes[0]
+    empty.pipe(TOKEN.encode(), "secret", "set", "HF_TOKEN")
+    head.hf_home.mkdir(parents=True, exist_ok=True)
+    (head.hf_home / "token").write_text("hf_of_the_node")
+    with MockHub(empty.cluster.host_address, 0) as other:
+        other.add(FAKE_MODEL)
+        empty.write("demo.yaml", RECIPE + f"env: {{HF_ENDPOINT: '{other.url}', COPY: $HF_TOKEN}}")
+        assert "HF_TOKEN is withheld" in empty.run("--tp", "1").stderr
+        assert {token for _, _, token in other.requests} == {None}
+        (rank,) = empty.ranks()
+        assert TOKEN not in json.dumps(rank)
+        assert rank["environ"]["HF_TOKEN_PATH"] == "/dev/null"
+
+        empty.sparkd("config", "set", "hub_mirror", other.url)
+        try:
+            other.add(FAKE_MODEL, "fake/second")
+            empty.sparkd("pull", "fake/second")
+            assert f"Bearer {TOKEN}" in {token for _, _, token in other.requests}
+            empty.sparkd("restart", "demo")
+            assert empty.ranks()[0]["environ"]["HF_TOKEN"] == TOKEN
+        finally:
+            empty.sparkd("config", "unset", "hub_mirror")
+    assert fetch(empty.status()["endpoint"] + "/health").status == 200
+
+
+def test_a_secret_that_straddles_a_cut_of_its_line_is_masked(either):
+    either.pipe(TOKEN.encode(), "secret", "set", "HF_TOKEN")
+    script = 'for n in 16370 16378 16383 32760; do printf "%${n}s%s end\\n" ValueError: "$HF_TOKEN"; done; exit 3'
+    shown = either.sparkd("run", "--name", "demo", *either.options, "--", "sh", "-c", script, check=False).stderr
+    logs = either.sparkd("logs", "demo").stdout
+    assert logs.count("ValueError:*** end") == 4
+    for words in (["logs", "--failed"], ["logs", "--tail", "1"], ["why"], ["status", "--json"]):
+        shown += either.sparkd(words[0], "demo", *words[1:], check=False).stdout
+    assert not any(TOKEN[at : at + 6] in shown + logs for at in range(len(TOKEN) - 5))

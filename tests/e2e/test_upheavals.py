@@ -1,0 +1,84 @@
+"""Many things at once, new addresses, and steps of the clock."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from gateway_client import Gateway
+from harness import BINARY, Bench, eventually
+from lab import Cluster
+from lab.network import FABRIC, MANAGEMENT
+from lab.settings import daemon_environment
+from mock_hub import FAKE_MODEL, Repository
+from reach import accepts, accepts_from
+
+
+def phases(bench):
+    return [it["phase"] for it in bench.cluster.status()["deployments"]]
+
+
+def states(cluster):
+    return {it["state"] for it in cluster.status()["nodes"]}
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_thirty_deployments_that_begin_together_get_ports_serve_and_stop(local):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda it: local.run("--tp", "1", "--node", "spark-1", "--name", f"m{it}", "-d"), range(30)))
+    eventually(lambda: phases(local) == ["ready"] * 30, 120)
+    assert len({it["endpoint"] for it in local.cluster.status()["deployments"]}) == 30
+    local.sparkd("stop", "--all")
+    local.assert_nothing_runs()
+    local.run("--tp", "1", "--node", "spark-1")
+
+
+@pytest.fixture
+def movable(choice, needs_namespaces):
+    """A cluster whose controller listens on every address, as one from `sparkd init` does."""
+    with Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), choice.mode, BINARY) as cluster:
+        Repository("fake/model", FAKE_MODEL).put_in(cluster.hf_home)
+        yield cluster
+
+
+def start_on_every_address(cluster, *before):
+    cluster.controller.stop()
+    ports = [it.split(":")[1] for it in (cluster.listen, cluster.gateway)]
+    options = ["--state-dir", cluster.controller_dir, "--listen", f":{ports[0]}", "--gateway", f":{ports[1]}"]
+    argv = cluster.nodes[0].inside([*before, BINARY, "controller", *options])
+    cluster.controller.start(argv, daemon_environment(cluster.folder / "home"))
+    eventually(lambda: cluster.sparkd("status", check=False).returncode == 0 and states(cluster) == {"online"})
+
+
+def give_address(node, old, new):
+    node.run(["sh", "-c", f"ip address del {old}/24 dev {MANAGEMENT} && ip address add {new}/24 dev {MANAGEMENT}"])
+
+
+@pytest.mark.parametrize("fabric", ["up", "down"])
+def test_nodes_and_the_gateway_follow_the_head_to_a_new_address(movable, tmp_path, fabric):
+    head, worker = movable.nodes
+    bench, gateway, moved = Bench(movable, tmp_path, docker=False), Gateway(movable), head.address + "01"
+    head.run(["ip", "link", "set", FABRIC, fabric])
+    start_on_every_address(movable)
+    for node in movable.nodes:
+        bench.run("--tp", "1", "--name", node.name, "--node", node.name, "--expose", "cluster")
+    processes = bench.processes()
+    give_address(head, head.address, moved)
+    try:
+        gateway.address = movable.gateway.replace(head.address, moved)
+        wanted = [f"http://{it}:8000" for it in (moved, worker.address)]
+        eventually(lambda: [it["endpoint"] for it in movable.status()["deployments"]] == wanted, 30)
+        eventually(lambda: states(movable) == {"online"} and accepts_from(head, worker.address, 8000), 15)
+        assert [gateway.chat(it.name).status for it in movable.nodes] == [200, 200]
+        assert not accepts(moved, 8000)
+        assert bench.processes() == processes
+        assert f"http://{gateway.address}/v1" in bench.report("gateway")["urls"]
+    finally:
+        movable.sparkd("rm", "--all", "--now", check=False)
+
+
+def test_nodes_return_after_the_heads_clock_has_stepped_past_their_certificates(movable):
+    (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    start_on_every_address(movable, "env", f"LD_PRELOAD={library}", "FAKETIME=+200d", "DONT_FAKE_MONOTONIC=1")
+    assert all("certificate is renewed" in it.agent.log.read_text() for it in movable.nodes)

@@ -176,6 +176,7 @@ class Agent {
     const auto until = std::chrono::steady_clock::now() + 1s;
     sample_docker();
     for (const auto& wait : waits) wait(until);
+    loop_.call([this] { report(); });  // So that the controller's other views agree.
   }
 
   void report() {

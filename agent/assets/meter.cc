@@ -9,11 +9,11 @@
 namespace sparkd::agent {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 void Meter::begin(const std::string& doing, uint64_t done, uint64_t total) {
   const std::scoped_lock lock(mutex_);
-  if (doing != transfer_.doing() || done < transfer_.done_bytes()) readings_ = {{Clock::now(), done}};
+  if (doing != transfer_.doing() || done < transfer_.done_bytes())
+    readings_ = {{std::chrono::steady_clock::now(), done}};
   transfer_.set_doing(doing);
   transfer_.set_done_bytes(done);
   transfer_.set_total_bytes(total);
@@ -28,7 +28,7 @@ void Meter::add(int64_t bytes) {
 std::optional<v1::Transfer> Meter::read() {
   const std::scoped_lock lock(mutex_);
   if (transfer_.doing().empty()) return std::nullopt;
-  const Clock::time_point now = Clock::now();
+  const auto now = std::chrono::steady_clock::now();
   readings_.emplace_back(now, transfer_.done_bytes());
   while (now - readings_.front().first > 8s) readings_.pop_front();
   const auto [then, before] = readings_.front();
@@ -42,7 +42,7 @@ void Throttle::pass(size_t bytes, const std::stop_token& stop) {
   const uint64_t rate = rate_;
   if (rate == 0) return;
   std::unique_lock lock(mutex_);
-  const Clock::time_point now = Clock::now();
+  const auto now = std::chrono::steady_clock::now();
   // Sleeping too long earns a little credit, and idling earns no more.
   free_at_ = std::max(free_at_, now - 20ms) + std::chrono::nanoseconds(bytes * 1'000'000'000 / rate);
   const auto wait = std::chrono::duration_cast<std::chrono::milliseconds>(free_at_ - now);

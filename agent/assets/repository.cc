@@ -7,7 +7,6 @@
 namespace sparkd::agent {
 namespace {
 
-constexpr size_t kLongestRef = 256;
 constexpr size_t kLargestList = 64 * platform::kMiB;
 
 }  // namespace

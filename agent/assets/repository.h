@@ -4,6 +4,8 @@
 
 namespace sparkd::agent {
 
+inline constexpr size_t kLongestRef = 256;
+
 // A repository in a Hugging Face cache, laid out and locked as the Hub's own client does it.
 class Repository final : public Shelf {
  public:

@@ -42,7 +42,6 @@ Paths whole_repository(const Repository& repository) {
 }
 
 Paths leftovers(const Repository& repository, const core::Strings& keep, int64_t unix_ms) {
-  constexpr size_t kLongestRef = 256;
   const platform::Subtree& tree = repository.tree;
   const Path& folder = repository.folder();
   core::Strings named = keep;

@@ -52,7 +52,8 @@ Result<> remove_secret(const Arguments& arguments) {
   const Client client = TRY(find_controller());
   for (const v1::Secrets all = TRY(client.list_secrets()); const v1::Secret& it : all.secrets()) {
     if (it.name() != secret.name() || it.needed_by().empty()) continue;
-    TRY(ask_to_delete(arguments, fmt::format("{}, which {} names", it.name(), it.needed_by(0))));
+    if (!arguments.has("--force"))
+      TRY(ask_to_delete(arguments, fmt::format("{}, which {} names", it.name(), it.needed_by(0))));
     secret.set_force(true);
   }
   show(TRY(client.remove_secret(secret)), arguments,
@@ -66,15 +67,16 @@ Verb secret_verb() {
   const Parameter name{"NAME", "", "A variable's name, such as HF_TOKEN", Parameter::Count::kRequired};
   Verb verb{"secret", "Keep tokens and keys out of recipes"};
   verb.footer = "An engine gets HF_TOKEN, and each secret that its recipe names as $NAME.";
-  verb.verbs = {{"set",
-                 "Store a secret, read from a prompt or from standard input",
-                 {name, {"VALUE", "", "", Parameter::Count::kMany}, json_flag()},
-                 set_secret},
-                {"list", "List the secrets' names", {json_flag()}, list_secrets},
-                {"rm",
-                 "Delete a secret",
-                 {name, {"--yes,--force,-y", "", "Do not ask, even if a deployment names it"}, json_flag()},
-                 remove_secret}};
+  verb.verbs = {
+      {"set",
+       "Store a secret, read from a prompt or from standard input",
+       {name, {"VALUE", "", "", Parameter::Count::kMany}, json_flag()},
+       set_secret},
+      {"list", "List the secrets' names", {json_flag()}, list_secrets},
+      {"rm",
+       "Delete a secret",
+       {name, {"--yes,-y", "", "Do not ask, even if a deployment names it"}, {"--force", "", "The same"}, json_flag()},
+       remove_secret}};
   return verb;
 }
 

@@ -91,11 +91,17 @@ Result<> verify(const Arguments& arguments) {
               "`sparkd pull MODEL` repairs them, as the next start does");
 }
 
-// A deployment that is stopped or asleep needs its model too.
-std::string still_needed(const Placed& items) {
+// By deployments that are stopped or asleep. One that serves has its own copies, which are refused as in use.
+std::string still_needed(const Placed& items, const v1::ClusterStatus& status) {
+  const auto serves = [&](const std::string& name) {
+    return std::ranges::any_of(
+        status.workloads(), [&](const v1::WorkloadStatus& it) { return it.name() == name && it.phase() == "ready"; });
+  };
   std::set<std::string> needed;
   for (const auto& [node, item] : items) {
-    for (const std::string& user : item.used_by()) needed.insert(fmt::format("{}, which {} needs", item.name(), user));
+    for (const std::string& user : item.used_by()) {
+      if (!serves(user)) needed.insert(fmt::format("{}, which {} needs", item.name(), user));
+    }
   }
   return core::join({needed.begin(), needed.end()}, "; ");
 }
@@ -110,8 +116,8 @@ Result<> clear_away(const Arguments& arguments, v1::StockRequest request) {
   if (!arguments.json())
     print(found.empty() ? "There is nothing to remove." : table_of(found, request.order().images()));
   if (!arguments.has("--dry-run") && !found.empty()) {
-    const std::string unasked =
-        request.order().action() == Order::PRUNE ? core::count_of(found.size(), "item") : still_needed(found);
+    const std::string unasked = request.order().action() == Order::PRUNE ? core::count_of(found.size(), "item")
+                                                                         : still_needed(found, TRY(client.status()));
     if (!unasked.empty()) TRY(ask_to_delete(arguments, unasked));
     request.mutable_order()->set_dry_run(false);
     work = TRY(see_stock_taken(client, request));

@@ -22,7 +22,7 @@ Result<std::string> original_of(const State& state, const Wish& wish) {
   const std::string& name = wish.request.name();
   const std::string suffix = core::replica_name("", wish.request.bundle().options().replica());
   if (!name.ends_with(suffix)) return bad_input(name + " is not the name of that replica", "end it in " + suffix);
-  const std::string original = suffix.empty() ? "" : name.substr(0, name.size() - suffix.size());
+  std::string original = suffix.empty() ? "" : name.substr(0, name.size() - suffix.size());
   const std::string& before = workload_of(state, name).serving().replica_of();
   if (target_of(state, name) == nullptr || before == original) return original;
   return bad_input(

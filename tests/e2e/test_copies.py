@@ -123,7 +123,8 @@ def test_a_start_repairs_a_node_from_another(empty, model, harm, seen_before):
         "link gone": (model.snapshot(head) / SHARD).unlink,
         "line feed": lambda: ref.write_text(model.commit + "\n"),
     }[harm]()
-    assert ("is damaged" in empty.run().stderr) == harm.startswith(("bit", "cut"))
+    told = empty.run().stderr
+    assert ("is damaged" in told, "differs from the Hub's" in told) == (harm.startswith("cut"), harm == "bit")
     assert model.is_whole_in(head)
     assert ref.read_text() == model.commit
     assert empty.hub.requests == []
@@ -205,7 +206,7 @@ def test_a_copied_folder_is_kept_in_step(empty, folders):
     empty.sparkd("stop", "demo")
     empty.sparkd("model", "prune", "--older-than", "0", "--yes")
     assert content(copy) == content(original)
-    empty.sparkd("model", "rm", copy)
+    empty.sparkd("model", "rm", copy, "--yes")
     assert not copy.exists()
     assert_explains(empty.sparkd("model", "rm", original, check=False), 2, "no node has")
 

@@ -113,10 +113,11 @@ def test_the_real_clients_sit_out_keep_alive_comments_and_see_the_error_after_th
     gateway.use_real_clients("waiting")
 
 
-def test_near_the_memory_floor_new_requests_get_429(bench, gateway):
+def test_while_memory_falls_near_the_floor_further_requests_get_429(bench, gateway):
     with bench.memory_of_its_own(30_000):
         bench.run("--solo")
-        bench.set_memory(30_000, 1024 + 400)
-        eventually(lambda: (it := gateway.chat()).status == 429 and "spark-1 is near its memory floor" in it.text)
+        with gateway.begin_stream(max_tokens=10**6, fake_pause_s=0.1):
+            bench.set_memory(30_000, 512 + 400)
+            eventually(lambda: (it := gateway.chat()).status == 429 and "spark-1 is near its memory floor" in it.text)
         bench.set_memory(30_000, 20_000)
         eventually(lambda: gateway.chat().status == 200)

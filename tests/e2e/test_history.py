@@ -88,9 +88,8 @@ def test_an_export_runs_the_same_with_none_of_the_original_files(either):
     mod = either.mod("patch", 'cp "$(dirname "$0")/data" "$SPARKD_MODS/mark"')
     (mod / "data").write_text("it's {here} $HOME\n")
     either.run("--apply-mod", mod, "-e", "WORD=$lit {eral}", "--", "--json", '{"a": {"b": 1}}')
-    either.sparkd("restart", "demo")  # Which pins the model, as an export does.
     before = either.ranks()
-    assert "--revision" in before[0]["argv"]
+    assert "/snapshots/" in before[0]["argv"][2]
     exported = either.sparkd("export", "demo").stdout
     either.sparkd("rm", "demo")
     shutil.rmtree(mod)

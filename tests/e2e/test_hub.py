@@ -45,7 +45,7 @@ def test_a_branch_moves_only_with_pull_and_never_for_a_restart(empty):
     assert empty.hub.downloads == [("config.json", 0)]
 
     empty.sparkd("restart", "demo")
-    assert old.commit in empty.ranks()[1]["argv"]
+    assert empty.ranks()[1]["argv"][2].endswith(old.commit)
     assert f"{old.commit[:12]} -> {new.commit[:12]}" in empty.run("--pull").stderr
     assert [it["model_commit"] for it in empty.report("history", "demo")["revisions"]] == [old.commit, new.commit]
 

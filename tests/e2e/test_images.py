@@ -26,7 +26,7 @@ def bench(empty):
     empty.cluster.reset()
     for node in empty.cluster.nodes:
         node.docker("rmi", NAME, PULLED, check=False)
-    empty.sparkd("image", "prune")
+    empty.sparkd("image", "prune", "--yes")
 
 
 def build(node, word, size=1000):
@@ -63,7 +63,8 @@ def test_the_heads_image_wins_and_only_new_layers_travel(bench):
 
     for node in (head, other):
         node.docker("image", "prune", "--force")
-    assert len(bench.report("image", "prune")["nodes"][1]["items"]) == 1
+    assert_explains(bench.sparkd("image", "prune", check=False), 2, "--yes")
+    assert len(bench.report("image", "prune", "--yes")["nodes"][1]["items"]) == 1
     assert "history" in bench.sparkd("image", "list").stdout
     bench.sparkd("rollback", "demo")
     assert words(bench) == ["first"] * 2
@@ -130,7 +131,7 @@ def test_one_node_pulls_and_a_tag_moves_only_with_pull(bench):
 
     bench.sparkd("rm", "demo")
     head.docker("inspect", first)
-    bench.sparkd("image", "prune")
+    bench.sparkd("image", "prune", "--yes")
     assert head.docker("inspect", first, check=False).returncode != 0
 
 
@@ -142,7 +143,7 @@ def test_prune_takes_an_image_that_was_pulled_by_tag_and_digest(bench):
         bench.run("--tp", "1", "--image", f"{PULLED}:latest@{digest}")
     bench.sparkd("rm", "demo")
     image = head.docker("inspect", "--format={{.Id}}", f"{PULLED}@{digest}").stdout.strip()
-    bench.sparkd("image", "prune")
+    bench.sparkd("image", "prune", "--yes")
     assert head.docker("inspect", image, check=False).returncode != 0
 
 
@@ -154,5 +155,5 @@ def test_prune_leaves_an_image_that_the_user_has_pulled_by_its_digest(bench):
         head.docker("pull", name := f"{PULLED}@{digest}")
     bench.run("--tp", "1", "--image", name)
     bench.sparkd("rm", "demo")
-    bench.sparkd("image", "prune")
+    bench.sparkd("image", "prune", "--yes")
     assert "Deleted" in head.docker("rmi", name).stdout

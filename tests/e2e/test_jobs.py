@@ -98,7 +98,7 @@ def test_the_guard_kills_a_job_and_spares_the_model_beside_it(bench):
     floor = f"sparkd.memory_floor={(memory_available() >> 20) - 2000}MB"
     bench.run("--solo", "--node", "spark-1", "-o", floor)
     hog = "python3 -c 'import time; [(bytes(4 << 20) + b\"x\", time.sleep(0.002)) for _ in range(1500)]'; sleep 60"
-    assert "fell under the floor" in job(bench, hog, "--node", "spark-1", "-o", floor, check=False).stderr
+    assert "the guard has killed" in job(bench, hog, "--node", "spark-1", "-o", floor, check=False).stderr
     assert (bench.status()["restarts"], bench.complete().status) == (0, 200)
 
 

@@ -144,7 +144,7 @@ def test_apply_brings_about_what_the_file_says(bench, gateway):
     assert actions(bench, file) == {"spare": "unlisted", "main": "update", "rare": "none", "coding": "none"}
     assert gateway.chat("coding").json["fake_mark"] == "two"
     file.write_text("aliases: {}")
-    assert set(actions(bench, file, "--prune").values()) == {"remove"}
+    assert set(actions(bench, file, "--prune", "--yes").values()) == {"remove"}
     assert (phases(bench), gateway.models()) == ({}, {})
 
 
@@ -164,5 +164,5 @@ def test_prune_deletes_nothing_if_the_file_cannot_be_brought_about(bench):
     too_large = bench.write("files/large.yaml", file.read_text().replace("tp: 1", "tp: 3"))
     assert_explains(bench.sparkd("apply", "-f", too_large, "--prune", check=False), 1, "too few nodes")
     assert phases(bench) == {"demo": "ready"}
-    assert_explains(bench.sparkd("apply", "-f", file, "--prune", check=False), 1, "sparkd start demo")
+    assert_explains(bench.sparkd("apply", "-f", file, "--prune", "--yes", check=False), 1, "sparkd start demo")
     assert phases(bench)["demo"] == "stopped"

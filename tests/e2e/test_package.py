@@ -12,6 +12,7 @@ from harness import BINARY, FAKE_ENGINE, RECIPE, ROOT, assert_explains, eventual
 from lab import MODEL, Mode, engine_arguments, fetch, vllm_arguments
 from lab.commands import environment, run
 from lab.vllm import vllm_environment
+from reach import accepts
 from systemd_machine import USER, SystemdMachine, image_for
 
 INSTALL = "dpkg --install {}"
@@ -48,12 +49,13 @@ def install(needs_own_docker, cluster, files):
         machine.remove()
 
 
-def serve(machine, files, *arguments):
+def serve(machine, files, *arguments, expose="lan"):
     words = [
         "sparkd",
         "run",
         str(files / "demo.yaml"),
         *engine_arguments(Mode.LOCAL, files / "fake_engine"),
+        f"--expose={expose}",
         *arguments,
     ]
     return json.loads(machine.user(shlex.join([*words, "--json"])).stdout)["endpoint"]
@@ -96,6 +98,7 @@ def test_two_lines_make_a_cluster_that_serves_a_real_model(cluster, install):
     other.user(started.stdout)
     await_online(head, 2)
     words = ["sparkd", "run", "cpu/distilgpt2", "--tp", "2", "--apply-mod", "chat-template", "--json", *arguments]
+    head.user("sparkd config set expose lan")
     endpoint = json.loads(head.user(shlex.join(words), timeout=900).stdout)["endpoint"]
     chat = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
     assert fetch(endpoint + "/v1/chat/completions", chat).status == 200
@@ -149,6 +152,26 @@ def test_upgrade_watchdog_and_removal_leave_engines_serving(install, files):
     head.reboot()
     await_online(head, 2)
     head.root("dpkg --purge sparkd; test ! -e /etc/sparkd; test -e /var/lib/sparkd/controller/ca.key")
+
+
+def test_settings_and_ports_stay_closed_until_the_package_goes(install, files):
+    head = install()
+    for _ in range(2):
+        head.user("sudo sparkd init")
+        assert head.root("stat -c %a /etc/sparkd/agent.env /etc/sparkd/controller.env").stdout == "600\n600\n"
+    await_online(head, 1)
+    port = int(serve(head, files, "--tp", "1", expose="cluster").rpartition(":")[2])
+    head.root(f": </dev/tcp/{head.address}/{port}")
+    assert not accepts(head.address, port)
+
+    head.root("chmod 644 /etc/sparkd/agent.env; " + INSTALL.format(files / "next.deb"))
+    assert head.root("stat -c %a /etc/sparkd/agent.env").stdout == "600\n"
+    assert not accepts(head.address, port)
+    head.root("systemctl stop sparkd-agent")
+    assert not accepts(head.address, port)
+    head.root("dpkg --remove sparkd")
+    assert "sparkd" not in head.root("nft list tables").stdout
+    assert accepts(head.address, port)
 
 
 def test_init_takes_over_a_one_node_cluster_and_finds_the_old_set_up(install, files):

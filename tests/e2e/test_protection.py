@@ -39,7 +39,7 @@ def test_the_guard_kills_a_hog_with_no_agent_and_two_kills_leave_it_failed(eithe
     node.start_agent()
     failure = either.await_restart()
     assert (failure["kind"], failure["place"]) == ("guard", "rank 0 on spark-1")
-    assert "fell under the floor" in failure["cause"]
+    assert "the floor" in failure["cause"]
 
     either.ask("/fake/hog?mebibytes=6000", {})
     eventually(lambda: either.status()["phase"] == "failed", 90)

@@ -272,3 +272,24 @@ def test_a_full_state_disk_stops_nothing_and_only_delays_a_restart(bench, small_
     for folder in small_disks:
         (folder / "filler").unlink()
     bench.await_restart()
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_the_heads_full_disk_is_named(bench, small_disks):
+    bench.run(*QUICK)
+    filler = small_disks[0] / "filler"
+    os.kill(bench.rank_process(0), signal.SIGKILL)
+    bench.await_restart()
+    # The second round takes the room that the controller gives up in the first.
+    for number in range(2):
+        with contextlib.suppress(OSError), filler.open("ab", buffering=0) as file:
+            while True:
+                file.write(bytes(4096))
+        bench.sparkd("key", "create", f"key{number}", check=False)
+    os.kill(bench.rank_process(0), signal.SIGKILL)
+    eventually(lambda: "disk" in bench.status()["reason"])
+    assert str(small_disks[0]) in bench.status()["reason"]
+    assert "disk" in bench.findings()["database"]["message"]
+    filler.unlink()
+    eventually(lambda: (bench.status()["phase"], bench.status()["restarts"]) == ("ready", 2), 60)
+    assert "database" not in bench.findings()

@@ -68,7 +68,7 @@ def test_a_key_that_guards_a_deployment_cannot_be_lost_by_accident(bench):
 
     set_secret(bench, "API_KEY", "another-key")
     bench.sparkd("run", exported, "-d")
-    assert_explains(bench.sparkd("secret", "rm", "API_KEY", check=False), 1, "demo", "--force")
+    assert_explains(bench.sparkd("secret", "rm", "API_KEY", check=False), 2, "demo", "--yes")
 
 
 def test_a_value_on_the_command_line_is_refused_and_not_repeated(bench):
@@ -84,4 +84,4 @@ def test_a_value_on_the_command_line_is_refused_and_not_repeated(bench):
 def test_the_key_of_an_alias_cannot_be_lost_by_accident(bench):
     set_secret(bench, "FAR_KEY", "another-key")
     bench.sparkd("alias", "set", "far", "m", "--url", "http://127.0.0.1:1/v1", "--api-key-secret", "FAR_KEY")
-    assert_explains(bench.sparkd("secret", "rm", "FAR_KEY", check=False), 1, "alias far", "--force")
+    assert_explains(bench.sparkd("secret", "rm", "FAR_KEY", check=False), 2, "alias far", "--yes")

@@ -56,7 +56,7 @@ def test_rm_refuses_what_is_in_use(empty):
     empty.run("--tp", "1", "-o", f"model={model.snapshot(empty.cluster.nodes[0].hf_home)}")
     assert_explains(empty.sparkd("model", "rm", "fake/model", check=False), 1, "in use by demo")
     empty.sparkd("stop", "demo")
-    empty.sparkd("model", "rm", "fake/model")
+    empty.sparkd("model", "rm", "fake/model", "--yes")
     assert items(empty, "model", "list") == {}
 
 

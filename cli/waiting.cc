@@ -103,6 +103,15 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
   return workload;
 }
 
+std::string way_in(const v1::WorkloadStatus& workload) {
+  if (workload.expose() != "lan")
+    return "Only the cluster's machines reach that. Others use `sparkd gateway` with a key, or run it with `--expose "
+           "lan`.";
+  return core::contains(workload.endpoint(), "//127.")
+             ? fmt::format("Other machines connect to that port on {}.", workload.groups(0).ranks(0).node())
+             : "Other machines connect to the same address.";
+}
+
 }  // namespace
 
 Result<> outlast_controller(Client client, const std::function<Result<>(const Client&)>& call) {
@@ -171,9 +180,7 @@ void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& in
     for (const std::string& other : workload.groups(0).other_endpoints()) endpoints.push_back(other);
     print(fmt::format("{} is {}ready at {}", workload.name(), intent.unchanged() ? "unchanged, and " : "",
                       core::join(endpoints, " and ")));
-    note(workload.expose() == "lan" ? "Other machines connect to the same address."
-                                    : "Only the cluster's machines reach that. Others use `sparkd gateway` with a key, "
-                                      "or run it with `--expose lan`.");
+    note(way_in(workload));
   } else if (workload.phase() == "stopped" || (workload.phase() == "stopping" && intent.attempt().empty())) {
     print(workload.name() +
           (workload.serving().on_demand() ? " is stopped, until a request starts it" : " is stopped"));

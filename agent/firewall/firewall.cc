@@ -88,7 +88,8 @@ Result<Firewall::Enclosure> Firewall::enclose(const Site& site) const {
   return enclosure;
 }
 
-Result<std::vector<core::ClosedRank>> Firewall::closed_ranks(const std::vector<Entry>& entries) {
+Result<std::vector<core::ClosedRank>> Firewall::closed_ranks(const std::vector<Entry>& entries,
+                                                             const std::string& asking) {
   const Path root = TRY(platform::cgroup_root());
   const std::vector<platform::TcpSocket> listeners = TRY(platform::tcp_listeners());
   std::erase_if(enclosures_, [&](const auto& it) {
@@ -96,10 +97,13 @@ Result<std::vector<core::ClosedRank>> Firewall::closed_ranks(const std::vector<E
   });
   std::vector<core::ClosedRank> ranks;
   for (const Entry& entry : entries) {
-    // While Docker is away, a rank's cgroup cannot be found, and the table must stay as it is.
     if (!enclosures_.contains(entry.site.attempt)) {
-      Enclosure found = TRY(enclose(entry.site));
-      enclosures_[entry.site.attempt] = std::move(found);
+      Result<Enclosure> found = enclose(entry.site);
+      // While Docker is away, no container's cgroup can be found, and the table must stay as it is. Any other fault
+      // is one rank's, and fails only that one's start.
+      if (!found && found.error().kind != Error::Kind::kUnavailable && entry.site.attempt != asking) continue;
+      Enclosure enclosure = TRY(std::move(found));
+      enclosures_[entry.site.attempt] = std::move(enclosure);
     }
     const Enclosure& enclosure = enclosures_.at(entry.site.attempt);
     struct stat cgroup{};
@@ -133,7 +137,7 @@ Result<> Firewall::apply(const Entry* also, bool even_if_unchanged) {
   // A container's cgroup may go between our look at it and nft's.
   Result<> done;
   for (int tries = 0; tries < 3; ++tries) {
-    const std::vector<core::ClosedRank> ranks = TRY(closed_ranks(entries));
+    const std::vector<core::ClosedRank> ranks = TRY(closed_ranks(entries, also != nullptr ? also->site.attempt : ""));
     std::string script =
         core::firewall_rules(table_, ranks, ranks.empty() ? core::Strings() : platform::container_bridges());
     if (script == applied_ && (!even_if_unchanged || ranks.empty())) return {};

@@ -38,7 +38,7 @@ class Firewall {
   };
 
   Result<Enclosure> enclose(const Site& site) const;
-  Result<std::vector<core::ClosedRank>> closed_ranks(const std::vector<Entry>& entries);
+  Result<std::vector<core::ClosedRank>> closed_ranks(const std::vector<Entry>& entries, const std::string& asking);
   void remove_cgroups() const;
   Result<> apply(const Entry* also, bool even_if_unchanged);
   void run(const std::stop_token& stop);

@@ -150,6 +150,18 @@ sparkd_run_after() {
   sparkd_note "after-ended $sparkd_status"
 }
 
+# The Hub's token goes only to the servers in $SPARKD_HUBS.
+sparkd_guard_token() {
+  local sparkd_url
+  [[ -n ${SPARKD_HUBS-} && ${HF_TOKEN_PATH-} != /dev/null ]] || return 0
+  for sparkd_url in "${HF_ENDPOINT-}" "${MODEL_ENDPOINT-}"; do
+    [[ ${sparkd_url,,} =~ ^https?://[^/?#]+ && " $SPARKD_HUBS " != *" ${BASH_REMATCH[0]} "* ]] || continue
+    [[ -z ${HF_TOKEN-} ]] || echo "sparkd: HF_TOKEN is withheld, since the endpoint is neither the Hub nor the cluster's hub_mirror" >&2
+    unset HF_TOKEN HUGGING_FACE_HUB_TOKEN
+    export HF_TOKEN_PATH=/dev/null
+  done
+}
+
 sparkd_become_engine() {
   local sparkd_field sparkd_command sparkd_prelude=() sparkd_after=() sparkd_as=()
   for sparkd_field in "${sparkd_fields[@]}"; do
@@ -160,6 +172,7 @@ sparkd_become_engine() {
       \>*) sparkd_after+=("${sparkd_field#>}") ;;
     esac
   done
+  sparkd_guard_token
   # Forked twice, so that the engine has no child that it did not start.
   ((${#sparkd_after[@]} == 0)) || (sparkd_run_after "${sparkd_after[@]}" &)
   ((${#sparkd_prelude[@]} == 0)) || sparkd_own mkdir -p "$SPARKD_MODS"
@@ -171,7 +184,8 @@ sparkd_become_engine() {
   fi
   ((${#sparkd_prelude[@]} > 0)) || exec "${sparkd_as[@]}" "$BASH" -c "$sparkd_command"
   # shellcheck disable=SC2016 # The inner shell expands these.
-  exec "${sparkd_as[@]}" "$BASH" -c 'for sparkd_line in "${@:2}"; do eval "$sparkd_line" || exit; done; exec "$BASH" -c "$1"' \
+  exec "${sparkd_as[@]}" "$BASH" -c "$(declare -f sparkd_guard_token)"'
+    for sparkd_line in "${@:2}"; do eval "$sparkd_line" || exit; sparkd_guard_token; done; exec "$BASH" -c "$1"' \
     bash "$sparkd_command" "${sparkd_prelude[@]}"
 }
 
@@ -189,6 +203,7 @@ sparkd_become_guest() {
     unset "$sparkd_late"
   done
   unset sparkd_size
+  sparkd_guard_token
   (($# > 0)) || sparkd_words=("$BASH")
   exec -- "${sparkd_words[@]}"
 }

@@ -18,11 +18,25 @@ Result<> list_settings(const Arguments& arguments) {
   return {};
 }
 
+// On a node that cannot filter, an engine's address decides who reaches it.
+void warn_of_old_bindings(const v1::ClusterStatus& status) {
+  for (const v1::WorkloadStatus& it : status.workloads()) {
+    if (it.phase() != "ready" || it.serving().expose() != v1::Serving::USUAL || it.expose() == "gateway" ||
+        (it.expose() == "lan") == status.settings().expose_lan())
+      continue;
+    const auto node = std::ranges::find(status.nodes(), it.groups(0).ranks(0).node(), &v1::NodeStatus::name);
+    if (node != status.nodes().end() && !node->inventory().can_filter())
+      warn(fmt::format("{0} keeps its reach until `sparkd restart {0}`, since its node cannot filter", it.name()));
+  }
+}
+
 Result<> change_setting(const Arguments& arguments) {
   v1::Setting setting;
   setting.set_key(arguments.text("KEY"));
   setting.set_value(arguments.text("VALUE"));
-  print_settings(TRY(TRY(find_controller(LocalCluster::kCreate)).configure(setting)), arguments);
+  const Client client = TRY(find_controller(LocalCluster::kCreate));
+  print_settings(TRY(client.configure(setting)), arguments);
+  if (setting.key() == "expose") warn_of_old_bindings(TRY(client.status()));
   return {};
 }
 

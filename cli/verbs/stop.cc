@@ -1,6 +1,7 @@
 // `stop`, and the two verbs that go further: `rm` and `shutdown`.
 #include "cli/connection/find.h"
 #include "cli/connection/local_cluster.h"
+#include "cli/interaction.h"
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/replicas.h"
@@ -67,6 +68,11 @@ Result<> end_named(const Arguments& arguments, bool remove) {
     std::ranges::copy_if(with_replicas(status, given), std::back_inserter(names),
                          [&](const std::string& it) { return !core::has(names, it); });
   }
+  for (const v1::GatewayStatus gateway = remove ? TRY(client.gateway()) : v1::GatewayStatus();
+       const v1::Alias& it : gateway.aliases()) {
+    if (it.url().empty() && core::has(names, it.model()))
+      TRY(ask_to_delete(arguments, fmt::format("{}, which the alias {} names", it.model(), it.name())));
+  }
   return end_deployments(client, names, remove, arguments);
 }
 
@@ -98,8 +104,10 @@ Verb stop_verb() {
 }
 
 Verb remove_verb() {
-  return {"rm", "Stop a deployment and delete its containers and logs", which(),
-          [](const Arguments& it) { return end_named(it, true); }};
+  Verb verb{"rm", "Stop a deployment and delete its containers and logs", which(),
+            [](const Arguments& it) { return end_named(it, true); }};
+  verb.parameters.push_back({"--yes,-y", "", "Do not ask, even if an alias names it"});
+  return verb;
 }
 
 Verb shutdown_verb() {

@@ -56,7 +56,7 @@ void Draft::note(const std::string& key, const std::string& text) const {
   setting.set_value(text);
 }
 
-std::string RankDraft::note(const std::string& key) const {
+std::string note_of(const v1::Launch& launch, const std::string& key) {
   const auto found = std::ranges::find(launch.engine_notes(), key, &v1::Setting::key);
   return found != launch.engine_notes().end() ? found->value() : "";
 }

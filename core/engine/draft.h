@@ -12,6 +12,9 @@
 // What an engine is handed to work on.
 namespace sparkd::core {
 
+// What Draft::note has stored, or nothing.
+std::string note_of(const v1::Launch& launch, const std::string& key);
+
 class Engine;
 
 inline constexpr uint32_t kMostRanks = 256;
@@ -58,7 +61,7 @@ struct RankDraft {
   bool loads_model = true;
 
   uint32_t count() const { return static_cast<uint32_t>(addresses.size()); }
-  std::string note(const std::string& key) const;
+  std::string note(const std::string& key) const { return note_of(launch, key); }
   void need_port(uint32_t number, const char* purpose, const char* remedy);
   void need_master_port(uint32_t offset = 0) {
     need_port(master_port + offset, "the meeting of the ranks", "pass --master-port NUMBER");

@@ -17,13 +17,13 @@ Result<uint32_t> Engine::node_count(const Draft& draft) const {
 // The path pins the commit from the first start on, and an offline engine then misses no file that was skipped. The
 // engine must go on serving under the model's name, unless only the path will do.
 bool Engine::use_cached_model(RankDraft& rank, const v1::Model& model) const {
-  const std::optional<Word> word = model_word(rank.command);
-  if (!word || !word->value.starts_with(model.repository())) return false;
+  const std::optional<Word> word = word_for(rank.command, model);
+  if (!word) return false;
   const Option* name = traits.options.find("served_model_name");
   const bool named = name != nullptr && rank.command.has(name->flag);
   const bool keeps_name = rank.command.recognised() && name != nullptr && (named || traits.takes_flags);
   const bool needed = model.gguf() || (!model.revision().empty() && traits.options.find("model_revision") == nullptr);
-  if (!needed && (model.unmanaged() || !keeps_name)) return false;
+  if (!needed && (model.unmanaged() || !keeps_name || hides_revision(rank.command, model))) return false;
   std::string text = model.gguf() ? "\"$SPARKD_MODEL_FILE\"" : "\"$SPARKD_MODEL_PATH\"";
   // Ahead of the other flags, so that a name in a shell variable still wins.
   if (name != nullptr && !named) text += fmt::format(" {} {}", name->flag.front(), shell_quote(word->value));
@@ -43,6 +43,26 @@ std::optional<Word> Engine::model_word(const Command& command) const {
     if (word && !is_flag(*word)) return word;
   }
   return std::nullopt;
+}
+
+std::optional<Word> Engine::word_for(const Command& command, const v1::Model& model) const {
+  const auto names = [&](const Word& it) {
+    return it.value == model.repository() || it.value.starts_with(model.repository() + ":");
+  };
+  if (const std::optional<Word> word = model_word(command)) return names(*word) ? word : std::nullopt;
+  // It may also come after a flag's value.
+  const Statement& words = command.words();
+  for (size_t at = 1; command.recognised() && at < words.size(); ++at) {
+    if (names(words[at]) && !is_flag(words[at - 1])) return words[at];
+  }
+  return std::nullopt;
+}
+
+bool Engine::hides_revision(const Command& command, const v1::Model& model) const {
+  const Option* option = traits.options.find("model_revision");
+  if (option == nullptr || !model.revision().empty()) return false;
+  const std::optional<Word> written = command.value(option->flag);
+  return written ? !written->literal : command.has({"--config"});
 }
 
 }  // namespace sparkd::core

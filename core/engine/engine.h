@@ -80,6 +80,10 @@ class Engine {
 
   bool is_server(const Statement& statement) const;
   std::optional<Word> model_word(const Command& command) const;
+  // None if the command serves something else.
+  std::optional<Word> word_for(const Command& command, const v1::Model& model) const;
+  // Whether a file or the shell may choose a revision that sparkd cannot see, and so must not override.
+  bool hides_revision(const Command& command, const v1::Model& model) const;
   Result<Command> parse(std::string text) const {
     return Command::parse(std::move(text), [this](const Statement& statement) { return is_server(statement); });
   }

@@ -68,26 +68,31 @@ void note_load_mode(Draft& draft) {
   if (const std::optional<bool> no_mmap = given("no_mmap")) maps = !*no_mmap;
   const std::optional<bool> locks = given("mlock");
   if (!maps && !locks && !draft.generated) return;
-  // A Spark's GPU loads far more slowly from a mapped file.
-  const bool mapped = maps.value_or(!draft.generated && !draft.command.has({"--no-mmap"}));
-  const bool locked = locks.value_or(draft.command.has({"--mlock"}));
+  if (maps || !draft.generated) draft.note("mmap", maps.value_or(!draft.command.has({"--no-mmap"})) ? "1" : "0");
+  draft.note("mlock", locks.value_or(draft.command.has({"--mlock"})) ? "1" : "0");
   draft.command.remove({"--mmap", "--no-mmap", "--mlock"}, 0);
-  draft.note("load_mode", mapped ? (locked ? "mmap+mlock" : "mmap") : (locked ? "mlock" : "none"));
 }
 
-// Tables that stay on disk need the mapping.
-void set_load_mode(RankDraft& rank) {
-  const std::string mode = rank.note("load_mode");
-  const auto decides = [](const v1::Variable& it) {
-    return has(words_of("LLAMA_ARG_LOAD_MODE LLAMA_ARG_LAZY_MODE LLAMA_ARG_MMAP LLAMA_ARG_NO_MMAP"), it.name());
+// A Spark's GPU loads far more slowly from a mapped file, so only tables that stay on disk get the mapping unasked.
+void set_load_mode(Draft& draft) {
+  const std::string maps = note_of(draft.launch, "mmap");
+  const std::string locks = note_of(draft.launch, "mlock");
+  const auto variable = [&](const char* name) { return draft.env.contains(name) ? draft.env.at(name) : ""; };
+  const std::string lazy = draft.read("lazy_mode").value_or(variable("LLAMA_ARG_LAZY_MODE"));
+  const bool needs_mapping =
+      (!lazy.empty() && lazy != "off") || draft.command.has({"--mmap"}) || variable("LLAMA_ARG_MMAP") == "1";
+  if (locks.empty() || draft.command.has({"--load-mode"}) || (needs_mapping && maps.empty() && locks == "0")) return;
+  const bool mapped = maps.empty() ? needs_mapping : maps == "1";
+  const auto set = [&](const char* name, const char* value) {
+    if (draft.env.contains(name)) return;
+    v1::Variable& added = *draft.launch.add_env();
+    added.set_name(name);
+    added.set_value(value);
   };
-  if (mode.empty() || rank.command.has({"--load-mode", "--lazy-mode", "-lzm", "--mmap"}) ||
-      std::ranges::any_of(rank.launch.env(), decides))
-    return;
-  rank.env["LLAMA_ARG_LOAD_MODE"] = mode;
-  rank.env["LLAMA_ARG_MMAP"] = contains(mode, "mmap") ? "1" : "0";
-  if (!contains(mode, "mmap")) rank.env["LLAMA_ARG_NO_MMAP"] = "1";
-  if (contains(mode, "mlock")) rank.env["LLAMA_ARG_MLOCK"] = "1";
+  set("LLAMA_ARG_LOAD_MODE", locks == "1" ? (mapped ? "mmap+mlock" : "mlock") : (mapped ? "mmap" : "none"));
+  set("LLAMA_ARG_MMAP", mapped ? "1" : "0");
+  if (!mapped) set("LLAMA_ARG_NO_MMAP", "1");
+  if (locks == "1") set("LLAMA_ARG_MLOCK", "1");
 }
 
 // What marks the file that -hf would fetch beside the model. Empty unless the command speculates with one.
@@ -164,6 +169,7 @@ class LlamaCpp final : public Engine {
   }
 
   Result<> finish(Draft& draft) const override {
+    set_load_mode(draft);
     if (draft.launch.node_count() > 1 && draft.command.has({"--rpc"}))
       draft.warnings.emplace_back("the command's --rpc is replaced by the addresses of the other ranks");
     const bool in_template = contains(draft.command.text(), "$SPARKD_MODEL_PROJECTOR");
@@ -184,8 +190,7 @@ class LlamaCpp final : public Engine {
       model.set_draft(wanted_draft(draft));
       if (named && !wanted.text.starts_with('/')) model.set_projector(wanted.text);
       // llama.cpp downloads only what -hf names, and then picks the projector itself.
-      const std::optional<Word> word = model_word(draft.command);
-      const bool as_file = word && word->value.starts_with(model.repository()) && !draft.command.has(hub_flag());
+      const bool as_file = word_for(draft.command, model) && !draft.command.has(hub_flag());
       if (as_file || in_template) model.set_required(true);
     }
     return {};
@@ -193,7 +198,6 @@ class LlamaCpp final : public Engine {
 
   void plan_rank(RankDraft& rank) const override {
     if (rank.rank == 0) rank.env["LLAMA_ARG_ENDPOINT_METRICS"] = "1";
-    if (rank.rank == 0) set_load_mode(rank);
     if (rank.count() == 1) return;
     if (rank.rank > 0) {
       // RPC has no authentication, so it listens on the fabric alone. Newer builds have renamed the program.

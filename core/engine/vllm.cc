@@ -39,7 +39,7 @@ Options vllm_options() {
            "prefix_cache_retention_interval prefix_caching_hash_algo prefix_match_unit reasoning_config "
            "reasoning_parser reasoning_parser_plugin recurrent_checkpoint_policy runner "
            "safetensors_load_strategy scheduling_policy shutdown_timeout stream_interval "
-           "structured_outputs_config swap_space tokenizer tokenizer_mode tokenizer_revision tool_call_parser "
+           "structured_outputs_config swap_space tokenizer tokenizer_mode tokenizer_r[evision] tool_call_parser "
            "tool_parser_plugin uvicorn_log_level video_pruning_rate ")
       .add(kSwitch,
            "disable_custom_all_reduce disable_hybrid_kv_cache_manager disable_log_stats "
@@ -255,8 +255,7 @@ void Vllm::plan_rank(RankDraft& rank) const {
 bool Vllm::use_cached_model(RankDraft& rank, const v1::Model& model) const {
   const bool shares_path = this == &vllm_ray() && rank.count() > 1 && rank.launch.sandbox().executor() == v1::LOCAL;
   if (model.gguf() || (!shares_path && !rank.command.has({"--config"}))) return Engine::use_cached_model(rank, model);
-  const std::optional<Word> word = model_word(rank.command);
-  if (model.unmanaged() || !word || word->value != model.repository()) return false;
+  if (model.unmanaged() || !word_for(rank.command, model) || hides_revision(rank.command, model)) return false;
   const auto has_flag = [&](const char* key) { return rank.command.has(traits.options.find(key)->flag); };
   if (has_flag("tokenizer") && !has_flag("tokenizer_revision")) rank.command.append({"--tokenizer-revision", "main"});
   rank.command.append_shell_text("--revision \"$SPARKD_MODEL_COMMIT\"");

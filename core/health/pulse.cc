@@ -53,6 +53,7 @@ void Pulse::note_series(uint64_t fingerprint, Time now) {
 
 void Pulse::note_answer(Time now) {
   asked_.reset();
+  awaited_.reset();
   progressed_ = now;
 }
 
@@ -67,7 +68,8 @@ void Pulse::note_work(const WorkSample& sample, Time now) {
                        (known && sample.loading && less_or_zero(sample.disk_bytes, before->disk_bytes) >= kMiB / 16);
   // Answering our scrapes takes an engine a few hundredths of a core. A sum that has fallen has lost a process.
   const bool resting = known && !excused && sample.cpu >= before->cpu && (sample.cpu - before->cpu) * 100 < gap * 15;
-  track(awaited_, sample.clients.waiting, now);
+  // A client that gives up leaves a hung engine spinning, where a sound one comes to rest.
+  track(awaited_, sample.clients.waiting || (awaited_ && !resting), now);
   track(frozen_, known && sample.frozen, now);
   track(idle_, resting && sample.gpu == WorkSample::Gpu::kIdle, now);
   // Without the engine's metrics, a long reply to somebody else could look the same.

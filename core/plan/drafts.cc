@@ -65,7 +65,7 @@ void add_companions(const Draft& draft, std::vector<v1::Model>& models) {
 std::vector<v1::Model> find_draft_models(const Draft& draft) {
   static const RE2 model_key(
       R"((?i)(.*[-_])?(speculative([-_]config)?[-_.]model|speculator|draft(er)?([-_]model)?)([-_](path|dir|id|repo))?)");
-  static const RE2 object_key(R"((?i).*spec(ulative)?[-_]config|-sc)");
+  static const RE2 object_key(R"((?i).*spec(ulative)?[-_]config|--speculative[-_]c[onfi]*|-sc)");
   static const RE2 revision_key(R"((?i).*(speculative[-_]config\.|draft[-_]model[-_])revision)");
   std::vector<v1::Model> models;
   std::string revision;

@@ -8,6 +8,17 @@
 
 namespace sparkd::core {
 
+namespace {
+
+Strings trusted_hubs(const Strings& mirrors) {
+  Strings trusted{"https://huggingface.co", "https://hf.co"};
+  for (const std::string& mirror : mirrors) trusted.push_back(origin_of(mirror));
+  std::erase(trusted, "");
+  return trusted;
+}
+
+}  // namespace
+
 // MODEL_ENDPOINT is llama.cpp's name for it.
 bool names_foreign_hub(const v1::Launch& launch, const Strings& mirrors) {
   static const RE2 assignment(R"(\b(?:HF|MODEL)_ENDPOINT:?=["']?([^\s"';&|]*))", RE2::Latin1);
@@ -17,16 +28,22 @@ bool names_foreign_hub(const v1::Launch& launch, const Strings& mirrors) {
   for (const v1::Variable& it : launch.env()) {
     if (it.name() == "HF_ENDPOINT" || it.name() == "MODEL_ENDPOINT") endpoints.push_back(it.value());
   }
-  const std::string scripts = scripts_of(launch);
+  const std::string scripts = scripts_of(launch) + "\n" + launch.job().command();
   re2::StringPiece rest(scripts);
   for (std::string value; RE2::FindAndConsume(&rest, assignment, &value);) endpoints.push_back(value);
-  Strings trusted{"https://huggingface.co", "https://hf.co"};
-  for (const std::string& mirror : mirrors) trusted.push_back(origin_of(mirror));
-  std::erase(trusted, "");
+  const Strings trusted = trusted_hubs(mirrors);
   return std::ranges::any_of(endpoints, [&](std::string endpoint) {
     RE2::FullMatch(std::string(endpoint), inherited, &endpoint);
     return !endpoint.empty() && !has(trusted, origin_of(endpoint));
   });
+}
+
+void name_trusted_hubs(const Strings& mirrors, v1::Plan& plan) {
+  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
+    v1::Variable& variable = *rank.mutable_release()->add_env();
+    variable.set_name("SPARKD_HUBS");
+    variable.set_value(join(trusted_hubs(mirrors), " "));
+  }
 }
 
 Environment without_hub_tokens(Environment secrets) {

@@ -44,7 +44,8 @@ Result<> place_served_model(Draft& draft) {
   const std::string spoken = word && word->literal ? word->value : "";
   if (is_path(named) || is_path(spoken)) place_folder(draft.launch, is_path(named) ? named : spoken, is_path(named));
 
-  std::optional<v1::Model> model = parse_repository(spoken.starts_with(named + ":") || named.empty() ? spoken : named);
+  // The command may name a variant of the recipe's model, as with -FP8 or :Q4_K_M.
+  std::optional<v1::Model> model = parse_repository(spoken.starts_with(named) ? spoken : named);
   if (!model || !draft.engine.traits.uses_hub) return {};
   model->set_served(true);
   const std::optional<std::string> written = draft.read("model_revision");
@@ -53,10 +54,10 @@ Result<> place_served_model(Draft& draft) {
   TRY(check_revision(model->revision()));
   // Without a flag for it, only the snapshot's own path can pin the model.
   model->set_required(!model->revision().empty() && draft.engine.traits.options.find("model_revision") == nullptr);
-  model->set_unmanaged(draft.command.has({"--hf-file", "-hff"}));
-  // Left to itself, vLLM takes Mistral's files where a repository has them.
   const std::string format = draft.command.value({"--load-format", "--loa[d-format]"}).value_or(Word{{}, "auto"}).value;
-  model->set_consolidated(draft.engine.traits.id.starts_with("vllm") && (format == "auto" || format == "mistral"));
+  model->set_unmanaged(draft.command.has({"--hf-file", "-hff"}) || format == "pt" || format == "npcache");
+  // Left to itself, vLLM takes Mistral's files where a repository has them.
+  model->set_consolidated(format == "mistral" || (format == "auto" && draft.engine.traits.id.starts_with("vllm")));
   *draft.launch.add_models() = *model;
   return {};
 }
@@ -110,7 +111,10 @@ Result<> place_models(Draft& draft, bool no_fetch) {
     }
   }
   for (const v1::Model& model : find_draft_models(draft)) {
-    if (std::ranges::count(models, model.repository(), &v1::Model::repository) == 0) *models.Add() = model;
+    const auto covers = [&](const v1::Model& it) {
+      return it.repository() == model.repository() && (!model.gguf() || it.quantization() == model.quantization());
+    };
+    if (std::ranges::none_of(models, covers)) *models.Add() = model;
   }
   const bool managed = reads_node_cache(draft) && !no_fetch && draft.recipe.fetches_models;
   if (no_fetch) draft.launch.clear_model_folder();

@@ -9,10 +9,10 @@ Result<v1::Launch> with_model_commit(v1::Launch launch, const std::string& commi
   if (commit.empty() || served_model(launch) == nullptr) return launch;
   const Engine& engine = *TRY(find_engine(launch.engine()));
   v1::Model& model = *launch.mutable_models(0);
-  model.set_revision(commit);
   Command command = TRY(engine.parse(launch.command()));
-  const std::optional<Word> word = engine.model_word(command);
-  if (!command.recognised() || !word || !word->value.starts_with(model.repository())) return launch;
+  if (engine.hides_revision(command, model)) return launch;
+  model.set_revision(commit);
+  if (!command.recognised() || !engine.word_for(command, model)) return launch;
   const Option* option = engine.traits.options.find("model_revision");
   if (option != nullptr && !model.gguf()) {
     command.set(option->flag, {commit});

@@ -49,7 +49,8 @@ v1::Probe readiness_probe(const Engine& engine, const v1::Launch& launch, const 
   probe.set_models_path("/v1/models");
   probe.set_metrics_path(engine.traits.metrics_path);
   probe.set_model(launch.model());
-  probe.set_keeps_last_prompt(engine.traits.keeps_last_prompt);
+  // An SGLang that has released its memory is spared our prompts too.
+  probe.set_keeps_last_prompt(engine.traits.keeps_last_prompt || command.has({"--enable-memory-saver"}));
   *probe.mutable_deadlines() = readiness.deadlines();
   probe.set_interval_ms(static_cast<uint32_t>(HealthLimits(launch.supervision()).probe_interval.count()));
   add_progress_series(engine, probe);

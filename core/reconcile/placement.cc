@@ -214,11 +214,11 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
                           group.outcome().model_commit()};
   v1::Plan plan = TRY(plan_attempt(exact, hosts, occasion));
   plan.set_foreign_hub(foreign);
+  if (!foreign) name_trusted_hubs(mirrors, plan);
   if (secrets != fresh.secrets)
     plan.add_warnings(
         "HF_TOKEN is withheld, since HF_ENDPOINT names another server than the Hub; if that is your mirror, run "
-        "`sparkd "
-        "config set hub_mirror URL`");
+        "`sparkd config set hub_mirror URL`");
   pin_images(launch, group, plan);
   for (const std::string& warning : missing_secrets(launch, fresh.secrets)) plan.add_warnings(warning);
   return plan;

@@ -35,6 +35,9 @@ Result<std::map<uint32_t, v1::Outcome>> outcomes_of(State& state, const std::str
   std::map<uint32_t, v1::Outcome> outcomes = TRY(state.store().outcomes(name));
   const v1::Workload& workload = state.cluster().workloads.at(name);
   for (auto& [number, outcome] : outcomes) {
+    // What was closed since is not opened again.
+    if (outcome.has_serving() && outcome.serving().expose() == v1::Serving::UNFILTERED)
+      outcome.mutable_serving()->set_expose(workload.serving().expose());
     if (outcome.has_serving()) continue;
     const Result<core::Recipe> recipe = core::parse_recipe(TRY(state.store().revision(name, number)).bundle());
     const bool current = core::find_group(workload, v1::Group::TARGET)->revision() == number;

@@ -121,6 +121,15 @@ TEST(Pulse, AsksForAPromptOnlyOnceAClientHasWaitedInVain) {
   EXPECT_EQ(first_prompt(true, true), 300s);
 }
 
+TEST(Pulse, RemembersAClientThatGaveUpOnlyWhileTheEngineSpins) {
+  for (const bool spins : {true, false}) {
+    Pulse pulse(0s);
+    for (auto now = 0s; now <= 400s; now += 2s)
+      pulse.note_work({.cpu = spins ? now : std::min(now, 60s), .clients = {.waiting = now < 60s}}, now);
+    EXPECT_EQ(pulse.wants_prompt(10s, 400s), spins);
+  }
+}
+
 TEST(OpenLine, GrowsWithABarAndNotWithLinesWrittenInPieces) {
   OpenLine line;
   for (const auto now : {0s, 5s}) {

@@ -46,6 +46,10 @@ TEST(LlamaCpp, ItsLoadModeGoesByVariablesThatEveryBuildAccepts) {
   EXPECT_THAT(environment_of(rank_of(Request(recipe).set("mmap", "true"))),
               Contains(Pair("LLAMA_ARG_LOAD_MODE", "mmap")));
   EXPECT_FALSE(environment_of(rank_of(Request(recipe).args({"--lazy-mode", "on"}))).contains("LLAMA_ARG_LOAD_MODE"));
+  EXPECT_THAT(environment_of(rank_of(Request(recipe).set("mlock", "true").args({"--lazy-mode", "off"}))),
+              Contains(Pair("LLAMA_ARG_LOAD_MODE", "mlock")));
+  EXPECT_EQ(std::ranges::count(Request(recipe).launch().env(), "LLAMA_ARG_LOAD_MODE", &v1::Variable::name), 1)
+      << "for export";
 }
 
 TEST(Gguf, ADraftIsNeverTheModelAndIsFetchedOnlyForSpeculation) {
@@ -75,6 +79,8 @@ TEST(Repositories, TokenizersAdaptersAndDraftsAreFetchedToo) {
       repositories(R"(vllm serve a/m --tokenizer a/t --lora-modules x=a/x '{"name": "y", "path": "a/y"}' z=/z)"),
       ElementsAre("a/m", "a/t", "a/x", "a/y"));
   EXPECT_THAT(repositories("llama-server -hf a/m -hfd a/d:Q8_0"), ElementsAre("a/m", "a/d"));
+  EXPECT_THAT(repositories("llama-server -hf a/m:Q8_0 -hfd a/m:Q2_K"), ElementsAre("a/m", "a/m"));
+  EXPECT_THAT(repositories(R"(vllm serve a/m --speculative-conf '{"model": "a/d"}')"), ElementsAre("a/m", "a/d"));
   EXPECT_THAT(command_of("vllm serve a/m --tokenizer a/t").launch().models(1).ignore_patterns(),
               Contains("*.safetensors"));
   EXPECT_THAT(command_of("vllm serve a/m --revision v2 --tokenizer a/t").command(),
@@ -87,8 +93,32 @@ TEST(Snapshot, IsGivenByItsPathUnderTheModelsName) {
             R"(vllm serve "$SPARKD_MODEL_PATH" --served-model-name a/m --port 1)");
   EXPECT_EQ(cached(command_of("vllm serve a/m --served-model-name x")),
             R"(vllm serve "$SPARKD_MODEL_PATH" --served-model-name x)");
-  EXPECT_THAT(cached(command_of("vllm serve a/m --config c.yaml")), HasSubstr(R"(--revision "$SPARKD_MODEL_COMMIT")"));
+  EXPECT_THAT(cached(command_of("vllm serve a/m --config c.yaml --revision v1")),
+              HasSubstr(R"(--revision "$SPARKD_MODEL_COMMIT")"));
+  EXPECT_THAT(cached(Request("container: x\nmodel: a/m\ncommand: vllm serve --seed 2 a/m")),
+              HasSubstr("$SPARKD_MODEL_PATH"));
   EXPECT_EQ(cached(command_of("vllm serve a/m --download-dir /elsewhere")), "");
+}
+
+TEST(Snapshot, NeverStandsInForWhatTheCommandWouldLoad) {
+  for (const char* command : {"vllm serve a/m --config c.yaml", R"(R=$(cat /rev); vllm serve a/m --revision "$R")",
+                              "vllm serve a/m --load-format pt"})
+    EXPECT_EQ(command_of(command).plan().ranks(0).release().cached_command(), "") << command;
+  const Request variant("container: x\nmodel: a/m\ncommand: vllm serve a/m-FP8");
+  EXPECT_EQ(variant.launch().models(0).repository(), "a/m-FP8");
+  const Request other("container: x\nmodel: a/m\ncommand: vllm serve b/m");
+  EXPECT_EQ(other.plan().ranks(0).release().cached_command(), "");
+  EXPECT_TRUE(command_of("sglang serve --model-path a/m --load-format mistral").launch().models(0).consolidated());
+  EXPECT_THAT(command_of("vllm serve a/m --revision v1 --tokenizer a/t --tokenizer-rev v2").command(),
+              Not(HasSubstr("main")));
+}
+
+TEST(Sglang, OneThatMayHaveReleasedItsMemoryGetsNoPromptsUnasked) {
+  const auto spared = [](const char* command) {
+    return command_of(command).plan().ranks(0).release().probe().keeps_last_prompt();
+  };
+  EXPECT_TRUE(spared("sglang serve --model-path m --enable-memory-saver"));
+  EXPECT_FALSE(spared("sglang serve --model-path m"));
 }
 
 TEST(Sglang, DpAttentionKeepsItsBlockOfPorts) {

@@ -72,7 +72,7 @@ class Gateway:
         )
 
     @contextlib.contextmanager
-    def under_load(self, *models):
+    def under_load(self, *models, may_fail=False):
         """Gives the list of answers, which grows. Each model has two clients that stream without a pause."""
         answers, done = [], threading.Event()
 
@@ -89,7 +89,7 @@ class Gateway:
                 done.set()
             for client in clients:
                 client.result()
-        assert [it for it in answers if not it.is_whole_stream] == []
+        assert [it for it in answers if not it.is_whole_stream and (it.status == 200 or not may_fail)] == []
 
 
 def marks(answers):

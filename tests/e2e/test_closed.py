@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from harness import RECIPE, eventually
-from lab import fetch
+from lab import IMAGE, fetch
 from lab.commands import NO_FIREWALL
 from mock_hub import FAKE_MODEL, MockHub
 from reach import accepts, accepts_from, open_ports, ports_of, rules_of
@@ -203,10 +203,21 @@ def test_the_token_goes_only_to_the_hub_and_the_owners_mirror(empty):
     assert fetch(empty.status()["endpoint"] + "/health").status == 200
 
 
+def test_an_endpoint_that_only_the_rank_sees_gets_no_token_either(local):
+    local.pipe(TOKEN.encode(), "secret", "set", "HF_TOKEN")
+    for endpoint, token in (("https://huggingface.co/", TOKEN), ("https://huggingface.co.example", None)):
+        settings = local.write(f"{token}.env", f"HF_ENDPOINT={endpoint}\n")
+        local.run("--tp", "1", "-o", f"env_file={settings}")
+        assert local.ranks()[0]["environ"].get("HF_TOKEN") == token
+    assert "HF_TOKEN is withheld" in local.sparkd("logs", "demo").stdout
+    job = ["job", "run", local.recipe, *local.options, "--nodes", "1", "--", "env", "HF_ENDPOINT=http://other.example"]
+    assert "[]" in local.sparkd(*job, "sh", "-c", 'echo "[$HF_TOKEN]"').stdout
+
+
 def test_a_secret_that_straddles_a_cut_of_its_line_is_masked(either):
     either.pipe(TOKEN.encode(), "secret", "set", "HF_TOKEN")
     script = 'for n in 16370 16378 16383 32760; do printf "%${n}s%s end\\n" ValueError: "$HF_TOKEN"; done; exit 3'
-    shown = either.sparkd("run", "--name", "demo", *either.options, "--", "sh", "-c", script, check=False).stderr
+    shown = either.sparkd("run", "--name", "demo", "--image", IMAGE, *either.options, "--", "sh", "-c", script, check=False).stderr
     logs = either.sparkd("logs", "demo").stdout
     assert logs.count("ValueError:*** end") == 4
     for words in (["logs", "--failed"], ["logs", "--tail", "1"], ["why"], ["status", "--json"]):

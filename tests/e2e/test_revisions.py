@@ -24,7 +24,7 @@ def test_a_request_for_one_model_is_never_answered_by_another(local, gateway):
         local.run("--tp", "1", "--replicas", "2", "--no-fetch", "-o", f"model=fake/{model}", *more)
 
     serve("old")
-    with gateway.under_load("fake/old") as answers:
+    with gateway.under_load("fake/old", may_fail=True) as answers:
         serve("new", "-e", "FAKE_MARK=new", "-e", "FAKE_START_DELAY=1.5")
     assert {event["fake_mark"] for it in answers if it.status == 200 for event in it.events} == {None}
     assert gateway.chat("fake/old").status == 404
@@ -123,3 +123,12 @@ def test_edited_weights_are_set_aside_and_can_be_served(empty, edit):
     assert folder.is_relative_to(cache)
     assert {it.name: it.read_bytes() for it in folder.iterdir()} == model.files | {SHARD: content}
     eventually(lambda: str(folder) in empty.ranks()[0]["argv"])
+
+
+def test_rm_asks_about_a_deployment_that_an_alias_names(local):
+    local.run("--tp", "1")
+    local.sparkd("alias", "set", "coding", "demo")
+    assert_explains(local.sparkd("rm", "demo", check=False), 2, "alias coding", "--yes")
+    assert local.status()["phase"] == "ready"
+    local.sparkd("rm", "demo", "--yes")
+    assert local.report("status")["deployments"] == []

@@ -23,7 +23,7 @@ check: unit-tests
 
 test: check
 	@scripts/install-packages package test
-	$(PYTHON) -m pytest tests/e2e $(PYTEST_FLAGS)
+	scripts/test $(PYTEST_FLAGS)
 
 lint: unit-tests
 	scripts/lint

@@ -10,6 +10,8 @@ import pytest
 from harness import RECIPE, Metrics, assert_explains, eventually
 from measuring import equip, figure
 
+pytestmark = pytest.mark.heavy
+
 PROMPTS = """\
 request: {temperature: 0.6}
 prompts:

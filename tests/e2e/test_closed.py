@@ -160,6 +160,9 @@ def test_what_an_earlier_release_serves_is_closed_by_running_it_again(either):
     eventually(lambda: not accepts(head.address, 8000))
     assert accepts_from(cluster.nodes[1], head.address, 8000)
     assert either.processes() == processes
+    either.run("--tp", "1", "-e", "CHANGED=1")
+    either.sparkd("rollback", "demo", "1")
+    assert not accepts(head.address, 8000)
 
 
 def test_an_agent_that_cannot_filter_binds_narrowly(local, gateway):
@@ -217,7 +220,9 @@ def test_an_endpoint_that_only_the_rank_sees_gets_no_token_either(local):
 def test_a_secret_that_straddles_a_cut_of_its_line_is_masked(either):
     either.pipe(TOKEN.encode(), "secret", "set", "HF_TOKEN")
     script = 'for n in 16370 16378 16383 32760; do printf "%${n}s%s end\\n" ValueError: "$HF_TOKEN"; done; exit 3'
-    shown = either.sparkd("run", "--name", "demo", "--image", IMAGE, *either.options, "--", "sh", "-c", script, check=False).stderr
+    shown = either.sparkd(
+        "run", "--name", "demo", "--image", IMAGE, *either.options, "--", "sh", "-c", script, check=False
+    ).stderr
     logs = either.sparkd("logs", "demo").stdout
     assert logs.count("ValueError:*** end") == 4
     for words in (["logs", "--failed"], ["logs", "--tail", "1"], ["why"], ["status", "--json"]):

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness import Metrics, assert_explains, eventually
 from lab import memory_available
 
@@ -94,6 +96,7 @@ def test_a_job_that_ends_while_the_daemons_are_down_keeps_its_result(either):
     assert files(either.folder / "out") == {"go": "x"}
 
 
+@pytest.mark.alone
 def test_the_guard_kills_a_job_and_spares_the_model_beside_it(bench):
     floor = f"sparkd.memory_floor={(memory_available() >> 20) - 2000}MB"
     bench.run("--solo", "--node", "spark-1", "-o", floor)

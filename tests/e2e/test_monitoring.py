@@ -25,6 +25,8 @@ from lab.packages import debian_program, python_package
 from measuring import equip
 from nccl_libraries import fake_libraries
 
+pytestmark = pytest.mark.heavy
+
 FOLDER = ROOT / "deploy/monitoring"
 DASHBOARDS = sorted((FOLDER / "grafana/dashboards").glob("*.json"))
 RULES = yaml.safe_load((FOLDER / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]

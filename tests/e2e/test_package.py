@@ -15,6 +15,8 @@ from lab.vllm import vllm_environment
 from reach import accepts
 from systemd_machine import USER, SystemdMachine, image_for
 
+pytestmark = pytest.mark.heavy
+
 INSTALL = "dpkg --install {}"
 
 

@@ -9,6 +9,8 @@ import pytest
 from harness import ROOT, eventually, or_skip
 from lab import apt
 
+pytestmark = pytest.mark.heavy
+
 MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script><b id=injected>&amp;"
 
 

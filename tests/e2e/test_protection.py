@@ -29,6 +29,7 @@ def distant_floor():
     return memory_available() // MIB - 2000
 
 
+@pytest.mark.alone
 def test_the_guard_kills_a_hog_with_no_agent_and_two_kills_leave_it_failed(either):
     node = either.cluster.nodes[0]
     either.run("--solo", "-o", f"sparkd.memory_floor={distant_floor()}MB")
@@ -49,6 +50,7 @@ def test_the_guard_kills_a_hog_with_no_agent_and_two_kills_leave_it_failed(eithe
 
 
 @pytest.mark.usefixtures("needs_docker")
+@pytest.mark.alone
 def test_a_foreign_hog_is_named_and_spared_and_the_restart_waits_for_it(bench):
     node = bench.cluster.nodes[0]
     floor = distant_floor()

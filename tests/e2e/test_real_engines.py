@@ -27,6 +27,8 @@ from lab.model import repository_folder
 from lab.vllm import vllm_environment
 from reach import accepts_from, open_ports, ports_of
 
+pytestmark = pytest.mark.heavy
+
 CHAT = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
 PROMPT = {"model": MODEL, "prompt": "One, two, three,", "max_tokens": 32, "min_tokens": 32, "temperature": 0}
 # For each token, each of the six layers sums 768 floats across the ranks twice.

@@ -2,12 +2,16 @@
 
 import json
 
+import pytest
+
 from harness import NO_PROBES, ROOT, or_skip
 from lab import MODEL, listen_arguments, vllm_arguments
 from lab.commands import run
 from lab.tools import llama_benchy_arguments, moe_tuner
 from lab.vllm import vllm_environment
 from measuring import SMALL, figure
+
+pytestmark = pytest.mark.heavy
 
 # The table that llama-benchy itself prints for a report.
 OWN_TABLE = """

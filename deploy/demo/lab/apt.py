@@ -3,9 +3,11 @@
 import platform
 from pathlib import Path
 
+from .cache import cache_lock
 from .commands import installed, run
 from .console import say
 from .errors import LabError
+from .locks import locked
 from .privileges import as_root, can_become_root
 
 _TIMEOUT_S = 1800
@@ -21,9 +23,10 @@ def install(*packages: str) -> None:
     if not installed("apt-get") or not can_become_root():
         raise LabError(f"this user cannot install {names}", f"as root, run `apt-get install {names}`")
     say(f"Installing from apt: {names}")
-    _update()
     options = ["--yes", "--no-remove", "--no-install-recommends"]
-    run(_apt_get("install", *options, *missing), timeout=_TIMEOUT_S, remedy=_REMEDY)
+    with locked(cache_lock("apt")):
+        _update()
+        run(_apt_get("install", *options, *missing), timeout=_TIMEOUT_S, remedy=_REMEDY)
 
 
 def download(package: str, folder: Path) -> None:
@@ -34,7 +37,8 @@ def download(package: str, folder: Path) -> None:
     if run(fetch, cwd=folder, check=False, timeout=_TIMEOUT_S).returncode == 0:
         return
     if can_become_root():
-        _update()
+        with locked(cache_lock("apt")):
+            _update()
     run(fetch, cwd=folder, timeout=_TIMEOUT_S, remedy=_REMEDY)
 
 

@@ -59,7 +59,7 @@ Alarm GuardRule::alarm_for(const MemoryReading& now, bool driver_failed) const {
   if (driver_failed) return Alarm::kDriver;
   const uint64_t headroom = now.available - now.floor;
   if (now.thrashing && headroom < kDistressMargin) return Alarm::kThrashing;
-  if (headroom < kFallMargin && steady_loss_in_a_second(now) > headroom) return Alarm::kFalling;
+  if (headroom < kDistressMargin && steady_loss_in_a_second(now) > headroom) return Alarm::kFalling;
   return headroom < kWarningMargin ? Alarm::kNearFloor : Alarm::kNone;
 }
 

@@ -41,10 +41,9 @@ struct GuardOrder {
 class GuardRule {
  public:
   static constexpr uint64_t kWarningMargin = 512 * kMiB;
-  // A host in distress freezes before it reaches the floor, so the floor then counts as this much higher.
+  // A host in distress freezes before it reaches the floor. Further up than this, neither a stall, a driver's error nor
+  // a fast fall is evidence: a sound engine takes tens of gigabytes for its KV cache within seconds, and then stops.
   static constexpr uint64_t kDistressMargin = 2560 * kMiB;
-  // A fast fall is no evidence further up: sound engines take their KV cache at once, and stop with 1.5 GiB left.
-  static constexpr uint64_t kFallMargin = kGiB;
 
   GuardOrder judge(const MemoryReading& now);
 

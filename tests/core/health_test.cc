@@ -172,9 +172,14 @@ TEST_F(Guarding, LooksMoreOftenNearTheFloor) {
 TEST_F(Guarding, KillsAheadOfASteadyFallThatWouldReachTheFloorWithinASecond) {
   uint64_t available = 9000;
   GuardOrder order;
-  while (!order.kill) order = at(available -= 300);
+  while (!order.kill) order = at(available -= 900);
   EXPECT_EQ(order.alarm, Alarm::kFalling);
-  EXPECT_GT(available, 1500U);
+  EXPECT_EQ(available, 2700U);
+}
+
+TEST_F(Guarding, LeavesAFastFallThatEndsWellAboveTheFloorAlone) {
+  for (uint64_t available = 60'000; available >= 4000; available -= 2000) EXPECT_FALSE(at(available).kill) << available;
+  EXPECT_FALSE(at(4000).kill);
 }
 
 TEST_F(Guarding, LeavesASlowFallOrOneStepDownAlone) {

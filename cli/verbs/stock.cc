@@ -115,15 +115,18 @@ Result<> clear_away(const Arguments& arguments, v1::StockRequest request) {
   const Placed found = items_of(work);
   if (!arguments.json())
     print(found.empty() ? "There is nothing to remove." : table_of(found, request.order().images()));
-  if (!arguments.has("--dry-run") && !found.empty()) {
-    const std::string unasked = request.order().action() == Order::PRUNE ? core::count_of(found.size(), "item")
-                                                                         : still_needed(found, TRY(client.status()));
+  // Even with nothing to show, it takes sparkd's own tags off the images that the user has names for.
+  if (!arguments.has("--dry-run")) {
+    const std::string unasked = request.order().action() == Order::PRUNE && !found.empty()
+                                    ? core::count_of(found.size(), "item")
+                                    : still_needed(found, TRY(client.status()));
     if (!unasked.empty()) TRY(ask_to_delete(arguments, unasked));
     request.mutable_order()->set_dry_run(false);
     work = TRY(see_stock_taken(client, request));
     double bytes = 0;
     for (const auto& [node, item] : items_of(work)) bytes += static_cast<double>(item.bytes());
-    note(fmt::format("Removed {}{}.", request.order().images() ? "up to " : "", core::size_text(bytes)));
+    if (!found.empty())
+      note(fmt::format("Removed {}{}.", request.order().images() ? "up to " : "", core::size_text(bytes)));
   }
   if (arguments.json()) print_json(work);
   return check_nodes(work);

@@ -210,7 +210,7 @@ def test_an_endpoint_that_only_the_rank_sees_gets_no_token_either(local):
     local.pipe(TOKEN.encode(), "secret", "set", "HF_TOKEN")
     for endpoint, token in (("https://huggingface.co/", TOKEN), ("https://huggingface.co.example", None)):
         settings = local.write(f"{token}.env", f"HF_ENDPOINT={endpoint}\n")
-        local.run("--tp", "1", "-o", f"env_file={settings}")
+        local.run("--tp", "1", "--expose", "lan", "-o", f"env_file={settings}")
         assert local.ranks()[0]["environ"].get("HF_TOKEN") == token
     assert "HF_TOKEN is withheld" in local.sparkd("logs", "demo").stdout
     job = ["job", "run", local.recipe, *local.options, "--nodes", "1", "--", "env", "HF_ENDPOINT=http://other.example"]

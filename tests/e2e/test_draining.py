@@ -2,7 +2,7 @@
 
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from http.client import IncompleteRead
 
 import pytest
@@ -114,10 +114,17 @@ def test_the_real_clients_sit_out_keep_alive_comments_and_see_the_error_after_th
 
 
 def test_while_memory_falls_near_the_floor_further_requests_get_429(bench, gateway):
+    def is_refused():
+        return (it := gateway.chat()).status == 429 and "spark-1 is near its memory floor" in it.text
+
     with bench.memory_of_its_own(30_000):
         bench.run("--solo")
-        with gateway.begin_stream(max_tokens=10**6, fake_pause_s=0.1):
-            bench.set_memory(30_000, 512 + 400)
-            eventually(lambda: (it := gateway.chat()).status == 429 and "spark-1 is near its memory floor" in it.text)
+        with gateway.begin_stream(max_tokens=10**6, fake_pause_s=0.1), ThreadPoolExecutor(1) as pool:
+            refused = pool.submit(eventually, is_refused)
+            for available in range(1020, 600, -10):
+                bench.set_memory(30_000, available)
+                if wait([refused], 0.25).done:
+                    break
+            refused.result()
         bench.set_memory(30_000, 20_000)
         eventually(lambda: gateway.chat().status == 200)

@@ -98,6 +98,9 @@ def test_an_export_runs_the_same_with_none_of_the_original_files(either):
     either.sparkd("run", either.write("elsewhere/demo.yaml", exported), *ports)
     assert (word(either), marks(either)) == ("$lit {eral}", ["it's {here} $HOME\n"] * 2)
     for old, new in zip(before, either.ranks(), strict=True):
+        pin = new["argv"].index("--revision")
+        assert old["argv"][2].endswith("/" + new["argv"][pin + 1])
+        del new["argv"][pin : pin + 2]
         assert [it for it in new["argv"] if not it.isdigit()] == [it for it in old["argv"] if not it.isdigit()]
 
 

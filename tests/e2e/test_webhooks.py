@@ -1,6 +1,8 @@
 """Failures and recoveries reach a server that the test runs."""
 
+import contextlib
 import json
+import sqlite3
 import threading
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -60,3 +62,24 @@ def test_a_wrong_url_explains_itself_and_its_path_is_never_shown(bench, receiver
     result = bench.sparkd("webhook", "test", "a", check=False)
     assert_explains(result, 1, "answers 404")
     assert "/gone" not in result.stderr + bench.sparkd("webhook", "list").stdout
+
+
+def test_a_deployment_that_is_named_like_a_trial_sends_its_failure(bench, receiver):
+    bench.sparkd("webhook", "add", "a", receiver.url + "/a")
+    assert bench.run("--name", "x.trial-2", "--apply-mod", bench.mod("bad", "false"), check=False).returncode == 1
+    eventually(lambda: receiver.received, 10)
+    assert json.loads(receiver.received["/a"][0][1])["type"] == "failed"
+
+
+def test_webhooks_that_cannot_be_read_are_not_taken_for_none(local, tmp_path):
+    state = tmp_path / "state"
+    state.mkdir(mode=0o700)
+    with (
+        contextlib.closing(sqlite3.connect(local.cluster.controller_dir / "sparkd.db")) as whole,
+        contextlib.closing(sqlite3.connect(state / "sparkd.db")) as damaged,
+    ):
+        whole.backup(damaged)
+        damaged.executescript("DELETE FROM nodes; INSERT INTO webhooks VALUES ('a', x'ff')")
+    loopback = [f"--{it}=127.0.0.1:0" for it in ("listen", "http", "gateway")]
+    result = local.cluster.sparkd("controller", "--state-dir", state, *loopback, check=False, timeout=10)
+    assert_explains(result, 1, "the database is damaged", "sparkd restore")

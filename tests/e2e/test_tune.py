@@ -15,8 +15,6 @@ from lab.commands import run
 from lab.vllm import vllm_environment
 from measuring import equip
 
-pytestmark = pytest.mark.heavy
-
 NAME = fake_tuner.NAME.format(256, ",dtype=fp8_w8a8")
 OPTIMUM = {"triton_version": "3.6.0"} | {str(size): fake_tuner.SPACE[it] for size, it in fake_tuner.BEST.items()}
 LOAD = """

@@ -16,8 +16,10 @@ uint32_t budget_of(const v1::Group& group) {
   return given.has_max_restarts() ? given.max_restarts() : kUsualBudget;
 }
 
-// None before the first, then 5 s, doubling up to five minutes.
-std::chrono::seconds back_off(uint32_t spent) {
+// None before the first, then 5 s, doubling up to five minutes. The guard kills ahead of a fall, which may be another
+// program's and go on: a restart at once would still find room, and be killed by the same fall.
+std::chrono::seconds back_off(const v1::Group& group) {
+  const uint32_t spent = std::max(group.recovery().spent(), group.attempt().ending() == v1::GUARD ? 1U : 0U);
   return spent == 0 ? 0s : std::min(5s * (1U << std::min(spent - 1, 6U)), 300s);
 }
 
@@ -81,8 +83,8 @@ std::string restart_awaits(const Cluster& cluster, const std::string& name, cons
     if (!view.online) return view.node.name() + " to come back";
     if (!has(group.attempt().ended_on(), id)) return "the old rank to end on " + view.node.name();
   }
-  const auto left = back_off(group.recovery().spent()) - time_as_it_is(cluster, group);
-  if (left > 0s) return fmt::format("a pause of {} s", back_off(group.recovery().spent()).count());
+  const auto left = back_off(group) - time_as_it_is(cluster, group);
+  if (left > 0s) return fmt::format("a pause of {} s", back_off(group).count());
   return check_not_orphaned(cluster, name) ? "" : "orphaned ranks to be stopped";
 }
 

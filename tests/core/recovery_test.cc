@@ -116,6 +116,21 @@ TEST_F(Recovering, BacksOffSpendsItsBudgetAndGivesUp) {
   EXPECT_EQ(status().restarts_left(), 5U);
 }
 
+TEST_F(Recovering, OneFallOfMemoryIsNotRestartedInto) {
+  serve();
+  crash(v1::GUARD);
+  wait(2s);
+  EXPECT_THAT(status().reason(), HasSubstr("waits for a pause"));
+  set_available(1);
+  wait(3s);
+  reach(Report::PREPARED);
+  EXPECT_THAT(status().reason(), HasSubstr("waiting for memory"));
+  set_available(115);
+  load();
+  EXPECT_EQ(status().phase(), "ready");
+  EXPECT_EQ(status().restarts(), 1U);
+}
+
 TEST_F(Recovering, ACrashIsTheReasonEvenAfterAnUpdateWasRejected) {
   commit(*must(ask()).change);
   settle();
@@ -193,6 +208,7 @@ TEST_F(Recovering, DoesNotRestartJustOverTheFloor) {
   serve();
   set_available(1);
   crash(v1::GUARD);
+  wait(5s);
   reach(Report::PREPARED);
   EXPECT_THAT(status().reason(), AllOf(HasSubstr("waiting for memory"), HasSubstr("needs 1.5 GiB")));
   set_available(2);

@@ -17,10 +17,6 @@ namespace sparkd::test {
 namespace {
 
 using namespace core;
-using ::testing::ElementsAre;
-using ::testing::HasSubstr;
-using ::testing::IsEmpty;
-using ::testing::Not;
 
 v1::Workload exposed(const Cluster& cluster, const Request& request) {
   const Resolved resolved = must(request.resolve());

@@ -12,11 +12,7 @@ namespace sparkd::test {
 namespace {
 
 using namespace core;
-using ::testing::Contains;
-using ::testing::ElementsAre;
-using ::testing::HasSubstr;
 using ::testing::IsSupersetOf;
-using ::testing::Not;
 using ::testing::Pair;
 
 Request command_of(const std::string& command) {

@@ -36,22 +36,22 @@ package: all
 	scripts/package
 
 bench: all
-	PYTHONPATH=deploy/demo $(PYTHON) bench/launchers.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/launch.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/plan.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/idle_agent.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/transfer.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/recovery.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/guard.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/gateway.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/scale.py
-	PYTHONPATH=deploy/demo $(PYTHON) bench/soak.py
+	PYTHONPATH=. $(PYTHON) bench/launchers.py
+	PYTHONPATH=. $(PYTHON) bench/launch.py
+	PYTHONPATH=. $(PYTHON) bench/plan.py
+	PYTHONPATH=. $(PYTHON) bench/idle_agent.py
+	PYTHONPATH=. $(PYTHON) bench/transfer.py
+	PYTHONPATH=. $(PYTHON) bench/recovery.py
+	PYTHONPATH=. $(PYTHON) bench/guard.py
+	PYTHONPATH=. $(PYTHON) bench/gateway.py
+	PYTHONPATH=. $(PYTHON) bench/scale.py
+	PYTHONPATH=. $(PYTHON) bench/soak.py
 
 demo: all
-	$(PYTHON) deploy/demo/demo.py up
+	$(PYTHON) -m lab.demo up
 
 demo-stop:
-	$(PYTHON) deploy/demo/demo.py down
+	$(PYTHON) -m lab.demo down
 
 monitoring: all
 	deploy/monitoring/stack up

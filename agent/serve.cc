@@ -19,7 +19,7 @@
 #include "agent/telemetry/telemetry.h"
 #include "agent/uplink/uplink.h"
 #include "core/assets/listing.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "platform/blob_store.h"
 #include "platform/log.h"
 #include "platform/service.h"

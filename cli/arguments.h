@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 
 namespace sparkd::cli {

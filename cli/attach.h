@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/connection/client.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::cli {
 

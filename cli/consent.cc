@@ -3,8 +3,8 @@
 #include "cli/interaction.h"
 #include "cli/output/plan_text.h"
 #include "cli/output/terminal.h"
+#include "core/model/secrets.h"
 #include "core/recipe/recipe.h"
-#include "core/secrets.h"
 #include "core/shell/scan.h"
 #include "platform/archive.h"
 

@@ -7,7 +7,7 @@
 #include "cli/output/terminal.h"
 #include "cli/waiting.h"
 #include "core/experiments/experiment.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 
 namespace sparkd::cli {
 namespace {

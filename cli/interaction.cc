@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include <fmt/core.h>
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/files.h"
 #include "platform/process.h"
 

@@ -9,7 +9,8 @@ namespace sparkd::cli {
 core::Strings with_replicas(const v1::ClusterStatus& status, const std::string& name) {
   core::Strings names{name};
   for (const v1::WorkloadStatus& it : status.workloads()) {
-    if (!name.empty() && it.serving().replica_of() == name && it.phase() != "removing") names.push_back(it.name());
+    if (!name.empty() && it.serving().replica_of() == name && it.phase() != v1::Phase::REMOVING)
+      names.push_back(it.name());
   }
   return names;
 }

@@ -11,7 +11,8 @@
 #include "cli/output/json.h"
 #include "cli/output/progress.h"
 #include "cli/output/terminal.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/model/phase.h"
 #include "core/reconcile/status.h"
 #include "platform/process.h"
 
@@ -175,18 +176,19 @@ Result<> see_rollback_through(const Client& client, const std::string& name, con
 void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& intent, bool json) {
   if (json) {
     print_json(workload, intent);
-  } else if (workload.phase() == "ready") {
+  } else if (workload.phase() == v1::Phase::READY) {
     core::Strings endpoints{workload.endpoint()};
     for (const std::string& other : workload.groups(0).other_endpoints()) endpoints.push_back(other);
     print(fmt::format("{} is {}ready at {}", workload.name(), intent.unchanged() ? "unchanged, and " : "",
                       core::join(endpoints, " and ")));
     note(way_in(workload));
-  } else if (workload.phase() == "stopped" || (workload.phase() == "stopping" && intent.attempt().empty())) {
+  } else if (workload.phase() == v1::Phase::STOPPED ||
+             (workload.phase() == v1::Phase::STOPPING && intent.attempt().empty())) {
     print(workload.name() +
           (workload.serving().on_demand() ? " is stopped, until a request starts it" : " is stopped"));
   } else {
     print(fmt::format("{0} is {1}; follow it with `sparkd status` or `sparkd logs -f {0}`", workload.name(),
-                      workload.phase()));
+                      core::name_of(workload.phase())));
   }
 }
 

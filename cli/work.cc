@@ -6,7 +6,7 @@
 #include "cli/output/terminal.h"
 #include "cli/waiting.h"
 #include "core/assets/asset.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 
 namespace sparkd::cli {
 namespace {

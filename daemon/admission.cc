@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/fabric/ipv4.h"
-#include "core/join_token.h"
-#include "core/names.h"
+#include "core/model/join_token.h"
+#include "core/model/names.h"
+#include "core/text/ipv4.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 #include "platform/state_folders.h"
@@ -32,7 +32,7 @@ Result<v1::JoinReply> certify(const Authority& authority, const std::string& id,
 Result<> add_node(State& state, const v1::Node& node) {
   TRY(state.store().add_node(node));
   state.node(node.id()).node = node;
-  state.record("node-joined", node.name(), "the node has joined", v1::Event::INFO);
+  state.record(core::EventType::kNodeJoined, node.name(), "the node has joined", v1::Event::INFO);
   return {};
 }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "daemon/state.h"
+#include "daemon/control/state.h"
 #include "platform/net.h"
 #include "platform/tls.h"
 #include "sparkd/v1/agent.pb.h"

@@ -1,6 +1,6 @@
 #include "daemon/collector.h"
 
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "core/reconcile/jobs.h"
 #include "daemon/remote_call.h"
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "core/engine/table.h"
-#include "core/fabric/ipv4.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "core/reconcile/exposure.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
-#include "daemon/verbs/history.h"
-#include "daemon/verbs/trials.h"
+#include "core/text/ipv4.h"
+#include "daemon/handlers/history.h"
+#include "daemon/handlers/trials.h"
 #include "platform/clock.h"
 #include "platform/version.h"
 

@@ -6,14 +6,14 @@
 #include <string>
 
 #include "core/assets/mandate.h"
+#include "core/health/engine_board.h"
 #include "core/health/link_watch.h"
-#include "core/metrics/engine_board.h"
 #include "daemon/admission.h"
+#include "daemon/control/gateway_sync.h"
+#include "daemon/control/sessions.h"
+#include "daemon/control/state.h"
 #include "daemon/experiments/registry.h"
-#include "daemon/front_desk.h"
 #include "daemon/notifier.h"
-#include "daemon/sessions.h"
-#include "daemon/state.h"
 #include "platform/beacon.h"
 #include "platform/blob_store.h"
 #include "platform/channel.h"
@@ -55,7 +55,7 @@ struct Controller {
   Notifier notifier;
   core::EngineBoard engines;
   core::LinkWatch links;
-  FrontDesk desk;
+  GatewaySync desk;
   Result<v1::WebAccess> web_access;
   v1::ClusterStatus status();
   // Ends the node's open calls with an error.

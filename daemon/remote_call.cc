@@ -1,6 +1,6 @@
 #include "daemon/remote_call.h"
 
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 

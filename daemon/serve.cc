@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "core/fabric/ipv4.h"
+#include "core/text/ipv4.h"
 #include "daemon/admission.h"
 #include "daemon/api/servers.h"
 #include "daemon/collector.h"

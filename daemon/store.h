@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/gateway/routing.h"
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 #include "platform/files.h"
 #include "sparkd/v1/client.pb.h"
 

@@ -36,7 +36,7 @@ Result<> write_file_durably(const Path& path, std::string_view content, mode_t m
 Result<> make_folder(const Path& path, mode_t mode = 0700);
 Result<> remove_tree(const Path& path);
 // Moves `fresh` to `path`, and removes what was there.
-Result<> replace_folder(const Path& path, const Path& fresh);
+Result<> replace_folder(const Path& path, const Path& inputs);
 bool exists(const Path& path);
 bool is_folder(const Path& path);
 // Sorted names; none if the folder cannot be read.

@@ -1,11 +1,14 @@
 #include "platform/loop.h"
 
+#include <cstdlib>
 #include <thread>
 
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
+
+#include "platform/log.h"
 
 namespace sparkd::platform {
 
@@ -43,6 +46,12 @@ void Loop::every(std::chrono::milliseconds period, std::function<void()> work) {
 
 asio::io_context& Loop::context() {
   return state_->io;
+}
+
+void Loop::assert_current() const {
+  if (state_->io.get_executor().running_in_this_thread() || state_->io.stopped()) return;
+  log_warning("a thread has touched state that belongs to a loop; this is a bug in sparkd");
+  std::abort();
 }
 
 void Loop::stop() {

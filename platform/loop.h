@@ -29,6 +29,9 @@ class Loop {
   void after(std::chrono::milliseconds delay, std::function<void()> work);
   void every(std::chrono::milliseconds period, std::function<void()> work);
 
+  // Ends the program if the caller is another thread, while the loop runs.
+  void assert_current() const;
+
   // Ends the thread. Work posted from now on is dropped.
   void stop();
   // For sockets that live on the loop. Stop it before they go.

@@ -12,8 +12,8 @@
 #include "agent/assets/stock.h"
 #include "agent/telemetry/amounts.h"
 #include "core/assets/asset.h"
-#include "core/fabric/ipv4.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/text/ipv4.h"
 #include "platform/clock.h"
 
 namespace sparkd::agent {
@@ -91,7 +91,8 @@ Result<> Depot::watch(std::list<Meter>& meters, const Observer& observer, const 
 }
 
 // All at once, so that a wrong image name or a gated model is told before the other has taken its hour.
-Result<v1::ImagePin> Depot::supply(const v1::Errand& errand, const Observer& observer, const std::stop_token& stop) {
+Result<v1::ImagePin> Depot::supply(const v1::FetchRequest& errand, const Observer& observer,
+                                   const std::stop_token& stop) {
   std::list<Claims::Claim> claims;
   for (const std::scoped_lock lock(removing_); const v1::Asset& asset : errand.assets())
     claims.emplace_back(supplying_, local_name(asset));
@@ -247,7 +248,7 @@ Result<> Depot::answer(const v1::Call& call, const Reply& reply, const std::stop
 void Depot::note_use(const v1::RankSpec& spec) {
   const auto touch = [](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); };
   for (const std::string& cache : spec.caches()) ledgers_.open(kCacheSubject + cache)->change(touch);
-  for (const v1::Errand errand = core::errand_of(spec, ""); const v1::Asset& asset : errand.assets()) {
+  for (const v1::FetchRequest errand = core::fetch_request_of(spec, ""); const v1::Asset& asset : errand.assets()) {
     if (asset.has_image()) continue;
     const std::shared_ptr<Ledger> ledger = shelf_of(asset)->ledger;
     if (ledger->look([](const v1::Ledger& it) { return it.used_unix_ms() > 0; })) ledger->change(touch);

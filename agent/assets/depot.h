@@ -35,7 +35,7 @@ class Depot {
   Depot(Owner owner, const Path& state_folder, DockerApi& docker, TransferLimits limits, Edges edges);
 
   // Returns the image, if the errand has one, once the node has all of its assets.
-  Result<v1::ImagePin> supply(const v1::Errand& errand, const Observer& observer, const std::stop_token& stop);
+  Result<v1::ImagePin> supply(const v1::FetchRequest& errand, const Observer& observer, const std::stop_token& stop);
   static bool knows(const v1::Call& call);
   Result<> answer(const v1::Call& call, const Reply& reply, const std::stop_token& stop);
 

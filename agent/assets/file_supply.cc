@@ -3,7 +3,7 @@
 #include "agent/assets/edits.h"
 #include "agent/assets/lanes.h"
 #include "core/assets/asset.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "core/shell/scan.h"
 #include "platform/clock.h"
 

@@ -4,8 +4,8 @@
 
 #include "agent/peers/link.h"
 #include "core/assets/asset.h"
-#include "core/assets/image.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/model/image.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 

@@ -53,7 +53,7 @@ struct Broker {
 // other node's claim. Of two that try at once, at least one sees the other and steps back. Nothing is stored, so no
 // crash can leave a claim behind.
 struct Job {
-  const v1::Errand& errand;
+  const v1::FetchRequest& errand;
   const v1::Asset& asset;
   const Broker& broker;
   Claims& fetching;

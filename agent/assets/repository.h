@@ -36,7 +36,7 @@ class Repository final : public Shelf {
   }
   Path blob(const std::string& hash) const { return folder_ / "blobs" / hash; }
   Path ref() const { return folder_ / "refs" / (model_.revision().empty() ? "main" : model_.revision()); }
-  void add_gaps(const std::string& commit, const core::Strings& fresh, std::map<std::string, v1::File>& files) const;
+  void add_gaps(const std::string& commit, const core::Strings& inputs, std::map<std::string, v1::File>& files) const;
   bool gives_cause_for_doubt(const v1::Manifest& manifest) const;
   void remember(const v1::Manifest& manifest, const core::Files& wanted);
 

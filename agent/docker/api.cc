@@ -9,7 +9,7 @@
 #include <re2/re2.h>
 
 #include "agent/docker/json.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/files.h"
 #include "platform/net.h"
 

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "agent/docker/json.h"
-#include "core/mounts.h"
-#include "core/names.h"
-#include "core/text.h"
+#include "core/model/mounts.h"
+#include "core/model/names.h"
+#include "core/text/text.h"
 #include "platform/crypto.h"
 
 namespace sparkd::agent {

@@ -9,7 +9,7 @@
 #include "agent/docker/json.h"
 #include "agent/docker/log_frames.h"
 #include "core/health/news.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/clock.h"
 #include "platform/ownership.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "agent/docker/api.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
 // Docker's images on this node.

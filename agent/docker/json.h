@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/json_pointer.h"
+#include "core/text/json_pointer.h"
 
 // Reading Docker's replies, in which any field may be missing or null.
 namespace sparkd::agent {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 

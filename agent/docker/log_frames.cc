@@ -3,7 +3,7 @@
 #include <cstring>
 #include <ctime>
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "agent/docker/container_request.h"
 #include "agent/docker/json.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 

@@ -1,12 +1,12 @@
 #include "agent/fabric/announcer.h"
 
-#include "core/fabric/host.h"
+#include "core/model/host.h"
 #include "platform/clock.h"
 #include "platform/ethernet.h"
 
 namespace sparkd::agent {
 
-using core::Hearing;
+using core::NeighborDiscovery;
 using platform::monotonic_time;
 
 Announcer::Announcer(const std::string& node_id, Edges edges)
@@ -23,9 +23,9 @@ void Announcer::run(const std::stop_token& stop) {
   const platform::FrameSocket socket;
   const auto send = [&](const auto& decide) {
     std::unique_lock lock(mutex_);
-    const std::vector<Hearing::Frame> frames = decide();
+    const std::vector<NeighborDiscovery::Frame> frames = decide();
     lock.unlock();
-    for (const Hearing::Frame& it : frames) socket.send({it.interface, it.peer, it.payload});
+    for (const NeighborDiscovery::Frame& it : frames) socket.send({it.interface, it.peer, it.payload});
     return !frames.empty();
   };
   while (socket && !stop.stop_requested()) {
@@ -36,9 +36,10 @@ void Announcer::run(const std::stop_token& stop) {
     });
     send([&] { return hearing_.tick(ports, monotonic_time()); });
     bool told = false;
-    for (const auto due = monotonic_time() + Hearing::kPeriod;
+    for (const auto due = monotonic_time() + NeighborDiscovery::kPeriod;
          monotonic_time() < due &&
-         platform::wait_readable(socket.descriptor(), stop, std::max(due - monotonic_time(), Hearing::Time())) ==
+         platform::wait_readable(socket.descriptor(), stop,
+                                 std::max(due - monotonic_time(), NeighborDiscovery::Time())) ==
              platform::Wake::kReadable;) {
       const auto frame = socket.receive();
       if (frame &&

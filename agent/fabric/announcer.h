@@ -4,11 +4,11 @@
 #include <mutex>
 #include <thread>
 
-#include "core/fabric/hearing.h"
+#include "core/fabric/neighbor_discovery.h"
 
 namespace sparkd::agent {
 
-// Sends and receives the frames of core::Hearing, on a thread of its own. Without root it does nothing.
+// Sends and receives the frames of core::NeighborDiscovery, on a thread of its own. Without root it does nothing.
 class Announcer {
  public:
   // Both are called on that thread.
@@ -27,7 +27,7 @@ class Announcer {
 
   const Edges edges_;
   mutable std::mutex mutex_;
-  core::Hearing hearing_;
+  core::NeighborDiscovery hearing_;
   std::jthread thread_;
 };
 

@@ -12,7 +12,7 @@
 #include <csignal>
 
 #include "agent/guard/killing.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/clock.h"
 #include "platform/process.h"
 

@@ -1,7 +1,7 @@
 #include "agent/host/boots.h"
 
 #include "core/lifecycle/ranks.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/log.h"
 
 namespace sparkd::agent {

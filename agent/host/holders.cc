@@ -5,8 +5,8 @@
 #include <re2/re2.h>
 
 #include "agent/docker/json.h"
-#include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/sizes.h"
+#include "core/text/text.h"
 #include "platform/net.h"
 #include "platform/process.h"
 

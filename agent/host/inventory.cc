@@ -5,9 +5,9 @@
 
 #include <re2/re2.h>
 
-#include "core/fabric/host.h"
-#include "core/fabric/ipv4.h"
-#include "core/text.h"
+#include "core/model/host.h"
+#include "core/text/ipv4.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {

@@ -5,7 +5,7 @@
 #include "agent/docker/container_request.h"
 #include "agent/docker/json.h"
 #include "agent/host/checkup.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {

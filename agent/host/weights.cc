@@ -5,8 +5,8 @@
 #include "agent/host/models.h"
 #include "agent/telemetry/host.h"
 #include "core/admission/model_facts.h"
-#include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/sizes.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {

@@ -12,7 +12,7 @@
 #include "agent/local/local_guest.h"
 #include "agent/local/rank_log.h"
 #include "agent/local/shim.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/cgroups.h"
 
 namespace sparkd::agent {

@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <deque>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/clock.h"
 
 namespace sparkd::agent {

@@ -1,7 +1,7 @@
 #include "agent/peers/link.h"
 
 #include "agent/peers/protocol.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/net.h"
 
 namespace sparkd::agent {

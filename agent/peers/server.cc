@@ -4,7 +4,7 @@
 
 #include "agent/assets/meter.h"
 #include "agent/peers/protocol.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/files.h"
 
 namespace sparkd::agent {

@@ -3,7 +3,7 @@
 #include <re2/re2.h>
 
 #include "agent/host/models.h"
-#include "core/mounts.h"
+#include "core/model/mounts.h"
 #include "platform/ownership.h"
 
 namespace sparkd::agent {

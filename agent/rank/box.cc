@@ -7,7 +7,7 @@
 
 #include "agent/rank/nccl_probe.h"
 #include "core/assets/asset.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/archive.h"
 #include "platform/clock.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "agent/rank/executor.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 // Putting the end of a rank, or of one of its steps, into words.
 namespace sparkd::agent {

@@ -1,6 +1,6 @@
 #include "agent/rank/executor.h"
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 

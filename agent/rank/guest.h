@@ -4,7 +4,7 @@
 #include <optional>
 #include <stop_token>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/fd.h"
 #include "sparkd/v1/model.pb.h"
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "core/names.h"
-#include "core/text.h"
+#include "core/model/names.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "core/diagnosis/clues.h"
 #include "core/health/news.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {

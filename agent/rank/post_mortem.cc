@@ -3,8 +3,8 @@
 #include "agent/rank/logs.h"
 #include "agent/telemetry/work.h"
 #include "core/diagnosis/clues.h"
-#include "core/fault.h"
-#include "core/secrets.h"
+#include "core/model/fault.h"
+#include "core/model/secrets.h"
 #include "platform/log.h"
 
 namespace sparkd::agent {

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/health/news.h"
-#include "core/json_pointer.h"
-#include "core/names.h"
-#include "core/text.h"
+#include "core/model/names.h"
+#include "core/text/json_pointer.h"
+#include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {

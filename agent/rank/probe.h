@@ -3,7 +3,7 @@
 #include <stop_token>
 
 #include "agent/rank/executor.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/http_client.h"
 
 namespace sparkd::agent {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/fault.h"
-#include "core/names.h"
-#include "core/text.h"
+#include "core/model/fault.h"
+#include "core/model/names.h"
+#include "core/text/text.h"
 #include "platform/log.h"
 
 namespace sparkd::agent {

@@ -11,7 +11,7 @@
 #include "agent/rank/probe.h"
 #include "core/assets/asset.h"
 #include "core/fabric/nccl_probe.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "platform/net.h"
 
 namespace sparkd::agent {
@@ -68,7 +68,7 @@ Result<v1::ImagePin> supply(const TaskContext& context, bool reuse, const Activi
     context.amend(
         [transfers](v1::RankReport& it) { it.mutable_transfers()->Assign(transfers.begin(), transfers.end()); });
   };
-  return context.node.depot.supply(core::errand_of(spec, context.site.attempt), {progress, warn}, context.stop);
+  return context.node.depot.supply(core::fetch_request_of(spec, context.site.attempt), {progress, warn}, context.stop);
 }
 
 Result<v1::ImagePin> launch(const TaskContext& context) {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/files.h"
 #include "sparkd/v1/model.pb.h"
 

@@ -1,6 +1,6 @@
 #include "agent/telemetry/clock_cap.h"
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/log.h"
 
 namespace sparkd::agent {

@@ -6,7 +6,7 @@
 #include <array>
 #include <cerrno>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/clock.h"
 
 namespace sparkd::agent {

@@ -4,8 +4,8 @@
 #include "agent/telemetry/scraper.h"
 #include "agent/telemetry/work.h"
 #include "core/health/news.h"
-#include "core/health/probe_port.h"
 #include "core/lifecycle/log_reader.h"
+#include "core/model/probe_port.h"
 #include "platform/clock.h"
 
 namespace sparkd::agent {

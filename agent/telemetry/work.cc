@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include <unistd.h>
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/process.h"
 #include "platform/sockets.h"
 

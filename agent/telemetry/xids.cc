@@ -2,8 +2,8 @@
 
 #include <re2/re2.h>
 
-#include "core/health/xid.h"
-#include "core/text.h"
+#include "core/model/xid.h"
+#include "core/text/text.h"
 #include "platform/clock.h"
 
 namespace sparkd::agent {

@@ -6,9 +6,9 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
-#include "core/fabric/ipv4.h"
-#include "core/fault.h"
-#include "core/protocol.h"
+#include "core/model/fault.h"
+#include "core/model/protocol.h"
+#include "core/text/ipv4.h"
 #include "platform/blob_store.h"
 #include "platform/channel.h"
 #include "platform/clock.h"

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/process.h"
 
 // Daemons that the client starts, and that outlive it.

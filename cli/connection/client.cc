@@ -11,7 +11,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include "cli/connection/ssh.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "platform/net.h"
 #include "platform/state_folders.h"
 #include "platform/version.h"
@@ -248,9 +248,9 @@ Result<v1::ExperimentStatus> Client::experiment_status(const std::string& name) 
   if (name.empty()) return bad_input("the name is empty", "`sparkd bench list` shows the names");
   return TRY(connection_->call(&Stub::ListExperiments, named(name))).experiments(0);
 }
-Result<v1::Empty> Client::steer_experiment(const std::string& name, v1::Experiment::Wish wish) const {
+Result<v1::Empty> Client::steer_experiment(const std::string& name, v1::Experiment::Goal goal) const {
   auto request = named<v1::SteerRequest>(name);
-  request.set_wish(wish);
+  request.set_goal(goal);
   return connection_->call(&Stub::SteerExperiment, request);
 }
 Result<v1::Examination> Client::examine(const v1::ExamineRequest& request) const {

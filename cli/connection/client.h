@@ -74,7 +74,7 @@ class Client {
   Result<v1::Experiment> experiment(const std::string& name) const;
   Result<v1::Experiments> list_experiments() const;
   Result<v1::ExperimentStatus> experiment_status(const std::string& name) const;
-  Result<v1::Empty> steer_experiment(const std::string& name, v1::Experiment::Wish wish) const;
+  Result<v1::Empty> steer_experiment(const std::string& name, v1::Experiment::Goal goal) const;
   Result<v1::Examination> examine(const v1::ExamineRequest& request) const;
   Result<v1::FabricSetup> set_up_fabric(const v1::SetupRequest& request) const;
   Result<> test_links(const v1::LinksRequest& request, const Each<v1::LinkResult>& each) const;

@@ -10,7 +10,7 @@
 
 #include <re2/re2.h>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/net.h"
 #include "platform/process.h"
 

@@ -6,13 +6,13 @@
 
 #include "cli/export/unpacking.h"
 #include "core/engine/table.h"
+#include "core/model/secrets.h"
 #include "core/plan/models.h"
 #include "core/plan/pins.h"
 #include "core/plan/resolve.h"
 #include "core/recipe/json.h"
 #include "core/recipe/template.h"
 #include "core/reconcile/serving.h"
-#include "core/secrets.h"
 
 namespace sparkd::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/archive.h"
 #include "sparkd/v1/client.pb.h"
 

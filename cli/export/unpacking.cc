@@ -3,7 +3,7 @@
 #include <re2/re2.h>
 
 #include "core/shell/scan.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/crypto.h"
 
 namespace sparkd::cli {

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/process.h"
 
 // The machine's own controller and agent: systemd's units where it has them, and else processes in the background.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/process.h"
 
 // What a user had before sparkd.

@@ -1,6 +1,7 @@
 #include "cli/output/bench_json.h"
 
 #include "cli/output/json_parts.h"
+#include "core/experiments/experiment.h"
 #include "core/experiments/observer.h"
 #include "core/experiments/orders.h"
 #include "core/report/json.h"
@@ -19,7 +20,7 @@ Json number_or_null(std::optional<double> number) {
 Json status_json(const v1::ExperimentStatus& it) {
   return {{"name", it.name()},
           {"kind", it.kind()},
-          {"phase", it.phase()},
+          {"phase", core::name_of(it.phase())},
           {"subject", it.subject()},
           {"activity", it.activity()},
           {"done", it.done()},

@@ -9,8 +9,8 @@
 #include "core/experiments/observer.h"
 #include "core/experiments/orders.h"
 #include "core/experiments/results.h"
-#include "core/fault.h"
-#include "core/sizes.h"
+#include "core/model/fault.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::cli {
 namespace {

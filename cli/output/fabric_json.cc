@@ -2,10 +2,10 @@
 
 #include "cli/output/json_parts.h"
 #include "core/fabric/drawing.h"
-#include "core/fabric/ipv4.h"
 #include "core/fabric/link_speed.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "core/report/json.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::cli {
 namespace {

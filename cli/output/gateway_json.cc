@@ -1,7 +1,7 @@
 #include "cli/output/gateway_json.h"
 
 #include "cli/output/json_parts.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "core/report/json.h"
 
 namespace sparkd::cli {

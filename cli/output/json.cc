@@ -3,8 +3,9 @@
 #include "cli/output/json_parts.h"
 #include "cli/output/plan_text.h"
 #include "core/engine/table.h"
-#include "core/fault.h"
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
+#include "core/model/fault.h"
+#include "core/model/phase.h"
 #include "core/report/json.h"
 #include "core/report/summary.h"
 
@@ -118,7 +119,7 @@ void print_json(const v1::Work& work) {
 
 void print_json(const v1::Explanation& explanation) {
   write({{"name", explanation.status().name()},
-         {"phase", explanation.status().phase()},
+         {"phase", core::name_of(explanation.status().phase())},
          {"reason", explanation.status().reason()},
          {"restarts_left", explanation.status().restarts_left()},
          {"failures", list_of(explanation.incidents(), [](const v1::Incident& it) {

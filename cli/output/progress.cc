@@ -3,6 +3,7 @@
 #include "cli/output/bars.h"
 #include "cli/output/terminal.h"
 #include "core/fabric/nccl_probe.h"
+#include "core/model/phase.h"
 
 namespace sparkd::cli {
 
@@ -47,7 +48,7 @@ void ProgressPrinter::show(const Client& client, const v1::GroupStatus& group) {
       warn(fmt::format("{}: {}", rank.node(), rank.warnings(shown.warnings)));
     if (width > 0 && !rank.transfers().empty()) continue;
     const std::string activity = rank.has_trouble() ? rank.trouble().cause() : rank.activity();
-    const std::string log_line = rank.phase() == "starting" ? latest_line(rank.rank()) : shown.log_line;
+    const std::string log_line = rank.phase() == v1::Phase::STARTING ? latest_line(rank.rank()) : shown.log_line;
     // A pull's figures, after the colon, change all the time. Anything else is news.
     const bool same_activity =
         activity.substr(0, activity.rfind(": ")) == shown.activity.substr(0, shown.activity.rfind(": "));
@@ -65,7 +66,7 @@ void ProgressPrinter::show(const Client& client, const v1::GroupStatus& group) {
     }
     shown.at = now;
     note(fmt::format("{:6.1f}s  rank {} on {}  {}{}", std::chrono::duration<double>(now - began_).count(), rank.rank(),
-                     rank.node(), rank.phase(), detail));
+                     rank.node(), core::name_of(rank.phase()), detail));
   }
 }
 

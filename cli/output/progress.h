@@ -22,7 +22,7 @@ class ProgressPrinter {
  private:
   using Clock = std::chrono::steady_clock;
   struct Shown {
-    std::string phase;
+    v1::Phase phase = v1::Phase::NO_PHASE;
     std::string activity;
     std::string log_line;
     Clock::time_point at;

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 
 // All text passes through core::printable, since much of it comes from engines and recipes.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/output/terminal.h"
+#include "core/model/phase.h"
 #include "core/report/summary.h"
 
 namespace sparkd::cli {
@@ -115,7 +116,8 @@ std::string TopText::deployments(const v1::ClusterStatus& status) const {
   std::string notes;
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     const v1::Traffic& it = workload.traffic();
-    rows.push_back({workload.name(), workload.phase(), figure(it.has_requests_running(), it.requests_running()),
+    rows.push_back({workload.name(), core::name_of(workload.phase()),
+                    figure(it.has_requests_running(), it.requests_running()),
                     figure(it.has_requests_waiting(), it.requests_waiting()),
                     figure(it.has_kv_cache_usage_ratio(), 100 * it.kv_cache_usage_ratio(), "%"),
                     figure(it.has_prompt_tokens_per_second(), it.prompt_tokens_per_second()),

@@ -28,7 +28,7 @@ class Orders {
  private:
   v1::Blob keep(const std::string& name, std::string content);
 
-  std::optional<core::BenchWish> wish_;
+  std::optional<core::BenchRequest> wish_;
   std::optional<v1::Blob> book_;
   std::optional<v1::Point::Order> prompts_;
   std::vector<std::string> files_;

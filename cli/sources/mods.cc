@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/sources/registries.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/archive.h"
 #include "platform/state_folders.h"
 

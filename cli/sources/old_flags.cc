@@ -1,7 +1,7 @@
 #include "cli/sources/old_flags.h"
 
 #include "cli/sources/run_options.h"
-#include "core/fabric/ipv4.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "cli/sources/remote.h"
 #include "core/recipe/include.h"
 #include "core/recipe/yaml.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/state_folders.h"
 
 namespace sparkd::cli {

@@ -4,7 +4,7 @@
 
 #include "cli/output/terminal.h"
 #include "cli/sources/remote.h"
-#include "core/names.h"
+#include "core/model/names.h"
 #include "platform/crypto.h"
 #include "platform/state_folders.h"
 
@@ -55,15 +55,15 @@ auto edit_list(Change change) -> decltype(change(std::declval<Registries&>())) {
 // The clone takes the old one's place only once it has been read.
 Result<Registries> fetch(const std::string& url, const std::string& name) {
   const Path clone = clone_of(url);
-  const Path fresh = clone.native() + ".new";
-  TRY(platform::remove_tree(fresh));
+  const Path inputs = clone.native() + ".new";
+  TRY(platform::remove_tree(inputs));
   Result<Registries> found =
-      git_clone(url, fresh).and_then([&] { return at(without_credentials(url), read_layout(fresh, name)); });
+      git_clone(url, inputs).and_then([&] { return at(without_credentials(url), read_layout(inputs, name)); });
   if (!found) {
-    (void)platform::remove_tree(fresh);
+    (void)platform::remove_tree(inputs);
     return found;
   }
-  TRY(platform::replace_folder(clone, fresh));
+  TRY(platform::replace_folder(clone, inputs));
   for (Registry& registry : *found) {
     registry.url = url;
     registry.root = clone;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/names.h"
+#include "core/model/names.h"
 #include "core/recipe/reader.h"
 #include "core/recipe/yaml.h"
 #include "platform/process.h"

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "cli/user_files.h"
-#include "core/engine/draft.h"
+#include "core/engine/launch_builder.h"
 #include "core/recipe/encoding.h"
 #include "core/recipe/sandbox.h"
 #include "core/recipe/template.h"

@@ -2,7 +2,7 @@
 
 #include "cli/sources/mods.h"
 #include "cli/sources/run_options.h"
-#include "core/names.h"
+#include "core/model/names.h"
 #include "core/plan/planner.h"
 #include "platform/crypto.h"
 

@@ -8,8 +8,8 @@
 #include "cli/user_files.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
+#include "core/cluster_file/cluster_file.h"
 #include "core/gateway/alias.h"
-#include "core/recipe/cluster_file.h"
 #include "core/recipe/yaml.h"
 
 namespace sparkd::cli {
@@ -106,7 +106,7 @@ Result<> carry_out(const Client& client, const Wanted& wanted, const Difference&
       *std::ranges::find(wanted.deployments, item.name, [](const Gathered& it) { return it.request.name(); });
   TRY(client.put_blobs(gathered.blobs));
   for (const Started& it : TRY(deploy(client, gathered, arguments.has("--detach")))) {
-    if (it.workload.phase() == "ready" && !it.intent.unchanged())
+    if (it.workload.phase() == v1::Phase::READY && !it.intent.unchanged())
       TRY(run_client_hooks(gathered.resolved, it.workload, arguments.json()));
     if (!arguments.json() && item.action != "none") print_outcome(it.workload, it.intent, false);
   }

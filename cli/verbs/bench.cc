@@ -10,6 +10,7 @@
 #include "cli/verbs/verbs.h"
 #include "core/experiments/experiment.h"
 #include "core/experiments/sweep.h"
+#include "core/model/phase.h"
 #include "core/recipe/include.h"
 #include "core/recipe/yaml.h"
 
@@ -80,13 +81,13 @@ class Planner {
     const auto deployment = std::ranges::find(status.workloads(), target, &v1::WorkloadStatus::name);
     if (deployment == status.workloads().end())
       return check_known(target, status).and_then([&] { return add_recipe(target); });
-    if (flag.empty() && deployment->phase() != "stopped" && deployment->phase() != "failed")
+    if (flag.empty() && deployment->phase() != v1::Phase::STOPPED && deployment->phase() != v1::Phase::FAILED)
       return add_deployment(target);
     if (load_recipe(target)) return add_recipe(target);
     if (!flag.empty())
       return bad_input(fmt::format("{} is for a recipe, and {} is a deployment", flag, target),
                        "give the path of its recipe");
-    return fail(fmt::format("{} is {}", target, deployment->phase()),
+    return fail(fmt::format("{} is {}", target, core::name_of(deployment->phase())),
                 fmt::format("run `sparkd start {}`, or give the path of its recipe", target));
   }
 

@@ -8,7 +8,7 @@
 #include "cli/user_files.h"
 #include "cli/verbs/verbs.h"
 #include "core/experiments/experiment.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 
 namespace sparkd::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/gateway/api.h"
-#include "core/json_pointer.h"
 #include "core/report/json.h"
+#include "core/text/json_pointer.h"
 
 namespace sparkd::cli {
 namespace {

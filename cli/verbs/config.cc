@@ -21,7 +21,7 @@ Result<> list_settings(const Arguments& arguments) {
 // On a node that cannot filter, an engine's address decides who reaches it.
 void warn_of_old_bindings(const v1::ClusterStatus& status) {
   for (const v1::WorkloadStatus& it : status.workloads()) {
-    if (it.phase() != "ready" || it.serving().expose() != v1::Serving::USUAL || it.expose() == "gateway" ||
+    if (it.phase() != v1::Phase::READY || it.serving().expose() != v1::Serving::USUAL || it.expose() == "gateway" ||
         (it.expose() == "lan") == status.settings().expose_lan())
       continue;
     const auto node = std::ranges::find(status.nodes(), it.groups(0).ranks(0).node(), &v1::NodeStatus::name);

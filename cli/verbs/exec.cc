@@ -6,8 +6,8 @@
 #include "cli/sources/run_options.h"
 #include "cli/trial.h"
 #include "cli/verbs/verbs.h"
-#include "core/engine/draft.h"
-#include "core/fault.h"
+#include "core/engine/launch_builder.h"
+#include "core/model/fault.h"
 
 namespace sparkd::cli {
 namespace {

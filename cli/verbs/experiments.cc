@@ -20,7 +20,7 @@ Result<> list_experiments(const Arguments& arguments) {
   }
   std::vector<core::Strings> rows{{"NAME", "PHASE", "DONE", "STARTED", "OF"}};
   for (const v1::ExperimentStatus& it : all.experiments())
-    rows.push_back({it.name(), it.phase(), progress_text(it), local_time(it.created_unix_ms()),
+    rows.push_back({it.name(), core::name_of(it.phase()), progress_text(it), local_time(it.created_unix_ms()),
                     fmt::format("{:.60}", core::printable(it.subject()))});
   print(rows.size() > 1 ? table(rows) : "No benchmarks or tunings. Start one with `sparkd bench` or `sparkd tune`.");
   for (const v1::ExperimentStatus& it : all.experiments()) {
@@ -53,7 +53,7 @@ Result<> show_experiment(const Arguments& arguments) {
   if (arguments.has("--output")) TRY(write_outputs(client, experiment, arguments.text("--output")));
   TRY(print_results(client, experiment, arguments));
   if (experiment.phase() != v1::Experiment::SUCCEEDED)
-    note(fmt::format("{} is {}{}", experiment.name(), core::status_of(experiment).phase(),
+    note(fmt::format("{} is {}{}", experiment.name(), core::name_of(core::status_of(experiment).phase()),
                      experiment.has_fault() ? ": " + experiment.fault().cause() : ""));
   return {};
 }
@@ -68,9 +68,9 @@ Result<> resume(const Arguments& arguments) {
   return see_experiment_through(client, arguments.text("NAME"), arguments);
 }
 
-Result<> end_experiment(const Arguments& arguments, v1::Experiment::Wish wish) {
+Result<> end_experiment(const Arguments& arguments, v1::Experiment::Goal goal) {
   TRY(arguments.check_names_or_all("bench list"));
-  const bool removes = wish == v1::Experiment::REMOVE;
+  const bool removes = goal == v1::Experiment::REMOVE;
   const Client client = TRY(find_controller(LocalCluster::kResume));
   core::Strings names = arguments.all("NAME");
   for (const std::string& name : arguments.all("NAME")) {
@@ -82,9 +82,9 @@ Result<> end_experiment(const Arguments& arguments, v1::Experiment::Wish wish) {
   // Those that wait go first, or each would start when the one before it ends.
   for (const v1::ExperimentStatus& it : all.experiments()) {
     if (arguments.has("--all") && (removes || !core::has_ended(it)))
-      names.insert(it.phase() == "running" ? names.end() : names.begin(), it.name());
+      names.insert(it.phase() == v1::Experiment::RUNNING ? names.end() : names.begin(), it.name());
   }
-  for (const std::string& name : names) TRY(client.steer_experiment(name, wish));
+  for (const std::string& name : names) TRY(client.steer_experiment(name, goal));
   TRY(watch_until(client, [&](const Client& current, const v1::ClusterStatus& /*status*/) {
     const Result<v1::Experiments> now = current.list_experiments();
     return now && std::ranges::none_of(now->experiments(), [&](const v1::ExperimentStatus& it) {

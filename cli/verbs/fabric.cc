@@ -4,8 +4,8 @@
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/fabric/drawing.h"
-#include "core/fabric/ipv4.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "core/fabric/drawing.h"
 #include "core/fabric/link_speed.h"
 #include "core/fabric/nccl_probe.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 
 namespace sparkd::cli {
 namespace {
@@ -20,7 +20,7 @@ constexpr const char* kProbeJob = "nccl-probe";
 const v1::WorkloadStatus* choose_deployment(const v1::ClusterStatus& status, const Arguments& arguments) {
   const auto& all = status.workloads();
   const auto merit = [](const v1::WorkloadStatus& it) {
-    return std::tuple(it.groups(0).revision() > 0, it.groups(0).ranks_size(), it.phase() == "ready");
+    return std::tuple(it.groups(0).revision() > 0, it.groups(0).ranks_size(), it.phase() == v1::Phase::READY);
   };
   const bool unnamed = !arguments.has("--image") && !arguments.has("--executor") && !arguments.has("RECIPE");
   const auto found = unnamed ? std::ranges::max_element(all, {}, merit)

@@ -6,7 +6,8 @@
 #include "cli/sources/run_options.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/model/phase.h"
 #include "core/reconcile/jobs.h"
 #include "core/shell/scan.h"
 #include "platform/archive.h"
@@ -52,7 +53,7 @@ Result<> finish(const Client& client, const Arguments& arguments, const std::str
   };
   if (folder.empty() && std::ranges::any_of(job.groups(0).ranks(), has_outputs))
     note(fmt::format("`sparkd job get {}` fetches its outputs.", name));
-  if (job.phase() == "succeeded") {
+  if (job.phase() == v1::Phase::SUCCEEDED) {
     TRY(written);
     note(name + " has succeeded");
     return {};
@@ -110,7 +111,7 @@ Result<> get(const Arguments& arguments) {
   const Client client = TRY(find_controller());
   const v1::WorkloadStatus job = TRY(find_job(TRY(client.status()), arguments.text("NAME")));
   if (!core::has_ended(job))
-    return fail(fmt::format("{} is {}", job.name(), job.phase()),
+    return fail(fmt::format("{} is {}", job.name(), core::name_of(job.phase())),
                 fmt::format("run `sparkd job wait {} --output DIR`", job.name()));
   const std::string folder = arguments.text("--output", job.name());
   TRY(write_outputs(client, job, folder));
@@ -134,8 +135,9 @@ Result<> list_jobs(const Arguments& arguments) {
     core::Strings nodes;
     for (const v1::RankStatus& rank : job.groups(0).ranks()) nodes.push_back(rank.node());
     const int64_t end = job.ended_unix_ms() > 0 ? job.ended_unix_ms() : status.unix_ms();
-    rows.push_back({job.name(), job.phase(), job.has_exit_status() ? std::to_string(job.exit_status()) : "-",
-                    core::join(nodes, ","), local_time(job.created_unix_ms()),
+    rows.push_back({job.name(), core::name_of(job.phase()),
+                    job.has_exit_status() ? std::to_string(job.exit_status()) : "-", core::join(nodes, ","),
+                    local_time(job.created_unix_ms()),
                     duration_text(static_cast<double>(end - job.created_unix_ms()) / 1000),
                     fmt::format("{:.60}", core::replace_all(core::printable(job.command()), "\n", " "))});
   }

@@ -2,7 +2,7 @@
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "core/plan/resolve.h"
 
 namespace sparkd::cli {

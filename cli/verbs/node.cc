@@ -4,10 +4,10 @@
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "cli/waiting.h"
-#include "core/fabric/host.h"
 #include "core/health/low_clock.h"
+#include "core/model/host.h"
 #include "core/report/summary.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::cli {
 namespace {

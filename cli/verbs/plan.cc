@@ -6,7 +6,7 @@
 #include "cli/sources/run_request.h"
 #include "cli/verbs/verbs.h"
 #include "core/admission/fit.h"
-#include "core/secrets.h"
+#include "core/model/secrets.h"
 #include "platform/process.h"
 
 namespace sparkd::cli {

@@ -5,7 +5,8 @@
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/fabric/nccl_probe.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/model/phase.h"
 #include "core/reconcile/jobs.h"
 #include "core/report/summary.h"
 
@@ -54,7 +55,7 @@ void print_choices(const v1::WorkloadStatus& workload) {
 void print_details(const v1::WorkloadStatus& workload) {
   std::vector<core::Strings> rows;
   for (const v1::RankStatus& rank : workload.groups(0).ranks()) {
-    rows.push_back({fmt::format("  rank {} on {}", rank.rank(), rank.node()), rank.phase(),
+    rows.push_back({fmt::format("  rank {} on {}", rank.rank(), rank.node()), core::name_of(rank.phase()),
                     rank.has_trouble() ? rank.trouble().cause() : rank.activity()});
   }
   print(fmt::format("\n{}{}", workload.name(), workload.reason().empty() ? "" : ": " + workload.reason()));
@@ -85,13 +86,15 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     core::Strings nodes;
     for (const v1::RankStatus& rank : workload.groups(0).ranks()) nodes.push_back(rank.node());
-    const bool sleeps = workload.serving().on_demand() && workload.phase() == "stopped";
-    rows.push_back({workload.name(), workload.phase(), sleeps ? "(on demand)" : or_dash(workload.endpoint()),
-                    core::join(nodes, ","), std::to_string(workload.restarts()), or_dash(workload.model())});
+    const bool sleeps = workload.serving().on_demand() && workload.phase() == v1::Phase::STOPPED;
+    rows.push_back({workload.name(), core::name_of(workload.phase()),
+                    sleeps ? "(on demand)" : or_dash(workload.endpoint()), core::join(nodes, ","),
+                    std::to_string(workload.restarts()), or_dash(workload.model())});
   }
   print("\n" + (rows.size() > 1 ? table(rows) : "No deployments. Start one with `sparkd run RECIPE`."));
   for (const v1::WorkloadStatus& workload : status.workloads()) {
-    const bool at_rest = workload.reason().empty() && (workload.phase() == "ready" || workload.phase() == "stopped");
+    const bool at_rest =
+        workload.reason().empty() && (workload.phase() == v1::Phase::READY || workload.phase() == v1::Phase::STOPPED);
     const auto fallbacks = std::ranges::count_if(core::findings_of(workload.groups(0)), &v1::Finding::fallback);
     if (all_details || !at_rest) {
       print_details(workload);

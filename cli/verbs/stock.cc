@@ -94,8 +94,9 @@ Result<> verify(const Arguments& arguments) {
 // By deployments that are stopped or asleep. One that serves has its own copies, which are refused as in use.
 std::string still_needed(const Placed& items, const v1::ClusterStatus& status) {
   const auto serves = [&](const std::string& name) {
-    return std::ranges::any_of(
-        status.workloads(), [&](const v1::WorkloadStatus& it) { return it.name() == name && it.phase() == "ready"; });
+    return std::ranges::any_of(status.workloads(), [&](const v1::WorkloadStatus& it) {
+      return it.name() == name && it.phase() == v1::Phase::READY;
+    });
   };
   std::set<std::string> needed;
   for (const auto& [node, item] : items) {

@@ -45,7 +45,8 @@ Result<> end_deployments(const Client& client, const core::Strings& names, bool 
   for (const v1::WorkloadStatus& it : status.workloads()) {
     if (!it.serving().on_demand() || !core::has(ended, it.name()) || remove) continue;
     warnings.push_back(fmt::format("{} loads on demand, so a request {}; `sparkd rm {}` ends that", it.name(),
-                                   it.phase() == "stopped" ? "starts it again" : "has started it again", it.name()));
+                                   it.phase() == v1::Phase::STOPPED ? "starts it again" : "has started it again",
+                                   it.name()));
   }
   for (const std::string& warning : warnings) warn(warning);
   const char* state = remove ? "removed" : "stopped";

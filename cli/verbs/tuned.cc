@@ -5,7 +5,7 @@
 #include "cli/output/terminal.h"
 #include "cli/user_files.h"
 #include "cli/verbs/verbs.h"
-#include "core/tuned.h"
+#include "core/model/tuned.h"
 
 namespace sparkd::cli {
 namespace {

@@ -2,7 +2,8 @@
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/model/phase.h"
 
 namespace sparkd::cli {
 namespace {
@@ -25,8 +26,9 @@ Result<> why(const Arguments& arguments) {
   }
   const v1::WorkloadStatus& status = explanation.status();
   const auto& incidents = explanation.incidents();
-  const bool told_below = status.phase() == "failed" || status.reason().empty();
-  print(fmt::format("{} is {}{}", status.name(), status.phase(), told_below ? "." : ": " + status.reason()));
+  const bool told_below = status.phase() == v1::Phase::FAILED || status.reason().empty();
+  print(fmt::format("{} is {}{}", status.name(), core::name_of(status.phase()),
+                    told_below ? "." : ": " + status.reason()));
   if (incidents.empty()) {
     print("It has not failed.");
     return {};

@@ -4,7 +4,7 @@
 
 #include "core/admission/room.h"
 #include "core/guard/rule.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {

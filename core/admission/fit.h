@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "core/reconcile/cluster.h"
-#include "core/text.h"
+#include "core/model/cluster.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 
 namespace sparkd::core {

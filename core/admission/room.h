@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 // How much memory a node has for a rank.
 namespace sparkd::core {

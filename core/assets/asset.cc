@@ -65,9 +65,9 @@ Strings cached_names_in(const std::string& text) {
   return names;
 }
 
-v1::Errand errand_of(const v1::RankSpec& spec, const std::string& id) {
+v1::FetchRequest fetch_request_of(const v1::RankSpec& spec, const std::string& id) {
   const v1::Sandbox& sandbox = spec.sandbox();
-  v1::Errand errand;
+  v1::FetchRequest errand;
   errand.set_id(id);
   errand.set_offline(spec.offline());
   errand.set_for_rank(true);

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/assets.pb.h"
 
@@ -34,7 +34,7 @@ inline std::string cache_folder_of(const std::string& repository) {
 Strings cached_names_in(const std::string& text);
 
 // What a rank needs on its node.
-v1::Errand errand_of(const v1::RankSpec& spec, const std::string& id);
+v1::FetchRequest fetch_request_of(const v1::RankSpec& spec, const std::string& id);
 // The repository, the path or the image's name.
 std::string name_of(const v1::Asset& asset);
 

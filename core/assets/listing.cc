@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/assets/asset.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {

@@ -7,7 +7,7 @@ namespace sparkd::core {
 // The Hub is asked as the engine would ask it.
 Mandate mandate_for(const v1::Plan& plan, int rank, const std::string& id) {
   const v1::RankPlan& own = plan.ranks(rank);
-  Mandate mandate{errand_of(own.spec(), id), {}, plan.ranks_size() == 1};
+  Mandate mandate{fetch_request_of(own.spec(), id), {}, plan.ranks_size() == 1};
   mandate.hub.set_foreign(plan.foreign_hub());
   for (const auto* variables : {&own.spec().env(), &own.release().env()}) {
     for (const v1::Variable& it : *variables) {

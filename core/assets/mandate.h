@@ -5,14 +5,14 @@
 #include <string>
 
 #include "core/fabric/network.h"
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 #include "sparkd/v1/assets.pb.h"
 
 namespace sparkd::core {
 
 // What a node has been sent to get. It may ask about these assets and no others.
 struct Mandate {
-  v1::Errand errand;
+  v1::FetchRequest errand;
   v1::HubAccess hub;
   bool alone = false;  // No other node is to have the same.
 };

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include <array>
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/assets.pb.h"
 

@@ -7,7 +7,7 @@
 #include <re2/re2.h>
 
 #include "core/diagnosis/signatures.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

@@ -4,16 +4,16 @@
 #include <re2/re2.h>
 
 #include "core/diagnosis/signatures.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {
 
-using Testimonies = google::protobuf::RepeatedPtrField<v1::Testimony>;
+using Testimonies = google::protobuf::RepeatedPtrField<v1::RankFailure>;
 using enum Signature::Kind;
 
 struct Suspect {
-  const v1::Testimony* witness = nullptr;
+  const v1::RankFailure* witness = nullptr;
   const v1::Clue* clue = nullptr;
   const Signature* signature = nullptr;
 
@@ -21,10 +21,10 @@ struct Suspect {
 };
 
 // On any rank, or on `only`.
-Suspect earliest(const Testimonies& testimonies, std::initializer_list<Signature::Kind> kinds,
-                 const v1::Testimony* only = nullptr) {
+Suspect earliest(const Testimonies& rank_failures, std::initializer_list<Signature::Kind> kinds,
+                 const v1::RankFailure* only = nullptr) {
   Suspect best;
-  for (const v1::Testimony& witness : testimonies) {
+  for (const v1::RankFailure& witness : rank_failures) {
     for (const v1::Clue& clue : witness.clues()) {
       const Signature* signature = find_signature(clue.signature());
       if (signature == nullptr || !has(kinds, signature->kind) || (only != nullptr && only != &witness)) continue;
@@ -34,13 +34,13 @@ Suspect earliest(const Testimonies& testimonies, std::initializer_list<Signature
   return best;
 }
 
-Suspect choose_suspect(const Testimonies& testimonies, const v1::Testimony& lead) {
+Suspect choose_suspect(const Testimonies& rank_failures, const v1::RankFailure& lead) {
   if (lead.ending() > v1::HANG) return {};
-  if (const Suspect cause = earliest(testimonies, {kCause, kMemory})) return cause;
-  const Suspect symptom = earliest(testimonies, {kSymptom}, lead.ending() == v1::HANG ? nullptr : &lead);
+  if (const Suspect cause = earliest(rank_failures, {kCause, kMemory})) return cause;
+  const Suspect symptom = earliest(rank_failures, {kSymptom}, lead.ending() == v1::HANG ? nullptr : &lead);
   if (lead.ending() == v1::HANG && !symptom) return {};
   // Another rank's exception is more likely an answer to this one's end, unless this one blames the others.
-  const Suspect exception = earliest(testimonies, {kException}, symptom ? nullptr : &lead);
+  const Suspect exception = earliest(rank_failures, {kException}, symptom ? nullptr : &lead);
   return exception && (!symptom || exception.clue->unix_ns() <= symptom.clue->unix_ns()) ? exception : symptom;
 }
 
@@ -56,20 +56,20 @@ std::string words_for(const Suspect& suspect) {
   return "its log shows " + words;
 }
 
-std::string place_of(const v1::Testimony& witness) {
+std::string place_of(const v1::RankFailure& witness) {
   return fmt::format("rank {} on {}", witness.rank(), witness.node());
 }
 
 }  // namespace
 
-Diagnosis find_first_cause(const Testimonies& testimonies) {
-  const v1::Testimony& lead = *std::ranges::max_element(testimonies, {}, &v1::Testimony::ending);
+Diagnosis find_first_cause(const Testimonies& rank_failures) {
+  const v1::RankFailure& lead = *std::ranges::max_element(rank_failures, {}, &v1::RankFailure::ending);
   Diagnosis found{lead.fault(), lead.ending(), "", lead.node()};
   v1::Fault& fault = found.fault;
   fault.set_kind(v1::Fault::FAILED);
   fault.set_place(place_of(lead) + (fault.place().empty() ? "" : ", " + fault.place()));
   if (fault.output().empty() && !lead.clues().empty()) *fault.mutable_output() = lead.clues().rbegin()->lines();
-  const Suspect suspect = choose_suspect(testimonies, lead);
+  const Suspect suspect = choose_suspect(rank_failures, lead);
   if (!suspect) return found;
 
   found.signature = suspect.signature->id;

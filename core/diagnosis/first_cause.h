@@ -13,7 +13,7 @@ struct Diagnosis {
   std::string node;
 };
 
-// What went wrong first, on any rank. The first testimony must have a fault.
-Diagnosis find_first_cause(const google::protobuf::RepeatedPtrField<v1::Testimony>& testimonies);
+// What went wrong first, on any rank. The first failure must have a fault.
+Diagnosis find_first_cause(const google::protobuf::RepeatedPtrField<v1::RankFailure>& rank_failures);
 
 }  // namespace sparkd::core

@@ -1,5 +1,7 @@
 #include "core/doctor/doctor.h"
 
+#include "core/model/phase.h"
+
 namespace sparkd::core {
 namespace {
 
@@ -74,8 +76,8 @@ void examine_workload(const v1::WorkloadStatus& workload, Checks& checks) {
   }
   if (workload.reason().empty()) return;
   checks.add(
-      workload.phase() == "failed" ? v1::Check::ERROR : v1::Check::WARNING,
-      {"deployment", name, workload.reason(), "its phase is " + workload.phase(),
+      workload.phase() == v1::Phase::FAILED ? v1::Check::ERROR : v1::Check::WARNING,
+      {"deployment", name, workload.reason(), "its phase is " + name_of(workload.phase()),
        workload.fault().remedy().empty() ? fmt::format("run `sparkd why {}`", name) : workload.fault().remedy()});
 }
 

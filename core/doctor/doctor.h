@@ -3,7 +3,7 @@
 #include <chrono>
 #include <map>
 
-#include "core/fabric/host.h"
+#include "core/model/host.h"
 #include "platform/result.h"
 #include "sparkd/v1/checkup.pb.h"
 

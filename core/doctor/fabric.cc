@@ -3,10 +3,10 @@
 
 #include "core/doctor/doctor.h"
 #include "core/fabric/arrangement.h"
-#include "core/fabric/ipv4.h"
 #include "core/fabric/link_speed.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/shell/scan.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

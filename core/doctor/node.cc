@@ -1,8 +1,8 @@
 // One node's hardware and system.
 #include "core/doctor/doctor.h"
-#include "core/health/xid.h"
+#include "core/model/xid.h"
 #include "core/shell/scan.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {

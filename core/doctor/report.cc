@@ -3,9 +3,10 @@
 #include <re2/re2.h>
 
 #include "core/fabric/drawing.h"
-#include "core/fabric/ipv4.h"
+#include "core/model/phase.h"
 #include "core/report/summary.h"
-#include "core/sizes.h"
+#include "core/text/ipv4.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {
@@ -73,7 +74,7 @@ std::string node_text(const v1::NodeStatus& node, const v1::Checkup& checkup) {
 
 std::string deployment_text(const v1::WorkloadStatus& workload) {
   const v1::GroupStatus& group = workload.groups(0);
-  std::string text = fmt::format("{}: {}, {} of {} on {}, {}, {}\n", workload.name(), workload.phase(),
+  std::string text = fmt::format("{}: {}, {} of {} on {}, {}, {}\n", workload.name(), name_of(workload.phase()),
                                  workload.engine(), workload.model(), count_of(group.ranks_size(), "node"),
                                  group.network(), count_of(workload.restarts(), "restart"));
   for (const v1::Finding& it : findings_of(group)) text += fmt::format("  {}: {}\n", it.subject(), it.value());

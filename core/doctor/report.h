@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/doctor/doctor.h"
-#include "core/secrets.h"
+#include "core/model/secrets.h"
 
 namespace sparkd::core {
 

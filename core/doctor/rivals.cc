@@ -1,7 +1,7 @@
 // What else on a node starts engines, or kills them.
 #include "core/doctor/doctor.h"
 #include "core/shell/scan.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {

@@ -49,28 +49,28 @@ class Atlas final : public Engine {
                 .image = "azeezish/atlas-gb10:latest",
                 .options = atlas_options()}) {}
 
-  void adapt(Draft& draft) const override {
-    draft.command.remove({"--rank", "--world-size", "--master-addr", "--master-port"});
-    if (!draft.read("ep_size") && draft.settings.peek("ep_size") != nullptr)
-      draft.write("ep_size", draft.settings.text("ep_size"));
+  void adapt(LaunchBuilder& builder) const override {
+    builder.command.remove({"--rank", "--world-size", "--master-addr", "--master-port"});
+    if (!builder.read("ep_size") && builder.settings.peek("ep_size") != nullptr)
+      builder.write("ep_size", builder.settings.text("ep_size"));
   }
 
   // Equal tensor and expert parallelism share their ranks.
-  Result<uint32_t> node_count(const Draft& draft) const override {
-    const uint32_t tensor = TRY(draft.degree("tensor_parallel"));
-    const uint32_t expert = TRY(draft.degree("ep_size"));
+  Result<uint32_t> node_count(const LaunchBuilder& builder) const override {
+    const uint32_t tensor = TRY(builder.degree("tensor_parallel"));
+    const uint32_t expert = TRY(builder.degree("ep_size"));
     return tensor == expert ? tensor : tensor * expert;
   }
 
-  Result<> finish(Draft& draft) const override {
-    if (!draft.read("port")) draft.write("port", std::to_string(traits.port));
-    if (draft.generated) draft.note("generated", "yes");
+  Result<> finish(LaunchBuilder& builder) const override {
+    if (!builder.read("port")) builder.write("port", std::to_string(traits.port));
+    if (builder.generated) builder.note("generated", "yes");
     for (const char* capability : {"IPC_LOCK", "SYS_NICE"})
-      draft.launch.mutable_sandbox()->add_capabilities(capability);
+      builder.launch.mutable_sandbox()->add_capabilities(capability);
     return {};
   }
 
-  void plan_rank(RankDraft& rank) const override {
+  void plan_rank(RankBuilder& rank) const override {
     if (rank.count() == 1) return;
     for (const std::string& setting : words_of(kClusterSettings))
       rank.env["NCCL_" + split(setting, '=').front()] = split(setting, '=').back();

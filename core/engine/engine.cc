@@ -8,15 +8,15 @@ Result<Strings> Engine::generate(const std::string& model) const {
   return words;
 }
 
-Result<uint32_t> Engine::node_count(const Draft& draft) const {
+Result<uint32_t> Engine::node_count(const LaunchBuilder& builder) const {
   uint32_t count = 1;
-  for (const char* key : {"tensor_parallel", "pipeline_parallel", "data_parallel"}) count *= TRY(draft.degree(key));
+  for (const char* key : {"tensor_parallel", "pipeline_parallel", "data_parallel"}) count *= TRY(builder.degree(key));
   return count;
 }
 
 // The path pins the commit from the first start on, and an offline engine then misses no file that was skipped. The
 // engine must go on serving under the model's name, unless only the path will do.
-bool Engine::use_cached_model(RankDraft& rank, const v1::Model& model) const {
+bool Engine::use_cached_model(RankBuilder& rank, const v1::Model& model) const {
   const std::optional<Word> word = word_for(rank.command, model);
   if (!word) return false;
   const Option* name = traits.options.find("served_model_name");

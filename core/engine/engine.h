@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/engine/draft.h"
+#include "core/engine/launch_builder.h"
 #include "core/engine/log_rules.h"
 #include "core/engine/options.h"
 #include "core/metrics/measures.h"
@@ -68,15 +68,15 @@ class Engine {
   // The start of a command, for a recipe that has none.
   virtual Result<Strings> generate(const std::string& model) const;
   // Takes out of the recipe's command what sparkd decides. The settings and the user's arguments come after this.
-  virtual void adapt(Draft& /*draft*/) const {}
-  virtual Result<uint32_t> node_count(const Draft& draft) const;
+  virtual void adapt(LaunchBuilder& /*builder*/) const {}
+  virtual Result<uint32_t> node_count(const LaunchBuilder& builder) const;
   // The launch has its node count, host, port and models by now.
-  virtual Result<> finish(Draft& /*draft*/) const { return {}; }
+  virtual Result<> finish(LaunchBuilder& /*builder*/) const { return {}; }
   // The ports that its ranks take when they meet, counted from the master port.
   virtual std::vector<uint32_t> meeting_ports(const Command& /*command*/) const { return {0}; }
-  virtual void plan_rank(RankDraft& /*rank*/) const {}
+  virtual void plan_rank(RankBuilder& /*rank*/) const {}
   // Points the command at the node's own copy of the model. False if it cannot.
-  virtual bool use_cached_model(RankDraft& rank, const v1::Model& model) const;
+  virtual bool use_cached_model(RankBuilder& rank, const v1::Model& model) const;
 
   bool is_server(const Statement& statement) const;
   std::optional<Word> model_word(const Command& command) const;

@@ -57,35 +57,35 @@ LogRules llama_log_rules() {
 
 // Builds from 10875 refuse --mmap, --no-mmap and --mlock, and earlier ones --load-mode. Each ignores the others'
 // variables, so the mode is only noted here.
-void note_load_mode(Draft& draft) {
-  Settings& settings = draft.settings;
+void note_load_mode(LaunchBuilder& builder) {
+  Settings& settings = builder.settings;
   const auto given = [&](const char* key) {
     const bool counts =
-        settings.peek(key) != nullptr && !settings.used.contains(key) && (draft.generated || settings.from_user(key));
+        settings.peek(key) != nullptr && !settings.used.contains(key) && (builder.generated || settings.from_user(key));
     return counts ? std::optional(settings.use(key)->truthy()) : std::nullopt;
   };
   std::optional<bool> maps = given("mmap");
   if (const std::optional<bool> no_mmap = given("no_mmap")) maps = !*no_mmap;
   const std::optional<bool> locks = given("mlock");
-  if (!maps && !locks && !draft.generated) return;
-  if (maps || !draft.generated) draft.note("mmap", maps.value_or(!draft.command.has({"--no-mmap"})) ? "1" : "0");
-  draft.note("mlock", locks.value_or(draft.command.has({"--mlock"})) ? "1" : "0");
-  draft.command.remove({"--mmap", "--no-mmap", "--mlock"}, 0);
+  if (!maps && !locks && !builder.generated) return;
+  if (maps || !builder.generated) builder.note("mmap", maps.value_or(!builder.command.has({"--no-mmap"})) ? "1" : "0");
+  builder.note("mlock", locks.value_or(builder.command.has({"--mlock"})) ? "1" : "0");
+  builder.command.remove({"--mmap", "--no-mmap", "--mlock"}, 0);
 }
 
 // A Spark's GPU loads far more slowly from a mapped file, so only tables that stay on disk get the mapping unasked.
-void set_load_mode(Draft& draft) {
-  const std::string maps = note_of(draft.launch, "mmap");
-  const std::string locks = note_of(draft.launch, "mlock");
-  const auto variable = [&](const char* name) { return draft.env.contains(name) ? draft.env.at(name) : ""; };
-  const std::string lazy = draft.read("lazy_mode").value_or(variable("LLAMA_ARG_LAZY_MODE"));
+void set_load_mode(LaunchBuilder& builder) {
+  const std::string maps = note_of(builder.launch, "mmap");
+  const std::string locks = note_of(builder.launch, "mlock");
+  const auto variable = [&](const char* name) { return builder.env.contains(name) ? builder.env.at(name) : ""; };
+  const std::string lazy = builder.read("lazy_mode").value_or(variable("LLAMA_ARG_LAZY_MODE"));
   const bool needs_mapping =
-      (!lazy.empty() && lazy != "off") || draft.command.has({"--mmap"}) || variable("LLAMA_ARG_MMAP") == "1";
-  if (locks.empty() || draft.command.has({"--load-mode"}) || (needs_mapping && maps.empty() && locks == "0")) return;
+      (!lazy.empty() && lazy != "off") || builder.command.has({"--mmap"}) || variable("LLAMA_ARG_MMAP") == "1";
+  if (locks.empty() || builder.command.has({"--load-mode"}) || (needs_mapping && maps.empty() && locks == "0")) return;
   const bool mapped = maps.empty() ? needs_mapping : maps == "1";
   const auto set = [&](const char* name, const char* value) {
-    if (draft.env.contains(name)) return;
-    v1::Variable& added = *draft.launch.add_env();
+    if (builder.env.contains(name)) return;
+    v1::Variable& added = *builder.launch.add_env();
     added.set_name(name);
     added.set_value(value);
   };
@@ -96,13 +96,13 @@ void set_load_mode(Draft& draft) {
 }
 
 // What marks the file that -hf would fetch beside the model. Empty unless the command speculates with one.
-std::string wanted_draft(const Draft& draft) {
-  if (!draft.command.has(hub_flag()) || draft.command.has({"-md", "--model-draft", "--spec-draft-model", "-hfd",
-                                                           "-hfrd", "--hf-repo-draft", "--spec-draft-hf"}))
+std::string wanted_draft(const LaunchBuilder& builder) {
+  if (!builder.command.has(hub_flag()) || builder.command.has({"-md", "--model-draft", "--spec-draft-model", "-hfd",
+                                                               "-hfrd", "--hf-repo-draft", "--spec-draft-hf"}))
     return "";
-  const std::optional<Word> flag = draft.command.value({"--spec-type"});
-  const auto variable = draft.env.find("LLAMA_ARG_SPEC_TYPE");
-  const std::string types = flag ? flag->value : variable != draft.env.end() ? variable->second : "";
+  const std::optional<Word> flag = builder.command.value({"--spec-type"});
+  const auto variable = builder.env.find("LLAMA_ARG_SPEC_TYPE");
+  const std::string types = flag ? flag->value : variable != builder.env.end() ? variable->second : "";
   for (const std::string_view mark : kDraftMarks) {
     if (contains(replace_all(types, ",", "-") + "-", mark)) return std::string(mark);
   }
@@ -141,62 +141,62 @@ class LlamaCpp final : public Engine {
     return Strings{"llama-server", file ? "-m" : "-hf", model};
   }
 
-  void adapt(Draft& draft) const override {
-    Settings& settings = draft.settings;
+  void adapt(LaunchBuilder& builder) const override {
+    Settings& settings = builder.settings;
     const bool length_decides = settings.from_user("max_model_len")
                                     ? !settings.from_user("ctx_size")
-                                    : draft.generated && settings.peek("ctx_size") == nullptr;
+                                    : builder.generated && settings.peek("ctx_size") == nullptr;
     if (length_decides && settings.peek("max_model_len") != nullptr && !settings.used.contains("max_model_len")) {
-      draft.write("ctx_size", settings.text("max_model_len"));
+      builder.write("ctx_size", settings.text("max_model_len"));
     }
     // It is on by default, and only its negation is in every release.
     if (const Value* page = settings.peek("webui");
-        page != nullptr && page->truthy() && (draft.generated || settings.from_user("webui"))) {
-      draft.command.remove({"--no-webui"}, 0);
+        page != nullptr && page->truthy() && (builder.generated || settings.from_user("webui"))) {
+      builder.command.remove({"--no-webui"}, 0);
       settings.use("webui");
     }
-    note_load_mode(draft);
+    note_load_mode(builder);
   }
 
-  Result<uint32_t> node_count(const Draft& draft) const override {
-    const uint32_t tensor = TRY(draft.degree("tensor_parallel"));
-    const uint32_t pipeline = TRY(draft.degree("pipeline_parallel"));
-    if ((tensor > 1 && pipeline > 1) || TRY(draft.degree("data_parallel")) > 1) {
+  Result<uint32_t> node_count(const LaunchBuilder& builder) const override {
+    const uint32_t tensor = TRY(builder.degree("tensor_parallel"));
+    const uint32_t pipeline = TRY(builder.degree("pipeline_parallel"));
+    if ((tensor > 1 && pipeline > 1) || TRY(builder.degree("data_parallel")) > 1) {
       return bad_input("llama.cpp splits a model one way only, and has no data parallelism",
                        "give the number of nodes as --tp or as --pp");
     }
     return tensor * pipeline;
   }
 
-  Result<> finish(Draft& draft) const override {
-    set_load_mode(draft);
-    if (draft.launch.node_count() > 1 && draft.command.has({"--rpc"}))
-      draft.warnings.emplace_back("the command's --rpc is replaced by the addresses of the other ranks");
-    const bool in_template = contains(draft.command.text(), "$SPARKD_MODEL_PROJECTOR");
-    Value wanted = draft.recipe.projector;
-    if (const Value* setting = draft.settings.peek("mmproj");
-        setting != nullptr && setting->text != kProjector && !draft.settings.used.contains("mmproj")) {
-      wanted = *draft.settings.use("mmproj");
+  Result<> finish(LaunchBuilder& builder) const override {
+    set_load_mode(builder);
+    if (builder.launch.node_count() > 1 && builder.command.has({"--rpc"}))
+      builder.warnings.emplace_back("the command's --rpc is replaced by the addresses of the other ranks");
+    const bool in_template = contains(builder.command.text(), "$SPARKD_MODEL_PROJECTOR");
+    Value wanted = builder.recipe.projector;
+    if (const Value* setting = builder.settings.peek("mmproj");
+        setting != nullptr && setting->text != kProjector && !builder.settings.used.contains("mmproj")) {
+      wanted = *builder.settings.use("mmproj");
     }
     const bool named = wanted.truthy() && !has(Strings{"true", "auto"}, lower(wanted.text));
     if (!wanted.is_null() && !wanted.truthy()) {
-      if (!draft.command.has(projector_flag())) draft.command.append({"--no-mmproj"});
+      if (!builder.command.has(projector_flag())) builder.command.append({"--no-mmproj"});
     } else if (named && wanted.text.starts_with('/')) {
-      draft.command.set({"--mmproj"}, {wanted.text});
+      builder.command.set({"--mmproj"}, {wanted.text});
     }
-    for (v1::Model& model : *draft.launch.mutable_models()) {
+    for (v1::Model& model : *builder.launch.mutable_models()) {
       if (!model.served()) continue;
       model.set_gguf(true);
-      model.set_draft(wanted_draft(draft));
+      model.set_draft(wanted_draft(builder));
       if (named && !wanted.text.starts_with('/')) model.set_projector(wanted.text);
       // llama.cpp downloads only what -hf names, and then picks the projector itself.
-      const bool as_file = word_for(draft.command, model) && !draft.command.has(hub_flag());
+      const bool as_file = word_for(builder.command, model) && !builder.command.has(hub_flag());
       if (as_file || in_template) model.set_required(true);
     }
     return {};
   }
 
-  void plan_rank(RankDraft& rank) const override {
+  void plan_rank(RankBuilder& rank) const override {
     if (rank.rank == 0) rank.env["LLAMA_ARG_ENDPOINT_METRICS"] = "1";
     if (rank.count() == 1) return;
     if (rank.rank > 0) {
@@ -215,7 +215,7 @@ class LlamaCpp final : public Engine {
     rank.command.set({"--rpc"}, {join(workers, ",")});
   }
 
-  bool use_cached_model(RankDraft& rank, const v1::Model& model) const override {
+  bool use_cached_model(RankBuilder& rank, const v1::Model& model) const override {
     Command& command = rank.command;
     if (command.has({"--hf-file", "-hff"}) || !Engine::use_cached_model(rank, model)) return false;
     if (command.has(hub_flag())) {

@@ -1,6 +1,6 @@
 #include "core/engine/log_rules.h"
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

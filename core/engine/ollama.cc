@@ -32,25 +32,25 @@ class Ollama final : public Engine {
                    model};
   }
 
-  Result<> finish(Draft& draft) const override {
+  Result<> finish(LaunchBuilder& builder) const override {
     static const RE2 address(R"((?:http://)?([^:/]*)(?::(\d{1,5}))?/?)");
     static const RE2 assignment(R"(\bOLLAMA_HOST=["']?([\w.:/-]+))");
-    std::string written = draft.env.contains("OLLAMA_HOST") ? draft.env.at("OLLAMA_HOST") : "";
-    RE2::PartialMatch(draft.command.text(), assignment, &written);
+    std::string written = builder.env.contains("OLLAMA_HOST") ? builder.env.at("OLLAMA_HOST") : "";
+    RE2::PartialMatch(builder.command.text(), assignment, &written);
     std::string host;
     std::string port;
     if (written.empty() || !RE2::FullMatch(written, address, &host, &port)) return {};
     const auto number = static_cast<uint32_t>(to_integer(port).value_or(traits.port));
-    if (draft.settings.from_user("port") && number != draft.launch.port()) {
+    if (builder.settings.from_user("port") && number != builder.launch.port()) {
       return bad_input(fmt::format("the recipe sets OLLAMA_HOST to {}, which beats the port", written),
                        "take it out, and sparkd sets it from `host` and `port`");
     }
-    draft.launch.set_host(host == "0.0.0.0" ? "" : host);
-    draft.launch.set_port(number);
+    builder.launch.set_host(host == "0.0.0.0" ? "" : host);
+    builder.launch.set_port(number);
     return {};
   }
 
-  void plan_rank(RankDraft& rank) const override {
+  void plan_rank(RankBuilder& rank) const override {
     rank.env["OLLAMA_HOST"] =
         fmt::format("{}:{}", rank.launch.host().empty() ? "0.0.0.0" : rank.launch.host(), rank.launch.port());
     rank.env["OLLAMA_KEEP_ALIVE"] = "-1";  // Ready means loaded.

@@ -98,32 +98,32 @@ class Sglang final : public Engine {
     return Strings{"sglang", "serve", "--model-path", model};
   }
 
-  void adapt(Draft& draft) const override {
-    draft.command.remove({"--nnodes", "--nn[odes]", "--node[-rank]", "--dist-i[nit-addr]", "--nccl-i[nit-addr]"});
+  void adapt(LaunchBuilder& builder) const override {
+    builder.command.remove({"--nnodes", "--nn[odes]", "--node[-rank]", "--dist-i[nit-addr]", "--nccl-i[nit-addr]"});
     // It decides how many nodes there are, so a default for it counts even without a placeholder.
-    const Value* attention = draft.settings.use("enable_dp_attention");
-    if (attention != nullptr) traits.options.find("enable_dp_attention")->write(draft.command, *attention);
+    const Value* attention = builder.settings.use("enable_dp_attention");
+    if (attention != nullptr) traits.options.find("enable_dp_attention")->write(builder.command, *attention);
   }
 
-  Result<uint32_t> node_count(const Draft& draft) const override {
-    const uint32_t count = TRY(Engine::node_count(draft));
-    return count / (has_old_dp_attention(draft.command) ? TRY(draft.degree("data_parallel")) : 1);
+  Result<uint32_t> node_count(const LaunchBuilder& builder) const override {
+    const uint32_t count = TRY(Engine::node_count(builder));
+    return count / (has_old_dp_attention(builder.command) ? TRY(builder.degree("data_parallel")) : 1);
   }
 
-  Result<> finish(Draft& draft) const override {
-    const Value* metrics = draft.settings.use("enable_metrics");
-    if ((metrics != nullptr ? metrics->truthy() : draft.command.recognised()) &&
-        !draft.command.has({"--enable-metrics"}))
-      draft.command.append({"--enable-metrics"});
-    const uint32_t replicas = TRY(draft.degree("data_parallel"));
-    if (replicas == 1 || has_old_dp_attention(draft.command)) return {};
-    draft.note("replicas", std::to_string(replicas));
-    draft.warnings.push_back(fmt::format(
+  Result<> finish(LaunchBuilder& builder) const override {
+    const Value* metrics = builder.settings.use("enable_metrics");
+    if ((metrics != nullptr ? metrics->truthy() : builder.command.recognised()) &&
+        !builder.command.has({"--enable-metrics"}))
+      builder.command.append({"--enable-metrics"});
+    const uint32_t replicas = TRY(builder.degree("data_parallel"));
+    if (replicas == 1 || has_old_dp_attention(builder.command)) return {};
+    builder.note("replicas", std::to_string(replicas));
+    builder.warnings.push_back(fmt::format(
         "without DP attention, SGLang's {} replicas are separate servers, each with its own endpoint", replicas));
     return {};
   }
 
-  void plan_rank(RankDraft& rank) const override {
+  void plan_rank(RankBuilder& rank) const override {
     rank.env["PYTHONUNBUFFERED"] = "1";
     if (rank.node.gpus() > 0) rank.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True";
     if (is_spark(rank.node)) rank.env["CUTE_DSL_ARCH"] = "sm_121a";

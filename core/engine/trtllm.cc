@@ -39,14 +39,14 @@ class Trtllm final : public Engine {
                 .cache_folders = {".cache/flashinfer", ".triton"},
                 .metrics_path = ""}) {}
 
-  Result<> finish(Draft& draft) const override {
-    if (draft.generated && !draft.read("backend")) draft.write("backend", "pytorch");
+  Result<> finish(LaunchBuilder& builder) const override {
+    if (builder.generated && !builder.read("backend")) builder.write("backend", "pytorch");
     // A command may name the place where sparkrun writes the file.
-    const std::optional<Word> own = draft.command.value({"--extra_llm_api_options", "--config"});
+    const std::optional<Word> own = builder.command.value({"--extra_llm_api_options", "--config"});
     if (own && own->value != "/tmp/extra-llm-api-config.yml") return {};
     Value extra;
     for (const std::string& entry : words_of(kExtraOptions)) {
-      const Value* value = draft.settings.use(split(entry, '=').front());
+      const Value* value = builder.settings.use(split(entry, '=').front());
       if (value == nullptr) continue;
       Value* place = &extra;
       for (const std::string& name : split(split(entry, '=').back(), '.')) place = &place->member(name);
@@ -55,9 +55,9 @@ class Trtllm final : public Engine {
       place->key = key;
     }
     if (extra.is_null()) return {};
-    draft.launch.add_prelude(
+    builder.launch.add_prelude(
         fmt::format("printf '%s\\n' {} > {}", shell_quote(json_text(extra)), own ? own->value : kExtraFile));
-    if (!own) draft.command.append_shell_text(fmt::format("--extra_llm_api_options {}", kExtraFile));
+    if (!own) builder.command.append_shell_text(fmt::format("--extra_llm_api_options {}", kExtraFile));
     return {};
   }
 };

@@ -190,40 +190,41 @@ void Vllm::remove_rank_flags(Command& command) {
   command.remove({"--headless", "--hea[dless]"}, 0);
 }
 
-void Vllm::adapt(Draft& draft) const {
-  remove_rank_flags(draft.command);
+void Vllm::adapt(LaunchBuilder& builder) const {
+  remove_rank_flags(builder.command);
   for (const char* key : kBackendKeys) {
-    if (lower(draft.read(key).value_or("")) == "ray") draft.command.remove(traits.options.find(key)->flag);
-    if (is_ray(draft.settings, key)) draft.settings.use(key);
+    if (lower(builder.read(key).value_or("")) == "ray") builder.command.remove(traits.options.find(key)->flag);
+    if (is_ray(builder.settings, key)) builder.settings.use(key);
   }
 }
 
-Result<uint32_t> Vllm::node_count(const Draft& draft) const {
-  const uint64_t count = TRY(Engine::node_count(draft));
+Result<uint32_t> Vllm::node_count(const LaunchBuilder& builder) const {
+  const uint64_t count = TRY(Engine::node_count(builder));
   return static_cast<uint32_t>(
-      std::min<uint64_t>(count * TRY(draft.degree("prefill_context_parallel_size")), UINT32_MAX));
+      std::min<uint64_t>(count * TRY(builder.degree("prefill_context_parallel_size")), UINT32_MAX));
 }
 
 // sparkd must be able to reach the engine, or it would end a healthy start as stuck.
-Result<> Vllm::finish(Draft& draft) const {
-  if (draft.recipe.job || !draft.command.recognised()) return {};
+Result<> Vllm::finish(LaunchBuilder& builder) const {
+  if (builder.recipe.job || !builder.command.recognised()) return {};
   for (const char* flag : {"--ssl-certfile", "--uds"}) {
-    if (draft.command.has({flag}))
+    if (builder.command.has({flag}))
       return bad_input("sparkd reaches the engine by plain HTTP over TCP, and this flag turns that off",
                        "leave it out; for TLS, use `--expose gateway`, and give the controller --gateway-cert", flag);
   }
   // The model's revision is also the tokenizer's default, and another repository has no such commit.
-  if (const auto tokenizer = draft.read("tokenizer"); tokenizer && *tokenizer != draft.launch.model() &&
-                                                      draft.read("model_revision") && !draft.read("tokenizer_revision"))
-    draft.write("tokenizer_revision", "main");
-  if (!draft.command.has({"--config"})) return {};
-  draft.write("port", std::to_string(draft.launch.port()));
-  draft.warnings.emplace_back(
+  if (const auto tokenizer = builder.read("tokenizer"); tokenizer && *tokenizer != builder.launch.model() &&
+                                                        builder.read("model_revision") &&
+                                                        !builder.read("tokenizer_revision"))
+    builder.write("tokenizer_revision", "main");
+  if (!builder.command.has({"--config"})) return {};
+  builder.write("port", std::to_string(builder.launch.port()));
+  builder.warnings.emplace_back(
       "sparkd cannot read vLLM's --config file; write the port, the parallelism and any API key in the command");
   return {};
 }
 
-void Vllm::add_environment(RankDraft& rank) {
+void Vllm::add_environment(RankBuilder& rank) {
   rank.env["PYTHONUNBUFFERED"] = "1";
   rank.env["VLLM_ENGINE_READY_TIMEOUT_S"] = "86400";  // A start ends on lack of progress, and not after ten minutes.
   // vLLM refuses to start with it where it must know the place of its memory.
@@ -234,7 +235,7 @@ void Vllm::add_environment(RankDraft& rank) {
 }
 
 // With data parallelism, vLLM works each rank's replica out from these flags, and the first rank balances the load.
-void Vllm::plan_rank(RankDraft& rank) const {
+void Vllm::plan_rank(RankBuilder& rank) const {
   add_environment(rank);
   // The recipe's address is of its author's cluster, and vLLM takes the last one.
   if (rank.command.has({"--data-parallel-address", "-dpa"}))
@@ -252,7 +253,7 @@ void Vllm::plan_rank(RankDraft& rank) const {
 }
 
 // The path is of no use where a file may set the served name, or where Ray hands it to nodes with other home folders.
-bool Vllm::use_cached_model(RankDraft& rank, const v1::Model& model) const {
+bool Vllm::use_cached_model(RankBuilder& rank, const v1::Model& model) const {
   const bool shares_path = this == &vllm_ray() && rank.count() > 1 && rank.launch.sandbox().executor() == v1::LOCAL;
   if (model.gguf() || (!shares_path && !rank.command.has({"--config"}))) return Engine::use_cached_model(rank, model);
   if (model.unmanaged() || !word_for(rank.command, model) || hides_revision(rank.command, model)) return false;

@@ -13,15 +13,15 @@ class Vllm : public Engine {
 
   Result<Choice> choose_mode(const Clues& clues, std::string reason) const override;
   void add_built_in_settings(Settings& settings, const v1::Inventory& node) const override;
-  void adapt(Draft& draft) const override;
-  Result<uint32_t> node_count(const Draft& draft) const override;
-  Result<> finish(Draft& draft) const override;
-  void plan_rank(RankDraft& rank) const override;
-  bool use_cached_model(RankDraft& rank, const v1::Model& model) const override;
+  void adapt(LaunchBuilder& builder) const override;
+  Result<uint32_t> node_count(const LaunchBuilder& builder) const override;
+  Result<> finish(LaunchBuilder& builder) const override;
+  void plan_rank(RankBuilder& rank) const override;
+  bool use_cached_model(RankBuilder& rank, const v1::Model& model) const override;
 
  protected:
   static void remove_rank_flags(Command& command);
-  static void add_environment(RankDraft& rank);
+  static void add_environment(RankBuilder& rank);
 };
 
 }  // namespace sparkd::core

@@ -11,28 +11,28 @@ class VllmRay final : public Vllm {
  public:
   VllmRay() : Vllm("vllm-ray") {}
 
-  void adapt(Draft& draft) const override {
-    remove_rank_flags(draft.command);
-    draft.command.remove({"--data-parallel-address", "-dpa"});
-    draft.write("distributed_executor_backend", "ray");
+  void adapt(LaunchBuilder& builder) const override {
+    remove_rank_flags(builder.command);
+    builder.command.remove({"--data-parallel-address", "-dpa"});
+    builder.write("distributed_executor_backend", "ray");
   }
 
-  Result<> finish(Draft& draft) const override {
-    TRY(Vllm::finish(draft));
-    const uint32_t replicas = TRY(draft.degree("data_parallel"));
-    if (replicas > 1 && !draft.read("data_parallel_backend")) draft.write("data_parallel_backend", "ray");
-    if (replicas > 1 && draft.launch.node_count() > replicas) draft.note("replicas_span_nodes", "1");
-    if (replicas > 1 && !draft.command.has({"--data-parallel-size-local", "-dpl"}))
-      draft.command.append({"--data-parallel-size-local", "1"});
-    const Value* dashboard = draft.settings.use("dashboard");
+  Result<> finish(LaunchBuilder& builder) const override {
+    TRY(Vllm::finish(builder));
+    const uint32_t replicas = TRY(builder.degree("data_parallel"));
+    if (replicas > 1 && !builder.read("data_parallel_backend")) builder.write("data_parallel_backend", "ray");
+    if (replicas > 1 && builder.launch.node_count() > replicas) builder.note("replicas_span_nodes", "1");
+    if (replicas > 1 && !builder.command.has({"--data-parallel-size-local", "-dpl"}))
+      builder.command.append({"--data-parallel-size-local", "1"});
+    const Value* dashboard = builder.settings.use("dashboard");
     if (dashboard != nullptr && dashboard->truthy()) {
-      draft.note("dashboard_port",
-                 std::to_string(TRY(draft.number("dashboard_port", kHighestPort)).value_or(kDashboardPort)));
+      builder.note("dashboard_port",
+                   std::to_string(TRY(builder.number("dashboard_port", kHighestPort)).value_or(kDashboardPort)));
     }
     return {};
   }
 
-  void plan_rank(RankDraft& rank) const override {
+  void plan_rank(RankBuilder& rank) const override {
     add_environment(rank);
     if (!rank.note("replicas_span_nodes").empty()) rank.env["VLLM_RAY_DP_PACK_STRATEGY"] = "span";
     rank.env["RAY_AUTH_MODE"] = "token";
@@ -68,7 +68,7 @@ class VllmRay final : public Vllm {
  private:
   // vLLM copies its variables to the Ray workers, except those in this file. The file gets a folder of its own, since
   // a local rank's usual one is the user's.
-  static void keep_own_variables(RankDraft& rank) {
+  static void keep_own_variables(RankBuilder& rank) {
     Strings names = rank.own_variables;
     names.insert(names.end(), {"RAY_NODE_IP_ADDRESS", "RAY_OVERRIDE_NODE_IP_ADDRESS"});
     rank.prelude.push_back(
@@ -77,7 +77,7 @@ class VllmRay final : public Vllm {
                     join(names, R"(", ")")));
   }
 
-  static std::string dashboard_flags(RankDraft& rank) {
+  static std::string dashboard_flags(RankBuilder& rank) {
     const auto port = static_cast<uint32_t>(to_integer(rank.note("dashboard_port")).value_or(0));
     if (port == 0) return "--include-dashboard=false";
     rank.need_port(port, "Ray's dashboard", "pass --dashboard-port NUMBER");

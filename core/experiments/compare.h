@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "sparkd/v1/experiments.pb.h"
 
 // Whether two sets of measurements differ by more than their own scatter.

@@ -1,7 +1,7 @@
 #include "core/experiments/experiment.h"
 
 #include "core/experiments/ledger.h"
-#include "core/names.h"
+#include "core/model/names.h"
 
 namespace sparkd::core {
 namespace {
@@ -12,9 +12,9 @@ v1::Variant accept_variant(v1::Variant variant) {
   variant.clear_setup();
   variant.clear_notes();
   for (v1::Point& point : *variant.mutable_points()) {
-    v1::Point fresh;
-    *fresh.mutable_order() = point.order();
-    point = fresh;
+    v1::Point inputs;
+    *inputs.mutable_order() = point.order();
+    point = inputs;
   }
   return variant;
 }
@@ -63,10 +63,6 @@ void add_digests(const v1::Bundle& bundle, std::set<std::string>& digests) {
 
 }  // namespace
 
-Strings experiment_phases() {
-  return words_of("queued running succeeded failed stopped");
-}
-
 std::string engine_of(const v1::Experiment& experiment) {
   return job_of(experiment, "engine");
 }
@@ -113,7 +109,7 @@ Result<v1::Experiment> accept_experiment(const v1::Experiment& request) {
 
 void resume(v1::Experiment& experiment) {
   experiment.set_phase(v1::Experiment::QUEUED);
-  experiment.clear_wish();
+  experiment.clear_goal();
   experiment.clear_fault();
   experiment.clear_ended_unix_ms();
   for (v1::Variant& variant : *experiment.mutable_variants()) {
@@ -132,7 +128,7 @@ v1::ExperimentStatus status_of(const v1::Experiment& experiment) {
   v1::ExperimentStatus status;
   status.set_name(experiment.name());
   status.set_kind(kind_of(experiment));
-  status.set_phase(lower(v1::Experiment::Phase_Name(experiment.phase())));
+  status.set_phase(experiment.phase());
   status.set_subject(experiment.subject());
   status.set_created_unix_ms(experiment.created_unix_ms());
   status.set_ended_unix_ms(experiment.ended_unix_ms());

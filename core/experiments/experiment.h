@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 
@@ -17,7 +17,7 @@ inline bool has_ended(const v1::Experiment& experiment) {
   return experiment.phase() > v1::Experiment::RUNNING;
 }
 inline bool has_ended(const v1::ExperimentStatus& status) {
-  return status.phase() != "queued" && status.phase() != "running";
+  return status.phase() != v1::Experiment::QUEUED && status.phase() != v1::Experiment::RUNNING;
 }
 inline bool is_measured(const v1::Variant& variant) {
   return std::ranges::count(variant.points(), v1::Point::MEASURED, &v1::Point::state) > 0;
@@ -25,7 +25,12 @@ inline bool is_measured(const v1::Variant& variant) {
 inline const char* kind_of(const v1::Experiment& experiment) {
   return experiment.has_tuning() ? "tune" : "bench";
 }
-Strings experiment_phases();
+inline constexpr std::array kExperimentPhases{v1::Experiment::QUEUED, v1::Experiment::RUNNING,
+                                              v1::Experiment::SUCCEEDED, v1::Experiment::FAILED,
+                                              v1::Experiment::STOPPED};
+inline std::string name_of(v1::Experiment::Phase phase) {
+  return lower(v1::Experiment::Phase_Name(phase));
+}
 
 // The workloads that it makes all have its name, a dot and one more word.
 std::string engine_of(const v1::Experiment& experiment);

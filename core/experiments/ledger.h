@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 

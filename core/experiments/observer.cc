@@ -2,7 +2,7 @@
 
 #include "core/guard/rule.h"
 #include "core/report/summary.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {

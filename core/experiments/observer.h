@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "core/metrics/engine_board.h"
+#include "core/health/engine_board.h"
 #include "sparkd/v1/experiments.pb.h"
 
 namespace sparkd::core {

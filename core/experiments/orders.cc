@@ -3,9 +3,9 @@
 #include <map>
 
 #include "core/experiments/experiment.h"
+#include "core/model/secrets.h"
 #include "core/recipe/json.h"
 #include "core/recipe/reader.h"
-#include "core/secrets.h"
 #include "core/shell/scan.h"
 
 namespace sparkd::core {
@@ -143,7 +143,7 @@ Result<Base> read_block(const Value& block, Strings& warnings) {
   return base;
 }
 
-Result<Base> choose_base(const BenchWish& wish, const Value* block, Strings& warnings) {
+Result<Base> choose_base(const BenchRequest& wish, const Value* block, Strings& warnings) {
   const std::optional<Tool> tool = wish.tool.empty() ? std::optional<Tool>() : TRY(at("--tool", parse_tool(wish.tool)));
   if (!wish.profile.empty()) {
     Base base = TRY(read_profile(wish.profile));
@@ -157,7 +157,7 @@ Result<Base> choose_base(const BenchWish& wish, const Value* block, Strings& war
   return Base{*tool};
 }
 
-Result<Flags> flags_of(const BenchWish& wish, Tool tool) {
+Result<Flags> flags_of(const BenchRequest& wish, Tool tool) {
   const Dialect dialect = dialect_of(tool);
   if (tool == v1::Point::VLLM_BENCH && (!wish.depths.empty() || wish.prefix_caching))
     return bad_input("--depth and --prefix-caching are for llama-benchy", "for vllm, write `-- --random-prefix-len N`");
@@ -247,7 +247,7 @@ const char* name_of(v1::Point::Tool tool) {
                                          : "prompts";
 }
 
-Result<std::vector<v1::Point::Order>> plan_orders(const BenchWish& wish, const Value* block, Strings& warnings) {
+Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& wish, const Value* block, Strings& warnings) {
   Base base = TRY(choose_base(wish, block, warnings));
   const Flags own = TRY(flags_of(wish, base.tool));
   if (base.schedule.empty()) base.schedule.emplace_back();

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/recipe/value.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 
@@ -13,7 +13,7 @@
 namespace sparkd::core {
 
 // What is empty is left to the profile, or else to the recipe's `benchmark`, or else to the tool.
-struct BenchWish {
+struct BenchRequest {
   std::string tool;
   std::string profile;
   Strings prompt_tokens;
@@ -30,7 +30,7 @@ struct BenchWish {
 const char* name_of(v1::Point::Tool tool);
 
 // One for each concurrency, from the lowest, and for each depth or size. `block` may be null.
-Result<std::vector<v1::Point::Order>> plan_orders(const BenchWish& wish, const Value* block, Strings& warnings);
+Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& wish, const Value* block, Strings& warnings);
 
 // "llama-benchy --depth 0 --concurrency 2"
 std::string describe(const v1::Point::Order& order);

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 
 namespace sparkd::core {

@@ -5,7 +5,7 @@
 
 #include "core/experiments/compare.h"
 #include "core/report/json.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

@@ -2,13 +2,13 @@
 
 #include "core/engine/table.h"
 #include "core/experiments/experiment.h"
+#include "core/model/secrets.h"
 #include "core/plan/images.h"
 #include "core/plan/job.h"
 #include "core/recipe/sandbox.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
 #include "core/report/summary.h"
-#include "core/secrets.h"
 #include "core/shell/scan.h"
 
 namespace sparkd::core {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 

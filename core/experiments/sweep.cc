@@ -1,7 +1,7 @@
 #include "core/experiments/sweep.h"
 
 #include "core/experiments/experiment.h"
-#include "core/secrets.h"
+#include "core/model/secrets.h"
 
 namespace sparkd::core {
 namespace {

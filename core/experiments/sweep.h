@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/sizes.h"
-#include "core/text.h"
+#include "core/text/sizes.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 

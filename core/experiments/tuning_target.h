@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/fabric/host.h"
+#include "core/model/host.h"
 
 // Which nodes make a good group, and in which order. Results are indices into `hosts`.
 namespace sparkd::core {

@@ -1,9 +1,9 @@
 #include "core/fabric/drawing.h"
 
 #include "core/fabric/arrangement.h"
-#include "core/fabric/ipv4.h"
 #include "core/fabric/link_speed.h"
 #include "core/fabric/nccl_probe.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <limits>
 
-#include "core/fabric/ipv4.h"
 #include "core/fabric/rdma.h"
 #include "core/fabric/subnets.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/fabric/host.h"
+#include "core/model/host.h"
 #include "platform/result.h"
 
 namespace sparkd::core {

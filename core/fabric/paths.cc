@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "core/fabric/ipv4.h"
 #include "core/fabric/topology.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

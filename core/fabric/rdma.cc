@@ -1,7 +1,7 @@
 #include "core/fabric/rdma.h"
 
-#include "core/fabric/ipv4.h"
 #include "core/fabric/subnets.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

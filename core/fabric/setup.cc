@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include "core/fabric/ipv4.h"
 #include "core/fabric/topology.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

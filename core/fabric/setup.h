@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/fabric/host.h"
+#include "core/model/host.h"
 #include "platform/result.h"
 #include "sparkd/v1/checkup.pb.h"
 

@@ -3,7 +3,7 @@
 #include <limits>
 #include <tuple>
 
-#include "core/fabric/ipv4.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

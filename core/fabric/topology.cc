@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "core/fabric/ipv4.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

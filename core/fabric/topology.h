@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/fabric/host.h"
+#include "core/model/host.h"
 
 // Which node reaches which. Addresses suggest a link, and the frames that agents send each other confirm or refute it.
 // Results point into the hosts that they are made from.

@@ -5,7 +5,7 @@
 #include "core/gateway/api.h"
 #include "core/gateway/json_scanner.h"
 #include "core/gateway/routes.h"
-#include "core/names.h"
+#include "core/model/names.h"
 
 namespace sparkd::core {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/gateway.pb.h"
 

@@ -6,7 +6,7 @@
 #include <re2/re2.h>
 
 #include "core/report/json.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

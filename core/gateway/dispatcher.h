@@ -6,7 +6,7 @@
 
 #include "core/gateway/api.h"
 #include "core/gateway/routes.h"
-#include "core/gateway/usage.h"
+#include "core/model/usage.h"
 
 namespace sparkd::core {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include <array>
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 

@@ -5,9 +5,9 @@
 #include <re2/re2.h>
 
 #include "core/gateway/api.h"
-#include "core/names.h"
+#include "core/model/names.h"
 #include "core/report/json.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <optional>
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 
 // All that the gateway knows of the cluster. It is replaced whole, and never changed.

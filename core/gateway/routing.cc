@@ -1,10 +1,10 @@
 #include "core/gateway/routing.h"
 
-#include "core/fabric/ipv4.h"
-#include "core/fault.h"
 #include "core/guard/rule.h"
+#include "core/model/fault.h"
 #include "core/reconcile/serving.h"
 #include "core/shell/command.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include <array>
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
 

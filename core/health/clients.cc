@@ -1,6 +1,6 @@
 #include "core/health/clients.h"
 
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 

@@ -46,7 +46,7 @@ bool LinkWatch::is_on_sockets(const std::string& attempt) const {
   return attempts_.contains(attempt) && attempts_.at(attempt).on_sockets;
 }
 
-v1::Event& LinkWatch::tell(const char* type, v1::Event::Severity severity, const std::string& message) {
+v1::Event& LinkWatch::tell(EventType type, v1::Event::Severity severity, const std::string& message) {
   return events_.emplace_back(event_of(type, message, severity));
 }
 
@@ -72,13 +72,14 @@ void LinkWatch::watch_state(const NodeView& view, const std::string& name, Link&
   if ((up == link.up && !(up && bounced)) || link.told.size() > kChangesTold) return;
   link.told.push_back(now);
   if (link.told.size() > kChangesTold) {
-    tell("link-flapping", v1::Event::ERROR, name + " keeps going down; reseat or replace its cable");
+    tell(EventType::kLinkFlapping, v1::Event::ERROR, name + " keeps going down; reseat or replace its cable");
   } else if (!up) {
-    tell("link-down", v1::Event::WARNING, name + " is down; check the cable, and the node at its other end");
+    tell(EventType::kLinkDown, v1::Event::WARNING, name + " is down; check the cable, and the node at its other end");
   } else if (link.up) {
-    tell("link-flap", v1::Event::WARNING, name + " went down and came back; `sparkd fabric test` checks its speed");
+    tell(EventType::kLinkFlap, v1::Event::WARNING,
+         name + " went down and came back; `sparkd fabric test` checks its speed");
   } else {
-    tell("link-up", v1::Event::INFO, name + " is up again; `sparkd fabric test` checks its speed");
+    tell(EventType::kLinkUp, v1::Event::INFO, name + " is up again; `sparkd fabric test` checks its speed");
   }
   events_.back().set_node(view.node.name());
   if (link.told.size() <= kChangesTold) link.up = up;
@@ -97,7 +98,7 @@ void LinkWatch::watch_errors(const NodeView& view, const v1::LinkSample& sample,
   }
   if (total > kHarmless && now >= link.quiet_until) {
     link.quiet_until = now + kPeriod;
-    tell("link-errors", v1::Event::WARNING,
+    tell(EventType::kLinkErrors, v1::Event::WARNING,
          fmt::format("{} counts errors ({}); run `sparkd doctor`, and reseat the cable", sample.interface(),
                      join(kinds, ", ")))
         .set_node(view.node.name());
@@ -156,7 +157,7 @@ void LinkWatch::watch_group(const Cluster& cluster, const std::string& name, con
       evidence = "the ranks exchange data through the kernel, and none by RDMA";
   }
   if (evidence == nullptr || std::exchange(ranks.on_sockets, true)) return;
-  tell("nccl-sockets", v1::Event::ERROR,
+  tell(EventType::kNcclSockets, v1::Event::ERROR,
        fmt::format("NCCL uses TCP, which is much slower than RDMA: {}; run `sparkd doctor`", evidence))
       .set_workload(name);
 }

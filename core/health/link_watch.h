@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 namespace sparkd::core {
 
@@ -49,7 +49,7 @@ class LinkWatch {
   void watch_errors(const NodeView& view, const v1::LinkSample& sample, Link& link, Time now);
   void watch_group(const Cluster& cluster, const std::string& name, const v1::Group& group, Ranks& ranks, Time now);
   static std::vector<Bytes> bytes_of(const Cluster& cluster, const v1::Group& group);
-  v1::Event& tell(const char* type, v1::Event::Severity severity, const std::string& message);
+  v1::Event& tell(EventType type, v1::Event::Severity severity, const std::string& message);
 
   std::map<std::string, Node> nodes_;      // By id.
   std::map<std::string, Ranks> attempts_;  // By id.

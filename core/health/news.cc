@@ -4,7 +4,7 @@
 
 #include <re2/re2.h>
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 namespace sparkd::core {
 

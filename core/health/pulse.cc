@@ -1,7 +1,7 @@
 #include "core/health/pulse.h"
 
 #include "core/fabric/network.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/health/verdict.h"
 
-#include "core/health/limits.h"
+#include "core/model/health_limits.h"
 
 namespace sparkd::core {
 namespace {

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <optional>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 #include "platform/result.h"
 
 namespace sparkd::core {

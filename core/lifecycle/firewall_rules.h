@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
 // The nftables rules that close a node's ranks to other hosts.

@@ -3,7 +3,7 @@
 #include <re2/re2.h>
 
 #include "core/fabric/nccl_probe.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <google/protobuf/util/message_differencer.h>
-#include "core/fault.h"
+#include "core/model/fault.h"
 
 namespace sparkd::core {
 namespace {

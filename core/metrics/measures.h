@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/metrics/exposition.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 // What every engine is measured by, whatever it calls its own series.
 namespace sparkd::core {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/fabric/ipv4.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {
@@ -36,7 +36,7 @@ Strings bind_ranks(const Engine& engine, const v1::Launch& launch, const Command
   return bindings;
 }
 
-Result<> rebind(const Engine& engine, const v1::Launch& shared, RankDraft& rank) {
+Result<> rebind(const Engine& engine, const v1::Launch& shared, RankBuilder& rank) {
   const std::string& host = rank.launch.host();
   if (host == shared.host()) return {};
   if (host.empty())

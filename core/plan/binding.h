@@ -12,7 +12,7 @@ Strings bind_ranks(const Engine& engine, const v1::Launch& launch, const Command
                    const Occasion& occasion);
 
 // Makes a serving rank's command listen on its own launch's host, where that differs from the shared launch's.
-Result<> rebind(const Engine& engine, const v1::Launch& shared, RankDraft& rank);
+Result<> rebind(const Engine& engine, const v1::Launch& shared, RankBuilder& rank);
 
 // For what stays open on nodes that cannot filter.
 void warn_of_open_ports(const v1::Launch& launch, const Hosts& hosts, v1::Plan& plan);

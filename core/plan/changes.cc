@@ -6,9 +6,9 @@
 #include <fmt/core.h>
 #include <google/protobuf/util/message_differencer.h>
 
-#include "core/secrets.h"
+#include "core/model/secrets.h"
 #include "core/shell/scan.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
 namespace sparkd::core {

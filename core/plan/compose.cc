@@ -1,7 +1,7 @@
 #include "core/plan/compose.h"
 
 #include "core/engine/table.h"
-#include "core/names.h"
+#include "core/model/names.h"
 #include "core/plan/models.h"
 #include "core/plan/node_count.h"
 #include "core/recipe/template.h"
@@ -68,33 +68,33 @@ Result<std::string> generate_command(const Engine& engine, Settings& settings) {
 }
 
 // A pin belongs to its model.
-void drop_written_pin(Draft& draft) {
-  const Option* option = draft.engine.traits.options.find("model_revision");
-  const std::optional<Word> pin = option != nullptr ? draft.command.value(option->flag) : std::nullopt;
-  if (!pin || pin->value == "main" || draft.settings.from_user("model_revision") ||
-      draft.settings.from_user("revision"))
+void drop_written_pin(LaunchBuilder& builder) {
+  const Option* option = builder.engine.traits.options.find("model_revision");
+  const std::optional<Word> pin = option != nullptr ? builder.command.value(option->flag) : std::nullopt;
+  if (!pin || pin->value == "main" || builder.settings.from_user("model_revision") ||
+      builder.settings.from_user("revision"))
     return;
-  draft.command.remove(option->flag);
-  draft.warnings.push_back(
+  builder.command.remove(option->flag);
+  builder.warnings.push_back(
       fmt::format("{} {} is left out, since it is of another model", option->flag.front(), pin->value));
 }
 
 // The model that the user named, or the folder that stands in for it, goes where the command has its own.
-Result<> apply_model(Draft& draft) {
-  Settings& settings = draft.settings;
-  const std::optional<Word> word = served_model_word(draft);
+Result<> apply_model(LaunchBuilder& builder) {
+  Settings& settings = builder.settings;
+  const std::optional<Word> word = served_model_word(builder);
   const bool in_template = settings.used.contains("model");
   const std::string model = settings.text("model");
-  draft.launch.set_model(model.empty() && word && word->literal ? word->value : model);
+  builder.launch.set_model(model.empty() && word && word->literal ? word->value : model);
   const bool replaced = settings.from_user("model");
   if (replaced && trim(model).empty())
     return bad_input("the model's name is empty", "give ORG/NAME or a path", "-o model");
-  if (replaced && model != draft.recipe.model.text) drop_written_pin(draft);
-  if (!replaced && !draft.recipe.model_folder.empty() && word && word->value == model) {
-    draft.command.rewrite(*word, shell_path(draft.recipe.model_folder));
+  if (replaced && model != builder.recipe.model.text) drop_written_pin(builder);
+  if (!replaced && !builder.recipe.model_folder.empty() && word && word->value == model) {
+    builder.command.rewrite(*word, shell_path(builder.recipe.model_folder));
     settings.set("served_model_name", text_value(model), Settings::Origin::kBuiltIn);
-  } else if (replaced && word && (!in_template || is_odd_model(settings) || word->value == draft.recipe.model.text)) {
-    draft.command.rewrite(*word, shell_path(model));
+  } else if (replaced && word && (!in_template || is_odd_model(settings) || word->value == builder.recipe.model.text)) {
+    builder.command.rewrite(*word, shell_path(model));
   } else if (replaced && !in_template) {
     return bad_input("sparkd cannot tell where the command names its model", "write {model} there", "-o model");
   }
@@ -102,83 +102,85 @@ Result<> apply_model(Draft& draft) {
 }
 
 // Where the key's placeholder stands elsewhere in the script, as in an `echo`.
-bool misses_the_engine(const Draft& draft, const std::string& key, const Option& option) {
-  const std::string& text = draft.settings.peek(key)->text;
-  if (!draft.command.recognised() || option.kind != Option::Kind::kValue ||
+bool misses_the_engine(const LaunchBuilder& builder, const std::string& key, const Option& option) {
+  const std::string& text = builder.settings.peek(key)->text;
+  if (!builder.command.recognised() || option.kind != Option::Kind::kValue ||
       text.find_first_of("{'\" ") != std::string::npos)
     return false;
-  const Statement& words = draft.command.words();
-  if (const std::optional<Word> written = draft.command.value(option.flag))
+  const Statement& words = builder.command.words();
+  if (const std::optional<Word> written = builder.command.value(option.flag))
     return written->literal && !contains(written->value, text);
   return std::ranges::none_of(words, [&](const Word& it) { return !it.literal || contains(it.value, text); });
 }
 
 // An override reaches the engine even where the command has no placeholder for it. So do the few defaults that decide
 // where and how the engine runs, unless the command has decided.
-Result<> apply_settings(Draft& draft) {
-  const Traits& traits = draft.engine.traits;
+Result<> apply_settings(LaunchBuilder& builder) {
+  const Traits& traits = builder.engine.traits;
   const auto has_flag = [&](const std::string& key) {
     const Option* option = traits.options.find(key);
-    return option != nullptr && draft.command.has(option->flag);
+    return option != nullptr && builder.command.has(option->flag);
   };
   const Strings degrees{"tensor_parallel", "pipeline_parallel", "data_parallel"};
   Strings structural =
-      draft.command.recognised() ? Strings{"port", "host", "served_model_name", "model_revision"} : Strings();
+      builder.command.recognised() ? Strings{"port", "host", "served_model_name", "model_revision"} : Strings();
   if (std::ranges::none_of(degrees, has_flag)) structural.insert(structural.end(), degrees.begin(), degrees.end());
-  const std::map<std::string, std::string> values = draft.settings.texts();
-  for (const auto& [key, entry] : draft.settings.entries()) {
+  const std::map<std::string, std::string> values = builder.settings.texts();
+  for (const auto& [key, entry] : builder.settings.entries()) {
     const Option* option = traits.options.find(key);
     if (option == nullptr || (!traits.takes_flags && !has_flag(key))) continue;
     const bool user = entry.origin == Settings::Origin::kUser;
-    if (draft.settings.used.contains(key) && !(user && misses_the_engine(draft, key, *option))) continue;
+    if (builder.settings.used.contains(key) && !(user && misses_the_engine(builder, key, *option))) continue;
     const bool needed = has(structural, key) && !has_flag(key) && (!has(degrees, key) || entry.value.text != "1");
-    if (!user && !draft.generated && !needed) continue;
+    if (!user && !builder.generated && !needed) continue;
     Value value = entry.value;
     if (value.kind == Value::Kind::kText && !user) {
       Rendered rendered = TRY(at(value.place(), render(value.text, values)));
       value.text = rendered.text;
-      draft.settings.tested.merge(rendered.used);
+      builder.settings.tested.merge(rendered.used);
     }
-    option->write(draft.command, value);
-    draft.settings.use(key);
+    option->write(builder.command, value);
+    builder.settings.use(key);
   }
   return {};
 }
 
-Result<> read_addresses(Draft& draft, const v1::RunOptions& options, std::optional<Word> written_master_port) {
-  const std::string host = draft.read("host").value_or(draft.engine.traits.host);
-  draft.launch.set_host(host == "0.0.0.0" || host == "::" ? "" : host == "localhost" ? "127.0.0.1" : host);
-  draft.launch.set_port(TRY(draft.number("port", kHighestPort)).value_or(draft.engine.traits.port));
+Result<> read_addresses(LaunchBuilder& builder, const v1::RunOptions& options,
+                        std::optional<Word> written_master_port) {
+  const std::string host = builder.read("host").value_or(builder.engine.traits.host);
+  builder.launch.set_host(host == "0.0.0.0" || host == "::" ? "" : host == "localhost" ? "127.0.0.1" : host);
+  builder.launch.set_port(TRY(builder.number("port", kHighestPort)).value_or(builder.engine.traits.port));
   const int64_t written = written_master_port ? to_integer(written_master_port->value).value_or(0) : 0;
-  draft.launch.set_master_port(options.master_port() != 0
-                                   ? options.master_port()
-                                   : static_cast<uint32_t>(std::clamp<int64_t>(written, 0, kHighestPort)));
+  builder.launch.set_master_port(options.master_port() != 0
+                                     ? options.master_port()
+                                     : static_cast<uint32_t>(std::clamp<int64_t>(written, 0, kHighestPort)));
   return {};
 }
 
 // The engine would refuse it only after the deployment that it replaces has been stopped. A recipe's own value may
 // mean something else to one of its mods.
-Result<> check_fraction(const Draft& draft) {
+Result<> check_fraction(const LaunchBuilder& builder) {
   constexpr const char* kKey = "gpu_memory_utilization";
-  const Option* option = draft.engine.traits.options.find(kKey);
-  if (option == nullptr || !draft.settings.from_user(kKey) || !draft.command.has(option->flag)) return {};
-  const std::string text = draft.read(kKey).value_or("");
+  const Option* option = builder.engine.traits.options.find(kKey);
+  if (option == nullptr || !builder.settings.from_user(kKey) || !builder.command.has(option->flag)) return {};
+  const std::string text = builder.read(kKey).value_or("");
   if (to_number(text).value_or(0) <= 1 && !text.ends_with('%')) return {};
   return bad_input(fmt::format("{} is `{}`", option->flag.front(), text), "give it a fraction, such as 0.8 for 80%",
                    fmt::format("-o {}", kKey));
 }
 
 // What the command says in ways that only bash will make sense of.
-void warn_of_hidden_values(const Draft& draft) {
-  for (const Word& word : draft.command.words()) {
+void warn_of_hidden_values(const LaunchBuilder& builder) {
+  for (const Word& word : builder.command.words()) {
     if (word.literal) continue;
     if (contains(word.value, "[@]")) {
-      draft.warnings.push_back(
+      builder.warnings.push_back(
           fmt::format("sparkd cannot read the flags in {}; write the port and the parallelism outside it", word.value));
     }
-    for (const std::string& key : draft.settings.keys()) {
-      if (!contains(word.value, "${" + key + "}") || draft.env.contains(key) || draft.command.assigned(key)) continue;
-      draft.warnings.push_back(
+    for (const std::string& key : builder.settings.keys()) {
+      if (!contains(word.value, "${" + key + "}") || builder.env.contains(key) || builder.command.assigned(key))
+        continue;
+      builder.warnings.push_back(
           fmt::format("${{{0}}} is a shell variable, which nothing sets; for the default, write {{{0}}}", key));
     }
   }
@@ -196,8 +198,8 @@ std::string unwrapped(const std::string& text, v1::Launch& launch) {
 
 }  // namespace
 
-Result<Draft> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env, Settings& settings,
-                      v1::Launch& launch, Strings& warnings) {
+Result<LaunchBuilder> compose(const Recipe& recipe, const v1::RunOptions& options, const Environment& env,
+                              Settings& settings, v1::Launch& launch, Strings& warnings) {
   const bool generated = options.script().empty() && (recipe.command.is_null() || trim(recipe.command.text).empty());
   std::string text = options.script();
   if (text.empty() && !generated) text = TRY(render_command(recipe, settings));
@@ -210,24 +212,24 @@ Result<Draft> compose(const Recipe& recipe, const v1::RunOptions& options, const
   launch.set_engine_reason(choice.reason);
 
   Command command = TRY(engine.parse(text));
-  Draft draft{engine, recipe, env, settings, launch, warnings, std::move(command), generated};
-  const std::optional<Word> written_master_port = draft.command.value({"--master-port", "--master-p[ort]"});
-  engine.adapt(draft);
-  TRY(apply_model(draft));
-  TRY(apply_settings(draft));
-  TRY(fit_node_limits(draft, options));
-  draft.command.append({options.args().begin(), options.args().end()});
-  launch.set_node_count(TRY(count_nodes(draft)));
-  TRY(read_addresses(draft, options, written_master_port));
-  TRY(check_fraction(draft));
+  LaunchBuilder builder{engine, recipe, env, settings, launch, warnings, std::move(command), generated};
+  const std::optional<Word> written_master_port = builder.command.value({"--master-port", "--master-p[ort]"});
+  engine.adapt(builder);
+  TRY(apply_model(builder));
+  TRY(apply_settings(builder));
+  TRY(fit_node_limits(builder, options));
+  builder.command.append({options.args().begin(), options.args().end()});
+  launch.set_node_count(TRY(count_nodes(builder)));
+  TRY(read_addresses(builder, options, written_master_port));
+  TRY(check_fraction(builder));
 
-  const bool edited = draft.command.text() != text || launch.node_count() > 1;
-  if (edited && !draft.command.recognised() && runs_quoted_script(draft.command.words())) {
+  const bool edited = builder.command.text() != text || launch.node_count() > 1;
+  if (edited && !builder.command.recognised() && runs_quoted_script(builder.command.words())) {
     return bad_input("the engine is started inside a quoted script, where flags cannot be added to it",
                      "write the script's text as the command itself, without `bash -c`");
   }
-  warn_of_hidden_values(draft);
-  return draft;
+  warn_of_hidden_values(builder);
+  return builder;
 }
 
 }  // namespace sparkd::core

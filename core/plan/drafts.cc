@@ -8,7 +8,7 @@ namespace sparkd::core {
 namespace {
 
 // Each setting with its value, however it was written.
-std::vector<std::pair<std::string, std::string>> speculation_settings(const Draft& draft) {
+std::vector<std::pair<std::string, std::string>> speculation_settings(const LaunchBuilder& draft) {
   std::vector<std::pair<std::string, std::string>> found;
   for (const Statement& statement : scan_shell(draft.command.text()).value_or(Script()).statements) {
     for (size_t at = 0; at < statement.size(); ++at) {
@@ -36,7 +36,7 @@ std::string field_of(const std::string& object, const char* name) {
 }
 
 // Tokenizers, adapters and llama.cpp's draft. An adapter is NAME=REPOSITORY, or JSON with a `path`.
-void add_companions(const Draft& draft, std::vector<v1::Model>& models) {
+void add_companions(const LaunchBuilder& draft, std::vector<v1::Model>& models) {
   const auto add = [&](const Flag& flag, const v1::Model& traits) {
     for (const Word& word : draft.command.values(flag)) {
       const std::string name =
@@ -62,7 +62,7 @@ void add_companions(const Draft& draft, std::vector<v1::Model>& models) {
 
 }  // namespace
 
-std::vector<v1::Model> find_draft_models(const Draft& draft) {
+std::vector<v1::Model> find_draft_models(const LaunchBuilder& draft) {
   static const RE2 model_key(
       R"((?i)(.*[-_])?(speculative([-_]config)?[-_.]model|speculator|draft(er)?([-_]model)?)([-_](path|dir|id|repo))?)");
   static const RE2 object_key(R"((?i).*spec(ulative)?[-_]config|--speculative[-_]c[onfi]*|-sc)");

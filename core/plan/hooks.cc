@@ -1,7 +1,7 @@
 #include "core/plan/hooks.h"
 
 #include "core/engine/table.h"
-#include "core/names.h"
+#include "core/model/names.h"
 #include "core/plan/models.h"
 #include "core/recipe/template.h"
 

@@ -3,7 +3,7 @@
 #include "core/engine/table.h"
 #include "core/recipe/condition.h"
 #include "core/shell/repair.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {
@@ -109,26 +109,26 @@ Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options
   return result;
 }
 
-void warn_of_unused(const Draft& draft) {
+void warn_of_unused(const LaunchBuilder& builder) {
   constexpr size_t kMostSuggestions = 100;  // Finding one takes a while.
-  const Settings& settings = draft.settings;
-  const Options& options = draft.engine.traits.options;
+  const Settings& settings = builder.settings;
+  const Options& options = builder.engine.traits.options;
   Strings known(settings.used.begin(), settings.used.end());
   known.insert(known.end(), options.keys().begin(), options.keys().end());
   for (const auto& [key, entry] : settings.entries()) {
     if (entry.origin == Origin::kBuiltIn || settings.used.contains(key) || settings.tested.contains(key)) continue;
     const Option* option = options.find(key);
-    const std::optional<Word> written = option != nullptr ? draft.command.value(option->flag) : std::nullopt;
+    const std::optional<Word> written = option != nullptr ? builder.command.value(option->flag) : std::nullopt;
     if (written ? written->value == entry.value.text : key.ends_with("_parallel") && entry.value.text == "1") continue;
-    std::string why = draft.generated
-                          ? fmt::format("{} has no such setting that sparkd knows", draft.engine.traits.shown)
+    std::string why = builder.generated
+                          ? fmt::format("{} has no such setting that sparkd knows", builder.engine.traits.shown)
                           : fmt::format("the command has no {{{}}}", key);
     if (written) why += fmt::format(", and says {} {}", option->flag.front(), written->value);
-    if (option == nullptr && draft.warnings.size() < kMostSuggestions) {
+    if (option == nullptr && builder.warnings.size() < kMostSuggestions) {
       const std::string meant = did_you_mean(key, known);
       why += meant.empty() && entry.origin == Origin::kUser ? "; put engine flags after `--`" : meant;
     }
-    draft.warnings.push_back(fmt::format("{}: `{}` has no effect: {}", entry.value.place(), key, why));
+    builder.warnings.push_back(fmt::format("{}: `{}` has no effect: {}", entry.value.place(), key, why));
   }
 }
 

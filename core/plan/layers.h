@@ -16,6 +16,6 @@ Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options
                              Strings& warnings);
 
 // One warning for each default and `-o` that nothing has used.
-void warn_of_unused(const Draft& draft);
+void warn_of_unused(const LaunchBuilder& builder);
 
 }  // namespace sparkd::core

@@ -36,65 +36,66 @@ void place_folder(v1::Launch& launch, std::string path, bool named_by_recipe) {
   }
 }
 
-Result<> place_served_model(Draft& draft) {
+Result<> place_served_model(LaunchBuilder& builder) {
   const auto is_path = [](const std::string& it) { return it.starts_with('/') || it.starts_with("~/"); };
-  const bool has_folder = !draft.recipe.model_folder.empty() && !draft.settings.from_user("model");
-  const std::string named = has_folder ? draft.recipe.model_folder : draft.settings.text("model");
-  const std::optional<Word> word = served_model_word(draft);
+  const bool has_folder = !builder.recipe.model_folder.empty() && !builder.settings.from_user("model");
+  const std::string named = has_folder ? builder.recipe.model_folder : builder.settings.text("model");
+  const std::optional<Word> word = served_model_word(builder);
   const std::string spoken = word && word->literal ? word->value : "";
-  if (is_path(named) || is_path(spoken)) place_folder(draft.launch, is_path(named) ? named : spoken, is_path(named));
+  if (is_path(named) || is_path(spoken)) place_folder(builder.launch, is_path(named) ? named : spoken, is_path(named));
 
   // The command may name a variant of the recipe's model, as with -FP8 or :Q4_K_M.
   std::optional<v1::Model> model = parse_repository(spoken.starts_with(named) ? spoken : named);
-  if (!model || !draft.engine.traits.uses_hub) return {};
+  if (!model || !builder.engine.traits.uses_hub) return {};
   model->set_served(true);
-  const std::optional<std::string> written = draft.read("model_revision");
-  model->set_revision(written ? *written : draft.settings.text("model_revision"));
+  const std::optional<std::string> written = builder.read("model_revision");
+  model->set_revision(written ? *written : builder.settings.text("model_revision"));
   if (model->revision().starts_with('$') || model->revision() == "main") model->clear_revision();
   TRY(check_revision(model->revision()));
   // Without a flag for it, only the snapshot's own path can pin the model.
-  model->set_required(!model->revision().empty() && draft.engine.traits.options.find("model_revision") == nullptr);
-  const std::string format = draft.command.value({"--load-format", "--loa[d-format]"}).value_or(Word{{}, "auto"}).value;
-  model->set_unmanaged(draft.command.has({"--hf-file", "-hff"}) || format == "pt" || format == "npcache");
+  model->set_required(!model->revision().empty() && builder.engine.traits.options.find("model_revision") == nullptr);
+  const std::string format =
+      builder.command.value({"--load-format", "--loa[d-format]"}).value_or(Word{{}, "auto"}).value;
+  model->set_unmanaged(builder.command.has({"--hf-file", "-hff"}) || format == "pt" || format == "npcache");
   // Left to itself, vLLM takes Mistral's files where a repository has them.
-  model->set_consolidated(format == "mistral" || (format == "auto" && draft.engine.traits.id.starts_with("vllm")));
-  *draft.launch.add_models() = *model;
+  model->set_consolidated(format == "mistral" || (format == "auto" && builder.engine.traits.id.starts_with("vllm")));
+  *builder.launch.add_models() = *model;
   return {};
 }
 
 // Whether the engine looks for models in the cache that the node gives it. A folder that is mounted in that cache's
 // place becomes the cache.
-bool reads_node_cache(const Draft& draft) {
+bool reads_node_cache(const LaunchBuilder& builder) {
   const auto is_cache = [](const std::string& path, const char* below = "") {
     const auto is = [&](const std::string& it) { return path == it + below || path == it + below + "/"; };
     return is(kModelCacheForRoot) || is(kModelCacheForAll) || path.starts_with('$') || path.starts_with('~');
   };
-  v1::Sandbox& sandbox = *draft.launch.mutable_sandbox();
+  v1::Sandbox& sandbox = *builder.launch.mutable_sandbox();
   for (const v1::Mount& mount : sandbox.mounts()) {
     if (is_cache(mount.target(), "/hub") || (is_cache(mount.target()) && (is_volume(mount) || mount.read_only())))
       return false;
     if (is_cache(mount.target())) sandbox.set_model_cache(mount.source());
   }
   const auto moved = [&](const char* name, const char* below) {
-    return draft.env.contains(name) && !is_cache(draft.env.at(name), below);
+    return builder.env.contains(name) && !is_cache(builder.env.at(name), below);
   };
   return !moved("HF_HOME", "") && !moved("HF_HUB_CACHE", "/hub") && !moved("HUGGINGFACE_HUB_CACHE", "/hub") &&
-         !draft.env.contains("VLLM_USE_MODELSCOPE") && !draft.command.has({"--download-dir", "--dow[nload-dir]"});
+         !builder.env.contains("VLLM_USE_MODELSCOPE") && !builder.command.has({"--download-dir", "--dow[nload-dir]"});
 }
 
 }  // namespace
 
-Result<> place_models(Draft& draft, bool no_fetch) {
-  TRY(place_served_model(draft));
-  auto& models = *draft.launch.mutable_models();
-  for (const v1::Model& entry : draft.recipe.more_models) {
+Result<> place_models(LaunchBuilder& builder, bool no_fetch) {
+  TRY(place_served_model(builder));
+  auto& models = *builder.launch.mutable_models();
+  for (const v1::Model& entry : builder.recipe.more_models) {
     const auto filled = [&](const std::string& text) {
-      return fill_known(text, draft.settings.texts(), &draft.settings.used);
+      return fill_known(text, builder.settings.texts(), &builder.settings.used);
     };
     const std::optional<v1::Model> named = parse_repository(filled(entry.repository()));
     if (!named) {
-      draft.warnings.push_back(fmt::format("{}: `{}` in `distribution_config` is not a repository, and has no effect",
-                                           draft.recipe.source, entry.repository()));
+      builder.warnings.push_back(fmt::format("{}: `{}` in `distribution_config` is not a repository, and has no effect",
+                                             builder.recipe.source, entry.repository()));
       continue;
     }
     v1::Model model = entry;
@@ -110,14 +111,14 @@ Result<> place_models(Draft& draft, bool no_fetch) {
       *models.Add() = model;
     }
   }
-  for (const v1::Model& model : find_draft_models(draft)) {
+  for (const v1::Model& model : find_draft_models(builder)) {
     const auto covers = [&](const v1::Model& it) {
       return it.repository() == model.repository() && (!model.gguf() || it.quantization() == model.quantization());
     };
     if (std::ranges::none_of(models, covers)) *models.Add() = model;
   }
-  const bool managed = reads_node_cache(draft) && !no_fetch && draft.recipe.fetches_models;
-  if (no_fetch) draft.launch.clear_model_folder();
+  const bool managed = reads_node_cache(builder) && !no_fetch && builder.recipe.fetches_models;
+  if (no_fetch) builder.launch.clear_model_folder();
   for (v1::Model& model : models) model.set_unmanaged(model.unmanaged() || !managed);
   return {};
 }

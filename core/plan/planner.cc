@@ -71,22 +71,22 @@ class Planner {
     for (uint32_t number = 0; number < hosts_.size(); ++number) {
       v1::Launch bound = launch_;
       bound.set_host(bindings_[number]);
-      RankDraft draft{bound,           hosts_[number].inventory, number,          addresses,
-                      own_variables(), occasion_.master_port,    occasion_.token, shared};
-      draft.serves = number == 0;
-      engine_.plan_rank(draft);
-      if (launch_.has_job()) turn_into_job(draft);
-      if (draft.serves) TRY(at(hosts_[number].name, rebind(engine_, launch_, draft)));
-      if (draft.serves && launch_.host().empty() && !bindings_[number].empty()) plan.set_bound_narrowly(true);
-      if (draft.serves) draft.need_port(launch_.port(), "the engine's API", "choose another with --port");
-      if (draft.serves && number > 0) plan.add_other_endpoints(endpoint(number));
+      RankBuilder builder{bound,           hosts_[number].inventory, number,          addresses,
+                          own_variables(), occasion_.master_port,    occasion_.token, shared};
+      builder.serves = number == 0;
+      engine_.plan_rank(builder);
+      if (launch_.has_job()) turn_into_job(builder);
+      if (builder.serves) TRY(at(hosts_[number].name, rebind(engine_, launch_, builder)));
+      if (builder.serves && launch_.host().empty() && !bindings_[number].empty()) plan.set_bound_narrowly(true);
+      if (builder.serves) builder.need_port(launch_.port(), "the engine's API", "choose another with --port");
+      if (builder.serves && number > 0) plan.add_other_endpoints(endpoint(number));
       v1::RankPlan& rank = *plan.add_ranks();
-      *rank.mutable_spec() = spec_of(draft);
-      *rank.mutable_release() = release_of(draft);
-      add_variables(draft, rank);
+      *rank.mutable_spec() = spec_of(builder);
+      *rank.mutable_release() = release_of(builder);
+      add_variables(builder, rank);
       pin_model(rank);
-      if (draft.serves || number == 0) rank.add_client_ports(launch_.port());
-      rank.mutable_client_ports()->Add(draft.client_ports.begin(), draft.client_ports.end());
+      if (builder.serves || number == 0) rank.add_client_ports(launch_.port());
+      rank.mutable_client_ports()->Add(builder.client_ports.begin(), builder.client_ports.end());
     }
     settle_transport(engine_, launch_, plan);
     if (occasion_.closed) warn_of_open_ports(launch_, hosts_, plan);
@@ -115,25 +115,25 @@ class Planner {
   }
 
   // Of what the engine has planned, only its variables stay.
-  void turn_into_job(RankDraft& draft) const {
+  void turn_into_job(RankBuilder& builder) const {
     const v1::Job& job = launch_.job();
-    draft.serves = false;
-    draft.prelude.clear();
-    draft.ports.clear();
-    draft.client_ports.clear();
-    if (draft.rank == 0 && draft.count() > 1) draft.need_master_port();
-    draft.other_command = job.nccl_probe() ? ":" : job.command();
+    builder.serves = false;
+    builder.prelude.clear();
+    builder.ports.clear();
+    builder.client_ports.clear();
+    if (builder.rank == 0 && builder.count() > 1) builder.need_master_port();
+    builder.other_command = job.nccl_probe() ? ":" : job.command();
     // As a function, so that the secrets in it can still be found and masked.
     if (job.timeout_s() > 0)
-      draft.other_command =
+      builder.other_command =
           fmt::format("sparkd_job() {{\n{}\n}}\nexport -f sparkd_job\ntimeout -k 5 {} bash -c sparkd_job",
                       job.command(), job.timeout_s());
     // As torchrun names them.
-    draft.env.insert({{"RANK", std::to_string(draft.rank)},
-                      {"LOCAL_RANK", "0"},
-                      {"WORLD_SIZE", std::to_string(draft.count())},
-                      {"MASTER_ADDR", draft.addresses.front()},
-                      {"MASTER_PORT", std::to_string(draft.master_port)}});
+    builder.env.insert({{"RANK", std::to_string(builder.rank)},
+                        {"LOCAL_RANK", "0"},
+                        {"WORLD_SIZE", std::to_string(builder.count())},
+                        {"MASTER_ADDR", builder.addresses.front()},
+                        {"MASTER_PORT", std::to_string(builder.master_port)}});
   }
 
   HookSite site_of(uint32_t rank) const {
@@ -149,24 +149,24 @@ class Planner {
     return names;
   }
 
-  v1::RankSpec spec_of(const RankDraft& draft) const {
+  v1::RankSpec spec_of(const RankBuilder& builder) const {
     v1::RankSpec spec;
     spec.set_workload(occasion_.workload);
-    spec.set_rank(draft.rank);
+    spec.set_rank(builder.rank);
     spec.set_offline(launch_.offline());
     spec.set_job(launch_.has_job());
     spec.set_finite(launch_.has_job());
-    *spec.mutable_sandbox() = sandbox_on(hosts_[draft.rank], launch_, draft.loads_model);
-    spec.set_gpus(draft.node.gpus() > 0 && launch_.sandbox().gpus() != v1::Sandbox::NONE);
-    spec.set_frees_page_cache(!launch_.job().nccl_probe() && spec.gpus() && is_spark(draft.node));
+    *spec.mutable_sandbox() = sandbox_on(hosts_[builder.rank], launch_, builder.loads_model);
+    spec.set_gpus(builder.node.gpus() > 0 && launch_.sandbox().gpus() != v1::Sandbox::NONE);
+    spec.set_frees_page_cache(!launch_.job().nccl_probe() && spec.gpus() && is_spark(builder.node));
     if (launch_.supervision().has_memory_floor_bytes())
       spec.set_memory_floor_bytes(launch_.supervision().memory_floor_bytes());
-    *spec.mutable_rdma_device_files() = draft.node.rdma_device_files();
+    *spec.mutable_rdma_device_files() = builder.node.rdma_device_files();
     if (spec.gpus() && launch_.sandbox().gpus() == v1::Sandbox::ALL)
-      *spec.mutable_gpu_device_files() = draft.node.gpu_device_files();
+      *spec.mutable_gpu_device_files() = builder.node.gpu_device_files();
     if (!launch_.no_caches())
       spec.mutable_caches()->Assign(engine_.traits.cache_folders.begin(), engine_.traits.cache_folders.end());
-    spec.mutable_ports()->Assign(draft.ports.begin(), draft.ports.end());
+    spec.mutable_ports()->Assign(builder.ports.begin(), builder.ports.end());
     for (const v1::Blob& file : launch_.tuned()) (*spec.add_files() = file).set_name("tuned/" + file.name());
     *spec.mutable_steps() = launch_.before();
     for (const v1::Blob& mod : launch_.mods()) {
@@ -174,50 +174,48 @@ class Planner {
       step.set_name(mod.name());
       step.set_digest(mod.digest());
     }
-    for (v1::Variable& told : hook_variables(launch_, site_of(draft.rank))) *spec.add_step_env() = std::move(told);
+    for (v1::Variable& told : hook_variables(launch_, site_of(builder.rank))) *spec.add_step_env() = std::move(told);
     for (const v1::Model& model : launch_.models()) {
-      if (!model.ranks().empty() && !has(model.ranks(), draft.rank)) continue;
+      if (!model.ranks().empty() && !has(model.ranks(), builder.rank)) continue;
       v1::Model& own = *spec.add_models() = model;
-      own.set_required(model.required() && draft.loads_model);
-      own.set_unmanaged(model.unmanaged() || !draft.loads_model);
+      own.set_required(model.required() && builder.loads_model);
+      own.set_unmanaged(model.unmanaged() || !builder.loads_model);
     }
-    if (draft.loads_model && !launch_.model_folder().empty()) spec.add_required_paths(launch_.model_folder());
+    if (builder.loads_model && !launch_.model_folder().empty()) spec.add_required_paths(launch_.model_folder());
     return spec;
   }
 
-  v1::Release release_of(RankDraft draft) const {
+  v1::Release release_of(RankBuilder builder) const {
     v1::Release release;
     *release.mutable_prelude() = launch_.prelude();
-    for (const std::string& line : draft.prelude) release.add_prelude(line);
-    release.set_command(draft.other_command.empty() ? draft.command.text() : draft.other_command);
-    if (draft.serves) *release.mutable_probe() = readiness_probe(engine_, draft.launch, draft.command);
+    for (const std::string& line : builder.prelude) release.add_prelude(line);
+    release.set_command(builder.other_command.empty() ? builder.command.text() : builder.other_command);
+    if (builder.serves) *release.mutable_probe() = readiness_probe(engine_, builder.launch, builder.command);
     for (const LogRules& rules : {engine_.traits.log_rules(), nccl_rules()})
       release.mutable_log_rules()->Add(rules.begin(), rules.end());
     for (const v1::Step& step : launch_.after()) {
-      if (draft.rank == 0) *release.add_after() = finish_hook(step, launch_, site_of(0));
+      if (builder.rank == 0) *release.add_after() = finish_hook(step, launch_, site_of(0));
     }
-    const bool from_cache = draft.other_command.empty() && served_model(launch_) != nullptr;
-    if (from_cache && engine_.use_cached_model(draft, launch_.models(0)))
-      release.set_cached_command(draft.command.text());
+    const bool from_cache = builder.other_command.empty() && served_model(launch_) != nullptr;
+    if (from_cache && engine_.use_cached_model(builder, launch_.models(0)))
+      release.set_cached_command(builder.command.text());
     return release;
   }
 
   // The network's values < the engine's defaults < the recipe and -e.
-  void add_variables(const RankDraft& draft, v1::RankPlan& rank) const {
-    const Environment tokens{{"num_nodes", std::to_string(hosts_.size())},
-                             {"node_rank", std::to_string(draft.rank)},
-                             {"node_host", draft.node.address()},
-                             {"cluster_id", occasion_.workload},
-                             {"model_revision", model_commit_of(launch_)},
-                             {"model_path", model_path_of(launch_)},
-                             {"runtime_cache_dir", runtime_cache_of(launch_)}};
+  void add_variables(const RankBuilder& builder, v1::RankPlan& rank) const {
+    const Environment tokens{
+        {"num_nodes", std::to_string(hosts_.size())},    {"node_rank", std::to_string(builder.rank)},
+        {"node_host", builder.node.address()},           {"cluster_id", occasion_.workload},
+        {"model_revision", model_commit_of(launch_)},    {"model_path", model_path_of(launch_)},
+        {"runtime_cache_dir", runtime_cache_of(launch_)}};
     const std::string& tuned = engine_.traits.tuned_variable;
     std::map<std::string, v1::Variable> own;
-    for (const auto& [name, value] : draft.env) own[name] = variable(name, value);
+    for (const auto& [name, value] : builder.env) own[name] = variable(name, value);
     if (!launch_.tuned().empty()) own[tuned] = variable(tuned, "$SPARKD_DIR/tuned", true);
     for (const v1::Variable& given : launch_.env()) own[given.name()] = fill_launch_tokens(given, tokens);
     std::set<std::string> late;
-    for (const auto& [name, value] : network_.ranks[draft.rank].env) {
+    for (const auto& [name, value] : network_.ranks[builder.rank].env) {
       if (own.emplace(name, variable(name, value)).second) late.insert(name);
     }
     hand_out(own, late, rank);

@@ -1,7 +1,7 @@
 #include "core/plan/probe.h"
 
 #include "core/engine/table.h"
-#include "core/health/limits.h"
+#include "core/model/health_limits.h"
 #include "core/plan/variables.h"
 #include "core/recipe/json.h"
 

@@ -1,6 +1,7 @@
 #include "core/plan/resolve.h"
 
-#include "core/names.h"
+#include "core/model/names.h"
+#include "core/model/tuned.h"
 #include "core/plan/compose.h"
 #include "core/plan/images.h"
 #include "core/plan/layers.h"
@@ -9,7 +10,6 @@
 #include "core/recipe/env_tokens.h"
 #include "core/recipe/sandbox.h"
 #include "core/recipe/template.h"
-#include "core/tuned.h"
 
 namespace sparkd::core {
 namespace {
@@ -56,12 +56,12 @@ Result<Environment> add_variables(Layered& layered, const v1::RunOptions& option
   return env;
 }
 
-Result<> add_sandbox(const Draft& draft, const v1::RunOptions& options, const std::string& image) {
-  v1::Sandbox& sandbox = *draft.launch.mutable_sandbox();
-  sandbox = draft.recipe.sandbox;
+Result<> add_sandbox(const LaunchBuilder& builder, const v1::RunOptions& options, const std::string& image) {
+  v1::Sandbox& sandbox = *builder.launch.mutable_sandbox();
+  sandbox = builder.recipe.sandbox;
   if (sandbox.executor() == v1::LOCAL) {
     if (!options.volumes().empty())
-      draft.warnings.emplace_back("-v has no effect: the local executor has no container");
+      builder.warnings.emplace_back("-v has no effect: the local executor has no container");
     sandbox.clear_image();
     return {};
   }
@@ -72,15 +72,15 @@ Result<> add_sandbox(const Draft& draft, const v1::RunOptions& options, const st
     *(replaced != mounts.end() ? &*replaced : mounts.Add()) = mount;
   }
   // A bare command gets no image that the user did not name.
-  sandbox.set_image(image.empty() && !draft.recipe.source.empty() ? draft.engine.traits.image : image);
+  sandbox.set_image(image.empty() && !builder.recipe.source.empty() ? builder.engine.traits.image : image);
   if (sandbox.image().empty())
     return bad_input("no image is named", "pass --image IMAGE or --executor local, or give the recipe a `container`",
-                     draft.recipe.source);
-  TRY(at(options.image().empty() ? draft.recipe.source : "--image", check_image_name(sandbox.image())));
-  trace_image(draft.recipe, sandbox);
-  for (const v1::Setting& own : options.image().empty() ? draft.recipe.node_images : std::vector<v1::Setting>()) {
-    TRY(at(draft.recipe.source, check_image_name(own.value())));
-    *draft.launch.add_node_images() = own;
+                     builder.recipe.source);
+  TRY(at(options.image().empty() ? builder.recipe.source : "--image", check_image_name(sandbox.image())));
+  trace_image(builder.recipe, sandbox);
+  for (const v1::Setting& own : options.image().empty() ? builder.recipe.node_images : std::vector<v1::Setting>()) {
+    TRY(at(builder.recipe.source, check_image_name(own.value())));
+    *builder.launch.add_node_images() = own;
   }
   return {};
 }
@@ -117,15 +117,15 @@ Result<v1::Step> fill_hook(const Hook& hook, Settings& settings) {
   return step;
 }
 
-Result<> add_hooks(const Draft& draft, const v1::Bundle& bundle, Resolved& resolved) {
+Result<> add_hooks(const LaunchBuilder& builder, const v1::Bundle& bundle, Resolved& resolved) {
   constexpr size_t kMostHooks = 200;
-  const Recipe& recipe = draft.recipe;
+  const Recipe& recipe = builder.recipe;
   if (recipe.before.size() + recipe.after.size() + recipe.on_client.size() + bundle.mods().size() > kMostHooks) {
     return bad_input(fmt::format("there are more than {} hooks and mods", kMostHooks), "join some", recipe.source);
   }
   int copies = 0;
   for (const Hook& hook : recipe.before) {
-    v1::Step& step = *draft.launch.add_before() = TRY(fill_hook(hook, draft.settings));
+    v1::Step& step = *builder.launch.add_before() = TRY(fill_hook(hook, builder.settings));
     if (step.kind() != v1::Step::COPY) continue;
     if (copies == bundle.copies_size())
       return bad_input("what the hook copies was not sent", "add it to the bundle", hook.copied.place());
@@ -133,34 +133,34 @@ Result<> add_hooks(const Draft& draft, const v1::Bundle& bundle, Resolved& resol
     step.set_digest(bundle.copies(copies++).digest());
   }
   // From here on, {port} is the one that the engine really has.
-  draft.settings.set("port", text_value(std::to_string(draft.launch.port())), Settings::Origin::kUser);
-  for (const Hook& hook : recipe.after) *draft.launch.add_after() = TRY(fill_hook(hook, draft.settings));
-  for (const Hook& hook : recipe.on_client) resolved.client_hooks.push_back(TRY(fill_hook(hook, draft.settings)));
+  builder.settings.set("port", text_value(std::to_string(builder.launch.port())), Settings::Origin::kUser);
+  for (const Hook& hook : recipe.after) *builder.launch.add_after() = TRY(fill_hook(hook, builder.settings));
+  for (const Hook& hook : recipe.on_client) resolved.client_hooks.push_back(TRY(fill_hook(hook, builder.settings)));
   resolved.stop_after_hooks = recipe.stop_after_hooks;
   return {};
 }
 
 // Only the engine is turned away from the recipe's own folder. A mod may still fill that.
-void insist_on_tuned(Draft& draft) {
-  const std::string& variable = draft.engine.traits.tuned_variable;
+void insist_on_tuned(LaunchBuilder& builder) {
+  const std::string& variable = builder.engine.traits.tuned_variable;
   const std::string setting = fmt::format(R"({}="$SPARKD_DIR/tuned")", variable);
   if (variable.empty()) return;
-  if (contains(draft.command.text(), variable)) draft.command.prefix("env " + setting);
-  draft.launch.add_prelude("export " + setting);
+  if (contains(builder.command.text(), variable)) builder.command.prefix("env " + setting);
+  builder.launch.add_prelude("export " + setting);
 }
 
-void add_tuned(const Draft& draft, std::vector<v1::Blob> tuned, bool insists) {
-  const Traits& traits = draft.engine.traits;
+void add_tuned(const LaunchBuilder& builder, std::vector<v1::Blob> tuned, bool insists) {
+  const Traits& traits = builder.engine.traits;
   std::erase_if(tuned, [&](const v1::Blob& it) { return is_for_sglang(it.name()) != traits.tuned_by_triton; });
   if (traits.tuned_variable.empty() || tuned.empty()) return;
-  if (draft.env.contains(traits.tuned_variable) && !insists) {
-    draft.warnings.push_back(fmt::format(
+  if (builder.env.contains(traits.tuned_variable) && !insists) {
+    builder.warnings.push_back(fmt::format(
         "the recipe sets its own {}, so the files from `sparkd tuned add` are not used", traits.tuned_variable));
     return;
   }
-  draft.launch.mutable_tuned()->Assign(tuned.begin(), tuned.end());
+  builder.launch.mutable_tuned()->Assign(tuned.begin(), tuned.end());
   if (traits.tuned_by_triton)
-    draft.warnings.push_back(fmt::format(
+    builder.warnings.push_back(fmt::format(
         "with the files from `sparkd tuned add`, {} reads none of its own; --no-tuned leaves them out", traits.shown));
 }
 
@@ -172,11 +172,11 @@ void warn_of_drop_caches(const v1::Launch& launch, Strings& warnings) {
       "mod drop-model-cache does so afterwards");
 }
 
-Result<> add_serving(const Draft& draft, const v1::RunOptions& options, Resolved& resolved) {
-  v1::Launch& launch = draft.launch;
-  resolved.serving = draft.recipe.serving;
-  resolved.job = draft.recipe.job;
-  resolved.replicas = draft.recipe.replicas;
+Result<> add_serving(const LaunchBuilder& builder, const v1::RunOptions& options, Resolved& resolved) {
+  v1::Launch& launch = builder.launch;
+  resolved.serving = builder.recipe.serving;
+  resolved.job = builder.recipe.job;
+  resolved.replicas = builder.recipe.replicas;
   if (resolved.serving.idle_timeout_s() > 0 && !resolved.serving.on_demand())
     resolved.warnings.emplace_back(
         "once it has been stopped as idle, no request starts it again unless it is --on-demand");
@@ -185,11 +185,11 @@ Result<> add_serving(const Draft& draft, const v1::RunOptions& options, Resolved
     std::rotate(nodes.begin(),
                 nodes.begin() + static_cast<int>(uint64_t{options.replica() - 1} * launch.node_count() % nodes.size()),
                 nodes.end());
-  launch.set_gateway_only(draft.recipe.gateway_only);
-  const bool is_told = draft.engine.traits.host == launch.host() || contains(launch.command(), launch.host());
+  launch.set_gateway_only(builder.recipe.gateway_only);
+  const bool is_told = builder.engine.traits.host == launch.host() || contains(launch.command(), launch.host());
   if (!launch.gateway_only() || (launch.host() == "127.0.0.1" && is_told)) return {};
   return bad_input("`expose: gateway` needs to choose the address that the engine listens on",
-                   "give the command `--host {host}`, and set no host of your own", draft.recipe.source);
+                   "give the command `--host {host}`, and set no host of your own", builder.recipe.source);
 }
 
 // An error that names a line of the command, or nothing, is given the command's place in the recipe.
@@ -209,21 +209,22 @@ Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, 
   v1::Launch& launch = resolved.launch;
   Layered layered = TRY(apply_layers(recipe, options, node, resolved.warnings));
   const Environment env = TRY(add_variables(layered, options, resolved));
-  Draft draft = TRY(in_command(recipe, compose(recipe, options, env, layered.settings, launch, resolved.warnings)));
-  TRY(add_sandbox(draft, options, layered.image));
-  TRY(at(recipe.source, place_models(draft, options.no_fetch())));
+  LaunchBuilder builder =
+      TRY(in_command(recipe, compose(recipe, options, env, layered.settings, launch, resolved.warnings)));
+  TRY(add_sandbox(builder, options, layered.image));
+  TRY(at(recipe.source, place_models(builder, options.no_fetch())));
   launch.set_offline(options.offline());
   launch.mutable_prelude()->Add(recipe.prelude.begin(), recipe.prelude.end());
-  TRY(in_command(recipe, draft.engine.finish(draft)));
-  if (insists) insist_on_tuned(draft);
-  if (!recipe.command_prefix.empty()) draft.command.prefix(recipe.command_prefix);
-  launch.set_command(draft.command.text());
+  TRY(in_command(recipe, builder.engine.finish(builder)));
+  if (insists) insist_on_tuned(builder);
+  if (!recipe.command_prefix.empty()) builder.command.prefix(recipe.command_prefix);
+  launch.set_command(builder.command.text());
   if (launch.command().size() > kLongestCommand) return in_command(recipe, Result<Resolved>(too_long("the command")));
 
   TRY(serve_tokens(recipe, options, launch));
-  TRY(add_hooks(draft, bundle, resolved));
-  draft.settings.use("port");
-  if (!options.no_tuned() || insists) add_tuned(draft, tuned, insists);
+  TRY(add_hooks(builder, bundle, resolved));
+  builder.settings.use("port");
+  if (!options.no_tuned() || insists) add_tuned(builder, tuned, insists);
   const std::string file = split(recipe.source, '/').back();
   launch.set_recipe_name(file.substr(0, file.rfind(".y")));
   *launch.mutable_readiness() = recipe.readiness;
@@ -232,8 +233,8 @@ Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, 
   *launch.mutable_pinned_nodes() = options.nodes();
   if (options.nodes().empty())
     launch.mutable_pinned_nodes()->Assign(recipe.pinned_nodes.begin(), recipe.pinned_nodes.end());
-  TRY(add_serving(draft, options, resolved));
-  warn_of_unused(draft);
+  TRY(add_serving(builder, options, resolved));
+  warn_of_unused(builder);
   warn_of_drop_caches(launch, resolved.warnings);
   return resolved;
 }

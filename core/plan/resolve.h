@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/engine/draft.h"
+#include "core/engine/launch_builder.h"
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
 

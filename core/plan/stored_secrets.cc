@@ -4,8 +4,8 @@
 
 #include <re2/re2.h>
 
+#include "core/model/secrets.h"
 #include "core/plan/variables.h"
-#include "core/secrets.h"
 
 namespace sparkd::core {
 namespace {

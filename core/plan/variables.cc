@@ -2,7 +2,7 @@
 
 #include <re2/re2.h>
 
-#include "core/secrets.h"
+#include "core/model/secrets.h"
 
 namespace sparkd::core {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
 namespace sparkd::core {

@@ -2,7 +2,7 @@
 
 #include <boost/locale/encoding_utf.hpp>
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/recipe/value.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
 

@@ -4,7 +4,7 @@
 
 #include "core/recipe/sections.h"
 #include "core/shell/scan.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {

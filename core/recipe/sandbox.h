@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/mounts.h"
+#include "core/model/mounts.h"
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
 

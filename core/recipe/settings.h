@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/recipe/value.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 
 namespace sparkd::core {

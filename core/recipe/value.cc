@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

@@ -11,7 +11,7 @@
 #include <yaml-cpp/parser.h>
 
 #include "core/recipe/encoding.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

@@ -1,8 +1,8 @@
 #include "core/reconcile/exposure.h"
 
-#include "core/fabric/ipv4.h"
-#include "core/health/probe_port.h"
+#include "core/model/probe_port.h"
 #include "core/plan/probe.h"
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 // Who can reach a rank's ports, and at which address.
 namespace sparkd::core {

@@ -1,9 +1,9 @@
 #include "core/reconcile/failures.h"
 
 #include "core/diagnosis/first_cause.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/model/secrets.h"
 #include "core/reconcile/recovery.h"
-#include "core/secrets.h"
 
 namespace sparkd::core {
 namespace {
@@ -12,18 +12,18 @@ constexpr int kIncidentsKept = 5;
 
 void take_down(const Cluster& cluster, v1::Group& group, int rank, const v1::RankReport& report) {
   const Masker mask(group.attempt().plan());
-  auto& all = *group.mutable_attempt()->mutable_testimonies();
-  const auto known = std::ranges::find(all, static_cast<uint32_t>(rank), &v1::Testimony::rank);
-  v1::Testimony& testimony = known != all.end() ? *known : *all.Add();
-  testimony.set_rank(rank);
-  testimony.set_node(cluster.node(group.nodes(rank)).node.name());
-  testimony.set_cold_caches(report.cold_caches());
-  if (report.has_fault() && (!testimony.has_fault() || report.ending() > testimony.ending())) {
-    *testimony.mutable_fault() = mask(report.fault());
-    testimony.set_ending(report.ending());
+  auto& all = *group.mutable_attempt()->mutable_rank_failures();
+  const auto known = std::ranges::find(all, static_cast<uint32_t>(rank), &v1::RankFailure::rank);
+  v1::RankFailure& failure = known != all.end() ? *known : *all.Add();
+  failure.set_rank(rank);
+  failure.set_node(cluster.node(group.nodes(rank)).node.name());
+  failure.set_cold_caches(report.cold_caches());
+  if (report.has_fault() && (!failure.has_fault() || report.ending() > failure.ending())) {
+    *failure.mutable_fault() = mask(report.fault());
+    failure.set_ending(report.ending());
   }
-  *testimony.mutable_clues() = report.clues();
-  for (v1::Clue& clue : *testimony.mutable_clues()) {
+  *failure.mutable_clues() = report.clues();
+  for (v1::Clue& clue : *failure.mutable_clues()) {
     // The engine cannot know why the node did not fetch its model.
     if (clue.signature() == "not-cached") {
       for (const std::string& warning : report.warnings()) clue.add_lines("sparkd had warned: " + warning);
@@ -68,7 +68,7 @@ v1::Incident& incident_of(v1::Workload& workload, const v1::Group& group) {
 void conclude(Change& change, v1::Group& group) {
   v1::Attempt& attempt = *group.mutable_attempt();
   v1::Recovery& recovery = *group.mutable_recovery();
-  Diagnosis found = find_first_cause(attempt.testimonies());
+  Diagnosis found = find_first_cause(attempt.rank_failures());
   attempt.set_ending(found.ending);
   if (found.ending >= v1::GUARD && attempt.reached() != v1::Attempt::PREPARING && !attempt.struck()) {
     attempt.set_struck(true);
@@ -81,12 +81,13 @@ void conclude(Change& change, v1::Group& group) {
   v1::Incident& incident = incident_of(change.workload, group);
   const std::string cause = one_line(to_error(found.fault));
   if (!attempt.has_fault() || attempt.fault().cause() != found.fault.cause()) {
-    change.record(attempt.has_fault() ? "diagnosed" : "failed",
+    change.record(attempt.has_fault() ? EventType::kDiagnosed : EventType::kFailed,
                   attempt.has_fault() ? "the first cause: " + cause : cause, v1::Event::ERROR);
     change.events.back().set_node(found.node);
   }
   if (response.gives_up && incident.response() != response.words)
-    change.record("gave-up", fmt::format("{}; `sparkd start {}` tries again", response.words, change.workload.name()),
+    change.record(EventType::kGaveUp,
+                  fmt::format("{}; `sparkd start {}` tries again", response.words, change.workload.name()),
                   v1::Event::ERROR);
   group.mutable_outcome()->set_failure(cause);
   incident.set_ending(found.ending);
@@ -106,9 +107,10 @@ void record_failure(const Cluster& cluster, Change& change, v1::Group& group, in
   conclude(change, group);
 }
 
-void add_testimony(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report) {
+void add_rank_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank,
+                      const v1::RankReport& report) {
   // The user may have asked for something else since.
-  if (!group.attempt().has_fault() || group.attempt().testimonies().empty() || group.has_next() ||
+  if (!group.attempt().has_fault() || group.attempt().rank_failures().empty() || group.has_next() ||
       group.role() == v1::Group::RETIRED)
     return;
   take_down(cluster, group, rank, report);

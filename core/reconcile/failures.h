@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 // What a failure does to a group: its diagnosis, its incident, and whether a restart follows.
 namespace sparkd::core {
@@ -8,6 +8,6 @@ namespace sparkd::core {
 // Stops the group. `report` holds the rank's fault.
 void record_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report);
 // Once another rank of a failed group has ended. What it reports can change both the cause and the response.
-void add_testimony(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report);
+void add_rank_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report);
 
 }  // namespace sparkd::core

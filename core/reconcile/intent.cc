@@ -5,7 +5,7 @@
 #include "core/admission/fit.h"
 #include "core/admission/room.h"
 #include "core/fabric/arrangement.h"
-#include "core/names.h"
+#include "core/model/names.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/serving.h"
 
@@ -30,33 +30,33 @@ Result<> check_no_job(const Cluster& cluster, const std::string& name) {
 
 // Adds its doubts to the plan's warnings.
 Result<> admit(const Cluster& cluster, const std::string& name, const v1::Group& group, v1::Plan& plan,
-               const Fresh& fresh) {
-  const Fit fit = check_fit(cluster, name, group, plan, fresh.model);
+               const AttemptInputs& inputs) {
+  const Fit fit = check_fit(cluster, name, group, plan, inputs.model);
   if (fit.refusal && !group.forced()) return Failure(*fit.refusal);
   if (fit.refusal) plan.add_warnings("forced, although " + one_line(*fit.refusal));
   for (const std::string& warning : fit.warnings) plan.add_warnings(warning);
   return {};
 }
 
-Result<v1::Group> admitted_group(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh,
-                                 const v1::Outcome& earlier = {}) {
-  fresh.beside = wants_overlap(cluster, name, launch);
-  v1::Group group = TRY(place_group(cluster, name, launch, fresh, earlier));
-  group.set_forced(fresh.force);
-  TRY(admit(cluster, name, group, *group.mutable_attempt()->mutable_plan(), fresh));
-  if (const uint64_t need = footprint(cluster, group, fresh.model); need > 0)
+Result<v1::Group> admitted_group(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                                 AttemptInputs inputs, const v1::Outcome& earlier = {}) {
+  inputs.beside = wants_overlap(cluster, name, launch);
+  v1::Group group = TRY(place_group(cluster, name, launch, inputs, earlier));
+  group.set_forced(inputs.force);
+  TRY(admit(cluster, name, group, *group.mutable_attempt()->mutable_plan(), inputs));
+  if (const uint64_t need = footprint(cluster, group, inputs.model); need > 0)
     group.mutable_outcome()->set_memory_bytes(need);
   const auto has_own_ports = [](const v1::RankPlan& it) {
     return std::ranges::none_of(it.spec().ports(), &v1::Port::inherited);
   };
-  group.mutable_attempt()->set_overlaps(fresh.beside &&
+  group.mutable_attempt()->set_overlaps(inputs.beside &&
                                         std::ranges::all_of(group.attempt().plan().ranks(), has_own_ports) &&
-                                        fits_beside(cluster, name, group, fresh.model));
+                                        fits_beside(cluster, name, group, inputs.model));
   return group;
 }
 
 // A group that has been released goes on until the new one is prepared.
-Intent make_target(Change change, v1::Group group, const Fresh& fresh) {
+Intent make_target(Change change, v1::Group group, const AttemptInputs& inputs) {
   const v1::Group* serving = serving_group(change.workload);
   for (v1::Group& old : *change.workload.mutable_groups()) {
     old.clear_rolls_back();
@@ -68,13 +68,13 @@ Intent make_target(Change change, v1::Group group, const Fresh& fresh) {
       retire_group(old);
     }
   }
-  Strings warnings = begin_attempt(*group.mutable_attempt(), fresh);
+  Strings warnings = begin_attempt(*group.mutable_attempt(), inputs);
   *change.workload.add_groups() = std::move(group);
-  return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
+  return Intent{std::move(change), inputs.attempt_id, std::move(warnings)};
 }
 
 Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            const Fresh& fresh, bool restart) {
+                            const AttemptInputs& inputs, bool restart) {
   Change change = begin_change(cluster, name);
   v1::Group& target = *find_group(change.workload, v1::Group::TARGET);
   const auto is_closed = [&](const std::string& id) {
@@ -82,11 +82,11 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
   };
   // A ring that has been cabled anew needs other ranks.
   if (std::ranges::any_of(target.nodes(), is_closed) || are_out_of_order(cluster.hosts(target.nodes())))
-    return move_workload(cluster, name, launch, fresh);
+    return move_workload(cluster, name, launch, inputs);
   v1::Attempt attempt;
-  *attempt.mutable_plan() = TRY(plan_group(cluster, name, launch, target, fresh));
-  target.set_forced(target.forced() || fresh.force);
-  TRY(admit(cluster, name, target, *attempt.mutable_plan(), fresh));
+  *attempt.mutable_plan() = TRY(plan_group(cluster, name, launch, target, inputs));
+  target.set_forced(target.forced() || inputs.force);
+  TRY(admit(cluster, name, target, *attempt.mutable_plan(), inputs));
   target.clear_recovery();
   attempt.set_restart(restart);
   if (v1::Group* rejected = find_group(change.workload, v1::Group::REJECTED)) retire_group(*rejected);
@@ -95,11 +95,11 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
     change.workload.set_restarts(change.workload.restarts() + 1);
     ++(*change.workload.mutable_restarts_by_cause())[kRequestedRestart];
   }
-  change.record(restart ? "restart" : "start",
+  change.record(restart ? EventType::kRestart : EventType::kStart,
                 fmt::format("asked to {} revision {}", restart ? "restart" : "start", target.revision()));
-  Strings warnings = begin_attempt(attempt, fresh);
+  Strings warnings = begin_attempt(attempt, inputs);
   *target.mutable_next() = attempt;
-  return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
+  return Intent{std::move(change), inputs.attempt_id, std::move(warnings)};
 }
 
 // Ends everything of that name. The target stays, to be started again, unless `remove` is set.
@@ -119,15 +119,15 @@ Result<Intent> end_workload(const Cluster& cluster, const std::string& name, boo
   }
   if (change.workload.groups().empty()) return unknown_name(cluster, name);
   if (google::protobuf::util::MessageDifferencer::Equals(before, change.workload)) return Intent();
-  change.record(remove ? "remove" : "stop", remove ? "asked to remove" : "asked to stop");
+  change.record(remove ? EventType::kRemove : EventType::kStop, remove ? "asked to remove" : "asked to stop");
   return Intent{std::move(change)};
 }
 
 }  // namespace
 
-Strings begin_attempt(v1::Attempt& attempt, const Fresh& fresh) {
-  attempt.set_id(fresh.attempt_id);
-  attempt.set_created_unix_ms(fresh.unix_ms);
+Strings begin_attempt(v1::Attempt& attempt, const AttemptInputs& inputs) {
+  attempt.set_id(inputs.attempt_id);
+  attempt.set_created_unix_ms(inputs.unix_ms);
   return {attempt.plan().warnings().begin(), attempt.plan().warnings().end()};
 }
 
@@ -145,34 +145,35 @@ Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& 
 }
 
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            const Fresh& fresh, bool rolls_back) {
+                            const AttemptInputs& inputs, bool rolls_back) {
   TRY(check_name(name, "deployment"));
   TRY(check_no_job(cluster, name));
-  v1::Group group = TRY(admitted_group(cluster, name, launch, fresh));
+  v1::Group group = TRY(admitted_group(cluster, name, launch, inputs));
   Change change = begin_change(cluster, name);
   change.workload.set_last_revision(change.workload.last_revision() + 1);
   group.set_revision(change.workload.last_revision());
   group.set_rolls_back(rolls_back && change.workload.last_good_revision() > 0);
-  change.record("run", fmt::format("asked to run revision {} on {}", group.revision(), node_names(cluster, group)));
-  return make_target(std::move(change), std::move(group), fresh);
+  change.record(EventType::kRun,
+                fmt::format("asked to run revision {} on {}", group.revision(), node_names(cluster, group)));
+  return make_target(std::move(change), std::move(group), inputs);
 }
 
 Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const v1::Revision& revision,
-                         const v1::Outcome& outcome, const Fresh& fresh) {
+                         const v1::Outcome& outcome, const AttemptInputs& inputs) {
   TRY(check_no_job(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
-  if (target.revision() == revision.number()) return start_workload(cluster, name, revision.launch(), fresh);
+  if (target.revision() == revision.number()) return start_workload(cluster, name, revision.launch(), inputs);
   const v1::Group* serving = find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR);
   if (serving != nullptr && serving->revision() == revision.number()) return keep_predecessor(cluster, name);
   // What has served is not refused on an estimate: the way back must stay open.
-  Fresh proven = fresh;
+  AttemptInputs proven = inputs;
   proven.force = outcome.ready_unix_ms() > 0;
   v1::Group group = TRY(admitted_group(cluster, name, revision.launch(), proven, outcome));
   group.set_revision(revision.number());
   Change change = begin_change(cluster, name);
-  change.record("rollback",
+  change.record(EventType::kRollback,
                 fmt::format("returning to revision {} on {}", group.revision(), node_names(cluster, group)));
-  Intent intent = make_target(std::move(change), std::move(group), fresh);
+  Intent intent = make_target(std::move(change), std::move(group), inputs);
   // What went wrong can still be read.
   for (v1::Group& old : *intent.change->workload.mutable_groups()) {
     if (old.id() == target.id() && target.attempt().has_fault()) old.set_role(v1::Group::REJECTED);
@@ -180,15 +181,17 @@ Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const 
   return intent;
 }
 
-Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh) {
+Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                             AttemptInputs inputs) {
   TRY(check_no_job(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
-  fresh.force = target.forced();
-  v1::Group group = TRY(admitted_group(cluster, name, launch, fresh, target.outcome()));
+  inputs.force = target.forced();
+  v1::Group group = TRY(admitted_group(cluster, name, launch, inputs, target.outcome()));
   group.set_revision(target.revision());
   Change change = begin_change(cluster, name);
-  change.record("move", fmt::format("moving revision {} to {}", group.revision(), node_names(cluster, group)));
-  return make_target(std::move(change), std::move(group), fresh);
+  change.record(EventType::kMove,
+                fmt::format("moving revision {} to {}", group.revision(), node_names(cluster, group)));
+  return make_target(std::move(change), std::move(group), inputs);
 }
 
 bool awaits_relief(const v1::Workload& workload) {
@@ -199,19 +202,19 @@ bool awaits_relief(const v1::Workload& workload) {
          });
 }
 
-Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh) {
+Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const AttemptInputs& inputs) {
   const std::string stand_in = serving_group(cluster.workloads.at(name))->attempt().id();
-  const Result<Intent> move = move_workload(cluster, name, launch, fresh);
+  const Result<Intent> move = move_workload(cluster, name, launch, inputs);
   Change change = move ? *move->change : begin_change(cluster, name);
   for (v1::Group& group : *change.workload.mutable_groups()) {
     group.mutable_attempt()->clear_stands_in();
-    if (group.attempt().id() == fresh.attempt_id) group.mutable_attempt()->set_relieves(stand_in);
+    if (group.attempt().id() == inputs.attempt_id) group.mutable_attempt()->set_relieves(stand_in);
   }
   change.events.clear();
   if (move) {
-    change.record("move", fmt::format("starting it once more, on its own port {}", launch.port()));
+    change.record(EventType::kMove, fmt::format("starting it once more, on its own port {}", launch.port()));
   } else {
-    change.record("move",
+    change.record(EventType::kMove,
                   fmt::format("it cannot return to port {}: {}; `sparkd restart {}` tries again", launch.port(),
                               one_line(move.error()), name),
                   v1::Event::ERROR);
@@ -220,10 +223,10 @@ Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch
 }
 
 Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                          const Fresh& fresh, std::optional<uint32_t> shell_rank) {
+                          const AttemptInputs& inputs, std::optional<uint32_t> shell_rank) {
   constexpr size_t kLongestStem = 64;
-  const std::string name = fmt::format("{}.trial-{}", workload.substr(0, kLongestStem), fresh.group_id);
-  v1::Group group = TRY(place_trial(cluster, workload, name, launch, fresh));
+  const std::string name = fmt::format("{}.trial-{}", workload.substr(0, kLongestStem), inputs.group_id);
+  v1::Group group = TRY(place_trial(cluster, workload, name, launch, inputs));
   if (shell_rank >= static_cast<uint32_t>(group.nodes_size()))
     return no_such_rank("the recipe", *shell_rank, group.nodes_size());
   if (shell_rank) {
@@ -238,8 +241,9 @@ Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, c
   }
   Change change = begin_change(cluster, name);
   change.workload.set_kind(v1::Workload::TRIAL);
-  change.record("trial", fmt::format("preparing {} on {}, with no engine", workload, node_names(cluster, group)));
-  return make_target(std::move(change), std::move(group), fresh);
+  change.record(EventType::kTrial,
+                fmt::format("preparing {} on {}, with no engine", workload, node_names(cluster, group)));
+  return make_target(std::move(change), std::move(group), inputs);
 }
 
 Intent keep_predecessor(const Cluster& cluster, const std::string& name) {
@@ -247,17 +251,17 @@ Intent keep_predecessor(const Cluster& cluster, const std::string& name) {
   retire_group(*find_group(change.workload, v1::Group::TARGET));
   v1::Group& kept = *find_group(change.workload, v1::Group::PREDECESSOR);
   kept.set_role(v1::Group::TARGET);
-  change.record("kept", fmt::format("the replacement is called off; revision {} stays", kept.revision()));
+  change.record(EventType::kKept, fmt::format("the replacement is called off; revision {} stays", kept.revision()));
   std::string attempt = kept.attempt().id();
   return {std::move(change), std::move(attempt)};
 }
 
 Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                              const Fresh& fresh) {
+                              const AttemptInputs& inputs) {
   TRY(check_no_job(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
   if (target.has_next()) return Intent{std::nullopt, target.next().id()};
-  if (!is_live(target.attempt())) return next_attempt(cluster, name, launch, fresh, false);
+  if (!is_live(target.attempt())) return next_attempt(cluster, name, launch, inputs, false);
   // The user has settled for what runs, so a failed replacement is no longer news.
   Change change = begin_change(cluster, name);
   v1::Group* rejected = find_group(change.workload, v1::Group::REJECTED);
@@ -267,13 +271,13 @@ Result<Intent> start_workload(const Cluster& cluster, const std::string& name, c
 }
 
 Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                const Fresh& fresh) {
+                                const AttemptInputs& inputs) {
   TRY(check_no_job(cluster, name));
   TRY(find_target(cluster, name));
   if (find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR) != nullptr) {
     return fail(name + " is being replaced", "wait for that to finish, or stop it first");
   }
-  return next_attempt(cluster, name, launch, fresh, true);
+  return next_attempt(cluster, name, launch, inputs, true);
 }
 
 Result<Intent> stop_workload(const Cluster& cluster, const std::string& name) {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/reconcile/placement.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 
 // What each of the user's verbs does to a workload.
@@ -19,26 +19,27 @@ struct Intent {
 
 // Begins a new revision. One that serves goes on until the new one is prepared.
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            const Fresh& fresh, bool rolls_back = false);
+                            const AttemptInputs& inputs, bool rolls_back = false);
 // The same for a stored revision, which keeps its number.
 Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const v1::Revision& revision,
-                         const v1::Outcome& outcome, const Fresh& fresh);
+                         const v1::Outcome& outcome, const AttemptInputs& inputs);
 // The same for the present revision, on nodes that are neither drained nor removed.
-Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh);
+Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                             AttemptInputs inputs);
 // Whether a stand-in serves, and the revision's own port is free again. The second then starts it there.
 bool awaits_relief(const v1::Workload& workload);
-Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh);
+Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const AttemptInputs& inputs);
 // Makes a trial, under a name of its own, on the nodes that `workload` would get.
 Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                          const Fresh& fresh, std::optional<uint32_t> shell_rank);
+                          const AttemptInputs& inputs, std::optional<uint32_t> shell_rank);
 // Calls off a replacement. The workload must have a predecessor.
 Intent keep_predecessor(const Cluster& cluster, const std::string& name);
 
 // `launch` is that of the target's revision.
 Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                              const Fresh& fresh);
+                              const AttemptInputs& inputs);
 Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                const Fresh& fresh);
+                                const AttemptInputs& inputs);
 // These two also reach the orphans of that name.
 Result<Intent> stop_workload(const Cluster& cluster, const std::string& name);
 Result<Intent> remove_workload(const Cluster& cluster, const std::string& name);
@@ -47,7 +48,7 @@ Result<Intent> remove_workload(const Cluster& cluster, const std::string& name);
 Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& name);
 
 // Names the attempt and returns its plan's warnings.
-Strings begin_attempt(v1::Attempt& attempt, const Fresh& fresh);
+Strings begin_attempt(v1::Attempt& attempt, const AttemptInputs& inputs);
 std::string node_names(const Cluster& cluster, const v1::Group& group);
 
 }  // namespace sparkd::core

@@ -2,11 +2,11 @@
 
 #include "core/admission/room.h"
 #include "core/diagnosis/clues.h"
-#include "core/fault.h"
-#include "core/names.h"
+#include "core/model/fault.h"
+#include "core/model/names.h"
+#include "core/model/secrets.h"
 #include "core/reconcile/status.h"
-#include "core/secrets.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {
@@ -47,17 +47,17 @@ bool awaits_collection(const Cluster& cluster, const v1::Group& group, int rank)
          !cluster.removed_nodes.contains(group.nodes(rank));
 }
 
-std::string phase_of(const Cluster& cluster, const v1::Group& group) {
+v1::Phase phase_of(const Cluster& cluster, const v1::Group& group) {
   const v1::Attempt& attempt = group.attempt();
-  if (group.role() == v1::Group::RETIRED) return "removing";
-  if (is_live(attempt)) return attempt.stage() == v1::Attempt::PREPARING ? "preparing" : "running";
+  if (group.role() == v1::Group::RETIRED) return v1::Phase::REMOVING;
+  if (is_live(attempt)) return attempt.stage() == v1::Attempt::PREPARING ? v1::Phase::PREPARING : v1::Phase::RUNNING;
   // As for a deployment, a node that is offline holds nobody up.
   for (int rank = 0; rank < group.nodes_size(); ++rank) {
     if (!cluster.node(group.nodes(rank)).online) continue;
-    if (!has(attempt.ended_on(), group.nodes(rank)) && !attempt.succeeded()) return "stopping";
-    if (awaits_collection(cluster, group, rank)) return "collecting";
+    if (!has(attempt.ended_on(), group.nodes(rank)) && !attempt.succeeded()) return v1::Phase::STOPPING;
+    if (awaits_collection(cluster, group, rank)) return v1::Phase::COLLECTING;
   }
-  return attempt.succeeded() ? "succeeded" : attempt.has_fault() ? "failed" : "stopped";
+  return attempt.succeeded() ? v1::Phase::SUCCEEDED : attempt.has_fault() ? v1::Phase::FAILED : v1::Phase::STOPPED;
 }
 
 }  // namespace
@@ -73,8 +73,8 @@ v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& worklo
   for (int index = 0; index < attempt.results_size(); ++index) {
     v1::RankStatus& rank = *status.mutable_groups(0)->mutable_ranks(index);
     *rank.mutable_result() = attempt.results(index);
-    if (rank.phase() == "starting") rank.set_phase("running");
-    if (rank.result().has_exit_status() && rank.result().exit_status() == 0) rank.set_phase("succeeded");
+    if (rank.phase() == v1::Phase::STARTING) rank.set_phase(v1::Phase::RUNNING);
+    if (rank.result().has_exit_status() && rank.result().exit_status() == 0) rank.set_phase(v1::Phase::SUCCEEDED);
     if (!is_live(attempt) && awaits_collection(cluster, group, index) && !cluster.node(group.nodes(index)).online)
       *rank.mutable_result()->mutable_output_fault() =
           to_fault(unavailable("the node is offline", "they are collected once it is back").value());
@@ -82,16 +82,16 @@ v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& worklo
   return status;
 }
 
-Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh,
-                       const v1::Outcome& pins) {
+Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                       const AttemptInputs& inputs, const v1::Outcome& pins) {
   TRY(check_name(name, "job"));
   TRY(check_vacancy(cluster, name));
   v1::Outcome images;
   *images.mutable_images() = pins.images();
   images.mutable_serving()->set_expose(pins.serving().expose());
-  v1::Group group = TRY(place_group(cluster, name, launch, fresh, images));
+  v1::Group group = TRY(place_group(cluster, name, launch, inputs, images));
   if (launch.job().nccl_probe()) TRY(check_room_for_probe(cluster, name, group));
-  Strings warnings = begin_attempt(*group.mutable_attempt(), fresh);
+  Strings warnings = begin_attempt(*group.mutable_attempt(), inputs);
   for (int rank = 0; rank < group.nodes_size(); ++rank) group.mutable_attempt()->add_results();
   Change change = begin_change(cluster, name);
   v1::Workload& workload = change.workload;
@@ -101,8 +101,8 @@ Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1
   for (v1::Group& old : *workload.mutable_groups()) retire_group(old);
   group.set_revision(workload.last_revision());
   *workload.add_groups() = group;
-  change.record("run", "asked to run the job on " + node_names(cluster, group));
-  return Intent{std::move(change), fresh.attempt_id, std::move(warnings)};
+  change.record(EventType::kRun, "asked to run the job on " + node_names(cluster, group));
+  return Intent{std::move(change), inputs.attempt_id, std::move(warnings)};
 }
 
 bool notice_results(const Cluster& cluster, Change& change, v1::Group& group) {
@@ -120,7 +120,7 @@ bool notice_results(const Cluster& cluster, Change& change, v1::Group& group) {
   attempt.set_succeeded(true);
   attempt.set_exit_status(0);
   stop_group(group);
-  change.record("succeeded", "the job has succeeded");
+  change.record(EventType::kSucceeded, "the job has succeeded");
   return true;
 }
 
@@ -148,7 +148,7 @@ std::optional<Change> note_outputs(const Cluster& cluster, const Uncollected& wh
   result.set_collected(true);
   if (outputs.has_output_fault())
     change.record(
-        "outputs-left",
+        EventType::kOutputsLeft,
         fmt::format("the outputs of rank {} were not collected: {}", which.rank, outputs.output_fault().cause()),
         v1::Event::WARNING);
   return change;
@@ -168,10 +168,6 @@ std::vector<v1::WorkloadStatus> job_statuses(const Cluster& cluster, int64_t uni
     if (is_job(workload)) statuses.push_back(job_status(cluster, workload, unix_ms));
   }
   return statuses;
-}
-
-Strings job_phases() {
-  return words_of("preparing running stopping collecting succeeded failed stopped removing");
 }
 
 }  // namespace sparkd::core

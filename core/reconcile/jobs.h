@@ -9,8 +9,8 @@ inline constexpr size_t kMostJobs = 200;
 
 // Takes the place of a job of that name that has ended. `pins` has its exposure, and the images of the deployment
 // whose launch it is.
-Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const Fresh& fresh,
-                       const v1::Outcome& pins = {});
+Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                       const AttemptInputs& inputs, const v1::Outcome& pins = {});
 
 // Takes down exit statuses, and ends the job once all are 0. False if there is nothing new.
 bool notice_results(const Cluster& cluster, Change& change, v1::Group& group);
@@ -29,12 +29,10 @@ std::optional<Change> note_outputs(const Cluster& cluster, const Uncollected& wh
 
 // With its secrets masked, and cut short if it is long.
 std::string job_command(const v1::Launch& launch);
-// Phases are preparing, running, stopping, collecting, succeeded, failed, stopped and removing.
 std::vector<v1::WorkloadStatus> job_statuses(const Cluster& cluster, int64_t unix_ms);
 v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms);
-Strings job_phases();
 inline bool has_ended(const v1::WorkloadStatus& job) {
-  return job.phase() == "succeeded" || job.phase() == "failed" || job.phase() == "stopped";
+  return job.phase() == v1::Phase::SUCCEEDED || job.phase() == v1::Phase::FAILED || job.phase() == v1::Phase::STOPPED;
 }
 
 }  // namespace sparkd::core

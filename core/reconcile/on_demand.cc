@@ -116,7 +116,7 @@ Result<Strings> choose_victims(const Cluster& cluster, const std::string& name, 
   return victims;
 }
 
-Change unload(const Cluster& cluster, const v1::Workload& workload, const char* type, const std::string& why) {
+Change unload(const Cluster& cluster, const v1::Workload& workload, EventType type, const std::string& why) {
   Change change{workload};
   for (v1::Group& group : *change.workload.mutable_groups()) {
     group.mutable_outcome()->set_memory_bytes(footprint(cluster, group, {}));
@@ -139,7 +139,8 @@ Result<Clearance> clear(const Cluster& cluster, const std::string& name, const S
     const v1::Workload& workload = cluster.workloads.at(victim);
     for (const v1::Group& group : workload.groups()) attempt.add_awaits(group.attempt().id());
     if (has_active_group(workload))
-      clearance.evictions.push_back(unload(cluster, workload, "evicted", "unloading, to make room for " + name));
+      clearance.evictions.push_back(
+          unload(cluster, workload, EventType::kEvicted, "unloading, to make room for " + name));
   }
   return clearance;
 }
@@ -188,7 +189,7 @@ Turn next_turn(const Cluster& cluster, const std::function<Start(const std::stri
       turn.changes = std::move(clearance->evictions);
       Change& change = turn.changes.emplace_back(*std::move(clearance->intent.change));
       change.events.clear();
-      change.record("wanted", "loading for a request");
+      change.record(EventType::kWanted, "loading for a request");
       return turn;
     }
     for (const std::string& victim : std::exchange(blocked, true) ? Strings() : *victims) {
@@ -198,8 +199,8 @@ Turn next_turn(const Cluster& cluster, const std::function<Start(const std::stri
   for (const auto& [name, workload] : cluster.workloads) {
     const std::chrono::seconds limit(workload.serving().idle_timeout_s());
     if (!cluster.held && limit > 0s && unused_for(cluster, workload) >= limit && is_idle(cluster, workload))
-      turn.changes.push_back(
-          unload(cluster, workload, "idle", fmt::format("unloading, after {} s without a request", limit.count())));
+      turn.changes.push_back(unload(cluster, workload, EventType::kIdle,
+                                    fmt::format("unloading, after {} s without a request", limit.count())));
   }
   return turn;
 }
@@ -211,10 +212,11 @@ Result<Clearance> start_with_room(const Cluster& cluster, const std::string& nam
   return clear(cluster, name, TRY(choose_victims(cluster, name, idle, start)), start);
 }
 
-Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh) {
-  const bool forced = std::exchange(fresh.force, true);
-  Intent intent = TRY(run_workload(cluster, name, launch, fresh).or_else([&](const Error& /*error*/) {
-    return run_workload(without(cluster, evictable(cluster, name)), name, launch, fresh);
+Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                            AttemptInputs inputs) {
+  const bool forced = std::exchange(inputs.force, true);
+  Intent intent = TRY(run_workload(cluster, name, launch, inputs).or_else([&](const Error& /*error*/) {
+    return run_workload(without(cluster, evictable(cluster, name)), name, launch, inputs);
   }));
   v1::Group& group = *find_group(intent.change->workload, v1::Group::TARGET);
   group.set_forced(forced);
@@ -222,7 +224,7 @@ Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, con
   std::erase_if(intent.warnings, [](const std::string& it) { return it.starts_with("forced"); });
   intent.attempt.clear();
   intent.change->events.clear();
-  intent.change->record("run",
+  intent.change->record(EventType::kRun,
                         fmt::format("revision {} is stored, and is loaded by the first request", group.revision()));
   return intent;
 }

@@ -34,6 +34,7 @@ struct Clearance {
 Result<Clearance> start_with_room(const Cluster& cluster, const std::string& name, const Start& start);
 
 // Stores a revision for a request to start.
-Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, const v1::Launch& launch, Fresh fresh);
+Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                            AttemptInputs inputs);
 
 }  // namespace sparkd::core

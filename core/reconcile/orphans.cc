@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/names.h"
+#include "core/model/names.h"
 
 namespace sparkd::core {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 #include "platform/result.h"
 
 namespace sparkd::core {

@@ -183,7 +183,7 @@ void pin_images(const v1::Launch& launch, const v1::Group& group, v1::Plan& plan
 }
 
 Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                            const v1::Group& group, const Fresh& fresh) {
+                            const v1::Group& group, const AttemptInputs& inputs) {
   for (const std::string& id : group.nodes()) {
     const NodeView& view = cluster.node(id);
     if (!view.online)
@@ -193,42 +193,42 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
   const std::vector<uint32_t> offsets = meeting_ports(launch);
   const auto is_taken = [&](uint32_t offset) {
     return master_port + offset == launch.port() || std::ranges::any_of(group.nodes(), [&](const std::string& node) {
-             return taken_by_another(cluster, fresh.beside ? "" : workload, node, master_port + offset);
+             return taken_by_another(cluster, inputs.beside ? "" : workload, node, master_port + offset);
            });
   };
   while (launch.master_port() == 0 && std::ranges::any_of(offsets, is_taken)) ++master_port;
-  TRY(check_demanded_secrets(launch, fresh.secrets));
+  TRY(check_demanded_secrets(launch, inputs.secrets));
   const Hosts hosts = cluster.hosts(group.nodes());
   Strings mirrors{cluster.settings.hub_mirror()};
   for (const Host& host : hosts) mirrors.push_back(host.inventory.hub_endpoint());
   const bool foreign = names_foreign_hub(launch, mirrors);
-  const Environment secrets = foreign ? without_hub_tokens(fresh.secrets) : fresh.secrets;
+  const Environment secrets = foreign ? without_hub_tokens(inputs.secrets) : inputs.secrets;
   const v1::Launch exact = with_secrets(with_hub(launch, cluster.settings.hub_mirror(), foreign), secrets);
   const Occasion occasion{workload,
                           group.id(),
                           master_port,
-                          fresh.token,
-                          fresh.falls_back,
+                          inputs.token,
+                          inputs.falls_back,
                           private_addresses(cluster, group),
                           is_closed(cluster, group.outcome().serving()),
                           group.outcome().model_commit()};
   v1::Plan plan = TRY(plan_attempt(exact, hosts, occasion));
   plan.set_foreign_hub(foreign);
   if (!foreign) name_trusted_hubs(mirrors, plan);
-  if (secrets != fresh.secrets)
+  if (secrets != inputs.secrets)
     plan.add_warnings(
         "HF_TOKEN is withheld, since HF_ENDPOINT names another server than the Hub; if that is your mirror, run "
         "`sparkd config set hub_mirror URL`");
   pin_images(launch, group, plan);
-  for (const std::string& warning : missing_secrets(launch, fresh.secrets)) plan.add_warnings(warning);
+  for (const std::string& warning : missing_secrets(launch, inputs.secrets)) plan.add_warnings(warning);
   return plan;
 }
 
 }  // namespace
 
 Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                            const v1::Group& group, const Fresh& fresh) {
-  v1::Plan plan = TRY(plan_ranks(cluster, workload, launch, group, fresh));
+                            const v1::Group& group, const AttemptInputs& inputs) {
+  v1::Plan plan = TRY(plan_ranks(cluster, workload, launch, group, inputs));
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
     for (v1::Port& port : *plan.mutable_ranks(rank)->mutable_spec()->mutable_ports()) {
       const std::string holder = port_holder(cluster, workload, group.nodes(rank), port.number());
@@ -245,29 +245,29 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
 }
 
 Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                              const Fresh& fresh, const v1::Outcome& earlier) {
+                              const AttemptInputs& inputs, const v1::Outcome& earlier) {
   v1::Group group;
-  group.set_id(fresh.group_id);
+  group.set_id(inputs.group_id);
   *group.mutable_outcome() = earlier;
-  if (fresh.serving) *group.mutable_outcome()->mutable_serving() = *fresh.serving;
+  if (inputs.serving) *group.mutable_outcome()->mutable_serving() = *inputs.serving;
   for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
-  v1::Plan plan = TRY(plan_group(cluster, workload, launch, group, fresh));
+  v1::Plan plan = TRY(plan_group(cluster, workload, launch, group, inputs));
   *group.mutable_attempt()->mutable_plan() = std::move(plan);
   return group;
 }
 
 Result<v1::Group> place_trial(const Cluster& cluster, const std::string& workload, const std::string& name,
-                              const v1::Launch& launch, const Fresh& fresh) {
+                              const v1::Launch& launch, const AttemptInputs& inputs) {
   v1::Group group;
-  group.set_id(fresh.group_id);
+  group.set_id(inputs.group_id);
   for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
-  v1::Plan plan = TRY(plan_ranks(cluster, name, launch, group, fresh));
+  v1::Plan plan = TRY(plan_ranks(cluster, name, launch, group, inputs));
   for (v1::RankPlan& rank : *plan.mutable_ranks()) {
     rank.mutable_spec()->clear_ports();
     rank.mutable_spec()->set_job(true);
   }
   *group.mutable_attempt()->mutable_plan() = std::move(plan);
-  if (fresh.serving) *group.mutable_outcome()->mutable_serving() = *fresh.serving;
+  if (inputs.serving) *group.mutable_outcome()->mutable_serving() = *inputs.serving;
   return group;
 }
 

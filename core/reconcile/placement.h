@@ -3,14 +3,14 @@
 #include <string>
 
 #include "core/fabric/network.h"
-#include "core/reconcile/cluster.h"
-#include "core/text.h"
+#include "core/model/cluster.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 
 namespace sparkd::core {
 
 // What a new attempt needs from the world outside.
-struct Fresh {
+struct AttemptInputs {
   std::string group_id;
   std::string attempt_id;
   int64_t unix_ms = 0;
@@ -25,15 +25,15 @@ struct Fresh {
 
 // A new group for the launch: its id, its nodes, and an attempt that holds the plan but no id yet.
 Result<v1::Group> place_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                              const Fresh& fresh, const v1::Outcome& earlier = {});
+                              const AttemptInputs& inputs, const v1::Outcome& earlier = {});
 
 // A group like the one that `workload` would get, for the trial `name`. It needs no ports.
 Result<v1::Group> place_trial(const Cluster& cluster, const std::string& workload, const std::string& name,
-                              const v1::Launch& launch, const Fresh& fresh);
+                              const v1::Launch& launch, const AttemptInputs& inputs);
 
 // The plan for another attempt of a group, from what its nodes report now and what its outcome pins.
 Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
-                            const v1::Group& group, const Fresh& fresh);
+                            const v1::Group& group, const AttemptInputs& inputs);
 
 // A port for the deployment, where others have its recipe's on the nodes that it would get.
 std::optional<uint32_t> choose_other_port(const Cluster& cluster, const std::string& workload,

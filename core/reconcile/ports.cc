@@ -38,7 +38,7 @@ Resolved with_own_port(const Cluster& cluster, const Submission& submission, con
   return *std::move(moved);
 }
 
-void try_spare_port(const Cluster& cluster, const Submission& submission, const Fresh& fresh, Intent& intent,
+void try_spare_port(const Cluster& cluster, const Submission& submission, const AttemptInputs& inputs, Intent& intent,
                     v1::Revision& revision) {
   const std::string& name = submission.name;
   const v1::Launch& launch = revision.launch();
@@ -53,7 +53,7 @@ void try_spare_port(const Cluster& cluster, const Submission& submission, const 
   const std::optional<uint32_t> port = choose_spare_port(cluster, name, launch);
   const std::optional<Resolved> spare = port ? on_port(cluster, submission, *port) : std::nullopt;
   if (!spare) return;
-  Result<Intent> beside = run_workload(cluster, name, spare->launch, fresh);
+  Result<Intent> beside = run_workload(cluster, name, spare->launch, inputs);
   if (!beside || !new_attempt(*beside).overlaps()) return;
   intent = *std::move(beside);
   new_attempt(intent).set_stands_in(!moves);

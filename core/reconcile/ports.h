@@ -24,7 +24,7 @@ Resolved with_own_port(const Cluster& cluster, const Submission& submission, con
 
 // Old and new cannot both have the port. One that only the gateway uses can simply change. Any other is needed back, so
 // the new revision first stands in on a spare port, unless another replica carries the requests meanwhile.
-void try_spare_port(const Cluster& cluster, const Submission& submission, const Fresh& fresh, Intent& intent,
+void try_spare_port(const Cluster& cluster, const Submission& submission, const AttemptInputs& inputs, Intent& intent,
                     v1::Revision& revision);
 
 inline v1::Attempt& new_attempt(Intent& intent) {

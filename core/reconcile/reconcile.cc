@@ -5,18 +5,18 @@
 
 #include "core/admission/fit.h"
 #include "core/admission/room.h"
-#include "core/assets/image.h"
-#include "core/fault.h"
-#include "core/health/limits.h"
 #include "core/health/verdict.h"
+#include "core/model/fault.h"
+#include "core/model/health_limits.h"
+#include "core/model/image.h"
+#include "core/model/secrets.h"
 #include "core/reconcile/exposure.h"
 #include "core/reconcile/failures.h"
 #include "core/reconcile/jobs.h"
-#include "core/reconcile/probes.h"
+#include "core/reconcile/nccl_probe.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/timers.h"
-#include "core/secrets.h"
 
 namespace sparkd::core {
 namespace {
@@ -69,7 +69,7 @@ class Reconciler {
     group.clear_rolls_back();
     predecessor->set_role(v1::Group::TARGET);
     change_.record(
-        "rejected",
+        EventType::kRejected,
         fmt::format("revision {} was not applied; revision {} stays", group.revision(), predecessor->revision()),
         v1::Event::WARNING);
   }
@@ -97,7 +97,7 @@ class Reconciler {
       if (ended.has_exit_status() && !ended.has_fault()) continue;
       if (const std::optional<Error> unproven = probe_failure(workload(), group, ended)) {
         fail_group(group, rank, *unproven);
-        group.mutable_attempt()->clear_testimonies();  // The probe has heard every rank.
+        group.mutable_attempt()->clear_rank_failures();  // The probe has heard every rank.
       } else if (ended.has_fault()) {
         fail_group(group, rank, ended);
       } else if (!ended.clues().empty()) {  // Only a stop for a failure looks for those.
@@ -113,7 +113,8 @@ class Reconciler {
 
   bool notice_address(v1::Group& group) {
     if (!follow_addresses(cluster_, group)) return false;
-    change_.record("new-address", "its node has a new address, so it is at " + group.attempt().plan().endpoint());
+    change_.record(EventType::kNewAddress,
+                   "its node has a new address, so it is at " + group.attempt().plan().endpoint());
     return true;
   }
 
@@ -126,14 +127,14 @@ class Reconciler {
       if (!vitals || vitals->unanswered >= limit || (attempt.stage() != v1::Attempt::READY && vitals->quiet >= limit))
         return false;
       attempt.clear_hung();
-      change_.record("recovered", "the engine makes progress again");
+      change_.record(EventType::kRecovered, "the engine makes progress again");
       return true;
     }
     const std::optional<Hang> hang = find_hang(cluster_, group);
     if (!hang) return false;
     if (attempt.plan().supervision().only_warn()) {
       attempt.set_hung(true);
-      change_.record("hung", fmt::format("rank {}: {}; it is left as it is", hang->rank, hang->error.cause),
+      change_.record(EventType::kHung, fmt::format("rank {}: {}; it is left as it is", hang->rank, hang->error.cause),
                      v1::Event::ERROR);
     } else {
       fail_group(group, hang->rank, hang->error, v1::HANG);
@@ -145,7 +146,7 @@ class Reconciler {
     const auto slow = group.attempt().slow() ? std::nullopt : describe_slow_start(cluster_, group);
     if (!slow) return false;
     group.mutable_attempt()->set_slow(true);
-    change_.record("slow-start", *slow, v1::Event::WARNING);
+    change_.record(EventType::kSlowStart, *slow, v1::Event::WARNING);
     return true;
   }
 
@@ -196,7 +197,7 @@ class Reconciler {
     if (!group.attempt().awaits_memory()) {
       group.mutable_attempt()->set_awaits_memory(true);
       if (!group.attempt().follows().empty())
-        change_.record("waiting",
+        change_.record(EventType::kWaiting,
                        fmt::format("the restart waits on {}: {}", cluster_.node(group.nodes(shortage.rank)).node.name(),
                                    shortage.error.cause),
                        v1::Event::WARNING);
@@ -243,8 +244,8 @@ class Reconciler {
       group.mutable_attempt()->clear_overlaps();
     if (predecessor != nullptr && !group.attempt().overlaps()) {
       retire_group(*predecessor);
-      change_.record("replacing", fmt::format("revision {} is prepared; stopping revision {}", group.revision(),
-                                              predecessor->revision()));
+      change_.record(EventType::kReplacing, fmt::format("revision {} is prepared; stopping revision {}",
+                                                        group.revision(), predecessor->revision()));
       return true;
     }
     if (awaits_others(group)) return false;
@@ -256,9 +257,10 @@ class Reconciler {
     note_image(group);
     if (group.outcome().model_commit().empty()) group.mutable_outcome()->set_model_commit(supplied_commit(group, 0));
     arrange_probe(cluster_, workload(), group);
-    change_.record("starting", is_job() ? "the job is prepared on every node; starting its command"
-                                        : fmt::format("revision {} is prepared on every node; starting the engine",
-                                                      group.revision()));
+    change_.record(EventType::kStarting,
+                   is_job()
+                       ? "the job is prepared on every node; starting its command"
+                       : fmt::format("revision {} is prepared on every node; starting the engine", group.revision()));
     return true;
   }
 
@@ -283,7 +285,7 @@ class Reconciler {
       if (!image.identity().empty()) group.mutable_outcome()->mutable_images()->insert({group.nodes(rank), image});
     }
     if (differ) {
-      change_.record("images-differ",
+      change_.record(EventType::kImagesDiffer,
                      "the nodes have different images under one name; run the recipe again once all nodes answer",
                      v1::Event::WARNING);
     }
@@ -297,7 +299,8 @@ class Reconciler {
     }
     const v1::RankReport& first = *report(group, group.nodes(0));
     if (first.has_setback()) {
-      change_.record("hook-failed", Masker(group.attempt().plan())(first.setback().cause()), v1::Event::WARNING);
+      change_.record(EventType::kHookFailed, Masker(group.attempt().plan())(first.setback().cause()),
+                     v1::Event::WARNING);
     }
     group.mutable_attempt()->set_stage(v1::Attempt::READY);
     group.mutable_attempt()->set_reached(v1::Attempt::READY);
@@ -309,12 +312,12 @@ class Reconciler {
     if (!first.model_names().empty()) *outcome.mutable_model_names() = first.model_names();
     outcome.set_memory_bytes(footprint(cluster_, group, first.model()));
     workload().set_last_good_revision(group.revision());
-    change_.record(group.attempt().follows().empty() ? "ready" : "recovered",
+    change_.record(group.attempt().follows().empty() ? EventType::kReady : EventType::kRecovered,
                    fmt::format("revision {} serves at {}", group.revision(), group.attempt().plan().endpoint()));
     if (v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
         predecessor != nullptr && predecessor != &group) {
       retire_group(*predecessor);
-      change_.record("replacing", fmt::format("stopping revision {}", predecessor->revision()));
+      change_.record(EventType::kReplacing, fmt::format("stopping revision {}", predecessor->revision()));
     }
     return true;
   }
@@ -329,7 +332,7 @@ class Reconciler {
       const std::string& node = group.nodes(rank);
       if (has(group.attempt().ended_on(), node) || !has_confirmed(group, node, v1::RankReport::ENDED)) continue;
       group.mutable_attempt()->add_ended_on(node);
-      if (const v1::RankReport* ended = report(group, node)) add_testimony(cluster_, change_, group, rank, *ended);
+      if (const v1::RankReport* ended = report(group, node)) add_rank_failure(cluster_, change_, group, rank, *ended);
       return true;
     }
     return false;
@@ -349,9 +352,9 @@ class Reconciler {
     if (group.attempt().stage() != v1::Attempt::STOPPING || group.attempt().ended_on_size() < group.nodes_size())
       return false;
     group.mutable_attempt()->set_stage(v1::Attempt::ENDED);
-    group.mutable_attempt()->clear_testimonies();
+    group.mutable_attempt()->clear_rank_failures();
     if (!group.attempt().succeeded())
-      change_.record("stopped", fmt::format("every rank of revision {} has ended", group.revision()));
+      change_.record(EventType::kStopped, fmt::format("every rank of revision {} has ended", group.revision()));
     return true;
   }
 
@@ -369,7 +372,7 @@ class Reconciler {
     });
     if (gone == groups.end()) return false;
     groups.erase(gone, groups.end());
-    if (groups.empty()) change_.record("removed", "removed from every node");
+    if (groups.empty()) change_.record(EventType::kRemoved, "removed from every node");
     return true;
   }
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 namespace sparkd::core {
 

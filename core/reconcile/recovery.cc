@@ -2,7 +2,7 @@
 
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/timers.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {
@@ -32,14 +32,14 @@ bool may_fit_when_warm(const v1::Group& group) {
   const v1::Attempt& attempt = group.attempt();
   return (attempt.ending() == v1::OUT_OF_MEMORY || attempt.ending() == v1::GUARD) &&
          attempt.reached() == v1::Attempt::RELEASED && !group.recovery().retried_cold() &&
-         std::ranges::any_of(attempt.testimonies(), &v1::Testimony::cold_caches);
+         std::ranges::any_of(attempt.rank_failures(), &v1::RankFailure::cold_caches);
 }
 
 // RDMA in a mesh or a ring needs more of NCCL than an image that has only served over TCP is known to have.
 Result<v1::Plan> plan_restart(const Cluster& cluster, const std::string& name, v1::Launch launch,
-                              const v1::Group& group, Fresh fresh) {
-  fresh.falls_back = true;
-  v1::Plan plan = TRY(plan_group(cluster, name, launch, group, fresh));
+                              const v1::Group& group, AttemptInputs inputs) {
+  inputs.falls_back = true;
+  v1::Plan plan = TRY(plan_group(cluster, name, launch, group, inputs));
   const v1::Plan& before = group.attempt().plan();
   if (!before.network().starts_with("TCP") || before.fabric().fallback() || !plan.fabric().rdma() ||
       !has(words_of("mesh ring"), plan.fabric().shape()))
@@ -47,7 +47,7 @@ Result<v1::Plan> plan_restart(const Cluster& cluster, const std::string& name, v
   v1::Variable& sockets = *launch.add_env();
   sockets.set_name("NCCL_IB_DISABLE");
   sockets.set_value("1");
-  return plan_group(cluster, name, launch, group, fresh);
+  return plan_group(cluster, name, launch, group, inputs);
 }
 
 }  // namespace
@@ -111,11 +111,11 @@ Strings due_rollbacks(const Cluster& cluster) {
 }
 
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                    const Fresh& fresh) {
+                                    const AttemptInputs& inputs) {
   Change change{cluster.workloads.at(name)};
   v1::Group& group = *find_group(change.workload, v1::Group::TARGET);
   v1::Recovery& recovery = *group.mutable_recovery();
-  Result<v1::Plan> plan = plan_restart(cluster, name, launch, group, fresh);
+  Result<v1::Plan> plan = plan_restart(cluster, name, launch, group, inputs);
   // A ConnectX link may come up well after the agent, and the ranks would then keep to a slower network for good.
   const v1::Plan& before = group.attempt().plan();
   const bool degraded = plan && plan->network() != before.network() && plan->warnings_size() >= before.warnings_size();
@@ -126,18 +126,18 @@ std::optional<Change> begin_restart(const Cluster& cluster, const std::string& n
     const std::string obstacle = printable(one_line(plan.error()));
     if (obstacle == recovery.obstacle()) return std::nullopt;
     recovery.set_obstacle(obstacle);
-    change.record("waiting", fmt::format("cannot restart yet: {}; {}", obstacle, plan.error().remedy),
+    change.record(EventType::kWaiting, fmt::format("cannot restart yet: {}; {}", obstacle, plan.error().remedy),
                   v1::Event::WARNING);
     return change;
   }
   if (degraded)
     change.record(
-        "degraded",
+        EventType::kDegraded,
         fmt::format("the ranks now use {}; once the link is back, run `sparkd restart {}`", plan->network(), name),
         v1::Event::ERROR);
   v1::Attempt attempt;
-  attempt.set_id(fresh.attempt_id);
-  attempt.set_created_unix_ms(fresh.unix_ms);
+  attempt.set_id(inputs.attempt_id);
+  attempt.set_created_unix_ms(inputs.unix_ms);
   attempt.set_restart(true);
   attempt.set_follows(group.attempt().id());
   *attempt.mutable_plan() = *std::move(plan);
@@ -150,7 +150,7 @@ std::optional<Change> begin_restart(const Cluster& cluster, const std::string& n
   *group.mutable_attempt() = std::move(attempt);
   change.workload.set_restarts(change.workload.restarts() + 1);
   ++(*change.workload.mutable_restarts_by_cause())[cause];
-  change.record("restarting",
+  change.record(EventType::kRestarting,
                 fmt::format("restarting revision {} after: {}", group.revision(), replace_all(cause, "_", " ")));
   return change;
 }

@@ -33,6 +33,6 @@ Strings due_restarts(const Cluster& cluster);
 Strings due_rollbacks(const Cluster& cluster);
 // `launch` is that of the target's revision. Nothing if the restart cannot be planned, and that is known already.
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                    const Fresh& fresh);
+                                    const AttemptInputs& inputs);
 
 }  // namespace sparkd::core

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/reconcile/cluster.h"
-#include "core/text.h"
+#include "core/model/cluster.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 

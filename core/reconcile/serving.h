@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 // How a deployment goes on serving through a stop or an update.
 namespace sparkd::core {

@@ -6,33 +6,34 @@
 
 #include "core/admission/fit.h"
 #include "core/assets/asset.h"
-#include "core/fault.h"
-#include "core/health/limits.h"
 #include "core/health/verdict.h"
+#include "core/model/fault.h"
+#include "core/model/health_limits.h"
+#include "core/model/secrets.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/timing.h"
-#include "core/secrets.h"
 
 namespace sparkd::core {
 namespace {
 
-std::string rank_phase(const v1::Attempt& attempt, const v1::RankReport* report) {
-  constexpr std::array kByReport{"preparing", "preparing", "prepared", "starting", "ready", "stopped", "stopped"};
-  if (report == nullptr) return is_live(attempt) ? "pending" : "stopping";
+v1::Phase rank_phase(const v1::Attempt& attempt, const v1::RankReport* report) {
+  constexpr std::array kByReport{v1::Phase::PREPARING, v1::Phase::PREPARING, v1::Phase::PREPARED, v1::Phase::STARTING,
+                                 v1::Phase::READY,     v1::Phase::STOPPED,   v1::Phase::STOPPED};
+  if (report == nullptr) return is_live(attempt) ? v1::Phase::PENDING : v1::Phase::STOPPING;
   if (report->phase() >= v1::RankReport::ENDED)
-    return report->has_fault() && attempt.has_fault() ? "failed" : "stopped";
-  if (!is_live(attempt)) return "stopping";
-  if (attempt.stage() == v1::Attempt::READY) return "ready";
-  return report->phase() < 0 ? "pending" : kByReport.at(report->phase());
+    return report->has_fault() && attempt.has_fault() ? v1::Phase::FAILED : v1::Phase::STOPPED;
+  if (!is_live(attempt)) return v1::Phase::STOPPING;
+  if (attempt.stage() == v1::Attempt::READY) return v1::Phase::READY;
+  return report->phase() < 0 ? v1::Phase::PENDING : kByReport.at(report->phase());
 }
 
 // While the engine loads, its log says more than the probe can.
 void add_log_summary(const v1::LogSummary& summary, const Masker& mask, v1::RankStatus& rank) {
   v1::LogSummary& log = *rank.mutable_log() = summary;
   for (v1::Finding& finding : *log.mutable_findings()) finding.set_value(mask(finding.value()));
-  if (rank.phase() != "starting") {
+  if (rank.phase() != v1::Phase::STARTING) {
     log.clear_phase();
     log.clear_percent();
   } else if (!log.phase().empty() && (rank.activity().empty() || rank.activity() == "loading")) {
@@ -73,13 +74,13 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
                   : report != nullptr                 ? report->rank()
                                                       : index);
     rank.set_node(cluster.removed_nodes.contains(id) ? "(removed)" : cluster.node(id).node.name());
-    rank.set_phase(ended && report == nullptr ? "stopped" : rank_phase(attempt, report));
+    rank.set_phase(ended && report == nullptr ? v1::Phase::STOPPED : rank_phase(attempt, report));
     const bool settled =
         ended && (group.role() != v1::Group::RETIRED || std::ranges::count(group.removed_from(), id) > 0);
     if (settled) continue;
-    if (ended) rank.set_phase("removing");
+    if (ended) rank.set_phase(v1::Phase::REMOVING);
     if (!cluster.node(id).online) {
-      if (!ended) rank.set_phase("unknown");
+      if (!ended) rank.set_phase(v1::Phase::UNKNOWN);
       *rank.mutable_trouble() = to_fault(node_is_offline().value());
     } else if (report != nullptr) {
       rank.set_activity(mask.line(report->activity()));
@@ -97,22 +98,22 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
   return status;
 }
 
-std::string phase_of(const v1::Group& group, const v1::GroupStatus& status) {
+v1::Phase phase_of(const v1::Group& group, const v1::GroupStatus& status) {
   const v1::Attempt& attempt = group.attempt();
-  if (group.role() == v1::Group::RETIRED) return "removing";
-  if (group.has_next()) return group.next().restart() ? "restarting" : "preparing";
-  if (group.recovery().pending()) return "restarting";
-  if (attempt.stage() == v1::Attempt::READY) return "ready";
-  if (is_live(attempt) && attempt.restart()) return "restarting";
-  if (is_live(attempt)) return attempt.stage() == v1::Attempt::PREPARING ? "preparing" : "starting";
-  if (attempt.has_fault()) return "failed";
-  return std::ranges::any_of(status.ranks(), is_awaited) ? "stopping" : "stopped";
+  if (group.role() == v1::Group::RETIRED) return v1::Phase::REMOVING;
+  if (group.has_next()) return group.next().restart() ? v1::Phase::RESTARTING : v1::Phase::PREPARING;
+  if (group.recovery().pending()) return v1::Phase::RESTARTING;
+  if (attempt.stage() == v1::Attempt::READY) return v1::Phase::READY;
+  if (is_live(attempt) && attempt.restart()) return v1::Phase::RESTARTING;
+  if (is_live(attempt)) return attempt.stage() == v1::Attempt::PREPARING ? v1::Phase::PREPARING : v1::Phase::STARTING;
+  if (attempt.has_fault()) return v1::Phase::FAILED;
+  return std::ranges::any_of(status.ranks(), is_awaited) ? v1::Phase::STOPPING : v1::Phase::STOPPED;
 }
 
 // The first thing that the user should know, if there is any.
 void explain(v1::WorkloadStatus& status) {
   const v1::GroupStatus& first = status.groups(0);
-  if (status.phase() == "failed") {
+  if (status.phase() == v1::Phase::FAILED) {
     *status.mutable_fault() = first.fault();
     status.set_reason(one_line(to_error(first.fault())));
     return;
@@ -132,15 +133,15 @@ void explain(v1::WorkloadStatus& status) {
   }
   for (const v1::GroupStatus& group : status.groups()) {
     if (group.role() == v1::Group::PREDECESSOR && group.stage() == v1::Attempt::READY) {
-      status.set_reason(first.relieves().empty()
-                            ? fmt::format("revision {} serves until revision {} is {}", group.revision(),
-                                          first.revision(),
-                                          first.stage() == v1::Attempt::PREPARING ? "prepared" : "ready")
-                            : fmt::format("it serves at {} until it is ready on its own port", group.endpoint()));
+      status.set_reason(
+          first.relieves().empty()
+              ? fmt::format("revision {} serves until revision {} is {}", group.revision(), first.revision(),
+                            first.stage() == v1::Attempt::PREPARING ? v1::Phase::PREPARED : v1::Phase::READY)
+              : fmt::format("it serves at {} until it is ready on its own port", group.endpoint()));
     } else if (group.draining_requests() > 0) {
       status.set_reason(
           fmt::format("revision {} is finishing {}", group.revision(), count_of(group.draining_requests(), "request")));
-    } else if (group.role() == v1::Group::REJECTED && group.has_fault() && status.phase() != "restarting") {
+    } else if (group.role() == v1::Group::REJECTED && group.has_fault() && status.phase() != v1::Phase::RESTARTING) {
       *status.mutable_fault() = group.fault();
       if (contains(group.fault().remedy(), "`sparkd logs "))
         status.mutable_fault()->set_remedy(
@@ -164,7 +165,7 @@ void explain_recovery(const Cluster& cluster, const v1::Workload& workload, cons
   status.set_restarts_left(restarts_left(group));
   status.set_hung(attempt.hung() && is_live(attempt));
   const auto last = std::ranges::find(workload.incidents(), attempt.follows(), &v1::Incident::attempt);
-  if (status.phase() == "failed") {
+  if (status.phase() == v1::Phase::FAILED) {
     status.set_reason(with_response(workload, group, status.reason()));
   } else if (group.recovery().pending()) {
     const std::string awaits = restart_awaits(cluster, workload.name(), group);
@@ -224,11 +225,7 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
 }
 
 bool is_awaited(const v1::RankStatus& rank) {
-  return (rank.phase() == "stopping" || rank.phase() == "removing") && !rank.has_trouble();
-}
-
-Strings all_phases() {
-  return {"preparing", "starting", "ready", "restarting", "failed", "stopping", "stopped", "removing", "orphaned"};
+  return (rank.phase() == v1::Phase::STOPPING || rank.phase() == v1::Phase::REMOVING) && !rank.has_trouble();
 }
 
 std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms) {
@@ -238,7 +235,7 @@ std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_
   }
   for (const auto& [name, groups] : find_orphans(cluster, v1::RankReport::ENDED)) {
     v1::WorkloadStatus& status = statuses[name];
-    if (status.groups().empty() || status.phase() == "stopped") status.set_phase("orphaned");
+    if (status.groups().empty() || status.phase() == v1::Phase::STOPPED) status.set_phase(v1::Phase::ORPHANED);
     status.set_name(name);
     status.set_reason(
         fmt::format("ranks are running that this controller did not start; `sparkd stop {}` ends them", name));

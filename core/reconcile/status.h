@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/reconcile/cluster.h"
-#include "core/text.h"
+#include "core/model/cluster.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 
@@ -12,8 +12,6 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
 // By name, with orphans but no trials or jobs, and with secrets masked. The models' names are left to the caller, who
 // has the revisions.
 std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms);
-
-Strings all_phases();
 
 // Whether the rank is on its way out, with nothing known to hold that up.
 bool is_awaited(const v1::RankStatus& rank);

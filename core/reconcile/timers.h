@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 // The reconciler's only notion of time. Timers are not stored, so they start over with the controller.
 namespace sparkd::core {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 namespace sparkd::core {
 

@@ -1,7 +1,8 @@
 #include "core/report/json.h"
 
+#include "core/model/phase.h"
 #include "core/report/summary.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {
@@ -63,7 +64,7 @@ Json node_json(const v1::NodeStatus& node) {
 Json rank_json(const v1::RankStatus& rank) {
   return {{"rank", rank.rank()},
           {"node", rank.node()},
-          {"phase", rank.phase()},
+          {"phase", name_of(rank.phase())},
           {"activity", rank.activity()},
           {"trouble", fault_json(rank.trouble())},
           {"warnings", list_of(rank.warnings())},
@@ -111,7 +112,7 @@ Json workload_json(const v1::WorkloadStatus& workload) {
   for (const v1::Amount& time : first.startup_seconds()) startup[time.name()] = time.value();
   return {
       {"name", workload.name()},
-      {"phase", workload.phase()},
+      {"phase", name_of(workload.phase())},
       {"endpoint", workload.endpoint()},
       {"other_endpoints", list_of(first.other_endpoints())},
       {"open", workload.open()},
@@ -151,7 +152,7 @@ Json job_json(const v1::WorkloadStatus& job) {
     return json;
   };
   return {{"name", job.name()},
-          {"phase", job.phase()},
+          {"phase", name_of(job.phase())},
           {"exit_status", or_null(job.has_exit_status(), job.exit_status())},
           {"command", job.command()},
           {"reason", job.reason()},

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "core/model/events.h"
 #include "core/report/json.h"
 #include "core/report/summary.h"
 
@@ -18,10 +19,12 @@ std::string text_of(const v1::Event& event) {
 }  // namespace
 
 bool is_noteworthy(const v1::Event& event) {
-  static const Strings types = words_of(
-      "recovered waiting memory-low node-offline node-back gpu-trouble link-down link-up link-errors experiment-done");
+  using enum EventType;
+  constexpr std::array kTypes{kRecovered,  kWaiting,  kMemoryLow, kNodeOffline, kNodeBack,
+                              kGpuTrouble, kLinkDown, kLinkUp,    kLinkErrors,  kExperimentDone};
+  const bool listed = std::ranges::any_of(kTypes, [&](EventType type) { return has_type(event, type); });
   // Whoever tries a recipe sees the result.
-  return (event.severity() == v1::Event::ERROR || has(types, event.type())) && !event.of_trial();
+  return (event.severity() == v1::Event::ERROR || listed) && !event.of_trial();
 }
 
 Notice notice_of(const v1::Event& event, v1::Webhook::Format format) {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
 

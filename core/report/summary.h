@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
 // Samples and reports, boiled down for people.

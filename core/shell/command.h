@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/shell/scan.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <optional>
 
-#include "core/text.h"
+#include "core/text/text.h"
 
 namespace sparkd::core {
 namespace {

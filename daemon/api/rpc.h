@@ -7,8 +7,8 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/support/sync_stream.h>
 
-#include "core/fault.h"
-#include "core/text.h"
+#include "core/model/fault.h"
+#include "core/text/text.h"
 #include "daemon/api/servers.h"
 
 // What both services need of gRPC.

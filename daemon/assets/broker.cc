@@ -5,7 +5,7 @@
 #include "core/assets/asset.h"
 #include "core/assets/selection.h"
 #include "core/fabric/paths.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "daemon/remote_call.h"
 #include "platform/crypto.h"
 

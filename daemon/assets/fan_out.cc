@@ -3,7 +3,7 @@
 #include <list>
 #include <thread>
 
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "core/reconcile/placement.h"
 #include "daemon/remote_call.h"
 

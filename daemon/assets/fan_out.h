@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "daemon/controller.h"
 
 // Work on several nodes for as long as a client's call lasts. Not for the loop's thread.

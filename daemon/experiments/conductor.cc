@@ -1,10 +1,10 @@
 #include "daemon/experiments/conductor.h"
 
 #include "core/experiments/experiment.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "daemon/experiments/measuring.h"
 #include "daemon/experiments/tuning.h"
-#include "daemon/verbs/intents.h"
+#include "daemon/handlers/intents.h"
 #include "platform/clock.h"
 #include "platform/log.h"
 
@@ -69,15 +69,15 @@ Result<> finish(Workbench& bench, bool stopped) {
                                                 : v1::Experiment::SUCCEEDED);
   experiment.set_ended_unix_ms(platform::unix_ms());
   if (experiment.has_fault()) {
-    bench.record("experiment-failed", one_line(core::to_error(experiment.fault())), v1::Event::ERROR);
+    bench.record(core::EventType::kExperimentFailed, one_line(core::to_error(experiment.fault())), v1::Event::ERROR);
   } else if (stopped) {
-    bench.record("experiment-stopped", "it is stopped, and can be resumed");
+    bench.record(core::EventType::kExperimentStopped, "it is stopped, and can be resumed");
   } else {
-    bench.record("experiment-done", "it is done");
+    bench.record(core::EventType::kExperimentDone, "it is done");
   }
   return bench.controller.loop.call([&] {
     Registry& registry = bench.controller.experiments;
-    const bool unwanted = registry.all().at(experiment.name()).wish() == v1::Experiment::REMOVE;
+    const bool unwanted = registry.all().at(experiment.name()).goal() == v1::Experiment::REMOVE;
     return unwanted ? registry.remove(experiment.name()) : registry.save(experiment);
   });
 }
@@ -87,13 +87,13 @@ Result<> conduct(Controller& controller, const std::stop_token& stop) {
   const std::optional<v1::Experiment> next = TRY(controller.loop.call([&] { return take_next(controller); }));
   if (!next) return {};
   Workbench bench(controller, *next, stop);
-  bool stopped = next->wish() != v1::Experiment::GO_ON;
+  bool stopped = next->goal() != v1::Experiment::GO_ON;
   if (!stopped && !next->has_fault()) {
     const Result<> done = (next->has_tuning() ? carry_out_tuning(bench) : measure_variants(bench)).and_then([&] {
       return check_measured(bench.experiment);
     });
     stopped = !done && bench.halted();
-    if (stopped && controller.loop.call([&] { return controller.experiments.all().at(next->name()).wish(); }) ==
+    if (stopped && controller.loop.call([&] { return controller.experiments.all().at(next->name()).goal(); }) ==
                        v1::Experiment::GO_ON)
       return Failure(done.error());
     if (!done && !stopped) *bench.experiment.mutable_fault() = core::to_fault(done.error());

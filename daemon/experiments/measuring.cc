@@ -6,15 +6,15 @@
 #include "core/experiments/results.h"
 #include "core/experiments/setup.h"
 #include "core/experiments/sweep.h"
-#include "core/fault.h"
-#include "core/names.h"
+#include "core/model/fault.h"
+#include "core/model/names.h"
 #include "core/plan/job.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/serving.h"
 #include "daemon/experiments/serving.h"
-#include "daemon/verbs/deployments.h"
-#include "daemon/verbs/intents.h"
-#include "daemon/verbs/jobs.h"
+#include "daemon/handlers/deployments.h"
+#include "daemon/handlers/intents.h"
+#include "daemon/handlers/jobs.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -147,7 +147,7 @@ class Measurement {
       (void)stop_deployment(controller_, job_);
       TRY(bench_.await(has_ended));
     }
-    if (job.name().empty() || (serves && job.phase() == "stopped")) return bench_.give_way();
+    if (job.name().empty() || (serves && job.phase() == v1::Phase::STOPPED)) return bench_.give_way();
     // Some choices are logged only at the first requests.
     controller_.loop.call([&] {
       if (engine(controller_.state.cluster()) != nullptr) refresh_setup(controller_.state, variant_);
@@ -219,7 +219,7 @@ Result<> measure_point(Workbench& bench, v1::Variant& variant, int index) {
     if (measurement.hopeless && shares_cause && other.state() == v1::Point::PENDING)
       skip(other, "it would fail as the one before did");
   }
-  bench.record("point-failed",
+  bench.record(core::EventType::kPointFailed,
                fmt::format("{}: {}: {}", variant.label(), core::describe(point.order()), one_line(taken.error())),
                v1::Event::WARNING);
   return bench.save();

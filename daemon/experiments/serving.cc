@@ -2,12 +2,13 @@
 
 #include "core/experiments/experiment.h"
 #include "core/experiments/setup.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/model/phase.h"
 #include "core/plan/changes.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
-#include "daemon/verbs/deployments.h"
-#include "daemon/verbs/replacement.h"
+#include "daemon/handlers/deployments.h"
+#include "daemon/handlers/replacement.h"
 #include "platform/version.h"
 
 namespace sparkd::daemon {
@@ -63,9 +64,11 @@ Result<std::string> provide(Workbench& bench, const v1::Variant& variant) {
   if (bench.experiment.has_engine()) {
     const v1::WorkloadStatus status =
         bench.controller.loop.call([&] { return status_of(bench.controller.state.cluster(), own); });
-    if (core::has(core::Strings{"", "stopping", "stopped", "removing"}, status.phase())) return bench.give_way();
+    if (core::has(std::array{v1::Phase::NO_PHASE, v1::Phase::STOPPING, v1::Phase::STOPPED, v1::Phase::REMOVING},
+                  status.phase()))
+      return bench.give_way();
     // A start that has failed is not made again: it may have been what took the head down.
-    const bool crashed = status.phase() == "failed" && status.has_last_start_seconds();
+    const bool crashed = status.phase() == v1::Phase::FAILED && status.has_last_start_seconds();
     if (!crashed && core::describe_changes(bench.experiment.engine(), launch).empty()) return own;
   }
   TRY(bench.clear(own));
@@ -81,16 +84,17 @@ Result<> await_serving(Workbench& bench, const std::string& name, const std::str
     status = status_of(cluster, name);
     if (status.groups().empty()) return true;
     const auto& ranks = status.groups(0).ranks();
-    if (status.phase() == "failed") return std::ranges::none_of(ranks, core::is_awaited);
+    if (status.phase() == v1::Phase::FAILED) return std::ranges::none_of(ranks, core::is_awaited);
     const std::string& detail = status.reason().empty() ? ranks[0].activity() : status.reason();
-    if (!core::has(core::words_of("preparing starting restarting"), status.phase())) return true;
+    if (!core::has(std::array{v1::Phase::PREPARING, v1::Phase::STARTING, v1::Phase::RESTARTING}, status.phase()))
+      return true;
     bench.controller.experiments.activity =
-        fmt::format("{}: {}{}{}", label, status.phase(), detail.empty() ? "" : ": ", detail);
+        fmt::format("{}: {}{}{}", label, core::name_of(status.phase()), detail.empty() ? "" : ": ", detail);
     return false;
   }));
-  if (status.phase() == "ready") return {};
+  if (status.phase() == v1::Phase::READY) return {};
   const bool own = name == core::engine_of(bench.experiment);
-  if (own && status.phase() != "failed") return bench.give_way();
+  if (own && status.phase() != v1::Phase::FAILED) return bench.give_way();
   if (!own)
     return fail(name + " does not serve any more", fmt::format("see `sparkd why {}`; start it, and resume", name));
   Error error = core::to_error(status.fault());

@@ -3,15 +3,15 @@
 #include "core/experiments/experiment.h"
 #include "core/experiments/ledger.h"
 #include "core/experiments/tuning_target.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
+#include "core/model/tuned.h"
 #include "core/reconcile/jobs.h"
 #include "core/shell/scan.h"
-#include "core/tuned.h"
 #include "daemon/experiments/measuring.h"
 #include "daemon/experiments/serving.h"
-#include "daemon/verbs/deployments.h"
-#include "daemon/verbs/intents.h"
-#include "daemon/verbs/jobs.h"
+#include "daemon/handlers/deployments.h"
+#include "daemon/handlers/intents.h"
+#include "daemon/handlers/jobs.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -123,7 +123,7 @@ class Tuner {
         *pins.mutable_images() = core::find_group(cluster.workloads.at(name), v1::Group::TARGET)->outcome().images();
       return is_over(job);
     }));
-    if (job.name().empty() || job.phase() == "stopped") return bench_.give_way();
+    if (job.name().empty() || job.phase() == v1::Phase::STOPPED) return bench_.give_way();
     const Harvest harvest = bench_.harvest(job);
     TRY(harvest.outcome);
     tuning_.mutable_tuner()->set_digest(TRY(controller_.blobs.put(harvest.file(kTunerFile))));
@@ -188,7 +188,7 @@ class Tuner {
       return !chores.ended.empty() || chores.shard || chores.stuck;
     }));
     for (const auto& [name, job] : chores.ended) {
-      if (job.phase() == "stopped") return bench_.give_way();
+      if (job.phase() == v1::Phase::STOPPED) return bench_.give_way();
       TRY(settle_shard(bench_, name, job));
     }
     if (!chores.ended.empty()) return {};
@@ -226,7 +226,7 @@ class Tuner {
       variant.mutable_tuned()->mutable_files()->Assign(others.begin(), others.end());
       others.push_back(file);
     }
-    bench_.record("tuned", "published " + name);
+    bench_.record(core::EventType::kTuned, "published " + name);
     return bench_.save();
   }
 

@@ -1,11 +1,11 @@
 #include "daemon/experiments/workbench.h"
 
 #include "core/experiments/experiment.h"
-#include "core/fault.h"
+#include "core/model/fault.h"
 #include "core/plan/job.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/status.h"
-#include "daemon/verbs/deployments.h"
+#include "daemon/handlers/deployments.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -44,7 +44,7 @@ Failure Workbench::halt(Error error) {
 }
 
 Failure Workbench::give_way() {
-  experiment.set_wish(v1::Experiment::STOP);
+  experiment.set_goal(v1::Experiment::STOP);
   return halt(save().has_value() ? fail("it was stopped").value() : fail("its stop cannot be stored").value());
 }
 
@@ -55,13 +55,13 @@ void Workbench::wind_up() {
 
 Result<> Workbench::save() {
   const Result<> saved = controller.loop.call([&] {
-    experiment.set_wish(std::max(experiment.wish(), controller.experiments.all().at(experiment.name()).wish()));
+    experiment.set_goal(std::max(experiment.goal(), controller.experiments.all().at(experiment.name()).goal()));
     return controller.experiments.save(experiment);
   });
   return saved ? saved : halt(saved.error());
 }
 
-void Workbench::record(const std::string& type, const std::string& message, v1::Event::Severity severity) {
+void Workbench::record(core::EventType type, const std::string& message, v1::Event::Severity severity) {
   v1::Event event = core::event_of(type, message, severity);
   event.set_workload(experiment.name());
   controller.loop.call([&] { controller.state.record(event); });
@@ -75,10 +75,10 @@ Result<> Workbench::await(const Condition& done, std::optional<std::chrono::seco
   const auto began = platform::monotonic_time();
   for (uint64_t seen = 0; !stop_.stop_requested();) {
     controller.changes.wait(seen, 1s);
-    const auto [wish, met] = controller.loop.call([&] {
-      return std::pair(controller.experiments.all().at(experiment.name()).wish(), done(controller.state.cluster()));
+    const auto [goal, met] = controller.loop.call([&] {
+      return std::pair(controller.experiments.all().at(experiment.name()).goal(), done(controller.state.cluster()));
     });
-    if (wish != v1::Experiment::GO_ON && !winding_up_) return halt(fail("it was stopped").value());
+    if (goal != v1::Experiment::GO_ON && !winding_up_) return halt(fail("it was stopped").value());
     if (met || (limit && platform::monotonic_time() - began >= *limit)) return {};
   }
   return halt(fail("the controller stops").value());
@@ -144,7 +144,7 @@ Harvest Workbench::harvest(const v1::WorkloadStatus& job) const {
     harvest.outcome = controller.blobs.get(harvest.digest).and_then(platform::unpack).map([&](platform::Tree files) {
       harvest.files = std::move(files);
     });
-  if (job.phase() == "succeeded") return harvest;
+  if (job.phase() == v1::Phase::SUCCEEDED) return harvest;
   Error error = job.has_fault() ? core::to_error(job.fault()) : fail("its job was stopped").value();
   if (core::contains(error.remedy, "`sparkd job logs")) error.remedy = "mend the cause, and resume it";
   if (job.exit_status() == 127)

@@ -33,11 +33,11 @@ class Workbench {
   bool halted() const { return halted_; }
   // Someone has stopped one of its workloads, which is taken to mean all of it.
   Failure give_way();
-  // From here on, the user's wish halts nothing.
+  // From here on, the user's goal halts nothing.
   void wind_up();
 
   Result<> save();
-  void record(const std::string& type, const std::string& message, v1::Event::Severity severity = v1::Event::INFO);
+  void record(core::EventType type, const std::string& message, v1::Event::Severity severity = v1::Event::INFO);
   void tell(const std::string& activity);
   // Fails only when it halts.
   Result<> await(const Condition& done, std::optional<std::chrono::seconds> limit = std::nullopt);

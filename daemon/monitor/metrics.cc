@@ -1,6 +1,7 @@
 #include "daemon/monitor/metrics.h"
 
 #include "core/experiments/experiment.h"
+#include "core/model/phase.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/status.h"
 #include "core/report/summary.h"
@@ -17,9 +18,9 @@ void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
   };
   series.add("deployment_info", "The deployment's model and engine.",
              {{"deployment", workload.name()}, {"model", workload.model()}, {"engine", workload.engine()}}, 1);
-  for (const std::string& phase : core::all_phases()) {
-    series.add("deployment_phase", "1 for the phase that the deployment is in, 0 for the others.", with("phase", phase),
-               phase == workload.phase() ? 1 : 0);
+  for (const v1::Phase phase : core::kDeploymentPhases) {
+    series.add("deployment_phase", "1 for the phase that the deployment is in, 0 for the others.",
+               with("phase", core::name_of(phase)), phase == workload.phase() ? 1 : 0);
   }
   series.add("deployment_serving", "1 while some revision of the deployment is ready.", labels,
              workload.endpoint().empty() ? 0 : 1);
@@ -62,14 +63,14 @@ void add_engine(Series& series, const core::EngineReading& engine) {
 
 void add_experiments(Series& series, const std::vector<v1::ExperimentStatus>& experiments) {
   for (const char* kind : {"bench", "tune"}) {
-    for (const std::string& phase : core::experiment_phases())
-      series.add("experiments", "Benchmarks and tunings in the phase.", {{"kind", kind}, {"phase", phase}},
-                 std::ranges::count_if(experiments, [&](const v1::ExperimentStatus& it) {
-                   return it.kind() == kind && it.phase() == phase;
-                 }));
+    for (const v1::Experiment::Phase phase : core::kExperimentPhases)
+      series.add(
+          "experiments", "Benchmarks and tunings in the phase.", {{"kind", kind}, {"phase", core::name_of(phase)}},
+          std::ranges::count_if(
+              experiments, [&](const v1::ExperimentStatus& it) { return it.kind() == kind && it.phase() == phase; }));
   }
   for (const v1::ExperimentStatus& experiment : experiments) {
-    if (experiment.phase() != "running") continue;
+    if (experiment.phase() != v1::Experiment::RUNNING) continue;
     const core::Labels labels{{"experiment", experiment.name()}, {"kind", experiment.kind()}};
     series.add("experiment_progress_ratio", "The share of its points or timings that is done.", labels,
                static_cast<double>(experiment.done()) / static_cast<double>(std::max<uint64_t>(experiment.total(), 1)));
@@ -104,8 +105,8 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoar
   add_fabric(series, status);
   add_gateway(series, gateway);
   add_experiments(series, experiments);
-  for (const std::string& phase : core::job_phases())
-    series.add("jobs", "Jobs in the phase.", {{"phase", phase}},
+  for (const v1::Phase phase : core::kJobPhases)
+    series.add("jobs", "Jobs in the phase.", {{"phase", core::name_of(phase)}},
                std::ranges::count(status.jobs(), phase, &v1::WorkloadStatus::phase));
   for (const v1::Webhook& hook : status.webhooks()) {
     series.add("webhook_up", "0 while the last try to reach the webhook has failed.", {{"webhook", hook.name()}},

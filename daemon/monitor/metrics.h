@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/metrics/engine_board.h"
+#include "core/health/engine_board.h"
 #include "daemon/monitor/gateway_series.h"
 #include "sparkd/v1/experiments.pb.h"
 

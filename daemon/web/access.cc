@@ -2,9 +2,9 @@
 
 #include <re2/re2.h>
 
-#include "core/fabric/ipv4.h"
 #include "core/gateway/api.h"
-#include "core/text.h"
+#include "core/text/ipv4.h"
+#include "core/text/text.h"
 #include "platform/crypto.h"
 #include "platform/state_folders.h"
 

@@ -18,7 +18,7 @@ constexpr std::string_view kStyle =
 #include "page.css.inc"
     ;
 constexpr std::string_view kScript =
-#include "core/events.h"
+#include "core/model/events.h"
 #include "page.js.inc"
     ;
 
@@ -46,7 +46,8 @@ Page page_data(Controller& controller) {
   });
   core::Json data = core::status_json(status);
   data["events"] = core::list_of(
-      events ? *events : std::vector{core::event_of("database", one_line(events.error()), v1::Event::ERROR)},
+      events ? *events
+             : std::vector{core::event_of(core::EventType::kDatabase, one_line(events.error()), v1::Event::ERROR)},
       core::event_json);
   data["history"] = core::Json::object();
   for (const auto& [name, points] : history) {

@@ -8,7 +8,7 @@
 #include "core/doctor/report.h"
 #include "core/fabric/network.h"
 #include "core/health/low_clock.h"
-#include "core/sizes.h"
+#include "core/text/sizes.h"
 #include "tests/support/spark_tree.h"
 
 namespace sparkd::test {

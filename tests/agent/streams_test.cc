@@ -1,7 +1,7 @@
 #include "agent/docker/images.h"
 #include "agent/docker/log_frames.h"
 #include "agent/local/rank_log.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "tests/support/folders.h"
 #include "tests/support/properties.h"
 

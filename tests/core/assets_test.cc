@@ -141,7 +141,8 @@ TEST(Ways, SparksUseBothTwinsAndFallBackOnTheirAddresses) {
 
 Strings fetched(const std::string& rest) {
   Strings names;
-  for (const v1::Errand errand = errand_of(Request("model: a/main\ncontainer: i\n" + rest).plan().ranks(0).spec(), "");
+  for (const v1::FetchRequest errand =
+           fetch_request_of(Request("model: a/main\ncontainer: i\n" + rest).plan().ranks(0).spec(), "");
        const v1::Asset& it : errand.assets()) {
     if (it.has_model())
       names.push_back(name_of(it) + (it.model().revision().empty() ? "" : "@" + it.model().revision()));

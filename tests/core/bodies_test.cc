@@ -1,10 +1,10 @@
 // What the gateway reads of requests and replies, and of a cluster file.
 #include <nlohmann/json.hpp>
 
+#include "core/cluster_file/cluster_file.h"
 #include "core/gateway/reply_reader.h"
 #include "core/gateway/request_body.h"
 #include "core/gateway/routes.h"
-#include "core/recipe/cluster_file.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
 

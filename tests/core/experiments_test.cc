@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 using core::Strings;
 using core::Verdict;
 
-Strings orders_for(const core::BenchWish& wish, const std::string& block = "{}") {
+Strings orders_for(const core::BenchRequest& wish, const std::string& block = "{}") {
   Strings warnings;
   Strings texts;
   const core::Value value = must(core::parse_yaml(block, "r.yaml"));
@@ -64,7 +64,7 @@ TEST(Orders, AnyBlockAndAnyWordsGiveOrdersOrAnError) {
                          "-1",      ",", "\n",      "schedule: ", "{", "true", "concurrency: "};
     const Result<core::Value> block = core::parse_yaml(text_from(pieces), "r.yaml");
     Strings warnings;
-    const core::BenchWish wish{
+    const core::BenchRequest wish{
         .args = core::words_of(text_from({" --runs", " --depth", " --concurrency", "=", " 2", ",", " x"}))};
     const auto orders = core::plan_orders(wish, block ? &*block : nullptr, warnings);
     const bool sound = orders ? !orders->empty() && orders->front().runs() > 0 : !orders.error().remedy.empty();

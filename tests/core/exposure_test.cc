@@ -3,12 +3,12 @@
 
 #include <gmock/gmock.h>
 
-#include "core/join_token.h"
 #include "core/lifecycle/firewall_rules.h"
+#include "core/model/join_token.h"
+#include "core/model/secrets.h"
 #include "core/plan/hub_access.h"
 #include "core/reconcile/intent.h"
 #include "core/report/notice.h"
-#include "core/secrets.h"
 #include "tests/support/cluster.h"
 #include "tests/support/plans.h"
 #include "tests/support/properties.h"
@@ -111,9 +111,9 @@ TEST(Controllers, ANewAddressGoesFirstOnlyWhereTheControllerPrefersIt) {
 
 TEST(Notice, ATrialIsKnownByItsKindAndNotByItsName) {
   Change change = begin_change({}, "x.trial-2");
-  change.record("failed", "", v1::Event::ERROR);
+  change.record(EventType::kFailed, "", v1::Event::ERROR);
   change.workload.set_kind(v1::Workload::TRIAL);
-  change.record("failed", "", v1::Event::ERROR);
+  change.record(EventType::kFailed, "", v1::Event::ERROR);
   EXPECT_TRUE(is_noteworthy(change.events[0]));
   EXPECT_FALSE(is_noteworthy(change.events[1]));
 }

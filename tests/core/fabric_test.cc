@@ -2,13 +2,13 @@
 #include <set>
 
 #include "core/fabric/arrangement.h"
-#include "core/fabric/hearing.h"
-#include "core/fabric/ipv4.h"
 #include "core/fabric/link_speed.h"
 #include "core/fabric/nccl_probe.h"
+#include "core/fabric/neighbor_discovery.h"
 #include "core/fabric/setup.h"
 #include "core/reconcile/intent.h"
 #include "core/reconcile/recovery.h"
+#include "core/text/ipv4.h"
 #include "tests/support/cluster.h"
 #include "tests/support/plans.h"
 #include "tests/support/properties.h"
@@ -66,12 +66,12 @@ struct World {
   }
 
   void listen() {
-    std::vector<Hearing> ears;
+    std::vector<NeighborDiscovery> ears;
     for (const Host& host : hosts) ears.emplace_back(host.name);
     for (auto now = 10s; now <= 15s; ++now) {
       for (size_t host = 0; host < hosts.size(); ++host) {
         const auto& all = hosts[host].inventory.interfaces();
-        for (const Hearing::Frame& frame : ears[host].tick({all.begin() + 1, all.end()}, now))
+        for (const NeighborDiscovery::Frame& frame : ears[host].tick({all.begin() + 1, all.end()}, now))
           carry(ears, host, frame, now);
       }
     }
@@ -80,7 +80,8 @@ struct World {
     }
   }
 
-  void carry(std::vector<Hearing>& ears, size_t from, const Hearing::Frame& frame, Hearing::Time now) const {
+  void carry(std::vector<NeighborDiscovery>& ears, size_t from, const NeighborDiscovery::Frame& frame,
+             NeighborDiscovery::Time now) const {
     for (const auto& [to, cable] : cables) {
       if (cable != cables.at({from, frame.interface}) || frame.payload.size() > largest_frame ||
           (!frame.peer.empty() && frame.peer != fmt::format("{}/{}", to.first, to.second)))
@@ -314,7 +315,7 @@ TEST(FabricSetup, ANewNodeOnASwitchJoinsTheSubnetsThatAreThere) {
   EXPECT_THAT(setup.files(2).text(), AllOf(HasSubstr("[192.168.7.3/24]"), HasSubstr("[192.168.8.3/24]")));
 }
 
-TEST(Hearing, FindsASwitchThatDropsLargeFrames) {
+TEST(NeighborDiscovery, FindsASwitchThatDropsLargeFrames) {
   for (const size_t largest : {9000, 1500}) {
     World world;
     for (int count = 0; count < 2; ++count) world.plug(world.add_host(), 0, 0, {1, 2});
@@ -324,11 +325,11 @@ TEST(Hearing, FindsASwitchThatDropsLargeFrames) {
   }
 }
 
-TEST(Hearing, SilenceCountsOnlyAfterListeningLongEnough) {
+TEST(NeighborDiscovery, SilenceCountsOnlyAfterListeningLongEnough) {
   v1::Interface port;
   port.set_up(true);
-  Hearing hearing("id");
-  const auto listens = [&](Hearing::Time now) {
+  NeighborDiscovery hearing("id");
+  const auto listens = [&](NeighborDiscovery::Time now) {
     hearing.tick({port}, now);
     v1::Interface told = port;
     hearing.add_to(told, now);
@@ -376,7 +377,7 @@ TEST(Fabric, NoTextUpsetsAParser) {
         RC_ASSERT(v1::NcclResult().ParseFromString(result.SerializeAsString()) &&
                   std::isfinite(result.latency_seconds()));
         RC_ASSERT(std::isfinite(parse_perftest(v1::LinkTest::RDMA_BANDWIDTH, text).value_or(0)));
-        Hearing hearing("id");
+        NeighborDiscovery hearing("id");
         hearing.tick({v1::Interface()}, 1s);
         RC_ASSERT(hearing.hear({"", "peer", text}, 1s).size() <= (text.starts_with("sparkd1 s 0123") ? 1U : 0U));
       },

@@ -237,21 +237,21 @@ TEST(GuardFloor, ARecipeCannotLowerWhatTheOwnerSet) {
 struct Crash {
   // The first rank that is added is the one that was seen to fail. Each line comes with its second.
   Crash& rank(uint32_t number, const std::vector<std::pair<int64_t, std::string>>& lines) {
-    v1::Testimony& testimony = *testimonies.Add();
-    testimony.set_rank(number);
-    testimony.set_node(fmt::format("n{}", number));
-    if (testimonies.size() == 1) testimony.mutable_fault()->set_cause("the engine exited");
+    v1::RankFailure& failure = *rank_failures.Add();
+    failure.set_rank(number);
+    failure.set_node(fmt::format("n{}", number));
+    if (rank_failures.size() == 1) failure.mutable_fault()->set_cause("the engine exited");
     std::vector<v1::LogLine> log;
     for (const auto& [second, text] : lines) {
       log.emplace_back().set_unix_ns(second * 1'000'000'000);
       log.back().set_text(text);
     }
-    for (const v1::Clue& clue : find_clues(log)) *testimony.add_clues() = clue;
+    for (const v1::Clue& clue : find_clues(log)) *failure.add_clues() = clue;
     return *this;
   }
-  Diagnosis cause() const { return find_first_cause(testimonies); }
+  Diagnosis cause() const { return find_first_cause(rank_failures); }
 
-  google::protobuf::RepeatedPtrField<v1::Testimony> testimonies;
+  google::protobuf::RepeatedPtrField<v1::RankFailure> rank_failures;
 };
 
 TEST(FirstCause, IsFoundOnAnotherRankThanTheOneThatExited) {

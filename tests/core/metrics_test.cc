@@ -1,7 +1,7 @@
 #include <cmath>
 
+#include "core/health/engine_board.h"
 #include "core/metrics/counter.h"
-#include "core/metrics/engine_board.h"
 #include "core/reconcile/timing.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"

@@ -1,5 +1,5 @@
+#include "core/model/secrets.h"
 #include "core/plan/changes.h"
-#include "core/secrets.h"
 #include "tests/support/plans.h"
 
 namespace sparkd::test {

@@ -3,8 +3,8 @@
 
 #include "core/assets/selection.h"
 #include "core/lifecycle/log_reader.h"
+#include "core/model/secrets.h"
 #include "core/reconcile/intent.h"
-#include "core/secrets.h"
 #include "tests/support/cluster.h"
 #include "tests/support/plans.h"
 

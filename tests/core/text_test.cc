@@ -1,8 +1,8 @@
-#include "core/text.h"
+#include "core/text/text.h"
 
-#include "core/join_token.h"
-#include "core/names.h"
-#include "core/tuned.h"
+#include "core/model/join_token.h"
+#include "core/model/names.h"
+#include "core/model/tuned.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
 

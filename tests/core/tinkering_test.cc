@@ -1,10 +1,10 @@
 // Log rules, pins, stored secrets and versions.
 #include "core/engine/table.h"
 #include "core/lifecycle/log_reader.h"
+#include "core/model/protocol.h"
+#include "core/model/secrets.h"
 #include "core/plan/pins.h"
 #include "core/plan/stored_secrets.h"
-#include "core/protocol.h"
-#include "core/secrets.h"
 #include "tests/support/plans.h"
 #include "tests/support/properties.h"
 

@@ -1,7 +1,7 @@
 #include "core/experiments/ledger.h"
 #include "core/experiments/tuning_target.h"
+#include "core/model/tuned.h"
 #include "core/report/json.h"
-#include "core/tuned.h"
 #include "tests/support/plans.h"
 #include "tests/support/properties.h"
 

@@ -1,7 +1,7 @@
 // Against the real TLS server, on loopback.
 #include <grpcpp/grpcpp.h>
 
-#include "core/join_token.h"
+#include "core/model/join_token.h"
 #include "daemon/admission.h"
 #include "daemon/api/servers.h"
 #include "platform/crypto.h"

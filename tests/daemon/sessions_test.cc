@@ -1,4 +1,4 @@
-#include "daemon/sessions.h"
+#include "daemon/control/sessions.h"
 
 #include "core/reconcile/intent.h"
 #include "tests/support/cluster.h"

@@ -13,7 +13,7 @@ core::Change change_to(uint32_t revision) {
   core::Change change;
   change.workload.set_name("demo");
   change.workload.add_groups()->set_revision(revision);
-  change.record("run", "bytes \xff stay");
+  change.record(core::EventType::kRun, "bytes \xff stay");
   return change;
 }
 

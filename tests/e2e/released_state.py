@@ -1,6 +1,6 @@
 """State folders as a release has written them, with what it then reported. Their keys and secrets guard nothing.
 
-To add this version's, as root: PYTHONPATH=deploy/demo python3 tests/e2e/released_state.py
+To add this version's, as root: PYTHONPATH=. python3 tests/e2e/released_state.py
 """
 
 import contextlib

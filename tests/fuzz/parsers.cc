@@ -10,9 +10,9 @@
 #include "core/diagnosis/first_cause.h"
 #include "core/engine/table.h"
 #include "core/health/news.h"
-#include "core/join_token.h"
 #include "core/lifecycle/log_reader.h"
 #include "core/metrics/exposition.h"
+#include "core/model/join_token.h"
 #include "core/recipe/template.h"
 #include "core/shell/repair.h"
 #include "platform/archive.h"
@@ -108,12 +108,12 @@ void logs(std::string_view input) {
     require(core::printable(core::printable(line)) == core::printable(line));
   }
   require(v1::LogSummary().ParseFromString(reader.summary().SerializeAsString()));
-  google::protobuf::RepeatedPtrField<v1::Testimony> testimonies;
-  v1::Testimony& witness = *testimonies.Add();
+  google::protobuf::RepeatedPtrField<v1::RankFailure> rank_failures;
+  v1::RankFailure& witness = *rank_failures.Add();
   witness.mutable_fault()->set_cause("it has exited");
   for (const v1::Clue& clue : core::find_clues(lines)) *witness.add_clues() = clue;
-  require(v1::Testimony().ParseFromString(witness.SerializeAsString()));
-  require(v1::Fault().ParseFromString(core::find_first_cause(testimonies).fault.SerializeAsString()));
+  require(v1::RankFailure().ParseFromString(witness.SerializeAsString()));
+  require(v1::Fault().ParseFromString(core::find_first_cause(rank_failures).fault.SerializeAsString()));
 }
 
 void archives(std::string_view input) {

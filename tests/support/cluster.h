@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/fabric/network.h"
-#include "core/reconcile/cluster.h"
+#include "core/model/cluster.h"
 
 namespace sparkd::test {
 

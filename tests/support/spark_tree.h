@@ -3,7 +3,7 @@
 #include <list>
 
 #include "agent/host/inventory.h"
-#include "core/fabric/host.h"
+#include "core/model/host.h"
 #include "tests/support/folders.h"
 
 namespace sparkd::test {

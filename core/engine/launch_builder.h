@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/fabric/network.h"
+#include "core/recipe/recipe.h"
+#include "core/recipe/settings.h"
+#include "core/shell/command.h"
+
+// What an engine is handed to work on.
+namespace sparkd::core {
+
+// What LaunchBuilder::note has stored, or nothing.
+std::string note_of(const v1::Launch& launch, const std::string& key);
+
+class Engine;
+
+inline constexpr uint32_t kMostRanks = 256;
+inline constexpr uint32_t kHighestPort = 65535;
+
+// A launch in the making: the command that all ranks share, and what it was made from.
+struct LaunchBuilder {
+  const Engine& engine;
+  const Recipe& recipe;
+  const Environment& env;  // What the command's variables will hold.
+  Settings& settings;
+  v1::Launch& launch;
+  Strings& warnings;
+  Command command;
+  bool generated = false;
+
+  // What the engine will take for the key: its flag's value, or the setting where it has no such flag.
+  std::optional<std::string> read(const std::string& key) const;
+  Result<std::optional<uint32_t>> number(const std::string& key, uint32_t highest) const;
+  // 1 if it is not given.
+  Result<uint32_t> degree(const std::string& key) const { return TRY(number(key, kMostRanks)).value_or(1); }
+  void write(const std::string& key, const std::string& text);
+  // For RankBuilder::note.
+  void note(const std::string& key, const std::string& text) const;
+};
+
+// One rank of an attempt.
+struct RankBuilder {
+  const v1::Launch& launch;
+  const v1::Inventory& node;
+  uint32_t rank = 0;
+  Strings addresses;      // By rank, on the fabric.
+  Strings own_variables;  // The names of those that may differ between the ranks.
+  uint32_t master_port = 0;
+  std::string token;  // A secret of this attempt.
+  Command command;
+
+  std::string other_command;  // Runs in place of `command`.
+  Strings prelude;
+  Environment env;  // Below the recipe's.
+  std::vector<v1::Port> ports;
+  std::vector<uint32_t> client_ports;  // Besides the API's.
+  bool serves = false;
+  bool loads_model = true;
+
+  uint32_t count() const { return static_cast<uint32_t>(addresses.size()); }
+  std::string note(const std::string& key) const { return note_of(launch, key); }
+  void need_port(uint32_t number, const char* purpose, const char* remedy);
+  void need_master_port(uint32_t offset = 0) {
+    need_port(master_port + offset, "the meeting of the ranks", "pass --master-port NUMBER");
+  }
+  // Holds the command back until the other rank listens on the master port.
+  void await_rank(uint32_t other);
+};
+
+}  // namespace sparkd::core

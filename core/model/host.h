@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/text/text.h"
+#include "sparkd/v1/model.pb.h"
+
+namespace sparkd::core {
+
+// A node as the planner sees it.
+struct Host {
+  std::string name;
+  v1::Inventory inventory;
+};
+using Hosts = std::vector<Host>;
+
+// Whether `name` is the node's name or one of its addresses.
+bool is_called(const Host& host, std::string_view name);
+
+inline bool is_spark(const v1::Inventory& node) {
+  return contains(node.gpu_model(), "GB10");
+}
+
+// Those that are up, in PCI order, which is NCCL's.
+std::vector<const v1::Interface*> working_interfaces(const Host& host);
+const v1::Interface* find_interface(const v1::Inventory& node, std::string_view name);
+
+inline bool is_fabric(const v1::Interface& interface) {
+  return interface.fabric() || !interface.rdma_device().empty();
+}
+// A ConnectX port appears once in each of two PCI domains, at the same bus, device and function.
+bool are_twins(const v1::Interface& a, const v1::Interface& b);
+// Then they share its bandwidth. Devices whose place is not known are taken to.
+bool share_pcie_link(const v1::Interface& a, const v1::Interface& b);
+// What it can carry: its speed, or half of that for a twin. 0 if it names no speed.
+double capacity_bits_per_second(const v1::Inventory& node, const v1::Interface& interface);
+// The address from which NCCL would use RDMA on it, if any.
+const v1::Address* rdma_address(const v1::Interface& interface);
+
+// Changes when a node boots, and with any change to a fabric link.
+std::string links_key(const Hosts& hosts);
+
+}  // namespace sparkd::core

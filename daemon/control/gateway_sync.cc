@@ -1,0 +1,144 @@
+#include "daemon/control/gateway_sync.h"
+
+#include "core/reconcile/serving.h"
+#include "platform/clock.h"
+
+namespace sparkd::daemon {
+
+using namespace std::chrono_literals;
+using platform::monotonic_time;
+
+GatewaySync::GatewaySync(State& state, core::Directory stored, std::function<void()> call_soon)
+    : directory(std::move(stored)),
+      board([this, call_soon = std::move(call_soon)] {
+        if (!is_called_.exchange(true)) call_soon();
+      }),
+      state_(state) {}
+
+void GatewaySync::note_usage() {
+  core::Usage usage = board.usage();
+  usage.busy = busy_;
+  for (const auto& [name, when] : last_worked_) usage.deployments[name].since_last_work = monotonic_time() - when;
+  state_.note_usage(std::move(usage));
+}
+
+void GatewaySync::publish() {
+  Result<core::Environment> secrets;
+  if (std::ranges::any_of(directory.aliases, [](const auto& it) { return !it.second.api_key_secret().empty(); }))
+    secrets = state_.secrets();
+  board.set_routes(core::routes_of(state_.cluster(), directory, secrets, holds_));
+  note_usage();
+}
+
+void GatewaySync::step(const std::map<std::string, v1::Traffic>& traffic, bool may_act) {
+  // Tokens a second that sparkd's own requests stay under.
+  constexpr double kGenerated = 2;
+  constexpr double kOfPrompts = 50;
+  is_called_ = false;
+  busy_.clear();
+  for (const auto& [name, it] : traffic) {
+    const std::string& deployment = core::deployment_of(state_.cluster().workloads.at(name));
+    if (it.requests_running() + it.requests_waiting() > 0) busy_.insert(name);
+    if (it.generation_tokens_per_second() >= kGenerated || it.prompt_tokens_per_second() >= kOfPrompts)
+      last_worked_[deployment] = monotonic_time();
+  }
+  std::erase_if(last_worked_, [&](const auto& it) { return !state_.cluster().workloads.contains(it.first); });
+  note_usage();
+  if (may_act && !state_.cluster().held) {
+    relieve_stand_ins();
+    if (monotonic_time() >= suspended_until_) take_turns();
+  }
+  publish();
+  explain_cut_offs();
+}
+
+void GatewaySync::suspend_loading() {
+  suspended_until_ = monotonic_time() + 10min;
+}
+
+void GatewaySync::take_turns() {
+  const auto start_of = [this](const std::string& name) -> core::Start {
+    return [this, name, inputs = state_.attempt_inputs()](const core::Cluster& cluster) -> Result<core::Intent> {
+      const v1::Launch& launch = *TRY(state_.target_launch(name));
+      return core::start_workload(cluster, name, launch, TRY(inputs));
+    };
+  };
+  for (bool goes_on = true; goes_on;) {
+    const core::Turn turn = core::next_turn(state_.cluster(), start_of);
+    holds_ = turn.holds;
+    goes_on = !turn.changes.empty();
+    for (const core::Change& change : turn.changes) {
+      const Result<> stored = state_.commit(change);
+      if (!stored) holds_.refused[change.workload.name()] = stored.error();
+      goes_on = goes_on && stored.has_value();
+    }
+    if (goes_on) state_.settle();
+  }
+}
+
+void GatewaySync::relieve_stand_ins() {
+  core::Strings due;
+  for (const auto& [name, workload] : state_.cluster().workloads) {
+    if (core::awaits_relief(workload)) due.push_back(name);
+  }
+  for (const std::string& name : due) {
+    // If it cannot be stored, it is due again at the next step.
+    (void)[&]()->Result<> {
+      const v1::Launch& launch = *TRY(state_.target_launch(name));
+      return state_.commit(core::relieve(state_.cluster(), name, launch, TRY(state_.attempt_inputs())));
+    }
+    ();
+  }
+}
+
+void GatewaySync::explain_cut_offs() {
+  std::map<std::string, uint64_t> counts;
+  for (const auto& [labels, account] : board.accounts()) counts[labels.first] += account.ran_out_while_reasoning;
+  std::erase_if(explained_, [](const auto& it) { return monotonic_time() - it.second >= 1h; });
+  const auto routes = board.routes();
+  for (const auto& [model, count] : counts) {
+    if (count <= cut_offs_[model] || !routes->models.contains(model) ||
+        !explained_.emplace(model, monotonic_time()).second)
+      continue;
+    const std::string message = fmt::format(
+        "a reply of {} spent all its tokens on reasoning, so its client got no answer. The server is sound: raise "
+        "max_tokens, or turn thinking off, as an alias does with `--forced chat_template_kwargs.enable_thinking=false`",
+        model);
+    v1::Event event = core::event_of(core::EventType::kReasoningCutOff, message, v1::Event::WARNING);
+    if (const std::string& route = routes->models.at(model).route; state_.cluster().workloads.contains(route))
+      event.set_workload(route);
+    state_.record(event);
+  }
+  cut_offs_ = std::move(counts);
+}
+
+v1::GatewayStatus GatewaySync::status() const {
+  v1::GatewayStatus status = access;
+  const auto routes = board.routes();
+  const core::Usage usage = board.usage();
+  for (const auto& [name, named] : routes->models) {
+    const core::Route& route = routes->routes.at(named.route);
+    v1::GatewayStatus::Model& model = *status.add_models();
+    model.set_name(name);
+    model.set_kind(named.kind);
+    if (state_.cluster().workloads.contains(named.route)) model.set_deployment(named.route);
+    model.set_state(core::name_of(named.state(route)));
+    model.set_reason(route.reason);
+    model.set_in_flight(usage.of(named.route).in_flight);
+    model.set_waiting(usage.of(named.route).waiting);
+  }
+  for (const auto& [name, alias] : directory.aliases) *status.add_aliases() = alias;
+  const core::Accounts accounts = board.accounts();
+  for (const auto& [name, stored] : directory.keys) {
+    v1::ApiKey& key = *status.add_keys() = stored;
+    key.clear_hash();
+    for (const auto& [labels, account] : accounts) {
+      for (const auto& [code, count] : account.requests)
+        key.set_requests(key.requests() + (labels.second == name ? count : 0));
+    }
+  }
+  status.set_connections(static_cast<uint32_t>(board.connections()));
+  return status;
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,135 @@
+#include "core/fabric/link_speed.h"
+#include "core/reconcile/nccl_probe.h"
+#include "daemon/handlers/fabric.h"
+#include "daemon/handlers/intents.h"
+#include "daemon/remote_call.h"
+#include "platform/clock.h"
+#include "platform/crypto.h"
+
+namespace sparkd::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+Result<core::Strings> choose_nodes(Controller& controller, const v1::LinksRequest& request) {
+  const core::Cluster& cluster = controller.state.cluster();
+  core::Strings ids = request.nodes().empty() ? cluster.online_nodes() : core::Strings();
+  for (const std::string& name : request.nodes()) {
+    const std::string id = TRY(at("--node", core::find_node(cluster, name)));
+    if (!core::has(ids, id)) ids.push_back(id);
+  }
+  for (const std::string& id : ids) TRY(at(cluster.node(id).node.name(), controller.sessions.require(id, "fabric")));
+  if (ids.size() < 2) return fail("a test takes two nodes that are online", "see `sparkd status`");
+  return ids;
+}
+
+class LinkTester {
+ public:
+  LinkTester(Controller& controller, core::Strings ids, uint32_t duration_ms, const LinkSink& sink)
+      : controller_(controller),
+        ids_(std::move(ids)),
+        hosts_(controller.loop.call([&] { return controller.state.cluster().hosts(ids_); })),
+        duration_ms_(duration_ms),
+        sink_(sink) {}
+
+  Result<> test_all() {
+    const std::vector<core::Rail> rails = core::links_to_test(hosts_);
+    if (rails.empty()) return fail("the nodes share no subnet", "run `sparkd fabric setup`");
+    for (const core::Rail& rail : rails) {
+      v1::LinkResult result = TRY(test(rail));
+      TRY(remember(rail, result));
+      result.set_node(hosts_[rail.near.host].name);
+      result.set_peer(hosts_[rail.far.host].name);
+      sink_.write(result);
+    }
+    return {};
+  }
+
+ private:
+  v1::Call call_for(v1::LinkTest test, const core::End& end) const {
+    test.set_rdma_device(end.interface->rdma_device());
+    if (end.interface->has_gid_address()) test.set_gid_index(end.interface->gid_index());
+    v1::Call call;
+    *call.mutable_link_test() = test;
+    return call;
+  }
+
+  Result<v1::LinkReading> await(RemoteCall& call, const core::End& end) const {
+    const auto patience = 40s + (2 * std::chrono::milliseconds(duration_ms_));
+    return at(hosts_[end.host].name, call.await(patience, sink_.cancelled).map(&v1::CallReply::link));
+  }
+
+  Result<v1::LinkReading> measure(const core::Rail& rail, v1::LinkTest::Kind kind) const {
+    v1::LinkTest test;
+    test.set_kind(kind);
+    test.set_address(rail.far.address->ip());
+    test.set_token(platform::random_hex(16));
+    test.set_duration_ms(duration_ms_);
+    RemoteCall receiver(controller_, ids_[rail.far.host], call_for(test, rail.far));
+    v1::LinkReading first = TRY(await(receiver, rail.far));
+    if (first.port() == 0) return first;
+    test.set_port(first.port());
+    RemoteCall sender(controller_, ids_[rail.near.host], call_for(test, rail.near));
+    if (kind != v1::LinkTest::TCP) return await(sender, rail.near);
+    Result<v1::LinkReading> reading = await(receiver, rail.far);
+    // A sender that has failed knows better why.
+    const std::optional<v1::CallReply> sent = sender.next(0ms);
+    return !reading && sent && sent->has_fault() ? fail(sent->fault().cause(), "", hosts_[rail.near.host].name)
+                                                 : reading;
+  }
+
+  // A node or a client that has gone says nothing about the link.
+  Result<v1::LinkResult> test(const core::Rail& rail) const {
+    v1::LinkResult result;
+    result.set_interface(rail.near.interface->name());
+    result.set_peer_interface(rail.far.interface->name());
+    result.set_expected_bits_per_second(
+        std::min(core::capacity_bits_per_second(hosts_[rail.near.host].inventory, *rail.near.interface),
+                 core::capacity_bits_per_second(hosts_[rail.far.host].inventory, *rail.far.interface)));
+    for (const auto kind : {v1::LinkTest::TCP, v1::LinkTest::RDMA_BANDWIDTH, v1::LinkTest::RDMA_LATENCY}) {
+      if (kind != v1::LinkTest::TCP && !rail.rdma) break;
+      const Result<v1::LinkReading> reading = measure(rail, kind);
+      if (!reading && reading.error().kind == Error::Kind::kUnavailable) return Failure(reading.error());
+      if (!reading) result.set_trouble(one_line(reading.error()));
+      if (reading && reading->lacks_program()) result.set_note("for RDMA, run `sudo apt install perftest` on both");
+      if (!reading || !reading->has_value()) break;
+      if (kind == v1::LinkTest::TCP) result.set_tcp_bits_per_second(reading->value());
+      if (kind == v1::LinkTest::RDMA_BANDWIDTH) result.set_rdma_bits_per_second(reading->value());
+      if (kind == v1::LinkTest::RDMA_LATENCY) result.set_rdma_latency_seconds(reading->value());
+    }
+    result.set_unix_ms(platform::unix_ms());
+    return result;
+  }
+
+  Result<> remember(const core::Rail& rail, v1::LinkResult result) {
+    result.set_peer(ids_[rail.far.host]);
+    result.set_links_key(core::links_key({hosts_[rail.near.host], hosts_[rail.far.host]}));
+    return controller_.loop.call([&] {
+      controller_.links.discount_traffic(platform::monotonic_time());
+      return controller_.state.change_node(ids_[rail.near.host],
+                                           [&](v1::Node& node) { core::remember_link(node, result); });
+    });
+  }
+
+  Controller& controller_;
+  const core::Strings ids_;
+  const core::Hosts hosts_;
+  const uint32_t duration_ms_;
+  const LinkSink& sink_;
+};
+
+}  // namespace
+
+Result<> test_links(Controller& controller, const v1::LinksRequest& request, const LinkSink& sink) {
+  constexpr uint32_t kLongestMs = 60'000;
+  if (request.duration_ms() > kLongestMs) return bad_input("a test lasts at most 60 s", "ask for less");
+  const std::unique_lock alone(controller.link_test, std::try_to_lock);
+  if (!alone)
+    return fail("another test of the links is under way, and each would slow the other", "wait for it to end");
+  controller.await_nodes();
+  core::Strings ids = TRY(controller.loop.call([&] { return choose_nodes(controller, request); }));
+  return LinkTester(controller, std::move(ids), request.duration_ms() > 0 ? request.duration_ms() : 1000, sink)
+      .test_all();
+}
+
+}  // namespace sparkd::daemon

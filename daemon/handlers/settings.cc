@@ -1,0 +1,33 @@
+#include "daemon/handlers/settings.h"
+
+#include "core/assets/listing.h"
+
+namespace sparkd::daemon {
+
+Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting) {
+  constexpr size_t kLongestUrl = 2000;
+  v1::ClusterSettings settings = state.cluster().settings;
+  const std::string& value = setting.value();
+  if (setting.key() == "expose") {
+    if (!core::has(core::Strings{"", "cluster", "lan"}, value))
+      return bad_input(fmt::format("`{:.80}` is no default for expose", value), "give cluster or lan");
+    settings.set_expose_lan(value == "lan");
+  } else if (setting.key() == "hub_mirror") {
+    const bool sound = !core::origin_of(value).empty() && value.size() <= kLongestUrl &&
+                       core::printable(value) == value && value.find_first_of("@?# \t\n") == std::string::npos;
+    if (!value.empty() && !sound)
+      return bad_input("this is not an http or https URL without a user or a query", "give one like https://HOST",
+                       "hub_mirror");
+    settings.set_hub_mirror(value.substr(0, value.find_last_not_of('/') + 1));
+  } else {
+    return bad_input(fmt::format("there is no setting `{:.80}`{}", setting.key(),
+                                 core::did_you_mean(setting.key(), {"expose", "hub_mirror"})),
+                     "`sparkd config` lists them");
+  }
+  TRY(state.configure(settings));
+  state.record(core::EventType::kConfig, "", fmt::format("{} is {}", setting.key(), value.empty() ? "unset" : value),
+               v1::Event::INFO);
+  return settings;
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,106 @@
+#include "core/assets/asset.h"
+#include "core/engine/table.h"
+#include "daemon/handlers/assets.h"
+#include "daemon/handlers/intents.h"
+
+namespace sparkd::daemon {
+namespace {
+
+struct Uses {
+  std::map<std::string, std::set<std::string>> present;                       // Deployments, by a name or a version.
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> live;  // The same, by a node's id too.
+  std::set<std::string> past;                                                 // The versions that history needs.
+};
+
+core::Strings versions_in(const v1::Outcome& outcome) {
+  core::Strings versions{outcome.model_commit()};
+  for (const auto& [node, image] : outcome.images()) versions.push_back(image.identity());
+  return versions;
+}
+
+// A recipe may also reach into the cache by a path.
+core::Strings names_in(const v1::RankPlan& rank) {
+  core::Strings names = core::cached_names_in(rank.DebugString());
+  for (const v1::Model& model : rank.spec().models()) names.insert(names.end(), {model.repository(), model.revision()});
+  names.insert(names.end(), rank.spec().required_paths().begin(), rank.spec().required_paths().end());
+  return names;
+}
+
+// Only the node knows its user's home folder.
+bool stands_for(const std::string& key, const std::string& name) {
+  return key == name || (key.starts_with("~/") && name.ends_with(key.substr(1)));
+}
+
+Result<Uses> find_uses(State& state) {
+  Uses uses;
+  for (const auto& [name, workload] : state.cluster().workloads) {
+    for (const auto& [number, outcome] : TRY(state.store().outcomes(name))) {
+      for (const std::string& version : versions_in(outcome)) uses.past.insert(version);
+    }
+    for (const v1::Group& group : workload.groups()) {
+      const auto& ranks = group.attempt().plan().ranks();
+      for (int rank = 0; rank < ranks.size(); ++rank) {
+        core::Strings keys = versions_in(group.outcome());
+        std::ranges::copy(names_in(ranks[rank]), std::back_inserter(keys));
+        for (const std::string& key : keys) {
+          uses.present[key].insert(name);
+          if (core::occupies(group, group.nodes(rank))) uses.live[{group.nodes(rank), key}].insert(name);
+        }
+      }
+    }
+  }
+  uses.present.erase("");
+  return uses;
+}
+
+// Before anything is removed from any node.
+Result<> check_unused(const core::Cluster& cluster, const Uses& uses, const v1::StockRequest& request,
+                      const core::Strings& nodes) {
+  for (const auto& [place, users] : uses.live) {
+    if (core::has(request.order().names(), place.second) && (request.nodes().empty() || core::has(nodes, place.first)))
+      return fail(fmt::format("{} is in use by {}", place.second, *users.begin()),
+                  fmt::format("run `sparkd stop {}` first", *users.begin()), cluster.node(place.first).node.name());
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> take_stock(Controller& controller, const v1::StockRequest& request, const WorkSink& sink) {
+  v1::Work work;
+  const core::Strings nodes = TRY(choose_workers(controller, request.nodes(), work));
+  v1::Call call;
+  v1::StockOrder& order = *call.mutable_stock() = request.order();
+  const Uses uses = TRY(controller.loop.call([&]() -> Result<Uses> {
+    if (order.action() >= v1::StockOrder::REMOVE) TRY(check_not_held(controller.state));
+    Uses found = TRY(find_uses(controller.state));
+    if (order.action() == v1::StockOrder::REMOVE) TRY(check_unused(controller.state.cluster(), found, request, nodes));
+    return found;
+  }));
+  for (const auto& [key, users] : uses.present) order.add_keep(key);
+  if (!request.forget_history()) order.mutable_keep()->Add(uses.past.begin(), uses.past.end());
+  order.clear_compile_caches();
+  for (const core::Engine* engine : core::all_engines()) {
+    for (const std::string& cache : engine->traits.cache_folders) {
+      if (!engine->traits.caches_models && !core::has(order.compile_caches(), cache)) order.add_compile_caches(cache);
+    }
+  }
+  std::map<std::string, v1::Call> calls;
+  for (const std::string& node : nodes) calls[node] = call;
+  fan_out(controller, calls, false, work, [&](v1::Work told) {
+    for (v1::NodeWork& node : *told.mutable_nodes()) {
+      for (v1::Item& item : *node.mutable_items()) {
+        for (const auto& [key, users] : uses.present) {
+          if (stands_for(key, order.images() ? item.version() : item.name()))
+            item.mutable_used_by()->Add(users.begin(), users.end());
+        }
+        if (order.images() && item.used_by().empty() && uses.past.contains(item.version()))
+          item.add_notes("history needs it");
+      }
+    }
+    return sink(told);
+  });
+  return {};
+}
+
+}  // namespace sparkd::daemon

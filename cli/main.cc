@@ -6,8 +6,8 @@
 #include "agent/serve.h"
 #include "cli/verbs/verbs.h"
 #include "core/assets/asset.h"
-#include "daemon/backup.h"
 #include "daemon/serve.h"
+#include "daemon/store/backup.h"
 #include "platform/process.h"
 #include "platform/state_folders.h"
 

@@ -3,11 +3,11 @@
 #include <sys/stat.h>
 
 #include "core/text/ipv4.h"
-#include "daemon/admission.h"
 #include "daemon/api/servers.h"
-#include "daemon/collector.h"
-#include "daemon/experiments/conductor.h"
+#include "daemon/control/output_collector.h"
+#include "daemon/experiments/runner.h"
 #include "daemon/gateway/gateway.h"
+#include "daemon/handlers/enrollment.h"
 #include "daemon/web/access.h"
 #include "daemon/web/routes.h"
 #include "platform/clock.h"

@@ -6,9 +6,9 @@
 #include <grpcpp/security/server_credentials.h>
 
 #include "core/reconcile/reconcile.h"
-#include "daemon/admission.h"
 #include "daemon/api/rpc.h"
-#include "daemon/assets/broker.h"
+#include "daemon/handlers/asset_sources.h"
+#include "daemon/handlers/enrollment.h"
 #include "platform/clock.h"
 #include "platform/log.h"
 #include "sparkd/v1/agent.grpc.pb.h"

@@ -2,12 +2,11 @@
 
 #include <grpcpp/security/server_credentials.h>
 
-#include "daemon/admission.h"
 #include "daemon/api/rpc.h"
-#include "daemon/backup.h"
 #include "daemon/handlers/assets.h"
 #include "daemon/handlers/deployments.h"
 #include "daemon/handlers/doctor.h"
+#include "daemon/handlers/enrollment.h"
 #include "daemon/handlers/exec.h"
 #include "daemon/handlers/experiments.h"
 #include "daemon/handlers/fabric.h"
@@ -23,6 +22,7 @@
 #include "daemon/handlers/trials.h"
 #include "daemon/handlers/tuned.h"
 #include "daemon/handlers/webhooks.h"
+#include "daemon/store/backup.h"
 #include "sparkd/v1/client.grpc.pb.h"
 
 namespace sparkd::daemon {

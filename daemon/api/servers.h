@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // The two gRPC services. Each has a server of its own, so nothing that arrives over TCP can reach the client's.
 namespace sparkd::daemon {

@@ -4,7 +4,7 @@
 
 #include "core/gateway/routing.h"
 #include "daemon/control/state.h"
-#include "daemon/gateway/switchboard.h"
+#include "daemon/gateway/route_table.h"
 
 namespace sparkd::daemon {
 

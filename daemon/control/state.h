@@ -7,7 +7,7 @@
 
 #include "core/model/secrets.h"
 #include "core/reconcile/placement.h"
-#include "daemon/store.h"
+#include "daemon/store/store.h"
 
 namespace sparkd::daemon {
 

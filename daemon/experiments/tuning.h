@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/experiments/workbench.h"
+#include "daemon/experiments/context.h"
 
 namespace sparkd::daemon {
 

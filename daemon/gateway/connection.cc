@@ -1,6 +1,6 @@
 #include "daemon/gateway/connection.h"
 
-#include "daemon/gateway/access.h"
+#include "daemon/gateway/auth.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 

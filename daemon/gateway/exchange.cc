@@ -1,6 +1,6 @@
 #include "daemon/gateway/exchange.h"
 
-#include "daemon/gateway/heads.h"
+#include "daemon/gateway/headers.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {

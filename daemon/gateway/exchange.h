@@ -2,8 +2,8 @@
 
 #include "core/gateway/reply_reader.h"
 #include "core/gateway/request_body.h"
+#include "daemon/gateway/context.h"
 #include "daemon/gateway/reply.h"
-#include "daemon/gateway/site.h"
 #include "platform/http_parser.h"
 
 namespace sparkd::daemon {

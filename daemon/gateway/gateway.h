@@ -3,7 +3,7 @@
 #include <future>
 #include <list>
 
-#include "daemon/gateway/site.h"
+#include "daemon/gateway/context.h"
 
 namespace sparkd::daemon {
 

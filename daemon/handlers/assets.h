@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/assets/fan_out.h"
+#include "daemon/handlers/fan_out.h"
 
 // A node's own failure is told to the sink, and is no error here.
 namespace sparkd::daemon {

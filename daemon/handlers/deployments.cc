@@ -4,10 +4,10 @@
 #include "core/model/image.h"
 #include "core/model/names.h"
 #include "core/model/secrets.h"
-#include "daemon/assets/broker.h"
+#include "daemon/control/agent_call.h"
+#include "daemon/handlers/asset_sources.h"
 #include "daemon/handlers/intents.h"
 #include "daemon/handlers/replacement.h"
-#include "daemon/remote_call.h"
 
 namespace sparkd::daemon {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/plan/resolve.h"
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 #include "sparkd/v1/client.pb.h"
 
 // The verbs that act on deployments. Each returns once its intent is stored. Not for the loop's thread.

@@ -1,8 +1,8 @@
 #include "daemon/handlers/doctor.h"
 
 #include "core/doctor/report.h"
+#include "daemon/control/agent_call.h"
 #include "daemon/handlers/intents.h"
-#include "daemon/remote_call.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {

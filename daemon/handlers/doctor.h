@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/doctor/doctor.h"
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // Not for the loop's thread.
 namespace sparkd::daemon {

@@ -5,7 +5,7 @@
 #include "core/model/fault.h"
 #include "core/reconcile/intent.h"
 #include "core/reconcile/orphans.h"
-#include "daemon/remote_call.h"
+#include "daemon/control/agent_call.h"
 
 namespace sparkd::daemon {
 namespace {

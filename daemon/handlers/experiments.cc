@@ -4,7 +4,7 @@
 #include "core/experiments/setup.h"
 #include "core/experiments/tuning_target.h"
 #include "core/plan/changes.h"
-#include "daemon/experiments/serving.h"
+#include "daemon/experiments/variant_engine.h"
 #include "daemon/handlers/intents.h"
 #include "platform/clock.h"
 

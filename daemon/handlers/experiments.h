@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // The verbs of benchmarks and tunings. Not for the loop's thread.
 namespace sparkd::daemon {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // Not for the loop's thread.
 namespace sparkd::daemon {

@@ -1,9 +1,9 @@
 #include "core/fabric/setup.h"
 #include "core/model/fault.h"
+#include "daemon/control/agent_call.h"
 #include "daemon/handlers/doctor.h"
 #include "daemon/handlers/fabric.h"
 #include "daemon/handlers/intents.h"
-#include "daemon/remote_call.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // Aliases, keys and `chat`.
 namespace sparkd::daemon {

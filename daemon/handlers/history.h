@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // A deployment's revisions, and the way back to one. All are for the loop alone.
 namespace sparkd::daemon {

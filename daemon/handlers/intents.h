@@ -3,7 +3,7 @@
 #include "core/reconcile/intent.h"
 #include "core/reconcile/on_demand.h"
 #include "core/reconcile/orphans.h"
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // What the verbs that change a workload share.
 namespace sparkd::daemon {

@@ -1,8 +1,8 @@
 #include "core/fabric/link_speed.h"
 #include "core/reconcile/nccl_probe.h"
+#include "daemon/control/agent_call.h"
 #include "daemon/handlers/fabric.h"
 #include "daemon/handlers/intents.h"
-#include "daemon/remote_call.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 

@@ -8,7 +8,7 @@
 #include "core/model/secrets.h"
 #include "core/reconcile/intent.h"
 #include "core/reconcile/orphans.h"
-#include "daemon/remote_call.h"
+#include "daemon/control/agent_call.h"
 
 namespace sparkd::daemon {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 #include "sparkd/v1/client.pb.h"
 
 namespace sparkd::daemon {

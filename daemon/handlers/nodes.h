@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // Taking a node out of service. For the loop alone.
 namespace sparkd::daemon {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // Ending the hold that a restore leaves the controller in. Not for the loop's thread.
 namespace sparkd::daemon {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // The cluster's tuned MoE files.
 namespace sparkd::daemon {

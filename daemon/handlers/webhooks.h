@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 
 // Each returns the webhooks as they are then. Not for the loop's thread.
 namespace sparkd::daemon {

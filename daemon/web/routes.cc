@@ -1,7 +1,7 @@
 #include "daemon/web/routes.h"
 
 #include "core/report/json.h"
-#include "daemon/monitor/metrics.h"
+#include "daemon/metrics/metrics.h"
 #include "daemon/web/access.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"

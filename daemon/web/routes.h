@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/controller.h"
+#include "daemon/control/controller.h"
 #include "platform/http_server.h"
 
 namespace sparkd::daemon {

@@ -1,0 +1,145 @@
+#include "daemon/experiments/variant_engine.h"
+
+#include "core/experiments/experiment.h"
+#include "core/experiments/setup.h"
+#include "core/model/fault.h"
+#include "core/model/phase.h"
+#include "core/plan/changes.h"
+#include "core/reconcile/serving.h"
+#include "core/reconcile/status.h"
+#include "daemon/handlers/deployments.h"
+#include "daemon/handlers/replacement.h"
+#include "platform/version.h"
+
+namespace sparkd::daemon {
+namespace {
+
+v1::RunRequest request_for(const v1::Variant& variant, const std::string& name) {
+  v1::RunRequest request;
+  request.set_name(name);
+  *request.mutable_bundle() = variant.bundle();
+  *request.mutable_tuned() = variant.tuned();
+  return request;
+}
+
+v1::WorkloadStatus status_of(const core::Cluster& cluster, const std::string& name) {
+  return cluster.workloads.contains(name) ? core::workload_status(cluster, cluster.workloads.at(name), 0)
+                                          : v1::WorkloadStatus();
+}
+
+std::string find_twin(State& state, const v1::Experiment& experiment, const v1::Variant& variant,
+                      const v1::Launch& launch) {
+  for (const auto& [name, workload] : state.cluster().workloads) {
+    const v1::Group* group = core::serving_group(workload);
+    const v1::Launch* own = group != nullptr ? state.launch(name, group->revision()).value_or(nullptr) : nullptr;
+    if (own == nullptr || core::is_made_by(experiment, name)) continue;
+    const Result<core::Submission> submission = submission_of(state, request_for(variant, name));
+    const std::optional<core::Resolved> moved = submission && own->wanted_port() == launch.port()
+                                                    ? core::on_port(state.cluster(), *submission, own->port())
+                                                    : std::nullopt;
+    if (core::describe_changes(*own, moved ? moved->launch : launch).empty()) return name;
+  }
+  return "";
+}
+
+// A restart would hide a crash, and no request of another's is to load or evict it.
+Result<> launch_own(Workbench& bench, const v1::Variant& variant, const v1::Launch& launch) {
+  v1::RunRequest request = request_for(variant, core::engine_of(bench.experiment));
+  for (const auto& [key, value] : {std::pair("max_restarts", "0"), {"on_demand", "false"}, {"idle_timeout_s", "0"}}) {
+    v1::Setting& setting = *request.mutable_bundle()->mutable_options()->add_overrides();
+    setting.set_key(fmt::format("sparkd.{}", key));
+    setting.set_value(value);
+  }
+  TRY(bench.insist(
+      [&] { return run_deployment(bench.controller, request).map([](const v1::IntentReply& /*reply*/) {}); }));
+  *bench.experiment.mutable_engine() = launch;
+  return bench.save();
+}
+
+// The name of the deployment that serves it, or is about to.
+Result<std::string> provide(Workbench& bench, const v1::Variant& variant) {
+  std::string own = core::engine_of(bench.experiment);
+  if (!variant.deployment().empty()) return bench.clear(own).map([&] { return variant.deployment(); });
+  const v1::Launch launch = TRY(resolve_variant(bench.controller, variant)).launch;
+  if (bench.experiment.has_engine()) {
+    const v1::WorkloadStatus status =
+        bench.controller.loop.call([&] { return status_of(bench.controller.state.cluster(), own); });
+    if (core::has(std::array{v1::Phase::NO_PHASE, v1::Phase::STOPPING, v1::Phase::STOPPED, v1::Phase::REMOVING},
+                  status.phase()))
+      return bench.give_way();
+    // A start that has failed is not made again: it may have been what took the head down.
+    const bool crashed = status.phase() == v1::Phase::FAILED && status.has_last_start_seconds();
+    if (!crashed && core::describe_changes(bench.experiment.engine(), launch).empty()) return own;
+  }
+  TRY(bench.clear(own));
+  std::string twin =
+      bench.controller.loop.call([&] { return find_twin(bench.controller.state, bench.experiment, variant, launch); });
+  if (!twin.empty()) return twin;
+  return launch_own(bench, variant, launch).map([&] { return own; });
+}
+
+Result<> await_serving(Workbench& bench, const std::string& name, const std::string& label) {
+  v1::WorkloadStatus status;
+  TRY(bench.await([&](const core::Cluster& cluster) {
+    status = status_of(cluster, name);
+    if (status.groups().empty()) return true;
+    const auto& ranks = status.groups(0).ranks();
+    if (status.phase() == v1::Phase::FAILED) return std::ranges::none_of(ranks, core::is_awaited);
+    const std::string& detail = status.reason().empty() ? ranks[0].activity() : status.reason();
+    if (!core::has(std::array{v1::Phase::PREPARING, v1::Phase::STARTING, v1::Phase::RESTARTING}, status.phase()))
+      return true;
+    bench.controller.experiments.activity =
+        fmt::format("{}: {}{}{}", label, core::name_of(status.phase()), detail.empty() ? "" : ": ", detail);
+    return false;
+  }));
+  if (status.phase() == v1::Phase::READY) return {};
+  const bool own = name == core::engine_of(bench.experiment);
+  if (own && status.phase() != v1::Phase::FAILED) return bench.give_way();
+  if (!own)
+    return fail(name + " does not serve any more", fmt::format("see `sparkd why {}`; start it, and resume", name));
+  Error error = core::to_error(status.fault());
+  if (core::contains(error.remedy, name))
+    error.remedy = "mend the cause; `sparkd run` with the same options keeps the whole log";
+  TRY(bench.clear(name));
+  return Failure(error);
+}
+
+}  // namespace
+
+Result<core::Resolved> resolve_variant(Controller& controller, const v1::Variant& variant) {
+  core::Resolved resolved = TRY(resolve_uploaded(controller, request_for(variant, "variant")));
+  TRY(check_serves(resolved));
+  return resolved;
+}
+
+Result<> bring_up(Workbench& bench, v1::Variant& variant) {
+  const std::string name = TRY(provide(bench, variant));
+  TRY(await_serving(bench, name, variant.label()));
+  return bench.controller.loop.call([&]() -> Result<> {
+    State& state = bench.controller.state;
+    const v1::Group* group = core::serving_group(state.cluster(), name);
+    if (group == nullptr) return fail("the engine ended as soon as it was ready", "see `sparkd events`");
+    if (!variant.deployment().empty()) {
+      const v1::Revision revision = TRY(state.store().revision(name, group->revision()));
+      if (core::is_measured(variant) && variant.setup().revision() != group->revision())
+        return fail(name + " has been replaced since the first points were measured", "begin a new benchmark");
+      *variant.mutable_bundle() = revision.bundle();
+      *variant.mutable_tuned()->mutable_files() = revision.launch().tuned();
+    }
+    variant.mutable_setup()->set_deployment(name);
+    refresh_setup(state, variant);
+    return {};
+  });
+}
+
+void refresh_setup(State& state, v1::Variant& variant) {
+  const auto found = state.cluster().workloads.find(variant.setup().deployment());
+  const v1::Group* group = found != state.cluster().workloads.end() ? core::serving_group(found->second) : nullptr;
+  const v1::Launch* launch =
+      group != nullptr ? state.launch(found->first, group->revision()).value_or(nullptr) : nullptr;
+  if (launch == nullptr) return;
+  *variant.mutable_setup() = core::describe_setup(state.cluster(), found->second, *launch);
+  variant.mutable_setup()->set_version(platform::version());
+}
+
+}  // namespace sparkd::daemon

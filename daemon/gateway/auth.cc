@@ -1,0 +1,43 @@
+#include "daemon/gateway/auth.h"
+
+#include "core/gateway/accounts.h"
+#include "core/gateway/api.h"
+#include "platform/crypto.h"
+
+namespace sparkd::daemon {
+namespace {
+
+// A web page can make a browser send requests to loopback, or point a name of its own there.
+bool is_local(const platform::HttpHead& request) {
+  const std::string_view origin = request.field("origin");
+  return core::names_loopback(request.field("host")) &&
+         (origin.empty() || (origin.starts_with("http://") && core::names_loopback(origin.substr(7))));
+}
+
+}  // namespace
+
+core::Strings keys_in(const platform::HttpHead& request) {
+  core::Strings keys;
+  const std::string_view authorization = request.field("authorization");
+  if (core::lower(authorization.substr(0, 7)) == "bearer ") keys.emplace_back(core::trim(authorization.substr(7)));
+  if (!request.field("x-api-key").empty()) keys.emplace_back(request.field("x-api-key"));
+  return keys;
+}
+
+Result<std::string> identify(const platform::HttpHead& request, bool from_loopback, const core::Routes& routes) {
+  if (routes.keys.empty() && from_loopback && is_local(request)) return core::kNoKey;
+  const core::Strings keys = keys_in(request);
+  for (const std::string& key : keys) {
+    // Hashes are looked up, so the time that it takes says nothing about a key.
+    if (const auto found = routes.keys.find(platform::sha256_hex(key)); found != routes.keys.end())
+      return found->second;
+  }
+  if (routes.keys.empty() && from_loopback)
+    return bad_input("without a key, the gateway answers only to localhost, and to no web page of another site",
+                     "use 127.0.0.1, or a key from `sparkd key create NAME`");
+  return bad_input(
+      keys.empty() ? "the request has no API key as a bearer token" : "the API key is not one of this gateway's",
+      "send one from `sparkd key create NAME` as `Authorization: Bearer KEY`, or as `x-api-key`");
+}
+
+}  // namespace sparkd::daemon

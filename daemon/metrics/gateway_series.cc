@@ -1,0 +1,58 @@
+#include "daemon/metrics/gateway_series.h"
+
+#include <limits>
+
+namespace sparkd::daemon {
+namespace {
+
+core::Histogram histogram_of(const core::Durations& durations) {
+  core::Histogram histogram{.sum = durations.sum};
+  double count = 0;
+  for (size_t at = 0; at < durations.counts.size(); ++at) {
+    count += static_cast<double>(durations.counts.at(at));
+    histogram.buckets[at < core::Durations::kBounds.size() ? core::Durations::kBounds.at(at)
+                                                           : std::numeric_limits<double>::infinity()] = count;
+  }
+  return histogram;
+}
+
+void add_account(Series& series, const core::Labels& labels, const core::Account& account) {
+  const auto with = [&](const char* label, const std::string& value) {
+    core::Labels more = labels;
+    more[label] = value;
+    return more;
+  };
+  for (const auto& [status, count] : account.requests)
+    series.add("gateway_requests_total", "Requests that have ended.", with("code", std::to_string(status)), count);
+  for (const auto& [reason, count] : account.errors)
+    series.add("gateway_errors_total", "Requests that have failed.", with("reason", reason), count);
+  if (labels.at("model").empty()) return;
+  series.add("gateway_prompt_tokens_total", "Prompt tokens, of the replies that state them.", labels,
+             account.prompt_tokens);
+  series.add("gateway_generation_tokens_total", "Generated tokens.", labels, account.generated_tokens);
+  series.add("gateway_resent_total", "Requests that were sent again, after an engine was lost before its reply.",
+             labels, account.resent);
+  series.add("gateway_reasoning_cut_offs_total", "Replies that reached their length with reasoning and no content.",
+             labels, account.ran_out_while_reasoning);
+  series.add_histogram("gateway_queue_seconds", "From a request's arrival until it was sent to an engine.", labels,
+                       histogram_of(account.queue));
+  series.add_histogram("gateway_time_to_first_token_seconds",
+                       "From a streamed request's arrival until its first token.", labels,
+                       histogram_of(account.first_token));
+}
+
+}  // namespace
+
+void add_gateway(Series& series, const GatewayReading& gateway) {
+  series.add("gateway_up", "1 while the gateway listens.", {}, gateway.status.urls().empty() ? 0 : 1);
+  series.add("gateway_connections", "Connections of clients.", {}, gateway.status.connections());
+  for (const v1::GatewayStatus::Model& model : gateway.status.models()) {
+    const core::Labels labels{{"deployment", model.deployment().empty() ? model.name() : model.deployment()}};
+    series.add("gateway_requests_in_flight", "Requests that an engine has.", labels, model.in_flight());
+    series.add("gateway_requests_waiting", "Requests that wait for an engine.", labels, model.waiting());
+  }
+  for (const auto& [names, account] : gateway.accounts)
+    add_account(series, {{"model", names.first}, {"key", names.second}}, account);
+}
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/gateway/accounts.h"
+#include "daemon/metrics/series.h"
+#include "sparkd/v1/gateway.pb.h"
+
+namespace sparkd::daemon {
+
+struct GatewayReading {
+  v1::GatewayStatus status;
+  core::Accounts accounts;
+};
+
+void add_gateway(Series& series, const GatewayReading& gateway);
+
+}  // namespace sparkd::daemon

@@ -1,0 +1,122 @@
+#include "daemon/metrics/metrics.h"
+
+#include "core/experiments/experiment.h"
+#include "core/model/phase.h"
+#include "core/reconcile/jobs.h"
+#include "core/reconcile/status.h"
+#include "core/report/summary.h"
+#include "daemon/metrics/fabric_series.h"
+#include "daemon/metrics/node_series.h"
+
+namespace sparkd::daemon {
+namespace {
+
+void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
+  const core::Labels labels{{"deployment", workload.name()}};
+  const auto with = [&](const char* label, const std::string& value) {
+    return core::Labels{{"deployment", workload.name()}, {label, value}};
+  };
+  series.add("deployment_info", "The deployment's model and engine.",
+             {{"deployment", workload.name()}, {"model", workload.model()}, {"engine", workload.engine()}}, 1);
+  for (const v1::Phase phase : core::kDeploymentPhases) {
+    series.add("deployment_phase", "1 for the phase that the deployment is in, 0 for the others.",
+               with("phase", core::name_of(phase)), phase == workload.phase() ? 1 : 0);
+  }
+  series.add("deployment_serving", "1 while some revision of the deployment is ready.", labels,
+             workload.endpoint().empty() ? 0 : 1);
+  series.add("deployment_open", "1 while its engine listens beyond loopback, and wants no key.", labels,
+             workload.open() ? 1 : 0);
+  series.add_each("deployment_restarts_total", "Restarts of the deployment.", labels, "cause",
+                  workload.restarts_by_cause());
+  series.add("deployment_restarts_left", "What is left of the deployment's budget of restarts.", labels,
+             workload.restarts_left());
+  series.add("deployment_hung", "1 while the deployment hangs, and its recipe wants only a warning.", labels,
+             workload.hung() ? 1 : 0);
+  series.add("deployment_nccl_on_sockets", "1 while NCCL uses TCP between nodes that have RDMA devices, unasked.",
+             labels, workload.nccl_on_sockets() ? 1 : 0);
+  series.add_if(workload.has_unanswered_seconds(), "deployment_stalled_seconds",
+                "How long our request has had no reply while no rank has made progress.", labels,
+                workload.unanswered_seconds());
+  series.add_each("deployment_startup_seconds", "How long each phase of the current start took, or has taken so far.",
+                  labels, "phase", workload.groups(0).startup_seconds());
+  series.add_if(workload.has_last_start_seconds(), "deployment_last_start_seconds",
+                "How long the last start that succeeded took.", labels, workload.last_start_seconds());
+  series.add_if(!workload.endpoint().empty(), "deployment_fallbacks", "Slower choices that the engine's log reports.",
+                labels, std::ranges::count_if(core::findings_of(workload.groups(0)), &v1::Finding::fallback));
+  for (const v1::GroupStatus& group : workload.groups()) {
+    for (const v1::RankStatus& rank : group.ranks()) {
+      series.add_if(rank.has_gpu_memory_bytes(), "deployment_gpu_memory_bytes",
+                    "Memory that the deployment holds through the node's GPUs.", with("node", rank.node()),
+                    rank.gpu_memory_bytes());
+    }
+  }
+}
+
+void add_engine(Series& series, const core::EngineReading& engine) {
+  const core::Labels labels{{"deployment", engine.workload}, {"node", engine.node}};
+  series.add("engine_metrics_up", "1 while the engine's metrics can be read.", labels, engine.trouble.empty() ? 1 : 0);
+  for (const auto& [measure, value] : engine.measures.values)
+    series.add(std::string("engine_") + describe(measure).name, describe(measure).help, labels, value);
+  for (const auto& [measure, histogram] : engine.measures.histograms)
+    series.add_histogram(std::string("engine_") + describe(measure).name, describe(measure).help, labels, histogram);
+}
+
+void add_experiments(Series& series, const std::vector<v1::ExperimentStatus>& experiments) {
+  for (const char* kind : {"bench", "tune"}) {
+    for (const v1::Experiment::Phase phase : core::kExperimentPhases)
+      series.add(
+          "experiments", "Benchmarks and tunings in the phase.", {{"kind", kind}, {"phase", core::name_of(phase)}},
+          std::ranges::count_if(
+              experiments, [&](const v1::ExperimentStatus& it) { return it.kind() == kind && it.phase() == phase; }));
+  }
+  for (const v1::ExperimentStatus& experiment : experiments) {
+    if (experiment.phase() != v1::Experiment::RUNNING) continue;
+    const core::Labels labels{{"experiment", experiment.name()}, {"kind", experiment.kind()}};
+    series.add("experiment_progress_ratio", "The share of its points or timings that is done.", labels,
+               static_cast<double>(experiment.done()) / static_cast<double>(std::max<uint64_t>(experiment.total(), 1)));
+    series.add_if(experiment.has_seconds_left(), "experiment_remaining_seconds",
+                  "How long the rest will take at its pace so far.", labels, experiment.seconds_left());
+    series.add("experiment_failed_points", "Its points that have failed.", labels, experiment.failed_points());
+  }
+}
+
+// The format wants all of a family together, under one heading.
+std::string relayed_text(const core::EngineBoard::Readings& engines) {
+  std::map<std::string, std::string> families;
+  for (const auto& engine : engines) {
+    for (const core::RelayedFamily& family : engine->families)
+      families.try_emplace(family.name, family.heading).first->second += family.lines;
+  }
+  std::string text;
+  for (const auto& [name, lines] : families) text += lines;
+  return text;
+}
+
+}  // namespace
+
+std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines,
+                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments) {
+  Series series;
+  series.add("build_info", "The controller's version.", {{"version", status.version()}}, 1);
+  series.add("restore_unconfirmed", "1 while the controller waits for a restore to be confirmed.", {},
+             status.held() ? 1 : 0);
+  for (const v1::NodeStatus& node : status.nodes()) add_node(series, node);
+  for (const v1::WorkloadStatus& workload : status.workloads()) add_deployment(series, workload);
+  add_fabric(series, status);
+  add_gateway(series, gateway);
+  add_experiments(series, experiments);
+  for (const v1::Phase phase : core::kJobPhases)
+    series.add("jobs", "Jobs in the phase.", {{"phase", core::name_of(phase)}},
+               std::ranges::count(status.jobs(), phase, &v1::WorkloadStatus::phase));
+  for (const v1::Webhook& hook : status.webhooks()) {
+    series.add("webhook_up", "0 while the last try to reach the webhook has failed.", {{"webhook", hook.name()}},
+               hook.trouble().empty() ? 1 : 0);
+    for (const auto& [outcome, count] : {std::pair{"delivered", hook.delivered()}, {"dropped", hook.dropped()}})
+      series.add("webhook_events_total", "Events for the webhook.", {{"webhook", hook.name()}, {"outcome", outcome}},
+                 count);
+  }
+  for (const auto& engine : engines) add_engine(series, *engine);
+  return series.text() + relayed_text(engines);
+}
+
+}  // namespace sparkd::daemon

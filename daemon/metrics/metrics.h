@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "core/health/engine_board.h"
+#include "daemon/metrics/gateway_series.h"
+#include "sparkd/v1/experiments.pb.h"
+
+namespace sparkd::daemon {
+
+inline constexpr const char* kMetricsContentType = "text/plain; version=0.0.4; charset=utf-8";
+
+// Our own series, and then the engines'.
+std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines,
+                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments);
+
+}  // namespace sparkd::daemon

@@ -4,6 +4,7 @@
 JOBS ?= $(shell awk -v cores="$$(nproc)" '/^MemAvailable/ {n = int($$2 / 1500000); print (n < 1 ? 1 : n < cores ? n : cores)}' /proc/meminfo)
 WERROR ?= OFF
 PYTHON := /usr/bin/python3
+BENCHMARKS ?= launchers launch plan idle_agent transfer recovery guard gateway scale soak
 
 .PHONY: all configure unit-tests check test lint format package bench demo demo-stop monitoring monitoring-stop clean
 
@@ -36,16 +37,7 @@ package: all
 	scripts/package
 
 bench: all
-	PYTHONPATH=. $(PYTHON) bench/launchers.py
-	PYTHONPATH=. $(PYTHON) bench/launch.py
-	PYTHONPATH=. $(PYTHON) bench/plan.py
-	PYTHONPATH=. $(PYTHON) bench/idle_agent.py
-	PYTHONPATH=. $(PYTHON) bench/transfer.py
-	PYTHONPATH=. $(PYTHON) bench/recovery.py
-	PYTHONPATH=. $(PYTHON) bench/guard.py
-	PYTHONPATH=. $(PYTHON) bench/gateway.py
-	PYTHONPATH=. $(PYTHON) bench/scale.py
-	PYTHONPATH=. $(PYTHON) bench/soak.py
+	for name in $(BENCHMARKS); do PYTHONPATH=. $(PYTHON) bench/$$name.py || exit; done
 
 demo: all
 	$(PYTHON) -m lab.demo up

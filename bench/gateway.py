@@ -21,8 +21,8 @@ from lab import LabError, wait_until
 from lab.cache import cached, download_environment, fingerprint
 from lab.commands import SYSTEM_PATH, Argument, run
 from lab.packages import debian_files
+from process_usage import megabytes
 from report import BINARY
-from usage import megabytes
 
 LITELLM = "litellm[proxy]==1.108.22"
 PORTS = {"direct": 8001, "sparkd": 8002, "nginx": 8003, "LiteLLM": 8004}
@@ -70,7 +70,7 @@ class Client:
         self._key = key
 
     def ask(self, tokens: int, pause_ms: int) -> int:
-        """Returns when the request was sent."""
+        """Returns the time at which the request was sent."""
         messages = [{"role": "user", "content": "Tell me about the sea. " * 40}]
         body = json.dumps(
             {"model": "chat", "messages": messages, "stream": True, "max_tokens": tokens, "seed": pause_ms}
@@ -82,7 +82,7 @@ class Client:
         return began
 
     def tokens(self, count: int, *, to_the_end: bool = True) -> list[tuple[int, int]]:
-        """When each was sent, and when it arrived."""
+        """Gives the time at which each event was sent, and the time at which it arrived."""
         seen: list[tuple[int, int]] = []
         text = b""
         while not text.endswith(b"\r\n0\r\n\r\n") if to_the_end else len(seen) < count:
@@ -225,7 +225,7 @@ def main() -> int:
     if sys.argv[1:2] == [INSIDE]:
         measure(Path(sys.argv[2]), Path(sys.argv[3]))
         return 0
-    # All run in one empty network namespace, so that nothing can call out.
+    # All subjects run in one empty network namespace, so that nothing can call out.
     isolate = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     try:
         run([*isolate, "true"], remedy="run this benchmark as root")

@@ -10,12 +10,12 @@ from pathlib import Path
 from lab import IMAGE, Cluster, LabError, Mode, memory_available
 from lab.packages import debian_program
 from report import ROOT
-from workplace import workplace
+from temporary_cluster import temporary_cluster
 
 GOAL = 0.25
 ROUNDS = 9
 MIB = 1 << 20
-# For the last hog's memory to come back, and for the node to report it.
+# This pause lets the last hog's memory come back, and the node report it.
 SETTLE_S = 5
 HOG = ROOT / "bench/hog.py"
 
@@ -30,7 +30,7 @@ def under_guard(cluster: Cluster, floor: int, record: Path) -> None:
 
 
 def under_earlyoom(floor: int, record: Path) -> None:
-    """In a PID namespace of its own, where it finds nothing but the hog. Its limit for SIGKILL is the floor too."""
+    """earlyoom runs in a PID namespace where it finds only the hog. Its limit for SIGKILL is the floor too."""
     script = '"$1" -M "$2,$2" -s 100,100 -r 0 & python3 "$3" "$4"; exit $?'
     argv = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, "sh", str(debian_program("earlyoom"))]
     result = subprocess.run(
@@ -42,11 +42,11 @@ def under_earlyoom(floor: int, record: Path) -> None:
 
 def main() -> None:
     overshoots: dict[str, list[float]] = {"sparkd's guard": [], "earlyoom": []}
-    with workplace(Mode.ISOLATED, 1) as (cluster, folder):
+    with temporary_cluster(Mode.ISOLATED, 1) as (cluster, folder):
         record = folder / "out/least"
         record.parent.mkdir()
         for number in range(ROUNDS):
-            # Each round has another distance, so that neither's rhythm falls in with the hog's.
+            # Each round has another distance, so that neither killer's polling falls in step with the hog.
             distance = random.Random(number).randint(1000, 1500) * MIB
             for who, figures in overshoots.items():
                 time.sleep(SETTLE_S)

@@ -7,8 +7,8 @@ import time
 
 from lab import LabError, choose_mode, fetch, free_ports, wait_until
 from lab.packages import debian_program
-from usage import cpu_seconds, megabytes
-from workplace import workplace
+from process_usage import cpu_seconds, megabytes
+from temporary_cluster import temporary_cluster
 
 MOST_MB = 30
 MOST_PERCENT = 0.5
@@ -48,7 +48,7 @@ def measure(pids: dict[str, int], url: str) -> None:
 
 def main() -> None:
     program = debian_program("prometheus-node-exporter")
-    with workplace(choose_mode().mode, 1) as (cluster, _):
+    with temporary_cluster(choose_mode().mode, 1) as (cluster, _):
         (node,) = cluster.nodes
         address = f"{node.address}:{free_ports(1)[0]}"
         with node.popen([program, f"--web.listen-address={address}"], stderr=subprocess.DEVNULL) as exporter:

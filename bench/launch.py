@@ -7,11 +7,11 @@ from pathlib import Path
 
 from lab import IMAGE, Cluster, LabError, Mode, engine_arguments, wait_until
 from report import compare
-from workplace import workplace, write_program
+from temporary_cluster import temporary_cluster, write_program
 
 GOAL = 2.0
 
-# Its first act is to write down the time, so the benchmark's own polling is not counted.
+# The engine first writes down the time, so the benchmark's own polling is not counted.
 ENGINE = """#!/bin/bash
 echo "$EPOCHREALTIME" > "/started/$VLLM_HOST_IP"
 exec sleep infinity
@@ -47,7 +47,7 @@ def time_sparkd(cluster: Cluster, folder: Path) -> float:
 
 
 def put_model(cache: Path) -> None:
-    """So that each start has a model to check."""
+    """Give the nodes a model, so that each start has one to check."""
     repository = cache / "hub/models--bench--model"
     snapshot = repository / "snapshots" / ("0" * 40)
     for folder in (snapshot, repository / "refs"):
@@ -59,7 +59,7 @@ def put_model(cache: Path) -> None:
 
 
 def main() -> None:
-    with workplace(Mode.ISOLATED, empty=True) as (cluster, folder):
+    with temporary_cluster(Mode.ISOLATED, empty=True) as (cluster, folder):
         (folder / "started").mkdir()
         write_program(folder / "bin/vllm", ENGINE)
         (folder / "launch.yaml").write_text(RECIPE)

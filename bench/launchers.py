@@ -9,12 +9,12 @@ from lab.commands import Argument, run
 from launch import put_model
 from report import BINARY, ROOT, report
 from sparkrun_peer import OFFLINE, reaching, sparkrun_command
-from workplace import workplace, write_program
+from temporary_cluster import temporary_cluster, write_program
 
 GOALS = {"run": 1 / 40, "status": 1 / 40, "stop": 1 / 5}
 ROUNDS = 7
 
-# Its first act is to write down the time, so neither the engine's start nor the benchmark's polling is counted.
+# The engine first writes down the time, so neither its own start nor the benchmark's polling is counted.
 ENGINE = """#!/bin/bash
 echo "$EPOCHREALTIME" > "/started/$([[ $* == *--headless* ]] && echo 1 || echo 0)"
 exec /fake/vllm "$@"
@@ -44,7 +44,7 @@ def serves(cluster: Cluster) -> bool:
 
 
 def time_round(cluster: Cluster, folder: Path, commands: Commands, env: dict[str, str]) -> dict[str, float]:
-    """Seconds by verb. Each has to have done its work."""
+    """Return the seconds that each verb took, after checking that it has done its work."""
     marks = [folder / "started" / rank for rank in "01"]
     began = time.time()
     run(commands["run"], env=env, timeout=300)
@@ -59,7 +59,7 @@ def time_round(cluster: Cluster, folder: Path, commands: Commands, env: dict[str
             raise LabError(f"the status lacks the deployment:\n{shown}")
     if any(node.docker("ps", "--quiet").stdout for node in cluster.nodes):
         raise LabError(f"a container still runs after {commands['stop']}")
-    # So that sparkd cannot reuse its containers.
+    # Removing the deployment keeps sparkd from reusing its containers.
     cluster.sparkd("rm", "--all")
     for mark in marks:
         mark.unlink()
@@ -92,7 +92,7 @@ def measure(cluster: Cluster, folder: Path) -> None:
 
 
 def main() -> None:
-    with workplace(Mode.ISOLATED, empty=True) as (cluster, folder):
+    with temporary_cluster(Mode.ISOLATED, empty=True) as (cluster, folder):
         (folder / "started").mkdir()
         write_program(folder / "bin/vllm", ENGINE)
         write_program(folder / "bin/kill", '#!/bin/bash\nkill "$@"\n')  # sparkrun wants it in the image.

@@ -24,7 +24,7 @@ def send(address: str, folder: Path) -> None:
 
 
 def receive(address: str, folder: Path) -> None:
-    """Prints the seconds that it took, until all is on the disk."""
+    """Print the seconds that the copy took, until all of it was on the disk."""
     began = time.perf_counter()
     buffer = memoryview(bytearray(1 << 20))
     with socket.create_connection((address, PORT)) as stream:

@@ -69,7 +69,7 @@ def main() -> int:
     if sys.argv[1:2] == [INSIDE]:
         measure(sys.argv[2:])
         return 0
-    # Both run in one empty network namespace, entered before the clock starts.
+    # Both launchers run in one empty network namespace, entered before the clock starts.
     isolate = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     try:
         run([*isolate, "true"], remedy="run this benchmark as root")

@@ -12,7 +12,7 @@ from pathlib import Path
 from lab import IMAGE, Cluster, LabError, Mode, engine_arguments, wait_until
 from launch import time_docker
 from report import ROOT, compare
-from workplace import workplace
+from temporary_cluster import temporary_cluster
 
 RECIPE = f"""\
 container: {IMAGE}
@@ -29,7 +29,7 @@ class Deployment:
         self._marks = [folder / "started" / node.fabric_address for node in cluster.nodes]
 
     def _serve(self) -> list[int]:
-        """With a whole budget, so that the next restart is a first one. Returns each rank's engine process."""
+        """Start with a whole budget, so that the next restart is a first one. Return each rank's engine process."""
         options = [*engine_arguments(self._cluster.mode, ROOT / "tests/e2e/fake_engine"), "--no-fetch"]
         self._cluster.sparkd("rm", "--all")
         self._cluster.sparkd("run", self._folder / "bench.yaml", *options, "-v", f"{self._folder}/started:/started")
@@ -47,7 +47,7 @@ class Deployment:
         return time.time() - began
 
     def _until_event(self, began: float, kind: str) -> float:
-        """By the controller's own timestamp, so that the benchmark's polling is not counted."""
+        """The time is the controller's own timestamp, so that the benchmark's polling is not counted."""
 
         def times() -> list[float]:
             events = map(json.loads, self._cluster.sparkd("events", "--json").stdout.splitlines())
@@ -97,7 +97,7 @@ def against_limit(name: str, measure: Callable[[], float], limit_s: float, round
 
 
 def main() -> None:
-    with workplace(Mode.ISOLATED) as (cluster, folder):
+    with temporary_cluster(Mode.ISOLATED) as (cluster, folder):
         (folder / "started").mkdir()
         (folder / "bench.yaml").write_text(RECIPE)
         deployment = Deployment(cluster, folder)

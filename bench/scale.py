@@ -7,9 +7,9 @@ import subprocess
 import time
 
 from lab import Cluster, LabError, Mode, fetch, wait_until
+from process_usage import cpu_seconds, megabytes, pid_of
 from report import BINARY
-from usage import cpu_seconds, megabytes, pid_of
-from workplace import workplace
+from temporary_cluster import temporary_cluster
 
 COUNTS = (20, 200)
 MOST_MB = 200
@@ -52,7 +52,7 @@ def measure(cluster: Cluster, count: int) -> dict[str, float]:
 
 def main() -> None:
     figures = []
-    with workplace(Mode.LOCAL, 1) as (cluster, _), contextlib.ExitStack() as agents:
+    with temporary_cluster(Mode.LOCAL, 1) as (cluster, _), contextlib.ExitStack() as agents:
         for count in COUNTS:
             grow(cluster, count, agents)
             figures.append(measure(cluster, count))

@@ -15,19 +15,19 @@ from http.client import IncompleteRead
 from pathlib import Path
 
 from lab import IMAGE, Cluster, LabError, Mode, Reply, engine_arguments, fetch, wait_until
+from process_usage import megabytes, pid_of
 from report import ROOT
-from usage import megabytes, pid_of
-from workplace import workplace
+from temporary_cluster import temporary_cluster
 
-# Of a size, from the third quarter of the run to the last.
+# A size may grow this much from the third quarter of the run to the last.
 MOST_GROWTH = 1.02
-# Of a count, from the second quarter to the last. It varies with what is under way.
+# A count may grow this much from the second quarter to the last, since it varies with what is under way.
 COUNT_SLACK = 2
-# What the fake engine says itself while one of its ranks is dead.
+# The fake engine itself says this while one of its ranks is dead.
 OF_THE_ENGINE = "A rank did not answer"
-# What the gateway says in a stream whose engine has died.
+# The gateway says this in a stream whose engine has died.
 OF_A_CUT_STREAM = "engine_lost"
-# The controller's limit, which half an hour of rounds does not reach.
+# This is the controller's limit, which half an hour of rounds does not reach.
 EVENTS_KEPT = 20000
 WHOLE = "A whole reply"
 RECIPE = f"container: {IMAGE}\ncommand: vllm serve soak/model --tensor-parallel-size 2\n"
@@ -50,7 +50,7 @@ class Soak:
         self._key = json.loads(cluster.sparkd("key", "create", "soak", "--json").stdout)["key"]
 
     def load(self, done: threading.Event) -> None:
-        """Through the gateway, where requests wait out the faults."""
+        """Send requests through the gateway, where they wait out the faults."""
         access = self.cluster.web_access()
         for number in itertools.count():
             body = {"model": "soak", "messages": [{"role": "user", "content": "a"}], "stream": number % 2 == 0}
@@ -110,7 +110,7 @@ class Soak:
 
 def main() -> None:
     samples: list[dict[str, float]] = []
-    with workplace(Mode.ISOLATED) as (cluster, _):
+    with temporary_cluster(Mode.ISOLATED) as (cluster, _):
         soak = Soak(cluster)
         soak.round(-1)
         soak.age()

@@ -13,7 +13,7 @@ from lab.conda import conda_environment
 from lab.packages import debian_files
 
 SPARKRUN = "sparkrun==0.4.2"
-# These spare sparkrun every wait for the network, which would flatter sparkd.
+# These variables spare sparkrun every wait for the network, which would flatter sparkd.
 OFFLINE = ("--offline", "--no-auto-detect", "--no-sync-tuning", "--trust")
 
 # sparkrun runs only on a Spark, and this machine's Docker has no GPU to give.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from lab import Cluster, Mode, Node
 from report import compare
-from workplace import workplace
+from temporary_cluster import temporary_cluster
 
 MIB = 1 << 20
 SIZE = 2048 * MIB
@@ -22,7 +22,7 @@ REPOSITORY = "hub/models--bench--model"
 
 
 def field(file: str, name: str) -> int:
-    """In bytes, from a file of /proc."""
+    """Read a size from a file of /proc, in bytes."""
     return 1024 * int(re.findall(rf"(?m)^{name}:\s+(\d+)", Path(file).read_text())[0])
 
 
@@ -107,7 +107,7 @@ def peak_memory(node: Node) -> int:
 
 
 def main() -> None:
-    with workplace(Mode.NAMESPACES, empty=True) as (cluster, _):
+    with temporary_cluster(Mode.NAMESPACES, empty=True) as (cluster, _):
         for medium, root in (("tmpfs", "/dev/shm"), ("disk", "/var/tmp")):
             for files in (8, 1):
                 with tempfile.TemporaryDirectory(prefix="sparkd-bench-", dir=root) as folder:

@@ -5,8 +5,8 @@ from .cluster import Cluster
 from .engines import engine_arguments, listen_arguments, llama_cpp_arguments, ollama_arguments, vllm_arguments
 from .errors import LabError
 from .image import IMAGE
-from .machine import Choice, choose_mode, obstacle
 from .memory import memory_available
+from .mode_detection import ModeChoice, choose_mode, why_unavailable
 from .model import EMBEDDING_MODEL, MODEL
 from .modes import Mode
 from .node import Node
@@ -18,10 +18,10 @@ __all__ = [
     "EMBEDDING_MODEL",
     "IMAGE",
     "MODEL",
-    "Choice",
     "Cluster",
     "LabError",
     "Mode",
+    "ModeChoice",
     "Node",
     "Reply",
     "cache_dir",
@@ -32,8 +32,8 @@ __all__ = [
     "listen_arguments",
     "llama_cpp_arguments",
     "memory_available",
-    "obstacle",
     "ollama_arguments",
     "vllm_arguments",
     "wait_until",
+    "why_unavailable",
 ]

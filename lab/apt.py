@@ -30,7 +30,7 @@ def install(*packages: str) -> None:
 
 
 def download(package: str, folder: Path) -> None:
-    """This needs no root, unless apt's lists are missing or stale."""
+    """Download a package's file into the folder. This needs no root, unless apt's lists are missing or stale."""
     if not installed("apt-get"):
         raise LabError(f"there is no apt to get {package} from", "use Debian 12 or Ubuntu 24.04")
     fetch = ["apt-get", "download", package]
@@ -56,7 +56,7 @@ def suite() -> str:
 
 
 def mirror() -> str | None:
-    """Where apt gets the host's own suite, or None if that is not one plain address."""
+    """The address from which apt gets the host's own suite, or None if that is not one plain address."""
     fields = "$(ORIGIN)|$(RELEASE)|$(COMPONENT)|$(REPO_URI)"
     wanted = {(origin, suite(), "main") for origin in ("Debian", "Ubuntu")}
     for line in run(["apt-get", "indextargets", "--format", fields]).stdout.splitlines():

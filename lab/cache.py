@@ -28,7 +28,7 @@ def fingerprint(*inputs: str) -> str:
 
 
 def cached(name: str, make: Callable[[Path], None]) -> Path:
-    """The entry of that name. `make` fills a path that gets the name only once it is complete."""
+    """Return the cache entry of that name. If it is missing, `make` fills a path that is renamed once complete."""
     entry = cache_dir() / name
     with locked(cache_lock(name)):
         if not entry.exists():

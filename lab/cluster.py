@@ -28,7 +28,7 @@ _MOST_NODES = 99
 
 
 class Cluster:
-    """Use it in a `with` block, or call `start` and, from any later process, `tear_down`."""
+    """A cluster is used in a `with` block, or through `start` and, from any later process, `tear_down`."""
 
     def __init__(
         self,
@@ -97,17 +97,17 @@ class Cluster:
 
     @property
     def listen(self) -> str:
-        """Where agents reach the controller."""
+        """The address and port at which agents reach the controller."""
         return f"{self.nodes[0].address}:{self._settings.listen_port}"
 
     @property
     def gateway(self) -> str:
-        """Its address and port. With namespaces, this machine is not the head, and needs a key."""
+        """The gateway's address and port. With namespaces, this machine is not the head, and needs a key."""
         return f"{self.nodes[0].address}:{self._settings.gateway_port}"
 
     @property
     def host_address(self) -> str:
-        """Where nodes reach this machine."""
+        """The address at which nodes reach this machine."""
         return self._network.host_address() if self.mode.has_namespaces else LOOPBACK
 
     @property
@@ -230,7 +230,7 @@ class Cluster:
         self._formed.touch()
 
     def _let_this_machine_in(self) -> None:
-        """To the nodes, it is a host on their LAN."""
+        """Open engines to the LAN, since to the nodes this machine is a host on it."""
         self.sparkd("config", "set", "expose", "lan")
 
     def _poll_status(self) -> dict[str, Any] | None:

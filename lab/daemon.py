@@ -30,7 +30,7 @@ class Daemon:
         return process is not None and process.running()
 
     def start(self, argv: Sequence[Argument], env: Mapping[str, str]) -> None:
-        """Start it in a session of its own, holding none of this process's terminal or pipes."""
+        """Start the program in a session of its own, holding none of this process's terminal or pipes."""
         if self.running():
             raise LabError(f"the {self.name} of {self._folder} is already running")
         self._reap()

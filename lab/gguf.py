@@ -24,7 +24,7 @@ _COMMIT = "0" * 40
 
 
 def gguf_file() -> Path:
-    """The file in its snapshot, made on first use."""
+    """The GGUF file's path in its snapshot. The file is made on first use."""
     repository = repository_folder(GGUF_REPOSITORY)
     link = repository / "snapshots" / _COMMIT / _NAME
     with locked(cache_lock("gguf")):
@@ -63,7 +63,7 @@ def _is_gguf(path: Path) -> bool:
 
 
 def _file_away(converted: Path, repository: Path, link: Path) -> None:
-    """The link comes last, since it marks the work as done."""
+    """Move the file into the cache's layout. The link comes last, since it marks the work as done."""
     with converted.open("rb") as file:
         blob = Path("blobs", hashlib.file_digest(file, "sha256").hexdigest())
     for folder in (repository / "blobs", repository / "refs", link.parent):

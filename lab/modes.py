@@ -20,6 +20,11 @@ class Mode(enum.StrEnum):
         return self in (Mode.ISOLATED, Mode.SHARED_DOCKER)
 
     @property
+    def without_docker(self) -> "Mode":
+        """The mode with the same network, whose clusters start much sooner."""
+        return Mode.NAMESPACES if self.has_namespaces else Mode.LOCAL
+
+    @property
     def description(self) -> str:
         network = "each node has its own network namespace" if self.has_namespaces else "the nodes share loopback"
         if self is Mode.ISOLATED:

@@ -29,13 +29,13 @@ _FABRIC_MTU = 9000
 
 
 class Network:
-    """Nodes are numbered from 1."""
+    """One lab's namespaces and links. Nodes are numbered from 1."""
 
     def __init__(self, folder: Path) -> None:
         self._record = folder / "network.json"
 
     def exists(self) -> bool:
-        """After a reboot the recorded number may be another lab's."""
+        """A record from before a reboot does not count, since its number may be another lab's by now."""
         record = read_record(self._record)
         return record is not None and record["boot"] == boot_id()
 

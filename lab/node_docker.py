@@ -18,7 +18,7 @@ _CONTAINERD_CONFIG = """version = 2
 disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"]
 """
 
-# Longer than the 10 s that dockerd gives each container when it shuts down.
+# The grace period is longer than the 10 s that dockerd gives each container when it shuts down.
 _GRACE_S = 30
 
 

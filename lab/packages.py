@@ -12,7 +12,7 @@ _PYTHON = "/usr/bin/python3"
 
 
 def debian_files(*packages: str) -> Path:
-    """A root that holds their files. Installing them would start their services."""
+    """Unpack Debian packages into a folder of the cache. Installing them would start their services."""
 
     def unpack(target: Path) -> None:
         for package in packages:
@@ -24,7 +24,7 @@ def debian_files(*packages: str) -> Path:
 
 
 def debian_program(package: str, program: str = "") -> Path:
-    """By default, the program of the package's name."""
+    """The path of a program in an unpacked package, by default the one named like the package."""
     return debian_files(package) / "usr/bin" / (program or package)
 
 

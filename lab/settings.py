@@ -9,7 +9,7 @@ from .records import read_record, write_record
 
 _RECORD = "lab.json"
 
-# These would lead a daemon to the user's own state, credentials or Docker.
+# These variables would lead a daemon to the user's own state, credentials or Docker.
 _PRIVATE_PREFIXES = ("SUDO_", "XDG_", "DOCKER_", "HF_", "HUGGING", "SPARKD_SOCKET")
 
 

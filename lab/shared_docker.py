@@ -67,7 +67,7 @@ class SharedDocker:
         with locked(cache_lock("shared-docker")):
             self._client("rmi", self._tag, check=False)
             if self._tags() == [IMAGE]:
-                # With the tag by which sparkd keeps it.
+                # The tag by which sparkd keeps the image must go too.
                 tags = self._client("image", "inspect", "--format", "{{json .RepoTags}}", IMAGE).stdout
                 self._client(
                     "rmi", IMAGE, *(it for it in json.loads(tags) if it.startswith("sparkd-kept:")), check=False

@@ -4,10 +4,9 @@ import time
 from collections.abc import Callable
 
 _FIRST_PAUSE_S = 0.005
-_LONGEST_PAUSE_S = 0.1
 
 
-def wait_until(condition: Callable[[], object], timeout_s: float) -> bool:
+def wait_until(condition: Callable[[], object], timeout_s: float, longest_pause_s: float = 0.1) -> bool:
     """Return whether the condition came true in time."""
     deadline = time.monotonic() + timeout_s
     pause_s = _FIRST_PAUSE_S
@@ -15,5 +14,5 @@ def wait_until(condition: Callable[[], object], timeout_s: float) -> bool:
         if time.monotonic() >= deadline:
             return False
         time.sleep(pause_s)
-        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+        pause_s = min(2 * pause_s, longest_pause_s)
     return True

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write the Grafana dashboards to grafana/dashboards, or to the folder given. It needs requirements.txt."""
+"""Write the Grafana dashboards to grafana/dashboards, or to the folder given. Install requirements.txt first."""
 
 import sys
 from pathlib import Path
@@ -158,7 +158,7 @@ def per_second(measure: str) -> str:
 
 
 def share(title: str, part: str, whole: str, ratio: str) -> Panel:
-    """Of recent traffic, or else the engine's overall figure."""
+    """Query the figure for recent traffic, or else the engine's overall figure."""
     overall = f"avg by (deployment) ({of_deployment(f'engine_{ratio}_ratio')})"
     return graph(title, "percentunit", {DEPLOYMENT: f"{per_second(part)} / ({per_second(whole)} > 0) or {overall}"})
 

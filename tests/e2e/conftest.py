@@ -1,14 +1,15 @@
 import shutil
-import tempfile
 import zlib
-from pathlib import Path
 
 import pytest
 
 from fake_spark import FakeSpark
 from gateway_client import Gateway
-from harness import BINARY, Bench
-from lab import Cluster, Mode, choose_mode
+from harness import Bench, new_cluster
+from lab import Mode, choose_mode
+from lab.cache import cache_lock
+from lab.locks import locked
+from lab.model import model_cache
 from lab.network import FABRIC
 from mock_hub import FAKE_MODEL, MockHub, Repository
 
@@ -31,23 +32,28 @@ def choice():
 
 
 @pytest.fixture(scope="session")
-def shared_cluster(choice):
-    with Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), choice.mode, BINARY) as cluster:
+def fake_model():
+    """Puts the fake engine's model in the lab's cache, which the test processes share."""
+    with locked(cache_lock("fake-model")):
+        Repository("fake/model", FAKE_MODEL).put_in(model_cache())
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(choice, fake_model):
+    with new_cluster(choice.mode) as cluster:
         cluster.folder.chmod(0o711)
-        Repository("fake/model", FAKE_MODEL).put_in(cluster.hf_home)
         yield cluster
 
 
 @pytest.fixture(scope="session")
 def empty_cluster(choice):
-    folder = Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp"))
-    with Cluster(folder, choice.mode, BINARY, 3, empty=True) as cluster:
+    with new_cluster(choice.mode, 3, empty=True) as cluster:
         yield cluster
 
 
 @pytest.fixture
 def empty(empty_cluster, tmp_path):
-    """Three online nodes with no models, and the mock Hub as `hub`."""
+    """A harness with three online nodes that have no models, and with the mock Hub as `hub`."""
     bench = Bench(empty_cluster, tmp_path, docker=False)
     with MockHub(empty_cluster.host_address, empty_cluster.hub_port) as bench.hub:
         yield bench
@@ -65,7 +71,7 @@ def needs_namespaces(choice):
 
 @pytest.fixture
 def cluster(shared_cluster):
-    """Two online nodes and no deployment."""
+    """The shared cluster, with two online nodes and no deployment."""
     yield shared_cluster
     shared_cluster.reset()
 
@@ -84,13 +90,13 @@ def needs_own_docker(choice):
 
 @pytest.fixture
 def bench(cluster, tmp_path):
-    """With the best executor that the machine allows."""
+    """A harness whose ranks are containers, or local processes on a machine without Docker."""
     return Bench(cluster, tmp_path, docker=cluster.mode.has_docker)
 
 
 @pytest.fixture
 def local(cluster, tmp_path):
-    """With ranks as local processes, which start soonest."""
+    """A harness whose ranks are local processes, which start soonest."""
     return Bench(cluster, tmp_path, docker=False)
 
 
@@ -101,13 +107,14 @@ def gateway(cluster):
 
 @pytest.fixture
 def sparks(request, cluster, tmp_path):
-    """Local ranks on two nodes that seem to have a GPU and a slow RDMA link. Their hardware is `fakes`."""
+    """A harness with local ranks on two nodes that seem to have a GPU and a slow RDMA link, faked by `fakes`."""
     request.getfixturevalue("needs_namespaces")
     bench = Bench(cluster, tmp_path, docker=False)
     bench.fakes = [FakeSpark(tmp_path / node.name) for node in cluster.nodes]
     for fake, node in zip(bench.fakes, cluster.nodes, strict=True):
         fake.move_cable_to(node, speed_mbps=10)
-        fake.write(f"sys/class/net/{FABRIC}/ifindex", zlib.crc32(bytes(tmp_path)) >> 1)  # Earlier results do not count.
+        # A new interface index makes the controller forget the link tests and NCCL probes of earlier tests.
+        fake.write(f"sys/class/net/{FABRIC}/ifindex", zlib.crc32(bytes(tmp_path)) >> 1)
         fake.take_over(node)
     yield bench
     for node in cluster.nodes:
@@ -116,7 +123,7 @@ def sparks(request, cluster, tmp_path):
 
 @pytest.fixture(params=["docker", "local"])
 def either(request, cluster, tmp_path):
-    """Runs the test with each executor."""
+    """A harness that runs the test once with each executor."""
     if request.param == "docker":
         request.getfixturevalue("needs_docker")
     return Bench(cluster, tmp_path, docker=request.param == "docker")

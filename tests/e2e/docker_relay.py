@@ -15,7 +15,7 @@ def copy(source, target, change=bytes):
 
 @contextlib.contextmanager
 def altered_docker(node, old, new):
-    """The two texts must have one length. The agent is left stopped."""
+    """Replaces `old` in Docker's replies with `new`, which must be as long. The agent is stopped afterwards."""
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):

@@ -24,7 +24,7 @@ def nvml_include_folder():
 
 
 class FakeSpark:
-    """The second cage is cabled. No port has an address, so nothing is ever sent to one."""
+    """A sysroot in which the second QSFP cage is cabled. No port has an address, so nothing is ever sent to one."""
 
     def __init__(self, folder):
         self.root = folder
@@ -52,7 +52,7 @@ class FakeSpark:
         self.write(f"sys/class/net/{interface}/mtu", 9000 if cabled else 1500)
 
     def move_cable_to(self, node, speed_mbps):
-        """The lab's own link becomes the only one with RDMA."""
+        """Makes the lab's fabric link the node's only link with RDMA."""
         for device in PORTS:
             self.set_port(device, "state", "1: DOWN")
         self._add_port("roce0", FABRIC, cabled=True)
@@ -63,7 +63,7 @@ class FakeSpark:
             self.set_port("roce0", f"{name}/3", value)
 
     def write(self, name, value):
-        """In one step, as the kernel's files change."""
+        """Replaces the file atomically, so that the agent never reads half of it."""
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         fresh = path.with_name(path.name + ".new")

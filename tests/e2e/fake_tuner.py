@@ -1,4 +1,4 @@
-"""Has the outline of vLLM's benchmark_moe.py, and a timer that needs no GPU.
+"""A stand-in for vLLM's benchmark_moe.py, with the same outline and a timer that needs no GPU.
 
 Of its 48 configs, one crashes its process, one hangs, one spoils the GPU, four do not fit, and one runs only
 for large batches. The fastest for each batch size is known.

@@ -52,7 +52,7 @@ class Gateway:
         return self.ask("/v1/chat/completions", {"model": model, "messages": [], **parameters})
 
     def begin_stream(self, model="demo", **parameters):
-        """Returns once its first event has come."""
+        """Opens a streamed chat, and returns it once its first event has come."""
         response = self.open("/v1/chat/completions", {"model": model, "stream": True, **parameters})
         assert response.readline().startswith(b"data: {")
         return response
@@ -73,7 +73,7 @@ class Gateway:
 
     @contextlib.contextmanager
     def under_load(self, *models, may_fail=False):
-        """Gives the list of answers, which grows. Each model has two clients that stream without a pause."""
+        """Runs two clients for each model, which stream without a pause. Yields the growing list of their answers."""
         answers, done = [], threading.Event()
 
         def load(model):
@@ -93,5 +93,5 @@ class Gateway:
 
 
 def marks(answers):
-    """Of the engines that have answered."""
+    """Returns the FAKE_MARK of the engine that gave each answer."""
     return [it.events[0].get("fake_mark") for it in answers if it.events]

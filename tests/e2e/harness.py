@@ -5,19 +5,20 @@ import json
 import os
 import re
 import subprocess
+import tempfile
 import time
 import uuid
 from pathlib import Path
 
 import pytest
 
-from lab import IMAGE, LabError, Mode, engine_arguments, fetch, listen_arguments, wait_until
+from lab import IMAGE, Cluster, LabError, Mode, engine_arguments, fetch, listen_arguments, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "build/sparkd"
 FAKE_ENGINE = Path(__file__).with_name("fake_engine")
 NO_RESTARTS = ("-o", "sparkd.max_restarts=0")
-# For a test that counts a real engine's tokens.
+# Health probes generate tokens too, so a test that counts a real engine's tokens turns them off.
 NO_PROBES = ("-o", "sparkd.probe_interval_s=86400")
 
 RECIPE = f"""\
@@ -33,8 +34,13 @@ command: |
 """
 
 
-def eventually(condition, timeout_s=30):
-    assert wait_until(condition, timeout_s)
+def new_cluster(mode, node_count=2, **options):
+    """Returns a cluster in a folder of its own, to be started by a `with` block."""
+    return Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), mode, BINARY, node_count, **options)
+
+
+def eventually(condition, timeout_s=30, **options):
+    assert wait_until(condition, timeout_s, **options)
 
 
 def assert_explains(result, status, *phrases):
@@ -65,13 +71,13 @@ class Metrics:
         return [it for it in self._series if re.fullmatch(pattern, it[0]) and labels.items() <= it[1].items()]
 
     def value(self, name, **labels):
-        """Of the one such series, or None."""
+        """Returns the value of the one series that matches, or None if none does."""
         (found,) = self.select(name, **labels) or [(name, labels, None)]
         return found[2]
 
 
 class Bench:
-    """The deployment `demo`, with a folder for its recipe and mods."""
+    """Runs and inspects the deployment `demo`, with a folder for its recipe and mods."""
 
     def __init__(self, cluster, folder, docker):
         self.cluster = cluster
@@ -101,7 +107,7 @@ class Bench:
 
     @contextlib.contextmanager
     def memory_of_its_own(self, total_mib):
-        """The head's agent reads its hardware from the folder `root`."""
+        """Restarts the head's agent with the folder `root` as its sysroot, so that `set_memory` sets what it sees."""
         node = self.cluster.nodes[0]
         self.set_memory(total_mib, total_mib)
         node.agent.stop()
@@ -128,7 +134,7 @@ class Bench:
         return subprocess.Popen(argv, env=self.cluster.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
     def moved(self, node, direction):
-        """Bytes, as of the node's next report."""
+        """Returns the bytes that the node has transferred, as of its next report."""
         seen = Metrics(self.cluster).value("sparkd_node_heartbeat_age_seconds", node=node.name)
         ages = [seen]
         eventually(
@@ -141,7 +147,7 @@ class Bench:
         return json.loads(self.sparkd(*arguments, "--json").stdout)
 
     def findings(self, *arguments):
-        """The doctor's, by id."""
+        """Returns the findings of `sparkd doctor`, by id."""
         report = json.loads(self.sparkd("doctor", "--json", *arguments, check=False).stdout)
         return {it["id"]: it for it in report["findings"]}
 
@@ -157,7 +163,7 @@ class Bench:
         eventually(lambda: self.status()["phase"] == phase)
 
     def await_restart(self, count=1, timeout_s=60):
-        """Returns the failure that led to it."""
+        """Waits until the deployment serves again, and returns the failure that led to the restart."""
         eventually(lambda: (it := self.status())["restarts"] == count and it["phase"] == "ready", timeout_s)
         assert self.complete().status == 200
         return self.report("why", "demo")["failures"][0]
@@ -175,7 +181,7 @@ class Bench:
         return self.ask("/v1/completions", {"model": "fake/model", "prompt": "a"}, **options)
 
     def ranks(self):
-        """What each rank sees of itself."""
+        """Returns the arguments, variables and files that each rank of the fake engine sees."""
         ranks = json.loads(self.ask("/fake/ranks").text)
         for rank in ranks:
             rank["argv"] = [os.fsdecode(bytes.fromhex(word)) for word in rank["argv"]]
@@ -183,7 +189,7 @@ class Bench:
         return ranks
 
     def processes(self):
-        """Those that any rank of this test has started and that still run, as this machine numbers them."""
+        """Returns the host's PIDs of the running processes that any rank of this test has started."""
         found = set()
         for folder in Path("/proc").glob("[0-9]*"):
             try:
@@ -194,7 +200,7 @@ class Bench:
         return found
 
     def containers(self, *options):
-        """A name for each node that has any."""
+        """Returns the names of sparkd's containers on all nodes."""
         listed = (
             node.docker("ps", "--filter=label=sparkd.node", "--format={{.Names}}", *options)
             for node in self.cluster.nodes

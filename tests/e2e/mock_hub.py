@@ -24,7 +24,7 @@ def is_large(path):
 
 
 class Repository:
-    """One commit."""
+    """One commit of a model's repository."""
 
     def __init__(self, name, files):
         self.name = name
@@ -45,7 +45,7 @@ class Repository:
         return self.folder(cache) / "blobs" / self.hashes[path]
 
     def put_in(self, cache):
-        """As an older client of the Hub leaves it, with no list of the files."""
+        """Writes the model into a cache as an older client of the Hub would, with no list of the files."""
         for path, content in self.files.items():
             link, blob = self.snapshot(cache) / path, self.blob(cache, path)
             if not link.exists():
@@ -53,7 +53,10 @@ class Repository:
                     folder.mkdir(parents=True, exist_ok=True)
                 blob.write_bytes(content)
                 link.symlink_to(os.path.relpath(blob, link.parent))
-        (self.folder(cache) / "refs/main").write_text(self.commit)
+        # Other test processes may be reading the reference, and must never find it empty.
+        reference = self.folder(cache) / "refs/main"
+        if not reference.exists() or reference.read_text() != self.commit:
+            reference.write_text(self.commit)
         return self
 
     def found_in(self, cache):
@@ -128,10 +131,10 @@ class Handler(BaseHTTPRequestHandler):
 class MockHub:
     def __init__(self, address, port):
         self.revisions = {}
-        self.token = None  # Makes every model a gated one.
-        self.faults = {}  # What the next requests meet, by a file's path or by `revision`, `tree` or `resolve`.
-        self.requests = []  # Whether to the file server, path, Authorization.
-        self.downloads = []  # Path, offset.
+        self.token = None  # Setting a token makes every model a gated one.
+        self.faults = {}  # The faults for the next requests, by a file's path or by `revision`, `tree` or `resolve`.
+        self.requests = []  # Each is (went to the file server, path, Authorization header).
+        self.downloads = []  # Each is (path, offset).
         self.server, self.file_server = (ThreadingHTTPServer((address, it), Handler) for it in (port, 0))
         self.url, self.files_url = (f"http://{address}:{it.server_port}" for it in (self.server, self.file_server))
 

@@ -19,7 +19,7 @@ _WHEELS = (
 
 @functools.cache
 def wheel_folders():
-    """The folder `nvidia` of each, NCCL's first and the runtime's second."""
+    """Returns the folder `nvidia` of each wheel, NCCL's first and the CUDA runtime's second."""
     return [or_skip("NVIDIA's libraries", python_package, it) / "nvidia" for it in _WHEELS]
 
 
@@ -28,7 +28,7 @@ def include_flags():
 
 
 def fake_libraries():
-    """A folder for LD_LIBRARY_PATH."""
+    """Returns a folder for LD_LIBRARY_PATH that holds the fake NCCL and CUDA runtime."""
     source = Path(__file__).with_name("fake_nccl") / "nccl.c"
 
     def build(folder):

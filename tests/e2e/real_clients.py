@@ -1,4 +1,7 @@
-"""OpenAI's and Anthropic's own clients. It runs in vLLM's environment, given an address, a key and a check."""
+"""Checks the gateway with OpenAI's and Anthropic's own clients, which are installed in vLLM's environment.
+
+Usage: real_clients.py ADDRESS KEY serving|waiting|embedding
+"""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -77,7 +80,7 @@ def serving():
 
 
 def waiting():
-    """Each has had a keep-alive comment by the time that its wait ends, so the error comes within the stream."""
+    """Each request gets a keep-alive comment before its wait times out, so the error comes within the stream."""
     first, second = clients()
     streams = (
         (openai.APIError, lambda: first.chat.completions.create(model="slow", messages=HELLO, stream=True)),

@@ -11,10 +11,10 @@ import tarfile
 from pathlib import Path
 
 from harness import BINARY, FAKE_ENGINE, ROOT, eventually
+from lab.benchmark_tools import LLAMA_BENCHY
 from lab.commands import SYSTEM_PATH, run
 from lab.model import download_model
 from lab.packages import python_package
-from lab.tools import LLAMA_BENCHY
 from lab.vllm import vllm_environment
 
 ARCHIVES = Path(__file__).with_name("released")
@@ -38,7 +38,7 @@ REPORTS = [
 
 
 class Daemons(contextlib.ExitStack):
-    """In a network namespace of their own, where every port is free."""
+    """A controller and an agent in a network namespace of their own, where every port is free."""
 
     def __init__(self, folder):
         super().__init__()
@@ -83,7 +83,7 @@ def use_everything(daemons):
     sparkd("alias", "set", "coding", "old", "--default", "temperature=0.6")
     sparkd("webhook", "add", "closed", "http://127.0.0.1:1/")
     sparkd("job", "run", "--executor", "local", "--name", "done", "--", "sh", "-c", "echo kept >$SPARKD_OUTPUT/file")
-    # Under other names, since what is stored holds these paths.
+    # The tools are reached through links, so that the stored state names no path in the user's cache.
     links = {"python": vllm_environment(), "tokenizer": download_model(vllm_environment() / "bin/python")}
     for name, target in (links | {f"tool{n}": python_package(it) for n, it in enumerate(LLAMA_BENCHY)}).items():
         (folder / name).symlink_to(target)

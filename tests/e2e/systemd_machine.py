@@ -20,7 +20,7 @@ echo "127.0.1.1 $(hostname)" >> /etc/hosts
 
 
 def image_for(package):
-    """With what the package depends on, since the nodes can reach no mirror."""
+    """Returns an image with systemd and the package's dependencies, since the nodes can reach no mirror."""
     depends = subprocess.check_output(["dpkg-deb", "--field", package, "Depends"], text=True)
     names = set(re.findall(r"(?:^|, )([\w.+-]+)", depends))
     # debootstrap knows no virtual packages.
@@ -69,7 +69,7 @@ class SystemdMachine:
         return self.root("pgrep -f 'fake_engine/vllm [s]erve' || true").stdout.split()
 
     def let_in(self, other):
-        """The other's user can log in here over SSH."""
+        """Lets the other machine's user log in here over SSH."""
         key = other.user("mkdir -p .ssh; ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; cat .ssh/*.pub")
         self.user(f"mkdir -p .ssh; echo '{key.stdout}' >> .ssh/authorized_keys")
         other.user(f"ssh-keyscan {self.address} >> .ssh/known_hosts")

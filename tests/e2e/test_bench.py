@@ -7,8 +7,8 @@ import json
 
 import pytest
 
+from benchmark_tools import add_llama_benchy, figure
 from harness import RECIPE, Metrics, assert_explains, eventually
-from measuring import equip, figure
 
 pytestmark = pytest.mark.heavy
 
@@ -24,7 +24,7 @@ prompts:
 
 @pytest.fixture
 def tool(local):
-    return equip(local)
+    return add_llama_benchy(local)
 
 
 def sweep(bench, *arguments, check=True):
@@ -100,7 +100,7 @@ def test_concurrency_is_not_raised_near_the_memory_floor(local, tool):
 
 
 def test_a_deployment_is_measured_by_its_own_block_with_what_its_gpu_reports(sparks):
-    tool = equip(sparks)
+    tool = add_llama_benchy(sparks)
     sparks.write("demo.yaml", RECIPE + "benchmark:\n  args: {depth: [64], runs: 2, prefix_caching: true}\n")
     sparks.fakes[0].write("nvml/reasons", 4)
     eventually(lambda: Metrics(sparks.cluster).value("sparkd_gpu_throttled", node="spark-1", reason="power_cap"))

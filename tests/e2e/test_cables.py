@@ -4,14 +4,12 @@ import configparser
 import json
 import os
 import sysconfig
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from fake_spark import FAKE_PERFTEST
-from harness import BINARY, Bench, Metrics, assert_explains, eventually, or_skip
-from lab import Cluster, Mode
+from harness import Bench, Metrics, assert_explains, eventually, new_cluster, or_skip
+from lab import Mode
 from lab.commands import run
 from lab.network import FABRIC
 from lab.packages import debian_files
@@ -19,7 +17,7 @@ from lab.packages import debian_files
 pytestmark = pytest.mark.usefixtures("needs_namespaces")
 
 NETPLAN_FILE = "etc/netplan/60-sparkd-fabric.yaml"
-# Of the machine that runs the tests, whatever its links are like.
+# These findings describe the machine that runs the tests, and not the lab's links.
 UNRELATED = {"no-gpu", "docker", "disk", "earlyoom", "other-boot", "guard", "cache-owner"}
 
 
@@ -28,7 +26,7 @@ def ip(node, words):
 
 
 def cables(bench):
-    """Those that frames have confirmed."""
+    """Returns the cables that neighbor discovery has confirmed."""
     ends = (it["ports"] for it in bench.report("fabric")["cables"] if it["confirmed"])
     return sorted(sorted(f"{port['node']}:{port['interfaces'][0]['name']}" for port in ports) for ports in ends)
 
@@ -38,11 +36,11 @@ def findings(bench, *arguments):
 
 
 def netplan_generate(root):
-    """What networkd would be told, by interface."""
+    """Returns the networkd configuration that netplan generates, by interface."""
     modules = ("netifaces", "dbus", "rich", "markdown-it", "mdurl", "pygments")
     files = or_skip("netplan", debian_files, "netplan.io", "libnetplan0", *(f"python3-{it}" for it in modules))
     (library,) = files.rglob("libnetplan.so.*")
-    (root / "libnetplan.so").symlink_to(library)  # The name that Python looks for.
+    (root / "libnetplan.so").symlink_to(library)  # netplan's Python code loads this name.
     env = {
         "PATH": os.environ["PATH"],
         "LD_LIBRARY_PATH": f"{root}:{library.parent}",
@@ -64,7 +62,7 @@ def netplan_generate(root):
 @pytest.fixture
 def mesh(tmp_path):
     """Three nodes, freshly cabled from each one's `left` to the next one's `right`."""
-    with Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), Mode.NAMESPACES, BINARY, 3) as cluster:
+    with new_cluster(Mode.NAMESPACES, 3) as cluster:
         for node, after in zip(cluster.nodes, [*cluster.nodes[1:], cluster.nodes[0]], strict=True):
             ip(node, f"link delete {FABRIC}")
             ip(node, f"link add name left up type veth peer name right netns {after.namespace}")
@@ -196,7 +194,7 @@ def test_a_link_that_goes_and_returns_is_told_of(mesh):
         return {f"{it['node']}:{it['message'].split()[0]}" for kind in kinds for it in mesh.events(kind)}
 
     node = mesh.cluster.nodes[2]
-    mesh.sparkd("fabric", "setup")  # It waits until the links have been up for some seconds.
+    mesh.sparkd("fabric", "setup")  # This verb waits until the links have been up for some seconds.
     for state, kind in (("down", "link-down"), ("up", "link-up")):
         ip(node, f"link set left {state}")
         eventually(lambda kind=kind: told(kind) >= {"spark-1:right", "spark-3:left"})

@@ -107,7 +107,7 @@ def test_a_certificate_renews_itself_even_after_it_has_expired(machine):
     eventually(lambda: seen.add((worker.home / "agent/membership").read_bytes()) or len(seen) > 2)
 
     worker.daemons[0].kill()
-    time.sleep(4)  # The certificate's life.
+    time.sleep(4)  # The certificate expires meanwhile.
     assert "offline" in head.sparkd("status").stdout
     worker.start("agent")
     eventually(lambda: "online" in head.sparkd("status").stdout)

@@ -90,9 +90,9 @@ def test_a_cut_copy_names_nothing_and_is_made_again(bench):
 
 @contextlib.contextmanager
 def registry(head, *others):
-    """On the head's own loopback, with another image each time.
+    """Runs a registry on the head's own loopback, with another image each time.
 
-    The containerd store cannot hand on an image whose first layer it had before, so then the others get one too.
+    The containerd store cannot hand on an image whose first layer it had before, so such nodes get a registry too.
     """
     argv = [sys.executable, Path(__file__).with_name("tiny_registry.py"), base_image(), f"{ENGINE_PREFIX}/bin:/usr/bin"]
     argv.append(uuid.uuid4().hex)

@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,13 +15,13 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from benchmark_tools import add_llama_benchy
 from fake_spark import FAKE_PERFTEST, FakeSpark
 from gateway_client import Gateway
-from harness import BINARY, NO_PROBES, RECIPE, ROOT, Bench, Metrics, eventually, or_skip
-from lab import IMAGE, MODEL, Cluster, LabError, apt, fetch, free_ports, listen_arguments, vllm_arguments, wait_until
+from harness import NO_PROBES, RECIPE, ROOT, Bench, Metrics, eventually, new_cluster, or_skip
+from lab import IMAGE, MODEL, LabError, apt, fetch, free_ports, listen_arguments, vllm_arguments, wait_until
 from lab.commands import run
 from lab.packages import debian_program, python_package
-from measuring import equip
 from nccl_libraries import fake_libraries
 
 pytestmark = pytest.mark.heavy
@@ -110,8 +109,8 @@ def test_one_command_starts_prometheus_through_compose(cluster, tmp_path):
     assert node.docker("ps", "--all", "--quiet", "--filter=name=sparkd-monitoring").stdout == ""
 
 
-class Watched:
-    """Real vLLM on two nodes, two more that seem Sparks, and the Prometheus that scrapes them."""
+class MonitoredCluster:
+    """Two nodes that serve real vLLM, two more with fake Spark hardware, and the Prometheus that scrapes them."""
 
     def __init__(self, cluster, folder, stack):
         self.cluster = cluster
@@ -128,7 +127,7 @@ class Watched:
             where = ["--node", "spark-3", "--node", "spark-4", "-e", f"LD_LIBRARY_PATH={fake_libraries()}"]
             cluster.sparkd("fabric", "test", self.fake.recipe, *self.fake.options, *where)
         self.fake.run("--solo", "--node", "spark-3", "--name", "broken", "-e", "FAKE_EXIT_AT_START=0:1", check=False)
-        tool = equip(self.fake)
+        tool = add_llama_benchy(self.fake)
         self.fake.write("demo.yaml", RECIPE + "benchmark:\n  schedule: [{runs: 1}, {post_run_cmd: sleep 3600}]\n")
         self.fake.run("--solo", "--node", "spark-3")
         cluster.sparkd("bench", "demo", "-d", *tool)
@@ -179,37 +178,38 @@ class Watched:
 
 
 @pytest.fixture(scope="module")
-def watched(choice, tmp_path_factory):
+def monitored(choice, fake_model, tmp_path_factory):
     with contextlib.ExitStack() as stack:
-        folder = Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp"))
-        cluster = stack.enter_context(Cluster(folder, choice.mode, BINARY, node_count=4))
-        yield Watched(cluster, tmp_path_factory.mktemp("watched"), stack)
+        cluster = stack.enter_context(new_cluster(choice.mode, 4))
+        yield MonitoredCluster(cluster, tmp_path_factory.mktemp("monitored"), stack)
 
 
-def test_token_counts_equal_what_the_client_received(watched):
+@pytest.mark.real_engine
+def test_token_counts_equal_what_the_client_received(monitored):
     def counts(pattern):
         totals = (f'sum({pattern.format(it)}{{deployment="distilgpt2"}})' for it in ("prompt", "generation"))
-        return [value for it in totals for _, value in watched.query(it)]
+        return [value for it in totals for _, value in monitored.query(it)]
 
     def settled():
         """The engine is idle, and Prometheus has caught up with it."""
-        own = fetch(watched.endpoint + "/metrics").text
+        own = fetch(monitored.endpoint + "/metrics").text
         direct = [float(re.search(rf"(?m)^vllm:{it}_tokens_total.* (\S+)$", own)[1]) for it in ("prompt", "generation")]
         return counts("sparkd_engine_{}_tokens_total") == direct
 
     eventually(settled, 60)
     before = counts("sparkd_engine_{}_tokens_total")
     with ThreadPoolExecutor(4) as pool:
-        usages = list(pool.map(watched.complete, range(12)))
+        usages = list(pool.map(monitored.complete, range(12)))
     received = [sum(it[kind] for it in usages) for kind in ("prompt_tokens", "completion_tokens")]
     expected = [a + b for a, b in zip(before, received, strict=True)]
     wait_until(lambda: counts("sparkd_engine_{}_tokens_total") == expected, 60)
     assert counts("sparkd_engine_{}_tokens_total") == counts("vllm:{}_tokens_total") == expected
-    assert watched.query('vllm:e2e_request_latency_seconds_bucket{model_name!="", le="+Inf"} >= 12')
+    assert monitored.query('vllm:e2e_request_latency_seconds_bucket{model_name!="", le="+Inf"} >= 12')
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_every_dashboard_query_returns_data(watched):
+@pytest.mark.real_engine
+def test_every_dashboard_query_returns_data(monitored):
     expressions = []
     for path in DASHBOARDS:
         dashboard = json.loads(path.read_text())
@@ -224,24 +224,26 @@ def test_every_dashboard_query_returns_data(watched):
     assert len(expressions) > 50
 
     def empty():
-        expressions[:] = [it for it in expressions if not any(math.isfinite(value) for _, value in watched.query(it))]
+        expressions[:] = [it for it in expressions if not any(math.isfinite(value) for _, value in monitored.query(it))]
         return expressions
 
-    with watched.under_load():
+    with monitored.under_load():
         wait_until(lambda: not empty(), 90)
     assert expressions == []
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_every_series_that_an_alert_names_exists(watched):
+@pytest.mark.real_engine
+def test_every_series_that_an_alert_names_exists(monitored):
     selectors = {it for rule in RULES for it in re.findall(r"\b(?:sparkd_\w+|up)\b(?:\{.*?\})?", rule["expr"])}
     assert len(selectors) > len(RULES)
-    assert [it for it in selectors if not watched.query(it)] == []
-    eventually(lambda: watched.query('ALERTS{alertname="SparkdDeploymentFailed", deployment="broken"}'), 60)
+    assert [it for it in selectors if not monitored.query(it)] == []
+    eventually(lambda: monitored.query('ALERTS{alertname="SparkdDeploymentFailed", deployment="broken"}'), 60)
 
 
-def test_our_series_pass_promtool_and_are_in_the_manual(watched):
-    metrics = Metrics(watched.cluster)
+@pytest.mark.real_engine
+def test_our_series_pass_promtool_and_are_in_the_manual(monitored):
+    metrics = Metrics(monitored.cluster)
     promtool("check", "metrics", text="".join(re.findall(r"(?m)^(?:# \w+ )?sparkd_.*\n", metrics.text)))
     manual = (ROOT / "docs/metrics.md").read_text()
     assert [it for it in re.findall(r"(?m)^# TYPE sparkd_(\w+)", metrics.text) if f"`{it}`" not in manual] == []

@@ -1,4 +1,4 @@
-"""The probe by itself: against NVIDIA's headers, NVIDIA's libraries, and a fake that sums."""
+"""The NCCL probe without a cluster: against NVIDIA's headers, NVIDIA's libraries, and a fake that sums."""
 
 import contextlib
 import re

@@ -1,18 +1,17 @@
 """Several deployments on a cluster, and taking a node out of it."""
 
 import json
-import tempfile
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BINARY, Bench, assert_explains, eventually
-from lab import Cluster, fetch
+from harness import Bench, assert_explains, eventually, new_cluster
+from lab import fetch
 
 
 @pytest.fixture
 def three(choice, tmp_path):
-    with Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), choice.mode, BINARY, 3) as cluster:
+    with new_cluster(choice.mode.without_docker, 3) as cluster:
         bench = Bench(cluster, tmp_path, docker=False)
         bench.options.append("--no-fetch")
         yield bench
@@ -31,6 +30,17 @@ def test_a_second_deployment_gets_a_port_of_its_own_and_keeps_it(bench):
     assert_explains(bench.run("--name", "third", "--port", "8000", check=False), 1, "in use by the deployment demo")
     bench.sparkd("rm", "demo")
     assert json.loads(bench.run("--name", "second", "--json").stdout)["unchanged"]
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_thirty_deployments_that_begin_together_get_ports_serve_and_stop(local):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda it: local.run("--tp", "1", "--node", "spark-1", "--name", f"m{it}", "-d"), range(30)))
+    eventually(lambda: [it["phase"] for it in local.cluster.status()["deployments"]] == ["ready"] * 30, 120)
+    assert len({it["endpoint"] for it in local.cluster.status()["deployments"]}) == 30
+    local.sparkd("stop", "--all")
+    local.assert_nothing_runs()
+    local.run("--tp", "1", "--node", "spark-1")
 
 
 def test_a_drained_node_hands_its_rank_on_and_a_removed_one_is_refused(three):

@@ -79,7 +79,7 @@ def test_our_declarations_are_nvidias():
 
 @pytest.fixture
 def spark(cluster, tmp_path):
-    """The first node, with a Spark's hardware."""
+    """A Spark's hardware, for the first node to take over."""
     fake = FakeSpark(tmp_path / "spark")
     yield fake
     cluster.nodes[0].agent.stop()

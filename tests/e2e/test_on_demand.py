@@ -20,7 +20,7 @@ def bench(local):
 
 @pytest.fixture
 def spark(bench):
-    """The head seems a Spark, whose memory follows the fractions of the engines that run."""
+    """Makes the head look like a Spark whose available memory follows the memory fractions of the running engines."""
     bench.write("root/dev/nvidia0", "")
     bench.write("root/sys/bus/pci/devices/000f:01:00.0/device", "0x2e12")
     done = threading.Event()

@@ -12,7 +12,7 @@ from harness import BINARY, FAKE_ENGINE, RECIPE, ROOT, assert_explains, eventual
 from lab import MODEL, Mode, engine_arguments, fetch, vllm_arguments
 from lab.commands import environment, run
 from lab.vllm import vllm_environment
-from reach import accepts
+from reachability import accepts
 from systemd_machine import USER, SystemdMachine, image_for
 
 pytestmark = pytest.mark.heavy
@@ -22,14 +22,18 @@ INSTALL = "dpkg --install {}"
 
 @pytest.fixture(scope="module")
 def files():
-    """Two versions of the package, a recipe and the fake engine, outside the checkout."""
+    """A folder outside the checkout with two versions of the package, a recipe and the fake engine."""
     with tempfile.TemporaryDirectory(prefix="sparkd-test-", dir="/var/tmp") as name:
         folder = Path(name)
         folder.chmod(0o755)
         shutil.copy(BINARY, folder)
         run([ROOT / "scripts/package", folder], timeout=300)
         next(folder.glob("sparkd_*.deb")).rename(folder / "this.deb")
-        run([ROOT / "scripts/package", folder], env=environment(PACKAGE_VERSION="999"), timeout=300)
+        run(
+            [ROOT / "scripts/package", folder],
+            env=environment(PACKAGE_VERSION="999", DPKG_DEB_COMPRESSOR_LEVEL="0"),
+            timeout=300,
+        )
         next(folder.glob("sparkd_*.deb")).rename(folder / "next.deb")
         shutil.copytree(FAKE_ENGINE, folder / "fake_engine")
         (folder / "demo.yaml").write_text(RECIPE)
@@ -82,6 +86,7 @@ def test_lintian_finds_no_error_or_warning(files):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+@pytest.mark.real_engine
 def test_two_lines_make_a_cluster_that_serves_a_real_model(cluster, install):
     arguments = or_skip("vLLM and its model", vllm_arguments, Mode.LOCAL)
     engine = vllm_environment()

@@ -1,21 +1,19 @@
 """Real vLLM, llama.cpp and Ollama on the CPU, from the recipes in recipes/cpu."""
 
+import functools
 import json
 import os
 import re
 import signal
-import tempfile
 import time
-from pathlib import Path
 
 import pytest
 
 from gateway_client import Gateway
-from harness import BINARY, NO_PROBES, ROOT, Metrics, eventually, or_skip
+from harness import NO_PROBES, ROOT, Metrics, eventually, new_cluster, or_skip
 from lab import (
     EMBEDDING_MODEL,
     MODEL,
-    Cluster,
     fetch,
     listen_arguments,
     llama_cpp_arguments,
@@ -25,25 +23,25 @@ from lab import (
 from lab.commands import run
 from lab.model import repository_folder
 from lab.vllm import vllm_environment
-from reach import accepts_from, open_ports, ports_of
+from reachability import accepts_from, open_ports, ports_of
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.real_engine
 
 CHAT = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
 PROMPT = {"model": MODEL, "prompt": "One, two, three,", "max_tokens": 32, "min_tokens": 32, "temperature": 0}
 # For each token, each of the six layers sums 768 floats across the ranks twice.
 LEAST_FABRIC_BYTES = 32 * 6 * 2 * 768 * 4 / 2
 # /proc shows only what a process started with, so each worker is asked what it has after vLLM's copying.
-WITNESS = """\
+WORKER_EXTENSION = """\
 import os
 from vllm.ray.ray_env import RAY_NON_CARRY_OVER_ENV_VARS
 
-class Witness:
+class Extension:
     def variables(self):
         return {"address": os.environ["VLLM_HOST_IP"], "not_copied": sorted(RAY_NON_CARRY_OVER_ENV_VARS)}
 """
-# What the Hub's own client makes of a cache.
-JUDGE = """\
+# This script reads a cache with the Hub's own client, and reports what that finds.
+CHECK_CACHE = """\
 import hashlib, json, pathlib, sys
 import huggingface_hub
 
@@ -58,14 +56,16 @@ print(json.dumps({"warnings": list(map(str, scan.warnings)), "mismatches": misma
 """
 
 
+def serve_on(cluster, recipe, *arguments, engine=vllm_arguments):
+    """Runs a shipped recipe, and returns its endpoint."""
+    options = [*or_skip("the engine and its model", engine, cluster.mode), *listen_arguments(cluster.mode)]
+    result = cluster.sparkd("run", ROOT / f"recipes/cpu/{recipe}.yaml", "--json", *options, *arguments, timeout=900)
+    return json.loads(result.stdout)["endpoint"]
+
+
 @pytest.fixture
 def serve(cluster):
-    def start(recipe, *arguments, engine=vllm_arguments):
-        options = [*or_skip("the engine and its model", engine, cluster.mode), *listen_arguments(cluster.mode)]
-        result = cluster.sparkd("run", ROOT / f"recipes/cpu/{recipe}.yaml", "--json", *options, *arguments, timeout=900)
-        return json.loads(result.stdout)["endpoint"]
-
-    return start
+    return functools.partial(serve_on, cluster)
 
 
 def ask(url, body=None):
@@ -88,7 +88,7 @@ def assert_tokens_cross_the_fabric(cluster, endpoint):
 
 
 def worker_on(node, title):
-    """The node's process whose title starts so, as this machine numbers it."""
+    """Returns the host's PID of the node's process whose title matches."""
     (container,) = node.docker("ps", "--quiet", "--filter=label=sparkd.node").stdout.split()
     rows = [it.split(maxsplit=1) for it in node.docker("top", container, "-o", "pid,args").stdout.splitlines()]
     (pid,) = [pid for pid, words in rows if re.match(title, words)]
@@ -96,18 +96,20 @@ def worker_on(node, title):
 
 
 def assert_restarts(cluster, count, endpoint):
-    """Returns the failure that led to it."""
-    eventually(
-        lambda: [(it["restarts"], it["phase"]) for it in cluster.status()["deployments"]] == [(count, "ready")], 900
-    )
+    """Returns the failure that led to the restart."""
+
+    def states():
+        return [(it["restarts"], it["phase"]) for it in cluster.status()["deployments"]]
+
+    # Each look starts a client, which takes processor time from the engine's start.
+    eventually(lambda: states() == [(count, "ready")], 900, longest_pause_s=1)
     assert_tokens_cross_the_fabric(cluster, endpoint)
     return json.loads(cluster.sparkd("why", cluster.status()["deployments"][0]["name"], "--json").stdout)["failures"][0]
 
 
 def test_two_empty_nodes_download_once_and_serve(choice):
     options = [*or_skip("vLLM", vllm_arguments, choice.mode, None), *listen_arguments(choice.mode)]
-    folder = Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp"))
-    with Cluster(folder, choice.mode, BINARY, empty=True, real_hub=True) as empty:
+    with new_cluster(choice.mode, empty=True, real_hub=True) as empty:
         result = empty.sparkd("run", "cpu/distilgpt2", "--tp", "2", "--json", *options, timeout=1200)
         assert (
             ask(json.loads(result.stdout)["endpoint"] + "/v1/completions", PROMPT)["usage"]["completion_tokens"] == 32
@@ -118,7 +120,9 @@ def test_two_empty_nodes_download_once_and_serve(choice):
             for way in ("downloaded", "received")
         )
         env = {"HF_HOME": str(empty.nodes[1].hf_home), "HF_HUB_OFFLINE": "1"}
-        found = json.loads(run([vllm_environment() / "bin/python", "-c", JUDGE, MODEL], env=env, timeout=300).stdout)
+        found = json.loads(
+            run([vllm_environment() / "bin/python", "-c", CHECK_CACHE, MODEL], env=env, timeout=300).stdout
+        )
         assert (found["warnings"], found["mismatches"], found["layers"]) == ([], [], 6)
         assert downloaded == found["size"] <= received
 
@@ -131,22 +135,8 @@ def test_a_cache_of_the_hubs_own_client_is_used_as_it_is(cluster):
     assert sorted(repository_folder(MODEL).rglob("*")) == before
 
 
-def test_both_ranks_serve_and_only_the_mod_makes_chat_work(cluster, serve):
-    endpoint = serve("distilgpt2", "--tp", "2")
-    assert fetch(endpoint + "/v1/chat/completions", CHAT).status == 400
-
-    endpoint = serve("distilgpt2", "--tp", "2", "--apply-mod", ROOT / "mods/chat-template")
-    assert fetch(endpoint + "/v1/chat/completions", CHAT).status == 200
-    logs = cluster.sparkd("logs", "distilgpt2").stdout.splitlines()
-    (deployment,) = cluster.status()["deployments"]
-    (capacity,) = [it["value"] for it in deployment["choices"] if it["subject"] == "KV capacity"]
-    assert any(f"KV cache size: {capacity.split(' tokens')[0]} tokens" in it for it in logs)
-    for rank, node in enumerate(cluster.nodes):
-        assert any(it.startswith(f"[rank {rank} {node.name}]") and f"world_size=2 rank={rank}" in it for it in logs)
-
-
 def assert_only_the_api_is_open(cluster):
-    """And not even that, once the lab's default is taken back."""
+    """Checks too that the API closes once the lab's `expose lan` is unset."""
     assert all(len(ports_of(it)) > 1 for it in cluster.nodes)
     assert open_ports(cluster) == {("spark-1", 8000)}
     cluster.sparkd("config", "unset", "expose")
@@ -156,26 +146,49 @@ def assert_only_the_api_is_open(cluster):
     eventually(lambda: open_ports(cluster))
 
 
-@pytest.mark.usefixtures("needs_own_docker")
-def test_every_token_crosses_the_fabric_even_after_a_kill_and_a_freeze(cluster, serve):
-    endpoint = serve("distilgpt2", "--tp", "2")
-    assert_only_the_api_is_open(cluster)
-    assert_tokens_cross_the_fabric(cluster, endpoint)
-    os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGKILL)
-    assert assert_restarts(cluster, 1, endpoint)["kind"] in ("crash", "hang")
-    os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGSTOP)
-    failure = assert_restarts(cluster, 2, endpoint)
-    assert (failure["kind"], failure["place"]) == ("hang", "rank 1 on spark-2")
-    assert "frozen" in failure["cause"]
-    assert "sparkd-probe" not in cluster.sparkd("logs", "distilgpt2").stdout
+class TestVllmOnTwoNodes:
+    """These tests share one deployment, since each start takes a minute or more. The last one replaces it."""
+
+    @pytest.fixture(scope="class")
+    def cluster(self, shared_cluster):
+        yield shared_cluster
+        shared_cluster.reset()
+
+    @pytest.fixture(scope="class")
+    def endpoint(self, cluster):
+        return serve_on(cluster, "distilgpt2", "--tp", "2")
+
+    @pytest.mark.usefixtures("needs_own_docker")
+    def test_every_token_crosses_the_fabric_even_after_a_kill_and_a_freeze(self, cluster, endpoint):
+        assert_only_the_api_is_open(cluster)
+        assert_tokens_cross_the_fabric(cluster, endpoint)
+        os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGKILL)
+        assert assert_restarts(cluster, 1, endpoint)["kind"] in ("crash", "hang")
+        os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGSTOP)
+        failure = assert_restarts(cluster, 2, endpoint)
+        assert (failure["kind"], failure["place"]) == ("hang", "rank 1 on spark-2")
+        assert "frozen" in failure["cause"]
+        assert "sparkd-probe" not in cluster.sparkd("logs", "distilgpt2").stdout
+
+    def test_both_ranks_serve_and_only_the_mod_makes_chat_work(self, cluster, endpoint):
+        assert fetch(endpoint + "/v1/chat/completions", CHAT).status == 400
+
+        endpoint = serve_on(cluster, "distilgpt2", "--tp", "2", "--apply-mod", ROOT / "mods/chat-template")
+        assert fetch(endpoint + "/v1/chat/completions", CHAT).status == 200
+        logs = cluster.sparkd("logs", "distilgpt2").stdout.splitlines()
+        (deployment,) = cluster.status()["deployments"]
+        (capacity,) = [it["value"] for it in deployment["choices"] if it["subject"] == "KV capacity"]
+        assert any(f"KV cache size: {capacity.split(' tokens')[0]} tokens" in it for it in logs)
+        for rank, node in enumerate(cluster.nodes):
+            assert any(it.startswith(f"[rank {rank} {node.name}]") and f"world_size=2 rank={rank}" in it for it in logs)
 
 
 @pytest.mark.usefixtures("needs_own_docker")
 def test_vllm_on_ray_uses_both_nodes_and_each_worker_keeps_its_own_address(cluster, serve, tmp_path):
-    (tmp_path / "witness.py").write_text(WITNESS)
-    witness = ["-v", f"{tmp_path}:/witness:ro", "-e", "PYTHONPATH=/workspace/mods/cpu-ray:/witness"]
-    witness += ["-e", "VLLM_SERVER_DEV_MODE=1", "--", "--worker-extension-cls", "witness.Witness"]
-    endpoint = serve("distilgpt2-ray", *witness)
+    (tmp_path / "addresses.py").write_text(WORKER_EXTENSION)
+    extension = ["-v", f"{tmp_path}:/extension:ro", "-e", "PYTHONPATH=/workspace/mods/cpu-ray:/extension"]
+    extension += ["-e", "VLLM_SERVER_DEV_MODE=1", "--", "--worker-extension-cls", "addresses.Extension"]
+    endpoint = serve("distilgpt2-ray", *extension)
     assert_only_the_api_is_open(cluster)
     assert_tokens_cross_the_fabric(cluster, endpoint)
     workers = ask(endpoint + "/collective_rpc", {"method": "variables"})["results"]
@@ -266,7 +279,7 @@ def test_an_idle_llama_cpp_is_sent_no_prompt_and_its_freeze_is_still_noticed(clu
         return [it.get("id_task") for it in ask(endpoint + "/slots")]
 
     before = tasks()
-    time.sleep(3)  # Ten of its intervals.
+    time.sleep(3)  # This covers ten probe intervals.
     assert tasks() == before
     os.kill(worker_on(cluster.nodes[0], r"\S*llama-server"), signal.SIGSTOP)
     eventually(lambda: cluster.status()["deployments"][0]["restarts"] == 1, 60)

@@ -4,16 +4,16 @@ import json
 
 import pytest
 
+from benchmark_tools import SMALL, figure
 from harness import NO_PROBES, ROOT, or_skip
 from lab import MODEL, listen_arguments, vllm_arguments
+from lab.benchmark_tools import llama_benchy_arguments, moe_tuner
 from lab.commands import run
-from lab.tools import llama_benchy_arguments, moe_tuner
 from lab.vllm import vllm_environment
-from measuring import SMALL, figure
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.real_engine
 
-# The table that llama-benchy itself prints for a report.
+# This script prints the table that llama-benchy itself makes of a report.
 OWN_TABLE = """
 import json, sys
 from llama_benchy.results import BenchmarkMetadata, BenchmarkResults, BenchmarkRun
@@ -23,8 +23,8 @@ results.metadata, results.model_name = BenchmarkMetadata(**report), report["mode
 results.runs = [BenchmarkRun(**it) for it in report["benchmarks"]]
 print(results._generate_md_report(report["max_concurrency"]))
 """
-# Has the real tuner plan each case on a GB10, and then the engine's own functions look its file up.
-JUDGE = """
+# This script has the real tuner plan each case on a GB10, and the engine's own functions look up the tuned file.
+CHECK_NAMES = """
 import json, pathlib, sys
 script, cases = pathlib.Path(sys.argv[1]), json.loads(sys.argv[2])
 from vllm.model_executor.layers.fused_moe import fused_moe
@@ -52,7 +52,7 @@ AWQ = {
     "quant_method": "compressed-tensors",
     "config_groups": {"a": {"weights": {"num_bits": 4, "type": "int", "group_size": 32}}},
 }
-# Text config, quantisation, the tuner's flags, and what the engine then asks for: E, N, dtype and block shape.
+# Each row has a text config, a quantisation, the tuner's flags, and the engine's key: E, N, dtype and block shape.
 MODELS = [
     (QWEN_122B, AUTOROUND, ["--tp-size", "2"], [256, 512, "int4_w4a16", [0, 128]]),
     (QWEN_122B, AUTOROUND, ["--tp-size", "1"], [256, 1024, "int4_w4a16", [0, 128]]),
@@ -130,8 +130,8 @@ def test_the_real_tuner_names_each_file_as_the_engine_looks_it_up(local):
         "HF_HUB_OFFLINE": "1",
     }
     env |= {"VLLM_TUNED_CONFIG_FOLDER": str(local.folder / "out"), "HOME": str(local.folder)}
-    judge = [python, "-c", JUDGE, or_skip("vLLM's tuner", moe_tuner), json.dumps(cases)]
-    answers = json.loads(run(judge, env=env, timeout=600).stdout.splitlines()[-1])
+    check = [python, "-c", CHECK_NAMES, or_skip("vLLM's tuner", moe_tuner), json.dumps(cases)]
+    answers = json.loads(run(check, env=env, timeout=600).stdout.splitlines()[-1])
     for answer, (_, _, _, (experts, size, dtype, _)) in zip(answers, MODELS, strict=True):
         assert (answer["name"], answer["sizes"]) == (answer["engine_name"], 18)
         assert answer["timed"] == [answer["config"], 64, experts, 2 * size, 7]

@@ -15,7 +15,7 @@ from docker_relay import altered_docker
 from harness import Metrics, assert_explains, eventually
 from lab import wait_until
 
-# A tenth of the usual limits: a request each second, 4 s with evidence, and 30 s without.
+# This gives a tenth of the usual limits: a probe each second, and a hang after 4 s with evidence or 30 s without.
 QUICK = ("-o", "sparkd.hang_timeout_s=30")
 
 
@@ -198,7 +198,7 @@ def test_a_short_cut_of_the_fabric_is_sat_out_and_a_long_one_is_healed(bench):
 
 @pytest.fixture
 def reboot(bench):
-    """Ends every process of both nodes, and starts them with another boot id."""
+    """A function that ends every process of both nodes, and starts their daemons with another boot id."""
     root = bench.folder / "root"
     boot_id = bench.write("root/proc/sys/kernel/random/boot_id", "")
     (root / "sys").symlink_to("/sys")
@@ -240,7 +240,7 @@ def test_it_returns_after_a_reboot_of_everything_but_not_after_two_freezes(bench
 
 @pytest.fixture
 def small_disks(bench):
-    """The state of the controller and of the second agent, each on 8 MiB. What was there before comes back."""
+    """Puts the state of the controller and of the second agent on 8 MiB each. The earlier state returns afterwards."""
     cluster = bench.cluster
     folders = [cluster.controller_dir, cluster.nodes[1].state_dir]
     cluster.controller.stop()

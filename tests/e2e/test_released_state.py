@@ -10,7 +10,7 @@ from released_state import ARCHIVES, Daemons
 
 
 def assert_holds(now, then, place):
-    """Later versions may add fields."""
+    """Checks that `now` has all that `then` had. Later versions may add fields."""
     if isinstance(then, dict):
         for key, value in then.items():
             assert_holds(now[key], value, f"{place}.{key}")

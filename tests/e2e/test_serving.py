@@ -119,7 +119,7 @@ def test_ctrl_c_only_detaches(bench):
 
 
 def test_secrets_reach_the_engine_and_nothing_else(either):
-    # No word of a language, because a model in a node's state folder has those in its vocabulary.
+    # The mark is random, because a model in a node's state folder has ordinary words in its vocabulary.
     mark = uuid.uuid4().hex
     arguments = [*NO_RESTARTS, "-e", f"HF_TOKEN=hf_{mark}", "--", "--api-key", f"key-{mark}"]
     shown = [either.run(*arguments), either.sparkd("plan", either.recipe, *arguments)]

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import fake_tuner
+from benchmark_tools import add_llama_benchy
 from harness import RECIPE, assert_explains, eventually
 from lab.commands import run
 from lab.vllm import vllm_environment
-from measuring import equip
 
 NAME = fake_tuner.NAME.format(256, ",dtype=fp8_w8a8")
 OPTIMUM = {"triton_version": "3.6.0"} | {str(size): fake_tuner.SPACE[it] for size, it in fake_tuner.BEST.items()}
@@ -32,7 +32,7 @@ def tune(bench, *arguments, check=True):
 
 
 def searched(bench):
-    """Node, config and batch size of each timing of the search."""
+    """Returns the node, config and batch size of each timing of the search."""
     timings = map(json.loads, (bench.folder / "timings").read_text().splitlines())
     return [(node, config, size) for node, config, size, iterations in timings if iterations == 20]
 
@@ -43,7 +43,7 @@ def published(bench):
 
 
 def test_two_nodes_find_the_optimum_and_the_benchmark_loads_different_files(local):
-    tool = equip(local)
+    tool = add_llama_benchy(local)
     own = local.write("own/" + NAME, json.dumps({"1": fake_tuner.SPACE[0]})).parent
     local.write("demo.yaml", RECIPE + f"env:\n  VLLM_TUNED_CONFIG_FOLDER: {own}\n")
     report = json.loads(tune(local, "--json", *tool).stdout)

@@ -31,7 +31,7 @@ groups:
           summary: "{{ $labels.deployment }} was restarted after: {{ $labels.cause }}"
           remedy: "`sparkd why` says why."
 
-      # Longer than any start, so it waits for a node, for memory or for a port.
+      # No start takes this long, so the deployment is waiting for a node, for memory or for a port.
       - alert: SparkdRestartWaits
         expr: sparkd_deployment_phase{phase="restarting"} == 1
         for: 30m
@@ -79,7 +79,7 @@ groups:
           summary: "{{ $labels.node }} has under 4 % of its memory left"
           remedy: Lower the memory fraction, the context length or the concurrency.
 
-      # Busy, yet at 600 to 800 MHz, with no reason given. Most owners who cap the clock stay above 2000 MHz.
+      # A stuck GPU is busy at 600 to 800 MHz and gives no reason. Most owners who cap the clock stay above 2000 MHz.
       - alert: SparkdGpuStuckAtLowClock
         expr: |
           sparkd_gpu_clock_hertz < 1.4e9 and sparkd_gpu_utilization_ratio > 0.8
@@ -126,7 +126,7 @@ groups:
           summary: "NVML does not work on {{ $labels.node }}"
           remedy: "`sparkd top` says why. After a driver upgrade, reboot the node."
 
-      # Only a port that was up lately, since most Sparks have one with no cable. Unplugged, a port may vanish.
+      # Only a port that was up lately counts, since most Sparks have one with no cable. An unplugged port may vanish.
       - alert: SparkdLinkDown
         expr: |
           (max by (node, interface) (max_over_time(sparkd_link_up{device!=""}[6h])) == 1

@@ -24,7 +24,7 @@ def files_read(bench):
 
 
 def shared_folder(bench, folder):
-    """The options that show a folder to the ranks under its own name."""
+    """Returns the options that show a folder to the ranks at the same path."""
     return ["-v", f"{folder}:{folder}"] if bench.docker else []
 
 

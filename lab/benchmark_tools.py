@@ -22,14 +22,14 @@ _USUAL_INDEX = "from pip._internal.models.index import PyPI; print(PyPI.simple_u
 
 
 def llama_benchy_arguments(mode: Mode) -> list[str]:
-    """The arguments of `sparkd run` or `sparkd bench` that let Python find it."""
+    """The arguments of `sparkd run` or `sparkd bench` that let Python find llama-benchy."""
     folders = [str(python_package(it)) for it in LLAMA_BENCHY]
     mounts = [word for it in folders for word in ("-v", f"{it}:{it}:ro")] if mode.has_docker else []
     return [*mounts, "-e", "PYTHONPATH=" + ":".join(folders)]
 
 
 def moe_tuner() -> Path:
-    """benchmark_moe.py, which is only in vLLM's source archive. pip would want to build that."""
+    """The path of benchmark_moe.py. Only vLLM's source archive has it, and pip would try to build that."""
 
     def extract(target: Path) -> None:
         apt.install("python3-venv")

@@ -19,7 +19,7 @@ def accepts_from(node, address, port):
 
 
 def ports_of(node):
-    """Those that anything but sparkd itself listens on."""
+    """Returns the node's TCP ports on which anything but sparkd itself listens."""
     rows = [it for it in node.run(["ss", "-Hltnp"]).stdout.splitlines() if '"sparkd"' not in it]
     return {int(re.search(r":(\d+)$", it.split()[3])[1]) for it in rows}
 

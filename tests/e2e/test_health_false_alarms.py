@@ -1,4 +1,4 @@
-"""Engines that are healthy, and look as if they were not."""
+"""Engines that are slow, quiet or short of memory, yet healthy, must be left alone."""
 
 import json
 import time
@@ -56,7 +56,7 @@ def test_memory_that_stands_still_neither_kills_nor_refuses(local, gateway, avai
     with local.memory_of_its_own(100 << 10):
         local.run("--tp", "1")
         local.set_memory(100 << 10, available_mib)
-        time.sleep(1.5)  # For the agent's next report.
+        time.sleep(1.5)  # The agent's next report has the new figure.
         with log.open("a") as file:
             file.write("4,1,1,-;NVRM: Out of memory [NV_ERR_NO_MEMORY]\n")
         assert gateway.chat().status == 200

@@ -1,4 +1,4 @@
-"""Where a benchmark's cluster lives."""
+"""The cluster that a benchmark runs on, and the programs that it writes for it."""
 
 import contextlib
 import sys
@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from lab import Cluster, Mode, obstacle
+from lab import Cluster, Mode, why_unavailable
 from report import BINARY
 
 
 @contextlib.contextmanager
-def workplace(mode: Mode, nodes: int = 2, *, empty: bool = False) -> Iterator[tuple[Cluster, Path]]:
+def temporary_cluster(mode: Mode, nodes: int = 2, *, empty: bool = False) -> Iterator[tuple[Cluster, Path]]:
     """A cluster, and a folder beside it for the benchmark's own files. Exits where the mode is not possible."""
-    if reason := obstacle(mode):
+    if reason := why_unavailable(mode):
         sys.exit(f"This benchmark needs the lab's {mode} mode: {reason}")
     with tempfile.TemporaryDirectory(prefix="sparkd-bench-", dir="/var/tmp") as name:
         folder = Path(name)

@@ -1,48 +1,30 @@
-"""Many things at once, new addresses, and steps of the clock."""
+"""The cluster survives a new address of its head, and a step of the head's clock."""
 
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from gateway_client import Gateway
-from harness import BINARY, Bench, eventually
-from lab import Cluster
+from harness import BINARY, Bench, eventually, new_cluster
+from lab import Mode
 from lab.network import FABRIC, MANAGEMENT
 from lab.settings import daemon_environment
-from mock_hub import FAKE_MODEL, Repository
-from reach import accepts, accepts_from
-
-
-def phases(bench):
-    return [it["phase"] for it in bench.cluster.status()["deployments"]]
+from reachability import accepts, accepts_from
 
 
 def states(cluster):
     return {it["state"] for it in cluster.status()["nodes"]}
 
 
-@pytest.mark.usefixtures("needs_namespaces")
-def test_thirty_deployments_that_begin_together_get_ports_serve_and_stop(local):
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda it: local.run("--tp", "1", "--node", "spark-1", "--name", f"m{it}", "-d"), range(30)))
-    eventually(lambda: phases(local) == ["ready"] * 30, 120)
-    assert len({it["endpoint"] for it in local.cluster.status()["deployments"]}) == 30
-    local.sparkd("stop", "--all")
-    local.assert_nothing_runs()
-    local.run("--tp", "1", "--node", "spark-1")
-
-
 @pytest.fixture
-def movable(choice, needs_namespaces):
-    """A cluster whose controller listens on every address, as one from `sparkd init` does."""
-    with Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), choice.mode, BINARY) as cluster:
-        Repository("fake/model", FAKE_MODEL).put_in(cluster.hf_home)
+def movable(needs_namespaces, fake_model):
+    """A cluster of the test's own, whose addresses and certificates it may change."""
+    with new_cluster(Mode.NAMESPACES) as cluster:
         yield cluster
 
 
 def start_on_every_address(cluster, *before):
+    """Restarts the controller so that it listens as one from `sparkd init` does."""
     cluster.controller.stop()
     ports = [it.split(":")[1] for it in (cluster.listen, cluster.gateway)]
     options = ["--state-dir", cluster.controller_dir, "--listen", f":{ports[0]}", "--gateway", f":{ports[1]}"]

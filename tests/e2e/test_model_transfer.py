@@ -22,7 +22,7 @@ def model(empty):
 
 
 def flip_a_bit(file):
-    """It keeps its size and its time."""
+    """The file keeps its size and its modification time."""
     before = file.stat()
     content = bytearray(file.read_bytes())
     content[len(content) // 2] ^= 1
@@ -183,7 +183,7 @@ def content(folder):
 
 @pytest.fixture
 def folders(empty):
-    """A model in the same folder of two nodes, served once. The second's is the original."""
+    """A model's folder on the second node, and the copy that one start has made of it on the first."""
     copy, original = (it.home / "models/mine" for it in empty.cluster.nodes[:2])
     (original / "sub").mkdir(parents=True)
     for path, data in (sharded(12, 1000) | {"sub/notes.txt": b"mine"}).items():

@@ -2,17 +2,17 @@
 
 from harness import FAKE_ENGINE, ROOT, or_skip
 from lab import Mode
+from lab.benchmark_tools import llama_benchy_arguments
 from lab.commands import SYSTEM_PATH
 from lab.model import download_model
-from lab.tools import llama_benchy_arguments
 from lab.vllm import vllm_environment
 
 BOOK = ["--book", ROOT / "docs/gateway.md"]
 SMALL = ["--prompt-tokens", "32", "--reply-tokens", "8", *BOOK]
 
 
-def equip(bench):
-    """Gives local ranks the tool. Returns the words that end a benchmark's command."""
+def add_llama_benchy(bench):
+    """Makes llama-benchy available to local ranks. Returns the last arguments for `sparkd bench`."""
     programs = or_skip("the packages of vLLM", vllm_environment) / "bin"
     tokenizer = or_skip("a tokenizer", download_model, programs / "python")
     bench.options += or_skip("llama-benchy", llama_benchy_arguments, Mode.LOCAL)

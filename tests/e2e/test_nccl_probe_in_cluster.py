@@ -8,7 +8,7 @@ from nccl_libraries import VERSION, fake_libraries
 
 
 @pytest.fixture
-def proving(sparks):
+def with_nccl(sparks):
     sparks.options += ["-e", f"LD_LIBRARY_PATH={fake_libraries()}"]
     return sparks
 
@@ -18,8 +18,8 @@ def set_on_both(bench, attribute, value):
         fake.write(f"sys/class/net/{FABRIC}/{attribute}", value)
 
 
-def told_at_a_start(bench, *options):
-    """What `run` says of the probe. The fake engine would be ready before the agents have reported it."""
+def output_of_run(bench, *options):
+    """Returns the output of `run`. The fake engine is held back until the agents have reported the NCCL probe."""
     gate = bench.folder / "gate"
     with bench.start(
         "run", bench.recipe, *bench.options, *options, "-e", f"FAKE_COMPLETIONS_FAIL_UNTIL={gate}"
@@ -38,56 +38,56 @@ def restart_is_probed(bench):
     return "NCCL probe:" in bench.sparkd("logs", "demo").stdout
 
 
-def test_a_start_is_probed_once_for_each_change(proving):
-    assert "NCCL probe has passed" in told_at_a_start(proving)
-    probe = proving.status()["nccl_probe"]
+def test_a_start_is_probed_once_for_each_change(with_nccl):
+    assert "NCCL probe has passed" in output_of_run(with_nccl)
+    probe = with_nccl.status()["nccl_probe"]
     assert (probe["verdict"], probe["version"], probe["transport"]) == ("passed", VERSION, "IB")
-    assert proving.ranks()[1]["environ"]["NCCL_IB_HCA"] == "roce0"
-    assert "NCCL_DEBUG_FILE" not in proving.ranks()[1]["environ"]
-    assert Metrics(proving.cluster).value("sparkd_nccl_probe_ok", nodes="spark-1,spark-2") == 1
+    assert with_nccl.ranks()[1]["environ"]["NCCL_IB_HCA"] == "roce0"
+    assert "NCCL_DEBUG_FILE" not in with_nccl.ranks()[1]["environ"]
+    assert Metrics(with_nccl.cluster).value("sparkd_nccl_probe_ok", nodes="spark-1,spark-2") == 1
 
-    proving.cluster.kill_controller()
-    proving.cluster.start_controller()
-    assert not restart_is_probed(proving)
-    set_on_both(proving, "carrier_changes", 2)
-    eventually(lambda: proving.report("fabric")["nccl_probes"] == [])
-    assert restart_is_probed(proving)
+    with_nccl.cluster.kill_controller()
+    with_nccl.cluster.start_controller()
+    assert not restart_is_probed(with_nccl)
+    set_on_both(with_nccl, "carrier_changes", 2)
+    eventually(lambda: with_nccl.report("fabric")["nccl_probes"] == [])
+    assert restart_is_probed(with_nccl)
 
 
-def test_a_fabric_that_fails_costs_no_model_load(proving):
-    result = proving.run("-e", "FAKE_FAULT=init:1", check=False)
+def test_a_fabric_that_fails_costs_no_model_load(with_nccl):
+    result = with_nccl.run("-e", "FAKE_FAULT=init:1", check=False)
     assert_explains(result, 1, "the NCCL probe has failed", "ibv_modify_qp failed with 110", "sparkd.nccl_probe=false")
-    assert "fake" not in proving.sparkd("logs", "demo").stdout.replace("fake-nccl", "")
-    assert "ibv_modify_qp" in proving.findings()["nccl-probe"]["evidence"]
-    assert Metrics(proving.cluster).value("sparkd_nccl_probe_ok") == 0
-    proving.run("-e", "FAKE_FAULT=init:1", "-o", "sparkd.nccl_probe=false")
+    assert "fake" not in with_nccl.sparkd("logs", "demo").stdout.replace("fake-nccl", "")
+    assert "ibv_modify_qp" in with_nccl.findings()["nccl-probe"]["evidence"]
+    assert Metrics(with_nccl.cluster).value("sparkd_nccl_probe_ok") == 0
+    with_nccl.run("-e", "FAKE_FAULT=init:1", "-o", "sparkd.nccl_probe=false")
 
 
 def test_a_probe_that_cannot_run_only_warns_and_only_once(sparks):
-    assert "the image has no libnccl.so.2" in told_at_a_start(sparks, "-e", "VLLM_NCCL_SO_PATH=/nowhere")
+    assert "the image has no libnccl.so.2" in output_of_run(sparks, "-e", "VLLM_NCCL_SO_PATH=/nowhere")
     assert not restart_is_probed(sparks)
     assert [it["severity"] for it in sparks.events("nccl-probe")] == ["warning"]
 
 
-def test_a_slow_fabric_warns_at_a_start_and_fails_the_test(proving):
-    set_on_both(proving, "speed", 4_000_000)
-    eventually(lambda: proving.sparkd("fabric").stdout.count("4000 Gb/s") == 2)
-    assert "NCCL probe is slow" in told_at_a_start(proving)
-    assert restart_is_probed(proving)
-    assert_explains(proving.sparkd("fabric", "test", "--nccl-only", check=False), 1, "is slow", "reboot of both ends")
+def test_a_slow_fabric_warns_at_a_start_and_fails_the_test(with_nccl):
+    set_on_both(with_nccl, "speed", 4_000_000)
+    eventually(lambda: with_nccl.sparkd("fabric").stdout.count("4000 Gb/s") == 2)
+    assert "NCCL probe is slow" in output_of_run(with_nccl)
+    assert restart_is_probed(with_nccl)
+    assert_explains(with_nccl.sparkd("fabric", "test", "--nccl-only", check=False), 1, "is slow", "reboot of both ends")
 
 
-def test_fabric_test_probes_a_recipe_or_beside_a_deployment(proving):
-    report = proving.report("fabric", "test", proving.recipe, *proving.options)
+def test_fabric_test_probes_a_recipe_or_beside_a_deployment(with_nccl):
+    report = with_nccl.report("fabric", "test", with_nccl.recipe, *with_nccl.options)
     assert (report["passed"], report["nccl_probe"]["nodes"]) == (True, ["spark-1", "spark-2"])
     assert "apt install perftest" in report["links"][0]["note"] or report["links"][0]["rdma_bits_per_second"]
-    assert proving.report("job", "list")["jobs"] == []
+    assert with_nccl.report("job", "list")["jobs"] == []
 
-    proving.run("-e", "FAKE_FAULT=wrong:0", "--force")
-    serving = proving.processes()
-    assert_explains(proving.sparkd("fabric", "test", "--nccl-only", check=False), 1, "the all-reduce is wrong")
-    assert "NCCL probe: failed" in proving.sparkd("job", "logs", "nccl-probe").stdout
-    assert proving.processes() == serving
+    with_nccl.run("-e", "FAKE_FAULT=wrong:0", "--force")
+    serving = with_nccl.processes()
+    assert_explains(with_nccl.sparkd("fabric", "test", "--nccl-only", check=False), 1, "the all-reduce is wrong")
+    assert "NCCL probe: failed" in with_nccl.sparkd("job", "logs", "nccl-probe").stdout
+    assert with_nccl.processes() == serving
 
 
 def test_nccl_on_sockets_is_an_event_a_finding_and_a_series(sparks):

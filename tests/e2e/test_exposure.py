@@ -13,7 +13,7 @@ from harness import RECIPE, eventually
 from lab import IMAGE, fetch
 from lab.commands import NO_FIREWALL
 from mock_hub import FAKE_MODEL, MockHub
-from reach import accepts, accepts_from, open_ports, ports_of, rules_of
+from reachability import accepts, accepts_from, open_ports, ports_of, rules_of
 
 SERVE = ["python3", "-m", "http.server"]
 TOKEN = "hf_0123456789abcdefghij"
@@ -112,7 +112,7 @@ def test_jobs_shells_and_guests_are_closed_too(either):
 
 
 def strip_field(message, *path):
-    """Of a serialised protobuf message, by the numbers of its nested fields."""
+    """Removes a field from a serialised protobuf message. `path` has the numbers of the nested fields."""
 
     def varint(at):
         value = shift = 0
@@ -139,7 +139,7 @@ def strip_field(message, *path):
 
 
 def test_what_an_earlier_release_serves_is_closed_by_running_it_again(either):
-    """Its ranks have had no cgroup or filter, and its workload has no exposure."""
+    """Ranks that 0.1.0 started have no cgroup or filter, and their workload has no stored exposure."""
     cluster, head = either.cluster, either.cluster.nodes[0]
     head.agent.stop()
     head.start_agent(env={"PATH": f"{NO_FIREWALL}:{head.env['PATH']}"})

@@ -1,4 +1,4 @@
-"""Which mode this machine allows, found by trying."""
+"""Finds the best mode that this machine allows, by trying each."""
 
 import contextlib
 import dataclasses
@@ -21,27 +21,27 @@ MODE_VARIABLE = "SPARKD_LAB_MODE"
 
 
 @dataclasses.dataclass(frozen=True)
-class Choice:
+class ModeChoice:
     mode: Mode
     reason: str
     """Why no better mode was taken, a sentence a line. Empty for the best mode, unless it was forced."""
 
 
-def choose_mode() -> Choice:
+def choose_mode() -> ModeChoice:
     """The best mode that works here. As root, this installs what the best one lacks."""
     if forced := os.environ.get(MODE_VARIABLE):
         return _forced(forced)
     reasons = []
     for mode in Mode:
-        found = obstacle(mode)
+        found = why_unavailable(mode)
         if found is None:
             break
         reasons.append(f"The {mode} mode is not possible: {found}.")
-    return Choice(mode, "\n".join(reasons))
+    return ModeChoice(mode, "\n".join(reasons))
 
 
-def obstacle(mode: Mode) -> str | None:
-    """What stands in the way of a mode, or None if it works."""
+def why_unavailable(mode: Mode) -> str | None:
+    """Return the reason why a mode does not work here, or None if it does."""
     try:
         if mode.has_namespaces:
             _try_namespaces(with_docker=mode.has_docker)
@@ -52,12 +52,12 @@ def obstacle(mode: Mode) -> str | None:
     return None
 
 
-def _forced(name: str) -> Choice:
+def _forced(name: str) -> ModeChoice:
     if name not in list(Mode):
         raise LabError(f"{MODE_VARIABLE}={name} names no mode", f"unset it, or use one of: {', '.join(Mode)}")
-    if found := obstacle(Mode(name)):
+    if found := why_unavailable(Mode(name)):
         raise LabError(f"{MODE_VARIABLE} asks for the {name} mode, but {found}", "unset it to get the best that works")
-    return Choice(Mode(name), f"{MODE_VARIABLE} asks for it.")
+    return ModeChoice(Mode(name), f"{MODE_VARIABLE} asks for it.")
 
 
 def _try_namespaces(*, with_docker: bool) -> None:
@@ -88,7 +88,7 @@ def _try_shared_docker() -> None:
 
 
 def _provide_docker() -> None:
-    """Any part of an existing Docker rules out apt's, which could replace it."""
+    """Install apt's Docker, unless any part of another is there, which it could replace."""
     if not installed("docker") and not installed("dockerd"):
         apt.install("docker.io", *(["apparmor"] if _kernel_enforces_apparmor() else []))
     for program in ("docker", "dockerd", "containerd"):
@@ -97,7 +97,7 @@ def _provide_docker() -> None:
 
 
 def _kernel_enforces_apparmor() -> bool:
-    """Docker then runs no container without apparmor_parser, which its package only recommends."""
+    """With AppArmor on, Docker runs no container without apparmor_parser, which its package only recommends."""
     switch = Path("/sys/module/apparmor/parameters/enabled")
     return switch.exists() and switch.read_text().startswith("Y")
 
@@ -112,6 +112,6 @@ def _scratch_folder() -> Iterator[Path]:
 
 
 def _one_line(cause: str) -> str:
-    """What failed, and the last thing that it said other than a pointer to --help."""
+    """Keep the cause's first line, and the last line of output that is not a pointer to --help."""
     first, *output = [line for line in cause.splitlines() if line.strip() and "--help'" not in line]
     return " ".join([first, *output[-1:]]).rstrip(".")

@@ -1,4 +1,4 @@
-"""Engines outlive sparkd's daemons."""
+"""Engines go on serving while the controller and the agents are killed, restarted or restored."""
 
 import os
 import shutil

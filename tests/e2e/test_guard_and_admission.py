@@ -11,7 +11,7 @@ from lab import IMAGE, memory_available
 
 MIB = 1 << 20
 
-# Takes memory until no more is available than its argument says, in MiB, and keeps it so.
+# This script takes memory until no more MiB are available than its argument says, and keeps it so.
 NEIGHBOUR = """
 import sys, time
 hoard = []
@@ -25,7 +25,7 @@ time.sleep(600)
 
 
 def distant_floor():
-    """In MiB. The kernel keeps freed pages on lists for each CPU, so MemAvailable can read most of a GiB too low."""
+    """Returns a floor in MiB. MemAvailable can read most of a GiB too low, as each CPU keeps a list of freed pages."""
     return memory_available() // MIB - 2000
 
 
@@ -85,7 +85,7 @@ def test_heads_that_do_not_divide_are_refused_before_anything_stops(empty):
 
 @pytest.fixture
 def spark(empty):
-    """The first node seems a Spark."""
+    """Gives the first node the hardware and the memory of a Spark."""
     fake = FakeSpark(empty.folder / "spark")
     (fake.root / "proc").unlink()
     fake.write("sys/bus/pci/devices/000f:01:00.0/device", "0x2e12")

@@ -1,4 +1,4 @@
-"""`sparkd model`."""
+"""`sparkd model list`, `verify`, `rm` and `prune`."""
 
 import os
 

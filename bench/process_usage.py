@@ -1,4 +1,4 @@
-"""What a process uses."""
+"""The CPU time and memory that a process uses."""
 
 import ctypes
 import re
@@ -16,7 +16,7 @@ def pid_of(daemon: Daemon) -> int:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all its threads, those that have ended too, and finer than the ticks in /proc."""
+    """Count all threads of the process, ended ones too, more finely than the ticks in /proc do."""
     clock = ctypes.c_int()
     if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
         raise LabError(f"process {pid} has gone")

@@ -30,7 +30,7 @@ TRANSLATION = """\
 #include <cuda_runtime_api.h>
 namespace plain { using ::cudaMalloc; }
 #include <nccl.h>
-using namespace probe;
+using namespace nccl_probe;
 template <class T> struct As { using Type = std::conditional_t<std::is_enum_v<T> && sizeof(T) == 4, unsigned, T>; };
 template <class T> using Ours = typename As<T>::Type;
 template <class T> struct As<T*> { using Type = Ours<T>*; };

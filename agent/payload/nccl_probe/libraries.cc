@@ -9,7 +9,7 @@
 #include <cstring>
 #include <initializer_list>
 
-namespace probe {
+namespace nccl_probe {
 namespace {
 
 using PathText = std::array<char, PATH_MAX>;
@@ -21,7 +21,7 @@ PathText path_of(const char* format, Values... values) {
   return path;
 }
 
-// The folder of the first Python on the PATH.
+// Returns the folder of the first Python on the PATH.
 PathText python_folder() {
   for (const char* rest = std::getenv("PATH"); rest != nullptr && *rest != '\0';) {
     const size_t length = std::strcspn(rest, ":");
@@ -32,7 +32,7 @@ PathText python_folder() {
   return path_of("%s", "/usr/bin");
 }
 
-// Of several, the one whose name comes last, which is the newest.
+// Loads the matching library whose name comes last, which is the newest.
 void* open_match(const PathText& pattern) {
   glob_t found{};
   void* library = nullptr;
@@ -60,23 +60,23 @@ void* open_library(const char* symbol, const char* named, const char* in_wheel,
 }
 
 template <typename... Signatures>
-Note bind(const char* what, void* library, Function<Signatures>&... functions) {
-  if (library == nullptr) return note(Verdict::kCannotRun, "the image has no %s that can be loaded", what);
+Outcome bind(const char* what, void* library, Function<Signatures>&... functions) {
+  if (library == nullptr) return outcome(Verdict::kCannotRun, "the image has no %s that can be loaded", what);
   const char* missing = nullptr;
   const auto find = [&]<typename Signature>(Function<Signature>& function) {
     function.call = reinterpret_cast<Signature*>(::dlsym(library, function.symbol));
     if (function.call == nullptr) missing = function.symbol;
   };
   (find(functions), ...);
-  return missing == nullptr ? Note() : note(Verdict::kCannotRun, "the image's %s lacks %s", what, missing);
+  return missing == nullptr ? Outcome() : outcome(Verdict::kCannotRun, "the image's %s lacks %s", what, missing);
 }
 
 }  // namespace
 
-Note load_libraries(Api& api, int& version) {
+Outcome load_libraries(Api& api, int& version) {
   void* nccl =
       open_library(api.version.symbol, std::getenv("VLLM_NCCL_SO_PATH"), "nccl/lib/libnccl.so.2", {"libnccl.so.2"});
-  const Note bound =
+  const Outcome bound =
       bind("libnccl.so.2", nccl, api.version, api.nccl_error, api.unique_id, api.init, api.all_reduce, api.async_error);
   if (!bound.passed()) return bound;
   api.version.call(&version);
@@ -86,4 +86,4 @@ Note load_libraries(Api& api, int& version) {
               api.query);
 }
 
-}  // namespace probe
+}  // namespace nccl_probe

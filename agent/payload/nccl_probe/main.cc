@@ -1,5 +1,5 @@
 // Proves the fabric with a checked all-reduce. It runs inside engines' images, so it needs nothing but glibc 2.34: no
-// C++ library, and no code of the project. Its last line is read by core/fabric/nccl_probe.cc.
+// C++ library, and no code of the project. The controller parses its last line.
 #include <arpa/inet.h>
 #include <pthread.h>
 #include <sys/socket.h>
@@ -9,12 +9,12 @@
 #include <charconv>
 #include <cstring>
 
-#include "agent/payload/nccl_probe/exercise.h"
+#include "agent/payload/nccl_probe/all_reduce.h"
 #include "agent/payload/nccl_probe/libraries.h"
-#include "agent/payload/nccl_probe/meeting.h"
 #include "agent/payload/nccl_probe/nccl_log.h"
+#include "agent/payload/nccl_probe/rendezvous.h"
 
-namespace probe {
+namespace nccl_probe {
 namespace {
 
 constexpr int kMostMebibytes = 128;
@@ -33,32 +33,32 @@ int number(const char* text, int lowest, int highest) {
 
 class Probe {
  public:
-  Probe(const Invitation& invitation, size_t bytes, int seconds)
-      : seconds_(seconds), meeting_(invitation), exercise_(api_, invitation.rank, invitation.ranks, bytes) {}
+  Probe(const Hello& hello, size_t bytes, int seconds)
+      : seconds_(seconds), rendezvous_(hello), all_reduce_(api_, hello.rank, hello.ranks, bytes) {}
 
-  // It ends the process, since a step may still be stuck in NCCL.
+  // This method ends the process, since a step may still be stuck in NCCL.
   [[noreturn]] void run() {
-    const Note loaded = load_libraries(api_, version_);
-    Note agreed = meeting_.open(now_seconds() + (seconds_ / 3.0));
+    const Outcome loaded = load_libraries(api_, version_);
+    Outcome agreed = rendezvous_.open(now_seconds() + (seconds_ / 3.0));
     if (!loaded.passed() && agreed.verdict == Verdict::kCannotRun) agreed = loaded;
     if (agreed.passed())
-      agreed = step(Verdict::kCannotRun, [&] { return loaded.passed() ? exercise_.prepare() : loaded; });
+      agreed = step(Verdict::kCannotRun, [&] { return loaded.passed() ? all_reduce_.prepare() : loaded; });
     const UniqueId id = agreed.id;
-    if (agreed.passed()) agreed = step(Verdict::kFailed, [&] { return exercise_.run(id); });
+    if (agreed.passed()) agreed = step(Verdict::kFailed, [&] { return all_reduce_.run(id); });
     print(agreed);
-    meeting_.leave();
+    rendezvous_.leave();
     ::_exit(static_cast<int>(agreed.verdict));
   }
 
  private:
-  Note with_warning(const Note& own) const {
+  Outcome with_warning(const Outcome& own) const {
     const NcclLog::Text warning = own.passed() ? NcclLog::Text() : log_.first_warning();
-    return warning[0] == '\0' ? own : note(own.verdict, "%.180s; NCCL says: %s", own.text.data(), warning.data());
+    return warning[0] == '\0' ? own : outcome(own.verdict, "%.180s; NCCL says: %s", own.text.data(), warning.data());
   }
 
   // The work runs on a thread, which may outlive this call.
   template <typename Work>
-  Note step(Verdict if_late, Work work) {
+  Outcome step(Verdict if_late, Work work) {
     struct Task {
       Probe* probe;
       Work work;
@@ -66,28 +66,28 @@ class Probe {
     };
     static Task task{this, work};
     const auto perform = [](void*) -> void* {
-      const Note done = task.probe->with_warning(task.work());
+      const Outcome done = task.probe->with_warning(task.work());
       ::send(task.ends[1], &done, sizeof done, MSG_NOSIGNAL);
       return nullptr;
     };
     pthread_t thread{};
     if (::socketpair(AF_UNIX, SOCK_STREAM, 0, task.ends.data()) != 0 ||
         ::pthread_create(&thread, nullptr, perform, nullptr) != 0)
-      return meeting_.tell(note(Verdict::kCannotRun, "cannot start a thread: %s", std::strerror(errno)));
-    Note agreed;
-    if (meeting_.agree(task.ends[0], deadline_, agreed)) return agreed;
-    return meeting_.tell(with_warning(note(if_late, "still %s after %d s", exercise_.doing(), seconds_)));
+      return rendezvous_.tell(outcome(Verdict::kCannotRun, "cannot start a thread: %s", std::strerror(errno)));
+    Outcome agreed;
+    if (rendezvous_.agree(task.ends[0], deadline_, agreed)) return agreed;
+    return rendezvous_.tell(with_warning(outcome(if_late, "still %s after %d s", all_reduce_.doing(), seconds_)));
   }
 
-  void print(const Note& agreed) const {
+  void print(const Outcome& agreed) const {
     const char* verdict = agreed.passed() ? "passed" : agreed.verdict == Verdict::kFailed ? "failed" : "cannot-run";
     std::printf("NCCL probe: %s", verdict);
     if (version_ > 0) std::printf(" version=%d.%d.%d", version_ / 10000, version_ / 100 % 100, version_ % 100);
     if (const NcclLog::Text transport = log_.transport(); transport[0] != '\0')
       std::printf(" transport=%s", transport.data());
     if (agreed.passed()) {
-      std::printf(" latency_us=%.1f bus_gb_s=%.3f\n", exercise_.latency_seconds * 1e6,
-                  exercise_.bus_bytes_per_second / 1e9);
+      std::printf(" latency_us=%.1f bus_gb_s=%.3f\n", all_reduce_.latency_seconds * 1e6,
+                  all_reduce_.bus_bytes_per_second / 1e9);
     } else {
       std::printf(": %s\n", agreed.text.data());
     }
@@ -99,27 +99,27 @@ class Probe {
   const NcclLog log_;
   Api api_;
   int version_ = 0;
-  Meeting meeting_;
-  Exercise exercise_;
+  Rendezvous rendezvous_;
+  AllReduce all_reduce_;
 };
 
 }  // namespace
-}  // namespace probe
+}  // namespace nccl_probe
 
 int main(int argc, char** argv) {
-  using namespace probe;
+  using namespace nccl_probe;
   const auto word = [&](int index) { return argc == 8 ? argv[index] : ""; };
-  Invitation invitation{.ranks = number(word(2), 1, kMostRanks), .host = {.sin_family = AF_INET}};
-  invitation.rank = number(word(1), 0, invitation.ranks - 1);
+  Hello hello{.ranks = number(word(2), 1, kMostRanks), .host = {.sin_family = AF_INET}};
+  hello.rank = number(word(1), 0, hello.ranks - 1);
   const int port = number(word(4), 1, 65535);
   const int mebibytes = number(word(6), 1, kMostMebibytes);
   const int seconds = number(word(7), 1, 3600);
-  if (std::min({invitation.rank, port, mebibytes, seconds}) < 0 ||
-      ::inet_pton(AF_INET, word(3), &invitation.host.sin_addr) != 1) {
+  if (std::min({hello.rank, port, mebibytes, seconds}) < 0 ||
+      ::inet_pton(AF_INET, word(3), &hello.host.sin_addr) != 1) {
     (void)std::fputs(kUsage, stderr);
     return 2;
   }
-  invitation.host.sin_port = htons(port);
-  std::copy_n(word(5), std::min(std::strlen(word(5)), invitation.tag.size()), invitation.tag.begin());
-  Probe(invitation, static_cast<size_t>(mebibytes) << 20U, seconds).run();
+  hello.host.sin_port = htons(port);
+  std::copy_n(word(5), std::min(std::strlen(word(5)), hello.tag.size()), hello.tag.begin());
+  Probe(hello, static_cast<size_t>(mebibytes) << 20U, seconds).run();
 }

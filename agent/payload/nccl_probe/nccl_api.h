@@ -3,8 +3,8 @@
 #include <cstddef>
 
 // The part of the binary interfaces of NCCL and the CUDA runtime that the probe uses, so that building it needs
-// neither. tests/e2e/test_nccl_probe.py compares every line with NVIDIA's headers.
-namespace probe {
+// neither. tests/e2e/test_nccl_probe.py compares every line with NVIDIA's headers. Any thread.
+namespace nccl_probe {
 
 using Status = unsigned;
 inline constexpr Status kSuccess = 0;
@@ -47,4 +47,4 @@ struct Api {
 };
 inline constexpr Status kNotReady = 600;
 
-}  // namespace probe
+}  // namespace nccl_probe

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
-namespace probe {
+namespace nccl_probe {
 
 NcclLog::NcclLog() : file_(::memfd_create("nccl-log", 0)) {
   Text name{};
@@ -39,4 +39,4 @@ NcclLog::Text NcclLog::first_warning() const {
   return rest_of_line("NCCL WARN ");
 }
 
-}  // namespace probe
+}  // namespace nccl_probe

@@ -2,17 +2,18 @@
 
 #include <array>
 
-namespace probe {
+namespace nccl_probe {
 
-// NCCL's own log, which alone tells the transport and the reason for an error.
+// Captures NCCL's own log, which alone tells the transport and the reason for an error. Readers share one buffer, so
+// threads should take turns.
 class NcclLog {
  public:
   using Text = std::array<char, 200>;
 
-  // Before NCCL is loaded.
+  // The log must be made before NCCL is loaded.
   NcclLog();
 
-  // Both are empty where the log has none.
+  // Each returns an empty text if the log has no such line.
   Text transport() const;
   Text first_warning() const;
 
@@ -22,4 +23,4 @@ class NcclLog {
   int file_;
 };
 
-}  // namespace probe
+}  // namespace nccl_probe

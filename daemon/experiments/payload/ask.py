@@ -9,7 +9,7 @@ import urllib.request
 from dataclasses import dataclass
 from typing import Any
 
-from job import HERE, Failure, say
+from job import HERE, JobError, say
 
 Json = dict[str, Any]
 
@@ -19,8 +19,8 @@ LONGEST_KEPT_ANSWER = 20000
 
 @dataclass
 class Server:
-    url: str  # Ends in /v1.
-    name: str  # Of the model, in requests.
+    url: str  # The URL ends in /v1.
+    name: str  # Requests name the model by this.
 
     def call(self, path: str, body: Json | None = None, timeout_s: float = REPLY_TIMEOUT_S) -> Any:
         headers = {"Content-Type": "application/json"}
@@ -39,12 +39,12 @@ class Server:
         try:
             names = [str(it["id"]) for it in self.call("/models", timeout_s=30)["data"]]
         except (OSError, LookupError, TypeError) as error:
-            raise Failure(
+            raise JobError(
                 f"{self.url}/models gives no list: {error}",
                 "check that the node reaches this address; for a key, pass -e OPENAI_API_KEY=KEY",
             ) from None
         if len(names) != 1:
-            raise Failure(f"{self.url} serves {', '.join(names) or 'no model'}", "choose with `-- --model NAME`")
+            raise JobError(f"{self.url} serves {', '.join(names) or 'no model'}", "choose with `-- --model NAME`")
         return names[0]
 
 
@@ -53,7 +53,7 @@ def plain(text: str) -> str:
 
 
 def judge(reply: Json, details: list[list[str]]) -> Json:
-    """Only the answer counts, and not the reasoning that leads to it."""
+    """Looks for each detail in the reply's answer. The reasoning that leads to the answer does not count."""
     message = reply["choices"][0]["message"]
     text = message.get("content") or ""
     answer = text.rpartition("</think>")[2].partition("<think>")[0]

@@ -1,4 +1,4 @@
-"""What the scripts of sparkd's own jobs share. They run in the user's image, so they need only the standard library."""
+"""Helpers for the scripts of sparkd's own jobs, which run in the user's image with only the standard library."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 
 
-class Failure(Exception):
+class JobError(Exception):
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)
 
@@ -28,10 +28,10 @@ def download(url: str) -> bytes:
 
 
 def run_job(main: Callable[[], None]) -> None:
-    """The controller reads a failure's cause and remedy from the file `failure`, a line each."""
+    """Runs `main`. A JobError's cause and remedy go to the output file `failure`, a line each, for the controller."""
     try:
         main()
-    except Failure as failure:
+    except JobError as failure:
         lines = [" ".join(it.split()) for it in failure.args]
         output("failure").write_text("\n".join(lines) + "\n", errors="replace")
         sys.exit(f"sparkd: {lines[0]}")

@@ -17,11 +17,11 @@ import urllib.parse
 from pathlib import Path
 
 from ask import Json, Server, ask_prompts
-from job import HERE, Failure, output, run_job, say
+from job import HERE, JobError, output, run_job, say
 
 LLAMA_BENCHY = "llama-benchy==0.4.0"
 SHAREGPT = ("anon8231489123/ShareGPT_Vicuna_unfiltered", "ShareGPT_V3_unfiltered_cleaned_split.json")
-# It has no variable for the key, and a command line is there for all to see.
+# llama-benchy takes the API key only as a flag. Any user can read a command line, so this adds it inside the process.
 START_LLAMA_BENCHY = """\
 import os, site, sys
 site.setquit()
@@ -30,7 +30,7 @@ sys.argv += ["--api-key", os.environ.get("OPENAI_API_KEY") or "EMPTY"]
 from llama_benchy.__main__ import main
 main()
 """
-# What a tool says when it gives up, and what helps.
+# Each key is what a tool prints when it gives up, and its value is the remedy to show.
 REMEDIES = {
     "coherence test failure": "it did not name France's capital; begin again with `-- --skip-coherence`",
     "Error downloading or processing book": "the node cannot fetch its text; give any long one with --book FILE",
@@ -41,7 +41,7 @@ REMEDIES = {
 
 
 def tools_folder() -> Path:
-    """It outlasts the job."""
+    """Returns the node's folder for installed tools, which outlasts the job."""
     mounted = Path("/cache/sparkd-tools")
     folder = mounted if mounted.is_dir() else Path.home() / ".cache/sparkd-tools"
     folder.mkdir(parents=True, exist_ok=True)
@@ -53,7 +53,7 @@ def value_of(flag: str, words: list[str]) -> str:
 
 
 def run_tool(name: str, argv: list[str], **variables: str) -> str:
-    """Returns what it has printed."""
+    """Runs the tool, copies its output to the logs with the API key masked, and returns that output."""
     env = {**os.environ, "PYTHONUNBUFFERED": "1", **variables}
     lines = []
     with (
@@ -72,12 +72,12 @@ def run_tool(name: str, argv: list[str], **variables: str) -> str:
     if tool.returncode > 0:
         remedy = next((it for sign, it in REMEDIES.items() if sign in text), "mend the cause, and resume it")
         last_line = text.strip().rpartition("\n")[2].removeprefix("-c: ")
-        raise Failure(f"{name} has failed: {last_line[:300]}", remedy)
+        raise JobError(f"{name} has failed: {last_line[:300]}", remedy)
     return text
 
 
 def install_llama_benchy() -> Path:
-    """Apart from the image's packages, which it must not change."""
+    """Installs llama-benchy into a folder of its own, so that the image's packages stay as they are."""
     folder = tools_folder() / f"{LLAMA_BENCHY}-{sys.implementation.cache_tag}-{platform.machine()}"
     if folder.exists():
         return folder
@@ -88,19 +88,19 @@ def install_llama_benchy() -> Path:
     elif shutil.which("uv"):
         installer = ["uv", "pip", "install", "--quiet", "--python", sys.executable]
     else:
-        raise Failure("the image has neither llama-benchy, nor pip or uv", remedy)
+        raise JobError("the image has neither llama-benchy, nor pip or uv", remedy)
     partial = folder.with_name(folder.name + ".partial")
     shutil.rmtree(partial, ignore_errors=True)
     try:
         # NVIDIA's images tie pip to their own versions.
         run_tool("installing llama-benchy", [*installer, "--target", str(partial), LLAMA_BENCHY], PIP_CONSTRAINT="")
-    except Failure as failure:
-        raise Failure(failure.args[0], remedy) from None
+    except JobError as failure:
+        raise JobError(failure.args[0], remedy) from None
     return partial.rename(folder)
 
 
 def serve_book() -> str:
-    """llama-benchy takes its text only from a URL."""
+    """Serves book.txt on loopback and returns its URL, since llama-benchy takes its text only from a URL."""
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=str(HERE))
     http.server.SimpleHTTPRequestHandler.extensions_map[".txt"] = "text/plain; charset=utf-8"
     server = http.server.HTTPServer(("127.0.0.1", 0), handler)
@@ -124,13 +124,13 @@ def run_llama_benchy(server: Server, options: argparse.Namespace, scratch: Path)
     has_book = (HERE / "book.txt").exists()
     if has_book:
         argv += ["--book-url", serve_book()]
-    if options.engine == "sglang":  # It refuses this field in a streamed request.
+    if options.engine == "sglang":  # SGLang refuses this field in a streamed request.
         argv += ["--extra-body", "return_token_ids=false"]
     report, progress = output("llama-benchy.json"), scratch / "progress"
     argv += [*options.words, "--format", "json", "--save-result", str(report), "--emit-progress", str(progress)]
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
     log = run_tool("llama-benchy", argv, HOME=str(scratch if has_book else tools_folder()))
-    # Its report leaves failed requests out without a word.
+    # llama-benchy's report leaves failed requests out, so they are taken from its progress events.
     events = map(json.loads, progress.read_bytes().splitlines())
     results = json.loads(report.read_bytes())
     notes = ["sizes were counted with GPT-2's tokenizer; give the model's with `-- --tokenizer ORG/NAME`"]
@@ -147,14 +147,14 @@ def fetch_sharegpt() -> str:
     try:
         return str(importlib.import_module("huggingface_hub").hf_hub_download(*SHAREGPT, repo_type="dataset"))
     except Exception as error:
-        raise Failure(
+        raise JobError(
             f"ShareGPT cannot be fetched: {error}"[:300], "mount a copy with -v, and add `-- --dataset-path FILE`"
         ) from None
 
 
 def run_vllm_bench(server: Server, options: argparse.Namespace, scratch: Path) -> Json:
     if not shutil.which("vllm"):
-        raise Failure("the image has no `vllm`", "name one that has with --tool-image")
+        raise JobError("the image has no `vllm`", "name one that has with --tool-image")
     words = options.words
     argv = ["vllm", "bench", "serve", "--base-url", server.url.removesuffix("/v1"), *model_arguments(server, words)]
     if value_of("--dataset-name", words) == "sharegpt" and "--dataset-path" not in words:
@@ -171,7 +171,7 @@ def run_vllm_bench(server: Server, options: argparse.Namespace, scratch: Path) -
         )
         results = json.loads(report.read_bytes(), parse_constant=lambda _: None)
         errors += [it.strip().rpartition("\n")[2] for it in results.get("errors", []) if it]
-        # Those are what each request has given, and run to many megabytes.
+        # The report's lists hold each request's data and run to many megabytes, so they are dropped.
         reports.append({key: value for key, value in results.items() if not isinstance(value, list)})
         output(report.name).write_text(json.dumps(reports[-1], indent=2))
     try:
@@ -183,7 +183,7 @@ def run_vllm_bench(server: Server, options: argparse.Namespace, scratch: Path) -
 
 def find_server(url: str, words: list[str]) -> Server:
     server = Server(url or os.environ["OPENAI_BASE_URL"], value_of("--served-model-name", words))
-    # A proxy would be measured too.
+    # Requests bypass any proxy, which would otherwise be measured too.
     own = filter(None, [os.environ.get("no_proxy"), "127.0.0.1", urllib.parse.urlsplit(server.url).hostname])
     os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(own)
     server.name = (

@@ -19,10 +19,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from job import HERE, Failure, output, run_job, say
+from job import HERE, JobError, output, run_job, say
 from tuner import OWN_SCRIPT, SCRIPT, Json, Tuner, choose, find_script
 
-# The first two are the tuner's own counts, for its search and for its benchmark.
+# ITERATIONS and FINAL_ITERATIONS are the tuner's own counts, for its search and for its benchmark.
 ITERATIONS = 20
 FINAL_ITERATIONS = 100
 TRIAL_ITERATIONS = 1
@@ -46,7 +46,7 @@ def work(start: Start, pipe: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:
         dtype, tuner = start()
-    except Failure as failure:
+    except JobError as failure:
         pipe.send({"failure": failure.args})
         return
     except (Exception, SystemExit) as error:
@@ -65,7 +65,7 @@ def work(start: Start, pipe: Connection) -> None:
 
 
 class Timer:
-    """The process that runs kernels."""
+    """Times kernels in a worker process, which is started anew after it has been closed."""
 
     def __init__(self, start: Start, timeout_s: float) -> None:
         self._start = start
@@ -83,7 +83,7 @@ class Timer:
             failure = (f"vLLM's tuner cannot start: {failure}", "check that the node's GPU works in this image")
         if failure:
             self.close()
-            raise Failure(*failure)
+            raise JobError(*failure)
         return reply
 
     def _receive(self, timeout_s: float) -> Json:
@@ -107,8 +107,8 @@ class Timer:
             return float(reply["micros"])
         raise ConfigFailed(reply.get("failure", "its time is no number"))
 
-    def trouble_with(self, config: int) -> str:
-        """Empty if it runs at the smallest batch size."""
+    def error_of(self, config: int) -> str:
+        """Returns why the config fails at the smallest batch size, or an empty text if it runs."""
         try:
             self.time(config, min(self.plan["batch_sizes"]), TRIAL_ITERATIONS)
         except ConfigFailed as failure:
@@ -117,7 +117,7 @@ class Timer:
         return ""
 
     def close(self) -> None:
-        """With the compilers that it has started."""
+        """Kills the worker process, and the compilers that it has started."""
         self.alive = False
         if self._process.pid and self._process.exitcode is None:
             with contextlib.suppress(OSError):
@@ -142,13 +142,13 @@ class Journal:
 
 
 def find_sound_config(timer: Timer) -> int:
-    """Proof that the tuner works here, before hours are spent on it."""
+    """Returns a config that runs, as proof that the tuner works here before hours are spent on it."""
     count = len(timer.plan["configs"])
     reason = "it has no config"
     for config in range(0, count, max(count // 4 // MOST_TRIALS, 1))[:MOST_TRIALS]:
-        if not (reason := timer.trouble_with(config)):
+        if not (reason := timer.error_of(config)):
             return config
-    raise Failure(f"vLLM's tuner cannot time a kernel here: {reason}", "it needs a GPU, and Triton in the image")
+    raise JobError(f"vLLM's tuner cannot time a kernel here: {reason}", "it needs a GPU, and Triton in the image")
 
 
 def time_config(timer: Timer, journal: Journal, task: Json, shard: Json) -> None:
@@ -163,12 +163,12 @@ def time_config(timer: Timer, journal: Journal, task: Json, shard: Json) -> None
             journal.write(config=config, batch=batch, micros=micros)
             continue
         # For INT4, small batches go to a kernel that refuses the large tiles which prefill wants.
-        if timer.alive and (failure == TOO_LARGE or not timer.trouble_with(shard["sound"])):
+        if timer.alive and (failure == TOO_LARGE or not timer.error_of(shard["sound"])):
             journal.write(config=config, batch=batch, refusal=failure)
             continue
         # On a GPU that has given up, every config would seem to fail.
-        if trouble := timer.trouble_with(shard["sound"]):
-            raise Failure(f"a config that ran before fails now: {trouble}", "see `sparkd doctor`")
+        if reason := timer.error_of(shard["sound"]):
+            raise JobError(f"a config that ran before fails now: {reason}", "see `sparkd doctor`")
         say(f"config {config} is skipped: {failure}")
         journal.write(config=config, failure=failure)
         return
@@ -179,14 +179,14 @@ def time_shard(start: Start, timeout_s: float, shard: Json) -> None:
     with contextlib.closing(Timer(start, timeout_s)) as timer:
         for key in ("name", "triton_version"):
             if timer.plan[key] != shard[key]:
-                raise Failure(
+                raise JobError(
                     f"the node would tune for {timer.plan[key]}, and not {shard[key]}",
                     "choose nodes that are alike with --worker",
                 )
         for number, task in enumerate(shard["tasks"], 1):
             try:
                 time_config(timer, journal, task, shard)
-            except (Failure, SystemExit):
+            except (JobError, SystemExit):
                 journal.write(config=task["config"], innocent=True)
                 raise
             say(f"{number} of {len(shard['tasks'])} configs are done")

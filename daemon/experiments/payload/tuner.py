@@ -18,7 +18,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from job import HERE, Failure, download, say
+from job import HERE, JobError, download, say
 
 Json = dict[str, Any]
 
@@ -28,7 +28,7 @@ OWN_SCRIPT = f"give the {SCRIPT} of the image's vLLM with --tuner"
 
 
 def find_script() -> bytes:
-    """The user's, or the one in the image's source tree, or the one of the image's version."""
+    """Returns the user's tuner script, or else that in the image's source tree, or else that of its vLLM version."""
     spec = importlib.util.find_spec("vllm")
     roots = [Path(spec.origin).parents[1]] if spec and spec.origin else []
     roots += map(Path, [".", "/vllm-workspace", "/workspace/vllm", "/opt/vllm/vllm-src"])
@@ -36,7 +36,7 @@ def find_script() -> bytes:
         if path.is_file():
             return path.read_bytes()
     if not spec:
-        raise Failure("the image's python3 has no vLLM", "tune a recipe whose image has it")
+        raise JobError("the image's python3 has no vLLM", "tune a recipe whose image has it")
     version = importlib.metadata.version("vllm")
     commit = re.search(r"\+g([0-9a-f]{7,})", version)
     reference = commit[1] if commit else "v" + version.partition("+")[0]
@@ -45,11 +45,11 @@ def find_script() -> bytes:
     try:
         return download(url)
     except OSError as error:
-        raise Failure(f"the image lacks vLLM's tuner, and {url} cannot be fetched: {error}", OWN_SCRIPT) from None
+        raise JobError(f"the image lacks vLLM's tuner, and {url} cannot be fetched: {error}", OWN_SCRIPT) from None
 
 
 def dtype_for(config: Json, method: str) -> str:
-    """The tuner takes every model for unquantised unless it is told."""
+    """Returns the model's --dtype, without which the tuner takes every model for unquantised."""
     quantization = config.get("quantization_config") or config.get("text_config", {}).get("quantization_config") or {}
     method = str(quantization.get("quant_algo") or quantization.get("quant_method") or method).lower()
     weights = next((it.get("weights") or {} for it in quantization.get("config_groups", {}).values()), {})
@@ -61,13 +61,13 @@ def dtype_for(config: Json, method: str) -> str:
         return "fp8_w8a8"
     if not floats and (bits in (4, 8) or method == "experts_int8"):
         return "int4_w4a16" if bits == 4 else "int8_w8a16"
-    raise Failure(
+    raise JobError(
         f"vLLM's tuner has no kernel for this quantisation, {method}", "tune an FP8, INT4, INT8 or BF16 model"
     )
 
 
 class Tuner:
-    """The script, once it has run with these arguments. It times nothing meanwhile."""
+    """Runs the script once without timing anything, to learn its configs, batch sizes and file name."""
 
     def __init__(self, script: Path, arguments: list[str]) -> None:
         self._calls: list[Json] = []
@@ -88,12 +88,12 @@ class Tuner:
         self.configs = [self._names["sort_config"](it) for it in self._space]
 
     def time(self, config: int, batch: int, iterations: int) -> float:
-        """Microseconds."""
+        """Returns the kernel's time in microseconds."""
         own = {"config": self._space[config], "num_tokens": batch, "num_iters": iterations}
         return float(self._names["benchmark_config"](**{**self._timer_arguments, **own}))
 
     def _watch_one_search(self) -> Json:
-        """What the worker gives the timer, which differs between versions."""
+        """Returns the arguments that the worker gives the timer, which differ between versions."""
         timer = self._names["benchmark_config"]
         arguments: Json = {}
 
@@ -131,7 +131,7 @@ class Tuner:
 
 
 def choose(script: Path, arguments: list[str], model: Path, method: str, wanted: list[str]) -> tuple[str, Tuner]:
-    """The dtype for which the tuner writes a file that the engine has looked for."""
+    """Returns the dtype, and its tuner, whose file is one that the engine has looked for."""
     config = json.loads((model / "config.json").read_bytes()) if (model / "config.json").exists() else {}
     named = [it[1] if (it := re.search(r"dtype=(\w+)", name)) else "auto" for name in wanted]
     written = []
@@ -140,7 +140,7 @@ def choose(script: Path, arguments: list[str], model: Path, method: str, wanted:
         if not wanted or tuner.name in wanted:
             return dtype, tuner
         written.append(tuner.name)
-    raise Failure(
+    raise JobError(
         f"the engine looks for {' and '.join(wanted)}, and the tuner would write {' or '.join(written)}",
         f"the tuner reads this model otherwise than the engine does; give a mended {SCRIPT} with --tuner",
     )

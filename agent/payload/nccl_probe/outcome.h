@@ -7,13 +7,13 @@
 
 #include "agent/payload/nccl_probe/nccl_api.h"
 
-namespace probe {
+namespace nccl_probe {
 
 // The values are the program's exit statuses. The loader and the shell use none of the last two.
 enum class Verdict : uint8_t { kPassed = 0, kCannotRun = 69, kFailed = 70 };
 
-// How a step has ended. Ranks send each other these as they are.
-struct Note {
+// An outcome says how a step has ended. Ranks send each other its raw bytes. Plain data; any thread.
+struct Outcome {
   Verdict verdict = Verdict::kPassed;
   std::array<char, 400> text{};
   UniqueId id{};
@@ -22,8 +22,8 @@ struct Note {
 };
 
 template <typename... Values>
-Note note(Verdict verdict, const char* format, Values... values) {
-  Note made{verdict};
+Outcome outcome(Verdict verdict, const char* format, Values... values) {
+  Outcome made{verdict};
   if (std::snprintf(made.text.data(), made.text.size(), format, values...) < 0) made.text = {};
   return made;
 }
@@ -34,4 +34,4 @@ inline double now_seconds() {
   return static_cast<double>(now.tv_sec) + (static_cast<double>(now.tv_nsec) / 1e9);
 }
 
-}  // namespace probe
+}  // namespace nccl_probe

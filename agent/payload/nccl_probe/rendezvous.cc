@@ -1,4 +1,4 @@
-#include "agent/payload/nccl_probe/meeting.h"
+#include "agent/payload/nccl_probe/rendezvous.h"
 
 #include <arpa/inet.h>
 #include <sys/socket.h>
@@ -8,14 +8,14 @@
 #include <cerrno>
 #include <cstring>
 
-namespace probe {
+namespace nccl_probe {
 namespace {
 
 int milliseconds_until(double deadline) {
   return static_cast<int>(std::max(0.0, deadline - now_seconds()) * 1000);
 }
 
-void set_patience(int socket, time_t seconds) {
+void set_timeout(int socket, time_t seconds) {
   const timeval limit{.tv_sec = seconds};
   ::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
   ::setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
@@ -33,24 +33,25 @@ bool receive_from(int socket, Message& message) {
 
 }  // namespace
 
-Note Meeting::open(double deadline) {
+Outcome Rendezvous::open(double deadline) {
   if (own_.ranks == 1) return {};
-  return own_.rank == 0 ? admit(deadline) : join(deadline);
+  return own_.rank == 0 ? accept_ranks(deadline) : join(deadline);
 }
 
-Note Meeting::admit(double deadline) {
+Outcome Rendezvous::accept_ranks(double deadline) {
   const int listener = ::socket(AF_INET, SOCK_STREAM, 0);
   const int on = 1;
   ::setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   if (::bind(listener, reinterpret_cast<const sockaddr*>(&own_.host), sizeof own_.host) != 0 ||
       ::listen(listener, kMostRanks) != 0)
-    return note(Verdict::kCannotRun, "cannot listen on port %d: %s", ntohs(own_.host.sin_port), std::strerror(errno));
+    return outcome(Verdict::kCannotRun, "cannot listen on port %d: %s", ntohs(own_.host.sin_port),
+                   std::strerror(errno));
   int missing = 1;
   for (pollfd waiting{listener, POLLIN};
        missing < own_.ranks && now_seconds() < deadline && ::poll(&waiting, 1, milliseconds_until(deadline)) > 0;) {
     const int peer = ::accept(listener, nullptr, nullptr);
-    set_patience(peer, 2);
-    Invitation theirs;
+    set_timeout(peer, 2);
+    Hello theirs;
     if (receive_from(peer, theirs) && theirs.tag == own_.tag && theirs.rank > 0 && theirs.rank < own_.ranks &&
         peers_[theirs.rank] == 0) {
       peers_[theirs.rank] = peer;
@@ -61,17 +62,17 @@ Note Meeting::admit(double deadline) {
   }
   ::close(listener);
   if (missing == own_.ranks) return {};
-  const Note alone = note(Verdict::kCannotRun, "rank %d has not come to the meeting", missing);
+  const Outcome alone = outcome(Verdict::kCannotRun, "rank %d has not come to the meeting", missing);
   send_to_all(alone);
   return alone;
 }
 
-// A refusal shows that the host is there, and only its probe is not. Silence is the network's fault.
-Note Meeting::join(double deadline) {
+// A refusal shows that rank 0's node is reachable, and only its probe is missing. Silence counts against the network.
+Outcome Rendezvous::join(double deadline) {
   int error = ETIMEDOUT;
   do {
     const int peer = ::socket(AF_INET, SOCK_STREAM, 0);
-    set_patience(peer, 2);
+    set_timeout(peer, 2);
     if (::connect(peer, reinterpret_cast<const sockaddr*>(&own_.host), sizeof own_.host) == 0 && send_to(peer, own_)) {
       peers_[0] = peer;
       return {};
@@ -80,29 +81,29 @@ Note Meeting::join(double deadline) {
     ::close(peer);
     ::poll(nullptr, 0, 20);
   } while (now_seconds() < deadline);
-  if (error == ECONNREFUSED) return note(Verdict::kCannotRun, "rank %d has not come to the meeting", 0);
-  return note(Verdict::kFailed, "rank %d cannot reach rank 0 at %s:%d: %s", own_.rank, ::inet_ntoa(own_.host.sin_addr),
-              ntohs(own_.host.sin_port), std::strerror(error));
+  if (error == ECONNREFUSED) return outcome(Verdict::kCannotRun, "rank %d has not come to the meeting", 0);
+  return outcome(Verdict::kFailed, "rank %d cannot reach rank 0 at %s:%d: %s", own_.rank,
+                 ::inet_ntoa(own_.host.sin_addr), ntohs(own_.host.sin_port), std::strerror(error));
 }
 
-Note Meeting::signed_by(int rank, const Note& unsigned_note) const {
-  if (own_.ranks == 1 || unsigned_note.passed()) return unsigned_note;
-  return note(unsigned_note.verdict, "rank %d: %.380s", rank, unsigned_note.text.data());
+Outcome Rendezvous::attributed_to(int rank, const Outcome& bare) const {
+  if (own_.ranks == 1 || bare.passed()) return bare;
+  return outcome(bare.verdict, "rank %d: %.380s", rank, bare.text.data());
 }
 
-void Meeting::send_to_all(const Note& sent) const {
+void Rendezvous::send_to_all(const Outcome& sent) const {
   for (const int peer : peers_) {
     if (peer != 0) send_to(peer, sent);
   }
 }
 
-Note Meeting::tell(const Note& own) const {
-  const Note told = signed_by(own_.rank, own);
+Outcome Rendezvous::tell(const Outcome& own) const {
+  const Outcome told = attributed_to(own_.rank, own);
   send_to_all(told);
   return told;
 }
 
-bool Meeting::agree(int step, double deadline, Note& agreed) {
+bool Rendezvous::agree(int step, double deadline, Outcome& agreed) {
   std::array<pollfd, kMostRanks> sources{};
   for (int rank = 0; rank < own_.ranks; ++rank)
     sources[rank] = {rank == own_.rank ? step : peers_[rank] != 0 ? peers_[rank] : -1, POLLIN};
@@ -110,13 +111,13 @@ bool Meeting::agree(int step, double deadline, Note& agreed) {
     if (::poll(sources.data(), own_.ranks, milliseconds_until(deadline)) <= 0) return false;
     const auto rank = static_cast<int>(std::ranges::find_if(sources, [](const pollfd& it) { return it.revents != 0; }) -
                                        sources.begin());
-    Note heard;
+    Outcome heard;
     // A probe that has crashed or was killed says nothing about the fabric.
     if (!receive_from(sources[rank].fd, heard))
-      heard = note(Verdict::kCannotRun, "the probe of rank %d has gone", rank);
+      heard = outcome(Verdict::kCannotRun, "the probe of rank %d has gone", rank);
     heard.text.back() = '\0';
     sources[rank].fd = -1;
-    if (rank == own_.rank) heard = signed_by(rank, heard);
+    if (rank == own_.rank) heard = attributed_to(rank, heard);
     if (rank == 0 || !heard.passed()) agreed = heard;
     if (rank == own_.rank && rank != 0) send_to_all(heard);
     if (!heard.passed()) break;
@@ -125,11 +126,11 @@ bool Meeting::agree(int step, double deadline, Note& agreed) {
   return true;
 }
 
-void Meeting::leave() {
+void Rendezvous::leave() {
   for (const int peer : peers_) {
-    for (Note unread; own_.rank == 0 && peer != 0 && receive_from(peer, unread);) {
+    for (Outcome unread; own_.rank == 0 && peer != 0 && receive_from(peer, unread);) {
     }
   }
 }
 
-}  // namespace probe
+}  // namespace nccl_probe

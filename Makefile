@@ -1,4 +1,4 @@
-# `make` builds build/sparkd. The other targets are described in docs/development.md.
+# `make` builds build/sparkd. The other targets are described in docs/internals/development.md.
 
 # Each compiler takes up to 1.5 GB, and a Spark that is serving has little to spare.
 JOBS ?= $(shell awk -v cores="$$(nproc)" '/^MemAvailable/ {n = int($$2 / 1500000); print (n < 1 ? 1 : n < cores ? n : cores)}' /proc/meminfo)

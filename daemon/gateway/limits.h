@@ -5,7 +5,7 @@
 
 namespace sparkd::daemon {
 
-// docs/gateway.md states these.
+// docs/reference/limits.md states these.
 struct GatewayLimits {
   using Time = std::chrono::milliseconds;
 

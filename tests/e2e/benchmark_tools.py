@@ -7,7 +7,7 @@ from lab.commands import SYSTEM_PATH
 from lab.model import download_model
 from lab.vllm import vllm_environment
 
-BOOK = ["--book", ROOT / "docs/gateway.md"]
+BOOK = ["--book", ROOT / "docs/reference/recipes.md"]
 SMALL = ["--prompt-tokens", "32", "--reply-tokens", "8", *BOOK]
 
 

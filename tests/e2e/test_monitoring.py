@@ -245,5 +245,5 @@ def test_every_series_that_an_alert_names_exists(monitored):
 def test_our_series_pass_promtool_and_are_in_the_manual(monitored):
     metrics = Metrics(monitored.cluster)
     promtool("check", "metrics", text="".join(re.findall(r"(?m)^(?:# \w+ )?sparkd_.*\n", metrics.text)))
-    manual = (ROOT / "docs/metrics.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     assert [it for it in re.findall(r"(?m)^# TYPE sparkd_(\w+)", metrics.text) if f"`{it}`" not in manual] == []

@@ -72,7 +72,7 @@ target_include_directories(nccl-probe PRIVATE ${CMAKE_SOURCE_DIR})
 target_link_options(nccl-probe PRIVATE -s -nodefaultlibs -fno-sanitize=all)
 target_link_libraries(nccl-probe PRIVATE c gcc)
 add_dependencies(sparkd_agent nccl-probe)
-set_source_files_properties(agent/rank/nccl_probe.cc PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/nccl-probe
+set_source_files_properties(agent/runtime/nccl_probe.cc PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/nccl-probe
                                                                SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(sparkd cli/main.cc)

@@ -2,7 +2,7 @@
 #include <grpc/support/log.h>
 
 #include "agent/guard/guard.h"
-#include "agent/local/shim.h"
+#include "agent/runtime/local/shim.h"
 #include "agent/serve.h"
 #include "cli/verbs/verbs.h"
 #include "core/assets/asset.h"
@@ -98,7 +98,7 @@ Verb agent_verb() {
 std::vector<Verb> all_verbs() {
   const auto join = [](const Path& folder, const std::string& token, const std::string& name,
                        const std::string& address) {
-    return agent::join({.state_folder = folder, .token = token, .name = name, .address = address});
+    return agent::enroll({.state_folder = folder, .token = token, .name = name, .address = address});
   };
   const Roles roles{join, daemon::list_backup, daemon::restore_backup};
   std::vector<Verb> verbs{

@@ -18,7 +18,7 @@ Result<SharedTable> SharedTable::open(const Path& path, bool create) {
   struct stat info{};
   if (!file || ::fstat(file.get(), &info) != 0)
     return platform::system_failure("open the guard's table", path.native());
-  // Whoever can write to it chooses what is killed.
+  // Whoever can write to the table chooses what is killed.
   if (!S_ISREG(info.st_mode) || info.st_uid != ::geteuid() || (info.st_mode & 077U) != 0)
     return fail("the guard's table is not this user's alone", "delete it, and restart the agent", path);
   errno = ::posix_fallocate(file.get(), 0, sizeof(GuardTable));

@@ -9,31 +9,32 @@
 #include "core/guard/rule.h"
 #include "platform/files.h"
 
+// The shared memory between the agent and the guard's process. Any thread may use its atomic fields.
 namespace sparkd::agent {
 
 // A rank that the guard may kill. The agent fills the slot and sets `root` last; it frees the slot by clearing that.
-struct Ward {
+struct GuardSlot {
   std::atomic<pid_t> root;
   uint64_t start_ticks;
   uint64_t floor;
   bool job;
-  bool contained;            // Its root is the first process of a container, whose end is that of all the others.
-  std::atomic<bool> exempt;  // It waits for its release, and holds next to nothing.
+  bool contained;            // `root` is a container's first process, whose end kills the others.
+  std::atomic<bool> exempt;  // The rank waits for its release, and holds next to no memory.
   std::array<char, 64> attempt;
 
-  // The guard's part. It sets `killed_for` before it kills.
+  // The guard writes the fields below, and sets `killed_for` before it kills.
   uint64_t available;
-  uint64_t floor_then;
+  uint64_t floor_at_kill;
   std::atomic<core::Alarm> killed_for;
-  std::atomic<bool> out_of_reach;  // The guard's user may not signal it.
+  std::atomic<bool> out_of_reach;  // The guard's user may not signal the rank.
 };
 
-// What the agent and the guard share. It is in memory, so that neither a full disk nor a busy one can hold either up,
-// and it ends with the boot, as the processes that it names do. Another layout needs another file name.
+// The table that the agent and the guard share. It is in memory, so that neither a full disk nor a busy one can hold
+// either up, and it ends with the boot, as its processes do. Another layout needs another file name.
 struct GuardTable {
-  static constexpr size_t kMostWards = 64;
+  static constexpr size_t kMaxSlots = 64;
 
-  std::array<Ward, kMostWards> wards;
+  std::array<GuardSlot, kMaxSlots> slots;
   std::atomic<bool> locked;
   std::atomic<uint64_t> kills;
   uint64_t warned_available;
@@ -49,7 +50,7 @@ class SharedTable {
 
   GuardTable& operator*() const { return *table_; }
   GuardTable* operator->() const { return table_.get(); }
-  // One guard at a time. The claim ends with its process.
+  // Claims the table for one guard. The claim ends with its process.
   bool claim() const;
   bool is_claimed() const;
 

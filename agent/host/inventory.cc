@@ -1,5 +1,7 @@
 #include "agent/host/inventory.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <map>
 
@@ -27,7 +29,7 @@ void add_address(v1::Interface& interface, const std::string& ip, uint32_t prefi
   address.set_prefix_length(prefix_length);
 }
 
-// From the link to the PCI device, or else from a name such as roceP2p1s0f1, which spells the same address.
+// Reads the address from the link to the PCI device, or else from a name such as roceP2p1s0f1, which spells it.
 std::string pci_address(const Path& device) {
   static const RE2 address("[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\\.[0-7]");
   static const RE2 name(R"(roce(?:P(\d+))?p(\d+)s(\d+)f(\d))");
@@ -44,19 +46,18 @@ std::string pci_address(const Path& device) {
 
 // Each IPv4 address of a RoCE interface has an entry. The table does not give the prefix; /24 is the custom.
 void add_gid_addresses(const Path& port, v1::Interface& interface) {
-  static const RE2 mapped("(?:0000:){5}ffff:([0-9a-f]{4}):([0-9a-f]{4})");
   constexpr int kEntriesRead = 16;
   if (platform::is_folder(port / "gids") && read_attribute(port / "link_layer") != "InfiniBand")
     interface.set_gid_address("");
   for (int index = 0; index < kEntriesRead; ++index) {
-    uint32_t high = 0;
-    uint32_t low = 0;
-    if (!RE2::FullMatch(read_attribute(port / "gids" / std::to_string(index)), mapped, RE2::Hex(&high), RE2::Hex(&low)))
+    in6_addr gid{};
+    if (::inet_pton(AF_INET6, read_attribute(port / "gids" / std::to_string(index)).c_str(), &gid) != 1 ||
+        !IN6_IS_ADDR_V4MAPPED(&gid))
       continue;
     const std::string owner = read_attribute(port / "gid_attrs/ndevs" / std::to_string(index));
-    const std::string ip = core::ipv4_text((high << 16U) | low);
+    const std::string ip = core::ipv4_text(ntohl(gid.s6_addr32[3]));
     if (owner.empty() || owner == interface.name()) add_address(interface, ip, ip.starts_with("169.254.") ? 16 : 24);
-    // NCCL takes the first of version 2.
+    // NCCL takes the first RoCE v2 entry.
     if (!interface.gid_address().empty() ||
         read_attribute(port / "gid_attrs/types" / std::to_string(index)).ends_with("v1"))
       continue;

@@ -6,7 +6,8 @@
 #include "platform/net.h"
 #include "sparkd/v1/model.pb.h"
 
-// What a node has, read from the /sys, /proc and /dev under `root`. What cannot be read is left out.
+// Reads a node's hardware from the /sys, /proc and /dev under `root`, leaving out what cannot be read. Any thread but
+// the loop may call it.
 namespace sparkd::agent {
 
 // `addresses` are the kernel's; those in the RDMA devices' GID tables are added. `fabric` names more interfaces that

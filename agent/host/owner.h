@@ -7,7 +7,7 @@
 
 namespace sparkd::agent {
 
-// The user whose models and caches this node uses, and as whom local ranks run.
+// The user whose models and caches this node uses, and as whom local ranks run. Any thread may read it.
 struct Owner {
   platform::Account account;
   Path model_cache;
@@ -21,7 +21,7 @@ struct Owner {
   }
 };
 
-// `user` if it is given, else whoever ran sudo, else the agent's own user. $HF_HOME names the model cache.
+// Finds `user` if it is given, else whoever ran sudo, else the agent's own user. $HF_HOME names the model cache.
 Result<Owner> find_owner(const std::string& user);
 
 }  // namespace sparkd::agent

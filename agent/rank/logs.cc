@@ -14,18 +14,19 @@ bool is_scrape(const v1::LogLine& line) {
 }
 
 // A stretch at the end of the log.
-struct Reach {
+struct LogRange {
   std::optional<uint32_t> tail;
   int64_t since_ns = 0;
-  size_t skipped = 0;  // Of the lines of that very time.
+  size_t skipped = 0;  // How many lines at exactly `since_ns` to leave out.
 };
 
 // Looks further and further back, until it has seen `wanted` lines that are not scrapes.
-Result<Reach> find_reach(Executor& executor, const Site& site, uint32_t wanted, const std::stop_token& stop) {
+Result<LogRange> find_range(Executor& executor, const RankInstance& instance, uint32_t wanted,
+                            const std::stop_token& stop) {
   constexpr uint32_t kGrowth = 32;
-  constexpr uint32_t kLongestTail = 100'000;
-  for (Reach reach{wanted};;
-       reach.tail = *reach.tail < kLongestTail ? std::optional(*reach.tail * kGrowth) : std::nullopt) {
+  constexpr uint32_t kMaxTail = 100'000;
+  for (LogRange range{wanted};;
+       range.tail = *range.tail < kMaxTail ? std::optional(*range.tail * kGrowth) : std::nullopt) {
     std::deque<int64_t> times;
     size_t skipped = 0;
     bool any_scrape = false;
@@ -42,43 +43,43 @@ Result<Reach> find_reach(Executor& executor, const Site& site, uint32_t wanted, 
       }
       return true;
     };
-    TRY(executor.logs(site, {.tail = reach.tail}, note, stop));
-    if (!any_scrape || stop.stop_requested()) return reach;
-    if (times.size() == wanted) return Reach{reach.tail, times.front(), skipped};
-    if (!reach.tail) return reach;
+    TRY(executor.logs(instance, {.tail = range.tail}, note, stop));
+    if (!any_scrape || stop.stop_requested()) return range;
+    if (times.size() == wanted) return LogRange{range.tail, times.front(), skipped};
+    if (!range.tail) return range;
   }
 }
 
 }  // namespace
 
-LogLines read_log_end(Executor& executor, const Site& site, const std::stop_token& stop) {
+LogLines read_log_end(Executor& executor, const RankInstance& instance, const std::stop_token& stop) {
   constexpr uint32_t kLines = 4000;
-  constexpr size_t kMostBytes = platform::kMiB;
-  constexpr size_t kLongestLine = 16384;
+  constexpr size_t kMaxBytes = platform::kMiB;
+  constexpr size_t kMaxLineBytes = 16384;
   std::deque<v1::LogLine> kept;
   size_t bytes = 0;
   const LogSink keep = [&](LogLines lines) {
     for (v1::LogLine& line : lines) {
       if (is_scrape(line)) continue;
-      if (line.text().size() > kLongestLine) line.set_text(core::shortened(line.text()));
+      if (line.text().size() > kMaxLineBytes) line.set_text(core::shortened(line.text()));
       bytes += kept.emplace_back(std::move(line)).text().size();
-      for (; bytes > kMostBytes; kept.pop_front()) bytes -= kept.front().text().size();
+      for (; bytes > kMaxBytes; kept.pop_front()) bytes -= kept.front().text().size();
     }
     return true;
   };
-  (void)executor.logs(site, {.tail = kLines}, keep, stop);
+  (void)executor.logs(instance, {.tail = kLines}, keep, stop);
   return {std::make_move_iterator(kept.begin()), std::make_move_iterator(kept.end())};
 }
 
-Result<> read_log(Executor& executor, const Site& site, const LogQuery& query, const LogSink& sink,
+Result<> read_log(Executor& executor, const RankInstance& instance, const LogQuery& query, const LogSink& sink,
                   const std::stop_token& stop) {
-  Reach reach = query.tail > 0U ? TRY(find_reach(executor, site, *query.tail, stop)) : Reach{query.tail};
+  LogRange range = query.tail > 0U ? TRY(find_range(executor, instance, *query.tail, stop)) : LogRange{query.tail};
   const LogSink filter = [&](LogLines lines) {
-    std::erase_if(lines, [&](const v1::LogLine& it) { return it.unix_ns() < reach.since_ns || is_scrape(it); });
-    for (; reach.skipped > 0 && !lines.empty(); --reach.skipped) lines.erase(lines.begin());
+    std::erase_if(lines, [&](const v1::LogLine& it) { return it.unix_ns() < range.since_ns || is_scrape(it); });
+    for (; range.skipped > 0 && !lines.empty(); --range.skipped) lines.erase(lines.begin());
     return sink(std::move(lines));
   };
-  return executor.logs(site, {query.follow, reach.tail}, filter, stop);
+  return executor.logs(instance, {query.follow, range.tail}, filter, stop);
 }
 
 }  // namespace sparkd::agent

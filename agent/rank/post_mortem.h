@@ -4,8 +4,8 @@
 
 namespace sparkd::agent {
 
-// For a rank of a failed attempt: keeps the end of its log, and finds what that and the compile caches tell. The report
-// has a fault only if the guard has killed the rank.
+// Keeps the end of a failed rank's log, and collects clues from it and from the compile caches. The report has an error
+// only if the guard has killed the rank. A task calls it, on its own thread.
 v1::RankReport post_mortem(const TaskContext& context);
 
 }  // namespace sparkd::agent

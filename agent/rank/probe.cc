@@ -19,7 +19,7 @@ using Json = nlohmann::json;
 
 constexpr const char* kBoundary = "sparkd-probe-7c1e5f0b9d24";
 
-// The members as a form, and a tenth of a second of silence: 1600 samples of 16 bits at 16 kHz.
+// Builds a form of the members and a tenth of a second of silence: 1600 samples of 16 bits at 16 kHz.
 std::string audio_form(const Json& members) {
   using namespace std::string_literals;
   const std::string wave =
@@ -45,7 +45,7 @@ class Prober {
       if (passed || stop_.stop_requested()) return passed;
       if (limit() > 0s && Clock::now() - since_ >= limit()) return overdue(passed.error());
       activity_(passed.error().cause);
-      // An engine offers no event for this. The pause adds at most a twentieth to the start.
+      // An engine offers no event for readiness. The pause adds at most a twentieth to the start.
       const auto waited = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
       platform::pause(stop_, stage_ == kInference ? 500ms : std::clamp(waited / 20, 20ms, 500ms));
     }
@@ -55,8 +55,8 @@ class Prober {
 
   bool check(bool prompts, std::chrono::milliseconds timeout) {
     check_timeout_ = timeout;
-    broke_down_ = false;
-    return is_asleep() || (prompts ? try_once().has_value() : choose_model().has_value()) || !broke_down_;
+    failed_ = false;
+    return is_asleep() || (prompts ? try_once().has_value() : choose_model().has_value()) || !failed_;
   }
 
  private:
@@ -93,7 +93,7 @@ class Prober {
     request.timeout = body.empty() ? 10s : limit() > 0s ? limit() : 1200s;  // A first request may compile for minutes.
     request.timeout = check_timeout_.value_or(request.timeout);
     Result<platform::HttpReply> reply = platform::http(request, stop_);
-    broke_down_ = broke_down_ || !reply || reply->status >= 500;
+    failed_ = failed_ || !reply || reply->status >= 500;
     if (!reply) return unavailable(body.empty() ? "loading" : "no reply");
     reach(kListing);
     if (reply->status == 401)
@@ -118,13 +118,13 @@ class Prober {
     if (reply.status == 404 && !probe_.requests().empty()) return Json(probe_.model());
     const Json list = Json::parse(reply.body, nullptr, false);
     if (!reply.ok() || !list.contains("/data/0/id"_json_pointer)) return unwanted(probe_.models_path(), reply);
-    constexpr size_t kMostNames = 256;
+    constexpr size_t kMaxNames = 256;
     names_.clear();
     for (const Json& entry : list["data"]) {
       const std::string id = entry.contains("id") && entry["id"].is_string() ? entry["id"].get<std::string>() : "";
       if (id.empty() || id.size() > core::kLongestModelName) continue;
       names_.insert(id == probe_.model() || id == probe_.model() + ":latest" ? names_.begin() : names_.end(), id);
-      if (names_.size() > kMostNames) names_.pop_back();
+      if (names_.size() > kMaxNames) names_.pop_back();
     }
     return names_.empty() ? list["/data/0/id"_json_pointer] : Json(names_.front());
   }
@@ -159,7 +159,7 @@ class Prober {
   Stage stage_ = kListening;
   Clock::time_point since_ = Clock::now();
   std::optional<std::chrono::milliseconds> check_timeout_;
-  bool broke_down_ = false;
+  bool failed_ = false;
   int passed_last_ = 0;
   core::Strings names_;
 };

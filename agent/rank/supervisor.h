@@ -6,7 +6,8 @@
 #include <set>
 #include <string>
 
-#include "agent/rank/records.h"
+#include "agent/rank/rank_monitor.h"
+#include "agent/rank/record_store.h"
 #include "agent/rank/tasks.h"
 #include "core/lifecycle/ranks.h"
 #include "platform/loop.h"
@@ -14,33 +15,36 @@
 
 namespace sparkd::agent {
 
-// Carries out what core::Ranks decides: it stores the records and runs the tasks. It belongs to the agent's loop, which
-// must be stopped before it is destroyed. Destroying it leaves every sandbox as it is.
+// Carries out what core::Ranks decides: it stores the records, on the `disk` thread, and runs the tasks, each on a
+// thread of its own. Only the agent's loop may call it. Stop `loop` and `disk` before destroying it; every sandbox is
+// left as it is.
 class Supervisor {
  public:
-  struct Edges {
-    Surroundings node;
-    std::function<Executor&(const v1::RankSpec&)> executor;
+  struct Callbacks {
+    NodeServices node;
+
     std::function<Result<std::string>(const std::string& digest, const std::stop_token&)> fetch;
     std::function<void()> on_change;
   };
 
-  Supervisor(platform::Loop& loop, Records records, const std::vector<v1::RankRecord>& stored, Edges edges)
-      : loop_(loop), records_(std::move(records)), ranks_(stored), edges_(std::move(edges)) {}
+  Supervisor(platform::Loop& loop, platform::Loop& disk, RecordStore records, const std::vector<v1::RankRecord>& stored,
+             Callbacks callbacks)
+      : loop_(loop), disk_(disk), records_(std::move(records)), ranks_(stored), callbacks_(std::move(callbacks)) {}
 
   void order(const v1::DesiredState& desired);
-  void begin_stream() { ranks_.begin_stream(); }
+  void begin_stream();
   // Brings the running tasks in line with the ranks.
-  void settle();
+  void reconcile();
 
-  std::vector<v1::RankReport> reports() const { return ranks_.reports(); }
-  std::optional<std::pair<Site, v1::RankReport::Phase>> find(const std::string& group, const std::string& attempt);
+  std::vector<v1::RankReport> reports();
+  std::optional<std::pair<RankInstance, v1::RankReport::Phase>> find(const std::string& group,
+                                                                     const std::string& attempt);
   std::vector<RunningRank> running_ranks();
-  std::vector<Warden::Charge> charges();
+  std::vector<GuardClient::GuardedRank> guarded_ranks();
   std::vector<Firewall::Entry> filtered_ranks();
-  // Of the ranks that have not ended.
+  // Returns the specs of the ranks that have not ended.
   std::vector<v1::RankSpec> live_specs();
-  // The blobs that some rank may need again.
+  // Returns the blobs that some rank may need again.
   std::set<std::string> digests();
 
  private:
@@ -51,16 +55,21 @@ class Supervisor {
     std::stop_source stop;
   };
 
-  Site site_of(const core::Rank& rank) const;
-  Result<> save(core::Rank& rank);
+  core::Ranks& ranks();
+  RankInstance instance_of(const core::Rank& rank) const;
+  void save(const core::Rank& rank);
+  void saved(const std::string& group, const Result<>& result);
   void run_tasks(const std::string& group, const core::Rank& rank);
   void start(const core::Rank& rank, core::Task task);
-  void finished(std::list<Running>::iterator running, const Site& site, const Result<v1::RankReport>& outcome);
+  void finished(std::list<Running>::iterator running, const RankInstance& instance,
+                const Result<v1::RankReport>& outcome);
 
   platform::Loop& loop_;
-  Records records_;
-  core::Ranks ranks_;
-  Edges edges_;
+  platform::Loop& disk_;
+  const RecordStore records_;
+  core::Ranks ranks_;                  // Used only through ranks(), which checks the thread.
+  std::map<std::string, int> saving_;  // How many writes of each group's record have yet to end.
+  Callbacks callbacks_;
   std::list<Running> running_;
   platform::Workers workers_;
 };

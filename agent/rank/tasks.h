@@ -5,38 +5,39 @@
 #include <stop_token>
 #include <string>
 
-#include "agent/assets/depot.h"
-#include "agent/firewall/firewall.h"
-#include "agent/guard/warden.h"
+#include "agent/assets/asset_manager.h"
+#include "agent/guard/guard_client.h"
 #include "agent/host/owner.h"
-#include "agent/rank/executor.h"
-#include "agent/rank/kept_logs.h"
+#include "agent/rank/failure_logs.h"
+#include "agent/rank/firewall.h"
+#include "agent/runtime/executor.h"
 #include "core/lifecycle/ranks.h"
 
+// The blocking steps of a rank's life. The Supervisor runs each task on a thread of its own.
 namespace sparkd::agent {
 
-// What the tasks of all ranks share.
-struct Surroundings {
+// The parts of the agent that all tasks use.
+struct NodeServices {
   Owner owner;
   Path sysroot;
-  Depot& depot;
-  DockerApi& docker;
-  Warden& warden;
+  AssetManager& assets;
+  const Runtime& runtime;
+  GuardClient& guard;
   Firewall& firewall;
-  KeptLogs kept_logs;
+  FailureLogs failure_logs;
 };
 
 struct TaskContext {
-  Site site;
+  RankInstance instance;
   v1::Release release;
   std::optional<v1::PortFilter> filter;
-  bool failed = false;  // The attempt has, on this node or another.
+  bool failed = false;  // The attempt has failed, on this node or another.
   bool served = false;
   Executor& executor;
-  const Surroundings& node;
+  const NodeServices& node;
   FetchBlob fetch;
-  // Changes what the node says of the rank.
-  std::function<void(std::function<void(v1::RankReport&)>)> amend;
+  // Posts a change of the rank's report to the loop.
+  std::function<void(std::function<void(v1::RankReport&)>)> update_report;
   std::stop_token stop;
 };
 

@@ -1,4 +1,4 @@
-"""What `doctor` needs a running cluster for. tests/agent/doctor_test.cc has each fault of a Spark's."""
+"""What `doctor` needs a running cluster for. tests/agent/calls/checkup_test.cc has each fault of a Spark's."""
 
 import os
 import signal

@@ -10,7 +10,7 @@ import pytest
 from fake_spark import FakeSpark, nvml_include_folder
 from harness import ROOT, Metrics, assert_explains, eventually
 
-HEADER = ROOT / "agent/telemetry/nvml_api.h"
+HEADER = ROOT / "agent/host/nvml_api.h"
 CONSTANTS = {
     "kSuccess": "NVML_SUCCESS",
     "kUninitialized": "NVML_ERROR_UNINITIALIZED",

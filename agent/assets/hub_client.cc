@@ -1,0 +1,153 @@
+#include "agent/assets/hub_client.h"
+
+#include <set>
+
+#include "core/assets/listing.h"
+#include "platform/process.h"
+#include "platform/subtree.h"
+#include "platform/version.h"
+
+namespace sparkd::agent {
+namespace {
+
+using namespace std::chrono_literals;
+using platform::environment_variable;
+
+std::string escaped_path(const std::string& path) {
+  core::Strings parts = core::split(path, '/');
+  for (std::string& part : parts) part = platform::url_escape(part);
+  return core::join(parts, "/");
+}
+
+// Returns the host and port, without any user or password.
+std::string host_of(const std::string& url) {
+  const std::string origin = core::origin_of(url);
+  return origin.substr(origin.find_last_of("/@") + 1);
+}
+
+}  // namespace
+
+bool hub_is_offline() {
+  return core::has(core::Strings{"1", "on", "yes", "true"},
+                   core::lower(environment_variable("HF_HUB_OFFLINE").value_or("")));
+}
+
+HubClient::HubClient(const v1::HubAccess& access, const Path& cache, std::string repository)
+    : endpoint_(access.endpoint().empty() ? environment_variable("HF_ENDPOINT").value_or("https://huggingface.co")
+                                          : access.endpoint()),
+      repository_(std::move(repository)) {
+  constexpr size_t kMaxTokenBytes = 4096;
+  while (endpoint_.ends_with('/')) endpoint_.pop_back();
+  core::Strings tokens{access.token()};
+  if (!access.foreign() || access.endpoint().empty())
+    tokens.insert(tokens.end(), {environment_variable("HF_TOKEN").value_or(""),
+                                 environment_variable("HUGGING_FACE_HUB_TOKEN").value_or(""),
+                                 platform::Subtree(cache).read("token", kMaxTokenBytes)});
+  for (const std::string& token : tokens) {
+    const core::Strings words = core::words_of(token);
+    if (token_.empty() && words.size() == 1 && core::printable(words[0]) == words[0]) token_ = words[0];
+  }
+}
+
+Failure HubClient::error_for(const platform::HttpReply& reply, bool own) {
+  constexpr long kTooMany = 429;
+  const std::string code = own ? reply.header("x-error-code") : "";
+  const std::string said =
+      reply.header("x-error-message").empty() ? "" : fmt::format(" ({:.300})", reply.header("x-error-message"));
+  const char* about_token =
+      token_.empty() ? "run `sparkd secret set HF_TOKEN`" : "check that HF_TOKEN is valid and may read it";
+  if (code == "GatedRepo")
+    return fail(repository_ + " is a gated model" + said,
+                fmt::format("accept its terms at {}/{}, and {}", host_of(endpoint_), repository_, about_token));
+  if (code == "RevisionNotFound") return bad_input(repository_ + " has no such revision", "check `model_revision`");
+  if (code == "EntryNotFound") return bad_input("the Hub has no such file" + said, "try again with --pull");
+  if (code == "RepoNotFound" || (own && reply.status == 401))
+    return bad_input(fmt::format("the Hub has no model {}, or it is private{}", repository_, said),
+                     fmt::format("check its name, and if it is private, {}. For a folder in the image, pass --no-fetch",
+                                 about_token));
+  if (!code.empty() && reply.status / 100 == 4 && reply.status != kTooMany)
+    return fail(fmt::format("the Hub refuses {}: {}{}", repository_, code, said), about_token);
+  if (reply.status == kTooMany) {
+    retry_s_ =
+        std::max(1U, core::seconds_to_wait(reply.header("ratelimit"),
+                                           reply.header("retry-after").empty() ? "10" : reply.header("retry-after")));
+    return unavailable("the Hub limits the rate of our requests",
+                       token_.empty() ? "a token raises the limit: `sparkd secret set HF_TOKEN`" : "try again later");
+  }
+  if (reply.status == 408 || reply.status / 100 == 5) retry_s_ = 1;
+  return unavailable(fmt::format("{} answers HTTP {} for {}{}", own ? host_of(endpoint_) : "the Hub's file server",
+                                 reply.status, repository_, said),
+                     "check the model's name, the token, HF_ENDPOINT and any proxy");
+}
+
+// Redirects are followed here, so that the token goes to the Hub's own origin and no other.
+Result<platform::HttpReply> HubClient::get(platform::HttpRequest request, const std::stop_token& stop) {
+  constexpr int kMaxRedirects = 10;
+  request.remote = true;
+  request.follow = false;
+  request.headers.insert(request.headers.end(),
+                         {fmt::format("User-Agent: sparkd/{}", platform::version()), "Accept-Encoding: identity"});
+  for (int count = 0; count < kMaxRedirects; ++count) {
+    const std::string origin = core::origin_of(request.url);
+    if (origin.empty() || (origin.starts_with("http:") && core::origin_of(endpoint_).starts_with("https:")))
+      return fail("the Hub's address, or one that it gave, is not a safe URL", "check HF_ENDPOINT");
+    const bool own = origin == core::origin_of(endpoint_);
+    platform::HttpRequest one = request;
+    if (own && !token_.empty()) one.headers.push_back("Authorization: Bearer " + token_);
+    Result<platform::HttpReply> reply = platform::http(one, stop);
+    if (!reply)
+      return unavailable(fmt::format("cannot reach {}: {}", host_of(origin), reply.error().cause),
+                         "check the node's internet, or set HTTPS_PROXY or HF_ENDPOINT in /etc/sparkd/agent.env");
+    if (reply->ok() || reply->status == 416) return reply;
+    if (reply->redirect.empty()) return error_for(*reply, own);
+    request.url = reply->redirect;
+  }
+  return unavailable("the Hub's redirects do not end", "check HF_ENDPOINT, and any proxy");
+}
+
+Result<v1::Manifest> HubClient::list(const std::string& revision, const std::stop_token& stop) {
+  const std::string base = fmt::format("{}/api/models/{}", endpoint_, repository_);
+  const auto fetch = [&](const std::string& url) { return get({.url = url, .timeout = 60s}, stop); };
+  v1::Manifest manifest;
+  const platform::HttpReply about =
+      TRY(fetch(base + "/revision/" + platform::url_escape(revision.empty() ? "main" : revision)));
+  const std::string commit = TRY(core::read_commit(about.body));
+  manifest.set_commit(commit);
+  constexpr size_t kMaxPages = 2000;
+  std::set<std::string> seen;
+  for (std::string url = fmt::format("{}/tree/{}?recursive=true", base, commit); !url.empty();) {
+    if (!seen.insert(url).second || seen.size() > kMaxPages)
+      return fail("the Hub's list of files does not end", "check HF_ENDPOINT");
+    const platform::HttpReply page = TRY(fetch(url));
+    TRY(core::add_tree_page(page.body, manifest));
+    url = core::next_page(page.header("link"));
+    if (url.starts_with('/')) url.insert(0, core::origin_of(endpoint_));
+  }
+  return manifest;
+}
+
+Result<> HubClient::download(const std::string& commit, const v1::File& file, VerifyingWriter& writer,
+                             const std::stop_token& stop) {
+  constexpr long kPartial = 206;
+  platform::HttpRequest request{
+      .url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, commit, escaped_path(file.path()))};
+  Result<> written;
+  // A server may ignore the range, and send all.
+  request.on_head = [&](const platform::HttpReply& reply) {
+    return (written = reply.status == kPartial ? Result<>() : writer.reset()).has_value();
+  };
+  request.on_data = [&](std::string_view data) { return (written = writer.write(data)).has_value(); };
+  for (bool goes_on = true; goes_on;) {
+    const uint64_t before = writer.size();
+    const std::string range = core::next_range(before, file.size());
+    request.headers = range.empty() ? core::Strings() : core::Strings{"Range: " + range};
+    const platform::HttpReply reply = TRY(get(request, stop));
+    TRY(written);
+    if (!reply.ok()) TRY(writer.reset());
+    goes_on = reply.status == kPartial && before < writer.size() && writer.size() < file.size();
+  }
+  if (writer.size() < file.size()) return unavailable("the Hub has sent less than the file's size", "try again later");
+  return {};
+}
+
+}  // namespace sparkd::agent

@@ -1,0 +1,82 @@
+#include "agent/assets/weights.h"
+
+#include <fcntl.h>
+
+#include "agent/assets/cached_model.h"
+#include "agent/host/host_stats.h"
+#include "core/admission/model_facts.h"
+#include "core/text/sizes.h"
+#include "core/text/text.h"
+
+namespace sparkd::agent {
+namespace {
+
+// Returns the served model's folder or GGUF file, or nothing if the node lacks it.
+Path place_of(const v1::RankSpec& spec, const Owner& owner) {
+  if (!spec.required_paths().empty()) return owner.on_node(spec.required_paths(0));
+  const auto served = std::ranges::find_if(spec.models(), &v1::Model::served);
+  const Path cache = owner.model_cache_for(spec.sandbox());
+  const std::optional<CachedModel> cached = served != spec.models().end() ? find_model(cache, *served) : std::nullopt;
+  return !cached ? Path() : cache / (cached->file.empty() ? cached->snapshot : cached->file);
+}
+
+// Lists the weights in one format only, since a repository may have several.
+std::vector<Path> weight_files(const Path& place) {
+  const bool single = place.extension() == ".gguf";
+  const Path folder = single ? place.parent_path() : place;
+  const std::string name = place.filename();
+  // A split file is named like NAME-00001-of-00003.gguf.
+  const std::string stem = core::contains(name, "-00001-of-") ? name.substr(0, name.rfind("00001-of-")) : name;
+  for (const auto& [prefix, suffix] :
+       single ? std::vector<std::pair<std::string, std::string>>{{stem, ".gguf"}}
+              : std::vector<std::pair<std::string, std::string>>{
+                    {"model", ".safetensors"}, {"", ".safetensors"}, {"pytorch_model", ".bin"}}) {
+    std::vector<Path> files;
+    for (const std::string& file : platform::list_folder(folder)) {
+      std::error_code broken;
+      if (file.starts_with(prefix) && file.ends_with(suffix) && std::filesystem::is_regular_file(folder / file, broken))
+        files.push_back(folder / file);
+    }
+    if (!files.empty()) return files;
+  }
+  return {};
+}
+
+void forget_weights(const v1::RankSpec& spec, const Owner& owner) {
+  for (const Path& path : weight_files(place_of(spec, owner))) {
+    const platform::Fd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+  }
+}
+
+}  // namespace
+
+v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner) {
+  const Path place = place_of(spec, owner);
+  std::error_code absent;
+  const bool described = !place.empty() && std::filesystem::is_regular_file(place / "config.json", absent);
+  const std::string config = described ? platform::read_file(place / "config.json").value_or("") : "";
+  v1::ModelFacts facts = core::read_model_config(config);
+  uint64_t bytes = 0;
+  for (const Path& file : weight_files(place)) {
+    if (const uintmax_t size = std::filesystem::file_size(file, absent); !absent) bytes += size;
+  }
+  facts.set_weight_bytes(core::is_float32(config) ? bytes / 2 : bytes);
+  return facts;
+}
+
+void free_page_cache(const v1::RankSpec& spec, const Owner& owner, const Path& sysroot) {
+  if (!spec.frees_page_cache()) return;
+  forget_weights(spec, owner);
+  if (read_memory(sysroot).memory_cached_bytes() < 2 * core::kGiB) return;
+  const platform::Fd control(::open((sysroot / "proc/sys/vm/drop_caches").c_str(), O_WRONLY | O_CLOEXEC));
+  (void)platform::write_all(control.get(), "1");
+}
+
+void trim_page_cache(const v1::RankSpec& spec, const Owner& owner, const Path& sysroot) {
+  // A drive can fill this much between two samples.
+  constexpr uint64_t kLowMemory = 24 * core::kGiB;
+  if (spec.frees_page_cache() && read_memory(sysroot).memory_free_bytes() < kLowMemory) forget_weights(spec, owner);
+}
+
+}  // namespace sparkd::agent

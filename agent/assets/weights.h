@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/host/owner.h"
+
+// Reads the size of a rank's weights, and keeps them out of the page cache. Any thread but the loop may call these.
+namespace sparkd::agent {
+
+// Describes the model that the rank serves, as far as the node has it.
+v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner);
+
+// Drops the model's files from the page cache, and as root the whole cache if it is large: on a Spark, CUDA counts it
+// as used memory. This and trim_page_cache() act only if the spec asks for it.
+void free_page_cache(const v1::RankSpec& spec, const Owner& owner, const Path& sysroot);
+// Drops only the model's files, and only while little memory is free.
+void trim_page_cache(const v1::RankSpec& spec, const Owner& owner, const Path& sysroot);
+
+}  // namespace sparkd::agent

@@ -1,0 +1,128 @@
+#include "agent/rank/rank_monitor.h"
+
+#include "agent/rank/activity.h"
+#include "agent/rank/probe.h"
+#include "agent/rank/scraper.h"
+#include "core/health/news.h"
+#include "core/lifecycle/log_reader.h"
+#include "core/model/probe_port.h"
+#include "platform/clock.h"
+
+namespace sparkd::agent {
+
+using namespace std::chrono_literals;
+using platform::monotonic_time;
+using Time = core::Pulse::Time;
+
+RankMonitor::RankMonitor(RunningRank rank, Executor& executor)
+    : rank_(std::move(rank)), executor_(executor), pulse_(monotonic_time()) {}
+
+template <typename Use>
+auto RankMonitor::with_pulse(Use use) {
+  const std::scoped_lock lock(mutex_);
+  return use(pulse_, monotonic_time());
+}
+
+// The log is read from its start again whenever Docker has been away. Lines that were seen before change nothing.
+void RankMonitor::read_log(const std::stop_token& stop) {
+  core::LogReader reader(rank_.release.log_rules());
+  core::LogNews news;
+  const LogSink read = [&](const LogLines& lines) {
+    if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return news.is_news(it.text()); }) > 0)
+      with_pulse([](core::Pulse& pulse, Time now) { pulse.note_news(now); });
+    if (!serving_ && std::ranges::any_of(lines, core::is_fatal, &v1::LogLine::text))
+      with_pulse([](core::Pulse& pulse, Time /*now*/) { pulse.note_fatal_line(); });
+    if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return reader.read(it.text()); }) == 0) return true;
+    const std::scoped_lock lock(mutex_);
+    log_ = reader.summary();
+    return true;
+  };
+  do {
+    root_ = executor_.root_process(rank_.instance).value_or(0);
+    if (root_ != 0) (void)executor_.logs(rank_.instance, {.follow = true}, read, stop);
+  } while (platform::pause(stop, 5s));
+}
+
+void RankMonitor::watch_progress_bar(const std::stop_token& stop) {
+  const auto note = [this] { with_pulse([](core::Pulse& pulse, Time /*now*/) { pulse.note_drawing(); }); };
+  do {
+    executor_.watch_progress_bar(rank_.instance, note, stop);
+  } while (platform::pause(stop, 5s));
+}
+
+void RankMonitor::sample_work(const std::function<GpuActivity()>& gpus, const std::function<void()>& while_loading,
+                              const std::stop_token& stop) {
+  const std::vector<Path> caches = executor_.cache_folders(rank_.instance);
+  core::WorkSample last;
+  core::ClientSockets clients;
+  Time walk_due{};
+  for (Time pause = 100ms; platform::pause(stop, pause); pause = std::min<Time>(pause * 2, 2s)) {
+    if (root_ == 0) continue;
+    core::WorkSample sample = read_work(root_);
+    const GpuActivity reading = gpus();
+    sample.gpu = reading.state;
+    sample.memory_bytes += gpu_memory_of(root_, reading.processes).value_or(0);
+    sample.frozen = sample.frozen || (sample.cpu == last.cpu && executor_.is_paused(rank_.instance));
+    sample.loading = !serving_;
+    const Progress progress = sample.loading ? rank_.instance.control_dir().progress() : Progress();
+    sample.in_hook = progress.after && !progress.after_status;
+    if (const uint32_t port = core::port_of(rank_.release.probe()); port != 0 && !sample.loading) {
+      const Result<core::ClientSockets> now = read_clients(port);
+      // If the kernel does not say, assume that there are clients.
+      sample.clients = now ? core::client_activity(std::exchange(clients, *now), *now) : core::ClientActivity{true};
+    }
+    sample.caches = last.caches;
+    // Large caches are looked at less often, so that this takes a two-hundredth of a core.
+    if (const Time began = monotonic_time(); began >= walk_due) {
+      sample.caches = read_caches(caches).fingerprint;
+      walk_due = began + std::min<Time>((monotonic_time() - began) * 200, 60s);
+    }
+    with_pulse([&](core::Pulse& pulse, Time now) { pulse.note_work(sample, now); });
+    if (sample.loading) while_loading();
+    last = sample;
+  }
+}
+
+void RankMonitor::scrape(const std::function<void(v1::EngineSample)>& send, const std::stop_token& stop) {
+  const v1::Probe& probe = rank_.release.probe();
+  const auto take = [&](v1::EngineSample sample) {
+    if (const uint64_t series = core::fingerprint_of_series(sample.text(), probe.progress_series()); series != 0)
+      with_pulse([&](core::Pulse& pulse, Time now) { pulse.note_series(series, now); });
+    send(std::move(sample));
+  };
+  scrape_engine(rank_.instance.attempt, probe, take, stop);
+}
+
+void RankMonitor::send_requests(const std::stop_token& stop) {
+  const v1::Probe& probe = rank_.release.probe();
+  const Time interval(std::max(probe.interval_ms(), 100U));
+  const Time usual = std::clamp<Time>(interval * 2, 2s, 20s);
+  const HealthCheck is_answered = health_check(probe, stop);
+  const auto wanted = [&](core::Pulse& pulse, Time now) { return pulse.wants_request(interval, now); };
+  Time timeout = usual;
+  std::optional<Time> prompted;  // When the unanswered prompt was sent.
+  for (bool answered = true; platform::pause(stop, answered ? interval : std::min<Time>(interval, 5s));) {
+    while (!with_pulse(wanted) && platform::pause(stop, std::min<Time>(interval, 500ms))) {
+    }
+    const bool prompts = with_pulse([&](core::Pulse& pulse, Time now) {
+      pulse.note_request(now);
+      const bool due = !probe.keeps_last_prompt() || pulse.wants_prompt(interval, now) || prompted > pulse.progressed();
+      prompted = due ? std::optional(now) : std::nullopt;
+      return due;
+    });
+    answered = is_answered(prompts, timeout);
+    with_pulse([&](core::Pulse& pulse, Time now) {
+      if (answered) prompts ? pulse.note_answer(now) : pulse.note_listing();
+      // A request that gives up loses its place in the engine's queue.
+      timeout = !answered && pulse.may_be_queued() ? std::min<Time>(timeout * 2, 1h) : usual;
+    });
+  }
+}
+
+void RankMonitor::add_to(v1::RankReport& report) const {
+  const std::scoped_lock lock(mutex_);
+  *report.mutable_log() = log_;
+  *report.mutable_vitals() = pulse_.vitals(monotonic_time());
+}
+
+}  // namespace sparkd::agent

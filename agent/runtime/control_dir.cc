@@ -1,0 +1,155 @@
+#include "agent/runtime/control_dir.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "agent/runtime/nccl_probe.h"
+#include "core/assets/asset.h"
+#include "core/text/text.h"
+#include "platform/archive.h"
+#include "platform/clock.h"
+
+namespace sparkd::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kEntryScript =
+#include "entry.sh.inc"
+    ;
+
+constexpr size_t kLargestProgress = size_t{64} * 1024;
+
+std::string field(const std::string& text) {
+  return text + '\0';
+}
+
+template <typename Variables>
+std::string fields_of(const Variables& variables) {
+  std::string fields;
+  for (const v1::Variable& it : variables) fields += field((it.expand() ? "$" : "=") + it.name() + "=" + it.value());
+  return fields;
+}
+
+// Names come from the controller, but end up in paths that root writes to.
+Result<> check_relative(const std::string& name, size_t most_parts) {
+  if (core::split(name, '/').size() > most_parts || !core::is_safe_path(name))
+    return fail(fmt::format("`{}` is not a usable file name", name), "rename it");
+  return {};
+}
+
+std::string step_fields(int number, const v1::Step& step) {
+  const bool among_mods = step.kind() == v1::Step::MOD || (step.kind() == v1::Step::COPY && step.text().empty());
+  const char* kind = step.kind() == v1::Step::SCRIPT ? "script"
+                     : step.kind() == v1::Step::MOD  ? "mod"
+                     : among_mods                    ? "files"
+                                                     : "copy";
+  return field(std::to_string(number)) + field(kind) + field(label_of(step)) + field(std::to_string(step.timeout_s())) +
+         field(among_mods ? step.name() : step.text());
+}
+
+}  // namespace
+
+std::string label_of(const v1::Step& step) {
+  if (step.kind() == v1::Step::MOD) return "applying mod " + step.name();
+  return (step.kind() == v1::Step::COPY ? "copying " : "running ") + step.name();
+}
+
+Result<> ControlDir::pack(const std::string& attempt, const v1::RankSpec& spec,
+                          const std::vector<v1::Variable>& variables, const std::optional<std::set<int>>& only,
+                          const FetchBlob& fetch) const {
+  TRY(platform::remove_tree(folder_));
+  TRY(platform::make_folder(folder_, 0755));
+  for (const v1::Blob& file : spec.files()) {
+    TRY(check_relative(file.name(), 4));
+    TRY(platform::make_folder((folder_ / file.name()).parent_path(), 0755));
+    TRY(platform::write_file(folder_ / file.name(), TRY(fetch(file.digest())), 0644));
+  }
+  std::string steps;
+  for (int number = 0; number < spec.steps_size(); ++number) {
+    if (only && !only->contains(number)) continue;
+    const v1::Step& step = spec.steps(number);
+    steps += step_fields(number, step);
+    if (step.kind() == v1::Step::SCRIPT) continue;
+    TRY(check_relative(step.name(), 1));
+    const std::string archive = TRY(fetch(step.digest()));
+    TRY(platform::write_tree(TRY(platform::unpack(archive)), folder_ / "mods" / std::to_string(number)));
+  }
+  TRY(platform::write_file(folder_ / "steps", steps, 0644));
+  TRY(platform::write_file(folder_ / "env", fields_of(variables) + fields_of(spec.env()), 0644));
+  TRY(platform::write_file(folder_ / "step-env", fields_of(spec.step_env()), 0644));
+  if (spec.forgiving()) TRY(platform::write_file(folder_ / "forgiving", ""));
+  TRY(platform::write_file(script_file(), kEntryScript, 0644));
+  TRY(platform::write_file(folder_ / "nccl-probe", nccl_probe_program(), 0755));
+  if (spec.finite()) TRY(platform::make_folder(output_folder(), 0755));
+  TRY(platform::write_file(progress_file(), "\n"));  // Claims the disk block that the script will write to.
+  if (::mkfifo(release_pipe().c_str(), 0600) != 0)
+    return platform::system_failure("make a pipe", release_pipe().native());
+  TRY(platform::write_file(folder_ / "packed", std::to_string(platform::unix_ns())));
+  return platform::write_file(folder_ / "attempt", attempt);
+}
+
+std::string ControlDir::attempt() const {
+  return platform::read_attribute(folder_ / "attempt");
+}
+
+int64_t ControlDir::packed_unix_ns() const {
+  return core::to_integer(platform::read_attribute(folder_ / "packed")).value_or(0);
+}
+
+Progress ControlDir::progress() const {
+  Progress progress;
+  for (const std::string& line :
+       core::split(platform::read_file(progress_file(), kLargestProgress).value_or(""), '\n')) {
+    const auto number = static_cast<int>(core::to_integer(line.substr(line.find(' ') + 1)).value_or(-1));
+    if (line.starts_with("step ")) progress.step = number;
+    if (line.starts_with("after ")) progress.after = number;
+    if (line.starts_with("after-ended ")) progress.after_status = number;
+    if (line.starts_with("forgiven ")) progress.forgiven = number;
+    if (line.starts_with("resident ")) progress.resident.insert(number);
+    progress.started = progress.started || line == "started";
+    progress.prepared = progress.prepared || line == "prepared";
+    progress.released = progress.released || line == "released";
+  }
+  if (progress.prepared && !progress.forgiven) progress.step.reset();
+  return progress;
+}
+
+bool ControlDir::await(const std::function<bool(const Progress&)>& done, const std::stop_token& stop) const {
+  const platform::Fd watch = platform::watch_changes(progress_file());
+  while (!done(progress())) {
+    if (platform::wait_readable(watch.get(), stop, watch ? 1000ms : 20ms) == platform::Wake::kStopped) return false;
+    platform::drain_changes(watch);
+  }
+  return true;
+}
+
+bool ControlDir::release(const v1::Release& release, const std::stop_token& stop) const {
+  std::string fields = field(":" + release.command()) + fields_of(release.env());
+  if (!release.cached_command().empty()) fields += field("?" + release.cached_command());
+  for (const std::string& line : release.prelude()) fields += field("<" + line);
+  for (const v1::Step& step : release.after())
+    fields += field(fmt::format(">{} {}:{}", step.timeout_s(), label_of(step), step.text()));
+  return deliver(fields, &Progress::released, stop);
+}
+
+bool ControlDir::begin_after(const std::stop_token& stop) const {
+  return deliver(field("after"), [](const Progress& now) { return now.after.has_value(); }, stop);
+}
+
+bool ControlDir::deliver(const std::string& fields, const std::function<bool(const Progress&)>& taken,
+                         const std::stop_token& stop) const {
+  const std::string message = field("") + field("begin") + fields + field("end");
+  while (!taken(progress())) {
+    // Opening fails while the script is not reading: it is about to, or it has died and the watch will say so.
+    const platform::Fd pipe(::open(release_pipe().c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+    if (pipe && ::fcntl(pipe.get(), F_SETFL, 0) == 0 && platform::write_all(pipe.get(), message))
+      return await(taken, stop);
+    if (!platform::pause(stop, 2ms)) return false;
+  }
+  return true;
+}
+
+}  // namespace sparkd::agent

@@ -1,19 +1,18 @@
 """The real tools that `sparkd bench` and `sparkd tune` drive. Both need the packages of the lab's vLLM."""
 
 import hashlib
+import io
 import re
 import tarfile
-import tempfile
 import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from . import apt
 from .cache import cached
 from .commands import run
 from .errors import LabError
 from .modes import Mode
-from .packages import python_package
+from .packages import python_package, python_with_pip
 
 LLAMA_BENCHY = ("llama-benchy==0.4.0", "tabulate==0.10.0")
 _VLLM_SOURCE = "vllm-0.32.0"
@@ -32,24 +31,20 @@ def moe_tuner() -> Path:
     """The path of benchmark_moe.py. Only vLLM's source archive has it, and pip would try to build that."""
 
     def extract(target: Path) -> None:
-        apt.install("python3-venv")
-        with tempfile.TemporaryDirectory() as scratch:
-            run(["/usr/bin/python3", "-m", "venv", scratch], timeout=300)
-            python = f"{scratch}/bin/python"
-            configured = run([python, "-m", "pip", "config", "get", "global.index-url"], check=False).stdout.strip()
-            index = (configured or run([python, "-c", _USUAL_INDEX]).stdout.strip()).rstrip("/") + "/vllm/"
-            archive = Path(scratch, "source.tar.gz")
-            try:
-                with urllib.request.urlopen(index, timeout=300) as page:
-                    (link,) = re.findall(rf'href="([^"#]*{_VLLM_SOURCE}\.tar\.gz)', page.read().decode())
-                with urllib.request.urlopen(urllib.parse.urljoin(index, link), timeout=300) as reply:
-                    archive.write_bytes(reply.read())
-            except (OSError, ValueError) as error:
-                raise LabError(f"{_VLLM_SOURCE} cannot be fetched: {error}", "check that PyPI can be reached") from None
-            if hashlib.sha256(archive.read_bytes()).hexdigest() != _VLLM_SOURCE_SHA256:
-                raise LabError(f"{_VLLM_SOURCE} has another hash than the pinned one", "check the package index")
-            with tarfile.open(archive) as source:
-                script = source.extractfile(f"{_VLLM_SOURCE}/benchmarks/kernels/benchmark_moe.py")
-                target.write_bytes(script.read() if script else b"")
+        python = python_with_pip()
+        configured = run([python, "-m", "pip", "config", "get", "global.index-url"], check=False).stdout.strip()
+        index = (configured or run([python, "-c", _USUAL_INDEX]).stdout.strip()).rstrip("/") + "/vllm/"
+        try:
+            with urllib.request.urlopen(index, timeout=300) as page:
+                (link,) = re.findall(rf'href="([^"#]*{_VLLM_SOURCE}\.tar\.gz)', page.read().decode())
+            with urllib.request.urlopen(urllib.parse.urljoin(index, link), timeout=300) as reply:
+                archive = reply.read()
+        except (OSError, ValueError) as error:
+            raise LabError(f"{_VLLM_SOURCE} cannot be fetched: {error}", "check that PyPI can be reached") from None
+        if hashlib.sha256(archive).hexdigest() != _VLLM_SOURCE_SHA256:
+            raise LabError(f"{_VLLM_SOURCE} has another hash than the pinned one", "check the package index")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as source:
+            script = source.extractfile(f"{_VLLM_SOURCE}/benchmarks/kernels/benchmark_moe.py")
+            target.write_bytes(script.read() if script else b"")
 
     return cached(f"{_VLLM_SOURCE}-benchmark_moe.py", extract)

@@ -39,10 +39,12 @@ class Cluster:
         *,
         empty: bool = False,
         real_hub: bool = False,
+        docker_in_memory: bool = False,
     ) -> None:
         """Nodes share the lab's models, unless they are `empty`; then only the head has the image.
 
         Without `real_hub`, their Hub is whatever the caller serves at `host_address` and `hub_port`.
+        With `docker_in_memory`, each node's own Docker engine keeps its images and containers on tmpfs.
         """
         listen_port, http_port, hub_port, gateway_port = free_ports(4)
         settings = Settings(
@@ -58,6 +60,7 @@ class Cluster:
             empty=empty,
             real_hub=real_hub,
             gateway_port=gateway_port,
+            docker_in_memory=docker_in_memory,
         )
         self._adopt(settings)
 

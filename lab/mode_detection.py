@@ -70,7 +70,7 @@ def _try_namespaces(*, with_docker: bool) -> None:
         network.create(node_count=1)
         if with_docker:
             _provide_docker()
-            engine = NodeDocker(folder)
+            engine = NodeDocker(folder, in_memory=True)
             cleanup.callback(engine.stop)
             engine.start(network.namespace_file(1))
             engine.client.import_base_image()

@@ -32,7 +32,7 @@ class Node:
         self._number = number
         self._is_online = is_online
         self._network = Network(settings.folder)
-        self._engine = NodeDocker(self.folder)
+        self._engine = NodeDocker(self.folder, in_memory=settings.docker_in_memory)
         # Modes without Docker point at a socket that is never there, which keeps agents off the machine's engine.
         self._docker = Docker(settings.shared_docker_socket or self._engine.client.socket)
 

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from .commands import Argument, environment
+from .commands import Argument, environment, run
 from .daemon import Daemon
 from .docker import Docker
 from .errors import LabError
@@ -21,9 +21,17 @@ disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"
 # The grace period is longer than the 10 s that dockerd gives each container when it shuts down.
 _GRACE_S = 30
 
+# Nothing is reserved. The size only keeps sparkd from finding Docker's disk too small.
+_TMPFS_SIZE = "1T"
+
 
 class NodeDocker:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, in_memory: bool) -> None:
+        """With `in_memory` the engine keeps its data on tmpfs, until `remove_folder` unmounts that.
+
+        An image is thousands of small files, and a disk that discards each freed block needs 20 s to delete them.
+        """
+        self._in_memory = in_memory
         self.client = Docker(folder / "docker.sock")
         self._folder = folder
         self._containerd_socket = folder / "containerd.sock"
@@ -32,6 +40,8 @@ class NodeDocker:
         self._dockerd = Daemon(folder, "dockerd")
 
     def start(self, namespace: Path) -> None:
+        if self._in_memory:
+            self._mount_memory()
         # Unlike `ip netns exec`, nsenter leaves /sys/fs/cgroup in place.
         enter: list[Argument] = ["nsenter", f"--net={namespace}"]
         if not self._containerd.running():
@@ -51,6 +61,12 @@ class NodeDocker:
     def remove_containers(self) -> None:
         if self._dockerd.running() and (containers := self.client.containers()):
             self.client("rm", "--force", *containers)
+
+    def _mount_memory(self) -> None:
+        for folder in (self._folder / name for name in ("docker", "containerd", "run")):
+            if not folder.is_mount():
+                folder.mkdir(exist_ok=True)
+                run(["mount", "-t", "tmpfs", "-o", f"size={_TMPFS_SIZE},mode=0711", "tmpfs", folder])
 
     def _start_containerd(self, enter: list[Argument]) -> None:
         """Left to itself dockerd would use the machine's containerd, whose containers get the machine's network."""

@@ -28,14 +28,21 @@ def debian_program(package: str, program: str = "") -> Path:
     return debian_files(package) / "usr/bin" / (program or package)
 
 
+def python_with_pip() -> Path:
+    """The interpreter of an otherwise empty virtual environment."""
+
+    def create(target: Path) -> None:
+        apt.install("python3-venv")
+        run([_PYTHON, "-m", "venv", target], timeout=300)
+
+    return cached(f"pip-{Path(_PYTHON).resolve().name}", create) / "bin/python"
+
+
 def python_package(requirement: str) -> Path:
     """A folder that holds the package from PyPI, without its dependencies."""
 
     def install(target: Path) -> None:
-        apt.install("python3-venv")
-        with tempfile.TemporaryDirectory() as venv:
-            run([_PYTHON, "-m", "venv", venv], timeout=300)
-            pip = [f"{venv}/bin/pip", "install", "--quiet", "--no-deps", "--target", str(target), requirement]
-            run(pip, env=download_environment(), timeout=900, remedy="check that PyPI can be reached")
+        pip = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", str(target), requirement]
+        run([python_with_pip(), *pip], env=download_environment(), timeout=900, remedy="check that PyPI can be reached")
 
     return cached(f"{requirement.partition('=')[0]}-{fingerprint(requirement)}", install)

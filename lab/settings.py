@@ -27,6 +27,7 @@ class Settings:
     empty: bool
     real_hub: bool
     gateway_port: int
+    docker_in_memory: bool = False
 
     def save(self) -> None:
         fields = dataclasses.asdict(self).items()
@@ -39,21 +40,8 @@ class Settings:
         record = read_record(folder / _RECORD)
         if record is None:
             return None
-        socket = record["shared_docker_socket"]
-        return cls(
-            folder=folder,
-            mode=Mode(record["mode"]),
-            binary=Path(record["binary"]),
-            node_count=record["node_count"],
-            hf_home=Path(record["hf_home"]),
-            listen_port=record["listen_port"],
-            http_port=record["http_port"],
-            shared_docker_socket=Path(socket) if socket else None,
-            hub_port=record.get("hub_port", 0),
-            empty=record.get("empty", False),
-            real_hub=record.get("real_hub", False),
-            gateway_port=record.get("gateway_port", 0),
-        )
+        paths = {key: Path(record[key]) for key in ("binary", "hf_home", "shared_docker_socket") if record[key]}
+        return cls(**record | paths | {"folder": folder, "mode": Mode(record["mode"])})
 
 
 def daemon_environment(home: Path) -> dict[str, str]:

@@ -7,12 +7,13 @@ _FIRST_PAUSE_S = 0.005
 
 
 def wait_until(condition: Callable[[], object], timeout_s: float, longest_pause_s: float = 0.1) -> bool:
-    """Return whether the condition came true in time."""
-    deadline = time.monotonic() + timeout_s
+    """Return whether the condition came true in time. Pauses grow with the wait, up to the longest."""
+    began = time.monotonic()
     pause_s = _FIRST_PAUSE_S
     while not condition():
-        if time.monotonic() >= deadline:
+        waited_s = time.monotonic() - began
+        if waited_s >= timeout_s:
             return False
         time.sleep(pause_s)
-        pause_s = min(2 * pause_s, longest_pause_s)
+        pause_s = min(2 * pause_s, max(waited_s, 1) / 10, longest_pause_s)
     return True

@@ -1,6 +1,7 @@
 """What a user does at the terminal, against a lab cluster and the fake engine."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -12,11 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from lab import IMAGE, Cluster, LabError, Mode, engine_arguments, fetch, listen_arguments, wait_until
+from lab import IMAGE, Cluster, LabError, Mode, engine_arguments, fetch, listen_arguments, memory_available, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "build/sparkd"
 FAKE_ENGINE = Path(__file__).with_name("fake_engine")
+# With this much available, the nodes' Docker engines keep their data in memory, at some 200 MB a node.
+AMPLE_MEMORY = 12 << 30
 NO_RESTARTS = ("-o", "sparkd.max_restarts=0")
 # Health probes generate tokens too, so a test that counts a real engine's tokens turns them off.
 NO_PROBES = ("-o", "sparkd.probe_interval_s=86400")
@@ -36,11 +39,13 @@ command: |
 
 def new_cluster(mode, node_count=2, **options):
     """Returns a cluster in a folder of its own, to be started by a `with` block."""
-    return Cluster(Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp")), mode, BINARY, node_count, **options)
+    folder = Path(tempfile.mkdtemp(prefix="sparkd-test-", dir="/var/tmp"))
+    return Cluster(folder, mode, BINARY, node_count, docker_in_memory=memory_available() > AMPLE_MEMORY, **options)
 
 
-def eventually(condition, timeout_s=30, **options):
-    assert wait_until(condition, timeout_s, **options)
+def eventually(condition, timeout_s=30):
+    # Most conditions start a client, so a long wait with short pauses would take a fifth of a core.
+    assert wait_until(condition, timeout_s, longest_pause_s=0.5)
 
 
 def assert_explains(result, status, *phrases):
@@ -56,11 +61,16 @@ def or_skip(what, obtain, *arguments):
         pytest.skip(f"needs {what}: {error}")
 
 
+@functools.cache
+def _web_access(cluster):
+    return cluster.web_access()
+
+
 class Metrics:
     """One scrape of the controller."""
 
     def __init__(self, cluster):
-        access = cluster.web_access()
+        access = _web_access(cluster)
         self.text = fetch(
             f"http://{access['address']}/metrics", headers={"Authorization": f"Bearer {access['token']}"}
         ).text

@@ -97,12 +97,9 @@ def worker_on(node, title):
 
 def assert_restarts(cluster, count, endpoint):
     """Returns the failure that led to the restart."""
-
-    def states():
-        return [(it["restarts"], it["phase"]) for it in cluster.status()["deployments"]]
-
-    # Each look starts a client, which takes processor time from the engine's start.
-    eventually(lambda: states() == [(count, "ready")], 900, longest_pause_s=1)
+    eventually(
+        lambda: [(it["restarts"], it["phase"]) for it in cluster.status()["deployments"]] == [(count, "ready")], 900
+    )
     assert_tokens_cross_the_fabric(cluster, endpoint)
     return json.loads(cluster.sparkd("why", cluster.status()["deployments"][0]["name"], "--json").stdout)["failures"][0]
 

@@ -36,13 +36,21 @@ sparkd_library(daemon sparkd_core sparkd_platform sparkd_api SQLiteCpp prometheu
 sparkd_library(agent sparkd_core sparkd_platform sparkd_api ${CMAKE_DL_LIBS})
 sparkd_library(cli sparkd_core sparkd_platform sparkd_api CLI11::CLI11)
 
-# One file uses it, so it need not be one more library for every command to load.
+# Each library, and its tests, precompile the headers that nearly all of its units parse. A header that is rich in
+# templates, such as nlohmann's JSON, does not belong here: g++ would instantiate them in every unit.
+target_precompile_headers(sparkd_core PUBLIC <algorithm> <chrono> <filesystem> <functional> <map> <optional> <ranges> <set>
+                          <fmt/format.h> <re2/re2.h> <tl/expected.hpp> <sparkd/v1/model.pb.h>)
+target_precompile_headers(sparkd_daemon PUBLIC <future> <thread> <sparkd/v1/agent.pb.h> <sparkd/v1/client.pb.h>)
+target_precompile_headers(sparkd_agent PUBLIC <thread> <sparkd/v1/agent.pb.h>)
+target_precompile_headers(sparkd_cli PUBLIC <sparkd/v1/client.pb.h>)
+
+# Only one file uses spdlog. As a shared library, every command would have to load it.
 target_link_libraries(sparkd_platform PRIVATE spdlog::spdlog_header_only)
 # One of Beast's assertions is wrong about sound input: an empty chunked body that arrives byte by byte.
 target_compile_definitions(sparkd_platform PRIVATE BOOST_DISABLE_ASSERTS)
-# Every byte that passes the gateway goes through it.
-set_source_files_properties(core/gateway/json_scanner.cc PROPERTIES COMPILE_OPTIONS -O2)
-# It needs the kernel's TCP header, which clashes with the C library's.
+# Every byte that passes the gateway goes through the scanner.
+set_source_files_properties(core/gateway/json_scanner.cc PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+# This file needs the kernel's TCP header, which clashes with the C library's.
 set_source_files_properties(platform/sockets.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(platform/version.cc PROPERTIES COMPILE_DEFINITIONS SPARKD_VERSION="${PROJECT_VERSION}")
 
@@ -77,6 +85,7 @@ set_source_files_properties(agent/runtime/nccl_probe.cc PROPERTIES OBJECT_DEPEND
 
 add_executable(sparkd cli/main.cc)
 target_link_libraries(sparkd PRIVATE sparkd_cli sparkd_daemon sparkd_agent)
+set_target_properties(sparkd PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 enable_testing()
 add_subdirectory(tests EXCLUDE_FROM_ALL)

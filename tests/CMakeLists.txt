@@ -10,10 +10,20 @@ foreach(name core platform daemon agent cli)
   target_link_libraries(${name}_test PRIVATE sparkd_${name} GTest::gmock_main rapidcheck)
   sparkd_unite(${name}_test)
   add_dependencies(unit_tests ${name}_test)
-  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  # Each half of a program's tests is a process of its own, so that ctest can use two cores to the end.
+  foreach(shard 0 1)
+    add_test(NAME ${name}-${shard} COMMAND ${name}_test --gtest_brief=1)
+    set_tests_properties(${name}-${shard} PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
+  endforeach()
+endforeach()
+
+# The tests of platform are a single unit, for which precompiling would not pay.
+foreach(name core daemon agent cli)
+  target_precompile_headers(${name}_test PRIVATE <gmock/gmock.h>)
 endforeach()
 
 # scripts/fuzz builds its own. This keeps the file compiled and linted.
 add_library(fuzz_targets OBJECT fuzz/parsers.cc)
 target_link_libraries(fuzz_targets PRIVATE sparkd_core)
+set_target_properties(fuzz_targets PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 add_dependencies(unit_tests fuzz_targets)

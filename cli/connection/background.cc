@@ -17,7 +17,7 @@ Fd open_process(std::optional<pid_t> pid) {
 
 }  // namespace
 
-Result<> start_in_background(const Background& daemon, const std::function<bool()>& ready) {
+Result<> start_in_background(const BackgroundDaemon& daemon, const std::function<bool()>& ready) {
   const Fd log(::open(daemon.log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   if (!log) return platform::system_failure("write the file", daemon.log.native());
   std::error_code ignored;

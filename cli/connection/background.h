@@ -5,10 +5,10 @@
 #include "core/text/text.h"
 #include "platform/process.h"
 
-// Daemons that the client starts, and that outlive it.
+// Starts and ends daemons that outlive the client. The functions block; main thread only.
 namespace sparkd::cli {
 
-struct Background {
+struct BackgroundDaemon {
   std::string role;
   Path folder;
   Path log;
@@ -17,8 +17,8 @@ struct Background {
   std::optional<platform::Account> account;
 };
 
-Result<> start_in_background(const Background& daemon, const std::function<bool()>& ready);
-// Whichever holds the state folder, if any does.
+Result<> start_in_background(const BackgroundDaemon& daemon, const std::function<bool()>& ready);
+// Ends the daemon that holds the state folder, if there is one.
 Result<> end_daemon(const Path& folder);
 
 }  // namespace sparkd::cli

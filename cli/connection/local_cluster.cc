@@ -21,7 +21,7 @@ Path log_of(const std::string& role) {
 
 Result<> start_daemon(const std::string& role, const core::Strings& options, const std::string& token,
                       const std::function<bool()>& ready) {
-  Background daemon{role, folder_of(role), log_of(role), options, platform::environment()};
+  BackgroundDaemon daemon{role, folder_of(role), log_of(role), options, platform::environment()};
   daemon.environment.insert(daemon.environment.begin(), "SPARKD_JOIN=" + token);  // Any user can read arguments.
   return start_in_background(daemon, ready);
 }
@@ -50,7 +50,7 @@ Result<Client> start_local_cluster() {
     v1::TokenRequest request;
     request.set_ttl_seconds(60);
     request.set_uses(1);
-    const std::string token = TRY(client.create_token(request)).token();
+    const std::string token = TRY(client.call(&Api::CreateToken, request)).token();
     TRY(start_daemon("agent", {"--address", "127.0.0.1"}, token, [&] {
       const v1::ClusterStatus status = client.status().value_or(v1::ClusterStatus());
       return std::ranges::any_of(status.nodes(), &v1::NodeStatus::online);

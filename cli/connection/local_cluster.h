@@ -2,13 +2,14 @@
 
 #include "cli/connection/client.h"
 
-// A controller and an agent on loopback, which run in the background as the user who first needed them.
+// The one-node cluster: a controller and an agent on loopback, which run in the background as the user who first needed
+// them. Main thread only.
 namespace sparkd::cli {
 
 Path local_cluster_socket();
-// Starts whichever of the two is not running, and returns once the node is online.
+// Starts whichever of the two daemons is not running, and returns once the node is online.
 Result<Client> start_local_cluster();
-// Ends both. Their state stays.
+// Ends both daemons. Their state stays.
 Result<> end_local_cluster();
 
 }  // namespace sparkd::cli

@@ -19,7 +19,7 @@ namespace {
 
 using platform::Fd;
 
-// It marks where the remote shell's own start-up messages end.
+// The greeting marks where the remote shell's own start-up messages end.
 constexpr std::string_view kGreeting = "\nsparkd-stdio 1\n";
 
 bool await_greeting(int socket) {

@@ -4,7 +4,7 @@
 
 #include <re2/re2.h>
 
-#include "cli/export/unpacking.h"
+#include "cli/export/unpack_script.h"
 #include "core/engine/table.h"
 #include "core/model/secrets.h"
 #include "core/plan/models.h"
@@ -24,7 +24,7 @@ std::string quoted(const std::string& text) {
   return core::json_text(core::text_value(text));
 }
 
-// Lines stay lines where a literal block can hold them exactly.
+// Writes the text as a literal block if one can hold it exactly, and otherwise quotes it.
 std::string block(const std::string& text, const std::string& indent) {
   if (core::printable(text) != text || text.empty() || core::contains(" \t\n", text.substr(0, 1)) ||
       text.ends_with("\n\n"))
@@ -54,7 +54,7 @@ std::string unless_empty(const std::string& text) {
   return text.empty() ? "" : quoted(text);
 }
 
-// Keys with their values as YAML. Those with no value are left out.
+// Writes keys with their values as YAML, and leaves out the keys that have no value.
 std::string members(const std::vector<std::pair<std::string, std::string>>& entries, const char* indent = "") {
   std::string text;
   for (const auto& [key, value] : entries) {
@@ -126,7 +126,7 @@ std::string own_settings(const v1::Launch& launch, const v1::Serving& serving, u
                  "  ");
 }
 
-// The models that the command does not name, or that none is to be fetched.
+// Lists the models that the command does not name, or says that none is to be fetched.
 std::string distribution(const v1::Launch& launch) {
   if (!launch.models().empty() && std::ranges::all_of(launch.models(), &v1::Model::unmanaged))
     return "  models: {enabled: false}\n";
@@ -208,7 +208,7 @@ class Writer {
       result_.warnings.push_back(fmt::format(
           "the model {} is not pinned: it has not served from the node's Hugging Face cache", launch_.model()));
     if (!launch_.node_images().empty()) result_.warnings.emplace_back("the images of single nodes are left out");
-    // As `model`, a path would be looked for on the nodes.
+    // A path inside the image is left out, since a path in `model` is looked for on the nodes.
     const bool in_image = !from_hub && launch_.model_folder().empty() &&
                           (launch_.model().starts_with('/') || launch_.model().starts_with('~'));
     const std::string nodes = std::to_string(launch_.node_count());
@@ -225,7 +225,7 @@ class Writer {
                     {"max_nodes", nodes}});
   }
 
-  // What the command does not say itself.
+  // Lists the settings that the command does not state itself.
   Result<std::string> defaults() const {
     const core::Command parsed = TRY(engine_.parse(launch_.command()));
     const auto hidden = [&](const char* key) {
@@ -287,10 +287,10 @@ class Writer {
     std::string text;
     platform::Tree tuned;
     for (const v1::Blob& file : launch_.tuned()) tuned[file.name()].content = TRY(get_blob_(file.digest()));
-    if (!tuned.empty()) text += hook(unpacking_script(tuned, among_mods(".tuned")), 0);
+    if (!tuned.empty()) text += hook(unpack_script(tuned, among_mods(".tuned")), 0);
     for (const v1::Step& step : launch_.before()) {
       const std::string folder = step.text().empty() ? among_mods(step.name()) : core::shell_quote(step.text());
-      text += hook(step.kind() == v1::Step::COPY ? unpacking_script(TRY(tree_of(step.digest())), folder) : step.text(),
+      text += hook(step.kind() == v1::Step::COPY ? unpack_script(TRY(tree_of(step.digest())), folder) : step.text(),
                    step.timeout_s());
     }
     for (const v1::Blob& mod : launch_.mods()) {
@@ -298,7 +298,7 @@ class Writer {
       if (split) {
         result_.mods_beside[mod.name()] = std::move(tree);
       } else {
-        text += hook(unpacking_script(tree, among_mods(mod.name())) + "chmod +x run.sh\nexec ./run.sh\n", 0);
+        text += hook(unpack_script(tree, among_mods(mod.name())) + "chmod +x run.sh\nexec ./run.sh\n", 0);
       }
     }
     return text;

@@ -6,6 +6,7 @@
 #include "platform/archive.h"
 #include "sparkd/v1/client.pb.h"
 
+// Writes a stored revision as one recipe, for `sparkd export`. Only `get_blob` does I/O; any thread.
 namespace sparkd::cli {
 
 struct PinnedRecipe {
@@ -16,8 +17,8 @@ struct PinnedRecipe {
 
 using GetBlob = std::function<Result<std::string>(const std::string& digest)>;
 
-// A recipe that resolves to the revision's launch, on any cluster. Its mods become hooks that unpack and run them;
-// with `may_split`, mods that are too large for that stay files.
+// Returns a recipe that resolves to the revision's launch on any cluster. The mods become hooks that unpack and run
+// them. With `may_split`, mods that are too large for a hook stay files.
 Result<PinnedRecipe> pinned_recipe(const v1::History::Entry& revision, uint32_t replicas, const GetBlob& get_blob,
                                    bool may_split);
 

@@ -43,8 +43,8 @@ Result<> start_unit(const std::string& role) {
 Result<> start_without_systemd(const std::string& role) {
   const Path folder = service_folder(role);
   ServiceSettings settings = TRY(read_settings(role));
-  Background daemon{role, folder, Path("/var/log") / fmt::format("sparkd-{}.log", role),
-                    core::words_of(settings["SPARKD_OPTIONS"])};
+  BackgroundDaemon daemon{role, folder, Path("/var/log") / fmt::format("sparkd-{}.log", role),
+                          core::words_of(settings["SPARKD_OPTIONS"])};
   settings.emplace("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
   if (role == "controller") {
     daemon.account = TRY(platform::find_account(kControllerUser));
@@ -115,7 +115,7 @@ Result<> change_settings(const std::string& role, const ServiceSettings& changes
   const std::string inputs =
       fmt::format("# The options of `sparkd {}`, and its variables. Restart it after a change.", role);
   TRY(platform::make_folder(file.parent_path(), 0755));
-  // It may hold tokens, and only root and systemd read it.
+  // The file may hold tokens, and only root and systemd read it.
   return platform::write_file_durably(
       file, with_settings(platform::exists(file) ? TRY(platform::read_file(file)) : inputs, changes), 0600);
 }

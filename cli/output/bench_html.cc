@@ -32,7 +32,7 @@ svg .grid { stroke: #8884 }
 </style></head><body><h1>Benchmark report</h1>
 )";
 
-// They stay apart for the colour-blind.
+// Colour-blind readers can tell these colours apart.
 const char* colour_of(size_t entrant) {
   constexpr std::array kColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999", "#f0e442"};
   return kColours.at(entrant % kColours.size());
@@ -71,7 +71,7 @@ std::string list_html(const core::Strings& lines) {
   return html + "</ul>\n";
 }
 
-// The least of 1, 2 or 5 times a power of ten with which five steps reach the value.
+// Returns an axis's step: the least of 1, 2 or 5 times a power of ten with which five steps reach `highest`.
 double step_for(double highest) {
   const double power = std::pow(10, std::floor(std::log10(highest / 5)));
   for (const double factor : {1, 2, 5}) {
@@ -87,7 +87,7 @@ std::string shortened(const std::string& text, size_t letters) {
   return end < text.size() ? text.substr(0, end) + "…" : text;
 }
 
-// For each test, a bar for each entrant, from zero and with a whisker of one standard deviation.
+// Draws a bar for each variant in each test, from zero and with a whisker of one standard deviation.
 std::string plot(const std::string& caption, const std::vector<const Contest*>& contests,
                  const std::vector<Entrant>& entrants) {
   constexpr double kLeft = 180;

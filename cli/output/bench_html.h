@@ -5,9 +5,10 @@
 
 #include "core/experiments/compare.h"
 
+// Benchmark results as HTML. Pure; any thread.
 namespace sparkd::cli {
 
-// One page with plots, which has no script and loads nothing.
+// Returns one page with plots, which has no script and loads nothing.
 std::string report_html(const std::vector<core::Entrant>& entrants);
 
 }  // namespace sparkd::cli

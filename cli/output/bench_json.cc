@@ -163,7 +163,7 @@ std::string csv_field(const Json& value) {
   return text.find_first_of(",\"\n") == std::string::npos ? text : "\"" + core::replace_all(text, "\"", "\"\"") + "\"";
 }
 
-// The records have the same keys.
+// All records must have the same keys.
 std::string csv(const std::vector<Json>& records) {
   std::string text;
   for (const Json& record : records) {

@@ -6,7 +6,8 @@
 #include "core/experiments/compare.h"
 #include "sparkd/v1/client.pb.h"
 
-// Results for programs, which rely on these fields and columns: add to them, and never rename one.
+// Benchmark results as JSON and CSV. Programs rely on these fields and columns: add to them, and never rename one. Main
+// thread only.
 namespace sparkd::cli {
 
 void print_json(const v1::Experiment& experiment, const v1::ExperimentStatus& status);

@@ -23,7 +23,7 @@ size_t width_of(const std::string& text) {
   return std::ranges::count_if(text, [](unsigned char it) { return (it & 0xC0U) != 0x80U; });
 }
 
-// Nothing of a user's may end a cell or become a tag.
+// A user's text must not end a cell or become a tag.
 std::string escaped(const std::string& text) {
   return core::replace_all(core::replace_all(core::replace_all(core::printable(text), "|", "\\|"), "<", "\\<"), "\n",
                            " ");
@@ -65,7 +65,7 @@ std::string test_title(const std::string& test, uint32_t concurrency, bool with_
   return with_concurrency && concurrency > 0 ? fmt::format("{} (c{})", test, concurrency) : test;
 }
 
-// llama-benchy's are its own columns.
+// The columns for llama-benchy are those of its own report.
 Strings columns_of(v1::Point::Tool tool, bool concurrent) {
   if (tool == v1::Point::PROMPTS) return {"found"};
   if (tool == v1::Point::VLLM_BENCH)

@@ -5,7 +5,7 @@
 
 #include "core/experiments/compare.h"
 
-// Results as Markdown, which reads well in a terminal and in a forum.
+// Benchmark results as Markdown, which reads well in a terminal and in a forum. Pure; any thread.
 namespace sparkd::cli {
 
 // The first row is the heading.
@@ -19,14 +19,14 @@ struct VariantReport {
 };
 VariantReport report_on(const core::Entrant& entrant);
 
-// One entrant against the first.
+// Sets one variant's figures against those of the first.
 Grid comparison_grid(const std::vector<core::Entrant>& entrants, const std::vector<core::Contest>& contests,
                      size_t entrant);
-// What differs between the two, what sparkd has seen of each, and which figures are in doubt.
+// Says what differs between the two variants, what sparkd has seen of each, and which figures are in doubt.
 core::Strings comparison_lines(const std::vector<core::Entrant>& entrants, const std::vector<core::Contest>& contests,
                                size_t entrant);
 std::string title_of(const core::Entrant& entrant);
-// As a heading, such as "t/s".
+// Returns a figure's column heading, such as "t/s".
 std::string figure_title(const std::string& figure);
 
 std::string results_text(const v1::Experiment& experiment, const std::vector<core::Entrant>& entrants);

@@ -50,8 +50,8 @@ void print_json(const v1::ApiKey& key) {
   write(json);
 }
 
-void print_json(const std::vector<Difference>& differences, bool applied) {
-  write({{"applied", applied}, {"items", list_of(differences, [](const Difference& it) {
+void print_json(const std::vector<ApplyItem>& differences, bool applied) {
+  write({{"applied", applied}, {"items", list_of(differences, [](const ApplyItem& it) {
                                   return Json{
                                       {"kind", it.kind},
                                       {"name", it.name},

@@ -7,7 +7,8 @@
 #include "platform/result.h"
 #include "sparkd/v1/client.pb.h"
 
-// Everything that --json prints. Programs rely on these fields: add to them, and never rename one.
+// What --json prints for most verbs. Programs rely on these fields: add to them, and never rename one. Main thread
+// only.
 namespace sparkd::cli {
 
 struct RegistryRow {
@@ -54,9 +55,9 @@ void print_json(const v1::Differences& differences);
 void print_json_export(uint32_t revision, const std::string& recipe, const core::Strings& warnings);
 void print_json_init(const std::string& join_command, const std::string& model_cache, const core::Strings& hosts);
 void print_json(const v1::TunedFiles& tuned);
-// The deployment as `status` shows it, and what the command did.
+// Prints the deployment as `status` shows it, and what the command did.
 void print_json(const v1::WorkloadStatus& workload, const v1::IntentReply& intent);
-// One line each, as they stream.
+// The next three print one line for each message of a stream.
 void print_json_line(const v1::ClusterStatus& status);
 void print_json(const v1::Event& event);
 void print_json(const v1::LogLine& line);

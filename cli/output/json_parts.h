@@ -5,7 +5,7 @@
 #include "cli/output/terminal.h"
 #include "core/report/json.h"
 
-// What the files that print JSON share.
+// Helpers for the files that print JSON. Main thread only.
 namespace sparkd::cli {
 
 inline void write(const core::Json& json, int indent = 2) {

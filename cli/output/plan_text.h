@@ -5,12 +5,13 @@
 
 #include "sparkd/v1/client.pb.h"
 
+// A plan as text, for `plan` and for the question about an untrusted recipe. Pure; any thread.
 namespace sparkd::cli {
 
-// With `brief`, the ranks after the second, which are all like it, are left out.
+// `brief` leaves out the ranks after the second, which are all like it.
 std::string plan_text(const v1::PlanReply& reply, const std::vector<v1::Step>& client_hooks, bool brief);
 
-// What the user should know about getting the image. Empty for one that is simply pulled.
+// Says what the user should know about getting the image. The note is empty for an image that is simply pulled.
 std::string image_note(const v1::Sandbox& sandbox);
 
 std::string indented(const std::string& text);

@@ -10,8 +10,8 @@
 
 namespace sparkd::cli {
 
-// The whole terminal, for a view that is redrawn. Make it before any thread starts, since it takes over signals.
-// Destroying it leaves the terminal as it was.
+// Takes over the whole terminal for a view that is redrawn, and restores it when destroyed. Main thread only. A Screen
+// blocks signals, so make it before any other thread starts.
 class Screen {
  public:
   static bool available();
@@ -21,9 +21,9 @@ class Screen {
   Screen& operator=(const Screen&) = delete;
   ~Screen();
 
-  // What does not fit is cut off.
+  // Text that does not fit is cut off.
   void draw(const std::string& text);
-  // Returns early if the view should be drawn again. False once the user has asked to leave.
+  // Returns early if the view should be drawn again, and returns false once the user has asked to leave.
   bool wait(std::chrono::milliseconds duration);
 
  private:
@@ -35,7 +35,7 @@ class Screen {
   bool entered_ = false;
 };
 
-// `text` made printable, and cut to the size. A character counts as one column.
+// Makes `text` printable and cuts it to the size. A character counts as one column.
 std::string fit(const std::string& text, size_t columns, size_t rows);
 
 }  // namespace sparkd::cli

@@ -27,7 +27,7 @@ std::string& live_text() {
   return text;
 }
 
-// In one write, so that nothing flickers.
+// Everything goes out in one write, so that nothing flickers.
 void redraw(const std::string& above, std::string live) {
   const auto shown = std::ranges::count(live_text(), '\n');
   live_text() = std::move(live);

@@ -7,31 +7,32 @@
 #include "core/text/text.h"
 #include "platform/result.h"
 
-// All text passes through core::printable, since much of it comes from engines and recipes.
+// Writes to standard output and standard error. All text passes through core::printable, since much of it comes from
+// engines and recipes. Only one thread at a time may write to each of the two streams.
 namespace sparkd::cli {
 
-// The result, on standard output.
+// Prints a line of the verb's result on standard output.
 void print(std::string_view line);
-// As it is.
+// Prints the bytes on standard output, unchanged.
 void print_bytes(std::string_view bytes);
-// Whether all of the result could be written.
+// Fails if any of the result could not be written.
 Result<> check_output();
-// For a verb that succeeds with a status of its own.
+// Sets the exit status of a verb that returns no error, such as `exec`.
 void set_exit_status(int status);
 int exit_status();
-// Everything else, on standard error.
+// Notes, warnings and errors go to standard error.
 void note(std::string_view line);
 void warn(std::string_view line);
 void print_error(const Error& error);
-// Of several failures, the verb returns the last. The earlier ones are printed.
+// Makes `error` the verb's outcome, and prints the error that it replaces.
 void add_failure(Result<>& outcome, const Error& error);
-// Lines that stay below the notes, until others take their place. They must fit live_width(), which is 0 where
+// Shows lines that stay below the notes until others replace them. The lines must fit live_width(), which is 0 if
 // standard error is no terminal.
 void show_live(const core::Strings& lines);
 size_t live_width();
 
 std::string describe(const Error& error);
-// The first row is the heading.
+// Aligns the rows in columns. The first row is the heading.
 std::string table(const std::vector<core::Strings>& rows);
 std::string duration_text(double seconds);
 std::string local_time(int64_t unix_ms);

@@ -8,7 +8,7 @@
 
 namespace sparkd::cli {
 
-// The view of `sparkd top`. It remembers each deployment's recent token rate.
+// Draws the view of `sparkd top`, and remembers each deployment's recent token rate. No I/O; one thread at a time.
 class TopText {
  public:
   std::string next(const v1::ClusterStatus& status);

@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-#include "cli/sources/registries.h"
+#include "cli/sources/registry_store.h"
 #include "core/text/text.h"
 #include "platform/archive.h"
 #include "platform/state_folders.h"
@@ -22,7 +22,7 @@ Path normal(const Path& path) {
   return whole.has_filename() ? whole : whole.parent_path();
 }
 
-// The recipe's folder, the root of the repository that holds it, and the current folder.
+// Mods are looked for in the recipe's folder, the root of the repository that holds it, and the current folder.
 std::vector<Path> search_roots(const Path& recipe_file) {
   const Path home = normal(recipe_file).parent_path();
   std::vector<Path> roots{home, home.parent_path()};
@@ -125,7 +125,7 @@ Result<FoundMod> find_by_reference(const std::string& reference) {
 
 // sparkrun's recipes name spark-vllm-docker's mods as if they were their own. That registry is fetched unasked only for
 // a recipe from one of sparkrun's.
-Result<bool> has_fallback(const Located& recipe) {
+Result<bool> has_fallback(const RecipeFile& recipe) {
   const std::optional<Registry> known = recipe.registry ? well_known_registry(recipe.registry->name) : std::nullopt;
   const Registries added = TRY(load_registries());
   return std::ranges::count(added, kFallback, &Registry::name) > 0 || (known && known->url == recipe.registry->url);
@@ -142,7 +142,7 @@ std::string mod_name(const std::string& reference) {
   return core::lower(name.extension().native()) == ".zip" ? name.stem() : name;
 }
 
-Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe) {
+Result<FoundMod> find_mod(const core::Value& entry, const RecipeFile& recipe) {
   const std::string& name = entry.text;
   if (name.starts_with('@')) return at(entry.place(), find_by_reference(name));
   const std::string bare = without_prefix(name);
@@ -172,7 +172,7 @@ Result<FoundMod> find_given_mod(const std::string& reference) {
   return (platform::exists(reference) ? std::nullopt : find_shipped(reference)).value_or(FoundMod{reference});
 }
 
-Result<> look_for_mod(const core::Value& entry, const Located& recipe) {
+Result<> look_for_mod(const core::Value& entry, const RecipeFile& recipe) {
   if (entry.text.starts_with('@') || TRY(has_fallback(recipe))) return {};
   const Path mod = TRY(find_mod(entry, recipe)).path;
   return at(mod, check_exists(mod));
@@ -183,7 +183,7 @@ Result<> look_for_given_mod(const std::string& reference) {
   return at(reference, check_exists(TRY(find_given_mod(reference)).path));
 }
 
-Result<std::string> pack_copy(const core::Value& entry, const Located& recipe) {
+Result<std::string> pack_copy(const core::Value& entry, const RecipeFile& recipe) {
   const Path path = recipe.file.parent_path() / entry.text;
   if (recipe.file.empty() || (recipe.registry ? !stays_within(path, recipe.registry->root) : !platform::exists(path))) {
     return bad_input(fmt::format("`{}` is to be copied, but the recipe has no such file", entry.text),

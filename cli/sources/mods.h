@@ -5,6 +5,7 @@
 #include "cli/sources/recipes.h"
 #include "core/recipe/value.h"
 
+// Finds mods and packs them for upload. Reads files, and may fetch a registry; main thread only.
 namespace sparkd::cli {
 
 struct FoundMod {
@@ -13,24 +14,24 @@ struct FoundMod {
 };
 
 std::string base_name(const std::string& path);
-// The same, without `.zip`.
+// Returns the base name without `.zip`.
 std::string mod_name(const std::string& reference);
 
 // Finds an entry of a recipe's `mods` where spark-vllm-docker and sparkrun look for it. A recipe from a registry or a
 // URL reaches none of the user's own files.
-Result<FoundMod> find_mod(const core::Value& entry, const Located& recipe);
+Result<FoundMod> find_mod(const core::Value& entry, const RecipeFile& recipe);
 
-// A path, or @REGISTRY/NAME.
+// Finds a mod that --apply-mod names: a path, or @REGISTRY/NAME.
 Result<FoundMod> find_given_mod(const std::string& reference);
 
-// Whether it is there, as far as can be told without fetching a registry or opening a zip.
-Result<> look_for_mod(const core::Value& entry, const Located& recipe);
+// Both functions check that a mod exists, as far as can be told without fetching a registry or opening a zip.
+Result<> look_for_mod(const core::Value& entry, const RecipeFile& recipe);
 Result<> look_for_given_mod(const std::string& reference);
 
-// A folder or a zip, as an archive whose bytes depend on its content alone.
+// Packs a folder or a zip as an archive whose bytes depend on its content alone.
 Result<std::string> pack_mod(const Path& mod);
 
-// The file or folder that a hook copies, which is relative to its recipe.
-Result<std::string> pack_copy(const core::Value& entry, const Located& recipe);
+// Packs the file or folder that a hook copies. Its path is relative to the recipe.
+Result<std::string> pack_copy(const core::Value& entry, const RecipeFile& recipe);
 
 }  // namespace sparkd::cli

@@ -1,6 +1,6 @@
 #include "cli/sources/recipes.h"
 
-#include "cli/sources/registries.h"
+#include "cli/sources/registry_store.h"
 #include "cli/sources/remote.h"
 #include "core/recipe/include.h"
 #include "core/recipe/yaml.h"
@@ -10,9 +10,16 @@
 namespace sparkd::cli {
 namespace {
 
-constexpr const char* kUnknown = "there is no such recipe";
+struct Lookup {
+  std::optional<RecipeFile> found;
+  std::string hint;  // Names a recipe with a similar name, if none was found.
+};
 
-struct Hit {
+Lookup as_lookup(RecipeFile recipe) {
+  return {std::move(recipe)};
+}
+
+struct RecipeMatch {
   Registry registry;
   Path relative;
 };
@@ -25,8 +32,8 @@ std::optional<Path> with_ending(const Path& path) {
   return std::nullopt;
 }
 
-Result<Located> read(const Path& file, const std::optional<Registry>& registry) {
-  Located located{{}, file, registry};
+Result<RecipeFile> read(const Path& file, const std::optional<Registry>& registry) {
+  RecipeFile recipe{{}, file, registry};
   const std::string source = registry
                                  ? "@" + registry->name + "/" +
                                        file.lexically_normal()
@@ -37,22 +44,22 @@ Result<Located> read(const Path& file, const std::optional<Registry>& registry) 
     return bad_input("the file is a link out of its registry", "ask the registry's owner to mend it", source);
   const Result<std::string> text = platform::read_file(file, core::kLargestYaml);
   if (!text) return bad_input(text.error().cause, text.error().remedy, source);
-  located.document.set_source(source);
-  located.document.set_text(*text);
-  return located;
+  recipe.document.set_source(source);
+  recipe.document.set_text(*text);
+  return recipe;
 }
 
-Result<Located> download(const std::string& url, const std::string& source) {
-  Located located;
-  located.document.set_source(source);
-  located.document.set_text(TRY(download_recipe(url)));
-  return located;
+Result<RecipeFile> download(const std::string& url, const std::string& source) {
+  RecipeFile recipe;
+  recipe.document.set_source(source);
+  recipe.document.set_text(TRY(download_recipe(url)));
+  return recipe;
 }
 
-// The file at that very path, or else those of that name in any folder.
-Result<Located> find_in(const Registries& registries, const std::string& name, const std::string& reference) {
-  std::vector<Hit> exact;
-  std::vector<Hit> deeper;
+// Finds the file at exactly that path, or else a file of that name in any folder.
+Result<Lookup> find_in(const Registries& registries, const std::string& name, const std::string& reference) {
+  std::vector<RecipeMatch> exact;
+  std::vector<RecipeMatch> deeper;
   core::Strings stems;
   for (const Registry& registry : registries) {
     for (const Path& file : recipe_files(registry.root / registry.recipes)) {
@@ -61,48 +68,52 @@ Result<Located> find_in(const Registries& registries, const std::string& name, c
       if (file.filename() == name || file.stem() == name) deeper.push_back({registry, file});
     }
   }
-  const std::vector<Hit>& hits = exact.empty() ? deeper : exact;
-  if (hits.size() == 1)
-    return read(hits[0].registry.root / hits[0].registry.recipes / hits[0].relative, hits[0].registry);
-  if (hits.empty()) {
-    return bad_input(
-        kUnknown + core::did_you_mean(name, stems),
-        "give the path of its YAML file, or see `sparkd recipe list`; `sparkd registry update` fetches new recipes, "
-        "and `sparkd registry add official` adds sparkrun's",
-        reference);
-  }
+  const std::vector<RecipeMatch>& matches = exact.empty() ? deeper : exact;
+  if (matches.size() == 1)
+    return read(matches[0].registry.root / matches[0].registry.recipes / matches[0].relative, matches[0].registry)
+        .map(as_lookup);
+  if (matches.empty()) return Lookup{.hint = core::did_you_mean(name, stems)};
   core::Strings choices;
-  for (const Hit& hit : hits) choices.push_back(reference_to(hit.registry, hit.relative));
+  for (const RecipeMatch& match : matches) choices.push_back(reference_to(match.registry, match.relative));
   return bad_input("several recipes have this name", "use one of " + core::join(choices, ", "), reference);
 }
 
-Result<Located> locate(const std::string& reference) {
-  if (is_url(reference)) return download(reference, without_credentials(reference));
+Result<Lookup> look_up(const std::string& reference) {
+  if (is_url(reference)) return download(reference, without_credentials(reference)).map(as_lookup);
   if (const size_t slash = reference.find('/'); reference.starts_with('@') && slash != std::string::npos) {
     const std::string registry = reference.substr(1, slash - 1);
     const std::string name = reference.substr(slash + 1);
     if (registry == "spark-arena")
-      return download(fmt::format("https://spark-arena.com/api/recipes/{}/raw", name), reference);
+      return download(fmt::format("https://spark-arena.com/api/recipes/{}/raw", name), reference).map(as_lookup);
     Registry opened = TRY(open_registry(registry));
     return find_in({std::move(opened)}, name, reference);
   }
   for (const char* folder : {"", "recipes"}) {
-    if (const auto file = with_ending(Path(folder) / reference)) return read(*file, std::nullopt);
+    if (const auto file = with_ending(Path(folder) / reference)) return read(*file, std::nullopt).map(as_lookup);
   }
   Registries registries = TRY(load_registries());
   std::erase_if(registries, [](const Registry& it) { return !it.visible; });
-  Result<Located> found = find_in(registries, reference, reference);
-  // Those that come with sparkd are the last resort, so that an upgrade never changes what a name means.
+  Lookup lookup = TRY(find_in(registries, reference, reference));
+  // The recipes that come with sparkd are the last resort, so that an upgrade never changes what a name means.
   for (const char* folder : {"", "recipes"}) {
     const auto file = with_ending(platform::shipped_folder() / folder / reference);
-    if (!found && is_unknown_recipe(found.error()) && file &&
-        stays_within(*file, platform::shipped_folder() / "recipes"))
-      return read(*file, std::nullopt);
+    if (!lookup.found && file && stays_within(*file, platform::shipped_folder() / "recipes"))
+      return read(*file, std::nullopt).map(as_lookup);
   }
-  return found;
+  return lookup;
 }
 
-Result<Located> locate_base(const Located& child, const core::Value& include) {
+Result<RecipeFile> locate(const std::string& reference) {
+  Lookup lookup = TRY(look_up(reference));
+  if (lookup.found) return *std::move(lookup.found);
+  return bad_input(
+      "there is no such recipe" + lookup.hint,
+      "give the path of its YAML file, or see `sparkd recipe list`; `sparkd registry update` fetches new recipes, "
+      "and `sparkd registry add official` adds sparkrun's",
+      reference);
+}
+
+Result<RecipeFile> locate_base(const RecipeFile& child, const core::Value& include) {
   if (include.text.starts_with('@')) return locate(include.text);
   if (child.file.empty())
     return bad_input("a recipe from a URL has no files beside it to include", "it can include @REGISTRY/NAME",
@@ -119,12 +130,12 @@ Result<Located> locate_base(const Located& child, const core::Value& include) {
 
 }  // namespace
 
-Result<std::vector<Located>> load_recipe(const std::string& reference) {
-  std::vector<Located> chain;
+Result<std::vector<RecipeFile>> load_recipe(const std::string& reference) {
+  std::vector<RecipeFile> chain;
   chain.push_back(TRY(locate(reference)));
   core::Strings sources{chain.back().document.source()};
   while (const std::optional<core::Value> include = TRY(core::included_by(chain.back().document))) {
-    Located base = TRY(locate_base(chain.back(), *include));
+    RecipeFile base = TRY(locate_base(chain.back(), *include));
     const bool cycle = core::has(sources, base.document.source());
     sources.push_back(base.document.source());
     if (cycle || std::ssize(chain) > core::kDeepestInclude) {
@@ -138,8 +149,9 @@ Result<std::vector<Located>> load_recipe(const std::string& reference) {
   return chain;
 }
 
-bool is_unknown_recipe(const Error& error) {
-  return error.cause.starts_with(kUnknown);
+std::optional<std::string> unknown_recipe_hint(const std::string& reference) {
+  const Result<Lookup> lookup = look_up(reference);
+  return lookup && !lookup->found ? std::optional(lookup->hint) : std::nullopt;
 }
 
 std::string reference_to(const Registry& registry, const Path& relative) {

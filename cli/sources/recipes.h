@@ -7,12 +7,13 @@
 #include "cli/sources/registry.h"
 #include "sparkd/v1/model.pb.h"
 
+// Finds and reads the recipe that a command line names. May download it; main thread only.
 namespace sparkd::cli {
 
 // A recipe's text, and where it came from.
-struct Located {
+struct RecipeFile {
   v1::Document document;
-  Path file;  // Empty for one from a URL.
+  Path file;  // Empty for a recipe from a URL.
   std::optional<Registry> registry;
 
   bool trusted() const { return registry ? registry->trusted : !file.empty(); }
@@ -20,11 +21,12 @@ struct Located {
 
 // `reference` is a URL, @REGISTRY/NAME, a path with or without its ending, or a name in ./recipes or in a registry. The
 // result is that recipe, then the one that it includes, and so on.
-Result<std::vector<Located>> load_recipe(const std::string& reference);
-// Whether it has failed because nothing has that name.
-bool is_unknown_recipe(const Error& error);
+Result<std::vector<RecipeFile>> load_recipe(const std::string& reference);
+// Returns nothing if `reference` names a recipe, even a broken one. Otherwise returns the text to append to an error,
+// which is "; did you mean `NAME`?" or empty.
+std::optional<std::string> unknown_recipe_hint(const std::string& reference);
 
-// @REGISTRY/FOLDER/NAME, without the file's ending.
+// Returns @REGISTRY/FOLDER/NAME, without the file's ending.
 std::string reference_to(const Registry& registry, const Path& relative);
 
 }  // namespace sparkd::cli

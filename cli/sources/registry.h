@@ -6,6 +6,7 @@
 
 #include "platform/files.h"
 
+// Reads the layout of a registry's checkout. Any thread.
 namespace sparkd::cli {
 
 // A folder of recipes, and one of mods, in a git repository.
@@ -18,20 +19,20 @@ struct Registry {
   std::string tuning;
   bool visible = true;  // Otherwise its recipes are found only as @NAME/RECIPE.
   bool trusted = false;
-  Path root;  // Of its clone.
+  Path root;  // The root of its clone.
 };
 
-// Those that a checkout declares in .sparkrun/registry.yaml. Without that file it is one registry, laid out like
-// spark-vllm-docker, and is given `name`.
+// Returns the registries that a checkout declares in .sparkrun/registry.yaml. A checkout without that file is one
+// registry, laid out like spark-vllm-docker, and is given `name`.
 Result<std::vector<Registry>> read_layout(const Path& checkout, const std::string& name);
 
-// The public ones that sparkrun comes with, which can be added by name alone.
+// Looks up one of the public registries that sparkrun comes with, which can be added by name alone.
 std::optional<Registry> well_known_registry(const std::string& name);
 
-// The recipes and mods that ship with sparkd, if they are found beside the program.
+// Returns the registry of the recipes and mods that ship with sparkd, if they are found beside the program.
 std::optional<Registry> bundled_registry();
 
-// Relative to the folder, and sorted.
+// Lists a folder's recipes, sorted and relative to the folder.
 std::vector<Path> recipe_files(const Path& folder);
 
 // Whether `path` leads, through whatever links, to something inside `folder`.

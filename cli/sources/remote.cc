@@ -42,7 +42,7 @@ Result<std::string> download_recipe(const std::string& url) {
   const Path copy = platform::user_cache_root() / "recipes" / platform::sha256_hex(url);
   Result<std::string> text = at(without_credentials(url), get(url));
   if (text) {
-    // A convenience only.
+    // The copy is a convenience, so a failure to keep it is ignored.
     (void)platform::make_folder(copy.parent_path()).and_then([&] { return platform::write_file_durably(copy, *text); });
     return text;
   }

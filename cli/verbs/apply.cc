@@ -1,13 +1,11 @@
-#include "cli/connection/find.h"
-#include "cli/consent.h"
-#include "cli/hooks.h"
-#include "cli/interaction.h"
-#include "cli/output/gateway_json.h"
-#include "cli/output/terminal.h"
-#include "cli/replicas.h"
-#include "cli/user_files.h"
+#include "cli/input/prompt.h"
+#include "cli/input/user_files.h"
+#include "cli/progress/replicas.h"
+#include "cli/progress/waiting.h"
+#include "cli/sources/recipe_options.h"
+#include "cli/sources/trust.h"
+#include "cli/verbs/post_commands.h"
 #include "cli/verbs/verbs.h"
-#include "cli/waiting.h"
 #include "core/cluster_file/cluster_file.h"
 #include "core/gateway/alias.h"
 #include "core/recipe/yaml.h"
@@ -15,57 +13,75 @@
 namespace sparkd::cli {
 namespace {
 
+struct ApplyOptions : Options {
+  ApplyOptions() { parameter_of(&file).count = Parameter::Count::kRequired; }
+
+  Text file = text("--file,-f", "FILE", "The cluster file, or - for standard input");
+  Flag diff = flag("--diff,--dry-run", "Only show what would change");
+  Flag prune = flag("--prune", "Remove the deployments and aliases that the file does not list");
+  Flag yes = flag("--yes,-y", "Do not ask before --prune removes them");
+  Flag trust = flag("--trust", "Run recipes and mods from URLs or untrusted registries without asking");
+  Flag detach = detach_flag();
+  Flag json = json_flag();
+};
+
 // What the file asks for, with every recipe and mod read.
 struct Wanted {
-  std::vector<Gathered> deployments;
+  std::vector<LoadedBundle> deployments;
   std::vector<v1::Alias> aliases;
 };
+
+Result<LoadedBundle> load_entry(const core::ClusterFile::Deployment& entry) {
+  DeployOptions options;
+  options.rest = entry.arguments;
+  for (const auto& [name, words] : entry.parameters) TRY(options.set(name, words));
+  return load_deployment(options, ModFiles::kPack);
+}
 
 Result<Wanted> read_file(const Path& path) {
   const std::string bytes = TRY(read_input(path == "-" ? "/dev/stdin" : path, 2 * core::kLargestYaml));
   const core::ClusterFile file = TRY(core::parse_cluster_file(bytes, path));
-  // Its paths start from its own folder.
+  // The paths in a cluster file are relative to the file's own folder.
   std::error_code ignored;
   const Path before = std::filesystem::current_path(ignored);
   std::filesystem::current_path(path.parent_path(), ignored);
   Wanted wanted{{}, file.aliases};
   for (const core::ClusterFile::Deployment& it : file.deployments) {
-    Result<Gathered> gathered = gather({it.parameters, it.arguments}, true);
-    if (!gathered)
-      gathered.error().place = it.place + (gathered.error().place.empty() ? "" : ", " + gathered.error().place);
-    wanted.deployments.push_back(TRY(std::move(gathered)));
+    Result<LoadedBundle> loaded = load_entry(it);
+    if (!loaded) loaded.error().place = it.place + (loaded.error().place.empty() ? "" : ", " + loaded.error().place);
+    wanted.deployments.push_back(TRY(std::move(loaded)));
     wanted.deployments.back().request.set_may_sleep(true);
   }
   std::filesystem::current_path(before, ignored);
   return wanted;
 }
 
-Result<Difference> compare(const Client& client, const v1::ClusterStatus& status, const Gathered& gathered) {
-  Difference difference{"deployment", gathered.request.name()};
+Result<ApplyItem> compare(const Client& client, const v1::ClusterStatus& status, const LoadedBundle& loaded) {
+  ApplyItem difference{"deployment", loaded.request.name()};
   const size_t replicas = with_replicas(status, difference.name).size();
   v1::RunDiff::Action action = v1::RunDiff::NONE;
-  for (const v1::RunRequest& request : requests_of(gathered)) {
-    const v1::RunDiff diff = TRY(at(request.name(), client.diff(request)));
+  for (const v1::RunRequest& request : requests_of(loaded)) {
+    const v1::RunDiff diff = TRY(at(request.name(), client.call(&Api::DiffRun, request)));
     if (action == v1::RunDiff::NONE) action = diff.action();
     for (const std::string& change : diff.changes()) {
       if (!core::has(difference.changes, change)) difference.changes.push_back(change);
     }
   }
   if (std::ranges::count(status.workloads(), difference.name, &v1::WorkloadStatus::name) > 0 &&
-      replicas != gathered.resolved.replicas)
-    difference.changes.push_back(fmt::format("replicas: {} -> {}", replicas, gathered.resolved.replicas));
+      replicas != loaded.resolved.replicas)
+    difference.changes.push_back(fmt::format("replicas: {} -> {}", replicas, loaded.resolved.replicas));
   difference.action = difference.changes.empty() ? core::lower(v1::RunDiff::Action_Name(action)) : "update";
   return difference;
 }
 
-// What the file does not list comes first.
-Result<std::vector<Difference>> compare(const Client& client, const Wanted& wanted, bool prune) {
+// The deployments and aliases that the file does not list come first.
+Result<std::vector<ApplyItem>> compare(const Client& client, const Wanted& wanted, bool prune) {
   const v1::ClusterStatus status = TRY(client.status());
   const v1::GatewayStatus gateway = TRY(client.gateway());
   const char* surplus = prune ? "remove" : "unlisted";
-  std::vector<Difference> all;
+  std::vector<ApplyItem> all;
   for (const v1::WorkloadStatus& it : status.workloads()) {
-    const auto is_it = [&](const Gathered& one) { return one.request.name() == it.name(); };
+    const auto is_it = [&](const LoadedBundle& one) { return one.request.name() == it.name(); };
     if (it.serving().replica_of().empty() && std::ranges::none_of(wanted.deployments, is_it))
       all.push_back({"deployment", it.name(), surplus});
   }
@@ -73,7 +89,7 @@ Result<std::vector<Difference>> compare(const Client& client, const Wanted& want
     if (std::ranges::count(wanted.aliases, it.name(), &v1::Alias::name) == 0)
       all.push_back({"alias", it.name(), surplus});
   }
-  for (const Gathered& it : wanted.deployments) all.push_back(TRY(compare(client, status, it)));
+  for (const LoadedBundle& it : wanted.deployments) all.push_back(TRY(compare(client, status, it)));
   for (const v1::Alias& it : wanted.aliases) {
     const auto known = std::ranges::find(gateway.aliases(), it.name(), &v1::Alias::name);
     const core::Strings changes =
@@ -94,70 +110,72 @@ Result<> end_deployment(const Client& client, const std::string& name, bool remo
   return {};
 }
 
-Result<> carry_out(const Client& client, const Wanted& wanted, const Difference& item, const Arguments& arguments) {
+Result<> carry_out(const Client& client, const Wanted& wanted, const ApplyItem& item, const ApplyOptions& options) {
   if (item.action == "unlisted") return {};
-  // Its memory is needed now, but it is deleted only once all else has worked.
+  // An unlisted deployment's memory is needed now, but the deployment is deleted only once all else has worked.
   if (item.action == "remove") return item.kind == "alias" ? Result<>() : end_deployment(client, item.name, false);
   if (item.kind == "alias") {
-    if (item.action != "none") TRY(client.set_alias(*std::ranges::find(wanted.aliases, item.name, &v1::Alias::name)));
+    if (item.action != "none")
+      TRY(client.call(&Api::SetAlias, *std::ranges::find(wanted.aliases, item.name, &v1::Alias::name)));
     return {};
   }
-  const Gathered& gathered =
-      *std::ranges::find(wanted.deployments, item.name, [](const Gathered& it) { return it.request.name(); });
-  TRY(client.put_blobs(gathered.blobs));
-  for (const Started& it : TRY(deploy(client, gathered, arguments.has("--detach")))) {
+  const LoadedBundle& loaded =
+      *std::ranges::find(wanted.deployments, item.name, [](const LoadedBundle& it) { return it.request.name(); });
+  TRY(client.put_blobs(loaded.blobs));
+  for (const Started& it : TRY(deploy(client, loaded, options.detach))) {
     if (it.workload.phase() == v1::Phase::READY && !it.intent.unchanged())
-      TRY(run_client_hooks(gathered.resolved, it.workload, arguments.json()));
-    if (!arguments.json() && item.action != "none") print_outcome(it.workload, it.intent, false);
+      TRY(run_post_commands(loaded.resolved, it.workload, options.json));
+    if (!options.json && item.action != "none") print_outcome(it.workload, it.intent, false);
   }
   return {};
 }
 
-void print_differences(const std::vector<Difference>& all) {
+void print_differences(const std::vector<ApplyItem>& all) {
   const std::map<std::string, std::string> marks{
       {"create", "+"}, {"start", "+"}, {"update", "~"}, {"remove", "-"}, {"unlisted", "?"}};
-  for (const Difference& it : all) {
+  for (const ApplyItem& it : all) {
     if (it.action == "none") continue;
     print(fmt::format("{} {} {}: {}", marks.at(it.action), it.kind, it.name,
                       it.action == "unlisted" ? "not in the file; --prune removes it" : it.action));
     for (const std::string& change : it.changes) print("    " + change);
   }
-  if (std::ranges::all_of(all, [](const Difference& it) { return it.action == "none"; }))
+  if (std::ranges::all_of(all, [](const ApplyItem& it) { return it.action == "none"; }))
     print("The cluster is as the file says.");
 }
 
-Result<> apply(const Arguments& arguments) {
-  const Wanted wanted = TRY(read_file(arguments.text("--file")));
-  const bool acts = !arguments.has("--diff");
-  for (const Gathered& it : wanted.deployments) {
-    if (acts) TRY(get_consent(it, arguments.has("--trust")));
+Result<> apply(const ApplyOptions& options) {
+  const Wanted wanted = TRY(read_file(options.file));
+  const bool acts = !options.diff;
+  for (const LoadedBundle& it : wanted.deployments) {
+    if (acts) TRY(confirm_untrusted(it, options.trust));
   }
   const Client client = TRY(acts ? find_controller(LocalCluster::kCreate) : find_controller());
-  std::vector<Difference> all = TRY(compare(client, wanted, arguments.has("--prune")));
-  if (!arguments.json()) print_differences(all);
+  std::vector<ApplyItem> all = TRY(compare(client, wanted, options.prune));
+  if (!options.json) print_differences(all);
   core::Strings going;
-  for (const Difference& item : all) {
+  for (const ApplyItem& item : all) {
     if (item.action == "remove") going.push_back(fmt::format("the {} {}", item.kind, item.name));
   }
-  if (acts && !going.empty()) TRY(ask_to_delete(arguments, core::join(going, ", ")));
+  if (acts && !going.empty()) TRY(ask_to_delete(core::join(going, ", "), options.yes, options.json));
   core::Strings failed;
-  for (Difference& item : all) {
-    const Result<> done = acts ? carry_out(client, wanted, item, arguments) : Result<>();
+  for (ApplyItem& item : all) {
+    const Result<> done = acts ? carry_out(client, wanted, item, options) : Result<>();
     if (done) continue;
     print_error(item.failure.emplace(done.error()));
     failed.push_back(item.name);
   }
-  for (Difference& item : all) {
+  for (ApplyItem& item : all) {
     if (!acts || item.action != "remove") continue;
     if (!failed.empty()) {
       item.action = "unlisted";
       if (item.kind != "alias") warn(fmt::format("{0} is only stopped; `sparkd start {0}` brings it back", item.name));
     } else {
-      TRY(item.kind == "alias" ? client.remove_alias(item.name).map([](const auto& /*status*/) {})
-                               : end_deployment(client, item.name, true));
+      TRY(item.kind == "alias"
+              ? client.call(&Api::RemoveAlias, named<v1::Alias>(item.name)).map([](const auto& /*status*/) {})
+              : end_deployment(client, item.name, true));
     }
   }
-  if (arguments.json()) print_json(all, acts);
+  if (options.json) print_json(all, acts);
   if (failed.empty()) return {};
   return fail(fmt::format("the file is applied, except for {}", core::join(failed, ", ")),
               "mend what is told above, and apply it again");
@@ -166,16 +184,7 @@ Result<> apply(const Arguments& arguments) {
 }  // namespace
 
 Verb apply_verb() {
-  return {"apply",
-          "Bring about the deployments and aliases that a file lists",
-          {{"--file,-f", "FILE", "The cluster file, or - for standard input", Parameter::Count::kRequired},
-           {"--diff,--dry-run", "", "Only show what would change"},
-           {"--prune", "", "Remove the deployments and aliases that the file does not list"},
-           {"--yes,-y", "", "Do not ask before --prune removes them"},
-           {"--trust", "", "Run recipes and mods from URLs or untrusted registries without asking"},
-           detach_flag(),
-           json_flag()},
-          apply,
+  return {"apply", "Bring about the deployments and aliases that a file lists", apply,
           "The file is like this:\n  deployments:\n    qwen: {recipe: qwen.yaml, tp: 2, on_demand: true, idle_timeout: "
           "30m}\n"
           "  aliases:\n    coding: {model: qwen, defaults: {temperature: 0.6}}"};

@@ -2,12 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cli/connection/find.h"
 #include "cli/connection/local_cluster.h"
+#include "cli/input/prompt.h"
 #include "cli/install/services.h"
-#include "cli/interaction.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "platform/clock.h"
 #include "platform/state_folders.h"
@@ -15,11 +12,21 @@
 namespace sparkd::cli {
 namespace {
 
+struct BackupOptions : Options {
+  OptionalText file = positional("FILE", "Where to (default: sparkd-DATE-TIME.backup)");
+  Flag json = json_flag();
+};
+
+struct RestoreOptions : Options {
+  Text file = text("FILE", "", "The backup. Without it, show the differences and ask");
+  Flag list = flag("--list", "Only check the backup, and show what it holds");
+  Flag yes = flag("--yes,-y", "Confirm the differences without asking");
+  OptionalText state_dir = option("--state-dir", "DIR", "The controller's state folder, if it is not the usual one");
+  Flag json = json_flag();
+};
+
 void show(const v1::BackupListing& listing, const Path& file, bool json) {
-  if (json) {
-    print_json(listing, file);
-    return;
-  }
+  if (json) return print_json(listing, file);
   const auto row = [](const char* what, const auto& names) {
     return core::Strings{fmt::format("  {}:", what),
                          names.empty() ? "none" : core::join({names.begin(), names.end()}, " ")};
@@ -33,7 +40,7 @@ Result<v1::BackupListing> download(const Client& client, const Roles& roles, con
   const platform::Fd fd(::open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!fd) return platform::system_failure("write the file", partial.native());
   Result<> written;
-  TRY(client.backup([&](const v1::Chunk& chunk) {
+  TRY(client.stream(&Api::Backup, {}, [&](const v1::Chunk& chunk) {
     return (written = at(partial, platform::write_all(fd.get(), chunk.data()))).has_value();
   }));
   TRY(written);
@@ -41,9 +48,9 @@ Result<v1::BackupListing> download(const Client& client, const Roles& roles, con
   return roles.list_backup(partial);
 }
 
-Result<> backup(const Roles& roles, const Arguments& arguments) {
+Result<> backup(const Roles& roles, const BackupOptions& options) {
   const std::string now = core::replace_all(core::replace_all(local_time(platform::unix_ms()), " ", "-"), ":", "");
-  const Path file = arguments.text("FILE", fmt::format("sparkd-{}.backup", now));
+  const Path file = options.file.value_or(fmt::format("sparkd-{}.backup", now));
   if (platform::exists(file) && !roles.list_backup(file))
     return bad_input("this exists, and is no backup", "name another file", file);
   const Path partial = fmt::format("{}.partial-{}", file.native(), ::getpid());
@@ -51,32 +58,31 @@ Result<> backup(const Roles& roles, const Arguments& arguments) {
   if (listing && ::rename(partial.c_str(), file.c_str()) != 0)
     listing = platform::system_failure("write the file", file.native());
   ::unlink(partial.c_str());
-  show(TRY(listing), file, arguments.json());
+  show(TRY(listing), file, options.json);
   note("It holds the cluster's CA key and secrets, unencrypted. Keep it private.");
   return {};
 }
 
-Result<> confirm_differences(const Client& client, const Arguments& arguments) {
-  v1::Differences differences = TRY(client.differences());
-  if (!arguments.json()) {
+Result<> confirm_differences(const Client& client, const RestoreOptions& options) {
+  v1::Differences differences = TRY(client.call(&Api::GetDifferences));
+  if (!options.json) {
     print(!differences.held()           ? "No restore is waiting to be confirmed."
           : differences.lines().empty() ? "The nodes run just what the backup has."
                                         : "These differ from the backup:");
     for (const std::string& line : differences.lines()) print("  " + line);
   }
-  if (differences.held() &&
-      (arguments.has("--yes") || (!arguments.json() && has_terminal() && confirm("Go on from here?")))) {
-    TRY(client.confirm_restore(differences));
+  if (differences.held() && (options.yes || (!options.json && has_terminal() && confirm("Go on from here?")))) {
+    TRY(client.call(&Api::ConfirmRestore, differences));
     differences.set_held(false);
     note("The restore is confirmed.");
   }
-  if (arguments.json()) print_json(differences);
+  if (options.json) print_json(differences);
   if (differences.held()) note("Nothing starts or stops until you confirm, with `sparkd restore --yes`.");
   return {};
 }
 
-Result<Path> state_folder_to_restore(const Arguments& arguments) {
-  if (arguments.has("--state-dir")) return std::filesystem::absolute(arguments.text("--state-dir"));
+Result<Path> state_folder_to_restore(const RestoreOptions& options) {
+  if (options.state_dir) return std::filesystem::absolute(*options.state_dir);
   if (platform::environment_variable("SPARKD_HOST"))
     return bad_input("a backup can only be restored on the head itself", "copy it there", "SPARKD_HOST");
   if (const auto socket = platform::environment_variable("SPARKD_SOCKET"))
@@ -90,16 +96,16 @@ Result<Path> state_folder_to_restore(const Arguments& arguments) {
   return platform::is_folder(local) ? local : platform::default_state_folder("controller");
 }
 
-Result<> restore(const Roles& roles, const Arguments& arguments) {
-  const Path file = arguments.text("FILE");
+Result<> restore(const Roles& roles, const RestoreOptions& options) {
+  const Path file = options.file;
   if (file.empty()) {
-    if (arguments.has("--list")) return bad_input("no backup is named", "write `sparkd restore --list FILE`");
-    return confirm_differences(TRY(find_controller()), arguments);
+    if (options.list) return bad_input("no backup is named", "write `sparkd restore --list FILE`");
+    return confirm_differences(TRY(find_controller()), options);
   }
   const v1::BackupListing listing = TRY(roles.list_backup(file));
-  if (arguments.has("--list") || !arguments.json()) show(listing, file, arguments.json());
-  if (arguments.has("--list")) return {};
-  const Path folder = TRY(state_folder_to_restore(arguments));
+  if (options.list || !options.json) show(listing, file, options.json);
+  if (options.list) return {};
+  const Path folder = TRY(state_folder_to_restore(options));
   const bool managed = folder == service_folder("controller") && is_configured("controller");
   if (managed) TRY(stop_service("controller"));
   if (const auto holder = platform::lock_holder(folder))
@@ -111,10 +117,10 @@ Result<> restore(const Roles& roles, const Arguments& arguments) {
                      earlier->empty() ? "" : "; what was there is in " + earlier->filename().native()));
   if (managed) TRY(start_service("controller"));
   TRY(earlier);
-  if (managed) return confirm_differences(TRY(Client::connect(folder / platform::kSocketFile)), arguments);
+  if (managed) return confirm_differences(TRY(Client::connect(folder / platform::kSocketFile)), options);
   v1::Differences unseen;
   unseen.set_held(true);
-  if (arguments.json()) print_json(unseen);
+  if (options.json) print_json(unseen);
   note(
       "Start the controller, or on a new head run `sudo sparkd init`. Then `sparkd restore` shows what differs, and "
       "asks.");
@@ -126,20 +132,14 @@ Result<> restore(const Roles& roles, const Arguments& arguments) {
 Verb backup_verb(const Roles& roles) {
   return {"backup",
           "Save the controller's state to one file, while it runs",
-          {{"FILE", "", "Where to (default: sparkd-DATE-TIME.backup)"}, json_flag()},
-          [roles](const Arguments& it) { return backup(roles, it); },
+          {backup, roles},
           "It holds nodes, deployments, history, mods, secrets and the CA; no models or images."};
 }
 
 Verb restore_verb(const Roles& roles) {
   return {"restore",
           "Put a backup in place, or confirm how it differs from what runs",
-          {{"FILE", "", "The backup. Without it, show the differences and ask"},
-           {"--list", "", "Only check the backup, and show what it holds"},
-           {"--yes,-y", "", "Confirm the differences without asking"},
-           {"--state-dir", "DIR", "The controller's state folder, if it is not the usual one"},
-           json_flag()},
-          [roles](const Arguments& it) { return restore(roles, it); },
+          {restore, roles},
           "Engines go on serving. Nothing starts or stops until the differences are confirmed."};
 }
 

@@ -1,17 +1,22 @@
-#include "cli/connection/find.h"
-#include "cli/experiments.h"
+#include "cli/input/user_files.h"
 #include "cli/output/bench_html.h"
 #include "cli/output/bench_json.h"
 #include "cli/output/bench_text.h"
-#include "cli/output/terminal.h"
-#include "cli/sources/bench_options.h"
-#include "cli/user_files.h"
+#include "cli/progress/experiments.h"
+#include "cli/verbs/bench_options.h"
 #include "cli/verbs/verbs.h"
 #include "core/experiments/experiment.h"
 #include "core/model/fault.h"
 
 namespace sparkd::cli {
 namespace {
+
+struct CompareOptions : Options {
+  List names = positionals("NAME", "A benchmark, or NAME/N for one of its variants");
+  OptionalText html = option("--html", "FILE", "Write a report with plots, which needs nothing else to be read");
+  PromptOptions prompts = include<PromptOptions>();
+  ResultOptions format = include<ResultOptions>();
+};
 
 Result<std::vector<core::Entrant>> find_entrants(const Client& client, const core::Strings& references) {
   std::vector<core::Entrant> entrants;
@@ -28,18 +33,18 @@ Result<std::vector<core::Entrant>> find_entrants(const Client& client, const cor
   return entrants;
 }
 
-// The answers are a benchmark of their own, and here take the place of any earlier ones.
-Result<> add_answers(const Client& client, Orders orders, std::vector<core::Entrant>& entrants) {
+// Asks each variant the user's prompts, as a new benchmark. The answers replace any earlier ones in the comparison.
+Result<> add_answers(const Client& client, PointPlanner planner, std::vector<core::Entrant>& entrants) {
   v1::Experiment request;
   core::Strings references;
   for (const core::Entrant& entrant : entrants) {
     v1::Variant& variant = *request.add_variants();
     variant.set_source(references.emplace_back(entrant.reference));
-    TRY(orders.add_points(nullptr, variant));
+    TRY(planner.add_points(nullptr, variant));
   }
   request.set_subject("prompts for " + core::join(references, ", "));
-  TRY(orders.upload(client));
-  const std::string name = TRY(client.submit_experiment(request)).name();
+  TRY(planner.upload(client));
+  const std::string name = TRY(client.call(&Api::SubmitExperiment, request)).name();
   note("The answers are kept as " + name);
   const v1::Experiment asked = TRY(await_experiment(client, name));
   for (int index = 0; index < asked.variants_size(); ++index) {
@@ -57,39 +62,32 @@ Result<> add_answers(const Client& client, Orders orders, std::vector<core::Entr
   return {};
 }
 
-Result<> compare_runs(const Arguments& arguments) {
-  Orders orders = TRY(Orders::read_prompts(arguments));
+Result<> compare_runs(const CompareOptions& options) {
+  PointPlanner planner = TRY(PointPlanner::read_prompts(options.prompts));
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  std::vector<core::Entrant> entrants = TRY(find_entrants(client, arguments.all("NAME")));
-  if (entrants.size() < (arguments.has("--html") ? 1U : 2U))
+  std::vector<core::Entrant> entrants = TRY(find_entrants(client, options.names));
+  if (entrants.size() < (options.html ? 1U : 2U))
     return bad_input("a comparison needs two variants",
                      "name two benchmarks, or a sweep; `sparkd bench list` shows them");
-  if (arguments.has("--prompts")) TRY(add_answers(client, std::move(orders), entrants));
-  if (arguments.json()) {
+  if (options.prompts.file) TRY(add_answers(client, std::move(planner), entrants));
+  if (options.format.json) {
     print_json_comparison(entrants);
-  } else if (arguments.has("--csv")) {
+  } else if (options.format.csv) {
     print_bytes(comparison_csv(entrants));
   } else if (entrants.size() > 1) {
     print(comparison_text(entrants));
   }
-  if (!arguments.has("--html")) return {};
-  TRY(write_output(arguments.text("--html"), report_html(entrants)));
-  note("The report is " + arguments.text("--html"));
+  if (!options.html) return {};
+  TRY(write_output(*options.html, report_html(entrants)));
+  note("The report is " + *options.html);
   return {};
 }
 
 }  // namespace
 
 Verb compare_verb() {
-  Verb verb{"compare",
-            "Set variants against the first, and say which differences are more than noise",
-            {{"NAME", "", "A benchmark, or NAME/N for one of its variants", Parameter::Count::kMany},
-             {"--html", "FILE", "Write a report with plots, which needs nothing else to be read"}},
-            compare_runs};
-  for (const std::vector<Parameter>& more : {prompt_parameters(), result_parameters()})
-    verb.parameters.insert(verb.parameters.end(), more.begin(), more.end());
-  verb.footer = "With --prompts, each variant that no deployment serves is launched again.";
-  return verb;
+  return {"compare", "Set variants against the first, and say which differences are more than noise", compare_runs,
+          "With --prompts, each variant that no deployment serves is launched again."};
 }
 
 }  // namespace sparkd::cli

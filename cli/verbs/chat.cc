@@ -2,8 +2,6 @@
 
 #include <iostream>
 
-#include "cli/connection/find.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/gateway/api.h"
 #include "core/report/json.h"
@@ -14,6 +12,14 @@ namespace {
 
 using core::Json;
 using Clock = std::chrono::steady_clock;
+
+struct ChatOptions : Options {
+  Text name = required("NAME", "A deployment, a model or an alias");
+  List prompt = positionals("PROMPT", "Ask only this (default: what is piped in, or else a conversation)");
+  OptionalText system = option("--system", "TEXT", "A system prompt");
+  Number max_tokens = number("--max-tokens", "N", {1, 100'000'000}, "The longest reply");
+  Flag json = flag("--json", "Print one JSON object for each reply");
+};
 
 // One reply, as it streams.
 class Answer {
@@ -77,7 +83,9 @@ class Answer {
 Result<> ask(const Client& client, Json& request, const std::string& question, bool json) {
   request["messages"].push_back({{"role", "user"}, {"content", question}});
   Answer answer(!json);
-  const Result<> sent = client.chat(core::dump(request, -1), [&](const v1::Chunk& chunk) {
+  v1::Chunk body;
+  body.set_data(core::dump(request, -1));
+  const Result<> sent = client.stream(&Api::Chat, body, [&](const v1::Chunk& chunk) {
     answer.add(chunk.data());
     return true;
   });
@@ -105,31 +113,28 @@ Result<> ask(const Client& client, Json& request, const std::string& question, b
   return {};
 }
 
-Result<> chat(const Arguments& arguments) {
-  Json request{{"model", arguments.text("NAME")}, {"messages", Json::array()}, {"stream", true}};
+Result<> chat(const ChatOptions& options) {
+  Json request{{"model", options.name}, {"messages", Json::array()}, {"stream", true}};
   request["stream_options"]["include_usage"] = true;
-  if (const auto most = TRY(arguments.number("--max-tokens", 1, 100'000'000))) request["max_tokens"] = *most;
-  if (arguments.has("--system"))
-    request["messages"].push_back({{"role", "system"}, {"content", arguments.text("--system")}});
+  if (options.max_tokens) request["max_tokens"] = *options.max_tokens;
+  if (options.system) request["messages"].push_back({{"role", "system"}, {"content", *options.system}});
   const Client client = TRY(find_controller(LocalCluster::kResume));
   const v1::GatewayStatus gateway = TRY(client.gateway());
   core::Strings names;
   for (const v1::GatewayStatus::Model& model : gateway.models()) names.push_back(model.name());
-  if (!core::has(names, arguments.text("NAME")))
-    return bad_input(fmt::format("there is no model `{}`{}", arguments.text("NAME"),
-                                 core::did_you_mean(arguments.text("NAME"), names)),
+  if (!core::has(names, options.name))
+    return bad_input(fmt::format("there is no model `{}`{}", options.name, core::did_you_mean(options.name, names)),
                      "`sparkd gateway` shows the models");
-  if (arguments.has("PROMPT")) return ask(client, request, core::join(arguments.all("PROMPT"), " "), arguments.json());
+  if (!options.prompt.empty()) return ask(client, request, core::join(options.prompt, " "), options.json);
   if (::isatty(STDIN_FILENO) == 0)
-    return ask(client, request, TRY(platform::read_file("/dev/stdin", 2 * platform::kMiB)), arguments.json());
+    return ask(client, request, TRY(platform::read_file("/dev/stdin", 2 * platform::kMiB)), options.json);
   note("/clear begins anew, and /exit or Ctrl-D ends the conversation.");
   const Json opening = request["messages"];
   for (std::string line; platform::write_all(STDERR_FILENO, "> ") && std::getline(std::cin, line);) {
     if (core::trim(line) == "/exit") return {};
     if (core::trim(line) == "/clear") request["messages"] = opening;
     if (core::trim(line).empty() || core::trim(line) == "/clear") continue;
-    if (const Result<> answered = ask(client, request, line, arguments.json()); !answered)
-      print_error(answered.error());
+    if (const Result<> answered = ask(client, request, line, options.json); !answered) print_error(answered.error());
   }
   note("");
   return {};
@@ -138,14 +143,7 @@ Result<> chat(const Arguments& arguments) {
 }  // namespace
 
 Verb chat_verb() {
-  return {"chat",
-          "Talk to a model through the gateway, and see its tokens per second",
-          {{"NAME", "", "A deployment, a model or an alias", Parameter::Count::kRequired},
-           {"PROMPT", "", "Ask only this (default: what is piped in, or else a conversation)", Parameter::Count::kMany},
-           {"--system", "TEXT", "A system prompt"},
-           {"--max-tokens", "N", "The longest reply"},
-           {"--json", "", "Print one JSON object for each reply"}},
-          chat,
+  return {"chat", "Talk to a model through the gateway, and see its tokens per second", chat,
           "The answer goes to standard output, and reasoning and figures to standard error. It needs no key."};
 }
 

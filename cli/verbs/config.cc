@@ -1,20 +1,27 @@
-#include "cli/connection/find.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 
 namespace sparkd::cli {
 namespace {
 
-void print_settings(const v1::ClusterSettings& settings, const Arguments& arguments) {
-  if (arguments.json()) return print_json(settings);
+struct SettingOptions : Options {
+  Text key = required("KEY", "expose or hub_mirror");
+  Text value = required("VALUE", "Its new value");
+  Flag json = json_flag();
+};
+
+struct UnsetOptions : SettingOptions {
+  UnsetOptions() { omit({&value}); }
+};
+
+void print_settings(const v1::ClusterSettings& settings, bool json) {
+  if (json) return print_json(settings);
   print(table({{"SETTING", "VALUE"},
                {"expose", settings.expose_lan() ? "lan" : "cluster"},
                {"hub_mirror", settings.hub_mirror().empty() ? "(none)" : settings.hub_mirror()}}));
 }
 
-Result<> list_settings(const Arguments& arguments) {
-  print_settings(TRY(TRY(find_controller()).status()).settings(), arguments);
+Result<> list_settings(const JsonOptions& options) {
+  print_settings(TRY(TRY(find_controller()).status()).settings(), options.json);
   return {};
 }
 
@@ -30,29 +37,28 @@ void warn_of_old_bindings(const v1::ClusterStatus& status) {
   }
 }
 
-Result<> change_setting(const Arguments& arguments) {
+Result<> change_setting(const SettingOptions& options) {
   v1::Setting setting;
-  setting.set_key(arguments.text("KEY"));
-  setting.set_value(arguments.text("VALUE"));
+  setting.set_key(options.key);
+  setting.set_value(options.value);
   const Client client = TRY(find_controller(LocalCluster::kCreate));
-  print_settings(TRY(client.configure(setting)), arguments);
+  print_settings(TRY(client.call(&Api::Configure, setting)), options.json);
   if (setting.key() == "expose") warn_of_old_bindings(TRY(client.status()));
   return {};
+}
+
+Result<> unset_setting(const UnsetOptions& options) {
+  return change_setting(options);
 }
 
 }  // namespace
 
 Verb config_verb() {
-  const Parameter key{"KEY", "", "expose or hub_mirror", Parameter::Count::kRequired};
-  Verb verb{"config", "Show or change the cluster's settings", {json_flag()}, list_settings};
+  Verb verb{"config", "Show or change the cluster's settings", list_settings};
   verb.footer =
       "expose      cluster or lan: who reaches the engines of deployments that were given no --expose\n"
       "hub_mirror  a URL that is asked in place of the Hugging Face Hub, and is given HF_TOKEN";
-  verb.verbs = {{"set",
-                 "Change a setting",
-                 {key, {"VALUE", "", "Its new value", Parameter::Count::kRequired}, json_flag()},
-                 change_setting},
-                {"unset", "Give a setting its default", {key, json_flag()}, change_setting}};
+  verb.verbs = {{"set", "Change a setting", change_setting}, {"unset", "Give a setting its default", unset_setting}};
   return verb;
 }
 

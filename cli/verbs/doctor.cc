@@ -1,9 +1,7 @@
 #include <algorithm>
 
-#include "cli/connection/find.h"
+#include "cli/input/user_files.h"
 #include "cli/output/fabric_json.h"
-#include "cli/output/terminal.h"
-#include "cli/user_files.h"
 #include "cli/verbs/verbs.h"
 #include "core/doctor/report.h"
 #include "core/fabric/drawing.h"
@@ -12,21 +10,28 @@
 namespace sparkd::cli {
 namespace {
 
+struct DoctorOptions : Options {
+  OptionalText file = positional("FILE", "For --bundle (default: sparkd-report.md)");
+  Flag bundle = flag("--bundle", "Also write a report for a forum post, without secrets");
+  Flag bandwidth = flag("--bandwidth", "Measure each link first; that slows a model that serves");
+  Flag json = json_flag();
+};
+
 // The controller remembers the results, and the examination judges them.
 void test_links(const Client& client) {
-  const Result<> tested = client.test_links({}, [](const v1::LinkResult& result) {
+  const Result<> tested = client.stream(&Api::TestLinks, {}, [](const v1::LinkResult& result) {
     note(core::describe(result));
     return true;
   });
   if (!tested) warn("the links are not tested: " + one_line(tested.error()));
 }
 
-v1::Examination examine(const Arguments& arguments) {
+v1::Examination examine(const DoctorOptions& options) {
   v1::ExamineRequest request;
-  request.set_with_report(arguments.has("--bundle"));
+  request.set_with_report(options.bundle);
   const Result<v1::Examination> examined = find_controller().and_then([&](const Client& client) {
-    if (arguments.has("--bandwidth")) test_links(client);
-    return client.examine(request);
+    if (options.bandwidth) test_links(client);
+    return client.call(&Api::Examine, request);
   });
   if (examined) return *examined;
   core::Checks checks;
@@ -40,14 +45,13 @@ v1::Examination examine(const Arguments& arguments) {
   return examination;
 }
 
-Result<> doctor(const Arguments& arguments) {
-  if (arguments.has("FILE") && !arguments.has("--bundle"))
-    return bad_input("a file is named, but no report asked for", "add --bundle");
-  const std::string file = arguments.has("--bundle") ? arguments.text("FILE", "sparkd-report.md") : "";
-  const v1::Examination examination = examine(arguments);
-  const Result<> written = arguments.has("--bundle") ? write_output(file, examination.report()) : Result<>();
+Result<> doctor(const DoctorOptions& options) {
+  if (options.file && !options.bundle) return bad_input("a file is named, but no report asked for", "add --bundle");
+  const std::string file = options.bundle ? options.file.value_or("sparkd-report.md") : "";
+  const v1::Examination examination = examine(options);
+  const Result<> written = options.bundle ? write_output(file, examination.report()) : Result<>();
   const auto& checks = examination.checks();
-  if (arguments.json()) {
+  if (options.json) {
     print_json(examination, written ? file : "");
   } else {
     print(core::checks_text({checks.begin(), checks.end()}));
@@ -64,13 +68,7 @@ Result<> doctor(const Arguments& arguments) {
 }  // namespace
 
 Verb doctor_verb() {
-  return {"doctor",
-          "Check every node, its GPU, Docker and the fabric, and say how to mend what is wrong",
-          {{"FILE", "", "For --bundle (default: sparkd-report.md)"},
-           {"--bundle", "", "Also write a report for a forum post, without secrets"},
-           {"--bandwidth", "", "Measure each link first; that slows a model that serves"},
-           json_flag()},
-          doctor,
+  return {"doctor", "Check every node, its GPU, Docker and the fabric, and say how to mend what is wrong", doctor,
           "It changes nothing. The exit status is 1 for an error, and 0 if there are only warnings."};
 }
 

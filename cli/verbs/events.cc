@@ -1,34 +1,35 @@
-#include "cli/connection/find.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/report/summary.h"
 
 namespace sparkd::cli {
 namespace {
 
-Result<> events(const Arguments& arguments) {
+struct EventsOptions : Options {
+  Text name = text("NAME", "", "Only this deployment's");
+  Flag follow = flag("--follow,-f", "Keep printing");
+  Number tail = number("--tail,-n", "N", {1, 1'000'000}, "Start from the last N (default: 100)");
+  Flag json = flag("--json", "Print one JSON object a line");
+};
+
+Result<> events(const EventsOptions& options) {
   constexpr uint32_t kUsualLimit = 100;
   v1::EventsRequest request;
-  request.set_name(arguments.text("NAME"));
-  request.set_follow(arguments.has("--follow"));
-  request.set_limit(TRY(arguments.number("--tail", 1, 1'000'000)).value_or(kUsualLimit));
+  request.set_name(options.name);
+  request.set_follow(options.follow);
+  request.set_limit(options.tail.value_or(kUsualLimit));
   const Client client = TRY(find_controller());
   bool any = false;
-  TRY(client.events(request, [&](const v1::EventsReply& reply) {
+  TRY(client.stream(&Api::Events, request, [&](const v1::EventsReply& reply) {
     any = any || !reply.events().empty();
     for (const v1::Event& event : reply.events()) {
-      if (arguments.json()) {
-        print_json(event);
-      } else {
-        print(fmt::format("{}  {:7}  {:12}  {}: {}", local_time(event.unix_ms()),
-                          core::lower(v1::Event::Severity_Name(event.severity())), event.type(),
-                          core::subject_of(event), event.message()));
-      }
+      options.json ? print_json(event)
+                   : print(fmt::format("{}  {:7}  {:12}  {}: {}", local_time(event.unix_ms()),
+                                       core::lower(v1::Event::Severity_Name(event.severity())), event.type(),
+                                       core::subject_of(event), event.message()));
     }
     return true;
   }));
-  // No error: a deployment's events may have made way for newer ones.
+  // Having no events is no error, since a deployment's events may have made way for newer ones.
   if (!any && !request.name().empty())
     note(fmt::format("There are no events of `{}`. `sparkd status` lists the deployments.", request.name()));
   return {};
@@ -37,13 +38,7 @@ Result<> events(const Arguments& arguments) {
 }  // namespace
 
 Verb events_verb() {
-  return {"events",
-          "Show what has happened in the cluster",
-          {{"NAME", "", "Only this deployment's"},
-           {"--follow,-f", "", "Keep printing"},
-           {"--tail,-n", "N", "Start from the last N (default: 100)"},
-           {"--json", "", "Print one JSON object a line"}},
-          events};
+  return {"events", "Show what has happened in the cluster", events};
 }
 
 }  // namespace sparkd::cli

@@ -1,20 +1,42 @@
-#include "cli/experiments.h"
+#include "cli/progress/experiments.h"
 
-#include "cli/connection/find.h"
 #include "cli/output/bench_json.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
+#include "cli/progress/waiting.h"
 #include "cli/verbs/verbs.h"
-#include "cli/waiting.h"
 #include "core/experiments/experiment.h"
 #include "platform/archive.h"
 
 namespace sparkd::cli {
 namespace {
 
-Result<> list_experiments(const Arguments& arguments) {
-  const v1::Experiments all = TRY(TRY(find_controller(LocalCluster::kResume)).list_experiments());
-  if (arguments.json()) {
+constexpr const char* kWhichExperiment = "The benchmark or the tuning";
+
+struct ShowExperimentOptions : Options {
+  Text name = required("NAME", kWhichExperiment);
+  OptionalText output = option("--output", "DIR", "Write the tools' own reports and logs into this new folder");
+  ResultOptions format = include<ResultOptions>();
+};
+
+struct WaitExperimentOptions : Options {
+  Text name = required("NAME", kWhichExperiment);
+  ResultOptions format = include<ResultOptions>();
+};
+
+struct ResumeOptions : Options {
+  Text name = required("NAME", kWhichExperiment);
+  Flag detach = detach_flag();
+  ResultOptions format = include<ResultOptions>();
+};
+
+struct EndExperimentOptions : Options {
+  List names = positionals("NAME", kWhichExperiment);
+  Flag all = flag("--all", "Every benchmark and every tuning");
+  Flag json = json_flag();
+};
+
+Result<> list_experiments(const JsonOptions& options) {
+  const v1::Experiments all = TRY(TRY(find_controller(LocalCluster::kResume)).call(&Api::ListExperiments));
+  if (options.json) {
     print_json(all);
     return {};
   }
@@ -47,77 +69,71 @@ Result<> write_outputs(const Client& client, const v1::Experiment& experiment, c
   return {};
 }
 
-Result<> show_experiment(const Arguments& arguments) {
+Result<> show_experiment(const ShowExperimentOptions& options) {
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  const v1::Experiment experiment = TRY(client.experiment(arguments.text("NAME")));
-  if (arguments.has("--output")) TRY(write_outputs(client, experiment, arguments.text("--output")));
-  TRY(print_results(client, experiment, arguments));
+  const v1::Experiment experiment = TRY(client.experiment(options.name));
+  if (options.output) TRY(write_outputs(client, experiment, *options.output));
+  TRY(print_results(client, experiment, options.format));
   if (experiment.phase() != v1::Experiment::SUCCEEDED)
     note(fmt::format("{} is {}{}", experiment.name(), core::name_of(core::status_of(experiment).phase()),
                      experiment.has_fault() ? ": " + experiment.fault().cause() : ""));
   return {};
 }
 
-Result<> wait_for_experiment(const Arguments& arguments) {
-  return see_experiment_through(TRY(find_controller(LocalCluster::kResume)), arguments.text("NAME"), arguments);
+Result<> wait_for_experiment(const WaitExperimentOptions& options) {
+  return follow_experiment(TRY(find_controller(LocalCluster::kResume)), options.name, options.format, false);
 }
 
-Result<> resume(const Arguments& arguments) {
+Result<v1::Empty> steer(const Client& client, const std::string& name, v1::Experiment::Goal goal) {
+  auto request = named<v1::SteerRequest>(name);
+  request.set_goal(goal);
+  return client.call(&Api::SteerExperiment, request);
+}
+
+Result<> resume(const ResumeOptions& options) {
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  TRY(client.steer_experiment(arguments.text("NAME"), v1::Experiment::GO_ON));
-  return see_experiment_through(client, arguments.text("NAME"), arguments);
+  TRY(steer(client, options.name, v1::Experiment::GO_ON));
+  return follow_experiment(client, options.name, options.format, options.detach);
 }
 
-Result<> end_experiment(const Arguments& arguments, v1::Experiment::Goal goal) {
-  TRY(arguments.check_names_or_all("bench list"));
+Result<> end_experiment(v1::Experiment::Goal goal, const EndExperimentOptions& options) {
+  TRY(check_names_or_all(options.names, options.all, "bench list"));
   const bool removes = goal == v1::Experiment::REMOVE;
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  core::Strings names = arguments.all("NAME");
-  for (const std::string& name : arguments.all("NAME")) {
+  core::Strings names = options.names;
+  for (const std::string& name : options.names) {
     if (!core::has_ended(TRY(client.experiment_status(name))) || removes) continue;
     note(name + " has ended already");
     std::erase(names, name);
   }
-  const v1::Experiments all = TRY(client.list_experiments());
-  // Those that wait go first, or each would start when the one before it ends.
+  const v1::Experiments all = TRY(client.call(&Api::ListExperiments));
+  // Waiting experiments are ended first, or each would start when the one before it ends.
   for (const v1::ExperimentStatus& it : all.experiments()) {
-    if (arguments.has("--all") && (removes || !core::has_ended(it)))
+    if (options.all && (removes || !core::has_ended(it)))
       names.insert(it.phase() == v1::Experiment::RUNNING ? names.end() : names.begin(), it.name());
   }
-  for (const std::string& name : names) TRY(client.steer_experiment(name, goal));
+  for (const std::string& name : names) TRY(steer(client, name, goal));
   TRY(watch_until(client, [&](const Client& current, const v1::ClusterStatus& /*status*/) {
-    const Result<v1::Experiments> now = current.list_experiments();
+    const Result<v1::Experiments> now = current.call(&Api::ListExperiments);
     return now && std::ranges::none_of(now->experiments(), [&](const v1::ExperimentStatus& it) {
              return core::has(names, it.name()) && !core::has_ended(it);
            });
   }));
   const char* state = removes ? "removed" : "stopped";
-  if (arguments.json()) print_json_list(state, names, {});
-  for (const std::string& name : arguments.json() ? core::Strings() : names)
-    print(fmt::format("{} is {}", name, state));
+  if (options.json) print_json_list(state, names, {});
+  for (const std::string& name : options.json ? core::Strings() : names) print(fmt::format("{} is {}", name, state));
   return {};
 }
 
 }  // namespace
 
 std::vector<Verb> experiment_verbs() {
-  const char* help = "The benchmark or the tuning";
-  const auto one = [&](std::vector<Parameter> more) {
-    more.insert(more.begin(), {"NAME", "", help, Parameter::Count::kRequired});
-    std::ranges::copy(result_parameters(), std::back_inserter(more));
-    return more;
-  };
-  const std::vector<Parameter> some{
-      {"NAME", "", help, Parameter::Count::kMany}, {"--all", "", "Every benchmark and every tuning"}, json_flag()};
-  return {{"list", "List the benchmarks and tunings", {json_flag()}, list_experiments},
-          {"show", "Print what has been measured so far",
-           one({{"--output", "DIR", "Write the tools' own reports and logs into this new folder"}}), show_experiment},
-          {"wait", "Show the progress, and then the results", one({}), wait_for_experiment},
-          {"stop", "Stop, and keep what has been measured", some,
-           [](const Arguments& it) { return end_experiment(it, v1::Experiment::STOP); }},
-          {"resume", "Go on with what was stopped, has failed or was skipped", one({detach_flag()}), resume},
-          {"rm", "Stop, and delete the results; a published file stays", some,
-           [](const Arguments& it) { return end_experiment(it, v1::Experiment::REMOVE); }}};
+  return {{"list", "List the benchmarks and tunings", list_experiments},
+          {"show", "Print what has been measured so far", show_experiment},
+          {"wait", "Show the progress, and then the results", wait_for_experiment},
+          {"stop", "Stop, and keep what has been measured", {end_experiment, v1::Experiment::STOP}},
+          {"resume", "Go on with what was stopped, has failed or was skipped", resume},
+          {"rm", "Stop, and delete the results; a published file stays", {end_experiment, v1::Experiment::REMOVE}}};
 }
 
 }  // namespace sparkd::cli

@@ -1,7 +1,5 @@
 // `fabric`, which draws the topology, and `fabric setup`.
-#include "cli/connection/find.h"
 #include "cli/output/fabric_json.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/fabric/drawing.h"
 #include "core/model/fault.h"
@@ -12,13 +10,14 @@ namespace {
 
 using NodeFile = v1::FabricSetup::NodeFile;
 
-Result<> draw(const Arguments& arguments) {
+struct FabricSetupOptions : Options {
+  Flag write = flag("--write", "Put the files in place, without applying them");
+  Flag json = json_flag();
+};
+
+Result<> draw(const JsonOptions& options) {
   const v1::ClusterStatus status = TRY(TRY(find_controller()).status());
-  if (arguments.json()) {
-    print_json_fabric(status);
-  } else {
-    print(core::draw_fabric(status));
-  }
+  options.json ? print_json_fabric(status) : print(core::draw_fabric(status));
   return {};
 }
 
@@ -55,11 +54,11 @@ void print_next_steps(const v1::FabricSetup& setup, bool write) {
   print("\nOnce all nodes have them, run `sparkd fabric test`.");
 }
 
-Result<> set_up(const Arguments& arguments) {
+Result<> set_up(const FabricSetupOptions& options) {
   v1::SetupRequest request;
-  request.set_write(arguments.has("--write"));
-  const v1::FabricSetup setup = TRY(TRY(find_controller()).set_up_fabric(request));
-  if (arguments.json()) {
+  request.set_write(options.write);
+  const v1::FabricSetup setup = TRY(TRY(find_controller()).call(&Api::SetUpFabric, request));
+  if (options.json) {
     print_json(setup);
   } else {
     print_files(setup);
@@ -77,11 +76,8 @@ Result<> set_up(const Arguments& arguments) {
 }  // namespace
 
 Verb fabric_verb() {
-  Verb verb{"fabric", "Draw the cables between the nodes; set them up, or test them", {json_flag()}, draw};
-  verb.verbs = {{"setup",
-                 "Propose addresses and a netplan file for each node's cabled ports",
-                 {{"--write", "", "Put the files in place, without applying them"}, json_flag()},
-                 set_up,
+  Verb verb{"fabric", "Draw the cables between the nodes; set them up, or test them", draw};
+  verb.verbs = {{"setup", "Propose addresses and a netplan file for each node's cabled ports", set_up,
                  "Addresses that work are kept, and a management interface is never touched."},
                 fabric_test_verb()};
   return verb;

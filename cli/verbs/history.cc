@@ -1,16 +1,19 @@
-// `history`, and the two verbs that use a stored revision: `rollback` and `export`.
-#include "cli/connection/find.h"
-#include "cli/export/pinned_recipe.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
-#include "cli/replicas.h"
-#include "cli/user_files.h"
+// `history` lists a deployment's revisions, and `rollback` returns to one.
+#include "cli/progress/replicas.h"
 #include "cli/verbs/verbs.h"
 
 namespace sparkd::cli {
 namespace {
 
-constexpr uint32_t kHighestRevision = 1'000'000'000;
+constexpr Options::Range kRevisions{1, 1'000'000'000};
+
+struct RollbackOptions : Options {
+  Text name = deployment_name();
+  Number revision =
+      number("REVISION", "", kRevisions, "Its number in `sparkd history` (default: the other one that served last)");
+  Flag detach = detach_flag();
+  Flag json = json_flag();
+};
 
 std::string heading(const v1::History::Entry& entry) {
   const v1::Outcome& outcome = entry.outcome();
@@ -22,9 +25,9 @@ std::string heading(const v1::History::Entry& entry) {
                      facts.empty() ? "never ready" : core::join(facts, ", "));
 }
 
-Result<> history(const Arguments& arguments) {
-  const v1::History history = TRY(TRY(find_controller()).history(arguments.text("NAME")));
-  if (arguments.json()) {
+Result<> history(const DeploymentOptions& options) {
+  const v1::History history = TRY(TRY(find_controller()).history(options.name));
+  if (options.json) {
     print_json(history);
     return {};
   }
@@ -39,81 +42,33 @@ Result<> history(const Arguments& arguments) {
   return {};
 }
 
-Result<> rollback(const Arguments& arguments) {
-  const uint32_t revision = TRY(arguments.number("REVISION", 1, kHighestRevision)).value_or(0);
+Result<> rollback(const RollbackOptions& options) {
+  const uint32_t revision = options.revision.value_or(0);
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  core::Strings names = with_replicas(TRY(client.status()), arguments.text("NAME"));
+  core::Strings names = with_replicas(TRY(client.status()), options.name);
   if (revision > 0 && names.size() > 1) {
     warn(fmt::format("each replica numbers its own revisions, so this leaves {} as it is",
                      core::join({names.begin() + 1, names.end()}, ", ")));
     names.resize(1);
   }
-  const auto ask = [&](const std::string& name) { return client.rollback(name, revision); };
-  print_outcomes(TRY(start_each(client, names, arguments.has("--detach"), ask)), arguments.json());
-  return {};
-}
-
-Result<v1::History::Entry> chosen_entry(const v1::History& history, const Arguments& arguments) {
-  const std::optional<uint32_t> number = TRY(arguments.number("REVISION", 1, kHighestRevision));
-  const auto& all = history.revisions();
-  auto found =
-      std::ranges::find_if(all, [&](const auto& it) { return number ? it.number() == *number : it.serving(); });
-  if (found == all.end() && !number) found = std::ranges::find_if(all, &v1::History::Entry::current);
-  if (found == all.end()) return bad_input("there is no such revision", "`sparkd history NAME` lists them");
-  return *found;
-}
-
-Result<> export_recipe(const Arguments& arguments) {
-  const Client client = TRY(find_controller());
-  const v1::History all = TRY(client.history(arguments.text("NAME")));
-  const v1::History::Entry entry = TRY(chosen_entry(all, arguments));
-  const Path file = arguments.text("--output");
-  const PinnedRecipe recipe = TRY(pinned_recipe(
-      entry, all.replicas(), [&](const std::string& digest) { return client.get_blob(digest); }, !file.empty()));
-  for (const auto& [name, tree] : recipe.mods_beside) {
-    const Path folder = file.parent_path() / "mods" / name;
-    if (platform::read_tree(folder) == tree) continue;
-    if (platform::exists(folder))
-      return bad_input("another mod of this name is in the way", "export into another folder", folder);
-    TRY(platform::write_tree(tree, folder));
-  }
-  if (!file.empty()) TRY(write_output(file, recipe.text));
-  for (const std::string& warning : recipe.warnings) warn(warning);
-  if (arguments.json()) {
-    print_json_export(entry.number(), recipe.text, recipe.warnings);
-  } else if (file.empty()) {
-    print_bytes(recipe.text);
-  }
+  const auto ask = [&](const std::string& name) {
+    auto request = named<v1::RollbackRequest>(name);
+    request.set_revision(revision);
+    return client.call(&Api::Rollback, request);
+  };
+  print_outcomes(TRY(start_each(client, names, options.detach, ask)), options.json);
   return {};
 }
 
 }  // namespace
 
 Verb history_verb() {
-  return {"history", "Show a deployment's revisions, and what each changed", {deployment_name(), json_flag()}, history};
+  return {"history", "Show a deployment's revisions, and what each changed", history};
 }
 
 Verb rollback_verb() {
-  return {"rollback",
-          "Return a deployment to an earlier revision",
-          {deployment_name(),
-           {"REVISION", "", "Its number in `sparkd history` (default: the other one that served last)"},
-           detach_flag(),
-           json_flag()},
-          rollback,
+  return {"rollback", "Return a deployment to an earlier revision", rollback,
           "It runs with the image, the model commit and the mods that it had."};
-}
-
-Verb export_verb() {
-  return {
-      "export",
-      "Write what a deployment runs as one pinned recipe",
-      {deployment_name(),
-       {"REVISION", "", "Another than the one that serves", {}, "--revision"},
-       {"--output", "FILE", "In place of standard output", {}, "-o"},
-       json_flag()},
-      export_recipe,
-      "Mods and tuned files are inside it; secrets are not. A mod too large for that is written to mods/ beside FILE."};
 }
 
 }  // namespace sparkd::cli

@@ -2,14 +2,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/connection/find.h"
 #include "cli/connection/ssh.h"
+#include "cli/input/prompt.h"
+#include "cli/install/adopt_local_cluster.h"
+#include "cli/install/existing_setup.h"
 #include "cli/install/services.h"
-#include "cli/install/survey.h"
-#include "cli/install/takeover.h"
-#include "cli/interaction.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/model/join_token.h"
 #include "core/text/ipv4.h"
@@ -22,15 +19,37 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Result<platform::Account> invoking_user(const Arguments& arguments) {
+struct NodeSetupOptions : Options {
+  Text name = text("--name", "NAME", "The node's name (default: the host name)");
+  Text address = text("--address", "IP", "Where others reach this node");
+  OptionalText user = option("--user", "USER", "Whose model cache to use (default: whoever ran sudo)");
+};
+
+struct InitOptions : Options {
+  Flag ssh = flag("--ssh", "Join the HOSTs too, or else those of your sparkrun or spark-vllm-docker set-up");
+  List hosts = positionals("HOST", "[USER@]HOST, with sparkd installed");
+  OptionalText listen = option("--listen", "ADDR:PORT", "Where agents connect (default: 0.0.0.0:7433)");
+  OptionalText http = option("--http", "ADDR:PORT", "Where the status page and /metrics are (default: 127.0.0.1:9433)");
+  OptionalText gateway = option("--gateway", "ADDR:PORT", "Where clients reach every model (default: 127.0.0.1:8433)");
+  NodeSetupOptions node = include<NodeSetupOptions>();
+  Flag json = json_flag();
+};
+
+struct JoinOptions : Options {
+  Text token = required("TOKEN", "From `sparkd init` or `sparkd token` on the head; - reads it");
+  NodeSetupOptions node = include<NodeSetupOptions>();
+  Flag json = json_flag();
+};
+
+Result<platform::Account> invoking_user(const NodeSetupOptions& options) {
   const std::string name =
-      arguments.text("--user", ::geteuid() == 0 ? platform::environment_variable("SUDO_USER").value_or("") : "");
+      options.user.value_or(::geteuid() == 0 ? platform::environment_variable("SUDO_USER").value_or("") : "");
   return at("--user", platform::find_account(name.empty() ? platform::own_account().name : name));
 }
 
-Survey survey_for(const platform::Account& user) {
+ExistingSetup detect_setup_of(const platform::Account& user) {
   const std::optional<std::string> given = platform::environment_variable("HF_HOME");
-  Survey found = survey(user.home, given ? *given : login_variable(user, "HF_HOME"));
+  ExistingSetup found = detect_setup(user.home, given ? *given : login_variable(user, "HF_HOME"));
   for (const std::string& it : found.notes) note("Found " + it + ".");
   return found;
 }
@@ -39,21 +58,20 @@ Result<std::string> new_token(const Client& client, uint32_t uses, std::chrono::
   v1::TokenRequest request;
   request.set_uses(uses);
   request.set_ttl_seconds(static_cast<uint32_t>(lifetime.count()));
-  return TRY(client.create_token(request)).token();
+  return TRY(client.call(&Api::CreateToken, request)).token();
 }
 
 // Settings that are there already are the user's, and only an option changes them.
-Result<std::string> set_up_agent(const Roles& roles, const Arguments& arguments, const platform::Account& user,
-                                 const Survey& found, const std::string& token) {
+Result<std::string> set_up_agent(const Roles& roles, const NodeSetupOptions& options, const platform::Account& user,
+                                 const ExistingSetup& found, const std::string& token) {
   const bool configured = is_configured("agent");
   TRY(stop_service("agent"));
-  Result<std::string> name =
-      roles.join(service_folder("agent"), token, arguments.text("--name"), arguments.text("--address"));
+  Result<std::string> name = roles.enroll(service_folder("agent"), token, options.name, options.address);
   if (!name && configured) (void)start_service("agent");
   TRY(name);
-  if (!configured || arguments.has("--user")) {
-    const std::string options = with_option(TRY(read_settings("agent"))["SPARKD_OPTIONS"], "--user", user.name);
-    ServiceSettings settings{{"SPARKD_OPTIONS", options}, {"HF_HOME", found.model_cache}};
+  if (!configured || options.user) {
+    const std::string words = with_option(TRY(read_settings("agent"))["SPARKD_OPTIONS"], "--user", user.name);
+    ServiceSettings settings{{"SPARKD_OPTIONS", words}, {"HF_HOME", found.model_cache}};
     if (const auto docker = platform::environment_variable("DOCKER_HOST")) settings["DOCKER_HOST"] = *docker;
     TRY(change_settings("agent", settings));
   }
@@ -65,17 +83,18 @@ Result<std::string> set_up_agent(const Roles& roles, const Arguments& arguments,
   return name;
 }
 
-Result<> configure_controller(const Arguments& arguments, const platform::Account& user) {
-  std::string options = TRY(read_settings("controller"))["SPARKD_OPTIONS"];
-  if (user.uid != 0 && !core::has(core::words_of(options), user.name)) options += " --allow-user " + user.name;
-  for (const char* flag : {"--listen", "--http", "--gateway"}) {
-    if (!arguments.has(flag)) continue;
-    std::string value = arguments.text(flag);
+Result<> configure_controller(const InitOptions& options, const platform::Account& user) {
+  std::string words = TRY(read_settings("controller"))["SPARKD_OPTIONS"];
+  if (user.uid != 0 && !core::has(core::words_of(words), user.name)) words += " --allow-user " + user.name;
+  for (const auto& [flag, given] :
+       {std::pair("--listen", options.listen), {"--http", options.http}, {"--gateway", options.gateway}}) {
+    if (!given) continue;
+    std::string value = *given;
     if (value != "none" || std::string_view(flag) != "--gateway")
       value = TRY(at(flag, platform::parse_endpoint(value))).text();
-    options = with_option(options, flag, value);
+    words = with_option(words, flag, value);
   }
-  return change_settings("controller", {{"SPARKD_OPTIONS", std::string(core::trim(options))}});
+  return change_settings("controller", {{"SPARKD_OPTIONS", std::string(core::trim(words))}});
 }
 
 Result<> adopt_earlier_state(const platform::Account& user) {
@@ -91,7 +110,7 @@ Result<> adopt_earlier_state(const platform::Account& user) {
                             platform::local_cluster_folder()}) {
     if (!platform::is_folder(local / "controller")) continue;
     note(fmt::format("Taking over the one-node cluster in {}. Its deployments go on serving.", local.native()));
-    return take_over(local);
+    return adopt_local_cluster(local);
   }
   return {};
 }
@@ -105,22 +124,22 @@ Result<> await_online(const Client& client, const std::string& name) {
   return fail("this machine's agent has not connected", "read its log: `journalctl -u sparkd-agent`");
 }
 
-Result<Client> set_up_head(const Roles& roles, const Arguments& arguments, const platform::Account& user,
-                           const Survey& found) {
+Result<Client> set_up_head(const Roles& roles, const InitOptions& options, const platform::Account& user,
+                           const ExistingSetup& found) {
   TRY(adopt_earlier_state(user));
-  TRY(configure_controller(arguments, user));
+  TRY(configure_controller(options, user));
   TRY(stop_service("controller"));
   TRY(hand_over_controller_folder());
   TRY(start_service("controller"));
   Client client = TRY(Client::connect(service_folder("controller") / platform::kSocketFile));
-  const std::string name = TRY(set_up_agent(roles, arguments, user, found, TRY(new_token(client, 1, 60s))));
+  const std::string name = TRY(set_up_agent(roles, options.node, user, found, TRY(new_token(client, 1, 60s))));
   TRY(await_online(client, name));
   note(fmt::format("The controller runs, and this machine is the node {}. {} can use sparkd without sudo.", name,
                    user.name));
   return client;
 }
 
-// As the user, whose keys these are. The token shows in both machines' process lists, so it has one use.
+// ssh runs as the user, whose keys it needs. The token shows in both machines' process lists, so it has one use.
 Result<> join_over_ssh(const Client& client, const platform::Account& user, const std::string& host) {
   note(fmt::format("Joining {} over SSH.", host));
   const std::string command =
@@ -151,25 +170,25 @@ bool is_this_machine(const std::string& destination) {
          std::ranges::count(platform::local_addresses(), host, &platform::LocalAddress::ip) > 0;
 }
 
-Result<> init(const Roles& roles, const Arguments& arguments) {
-  core::Strings hosts = arguments.all("HOST");
-  const bool over_ssh = arguments.has("--ssh");
+Result<> init(const Roles& roles, const InitOptions& options) {
+  core::Strings hosts = options.hosts;
+  const bool over_ssh = options.ssh;
   if (!hosts.empty() && !over_ssh) return bad_input("hosts are named without --ssh", "write `sparkd init --ssh HOST…`");
   if (const auto odd = std::ranges::find_if_not(hosts, is_ssh_destination); odd != hosts.end())
     return bad_input(fmt::format("`{}` is not a host", *odd),
                      "write it as HOST or USER@HOST; ~/.ssh/config can give a port");
   if (::geteuid() != 0 && (!over_ssh || !is_configured("controller")))
     return bad_input("setting up the services needs root", "run it with sudo");
-  const platform::Account user = TRY(invoking_user(arguments));
-  Survey found = survey_for(user);
+  const platform::Account user = TRY(invoking_user(options.node));
+  ExistingSetup found = detect_setup_of(user);
   std::erase_if(found.hosts, is_this_machine);
   if (hosts.empty()) hosts = found.hosts;
   if (over_ssh && hosts.empty())
     return bad_input("no host is named, and no earlier set-up names any", "write `sparkd init --ssh HOST…`");
 
-  const Client client = ::geteuid() == 0 ? TRY(set_up_head(roles, arguments, user, found)) : TRY(find_controller());
+  const Client client = ::geteuid() == 0 ? TRY(set_up_head(roles, options, user, found)) : TRY(find_controller());
   const std::string line = "sudo sparkd join " + TRY(new_token(client, 8, 1h));
-  if (arguments.json()) {
+  if (options.json) {
     print_json_init(line, found.model_cache, hosts);
   } else {
     note("\nOn each other node, within an hour, run:\n");
@@ -185,48 +204,30 @@ Result<> init(const Roles& roles, const Arguments& arguments) {
   return outcome;
 }
 
-Result<> join(const Roles& roles, const Arguments& arguments) {
+Result<> join(const Roles& roles, const JoinOptions& options) {
   if (::geteuid() != 0) return bad_input("setting up the agent needs root", "run it with sudo");
-  const std::string token = arguments.text("TOKEN") == "-" ? TRY(read_hidden("Token: ")) : arguments.text("TOKEN");
+  const std::string token = options.token == "-" ? TRY(read_hidden("Token: ")) : options.token;
   TRY(core::decode_token(token));
-  const platform::Account user = TRY(invoking_user(arguments));
-  const Survey found = survey_for(user);
-  const std::string name = TRY(set_up_agent(roles, arguments, user, found, token));
-  if (arguments.json()) {
-    print_json_list("joined", {name}, {});
-  } else {
-    print(fmt::format("This machine has joined as {}.", name));
-  }
+  const platform::Account user = TRY(invoking_user(options.node));
+  const ExistingSetup found = detect_setup_of(user);
+  const std::string name = TRY(set_up_agent(roles, options.node, user, found, token));
+  options.json ? print_json_list("joined", {name}, {}) : print(fmt::format("This machine has joined as {}.", name));
   return {};
-}
-
-std::vector<Parameter> with_node_options(std::vector<Parameter> parameters) {
-  parameters.insert(parameters.end(), {{"--name", "NAME", "The node's name (default: the host name)"},
-                                       {"--address", "IP", "Where others reach this node"},
-                                       {"--user", "USER", "Whose model cache to use (default: whoever ran sudo)"},
-                                       json_flag()});
-  return parameters;
 }
 
 }  // namespace
 
 Verb init_verb(const Roles& roles) {
-  return {"init", "Make this machine the head, and print the line that joins the others",
-          with_node_options(
-              {{"--ssh", "", "Join the HOSTs too, or else those of your sparkrun or spark-vllm-docker set-up"},
-               {"HOST", "", "[USER@]HOST, with sparkd installed", Parameter::Count::kMany},
-               {"--listen", "ADDR:PORT", "Where agents connect (default: 0.0.0.0:7433)"},
-               {"--http", "ADDR:PORT", "Where the status page and /metrics are (default: 127.0.0.1:9433)"},
-               {"--gateway", "ADDR:PORT", "Where clients reach every model (default: 127.0.0.1:8433)"}}),
-          [roles](const Arguments& it) { return init(roles, it); },
+  return {"init",
+          "Make this machine the head, and print the line that joins the others",
+          {init, roles},
           "Run it with sudo. It can be run again, and leaves engines serving."};
 }
 
 Verb join_verb(const Roles& roles) {
-  return {"join", "Make this machine a node of a cluster",
-          with_node_options({{"TOKEN", "", "From `sparkd init` or `sparkd token` on the head; - reads it",
-                              Parameter::Count::kRequired}}),
-          [roles](const Arguments& it) { return join(roles, it); },
+  return {"join",
+          "Make this machine a node of a cluster",
+          {join, roles},
           "Run it with sudo. On a node that has joined, it only takes the head's new address."};
 }
 

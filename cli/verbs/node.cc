@@ -1,9 +1,6 @@
-#include "cli/connection/find.h"
 #include "cli/output/fabric_json.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
+#include "cli/progress/waiting.h"
 #include "cli/verbs/verbs.h"
-#include "cli/waiting.h"
 #include "core/health/low_clock.h"
 #include "core/model/host.h"
 #include "core/report/summary.h"
@@ -12,9 +9,30 @@
 namespace sparkd::cli {
 namespace {
 
-Result<> list_nodes(const Arguments& arguments) {
+constexpr const char* kWhichNode = "A node's name or address";
+
+struct ClockOptions : Options {
+  Text node = required("NODE", kWhichNode);
+  Text mhz = required("MHZ", "Such as 2100, or none");
+  Flag json = json_flag();
+};
+
+struct DrainOptions : Options {
+  Text node = required("NODE", kWhichNode);
+  Flag force = flag("--force", "Stop those that cannot be moved");
+  Flag undo = flag("--undo", "Let it take ranks again");
+  Flag json = json_flag();
+};
+
+struct RemoveNodeOptions : Options {
+  Text node = required("NODE", kWhichNode);
+  Flag force = flag("--force", "Even with ranks, if it is offline; their deployments move or stop");
+  Flag json = json_flag();
+};
+
+Result<> list_nodes(const JsonOptions& options) {
   const v1::ClusterStatus status = TRY(TRY(find_controller()).status());
-  if (arguments.json()) {
+  if (options.json) {
     print_json_nodes(status);
     return {};
   }
@@ -33,14 +51,8 @@ Result<> list_nodes(const Arguments& arguments) {
   return {};
 }
 
-Result<> change(const Arguments& arguments, Result<v1::NodeReply> (Client::*call)(const v1::NodeRequest&) const,
-                const char* result) {
-  const Client client = TRY(find_controller());
-  v1::NodeRequest request;
-  request.set_name(arguments.text("NODE"));
-  request.set_force(arguments.has("--force"));
-  request.set_undo(arguments.has("--undo"));
-  const v1::NodeReply reply = TRY((client.*call)(request));
+// Waits for the stops and moves that taking a node out of service has begun, and then prints `result`.
+Result<> follow_eviction(const Client& client, const v1::NodeReply& reply, bool json, const std::string& result) {
   core::Strings warnings(reply.warnings().begin(), reply.warnings().end());
   const core::Strings stopped(reply.stopped().begin(), reply.stopped().end());
   if (!stopped.empty()) {
@@ -55,23 +67,28 @@ Result<> change(const Arguments& arguments, Result<v1::NodeReply> (Client::*call
     const v1::WorkloadStatus moved = TRY(see_start_through(client, move.workload(), intent, false));
     note(fmt::format("{} now serves at {}", moved.name(), moved.endpoint()));
   }
-  if (arguments.json()) {
-    print_json(reply, warnings);
-  } else {
-    print(fmt::format("{} {}", request.name(), result));
-  }
+  json ? print_json(reply, warnings) : print(result);
   return {};
 }
 
-Result<> drain(const Arguments& arguments) {
-  return change(arguments, &Client::drain_node, arguments.has("--undo") ? "takes ranks again" : "is drained");
+Result<> drain(const DrainOptions& options) {
+  auto request = named<v1::NodeRequest>(options.node);
+  request.set_force(options.force);
+  request.set_undo(options.undo);
+  const Client client = TRY(find_controller());
+  return follow_eviction(client, TRY(client.call(&Api::DrainNode, request)), options.json,
+                         options.node + (options.undo ? " takes ranks again" : " is drained"));
 }
 
-Result<> remove_node(const Arguments& arguments) {
-  return change(arguments, &Client::remove_node, "is removed; stop its agent, and delete the agent's state folder");
+Result<> remove_node(const RemoveNodeOptions& options) {
+  auto request = named<v1::NodeRequest>(options.node);
+  request.set_force(options.force);
+  const Client client = TRY(find_controller());
+  return follow_eviction(client, TRY(client.call(&Api::RemoveNode, request)), options.json,
+                         options.node + " is removed; stop its agent, and delete the agent's state folder");
 }
 
-// Until the node has set it, or has said why it cannot.
+// Waits until the node has set the cap, or has said why it cannot.
 Result<v1::NodeStatus> await_cap(const Client& client, const v1::ClockRequest& request) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(6);
   v1::NodeStatus node;
@@ -91,47 +108,30 @@ Result<v1::NodeStatus> await_cap(const Client& client, const v1::ClockRequest& r
               "run the agent as root, and check that `nvidia-smi` works there", node.name());
 }
 
-Result<> clock(const Arguments& arguments) {
+Result<> cap_clock(const ClockOptions& options) {
   v1::ClockRequest request;
-  request.set_node(arguments.text("NODE"));
-  if (arguments.text("MHZ") != "none")
-    request.set_mhz(TRY(arguments.number("MHZ", core::kLowestClockCap, core::kHighestClockCap)).value_or(0));
+  request.set_node(options.node);
+  if (options.mhz != "none")
+    request.set_mhz(TRY(at("MHZ", parse_number(options.mhz, {core::kLowestClockCap, core::kHighestClockCap}))));
   const Client client = TRY(find_controller());
-  TRY(client.cap_clock(request));
+  TRY(client.call(&Api::CapClock, request));
   const v1::NodeStatus node = TRY(await_cap(client, request));
-  if (arguments.json()) {
-    print_json_clock(node);
-  } else {
-    print(fmt::format("The GPU's clock on {} {} {}", request.node(), node.online() ? "is" : "will, once it reports, be",
-                      request.mhz() == 0 ? "free" : fmt::format("capped at {} MHz", request.mhz())));
-  }
+  options.json ? print_json_clock(node)
+               : print(fmt::format("The GPU's clock on {} {} {}", request.node(),
+                                   node.online() ? "is" : "will, once it reports, be",
+                                   request.mhz() == 0 ? "free" : fmt::format("capped at {} MHz", request.mhz())));
   return {};
 }
 
 }  // namespace
 
 Verb node_verb() {
-  const Parameter name{"NODE", "", "A node's name or address", Parameter::Count::kRequired};
-  Verb verb{"node", "List the nodes, cap one's GPU clock, or take one out of service"};
-  verb.verbs = {
-      {"list", "List the nodes, with their memory and deployments", {json_flag()}, list_nodes},
-      {"clock",
-       "Cap a node's GPU clock, now and after every reboot",
-       {name, {"MHZ", "", "Such as 2100, or none", Parameter::Count::kRequired}, json_flag()},
-       clock,
-       "Sparks that switch themselves off under load are reported to stay up at 2000 to 2150 MHz."},
-      {"drain",
-       "Move a node's deployments to others, and place no more on it",
-       {name,
-        {"--force", "", "Stop those that cannot be moved"},
-        {"--undo", "", "Let it take ranks again"},
-        json_flag()},
-       drain},
-      {"remove",
-       "Forget a node that has no ranks, and refuse its certificate",
-       {name, {"--force", "", "Even with ranks, if it is offline; their deployments move or stop"}, json_flag()},
-       remove_node}};
-  return verb;
+  return verb_group("node", "List the nodes, cap one's GPU clock, or take one out of service",
+                    {{"list", "List the nodes, with their memory and deployments", list_nodes},
+                     {"clock", "Cap a node's GPU clock, now and after every reboot", cap_clock,
+                      "Sparks that switch themselves off under load are reported to stay up at 2000 to 2150 MHz."},
+                     {"drain", "Move a node's deployments to others, and place no more on it", drain},
+                     {"remove", "Forget a node that has no ranks, and refuse its certificate", remove_node}});
 }
 
 }  // namespace sparkd::cli

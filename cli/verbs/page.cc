@@ -1,14 +1,11 @@
-#include "cli/connection/find.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 
 namespace sparkd::cli {
 namespace {
 
-Result<> page(const Arguments& arguments) {
-  const v1::WebAccess access = TRY(TRY(find_controller()).web_access());
-  if (arguments.json()) {
+Result<> page(const JsonOptions& options) {
+  const v1::WebAccess access = TRY(TRY(find_controller()).call(&Api::GetWebAccess));
+  if (options.json) {
     print_json(access);
     return {};
   }
@@ -23,10 +20,7 @@ Result<> page(const Arguments& arguments) {
 }  // namespace
 
 Verb page_verb() {
-  return {"page",
-          "Print the address of the status page",
-          {json_flag()},
-          page,
+  return {"page", "Print the address of the status page", page,
           "Beyond loopback, the page and /metrics need a token, which these addresses hold. It only lets one look."};
 }
 

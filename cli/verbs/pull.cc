@@ -1,17 +1,27 @@
-#include "cli/connection/find.h"
-#include "cli/consent.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
-#include "cli/sources/run_options.h"
-#include "cli/sources/run_request.h"
+#include "cli/progress/transfers.h"
+#include "cli/sources/recipe_options.h"
+#include "cli/sources/trust.h"
 #include "cli/verbs/verbs.h"
-#include "cli/work.h"
 #include "core/assets/asset.h"
 
 namespace sparkd::cli {
 namespace {
 
-// Nothing where the name is a recipe's.
+struct PullOptions : RecipeOptions {
+  PullOptions() {
+    parameter_of(&recipe).help = "A recipe as for `run`; or a model, as ORG/NAME[:QUANTIZATION] or /PATH";
+  }
+
+  Flag pull = pull_flag();
+  OptionalText revision = option("--revision", "REVISION", "Of a model: a commit, a branch or a tag");
+  List included = repeatable("--include", "PATTERN", "Of a model: only these files; repeatable");
+  List excluded = repeatable("--exclude", "PATTERN", "Of a model: not these files; repeatable");
+  const std::optional<uint64_t>& limit =
+      parsed("--limit", "RATE", core::parse_rate, "At most this much a second into each node, such as 50MB");
+  Flag json = json_flag();
+};
+
+// Returns nothing if the name is a recipe's.
 std::optional<v1::Asset> asset_named(std::string name) {
   const bool is_file = platform::exists(name) && !platform::is_folder(name) && !name.ends_with(".gguf");
   if (is_file || name.ends_with(".yaml") || name.ends_with(".yml")) return std::nullopt;
@@ -27,60 +37,55 @@ std::optional<v1::Asset> asset_named(std::string name) {
   return asset;
 }
 
-Result<> choose(const Arguments& arguments, v1::PullRequest& request) {
-  if (arguments.text("RECIPE").empty())
+Result<> choose(const PullOptions& options, v1::PullRequest& request) {
+  if (options.recipe.empty())
     return bad_input("nothing is named", "write `sparkd pull RECIPE` or `sparkd pull ORG/NAME`");
-  std::optional<v1::Asset> asset = asset_named(arguments.text("RECIPE"));
-  const bool about_model = arguments.has("--revision") || arguments.has("--include") || arguments.has("--exclude");
+  std::optional<v1::Asset> asset = asset_named(options.recipe);
+  const bool about_model = options.revision || !options.included.empty() || !options.excluded.empty();
   // A shipped recipe's name may look like a model's.
-  if (const Result<Gathered> gathered = gather(arguments, false); gathered || !asset) {
-    *request.mutable_run() = TRY(gathered).request;
+  const Result<LoadedBundle> loaded = bundle_spec(options, options.recipe).and_then([](const BundleSpec& spec) {
+    return load_bundle(spec, ModFiles::kCheck);
+  });
+  if (loaded || !asset) {
+    *request.mutable_run() = TRY(loaded).request;
     if (about_model)
       return bad_input("--revision, --include and --exclude are for a model", "for a recipe, pass -o model_revision=");
-    return get_consent(*gathered, arguments.has("--trust"));
+    return confirm_untrusted(*loaded, options.trust);
   }
   if (asset->has_model()) {
     v1::Model& model = *asset->mutable_model();
-    if (arguments.text("--revision") != "main") model.set_revision(arguments.text("--revision"));
-    for (const std::string& pattern : arguments.all("--include")) model.add_allow_patterns(pattern);
-    for (const std::string& pattern : arguments.all("--exclude")) model.add_ignore_patterns(pattern);
+    if (options.revision != "main") model.set_revision(options.revision.value_or(""));
+    for (const std::string& pattern : options.included) model.add_allow_patterns(pattern);
+    for (const std::string& pattern : options.excluded) model.add_ignore_patterns(pattern);
     model.set_consolidated(true);
   }
   *request.mutable_asset() = *asset;
-  add_named_nodes(arguments, *request.mutable_nodes());
+  request.mutable_nodes()->Assign(options.nodes.begin(), options.nodes.end());
   return {};
 }
 
-Result<> pull(const Arguments& arguments) {
+Result<> pull(const PullOptions& options) {
   v1::PullRequest request;
-  request.set_refresh(arguments.has("--pull"));
-  request.set_offline(arguments.has("--offline"));
-  request.set_bytes_per_second(TRY(at("--limit", core::parse_rate(arguments.text("--limit", "none")))));
-  TRY(choose(arguments, request));
-  const v1::Work work = TRY(see_pull_through(TRY(find_controller(LocalCluster::kCreate)), request));
+  request.set_refresh(options.pull);
+  request.set_offline(options.offline);
+  request.set_bytes_per_second(options.limit.value_or(0));
+  TRY(choose(options, request));
+  const v1::Work work = TRY(follow_pull(TRY(find_controller(LocalCluster::kCreate)), request));
   core::Strings nodes;
   for (const v1::NodeWork& node : work.nodes()) {
     if (node.done()) nodes.push_back(node.node());
   }
-  if (arguments.json()) print_json(work);
+  if (options.json) print_json(work);
   TRY(check_nodes(work));
   std::ranges::sort(nodes);
-  if (!arguments.json()) print(fmt::format("{} is ready on {}.", arguments.text("RECIPE"), core::join(nodes, ", ")));
+  if (!options.json) print(fmt::format("{} is ready on {}.", options.recipe, core::join(nodes, ", ")));
   return {};
 }
 
 }  // namespace
 
 Verb pull_verb() {
-  std::vector<Parameter> parameters = recipe_parameters();
-  parameters.front().help = "A recipe as for `run`; or a model, as ORG/NAME[:QUANTIZATION] or /PATH";
-  parameters.insert(parameters.end(), {pull_flag(),
-                                       {"--revision", "REVISION", "Of a model: a commit, a branch or a tag"},
-                                       {"--include", "PATTERN", "Of a model: only these files; repeatable"},
-                                       {"--exclude", "PATTERN", "Of a model: not these files; repeatable"},
-                                       {"--limit", "RATE", "At most this much a second into each node, such as 50MB"},
-                                       json_flag()});
-  return {"pull", "Get a recipe's image and models, or one model, onto the nodes", parameters, pull,
+  return {"pull", "Get a recipe's image and models, or one model, onto the nodes", pull,
           "A recipe goes to the nodes that would run it, and a model to all, or to each --node.\n"
           "`run` does this by itself. Ctrl-C stops it, and the next pull goes on from there."};
 }

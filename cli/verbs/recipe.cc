@@ -1,9 +1,7 @@
-#include "cli/output/json.h"
 #include "cli/output/plan_text.h"
-#include "cli/output/terminal.h"
+#include "cli/sources/bundle.h"
 #include "cli/sources/recipes.h"
-#include "cli/sources/registries.h"
-#include "cli/sources/run_request.h"
+#include "cli/sources/registry_store.h"
 #include "cli/verbs/verbs.h"
 #include "core/recipe/encoding.h"
 #include "core/recipe/include.h"
@@ -13,7 +11,28 @@
 namespace sparkd::cli {
 namespace {
 
-// From the text alone, so that a listing fetches nothing and a broken recipe is still listed.
+struct SearchOptions : Options {
+  List words = positionals("WORD", "In any letter case");
+  Flag all = flag("--all", "Hidden registries too");
+  Flag json = json_flag();
+};
+
+struct ListRecipesOptions : SearchOptions {
+  ListRecipesOptions() { omit({&words}); }
+};
+
+struct ShowRecipeOptions : Options {
+  Text recipe = required("RECIPE", "As for `sparkd run`");
+  Flag json = json_flag();
+};
+
+struct LintOptions : Options {
+  List recipes = positionals("RECIPE", "A recipe, or a folder of them");
+  Flag strict = flag("--strict", "Fail on warnings too");
+  Flag json = json_flag();
+};
+
+// The row comes from the text alone, so that a listing fetches nothing and a broken recipe is still listed.
 RecipeRow row_of(const std::string& reference, const std::string& text) {
   const core::Value root = core::parse_yaml(text, reference).value_or(core::Value());
   const auto text_of = [](const core::Value* map, const char* key) {
@@ -25,7 +44,7 @@ RecipeRow row_of(const std::string& reference, const std::string& text) {
           description.empty() ? text_of(root.find("metadata"), "description") : description};
 }
 
-// A model that it leaves to an included recipe is looked for in the same folder.
+// If the recipe leaves its model to an included recipe, that one is looked for in the same folder.
 RecipeRow describe_file(const std::string& reference, const Path& file, int depth = 0) {
   const std::string text = platform::read_file(file, core::kLargestYaml).value_or("");
   RecipeRow row = row_of(reference, text);
@@ -59,16 +78,16 @@ Result<std::vector<RecipeRow>> all_recipes(bool hidden_too) {
   return rows;
 }
 
-Result<> search(const Arguments& arguments) {
+Result<> search(const SearchOptions& options) {
   constexpr size_t kShownOfADescription = 70;
-  std::vector<RecipeRow> rows = TRY(all_recipes(arguments.has("--all")));
-  for (const std::string& word : arguments.all("WORD")) {
+  std::vector<RecipeRow> rows = TRY(all_recipes(options.all));
+  for (const std::string& word : options.words) {
     std::erase_if(rows, [&](const RecipeRow& it) {
       return !core::contains(core::lower(core::join({it.name, it.model, it.runtime, it.description}, "\n")),
                              core::lower(word));
     });
   }
-  if (arguments.json()) {
+  if (options.json) {
     print_json(rows);
     return {};
   }
@@ -79,16 +98,20 @@ Result<> search(const Arguments& arguments) {
   return {};
 }
 
-Result<> show_recipe(const Arguments& arguments) {
-  const std::vector<Located> chain = TRY(load_recipe(arguments.text("RECIPE")));
+Result<> list_recipes(const ListRecipesOptions& options) {
+  return search(options);
+}
+
+Result<> show_recipe(const ShowRecipeOptions& options) {
+  const std::vector<RecipeFile> chain = TRY(load_recipe(options.recipe));
   std::vector<v1::Document> documents;
-  for (const Located& recipe : chain) {
+  for (const RecipeFile& recipe : chain) {
     documents.push_back(recipe.document);
     documents.back().set_text(TRY(core::decode_text(recipe.document.text(), recipe.document.source())));
   }
-  if (arguments.json()) {
+  if (options.json) {
     print_json(row_of(documents.front().source(), documents.front().text()),
-               std::ranges::all_of(chain, &Located::trusted), documents);
+               std::ranges::all_of(chain, &RecipeFile::trusted), documents);
     return {};
   }
   for (const v1::Document& document : documents) {
@@ -99,23 +122,23 @@ Result<> show_recipe(const Arguments& arguments) {
 }
 
 LintRow lint_one(const std::string& reference) {
-  const Result<Gathered> gathered = gather(reference, "", {}, {}, true);
-  const Result<v1::PlanReply> plan = gathered.and_then(plan_for_ideal_sparks);
+  const Result<LoadedBundle> loaded = load_bundle({reference}, ModFiles::kPack);
+  const Result<v1::PlanReply> plan = loaded.and_then(plan_for_ideal_sparks);
   if (!plan) return {reference, {}, plan.error()};
   LintRow row{reference, {plan->plan().warnings().begin(), plan->plan().warnings().end()}};
   if (!plan->launch().sandbox().image_advice().empty()) row.warnings.push_back(image_note(plan->launch().sandbox()));
   return row;
 }
 
-Result<> lint(const Arguments& arguments) {
+Result<> lint(const LintOptions& options) {
   std::vector<LintRow> rows;
-  for (const std::string& given : arguments.all("RECIPE")) {
+  for (const std::string& given : options.recipes) {
     if (!platform::is_folder(given)) rows.push_back(lint_one(given));
     for (const Path& file : recipe_files(given)) rows.push_back(lint_one(given / file));
   }
   if (rows.empty()) return bad_input("no recipe was given", "name recipes, or folders that hold some");
-  if (arguments.json()) print_json(rows);
-  for (const LintRow& row : arguments.json() ? std::vector<LintRow>() : rows) {
+  if (options.json) print_json(rows);
+  for (const LintRow& row : options.json ? std::vector<LintRow>() : rows) {
     print(fmt::format("{}: {}", row.recipe,
                       row.error              ? "error: " + describe(*row.error)
                       : row.warnings.empty() ? "ok"
@@ -123,7 +146,7 @@ Result<> lint(const Arguments& arguments) {
     for (const std::string& warning : row.warnings) print("  " + warning);
   }
   const auto failed = std::ranges::count_if(
-      rows, [&](const LintRow& it) { return it.error || (arguments.has("--strict") && !it.warnings.empty()); });
+      rows, [&](const LintRow& it) { return it.error || (options.strict && !it.warnings.empty()); });
   if (failed > 0)
     return bad_input(fmt::format("{} of {} did not pass", failed, core::count_of(rows.size(), "recipe")),
                      "mend what is listed");
@@ -133,24 +156,11 @@ Result<> lint(const Arguments& arguments) {
 }  // namespace
 
 Verb recipe_verb() {
-  using enum Parameter::Count;
-  const Parameter all{"--all", "", "Hidden registries too"};
-  Verb verb{"recipe", "Find, read and check recipes"};
-  verb.verbs = {
-      {"list", "List the recipes of the registries and of ./recipes", {all, json_flag()}, search},
-      {"search",
-       "List those whose name, model or description holds every word",
-       {{"WORD", "", "In any letter case", kMany}, all, json_flag()},
-       search},
-      {"show",
-       "Print a recipe and those that it includes",
-       {{"RECIPE", "", "As for `sparkd run`", kRequired}, json_flag()},
-       show_recipe},
-      {"lint",
-       "Plan recipes and check their mods, with no cluster",
-       {{"RECIPE", "", "A recipe, or a folder of them", kMany}, {"--strict", "", "Fail on warnings too"}, json_flag()},
-       lint}};
-  return verb;
+  return verb_group("recipe", "Find, read and check recipes",
+                    {{"list", "List the recipes of the registries and of ./recipes", list_recipes},
+                     {"search", "List those whose name, model or description holds every word", search},
+                     {"show", "Print a recipe and those that it includes", show_recipe},
+                     {"lint", "Plan recipes and check their mods, with no cluster", lint}});
 }
 
 }  // namespace sparkd::cli

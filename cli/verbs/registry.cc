@@ -1,13 +1,28 @@
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
-#include "cli/sources/registries.h"
+#include "cli/sources/registry_store.h"
 #include "cli/sources/remote.h"
 #include "cli/verbs/verbs.h"
 
 namespace sparkd::cli {
 namespace {
 
-void show(const Registries& registries, const Arguments& arguments) {
+struct AddRegistryOptions : Options {
+  List words = positionals("URL", "Its address, or one of official, experimental, community, eugr and atlas");
+  OptionalText name = option("--name", "NAME", "The registry's name (default: its own)");
+  Flag trust = flag("--trust", "Run its recipes and mods without asking, whatever they come to hold");
+  Flag json = json_flag();
+};
+
+struct UpdateRegistryOptions : Options {
+  List names = positionals("NAME", "Which (default: all)");
+  Flag json = json_flag();
+};
+
+struct RemoveRegistryOptions : Options {
+  Text name = required("NAME", "The registry");
+  Flag json = json_flag();
+};
+
+void show(const Registries& registries, bool json) {
   std::vector<RegistryRow> rows;
   std::vector<core::Strings> lines{{"REGISTRY", "RECIPES", "TRUSTED", "FROM"}};
   for (const Registry& it : registries) {
@@ -17,19 +32,16 @@ void show(const Registries& registries, const Arguments& arguments) {
     lines.push_back(
         {row.name, std::to_string(row.recipes), row.trusted ? "yes" : "no", row.url.empty() ? row.folder : row.url});
   }
-  if (arguments.json()) {
-    print_json(rows);
-  } else {
-    print(rows.empty() ? "No registries. Add one with `sparkd registry add URL`." : table(lines));
-  }
+  json ? print_json(rows)
+       : print(rows.empty() ? "No registries. Add one with `sparkd registry add URL`." : table(lines));
 }
 
-Result<> add_registry(const Arguments& arguments) {
-  const core::Strings words = arguments.all("URL");
+Result<> add_registry(const AddRegistryOptions& options) {
+  const core::Strings& words = options.words;
   if (words.empty() || words.size() > 2)
     return bad_input("give the repository's address",
                      "write `sparkd registry add URL`, with a name before it if you like");
-  std::string name = arguments.text("--name", words.size() == 2 ? words.front() : "");
+  std::string name = options.name.value_or(words.size() == 2 ? words.front() : "");
   std::string url = words.back();
   if (const std::optional<Registry> known = well_known_registry(url)) {
     if (name.empty()) name = known->name;
@@ -37,18 +49,18 @@ Result<> add_registry(const Arguments& arguments) {
   } else if (std::error_code ignored; platform::is_folder(url)) {
     url = std::filesystem::canonical(url, ignored);
   }
-  show(TRY(add_registries(url, name, arguments.has("--trust"))), arguments);
+  show(TRY(add_registries(url, name, options.trust)), options.json);
   return {};
 }
 
-Result<> list_registries(const Arguments& arguments) {
-  show(TRY(load_registries()), arguments);
+Result<> list_registries(const JsonOptions& options) {
+  show(TRY(load_registries()), options.json);
   return {};
 }
 
-// One that cannot be reached does not hold the others back.
-Result<> update(const Arguments& arguments) {
-  core::Strings names = arguments.all("NAME");
+// A registry that cannot be reached does not hold the others back.
+Result<> update(const UpdateRegistryOptions& options) {
+  core::Strings names = options.names;
   for (const Registry& registry : names.empty() ? TRY(load_registries()) : Registries()) {
     if (!registry.url.empty()) names.push_back(registry.name);
   }
@@ -62,39 +74,24 @@ Result<> update(const Arguments& arguments) {
     }
     add_failure(outcome, registry.error());
   }
-  if (outcome || !updated.empty()) show(updated, arguments);
+  if (outcome || !updated.empty()) show(updated, options.json);
   return outcome;
 }
 
-Result<> forget_registry(const Arguments& arguments) {
-  TRY(remove_registry(arguments.text("NAME")));
-  if (arguments.json()) {
-    print_json_list("removed", arguments.all("NAME"), {});
-  } else {
-    print(fmt::format("{} is removed", arguments.text("NAME")));
-  }
+Result<> forget_registry(const RemoveRegistryOptions& options) {
+  TRY(remove_registry(options.name));
+  options.json ? print_json_list("removed", {options.name}, {}) : print(fmt::format("{} is removed", options.name));
   return {};
 }
 
 }  // namespace
 
 Verb registry_verb() {
-  using enum Parameter::Count;
-  Verb verb{"registry", "Manage the git repositories that recipes and mods come from"};
-  verb.verbs = {{"add",
-                 "Clone a repository, and add the registries in it",
-                 {{"URL", "", "Its address, or one of official, experimental, community, eugr and atlas", kMany},
-                  {"--name", "NAME", "The registry's name (default: its own)"},
-                  {"--trust", "", "Run its recipes and mods without asking, whatever they come to hold"},
-                  json_flag()},
-                 add_registry},
-                {"list", "List the registries", {json_flag()}, list_registries},
-                {"update", "Fetch registries anew", {{"NAME", "", "Which (default: all)", kMany}, json_flag()}, update},
-                {"remove",
-                 "Forget a registry; its deployments go on",
-                 {{"NAME", "", "The registry", kRequired}, json_flag()},
-                 forget_registry}};
-  return verb;
+  return verb_group("registry", "Manage the git repositories that recipes and mods come from",
+                    {{"add", "Clone a repository, and add the registries in it", add_registry},
+                     {"list", "List the registries", list_registries},
+                     {"update", "Fetch registries anew", update},
+                     {"remove", "Forget a registry; its deployments go on", forget_registry}});
 }
 
 }  // namespace sparkd::cli

@@ -1,40 +1,51 @@
-#include "cli/connection/find.h"
-#include "cli/replicas.h"
+#include "cli/progress/replicas.h"
 #include "cli/verbs/verbs.h"
 
 namespace sparkd::cli {
 namespace {
 
-Verb starting_verb(const char* name, const char* summary,
-                   Result<v1::IntentReply> (Client::*request)(const std::string&) const) {
-  const auto run = [request](const Arguments& arguments) -> Result<> {
-    const Client client = TRY(find_controller(LocalCluster::kResume));
-    const auto ask = [&](const std::string& replica) -> Result<v1::IntentReply> {
-      v1::IntentReply intent = TRY((client.*request)(replica));
-      if (arguments.has("--now")) TRY(client.end_drain(replica));
-      return intent;
-    };
-    const core::Strings names = with_replicas(TRY(client.status()), arguments.text("NAME"));
-    print_outcomes(TRY(start_each(client, names, arguments.has("--detach"), ask)), arguments.json());
-    return {};
+constexpr const char* kRunsWhatWasStored =
+    "Runs what was stored, without reading the recipe or the mods again. For that, use `sparkd run`.";
+
+struct StartOptions : Options {
+  Text name = deployment_name();
+  Flag detach = detach_flag();
+  Flag json = json_flag();
+};
+
+struct RestartOptions : StartOptions {
+  Flag now = now_flag();
+};
+
+// Calls `method` for the deployment and for each of its replicas. With `now`, the gateway's requests are not awaited.
+Result<> start_replicas(decltype(&Api::Start) method, const StartOptions& options, bool now) {
+  const Client client = TRY(find_controller(LocalCluster::kResume));
+  const auto ask = [&](const std::string& replica) -> Result<v1::IntentReply> {
+    v1::IntentReply intent = TRY(client.call(method, named(replica)));
+    if (now) TRY(client.call(&Api::EndDrain, named(replica)));
+    return intent;
   };
-  return {name,
-          summary,
-          {deployment_name(), detach_flag(), json_flag()},
-          run,
-          "Runs what was stored, without reading the recipe or the mods again. For that, use `sparkd run`."};
+  const core::Strings names = with_replicas(TRY(client.status()), options.name);
+  print_outcomes(TRY(start_each(client, names, options.detach, ask)), options.json);
+  return {};
+}
+
+Result<> start(const StartOptions& options) {
+  return start_replicas(&Api::Start, options, false);
+}
+
+Result<> restart(const RestartOptions& options) {
+  return start_replicas(&Api::Restart, options, options.now);
 }
 
 }  // namespace
 
 Verb start_verb() {
-  return starting_verb("start", "Start a stopped or failed deployment again", &Client::start);
+  return {"start", "Start a stopped or failed deployment again", start, kRunsWhatWasStored};
 }
 
 Verb restart_verb() {
-  Verb verb = starting_verb("restart", "Stop a deployment's ranks and start them again", &Client::restart);
-  verb.parameters.push_back(now_flag());
-  return verb;
+  return {"restart", "Stop a deployment's ranks and start them again", restart, kRunsWhatWasStored};
 }
 
 }  // namespace sparkd::cli

@@ -1,8 +1,5 @@
 #include <algorithm>
 
-#include "cli/connection/find.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/model/fault.h"
@@ -12,6 +9,11 @@
 
 namespace sparkd::cli {
 namespace {
+
+struct StatusOptions : Options {
+  OptionalText name = completed(positional("NAME", "The deployment"));
+  Flag json = json_flag();
+};
 
 std::string or_dash(const std::string& text) {
   return text.empty() ? "-" : text;
@@ -111,11 +113,11 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
     print(fmt::format("\n{} under way; see `sparkd job list`", core::count_of(running, "job")));
 }
 
-Result<> status(const Arguments& arguments) {
+Result<> status(const StatusOptions& options) {
   v1::ClusterStatus status = TRY(TRY(find_controller()).status());
-  if (arguments.has("NAME")) {
+  if (options.name) {
     auto& workloads = *status.mutable_workloads();
-    const std::string name = arguments.text("NAME");
+    const std::string& name = *options.name;
     core::Strings names;
     std::ranges::transform(workloads, std::back_inserter(names), &v1::WorkloadStatus::name);
     workloads.erase(
@@ -125,11 +127,11 @@ Result<> status(const Arguments& arguments) {
       return bad_input(fmt::format("there is no deployment `{}`{}", name, core::did_you_mean(name, names)),
                        "`sparkd status` lists the deployments");
   }
-  if (arguments.json()) {
+  if (options.json) {
     print_json(status);
   } else {
     print_nodes(status);
-    print_workloads(status, arguments.has("NAME"));
+    print_workloads(status, options.name.has_value());
   }
   return {};
 }
@@ -137,10 +139,7 @@ Result<> status(const Arguments& arguments) {
 }  // namespace
 
 Verb status_verb() {
-  return {"status",
-          "Show the nodes and the deployments, or what one's engine chose and why it failed",
-          {deployment_name(Parameter::Count::kOptional), json_flag()},
-          status};
+  return {"status", "Show the nodes and the deployments, or what one's engine chose and why it failed", status};
 }
 
 }  // namespace sparkd::cli

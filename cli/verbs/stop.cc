@@ -1,16 +1,31 @@
 // `stop`, and the two verbs that go further: `rm` and `shutdown`.
-#include "cli/connection/find.h"
 #include "cli/connection/local_cluster.h"
-#include "cli/interaction.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
-#include "cli/replicas.h"
+#include "cli/input/prompt.h"
+#include "cli/progress/replicas.h"
+#include "cli/progress/waiting.h"
 #include "cli/verbs/verbs.h"
-#include "cli/waiting.h"
 #include "core/reconcile/jobs.h"
 
 namespace sparkd::cli {
 namespace {
+
+struct StopOptions : Options {
+  List names = completed(positionals("NAME", "The deployment"));
+  Flag all = flag("--all", "Every deployment; `stop` also ends the jobs");
+  Flag now = now_flag();
+  Flag json = json_flag();
+};
+
+struct RemoveOptions : StopOptions {
+  Flag yes = flag("--yes,-y", "Do not ask, even if an alias names it");
+};
+
+struct EndRequest {
+  bool remove = false;
+  bool now = false;
+  bool json = false;
+  bool cluster_ends = false;  // No request can then start an on-demand deployment again.
+};
 
 // A job's outputs go only with `job rm`.
 Result<core::Strings> all_names(const Client& client, bool remove) {
@@ -24,7 +39,8 @@ Result<core::Strings> all_names(const Client& client, bool remove) {
 }
 
 // One wrong name does not keep the others running.
-Result<> end_deployments(const Client& client, const core::Strings& names, bool remove, const Arguments& arguments) {
+Result<> end_deployments(const Client& client, const core::Strings& names, const EndRequest& request) {
+  const bool remove = request.remove;
   core::Strings ended;
   core::Strings warnings;
   Result<> outcome;
@@ -34,14 +50,13 @@ Result<> end_deployments(const Client& client, const core::Strings& names, bool 
       add_failure(outcome, intent.error());
       continue;
     }
-    if (arguments.has("--now")) TRY(client.end_drain(name));
+    if (request.now) TRY(client.call(&Api::EndDrain, named(name)));
     ended.push_back(name);
     warnings.insert(warnings.end(), intent->warnings().begin(), intent->warnings().end());
   }
   for (const std::string& warning : TRY(await_end(client, ended))) warnings.push_back(warning);
-  const v1::ClusterStatus status = arguments.has("NAME") || arguments.has("--all")
-                                       ? client.status().value_or(v1::ClusterStatus())
-                                       : v1::ClusterStatus();
+  const v1::ClusterStatus status =
+      !request.cluster_ends ? client.status().value_or(v1::ClusterStatus()) : v1::ClusterStatus();
   for (const v1::WorkloadStatus& it : status.workloads()) {
     if (!it.serving().on_demand() || !core::has(ended, it.name()) || remove) continue;
     warnings.push_back(fmt::format("{} loads on demand, so a request {}; `sparkd rm {}` ends that", it.name(),
@@ -50,7 +65,7 @@ Result<> end_deployments(const Client& client, const core::Strings& names, bool 
   }
   for (const std::string& warning : warnings) warn(warning);
   const char* state = remove ? "removed" : "stopped";
-  if (arguments.json()) {
+  if (request.json) {
     print_json_list(state, ended, warnings);
     return outcome;
   }
@@ -59,60 +74,61 @@ Result<> end_deployments(const Client& client, const core::Strings& names, bool 
   return outcome;
 }
 
-Result<> end_named(const Arguments& arguments, bool remove) {
-  TRY(arguments.check_names_or_all("status"));
-  const Client client = TRY(find_controller(LocalCluster::kResume));
-  if (arguments.has("--all")) return end_deployments(client, TRY(all_names(client, remove)), remove, arguments);
+// The named deployments with their replicas, or else all.
+Result<core::Strings> chosen_names(const Client& client, const StopOptions& options, bool remove) {
+  if (options.all) return all_names(client, remove);
   const v1::ClusterStatus status = TRY(client.status());
   core::Strings names;
-  for (const std::string& given : arguments.all("NAME")) {
+  for (const std::string& given : options.names) {
     std::ranges::copy_if(with_replicas(status, given), std::back_inserter(names),
                          [&](const std::string& it) { return !core::has(names, it); });
   }
-  for (const v1::GatewayStatus gateway = remove ? TRY(client.gateway()) : v1::GatewayStatus();
-       const v1::Alias& it : gateway.aliases()) {
-    if (it.url().empty() && core::has(names, it.model()))
-      TRY(ask_to_delete(arguments, fmt::format("{}, which the alias {} names", it.model(), it.name())));
-  }
-  return end_deployments(client, names, remove, arguments);
+  return names;
 }
 
-Result<> shutdown(const Arguments& arguments) {
+Result<> stop_deployments(const StopOptions& options) {
+  TRY(check_names_or_all(options.names, options.all, "status"));
+  const Client client = TRY(find_controller(LocalCluster::kResume));
+  return end_deployments(client, TRY(chosen_names(client, options, false)), {.now = options.now, .json = options.json});
+}
+
+Result<> remove_deployments(const RemoveOptions& options) {
+  TRY(check_names_or_all(options.names, options.all, "status"));
+  const Client client = TRY(find_controller(LocalCluster::kResume));
+  const core::Strings names = TRY(chosen_names(client, options, true));
+  const v1::GatewayStatus gateway = options.all ? v1::GatewayStatus() : TRY(client.gateway());
+  for (const v1::Alias& it : gateway.aliases()) {
+    if (it.url().empty() && core::has(names, it.model()))
+      TRY(ask_to_delete(fmt::format("{}, which the alias {} names", it.model(), it.name()), options.yes, options.json));
+  }
+  return end_deployments(client, names, {.remove = true, .now = options.now, .json = options.json});
+}
+
+Result<> shut_down(const JsonOptions& options) {
   if (!platform::is_folder(local_cluster_socket().parent_path())) {
     return bad_input("`sparkd run` has started no one-node cluster for this user",
                      "end a controller or an agent that you started with Ctrl-C or SIGTERM");
   }
   const Client client = TRY(start_local_cluster());  // Ranks outlive the daemons, and only those can stop them.
-  (void)client.suspend_loading();                    // An older controller loads nothing.
-  TRY(end_deployments(client, TRY(all_names(client, false)), false, arguments));
+  TRY(client.call(&Api::SuspendLoading));
+  TRY(end_deployments(client, TRY(all_names(client, false)), {.json = options.json, .cluster_ends = true}));
   TRY(end_local_cluster());
   note("The one-node cluster has ended.");
   return {};
 }
 
-std::vector<Parameter> which() {
-  return {deployment_name(Parameter::Count::kMany),
-          {"--all", "", "Every deployment; `stop` also ends the jobs"},
-          now_flag(),
-          json_flag()};
-}
-
 }  // namespace
 
 Verb stop_verb() {
-  return {"stop", "End every process of a deployment; `start` brings it back", which(),
-          [](const Arguments& it) { return end_named(it, false); }};
+  return {"stop", "End every process of a deployment; `start` brings it back", stop_deployments};
 }
 
 Verb remove_verb() {
-  Verb verb{"rm", "Stop a deployment and delete its containers and logs", which(),
-            [](const Arguments& it) { return end_named(it, true); }};
-  verb.parameters.push_back({"--yes,-y", "", "Do not ask, even if an alias names it"});
-  return verb;
+  return {"rm", "Stop a deployment and delete its containers and logs", remove_deployments};
 }
 
 Verb shutdown_verb() {
-  return {"shutdown", "Stop the one-node cluster that `run` started, and its deployments", {json_flag()}, shutdown};
+  return {"shutdown", "Stop the one-node cluster that `run` started, and its deployments", shut_down};
 }
 
 }  // namespace sparkd::cli

@@ -1,12 +1,10 @@
 #include <set>
 
-#include "cli/connection/find.h"
-#include "cli/consent.h"
-#include "cli/experiments.h"
-#include "cli/output/terminal.h"
-#include "cli/sources/bench_options.h"
-#include "cli/sources/run_options.h"
-#include "cli/user_files.h"
+#include "cli/input/user_files.h"
+#include "cli/progress/experiments.h"
+#include "cli/sources/recipe_options.h"
+#include "cli/sources/trust.h"
+#include "cli/verbs/bench_options.h"
 #include "cli/verbs/verbs.h"
 #include "core/experiments/tuning_target.h"
 #include "core/recipe/include.h"
@@ -15,15 +13,35 @@
 namespace sparkd::cli {
 namespace {
 
+struct TuneOptions : RecipeOptions {
+  TuneOptions() {
+    parameter_of(&name).help = "The tuning's name (default: tune-N)";
+    advise_on_prompt_size(parameter_of(&pp));
+  }
+
+  List batch_sizes = comma_list("--batch-sizes", "N,N",
+                                "Tokens per step to tune for, besides 1 (default: the tuner's, from 1 to 4096)");
+  List workers = comma_list("--worker", "NAME", "Time kernels only on this node; repeatable");
+  OptionalText tuner =
+      option("--tuner", "FILE", "vLLM's benchmark_moe.py (default: the image's, or else that of its version)");
+  Number config_timeout_s =
+      duration("--config-timeout", "Skip a config that takes longer for one timing (default: 5m)");
+  Flag no_check = flag("--no-check", "Do not launch the recipe first to see which file it looks for");
+  Flag no_bench = flag("--no-bench", "Do not end with a benchmark of tuned against untuned");
+  Flag detach = detach_flag();
+  ResultOptions format = include<ResultOptions>();
+  MeasureOptions measure = include<MeasureOptions>();
+};
+
 // vLLM takes the entry that is nearest to a step's size, however far that is. So the smallest must run for
 // one token.
-Result<> read_batch_sizes(const Arguments& arguments, v1::Tuning& tuning) {
+Result<> read_batch_sizes(const TuneOptions& options, v1::Tuning& tuning) {
   constexpr int64_t kLargest = 1 << 20;
   constexpr uint32_t kPrefill = 1024;
-  if (!arguments.has("--batch-sizes")) return {};
+  if (options.batch_sizes.empty()) return {};
   std::set<uint32_t> sizes{1};
-  for (const std::string& text : core::split(core::join(arguments.all("--batch-sizes"), ","), ',')) {
-    const int64_t size = core::to_integer(core::trim(text)).value_or(0);
+  for (const std::string& text : options.batch_sizes) {
+    const int64_t size = core::to_integer(text).value_or(0);
     if (size < 1 || size > kLargest)
       return bad_input(fmt::format("`{}` is not a number from 1 to {}", text, kLargest),
                        "give whole numbers, separated by commas", "--batch-sizes");
@@ -36,76 +54,64 @@ Result<> read_batch_sizes(const Arguments& arguments, v1::Tuning& tuning) {
   return {};
 }
 
-Result<v1::Tuning> read_tuning(const Arguments& arguments, Gathered& gathered) {
+Result<v1::Tuning> read_tuning(const TuneOptions& options, LoadedBundle& loaded) {
   v1::Tuning tuning;
-  *tuning.mutable_bundle() = gathered.request.bundle();
-  TRY(read_batch_sizes(arguments, tuning));
-  tuning.set_skips_check(arguments.has("--no-check"));
-  if (arguments.has("--config-timeout")) tuning.set_config_timeout_s(TRY(arguments.seconds("--config-timeout")));
-  for (const std::string& name : arguments.list("--worker")) tuning.add_nodes(name);
-  if (!arguments.has("--tuner")) return tuning;
-  const std::string script = TRY(read_input(arguments.text("--tuner")));
+  *tuning.mutable_bundle() = loaded.request.bundle();
+  TRY(read_batch_sizes(options, tuning));
+  tuning.set_skips_check(options.no_check);
+  if (options.config_timeout_s) tuning.set_config_timeout_s(*options.config_timeout_s);
+  for (const std::string& name : options.workers) tuning.add_nodes(name);
+  if (!options.tuner) return tuning;
+  const std::string script = TRY(read_input(*options.tuner));
   if (!core::contains(script, "benchmark_config"))
     return bad_input("this is not vLLM's tuner", "give benchmarks/kernels/benchmark_moe.py of its source",
-                     arguments.text("--tuner"));
+                     *options.tuner);
   tuning.mutable_tuner()->set_digest(platform::sha256_hex(script));
-  gathered.blobs[tuning.tuner().digest()] = script;
+  loaded.blobs[tuning.tuner().digest()] = script;
   return tuning;
 }
 
-Result<> tune(const Arguments& arguments) {
-  if (!arguments.has("RECIPE")) return bad_input("no recipe was given", "write `sparkd tune RECIPE`");
-  Orders orders = TRY(Orders::read(arguments));
-  Arguments launch = arguments;
-  launch.rest.clear();
-  launch.values.erase("--name");
-  Gathered gathered = TRY(gather(launch, true));
-  TRY(at(arguments.text("RECIPE"), core::check_tunable(gathered.resolved.launch)));
+Result<> tune(const TuneOptions& options) {
+  if (options.recipe.empty()) return bad_input("no recipe was given", "write `sparkd tune RECIPE`");
+  PointPlanner points = TRY(PointPlanner::read(options.measure, options.format, options.rest));
+  BundleSpec spec = TRY(bundle_spec(options, options.recipe));
+  spec.name.reset();  // --name is the tuning's.
+  LoadedBundle loaded = TRY(load_bundle(spec, ModFiles::kPack));
+  TRY(at(options.recipe, core::check_tunable(loaded.resolved.launch)));
   v1::Experiment experiment;
-  experiment.set_name(arguments.text("--name"));
-  experiment.set_subject(gathered.request.name());
-  experiment.set_stops_at_knee(arguments.has("--knee"));
-  *experiment.mutable_tuning() = TRY(read_tuning(arguments, gathered));
-  const core::Value recipe = TRY(core::merge_documents(gathered.request.bundle()));
-  for (const std::string& label : arguments.has("--no-bench") ? core::Strings() : core::Strings{"untuned", "tuned"}) {
+  experiment.set_name(options.name.value_or(""));
+  experiment.set_subject(loaded.request.name());
+  experiment.set_stops_at_knee(options.measure.knee);
+  *experiment.mutable_tuning() = TRY(read_tuning(options, loaded));
+  const core::Value recipe = TRY(core::merge_documents(loaded.request.bundle()));
+  for (const std::string& label : options.no_bench ? core::Strings() : core::Strings{"untuned", "tuned"}) {
     v1::Variant& variant = *experiment.add_variants();
     variant.set_label(label);
-    variant.mutable_tool_options()->set_image(arguments.text("--tool-image"));
-    TRY(orders.add_points(recipe.find("benchmark"), variant));
+    variant.mutable_tool_options()->set_image(options.measure.tool_image);
+    TRY(points.add_points(recipe.find("benchmark"), variant));
   }
-  TRY(get_consent(gathered, arguments.has("--trust")));
-  std::ranges::for_each(gathered.warnings, warn);
-  std::ranges::for_each(gathered.resolved.warnings, warn);
+  TRY(confirm_untrusted(loaded, options.trust));
+  std::ranges::for_each(loaded.warnings, warn);
+  std::ranges::for_each(loaded.resolved.warnings, warn);
 
   const Client client = TRY(find_controller(LocalCluster::kCreate));
-  TRY(client.put_blobs(gathered.blobs));
-  TRY(orders.upload(client));
-  const v1::ExperimentStatus status = TRY(client.submit_experiment(experiment));
+  TRY(client.put_blobs(loaded.blobs));
+  TRY(points.upload(client));
+  const v1::ExperimentStatus status = TRY(client.call(&Api::SubmitExperiment, experiment));
   if (status.total() > 0) note(fmt::format("Going on with {}, at {}.", status.name(), progress_text(status)));
-  if (status.total() == 0 && !arguments.has("--detach")) note("The tuning is " + status.name());
-  return see_experiment_through(client, status.name(), arguments);
+  if (status.total() == 0 && !options.detach) note("The tuning is " + status.name());
+  return follow_experiment(client, status.name(), options.format, options.detach);
 }
 
 }  // namespace
 
 Verb tune_verb() {
-  Verb verb{"tune", "Tune vLLM's fused-MoE kernels for a recipe, on every idle node", recipe_parameters(), tune};
-  std::ranges::find(verb.parameters, "--name", &Parameter::names)->help = "The tuning's name (default: tune-N)";
-  const std::vector<Parameter> own{
-      {"--batch-sizes", "N,N", "Tokens per step to tune for, besides 1 (default: the tuner's, from 1 to 4096)"},
-      {"--worker", "NAME", "Time kernels only on this node; repeatable"},
-      {"--tuner", "FILE", "vLLM's benchmark_moe.py (default: the image's, or else that of its version)"},
-      {"--config-timeout", "TIME", "Skip a config that takes longer for one timing (default: 5m)"},
-      {"--no-check", "", "Do not launch the recipe first to see which file it looks for"},
-      {"--no-bench", "", "Do not end with a benchmark of tuned against untuned"},
-      detach_flag()};
-  for (const std::vector<Parameter>& more : {own, result_parameters(), measure_parameters()})
-    verb.parameters.insert(verb.parameters.end(), more.begin(), more.end());
-  verb.takes_command = true;
-  verb.footer =
-      "It takes hours, and outlasts Ctrl-C, crashes and reboots. What follows -- goes to the benchmark's tool.";
-  verb.verbs = experiment_verbs();
-  return verb;
+  return {"tune",
+          "Tune vLLM's fused-MoE kernels for a recipe, on every idle node",
+          tune,
+          "It takes hours, and outlasts Ctrl-C, crashes and reboots. What follows -- goes to the benchmark's tool.",
+          Rest::kCommand,
+          experiment_verbs()};
 }
 
 }  // namespace sparkd::cli

@@ -1,9 +1,6 @@
 #include <algorithm>
 
-#include "cli/connection/find.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
-#include "cli/user_files.h"
+#include "cli/input/user_files.h"
 #include "cli/verbs/verbs.h"
 #include "core/model/tuned.h"
 
@@ -11,6 +8,26 @@ namespace sparkd::cli {
 namespace {
 
 using Contents = std::map<std::string, std::string>;  // By file name.
+
+struct AddTunedOptions : Options {
+  List paths = positionals("PATH", "A file, or a folder of them");
+  Flag json = json_flag();
+};
+
+struct ExportTunedOptions : Options {
+  Text folder = required("DIR", "The folder");
+  OptionalText layout = option("--layout", "vllm|sglang", "Only this engine's, in DIR itself");
+  OptionalText triton =
+      option("--triton", "VERSION", "The version of Triton in SGLang's image (default: the one that a file names)");
+  Flag force = flag("--force", "Replace files that differ");
+  Flag json = json_flag();
+};
+
+struct RemoveTunedOptions : Options {
+  List names = positionals("NAME", "A file's name");
+  Flag all = flag("--all", "Every file");
+  Flag json = json_flag();
+};
 
 Result<> read_tuned(const Path& file, Contents& contents) {
   const std::string content = TRY(read_input(file, core::kLargestTunedFile));
@@ -25,7 +42,7 @@ Result<> read_tuned(const Path& file, Contents& contents) {
   return {};
 }
 
-// With the folders of an export, and of SGLang.
+// Also descends into the folders that `tuned export` and SGLang use.
 Result<> read_folder(const Path& folder, Contents& contents, int depth) {
   for (const std::string& name : platform::list_folder(folder)) {
     if (name.starts_with("E=") && name.ends_with(".json")) TRY(read_tuned(folder / name, contents));
@@ -46,17 +63,14 @@ Result<Contents> read_all(const core::Strings& paths) {
   return contents;
 }
 
-void report(const v1::TunedFiles& files, const char* done, const Arguments& arguments) {
-  if (arguments.json()) {
-    print_json(files);
-    return;
-  }
+void report(const v1::TunedFiles& files, const char* done, bool json) {
+  if (json) return print_json(files);
   for (const v1::Blob& file : files.files()) print(fmt::format("{} {}", done, file.name()));
   note("A deployment takes this up when its recipe is next given to `sparkd run`.");
 }
 
-Result<> add_tuned(const Arguments& arguments) {
-  const Contents contents = TRY(read_all(arguments.all("PATH")));
+Result<> add_tuned(const AddTunedOptions& options) {
+  const Contents contents = TRY(read_all(options.paths));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
   v1::TunedFiles files;
   for (const auto& [name, content] : contents) {
@@ -64,14 +78,14 @@ Result<> add_tuned(const Arguments& arguments) {
     file.set_name(name);
     file.set_digest(TRY(client.put_blob(content)));
   }
-  TRY(client.add_tuned(files));
-  report(files, "Added", arguments);
+  TRY(client.call(&Api::AddTuned, files));
+  report(files, "Added", options.json);
   return {};
 }
 
-Result<> list_tuned(const Arguments& arguments) {
-  const v1::TunedFiles files = TRY(TRY(find_controller()).list_tuned());
-  if (arguments.json()) {
+Result<> list_tuned(const JsonOptions& options) {
+  const v1::TunedFiles files = TRY(TRY(find_controller()).call(&Api::ListTuned));
+  if (options.json) {
     print_json(files);
     return {};
   }
@@ -81,20 +95,20 @@ Result<> list_tuned(const Arguments& arguments) {
   return {};
 }
 
-Result<> remove_tuned(const Arguments& arguments) {
-  TRY(arguments.check_names_or_all("tuned list"));
+Result<> remove_tuned(const RemoveTunedOptions& options) {
+  TRY(check_names_or_all(options.names, options.all, "tuned list"));
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  v1::TunedFiles files = arguments.has("--all") ? TRY(client.list_tuned()) : v1::TunedFiles();
-  for (const std::string& name : arguments.all("NAME")) files.add_files()->set_name(core::tuned_name_of(name));
-  TRY(client.remove_tuned(files));
-  report(files, "Removed", arguments);
+  v1::TunedFiles files = options.all ? TRY(client.call(&Api::ListTuned)) : v1::TunedFiles();
+  for (const std::string& name : options.names) files.add_files()->set_name(core::tuned_name_of(name));
+  TRY(client.call(&Api::RemoveTuned, files));
+  report(files, "Removed", options.json);
   return {};
 }
 
-// By their paths in the export. SGLang's own files come before those that are made for it.
-Result<Contents> lay_out(const Contents& stored, const Arguments& arguments) {
-  const std::string layout = arguments.text("--layout");
-  if (arguments.has("--layout") && layout != "vllm" && layout != "sglang")
+// Returns the files by their paths in the export. A file tuned for SGLang beats one that is converted for it.
+Result<Contents> lay_out(const Contents& stored, const ExportTunedOptions& options) {
+  const std::string layout = options.layout.value_or("");
+  if (options.layout && layout != "vllm" && layout != "sglang")
     return bad_input(fmt::format("there is no layout `{}`", layout), "give vllm or sglang", "--layout");
   Contents laid;
   const auto place = [&](const std::string& engine, const std::string& name) {
@@ -104,26 +118,26 @@ Result<Contents> lay_out(const Contents& stored, const Arguments& arguments) {
     const bool sglang = core::is_for_sglang(name);
     if (layout != (sglang ? "vllm" : "sglang")) laid[place(sglang ? "sglang" : "vllm", name)] = content;
     if (sglang || layout == "vllm") continue;
-    const Result<core::TunedFile> made = core::for_sglang({name, content}, arguments.text("--triton"));
-    if (!made && (!layout.empty() || arguments.has("--triton"))) return Failure(made.error());
+    const Result<core::TunedFile> made = core::for_sglang({name, content}, options.triton.value_or(""));
+    if (!made && (!layout.empty() || options.triton)) return Failure(made.error());
     if (made) laid.emplace(place("sglang", made->name), made->content);
     if (!made) warn(fmt::format("{}; {}", one_line(made.error()), made.error().remedy));
   }
   return laid;
 }
 
-Result<> export_files(const Arguments& arguments) {
+Result<> export_files(const ExportTunedOptions& options) {
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  const Path folder = arguments.text("DIR");
-  const v1::TunedFiles files = TRY(client.list_tuned());
+  const Path folder = options.folder;
+  const v1::TunedFiles files = TRY(client.call(&Api::ListTuned));
   Contents stored;
   for (const v1::Blob& file : files.files()) stored[file.name()] = TRY(client.get_blob(file.digest()));
-  const Contents laid = TRY(lay_out(stored, arguments));
+  const Contents laid = TRY(lay_out(stored, options));
   if (laid.empty()) return fail("there is no tuned file to export", "make one with `sparkd tune RECIPE`");
   core::Strings paths;
   for (const auto& [name, content] : laid) {
     const Path path = paths.emplace_back(folder / name);
-    if (platform::exists(path) && platform::read_file(path).value_or("") != content && !arguments.has("--force"))
+    if (platform::exists(path) && platform::read_file(path).value_or("") != content && !options.force)
       return bad_input("another file of this name is there, so nothing was written",
                        "name another folder, or pass --force", path);
   }
@@ -131,34 +145,20 @@ Result<> export_files(const Arguments& arguments) {
     TRY(platform::make_folder((folder / name).parent_path(), 0755));
     TRY(platform::write_file_durably(folder / name, content, 0644));
   }
-  if (arguments.json()) print_json_list("written", paths, {});
-  for (const std::string& path : arguments.json() ? core::Strings() : paths) print("Wrote " + path);
+  if (options.json) print_json_list("written", paths, {});
+  for (const std::string& path : options.json ? core::Strings() : paths) print("Wrote " + path);
   return {};
 }
 
 }  // namespace
 
 Verb tuned_verb() {
-  Verb verb{"tuned", "Manage the tuned MoE configurations that every vLLM or SGLang rank gets"};
-  verb.verbs = {
-      {"add",
-       "Check files and add them, replacing any of the same name",
-       {{"PATH", "", "A file, or a folder of them", Parameter::Count::kMany}, json_flag()},
-       add_tuned},
-      {"list", "List the files", {json_flag()}, list_tuned},
-      {"export",
-       "Write the files into DIR/vllm and DIR/sglang, each as its engine wants them",
-       {{"DIR", "", "The folder", Parameter::Count::kRequired},
-        {"--layout", "vllm|sglang", "Only this engine's, in DIR itself"},
-        {"--triton", "VERSION", "The version of Triton in SGLang's image (default: the one that a file names)"},
-        {"--force", "", "Replace files that differ"},
-        json_flag()},
-       export_files},
-      {"rm",
-       "Remove files",
-       {{"NAME", "", "A file's name", Parameter::Count::kMany}, {"--all", "", "Every file"}, json_flag()},
-       remove_tuned}};
-  return verb;
+  return verb_group(
+      "tuned", "Manage the tuned MoE configurations that every vLLM or SGLang rank gets",
+      {{"add", "Check files and add them, replacing any of the same name", add_tuned},
+       {"list", "List the files", list_tuned},
+       {"export", "Write the files into DIR/vllm and DIR/sglang, each as its engine wants them", export_files},
+       {"rm", "Remove files", remove_tuned}});
 }
 
 }  // namespace sparkd::cli

@@ -1,10 +1,25 @@
 #pragma once
 
-#include "cli/install/roles.h"
-#include "cli/verb.h"
+#include "cli/connection/find_controller.h"
+#include "cli/output/gateway_json.h"
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
+#include "cli/parser/verb.h"
+#include "cli/verbs/roles.h"
 
-// The client's verbs.
+// The verbs, one function each, and what nearly all of them use. Every call makes new, unfilled options. Main thread
+// only.
 namespace sparkd::cli {
+
+// Ends a verb that reports: prints `message` if --json was given, and `text` otherwise.
+template <typename Message>
+Result<> print_result(const Message& message, bool json, std::string_view text) {
+  json ? print_json(message) : print(text);
+  return {};
+}
+
+// Lists the verbs in the order of the help. Empty roles will do for a caller that only describes the verbs.
+std::vector<Verb> all_verbs(const Roles& roles);
 
 Verb run_verb();
 Verb plan_verb();
@@ -33,10 +48,11 @@ Verb doctor_verb();
 Verb fabric_verb();
 Verb fabric_test_verb();
 Verb job_verb();
+Verb job_logs_verb();
 Verb bench_verb();
 Verb compare_verb();
 Verb tune_verb();
-// Those that `bench` and `tune` share.
+// The inner verbs that `bench` and `tune` share.
 std::vector<Verb> experiment_verbs();
 Verb shutdown_verb();
 Verb exec_verb();
@@ -51,16 +67,15 @@ Verb model_verb();
 Verb image_verb();
 Verb dial_stdio_verb();
 Verb completion_verb();
+Verb complete_verb();
+Verb manual_verb();
+Verb parse_verb();
 
+Verb controller_verb(const Roles& roles);
+Verb agent_verb(const Roles& roles);
 Verb init_verb(const Roles& roles);
 Verb join_verb(const Roles& roles);
 Verb backup_verb(const Roles& roles);
 Verb restore_verb(const Roles& roles);
-
-using AllVerbs = std::vector<Verb> (*)();
-// These three describe the others.
-Verb parse_verb(AllVerbs all);
-Verb complete_verb(AllVerbs all);
-Verb manual_verb(AllVerbs all);
 
 }  // namespace sparkd::cli

@@ -1,6 +1,3 @@
-#include "cli/connection/find.h"
-#include "cli/output/json.h"
-#include "cli/output/terminal.h"
 #include "cli/verbs/verbs.h"
 #include "core/model/fault.h"
 #include "core/model/phase.h"
@@ -18,9 +15,9 @@ void print_incident(const v1::Incident& incident) {
   print("  sparkd: " + incident.response());
 }
 
-Result<> why(const Arguments& arguments) {
-  const v1::Explanation explanation = TRY(TRY(find_controller()).explain(arguments.text("NAME")));
-  if (arguments.json()) {
+Result<> why(const DeploymentOptions& options) {
+  const v1::Explanation explanation = TRY(TRY(find_controller()).call(&Api::Explain, named(options.name)));
+  if (options.json) {
     print_json(explanation);
     return {};
   }
@@ -45,10 +42,7 @@ Result<> why(const Arguments& arguments) {
 }  // namespace
 
 Verb why_verb() {
-  return {"why",
-          "Explain a deployment's last failure: its first cause on any rank, and the remedy",
-          {deployment_name(), json_flag()},
-          why};
+  return {"why", "Explain a deployment's last failure: its first cause on any rank, and the remedy", why};
 }
 
 }  // namespace sparkd::cli

@@ -55,7 +55,7 @@ def test_with_no_key_stored_another_machine_is_refused(cluster):
 
 def test_an_alias_has_defaults_and_forced_parameters(bench, gateway):
     bench.run("--solo")
-    forced = ("--force", "chat_template_kwargs.enable_thinking=false")
+    forced = ("--forced", "chat_template_kwargs.enable_thinking=false")
     bench.sparkd("alias", "set", "coding", "demo", "--default", "temperature=0.6", "--default", "top_k=20", *forced)
     sent = gateway.chat("coding", top_k=5, chat_template_kwargs={"enable_thinking": True, "a": 1}).json["fake_request"]
     assert sent == {
@@ -67,7 +67,7 @@ def test_an_alias_has_defaults_and_forced_parameters(bench, gateway):
     }
     assert "no deployment serves" in bench.sparkd("alias", "set", "lost", "nothing").stderr
     assert "coding" in gateway.models()
-    assert_explains(bench.sparkd("alias", "set", "x", "demo", "--force", "stream=true", check=False), 2, "stream")
+    assert_explains(bench.sparkd("alias", "set", "x", "demo", "--forced", "stream=true", check=False), 2, "stream")
 
 
 def test_an_alias_reaches_a_server_outside_with_its_secret(bench, gateway):

@@ -141,5 +141,5 @@ def test_an_export_to_a_pipe_leaves_it_a_pipe(local):
     pipe = local.folder / "pipe"
     os.mkfifo(pipe)
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
-        local.sparkd("export", "demo", "-o", pipe)
+        local.sparkd("export", "demo", "--output", pipe)
         assert reader.read() == local.sparkd("export", "demo").stdout

@@ -66,11 +66,6 @@ def test_sparkruns_verbs_lead_to_ours():
         assert [it for it in ours if it and "required" not in it] == [], verb
 
 
-def test_the_earlier_names_of_flags_still_parse():
-    for command in ("export a -o f --revision 2", "alias set a b --force x=1"):
-        assert complaint(f"sparkd {command}") == ""
-
-
 def test_a_flag_has_one_long_name_and_one_kind_of_value():
     meanings = collections.defaultdict(set)
     for _, text in helps():

@@ -1,0 +1,103 @@
+#include "cli/progress/experiments.h"
+
+#include <cmath>
+
+#include "cli/output/bench_json.h"
+#include "cli/output/bench_text.h"
+#include "cli/output/terminal.h"
+#include "cli/progress/waiting.h"
+#include "core/experiments/experiment.h"
+#include "core/model/fault.h"
+
+namespace sparkd::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::string time_left(double seconds) {
+  const auto minutes = std::llround(seconds / 60);
+  return minutes < 1    ? "under a minute"
+         : minutes < 60 ? fmt::format("about {} min", minutes)
+                        : fmt::format("about {} h {} min", minutes / 60, minutes % 60);
+}
+
+}  // namespace
+
+std::string progress_text(const v1::ExperimentStatus& status) {
+  if (status.total() == 0) return "-";
+  return fmt::format("{} of {}{}{}", status.done(), status.total(),
+                     status.failed_points() > 0 ? fmt::format(" ({} failed)", status.failed_points()) : "",
+                     status.seconds_left() > 0 ? fmt::format(", {} left", time_left(status.seconds_left())) : "");
+}
+
+Result<v1::Experiment> await_experiment(const Client& client, const std::string& name) {
+  const auto began = Clock::now();
+  std::string told;
+  Result<v1::Experiment> ended;
+  const auto look = [&](const Client& current) -> Result<bool> {
+    const v1::ExperimentStatus status = TRY(current.experiment_status(name));
+    if (core::has_ended(status))
+      return (ended = current.experiment(name)).map([](const auto& /*whole*/) { return true; });
+    const std::string line =
+        status.total() == 0 ? status.activity() : fmt::format("[{}] {}", progress_text(status), status.activity());
+    // Percentages change by the second.
+    const std::string gist = fmt::format(
+        "{} {}", status.activity().starts_with("timing") ? status.done() : 0,
+        line.ends_with('%') ? status.activity().substr(0, status.activity().rfind(':')) : status.activity());
+    if (!status.activity().empty() && std::exchange(told, gist) != gist)
+      note(fmt::format("{:6.0f} s  {}", std::chrono::duration<double>(Clock::now() - began).count(), line));
+    return false;
+  };
+  TRY(watch_until(
+      client,
+      [&](const Client& current, const v1::ClusterStatus& /*status*/) {
+        const Result<bool> over = look(current);
+        if (!over) ended = Failure(over.error());
+        return over ? *over : over.error().kind != Error::Kind::kUnavailable;
+      },
+      fmt::format("`sparkd bench wait {0}` goes back to it, and `sparkd bench stop {0}` stops it.", name)));
+  return ended;
+}
+
+Result<> print_results(const Client& client, const v1::Experiment& experiment, const ResultOptions& options) {
+  if (options.json) {
+    print_json(experiment, TRY(client.experiment_status(experiment.name())));
+  } else if (options.csv) {
+    print_bytes(results_csv(entrants_of(experiment)));
+  } else if (const std::string text = results_text(experiment, entrants_of(experiment)); !text.empty()) {
+    print(text);
+  }
+  return {};
+}
+
+Result<> follow_experiment(const Client& client, const std::string& name, const ResultOptions& options, bool detach) {
+  if (detach) {
+    if (options.json) return print_results(client, TRY(client.experiment(name)), options);
+    print(name);
+    return {};
+  }
+  const v1::Experiment experiment = TRY(await_experiment(client, name));
+  const Client current = TRY(client.reconnect());
+  TRY(print_results(current, experiment, options));
+  const std::string resume = fmt::format("`sparkd {} resume {}`", core::kind_of(experiment), name);
+  if (experiment.has_fault()) {
+    Error error = core::to_error(experiment.fault());
+    error.kind = Error::Kind::kFailed;
+    error.remedy = core::replace_all(error.remedy, "resume it", "run " + resume);
+    return Failure(error);
+  }
+  if (experiment.phase() == v1::Experiment::STOPPED) return fail(name + " was stopped", resume + " goes on with it");
+  if (experiment.has_tuning() && !options.json)
+    note("A deployment takes the file up when its recipe is next given to `sparkd run`.");
+  return {};
+}
+
+std::vector<core::Entrant> entrants_of(const v1::Experiment& experiment) {
+  std::vector<core::Entrant> entrants;
+  entrants.reserve(experiment.variants_size());
+  for (const v1::Variant& variant : experiment.variants())
+    entrants.push_back({fmt::format("{}/{}", experiment.name(), entrants.size() + 1), variant});
+  return entrants;
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,225 @@
+#include "cli/progress/waiting.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <set>
+
+#include "cli/output/json.h"
+#include "cli/output/terminal.h"
+#include "cli/progress/start_progress.h"
+#include "core/model/fault.h"
+#include "core/model/phase.h"
+#include "core/reconcile/status.h"
+#include "platform/process.h"
+
+namespace sparkd::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// In a failure's remedy, it also tells that there is no rollback to wait for.
+constexpr std::string_view kStillServes = "still serves at";
+
+// A signal's handler may read it at any time, so it never moves.
+std::array<char, 512> farewell{};
+
+extern "C" void detach(int /*signal*/) {
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, farewell.data(), std::strlen(farewell.data()));
+  ::_exit(platform::kSignalled + SIGINT);
+}
+
+v1::WorkloadStatus find_workload(const v1::ClusterStatus& status, const std::string& name) {
+  for (const auto* all : {&status.workloads(), &status.jobs()}) {
+    if (const auto found = std::ranges::find(*all, name, &v1::WorkloadStatus::name); found != all->end()) return *found;
+  }
+  return {};
+}
+
+// A group stays ready while a rank cannot be seen, but nobody should be told that it serves.
+Result<> check_ranks(const v1::GroupStatus& group) {
+  for (const v1::RankStatus& rank : group.ranks()) {
+    if (!rank.has_trouble() && !rank.has_setback()) continue;
+    Error error = core::to_error(rank.has_trouble() ? rank.trouble() : rank.setback());
+    error.place = fmt::format("rank {} on {}", rank.rank(), rank.node());
+    error.remedy += rank.has_trouble() ? ". The deployment is left as it is"
+                                       : fmt::format(". The engine {} {}", kStillServes, group.endpoint());
+    return Failure(error);
+  }
+  return {};
+}
+
+// Nothing while the attempt is under way. A failed one is waited out, so that nothing is left running.
+std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1::GroupStatus* group,
+                                   const std::string& attempt) {
+  constexpr const char* kRemedy = "`sparkd events` shows what happened";
+  if (group == nullptr) return fail("another command has replaced or stopped this start", kRemedy);
+  if (group->attempt() != attempt || group->stage() < v1::Attempt::READY) return std::nullopt;
+  if (group->stage() == v1::Attempt::READY)
+    return group->stands_in() ? std::nullopt : std::optional(check_ranks(*group));
+  if (group->recovering() || std::ranges::any_of(group->ranks(), core::is_awaited)) return std::nullopt;
+  if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
+  Error error = core::to_error(group->fault());
+  if (group->role() == v1::Group::REJECTED && !workload.endpoint().empty()) {
+    error.remedy += fmt::format(". The earlier revision {} {}; `sparkd logs {} --rejected` has this one's log",
+                                kStillServes, workload.endpoint(), workload.name());
+  }
+  return Failure(error);
+}
+
+Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& name, const v1::IntentReply& intent) {
+  StartProgress progress(name);
+  v1::WorkloadStatus workload;
+  std::optional<Result<>> outcome;
+  std::string told;
+  std::string attempt = intent.attempt();
+  TRY(watch_until(client, [&](const Client& current, const v1::ClusterStatus& status) {
+    const bool first = workload.name().empty();
+    workload = find_workload(status, name);
+    if (first && !intent.unchanged() && workload.has_last_start_seconds())
+      note("Its last start took " + duration_text(workload.last_start_seconds()) + ".");
+    const auto found = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
+      return it.attempt() == attempt || it.next_attempt() == attempt || it.follows() == attempt ||
+             it.relieves() == attempt;
+    });
+    const v1::GroupStatus* group = found != workload.groups().end() ? &*found : nullptr;
+    if (group != nullptr && group->follows() == attempt) {
+      attempt = group->attempt();
+      note("It has failed, and is tried again.");
+    }
+    if (group != nullptr && group->relieves() == attempt) attempt = group->attempt();
+    outcome = outcome_of(workload, group, attempt);
+    if (group != nullptr && !(outcome && intent.unchanged())) progress.show(current, *group);
+    const bool failed = group != nullptr && group->has_fault() && !group->recovering();
+    if (!outcome && !failed && !workload.reason().empty() &&
+        std::exchange(told, workload.reason()) != workload.reason())
+      note("         " + told);
+    return outcome.has_value();
+  }));
+  TRY(outcome.value_or(Result<>()));
+  return workload;
+}
+
+std::string way_in(const v1::WorkloadStatus& workload) {
+  if (workload.expose() != "lan")
+    return "Only the cluster's machines reach that. Others use `sparkd gateway` with a key, or run it with `--expose "
+           "lan`.";
+  return core::contains(workload.endpoint(), "//127.")
+             ? fmt::format("Other machines connect to that port on {}.", workload.groups(0).ranks(0).node())
+             : "Other machines connect to the same address.";
+}
+
+}  // namespace
+
+Result<> outlast_controller(Client client, const std::function<Result<>(const Client&)>& call) {
+  while (true) {
+    Result<> done = call(client);
+    if (done || done.error().kind != Error::Kind::kUnavailable ||
+        !done.error().place.starts_with(client.socket().native()))
+      return done;
+    note("Lost the controller; waiting up to a minute for it to come back.");
+    Result<Client> again = Failure(done.error());
+    for (const auto deadline = Clock::now() + 60s; !again && Clock::now() < deadline && platform::pause({}, 200ms);)
+      again = client.reconnect();
+    client = TRY(std::move(again));
+  }
+}
+
+Result<> watch_until(const Client& client, const std::function<bool(const Client&, const v1::ClusterStatus&)>& done,
+                     const std::string& advice) {
+  *fmt::format_to_n(farewell.data(), farewell.size() - 1, "\nDetached; the cluster carries on. {}\n", advice).out = 0;
+  (void)std::signal(SIGINT, detach);
+  return outlast_controller(client, [&](const Client& current) {
+    return current.watch([&](const v1::ClusterStatus& status) { return !done(current, status); });
+  });
+}
+
+Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::string& name,
+                                             const v1::IntentReply& intent, bool detached) {
+  for (const std::string& warning : intent.warnings()) warn(warning);
+  if (!intent.changes().empty())
+    note(fmt::format("Replacing {}:\n  {}", name,
+                     core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
+  for (const std::string& line : intent.notes()) note(line);
+  return detached || intent.attempt().empty() ? status_of(client, name) : await_ready(client, name, intent);
+}
+
+Result<> see_rollback_through(const Client& client, const std::string& name, const v1::IntentReply& failed,
+                              Error failure) {
+  v1::WorkloadStatus workload;
+  TRY(watch_until(client, [&](const Client& /*current*/, const v1::ClusterStatus& status) {
+    workload = find_workload(status, name);
+    return workload.groups().empty() || !workload.groups(0).rolls_back() || !workload.groups(0).has_fault();
+  }));
+  const auto rejected = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
+    return it.attempt() == failed.attempt() || it.follows() == failed.attempt();
+  });
+  if (rejected == workload.groups().end() || rejected->role() != v1::Group::REJECTED ||
+      core::contains(failure.remedy, kStillServes))
+    return Failure(failure);
+  const uint32_t revision = workload.groups(0).revision();
+  failure.remedy = "";
+  print_error(failure);
+  note(fmt::format("Rolling back to revision {}.", revision));
+  v1::IntentReply back;
+  back.set_attempt(workload.groups(0).attempt());
+  const std::string endpoint = TRY(await_ready(client, name, back)).endpoint();
+  return fail(fmt::format("revision {} has failed, and revision {} serves again at {}", rejected->revision(), revision,
+                          endpoint),
+              fmt::format("`sparkd logs {} --rejected` has the failed one's log", name));
+}
+
+void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& intent, bool json) {
+  if (json) {
+    print_json(workload, intent);
+  } else if (workload.phase() == v1::Phase::READY) {
+    core::Strings endpoints{workload.endpoint()};
+    for (const std::string& other : workload.groups(0).other_endpoints()) endpoints.push_back(other);
+    print(fmt::format("{} is {}ready at {}", workload.name(), intent.unchanged() ? "unchanged, and " : "",
+                      core::join(endpoints, " and ")));
+    note(way_in(workload));
+  } else if (workload.phase() == v1::Phase::STOPPED ||
+             (workload.phase() == v1::Phase::STOPPING && intent.attempt().empty())) {
+    print(workload.name() +
+          (workload.serving().on_demand() ? " is stopped, until a request starts it" : " is stopped"));
+  } else {
+    print(fmt::format("{0} is {1}; follow it with `sparkd status` or `sparkd logs -f {0}`", workload.name(),
+                      core::name_of(workload.phase())));
+  }
+}
+
+Result<v1::WorkloadStatus> status_of(const Client& client, const std::string& name) {
+  return find_workload(TRY(client.status()), name);
+}
+
+Result<core::Strings> await_end(const Client& client, const core::Strings& names) {
+  core::Strings warnings;
+  std::set<std::string> told;
+  TRY(watch_until(client, [&](const Client& /*current*/, const v1::ClusterStatus& status) {
+    warnings.clear();
+    bool waiting = false;
+    for (const std::string& name : names) {
+      const v1::WorkloadStatus workload = find_workload(status, name);
+      for (const v1::GroupStatus& group : workload.groups()) {
+        if (group.draining_requests() > 0 && told.insert(name).second)
+          note(fmt::format("{0} is finishing {1}; `sparkd stop {0} --now` does not wait", name,
+                           core::count_of(group.draining_requests(), "request")));
+        for (const v1::RankStatus& rank : group.ranks()) {
+          waiting = waiting || core::is_awaited(rank);
+          if (!rank.has_trouble()) continue;
+          warnings.push_back(
+              fmt::format("rank {} of {} on {} has not confirmed: {}. It is dealt with once that is mended",
+                          rank.rank(), name, rank.node(), rank.trouble().cause()));
+        }
+      }
+    }
+    return !waiting;
+  }));
+  return warnings;
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,53 @@
+#include "cli/sources/trust.h"
+
+#include "cli/input/prompt.h"
+#include "cli/output/plan_text.h"
+#include "cli/output/terminal.h"
+#include "core/model/secrets.h"
+#include "core/recipe/recipe.h"
+#include "core/shell/scan.h"
+#include "platform/archive.h"
+
+namespace sparkd::cli {
+namespace {
+
+std::string mod_text(const v1::Blob& mod, const std::string& archive) {
+  platform::Tree tree = platform::unpack(archive).value_or(platform::Tree());
+  return fmt::format("\nThe mod {} has {}. Its run.sh:\n{}", mod.name(), core::count_of(tree.size(), "file"),
+                     indented(tree["run.sh"].content));
+}
+
+Result<std::string> what_would_run(const LoadedBundle& loaded) {
+  const v1::Bundle& bundle = loaded.request.bundle();
+  std::string text = plan_text(TRY(plan_for_ideal_sparks(loaded)), loaded.resolved.client_hooks, true);
+  for (const v1::Blob& mod : bundle.mods()) text += mod_text(mod, loaded.blobs.at(mod.digest()));
+  for (const core::Override& entry : TRY(core::parse_recipe(bundle)).overrides) {
+    text += fmt::format("\nWhere {} holds, the recipe sets:", core::python_text(entry.when));
+    if (!entry.image.empty()) text += "\n  container: " + entry.image;
+    for (const core::Members* members : {&entry.defaults, &entry.env}) {
+      for (const auto& [key, value] : *members) text += fmt::format("\n  {}: {}", key, core::python_text(value));
+    }
+  }
+  // Only the user's own secrets are masked. The recipe could hide code behind a name such as X_TOKEN.
+  core::Strings arguments(bundle.options().args().begin(), bundle.options().args().end());
+  for (const v1::Setting& setting : bundle.options().overrides())
+    arguments.push_back(setting.key() + "=" + setting.value());
+  for (std::string& word : arguments) word = core::shell_quote(word);
+  return core::Masker(core::join(arguments, " "), bundle.options().env())(text);
+}
+
+}  // namespace
+
+Result<> confirm_untrusted(const LoadedBundle& loaded, bool trust) {
+  if (loaded.untrusted.empty() || trust) return {};
+  const std::string sources = core::join(loaded.untrusted, ", ");
+  note(fmt::format("You have not trusted {}. This is what would run, as root, on a Spark:\n\n{}\n", sources,
+                   TRY(what_would_run(loaded))));
+  constexpr const char* kRemedy =
+      "read what it runs, above, and pass --trust; `sparkd registry add --trust` trusts a whole registry";
+  if (!has_terminal()) return bad_input("running it needs your consent", kRemedy, sources);
+  if (confirm("Run it?")) return {};
+  return bad_input("you did not consent, so nothing was run", kRemedy, sources);
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,203 @@
+// `model` and `image` list, verify and delete what the nodes store.
+#include <set>
+#include "cli/input/prompt.h"
+#include "cli/progress/transfers.h"
+#include "cli/verbs/verbs.h"
+#include "core/assets/asset.h"
+
+namespace sparkd::cli {
+namespace {
+
+using Order = v1::StockOrder;
+using Placed = std::vector<std::pair<std::string, v1::Item>>;  // Each item with its node's name.
+
+// The options of the verbs under `model` and `image`. Each verb omits those that do not apply to it.
+struct AssetOptions : Options {
+  List models = positionals("MODEL", "ORG/NAME, or the path of a copied folder");
+  OptionalText older_than = option("--older-than", "TIME", "How long unused, such as 7d or 0 (default: 30d)");
+  Flag history = flag("--history", "Also what only earlier revisions need");
+  List nodes = comma_list("--node", "NAME", "Only on this node; repeatable");
+  Flag dry_run = flag("--dry-run", "Only show what would go");
+  Flag yes = flag("--yes,-y", "Do not ask");
+  Flag json = json_flag();
+};
+
+struct ModelsOptions : AssetOptions {
+  ModelsOptions() { omit({&older_than, &history, &dry_run, &yes}); }
+};
+struct RemoveModelsOptions : AssetOptions {
+  RemoveModelsOptions() {
+    omit({&older_than, &history});
+    parameter_of(&yes).help = "Do not ask, even if a stopped deployment needs them";
+  }
+};
+struct PruneModelsOptions : AssetOptions {
+  PruneModelsOptions() { omit({&models}); }
+};
+struct ListImagesOptions : ModelsOptions {
+  ListImagesOptions() { omit({&models}); }
+};
+struct PruneImagesOptions : AssetOptions {
+  PruneImagesOptions() { omit({&models, &older_than}); }
+};
+
+Placed items_of(const v1::Work& work) {
+  Placed items;
+  for (const v1::NodeWork& node : work.nodes()) {
+    for (const v1::Item& item : node.items()) items.emplace_back(node.node(), item);
+  }
+  std::ranges::sort(items, {}, [](const auto& it) { return std::tuple(it.second.kind(), it.second.name(), it.first); });
+  return items;
+}
+
+std::string state_of(const v1::Item& item) {
+  if (item.kind() == v1::Item::COMPILE_CACHE) return "compile cache";
+  if (item.kind() == v1::Item::LEFTOVERS) return "leftovers";
+  return !item.whole() ? "incomplete" : item.kind() == v1::Item::FOLDER ? "whole copy" : "whole";
+}
+
+std::string table_of(const Placed& items, bool images) {
+  std::vector<core::Strings> rows{
+      {images ? "IMAGE" : "MODEL", "NODE", images ? "IDENTITY" : "COMMIT", "SIZE", "STATE", "LAST USED", "NEEDED BY"}};
+  for (const auto& [node, item] : items) {
+    const std::string users = core::join({item.used_by().begin(), item.used_by().end()}, " ");
+    rows.push_back({core::printable(item.name()), node, item.version().substr(0, 12),
+                    core::size_text(static_cast<double>(item.bytes())), state_of(item),
+                    item.used_unix_ms() > 0 ? local_time(item.used_unix_ms()) : "not by sparkd",
+                    images && !item.notes().empty() ? "history" : users});
+  }
+  for (core::Strings& row : rows) {
+    if (images) row.erase(row.begin() + 4);
+  }
+  return table(rows);
+}
+
+v1::StockRequest request_of(const AssetOptions& options, Order::Action action, bool images) {
+  v1::StockRequest request;
+  request.mutable_order()->set_action(action);
+  request.mutable_order()->set_images(images);
+  for (const std::string& name : options.models) request.mutable_order()->add_names(name);
+  request.mutable_nodes()->Assign(options.nodes.begin(), options.nodes.end());
+  return request;
+}
+
+Result<> check_found(const v1::StockRequest& request, const v1::Work& work) {
+  TRY(check_nodes(work));
+  const Placed items = items_of(work);
+  for (const std::string& name : request.order().names()) {
+    if (std::ranges::none_of(items, [&](const auto& it) { return it.second.name() == name; }))
+      return bad_input(fmt::format("no node has `{}`", name), "give a name from `sparkd model list`");
+  }
+  return {};
+}
+
+template <typename Own>
+Result<> list_assets(bool images, const Own& options) {
+  const v1::StockRequest request = request_of(options, Order::LIST, images);
+  const v1::Work work = TRY(follow_maintenance(TRY(find_controller()), request));
+  const Placed items = items_of(work);
+  options.json ? print_json(work) : print(items.empty() ? "The nodes have none." : table_of(items, images));
+  return check_found(request, work);
+}
+
+Result<> verify(const ModelsOptions& options) {
+  const v1::StockRequest request = request_of(options, Order::VERIFY, false);
+  const v1::Work work = TRY(follow_maintenance(TRY(find_controller()), request));
+  if (options.json) print_json(work);
+  size_t problems = 0;
+  for (const auto& [node, item] : items_of(work)) {
+    problems += item.problems_size();
+    if (options.json) continue;
+    print(fmt::format("{} on {}: {}", item.name(), node, state_of(item)));
+    for (const auto* lines : {&item.problems(), &item.notes()}) {
+      for (const std::string& line : *lines) print("  " + line);
+    }
+  }
+  TRY(check_found(request, work));
+  if (problems == 0) return {};
+  return fail(core::count_of(problems, "file") + " cannot be used",
+              "`sparkd pull MODEL` repairs them, as the next start does");
+}
+
+// Names the items that stopped or sleeping deployments need. The nodes themselves refuse to delete what a serving
+// deployment uses.
+std::string still_needed(const Placed& items, const v1::ClusterStatus& status) {
+  const auto serves = [&](const std::string& name) {
+    return std::ranges::any_of(status.workloads(), [&](const v1::WorkloadStatus& it) {
+      return it.name() == name && it.phase() == v1::Phase::READY;
+    });
+  };
+  std::set<std::string> needed;
+  for (const auto& [node, item] : items) {
+    for (const std::string& user : item.used_by()) {
+      if (!serves(user)) needed.insert(fmt::format("{}, which {} needs", item.name(), user));
+    }
+  }
+  return core::join({needed.begin(), needed.end()}, "; ");
+}
+
+// A dry run comes first, so that nothing goes unless all can, and so that the user can be asked.
+Result<> delete_assets(const AssetOptions& options, v1::StockRequest request) {
+  const Client client = TRY(find_controller());
+  request.mutable_order()->set_dry_run(true);
+  v1::Work work = TRY(follow_maintenance(client, request));
+  TRY(check_found(request, work));
+  const Placed found = items_of(work);
+  if (!options.json) print(found.empty() ? "There is nothing to remove." : table_of(found, request.order().images()));
+  // The real run is needed even with nothing to show: it takes sparkd's own tags off the images that the user has names
+  // for.
+  if (!options.dry_run) {
+    const std::string unasked = request.order().action() == Order::PRUNE && !found.empty()
+                                    ? core::count_of(found.size(), "item")
+                                    : still_needed(found, TRY(client.status()));
+    if (!unasked.empty()) TRY(ask_to_delete(unasked, options.yes, options.json));
+    request.mutable_order()->set_dry_run(false);
+    work = TRY(follow_maintenance(client, request));
+    double bytes = 0;
+    for (const auto& [node, item] : items_of(work)) bytes += static_cast<double>(item.bytes());
+    if (!found.empty())
+      note(fmt::format("Removed {}{}.", request.order().images() ? "up to " : "", core::size_text(bytes)));
+  }
+  if (options.json) print_json(work);
+  return check_nodes(work);
+}
+
+Result<> remove_models(const RemoveModelsOptions& options) {
+  if (options.models.empty()) return bad_input("no model is named", "write `sparkd model rm ORG/NAME`");
+  return delete_assets(options, request_of(options, Order::REMOVE, false));
+}
+
+template <typename Own>
+Result<> prune(bool images, const Own& options) {
+  v1::StockRequest request = request_of(options, Order::PRUNE, images);
+  if (options.older_than != "0")
+    request.mutable_order()->set_unused_seconds(
+        TRY(at("--older-than", parse_duration(options.older_than.value_or("30d")))));
+  request.set_forget_history(options.history);
+  return delete_assets(options, request);
+}
+
+}  // namespace
+
+Verb model_verb() {
+  return verb_group(
+      "model", "Look after the nodes' models and compile caches",
+      {{"list", "Show what is where, and when it was last used", {list_assets<ModelsOptions>, false}},
+       {"verify", "Read every file, and compare it with its hash", verify},
+       {"rm", "Delete models that are not in use", remove_models},
+       {"prune",
+        "Delete unused models and compile caches, old snapshots and unfinished files",
+        {prune<PruneModelsOptions>, false},
+        "It keeps what any deployment names, even a stopped one, and models that sparkd has never used."}});
+}
+
+Verb image_verb() {
+  return verb_group("image", "Look after the nodes' images",
+                    {{"list", "Show what is where, and what needs it", {list_assets<ListImagesOptions>, true}},
+                     {"prune",
+                      "Delete the images that only sparkd keeps, and that no revision needs",
+                      {prune<PruneImagesOptions>, true},
+                      "An image that has a tag of yours, or a container, stays."}});
+}
+
+}  // namespace sparkd::cli

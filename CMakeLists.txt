@@ -65,23 +65,31 @@ function(sparkd_embed library)
   target_include_directories(sparkd_${library} PRIVATE ${CMAKE_BINARY_DIR}/generated)
 endfunction()
 
-sparkd_embed(agent agent/payload/entry.sh)
 sparkd_embed(daemon daemon/web/page.html daemon/web/page.css daemon/web/page.js)
 file(GLOB job_scripts CONFIGURE_DEPENDS daemon/experiments/payload/*.py)
 sparkd_embed(daemon ${job_scripts})
 
-# Linked without the C++ library, which an image may lack. The agent carries it inside itself.
-file(GLOB probe_sources CONFIGURE_DEPENDS agent/payload/nccl_probe/*.cc)
-add_executable(nccl-probe ${probe_sources})
-target_compile_options(nccl-probe PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS
-                                          -fno-sanitize=all
-                                          $<TARGET_PROPERTY:sparkd_options,INTERFACE_COMPILE_OPTIONS>)
-target_include_directories(nccl-probe PRIVATE ${CMAKE_SOURCE_DIR})
-target_link_options(nccl-probe PRIVATE -s -nodefaultlibs -fno-sanitize=all)
+# A program that runs inside images. The agent carries it inside itself, and no sanitizer's runtime is there.
+function(sparkd_payload name folder)
+  file(GLOB sources CONFIGURE_DEPENDS agent/payload/${folder}/*.cc)
+  add_executable(${name} ${sources})
+  target_compile_options(${name} PRIVATE -fno-sanitize=all $<TARGET_PROPERTY:sparkd_options,INTERFACE_COMPILE_OPTIONS>)
+  target_include_directories(${name} PRIVATE ${CMAKE_SOURCE_DIR})
+  target_link_options(${name} PRIVATE -s -fno-sanitize=all)
+  add_dependencies(sparkd_agent ${name})
+  set_property(SOURCE agent/runtime/embedded_programs.cc APPEND PROPERTY OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/${name})
+endfunction()
+set_source_files_properties(agent/runtime/embedded_programs.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+sparkd_payload(entry entry)
+sparkd_unite(entry)
+target_link_options(entry PRIVATE -static)
+
+# The NCCL probe loads the image's libraries, so it cannot be static. It does without the C++ library instead.
+sparkd_payload(nccl-probe nccl_probe)
+target_compile_options(nccl-probe PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
+target_link_options(nccl-probe PRIVATE -nodefaultlibs)
 target_link_libraries(nccl-probe PRIVATE c gcc)
-add_dependencies(sparkd_agent nccl-probe)
-set_source_files_properties(agent/runtime/nccl_probe.cc PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/nccl-probe
-                                                               SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(sparkd cli/main.cc)
 target_link_libraries(sparkd PRIVATE sparkd_cli sparkd_daemon sparkd_agent)

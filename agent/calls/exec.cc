@@ -13,17 +13,18 @@ std::string escaped(const std::string& text) {
   return result;
 }
 
-// The script's head describes these.
+// payload/entry/protocol.h describes the arguments and variables.
 ExecRequest request_for(const v1::Call::Exec& exec) {
-  ExecRequest request{{"exec"}};
+  ExecRequest request{{entry::kExecVerb}};
   for (const std::string& word : exec.command()) request.arguments.push_back(escaped(word));
   for (const v1::Variable& it : exec.env())
-    request.environment.push_back(fmt::format("sparkd_late_{}={}{}={}", request.environment.size(),
-                                              it.expand() ? '$' : '=', it.name(), escaped(it.value())));
+    request.environment.push_back(
+        fmt::format("{}{}={}", entry::kExecFieldPrefix, request.environment.size(), escaped(field_of(it))));
   if (!exec.has_terminal()) return request;
   request.terminal = exec.terminal();
   request.environment.push_back("TERM=" + (exec.terminal_type().empty() ? "xterm" : exec.terminal_type()));
-  request.environment.push_back(fmt::format("sparkd_size={} {}", exec.terminal().rows(), exec.terminal().columns()));
+  request.environment.push_back(
+      fmt::format("{}={} {}", entry::kTerminalSizeVariable, exec.terminal().rows(), exec.terminal().columns()));
   return request;
 }
 
@@ -31,6 +32,7 @@ ExecRequest request_for(const v1::Call::Exec& exec) {
 
 Result<> serve_exec(Executor& executor, const RankInstance& instance, const v1::Call& call,
                     ControllerClient& controller, const ControllerClient::Reply& reply, const std::stop_token& stop) {
+  TRY(instance.control_dir().ensure_entrypoint());
   const std::unique_ptr<ExecSession> session = TRY(executor.exec(instance, request_for(call.exec())));
   const std::jthread input_reader([&](const std::stop_token& ended) {
     controller.read_input(call, [&](const v1::ExecInput& input) { session->write_input(input, ended); }, ended);

@@ -65,7 +65,7 @@ Error explain_exit(const Progress& progress, const Exit& exit, bool finite) {
         .value();
   }
   return fail("before " + subject + " was started, its sandbox " + how_it_ended(exit),
-              progress.started ? "" : "check that the image has bash, and is built for this machine's architecture")
+              progress.started ? "" : "check that the image has a shell, and is built for this machine's architecture")
       .value();
 }
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "agent/runtime/nccl_probe.h"
+#include "agent/runtime/embedded_programs.h"
 #include "core/assets/asset.h"
 #include "core/text/text.h"
 #include "platform/archive.h"
@@ -16,10 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view kEntryScript =
-#include "entry.sh.inc"
-    ;
-
 constexpr size_t kLargestProgress = size_t{64} * 1024;
 
 std::string field(const std::string& text) {
@@ -29,7 +25,7 @@ std::string field(const std::string& text) {
 template <typename Variables>
 std::string fields_of(const Variables& variables) {
   std::string fields;
-  for (const v1::Variable& it : variables) fields += field((it.expand() ? "$" : "=") + it.name() + "=" + it.value());
+  for (const v1::Variable& it : variables) fields += field(field_of(it));
   return fields;
 }
 
@@ -42,10 +38,10 @@ Result<> check_relative(const std::string& name, size_t most_parts) {
 
 std::string step_fields(int number, const v1::Step& step) {
   const bool among_mods = step.kind() == v1::Step::MOD || (step.kind() == v1::Step::COPY && step.text().empty());
-  const char* kind = step.kind() == v1::Step::SCRIPT ? "script"
-                     : step.kind() == v1::Step::MOD  ? "mod"
-                     : among_mods                    ? "files"
-                                                     : "copy";
+  const char* kind = step.kind() == v1::Step::SCRIPT ? entry::kScriptStep
+                     : step.kind() == v1::Step::MOD  ? entry::kModStep
+                     : among_mods                    ? entry::kFilesStep
+                                                     : entry::kCopyStep;
   return field(std::to_string(number)) + field(kind) + field(label_of(step)) + field(std::to_string(step.timeout_s())) +
          field(among_mods ? step.name() : step.text());
 }
@@ -55,6 +51,10 @@ std::string step_fields(int number, const v1::Step& step) {
 std::string label_of(const v1::Step& step) {
   if (step.kind() == v1::Step::MOD) return "applying mod " + step.name();
   return (step.kind() == v1::Step::COPY ? "copying " : "running ") + step.name();
+}
+
+std::string field_of(const v1::Variable& variable) {
+  return (variable.expand() ? entry::kExpandedTag : entry::kLiteralTag) + variable.name() + "=" + variable.value();
 }
 
 Result<> ControlDir::pack(const std::string& attempt, const v1::RankSpec& spec,
@@ -75,20 +75,29 @@ Result<> ControlDir::pack(const std::string& attempt, const v1::RankSpec& spec,
     if (step.kind() == v1::Step::SCRIPT) continue;
     TRY(check_relative(step.name(), 1));
     const std::string archive = TRY(fetch(step.digest()));
-    TRY(platform::write_tree(TRY(platform::unpack(archive)), folder_ / "mods" / std::to_string(number)));
+    TRY(platform::write_tree(TRY(platform::unpack(archive)),
+                             folder_ / entry::kStepFilesFolder / std::to_string(number)));
   }
-  TRY(platform::write_file(folder_ / "steps", steps, 0644));
-  TRY(platform::write_file(folder_ / "env", fields_of(variables) + fields_of(spec.env()), 0644));
-  TRY(platform::write_file(folder_ / "step-env", fields_of(spec.step_env()), 0644));
-  if (spec.forgiving()) TRY(platform::write_file(folder_ / "forgiving", ""));
-  TRY(platform::write_file(script_file(), kEntryScript, 0644));
+  TRY(platform::write_file(folder_ / entry::kStepsFile, steps, 0644));
+  TRY(platform::write_file(folder_ / entry::kEnvFile, fields_of(variables) + fields_of(spec.env()), 0644));
+  TRY(platform::write_file(folder_ / entry::kStepEnvFile, fields_of(spec.step_env()), 0644));
+  if (spec.forgiving()) TRY(platform::write_file(folder_ / entry::kForgivingFile, ""));
+  TRY(platform::write_file(entrypoint(), entry_program(), 0755));
+  // A container that 0.1.0 has created starts with this script, and is still reused.
+  TRY(platform::write_file(folder_ / "entry.sh", R"(exec "$SPARKD_DIR/entry")", 0644));
   TRY(platform::write_file(folder_ / "nccl-probe", nccl_probe_program(), 0755));
   if (spec.finite()) TRY(platform::make_folder(output_folder(), 0755));
-  TRY(platform::write_file(progress_file(), "\n"));  // Claims the disk block that the script will write to.
+  // The newline claims the disk block that the entrypoint will write to.
+  TRY(platform::write_file(progress_file(), "\n"));
   if (::mkfifo(release_pipe().c_str(), 0600) != 0)
     return platform::system_failure("make a pipe", release_pipe().native());
   TRY(platform::write_file(folder_ / "packed", std::to_string(platform::unix_ns())));
   return platform::write_file(folder_ / "attempt", attempt);
+}
+
+Result<> ControlDir::ensure_entrypoint() const {
+  if (attempt().empty() || platform::exists(entrypoint())) return {};
+  return platform::write_file_durably(entrypoint(), entry_program(), 0755);
 }
 
 std::string ControlDir::attempt() const {
@@ -104,14 +113,15 @@ Progress ControlDir::progress() const {
   for (const std::string& line :
        core::split(platform::read_file(progress_file(), kLargestProgress).value_or(""), '\n')) {
     const auto number = static_cast<int>(core::to_integer(line.substr(line.find(' ') + 1)).value_or(-1));
-    if (line.starts_with("step ")) progress.step = number;
-    if (line.starts_with("after ")) progress.after = number;
-    if (line.starts_with("after-ended ")) progress.after_status = number;
-    if (line.starts_with("forgiven ")) progress.forgiven = number;
-    if (line.starts_with("resident ")) progress.resident.insert(number);
-    progress.started = progress.started || line == "started";
-    progress.prepared = progress.prepared || line == "prepared";
-    progress.released = progress.released || line == "released";
+    const std::string event = line.substr(0, line.find(' '));
+    if (event == entry::kStarted) progress.started = true;
+    if (event == entry::kStepBegan) progress.step = number;
+    if (event == entry::kStepLeftProcess) progress.resident.insert(number);
+    if (event == entry::kStepForgiven) progress.forgiven = number;
+    if (event == entry::kPrepared) progress.prepared = true;
+    if (event == entry::kReleased) progress.released = true;
+    if (event == entry::kPostStepBegan) progress.after = number;
+    if (event == entry::kPostStepsEnded) progress.after_status = number;
   }
   if (progress.prepared && !progress.forgiven) progress.step.reset();
   return progress;
@@ -127,23 +137,23 @@ bool ControlDir::await(const std::function<bool(const Progress&)>& done, const s
 }
 
 bool ControlDir::release(const v1::Release& release, const std::stop_token& stop) const {
-  std::string fields = field(":" + release.command()) + fields_of(release.env());
-  if (!release.cached_command().empty()) fields += field("?" + release.cached_command());
-  for (const std::string& line : release.prelude()) fields += field("<" + line);
+  std::string fields = field(entry::kCommandTag + release.command()) + fields_of(release.env());
+  if (!release.cached_command().empty()) fields += field(entry::kCachedCommandTag + release.cached_command());
+  for (const std::string& line : release.prelude()) fields += field(entry::kPreludeTag + line);
   for (const v1::Step& step : release.after())
-    fields += field(fmt::format(">{} {}:{}", step.timeout_s(), label_of(step), step.text()));
+    fields += field(fmt::format("{}{} {}:{}", entry::kPostStepTag, step.timeout_s(), label_of(step), step.text()));
   return deliver(fields, &Progress::released, stop);
 }
 
 bool ControlDir::begin_after(const std::stop_token& stop) const {
-  return deliver(field("after"), [](const Progress& now) { return now.after.has_value(); }, stop);
+  return deliver(field(entry::kRunPostSteps), [](const Progress& now) { return now.after.has_value(); }, stop);
 }
 
 bool ControlDir::deliver(const std::string& fields, const std::function<bool(const Progress&)>& taken,
                          const std::stop_token& stop) const {
-  const std::string message = field("") + field("begin") + fields + field("end");
+  const std::string message = field("") + field(entry::kBegin) + fields + field(entry::kEnd);
   while (!taken(progress())) {
-    // Opening fails while the script is not reading: it is about to, or it has died and the watch will say so.
+    // Opening fails while the entrypoint is not reading: it is about to, or it has died and the watch will say so.
     const platform::Fd pipe(::open(release_pipe().c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
     if (pipe && ::fcntl(pipe.get(), F_SETFL, 0) == 0 && platform::write_all(pipe.get(), message))
       return await(taken, stop);

@@ -6,54 +6,59 @@
 #include <stop_token>
 #include <string>
 
+#include "agent/payload/entry/protocol.h"
 #include "platform/files.h"
 #include "sparkd/v1/model.pb.h"
 
 namespace sparkd::agent {
 
-// How far the entry script has come.
+// How far a rank's entrypoint has come.
 struct Progress {
   bool started = false;
-  std::optional<int> step;      // The one that runs now, or that ended the script.
-  std::set<int> resident;       // Steps that left a process behind.
-  std::optional<int> forgiven;  // The status of the step that failed, in a forgiving box. `step` stays that one.
+  std::optional<int> step;      // The step that runs now, or that has failed.
+  std::set<int> resident;       // The steps that left a process behind.
+  std::optional<int> forgiven;  // The exit status of `step`, if it failed and the spec is forgiving.
   bool prepared = false;
   bool released = false;
-  std::optional<int> after;         // Of the steps after the probe, the one that runs or ran last.
-  std::optional<int> after_status;  // Once they have ended.
+  std::optional<int> after;         // The post step that runs now, or that ran last.
+  std::optional<int> after_status;  // The last post step's exit status, once they have ended.
 };
 
-// What the log and the status say while the step runs.
+// Returns what the log and the status say while the step runs.
 std::string label_of(const v1::Step& step);
+// Returns the variable as a tagged field of the protocol.
+std::string field_of(const v1::Variable& variable);
 
 using FetchBlob = std::function<Result<std::string>(const std::string& digest)>;
 
-// The folder through which the agent and payload/entry.sh talk. Its files are described there.
+// The agent's end of the folder through which it talks to a rank's entrypoint; payload/entry/protocol.h describes the
+// content. The object holds only the path. Its methods block, so any thread but the loop may call them.
 class ControlDir {
  public:
   explicit ControlDir(Path folder) : folder_(std::move(folder)) {}
 
   const Path& folder() const { return folder_; }
-  Path script_file() const { return folder_ / "entry.sh"; }
-  Path progress_file() const { return folder_ / "progress"; }
-  Path release_pipe() const { return folder_ / "release"; }
-  Path output_folder() const { return folder_ / "output"; }
+  Path entrypoint() const { return folder_ / entry::kProgramFile; }
+  Path progress_file() const { return folder_ / entry::kProgressFile; }
+  Path release_pipe() const { return folder_ / entry::kMessagePipe; }
+  Path output_folder() const { return folder_ / entry::kOutputFolder; }
 
   // Replaces the content, which no sandbox may be using. `variables` come before the spec's. With `only`, the other
   // steps are left out.
   Result<> pack(const std::string& attempt, const v1::RankSpec& spec, const std::vector<v1::Variable>& variables,
                 const std::optional<std::set<int>>& only, const FetchBlob& fetch) const;
-  // Empty unless the box is whole.
+  // Adds the entrypoint to a folder that 0.1.0 has packed, so that `exec` works in the ranks that it left running.
+  Result<> ensure_entrypoint() const;
+  // Returns the attempt that the folder was packed for, or an empty text unless the folder is whole.
   std::string attempt() const;
   int64_t packed_unix_ns() const;
 
   Progress progress() const;
-  // Calls `done` at once and after each change, until it returns true. False if a stop came first.
+  // Calls `done` at once and after each change, until it returns true. Returns false if a stop came first.
   bool await(const std::function<bool(const Progress&)>& done, const std::stop_token& stop) const;
-  // Returns once the script has taken the release, now or earlier. False if a stop came first.
+  // Returns once the entrypoint has taken the release, now or earlier, or with false if a stop came first.
   bool release(const v1::Release& release, const std::stop_token& stop) const;
-
-  // Returns once the steps after the probe have begun, now or earlier.
+  // Returns once the post steps have begun, now or earlier, or with false if a stop came first.
   bool begin_after(const std::stop_token& stop) const;
 
  private:

@@ -120,7 +120,7 @@ Json host_config(const RankInstance& instance, const NodeFolders& folders) {
   return config;
 }
 
-// The steps run as root in any case. The script changes to the user for the command.
+// The steps run as root in any case. The entrypoint changes to the user for the command.
 Json environment(const v1::Sandbox& sandbox, const NodeFolders& folders) {
   std::string user = sandbox.user() == "$SHELL_USER" ? folders.owner : sandbox.user();
   if (core::to_integer(user)) user += ":0";
@@ -149,8 +149,6 @@ std::string container_request(const RankInstance& instance, const std::string& n
                               const std::string& image) {
   const v1::Sandbox& sandbox = instance.spec.sandbox();
   Json request{{"Image", sandbox.image()},
-               {"Entrypoint", Json::array({"bash"})},
-               {"Cmd", Json::array({Path(kControlDirMount) / instance.control_dir().script_file().filename()})},
                {"User", "0:0"},
                {"WorkingDir", sandbox.working_dir()},
                {"Env", environment(sandbox, folders)},
@@ -164,7 +162,11 @@ std::string container_request(const RankInstance& instance, const std::string& n
                {"HostConfig", host_config(instance, folders)}};
   for (const v1::Setting& label : sandbox.labels()) request["Labels"].emplace(label.key(), label.value());
   const auto text = [&] { return request.dump(-1, ' ', false, Json::error_handler_t::replace); };
+  // The hash names the entrypoint of 0.1.0, so that its containers are reused and their mods need not run again.
+  request.update(Json{{"Entrypoint", Json::array({"bash"})}, {"Cmd", Json::array({"/sparkd/entry.sh"})}});
   const std::string hash = platform::sha256_hex(text());
+  request["Entrypoint"] = Json::array({Path(kControlDirMount) / entry::kProgramFile});
+  request.erase("Cmd");
   request["Labels"][kRequestLabel] = hash;
   add_unhashed_rights(instance.spec, folders, request["HostConfig"]);
   if (!image.empty()) request["Image"] = image;

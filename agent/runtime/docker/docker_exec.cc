@@ -84,7 +84,7 @@ bool is_in_container(pid_t pid, const std::string& container_id) {
 Result<std::unique_ptr<ExecSession>> exec_in_container(DockerApi& docker, const std::string& container,
                                                        const ExecRequest& request) {
   const bool terminal = request.terminal.has_value();
-  Json command = Json::array({"bash", Path(kControlDirMount) / "entry.sh"});
+  Json command = Json::array({Path(kControlDirMount) / entry::kProgramFile});
   for (const std::string& word : request.arguments) command.push_back(word);
   const Json body{{"AttachStdin", true}, {"AttachStdout", true}, {"AttachStderr", true},
                   {"Tty", terminal},     {"Cmd", command},       {"Env", request.environment}};

@@ -102,7 +102,7 @@ class LocalExecutor final : public Executor {
     TRY(clear_rank_log(instance.folder));
     const Path folder = TRY(working_folder(instance));
     platform::Spawn request{platform::kOwnProgram,
-                            {kShimName, instance.control_dir().script_file(), folder},
+                            {kShimName, instance.control_dir().entrypoint(), folder},
                             environment(instance),
                             instance.folder};
     if (owner_.account.uid != ::geteuid()) {
@@ -130,8 +130,8 @@ class LocalExecutor final : public Executor {
   Result<std::unique_ptr<ExecSession>> exec(const RankInstance& instance, const ExecRequest& request) override {
     Fd shim = read_shim(instance).open();
     if (!shim) return not_running();
-    platform::Spawn process{"/bin/bash",
-                            {"bash", instance.control_dir().script_file()},
+    platform::Spawn process{instance.control_dir().entrypoint(),
+                            {entry::kProgramFile},
                             environment(instance),
                             TRY(working_folder(instance))};
     process.arguments.insert(process.arguments.end(), request.arguments.begin(), request.arguments.end());

@@ -68,10 +68,10 @@ class Shim {
     output_ = Fd(ends[0]);
     const Fd writer(ends[1]);
     ::fcntl(output_.get(), F_SETFL, O_NONBLOCK);
-    platform::Spawn request{"/bin/bash", {"bash", arguments.at(0)}, platform::environment(), arguments.at(1), -1,
+    platform::Spawn request{arguments.at(0), {arguments.at(0)}, platform::environment(), arguments.at(1), -1,
                             writer.get()};
     if (arguments.size() > 2) request.account = TRY(platform::find_account(arguments[2]));
-    script_ = TRY(platform::spawn(request));
+    entrypoint_ = TRY(platform::spawn(request));
     return {};
   }
 
@@ -80,7 +80,7 @@ class Shim {
     int status = 0;
     pid_t child = 0;
     while ((child = ::waitpid(-1, &status, WNOHANG)) > 0) {
-      if (child == script_) status_ = platform::shell_status(status);
+      if (child == entrypoint_) status_ = platform::shell_status(status);
     }
     return child == 0;
   }
@@ -99,7 +99,7 @@ class Shim {
   Fd signals_;
   Fd output_;
   core::OpenLine line_;
-  pid_t script_ = 0;
+  pid_t entrypoint_ = 0;
   std::optional<int> status_;
   std::optional<Clock::time_point> deadline_;
 };

@@ -2,9 +2,10 @@
 
 #include <string_view>
 
+// The executables that are built from agent/payload and carried inside this one. Any thread.
 namespace sparkd::agent {
 
-// The executable that is built from payload/nccl_probe.
+std::string_view entry_program();
 std::string_view nccl_probe_program();
 
 }  // namespace sparkd::agent

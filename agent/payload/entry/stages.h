@@ -1,0 +1,21 @@
+#pragma once
+
+#include "agent/payload/entry/system.h"
+
+// The stages of a start, which main.cc calls in this order. A new stage gets a file, a line here and a call there.
+namespace entry {
+
+// Runs the mods, copies and hooks that prepare the rank, each in a child process with no input. Returns 0, or the exit
+// status of the step that has failed the start.
+int run_steps();
+// Leaves a process behind that runs the release's post steps when the agent asks for them.
+void schedule_post_steps(const Strings& release);
+// Gives the workspace and the output folder to $SPARKD_USER, and changes to that user. Does nothing if none is named.
+void switch_user();
+// Replaces this process with a shell that runs the release's prelude, and then its command.
+[[noreturn]] void exec_engine(const Strings& release);
+
+// Serves `sparkd exec` in place of a start: replaces this process with the escaped words, or with a shell.
+[[noreturn]] void exec_beside_rank(Strings words);
+
+}  // namespace entry

@@ -90,7 +90,7 @@ class Agent {
     loop_.post([this] {
       started_ = true;
       supervisor_.reconcile();
-      // Each ends in a report, which is the heartbeat.
+      // Each reconcile() ends in a report, which is the heartbeat.
       repeat(1s, [this] { loop_.post([this] { supervisor_.reconcile(); }); });
       repeat(2s, [this] { sample_docker(); });
       workers_.start([this](const std::stop_token& stop) { controller_->run(listener(), stop); });

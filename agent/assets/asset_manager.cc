@@ -93,10 +93,10 @@ Result<> AssetManager::report_progress(std::list<ProgressMeter>& meters, const F
 }
 
 // The assets are fetched in parallel, so a wrong image name or a gated model fails before another asset takes its hour.
-Result<v1::ImagePin> AssetManager::fetch(const v1::FetchRequest& fetch_request, const FetchObserver& observer,
+Result<v1::ImagePin> AssetManager::fetch(const v1::FetchRequest& request, const FetchObserver& observer,
                                          const std::stop_token& stop) {
   std::list<Claims::Claim> claims;
-  for (const std::scoped_lock lock(removing_); const v1::Asset& asset : fetch_request.assets())
+  for (const std::scoped_lock lock(removing_); const v1::Asset& asset : request.assets())
     claims.emplace_back(in_use_, claim_name(asset));
   std::stop_source cancel;
   const std::stop_callback on_stop(stop, [&] { cancel.request_stop(); });
@@ -106,7 +106,7 @@ Result<v1::ImagePin> AssetManager::fetch(const v1::FetchRequest& fetch_request, 
     const std::scoped_lock lock(warning_mutex);
     if (warned.size() < 50 && warned.insert(text).second) observer.warn(text);
   };
-  RateLimiter request_limiter(fetch_request.bytes_per_second());
+  RateLimiter request_limiter(request.bytes_per_second());
   const auto throttle = [&](size_t size, const std::stop_token& token) {
     request_limiter.acquire(size, token);
     limiter_.acquire(size, token);
@@ -114,8 +114,8 @@ Result<v1::ImagePin> AssetManager::fetch(const v1::FetchRequest& fetch_request, 
   v1::ImagePin image;
   Result<> outcome;
   const auto get = [&](const v1::Asset& asset, ProgressMeter& meter) {
-    const FetchContext context{fetch_request, asset, callbacks_.locator, fetching_,         counters_,
-                               meter,         warn,  throttle,           cancel.get_token()};
+    const FetchContext context{request, asset, callbacks_.locator, fetching_,         counters_,
+                               meter,   warn,  throttle,           cancel.get_token()};
     const Result<> done = catching([&] {
       return asset.has_image()
                  ? fetch_image(context, images_, hash_caches_).map([&](const v1::ImagePin& it) { image = it; })
@@ -124,10 +124,10 @@ Result<v1::ImagePin> AssetManager::fetch(const v1::FetchRequest& fetch_request, 
     meter.end();
     if (!done && cancel.request_stop()) outcome = done;
   };
-  std::list<ProgressMeter> meters(fetch_request.assets_size());
+  std::list<ProgressMeter> meters(request.assets_size());
   TRY(report_progress(meters, observer, [&] {
     std::list<std::jthread> threads;
-    for (auto meter = meters.begin(); const v1::Asset& asset : fetch_request.assets())
+    for (auto meter = meters.begin(); const v1::Asset& asset : request.assets())
       threads.emplace_back(get, std::cref(asset), std::ref(*meter++));
     return Result<>();
   }));
@@ -206,15 +206,15 @@ Result<bool> AssetManager::unless_used(const std::string& name, const std::funct
   return true;
 }
 
-Result<> AssetManager::maintain(v1::StockOrder order, const FetchObserver& observer, v1::NodeWork& work,
+Result<> AssetManager::maintain(v1::StockOrder request, const FetchObserver& observer, v1::NodeWork& work,
                                 const std::stop_token& stop) {
-  for (std::string& name : *order.mutable_keep()) name = owner_.on_node(name);
+  for (std::string& name : *request.mutable_keep()) name = owner_.on_node(name);
   std::list<ProgressMeter> meters(1);
   const Maintenance maintenance{
-      order, hash_caches_, std::bind_front(&AssetManager::unless_used, this), {&meters.front(), stop}};
+      request, hash_caches_, std::bind_front(&AssetManager::unless_used, this), {&meters.front(), stop}};
   return report_progress(meters, observer, [&] {
-    return (order.images() ? maintain_images(maintenance, images_)
-                           : maintain_models(maintenance, owner_, compile_caches_))
+    return (request.images() ? maintain_images(maintenance, images_)
+                             : maintain_models(maintenance, owner_, compile_caches_))
         .map([&](const Items& items) { work.mutable_items()->Assign(items.begin(), items.end()); });
   });
 }
@@ -254,8 +254,7 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
 void AssetManager::mark_used(const v1::RankSpec& spec) {
   const auto touch = [](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); };
   for (const std::string& cache : spec.caches()) hash_caches_.open(kCompileCacheSubject + cache)->update(touch);
-  for (const v1::FetchRequest fetch_request = core::fetch_request_of(spec, "");
-       const v1::Asset& asset : fetch_request.assets()) {
+  for (const v1::FetchRequest request = core::fetch_request_of(spec, ""); const v1::Asset& asset : request.assets()) {
     if (asset.has_image()) continue;
     const std::shared_ptr<HashCache> hashes = store_of(asset)->hashes;
     if (hashes->read([](const v1::Ledger& it) { return it.used_unix_ms() > 0; })) hashes->update(touch);

@@ -35,7 +35,7 @@ class AssetManager {
   AssetManager(Owner owner, const Path& state_folder, ImageStore& images, TransferLimits limits, Callbacks callbacks);
 
   // Blocks until the node has every asset of the request, and returns the image if there is one.
-  Result<v1::ImagePin> fetch(const v1::FetchRequest& fetch_request, const FetchObserver& observer,
+  Result<v1::ImagePin> fetch(const v1::FetchRequest& request, const FetchObserver& observer,
                              const std::stop_token& stop);
   static bool handles(const v1::Call& call);
   Result<> answer(const v1::Call& call, const Reply& reply, const std::stop_token& stop);
@@ -58,7 +58,7 @@ class AssetManager {
                            const std::function<Result<>()>& work);
   Result<v1::Holding> describe_local(const v1::AssetRequest& request);
   std::optional<v1::Transfer> hash_in_background(const v1::Asset& asset, const v1::Manifest& manifest);
-  Result<> maintain(v1::StockOrder order, const FetchObserver& observer, v1::NodeWork& work,
+  Result<> maintain(v1::StockOrder request, const FetchObserver& observer, v1::NodeWork& work,
                     const std::stop_token& stop);
   Result<bool> unless_used(const std::string& name, const std::function<Result<>()>& removal);
 

@@ -5,12 +5,12 @@
 #include "agent/assets/peer_protocol.h"
 #include "agent/assets/progress.h"
 #include "core/text/text.h"
+#include "platform/clock.h"
 #include "platform/files.h"
 
 namespace sparkd::agent {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 Result<uint16_t> PeerServer::grant(const v1::Call::Grant& grant, bool on_loopback) {
   const std::scoped_lock lock(mutex_);
@@ -26,13 +26,14 @@ Result<uint16_t> PeerServer::grant(const v1::Call::Grant& grant, bool on_loopbac
     });
   }
   const auto content = std::make_shared<const v1::AssetRequest>(grant.content());
-  for (const v1::Pass& pass : grant.passes()) grants_[pass.ticket()] = {pass, content, Clock::now() + kGrantLife};
+  for (const v1::Pass& pass : grant.passes())
+    grants_[pass.ticket()] = {pass, content, platform::monotonic_time() + kGrantLife};
   return port_;
 }
 
 bool PeerServer::still_needed() {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(grants_, [](const auto& it) { return it.second.expires < Clock::now(); });
+  std::erase_if(grants_, [](const auto& it) { return it.second.expires < platform::monotonic_time(); });
   if (grants_.empty() && connections_ == 0) port_ = 0;
   return port_ != 0;
 }
@@ -60,7 +61,8 @@ Result<PeerServer::Granted> PeerServer::authorize(const std::string& greeting, c
   if (!greeting.starts_with(kPeerGreeting)) return fail("this is a sparkd agent's port for its peers");
   const std::scoped_lock lock(mutex_);
   const auto found = grants_.find(greeting.substr(kPeerGreeting.size()));
-  if (found == grants_.end() || found->second.expires < Clock::now()) return fail("the ticket is not valid");
+  if (found == grants_.end() || found->second.expires < platform::monotonic_time())
+    return fail("the ticket is not valid");
   const v1::Pass& pass = found->second.pass;
   if (pass.key().empty() && !core::has(pass.from(), address)) return fail("the ticket is not for " + address);
   return found->second;

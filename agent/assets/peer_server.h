@@ -36,7 +36,7 @@ class PeerServer {
   struct Granted {
     v1::Pass pass;
     std::shared_ptr<const v1::AssetRequest> content;
-    std::chrono::steady_clock::time_point expires;
+    std::chrono::milliseconds expires;
   };
 
   void accept_all(const platform::Listener& listener, const std::stop_token& stop);

@@ -162,14 +162,14 @@ std::optional<Error> GuardClient::kill_reason(const std::string& attempt) {
 void GuardClient::run(const std::stop_token& stop) {
   end_outdated_guard();
   const std::stop_callback wake(stop, [this] { changes_.flash(); });
-  auto holders_due = platform::monotonic_time();
+  auto users_due = platform::monotonic_time();
   for (uint64_t seen = 0; changes_.wait(seen, 1s), !stop.stop_requested();) {
     std::unique_lock lock(mutex_);
     const std::optional<std::vector<GuardedRank>> ranks = ranks_;
     lock.unlock();
     const Result<> done = ranks ? update_table(*ranks) : Result<>();
-    const bool due = platform::monotonic_time() >= holders_due;
-    if (due) holders_due = platform::monotonic_time() + 10s;
+    const bool due = platform::monotonic_time() >= users_due;
+    if (due) users_due = platform::monotonic_time() + 10s;
     take_sample(due);
     lock.lock();
     sample_.set_trouble(done ? "" : core::printable(done.error().cause));

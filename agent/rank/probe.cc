@@ -44,7 +44,7 @@ class Prober {
       Result<> passed = try_once();
       if (passed || stop_.stop_requested()) return passed;
       if (limit() > 0s && Clock::now() - since_ >= limit()) return overdue(passed.error());
-      activity_(passed.error().cause);
+      activity_(loading_ ? "" : passed.error().cause);  // With no activity, the controller shows the phase in the log.
       // An engine offers no event for readiness. The pause adds at most a twentieth to the start.
       const auto waited = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
       platform::pause(stop_, stage_ == kInference ? 500ms : std::clamp(waited / 20, 20ms, 500ms));
@@ -94,7 +94,8 @@ class Prober {
     request.timeout = check_timeout_.value_or(request.timeout);
     Result<platform::HttpReply> reply = platform::http(request, stop_);
     failed_ = failed_ || !reply || reply->status >= 500;
-    if (!reply) return unavailable(body.empty() ? "loading" : "no reply");
+    loading_ = !reply && body.empty();
+    if (!reply) return unavailable(loading_ ? "loading" : "no reply");
     reach(kListing);
     if (reply->status == 401)
       return fail("the engine wants an API key that sparkd cannot see; give it as a flag or in the recipe's `env`");
@@ -160,6 +161,7 @@ class Prober {
   Clock::time_point since_ = Clock::now();
   std::optional<std::chrono::milliseconds> check_timeout_;
   bool failed_ = false;
+  bool loading_ = false;  // The engine did not reply to the last GET.
   int passed_last_ = 0;
   core::Strings names_;
 };

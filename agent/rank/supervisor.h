@@ -22,7 +22,6 @@ class Supervisor {
  public:
   struct Callbacks {
     NodeServices node;
-
     std::function<Result<std::string>(const std::string& digest, const std::stop_token&)> fetch;
     std::function<void()> on_change;
   };

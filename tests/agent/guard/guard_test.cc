@@ -40,12 +40,12 @@ TEST(Guard, KillsJobsFirstThenTheNewestAndAllocatesNothing) {
   const SharedTable table = must(SharedTable::open(root.path() / "table", true));
   must(platform::make_folder(root.path() / "proc"));
   for (size_t slot = 0; slot < 3; ++slot) {
-    GuardSlot& ward = table->slots[slot];
-    ward.root = must(platform::spawn({"/bin/sleep", {"sleep", "60"}}));
-    ward.start_ticks = platform::process_info(ward.root)->start_ticks;
-    ward.floor = core::kGiB;
-    ward.contained = true;
-    ward.job = slot == 0;
+    GuardSlot& entry = table->slots[slot];
+    entry.root = must(platform::spawn({"/bin/sleep", {"sleep", "60"}}));
+    entry.start_ticks = platform::process_info(ward.root)->start_ticks;
+    entry.floor = core::kGiB;
+    entry.contained = true;
+    entry.job = slot == 0;
     platform::pause({}, 20ms);  // Start times are in hundredths of a second.
   }
   Guard guard(*table, root.path());

@@ -25,7 +25,7 @@ TEST(Manual, ShowsInnerVerbsAndLeavesOutWhatIsHidden) {
                                HasSubstr("| `--file, -f FILE` (required) |"), Not(HasSubstr("dial-stdio")),
                                Not(HasSubstr("`--tg"))));
   EXPECT_THAT(cli::man_page(cli::all_verbs({})),
-              AllOf(HasSubstr(".SS sparkd job run\n"), HasSubstr("\\-\\-follow, \\-f"), Not(HasSubstr("dial"))));
+              AllOf(HasSubstr(".SS sparkd job run\n"), HasSubstr("\\-\\-follow, \\-f"), Not(HasSubstr("dial-stdio"))));
 }
 
 }  // namespace

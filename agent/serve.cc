@@ -21,6 +21,7 @@
 #include "agent/runtime/local/local_executor.h"
 #include "core/assets/listing.h"
 #include "core/model/fault.h"
+#include "core/text/url.h"
 #include "platform/blob_store.h"
 #include "platform/log.h"
 #include "platform/service.h"

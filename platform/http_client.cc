@@ -1,6 +1,7 @@
 #include "platform/http_client.h"
 
 #include <curl/curl.h>
+#include <boost/algorithm/string/case_conv.hpp>
 
 #include <algorithm>
 #include <array>
@@ -22,34 +23,40 @@ struct Transfer {
   bool begun = false;
 };
 
+// Copies the status and the headers of the latest response.
+void read_head(Transfer& transfer) {
+  curl_easy_getinfo(transfer.easy, CURLINFO_RESPONSE_CODE, &transfer.reply.status);
+  for (curl_header* it = nullptr; (it = curl_easy_nextheader(transfer.easy, CURLH_HEADER, -1, it)) != nullptr;)
+    transfer.reply.headers[boost::algorithm::to_lower_copy(std::string(it->name))] = it->value;
+}
+
 size_t receive(char* data, size_t /*one*/, size_t size, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
-  curl_easy_getinfo(transfer.easy, CURLINFO_RESPONSE_CODE, &transfer.reply.status);
+  const bool first = !std::exchange(transfer.begun, true);
+  if (first) read_head(transfer);
   if (transfer.request->on_data && transfer.reply.ok()) {
-    const bool first = !std::exchange(transfer.begun, true) && transfer.request->on_head;
-    transfer.ended_by_reader =
-        (first && !transfer.request->on_head(transfer.reply)) || !transfer.request->on_data({data, size});
+    transfer.ended_by_reader = (first && transfer.request->on_head && !transfer.request->on_head(transfer.reply)) ||
+                               !transfer.request->on_data({data, size});
     return transfer.ended_by_reader ? 0 : size;
   }
   transfer.reply.body.append(data, size);
   return transfer.reply.body.size() > kLargestBody ? 0 : size;
 }
 
-size_t receive_header(char* data, size_t /*one*/, size_t size, void* context) {
-  auto& headers = static_cast<Transfer*>(context)->reply.headers;
-  const std::string_view line(data, size);
-  const size_t colon = line.find(':');
-  if (line.starts_with("HTTP/")) headers.clear();
-  const size_t begin = colon == std::string_view::npos ? colon : line.find_first_not_of(" \t\r\n", colon + 1);
-  if (begin == std::string_view::npos) return size;
-  std::string name(line.substr(0, colon));
-  std::ranges::transform(name, name.begin(), [](char letter) { return static_cast<char>(std::tolower(letter)); });
-  headers[name] = line.substr(begin, line.find_last_not_of(" \t\r\n") + 1 - begin);
-  return size;
-}
-
 size_t give(char* data, size_t /*one*/, size_t size, void* context) {
   return static_cast<Transfer*>(context)->request->upload({data, size}).value_or(CURL_READFUNC_ABORT);
+}
+
+curl_mime* make_form(CURL* easy, const std::vector<FormField>& fields) {
+  curl_mime* form = curl_mime_init(easy);
+  for (const FormField& field : fields) {
+    curl_mimepart* part = curl_mime_addpart(form);
+    curl_mime_name(part, field.name.c_str());
+    curl_mime_data(part, field.value.data(), field.value.size());
+    if (!field.file_name.empty()) curl_mime_filename(part, field.file_name.c_str());
+    if (!field.content_type.empty()) curl_mime_type(part, field.content_type.c_str());
+  }
+  return form;
 }
 
 // The variables are those that the Hub's own client reads.
@@ -93,7 +100,10 @@ Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop) 
   curl_easy_setopt(easy, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request.method.c_str());
   if (request.remote) set_up_remote(easy);
-  if (request.upload) {
+  const std::unique_ptr<curl_mime, decltype(&curl_mime_free)> form(make_form(easy, request.form), curl_mime_free);
+  if (!request.form.empty()) {
+    curl_easy_setopt(easy, CURLOPT_MIMEPOST, form.get());
+  } else if (request.upload) {
     curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
     curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, kBulkBuffer);
     curl_easy_setopt(easy, CURLOPT_READFUNCTION, give);
@@ -116,15 +126,13 @@ Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop) 
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, why.data());
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
-  curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
-  curl_easy_setopt(easy, CURLOPT_HEADERDATA, &transfer);
   if (request.on_head) curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, kBulkBuffer);
 
   const CURLcode code = perform(easy, stop);
   if (code != CURLE_OK && !transfer.ended_by_reader) {
     return unavailable(why[0] != 0 && code != CURLE_COULDNT_CONNECT ? why.data() : curl_easy_strerror(code));
   }
-  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &transfer.reply.status);
+  read_head(transfer);
   const char* redirect = nullptr;
   curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &redirect);
   if (redirect != nullptr) transfer.reply.redirect = redirect;

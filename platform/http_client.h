@@ -23,6 +23,13 @@ struct HttpReply {
   std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
 };
 
+struct FormField {
+  std::string name;
+  std::string value;
+  std::string file_name;
+  std::string content_type;
+};
+
 struct HttpRequest {
   std::string method = "GET";
   std::string url;
@@ -38,6 +45,7 @@ struct HttpRequest {
   std::function<bool(const HttpReply&)> on_head;
   // Gives a POST's body piece by piece. 0 ends it.
   std::function<Result<size_t>(std::span<char>)> upload;
+  std::vector<FormField> form;  // A multipart body for a POST, in place of `body`.
 };
 
 // Any status is a reply; an error is of kind kUnavailable and means that no whole reply came.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <sstream>
 
-#include <boost/beast/http/basic_parser.hpp>
-#include <boost/beast/http/status.hpp>
+#include <boost/beast/http.hpp>
 
 namespace sparkd::platform {
 
@@ -144,6 +144,34 @@ void HttpParser::restart() {
 
 HttpHead& HttpParser::head() {
   return reader_->head();
+}
+
+std::string serialize_head(const HttpHead& head) {
+  const auto serialize = [&](auto message) {
+    message.version(head.is_old ? 10 : 11);
+    for (const auto& [name, value] : head.fields) message.insert(name, value);
+    if (head.length) message.content_length(*head.length);
+    if (head.chunked) message.chunked(true);
+    message.keep_alive(head.keep_alive);
+    std::ostringstream text;
+    text << message.base();
+    return text.str();
+  };
+  if (head.method.empty()) {
+    web::response<web::empty_body> response;
+    response.result(head.status);
+    return serialize(std::move(response));
+  }
+  web::request<web::empty_body> request;
+  request.method_string(head.method);
+  request.target(head.target);
+  return serialize(std::move(request));
+}
+
+void append_chunk(std::string& out, std::string_view body) {
+  const web::chunk_header header(body.size());
+  for (const auto part : header) out.append(static_cast<const char*>(part.data()), part.size());
+  out.append(body).append("\r\n");
 }
 
 std::string_view reason_phrase(unsigned status) {

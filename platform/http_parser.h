@@ -58,6 +58,11 @@ class HttpParser {
   size_t read_ = 0;
 };
 
+// Writes the head of a request if `head.method` is set, and otherwise of a response. Content-Length, Transfer-Encoding
+// and Connection follow from the members of `head`. Throws for a field of 64 KiB or more.
+std::string serialize_head(const HttpHead& head);
+// Appends `body` as one chunk. An empty body gives the last chunk.
+void append_chunk(std::string& out, std::string_view body);
 // "Not Found", for 404.
 std::string_view reason_phrase(unsigned status);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/assets/listing.h"
+#include "core/text/url.h"
 #include "platform/process.h"
 #include "platform/subtree.h"
 #include "platform/version.h"

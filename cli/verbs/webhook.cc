@@ -1,6 +1,7 @@
 #include "cli/input/prompt.h"
 #include "cli/verbs/verbs.h"
 #include "core/report/notice.h"
+#include "core/text/url.h"
 
 namespace sparkd::cli {
 namespace {

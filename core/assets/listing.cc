@@ -99,13 +99,6 @@ std::string next_page(const std::string& header) {
   return url;
 }
 
-std::string origin_of(const std::string& url) {
-  static const RE2 origin(R"((?i)^(https?://[^/?#]+))");
-  std::string found;
-  RE2::PartialMatch(url, origin, &found);
-  return lower(found);
-}
-
 uint32_t seconds_to_wait(const std::string& rate_limit, const std::string& retry_after) {
   constexpr int64_t kLongest = 600;
   static const RE2 reset(R"(;\s*r=0\s*;\s*t=(\d+))");  // Every reply has the header.

@@ -18,8 +18,6 @@ Strings read_shard_index(const std::string& json);
 
 // The URL in a Link header with rel="next", or nothing.
 std::string next_page(const std::string& header);
-// Scheme, host and port.
-std::string origin_of(const std::string& url);
 // What the headers RateLimit and Retry-After ask for. 0 if they do not say.
 uint32_t seconds_to_wait(const std::string& rate_limit, const std::string& retry_after);
 

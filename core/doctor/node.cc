@@ -1,6 +1,5 @@
 // One node's hardware and system.
 #include "core/doctor/doctor.h"
-#include "core/model/xid.h"
 #include "core/shell/scan.h"
 #include "core/text/sizes.h"
 
@@ -32,9 +31,7 @@ void examine_gpu(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks&
   }
   if (!nvml.trouble().empty())
     checks.error({"gpu", node.name(), "the GPU's driver does not work", nvml.trouble(), "run `sudo reboot` there"});
-  const v1::XidSample& xids = node.health().xids();
-  // An older agent tells only of the last.
-  if (const std::string& line = is_fatal_xid(xids.last_code()) ? xids.last_line() : xids.fatal_line(); !line.empty())
+  if (const std::string& line = node.health().xids().fatal_line(); !line.empty())
     checks.error({"gpu-xid", node.name(), "the GPU has failed", line, "run `sudo reboot` there"});
   if (checkup.driver().starts_with("590.") && is_spark(node.inventory())) {
     checks.warn({"driver", node.name(), "this driver is reported to stall while CUDA graphs are captured",

@@ -69,7 +69,7 @@ Result<Json> read_prompt(Reader entry, size_t number, const Strings& lines, cons
 Result<std::string> compile_prompts(std::string_view bytes, const std::string& source, const ReadDocument& read,
                                     Strings& warnings) {
   const Value root = TRY(parse_yaml(bytes, source));
-  const Strings lines = split(TRY(decode_text(bytes, source)), '\n');
+  const Strings lines = split(decode_text(bytes, source).value_or(""), '\n');
   const Value wrapped{.kind = Value::Kind::kMap, .items = {{.kind = root.kind, .items = root.items, .key = "prompts"}}};
   Reader top =
       TRY(at(source, Reader(root, warnings).open(root.kind == Value::Kind::kList || root.is_null() ? wrapped : root)));

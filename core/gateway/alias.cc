@@ -48,7 +48,7 @@ Result<> check_alias(const v1::Alias& alias) {
   if (alias.model().empty() && alias.url().empty())
     return bad_input(alias.name() + " stands for nothing", "name a deployment or a model, or give a URL");
   if (!alias.model().empty()) TRY(check_model_name(alias.model(), "the name of a model"));
-  if (!alias.url().empty() && TRY(parse_url(alias.url())).base.ends_with("/completions"))
+  if (!alias.url().empty() && TRY(parse_base_url(alias.url())).path.ends_with("/completions"))
     return bad_input("the URL is that of one route", "give the base URL, such as http://HOST:8000/v1");
   if (!alias.api_key_secret().empty() && (alias.url().empty() || !is_variable_name(alias.api_key_secret())))
     return bad_input("a key is for a URL, and is given as the name of a secret",

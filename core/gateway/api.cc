@@ -1,12 +1,12 @@
 #include "core/gateway/api.h"
 
 #include <array>
-#include <charconv>
 
 #include <re2/re2.h>
 
 #include "core/report/json.h"
 #include "core/text/text.h"
+#include "core/text/url.h"
 
 namespace sparkd::core {
 namespace {
@@ -45,16 +45,7 @@ std::optional<std::string> model_in_path(std::string_view path) {
   constexpr std::string_view kList = "/v1/models/";
   if (path == kList.substr(0, kList.size() - 1)) return "";
   if (!path.starts_with(kList)) return std::nullopt;
-  std::string name;
-  for (size_t at = kList.size(); at < path.size(); ++at) {
-    unsigned char byte = 0;
-    const char* digits = path.data() + at + 1;
-    const bool escaped =
-        path[at] == '%' && at + 2 < path.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    name += escaped ? static_cast<char>(byte) : path[at];
-    at += escaped ? 2 : 0;
-  }
-  return name;
+  return url_unescape(path.substr(kList.size()));
 }
 
 bool names_loopback(std::string_view host) {

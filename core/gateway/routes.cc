@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include <re2/re2.h>
-
 #include "core/report/json.h"
 
 namespace sparkd::core {
@@ -16,25 +14,6 @@ Json model_json(const std::string& name, Route::State state) {
 }
 
 }  // namespace
-
-Result<Url> parse_url(const std::string& text) {
-  static const RE2 form(R"(((https?)://(?:([\w.-]{1,253})|\[([\da-fA-F:]+)\])(?::(\d{1,5}))?)((?:/[\w.~%-]+)*)/?)");
-  constexpr size_t kLongestUrl = 2000;
-  Url url;
-  std::string scheme;
-  std::string ipv6;
-  std::string port;
-  const bool sound = text.size() <= kLongestUrl &&
-                     RE2::FullMatch(text, form, &url.origin, &scheme, &url.host, &ipv6, &port, &url.base);
-  url.tls = scheme == "https";
-  const int64_t number = to_integer(port).value_or(url.tls ? 443 : 80);
-  if (!sound || number < 1 || number > UINT16_MAX)
-    return bad_input("this is not an http or https URL without a user or a query", "give one like http://HOST:8000/v1");
-  url.host += ipv6;
-  url.port = static_cast<uint16_t>(number);
-  if (url.base.empty()) url.base = "/v1";
-  return url;
-}
 
 const char* name_of(Route::State state) {
   return std::array{"ready", "starting", "asleep", "down"}.at(static_cast<size_t>(state));

@@ -7,22 +7,11 @@
 
 #include <optional>
 #include "core/text/text.h"
+#include "core/text/url.h"
 #include "platform/result.h"
 
 // All that the gateway knows of the cluster. It is replaced whole, and never changed.
 namespace sparkd::core {
-
-struct Url {
-  bool tls = false;
-  std::string host;
-  uint16_t port = 0;
-  std::string origin;  // With the scheme.
-  std::string base;    // The path that an OpenAI client would be given.
-
-  bool operator==(const Url&) const = default;
-};
-// Without a path, its base is /v1.
-Result<Url> parse_url(const std::string& text);
 
 struct Backend {
   std::string id;

@@ -50,7 +50,7 @@ void add_backends(const Cluster& cluster, const std::string& name, const v1::Gro
   }
   for (int rank = 0, served = 0; rank < plan.ranks_size() && served <= plan.other_endpoints_size(); ++rank) {
     if (!plan.ranks(rank).release().has_probe()) continue;
-    const Result<Url> url = parse_url(served == 0 ? plan.endpoint() : plan.other_endpoints(served - 1));
+    const Result<Url> url = parse_base_url(served == 0 ? plan.endpoint() : plan.other_endpoints(served - 1));
     ++served;
     const NodeView& view = cluster.node(group.nodes(rank));
     const v1::RankReport* report = cluster.report(group.nodes(rank), backend.attempt);
@@ -106,7 +106,7 @@ void add_outside(const v1::Alias& alias, const Result<Environment>& secrets, Rou
                  fmt::format("{} lacks its key; run `sparkd secret set {}`", alias.name(), secret));
   route.state = State::kReady;
   route.backends.push_back({.id = alias.name() + " at " + alias.url(),
-                            .url = parse_url(alias.url()).value_or(Url()),
+                            .url = parse_base_url(alias.url()).value_or(Url()),
                             .api_key = secret.empty() ? "" : secrets->at(secret),
                             .models = {alias.model().empty() ? alias.name() : alias.model()}});
 }

@@ -1,7 +1,10 @@
 #include "core/lifecycle/firewall_rules.h"
 
+#include <arpa/inet.h>
+
 #include <fmt/format.h>
-#include <re2/re2.h>
+
+#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {
@@ -12,22 +15,24 @@ std::string rule_with(std::string_view before, const Items& items, std::string_v
   return items.empty() ? "" : fmt::format("    {} {{ {} }} {}\n", before, fmt::join(items, ", "), after);
 }
 
+bool is_ipv6(const std::string& text) {
+  in6_addr address{};
+  return printable(text) == text && ::inet_pton(AF_INET6, text.c_str(), &address) == 1;
+}
+
 // Other nodes have reported the addresses, so only what has the form of one gets into the script.
-Strings addresses_like(const RE2& form, const v1::PortFilter& filter) {
+Strings addresses_like(const auto& is_address, const v1::PortFilter& filter) {
   Strings addresses;
   for (const std::string& address : filter.addresses()) {
-    if (RE2::FullMatch(address, form)) addresses.push_back(address);
+    if (is_address(address)) addresses.push_back(address);
   }
   return addresses;
 }
 
 std::string chain_for(size_t number, const v1::PortFilter& filter) {
-  static const RE2 ipv4(R"(((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d))");
-  static const RE2 ipv6(
-      R"([0-9a-f]{1,4}((:[0-9a-f]{1,4}){7}|(:[0-9a-f]{1,4}){0,6}::([0-9a-f]{1,4}(:[0-9a-f]{1,4}){0,5})?))");
   return fmt::format("  chain rank{} {{\n{}{}{}    meta l4proto tcp reject with tcp reset\n    drop\n  }}\n", number,
-                     rule_with("ip saddr", addresses_like(ipv4, filter), "accept"),
-                     rule_with("ip6 saddr", addresses_like(ipv6, filter), "accept"),
+                     rule_with("ip saddr", addresses_like(parse_ipv4, filter), "accept"),
+                     rule_with("ip6 saddr", addresses_like(is_ipv6, filter), "accept"),
                      rule_with("tcp dport", filter.open_ports(), "accept"));
 }
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/assets/listing.h"
+#include "core/text/url.h"
 
 namespace sparkd::core {
 

@@ -170,6 +170,17 @@ Result<> check_lines(const std::string& text, const std::string& source) {
   return {};
 }
 
+// Appends a comment, because yaml-cpp notices an unclosed quote only if the text ends in mid-line. UTF-16, which starts
+// with a zero byte among its first four, is left for yaml-cpp to decode.
+Result<std::string> parser_input(std::string_view bytes, const std::string& source) {
+  constexpr std::string_view kWideComment("\0\n\0#\0", 5);  // Big-endian from the first byte, little from the second.
+  if (const size_t zero = bytes.substr(0, 4).find('\0'); zero != std::string_view::npos)
+    return std::string(bytes).append(kWideComment.substr(zero % 2, 4));
+  const std::string text = TRY(decode_text(bytes, source));
+  TRY(check_lines(text, source));
+  return text + (text.ends_with('\n') ? "#" : "\n#");
+}
+
 }  // namespace
 
 Result<Value> parse_yaml(std::string_view bytes, const std::string& source) {
@@ -177,10 +188,8 @@ Result<Value> parse_yaml(std::string_view bytes, const std::string& source) {
     return bad_input(fmt::format("the file is larger than the limit of {} KiB", kLargestYaml / 1024),
                      "check that it is the file you meant", source);
   }
-  const std::string text = TRY(decode_text(bytes, source));
-  TRY(check_lines(text, source));
-  // yaml-cpp notices an unclosed quote only where the text ends in mid-line, so a comment is put there.
-  std::istringstream stream(text + (text.ends_with('\n') ? "#" : "\n#"));
+  const std::string text = TRY(parser_input(bytes, source));
+  std::istringstream stream(text);
   try {
     YAML::Parser parser(stream);
     Builder builder(source);
@@ -196,7 +205,7 @@ Result<Value> parse_yaml(std::string_view bytes, const std::string& source) {
     return root;
   } catch (const YAML::Exception& error) {
     const bool unclosed = error.msg == YAML::ErrorMsg::EOF_IN_SCALAR;
-    const auto last_line = std::max<ptrdiff_t>(1, std::ranges::count(text, '\n') + (text.ends_with('\n') ? 0 : 1));
+    const auto last_line = std::max<ptrdiff_t>(1, std::ranges::count(text, '\n'));
     return bad_input("bad YAML: " + (unclosed ? "a quote is never closed" : error.msg),
                      "check the indentation, quotes and brackets on that line and above it",
                      fmt::format("{}:{}", source, std::clamp<ptrdiff_t>(error.mark.line + 1, 1, last_line)));

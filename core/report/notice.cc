@@ -1,10 +1,9 @@
 #include "core/report/notice.h"
 
-#include <re2/re2.h>
-
 #include "core/model/events.h"
 #include "core/report/json.h"
 #include "core/report/summary.h"
+#include "core/text/url.h"
 
 namespace sparkd::core {
 namespace {
@@ -51,21 +50,11 @@ Notice notice_of(const v1::Event& event, v1::Webhook::Format format) {
   return {{}, dump(json, -1)};
 }
 
-Result<std::string> webhook_origin(const std::string& url) {
-  static const RE2 form(R"((https?://)(?:[^/@\s]*@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(?:[/?][!-~]*)?)");
-  constexpr size_t kLongestUrl = 2000;
-  std::string scheme;
-  std::string host;
-  std::string port;
-  if (url.size() <= kLongestUrl && RE2::FullMatch(url, form, &scheme, &host, &port)) return scheme + host + port;
-  return bad_input("this is not an http or https URL of up to 2000 characters", "give one like https://ntfy.sh/TOPIC");
-}
-
 v1::Webhook::Format guess_format(const std::string& url) {
-  const std::string origin = lower(webhook_origin(url).value_or(""));
-  if (origin.ends_with("/hooks.slack.com")) return v1::Webhook::SLACK;
-  if (origin.ends_with("/discord.com") || origin.ends_with("/discordapp.com")) return v1::Webhook::DISCORD;
-  return contains(origin, "//ntfy.") ? v1::Webhook::NTFY : v1::Webhook::JSON;
+  const std::string host = parse_url(url).value_or(Url()).host;
+  if (host == "hooks.slack.com") return v1::Webhook::SLACK;
+  if (host == "discord.com" || host == "discordapp.com") return v1::Webhook::DISCORD;
+  return host.starts_with("ntfy.") ? v1::Webhook::NTFY : v1::Webhook::JSON;
 }
 
 }  // namespace sparkd::core

@@ -18,8 +18,6 @@ struct Notice {
 };
 Notice notice_of(const v1::Event& event, v1::Webhook::Format format);
 
-// The URL up to its host, without a user or password. An error unless it is one that can be posted to.
-Result<std::string> webhook_origin(const std::string& url);
 v1::Webhook::Format guess_format(const std::string& url);
 
 }  // namespace sparkd::core

@@ -1,25 +1,23 @@
 #include "core/text/ipv4.h"
 
-#include <fmt/core.h>
+#include <arpa/inet.h>
+
+#include <array>
 
 #include "core/text/text.h"
 
 namespace sparkd::core {
 
 std::optional<uint32_t> parse_ipv4(std::string_view text) {
-  const Strings parts = split(text, '.');
-  if (parts.size() != 4) return std::nullopt;
-  uint32_t address = 0;
-  for (const std::string& part : parts) {
-    const int64_t byte = to_integer(part).value_or(-1);
-    if (byte < 0 || byte > 255 || part != std::to_string(byte)) return std::nullopt;
-    address = (address << 8U) | static_cast<uint32_t>(byte);
-  }
-  return address;
+  in_addr address{};
+  if (contains(text, {"\0", 1}) || ::inet_pton(AF_INET, std::string(text).c_str(), &address) != 1) return std::nullopt;
+  return ntohl(address.s_addr);
 }
 
 std::string ipv4_text(uint32_t address) {
-  return fmt::format("{}.{}.{}.{}", address >> 24U, (address >> 16U) & 255U, (address >> 8U) & 255U, address & 255U);
+  const in_addr bytes{htonl(address)};
+  std::array<char, INET_ADDRSTRLEN> text{};
+  return ::inet_ntop(AF_INET, &bytes, text.data(), text.size());
 }
 
 bool same_subnet(std::string_view a, std::string_view b, unsigned prefix_length) {

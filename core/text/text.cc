@@ -5,7 +5,9 @@
 #include <charconv>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <boost/locale/utf.hpp>
 
 namespace sparkd::core {
 namespace {
@@ -71,12 +73,7 @@ std::vector<int64_t> version_numbers(std::string_view text) {
 }
 
 std::string join(const Strings& pieces, std::string_view separator) {
-  std::string text;
-  for (const std::string& piece : pieces) {
-    if (&piece != pieces.data()) text += separator;
-    text += piece;
-  }
-  return text;
+  return fmt::to_string(fmt::join(pieces, separator));
 }
 
 std::string lower(std::string_view text) {
@@ -148,19 +145,10 @@ std::string fingerprint(std::string_view text) {
 }
 
 size_t utf8_length(std::string_view text) {
-  if (text.empty()) return 0;
-  const unsigned first = text[0];
-  if (first < 0x80) return 1;
-  if (first < 0xc2 || first > 0xf4) return 0;
-  const size_t length = size_t{2} + (first >= 0xe0 ? 1 : 0) + (first >= 0xf0 ? 1 : 0);
-  if (text.size() < length) return 0;
-  unsigned code = first & (0x7fU >> length);
-  for (const unsigned byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0U) != 0x80) return 0;
-    code = (code << 6U) | (byte & 0x3fU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  return overlong || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : length;
+  namespace utf = boost::locale::utf;
+  const char* end = text.begin();
+  const utf::code_point code = utf::utf_traits<char>::decode(end, text.end());
+  return code == utf::illegal || code == utf::incomplete ? 0 : end - text.begin();
 }
 
 std::string printable(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/report/notice.h"
+#include "core/text/url.h"
 #include "platform/channel.h"
 #include "platform/clock.h"
 #include "platform/fd.h"

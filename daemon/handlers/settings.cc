@@ -1,6 +1,7 @@
 #include "daemon/handlers/settings.h"
 
 #include "core/assets/listing.h"
+#include "core/text/url.h"
 
 namespace sparkd::daemon {
 

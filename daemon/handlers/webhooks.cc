@@ -2,6 +2,7 @@
 
 #include "core/model/names.h"
 #include "core/report/notice.h"
+#include "core/text/url.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {

@@ -2,6 +2,7 @@
 #include "core/assets/choice.h"
 #include "core/assets/listing.h"
 #include "core/fabric/paths.h"
+#include "core/text/url.h"
 #include "tests/support/plans.h"
 #include "tests/support/properties.h"
 

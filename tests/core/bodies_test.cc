@@ -161,10 +161,10 @@ TEST(ReplyReader, FindsAReplyThatRanOutWhileReasoning) {
 }
 
 TEST(Url, HasABaseAndNoWayToAddAHeader) {
-  EXPECT_EQ(must(parse_url("https://[::1]/api/v1/")), (Url{true, "::1", 443, "https://[::1]", "/api/v1"}));
-  EXPECT_EQ(must(parse_url("http://box:8000")).base, "/v1");
+  EXPECT_EQ(must(parse_base_url("https://[::1]/api/v1/")), (Url{true, "::1", 443, "https://[::1]", "/api/v1"}));
+  EXPECT_EQ(must(parse_base_url("http://box:8000")).path, "/v1");
   for (const char* text : {"box", "http://a:0", "http://u:p@a", "http://a/?k=1", "http://a/\r\nx: y"})
-    EXPECT_FALSE(parse_url(text)) << text;
+    EXPECT_FALSE(parse_base_url(text)) << text;
 }
 
 TEST(ClusterFile, BecomesTheParametersOfRun) {

@@ -6,6 +6,7 @@
 #include "core/health/news.h"
 #include "core/health/pulse.h"
 #include "core/report/notice.h"
+#include "core/text/url.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
 
@@ -321,9 +322,9 @@ TEST(Notice, KeepsAnEnginesTextFromBecomingMarkupOrAMention) {
   EXPECT_THAT(discord, AllOf(HasSubstr(R"("allowed_mentions":{"parse":[]})"), HasSubstr("'' @everyone")));
   EXPECT_LT(discord.size(), 2000U);
   EXPECT_THAT(notice_of(event, v1::Webhook::NTFY).headers, ::testing::Each(Not(HasSubstr("X:"))));
-  EXPECT_EQ(must(webhook_origin("https://me:pw@hooks.example:8443/T0/secret?x=1")), "https://hooks.example:8443");
+  EXPECT_EQ(must(parse_url("https://me:pw@hooks.example:8443/T0/secret?x=1")).origin, "https://hooks.example:8443");
   EXPECT_EQ(guess_format("https://hooks.slack.com/services/x"), v1::Webhook::SLACK);
-  EXPECT_FALSE(webhook_origin("file:///etc/passwd"));
+  EXPECT_FALSE(parse_url("file:///etc/passwd"));
 }
 
 }  // namespace

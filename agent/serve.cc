@@ -24,8 +24,8 @@
 #include "core/text/url.h"
 #include "platform/blob_store.h"
 #include "platform/log.h"
-#include "platform/service.h"
 #include "platform/state_folders.h"
+#include "platform/systemd.h"
 #include "platform/version.h"
 
 namespace sparkd::agent {
@@ -98,7 +98,7 @@ class Agent {
       workers_.start([this](const std::stop_token& stop) { identity_store_.renew_when_due(stop); });
     });
     loop_.every(1h, [this] { disk_.post([this, needed = supervisor_.digests()] { blobs_.sweep(needed, 1h); }); });
-    platform::announce_ready(loop_);
+    platform::notify_ready(loop_);
   }
 
   ~Agent() {
@@ -331,7 +331,7 @@ Result<> serve(const AgentOptions& options) {
                      identity.enrollment.name(), owner.model_cache.native());
   Agent agent(options, identity, owner, stored, clock_cap);
   platform::wait_for_termination();
-  platform::announce_stopping();
+  platform::notify_stopping();
   boot_tracker.end();
   platform::log_info("stopping; engines are left running");
   return {};

@@ -17,8 +17,8 @@
 #include "platform/log.h"
 #include "platform/ownership.h"
 #include "platform/process.h"
-#include "platform/service.h"
 #include "platform/state_folders.h"
+#include "platform/systemd.h"
 #include "platform/version.h"
 
 namespace sparkd::daemon {
@@ -119,7 +119,7 @@ void drain(Gateway& gateway) {
     platform::log_info("finishing {} for up to a minute; a second signal cuts that short",
                        core::count_of(requests, "request"));
   while (gateway.wind_down() > 0 && platform::monotonic_time() < deadline) {
-    if (platform::is_told_to_terminate(20ms)) return;
+    if (platform::poll_termination(20ms)) return;
   }
 }
 
@@ -133,8 +133,8 @@ Result<> admit_users(const ControllerOptions& options) {
       platform::log_warning("--allow-user: {}", account.error().cause);
     }
   }
-  TRY(platform::share_with(options.state_folder / platform::kSocketFile, users, S_IROTH | S_IWOTH));
-  return platform::share_with(options.state_folder, users, S_IXOTH);
+  TRY(platform::set_acl(options.state_folder / platform::kSocketFile, users, S_IROTH | S_IWOTH));
+  return platform::set_acl(options.state_folder, users, S_IXOTH);
 }
 
 }  // namespace
@@ -150,7 +150,7 @@ Result<> serve(const ControllerOptions& options) {
 
   Store store = TRY(Store::open(folder));
   core::Cluster cluster = TRY(store.load());
-  core::Directory directory = TRY(store.directory());
+  core::GatewayConfig directory = TRY(store.directory());
   const std::vector<v1::Webhook> webhooks = TRY(store.webhooks());
   platform::Credentials authority = TRY(load_authority(folder, !cluster.nodes.empty()));
   Controller controller(State(std::move(store), std::move(cluster)), std::move(authority), folder,
@@ -173,9 +173,9 @@ Result<> serve(const ControllerOptions& options) {
                      controller.listen.text(), (folder / platform::kSocketFile).native());
   if (controller.loop.call([&] { return controller.state.cluster().held; }))
     platform::log_warning("restored from a backup; nothing starts or stops until `sparkd restore` has confirmed it");
-  platform::announce_ready(controller.loop);
+  platform::notify_ready(controller.loop);
   platform::wait_for_termination();
-  platform::announce_stopping();
+  platform::notify_stopping();
   platform::log_info("stopping; engines are left running");
   drain(*gateway);
   gateway.reset();  // A chat would hold up the client socket's end.

@@ -24,7 +24,7 @@ bool BlobStore::has(const std::string& digest) const {
 Result<std::string> BlobStore::get(const std::string& digest) const {
   const char* remedy = "send it again with `sparkd run` or `sparkd tuned add`";
   if (!has(digest)) return fail(fmt::format("the stored file {:.12} is missing", digest), remedy, folder_);
-  std::string content = TRY(read_file(folder_ / digest, kLargestBlob));
+  std::string content = TRY(read_file(folder_ / digest, kMaxBlobBytes));
   if (sha256_hex(content) != digest) return fail("the stored file is damaged", remedy, folder_ / digest);
   return content;
 }

@@ -13,7 +13,7 @@ namespace sparkd::platform {
 // Files named by the SHA-256 of their content. Safe to use from several threads.
 class BlobStore {
  public:
-  static constexpr size_t kLargestBlob = 256 * kMiB;
+  static constexpr size_t kMaxBlobBytes = 256 * kMiB;
 
   explicit BlobStore(Path folder) : folder_(std::move(folder)) {}
 

@@ -59,11 +59,11 @@ Result<> move_to_cgroup(pid_t root, const std::string& cgroup) {
   const Path folder = TRY(cgroup_root()).native() + cgroup;
   TRY(make_folder(folder, 0755));
   const Fd members(::open((folder / "cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC));
-  constexpr int kMostRounds = 20;
-  for (int round = 0, moved = 1; moved > 0 && round < kMostRounds; ++round) {
+  constexpr int kMaxRounds = 20;
+  for (int round = 0, moved = 1; moved > 0 && round < kMaxRounds; ++round) {
     moved = 0;
     std::vector<ProcessInfo> processes = all_processes();
-    for (const ProcessInfo& process : take_families(processes, {root})) {
+    for (const ProcessInfo& process : take_process_trees(processes, {root})) {
       if (process.zombie || cgroup_of(process.pid) == cgroup) continue;
       const Result<> written = at(folder, write_all(members.get(), std::to_string(process.pid)));
       if (!written && process_info(process.pid)) return written;

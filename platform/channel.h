@@ -27,7 +27,7 @@ class Channel {
   }
 
   // Never waits. It takes the place of a value that is `outdated`; or else, in a full channel, the oldest is dropped.
-  void push_over(T value, const std::function<bool(const T&)>& outdated = nullptr) {
+  void push_or_replace(T value, const std::function<bool(const T&)>& outdated = nullptr) {
     const std::scoped_lock lock(mutex_);
     if (const auto old = outdated ? std::ranges::find_if(queue_, outdated) : queue_.end(); old != queue_.end()) {
       *old = std::move(value);

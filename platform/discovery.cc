@@ -40,19 +40,19 @@ Result<std::jthread> answer_discovery(uint16_t port, std::string name) {
   });
 }
 
-std::vector<Endpoint> discover(uint16_t port, const std::string& name, std::chrono::milliseconds patience) {
-  constexpr unsigned kLongestPrefix = 30;
-  constexpr size_t kMostAnswers = 4;
+std::vector<Endpoint> discover(uint16_t port, const std::string& name, std::chrono::milliseconds timeout) {
+  constexpr unsigned kMaxPrefixLength = 30;
+  constexpr size_t kMaxAnswers = 4;
   const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_BROADCAST, &on, sizeof on);
   for (const LocalAddress& address : local_addresses()) {
-    if (address.interface == "lo" || address.prefix_length > kLongestPrefix) continue;
+    if (address.interface == "lo" || address.prefix_length > kMaxPrefixLength) continue;
     const in_addr_t broadcast = ::inet_addr(address.ip.c_str()) | htonl(UINT32_MAX >> address.prefix_length);
     send_datagram(socket, "?" + name, {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {broadcast}});
   }
   std::vector<Endpoint> found;
-  for (const auto until = monotonic_time() + patience; monotonic_time() < until && found.size() < kMostAnswers;) {
+  for (const auto until = monotonic_time() + timeout; monotonic_time() < until && found.size() < kMaxAnswers;) {
     wait_readable(socket.get(), {}, std::max(until - monotonic_time(), std::chrono::milliseconds(1)));
     const auto server = sender_of(socket, "!" + name);
     if (!server) continue;

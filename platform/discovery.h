@@ -14,6 +14,6 @@ namespace sparkd::platform {
 Result<std::jthread> answer_discovery(uint16_t port, std::string name);
 
 // The addresses that answer within `patience`, on any network that this machine is on.
-std::vector<Endpoint> discover(uint16_t port, const std::string& name, std::chrono::milliseconds patience);
+std::vector<Endpoint> discover(uint16_t port, const std::string& name, std::chrono::milliseconds timeout);
 
 }  // namespace sparkd::platform

@@ -62,7 +62,7 @@ std::string read_attribute(const Path& path) {
   return text;
 }
 
-std::string read_again(const Fd& file) {
+std::string read_from_start(const Fd& file) {
   return read_file(fmt::format("/proc/self/fd/{}", file.get())).value_or("");
 }
 
@@ -150,7 +150,7 @@ Result<Fd> lock_folder(const Path& folder, std::string_view role) {
               fmt::format("stop it, or give this {} another --state-dir", role), folder);
 }
 
-Result<Fd> await_turn(const Path& folder) {
+Result<Fd> await_folder_lock(const Path& folder) {
   Fd turn(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!turn || ::flock(turn.get(), LOCK_EX) != 0) return system_failure("lock the folder", folder.native());
   return turn;
@@ -176,8 +176,8 @@ void drain_changes(const Fd& watch) {
 }
 
 Result<SocketName> short_socket_name(const Path& socket) {
-  constexpr size_t kLongestName = 100;
-  if (socket.native().size() <= kLongestName) return SocketName{{}, socket};
+  constexpr size_t kMaxNameLength = 100;
+  if (socket.native().size() <= kMaxNameLength) return SocketName{{}, socket};
   Fd folder(::open(socket.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder) return system_failure("open the folder", socket.parent_path().native());
   std::string path = fmt::format("/proc/self/fd/{}/{}", folder.get(), socket.filename().native());

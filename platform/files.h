@@ -24,7 +24,7 @@ Result<std::string> read_file(const Path& path, size_t limit = 16 * kMiB);
 // The first line without blanks around it, as sysfs attributes are read. Empty if there is no such file.
 std::string read_attribute(const Path& path);
 // From its start, however far it has been written. Empty if that fails.
-std::string read_again(const Fd& file);
+std::string read_from_start(const Fd& file);
 // Refuses what a later version has stored.
 Result<> check_format(int64_t found, int64_t known, const Path& file);
 
@@ -46,7 +46,7 @@ std::vector<std::string> list_folder(const Path& path);
 Result<Fd> lock_folder(const Path& folder, std::string_view role);
 std::optional<pid_t> lock_holder(const Path& folder);
 // Waits until no other process has its turn at the folder. It lasts as long as the result.
-Result<Fd> await_turn(const Path& folder);
+Result<Fd> await_folder_lock(const Path& folder);
 
 // Becomes readable when `path`, or a file directly inside it, changes. Unset if the kernel has no watch to spare, so
 // wait on it with a timeout.

@@ -12,7 +12,7 @@
 namespace sparkd::platform {
 namespace {
 
-constexpr size_t kLargestBody = size_t{16} << 20U;
+constexpr size_t kMaxBodyBytes = size_t{16} << 20U;
 constexpr long kBulkBuffer = 262'144;
 
 struct Transfer {
@@ -40,7 +40,7 @@ size_t receive(char* data, size_t /*one*/, size_t size, void* context) {
     return transfer.ended_by_reader ? 0 : size;
   }
   transfer.reply.body.append(data, size);
-  return transfer.reply.body.size() > kLargestBody ? 0 : size;
+  return transfer.reply.body.size() > kMaxBodyBytes ? 0 : size;
 }
 
 size_t give(char* data, size_t /*one*/, size_t size, void* context) {

@@ -24,7 +24,7 @@ template <bool IsRequest>
 class HttpParser::BeastReader final : public Reader, private web::basic_parser<IsRequest> {
  public:
   BeastReader() {
-    this->header_limit(kLargestHead);
+    this->header_limit(kMaxHeadBytes);
     this->body_limit(std::numeric_limits<uint64_t>::max());
     head_.fields.reserve(12);
   }
@@ -39,8 +39,8 @@ class HttpParser::BeastReader final : public Reader, private web::basic_parser<I
     // Beast limits only what it is given at once, and neither a chunk's own header nor the trailer.
     head_bytes_ += had_head ? 0 : taken;
     const size_t unfinished = error == web::error::need_more ? input.size() - taken : 0;
-    if (error == web::error::header_limit || (had_head ? 0 : head_bytes_) + unfinished > kLargestHead ||
-        head_.fields.size() > kMostFields) {
+    if (error == web::error::header_limit || (had_head ? 0 : head_bytes_) + unfinished > kMaxHeadBytes ||
+        head_.fields.size() > kMaxFields) {
       step = Step::kHeadTooLarge;
     } else if (error && error != web::error::need_more) {
       step = Step::kMalformed;
@@ -72,14 +72,14 @@ class HttpParser::BeastReader final : public Reader, private web::basic_parser<I
   void on_request_impl(web::verb /*verb*/, Text method, Text target, int version, error_code& /*error*/) override {
     head_.method.assign(method.data(), method.size());
     head_.target.assign(target.data(), target.size());
-    head_.is_old = version < 11;
+    head_.is_http10 = version < 11;
   }
   void on_response_impl(int status, Text /*reason*/, int version, error_code& /*error*/) override {
     head_.status = static_cast<unsigned>(status);
-    head_.is_old = version < 11;
+    head_.is_http10 = version < 11;
   }
   void on_field_impl(web::field /*field*/, Text name, Text value, error_code& /*error*/) override {
-    if (in_body_ || head_.fields.size() > kMostFields) return;
+    if (in_body_ || head_.fields.size() > kMaxFields) return;
     std::string& lowered =
         head_.fields.emplace_back(std::string(name.data(), name.size()), std::string(value.data(), value.size())).first;
     for (char& letter : lowered)
@@ -148,7 +148,7 @@ HttpHead& HttpParser::head() {
 
 std::string serialize_head(const HttpHead& head) {
   const auto serialize = [&](auto message) {
-    message.version(head.is_old ? 10 : 11);
+    message.version(head.is_http10 ? 10 : 11);
     for (const auto& [name, value] : head.fields) message.insert(name, value);
     if (head.length) message.content_length(*head.length);
     if (head.chunked) message.chunked(true);

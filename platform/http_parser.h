@@ -15,8 +15,8 @@ struct HttpHead {
   std::string method;
   std::string target;
   unsigned status = 0;
-  HttpFields fields;    // With their names in lower case.
-  bool is_old = false;  // HTTP/1.0.
+  HttpFields fields;       // With their names in lower case.
+  bool is_http10 = false;  // HTTP/1.0.
   bool keep_alive = false;
   bool chunked = false;
   std::optional<uint64_t> length;
@@ -30,8 +30,8 @@ class HttpParser {
  public:
   enum class Kind : unsigned char { kRequest, kReply };
   enum class Step : unsigned char { kMore, kHead, kDone, kMalformed, kHeadTooLarge };
-  static constexpr size_t kLargestHead = size_t{64} * 1024;
-  static constexpr size_t kMostFields = 256;
+  static constexpr size_t kMaxHeadBytes = size_t{64} * 1024;
+  static constexpr size_t kMaxFields = 256;
 
   explicit HttpParser(Kind kind);
   ~HttpParser();

@@ -20,7 +20,7 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr std::chrono::seconds kRequestTime{10};
-constexpr int kMostConnections = 256;
+constexpr int kMaxConnections = 256;
 
 // One request and its reply.
 class Exchange : public std::enable_shared_from_this<Exchange> {
@@ -51,7 +51,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
     if (!head && request_.method() != web::verb::get) {
       reply_.result(web::status::method_not_allowed);
     } else {
-      Page page = (*handler_)(summary());
+      WebResponse page = (*handler_)(summary());
       reply_.result(page.status);
       reply_.set(web::field::content_type, page.content_type);
       for (const auto& [name, value] : page.headers) reply_.set(name, value);
@@ -91,7 +91,7 @@ class Server final : public HttpServer {
     acceptor_.async_accept([this](const error_code& error, tcp::socket socket) {
       if (error) return loop_.after(kPauseAfterFailedAccept, [this] { accept(); });
       // Every open exchange holds the handler.
-      if (handler_.use_count() <= kMostConnections) {
+      if (handler_.use_count() <= kMaxConnections) {
         std::make_shared<Exchange>(std::move(socket), handler_)->start();
       }
       accept();

@@ -17,7 +17,7 @@ struct WebRequest {
   bool from_loopback = false;
 };
 
-struct Page {
+struct WebResponse {
   std::string content_type;
   std::string body;
   unsigned status = 200;
@@ -27,7 +27,7 @@ struct Page {
 // Answers GET and HEAD on a thread of its own. A request has 8 KiB and ten seconds. No reply may be cached.
 class HttpServer {
  public:
-  using Handler = std::function<Page(const WebRequest&)>;
+  using Handler = std::function<WebResponse(const WebRequest&)>;
 
   static Result<std::unique_ptr<HttpServer>> start(const Endpoint& endpoint, Handler handler);
   virtual ~HttpServer() = default;

@@ -13,7 +13,7 @@ namespace sparkd::platform {
 namespace {
 
 // By descriptors, so that the owner cannot swap a folder for a link in mid-walk and have root give away other files.
-void hand_back_below(const Fd& folder, const struct stat& owner, int depth_left) {
+void chown_below(const Fd& folder, const struct stat& owner, int depth_left) {
   for (const std::string& name : list_folder(fmt::format("/proc/self/fd/{}", folder.get()))) {
     const Fd entry(::openat(folder.get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     struct stat info{};
@@ -21,18 +21,18 @@ void hand_back_below(const Fd& folder, const struct stat& owner, int depth_left)
     const bool only_here = S_ISDIR(info.st_mode) || info.st_nlink == 1;
     if (info.st_uid == 0 && only_here && ::fchownat(entry.get(), "", owner.st_uid, owner.st_gid, AT_EMPTY_PATH) != 0)
       continue;
-    if (S_ISDIR(info.st_mode) && depth_left > 0) hand_back_below(entry, owner, depth_left - 1);
+    if (S_ISDIR(info.st_mode) && depth_left > 0) chown_below(entry, owner, depth_left - 1);
   }
 }
 
 }  // namespace
 
-void hand_back(const Path& folder) {
+void chown_to_folder_owner(const Path& folder) {
   constexpr int kDeepest = 64;
   const Fd top(::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   struct stat owner{};
   if (::geteuid() == 0 && top && ::fstat(top.get(), &owner) == 0 && owner.st_uid != 0)
-    hand_back_below(top, owner, kDeepest);
+    chown_below(top, owner, kDeepest);
 }
 
 Result<> make_owned_folder(const Path& folder) {
@@ -47,7 +47,7 @@ Result<> make_owned_folder(const Path& folder) {
   return {};
 }
 
-Result<> share_with(const Path& path, const std::vector<uid_t>& users, unsigned granted) {
+Result<> set_acl(const Path& path, const std::vector<uid_t>& users, unsigned granted) {
   constexpr const char* kAttribute = "system.posix_acl_access";
   if (users.empty()) {
     if (::removexattr(path.c_str(), kAttribute) != 0 || ::chmod(path.c_str(), 0700) == 0) return {};

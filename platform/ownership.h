@@ -9,13 +9,13 @@
 namespace sparkd::platform {
 
 // Gives what root owns below `folder` to the folder's owner. It follows no link, and does nothing unless we are root.
-void hand_back(const Path& folder);
+void chown_to_folder_owner(const Path& folder);
 
 // Makes the folder and its missing parents, each owned like the folder that holds it.
 Result<> make_owned_folder(const Path& folder);
 
 // Leaves `path` to its owner, and gives `users` the permission bits `granted`, by an access control list. Unlike a new
 // group, that holds for sessions that are already open.
-Result<> share_with(const Path& path, const std::vector<uid_t>& users, unsigned granted);
+Result<> set_acl(const Path& path, const std::vector<uid_t>& users, unsigned granted);
 
 }  // namespace sparkd::platform

@@ -37,19 +37,19 @@ std::vector<char*> pointers(const std::vector<std::string>& strings) {
 }
 
 // What the child tells its parent: first its pid, then an errno if it could not become the program.
-void tell(int pipe, int value) {
+void report_to_parent(int pipe, int value) {
   [[maybe_unused]] const ssize_t written = ::write(pipe, &value, sizeof value);
 }
 
 // Runs between fork and exec, in a copy of a threaded process: system calls only.
-[[noreturn]] void become(const Spawn& request, char* const* argv, char* const* envp, int report) {
+[[noreturn]] void exec_child(const Spawn& request, char* const* argv, char* const* envp, int report) {
   if (request.detach) {
     ::setsid();
     const pid_t pid = ::_Fork();
     if (pid != 0) ::_exit(pid < 0 ? 1 : 0);
     ::setsid();
   }
-  tell(report, ::getpid());
+  report_to_parent(report, ::getpid());
   sigset_t none;
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
@@ -68,7 +68,7 @@ void tell(int pipe, int value) {
     ::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC);
     ::execve(request.program.c_str(), argv, envp);
   }
-  tell(report, errno);
+  report_to_parent(report, errno);
   ::_exit(kNotFound);
 }
 
@@ -154,19 +154,19 @@ std::vector<ProcessInfo> all_processes() {
   return processes;
 }
 
-std::vector<ProcessInfo> take_families(std::vector<ProcessInfo>& processes, std::vector<pid_t> roots) {
-  std::vector<ProcessInfo> family;
+std::vector<ProcessInfo> take_process_trees(std::vector<ProcessInfo>& processes, std::vector<pid_t> roots) {
+  std::vector<ProcessInfo> tree;
   for (size_t known = 0; known != roots.size();) {
     known = roots.size();
     std::erase_if(processes, [&](const ProcessInfo& it) {
-      const auto is_kin = [&](pid_t pid) { return pid > 0 && (pid == it.pid || pid == it.parent); };
-      if (std::ranges::none_of(roots, is_kin)) return false;
+      const auto is_in_tree = [&](pid_t pid) { return pid > 0 && (pid == it.pid || pid == it.parent); };
+      if (std::ranges::none_of(roots, is_in_tree)) return false;
       roots.push_back(it.pid);
-      family.push_back(it);
+      tree.push_back(it);
       return true;
     });
   }
-  return family;
+  return tree;
 }
 
 Fd open_process(pid_t pid, uint64_t start_ticks) {
@@ -185,7 +185,7 @@ Result<pid_t> spawn(const Spawn& request) {
   const std::vector<char*> envp = pointers(request.environment);
   auto [reader, writer] = TRY(make_pipe());
   const pid_t child = ::_Fork();
-  if (child == 0) become(request, argv.data(), envp.data(), writer.get());
+  if (child == 0) exec_child(request, argv.data(), envp.data(), writer.get());
   writer = Fd();
   if (child < 0) return system_failure("start a process");
 
@@ -218,11 +218,11 @@ Result<int> run_program(const std::vector<std::string>& words, int output) {
   return shell_status(status);
 }
 
-Result<Finished> run_captured(const std::vector<std::string>& words) {
+Result<CapturedOutput> run_captured(const std::vector<std::string>& words) {
   const Fd output(::memfd_create("output", MFD_CLOEXEC));
   if (!output) return system_failure("make a buffer");
   const int status = TRY(run_program(words, output.get()));
-  return Finished{status, read_again(output)};
+  return CapturedOutput{status, read_from_start(output)};
 }
 
 void hold_termination_signals() {
@@ -231,9 +231,9 @@ void hold_termination_signals() {
   (void)::signal(SIGPIPE, SIG_IGN);
 }
 
-bool is_told_to_terminate(std::chrono::milliseconds patience) {
+bool poll_termination(std::chrono::milliseconds timeout) {
   const sigset_t signals = termination_signals();
-  const timespec span{patience.count() / 1000, (patience.count() % 1000) * 1'000'000};
+  const timespec span{timeout.count() / 1000, (timeout.count() % 1000) * 1'000'000};
   return ::sigtimedwait(&signals, nullptr, &span) > 0;
 }
 

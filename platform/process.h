@@ -45,7 +45,7 @@ struct ProcessInfo {
 std::optional<ProcessInfo> process_info(pid_t pid);
 std::vector<ProcessInfo> all_processes();
 // Moves the roots and their descendants out of `processes`, parents first.
-std::vector<ProcessInfo> take_families(std::vector<ProcessInfo>& processes, std::vector<pid_t> roots);
+std::vector<ProcessInfo> take_process_trees(std::vector<ProcessInfo>& processes, std::vector<pid_t> roots);
 // A descriptor that becomes readable when the process exits. Unset if it has, or if its pid now names another.
 Fd open_process(pid_t pid, uint64_t start_ticks);
 void signal_process(const Fd& process, int signal);
@@ -81,15 +81,15 @@ int shell_status(int wait_status);
 // As `from_path` starts it. `output` gets its standard output and error.
 Result<int> run_program(const std::vector<std::string>& words, int output);
 
-struct Finished {
+struct CapturedOutput {
   int status = 0;
   std::string output;
 };
-Result<Finished> run_captured(const std::vector<std::string>& words);
+Result<CapturedOutput> run_captured(const std::vector<std::string>& words);
 
 // Call before any thread starts: it blocks SIGINT and SIGTERM for wait_for_termination, and ignores SIGPIPE.
 void hold_termination_signals();
 void wait_for_termination();
-bool is_told_to_terminate(std::chrono::milliseconds patience);
+bool poll_termination(std::chrono::milliseconds timeout);
 
 }  // namespace sparkd::platform

@@ -57,7 +57,7 @@ class Stream::Socket : public std::enable_shared_from_this<Socket> {
     error_code gone;
     from_loopback = tcp_.remote_endpoint(gone).address().is_loopback() && !gone;
     if (context != nullptr) tls_ = std::make_unique<Tls>(tcp_, *context);
-    greet(Tls::server);
+    handshake(Tls::server);
   }
 
   void connect(const std::string& host, uint16_t port, ssl::context* context) {
@@ -137,12 +137,12 @@ class Stream::Socket : public std::enable_shared_from_this<Socket> {
   void dial(const std::vector<tcp::endpoint>& endpoints) {
     if (ended_) return;
     asio::async_connect(tcp_, endpoints, [self = shared_from_this()](const error_code& error, const auto& /*peer*/) {
-      error ? self->end(error) : self->greet(Tls::client);
+      error ? self->end(error) : self->handshake(Tls::client);
     });
   }
 
   // A peer whose machine has died is noticed within a minute.
-  void greet(Tls::handshake_type side) {
+  void handshake(Tls::handshake_type side) {
     const auto set = [&](int level, int name, int value) {
       ::setsockopt(tcp_.native_handle(), level, name, &value, sizeof value);
     };
@@ -207,7 +207,7 @@ class Stream::Socket : public std::enable_shared_from_this<Socket> {
 Stream::~Stream() {
   socket_->close();
 }
-void Stream::tell(Listener& listener) {
+void Stream::set_listener(Listener& listener) {
   socket_->listener = &listener;
   socket_->read();
 }
@@ -239,7 +239,7 @@ bool Stream::is_from_loopback() const {
 }
 
 struct Reactor::State {
-  struct Door {
+  struct Acceptor {
     asio::basic_socket_acceptor<tcp, Executor> acceptor;
     Accept accept;
     std::optional<TlsFiles> files;
@@ -253,24 +253,24 @@ struct Reactor::State {
                     std::filesystem::last_write_time(files.key, missing));
   }
 
-  static void renew(Door& door) {
-    if (!door.files) return;
-    const auto written = last_change(*door.files);
-    if (std::exchange(door.written, written) == written) return;
-    const auto context = server_context(*door.files);
+  static void renew(Acceptor& entry) {
+    if (!entry.files) return;
+    const auto written = last_change(*entry.files);
+    if (std::exchange(entry.written, written) == written) return;
+    const auto context = server_context(*entry.files);
     if (!context) log_warning("{}; the earlier certificate stays", one_line(context.error()));
-    door.context = context.value_or(door.context);
+    entry.context = context.value_or(entry.context);
   }
 
-  void await_client(Door& door) {
-    if (!door.acceptor.is_open()) return;
-    door.acceptor.async_accept([this, &door](const error_code& error, TcpSocket accepted) {
-      if (error) return loop.after(kPauseAfterFailedAccept, [this, &door] { await_client(door); });
-      renew(door);
+  void await_client(Acceptor& entry) {
+    if (!entry.acceptor.is_open()) return;
+    entry.acceptor.async_accept([this, &entry](const error_code& error, TcpSocket accepted) {
+      if (error) return loop.after(kPauseAfterFailedAccept, [this, &entry] { await_client(entry); });
+      renew(entry);
       auto socket = std::make_shared<Stream::Socket>(std::move(accepted));
-      socket->accept(door.context.get());
-      door.accept(std::make_unique<Stream>(std::move(socket)));
-      await_client(door);
+      socket->accept(entry.context.get());
+      entry.accept(std::make_unique<Stream>(std::move(socket)));
+      await_client(entry);
     });
   }
 
@@ -284,7 +284,7 @@ struct Reactor::State {
   }
 
   Loop& loop;
-  std::deque<Door> doors;
+  std::deque<Acceptor> acceptors;
   std::unique_ptr<ssl::context> client;
 };
 
@@ -298,21 +298,21 @@ Result<uint16_t> Reactor::listen(const Endpoint& endpoint, const std::optional<T
   const auto written = tls ? State::last_change(*tls) : std::filesystem::file_time_type();
   std::shared_ptr<ssl::context> secured;
   if (tls) secured = TRY(server_context(*tls));
-  State::Door& door = state_->doors.emplace_back(
-      State::Door{{context().get_executor(), tcp::endpoint(asio::ip::make_address(endpoint.host), endpoint.port)},
-                  std::move(accept),
-                  tls,
-                  std::move(secured),
-                  written});
-  state_->await_client(door);
-  return door.acceptor.local_endpoint().port();
+  State::Acceptor& entry = state_->acceptors.emplace_back(
+      State::Acceptor{{context().get_executor(), tcp::endpoint(asio::ip::make_address(endpoint.host), endpoint.port)},
+                      std::move(accept),
+                      tls,
+                      std::move(secured),
+                      written});
+  state_->await_client(entry);
+  return entry.acceptor.local_endpoint().port();
 } catch (const boost::system::system_error& error) {
   return fail(fmt::format("cannot listen on {}: {}", endpoint.text(), error.code().message()));
 }
 
 void Reactor::stop_listening() {
   error_code ignored;
-  for (State::Door& door : state_->doors) ignored = door.acceptor.close(ignored);
+  for (State::Acceptor& entry : state_->acceptors) ignored = entry.acceptor.close(ignored);
 }
 
 std::unique_ptr<Stream> Reactor::connect(const std::string& host, uint16_t port, bool tls) {

@@ -21,7 +21,7 @@ class Stream {
     virtual ~Listener() = default;
     virtual void on_data(std::string_view bytes) = 0;
     // `trouble` is empty where the peer has closed its side in good order.
-    virtual void on_end(const std::string& trouble) = 0;
+    virtual void on_end(const std::string& error) = 0;
     // After a backlog.
     virtual void on_drained() = 0;
   };
@@ -33,7 +33,7 @@ class Stream {
   ~Stream();
 
   // It reads from then on.
-  void tell(Listener& listener);
+  void set_listener(Listener& listener);
   // A read that is under way is still delivered.
   void pause();
   void resume();

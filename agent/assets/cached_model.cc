@@ -3,7 +3,7 @@
 #include "core/assets/asset.h"
 #include "core/assets/selection.h"
 #include "core/shell/scan.h"
-#include "platform/subtree.h"
+#include "platform/confined_dir.h"
 
 namespace sparkd::agent {
 namespace {
@@ -27,7 +27,7 @@ std::optional<CachedModel> find_model(const Path& cache, const v1::Model& model)
   found.snapshot = repository / "snapshots" / found.commit;
   if (!model.gguf() && (model.required() || !model.served())) return found;
 
-  core::Strings paths = platform::Subtree(cache / found.snapshot).files("", core::kMostFiles);
+  core::Strings paths = platform::ConfinedDir(cache / found.snapshot).files("", core::kMaxFiles);
   std::erase_if(paths, [&](const std::string& it) { return !platform::exists(cache / found.snapshot / it); });
   if (!model.gguf()) {
     // The engine can complete a snapshot that it is given by name, and not one that it is given by its path.

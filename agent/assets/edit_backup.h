@@ -22,7 +22,7 @@ class EditBackup {
   Path folder_of(const v1::Manifest& manifest, const std::string& suffix = ".incomplete") const;
 
   ModelStore& store_;
-  const platform::Subtree cache_;
+  const platform::ConfinedDir cache_;
   const std::string repository_;
 };
 

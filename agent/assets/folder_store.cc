@@ -16,9 +16,9 @@ Path part_of(const Path& path) {
   return part == "." ? Path() : part;
 }
 
-platform::Subtree tree_around(const Path& path) {
+platform::ConfinedDir tree_around(const Path& path) {
   const Path cache = core::cache_around(path);
-  return platform::Subtree(core::folder_around(path), cache.empty() ? Path() : cache / "blobs");
+  return platform::ConfinedDir(core::folder_around(path), cache.empty() ? Path() : cache / "blobs");
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ core::Strings FolderStore::own_paths() const {
     }
     return paths;
   }
-  for (const std::string& path : tree.files(part_, core::kMostFiles)) paths.push_back(part_ / path);
+  for (const std::string& path : tree.files(part_, core::kMaxFiles)) paths.push_back(part_ / path);
   std::erase_if(paths, [](const std::string& it) {
     return it.starts_with(".git/") || it.starts_with(".cache/") || it.starts_with(kScratch);
   });
@@ -75,8 +75,8 @@ bool FolderStore::is_loaded(const Path& path) const {
 Result<v1::Holding> FolderStore::describe() {
   v1::Holding holding;
   const core::Strings paths = own_paths();
-  if (paths.size() > core::kMostFiles)
-    return fail(fmt::format("it has more than the limit of {} files", core::kMostFiles), "copy it yourself",
+  if (paths.size() > core::kMaxFiles)
+    return fail(fmt::format("it has more than the limit of {} files", core::kMaxFiles), "copy it yourself",
                 tree.root());
   if (paths.empty()) return holding;
   holding.set_copy(hashes->read([](const v1::Ledger& it) { return it.made(); }) && users_weights().empty());
@@ -86,7 +86,7 @@ Result<v1::Holding> FolderStore::describe() {
       std::ranges::all_of(manifest.files(), [&](const v1::File& it) { return core::has(paths, it.path()); });
   for (const std::string& path : paths) {
     if (holding.copy() && std::ranges::count(manifest.files(), path, &v1::File::path) > 0) continue;
-    if (tree.leads_out(path))
+    if (tree.escapes_root(path))
       return fail("it has a link that leads out of it", "put the file itself there, or copy the folder yourself",
                   tree.root() / path);
     const std::optional<struct stat> info = tree.status(path);

@@ -6,7 +6,7 @@ namespace {
 constexpr size_t kMaxEntries = 1'000'000;
 
 // Returns the targets of the links below the folder.
-Paths targets_in(const platform::Subtree& tree, const Path& folder) {
+Paths targets_in(const platform::ConfinedDir& tree, const Path& folder) {
   Paths targets;
   for (const std::string& name : tree.files(folder, kMaxEntries)) {
     const Path link = folder / name;
@@ -17,7 +17,7 @@ Paths targets_in(const platform::Subtree& tree, const Path& folder) {
 }
 
 // Adds the files of the cache's shared store that only the garbage links to.
-void add_shared(const platform::Subtree& tree, Paths& garbage) {
+void add_shared(const platform::ConfinedDir& tree, Paths& garbage) {
   Paths freed;
   Paths staying;
   for (const std::string& folder : platform::list_folder(tree.root())) {
@@ -42,7 +42,7 @@ Paths repository_paths(const HubCacheStore& repository) {
 }
 
 Paths find_garbage(const HubCacheStore& repository, const core::Strings& keep, int64_t unix_ms) {
-  const platform::Subtree& tree = repository.tree;
+  const platform::ConfinedDir& tree = repository.tree;
   const Path& folder = repository.folder();
   core::Strings named = keep;
   for (const std::string& ref : tree.files(folder / "refs", kMaxEntries))
@@ -69,7 +69,7 @@ Paths find_garbage(const HubCacheStore& repository, const core::Strings& keep, i
   return garbage;
 }
 
-DiskUsage disk_usage(const platform::Subtree& tree, const Paths& paths) {
+DiskUsage disk_usage(const platform::ConfinedDir& tree, const Paths& paths) {
   DiskUsage usage;
   const auto add = [&](const Path& path) {
     struct stat info{};

@@ -22,6 +22,6 @@ struct DiskUsage {
   int64_t touched_unix_ms = 0;
 };
 // Sums the files at and below the paths. Links are not counted.
-DiskUsage disk_usage(const platform::Subtree& tree, const Paths& paths);
+DiskUsage disk_usage(const platform::ConfinedDir& tree, const Paths& paths);
 
 }  // namespace sparkd::agent

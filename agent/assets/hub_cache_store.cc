@@ -12,7 +12,7 @@ constexpr size_t kMaxListBytes = 64 * platform::kMiB;
 }  // namespace
 
 HubCacheStore::HubCacheStore(const Path& cache, v1::Model model, HashCaches& hash_caches)
-    : ModelStore(platform::Subtree(cache / "hub"),
+    : ModelStore(platform::ConfinedDir(cache / "hub"),
                  hash_caches.open(cache / "hub" / core::cache_folder_of(model.repository()))),
       model_(std::move(model)),
       folder_(core::cache_folder_of(model_.repository())) {}
@@ -30,9 +30,9 @@ v1::Manifest HubCacheStore::infer(const std::string& commit) const {
     for (const v1::File& file : it.wanted().at(commit).files()) files[file.path()] = file;
   });
   core::Strings inputs;
-  for (const std::string& path : tree.files(in_snapshot(commit, ""), core::kMostFiles)) {
+  for (const std::string& path : tree.files(in_snapshot(commit, ""), core::kMaxFiles)) {
     const Path place = in_snapshot(commit, path);
-    if (files.contains(path) || tree.leads_out(place)) continue;
+    if (files.contains(path) || tree.escapes_root(place)) continue;
     const std::string name = tree.link_target(place).filename();
     const std::optional<struct stat> info = tree.status(place);
     if (info && !S_ISREG(info->st_mode)) continue;
@@ -55,7 +55,7 @@ v1::Manifest HubCacheStore::infer(const std::string& commit) const {
 void HubCacheStore::add_gaps(const std::string& commit, const core::Strings& inputs,
                              std::map<std::string, v1::File>& files) const {
   const auto known = [&](const std::string& path) {
-    return files.contains(path) || tree.leads_out(in_snapshot(commit, path));
+    return files.contains(path) || tree.escapes_root(in_snapshot(commit, path));
   };
   const bool indexed = std::ranges::any_of(files, [](const auto& it) { return it.first.ends_with(".index.json"); });
   for (const std::string& path : inputs) {
@@ -79,7 +79,7 @@ void HubCacheStore::add_gaps(const std::string& commit, const core::Strings& inp
 bool HubCacheStore::seems_whole(const v1::Manifest& manifest, const v1::File& file) {
   const Path place = in_snapshot(manifest.commit(), file.path());
   const std::optional<struct stat> info = tree.status(place);
-  if (!info) return tree.leads_out(place);
+  if (!info) return tree.escapes_root(place);
   const std::string known = hashes->hash_of(*info);
   return may_be_edited(file.path(), tree.open(place)) ||
          (known.empty() ? std::cmp_equal(info->st_size, file.size()) : known == file.hash());
@@ -98,7 +98,7 @@ bool HubCacheStore::may_be_incomplete(const v1::Manifest& manifest) const {
 
 Result<v1::Holding> HubCacheStore::describe() {
   for (const char* part : {"", "blobs", "snapshots"}) {
-    if (tree.leads_out(folder_ / part))
+    if (tree.escapes_root(folder_ / part))
       return fail("it is a link that leads out of the cache", "move the folder itself there",
                   tree.root() / folder_ / part);
   }
@@ -142,7 +142,7 @@ Result<FileState> HubCacheStore::check(const v1::Manifest& manifest, const v1::F
     return may_be_edited(file.path(), found) ? FileState::kEdited : FileState::kDamaged;
   };
   const Path place = in_snapshot(manifest.commit(), file.path());
-  if (tree.leads_out(place)) return FileState::kEdited;
+  if (tree.escapes_root(place)) return FileState::kEdited;
   const FileState seen = state_of(tree.open(place));
   if (seen <= FileState::kEdited || file.loose() || file.hash().empty()) return seen;
   const FileState stored = state_of(tree.open(blob(file.hash())));
@@ -185,7 +185,7 @@ void HubCacheStore::remember(const v1::Manifest& manifest, const core::Files& wa
 
 // What a container has left to root is handed back first, so that new files get the right owner.
 void HubCacheStore::begin(const v1::Manifest& manifest, const core::Files& wanted, const core::Files& /*missing*/) {
-  platform::hand_back(tree.root().parent_path());
+  platform::chown_to_folder_owner(tree.root().parent_path());
   remember(manifest, wanted);
 }
 

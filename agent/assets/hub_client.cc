@@ -4,8 +4,8 @@
 
 #include "core/assets/listing.h"
 #include "core/text/url.h"
+#include "platform/confined_dir.h"
 #include "platform/process.h"
-#include "platform/subtree.h"
 #include "platform/version.h"
 
 namespace sparkd::agent {
@@ -43,7 +43,7 @@ HubClient::HubClient(const v1::HubAccess& access, const Path& cache, std::string
   if (!access.foreign() || access.endpoint().empty())
     tokens.insert(tokens.end(), {environment_variable("HF_TOKEN").value_or(""),
                                  environment_variable("HUGGING_FACE_HUB_TOKEN").value_or(""),
-                                 platform::Subtree(cache).read("token", kMaxTokenBytes)});
+                                 platform::ConfinedDir(cache).read("token", kMaxTokenBytes)});
   for (const std::string& token : tokens) {
     const core::Strings words = core::words_of(token);
     if (token_.empty() && words.size() == 1 && core::printable(words[0]) == words[0]) token_ = words[0];

@@ -59,7 +59,7 @@ class ModelMaintenance {
 
   // The parts of a compile cache depend on each other, so it is emptied whole or not at all.
   Result<> visit_compile_cache(const Path& folder, const std::string& name) {
-    const platform::Subtree tree(folder);
+    const platform::ConfinedDir tree(folder);
     const DiskUsage usage = disk_usage(tree, {""});
     v1::Item item;
     item.set_kind(v1::Item::COMPILE_CACHE);
@@ -89,7 +89,7 @@ class ModelMaintenance {
     return item;
   }
 
-  static Result<> remove_paths(const platform::Subtree& tree, const Paths& paths) {
+  static Result<> remove_paths(const platform::ConfinedDir& tree, const Paths& paths) {
     for (const Path& path : paths) TRY(tree.remove(path));
     return {};
   }
@@ -166,7 +166,7 @@ Result<Items> maintain_models(const Maintenance& maintenance, const Owner& owner
   for (const std::string& cache : request.compile_caches()) {
     if (!request.names().empty() || !core::is_safe_path(cache)) continue;
     for (const Path& root : {compile_caches, owner.account.home}) {
-      if (!platform::Subtree(root).leads_out(cache)) TRY(models.visit_compile_cache(root / cache, cache));
+      if (!platform::ConfinedDir(root).escapes_root(cache)) TRY(models.visit_compile_cache(root / cache, cache));
     }
   }
   return std::move(models.items);

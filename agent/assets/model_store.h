@@ -6,7 +6,7 @@
 #include "agent/assets/hash_cache.h"
 #include "agent/assets/progress.h"
 #include "core/assets/selection.h"
-#include "platform/subtree.h"
+#include "platform/confined_dir.h"
 
 namespace sparkd::agent {
 
@@ -34,7 +34,7 @@ class ModelStore {
     Path final;
   };
 
-  ModelStore(platform::Subtree folder, std::shared_ptr<HashCache> own)
+  ModelStore(platform::ConfinedDir folder, std::shared_ptr<HashCache> own)
       : tree(std::move(folder)), hashes(std::move(own)) {}
   virtual ~ModelStore() = default;
 
@@ -59,7 +59,7 @@ class ModelStore {
   // Returns the hash, by the same algorithm as `like`, or nothing if the file cannot be read.
   std::string hash_of(const platform::Fd& file, const std::string& like, const ReadContext& progress);
 
-  const platform::Subtree tree;
+  const platform::ConfinedDir tree;
   const std::shared_ptr<HashCache> hashes;
 };
 

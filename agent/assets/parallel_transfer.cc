@@ -19,7 +19,7 @@ struct Stream {
 };
 
 // The Hub's client deletes a lock's file when it lets go, so a lock on a deleted file is taken again.
-Result<platform::Fd> lock(const platform::Subtree& tree, const Path& path, const std::stop_token& stop) {
+Result<platform::Fd> lock(const platform::ConfinedDir& tree, const Path& path, const std::stop_token& stop) {
   do {
     platform::Fd file = TRY(tree.open_to_write(path));
     const bool locked = ::flock(file.get(), LOCK_EX | LOCK_NB) == 0;

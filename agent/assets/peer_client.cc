@@ -25,7 +25,7 @@ Result<std::string> PeerClient::read_line() {
 
 Result<> PeerClient::connect(const v1::Route& route) {
   platform::Fd socket = TRY(platform::connect_tcp(TRY(platform::parse_endpoint(route.endpoint())), 3s));
-  wire_ = std::make_unique<platform::Wire>(std::move(socket), stop_);
+  wire_ = std::make_unique<platform::BlockingSocket>(std::move(socket), stop_);
   wire_->set_timeout(5s);
   TRY(wire_->write(fmt::format("{}{}\n", kPeerGreeting, route.pass().ticket())));
   if (TRY(read_line()) != "ok") return unavailable("another program answers at " + route.endpoint());

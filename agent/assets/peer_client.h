@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "platform/wire.h"
+#include "platform/blocking_socket.h"
 #include "sparkd/v1/assets.pb.h"
 
 namespace sparkd::agent {
@@ -29,7 +29,7 @@ class PeerClient {
   const v1::Offer offer_;
   const size_t number_;
   const std::stop_token stop_;
-  std::unique_ptr<platform::Wire> wire_;
+  std::unique_ptr<platform::BlockingSocket> wire_;
   size_t left_ = 0;  // The unread bytes of the current chunk.
   std::string fallback_warning_;
 };

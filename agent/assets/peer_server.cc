@@ -48,7 +48,7 @@ void PeerServer::accept_all(const platform::Listener& listener, const std::stop_
     if (!caller->first || connections_ >= kMaxConnections) continue;
     ++connections_;
     streams.start([this, caller](const std::stop_token& token) {
-      platform::Wire wire(std::move(caller->first), token);
+      platform::BlockingSocket wire(std::move(caller->first), token);
       if (const Result<> done = serve_connection(wire, caller->second, token);
           !done && done.error().kind != Error::Kind::kUnavailable)
         (void)wire.write(fmt::format("!{:.900}\n", core::replace_all(done.error().cause, "\n", " ")));
@@ -68,7 +68,8 @@ Result<PeerServer::Granted> PeerServer::authorize(const std::string& greeting, c
   return found->second;
 }
 
-Result<> PeerServer::serve_connection(platform::Wire& wire, const std::string& address, const std::stop_token& stop) {
+Result<> PeerServer::serve_connection(platform::BlockingSocket& wire, const std::string& address,
+                                      const std::stop_token& stop) {
   wire.set_timeout(5s);
   const Granted granted = TRY(authorize(TRY(wire.read_line()), address));
   if (!granted.pass.forward().empty()) return relay(wire, granted.pass, stop);
@@ -93,15 +94,15 @@ Result<> PeerServer::serve_connection(platform::Wire& wire, const std::string& a
   }
 }
 
-Result<> PeerServer::relay(platform::Wire& wire, const v1::Pass& pass, const std::stop_token& stop) const {
-  platform::Wire onward(TRY(platform::connect_tcp(TRY(platform::parse_endpoint(pass.forward())), 3s)), stop);
+Result<> PeerServer::relay(platform::BlockingSocket& wire, const v1::Pass& pass, const std::stop_token& stop) const {
+  platform::BlockingSocket onward(TRY(platform::connect_tcp(TRY(platform::parse_endpoint(pass.forward())), 3s)), stop);
   TRY(onward.write(fmt::format("{}{}\n", kPeerGreeting, pass.ticket())));
   wire.set_timeout(600s);
   wire.join(onward, [&](size_t size) { callbacks_.throttle(size, stop); });
   return {};
 }
 
-Result<> PeerServer::send_file(platform::Wire& wire, int file, uint64_t offset, uint64_t size,
+Result<> PeerServer::send_file(platform::BlockingSocket& wire, int file, uint64_t offset, uint64_t size,
                                const std::stop_token& stop) const {
   // Pages that are still in the socket cannot be dropped from the cache, so dropping lags behind sending.
   constexpr auto kBehind = static_cast<off_t>(8 * platform::kMiB);
@@ -119,7 +120,7 @@ Result<> PeerServer::send_file(platform::Wire& wire, int file, uint64_t offset, 
   return wire.write("0\n");
 }
 
-Result<> PeerServer::send_image(platform::Wire& wire, const v1::ImagePin& image, size_t left_out,
+Result<> PeerServer::send_image(platform::BlockingSocket& wire, const v1::ImagePin& image, size_t left_out,
                                 const std::stop_token& stop) const {
   Result<> sent;
   const Sink send = [&](std::string_view data) {

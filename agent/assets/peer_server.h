@@ -5,8 +5,8 @@
 #include <memory>
 #include <mutex>
 
+#include "platform/blocking_socket.h"
 #include "platform/net.h"
-#include "platform/wire.h"
 #include "platform/workers.h"
 #include "sparkd/v1/agent.pb.h"
 
@@ -42,10 +42,11 @@ class PeerServer {
   void accept_all(const platform::Listener& listener, const std::stop_token& stop);
   bool still_needed();
   Result<Granted> authorize(const std::string& greeting, const std::string& address);
-  Result<> serve_connection(platform::Wire& wire, const std::string& address, const std::stop_token& stop);
-  Result<> relay(platform::Wire& wire, const v1::Pass& pass, const std::stop_token& stop) const;
-  Result<> send_file(platform::Wire& wire, int file, uint64_t offset, uint64_t size, const std::stop_token& stop) const;
-  Result<> send_image(platform::Wire& wire, const v1::ImagePin& image, size_t left_out,
+  Result<> serve_connection(platform::BlockingSocket& wire, const std::string& address, const std::stop_token& stop);
+  Result<> relay(platform::BlockingSocket& wire, const v1::Pass& pass, const std::stop_token& stop) const;
+  Result<> send_file(platform::BlockingSocket& wire, int file, uint64_t offset, uint64_t size,
+                     const std::stop_token& stop) const;
+  Result<> send_image(platform::BlockingSocket& wire, const v1::ImagePin& image, size_t left_out,
                       const std::stop_token& stop) const;
 
   const Callbacks callbacks_;

@@ -46,7 +46,7 @@ VerifyingWriter::VerifyingWriter(int partial, const v1::File& file, std::functio
           std::optional<std::string> piece = full_.pop(1h);
           if (!piece) continue;
           hasher_.add(*piece);
-          spare_.push_over(*std::move(piece));
+          spare_.push_or_replace(*std::move(piece));
           if (--unhashed_ == 0) unhashed_.notify_all();
         }
       }) {}

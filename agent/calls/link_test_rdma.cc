@@ -52,7 +52,7 @@ Result<v1::LinkReading> test_over_rdma(const v1::LinkTest& test, const OnListeni
   }
   v1::LinkReading reading;
   reading.set_lacks_program(platform::shell_status(status) == platform::kNotFound);
-  const std::string text = platform::read_again(output);
+  const std::string text = platform::read_from_start(output);
   if (const std::optional<double> value = core::parse_perftest(test.kind(), text)) reading.set_value(*value);
   if (reading.has_value() || reading.lacks_program()) return reading;
   return fail(fmt::format("{} has no result: {}", words.front(), last_lines(text)), "run `sparkd doctor`");

@@ -100,7 +100,7 @@ std::chrono::milliseconds Guard::step() {
     reading.floor = std::max(reading.floor, table_.slots[slot].floor);
     reading.victim_alive = reading.victim_alive || table_.slots[slot].killed_for != core::Alarm::kNone;
   }
-  const core::GuardOrder order = rule_.judge(reading);
+  const core::GuardDecision order = rule_.judge(reading);
   if (order.warn) {
     table_.warned_available = reading.available;
     table_.warned_floor = reading.floor;

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "agent/guard/guard.h"
-#include "core/admission/room.h"
+#include "core/admission/node_memory.h"
 #include "platform/clock.h"
 #include "platform/process.h"
 
@@ -53,7 +53,7 @@ void GuardClient::sync(std::vector<GuardedRank> ranks) {
   const std::scoped_lock lock(mutex_);
   if (ranks_ && std::ranges::equal(*ranks_, ranks, same)) return;
   ranks_ = std::move(ranks);
-  changes_.flash();
+  changes_.notify();
 }
 
 v1::GuardSample GuardClient::sample() const {
@@ -161,7 +161,7 @@ std::optional<Error> GuardClient::kill_reason(const std::string& attempt) {
 
 void GuardClient::run(const std::stop_token& stop) {
   end_outdated_guard();
-  const std::stop_callback wake(stop, [this] { changes_.flash(); });
+  const std::stop_callback wake(stop, [this] { changes_.notify(); });
   auto users_due = platform::monotonic_time();
   for (uint64_t seen = 0; changes_.wait(seen, 1s), !stop.stop_requested();) {
     std::unique_lock lock(mutex_);

@@ -6,7 +6,7 @@
 
 #include "agent/guard/table.h"
 #include "agent/runtime/runtime.h"
-#include "platform/beacon.h"
+#include "platform/change_notifier.h"
 #include "platform/workers.h"
 
 namespace sparkd::agent {
@@ -50,7 +50,7 @@ class GuardClient {
   mutable std::mutex mutex_;
   std::optional<std::vector<GuardedRank>> ranks_;
   v1::GuardSample sample_;
-  platform::Beacon changes_;
+  platform::ChangeNotifier changes_;
   platform::Workers workers_;
 };
 

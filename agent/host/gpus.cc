@@ -7,7 +7,7 @@
 
 #include "agent/host/amounts.h"
 #include "agent/host/nvml_api.h"
-#include "core/health/low_clock.h"
+#include "core/health/stuck_clock.h"
 #include "platform/process.h"
 
 namespace sparkd::agent {
@@ -174,7 +174,7 @@ class GpuReader::Library {
   bool initialised_ = false;
   Status status_ = kSuccess;
   uint32_t cap_mhz_ = 0;
-  std::map<unsigned, core::LowClock> low_clocks_;
+  std::map<unsigned, core::StuckClockDetector> low_clocks_;
 };
 
 GpuReader::GpuReader(std::shared_ptr<ClockCap> cap) : cap_(std::move(cap)) {}

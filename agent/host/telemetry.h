@@ -3,7 +3,7 @@
 #include <map>
 
 #include "agent/host/gpus.h"
-#include "core/health/pulse.h"
+#include "core/health/progress_tracker.h"
 #include "platform/loop.h"
 #include "platform/sampler.h"
 

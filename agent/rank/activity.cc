@@ -13,7 +13,7 @@ namespace sparkd::agent {
 core::WorkSample read_work(pid_t root) {
   std::vector<platform::ProcessInfo> processes = platform::all_processes();
   core::WorkSample sample;
-  for (const platform::ProcessInfo& process : platform::take_families(processes, {root})) {
+  for (const platform::ProcessInfo& process : platform::take_process_trees(processes, {root})) {
     sample.cpu += process.cpu;
     sample.memory_bytes += process.resident_bytes;
     sample.frozen = sample.frozen || process.stopped;

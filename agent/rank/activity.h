@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/health/pulse.h"
+#include "core/health/progress_tracker.h"
 #include "platform/files.h"
 
 // Measures whether a rank is doing anything, as evidence against a hang. Any thread but the loop may call these.

@@ -1,6 +1,6 @@
 #include "agent/rank/boot_tracker.h"
 
-#include "core/lifecycle/ranks.h"
+#include "core/lifecycle/rank_lifecycle.h"
 #include "core/text/text.h"
 #include "platform/log.h"
 

@@ -29,7 +29,7 @@ core::Strings last_lines(Executor& executor, const RankInstance& instance, const
       if (step != nullptr && line.text() == "sparkd: " + label_of(*step)) {
         lines.clear();
       } else if (!core::trim(line.text()).empty()) {
-        lines.push_back(core::shortened(line.text()));
+        lines.push_back(core::truncate_line(line.text()));
       }
     }
     return true;

@@ -21,13 +21,13 @@ Result<> run_nft(const std::string& script, bool only_check = false) {
   core::Strings words{"nft"};
   if (only_check) words.emplace_back("--check");
   for (const std::string& line : core::split(script, '\n')) words.push_back(line + "\n");
-  const platform::Finished finished = TRY(platform::run_captured(words));
+  const platform::CapturedOutput finished = TRY(platform::run_captured(words));
   if (finished.status == 0) return {};
   return fail("nft fails: " + core::split(core::trim(finished.output), '\n').front(),
               "run the agent as root, with the package nftables, on Linux 5.15 or later");
 }
 
-core::ClosedRank rank_in(const Path& root, const std::string& cgroup) {
+core::FirewalledRank rank_in(const Path& root, const std::string& cgroup) {
   return {Path(root.native() + cgroup).lexically_relative("/sys/fs/cgroup"),
           static_cast<uint32_t>(std::ranges::count(cgroup, '/'))};
 }
@@ -60,7 +60,7 @@ void Firewall::sync(std::vector<Entry> entries) {
   const std::scoped_lock lock(mutex_);
   if (entries_ && std::ranges::equal(*entries_, entries, same)) return;
   entries_ = std::move(entries);
-  changes_.flash();
+  changes_.notify();
 }
 
 Result<> Firewall::close(const Entry& entry) {
@@ -83,19 +83,19 @@ Result<Firewall::RankCgroup> Firewall::find_cgroup(const RankInstance& instance)
     TRY(platform::move_to_cgroup(root, found.cgroup));
   }
   std::vector<platform::ProcessInfo> processes = platform::all_processes();
-  for (const platform::ProcessInfo& process : platform::take_families(processes, {root}))
+  for (const platform::ProcessInfo& process : platform::take_process_trees(processes, {root}))
     found.sockets.merge(platform::sockets_of(process.pid));
   return found;
 }
 
-Result<std::vector<core::ClosedRank>> Firewall::closed_ranks(const std::vector<Entry>& entries,
-                                                             const std::string& asking) {
+Result<std::vector<core::FirewalledRank>> Firewall::closed_ranks(const std::vector<Entry>& entries,
+                                                                 const std::string& asking) {
   const Path root = TRY(platform::cgroup_root());
   const std::vector<platform::TcpSocket> listeners = TRY(platform::tcp_listeners());
   std::erase_if(cgroups_, [&](const auto& it) {
     return std::ranges::none_of(entries, [&](const Entry& entry) { return entry.instance.attempt == it.first; });
   });
-  std::vector<core::ClosedRank> ranks;
+  std::vector<core::FirewalledRank> ranks;
   for (const Entry& entry : entries) {
     if (!cgroups_.contains(entry.instance.attempt)) {
       Result<RankCgroup> result = find_cgroup(entry.instance);
@@ -108,7 +108,7 @@ Result<std::vector<core::ClosedRank>> Firewall::closed_ranks(const std::vector<E
     const RankCgroup& found = cgroups_.at(entry.instance.attempt);
     struct stat cgroup{};
     if (found.cgroup.empty() || ::stat((root.native() + found.cgroup).c_str(), &cgroup) != 0) continue;
-    core::ClosedRank& rank = ranks.emplace_back(rank_in(root, found.cgroup));
+    core::FirewalledRank& rank = ranks.emplace_back(rank_in(root, found.cgroup));
     rank.filter = entry.filter;
     for (const platform::TcpSocket& it : listeners) {
       if (it.cgroup != cgroup.st_ino && found.sockets.contains(it.inode)) rank.earlier_ports.insert(it.port);
@@ -137,7 +137,7 @@ Result<> Firewall::apply(const Entry* also, bool even_if_unchanged) {
   // A container's cgroup may go between our look at it and nft's.
   Result<> done;
   for (int tries = 0; tries < 3; ++tries) {
-    const std::vector<core::ClosedRank> ranks =
+    const std::vector<core::FirewalledRank> ranks =
         TRY(closed_ranks(entries, also != nullptr ? also->instance.attempt : ""));
     std::string script =
         core::firewall_rules(table_, ranks, ranks.empty() ? core::Strings() : platform::container_bridges());
@@ -153,7 +153,7 @@ Result<> Firewall::apply(const Entry* also, bool even_if_unchanged) {
 
 // The table is written anew now and then, since `nft flush ruleset` takes it away too.
 void Firewall::run(const std::stop_token& stop) {
-  const std::stop_callback wake(stop, [&] { changes_.flash(); });
+  const std::stop_callback wake(stop, [&] { changes_.notify(); });
   std::chrono::milliseconds rewritten = platform::monotonic_time();
   std::string last_error;
   for (uint64_t seen = 0; !stop.stop_requested(); changes_.wait(seen, 1s)) {

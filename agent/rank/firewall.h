@@ -6,7 +6,7 @@
 
 #include "agent/runtime/runtime.h"
 #include "core/lifecycle/firewall_rules.h"
-#include "platform/beacon.h"
+#include "platform/change_notifier.h"
 #include "platform/workers.h"
 
 namespace sparkd::agent {
@@ -38,7 +38,7 @@ class Firewall {
   };
 
   Result<RankCgroup> find_cgroup(const RankInstance& instance) const;
-  Result<std::vector<core::ClosedRank>> closed_ranks(const std::vector<Entry>& entries, const std::string& asking);
+  Result<std::vector<core::FirewalledRank>> closed_ranks(const std::vector<Entry>& entries, const std::string& asking);
   void remove_cgroups() const;
   Result<> apply(const Entry* also, bool even_if_unchanged);
   void run(const std::stop_token& stop);
@@ -54,7 +54,7 @@ class Firewall {
   std::map<std::string, RankCgroup> cgroups_;  // By attempt.
   std::string applied_;
 
-  platform::Beacon changes_;
+  platform::ChangeNotifier changes_;
   platform::Workers workers_;
 };
 

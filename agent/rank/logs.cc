@@ -3,14 +3,14 @@
 #include <deque>
 
 #include "core/diagnosis/clues.h"
-#include "core/health/news.h"
+#include "core/health/log_progress.h"
 #include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {
 
 bool is_scrape(const v1::LogLine& line) {
-  return core::is_our_doing(line.text());
+  return core::is_own_request_line(line.text());
 }
 
 // A stretch at the end of the log.
@@ -61,7 +61,7 @@ LogLines read_log_end(Executor& executor, const RankInstance& instance, const st
   const LogSink keep = [&](LogLines lines) {
     for (v1::LogLine& line : lines) {
       if (is_scrape(line)) continue;
-      if (line.text().size() > kMaxLineBytes) line.set_text(core::shortened(line.text()));
+      if (line.text().size() > kMaxLineBytes) line.set_text(core::truncate_line(line.text()));
       bytes += kept.emplace_back(std::move(line)).text().size();
       for (; bytes > kMaxBytes; kept.pop_front()) bytes -= kept.front().text().size();
     }

@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/health/news.h"
+#include "core/health/log_progress.h"
 #include "core/model/names.h"
 #include "core/text/json_pointer.h"
 #include "core/text/text.h"
@@ -123,7 +123,7 @@ class Prober {
     names_.clear();
     for (const Json& entry : list["data"]) {
       const std::string id = entry.contains("id") && entry["id"].is_string() ? entry["id"].get<std::string>() : "";
-      if (id.empty() || id.size() > core::kLongestModelName) continue;
+      if (id.empty() || id.size() > core::kMaxModelNameLength) continue;
       names_.insert(id == probe_.model() || id == probe_.model() + ":latest" ? names_.begin() : names_.end(), id);
       if (names_.size() > kMaxNames) names_.pop_back();
     }

@@ -5,7 +5,7 @@
 
 #include "agent/host/telemetry.h"
 #include "agent/runtime/executor.h"
-#include "core/health/pulse.h"
+#include "core/health/progress_tracker.h"
 
 namespace sparkd::agent {
 
@@ -46,7 +46,7 @@ class RankMonitor {
   std::atomic<bool> serving_ = false;
   mutable std::mutex mutex_;
   v1::LogSummary log_;
-  core::Pulse pulse_;
+  core::ProgressTracker pulse_;
 };
 
 }  // namespace sparkd::agent

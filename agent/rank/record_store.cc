@@ -1,6 +1,6 @@
 #include "agent/rank/record_store.h"
 
-#include "core/lifecycle/ranks.h"
+#include "core/lifecycle/rank_lifecycle.h"
 
 namespace sparkd::agent {
 
@@ -14,7 +14,7 @@ Result<std::vector<v1::RankRecord>> RecordStore::load() const {
       return fail("the rank's record is damaged",
                   "stop the rank by hand if it runs, then delete the folder that holds this file", file);
     }
-    TRY(platform::check_format(record.format(), core::Ranks::kRecordFormat, file));
+    TRY(platform::check_format(record.format(), core::RankLifecycle::kRecordFormat, file));
   }
   return records;
 }

@@ -23,7 +23,7 @@ std::vector<v1::MemoryHolder> find_memory_users(ContainerRuntime& containers, co
   constexpr uint64_t kMinBytes = 256 * core::kMiB;
   constexpr size_t kMaxNamed = 3;
   std::vector<platform::ProcessInfo> processes = platform::all_processes();
-  platform::take_families(processes, ours);
+  platform::take_process_trees(processes, ours);
   std::map<std::string, uint64_t> sums;
   for (const platform::ProcessInfo& process : processes) {
     uint64_t bytes = process.resident_bytes;

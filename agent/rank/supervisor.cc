@@ -9,7 +9,7 @@
 
 namespace sparkd::agent {
 
-core::Ranks& Supervisor::ranks() {
+core::RankLifecycle& Supervisor::ranks() {
   loop_.assert_current();
   return ranks_;
 }
@@ -162,7 +162,7 @@ std::vector<GuardClient::GuardedRank> Supervisor::guarded_ranks() {
         {instance_of(rank), rank.phase() == v1::RankReport::PREPARED && !released && !rank.record.spec().job()});
     // The revision that this rank replaces may still hold the memory.
     v1::RankSpec& spec = guarded_ranks.back().instance.spec;
-    if (!released && spec.memory_floor_bytes() > core::kUsualFloor) spec.clear_memory_floor_bytes();
+    if (!released && spec.memory_floor_bytes() > core::kDefaultFloor) spec.clear_memory_floor_bytes();
   }
   return guarded_ranks;
 }

@@ -9,15 +9,15 @@
 #include "agent/rank/rank_monitor.h"
 #include "agent/rank/record_store.h"
 #include "agent/rank/tasks.h"
-#include "core/lifecycle/ranks.h"
+#include "core/lifecycle/rank_lifecycle.h"
 #include "platform/loop.h"
 #include "platform/workers.h"
 
 namespace sparkd::agent {
 
-// Carries out what core::Ranks decides: it stores the records, on the `disk` thread, and runs the tasks, each on a
-// thread of its own. Only the agent's loop may call it. Stop `loop` and `disk` before destroying it; every sandbox is
-// left as it is.
+// Carries out what core::RankLifecycle decides: it stores the records, on the `disk` thread, and runs the tasks, each
+// on a thread of its own. Only the agent's loop may call it. Stop `loop` and `disk` before destroying it; every sandbox
+// is left as it is.
 class Supervisor {
  public:
   struct Callbacks {
@@ -54,7 +54,7 @@ class Supervisor {
     std::stop_source stop;
   };
 
-  core::Ranks& ranks();
+  core::RankLifecycle& ranks();
   RankInstance instance_of(const core::Rank& rank) const;
   void save(const core::Rank& rank);
   void saved(const std::string& group, const Result<>& result);
@@ -66,7 +66,7 @@ class Supervisor {
   platform::Loop& loop_;
   platform::Loop& disk_;
   const RecordStore records_;
-  core::Ranks ranks_;                  // Used only through ranks(), which checks the thread.
+  core::RankLifecycle ranks_;          // Used only through ranks(), which checks the thread.
   std::map<std::string, int> saving_;  // How many writes of each group's record have yet to end.
   Callbacks callbacks_;
   std::list<Running> running_;

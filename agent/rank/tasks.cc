@@ -130,7 +130,7 @@ Result<v1::RankReport> watch(const TaskContext& context) {
   v1::RankReport found = done ? v1::RankReport() : post_mortem(context);
   // The rank may have ended before its log was being read.
   for (const std::string& line : error.output) {
-    if (const auto result = core::parse_probe_line(line)) *found.mutable_log()->mutable_nccl() = *result;
+    if (const auto result = core::parse_nccl_probe_line(line)) *found.mutable_log()->mutable_nccl() = *result;
   }
   if (finite && progress.released && exit.status && (done || exit.status != 0)) found.set_exit_status(*exit.status);
   if (done || found.has_fault()) return found;

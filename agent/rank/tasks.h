@@ -11,7 +11,7 @@
 #include "agent/rank/failure_logs.h"
 #include "agent/rank/firewall.h"
 #include "agent/runtime/executor.h"
-#include "core/lifecycle/ranks.h"
+#include "core/lifecycle/rank_lifecycle.h"
 
 // The blocking steps of a rank's life. The Supervisor runs each task on a thread of its own.
 namespace sparkd::agent {

@@ -172,7 +172,7 @@ class GrpcControllerClient final : public ControllerClient {
                                attempt = message.engine().attempt()](const v1::AgentMessage& it) {
       return it.body_case() == kind && it.engine().attempt() == attempt;
     };
-    if (const auto connection = current()) connection->outbox.push_over(std::move(message), same_subject);
+    if (const auto connection = current()) connection->outbox.push_or_replace(std::move(message), same_subject);
   }
 
   // A head that seems lost is first looked for on the node's networks.

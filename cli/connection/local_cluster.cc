@@ -36,7 +36,7 @@ Result<Client> start_local_cluster() {
   const Path folder = platform::local_cluster_folder();
   TRY(platform::make_folder(folder, 0711));
   // Two commands at once must start one cluster.
-  const Fd turn = TRY(platform::await_turn(folder));
+  const Fd turn = TRY(platform::await_folder_lock(folder));
 
   if (!Client::connect(local_cluster_socket())) {
     note(

@@ -68,7 +68,7 @@ Result<Fd> dial_over_ssh(const std::string& address) {
   ::waitpid(*child, nullptr, 0);
   Failure failure = unavailable("cannot reach a controller over SSH",
                                 fmt::format("make `ssh {} sparkd status` work", destination), address);
-  failure.value().output = core::split(core::trim(platform::read_again(errors)), '\n');
+  failure.value().output = core::split(core::trim(platform::read_from_start(errors)), '\n');
   return failure;
 }
 

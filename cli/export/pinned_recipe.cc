@@ -5,7 +5,7 @@
 #include <re2/re2.h>
 
 #include "cli/export/unpack_script.h"
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/model/secrets.h"
 #include "core/plan/models.h"
 #include "core/plan/pins.h"

@@ -20,7 +20,7 @@ std::string unit_of(const std::string& role) {
 }
 
 Result<> run_tool(const core::Strings& words, const std::string& remedy) {
-  const platform::Finished finished = TRY(platform::run_captured(words));
+  const platform::CapturedOutput finished = TRY(platform::run_captured(words));
   if (finished.status == 0) return {};
   Failure failure = fail(fmt::format("`{}` failed", core::join(words, " ")), remedy);
   failure.value().output = core::split(core::trim(finished.output), '\n');
@@ -35,7 +35,7 @@ Result<> start_unit(const std::string& role) {
   if (!started) {
     (void)run_tool({"systemctl", "stop", unit}, "");
     const auto log = platform::run_captured({"journalctl", "--no-pager", "--output=cat", "--lines=12", "--unit", unit});
-    started.error().output = core::split(core::trim(log.value_or(platform::Finished()).output), '\n');
+    started.error().output = core::split(core::trim(log.value_or(platform::CapturedOutput()).output), '\n');
   }
   return started;
 }
@@ -131,7 +131,7 @@ Result<> hand_over_controller_folder() {
   TRY(platform::make_folder(folder));
   if (::lchown(folder.c_str(), account.uid, account.gid) != 0)
     return platform::system_failure("give the folder to its user", folder.native());
-  platform::hand_back(folder);
+  platform::chown_to_folder_owner(folder);
   return {};
 }
 

@@ -10,8 +10,8 @@
 namespace sparkd::cli {
 namespace {
 
-using core::Contest;
-using core::Entrant;
+using core::ComparedVariant;
+using core::Comparison;
 
 constexpr const char* kHead = R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -88,24 +88,24 @@ std::string shortened(const std::string& text, size_t letters) {
 }
 
 // Draws a bar for each variant in each test, from zero and with a whisker of one standard deviation.
-std::string plot(const std::string& caption, const std::vector<const Contest*>& contests,
-                 const std::vector<Entrant>& entrants) {
+std::string plot(const std::string& caption, const std::vector<const Comparison*>& contests,
+                 const std::vector<ComparedVariant>& entrants) {
   constexpr double kLeft = 180;
   constexpr double kWidth = 300;
   constexpr double kBar = 14;
   constexpr double kGap = 10;
   double highest = 1e-3;
-  for (const Contest* contest : contests) {
+  for (const Comparison* contest : contests) {
     for (const auto& sample : contest->samples)
       highest = std::max(highest, sample ? sample->mean + sample->deviation : 0);
   }
   const double step = step_for(highest);
   const double steps = std::ceil(highest / step);
   const auto x_of = [&](double value) { return kLeft + std::max(value, 0.0) / (step * steps) * kWidth; };
-  const bool concurrent = std::ranges::any_of(contests, [](const Contest* it) { return it->concurrency > 1; });
+  const bool concurrent = std::ranges::any_of(contests, [](const Comparison* it) { return it->concurrency > 1; });
   std::string bars;
   double y = kGap;
-  for (const Contest* contest : contests) {
+  for (const Comparison* contest : contests) {
     bars +=
         fmt::format(R"(<text x="{}" y="{}" text-anchor="end">{}{}</text>)", kLeft - 6,
                     y + kBar * static_cast<double>(entrants.size()) / 2 + 4, html_escaped(shortened(contest->test, 26)),
@@ -137,7 +137,7 @@ std::string plot(const std::string& caption, const std::vector<const Contest*>& 
 }
 
 // Prefill and generation are far apart, so each gets an axis of its own.
-std::string caption_of(const Contest& contest) {
+std::string caption_of(const Comparison& contest) {
   if (contest.figure.starts_with("found")) return "Share of answers that have the detail (more is better)";
   const char* phase = contest.figure != "tokens_per_second" ? ""
                       : core::contains(contest.test, "pp")  ? "Prefill, "
@@ -146,18 +146,18 @@ std::string caption_of(const Contest& contest) {
                      contest.figure.ends_with("_ms") ? "less" : "more");
 }
 
-std::string plots_html(const std::vector<Contest>& contests, const std::vector<Entrant>& entrants) {
+std::string plots_html(const std::vector<Comparison>& contests, const std::vector<ComparedVariant>& entrants) {
   std::string html = R"(<ul class="legend">)";
   for (size_t index = 0; index < entrants.size(); ++index)
     html += fmt::format(R"(<li><span style="color:{}">■</span> {}</li>)", colour_of(index),
                         html_escaped(title_of(entrants[index])));
   html += "</ul><p>Whiskers are one standard deviation over the runs.</p>\n<div class=\"plots\">";
   core::Strings captions;
-  for (const Contest& first : contests) {
+  for (const Comparison& first : contests) {
     if (core::has(captions, caption_of(first))) continue;
     const std::string& caption = captions.emplace_back(caption_of(first));
-    std::vector<const Contest*> alike;
-    for (const Contest& contest : contests) {
+    std::vector<const Comparison*> alike;
+    for (const Comparison& contest : contests) {
       if (caption_of(contest) == caption) alike.push_back(&contest);
     }
     html += plot(caption, alike, entrants);
@@ -167,16 +167,16 @@ std::string plots_html(const std::vector<Contest>& contests, const std::vector<E
 
 }  // namespace
 
-std::string report_html(const std::vector<Entrant>& entrants) {
-  const std::vector<Contest> contests = core::hold_contests(entrants);
+std::string report_html(const std::vector<ComparedVariant>& entrants) {
+  const std::vector<Comparison> contests = core::compare_variants(entrants);
   std::string html = kHead + plots_html(contests, entrants);
   for (size_t index = 1; index < entrants.size(); ++index) {
     html += element("h2", fmt::format("{} against {}", title_of(entrants[index]), title_of(entrants[0])));
-    html += element("p", core::sum_up(contests, index) + " A ratio's ± is its 95% interval.");
+    html += element("p", core::summarize_comparisons(contests, index) + " A ratio's ± is its 95% interval.");
     html +=
         table_html(comparison_grid(entrants, contests, index)) + list_html(comparison_lines(entrants, contests, index));
   }
-  for (const Entrant& entrant : entrants) {
+  for (const ComparedVariant& entrant : entrants) {
     const VariantReport report = report_on(entrant);
     html += element("h2", report.title);
     for (const Grid& grid : report.tables) html += table_html(grid);

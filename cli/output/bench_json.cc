@@ -131,9 +131,9 @@ Json tuning_json(const v1::Tuning& it) {
           {"notes", list_of(it.notes())}};
 }
 
-Json figures_json(const std::vector<core::Contest>& contests, size_t entrant) {
+Json figures_json(const std::vector<core::Comparison>& contests, size_t entrant) {
   Json figures = Json::array();
-  for (const core::Contest& contest : contests) {
+  for (const core::Comparison& contest : contests) {
     if (!contest.differences[entrant]) continue;
     const core::Difference& it = *contest.differences[entrant];
     figures.push_back({{"test", contest.test},
@@ -191,23 +191,23 @@ void print_json(const v1::Experiments& experiments) {
   write({{"experiments", list_of(experiments.experiments(), status_json)}});
 }
 
-void print_json_comparison(const std::vector<core::Entrant>& entrants) {
-  const std::vector<core::Contest> contests = core::hold_contests(entrants);
+void print_json_comparison(const std::vector<core::ComparedVariant>& entrants) {
+  const std::vector<core::Comparison> contests = core::compare_variants(entrants);
   Json others = Json::array();
   for (size_t index = 1; index < entrants.size(); ++index) {
     others.push_back(
         {{"variant", entrants[index].reference},
          {"label", entrants[index].variant.label()},
-         {"summary", core::sum_up(contests, index)},
+         {"summary", core::summarize_comparisons(contests, index)},
          {"differences", list_of(core::describe_differences(entrants[0].variant, entrants[index].variant))},
          {"figures", figures_json(contests, index)}});
   }
   write({{"base", entrants[0].reference}, {"base_label", entrants[0].variant.label()}, {"comparisons", others}});
 }
 
-std::string results_csv(const std::vector<core::Entrant>& entrants) {
+std::string results_csv(const std::vector<core::ComparedVariant>& entrants) {
   std::vector<Json> records;
-  for (const core::Entrant& entrant : entrants) {
+  for (const core::ComparedVariant& entrant : entrants) {
     for (const v1::Point& point : entrant.variant.points()) {
       const auto add = [&](const std::string& test, const v1::Figure& figure) {
         const bool known = !figure.name().empty();
@@ -234,8 +234,8 @@ std::string results_csv(const std::vector<core::Entrant>& entrants) {
   return csv(records);
 }
 
-std::string comparison_csv(const std::vector<core::Entrant>& entrants) {
-  const std::vector<core::Contest> contests = core::hold_contests(entrants);
+std::string comparison_csv(const std::vector<core::ComparedVariant>& entrants) {
+  const std::vector<core::Comparison> contests = core::compare_variants(entrants);
   std::vector<Json> records;
   for (size_t index = 1; index < entrants.size(); ++index) {
     for (const Json& figure : figures_json(contests, index))

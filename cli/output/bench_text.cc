@@ -216,11 +216,11 @@ std::string figure_title(const std::string& figure) {
   return titles.contains(figure) ? titles.at(figure) : figure;
 }
 
-std::string title_of(const core::Entrant& entrant) {
+std::string title_of(const core::ComparedVariant& entrant) {
   return fmt::format("{} ({})", entrant.variant.label(), entrant.reference);
 }
 
-VariantReport report_on(const core::Entrant& entrant) {
+VariantReport report_on(const core::ComparedVariant& entrant) {
   const v1::Variant& variant = entrant.variant;
   VariantReport report{title_of(entrant)};
   std::set<std::string> doubts;
@@ -245,11 +245,11 @@ VariantReport report_on(const core::Entrant& entrant) {
   return report;
 }
 
-Grid comparison_grid(const std::vector<core::Entrant>& entrants, const std::vector<core::Contest>& contests,
+Grid comparison_grid(const std::vector<core::ComparedVariant>& entrants, const std::vector<core::Comparison>& contests,
                      size_t entrant) {
-  const bool concurrent = std::ranges::any_of(contests, [](const core::Contest& it) { return it.concurrency > 1; });
+  const bool concurrent = std::ranges::any_of(contests, [](const core::Comparison& it) { return it.concurrency > 1; });
   Grid grid{{"test", "figure", entrants[0].reference, entrants[entrant].reference, "ratio", "verdict"}};
-  for (const core::Contest& contest : contests) {
+  for (const core::Comparison& contest : contests) {
     const std::optional<core::Difference>& difference = contest.differences[entrant];
     if (!difference) continue;
     grid.push_back({test_title(contest.test, contest.concurrency, concurrent && !contest.figure.starts_with("found")),
@@ -262,14 +262,14 @@ Grid comparison_grid(const std::vector<core::Entrant>& entrants, const std::vect
   return grid;
 }
 
-Strings comparison_lines(const std::vector<core::Entrant>& entrants, const std::vector<core::Contest>& contests,
-                         size_t entrant) {
+Strings comparison_lines(const std::vector<core::ComparedVariant>& entrants,
+                         const std::vector<core::Comparison>& contests, size_t entrant) {
   for (const size_t index : {size_t{0}, entrant}) {
     if (!core::is_measured(entrants[index].variant)) return {entrants[index].reference + " has no result"};
   }
   Strings lines;
   size_t unmatched = 0;
-  for (const core::Contest& contest : contests) {
+  for (const core::Comparison& contest : contests) {
     if (contest.differences[entrant] && !contest.doubt.empty() && !core::has(lines, "† " + contest.doubt))
       lines.push_back("† " + contest.doubt);
     unmatched += contest.samples[0].has_value() != contest.samples[entrant].has_value() ? 1 : 0;
@@ -285,24 +285,24 @@ Strings comparison_lines(const std::vector<core::Entrant>& entrants, const std::
   return lines;
 }
 
-std::string comparison_text(const std::vector<core::Entrant>& entrants) {
-  const std::vector<core::Contest> contests = core::hold_contests(entrants);
+std::string comparison_text(const std::vector<core::ComparedVariant>& entrants) {
+  const std::vector<core::Comparison> contests = core::compare_variants(entrants);
   Strings blocks;
   for (size_t entrant = 1; entrant < entrants.size(); ++entrant) {
     blocks.push_back(escaped(fmt::format("### {} against {}", title_of(entrants[entrant]), title_of(entrants[0]))));
     if (Grid grid = comparison_grid(entrants, contests, entrant); grid.size() > 1)
       blocks.push_back(markdown(std::move(grid)));
-    blocks.push_back(core::sum_up(contests, entrant));
+    blocks.push_back(core::summarize_comparisons(contests, entrant));
     blocks.push_back(bullets(comparison_lines(entrants, contests, entrant)));
   }
   std::erase(blocks, "");
   return core::join(blocks, "\n\n");
 }
 
-std::string results_text(const v1::Experiment& experiment, const std::vector<core::Entrant>& entrants) {
+std::string results_text(const v1::Experiment& experiment, const std::vector<core::ComparedVariant>& entrants) {
   Strings blocks{bullets(tuning_lines(experiment.tuning()))};
   const bool has_points = !experiment.has_tuning() || !experiment.tuning().digest().empty();
-  for (const core::Entrant& entrant : has_points ? entrants : std::vector<core::Entrant>()) {
+  for (const core::ComparedVariant& entrant : has_points ? entrants : std::vector<core::ComparedVariant>()) {
     const VariantReport report = report_on(entrant);
     blocks.push_back(escaped("### " + report.title));
     for (const Grid& grid : report.tables) blocks.push_back(markdown(grid));

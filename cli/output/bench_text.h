@@ -17,19 +17,19 @@ struct VariantReport {
   std::vector<Grid> tables;
   core::Strings lines;
 };
-VariantReport report_on(const core::Entrant& entrant);
+VariantReport report_on(const core::ComparedVariant& entrant);
 
 // Sets one variant's figures against those of the first.
-Grid comparison_grid(const std::vector<core::Entrant>& entrants, const std::vector<core::Contest>& contests,
+Grid comparison_grid(const std::vector<core::ComparedVariant>& entrants, const std::vector<core::Comparison>& contests,
                      size_t entrant);
 // Says what differs between the two variants, what sparkd has seen of each, and which figures are in doubt.
-core::Strings comparison_lines(const std::vector<core::Entrant>& entrants, const std::vector<core::Contest>& contests,
-                               size_t entrant);
-std::string title_of(const core::Entrant& entrant);
+core::Strings comparison_lines(const std::vector<core::ComparedVariant>& entrants,
+                               const std::vector<core::Comparison>& contests, size_t entrant);
+std::string title_of(const core::ComparedVariant& entrant);
 // Returns a figure's column heading, such as "t/s".
 std::string figure_title(const std::string& figure);
 
-std::string results_text(const v1::Experiment& experiment, const std::vector<core::Entrant>& entrants);
-std::string comparison_text(const std::vector<core::Entrant>& entrants);
+std::string results_text(const v1::Experiment& experiment, const std::vector<core::ComparedVariant>& entrants);
+std::string comparison_text(const std::vector<core::ComparedVariant>& entrants);
 
 }  // namespace sparkd::cli

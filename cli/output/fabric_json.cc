@@ -86,7 +86,7 @@ void print_json_fabric(const v1::ClusterStatus& status) {
   for (const v1::NodeStatus& node : status.nodes()) {
     if (!node.online()) json["offline"].push_back(node.name());
     for (const v1::LinkResult& result : node.link_results()) json["link_tests"].push_back(link_json(result));
-    for (const v1::ProbeRecord& record : node.probes()) json["nccl_probes"].push_back(core::probe_json(record));
+    for (const v1::ProbeRecord& record : node.probes()) json["nccl_probes"].push_back(core::nccl_probe_json(record));
   }
   json["network"] = hosts.empty() ? Json() : network_json(hosts);
   write(json);
@@ -114,7 +114,7 @@ void print_json(const v1::FabricSetup& setup) {
 void print_json(const FabricTest& test) {
   write({{"passed", test.passed},
          {"links", list_of(test.links, link_json)},
-         {"nccl_probe", core::probe_json(test.probe.value_or(v1::ProbeRecord()))},
+         {"nccl_probe", core::nccl_probe_json(test.probe.value_or(v1::ProbeRecord()))},
          {"nccl_probe_skipped", test.skipped}});
 }
 

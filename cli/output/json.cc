@@ -2,7 +2,7 @@
 
 #include "cli/output/json_parts.h"
 #include "cli/output/plan_text.h"
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/model/cluster.h"
 #include "core/model/fault.h"
 #include "core/model/phase.h"

@@ -1,7 +1,7 @@
 #include "cli/output/plan_text.h"
 
 #include "cli/output/terminal.h"
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 
 namespace sparkd::cli {
 namespace {

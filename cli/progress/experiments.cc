@@ -92,8 +92,8 @@ Result<> follow_experiment(const Client& client, const std::string& name, const 
   return {};
 }
 
-std::vector<core::Entrant> entrants_of(const v1::Experiment& experiment) {
-  std::vector<core::Entrant> entrants;
+std::vector<core::ComparedVariant> entrants_of(const v1::Experiment& experiment) {
+  std::vector<core::ComparedVariant> entrants;
   entrants.reserve(experiment.variants_size());
   for (const v1::Variant& variant : experiment.variants())
     entrants.push_back({fmt::format("{}/{}", experiment.name(), entrants.size() + 1), variant});

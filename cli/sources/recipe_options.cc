@@ -67,7 +67,7 @@ Result<> read_settings(const RecipeOptions& given, const core::Strings& sweep, v
 Result<> read_command(const RecipeOptions& given, bool has_recipe, core::Strings words, v1::RunOptions& options) {
   if (given.launch_script) {
     const std::string file = *given.launch_script;
-    const std::string bytes = TRY(read_input(file, core::kLongestCommand));
+    const std::string bytes = TRY(read_input(file, core::kMaxCommandLength));
     options.set_script(core::repair_continuations(TRY(core::decode_text(bytes, file))));
   }
 

@@ -8,8 +8,8 @@
 // The options of the verbs that take a recipe, and how they become a bundle. Main thread only.
 namespace sparkd::cli {
 
-inline constexpr Options::Range kRankCounts{1, core::kMostRanks};
-inline constexpr Options::Range kPorts{1, core::kHighestPort};
+inline constexpr Options::Range kRankCounts{1, core::kMaxRanks};
+inline constexpr Options::Range kPorts{1, core::kMaxPort};
 
 // The options that say what is to run.
 struct RecipeOptions : Options {

@@ -42,7 +42,7 @@ Result<RecipeFile> read(const Path& file, const std::optional<Registry>& registr
                                  : file.native();
   if (registry && !stays_within(file, registry->root))
     return bad_input("the file is a link out of its registry", "ask the registry's owner to mend it", source);
-  const Result<std::string> text = platform::read_file(file, core::kLargestYaml);
+  const Result<std::string> text = platform::read_file(file, core::kMaxYamlBytes);
   if (!text) return bad_input(text.error().cause, text.error().remedy, source);
   recipe.document.set_source(source);
   recipe.document.set_text(*text);
@@ -138,9 +138,9 @@ Result<std::vector<RecipeFile>> load_recipe(const std::string& reference) {
     RecipeFile base = TRY(locate_base(chain.back(), *include));
     const bool cycle = core::has(sources, base.document.source());
     sources.push_back(base.document.source());
-    if (cycle || std::ssize(chain) > core::kDeepestInclude) {
+    if (cycle || std::ssize(chain) > core::kMaxIncludeDepth) {
       return bad_input(fmt::format("recipes include each other {}: {}",
-                                   cycle ? "in a cycle" : fmt::format("more than {} deep", core::kDeepestInclude),
+                                   cycle ? "in a cycle" : fmt::format("more than {} deep", core::kMaxIncludeDepth),
                                    core::join(sources, " -> ")),
                        "take one `include` out", include->place());
     }

@@ -49,7 +49,7 @@ Result<std::vector<Registry>> read_layout(const Path& checkout, const std::strin
     return std::vector{registry};
   }
   const core::Value root =
-      TRY(core::parse_yaml(TRY(platform::read_file(checkout / kManifest, core::kLargestYaml)), kManifest));
+      TRY(core::parse_yaml(TRY(platform::read_file(checkout / kManifest, core::kMaxYamlBytes)), kManifest));
   core::Strings ignored;
   core::Reader top(root, ignored);
   std::vector<Registry> registries;

@@ -42,7 +42,7 @@ Result<Registries> read_list() {
 template <typename Change>
 auto edit_list(Change change) -> decltype(change(std::declval<Registries&>())) {
   TRY(platform::make_folder(platform::user_config_root()));
-  const platform::Fd turn = TRY(platform::await_turn(platform::user_config_root()));
+  const platform::Fd turn = TRY(platform::await_folder_lock(platform::user_config_root()));
   Registries list = TRY(read_list());
   auto result = change(list);
   if (!result) return result;

@@ -19,7 +19,7 @@ Result<std::string> get(std::string url) {
   RE2::Replace(&url, page, R"(https://raw.githubusercontent.com/\1/)");
   std::string text;
   platform::HttpRequest request{.url = url, .timeout = 30s, .remote = true};
-  request.on_data = [&](std::string_view data) { return text.append(data).size() <= core::kLargestYaml; };
+  request.on_data = [&](std::string_view data) { return text.append(data).size() <= core::kMaxYamlBytes; };
   const Result<platform::HttpReply> reply = platform::http(request);
   if (!reply)
     return unavailable("cannot fetch the recipe: " + reply.error().cause, "check the address and the network");
@@ -58,7 +58,7 @@ Result<> git_clone(const std::string& url, const Path& folder) {
                                    "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30", "clone", "--quiet", depth,
                                    "--", url, folder});
   };
-  platform::Finished git = TRY(clone("--depth=1"));
+  platform::CapturedOutput git = TRY(clone("--depth=1"));
   if (git.status != 0 && core::contains(git.output, "shallow")) git = TRY(clone("--single-branch"));
   if (git.status == 0) return {};
   Failure failure =

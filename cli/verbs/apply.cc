@@ -39,7 +39,7 @@ Result<LoadedBundle> load_entry(const core::ClusterFile::Deployment& entry) {
 }
 
 Result<Wanted> read_file(const Path& path) {
-  const std::string bytes = TRY(read_input(path == "-" ? "/dev/stdin" : path, 2 * core::kLargestYaml));
+  const std::string bytes = TRY(read_input(path == "-" ? "/dev/stdin" : path, 2 * core::kMaxYamlBytes));
   const core::ClusterFile file = TRY(core::parse_cluster_file(bytes, path));
   // The paths in a cluster file are relative to the file's own folder.
   std::error_code ignored;

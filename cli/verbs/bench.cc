@@ -221,7 +221,7 @@ Result<> repeat(const RepeatOptions& options) {
   experiment.set_name(options.name);
   experiment.set_subject(source.subject());
   experiment.set_stops_at_knee(source.stops_at_knee());
-  for (const core::Entrant& entrant : entrants_of(source)) {
+  for (const core::ComparedVariant& entrant : entrants_of(source)) {
     v1::Variant& variant = *experiment.add_variants();
     variant.set_source(entrant.reference);
     for (const v1::Point& point : entrant.variant.points()) *variant.add_points()->mutable_order() = point.order();

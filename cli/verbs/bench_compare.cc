@@ -18,12 +18,12 @@ struct CompareOptions : Options {
   ResultOptions format = include<ResultOptions>();
 };
 
-Result<std::vector<core::Entrant>> find_entrants(const Client& client, const core::Strings& references) {
-  std::vector<core::Entrant> entrants;
+Result<std::vector<core::ComparedVariant>> find_entrants(const Client& client, const core::Strings& references) {
+  std::vector<core::ComparedVariant> entrants;
   for (const std::string& reference : references) {
     const size_t slash = reference.find('/');
     const v1::Experiment experiment = TRY(client.experiment(reference.substr(0, slash)));
-    const std::vector<core::Entrant> own = entrants_of(experiment);
+    const std::vector<core::ComparedVariant> own = entrants_of(experiment);
     if (slash == std::string::npos) {
       entrants.insert(entrants.end(), own.begin(), own.end());
     } else {
@@ -34,10 +34,10 @@ Result<std::vector<core::Entrant>> find_entrants(const Client& client, const cor
 }
 
 // Asks each variant the user's prompts, as a new benchmark. The answers replace any earlier ones in the comparison.
-Result<> add_answers(const Client& client, PointPlanner planner, std::vector<core::Entrant>& entrants) {
+Result<> add_answers(const Client& client, PointPlanner planner, std::vector<core::ComparedVariant>& entrants) {
   v1::Experiment request;
   core::Strings references;
-  for (const core::Entrant& entrant : entrants) {
+  for (const core::ComparedVariant& entrant : entrants) {
     v1::Variant& variant = *request.add_variants();
     variant.set_source(references.emplace_back(entrant.reference));
     TRY(planner.add_points(nullptr, variant));
@@ -65,7 +65,7 @@ Result<> add_answers(const Client& client, PointPlanner planner, std::vector<cor
 Result<> compare_runs(const CompareOptions& options) {
   PointPlanner planner = TRY(PointPlanner::read_prompts(options.prompts));
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  std::vector<core::Entrant> entrants = TRY(find_entrants(client, options.names));
+  std::vector<core::ComparedVariant> entrants = TRY(find_entrants(client, options.names));
   if (entrants.size() < (options.html ? 1U : 2U))
     return bad_input("a comparison needs two variants",
                      "name two benchmarks, or a sweep; `sparkd bench list` shows them");

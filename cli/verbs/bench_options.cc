@@ -17,11 +17,11 @@ Result<PointPlanner> PointPlanner::read_prompts(const PromptOptions& options, ui
                            : Result<PointPlanner>(planner);
   const Path file = *options.file;
   const auto read_document = [&](const std::string& path) {
-    return platform::read_file(file.parent_path() / path, core::kLargestPrompts);
+    return platform::read_file(file.parent_path() / path, core::kMaxPromptsBytes);
   };
   core::Strings warnings;
   const std::string compiled =
-      TRY(core::compile_prompts(TRY(read_input(file, 2 * core::kLargestYaml)), file, read_document, warnings));
+      TRY(core::compile_prompts(TRY(read_input(file, 2 * core::kMaxYamlBytes)), file, read_document, warnings));
   for (const std::string& warning : warnings) warn(warning);
   v1::Point::Order order;
   order.set_tool(v1::Point::PROMPTS);
@@ -44,7 +44,7 @@ Result<PointPlanner> PointPlanner::read(const MeasureOptions& options, const Res
                       options.prefix_caching, timeout_s,           tool_arguments};
   if (!options.book) return planner;
   const std::string file = *options.book;
-  const std::string text = TRY(core::decode_text(TRY(read_input(file, core::kLargestPrompts)), file));
+  const std::string text = TRY(core::decode_text(TRY(read_input(file, core::kMaxPromptsBytes)), file));
   if (core::trim(text).empty()) return bad_input("the book is empty", "give any long text", file);
   planner.book_ = planner.keep("book.txt", text);
   return planner;

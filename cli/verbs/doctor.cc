@@ -37,7 +37,7 @@ v1::Examination examine(const DoctorOptions& options) {
   core::Checks checks;
   checks.error({"controller", "controller", one_line(examined.error()), "no node can be examined without it",
                 examined.error().remedy});
-  core::Patient nobody;
+  core::DoctorInput nobody;
   nobody.status.set_version(platform::version());
   v1::Examination examination;
   *examination.add_checks() = checks.all.front();

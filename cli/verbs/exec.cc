@@ -10,7 +10,7 @@ namespace sparkd::cli {
 namespace {
 
 struct TerminalOptions : Options {
-  Number rank = number("--rank", "N", {0, core::kMostRanks}, "The rank to enter (default: 0)");
+  Number rank = number("--rank", "N", {0, core::kMaxRanks}, "The rank to enter (default: 0)");
   Flag no_tty = flag("--no-tty,-T", "Use pipes, even at a terminal");
 };
 

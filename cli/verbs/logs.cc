@@ -10,7 +10,7 @@ struct LogsOptions : Options {
   Text name = deployment_name();
   Flag follow = flag("--follow,-f", "Keep printing until the ranks end");
   Number tail = number("--tail,-n", "N", {0, 1'000'000}, "Start from each rank's last N lines");
-  Number rank = number("--rank", "N", {0, core::kMostRanks}, "Only this rank");
+  Number rank = number("--rank", "N", {0, core::kMaxRanks}, "Only this rank");
   Flag rejected = flag("--rejected", "The log of the replacement that failed");
   Flag failed = flag("--failed", "What was kept of the last failure, even after a restart");
   Flag json = flag("--json", "Print one JSON object a line");

@@ -1,7 +1,7 @@
 #include "cli/output/fabric_json.h"
 #include "cli/progress/waiting.h"
 #include "cli/verbs/verbs.h"
-#include "core/health/low_clock.h"
+#include "core/health/stuck_clock.h"
 #include "core/model/host.h"
 #include "core/report/summary.h"
 #include "core/text/sizes.h"
@@ -95,7 +95,7 @@ Result<v1::NodeStatus> await_cap(const Client& client, const v1::ClockRequest& r
   TRY(client.watch([&](const v1::ClusterStatus& status) {
     for (const v1::NodeStatus& it : status.nodes()) {
       if (it.name() == request.node() ||
-          (node.name() != request.node() && core::is_called({it.name(), it.inventory()}, request.node())))
+          (node.name() != request.node() && core::has_name({it.name(), it.inventory()}, request.node())))
         node = it;
     }
     return node.online() && node.health().nvml().clock_cap_mhz() != request.mhz() &&
@@ -112,7 +112,7 @@ Result<> cap_clock(const ClockOptions& options) {
   v1::ClockRequest request;
   request.set_node(options.node);
   if (options.mhz != "none")
-    request.set_mhz(TRY(at("MHZ", parse_number(options.mhz, {core::kLowestClockCap, core::kHighestClockCap}))));
+    request.set_mhz(TRY(at("MHZ", parse_number(options.mhz, {core::kMinClockCap, core::kMaxClockCap}))));
   const Client client = TRY(find_controller());
   TRY(client.call(&Api::CapClock, request));
   const v1::NodeStatus node = TRY(await_cap(client, request));

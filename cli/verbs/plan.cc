@@ -33,7 +33,7 @@ Result<v1::PlanReply> make_plan(const LoadedBundle& loaded, const PlanOptions& o
   if (platform::environment_variable("SPARKD_SOCKET") || platform::environment_variable("SPARKD_HOST"))
     return Failure(client.error());
   note("There is no controller to ask, so this is the plan for as many ideal Sparks as the recipe needs.");
-  return plan_offline(loaded, core::kMostRanks);
+  return plan_offline(loaded, core::kMaxRanks);
 }
 
 Result<> plan(const PlanOptions& options) {

@@ -46,9 +46,9 @@ RecipeRow row_of(const std::string& reference, const std::string& text) {
 
 // If the recipe leaves its model to an included recipe, that one is looked for in the same folder.
 RecipeRow describe_file(const std::string& reference, const Path& file, int depth = 0) {
-  const std::string text = platform::read_file(file, core::kLargestYaml).value_or("");
+  const std::string text = platform::read_file(file, core::kMaxYamlBytes).value_or("");
   RecipeRow row = row_of(reference, text);
-  if (!row.model.empty() || depth == core::kDeepestInclude) return row;
+  if (!row.model.empty() || depth == core::kMaxIncludeDepth) return row;
   const core::Value root = core::parse_yaml(text, reference).value_or(core::Value());
   const core::Value* include = root.find("include");
   if (include == nullptr || include->text.empty()) return row;

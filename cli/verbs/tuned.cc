@@ -30,7 +30,7 @@ struct RemoveTunedOptions : Options {
 };
 
 Result<> read_tuned(const Path& file, Contents& contents) {
-  const std::string content = TRY(read_input(file, core::kLargestTunedFile));
+  const std::string content = TRY(read_input(file, core::kMaxTunedFileBytes));
   std::error_code ignored;
   const std::string name = core::tuned_name_of(std::filesystem::absolute(file, ignored).lexically_normal());
   if (const Result<> checked = core::check_tuned_file(name, content); !checked)

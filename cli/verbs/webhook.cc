@@ -1,6 +1,6 @@
+#include "core/report/webhook.h"
 #include "cli/input/prompt.h"
 #include "cli/verbs/verbs.h"
-#include "core/report/notice.h"
 #include "core/text/url.h"
 
 namespace sparkd::cli {
@@ -31,7 +31,7 @@ Result<> add_webhook(const AddWebhookOptions& options) {
   if (core::contains(hook.name(), "://"))
     return bad_input("a webhook needs a name", "write `sparkd webhook add NAME URL`");
   hook.set_url(options.url ? *options.url : TRY(read_hidden("URL: ")));
-  TRY(core::webhook_origin(hook.url()));
+  TRY(core::parse_url(hook.url()));
   hook.set_format(options.format.value_or(core::guess_format(hook.url())));
   return print_result(TRY(TRY(find_controller(LocalCluster::kCreate)).call(&Api::AddWebhook, hook)), options.json,
                       fmt::format("{0} gets failures and recoveries, as {1}; `sparkd webhook test {0}` tries it",

@@ -26,10 +26,10 @@ v1::Demand demand_of(const Engine& engine, const v1::Launch& launch, const Comma
   demand.set_checks_free(engine.traits.checks_free_memory && !given("gpu_memory_utilization_gb") &&
                          (demand.fraction() > 0 || !given("gpu_memory_utilization")));
   // With DP attention, each rank has whole layers of attention.
-  const bool dp_attention = given("enable_dp_attention") || count("attn_dp_size", kMostRanks) > 1;
-  if (!dp_attention) demand.set_tensor_parallel(count("tensor_parallel", kMostRanks));
+  const bool dp_attention = given("enable_dp_attention") || count("attn_dp_size", kMaxRanks) > 1;
+  if (!dp_attention) demand.set_tensor_parallel(count("tensor_parallel", kMaxRanks));
   if (!given("enable_expert_parallel") && !given("enable_dp_attention"))
-    demand.set_shards(std::max(1U, launch.node_count() / std::max(1U, count("data_parallel", kMostRanks))));
+    demand.set_shards(std::max(1U, launch.node_count() / std::max(1U, count("data_parallel", kMaxRanks))));
   demand.set_holds_weights(!given("quantization") && !given("cpu_offload_gb") && !given("dtype") &&
                            !given("engram_config") && text("load_format") != "dummy");
   demand.set_context_tokens(count("max_model_len", 1'000'000'000));

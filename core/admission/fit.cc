@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/admission/room.h"
+#include "core/admission/node_memory.h"
 #include "core/guard/rule.h"
 #include "core/text/sizes.h"
 
@@ -14,9 +14,9 @@ constexpr uint64_t kOwnUse = 8 * kGiB;
 constexpr uint64_t kWorkingMemory = 2 * kGiB;
 
 // One rank on its node.
-struct Case {
+struct RankMemory {
   std::string node;
-  Room room;
+  NodeMemory memory;
   uint64_t claim = 0;
   uint64_t weights = 0;
   const v1::Demand* demand = nullptr;
@@ -27,21 +27,23 @@ struct Case {
   }
   std::string fraction_for(uint64_t bytes) const {
     return fmt::format("-o gpu_memory_utilization={:.2f}",
-                       std::floor(100 * static_cast<double>(bytes) / static_cast<double>(room.total)) / 100);
+                       std::floor(100 * static_cast<double>(bytes) / static_cast<double>(memory.total)) / 100);
   }
-  std::string holders() const { return room.holders.empty() ? "" : "; memory is held by " + room.holders; }
+  std::string holders() const { return memory.holders.empty() ? "" : "; memory is held by " + memory.holders; }
 };
 
-std::optional<Case> case_of(const Cluster& cluster, const std::string& workload, const v1::Group& group,
-                            const v1::Plan& plan, const v1::ModelFacts& model, int rank) {
-  std::optional<Room> room = room_on(cluster, group.nodes(rank), workload, plan.supervision());
-  if (!room) return std::nullopt;
+std::optional<RankMemory> rank_memory(const Cluster& cluster, const std::string& workload, const v1::Group& group,
+                                      const v1::Plan& plan, const v1::ModelFacts& model, int rank) {
+  std::optional<NodeMemory> memory = node_memory(cluster, group.nodes(rank), workload, plan.supervision());
+  if (!memory) return std::nullopt;
   const NodeView& view = cluster.node(group.nodes(rank));
-  return Case{view.node.name(), *std::move(room), claim_on(view, plan.demand(), plan.ranks(rank).spec().gpus()),
-              weights_per_rank(plan.demand(), model), &plan.demand()};
+  return RankMemory{view.node.name(), *std::move(memory),
+                    reserved_memory(view, plan.demand(), plan.ranks(rank).spec().gpus()),
+                    weights_per_rank(plan.demand(), model), &plan.demand()};
 }
 
-void find(Fit& fit, bool certain, const std::string& place, const std::string& cause, const std::string& remedy) {
+void add_finding(Fit& fit, bool certain, const std::string& place, const std::string& cause,
+                 const std::string& remedy) {
   if (!certain) {
     fit.warnings.push_back(fmt::format("{}{}; if it fails, {}", place.empty() ? "" : place + ": ", cause, remedy));
   } else if (!fit.refusal) {
@@ -57,24 +59,25 @@ void check_heads(const v1::Demand& demand, const v1::ModelFacts& model, Fit& fit
   if (ranks < 2 || model.heads() == 0 || divides(ranks)) return;
   uint32_t fewer = ranks - 1;
   while (!divides(fewer)) --fewer;
-  find(fit, !demand.altered() && model.heads() % ranks != 0, "",
-       fmt::format("the model's {} attention heads and {} KV heads cannot be divided among {} ranks", model.heads(),
-                   model.kv_heads(), ranks),
-       fmt::format("pass --tp {}, or --tp 1 --pp {}", fewer, ranks));
+  add_finding(fit, !demand.altered() && model.heads() % ranks != 0, "",
+              fmt::format("the model's {} attention heads and {} KV heads cannot be divided among {} ranks",
+                          model.heads(), model.kv_heads(), ranks),
+              fmt::format("pass --tp {}, or --tp 1 --pp {}", fewer, ranks));
 }
 
-void check_size(const Case& it, const v1::ModelFacts& model, Fit& fit) {
-  const uint64_t usable = less_or_zero(it.room.total, it.room.floor);
+void check_size(const RankMemory& it, const v1::ModelFacts& model, Fit& fit) {
+  const uint64_t usable = less_or_zero(it.memory.total, it.memory.floor);
   const uint64_t budget = it.claim > 0 ? it.claim : usable;
   if (it.weights > budget) {
     const uint64_t wanted = it.weights + kOwnUse;
     const uint64_t nodes = (model.weight_bytes() / std::max(kGiB, less_or_zero(usable, kOwnUse))) + 1;
-    find(fit, it.weights_surely_exceed(budget), it.node,
-         fmt::format("the weights need {} on each rank, and the engine may use {} of the node's {}",
-                     memory_text(it.weights), memory_text(budget), memory_text(it.room.total)),
-         it.claim > 0 && wanted < usable
-             ? "pass " + it.fraction_for(wanted)
-             : fmt::format("spread it over {} nodes or more with --tp or --pp, or use a smaller quantization", nodes));
+    add_finding(
+        fit, it.weights_surely_exceed(budget), it.node,
+        fmt::format("the weights need {} on each rank, and the engine may use {} of the node's {}",
+                    memory_text(it.weights), memory_text(budget), memory_text(it.memory.total)),
+        it.claim > 0 && wanted < usable
+            ? "pass " + it.fraction_for(wanted)
+            : fmt::format("spread it over {} nodes or more with --tp or --pp, or use a smaller quantization", nodes));
     return;
   }
   const v1::Demand& demand = *it.demand;
@@ -84,44 +87,45 @@ void check_size(const Case& it, const v1::ModelFacts& model, Fit& fit) {
   const uint64_t context = demand.context_tokens() > 0 ? demand.context_tokens() : model.context_tokens();
   const uint64_t left = less_or_zero(budget, it.weights + kWorkingMemory);
   if (per_token == 0 || context <= left / per_token) return;
-  find(fit, false, it.node,
-       fmt::format("a context of {} tokens needs about {} of KV cache, and about {} is left beside the weights",
-                   context, memory_text(context * per_token), memory_text(left)),
-       fmt::format("pass -o max_model_len={}", std::max<uint64_t>(1024, left / per_token / 1024 * 1024)));
+  add_finding(fit, false, it.node,
+              fmt::format("a context of {} tokens needs about {} of KV cache, and about {} is left beside the weights",
+                          context, memory_text(context * per_token), memory_text(left)),
+              fmt::format("pass -o max_model_len={}", std::max<uint64_t>(1024, left / per_token / 1024 * 1024)));
 }
 
-void check_room(const Case& it, Fit& fit) {
-  const Room& room = it.room;
-  const uint64_t soon = std::min(room.total, room.available + room.replaced);
-  const uint64_t free = std::min(soon, less_or_zero(room.total, room.others_claim));
+void check_room(const RankMemory& it, Fit& fit) {
+  const NodeMemory& memory = it.memory;
+  const uint64_t soon = std::min(memory.total, memory.available + memory.replaced);
+  const uint64_t free = std::min(soon, less_or_zero(memory.total, memory.reserved_by_others));
   // What ranks hold is known only roughly.
-  const uint64_t at_most = room.replaced_known ? free + (room.replaced / 10) : room.total;
-  const uint64_t safe = less_or_zero(free, std::max(room.floor, kOwnUse));
-  const std::string figures = fmt::format("{} of {} is available{}{}", memory_text(free), memory_text(room.total),
-                                          room.replaced > 0 ? " once the earlier ranks have ended" : "", it.holders());
+  const uint64_t at_most = memory.replaced_known ? free + (memory.replaced / 10) : memory.total;
+  const uint64_t safe = less_or_zero(free, std::max(memory.floor, kOwnUse));
+  const std::string figures =
+      fmt::format("{} of {} is available{}{}", memory_text(free), memory_text(memory.total),
+                  memory.replaced > 0 ? " once the earlier ranks have ended" : "", it.holders());
   const std::string remedy = it.claim > 0 && safe > it.weights + kWorkingMemory
                                  ? fmt::format("pass {}, or free some memory there", it.fraction_for(safe))
                                  : "free some memory there, or use other nodes";
-  if (free < room.floor) {
-    find(fit, at_most < room.floor, it.node,
-         fmt::format("the node is under its memory floor of {}: {}", memory_text(room.floor), figures),
-         "free some memory there, or lower `memory_floor`");
+  if (free < memory.floor) {
+    add_finding(fit, at_most < memory.floor, it.node,
+                fmt::format("the node is under its memory floor of {}: {}", memory_text(memory.floor), figures),
+                "free some memory there, or lower `memory_floor`");
   } else if (it.claim > safe) {
     const bool certain = it.demand->checks_free() && it.claim > at_most;
-    find(fit, certain, it.node,
-         fmt::format("the engine's fraction asks for {}{}, and {}", memory_text(it.claim),
-                     certain ? "" : " beside what it needs to start", figures),
-         remedy);
-  } else if (it.weights + room.floor > free) {
-    find(fit, it.weights_surely_exceed(at_most - room.floor), it.node,
-         fmt::format("the weights need {} on each rank, and {}", memory_text(it.weights), figures), remedy);
+    add_finding(fit, certain, it.node,
+                fmt::format("the engine's fraction asks for {}{}, and {}", memory_text(it.claim),
+                            certain ? "" : " beside what it needs to start", figures),
+                remedy);
+  } else if (it.weights + memory.floor > free) {
+    add_finding(fit, it.weights_surely_exceed(at_most - memory.floor), it.node,
+                fmt::format("the weights need {} on each rank, and {}", memory_text(it.weights), figures), remedy);
   }
 }
 
 // Nobody waits for a restart of our own, so that also heeds an estimate, unless an earlier start with less has proved
 // it too high. A kill by the guard lifts memory just over the floor, where the next start would be killed too.
-uint64_t needed_to_restart(const Case& it, std::optional<uint64_t> started_with) {
-  const uint64_t floor = it.room.floor;
+uint64_t needed_to_restart(const RankMemory& it, std::optional<uint64_t> started_with) {
+  const uint64_t floor = it.memory.floor;
   const uint64_t clear_of_floor = floor > 0 ? floor + GuardRule::kWarningMargin : 0;
   const uint64_t estimate = std::max(it.claim, clear_of_floor + (it.claim == 0 ? it.weights : 0));
   if (!started_with || estimate <= *started_with) return estimate;
@@ -139,7 +143,7 @@ Fit check_model(const Cluster& cluster, const std::string& workload, const v1::G
   Fit fit;
   check_heads(plan.demand(), model, fit);
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
-    if (const auto it = case_of(cluster, workload, group, plan, model, rank)) check_size(*it, model, fit);
+    if (const auto it = rank_memory(cluster, workload, group, plan, model, rank)) check_size(*it, model, fit);
   }
   return fit;
 }
@@ -148,27 +152,28 @@ Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Gro
               const v1::ModelFacts& model) {
   Fit fit = check_model(cluster, workload, group, plan, model);
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
-    if (const auto it = case_of(cluster, workload, group, plan, model, rank)) check_room(*it, fit);
+    if (const auto it = rank_memory(cluster, workload, group, plan, model, rank)) check_room(*it, fit);
   }
   return fit;
 }
 
 std::optional<bool> has_room(const Cluster& cluster, const std::string& workload, const std::string& node,
                              const v1::Plan& plan, uint64_t need, bool replacing) {
-  const std::optional<Room> room = room_on(cluster, node, workload, plan.supervision());
-  const uint64_t claim = claim_on(cluster.node(node), plan.demand(), plan.ranks(0).spec().gpus());
-  if (!room || (claim == 0 && need == 0)) return std::nullopt;
-  uint64_t free =
-      std::min(room->available + (replacing ? room->replaced : 0), less_or_zero(room->total, room->others_claim));
+  const std::optional<NodeMemory> memory = node_memory(cluster, node, workload, plan.supervision());
+  const uint64_t claim = reserved_memory(cluster.node(node), plan.demand(), plan.ranks(0).spec().gpus());
+  if (!memory || (claim == 0 && need == 0)) return std::nullopt;
+  uint64_t free = std::min(memory->available + (replacing ? memory->replaced : 0),
+                           less_or_zero(memory->total, memory->reserved_by_others));
   // Others that are starting, and name no fraction, will take what they took before.
   for (const auto& [name, other] : cluster.workloads) {
     for (const v1::Group& it : other.groups()) {
       const bool starting = is_active(it) && it.attempt().stage() != v1::Attempt::READY && has(it.nodes(), node);
-      if (name != workload && starting && room->others_claim == 0)
+      if (name != workload && starting && memory->reserved_by_others == 0)
         free = less_or_zero(free, it.outcome().memory_bytes());
     }
   }
-  return free >= (claim > 0 ? claim + std::max(room->floor, kOwnUse) : need + room->floor + GuardRule::kWarningMargin);
+  return free >=
+         (claim > 0 ? claim + std::max(memory->floor, kOwnUse) : need + memory->floor + GuardRule::kWarningMargin);
 }
 
 std::optional<Shortage> find_shortage(const Cluster& cluster, const std::string& workload, const v1::Group& group) {
@@ -178,15 +183,15 @@ std::optional<Shortage> find_shortage(const Cluster& cluster, const std::string&
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
     const v1::RankReport* report = cluster.report(group.nodes(rank), group.attempt().id());
     const auto it =
-        case_of(cluster, workload, group, plan, report != nullptr ? report->model() : v1::ModelFacts(), rank);
+        rank_memory(cluster, workload, group, plan, report != nullptr ? report->model() : v1::ModelFacts(), rank);
     if (!it) continue;
     const auto& before = group.recovery().available_at_release();
     const uint64_t needed =
         by_itself ? needed_to_restart(*it, rank < before.size() ? std::optional(before[rank]) : std::nullopt)
-                  : std::max(plan.demand().checks_free() ? it->claim : 0, it->room.floor);
-    if (it->room.available >= needed) continue;
+                  : std::max(plan.demand().checks_free() ? it->claim : 0, it->memory.floor);
+    if (it->memory.available >= needed) continue;
     return Shortage{rank, fail(fmt::format("the engine needs {} of memory, and {} is available{}", memory_text(needed),
-                                           memory_text(it->room.available), it->holders()),
+                                           memory_text(it->memory.available), it->holders()),
                                "free some memory there; if nothing holds it, reboot the node")
                               .value()};
   }

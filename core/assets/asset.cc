@@ -8,13 +8,13 @@ namespace sparkd::core {
 
 std::optional<v1::Model> parse_repository(const std::string& text) {
   // The length is not in the pattern, which would then take a tenth of a command's time to compile.
-  constexpr size_t kLongestPart = 120;
+  constexpr size_t kMaxPartLength = 120;
   static const RE2 pattern(R"((\w[\w.-]*(?:/\w[\w.-]*)?)(?::([\w.-]+))?)");
   v1::Model model;
   if (text.ends_with(".gguf") ||
       !RE2::FullMatch(text, pattern, model.mutable_repository(), model.mutable_quantization()))
     return std::nullopt;
-  if (std::ranges::any_of(split(model.repository(), '/'), [](const auto& it) { return it.size() > kLongestPart; }))
+  if (std::ranges::any_of(split(model.repository(), '/'), [](const auto& it) { return it.size() > kMaxPartLength; }))
     return std::nullopt;
   model.set_gguf(!model.quantization().empty() || contains(lower(text), "gguf"));
   return model;
@@ -37,9 +37,9 @@ bool is_hash(const std::string& text) {
 }
 
 bool is_safe_path(const std::string& path) {
-  constexpr size_t kLongestPath = 1024;
+  constexpr size_t kMaxPathLength = 1024;
   const auto odd = [](const std::string& part) { return part.empty() || part == "." || part == ".."; };
-  return path.size() <= kLongestPath && !contains(path, {"\0", 1}) && std::ranges::none_of(split(path, '/'), odd);
+  return path.size() <= kMaxPathLength && !contains(path, {"\0", 1}) && std::ranges::none_of(split(path, '/'), odd);
 }
 
 std::string folder_around(const std::string& path) {
@@ -67,25 +67,25 @@ Strings cached_names_in(const std::string& text) {
 
 v1::FetchRequest fetch_request_of(const v1::RankSpec& spec, const std::string& id) {
   const v1::Sandbox& sandbox = spec.sandbox();
-  v1::FetchRequest errand;
-  errand.set_id(id);
-  errand.set_offline(spec.offline());
-  errand.set_for_rank(true);
+  v1::FetchRequest request;
+  request.set_id(id);
+  request.set_offline(spec.offline());
+  request.set_for_rank(true);
   if (!sandbox.image().empty()) {
-    v1::Asset::Image& image = *errand.add_assets()->mutable_image();
+    v1::Asset::Image& image = *request.add_assets()->mutable_image();
     image.set_name(sandbox.image());
     image.set_source(sandbox.image_source());
     image.set_advice(sandbox.image_advice());
     if (spec.has_pinned_image()) *image.mutable_pin() = spec.pinned_image();
   }
-  for (const std::string& path : spec.required_paths()) errand.add_assets()->set_folder(path);
+  for (const std::string& path : spec.required_paths()) request.add_assets()->set_folder(path);
   for (const v1::Model& model : spec.models()) {
     if (model.unmanaged()) continue;
-    v1::Asset& asset = *errand.add_assets();
+    v1::Asset& asset = *request.add_assets();
     *asset.mutable_model() = model;
     asset.set_cache(sandbox.model_cache());
   }
-  return errand;
+  return request;
 }
 
 std::string name_of(const v1::Asset& asset) {

@@ -9,7 +9,7 @@
 
 namespace sparkd::core {
 
-inline constexpr size_t kMostFiles = 20'000;  // Of one model.
+inline constexpr size_t kMaxFiles = 20'000;  // Of one model.
 
 // ORG/NAME, with :QUANTIZATION for a GGUF file.
 std::optional<v1::Model> parse_repository(const std::string& text);

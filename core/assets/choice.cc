@@ -6,23 +6,23 @@
 
 namespace sparkd::core {
 
-std::optional<v1::Holding> choose_snapshot(Holders holders) {
-  std::erase_if(holders, [](const Holder& it) { return !it.holding.has_manifest(); });
-  if (holders.empty()) return std::nullopt;
-  std::ranges::sort(holders, {}, [](const Holder& it) {
+std::optional<v1::Holding> choose_snapshot(AssetCopies copies) {
+  std::erase_if(copies, [](const AssetCopy& it) { return !it.holding.has_manifest(); });
+  if (copies.empty()) return std::nullopt;
+  std::ranges::sort(copies, {}, [](const AssetCopy& it) {
     return std::tuple(!it.holding.whole(), -it.holding.dated_unix_ms(), it.name);
   });
-  v1::Holding chosen = holders.front().holding;
-  std::erase_if(holders,
-                [&](const Holder& it) { return it.holding.manifest().commit() != chosen.manifest().commit(); });
-  std::ranges::stable_partition(holders, [](const Holder& it) { return !it.holding.manifest().inferred(); });
+  v1::Holding chosen = copies.front().holding;
+  std::erase_if(copies,
+                [&](const AssetCopy& it) { return it.holding.manifest().commit() != chosen.manifest().commit(); });
+  std::ranges::stable_partition(copies, [](const AssetCopy& it) { return !it.holding.manifest().inferred(); });
 
   v1::Manifest& merged = *chosen.mutable_manifest();
-  merged.set_inferred(holders.front().holding.manifest().inferred());
+  merged.set_inferred(copies.front().holding.manifest().inferred());
   std::map<std::string, v1::File> files;
-  for (const Holder& holder : holders) {
-    const bool may_add = merged.inferred() || &holder == &holders.front();
-    for (const v1::File& file : holder.holding.manifest().files()) {
+  for (const AssetCopy& copy : copies) {
+    const bool may_add = merged.inferred() || &copy == &copies.front();
+    for (const v1::File& file : copy.holding.manifest().files()) {
       if (!may_add && !files.contains(file.path())) continue;
       v1::File& known = files.try_emplace(file.path(), file).first->second;
       const bool better =
@@ -40,21 +40,21 @@ std::optional<v1::Holding> choose_snapshot(Holders holders) {
   return chosen;
 }
 
-std::optional<Holder> choose_folder(Holders holders) {
-  std::erase_if(holders, [](const Holder& it) { return it.holding.manifest().files().empty(); });
-  if (holders.empty()) return std::nullopt;
-  return std::ranges::min(holders, {}, [](const Holder& it) {
+std::optional<AssetCopy> choose_folder(AssetCopies copies) {
+  std::erase_if(copies, [](const AssetCopy& it) { return it.holding.manifest().files().empty(); });
+  if (copies.empty()) return std::nullopt;
+  return std::ranges::min(copies, {}, [](const AssetCopy& it) {
     return std::tuple(!it.holding.whole(), it.holding.copy(), !it.head, it.name);
   });
 }
 
-std::optional<v1::ImagePin> choose_image(Holders holders) {
-  std::erase_if(holders, [](const Holder& it) { return !it.holding.has_image(); });
-  if (holders.empty()) return std::nullopt;
-  const auto order = [](const Holder& it) {
+std::optional<v1::ImagePin> choose_image(AssetCopies copies) {
+  std::erase_if(copies, [](const AssetCopy& it) { return !it.holding.has_image(); });
+  if (copies.empty()) return std::nullopt;
+  const auto order = [](const AssetCopy& it) {
     return std::tuple(!it.head, -it.holding.dated_unix_ms(), it.holding.image().identity(), it.name);
   };
-  return std::ranges::min(holders, {}, order).holding.image();
+  return std::ranges::min(copies, {}, order).holding.image();
 }
 
 }  // namespace sparkd::core

@@ -10,22 +10,22 @@
 // answer, and copying it does not change the answer.
 namespace sparkd::core {
 
-struct Holder {
+struct AssetCopy {
   std::string id;
   std::string name;
   bool head = false;
   v1::Holding holding;
 };
-using Holders = std::vector<Holder>;
+using AssetCopies = std::vector<AssetCopy>;
 
 // A whole copy first, so that nothing is downloaded; then the one that followed the branch last. The manifest has all
 // that any node knows of that commit.
-std::optional<v1::Holding> choose_snapshot(Holders holders);
+std::optional<v1::Holding> choose_snapshot(AssetCopies copies);
 
 // One that lacks no weights; then the user's own before a copy; then the head's.
-std::optional<Holder> choose_folder(Holders holders);
+std::optional<AssetCopy> choose_folder(AssetCopies copies);
 
 // The head's; then the newest.
-std::optional<v1::ImagePin> choose_image(Holders holders);
+std::optional<v1::ImagePin> choose_image(AssetCopies copies);
 
 }  // namespace sparkd::core

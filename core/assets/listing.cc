@@ -24,11 +24,11 @@ std::string text_of(const Json& value) {
 
 std::optional<v1::File> file_of(const std::string& path, const Json& size, const Json& large_hash,
                                 const Json& git_hash) {
-  constexpr uint64_t kLargestFile = uint64_t{1} << 44U;
+  constexpr uint64_t kMaxFileBytes = uint64_t{1} << 44U;
   v1::File file;
   file.set_path(path);
   file.set_hash(text_of(large_hash.is_null() ? git_hash : large_hash));
-  if (!is_safe_path(path) || !is_hash(file.hash()) || !size.is_number_unsigned() || size > kLargestFile)
+  if (!is_safe_path(path) || !is_hash(file.hash()) || !size.is_number_unsigned() || size > kMaxFileBytes)
     return std::nullopt;
   file.set_size(size.get<uint64_t>());
   return file;
@@ -62,8 +62,8 @@ Result<> add_tree_page(const std::string& json, v1::Manifest& manifest) {
       return fail(fmt::format("the Hub lists the file `{:.200}`, whose {}", printable(path),
                               is_safe_path(path) ? "hash or size is not valid" : "name is not safe to write"),
                   "nothing was written; check HF_ENDPOINT, or choose another revision");
-    if (static_cast<size_t>(manifest.files_size()) == kMostFiles)
-      return fail(fmt::format("the repository has more than the limit of {} files", kMostFiles),
+    if (static_cast<size_t>(manifest.files_size()) == kMaxFiles)
+      return fail(fmt::format("the repository has more than the limit of {} files", kMaxFiles),
                   "download it on each node yourself, and pass --no-fetch");
     *manifest.add_files() = *file;
   }
@@ -86,7 +86,7 @@ Strings read_shard_index(const std::string& json) {
   static const RE2 entry(R"re(:\s*"([^"\\]+\.(?:safetensors|bin))")re", RE2::Latin1);
   std::set<std::string> shards;
   re2::StringPiece rest(json);
-  for (std::string name; shards.size() < kMostFiles && RE2::FindAndConsume(&rest, entry, &name);) {
+  for (std::string name; shards.size() < kMaxFiles && RE2::FindAndConsume(&rest, entry, &name);) {
     if (!shards.contains(name) && is_safe_path(name)) shards.insert(name);
   }
   return {shards.begin(), shards.end()};

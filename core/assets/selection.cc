@@ -51,9 +51,9 @@ bool matches(const google::protobuf::RepeatedPtrField<std::string>& patterns, co
 Result<> keep_one_quantization(Strings& paths, const v1::Model& model) {
   const GgufChoice choice = choose_gguf(paths, model);
   if (choice.file.empty() || (choice.projector.empty() && !model.projector().empty())) {
-    constexpr size_t kMostShown = 12;
+    constexpr size_t kMaxShown = 12;
     std::erase_if(paths, [](const std::string& it) { return !it.ends_with(".gguf") || parts_of(it).front() != it; });
-    paths.resize(std::min(paths.size(), kMostShown));
+    paths.resize(std::min(paths.size(), kMaxShown));
     return fail(fmt::format("{} has no GGUF file with `{}` in its name", model.repository(),
                             choice.file.empty() ? model.quantization() : model.projector()),
                 fmt::format("choose among {}; for a newer upload, pass --pull",

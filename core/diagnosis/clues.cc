@@ -37,26 +37,26 @@ v1::Clue clue_of(const char* signature, int64_t unix_ns, const std::deque<std::s
 
 }  // namespace
 
-std::string shortened(const std::string& line) {
-  constexpr size_t kLongestLine = 1000;
-  if (line.size() <= kLongestLine) return line;
-  const size_t kept = line.find_last_of(" ,", kLongestLine) + 1;
+std::string truncate_line(const std::string& line) {
+  constexpr size_t kMaxLineLength = 1000;
+  if (line.size() <= kMaxLineLength) return line;
+  const size_t kept = line.find_last_of(" ,", kMaxLineLength) + 1;
   return fmt::format("{}[{} more bytes; see `sparkd logs`]", line.substr(0, kept), line.size() - kept);
 }
 
 std::vector<v1::Clue> find_clues(const std::vector<v1::LogLine>& log) {
   constexpr size_t kLastLines = 8;
   constexpr size_t kLinesOfAClue = 4;
-  constexpr size_t kMostClues = 8;
+  constexpr size_t kMaxClues = 8;
   std::vector<v1::Clue> clues;
   std::deque<std::string> recent;
   for (const v1::LogLine& line : log) {
     if (trim(line.text()).empty()) continue;
-    recent.push_back(shortened(line.text()));
+    recent.push_back(truncate_line(line.text()));
     if (recent.size() > kLastLines) recent.pop_front();
     // NCCL gives up after ten minutes. An engine outlives the exceptions that bad requests cause.
     const std::chrono::nanoseconds age(log.back().unix_ns() - line.unix_ns());
-    const Signature* found = age < 15min && clues.size() < kMostClues ? match(printable(recent.back())) : nullptr;
+    const Signature* found = age < 15min && clues.size() < kMaxClues ? match(printable(recent.back())) : nullptr;
     if (found == nullptr || (found->kind == Signature::Kind::kException && age > 30s) ||
         std::ranges::count(clues, found->id, &v1::Clue::signature) > 0)
       continue;

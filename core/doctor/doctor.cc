@@ -5,7 +5,7 @@
 namespace sparkd::core {
 namespace {
 
-void examine_presence(const Patient& patient, const v1::NodeStatus& node, Checks& checks) {
+void check_presence(const DoctorInput& input, const v1::NodeStatus& node, Checks& checks) {
   if (!node.online()) {
     checks.error({"offline", node.name(), node.has_trouble() ? node.trouble().cause() : "the node is offline",
                   node.has_heartbeat_age_seconds()
@@ -16,13 +16,12 @@ void examine_presence(const Patient& patient, const v1::NodeStatus& node, Checks
     return;
   }
   checks.ok("online", node.name(), "online at " + node.inventory().address());
-  if (node.version() != patient.status.version()) {
-    checks.warn(
-        {"version", node.name(),
-         fmt::format("its agent is version {}, and the controller {}", node.version(), patient.status.version()),
-         "they work together", "when it suits you, run `sudo apt install ./sparkd_*.deb` on the older one"});
+  if (node.version() != input.status.version()) {
+    checks.warn({"version", node.name(),
+                 fmt::format("its agent is version {}, and the controller {}", node.version(), input.status.version()),
+                 "they work together", "when it suits you, run `sudo apt install ./sparkd_*.deb` on the older one"});
   }
-  const Visit& visit = patient.visits.at(node.name());
+  const NodeCheckup& visit = input.visits.at(node.name());
   if (!visit.checkup) {
     checks.warn({"unexamined", node.name(), "only part of the checks could be made", visit.checkup.error().cause,
                  visit.checkup.error().remedy});
@@ -34,16 +33,16 @@ void examine_presence(const Patient& patient, const v1::NodeStatus& node, Checks
                              visit.clock_ahead.count() > 0 ? "ahead of" : "behind"),
                  "run `sudo timedatectl set-ntp true` there and on the head"});
   }
-  examine_node(node, patient.checkup_of(node.name()), checks);
-  examine_rivals(node, patient.checkup_of(node.name()), checks);
+  check_node(node, input.checkup_of(node.name()), checks);
+  check_conflicts(node, input.checkup_of(node.name()), checks);
 }
 
 // Agents that share one machine also share its boot.
-void compare_nodes(const Patient& patient, Checks& checks) {
+void compare_nodes(const DoctorInput& input, Checks& checks) {
   std::map<std::string, Strings> by_driver;
   std::map<std::string, std::map<std::string, std::string>> by_machine_id;  // And then by boot.
-  for (const Host& host : patient.hosts()) {
-    const v1::Checkup& checkup = patient.checkup_of(host.name);
+  for (const Host& host : input.hosts()) {
+    const v1::Checkup& checkup = input.checkup_of(host.name);
     if (!checkup.driver().empty()) by_driver[checkup.driver()].push_back(host.name);
     const std::string& boot = host.inventory.boot_id();
     if (!checkup.machine_id_hash().empty())
@@ -67,7 +66,7 @@ void compare_nodes(const Patient& patient, Checks& checks) {
   }
 }
 
-void examine_workload(const v1::WorkloadStatus& workload, Checks& checks) {
+void check_workload(const v1::WorkloadStatus& workload, Checks& checks) {
   const std::string& name = workload.name();
   if (workload.nccl_on_sockets()) {
     checks.warn({"nccl-sockets", name, "NCCL uses TCP, which is much slower than RDMA",
@@ -83,7 +82,7 @@ void examine_workload(const v1::WorkloadStatus& workload, Checks& checks) {
 
 }  // namespace
 
-Hosts Patient::hosts() const {
+Hosts DoctorInput::hosts() const {
   Hosts online;
   for (const v1::NodeStatus& node : status.nodes()) {
     if (node.online()) online.push_back({node.name(), node.inventory()});
@@ -91,7 +90,7 @@ Hosts Patient::hosts() const {
   return online;
 }
 
-const v1::Checkup& Patient::checkup_of(const std::string& node) const {
+const v1::Checkup& DoctorInput::checkup_of(const std::string& node) const {
   const auto found = visits.find(node);
   return found != visits.end() && found->second.checkup ? *found->second.checkup : v1::Checkup::default_instance();
 }
@@ -110,8 +109,8 @@ void Checks::add(v1::Check::Level level, const Finding& finding) {
   check.set_remedy(finding.remedy);
 }
 
-std::vector<v1::Check> examine(const Patient& patient) {
-  const v1::ClusterStatus& status = patient.status;
+std::vector<v1::Check> run_checks(const DoctorInput& input) {
+  const v1::ClusterStatus& status = input.status;
   Checks checks;
   checks.ok("controller", "controller", "version " + status.version());
   if (status.held())
@@ -125,10 +124,10 @@ std::vector<v1::Check> examine(const Patient& patient) {
     checks.error({"no-nodes", "controller", "no node has joined", "`sparkd node list` is empty",
                   "run `sparkd token`, then `sudo sparkd join TOKEN`"});
   }
-  for (const v1::NodeStatus& node : status.nodes()) examine_presence(patient, node, checks);
-  compare_nodes(patient, checks);
-  examine_fabric(patient, checks);
-  for (const v1::WorkloadStatus& workload : status.workloads()) examine_workload(workload, checks);
+  for (const v1::NodeStatus& node : status.nodes()) check_presence(input, node, checks);
+  compare_nodes(input, checks);
+  check_fabric(input, checks);
+  for (const v1::WorkloadStatus& workload : status.workloads()) check_workload(workload, checks);
   return checks.all;
 }
 

@@ -10,14 +10,14 @@
 // What is wrong with a cluster, judged from what its nodes say of themselves.
 namespace sparkd::core {
 
-struct Visit {
+struct NodeCheckup {
   Result<v1::Checkup> checkup;
   std::chrono::milliseconds clock_ahead{};  // Of the controller's, by at least this much. Negative if it is behind.
 };
 
-struct Patient {
+struct DoctorInput {
   v1::ClusterStatus status;
-  std::map<std::string, Visit> visits;  // By the name of each node that is online.
+  std::map<std::string, NodeCheckup> visits;  // By the name of each node that is online.
 
   // Those that are online.
   Hosts hosts() const;
@@ -46,11 +46,11 @@ class Checks {
   std::vector<v1::Check> all;
 };
 
-std::vector<v1::Check> examine(const Patient& patient);
+std::vector<v1::Check> run_checks(const DoctorInput& input);
 
 // The parts of that.
-void examine_node(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks);
-void examine_rivals(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks);
-void examine_fabric(const Patient& patient, Checks& checks);
+void check_node(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks);
+void check_conflicts(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks);
+void check_fabric(const DoctorInput& input, Checks& checks);
 
 }  // namespace sparkd::core

@@ -27,24 +27,24 @@ std::string addresses_of(const v1::Interface& interface) {
   return join(all, " and ");
 }
 
-class FabricDoctor {
+class FabricChecker {
  public:
-  FabricDoctor(const Patient& patient, Checks& checks) : patient_(patient), hosts_(patient.hosts()), checks_(checks) {}
+  FabricChecker(const DoctorInput& input, Checks& checks) : input_(input), hosts_(input.hosts()), checks_(checks) {}
 
-  void examine() {
+  void run_checks() {
     if (hosts_.size() < 2) return;
     rails_ = links_to_test(hosts_);
     summarise();
     for (const Cable& cable : find_cables(hosts_)) {
-      for (const Port& port : cable.ports) examine_port(cable, port);
+      for (const Port& port : cable.ports) check_port(cable, port);
     }
-    for (const Host& host : hosts_) examine_host(host);
+    for (const Host& host : hosts_) check_host(host);
     for (const Rail& rail : rails_) {
-      if (rail.near.host < rail.far.host) examine_mtu(rail);
+      if (rail.near.host < rail.far.host) check_mtu(rail);
     }
-    for (const v1::NodeStatus& node : patient_.status.nodes()) {
-      for (const v1::LinkResult& result : node.link_results()) examine_result(result);
-      for (const v1::ProbeRecord& record : node.probes()) examine_probe(record);
+    for (const v1::NodeStatus& node : input_.status.nodes()) {
+      for (const v1::LinkResult& result : node.link_results()) check_link_result(result);
+      for (const v1::ProbeRecord& record : node.probes()) check_nccl_probe(record);
     }
   }
 
@@ -52,7 +52,7 @@ class FabricDoctor {
   void summarise() {
     Hosts ordered;
     for (const size_t host : rank_order(hosts_)) ordered.push_back(hosts_[host]);
-    const Result<Network> network = derive_network(ordered, Transport::kBest);
+    const Result<Network> network = derive_network(ordered, Transport::kPreferRdma);
     if (!network) {
       checks_.error({"network", "network", "ranks cannot meet", one_line(network.error()), network.error().remedy});
       return;
@@ -82,7 +82,7 @@ class FabricDoctor {
     return reached.size() == hosts_.size();
   }
 
-  void examine_twin(size_t host, const v1::Interface& twin) {
+  void check_twin(size_t host, const v1::Interface& twin) {
     const std::string& node = hosts_[host].name;
     const auto rail = std::ranges::find(rails_, &twin, [](const Rail& it) { return it.near.interface; });
     if (twin.addresses().empty()) {
@@ -101,13 +101,13 @@ class FabricDoctor {
     }
   }
 
-  void examine_port(const Cable& cable, const Port& port) {
+  void check_port(const Cable& cable, const Port& port) {
     constexpr uint32_t kTwinMbps = 200'000;
     const std::string& node = hosts_[port.host].name;
     const v1::Interface& first = *port.twins.front();
-    if (cable.ports.size() == 1) return examine_loose_port(port);
+    if (cable.ports.size() == 1) return check_loose_port(port);
     for (const v1::Interface* twin : port.twins) {
-      examine_twin(port.host, *twin);
+      check_twin(port.host, *twin);
       // An end with no address has its own finding.
       const auto is_addressed = [](const Port& it) {
         return std::ranges::none_of(it.twins, [](const v1::Interface* other) { return other->addresses().empty(); });
@@ -128,7 +128,7 @@ class FabricDoctor {
   }
 
   // It may well lead to a machine that is not in the cluster, unless its address says otherwise.
-  void examine_loose_port(const Port& port) {
+  void check_loose_port(const Port& port) {
     const v1::Interface& own = *port.twins.front();
     for (const Host& other : hosts_) {
       for (const v1::Interface* theirs : working_interfaces(other)) {
@@ -154,7 +154,7 @@ class FabricDoctor {
     return found != hosts_.end() ? &*found : nullptr;
   }
 
-  void examine_host(const Host& host) {
+  void check_host(const Host& host) {
     for (const v1::Interface& it : host.inventory.interfaces()) {
       if (!is_fabric(it) || it.addresses().empty()) continue;
       if (const Host* peer = it.up() ? nullptr : cut_off_peer(host, it)) {
@@ -173,13 +173,14 @@ class FabricDoctor {
     }
   }
 
-  void examine_mtu(const Rail& rail) {
-    const std::optional<std::string> trouble = mtu_trouble(hosts_, rail.near, rail.far);
-    if (!trouble) return;
-    const auto [low, high] = std::minmax(
-        {rail.near, rail.far}, [](const End& a, const End& b) { return a.interface->mtu() < b.interface->mtu(); });
+  void check_mtu(const Rail& rail) {
+    const std::optional<std::string> mismatch = mtu_mismatch(hosts_, rail.near, rail.far);
+    if (!mismatch) return;
+    const auto [low, high] = std::minmax({rail.near, rail.far}, [](const LinkEnd& a, const LinkEnd& b) {
+      return a.interface->mtu() < b.interface->mtu();
+    });
     const bool between = low.interface->mtu() == high.interface->mtu();
-    checks_.error({"mtu", hosts_[low.host].name, "an MTU mismatch breaks large transfers", *trouble,
+    checks_.error({"mtu", hosts_[low.host].name, "an MTU mismatch breaks large transfers", *mismatch,
                    between
                        ? fmt::format("raise the MTU of the switch; `ping -M do -s {} {}` there shows when it is mended",
                                      low.interface->mtu() - 28, high.address->ip())
@@ -187,7 +188,7 @@ class FabricDoctor {
                                      shell_quote(low.interface->name()), high.interface->mtu())});
   }
 
-  void examine_result(const v1::LinkResult& result) {
+  void check_link_result(const v1::LinkResult& result) {
     const std::string link =
         fmt::format("the link from {} to {}:{}", result.interface(), result.peer(), result.peer_interface());
     if (!result.trouble().empty()) {
@@ -199,14 +200,14 @@ class FabricDoctor {
           fmt::format("it carried {} by {}, and should about {}",
                       bit_rate_text(rdma ? result.rdma_bits_per_second() : result.tcp_bits_per_second()),
                       rdma ? "RDMA" : "TCP", bit_rate_text(result.expected_bits_per_second()));
-      if (const auto& lines = patient_.checkup_of(result.node()).kernel_lines(); !lines.empty())
+      if (const auto& lines = input_.checkup_of(result.node()).kernel_lines(); !lines.empty())
         evidence += "; the kernel says: " + *lines.rbegin();
       checks_.error({"slow-link", result.node(), link + " is slow", evidence,
                      "with the cable in, run `sudo reboot` on both ends, then `sparkd fabric test`"});
     }
   }
 
-  void examine_probe(const v1::ProbeRecord& record) {
+  void check_nccl_probe(const v1::ProbeRecord& record) {
     const std::string nodes = join({record.nodes().begin(), record.nodes().end()}, ", ");
     if (record.slow() || record.result().verdict() == v1::NcclResult::FAILED) {
       checks_.error({"nccl-probe", "network", fmt::format("the last NCCL probe on {} has not passed", nodes),
@@ -217,7 +218,7 @@ class FabricDoctor {
     }
   }
 
-  const Patient& patient_;
+  const DoctorInput& input_;
   const Hosts hosts_;
   Checks& checks_;
   std::vector<Rail> rails_;  // In both directions.
@@ -225,8 +226,8 @@ class FabricDoctor {
 
 }  // namespace
 
-void examine_fabric(const Patient& patient, Checks& checks) {
-  FabricDoctor(patient, checks).examine();
+void check_fabric(const DoctorInput& input, Checks& checks) {
+  FabricChecker(input, checks).run_checks();
 }
 
 }  // namespace sparkd::core

@@ -8,7 +8,7 @@ namespace {
 
 constexpr const char* kPowerCycle = "run `sudo poweroff` there, and unplug its power supply for a minute";
 
-void examine_docker(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
+void check_docker(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
   const v1::Inventory& inventory = node.inventory();
   if (inventory.has_docker_fault()) {
     checks.warn({"docker", node.name(), inventory.docker_fault().cause(), "only the local executor can run there",
@@ -22,7 +22,7 @@ void examine_docker(const v1::NodeStatus& node, const v1::Checkup& checkup, Chec
                 "run `sudo apt install nvidia-container-toolkit && sudo systemctl restart docker` there"});
 }
 
-void examine_gpu(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
+void check_gpu(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
   const v1::NvmlSample& nvml = node.health().nvml();
   if (node.inventory().gpus() == 0) {
     checks.warn({"no-gpu", node.name(), "no NVIDIA GPU, so only CPU engines can run", "there is no /dev/nvidia0",
@@ -54,7 +54,7 @@ void examine_gpu(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks&
 }
 
 // Kexec handover keeps memory that cannot be pinned, and shows as more free CMA than there is.
-void examine_rdma(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
+void check_rdma(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
   const v1::Inventory& inventory = node.inventory();
   if (inventory.rdma_device_files().empty() &&
       std::ranges::any_of(inventory.interfaces(), &v1::Interface::rdma_active)) {
@@ -76,7 +76,7 @@ void examine_rdma(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks
 }
 
 // A Spark's ConnectX has four lanes of PCIe 5 for each twin. It also logs a lack of power, which is harmless.
-void examine_pcie(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
+void check_pcie(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
   const bool spark = is_spark(node.inventory());
   for (const v1::Checkup::PcieLink& link : checkup.pcie_links()) {
     const v1::Interface* interface = find_interface(node.inventory(), link.interface());
@@ -97,7 +97,7 @@ void examine_pcie(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks
                   *fault, "run `sudo reboot` there"});
 }
 
-void examine_storage(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
+void check_storage(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
   for (const v1::FilesystemSample& disk : node.health().filesystems()) {
     if (disk.available_bytes() >= std::min(disk.size_bytes() / 20, 100 * kGiB)) continue;
     checks.add(disk.available_bytes() < kGiB ? v1::Check::ERROR : v1::Check::WARNING,
@@ -117,12 +117,11 @@ void examine_storage(const v1::NodeStatus& node, const v1::Checkup& checkup, Che
 
 }  // namespace
 
-void examine_node(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
+void check_node(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
   if (const v1::Fault& fault = node.inventory().filter_fault(); !fault.cause().empty())
     checks.warn(
         {"firewall", node.name(), "it cannot close its ranks' ports to other hosts", fault.cause(), fault.remedy()});
-  for (const auto part : {examine_docker, examine_gpu, examine_rdma, examine_pcie, examine_storage})
-    part(node, checkup, checks);
+  for (const auto part : {check_docker, check_gpu, check_rdma, check_pcie, check_storage}) part(node, checkup, checks);
 }
 
 }  // namespace sparkd::core

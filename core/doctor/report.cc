@@ -30,10 +30,10 @@ std::string without_public_addresses(const std::string& text) {
 }
 
 // Only where a check names one: an account may well be called `spark` or `nvidia`.
-std::vector<v1::Check> without_accounts(const Patient& patient, std::vector<v1::Check> checks) {
+std::vector<v1::Check> without_accounts(const DoctorInput& input, std::vector<v1::Check> checks) {
   for (v1::Check& check : checks) {
     if (check.id() != "cache-owner" && check.id() != "other-boot") continue;
-    const v1::Checkup& checkup = patient.checkup_of(check.subject());
+    const v1::Checkup& checkup = input.checkup_of(check.subject());
     Strings accounts{checkup.cache().user()};
     for (const v1::Checkup::Leftover& it : checkup.leftovers()) {
       if (it.kind() == v1::Checkup::Leftover::CRONTAB) accounts.push_back(it.name());
@@ -117,23 +117,23 @@ std::string checks_text(const std::vector<v1::Check>& checks) {
   return join(lines, "\n");
 }
 
-std::string report_of(const Patient& patient, const std::vector<v1::Check>& checks,
+std::string report_of(const DoctorInput& input, const std::vector<v1::Check>& checks,
                       const std::vector<v1::Event>& events, const Masker& mask) {
-  std::string report = fmt::format("# Report of sparkd {}\n", patient.status.version());
+  std::string report = fmt::format("# Report of sparkd {}\n", input.status.version());
   const auto add = [&](const char* title, const std::string& text) {
     const std::string safe = replace_all(scrubbed(printable(mask(text))), "```", "'''");
     if (safe.empty()) return;
     report += fmt::format("\n## {}\n\n```text\n{}{}```\n", title, safe, safe.ends_with('\n') ? "" : "\n");
   };
-  add("Checks", checks_text(without_accounts(patient, checks)));
+  add("Checks", checks_text(without_accounts(input, checks)));
   std::string text;
-  for (const v1::NodeStatus& node : patient.status.nodes()) text += node_text(node, patient.checkup_of(node.name()));
+  for (const v1::NodeStatus& node : input.status.nodes()) text += node_text(node, input.checkup_of(node.name()));
   add("Nodes", std::exchange(text, ""));
-  if (!patient.status.nodes().empty()) add("Fabric", draw_fabric(patient.status));
-  for (const v1::WorkloadStatus& workload : patient.status.workloads()) text += deployment_text(workload);
+  if (!input.status.nodes().empty()) add("Fabric", draw_fabric(input.status));
+  for (const v1::WorkloadStatus& workload : input.status.workloads()) text += deployment_text(workload);
   add("Deployments", std::exchange(text, ""));
   for (const v1::Event& event : events) {
-    text += fmt::format("{:>7} s ago  {}  {}: {}\n", (patient.status.unix_ms() - event.unix_ms()) / 1000, event.type(),
+    text += fmt::format("{:>7} s ago  {}  {}: {}\n", (input.status.unix_ms() - event.unix_ms()) / 1000, event.type(),
                         subject_of(event), event.message());
   }
   add("Events", text);

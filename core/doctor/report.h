@@ -6,7 +6,7 @@
 namespace sparkd::core {
 
 // Markdown for a forum post. `mask` knows the cluster's secrets.
-std::string report_of(const Patient& patient, const std::vector<v1::Check>& checks,
+std::string report_of(const DoctorInput& input, const std::vector<v1::Check>& checks,
                       const std::vector<v1::Event>& events, const Masker& mask);
 
 // Without what looks like a token or a password, public and hardware addresses, and the names of home folders.

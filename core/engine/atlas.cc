@@ -1,4 +1,4 @@
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 
 namespace sparkd::core {
 namespace {
@@ -43,7 +43,7 @@ class Atlas final : public Engine {
  public:
   Atlas()
       : Engine({.id = "atlas",
-                .shown = "atlas",
+                .display_name = "atlas",
                 .runtimes = {"atlas"},
                 .programs = {{"spark", "serve"}},
                 .image = "azeezish/atlas-gb10:latest",

@@ -10,10 +10,10 @@
 
 namespace sparkd::core {
 
-struct Traits {
-  std::string id;     // Stored in launches, so it never changes.
-  std::string shown;  // In plans.
-  Strings runtimes;   // What recipes call it. The first is sparkrun's word.
+struct EngineTraits {
+  std::string id;            // Stored in launches, so it never changes.
+  std::string display_name;  // In plans.
+  Strings runtimes;          // What recipes call it. The first is sparkrun's word.
   // The words that start the server. A generated command uses the first.
   std::vector<Strings> programs;
   Flag model_flag;  // A command without it names its model right after the program.
@@ -42,14 +42,14 @@ struct Traits {
 };
 
 // What an engine is chosen by.
-struct Clues {
+struct EngineHints {
   const Recipe& recipe;
   const v1::RunOptions& options;
   Settings& settings;
   const Script& script;
 };
 
-struct Choice {
+struct EngineChoice {
   const Engine* engine = nullptr;
   std::string reason;
 };
@@ -57,12 +57,12 @@ struct Choice {
 // All that sparkd knows about one inference server. The methods are in the order in which they are called.
 class Engine {
  public:
-  explicit Engine(Traits own) : traits(std::move(own)) {}
+  explicit Engine(EngineTraits own) : traits(std::move(own)) {}
   virtual ~Engine() = default;
 
   // Lets an engine with several modes pick one.
-  virtual Result<Choice> choose_mode(const Clues& /*clues*/, std::string reason) const {
-    return Choice{this, std::move(reason)};
+  virtual Result<EngineChoice> choose_mode(const EngineHints& /*hints*/, std::string reason) const {
+    return EngineChoice{this, std::move(reason)};
   }
   virtual void add_built_in_settings(Settings& /*settings*/, const v1::Inventory& /*node*/) const {}
   // The start of a command, for a recipe that has none.
@@ -73,7 +73,7 @@ class Engine {
   // The launch has its node count, host, port and models by now.
   virtual Result<> finish(LaunchBuilder& /*builder*/) const { return {}; }
   // The ports that its ranks take when they meet, counted from the master port.
-  virtual std::vector<uint32_t> meeting_ports(const Command& /*command*/) const { return {0}; }
+  virtual std::vector<uint32_t> rendezvous_ports(const Command& /*command*/) const { return {0}; }
   virtual void plan_rank(RankBuilder& /*rank*/) const {}
   // Points the command at the node's own copy of the model. False if it cannot.
   virtual bool use_cached_model(RankBuilder& rank, const v1::Model& model) const;
@@ -88,7 +88,7 @@ class Engine {
     return Command::parse(std::move(text), [this](const Statement& statement) { return is_server(statement); });
   }
 
-  const Traits traits;
+  const EngineTraits traits;
 };
 
 }  // namespace sparkd::core

@@ -1,4 +1,4 @@
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 
 namespace sparkd::core {
 namespace {
@@ -8,7 +8,7 @@ class Generic final : public Engine {
  public:
   Generic()
       : Engine({.id = "generic",
-                .shown = "generic",
+                .display_name = "generic",
                 .runtimes = {"generic", "modular-max", "tokenary"},
                 .model_flag = {"--model", "--model-path"},
                 .multi_node = false,

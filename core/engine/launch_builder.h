@@ -17,8 +17,8 @@ std::string note_of(const v1::Launch& launch, const std::string& key);
 
 class Engine;
 
-inline constexpr uint32_t kMostRanks = 256;
-inline constexpr uint32_t kHighestPort = 65535;
+inline constexpr uint32_t kMaxRanks = 256;
+inline constexpr uint32_t kMaxPort = 65535;
 
 // A launch in the making: the command that all ranks share, and what it was made from.
 struct LaunchBuilder {
@@ -35,7 +35,7 @@ struct LaunchBuilder {
   std::optional<std::string> read(const std::string& key) const;
   Result<std::optional<uint32_t>> number(const std::string& key, uint32_t highest) const;
   // 1 if it is not given.
-  Result<uint32_t> degree(const std::string& key) const { return TRY(number(key, kMostRanks)).value_or(1); }
+  Result<uint32_t> degree(const std::string& key) const { return TRY(number(key, kMaxRanks)).value_or(1); }
   void write(const std::string& key, const std::string& text);
   // For RankBuilder::note.
   void note(const std::string& key, const std::string& text) const;

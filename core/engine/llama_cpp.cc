@@ -1,5 +1,5 @@
 #include "core/assets/selection.h"
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 
 namespace sparkd::core {
 namespace {
@@ -114,7 +114,7 @@ class LlamaCpp final : public Engine {
  public:
   LlamaCpp()
       : Engine({.id = "llama-cpp",
-                .shown = "llama-cpp",
+                .display_name = "llama-cpp",
                 .runtimes = {"llama-cpp", "llama.cpp"},
                 .programs = {{"llama-server"}},
                 .model_flag = {"-m", "--model", "-hf", "-hfr", "--hf-repo"},

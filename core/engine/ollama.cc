@@ -1,6 +1,6 @@
 #include <re2/re2.h>
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 
 namespace sparkd::core {
 namespace {
@@ -10,7 +10,7 @@ class Ollama final : public Engine {
  public:
   Ollama()
       : Engine({.id = "ollama",
-                .shown = "generic",
+                .display_name = "generic",
                 .runtimes = {"ollama"},
                 .programs = {{"ollama", "serve"}},
                 .image = "ollama/ollama:latest",

@@ -52,11 +52,11 @@ Options& Options::add(Option::Kind kind, std::string_view keys) {
 }
 
 const Option* Options::find(const std::string& key) const {
-  const auto found = options_.find(usual_key(key));
+  const auto found = options_.find(canonical_key(key));
   return found != options_.end() ? &found->second : nullptr;
 }
 
-std::string Options::usual_key(const std::string& key) const {
+std::string Options::canonical_key(const std::string& key) const {
   if (options_.contains(key)) return key;
   const std::string flag = flag_of(key);
   const auto found = std::ranges::find_if(

@@ -33,7 +33,7 @@ class Options {
 
   const Option* find(const std::string& key) const;
   // The key for the flag which `key` spells, as `tensor_parallel` is for `tensor_parallel_size`.
-  std::string usual_key(const std::string& key) const;
+  std::string canonical_key(const std::string& key) const;
   const Strings& keys() const { return keys_; }
 
  private:

@@ -1,4 +1,4 @@
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 
 namespace sparkd::core {
 namespace {
@@ -75,7 +75,7 @@ class Sglang final : public Engine {
  public:
   Sglang()
       : Engine({.id = "sglang",
-                .shown = "sglang",
+                .display_name = "sglang",
                 .runtimes = {"sglang"},
                 .programs = {{"sglang", "serve"}, {"-m", "sglang.launch_server"}},
                 .model_flag = {"--model-path", "--model-p[ath]", "--model"},
@@ -138,10 +138,10 @@ class Sglang final : public Engine {
     rank.command.append({"--dist-init-addr", fmt::format("{}:{}", rank.addresses[rank.rank - within], rank.master_port),
                          "--nnodes", std::to_string(size), "--node-rank", std::to_string(within)});
     if (within != 0) return;
-    for (const uint32_t offset : meeting_ports(rank.command)) rank.need_master_port(offset);
+    for (const uint32_t offset : rendezvous_ports(rank.command)) rank.need_master_port(offset);
   }
 
-  std::vector<uint32_t> meeting_ports(const Command& command) const override {
+  std::vector<uint32_t> rendezvous_ports(const Command& command) const override {
     if (!has_old_dp_attention(command) && !command.has(traits.options.find("attn_dp_size")->flag)) return {0};
     return {0, 1, 2, 3, 4, 5, 6, 13};
   }

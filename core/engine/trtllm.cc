@@ -1,4 +1,4 @@
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/recipe/json.h"
 
 namespace sparkd::core {
@@ -29,7 +29,7 @@ class Trtllm final : public Engine {
  public:
   Trtllm()
       : Engine({.id = "trtllm",
-                .shown = "trtllm",
+                .display_name = "trtllm",
                 .runtimes = {"trtllm"},
                 .programs = {{"trtllm-serve"}},
                 .image = "nvcr.io/nvidia/tensorrt-llm/release:latest",

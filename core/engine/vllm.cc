@@ -1,6 +1,6 @@
 #include "core/engine/vllm.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 
 namespace sparkd::core {
 namespace {
@@ -100,9 +100,9 @@ LogRules vllm_log_rules() {
       fallback("fallback", R"((?:INFO|WARNING) [^\]]*\] ([^=]*(?i:falling back|fall(?:s)? ?back to).*))")};
 }
 
-Traits vllm_traits(const std::string& id) {
+EngineTraits vllm_traits(const std::string& id) {
   return {.id = id,
-          .shown = id,
+          .display_name = id,
           .runtimes = id == "vllm" ? Strings{"vllm-distributed", "vllm"} : Strings{"vllm-ray", "eugr-vllm"},
           .programs = {{"vllm", "serve"},
                        {"-m", "vllm.entrypoints.openai.api_server"},
@@ -140,12 +140,12 @@ std::string backend_in(const std::vector<Statement>& statements) {
 }
 
 // The one that the user asked for on the command line, other than by --ray and --no-ray.
-std::string users_backend(const Clues& clues) {
+std::string users_backend(const EngineHints& hints) {
   Statement arguments;
-  for (const std::string& word : clues.options.args()) arguments.push_back({{}, word});
+  for (const std::string& word : hints.options.args()) arguments.push_back({{}, word});
   std::string backend = backend_in({arguments});
   const auto option = [&](const char* key) {
-    return clues.settings.from_user(key) ? lower(clues.settings.text(key)) : "";
+    return hints.settings.from_user(key) ? lower(hints.settings.text(key)) : "";
   };
   if (!backend.empty()) return backend;
   const std::string chosen = option("distributed_executor_backend");
@@ -156,11 +156,11 @@ std::string users_backend(const Clues& clues) {
 
 Vllm::Vllm(const std::string& id) : Engine(vllm_traits(id)) {}
 
-Result<Choice> Vllm::choose_mode(const Clues& clues, std::string reason) const {
-  const auto mode = [](bool ray, const char* why) { return Choice{ray ? &vllm_ray() : &vllm(), why}; };
-  const std::string asked = users_backend(clues);
-  if (clues.options.has_ray()) {
-    const bool ray = clues.options.ray();
+Result<EngineChoice> Vllm::choose_mode(const EngineHints& hints, std::string reason) const {
+  const auto mode = [](bool ray, const char* why) { return EngineChoice{ray ? &vllm_ray() : &vllm(), why}; };
+  const std::string asked = users_backend(hints);
+  if (hints.options.has_ray()) {
+    const bool ray = hints.options.ray();
     if (!asked.empty() && ray != (asked == "ray")) {
       return bad_input(fmt::format("{} contradicts the backend `{}`", ray ? "--ray" : "--no-ray", asked),
                        "leave one out", kVllmBackend);
@@ -168,11 +168,11 @@ Result<Choice> Vllm::choose_mode(const Clues& clues, std::string reason) const {
     return mode(ray, ray ? "--ray was given" : "--no-ray was given");
   }
   if (!asked.empty()) return mode(asked == "ray", "the command line names this backend");
-  if (this == &vllm_ray()) return Choice{this, std::move(reason)};
-  if (backend_in(clues.script.statements) != "ray" &&
-      std::ranges::none_of(kBackendKeys, std::bind_front(is_ray, std::ref(clues.settings))))
+  if (this == &vllm_ray()) return EngineChoice{this, std::move(reason)};
+  if (backend_in(hints.script.statements) != "ray" &&
+      std::ranges::none_of(kBackendKeys, std::bind_front(is_ray, std::ref(hints.settings))))
     return mode(false, "the recipe does not ask for Ray");
-  if (clues.recipe.version_one && clues.recipe.runtime.is_null()) {
+  if (hints.recipe.version_one && hints.recipe.runtime.is_null()) {
     return mode(
         false, "the recipe names Ray, but version 1 recipes run without it, as under spark-vllm-docker; --ray uses it");
   }

@@ -11,7 +11,7 @@ class Vllm : public Engine {
  public:
   explicit Vllm(const std::string& id);
 
-  Result<Choice> choose_mode(const Clues& clues, std::string reason) const override;
+  Result<EngineChoice> choose_mode(const EngineHints& hints, std::string reason) const override;
   void add_built_in_settings(Settings& settings, const v1::Inventory& node) const override;
   void adapt(LaunchBuilder& builder) const override;
   Result<uint32_t> node_count(const LaunchBuilder& builder) const override;

@@ -1,4 +1,4 @@
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/engine/vllm.h"
 
 namespace sparkd::core {
@@ -27,7 +27,7 @@ class VllmRay final : public Vllm {
     const Value* dashboard = builder.settings.use("dashboard");
     if (dashboard != nullptr && dashboard->truthy()) {
       builder.note("dashboard_port",
-                   std::to_string(TRY(builder.number("dashboard_port", kHighestPort)).value_or(kDashboardPort)));
+                   std::to_string(TRY(builder.number("dashboard_port", kMaxPort)).value_or(kDashboardPort)));
     }
     return {};
   }

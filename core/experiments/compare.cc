@@ -151,40 +151,40 @@ Difference compare_counts(const std::vector<double>& base, const std::vector<dou
   return difference;
 }
 
-std::vector<Contest> hold_contests(const std::vector<Entrant>& entrants) {
+std::vector<Comparison> compare_variants(const std::vector<ComparedVariant>& variants) {
   std::vector<Key> order;
   std::vector<std::map<Key, Entry>> all;
-  all.reserve(entrants.size());
-  for (const Entrant& entrant : entrants) all.push_back(entries_of(entrant.variant, order));
-  std::vector<Contest> contests;
+  all.reserve(variants.size());
+  for (const ComparedVariant& other : variants) all.push_back(entries_of(other.variant, order));
+  std::vector<Comparison> comparisons;
   for (const Key& key : order) {
-    Contest& contest = contests.emplace_back(Contest{std::get<0>(key), std::get<1>(key), std::get<2>(key)});
+    Comparison& comparison = comparisons.emplace_back(Comparison{std::get<0>(key), std::get<1>(key), std::get<2>(key)});
     for (const std::map<Key, Entry>& entries : all) {
-      contest.samples.emplace_back();
-      contest.differences.emplace_back();
+      comparison.samples.emplace_back();
+      comparison.differences.emplace_back();
       if (!entries.contains(key)) continue;
       const Entry& entry = entries.at(key);
-      contest.samples.back() = summary_of(entry.values);
-      if (!entry.doubt.empty()) contest.doubt = entry.doubt;
+      comparison.samples.back() = summary_of(entry.values);
+      if (!entry.doubt.empty()) comparison.doubt = entry.doubt;
       if (&entries == &all.front() || !all.front().contains(key)) continue;
       const std::vector<double>& base = all.front().at(key).values;
-      contest.differences.back() = contest.figure.starts_with("found")
-                                       ? compare_counts(base, entry.values)
-                                       : compare_means(base, entry.values, !contest.figure.ends_with("_ms"));
+      comparison.differences.back() = comparison.figure.starts_with("found")
+                                          ? compare_counts(base, entry.values)
+                                          : compare_means(base, entry.values, !comparison.figure.ends_with("_ms"));
     }
   }
-  return contests;
+  return comparisons;
 }
 
-std::string sum_up(const std::vector<Contest>& contests, size_t entrant) {
+std::string summarize_comparisons(const std::vector<Comparison>& comparisons, size_t other) {
   std::map<Verdict, size_t> counts;
   size_t compared = 0;
   double widest = 1;  // Of the ratios that noise could explain, as a factor either way.
-  for (const Contest& contest : contests) {
-    if (!contest.differences[entrant]) continue;
-    ++counts[contest.differences[entrant]->verdict];
+  for (const Comparison& comparison : comparisons) {
+    if (!comparison.differences[other]) continue;
+    ++counts[comparison.differences[other]->verdict];
     ++compared;
-    if (const Difference& it = *contest.differences[entrant]; it.verdict == Verdict::kWithinNoise) {
+    if (const Difference& it = *comparison.differences[other]; it.verdict == Verdict::kWithinNoise) {
       const auto [low, high] = std::minmax(it.base.mean, it.other.mean);
       if (high > 0) widest = std::max(widest, high / std::max(low, high / 100));
     }

@@ -33,13 +33,13 @@ Difference compare_means(const std::vector<double>& base, const std::vector<doub
 // By how often shuffling the samples between the two gives as large a gap. For 0s and 1s, that is Fisher's test.
 Difference compare_counts(const std::vector<double>& base, const std::vector<double>& other);
 
-struct Entrant {
+struct ComparedVariant {
   std::string reference;  // EXPERIMENT/NUMBER
   v1::Variant variant;
 };
 
 // One figure of one test, for each entrant. The first entrant is the base.
-struct Contest {
+struct Comparison {
   std::string test;
   uint32_t concurrency = 0;
   std::string figure;
@@ -49,9 +49,9 @@ struct Contest {
 };
 
 // The main figures of every test that any entrant has.
-std::vector<Contest> hold_contests(const std::vector<Entrant>& entrants);
+std::vector<Comparison> compare_variants(const std::vector<ComparedVariant>& variants);
 // In one sentence.
-std::string sum_up(const std::vector<Contest>& contests, size_t entrant);
+std::string summarize_comparisons(const std::vector<Comparison>& comparisons, size_t other);
 // What was not the same for the two, in words.
 Strings describe_differences(const v1::Variant& base, const v1::Variant& other);
 

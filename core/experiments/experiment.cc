@@ -1,12 +1,12 @@
 #include "core/experiments/experiment.h"
 
-#include "core/experiments/ledger.h"
+#include "core/experiments/tuning.h"
 #include "core/model/names.h"
 
 namespace sparkd::core {
 namespace {
 
-constexpr uint32_t kUsualConfigTimeoutS = 300;
+constexpr uint32_t kDefaultConfigTimeoutS = 300;
 
 v1::Variant accept_variant(v1::Variant variant) {
   variant.clear_setup();
@@ -25,7 +25,7 @@ v1::Tuning accept_tuning(const v1::Tuning& request) {
   *tuning.mutable_asked_batch_sizes() = request.asked_batch_sizes();
   *tuning.mutable_nodes() = request.nodes();
   if (request.has_tuner()) *tuning.mutable_tuner() = request.tuner();
-  tuning.set_config_timeout_s(request.config_timeout_s() > 0 ? request.config_timeout_s() : kUsualConfigTimeoutS);
+  tuning.set_config_timeout_s(request.config_timeout_s() > 0 ? request.config_timeout_s() : kDefaultConfigTimeoutS);
   tuning.set_skips_check(request.skips_check());
   return tuning;
 }
@@ -97,11 +97,11 @@ Result<v1::Experiment> accept_experiment(const v1::Experiment& request) {
     if (variant.points().empty())
       return bad_input("the variant has nothing to measure", "give it points", variant.label());
   }
-  if (request.variants_size() > kMostVariants || points > kMostPoints)
-    return bad_input(fmt::format("the sweep has {} and {}, and the limits are {} and {}",
-                                 count_of(request.variants_size(), "variant"), count_of(points, "point"), kMostVariants,
-                                 kMostPoints),
-                     "split it into several");
+  if (request.variants_size() > kMaxVariants || points > kMaxPoints)
+    return bad_input(
+        fmt::format("the sweep has {} and {}, and the limits are {} and {}",
+                    count_of(request.variants_size(), "variant"), count_of(points, "point"), kMaxVariants, kMaxPoints),
+        "split it into several");
   if (request.has_tuning() ? points > 0 && request.variants_size() != 2 : points == 0)
     return bad_input("a benchmark needs a variant, and a tuning two or none", "mend the request");
   return experiment;

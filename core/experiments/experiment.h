@@ -10,8 +10,8 @@
 // What benchmarks and tunings have in common.
 namespace sparkd::core {
 
-inline constexpr int kMostVariants = 200;
-inline constexpr int kMostPoints = 1000;  // Over all variants.
+inline constexpr int kMaxVariants = 200;
+inline constexpr int kMaxPoints = 1000;  // Over all variants.
 
 inline bool has_ended(const v1::Experiment& experiment) {
   return experiment.phase() > v1::Experiment::RUNNING;

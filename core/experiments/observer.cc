@@ -28,8 +28,8 @@ uint64_t rise(uint64_t before, uint64_t after) {
 
 }  // namespace
 
-void Observer::see(const Cluster& cluster, const v1::Group& group, const EngineReading* engine,
-                   std::chrono::milliseconds now) {
+void RunObserver::see(const Cluster& cluster, const v1::Group& group, const EngineReading* engine,
+                      std::chrono::milliseconds now) {
   const double seconds = std::chrono::duration<double>(now - seen_at_.value_or(now)).count();
   seen_at_ = now;
   if (group.outcome().start_seconds() > 0) observed_.set_start_seconds(group.outcome().start_seconds());
@@ -44,8 +44,8 @@ void Observer::see(const Cluster& cluster, const v1::Group& group, const EngineR
     see_engine(*engine);
 }
 
-void Observer::see_node(const std::string& id, const v1::Health& health, const v1::Supervision& supervision,
-                        double seconds) {
+void RunObserver::see_node(const std::string& id, const v1::Health& health, const v1::Supervision& supervision,
+                           double seconds) {
   const uint64_t floor = floor_on(health.guard(), supervision);
   if (const uint64_t available = health.memory_available_bytes(); health.has_memory_available_bytes())
     note_memory(observed_, less_or_zero(health.memory_total_bytes(), available), available,
@@ -70,7 +70,7 @@ void Observer::see_node(const std::string& id, const v1::Health& health, const v
   }
 }
 
-void Observer::see_engine(const EngineReading& engine) {
+void RunObserver::see_engine(const EngineReading& engine) {
   const std::optional<EngineReading> before =
       std::exchange(reading_, EngineReading{.measures = engine.measures, .agent_ms = engine.agent_ms});
   const std::optional<double> joules = std::exchange(joules_, std::nullopt);

@@ -11,7 +11,7 @@
 namespace sparkd::core {
 
 // Sums up what a deployment's nodes and its engine report over a stretch of time.
-class Observer {
+class RunObserver {
  public:
   // `engine` may be null. Call it at least as often as the nodes report.
   void see(const Cluster& cluster, const v1::Group& group, const EngineReading* engine, std::chrono::milliseconds now);

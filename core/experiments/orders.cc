@@ -14,8 +14,8 @@ namespace {
 using Tool = v1::Point::Tool;
 using Flags = std::map<std::string, Strings>;
 
-constexpr uint32_t kUsualRuns = 3;
-constexpr int64_t kLargestNumber = 100'000'000;
+constexpr uint32_t kDefaultRuns = 3;
+constexpr int64_t kMaxNumber = 100'000'000;
 
 // What a tool calls each thing. `axes` are the flags that get a job for each value.
 struct Dialect {
@@ -181,8 +181,8 @@ Result<> check_numbers(const std::string& flag, Strings& values) {
   const int64_t lowest = flag == "--depth" ? 0 : 1;
   for (const std::string& value : split(join(values, ","), ',')) {
     const int64_t number = to_integer(trim(value)).value_or(-1);
-    if (number < lowest || number > kLargestNumber)
-      return bad_input(fmt::format("`{}` is not a number from {} to {}", value, lowest, kLargestNumber),
+    if (number < lowest || number > kMaxNumber)
+      return bad_input(fmt::format("`{}` is not a number from {} to {}", value, lowest, kMaxNumber),
                        "give whole numbers, separated by commas", flag);
     numbers.insert(number);
   }
@@ -214,8 +214,8 @@ Result<std::vector<Flags>> expand(Flags flags, const Dialect& dialect) {
   std::vector<Flags> all{flags};
   for (const std::string& axis : axes) {
     if (!flags.contains(axis)) continue;
-    if (all.size() * flags[axis].size() > kMostPoints)
-      return bad_input(fmt::format("there are more than {} points", kMostPoints), "give fewer values", axis);
+    if (all.size() * flags[axis].size() > kMaxPoints)
+      return bad_input(fmt::format("there are more than {} points", kMaxPoints), "give fewer values", axis);
     for (const Flags& each : std::exchange(all, {})) {
       for (const std::string& value : flags[axis]) all.emplace_back(each)[axis] = {value};
     }
@@ -230,7 +230,7 @@ v1::Point::Order order_for(Flags flags, Tool tool) {
   const char* concurrency = dialect_of(tool).concurrency;
   v1::Point::Order order;
   order.set_tool(tool);
-  order.set_runs(number("--runs", kUsualRuns));
+  order.set_runs(number("--runs", kDefaultRuns));
   order.set_concurrency(number(concurrency, tool == v1::Point::LLAMA_BENCHY ? 1 : 0));
   flags.erase("--runs");
   for (const std::string& word : words_for(flags)) order.add_args(word);
@@ -260,7 +260,7 @@ Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& wish, cons
     for (const Flags& each : TRY(expand(flags, dialect_of(base.tool)))) {
       v1::Point::Order order = order_for(each, base.tool);
       order.set_timeout_s(wish.timeout_s > 0 ? wish.timeout_s : base.timeout_s);
-      if (orders.size() <= kMostPoints && seen.insert(describe(order)).second) orders.push_back(std::move(order));
+      if (orders.size() <= kMaxPoints && seen.insert(describe(order)).second) orders.push_back(std::move(order));
     }
   }
   return orders;

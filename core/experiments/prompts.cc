@@ -86,9 +86,9 @@ Result<std::string> compile_prompts(std::string_view bytes, const std::string& s
     names.push_back(prompt["name"]);
     details += prompt["details"].size();
     size += dump(prompt, -1).size();
-    if (names.size() > kMostPrompts || details > kMostDetails || size > kLargestPrompts)
+    if (names.size() > kMaxPrompts || details > kMaxDetails || size > kMaxPromptsBytes)
       return bad_input(
-          fmt::format("the limits are {} prompts, {} details and 64 MiB of text", kMostPrompts, kMostDetails),
+          fmt::format("the limits are {} prompts, {} details and 64 MiB of text", kMaxPrompts, kMaxDetails),
           "split the file", entry->place());
     compiled["prompts"].push_back(std::move(prompt));
   }

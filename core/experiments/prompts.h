@@ -8,9 +8,9 @@
 
 namespace sparkd::core {
 
-inline constexpr size_t kMostPrompts = 200;
-inline constexpr size_t kMostDetails = 1000;  // Over all prompts.
-inline constexpr size_t kLargestPrompts = size_t{64} << 20U;
+inline constexpr size_t kMaxPrompts = 200;
+inline constexpr size_t kMaxDetails = 1000;  // Over all prompts.
+inline constexpr size_t kMaxPromptsBytes = size_t{64} << 20U;
 
 // Gives the bytes of a file that the prompts name.
 using ReadDocument = std::function<Result<std::string>(const std::string& path)>;

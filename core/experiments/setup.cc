@@ -1,6 +1,6 @@
 #include "core/experiments/setup.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/experiments/experiment.h"
 #include "core/model/secrets.h"
 #include "core/plan/images.h"

@@ -38,10 +38,10 @@ std::optional<std::string> memory_reason(const v1::Point* before, const v1::Poin
   if (before != nullptr && before->observed().has_least_headroom_bytes())
     cost = (static_cast<double>(before->observed().least_headroom_bytes()) - headroom) /
            (level - before->order().concurrency());
-  if (headroom - std::max(cost, 0.0) * (next - level) >= kLeastHeadroom) return std::nullopt;
+  if (headroom - std::max(cost, 0.0) * (next - level) >= kMinHeadroom) return std::nullopt;
   return fmt::format("at concurrency {}, only {} was left above the memory floor, and {} would leave less than {}",
                      level, memory_text(static_cast<uint64_t>(std::max(headroom, 0.0))), next,
-                     memory_text(kLeastHeadroom));
+                     memory_text(kMinHeadroom));
 }
 
 // The best over its tests.
@@ -77,8 +77,8 @@ Result<std::vector<Strings>> combine_sweeps(const Strings& sweeps) {
   }
   std::vector<Strings> all(1);
   for (const auto& [key, values] : axes) {
-    if (all.size() * values.size() > kMostVariants)
-      return bad_input(fmt::format("there are more than {} variants", kMostVariants), "give fewer values", "--sweep");
+    if (all.size() * values.size() > kMaxVariants)
+      return bad_input(fmt::format("there are more than {} variants", kMaxVariants), "give fewer values", "--sweep");
     for (const Strings& each : std::exchange(all, {})) {
       for (const std::string& value : values) all.emplace_back(each).push_back(fmt::format("{}={}", key, value));
     }
@@ -102,7 +102,7 @@ std::optional<std::string> reason_to_skip(const v1::Variant& variant, int index,
   const v1::Point* before = below.size() > 1 ? std::next(below.rbegin())->second : nullptr;
   if (auto reason = memory_reason(before, last, order.concurrency())) return reason;
   const std::optional<double> gained = stops_at_knee && before != nullptr ? gain(*before, last) : std::nullopt;
-  if (!gained || *gained >= kLeastGain) return std::nullopt;
+  if (!gained || *gained >= kMinGain) return std::nullopt;
   return fmt::format("past the knee: from concurrency {} to {}, generation changed by {:+.0f}%",
                      before->order().concurrency(), last.order().concurrency(), *gained * 100);
 }

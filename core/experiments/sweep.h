@@ -15,8 +15,8 @@ namespace sparkd::core {
 // adds values. A comma within brackets or quotes separates nothing.
 Result<std::vector<Strings>> combine_sweeps(const Strings& sweeps);
 
-inline constexpr uint64_t kLeastHeadroom = kGiB;
-inline constexpr double kLeastGain = 0.1;
+inline constexpr uint64_t kMinHeadroom = kGiB;
+inline constexpr double kMinGain = 0.1;
 
 // Why the point is not to be tried, by what came of those with a lower concurrency.
 std::optional<std::string> reason_to_skip(const v1::Variant& variant, int index, bool stops_at_knee);

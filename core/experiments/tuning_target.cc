@@ -1,6 +1,6 @@
 #include "core/experiments/tuning_target.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/experiments/experiment.h"
 #include "core/plan/hooks.h"
 #include "core/shell/scan.h"
@@ -68,7 +68,7 @@ Result<std::string> shape_arguments(const v1::Launch& launch) {
   int64_t ranks = 1;
   for (const char* key : {"tensor_parallel", "data_parallel"}) {
     const std::string written = option_value(command, key).value_or(Word{{}, "1"}).value;
-    if (to_integer(written).value_or(0) < 1 || to_integer(written) > kMostRanks)
+    if (to_integer(written).value_or(0) < 1 || to_integer(written) > kMaxRanks)
       return bad_input(fmt::format("sparkd cannot tell how many ranks `{}` is", written),
                        "write the number in the command");
     ranks *= *to_integer(written);

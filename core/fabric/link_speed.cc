@@ -55,12 +55,12 @@ std::optional<double> parse_perftest(v1::LinkTest::Kind kind, std::string_view o
 
 // A healthy twin carries 92 to 112 Gb/s. The known faults leave 8 to 25, or about 55 on two PCIe lanes.
 bool is_slow(const v1::LinkResult& result) {
-  constexpr double kLeastRdmaShare = 0.7;
-  constexpr double kLeastTcpShare = 0.3;
+  constexpr double kMinRdmaShare = 0.7;
+  constexpr double kMinTcpShare = 0.3;
   if (result.has_rdma_bits_per_second())
-    return result.rdma_bits_per_second() < kLeastRdmaShare * result.expected_bits_per_second();
+    return result.rdma_bits_per_second() < kMinRdmaShare * result.expected_bits_per_second();
   return result.has_tcp_bits_per_second() &&
-         result.tcp_bits_per_second() < kLeastTcpShare * result.expected_bits_per_second();
+         result.tcp_bits_per_second() < kMinTcpShare * result.expected_bits_per_second();
 }
 
 std::string bit_rate_text(double bits_per_second) {

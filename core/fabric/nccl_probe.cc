@@ -18,13 +18,13 @@ bool concerns_nccl(const std::string& name) {
          (name.starts_with("NCCL_") || has(words_of("LD_PRELOAD LD_LIBRARY_PATH VLLM_NCCL_SO_PATH"), name));
 }
 
-std::string probe_command(const ProbeCall& call, const NcclSettings& settings, int mebibytes, int seconds) {
+std::string nccl_probe_command(const NcclProbeArgs& args, const NcclSettings& settings, int mebibytes, int seconds) {
   std::string text = "sparkd_status=0; ";
   for (const auto& [name, value] : settings.in_command) text += fmt::format("{}={} ", name, shell_quote(value));
   return text + fmt::format(R"("$SPARKD_DIR/nccl-probe" {} {} {} {} {} {} {} || sparkd_status=$?; )"
                             R"(case $sparkd_status in 0|{}|{}) ;; )"
                             R"(*) echo "NCCL probe: cannot-run: it has ended with status $sparkd_status";; esac)",
-                            call.rank, call.ranks, shell_quote(call.address), call.port, shell_quote(call.tag),
+                            args.rank, args.ranks, shell_quote(args.address), args.port, shell_quote(args.tag),
                             mebibytes, seconds, kCannotRun, kFailed);
 }
 
@@ -56,26 +56,26 @@ bool NcclSettings::wants_sockets() const {
 }
 
 // Where the probe lacks a setting of the engine's, its failure proves nothing.
-std::string short_probe_line(const ProbeCall& call, const NcclSettings& settings) {
-  return probe_command(call, settings, 32, 60) +
+std::string nccl_probe_prelude(const NcclProbeArgs& args, const NcclSettings& settings) {
+  return nccl_probe_command(args, settings, 32, 60) +
          (settings.computed ? "" : fmt::format("; [ $sparkd_status != {} ]", kFailed));
 }
 
-std::string full_probe_command(const ProbeCall& call, const NcclSettings& settings) {
-  return probe_command(call, settings, 128, 120) + "; exit $sparkd_status";
+std::string nccl_probe_job_command(const NcclProbeArgs& args, const NcclSettings& settings) {
+  return nccl_probe_command(args, settings, 128, 120) + "; exit $sparkd_status";
 }
 
-std::optional<v1::NcclResult> parse_probe_line(std::string_view line) {
+std::optional<v1::NcclResult> parse_nccl_probe_line(std::string_view line) {
   static const RE2 form(
       R"(NCCL probe: (passed|failed|cannot-run)(?: version=([\d.]{1,20}))?(?: transport=([^\s:]{1,40}))?)"
       R"((?: latency_us=(\S+) bus_gb_s=(\S+)|: (.*)))");
-  constexpr size_t kLongestLine = 600;
+  constexpr size_t kMaxLineLength = 600;
   if (!line.starts_with("NCCL probe: ")) return std::nullopt;
   v1::NcclResult result;
   std::string verdict;
   std::string latency;
   std::string bus;
-  if (!RE2::FullMatch(printable(line.substr(0, kLongestLine)), form, &verdict, result.mutable_version(),
+  if (!RE2::FullMatch(printable(line.substr(0, kMaxLineLength)), form, &verdict, result.mutable_version(),
                       result.mutable_transport(), &latency, &bus, result.mutable_trouble()))
     return std::nullopt;
   const auto figure = [](const std::string& text, double unit) {

@@ -17,7 +17,7 @@ struct NcclSettings {
   bool wants_sockets() const;
 };
 
-struct ProbeCall {
+struct NcclProbeArgs {
   uint32_t rank = 0;
   uint32_t ranks = 0;
   std::string address;  // Of rank 0.
@@ -25,12 +25,12 @@ struct ProbeCall {
   std::string tag;
 };
 // For a prelude: shell text that fails only if the fabric has.
-std::string short_probe_line(const ProbeCall& call, const NcclSettings& settings);
+std::string nccl_probe_prelude(const NcclProbeArgs& args, const NcclSettings& settings);
 // For a job.
-std::string full_probe_command(const ProbeCall& call, const NcclSettings& settings);
+std::string nccl_probe_job_command(const NcclProbeArgs& args, const NcclSettings& settings);
 
 // From a line of a rank's log.
-std::optional<v1::NcclResult> parse_probe_line(std::string_view line);
+std::optional<v1::NcclResult> parse_nccl_probe_line(std::string_view line);
 // Over sockets where RDMA was planned, or below what the links should give.
 bool is_slow(const v1::NcclResult& result, const v1::FabricUse& use);
 // What follows "the NCCL probe" in a sentence.

@@ -16,8 +16,8 @@ class NeighborDiscovery {
  public:
   using Time = std::chrono::milliseconds;  // On any monotonic clock.
   static constexpr std::chrono::seconds kPeriod{1};
-  static constexpr std::chrono::milliseconds kMemory{3500};
-  static constexpr size_t kMostNeighbours = 1024;  // Of one interface.
+  static constexpr std::chrono::milliseconds kExpiry{3500};
+  static constexpr size_t kMaxNeighbors = 1024;  // Of one interface.
 
   struct Frame {
     std::string interface;
@@ -33,25 +33,25 @@ class NeighborDiscovery {
   void add_to(v1::Interface& interface, Time now) const;
 
  private:
-  struct Heard {
+  struct Neighbor {
     std::string peer;
     Time at{};
     bool large_came = false;
     int losses = 0;  // In a row.
     uint32_t lost_bytes = 0;
   };
-  struct Ear {
+  struct InterfaceState {
     uint64_t link_changes = 0;
     uint32_t mtu = 0;
     Time since{};
-    std::map<std::string, Heard> heard;  // By tag.
+    std::map<std::string, Neighbor> heard;  // By tag.
   };
 
   std::string tag_of(const std::string& interface) const;
   std::string payload(char kind, const std::string& interface) const;
 
   const std::string node_id_;
-  std::map<std::string, Ear> ears_;  // By interface.
+  std::map<std::string, InterfaceState> interfaces_;  // By interface.
   Time ticked_{};
 };
 

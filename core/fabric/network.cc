@@ -44,10 +44,10 @@ void add_rank(Network& network, const std::string& interface, const std::string&
   network.use.add_ranks()->set_bootstrap_interface(interface);
 }
 
-void check_mtu(const Hosts& hosts, const End& a, const End& b, Network& network) {
-  const std::optional<std::string> trouble = mtu_trouble(hosts, a, b);
-  if (!trouble) return;
-  const std::string warning = *trouble + ", which breaks large transfers; `sparkd doctor` has the remedy";
+void check_mtu(const Hosts& hosts, const LinkEnd& a, const LinkEnd& b, Network& network) {
+  const std::optional<std::string> mismatch = mtu_mismatch(hosts, a, b);
+  if (!mismatch) return;
+  const std::string warning = *mismatch + ", which breaks large transfers; `sparkd doctor` has the remedy";
   if (!has(network.warnings, warning)) network.warnings.push_back(warning);
 }
 
@@ -86,7 +86,7 @@ void warn_of_idle_twins(const Hosts& hosts, const RdmaPlan& plan, Network& netwo
 // NCCL_IB_GID_INDEX stays unset: the index differs between devices and moves after link events, and NCCL finds it.
 void use_rdma(const Hosts& hosts, const RdmaPlan& plan, Network& network) {
   // A healthy twin gives 10 to 14 GB/s, and one that has been plugged in since the boot about 3.
-  constexpr double kLeastShare = 0.4;
+  constexpr double kMinShare = 0.4;
   double capacity = std::numeric_limits<double>::infinity();
   for (size_t rank = 0; rank < hosts.size(); ++rank) {
     Strings devices;
@@ -105,7 +105,7 @@ void use_rdma(const Hosts& hosts, const RdmaPlan& plan, Network& network) {
   if (plan.shape == "mesh" || plan.shape == "ring") network.description += ", as a " + plan.shape;
   network.use.set_shape(plan.shape);
   network.use.set_rdma(true);
-  network.use.set_least_bus_bytes_per_second(kLeastShare * capacity / 8);
+  network.use.set_least_bus_bytes_per_second(kMinShare * capacity / 8);
   network.warnings.insert(network.warnings.end(), plan.warnings.begin(), plan.warnings.end());
   warn_of_idle_twins(hosts, plan, network);
   for (const Rail& rail : plan.rails) check_mtu(hosts, rail.near, rail.far, network);
@@ -128,7 +128,7 @@ Result<Network> derive_network(const Hosts& hosts, Transport transport) {
     return network;
   }
   const Subnet subnet = best_subnet(hosts);
-  for (const End& end : subnet) {
+  for (const LinkEnd& end : subnet) {
     add_rank(network, end.interface->name(), end.address->ip());
     check_mtu(hosts, subnet.front(), end, network);
   }
@@ -142,7 +142,7 @@ Result<Network> derive_network(const Hosts& hosts, Transport transport) {
       return network;
     }
     const Error& lack = rdma.error();
-    if (transport == Transport::kWhole && all_have_rdma_links(hosts))
+    if (transport == Transport::kRequireRdma && all_have_rdma_links(hosts))
       return fail(lack.cause,
                   lack.remedy + ", use other nodes, or pass -e NCCL_IB_DISABLE=1 for TCP, which is much slower");
     network.use.set_fallback(std::ranges::all_of(hosts, has_rdma_device));

@@ -36,14 +36,14 @@ std::vector<Link> links_between(const v1::Inventory& near, const v1::Inventory& 
   return links;
 }
 
-std::vector<Way::Hop> fabric_hops(const Nodes& nodes, const std::string& from, const std::string& to) {
+std::vector<TransferPath::Hop> fabric_hops(const Nodes& nodes, const std::string& from, const std::string& to) {
   Strings own;
   for (const v1::Interface& interface : nodes.at(from).interfaces()) {
     for (const v1::Address& address : interface.addresses()) {
       if (is_fabric(interface)) own.push_back(address.ip());
     }
   }
-  std::vector<Way::Hop> hops;
+  std::vector<TransferPath::Hop> hops;
   for (const Link& link : links_between(nodes.at(from), nodes.at(to))) {
     if (link.fabric) hops.push_back({to, link.address, own});
   }
@@ -66,14 +66,15 @@ Strings shortest_chain(const Nodes& nodes, const std::string& from, const std::s
 
 }  // namespace
 
-std::vector<Way> find_ways(const Nodes& nodes, const std::string& from, const std::string& to) {
-  std::vector<std::vector<Way::Hop>> stages;
+std::vector<TransferPath> find_transfer_paths(const Nodes& nodes, const std::string& from, const std::string& to) {
+  std::vector<std::vector<TransferPath::Hop>> stages;
   size_t widest = 0;
   for (std::string before = from; const std::string& next : shortest_chain(nodes, from, to))
     widest = std::max(widest, stages.emplace_back(fabric_hops(nodes, std::exchange(before, next), next)).size());
-  std::vector<Way> ways(widest, {stages.size() > 1 ? v1::Route::RELAYED : v1::Route::FABRIC});
+  std::vector<TransferPath> paths(widest, {stages.size() > 1 ? v1::Route::RELAYED : v1::Route::FABRIC});
   for (size_t number = 0; number < widest; ++number) {
-    for (const std::vector<Way::Hop>& stage : stages) ways[number].hops.push_back(stage[number % stage.size()]);
+    for (const std::vector<TransferPath::Hop>& stage : stages)
+      paths[number].hops.push_back(stage[number % stage.size()]);
   }
 
   std::vector<Link> others = links_between(nodes.at(from), nodes.at(to));
@@ -82,9 +83,9 @@ std::vector<Way> find_ways(const Nodes& nodes, const std::string& from, const st
   const auto order = [&](const Link& it) { return std::pair(it.quality, it.address == own); };
   if (const std::string best = others.empty() ? own : std::ranges::max(others, {}, order).address;
       best != own && !is_loopback(own))
-    ways.push_back({v1::Route::SUBNET, {{to, best}}});
-  ways.push_back({v1::Route::ADDRESS, {{to, own}}});
-  return ways;
+    paths.push_back({v1::Route::SUBNET, {{to, best}}});
+  paths.push_back({v1::Route::ADDRESS, {{to, own}}});
+  return paths;
 }
 
 }  // namespace sparkd::core

@@ -10,7 +10,7 @@
 namespace sparkd::core {
 
 // A way for bulk data. Each hop is a node that is connected to; the last is the one that has the data.
-struct Way {
+struct TransferPath {
   struct Hop {
     std::string node;
     std::string address;
@@ -22,7 +22,7 @@ struct Way {
 
 // Best first: every fabric link that the two share, or else the shortest chains of them; then the fastest other
 // subnet; then the node's own address. An interface is the fabric's if it has RDMA, or if its owner says so.
-std::vector<Way> find_ways(const std::map<std::string, v1::Inventory>& nodes, const std::string& from,
-                           const std::string& to);
+std::vector<TransferPath> find_transfer_paths(const std::map<std::string, v1::Inventory>& nodes,
+                                              const std::string& from, const std::string& to);
 
 }  // namespace sparkd::core

@@ -37,7 +37,7 @@ std::vector<Rail> both_ways(const std::vector<Rail>& rails) {
 
 // NCCL then finds the device for a peer by its subnet, so that must not be another cable's too.
 Result<> route_by_subnet(const Hosts& hosts, RdmaPlan& plan) {
-  constexpr uint32_t kUsualPrefix = 24;
+  constexpr uint32_t kDefaultPrefix = 24;
   const std::vector<Rail> all = both_ways(plan.rails);
   uint32_t prefix = 0;
   for (const Rail& rail : all) {
@@ -53,7 +53,7 @@ Result<> route_by_subnet(const Hosts& hosts, RdmaPlan& plan) {
     }
   }
   plan.env = {{"NCCL_IB_SUBNET_AWARE_ROUTING", "1"}, {"NCCL_NET_PLUGIN", "none"}};
-  if (prefix != kUsualPrefix) plan.env["NCCL_IB_SUBNET_PREFIX_LEN"] = std::to_string(prefix);
+  if (prefix != kDefaultPrefix) plan.env["NCCL_IB_SUBNET_PREFIX_LEN"] = std::to_string(prefix);
   return {};
 }
 

@@ -12,7 +12,7 @@ namespace {
 constexpr uint32_t kJumboMtu = 9000;
 
 // The interfaces that are to share a subnet: the same twin of each port on a cable.
-using Lane = std::vector<End>;
+using Lane = std::vector<LinkEnd>;
 
 struct Range {
   uint32_t first = 0;
@@ -89,7 +89,7 @@ class Proposer {
   }
 
  private:
-  bool is_management(const End& end) const {
+  bool is_management(const LinkEnd& end) const {
     const v1::Checkup& checkup = checkups_[end.host];
     const auto is_used = [&](const v1::Address& it) {
       return it.ip() == hosts_[end.host].inventory.address() || it.ip() == checkup.controller_source();
@@ -108,7 +108,7 @@ class Proposer {
   }
 
   void consider(const Lane& lane) {
-    const auto managed = std::ranges::find_if(lane, [&](const End& it) { return is_management(it); });
+    const auto managed = std::ranges::find_if(lane, [&](const LinkEnd& it) { return is_management(it); });
     if (lane.size() > 1 && managed == lane.end()) return lanes_.push_back(lane);
     if (lane.size() > 1) {
       has_managed_lane_ = true;
@@ -118,7 +118,7 @@ class Proposer {
       setup_.add_warnings(name_of(hosts_, lane.front()) + " is up, and leads to no other node");
     }
     // What an earlier file gave it must not go with that file.
-    for (const End& end : lane) {
+    for (const LinkEnd& end : lane) {
       const v1::Checkup::NetplanFile* file = own_file(end.host);
       if (file != nullptr && has(file->interfaces(), end.interface->name()) && !end.interface->addresses().empty())
         add(lane, end, end.interface->addresses(0), end.interface->mtu());
@@ -141,7 +141,7 @@ class Proposer {
   void gather_routes() {
     std::set<std::pair<size_t, std::string>> ours;
     for (const Lane& lane : lanes_) {
-      for (const End& end : lane) ours.emplace(end.host, end.interface->name());
+      for (const LinkEnd& end : lane) ours.emplace(end.host, end.interface->name());
     }
     for (size_t host = 0; host < hosts_.size(); ++host) {
       const auto note = [&](const std::string& interface, const v1::Address& address) {
@@ -156,7 +156,7 @@ class Proposer {
   }
 
   std::optional<Range> present_range(const Lane& lane) const {
-    for (const End& end : lane) {
+    for (const LinkEnd& end : lane) {
       for (const v1::Address& address : end.interface->addresses()) {
         const Range range = Range::of(address);
         if (!address.ip().starts_with("169.254.") && range.size() >= lane.size() + 2 && is_clear_of(range, taken_))
@@ -199,12 +199,12 @@ class Proposer {
     }
   }
 
-  void add(const Lane& lane, const End& end, const v1::Address& address, uint32_t mtu) {
+  void add(const Lane& lane, const LinkEnd& end, const v1::Address& address, uint32_t mtu) {
     v1::FabricSetup::Assignment& assignment = *files_[end.host].add_assignments();
     assignment.set_interface(end.interface->name());
     *assignment.mutable_address() = address;
     assignment.set_mtu(mtu);
-    for (const End& other : lane) {
+    for (const LinkEnd& other : lane) {
       if (other.host != end.host) assignment.add_peers(name_of(hosts_, other));
     }
   }

@@ -8,8 +8,8 @@
 namespace sparkd::core {
 namespace {
 
-std::vector<End> ends_of(const Hosts& hosts, size_t host, bool rdma) {
-  std::vector<End> ends;
+std::vector<LinkEnd> ends_of(const Hosts& hosts, size_t host, bool rdma) {
+  std::vector<LinkEnd> ends;
   for (const v1::Interface* interface : working_interfaces(hosts[host])) {
     for (const v1::Address& address : interface->addresses()) {
       if (!is_loopback(address.ip()) && (!rdma || &address == rdma_address(*interface)))
@@ -21,16 +21,16 @@ std::vector<End> ends_of(const Hosts& hosts, size_t host, bool rdma) {
 
 // Where a host has several ends in one subnet, as twins often do, each goes with its like on the other hosts.
 std::vector<Subnet> shared_subnets(const Hosts& hosts, bool rdma) {
-  std::vector<std::vector<End>> ends;
+  std::vector<std::vector<LinkEnd>> ends;
   ends.reserve(hosts.size());
   for (size_t host = 0; host < hosts.size(); ++host) ends.push_back(ends_of(hosts, host, rdma));
   std::vector<Subnet> subnets;
-  for (const End& first : ends.front()) {
+  for (const LinkEnd& first : ends.front()) {
     Subnet subnet{first};
-    const auto fits = [&](const End& end) {
-      return std::ranges::all_of(subnet, [&](const End& it) { return reach_each_other(it, end); });
+    const auto fits = [&](const LinkEnd& end) {
+      return std::ranges::all_of(subnet, [&](const LinkEnd& it) { return reach_each_other(it, end); });
     };
-    const auto merit = [&](const End& end) {
+    const auto merit = [&](const LinkEnd& end) {
       const auto has_it = [&](const Subnet& it) { return it[end.host].interface == end.interface; };
       return std::pair(fits(end), std::ranges::none_of(subnets, has_it));
     };
@@ -48,10 +48,10 @@ auto merit_of(const Hosts& hosts, const Subnet& subnet) {
   uint32_t speed = std::numeric_limits<uint32_t>::max();
   uint32_t mtu = speed;
   bool whole = true;
-  for (const End& end : subnet) {
+  for (const LinkEnd& end : subnet) {
     speed = std::min(speed, end.interface->speed_mbps());
     mtu = std::min(mtu, end.interface->mtu());
-    whole = whole && !mtu_trouble(hosts, subnet.front(), end);
+    whole = whole && !mtu_mismatch(hosts, subnet.front(), end);
   }
   return std::tuple(speed, whole, mtu, subnet.front().address->ip() == hosts.front().inventory.address());
 }

@@ -5,7 +5,7 @@
 // The subnets that reach every host of a group.
 namespace sparkd::core {
 
-using Subnet = std::vector<End>;  // By host.
+using Subnet = std::vector<LinkEnd>;  // By host.
 
 // The fastest, with RDMA if there is one. Empty if there is none.
 Subnet best_subnet(const Hosts& hosts);

@@ -15,7 +15,7 @@ const v1::Neighbour* heard_by(const v1::Interface& listener, const v1::Interface
 }
 
 // RDMA's addresses first.
-std::optional<Rail> rail_of(End near, End far) {
+std::optional<Rail> rail_of(LinkEnd near, LinkEnd far) {
   near.address = rdma_address(*near.interface);
   far.address = rdma_address(*far.interface);
   if (near.address != nullptr && far.address != nullptr && reach_each_other(near, far)) return Rail{near, far, true};
@@ -69,14 +69,14 @@ Contact contact_of(const v1::Interface& a, const v1::Interface& b) {
   return a.listens() && b.listens() ? Contact::kSilent : Contact::kUnknown;
 }
 
-bool reach_each_other(const End& a, const End& b) {
+bool reach_each_other(const LinkEnd& a, const LinkEnd& b) {
   return a.address->ip() != b.address->ip() &&
          same_subnet(a.address->ip(), b.address->ip(),
                      std::max(a.address->prefix_length(), b.address->prefix_length())) &&
          contact_of(*a.interface, *b.interface) != Contact::kSilent;
 }
 
-std::string name_of(const Hosts& hosts, const End& end) {
+std::string name_of(const Hosts& hosts, const LinkEnd& end) {
   return hosts[end.host].name + ":" + end.interface->name();
 }
 
@@ -95,7 +95,7 @@ std::vector<Rail> rails_between(const Hosts& hosts, size_t near, size_t far) {
   return rails;
 }
 
-std::optional<std::string> mtu_trouble(const Hosts& hosts, const End& a, const End& b) {
+std::optional<std::string> mtu_mismatch(const Hosts& hosts, const LinkEnd& a, const LinkEnd& b) {
   if (a.interface->mtu() != b.interface->mtu() && a.interface->mtu() > 0 && b.interface->mtu() > 0) {
     return fmt::format("{} has MTU {} and {} has {}", name_of(hosts, a), a.interface->mtu(), name_of(hosts, b),
                        b.interface->mtu());

@@ -11,26 +11,26 @@ namespace sparkd::core {
 enum class Contact : unsigned char { kHeard, kUnknown, kSilent };
 Contact contact_of(const v1::Interface& a, const v1::Interface& b);
 
-struct End {
+struct LinkEnd {
   size_t host = 0;
   const v1::Interface* interface = nullptr;
   const v1::Address* address = nullptr;
 };
 // By their addresses, unless the frames say otherwise. An address that both have leads to no other machine.
-bool reach_each_other(const End& a, const End& b);
+bool reach_each_other(const LinkEnd& a, const LinkEnd& b);
 // NODE:INTERFACE
-std::string name_of(const Hosts& hosts, const End& end);
+std::string name_of(const Hosts& hosts, const LinkEnd& end);
 
 // Two fabric interfaces that can exchange packets.
 struct Rail {
-  End near;
-  End far;
+  LinkEnd near;
+  LinkEnd far;
   bool rdma = false;
 };
 // Each interface is in at most one.
 std::vector<Rail> rails_between(const Hosts& hosts, size_t near, size_t far);
 // Why large packets do not pass between the two, if they do not.
-std::optional<std::string> mtu_trouble(const Hosts& hosts, const End& a, const End& b);
+std::optional<std::string> mtu_mismatch(const Hosts& hosts, const LinkEnd& a, const LinkEnd& b);
 
 // A socket for a cable: a fabric interface that is up, with its twin.
 struct Port {

@@ -11,23 +11,23 @@ namespace sparkd::core {
 namespace {
 
 Result<> check_model_name(const std::string& name, const char* what) {
-  if (!name.empty() && name.size() <= kLongestModelName && printable(name) == name &&
+  if (!name.empty() && name.size() <= kMaxModelNameLength && printable(name) == name &&
       name.find_first_of("\t\n") == std::string::npos && trim(name) == name)
     return {};
-  return bad_input(fmt::format("`{}` cannot be {}", printable(name.substr(0, kLongestModelName)), what),
-                   fmt::format("give it 1 to {} bytes of text, on one line", kLongestModelName));
+  return bad_input(fmt::format("`{}` cannot be {}", printable(name.substr(0, kMaxModelNameLength)), what),
+                   fmt::format("give it 1 to {} bytes of text, on one line", kMaxModelNameLength));
 }
 
 Result<> check_parameters(const std::string& text) {
   constexpr size_t kLargest = size_t{32} * 1024;
-  constexpr size_t kLongestKey = 128;
+  constexpr size_t kMaxKeyLength = 128;
   if (text.empty()) return {};
   if (text.size() > kLargest || !JsonScanner().feed(text, [](const JsonScanner::Member& /*member*/) {}) ||
       !nlohmann::json::accept(text))
     return bad_input("the parameters are not a JSON object of up to 32 KiB", "give fewer or shorter ones");
   const auto parameters = nlohmann::json::parse(text);
   for (const auto& [name, value] : parameters.items()) {
-    if (!is_variable_name(name) || name.size() > kLongestKey)
+    if (!is_variable_name(name) || name.size() > kMaxKeyLength)
       return bad_input(fmt::format("`{}` cannot be the name of a parameter", name),
                        "use letters, digits and underscores");
     if (name == "model" || name == "stream")

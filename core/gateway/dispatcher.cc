@@ -27,102 +27,105 @@ const Backend* Dispatcher::choose(const NamedModel& model, const Route& route, T
   const Backend* best = nullptr;
   const auto order = [&](const Backend& it) {
     const Load& load = loads_.at(it.id);
-    return std::tuple(it.silent, !it.crowded.empty(), load.in_flight, load.turn);
+    return std::tuple(it.node_offline, !it.low_memory_node.empty(), load.in_flight, load.turn);
   };
   for (const Backend& backend : route.backends) {
     const Load& load = loads_.at(backend.id);
-    if (!model.suits(backend) || (!backend.crowded.empty() && load.in_flight > 0) || now < load.shunned_until) continue;
+    if (!model.suits(backend) || (!backend.low_memory_node.empty() && load.in_flight > 0) || now < load.ejected_until)
+      continue;
     if (best == nullptr || order(backend) < order(*best)) best = &backend;
   }
   return best;
 }
 
-std::optional<Refusal> Dispatcher::admit(Claim& claim, Time now) {
-  leave(claim, now);
-  const auto named = routes_->models.find(claim.name);
+std::optional<Refusal> Dispatcher::dispatch(Ticket& ticket, Time now) {
+  leave(ticket, now);
+  const auto named = routes_->models.find(ticket.name);
   if (named == routes_->models.end()) {
-    claim.model.reset();
-    return refusal_of(404, "model_not_found", unknown_model(*routes_, claim.name));
+    ticket.model.reset();
+    return refusal_of(404, "model_not_found", unknown_model(*routes_, ticket.name));
   }
-  claim.model = {routes_, &named->second};
-  const Route& route = routes_->routes.at(claim.model->route);
-  Queue& queue = queues_[claim.model->route];
+  ticket.model = {routes_, &named->second};
+  const Route& route = routes_->routes.at(ticket.model->route);
+  Queue& queue = queues_[ticket.model->route];
   queue.last_request = now;
   // Backends that take long to fail would otherwise be tried in turn for ever.
-  if (std::exchange(claim.has_just_failed, false) && now - *claim.unreachable_since >= kPatienceForAnEngine) {
-    if (std::optional<Refusal> refusal = keep_waiting(claim, route, now)) return refusal;
+  if (std::exchange(ticket.has_just_failed, false) && now - *ticket.unreachable_since >= kUnreachableTimeout) {
+    if (std::optional<Refusal> refusal = keep_waiting(ticket, route, now)) return refusal;
   }
-  if (const Backend* backend = choose(*claim.model, route, now)) {
-    claim.backend = {routes_, backend};
+  if (const Backend* backend = choose(*ticket.model, route, now)) {
+    ticket.backend = {routes_, backend};
     Load& load = loads_.at(backend->id);
     load.turn = ++turns_;
     ++load.in_flight;
     ++queue.in_flight;
     return std::nullopt;
   }
-  if (std::optional<Refusal> refusal = keep_waiting(claim, route, now)) return refusal;
-  if (queue.arrivals.size() >= kLongestQueue)
+  if (std::optional<Refusal> refusal = keep_waiting(ticket, route, now)) return refusal;
+  if (queue.arrivals.size() >= kMaxQueueLength)
     return Refusal{429, "queue_full",
-                   fmt::format("{}, and {} requests wait for it; try again later", claim.reason, kLongestQueue), 10};
-  queue.arrivals.insert(claim.arrived);
-  claim.queued = true;
+                   fmt::format("{}, and {} requests wait for it; try again later", ticket.reason, kMaxQueueLength), 10};
+  queue.arrivals.insert(ticket.arrived);
+  ticket.queued = true;
   return std::nullopt;
 }
 
-std::optional<Refusal> Dispatcher::keep_waiting(Claim& claim, Route route, Time now) {
-  if (std::erase_if(route.backends, [&](const Backend& it) { return !claim.model->suits(it); }) > 0) {
-    route.state = claim.model->state(route);
+std::optional<Refusal> Dispatcher::keep_waiting(Ticket& ticket, Route route, Time now) {
+  if (std::erase_if(route.backends, [&](const Backend& it) { return !ticket.model->suits(it); }) > 0) {
+    route.state = ticket.model->state(route);
     route.reason =
-        fmt::format("{} serves another model{}", claim.model->route,
+        fmt::format("{} serves another model{}", ticket.model->route,
                     route.state == Route::State::kDown ? "; see `sparkd status`" : " until this one is ready");
   }
   const auto has_lasted = [&](std::optional<Time>& since, Time limit) {
     since = since.value_or(now);
-    return now - *since >= std::min<Time>(limit, route.patience);
+    return now - *since >= std::min<Time>(limit, route.wait_timeout);
   };
-  claim.reason = route.reason;
+  ticket.reason = route.reason;
   if (route.state == Route::State::kDown) return Refusal{503, "model_down", route.reason};
-  const auto crowded = std::ranges::find_if(route.backends, [](const Backend& it) { return !it.crowded.empty(); });
-  if (crowded != route.backends.end()) {
-    claim.reason = crowded->crowded + " is near its memory floor";
-    if (!has_lasted(claim.crowded_since, kPatienceForMemory)) return std::nullopt;
-    return Refusal{429, "low_memory", claim.reason + "; send fewer requests at once, or free some memory there", 5};
+  const auto low_memory_node =
+      std::ranges::find_if(route.backends, [](const Backend& it) { return !it.low_memory_node.empty(); });
+  if (low_memory_node != route.backends.end()) {
+    ticket.reason = low_memory_node->low_memory_node + " is near its memory floor";
+    if (!has_lasted(ticket.low_memory_since, kLowMemoryTimeout)) return std::nullopt;
+    return Refusal{429, "low_memory", ticket.reason + "; send fewer requests at once, or free some memory there", 5};
   }
-  claim.crowded_since.reset();
+  ticket.low_memory_since.reset();
   if (!route.backends.empty()) {
     const Backend& backend = route.backends.front();
-    claim.reason =
-        fmt::format("the engine at {} does not answer: {}", backend.url.origin, loads_.at(backend.id).trouble);
+    ticket.reason =
+        fmt::format("the engine at {} does not answer: {}", backend.url.origin, loads_.at(backend.id).error);
     // A node that is offline may be rebooting.
-    if (!backend.silent && has_lasted(claim.unreachable_since, kPatienceForAnEngine))
-      return Refusal{502, "unreachable", claim.reason + "; check that the head can reach it"};
+    if (!backend.node_offline && has_lasted(ticket.unreachable_since, kUnreachableTimeout))
+      return Refusal{502, "unreachable", ticket.reason + "; check that the head can reach it"};
   } else {
-    claim.unreachable_since.reset();
+    ticket.unreachable_since.reset();
   }
-  if (now - claim.arrived < route.patience) return std::nullopt;
+  if (now - ticket.arrived < route.wait_timeout) return std::nullopt;
   return Refusal{
       503, "not_ready",
-      fmt::format("{}, and the request has waited {} s; try again later", claim.reason, route.patience.count()), 10};
+      fmt::format("{}, and the request has waited {} s; try again later", ticket.reason, route.wait_timeout.count()),
+      10};
 }
 
-void Dispatcher::shun(Claim& claim, const std::string& trouble, Time now) {
-  claim.has_just_failed = true;
-  claim.unreachable_since = claim.unreachable_since.value_or(now);
-  Load& load = loads_.at(claim.backend->id);
-  load.shunned_until = now + kShunned;
-  load.trouble = trouble;
+void Dispatcher::eject(Ticket& ticket, const std::string& error, Time now) {
+  ticket.has_just_failed = true;
+  ticket.unreachable_since = ticket.unreachable_since.value_or(now);
+  Load& load = loads_.at(ticket.backend->id);
+  load.ejected_until = now + kEjectionTime;
+  load.error = error;
 }
 
-bool Dispatcher::leave(Claim& claim, Time now) {
-  if (!claim.queued && !claim.backend) return false;
-  Queue& queue = queues_.at(claim.model->route);
+bool Dispatcher::leave(Ticket& ticket, Time now) {
+  if (!ticket.queued && !ticket.backend) return false;
+  Queue& queue = queues_.at(ticket.model->route);
   queue.last_request = now;
-  if (std::exchange(claim.queued, false)) {
-    queue.arrivals.erase(queue.arrivals.find(claim.arrived));
+  if (std::exchange(ticket.queued, false)) {
+    queue.arrivals.erase(queue.arrivals.find(ticket.arrived));
     return false;
   }
   --queue.in_flight;
-  const auto load = loads_.find(std::exchange(claim.backend, nullptr)->id);
+  const auto load = loads_.find(std::exchange(ticket.backend, nullptr)->id);
   if (--load->second.in_flight > 0 || load->second.routed) return false;
   loads_.erase(load);
   return true;

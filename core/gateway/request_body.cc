@@ -12,7 +12,7 @@
 namespace sparkd::core {
 namespace {
 
-constexpr size_t kLargestMerged = size_t{16} * 1024;
+constexpr size_t kMaxMergedBytes = size_t{16} * 1024;
 
 // Of a string without its quotes. Empty if it has a wrong escape.
 std::string unescaped(std::string_view text) {
@@ -28,12 +28,12 @@ Json merged(Json weaker, const Json& stronger) {
 }
 
 Json object_in(std::string_view text) {
-  Json parsed = text.starts_with('{') && text.size() <= kLargestMerged ? Json::parse(text, nullptr, false) : Json();
+  Json parsed = text.starts_with('{') && text.size() <= kMaxMergedBytes ? Json::parse(text, nullptr, false) : Json();
   return parsed.is_object() ? parsed : Json();
 }
 
 Failure too_many_fields() {
-  return bad_input(fmt::format("the body has more than {} fields", RequestBody::kMostFields), "send fewer");
+  return bad_input(fmt::format("the body has more than {} fields", RequestBody::kMaxFields), "send fewer");
 }
 
 }  // namespace
@@ -49,9 +49,9 @@ RequestBody::RequestBody(std::string_view content_type, size_t expected_bytes) :
 
 Result<> RequestBody::add(std::string_view piece) {
   // Not before it is plain that the bytes are coming.
-  if (bytes_->size() > kLargestMerged && bytes_->capacity() < expected_bytes_) bytes_->reserve(expected_bytes_);
+  if (bytes_->size() > kMaxMergedBytes && bytes_->capacity() < expected_bytes_) bytes_->reserve(expected_bytes_);
   *bytes_ += piece;
-  while (is_form() && delimiters_.size() <= kMostFields) {
+  while (is_form() && delimiters_.size() <= kMaxFields) {
     const void* found =
         ::memmem(bytes_->data() + searched_, bytes_->size() - searched_, delimiter_.data(), delimiter_.size());
     if (found == nullptr) {
@@ -62,10 +62,10 @@ Result<> RequestBody::add(std::string_view piece) {
   }
   if (is_form()) return too_many_fields();
   const bool sound = scanner_.feed(piece, [this](const JsonScanner::Member& it) {
-    if (it.depth == 1 && fields_.size() <= kMostFields)
+    if (it.depth == 1 && fields_.size() <= kMaxFields)
       fields_.push_back({unescaped(it.key), it.begin, it.value_begin, it.end});
   });
-  if (fields_.size() > kMostFields) return too_many_fields();
+  if (fields_.size() > kMaxFields) return too_many_fields();
   if (sound) return {};
   return bad_input(fmt::format("the body is not a JSON object of at most {} levels", JsonScanner::kDeepest),
                    "check its quotes and brackets", fmt::format("byte {}", scanner_.offset() + 1));
@@ -74,7 +74,7 @@ Result<> RequestBody::add(std::string_view piece) {
 // A part reaches from the dashes of its delimiter to the line break before the next one.
 Result<> RequestBody::find_parts() {
   static const RE2 disposition(R"re((?i)\r\ncontent-disposition:[^\r\n]*?;\s*name="?([^";\r\n]*))re", RE2::Latin1);
-  constexpr size_t kLargestHead = 8192;
+  constexpr size_t kMaxHeadBytes = 8192;
   std::vector<size_t> starts;
   if (bytes_->starts_with(delimiter_.substr(2))) starts.push_back(0);
   for (const size_t at : delimiters_) starts.push_back(at + 2);
@@ -82,7 +82,7 @@ Result<> RequestBody::find_parts() {
     return bad_input("the form has no end", "check its boundary");
   for (size_t part = 0; part + 1 < starts.size(); ++part) {
     const std::string_view text = span(starts[part], starts[part + 1] - 2);
-    const size_t head = text.substr(0, kLargestHead).find("\r\n\r\n");
+    const size_t head = text.substr(0, kMaxHeadBytes).find("\r\n\r\n");
     std::string name;
     if (head == std::string_view::npos || !RE2::PartialMatch(std::string(text.substr(0, head)), disposition, &name))
       return bad_input("a part of the form has no name", "give each a Content-Disposition",
@@ -96,11 +96,11 @@ Result<> RequestBody::finish() {
   if (is_form()) TRY(find_parts());
   if (!is_form() && !scanner_.is_whole()) return bad_input("the body is not a whole JSON object", "send all of it");
   const std::string_view model = value_of("model");
-  if (model.size() <= 6 * kLongestModelName)
+  if (model.size() <= 6 * kMaxModelNameLength)
     model_ = is_form()                ? std::string(model)
              : model.starts_with('"') ? unescaped(model.substr(1, model.size() - 2))
                                       : "";
-  if (model_.empty() || model_.size() > kLongestModelName)
+  if (model_.empty() || model_.size() > kMaxModelNameLength)
     return bad_input("the request names no model", "set `model` to a name from /v1/models");
   streams_ = value_of("stream") == "true" || value_of("stream") == "True";
   return {};

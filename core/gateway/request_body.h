@@ -12,7 +12,7 @@ namespace sparkd::core {
 // A request's body, which is JSON or a form. All that the gateway does not change stays byte for byte.
 class RequestBody {
  public:
-  static constexpr size_t kMostFields = 1024;
+  static constexpr size_t kMaxFields = 1024;
 
   // Either new text, or a part of the body.
   struct Piece {

@@ -18,9 +18,9 @@ struct Backend {
   std::string attempt;  // Empty for a server outside.
   Url url;
   std::string api_key;
-  Strings models;       // What it calls them. The first is the usual one.
-  bool silent = false;  // Its node is offline, which need not keep it from answering.
-  std::string crowded;  // One of its nodes whose memory is falling, near its floor.
+  Strings models;               // What it calls them. The first is the usual one.
+  bool node_offline = false;    // Its node is offline, which need not keep it from answering.
+  std::string low_memory_node;  // One of its nodes whose memory is falling, near its floor.
 
   bool operator==(const Backend&) const = default;
 };
@@ -33,7 +33,7 @@ struct Route {
   State state = State::kDown;
   std::vector<Backend> backends;
   std::string reason;  // Why it has none.
-  std::chrono::seconds patience{};
+  std::chrono::seconds wait_timeout{};
 
   bool operator==(const Route&) const = default;
 };

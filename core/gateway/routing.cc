@@ -45,8 +45,9 @@ void add_backends(const Cluster& cluster, const std::string& name, const v1::Gro
   const v1::Plan& plan = group.attempt().plan();
   Backend backend{.attempt = group.attempt().id(), .models = model_names(group)};
   for (const std::string& node : group.nodes()) {
-    if (falls_near_floor(cluster.node(node), plan.supervision())) backend.crowded = cluster.node(node).node.name();
-    backend.silent = backend.silent || !cluster.node(node).online;
+    if (falls_near_floor(cluster.node(node), plan.supervision()))
+      backend.low_memory_node = cluster.node(node).node.name();
+    backend.node_offline = backend.node_offline || !cluster.node(node).online;
   }
   for (int rank = 0, served = 0; rank < plan.ranks_size() && served <= plan.other_endpoints_size(); ++rank) {
     if (!plan.ranks(rank).release().has_probe()) continue;
@@ -76,7 +77,7 @@ void add_backends(const Cluster& cluster, const std::string& name, const v1::Gro
 void add_workload(const Cluster& cluster, const v1::Workload& workload, const Holds& holds, Route& route) {
   const std::string& name = workload.name();
   const v1::Group& target = *find_group(workload, v1::Group::TARGET);
-  route.patience = wait_timeout(workload.serving());
+  route.wait_timeout = wait_timeout(workload.serving());
   if (const v1::Group* serving = serving_group(workload)) {
     if (!holds.paused.contains(name)) return add_backends(cluster, name, *serving, route);
     offer(route, State::kStarting, name + " makes way for another model, and is then loaded again");
@@ -141,7 +142,7 @@ void add_names(const Cluster& cluster, Routes& routes) {
 
 }  // namespace
 
-Routes routes_of(const Cluster& cluster, const Directory& directory, const Result<Environment>& secrets,
+Routes routes_of(const Cluster& cluster, const GatewayConfig& config, const Result<Environment>& secrets,
                  const Holds& holds) {
   Routes routes;
   for (const auto& [name, workload] : cluster.workloads) {
@@ -150,7 +151,7 @@ Routes routes_of(const Cluster& cluster, const Directory& directory, const Resul
   }
   add_names(cluster, routes);
   const std::map<std::string, NamedModel> plain = routes.models;
-  for (const auto& [name, alias] : directory.aliases) {
+  for (const auto& [name, alias] : config.aliases) {
     // No deployment's name has a blank.
     NamedModel model = alias.url().empty() && plain.contains(alias.model()) ? plain.at(alias.model())
                                                                             : NamedModel{"", "alias " + name};
@@ -159,11 +160,11 @@ Routes routes_of(const Cluster& cluster, const Directory& directory, const Resul
     } else if (model.kind.empty()) {
       offer(routes.routes[model.route], State::kDown,
             fmt::format("{} stands for `{}`, which {}; see `sparkd gateway`", name, alias.model(),
-                        directory.aliases.contains(alias.model()) ? "is an alias itself" : "no deployment serves"));
+                        config.aliases.contains(alias.model()) ? "is an alias itself" : "no deployment serves"));
     }
     routes.models[name] = {"alias", model.route, model.engine_name, alias.defaults(), alias.forced(), model.exactly};
   }
-  for (const auto& [name, key] : directory.keys) routes.keys[key.hash()] = name;
+  for (const auto& [name, key] : config.keys) routes.keys[key.hash()] = name;
   return routes;
 }
 

@@ -27,7 +27,7 @@ Result<uint64_t> parse_floor(const std::string& text) {
 }
 
 uint64_t floor_for(std::optional<uint64_t> of_node, std::optional<uint64_t> of_recipe) {
-  return of_recipe ? std::max(*of_recipe, of_node.value_or(0)) : of_node.value_or(kUsualFloor);
+  return of_recipe ? std::max(*of_recipe, of_node.value_or(0)) : of_node.value_or(kDefaultFloor);
 }
 
 uint64_t floor_on(const v1::GuardSample& guard, const v1::Supervision& recipe) {
@@ -70,9 +70,9 @@ bool GuardRule::still_falls(const MemoryReading& now) {
   return *mark_ - now.available >= std::min(now.victim_alive ? 512 * kMiB : 128 * kMiB, now.floor / 2);
 }
 
-GuardOrder GuardRule::judge(const MemoryReading& now) {
-  GuardOrder order{alarm_for(now, falls_since_driver_error(now))};
-  const bool runs_out = order.alarm > Alarm::kNearFloor;
+GuardDecision GuardRule::judge(const MemoryReading& now) {
+  GuardDecision decision{alarm_for(now, falls_since_driver_error(now))};
+  const bool runs_out = decision.alarm > Alarm::kNearFloor;
   // What was short before we watched is not our ranks' doing.
   if (!std::exchange(last_available_, now.available) && runs_out) mark_ = now.available;
   if (now.time - past_[0].time >= kBetweenPastReadings) {
@@ -80,15 +80,15 @@ GuardOrder GuardRule::judge(const MemoryReading& now) {
     past_[0] = now;
   }
   if (!runs_out && !now.victim_alive) mark_.reset();
-  order.kill = runs_out && still_falls(now);
-  if (order.kill) mark_ = now.available;
-  const bool alarmed = order.alarm != Alarm::kNone;
+  decision.kill = runs_out && still_falls(now);
+  if (decision.kill) mark_ = now.available;
+  const bool alarmed = decision.alarm != Alarm::kNone;
   const bool lately = warned_at_ && now.time - *warned_at_ < kBetweenWarnings;
-  order.warn = alarmed && !lately && (!alarmed_ || order.kill);
+  decision.warn = alarmed && !lately && (!alarmed_ || decision.kill);
   alarmed_ = alarmed;
-  if (order.warn) warned_at_ = now.time;
-  order.next_reading = pause_for(less_or_zero(now.available, now.floor + (now.thrashing ? kDistressMargin : 0)));
-  return order;
+  if (decision.warn) warned_at_ = now.time;
+  decision.next_reading = pause_for(less_or_zero(now.available, now.floor + (now.thrashing ? kDistressMargin : 0)));
+  return decision;
 }
 
 const char* describe(Alarm alarm) {

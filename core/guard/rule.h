@@ -12,7 +12,7 @@
 
 namespace sparkd::core {
 
-inline constexpr uint64_t kUsualFloor = 512 * kMiB;
+inline constexpr uint64_t kDefaultFloor = 512 * kMiB;
 
 // "6GB" or "512MB". "none" is 0, at which the guard kills nothing.
 Result<uint64_t> parse_floor(const std::string& text);
@@ -30,7 +30,7 @@ struct MemoryReading {
 
 enum class Alarm : unsigned char { kNone, kNearFloor, kFalling, kThrashing, kDriver, kUnderFloor };
 
-struct GuardOrder {
+struct GuardDecision {
   Alarm alarm = Alarm::kNone;
   bool warn = false;  // Comes before the kill.
   bool kill = false;
@@ -45,7 +45,7 @@ class GuardRule {
   // a fast fall is evidence: a sound engine takes tens of gigabytes for its KV cache within seconds, and then stops.
   static constexpr uint64_t kDistressMargin = 2560 * kMiB;
 
-  GuardOrder judge(const MemoryReading& now);
+  GuardDecision judge(const MemoryReading& now);
 
  private:
   uint64_t steady_loss_in_a_second(const MemoryReading& now) const;

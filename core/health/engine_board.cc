@@ -1,6 +1,6 @@
 #include "core/health/engine_board.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/model/secrets.h"
 
 namespace sparkd::core {

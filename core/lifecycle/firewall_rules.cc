@@ -40,7 +40,7 @@ std::string chain_for(size_t number, const v1::PortFilter& filter) {
 
 // Only what begins a conversation is looked at, so replies to a rank's own downloads and look-ups pass. An `accept`
 // here decides nothing for the node's other tables.
-std::string firewall_rules(const std::string& table, const std::vector<ClosedRank>& ranks, const Strings& bridges) {
+std::string firewall_rules(const std::string& table, const std::vector<FirewalledRank>& ranks, const Strings& bridges) {
   std::string script = fmt::format("table inet {0}\ndelete table inet {0}\n", table);
   if (ranks.empty()) return script;
   Strings local{"\"lo\""};
@@ -49,7 +49,7 @@ std::string firewall_rules(const std::string& table, const std::vector<ClosedRan
   }
   std::string chains;
   std::string jumps = rule_with("iifname", local, "accept");
-  for (size_t number = 0; const ClosedRank& rank : ranks) {
+  for (size_t number = 0; const FirewalledRank& rank : ranks) {
     chains += chain_for(number, rank.filter);
     jumps += fmt::format("    socket cgroupv2 level {} \"{}\" goto rank{}\n", rank.level, rank.cgroup, number);
     jumps += rule_with("tcp dport", rank.earlier_ports, fmt::format("goto rank{}", number));

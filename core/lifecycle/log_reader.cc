@@ -14,12 +14,12 @@ LogReader::LogReader(const google::protobuf::RepeatedPtrField<v1::LogRule>& rule
 LogReader::~LogReader() = default;
 
 bool LogReader::read(std::string_view line) {
-  if (const auto result = summary_.has_nccl() ? std::nullopt : parse_probe_line(line)) {
+  if (const auto result = summary_.has_nccl() ? std::nullopt : parse_nccl_probe_line(line)) {
     *summary_.mutable_nccl() = *result;
     return true;
   }
-  constexpr size_t kLongestLine = 16384;
-  const std::string text = printable(line.substr(0, kLongestLine));
+  constexpr size_t kMaxLineLength = 16384;
+  const std::string text = printable(line.substr(0, kMaxLineLength));
   for (const auto& [rule, pattern] : rules_) {
     std::string value;
     if (!RE2::Extract(text, *pattern, rule.value(), &value)) continue;
@@ -36,13 +36,13 @@ bool LogReader::read(std::string_view line) {
 
 bool LogReader::add_finding(const v1::LogRule& rule, std::string value) {
   // Cut at a blank, since half a secret could not be masked.
-  constexpr size_t kLongestValue = 240;
-  if (value.size() > kLongestValue) value = value.substr(0, value.rfind(' ', kLongestValue) + 1) + "…";
+  constexpr size_t kMaxValueLength = 240;
+  if (value.size() > kMaxValueLength) value = value.substr(0, value.rfind(' ', kMaxValueLength) + 1) + "…";
   const auto same = [&](const v1::Finding& it) { return it.subject() == rule.subject() && it.value() == value; };
   // A line that comes for each layer must leave room for the other subjects.
-  constexpr int kMostOfASubject = 6;
-  if (summary_.findings_size() >= kMostFindings ||
-      std::ranges::count(summary_.findings(), rule.subject(), &v1::Finding::subject) >= kMostOfASubject ||
+  constexpr int kMaxOfASubject = 6;
+  if (summary_.findings_size() >= kMaxFindings ||
+      std::ranges::count(summary_.findings(), rule.subject(), &v1::Finding::subject) >= kMaxOfASubject ||
       std::ranges::any_of(summary_.findings(), same))
     return false;
   v1::Finding& finding = *summary_.add_findings();

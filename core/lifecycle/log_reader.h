@@ -15,7 +15,7 @@ namespace sparkd::core {
 // Sums an engine's log up by the rules in its release. The first rule that a line matches is the one that counts.
 class LogReader {
  public:
-  static constexpr int kMostFindings = 24;
+  static constexpr int kMaxFindings = 24;
 
   explicit LogReader(const google::protobuf::RepeatedPtrField<v1::LogRule>& rules);
   ~LogReader();

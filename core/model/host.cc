@@ -8,7 +8,7 @@
 
 namespace sparkd::core {
 
-bool is_called(const Host& host, std::string_view name) {
+bool has_name(const Host& host, std::string_view name) {
   const auto has_it = [&](const v1::Interface& it) {
     return std::ranges::count(it.addresses(), name, &v1::Address::ip) > 0;
   };

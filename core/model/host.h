@@ -16,7 +16,7 @@ struct Host {
 using Hosts = std::vector<Host>;
 
 // Whether `name` is the node's name or one of its addresses.
-bool is_called(const Host& host, std::string_view name);
+bool has_name(const Host& host, std::string_view name);
 
 inline bool is_spark(const v1::Inventory& node) {
   return contains(node.gpu_model(), "GB10");

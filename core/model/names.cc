@@ -13,7 +13,7 @@ std::string name_from(std::string_view text) {
       name += '-';
     }
   }
-  return name.substr(0, kLongestName);
+  return name.substr(0, kMaxNameLength);
 }
 
 std::string container_name(const std::string& workload, uint32_t rank, const std::string& group) {
@@ -23,10 +23,10 @@ std::string container_name(const std::string& workload, uint32_t rank, const std
 Result<> check_name(std::string_view name, std::string_view what) {
   if (!name.empty() && name == name_from(name)) return {};
   return bad_input(
-      fmt::format("`{}` cannot be the name of a {}", name.substr(0, 2 * kLongestName), what),
+      fmt::format("`{}` cannot be the name of a {}", name.substr(0, 2 * kMaxNameLength), what),
       fmt::format("give --name up to {} ASCII letters, digits, dots, dashes and underscores, starting with "
                   "a letter or a digit",
-                  kLongestName));
+                  kMaxNameLength));
 }
 
 }  // namespace sparkd::core

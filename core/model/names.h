@@ -8,8 +8,8 @@
 // Names of deployments and nodes. They end up in container names, file names and metric labels.
 namespace sparkd::core {
 
-inline constexpr size_t kLongestName = 128;
-inline constexpr size_t kLongestModelName = 256;
+inline constexpr size_t kMaxNameLength = 128;
+inline constexpr size_t kMaxModelNameLength = 256;
 
 // `what` is "deployment" or "node".
 Result<> check_name(std::string_view name, std::string_view what);

@@ -13,13 +13,13 @@ namespace sparkd::core {
 inline constexpr uint32_t kProtocol = 1;
 inline constexpr uint32_t kOldestProtocol = 1;
 
-struct Speaker {
+struct PeerVersion {
   std::string version;
   uint32_t protocol = kProtocol;
   uint32_t oldest_protocol = kOldestProtocol;
 };
 
-inline Result<> check_versions(const std::string& node, const Speaker& agent, const Speaker& controller) {
+inline Result<> check_versions(const std::string& node, const PeerVersion& agent, const PeerVersion& controller) {
   const std::string cause =
       fmt::format("agent {} on {} cannot work with controller {}", agent.version, node, controller.version);
   if (agent.protocol < controller.oldest_protocol)

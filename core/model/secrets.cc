@@ -106,7 +106,7 @@ Masker::Masker(const v1::Plan& plan) {
 
 Masker::Masker(const Strings& secrets) {
   for (const std::string& secret : secrets) std::ranges::copy(split(secret, '\n'), std::back_inserter(secrets_));
-  std::erase_if(secrets_, [](const std::string& secret) { return secret.size() < kShortestSecret; });
+  std::erase_if(secrets_, [](const std::string& secret) { return secret.size() < kMinSecretLength; });
   std::ranges::sort(secrets_, std::greater(), &std::string::size);
 }
 

@@ -21,7 +21,7 @@ v1::Plan masked(v1::Plan plan);
 class Masker {
  public:
   // Shorter values would turn up by chance, and so both garble the text and give themselves away.
-  static constexpr size_t kShortestSecret = 4;
+  static constexpr size_t kMinSecretLength = 4;
 
   // Each line of a secret is masked by itself.
   explicit Masker(const Strings& secrets);

@@ -27,7 +27,7 @@ Result<> check_entry(const std::string& batch, const Json& entry) {
 
 Result<> check_content(std::string_view content, bool sglang) {
   constexpr int kDeepest = 8;
-  if (content.size() > kLargestTunedFile) return bad_input("the file is larger than the limit of 1 MiB", kRemedy);
+  if (content.size() > kMaxTunedFileBytes) return bad_input("the file is larger than the limit of 1 MiB", kRemedy);
   if (content.starts_with("\xef\xbb\xbf")) {
     return bad_input("the file starts with a byte order mark, which the engine cannot read", "save it as plain UTF-8");
   }
@@ -62,9 +62,9 @@ Result<> check_tuned_file(const std::string& name, std::string_view content) {
   static const RE2 of_vllm(R"(E=\d+,N=\d+,device_name=[\w.()+-]+(,dtype=\w+)?(,block_shape=\[\d+,\d+\])?\.json)");
   static const RE2 of_sglang(R"(configs/triton_\d+(_\w+)+/E=\d+,N=\d+,device_name=[\w.()+-]+(,dtype=\w+)?)"
                              R"((,block_shape=\[\d+, \d+\])?(,per_channel_quant=True)?(_down)?\.json)");
-  constexpr size_t kLongestFileName = 255;
+  constexpr size_t kMaxFileNameLength = 255;
   const bool sglang = is_for_sglang(name);
-  if (name.size() > kLongestFileName || !RE2::FullMatch(name, sglang ? of_sglang : of_vllm)) {
+  if (name.size() > kMaxFileNameLength || !RE2::FullMatch(name, sglang ? of_sglang : of_vllm)) {
     return bad_input(
         fmt::format("{} would never look for a file of this name", sglang ? "SGLang" : "vLLM"),
         sglang ? "use the name in SGLang's log, which has a blank in `block_shape=[128, 128]`"

@@ -9,7 +9,7 @@
 // So each is at its place under the folder that its engine is given.
 namespace sparkd::core {
 
-inline constexpr size_t kLargestTunedFile = size_t{1} << 20U;
+inline constexpr size_t kMaxTunedFileBytes = size_t{1} << 20U;
 
 struct TunedFile {
   std::string name;

@@ -9,7 +9,7 @@
 namespace sparkd::core {
 
 // What is asked of one deployment, over all its replicas.
-struct Use {
+struct DeploymentUsage {
   uint32_t in_flight = 0;
   uint32_t waiting = 0;
   std::chrono::milliseconds longest_wait{};
@@ -18,13 +18,13 @@ struct Use {
 };
 
 struct Usage {
-  std::map<std::string, Use> deployments;
+  std::map<std::string, DeploymentUsage> deployments;
   std::map<std::string, uint32_t> requests;  // In flight, by attempt.
   std::set<std::string> busy;                // Workloads whose engines have requests, by their own metrics.
 
-  Use of(const std::string& deployment) const {
+  DeploymentUsage of(const std::string& deployment) const {
     const auto found = deployments.find(deployment);
-    return found != deployments.end() ? found->second : Use();
+    return found != deployments.end() ? found->second : DeploymentUsage();
   }
 };
 

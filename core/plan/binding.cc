@@ -21,12 +21,12 @@ bool takes_host_variable(const Engine& engine, const v1::Launch& launch) {
 }  // namespace
 
 Strings bind_ranks(const Engine& engine, const v1::Launch& launch, const Command& command, const Hosts& hosts,
-                   const Occasion& occasion) {
+                   const PlanContext& context) {
   Strings bindings(hosts.size(), launch.host());
-  const bool may_narrow = occasion.closed && !launch.has_job() && launch.host().empty() &&
+  const bool may_narrow = context.closed && !launch.has_job() && launch.host().empty() &&
                           (takes_host_flag(engine, command) || takes_host_variable(engine, launch));
-  for (size_t rank = 0; rank < occasion.private_addresses.size(); ++rank) {
-    const std::string& address = occasion.private_addresses[rank];
+  for (size_t rank = 0; rank < context.private_addresses.size(); ++rank) {
+    const std::string& address = context.private_addresses[rank];
     if (launch.gateway_only()) {
       bindings[rank] = address;
     } else if (may_narrow && !hosts[rank].inventory.can_filter()) {

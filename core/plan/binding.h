@@ -9,7 +9,7 @@ namespace sparkd::core {
 
 // By rank. Empty for every address.
 Strings bind_ranks(const Engine& engine, const v1::Launch& launch, const Command& command, const Hosts& hosts,
-                   const Occasion& occasion);
+                   const PlanContext& context);
 
 // Makes a serving rank's command listen on its own launch's host, where that differs from the shared launch's.
 Result<> rebind(const Engine& engine, const v1::Launch& shared, RankBuilder& rank);

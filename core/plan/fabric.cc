@@ -35,13 +35,13 @@ void check_gid_index(const std::string& given, const Hosts& hosts, v1::Plan& pla
 
 }  // namespace
 
-Transport transport_for(const Engine& engine, const v1::Launch& launch, const Occasion& occasion) {
+Transport transport_for(const Engine& engine, const v1::Launch& launch, const PlanContext& context) {
   const NcclSettings settings(launch);
   if (settings.wants_sockets()) return Transport::kSockets;
   const bool needs_nccl = launch.has_job() ? launch.job().nccl_probe() : engine.traits.uses_nccl;
   // Whoever names the devices may know of a way that addresses do not show.
-  return needs_nccl && !occasion.falls_back && !settings.all.contains("NCCL_IB_HCA") ? Transport::kWhole
-                                                                                     : Transport::kBest;
+  return needs_nccl && !context.falls_back && !settings.all.contains("NCCL_IB_HCA") ? Transport::kRequireRdma
+                                                                                    : Transport::kPreferRdma;
 }
 
 void settle_transport(const Engine& engine, const v1::Launch& launch, v1::Plan& plan) {
@@ -73,8 +73,8 @@ void check_named_devices(const v1::Launch& launch, const Hosts& hosts, v1::Plan&
   }
 }
 
-Result<> plan_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, ProbeCall call,
-                    v1::Plan& plan) {
+Result<> plan_nccl_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, NcclProbeArgs call,
+                         v1::Plan& plan) {
   const bool is_job = launch.job().nccl_probe();
   if (!is_job &&
       (launch.has_job() || hosts.size() < 2 || !engine.traits.uses_nccl || launch.supervision().no_nccl_probe()))
@@ -92,9 +92,9 @@ Result<> plan_probe(const Engine& engine, const v1::Launch& launch, const Hosts&
   for (v1::RankPlan& rank : *plan.mutable_ranks()) {
     call.rank = rank.spec().rank();
     if (is_job) {
-      rank.mutable_release()->set_command(full_probe_command(call, settings));
+      rank.mutable_release()->set_command(nccl_probe_job_command(call, settings));
     } else {
-      rank.set_probe_line(short_probe_line(call, settings));
+      rank.set_probe_line(nccl_probe_prelude(call, settings));
       rank.set_probe_place(launch.prelude_size());
     }
   }

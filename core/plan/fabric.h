@@ -7,7 +7,7 @@
 // What a plan says about the fabric, beyond each rank's variables.
 namespace sparkd::core {
 
-Transport transport_for(const Engine& engine, const v1::Launch& launch, const Occasion& occasion);
+Transport transport_for(const Engine& engine, const v1::Launch& launch, const PlanContext& context);
 // For a plan without RDMA. NCCL fails if the recipe still demands it, and a recipe that turns it on may well have it.
 void settle_transport(const Engine& engine, const v1::Launch& launch, v1::Plan& plan);
 
@@ -15,6 +15,7 @@ void settle_transport(const Engine& engine, const v1::Launch& launch, v1::Plan& 
 void check_named_devices(const v1::Launch& launch, const Hosts& hosts, v1::Plan& plan);
 
 // Gives the ranks of a plan their lines for the NCCL probe, if it is for them; or their commands, if it is the job.
-Result<> plan_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, ProbeCall call, v1::Plan& plan);
+Result<> plan_nccl_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, NcclProbeArgs call,
+                         v1::Plan& plan);
 
 }  // namespace sparkd::core

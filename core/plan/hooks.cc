@@ -1,6 +1,6 @@
 #include "core/plan/hooks.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/model/names.h"
 #include "core/plan/models.h"
 #include "core/recipe/template.h"

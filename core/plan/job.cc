@@ -1,6 +1,6 @@
 #include "core/plan/job.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/plan/models.h"
 #include "core/recipe/template.h"
 
@@ -9,11 +9,11 @@ namespace sparkd::core {
 Result<v1::Launch> as_job(v1::Launch launch, const v1::Job& job, uint32_t node_count) {
   if (!job.nccl_probe() && trim(job.command()).empty())
     return bad_input("the job has no command", "write it after `--`");
-  if (job.command().size() > kLongestCommand || contains(job.command(), {"\0", 1}))
-    return bad_input(fmt::format("the command is longer than the limit of {} KiB", kLongestCommand / 1024),
+  if (job.command().size() > kMaxCommandLength || contains(job.command(), {"\0", 1}))
+    return bad_input(fmt::format("the command is longer than the limit of {} KiB", kMaxCommandLength / 1024),
                      "move long text into a file that a mod supplies");
-  if (node_count > kMostRanks)
-    return bad_input(fmt::format("the job needs {} nodes", node_count), fmt::format("use at most {}", kMostRanks));
+  if (node_count > kMaxRanks)
+    return bad_input(fmt::format("the job needs {} nodes", node_count), fmt::format("use at most {}", kMaxRanks));
   // An engine can plan its ranks only for its own count of nodes.
   if (node_count != 0 && node_count != launch.node_count()) {
     launch.set_engine(generic().traits.id);
@@ -37,7 +37,7 @@ void set_variable(v1::Launch& launch, const v1::Variable& variable) {
   *(known != env.end() ? &*known : env.Add()) = variable;
 }
 
-void aim_at(const std::string& node, const v1::Group& group, const v1::Launch& served, v1::Launch& job) {
+void target_deployment(const std::string& node, const v1::Group& group, const v1::Launch& served, v1::Launch& job) {
   const v1::Probe& probe = group.attempt().plan().ranks(0).release().probe();
   const auto& names = group.outcome().model_names();
   const Environment values{{"OPENAI_BASE_URL", probe.base_url() + "/v1"},

@@ -12,6 +12,6 @@ Result<v1::Launch> as_job(v1::Launch launch, const v1::Job& job, uint32_t node_c
 // In place of any of its name.
 void set_variable(v1::Launch& launch, const v1::Variable& variable);
 // Puts a job on `node`, the first of a group that serves, and tells it how to reach that. `served` is its launch.
-void aim_at(const std::string& node, const v1::Group& group, const v1::Launch& served, v1::Launch& job);
+void target_deployment(const std::string& node, const v1::Group& group, const v1::Launch& served, v1::Launch& job);
 
 }  // namespace sparkd::core

@@ -1,6 +1,6 @@
 #include "core/plan/layers.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/recipe/condition.h"
 #include "core/shell/repair.h"
 #include "core/text/sizes.h"
@@ -35,13 +35,14 @@ Facts facts_of(const Recipe& recipe, const v1::RunOptions& options, const Settin
   for (const std::string& name : words_of("tensor pipeline data expert context")) {
     const Value* value = settings.peek(name + "_parallel");
     const int64_t degree =
-        value != nullptr && !solo ? std::clamp<int64_t>(to_integer(value->text).value_or(1), 1, kMostRanks) : 1;
+        value != nullptr && !solo ? std::clamp<int64_t>(to_integer(value->text).value_or(1), 1, kMaxRanks) : 1;
     facts[name.substr(0, 1) + "p"] = {text_value(std::to_string(degree))};
     if (name != "expert" && name != "context") nodes *= degree;
   }
   facts["nodes"] = {text_value(std::to_string(std::max<int64_t>(nodes, recipe.min_nodes)))};
-  facts["runtime"] = {text_value(engine.traits.runtimes.front()), text_value(engine.traits.shown)};
-  facts["runtime_family"] = {text_value(engine.traits.id == vllm_ray().traits.id ? "vllm" : engine.traits.shown)};
+  facts["runtime"] = {text_value(engine.traits.runtimes.front()), text_value(engine.traits.display_name)};
+  facts["runtime_family"] = {
+      text_value(engine.traits.id == vllm_ray().traits.id ? "vllm" : engine.traits.display_name)};
   return facts;
 }
 
@@ -63,9 +64,9 @@ void unpin_other_model(const Recipe& recipe, Settings& settings, Strings& warnin
 
 }  // namespace
 
-Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options, const v1::Inventory& node,
-                             Strings& warnings) {
-  Layered result{.env = recipe.env, .image = recipe.sandbox.image()};
+Result<MergedValues> apply_layers(const Recipe& recipe, const v1::RunOptions& options, const v1::Inventory& node,
+                                  Strings& warnings) {
+  MergedValues result{.env = recipe.env, .image = recipe.sandbox.image()};
   Settings& settings = result.settings;
   settings.set("model", recipe.model, Origin::kRecipe);
   settings.set("model_revision", recipe.model_revision, Origin::kRecipe);
@@ -78,7 +79,7 @@ Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options
     const std::string key = replace_all(option.key(), "-", "_");
     const bool own_key = settings.peek(option.key()) != nullptr || settings.peek(key) != nullptr ||
                          contains(recipe.command.text, "{" + key + "}");
-    settings.set_option(own_key ? option.key() : known.usual_key(key), option.value());
+    settings.set_option(own_key ? option.key() : known.canonical_key(key), option.value());
   }
   unpin_other_model(recipe, settings, warnings);
 
@@ -110,7 +111,7 @@ Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options
 }
 
 void warn_of_unused(const LaunchBuilder& builder) {
-  constexpr size_t kMostSuggestions = 100;  // Finding one takes a while.
+  constexpr size_t kMaxSuggestions = 100;  // Finding one takes a while.
   const Settings& settings = builder.settings;
   const Options& options = builder.engine.traits.options;
   Strings known(settings.used.begin(), settings.used.end());
@@ -121,10 +122,10 @@ void warn_of_unused(const LaunchBuilder& builder) {
     const std::optional<Word> written = option != nullptr ? builder.command.value(option->flag) : std::nullopt;
     if (written ? written->value == entry.value.text : key.ends_with("_parallel") && entry.value.text == "1") continue;
     std::string why = builder.generated
-                          ? fmt::format("{} has no such setting that sparkd knows", builder.engine.traits.shown)
+                          ? fmt::format("{} has no such setting that sparkd knows", builder.engine.traits.display_name)
                           : fmt::format("the command has no {{{}}}", key);
     if (written) why += fmt::format(", and says {} {}", option->flag.front(), written->value);
-    if (option == nullptr && builder.warnings.size() < kMostSuggestions) {
+    if (option == nullptr && builder.warnings.size() < kMaxSuggestions) {
       const std::string meant = did_you_mean(key, known);
       why += meant.empty() && entry.origin == Origin::kUser ? "; put engine flags after `--`" : meant;
     }

@@ -5,15 +5,15 @@
 namespace sparkd::core {
 
 // A recipe's values, once its overrides and the command line have had their say.
-struct Layered {
+struct MergedValues {
   Settings settings;
   Members env;
   std::string image;
 };
 
 // From the lowest: the engine's own values, the recipe, its overrides that match `node`, and the command line.
-Result<Layered> apply_layers(const Recipe& recipe, const v1::RunOptions& options, const v1::Inventory& node,
-                             Strings& warnings);
+Result<MergedValues> apply_layers(const Recipe& recipe, const v1::RunOptions& options, const v1::Inventory& node,
+                                  Strings& warnings);
 
 // One warning for each default and `-o` that nothing has used.
 void warn_of_unused(const LaunchBuilder& builder);

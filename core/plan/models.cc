@@ -1,7 +1,7 @@
 #include "core/plan/models.h"
 
 #include "core/assets/asset.h"
-#include "core/plan/drafts.h"
+#include "core/plan/draft_models.h"
 #include "core/recipe/sandbox.h"
 #include "core/recipe/template.h"
 

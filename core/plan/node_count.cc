@@ -4,11 +4,11 @@ namespace sparkd::core {
 
 Result<uint32_t> count_nodes(const LaunchBuilder& builder) {
   const uint32_t count = TRY(builder.engine.node_count(builder));
-  if (count > kMostRanks)
-    return bad_input(fmt::format("the command needs {} nodes", count), fmt::format("use at most {}", kMostRanks));
+  if (count > kMaxRanks)
+    return bad_input(fmt::format("the command needs {} nodes", count), fmt::format("use at most {}", kMaxRanks));
   if (count > 1 && !builder.engine.traits.multi_node) {
     return bad_input(
-        fmt::format("sparkd runs the engine {} on one node only, and this needs {}", builder.engine.traits.shown,
+        fmt::format("sparkd runs the engine {} on one node only, and this needs {}", builder.engine.traits.display_name,
                     count),
         builder.recipe.min_nodes > 1 ? "use a recipe for one node, or one for vLLM or SGLang" : "pass --solo");
   }

@@ -1,6 +1,6 @@
 #include "core/plan/pins.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/plan/models.h"
 
 namespace sparkd::core {

@@ -1,7 +1,7 @@
 #include "core/plan/planner.h"
 
 #include "core/admission/demand.h"
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/plan/binding.h"
 #include "core/plan/fabric.h"
 #include "core/plan/hooks.h"
@@ -24,7 +24,7 @@ v1::Variable variable(const std::string& name, const std::string& value, bool ex
 v1::Sandbox sandbox_on(const Host& host, const v1::Launch& launch, bool loads_model) {
   v1::Sandbox sandbox = launch.sandbox();
   for (const v1::Setting& own : launch.node_images()) {
-    if (!is_called(host, own.key()) || own.value() == sandbox.image()) continue;
+    if (!has_name(host, own.key()) || own.value() == sandbox.image()) continue;
     sandbox.set_image(own.value());
     sandbox.clear_image_source();
     sandbox.clear_image_advice();
@@ -48,14 +48,14 @@ v1::Sandbox sandbox_on(const Host& host, const v1::Launch& launch, bool loads_mo
 
 class Planner {
  public:
-  Planner(const Engine& engine, const v1::Launch& launch, const std::vector<Host>& hosts, const Occasion& occasion,
+  Planner(const Engine& engine, const v1::Launch& launch, const std::vector<Host>& hosts, const PlanContext& context,
           const Network& network, const Command& shared)
       : engine_(engine),
         launch_(launch),
         hosts_(hosts),
-        occasion_(occasion),
+        context_(context),
         network_(network),
-        bindings_(bind_ranks(engine, launch, shared, hosts, occasion)) {}
+        bindings_(bind_ranks(engine, launch, shared, hosts, context)) {}
 
   Result<v1::Plan> plan(const Command& shared) const {
     v1::Plan plan;
@@ -71,8 +71,8 @@ class Planner {
     for (uint32_t number = 0; number < hosts_.size(); ++number) {
       v1::Launch bound = launch_;
       bound.set_host(bindings_[number]);
-      RankBuilder builder{bound,           hosts_[number].inventory, number,          addresses,
-                          own_variables(), occasion_.master_port,    occasion_.token, shared};
+      RankBuilder builder{bound,           hosts_[number].inventory, number,         addresses,
+                          own_variables(), context_.master_port,     context_.token, shared};
       builder.serves = number == 0;
       engine_.plan_rank(builder);
       if (launch_.has_job()) turn_into_job(builder);
@@ -89,10 +89,10 @@ class Planner {
       rank.mutable_client_ports()->Add(builder.client_ports.begin(), builder.client_ports.end());
     }
     settle_transport(engine_, launch_, plan);
-    if (occasion_.closed) warn_of_open_ports(launch_, hosts_, plan);
+    if (context_.closed) warn_of_open_ports(launch_, hosts_, plan);
     check_named_devices(launch_, hosts_, plan);
     for (const v1::Setting& own : launch_.node_images()) {
-      if (std::ranges::any_of(hosts_, [&](const Host& it) { return is_called(it, own.key()); })) continue;
+      if (std::ranges::any_of(hosts_, [&](const Host& it) { return has_name(it, own.key()); })) continue;
       plan.add_warnings(fmt::format("`containers` names the host {}, which runs no rank", own.key()));
     }
     return plan;
@@ -106,10 +106,10 @@ class Planner {
   // The command stays as it first ran. Only the snapshot that the node gives it is fixed.
   void pin_model(v1::RankPlan& rank) const {
     for (v1::Model& model : *rank.mutable_spec()->mutable_models()) {
-      if (occasion_.model_commit.empty() || !model.served() ||
+      if (context_.model_commit.empty() || !model.served() ||
           (model.unmanaged() && rank.release().cached_command().empty()))
         continue;
-      model.set_revision(occasion_.model_commit);
+      model.set_revision(context_.model_commit);
       model.set_required(true);
     }
   }
@@ -137,7 +137,7 @@ class Planner {
   }
 
   HookSite site_of(uint32_t rank) const {
-    return {occasion_.workload, occasion_.group, endpoint(0), rank, hosts_[rank].inventory.address()};
+    return {context_.workload, context_.group, endpoint(0), rank, hosts_[rank].inventory.address()};
   }
 
   Strings own_variables() const {
@@ -151,7 +151,7 @@ class Planner {
 
   v1::RankSpec spec_of(const RankBuilder& builder) const {
     v1::RankSpec spec;
-    spec.set_workload(occasion_.workload);
+    spec.set_workload(context_.workload);
     spec.set_rank(builder.rank);
     spec.set_offline(launch_.offline());
     spec.set_job(launch_.has_job());
@@ -206,7 +206,7 @@ class Planner {
   void add_variables(const RankBuilder& builder, v1::RankPlan& rank) const {
     const Environment tokens{
         {"num_nodes", std::to_string(hosts_.size())},    {"node_rank", std::to_string(builder.rank)},
-        {"node_host", builder.node.address()},           {"cluster_id", occasion_.workload},
+        {"node_host", builder.node.address()},           {"cluster_id", context_.workload},
         {"model_revision", model_commit_of(launch_)},    {"model_path", model_path_of(launch_)},
         {"runtime_cache_dir", runtime_cache_of(launch_)}};
     const std::string& tuned = engine_.traits.tuned_variable;
@@ -218,23 +218,23 @@ class Planner {
     for (const auto& [name, value] : network_.ranks[builder.rank].env) {
       if (own.emplace(name, variable(name, value)).second) late.insert(name);
     }
-    hand_out(own, late, rank);
+    assign_variables(own, late, rank);
   }
 
   const Engine& engine_;
   const v1::Launch& launch_;
   const std::vector<Host>& hosts_;
-  const Occasion& occasion_;
+  const PlanContext& context_;
   const Network& network_;
   const Strings bindings_;
 };
 
 }  // namespace
 
-std::vector<uint32_t> meeting_ports(const v1::Launch& launch) {
+std::vector<uint32_t> rendezvous_ports(const v1::Launch& launch) {
   const Engine& engine = *find_engine(launch.engine()).value_or(&generic());
   const Result<Command> command = engine.parse(launch.command());
-  return command ? engine.meeting_ports(*command) : std::vector<uint32_t>{0};
+  return command ? engine.rendezvous_ports(*command) : std::vector<uint32_t>{0};
 }
 
 uint32_t first_master_port(const v1::Launch& launch) {
@@ -242,14 +242,14 @@ uint32_t first_master_port(const v1::Launch& launch) {
                                    : find_engine(launch.engine()).value_or(&generic())->traits.first_master_port;
 }
 
-Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>& hosts, const Occasion& occasion) {
+Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>& hosts, const PlanContext& context) {
   const Engine& engine = *TRY(find_engine(launch.engine()));
   const Command shared = TRY(engine.parse(launch.command()));
-  const Network network = TRY(derive_network(hosts, transport_for(engine, launch, occasion)));
-  v1::Plan plan = TRY(Planner(engine, launch, hosts, occasion, network, shared).plan(shared));
-  TRY(plan_probe(
+  const Network network = TRY(derive_network(hosts, transport_for(engine, launch, context)));
+  v1::Plan plan = TRY(Planner(engine, launch, hosts, context, network, shared).plan(shared));
+  TRY(plan_nccl_probe(
       engine, launch, hosts,
-      {0, static_cast<uint32_t>(hosts.size()), network.ranks.front().address, occasion.master_port, occasion.group},
+      {0, static_cast<uint32_t>(hosts.size()), network.ranks.front().address, context.master_port, context.group},
       plan));
   return plan;
 }

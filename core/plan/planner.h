@@ -9,7 +9,7 @@
 namespace sparkd::core {
 
 // What sets one attempt apart from another of the same launch.
-struct Occasion {
+struct PlanContext {
   std::string workload;
   std::string group;
   uint32_t master_port = 0;
@@ -23,12 +23,12 @@ struct Occasion {
 };
 
 // Counted from the master port.
-std::vector<uint32_t> meeting_ports(const v1::Launch& launch);
+std::vector<uint32_t> rendezvous_ports(const v1::Launch& launch);
 
 // The launch's own, or else the first that its engine would take.
 uint32_t first_master_port(const v1::Launch& launch);
 
 // What each rank of one attempt runs. `hosts` are in rank order, one for each node of the launch.
-Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>& hosts, const Occasion& occasion);
+Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>& hosts, const PlanContext& context);
 
 }  // namespace sparkd::core

@@ -1,6 +1,6 @@
 #include "core/plan/probe.h"
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/model/health_limits.h"
 #include "core/plan/variables.h"
 #include "core/recipe/json.h"

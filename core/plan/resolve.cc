@@ -2,7 +2,7 @@
 
 #include "core/model/names.h"
 #include "core/model/tuned.h"
-#include "core/plan/compose.h"
+#include "core/plan/command.h"
 #include "core/plan/images.h"
 #include "core/plan/layers.h"
 #include "core/plan/models.h"
@@ -15,29 +15,29 @@ namespace sparkd::core {
 namespace {
 
 Failure too_long(std::string_view what) {
-  return bad_input(fmt::format("{} is longer than the limit of {} KiB", what, kLongestCommand / 1024),
+  return bad_input(fmt::format("{} is longer than the limit of {} KiB", what, kMaxCommandLength / 1024),
                    "move long text into a file that a mod supplies");
 }
 
 // The keys that it uses are noted apart, so that an override of one still reaches its flag.
-Result<Environment> add_variables(Layered& layered, const v1::RunOptions& options, Resolved& resolved) {
-  constexpr size_t kMostBytes = size_t{1} << 20U;
+Result<Environment> add_variables(MergedValues& merged, const v1::RunOptions& options, Resolved& resolved) {
+  constexpr size_t kMaxBytes = size_t{1} << 20U;
   std::map<std::string, v1::Variable> variables;
   size_t bytes = 0;
-  for (const auto& [name, value] : layered.env) {
+  for (const auto& [name, value] : merged.env) {
     if (value.is_null()) continue;
     if (is_reserved_variable(name)) {
       resolved.warnings.push_back(
           fmt::format("{}: {} is not set: bash or sparkd keeps it for itself", value.place(), name));
       continue;
     }
-    variables[name] = TRY(fill_config_tokens(name, value, layered.settings));
+    variables[name] = TRY(fill_config_tokens(name, value, merged.settings));
     bytes += variables[name].value().size();
-    if (bytes > kMostBytes)
+    if (bytes > kMaxBytes)
       return bad_input("the variables are larger than the limit of 1 MiB",
                        "move long text into a file that a mod supplies", value.place());
   }
-  layered.settings.tested.merge(std::exchange(layered.settings.used, {}));
+  merged.settings.tested.merge(std::exchange(merged.settings.used, {}));
   for (const v1::Variable& given : options.env()) (variables[given.name()] = given).clear_tokens();
   Environment env;
   for (const auto& [name, variable] : variables) {
@@ -49,7 +49,7 @@ Result<Environment> add_variables(Layered& layered, const v1::RunOptions& option
       return bad_input(fmt::format("{} cannot be set: bash or sparkd keeps it for itself", name),
                        "give the variable another name", "-e");
     }
-    if (variable.value().size() > kLongestCommand) return too_long(name);
+    if (variable.value().size() > kMaxCommandLength) return too_long(name);
     env[name] = variable.value();
     *resolved.launch.add_env() = variable;
   }
@@ -113,15 +113,15 @@ Result<> serve_tokens(const Recipe& recipe, const v1::RunOptions& options, v1::L
 Result<v1::Step> fill_hook(const Hook& hook, Settings& settings) {
   v1::Step step = hook.step;
   step.set_text(fill_known(step.text(), settings.texts(), &settings.used));
-  if (step.text().size() > kLongestCommand) return too_long(step.name());
+  if (step.text().size() > kMaxCommandLength) return too_long(step.name());
   return step;
 }
 
 Result<> add_hooks(const LaunchBuilder& builder, const v1::Bundle& bundle, Resolved& resolved) {
-  constexpr size_t kMostHooks = 200;
+  constexpr size_t kMaxHooks = 200;
   const Recipe& recipe = builder.recipe;
-  if (recipe.before.size() + recipe.after.size() + recipe.on_client.size() + bundle.mods().size() > kMostHooks) {
-    return bad_input(fmt::format("there are more than {} hooks and mods", kMostHooks), "join some", recipe.source);
+  if (recipe.before.size() + recipe.after.size() + recipe.on_client.size() + bundle.mods().size() > kMaxHooks) {
+    return bad_input(fmt::format("there are more than {} hooks and mods", kMaxHooks), "join some", recipe.source);
   }
   int copies = 0;
   for (const Hook& hook : recipe.before) {
@@ -141,7 +141,7 @@ Result<> add_hooks(const LaunchBuilder& builder, const v1::Bundle& bundle, Resol
 }
 
 // Only the engine is turned away from the recipe's own folder. A mod may still fill that.
-void insist_on_tuned(LaunchBuilder& builder) {
+void force_tuned_folder(LaunchBuilder& builder) {
   const std::string& variable = builder.engine.traits.tuned_variable;
   const std::string setting = fmt::format(R"({}="$SPARKD_DIR/tuned")", variable);
   if (variable.empty()) return;
@@ -149,19 +149,20 @@ void insist_on_tuned(LaunchBuilder& builder) {
   builder.launch.add_prelude("export " + setting);
 }
 
-void add_tuned(const LaunchBuilder& builder, std::vector<v1::Blob> tuned, bool insists) {
-  const Traits& traits = builder.engine.traits;
+void add_tuned(const LaunchBuilder& builder, std::vector<v1::Blob> tuned, bool force_tuned) {
+  const EngineTraits& traits = builder.engine.traits;
   std::erase_if(tuned, [&](const v1::Blob& it) { return is_for_sglang(it.name()) != traits.tuned_by_triton; });
   if (traits.tuned_variable.empty() || tuned.empty()) return;
-  if (builder.env.contains(traits.tuned_variable) && !insists) {
+  if (builder.env.contains(traits.tuned_variable) && !force_tuned) {
     builder.warnings.push_back(fmt::format(
         "the recipe sets its own {}, so the files from `sparkd tuned add` are not used", traits.tuned_variable));
     return;
   }
   builder.launch.mutable_tuned()->Assign(tuned.begin(), tuned.end());
   if (traits.tuned_by_triton)
-    builder.warnings.push_back(fmt::format(
-        "with the files from `sparkd tuned add`, {} reads none of its own; --no-tuned leaves them out", traits.shown));
+    builder.warnings.push_back(
+        fmt::format("with the files from `sparkd tuned add`, {} reads none of its own; --no-tuned leaves them out",
+                    traits.display_name));
 }
 
 // That mod of spark-vllm-docker reports success even where it cannot write.
@@ -203,28 +204,28 @@ Result<T> in_command(const Recipe& recipe, Result<T> result) {
 }
 
 Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned,
-                                const v1::Inventory& node, bool insists) {
+                                const v1::Inventory& node, bool force_tuned) {
   const v1::RunOptions& options = bundle.options();
   Resolved resolved{{}, recipe.warnings};
   v1::Launch& launch = resolved.launch;
-  Layered layered = TRY(apply_layers(recipe, options, node, resolved.warnings));
-  const Environment env = TRY(add_variables(layered, options, resolved));
+  MergedValues merged = TRY(apply_layers(recipe, options, node, resolved.warnings));
+  const Environment env = TRY(add_variables(merged, options, resolved));
   LaunchBuilder builder =
-      TRY(in_command(recipe, compose(recipe, options, env, layered.settings, launch, resolved.warnings)));
-  TRY(add_sandbox(builder, options, layered.image));
+      TRY(in_command(recipe, build_command(recipe, options, env, merged.settings, launch, resolved.warnings)));
+  TRY(add_sandbox(builder, options, merged.image));
   TRY(at(recipe.source, place_models(builder, options.no_fetch())));
   launch.set_offline(options.offline());
   launch.mutable_prelude()->Add(recipe.prelude.begin(), recipe.prelude.end());
   TRY(in_command(recipe, builder.engine.finish(builder)));
-  if (insists) insist_on_tuned(builder);
+  if (force_tuned) force_tuned_folder(builder);
   if (!recipe.command_prefix.empty()) builder.command.prefix(recipe.command_prefix);
   launch.set_command(builder.command.text());
-  if (launch.command().size() > kLongestCommand) return in_command(recipe, Result<Resolved>(too_long("the command")));
+  if (launch.command().size() > kMaxCommandLength) return in_command(recipe, Result<Resolved>(too_long("the command")));
 
   TRY(serve_tokens(recipe, options, launch));
   TRY(add_hooks(builder, bundle, resolved));
   builder.settings.use("port");
-  if (!options.no_tuned() || insists) add_tuned(builder, tuned, insists);
+  if (!options.no_tuned() || force_tuned) add_tuned(builder, tuned, force_tuned);
   const std::string file = split(recipe.source, '/').back();
   launch.set_recipe_name(file.substr(0, file.rfind(".y")));
   *launch.mutable_readiness() = recipe.readiness;
@@ -242,15 +243,15 @@ Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, 
 }  // namespace
 
 Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node,
-                         bool insists) {
+                         bool force_tuned) {
   const Recipe recipe = TRY(parse_recipe(bundle));
-  Result<Resolved> resolved = resolve_recipe(recipe, bundle, tuned, node, insists);
+  Result<Resolved> resolved = resolve_recipe(recipe, bundle, tuned, node, force_tuned);
   if (resolved) return resolved;
   // An error comes with no warnings, yet what is missing may only be misspelt.
-  constexpr int kMostHints = 3;
+  constexpr int kMaxHints = 3;
   int hints = 0;
   for (const std::string& warning : recipe.warnings) {
-    if (contains(warning, "; did you mean ") && ++hints <= kMostHints)
+    if (contains(warning, "; did you mean ") && ++hints <= kMaxHints)
       resolved.error().remedy += fmt::format(" (see also {})", warning);
   }
   return resolved;

@@ -22,6 +22,6 @@ struct Resolved {
 // overrides are matched against. With `insists`, the engine reads those files even where the recipe has a folder of its
 // own.
 Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& tuned, const v1::Inventory& node,
-                         bool insists = false);
+                         bool force_tuned = false);
 
 }  // namespace sparkd::core

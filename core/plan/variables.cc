@@ -30,7 +30,8 @@ bool is_reserved_variable(const std::string& name) {
   return name != "BASH_ENV" && RE2::FullMatch(name, reserved);
 }
 
-void hand_out(const std::map<std::string, v1::Variable>& variables, std::set<std::string> late, v1::RankPlan& rank) {
+void assign_variables(const std::map<std::string, v1::Variable>& variables, std::set<std::string> late,
+                      v1::RankPlan& rank) {
   std::set<std::string> seen;
   for (const auto& [first, ignored] : variables) {
     // Depth first. Each entry has the names that are still to be visited.

@@ -14,7 +14,8 @@ bool is_reserved_variable(const std::string& name);
 
 // Gives a rank its variables, each after those that it names. The `late` ones wait for the release, and so do secrets,
 // and any that names one of either.
-void hand_out(const std::map<std::string, v1::Variable>& variables, std::set<std::string> late, v1::RankPlan& rank);
+void assign_variables(const std::map<std::string, v1::Variable>& variables, std::set<std::string> late,
+                      v1::RankPlan& rank);
 
 // Each NAME of a $NAME or a ${NAME}.
 Strings variables_in(const std::string& text);

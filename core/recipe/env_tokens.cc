@@ -46,7 +46,7 @@ Result<v1::Variable> fill_config_tokens(const std::string& name, const Value& va
   variable.set_name(name);
   variable.set_expand(contains(written, "$"));
   std::string& filled = *variable.mutable_value();
-  for (std::string_view rest = written; !rest.empty() && filled.size() <= kLongestCommand;) {
+  for (std::string_view rest = written; !rest.empty() && filled.size() <= kMaxCommandLength;) {
     const std::string_view inner = token_at(rest.substr(1));
     const std::string_view token = token_at(rest);
     size_t length = std::max<size_t>(1, token.size());

@@ -3,7 +3,7 @@
 namespace sparkd::core {
 namespace {
 
-constexpr uint32_t kUsualTimeout = 3600;
+constexpr uint32_t kDefaultTimeout = 3600;
 
 Result<> read_copy(Reader& entry, Hook& hook) {
   hook.copied = TRY(entry.word("copy"));
@@ -20,7 +20,7 @@ Result<std::vector<Hook>> read_list(Reader& top, const std::string& key) {
     Hook& hook = hooks.emplace_back();
     hook.step.set_name(fmt::format("{} {}", key, hooks.size()));
     hook.step.set_kind(v1::Step::SCRIPT);
-    hook.step.set_timeout_s(kUsualTimeout);
+    hook.step.set_timeout_s(kDefaultTimeout);
     if (written->is_scalar()) {
       hook.step.set_text(written->kind == Value::Kind::kBool ? lower(written->text) : written->text);
       continue;
@@ -30,7 +30,7 @@ Result<std::vector<Hook>> read_list(Reader& top, const std::string& key) {
       TRY(read_copy(entry, hook));
     } else if (const auto command = TRY(entry.text("command"))) {
       hook.step.set_text(*command);
-      hook.step.set_timeout_s(TRY(entry.seconds("timeout")).value_or(kUsualTimeout));
+      hook.step.set_timeout_s(TRY(entry.seconds("timeout")).value_or(kDefaultTimeout));
     } else {
       return Reader::wrong(*written, "a command", "'text in quotes', which a command that holds `: ` needs");
     }

@@ -43,14 +43,15 @@ Result<std::optional<Value>> included_by(const v1::Document& document) {
 
 Result<Value> merge_documents(const v1::Bundle& bundle) {
   Value merged{Value::Kind::kMap};
-  if (bundle.recipe_size() > kDeepestInclude + 1) return bad_input("too many recipes include each other", "merge some");
+  if (bundle.recipe_size() > kMaxIncludeDepth + 1)
+    return bad_input("too many recipes include each other", "merge some");
   for (int index = bundle.recipe_size() - 1; index >= 0; --index) {
     const Value root = TRY(parse_document(bundle.recipe(index)));
     if (const Value* include = root.find("include");
         include != nullptr && !include->is_null() && merged.items.empty()) {
       return bad_input("the recipe that this one includes was not sent", "add it to the bundle", include->place());
     }
-    merge(merged, root, kDeepestYaml, true);
+    merge(merged, root, kMaxYamlDepth, true);
     merged.source = root.source;
   }
   return merged;

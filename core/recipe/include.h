@@ -8,7 +8,7 @@
 
 namespace sparkd::core {
 
-inline constexpr int kDeepestInclude = 8;
+inline constexpr int kMaxIncludeDepth = 8;
 
 // The value of the document's `include`, if it has one.
 Result<std::optional<Value>> included_by(const v1::Document& document);

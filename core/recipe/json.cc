@@ -17,7 +17,7 @@ std::string dump(const Json& json) {
 Json parse(const std::string& text) {
   bool too_deep = false;
   const auto within_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    too_deep = too_deep || static_cast<size_t>(depth) > kDeepestYaml;
+    too_deep = too_deep || static_cast<size_t>(depth) > kMaxYamlDepth;
     return !too_deep;
   };
   Json json = Json::parse(text, within_depth, false);
@@ -44,7 +44,7 @@ Result<std::string> with_json_field(const std::string& object, const Strings& pa
   Json root = parse(object);
   Json* field = &root;
   for (const std::string& name : path) {
-    if (path.size() > kDeepestYaml || name.empty() || !(field->is_object() || field->is_null())) {
+    if (path.size() > kMaxYamlDepth || name.empty() || !(field->is_object() || field->is_null())) {
       return bad_input(fmt::format("there is no map or JSON object to set `{}` in", name),
                        "set the whole value instead");
     }

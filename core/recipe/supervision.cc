@@ -17,13 +17,13 @@ Result<std::optional<uint32_t>> number_in(Reader& section, const std::string& ke
 constexpr int64_t kDay = 86400;
 
 Result<> read_serving(Reader& section, Recipe& recipe) {
-  constexpr int64_t kMostReplicas = 64;
+  constexpr int64_t kMaxReplicas = 64;
   v1::Serving& serving = recipe.serving;
   serving.set_on_demand(TRY(section.flag("on_demand")).value_or(false));
   serving.set_idle_timeout_s(TRY(number_in(section, "idle_timeout_s", 0, 365 * kDay, 1800)).value_or(0));
   if (const auto limit = TRY(number_in(section, "wait_timeout_s", 0, kDay, 600))) serving.set_wait_timeout_s(*limit);
   if (const auto limit = TRY(number_in(section, "drain_timeout_s", 0, kDay, 60))) serving.set_drain_timeout_s(*limit);
-  recipe.replicas = TRY(number_in(section, "replicas", 1, kMostReplicas, 2)).value_or(1);
+  recipe.replicas = TRY(number_in(section, "replicas", 1, kMaxReplicas, 2)).value_or(1);
   const std::map<std::string, v1::Serving::Expose> kinds{{"", v1::Serving::USUAL},
                                                          {"cluster", v1::Serving::CLUSTER},
                                                          {"gateway", v1::Serving::CLUSTER},

@@ -39,9 +39,9 @@ class Renderer {
         result.text += text[0];
       }
       text.remove_prefix(length);
-      if (result.text.size() > kLongestCommand) {
+      if (result.text.size() > kMaxCommandLength) {
         return bad_input(fmt::format("with its values filled in, the text is longer than the limit of {} KiB",
-                                     kLongestCommand / 1024),
+                                     kMaxCommandLength / 1024),
                          "move long values into a file that a mod supplies");
       }
     }
@@ -65,9 +65,9 @@ class Renderer {
     if (!done_.contains(name)) {
       const bool cycle = std::ranges::count(path_, name) > 0;
       path_.push_back(name);
-      if (cycle || path_.size() > kDeepestTemplate) {
+      if (cycle || path_.size() > kMaxTemplateDepth) {
         return bad_input(fmt::format("values refer to each other {}: {}",
-                                     cycle ? "in a circle" : fmt::format("more than {} deep", kDeepestTemplate),
+                                     cycle ? "in a circle" : fmt::format("more than {} deep", kMaxTemplateDepth),
                                      join(path_, " -> ")),
                          "write one of them out");
       }
@@ -98,7 +98,7 @@ Result<Rendered> render(std::string_view text, const std::map<std::string, std::
 std::string fill_known(std::string_view text, const std::map<std::string, std::string>& values,
                        std::set<std::string>* used) {
   std::string filled;
-  for (size_t at = 0; at < text.size() && filled.size() <= kLongestCommand;) {
+  for (size_t at = 0; at < text.size() && filled.size() <= kMaxCommandLength;) {
     const auto value = values.find(std::string(placeholder(text.substr(at))));
     if (value == values.end() || value->first.empty() || (at > 0 && text[at - 1] == '$')) {
       filled += text[at++];

@@ -10,9 +10,9 @@
 
 namespace sparkd::core {
 
-inline constexpr size_t kDeepestTemplate = 10;
+inline constexpr size_t kMaxTemplateDepth = 10;
 // The kernel allows one argument 128 KiB.
-inline constexpr size_t kLongestCommand = size_t{120} * 1024;
+inline constexpr size_t kMaxCommandLength = size_t{120} * 1024;
 
 struct Rendered {
   struct Gap {

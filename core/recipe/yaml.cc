@@ -100,11 +100,11 @@ class Builder : public YAML::EventHandler {
 
   void spend(const YAML::Mark& mark, size_t weight) {
     spent_ += weight;
-    if (spent_ > kHeaviestYaml) throw YAML::Exception(mark, "with its aliases written out, the file is too large");
+    if (spent_ > kMaxYamlWeight) throw YAML::Exception(mark, "with its aliases written out, the file is too large");
   }
   void check_depth(const YAML::Mark& mark, size_t height) const {
-    if (open_.size() + height > kDeepestYaml) {
-      throw YAML::Exception(mark, fmt::format("values are nested more than {} deep", kDeepestYaml));
+    if (open_.size() + height > kMaxYamlDepth) {
+      throw YAML::Exception(mark, fmt::format("values are nested more than {} deep", kMaxYamlDepth));
     }
   }
   void scalar(const YAML::Mark& mark, YAML::anchor_t anchor, Value value) {
@@ -184,8 +184,8 @@ Result<std::string> parser_input(std::string_view bytes, const std::string& sour
 }  // namespace
 
 Result<Value> parse_yaml(std::string_view bytes, const std::string& source) {
-  if (bytes.size() > kLargestYaml) {
-    return bad_input(fmt::format("the file is larger than the limit of {} KiB", kLargestYaml / 1024),
+  if (bytes.size() > kMaxYamlBytes) {
+    return bad_input(fmt::format("the file is larger than the limit of {} KiB", kMaxYamlBytes / 1024),
                      "check that it is the file you meant", source);
   }
   const std::string text = TRY(parser_input(bytes, source));

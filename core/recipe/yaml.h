@@ -8,10 +8,10 @@
 
 namespace sparkd::core {
 
-inline constexpr size_t kLargestYaml = size_t{256} * 1024;
-inline constexpr size_t kDeepestYaml = 32;
+inline constexpr size_t kMaxYamlBytes = size_t{256} * 1024;
+inline constexpr size_t kMaxYamlDepth = 32;
 // Values plus bytes of text, with every alias counted as a copy.
-inline constexpr size_t kHeaviestYaml = 4 * kLargestYaml;
+inline constexpr size_t kMaxYamlWeight = 4 * kMaxYamlBytes;
 
 // One document, with aliases and `<<` resolved. Of two equal keys the last wins. `source` names the file in errors.
 Result<Value> parse_yaml(std::string_view bytes, const std::string& source);

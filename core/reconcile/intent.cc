@@ -3,7 +3,7 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include "core/admission/fit.h"
-#include "core/admission/room.h"
+#include "core/admission/node_memory.h"
 #include "core/fabric/arrangement.h"
 #include "core/model/names.h"
 #include "core/reconcile/orphans.h"

@@ -1,6 +1,6 @@
 #include "core/reconcile/jobs.h"
 
-#include "core/admission/room.h"
+#include "core/admission/node_memory.h"
 #include "core/diagnosis/clues.h"
 #include "core/model/fault.h"
 #include "core/model/names.h"
@@ -33,7 +33,7 @@ Result<> check_vacancy(const Cluster& cluster, const std::string& name) {
 Result<> check_room_for_probe(const Cluster& cluster, const std::string& name, const v1::Group& group) {
   constexpr uint64_t kNeeded = 3 * kGiB;
   for (const std::string& node : group.nodes()) {
-    const std::optional<Room> room = room_on(cluster, node, name, group.attempt().plan().supervision());
+    const std::optional<NodeMemory> room = node_memory(cluster, node, name, group.attempt().plan().supervision());
     if (!room || room->available >= room->floor + kNeeded) continue;
     return fail(fmt::format("the NCCL probe wants {} above the memory floor, and {} is available", memory_text(kNeeded),
                             memory_text(room->available)),
@@ -158,7 +158,7 @@ std::string job_command(const v1::Launch& launch) {
   v1::Launch shown;
   shown.set_command(launch.job().command());
   return launch.job().nccl_probe() ? "(the NCCL probe)"
-                                   : shortened(Masker(launch.command(), launch.env())(
+                                   : truncate_line(Masker(launch.command(), launch.env())(
                                          Masker(shown.command(), launch.env())(masked(shown).command())));
 }
 

@@ -106,7 +106,7 @@ std::optional<Error> probe_failure(const v1::Workload& workload, const v1::Group
   const auto& lines = report.fault().output();
   if (report.ending() != v1::CRASH || record.result().verdict() != v1::NcclResult::FAILED ||
       std::none_of(lines.end() - std::min(lines.size(), 3), lines.end(),
-                   [](const std::string& it) { return parse_probe_line(it).has_value(); }))
+                   [](const std::string& it) { return parse_nccl_probe_line(it).has_value(); }))
     return std::nullopt;
   return fail("the NCCL probe " + describe(record),
               remedy_for(record, group.attempt().plan().fabric().shape()) +

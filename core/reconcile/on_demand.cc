@@ -1,7 +1,7 @@
 #include "core/reconcile/on_demand.h"
 
 #include "core/admission/fit.h"
-#include "core/admission/room.h"
+#include "core/admission/node_memory.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
@@ -45,7 +45,7 @@ bool is_idle(const Cluster& cluster, const v1::Workload& workload) {
 }
 
 std::chrono::milliseconds unused_for(const Cluster& cluster, const v1::Workload& workload) {
-  const Use use = cluster.usage.of(deployment_of(workload));
+  const DeploymentUsage use = cluster.usage.of(deployment_of(workload));
   const v1::Group* group = settled_group(workload);
   const auto ready = group != nullptr ? time_as_it_is(cluster, *group) : 0ms;
   return std::min({ready, use.since_last_request.value_or(ready), use.since_last_work.value_or(ready)});
@@ -72,7 +72,7 @@ Strings evictable(const Cluster& cluster, const std::string& name) {
 Cluster without(Cluster cluster, const Strings& names) {
   for (const std::string& name : names) {
     for (auto& [id, view] : cluster.nodes) {
-      const std::optional<Room> room = room_on(cluster, id, name, {});
+      const std::optional<NodeMemory> room = node_memory(cluster, id, name, {});
       if (!room) continue;
       view.report.mutable_health()->set_memory_available_bytes(
           room->replaced_known ? std::min(room->total, room->available + room->replaced) : room->total);

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "core/admission/demand.h"
-#include "core/admission/room.h"
-#include "core/engine/table.h"
+#include "core/admission/node_memory.h"
+#include "core/engine/registry.h"
 #include "core/fabric/arrangement.h"
 #include "core/fabric/paths.h"
 #include "core/plan/hub_access.h"
@@ -57,9 +57,9 @@ Strings private_addresses(const Cluster& cluster, const v1::Group& group) {
   for (const std::string& id : group.nodes()) {
     std::string& address = addresses.emplace_back(cluster.node(id).head ? "127.0.0.1" : "");
     if (!address.empty() || head == cluster.nodes.end()) continue;
-    const Way way =
-        find_ways({{head->first, head->second.report.inventory()}, {id, cluster.node(id).report.inventory()}},
-                  head->first, id)
+    const TransferPath way =
+        find_transfer_paths({{head->first, head->second.report.inventory()}, {id, cluster.node(id).report.inventory()}},
+                            head->first, id)
             .front();
     if (way.kind == v1::Route::FABRIC) address = way.hops.front().address;
   }
@@ -118,12 +118,12 @@ Failure too_few_nodes(const Cluster& cluster, const v1::Launch& launch, size_t o
 
 bool lacks_memory(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
                   const std::string& id) {
-  const std::optional<Room> room = room_on(cluster, id, workload, launch.supervision());
+  const std::optional<NodeMemory> room = node_memory(cluster, id, workload, launch.supervision());
   const Result<const Engine*> engine = find_engine(launch.engine());
   if (!room || !engine) return false;
   const Result<Command> command = (*engine)->parse(launch.command());
-  const uint64_t claim = command ? claim_on(cluster.node(id), demand_of(**engine, launch, *command), true) : 0;
-  return claim + room->floor > room->available || claim + room->others_claim > room->total;
+  const uint64_t claim = command ? reserved_memory(cluster.node(id), demand_of(**engine, launch, *command), true) : 0;
+  return claim + room->floor > room->available || claim + room->reserved_by_others > room->total;
 }
 
 // Where it ran before, so that its endpoint and caches stay. Then where its memory fits. Then, for a single rank, the
@@ -190,7 +190,7 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
       return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
   }
   uint32_t master_port = first_master_port(launch);
-  const std::vector<uint32_t> offsets = meeting_ports(launch);
+  const std::vector<uint32_t> offsets = rendezvous_ports(launch);
   const auto is_taken = [&](uint32_t offset) {
     return master_port + offset == launch.port() || std::ranges::any_of(group.nodes(), [&](const std::string& node) {
              return taken_by_another(cluster, inputs.beside ? "" : workload, node, master_port + offset);
@@ -204,14 +204,14 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
   const bool foreign = names_foreign_hub(launch, mirrors);
   const Environment secrets = foreign ? without_hub_tokens(inputs.secrets) : inputs.secrets;
   const v1::Launch exact = with_secrets(with_hub(launch, cluster.settings.hub_mirror(), foreign), secrets);
-  const Occasion occasion{workload,
-                          group.id(),
-                          master_port,
-                          inputs.token,
-                          inputs.falls_back,
-                          private_addresses(cluster, group),
-                          is_closed(cluster, group.outcome().serving()),
-                          group.outcome().model_commit()};
+  const PlanContext occasion{workload,
+                             group.id(),
+                             master_port,
+                             inputs.token,
+                             inputs.falls_back,
+                             private_addresses(cluster, group),
+                             is_closed(cluster, group.outcome().serving()),
+                             group.outcome().model_commit()};
   v1::Plan plan = TRY(plan_attempt(exact, hosts, occasion));
   plan.set_foreign_hub(foreign);
   if (!foreign) name_trusted_hubs(mirrors, plan);
@@ -280,7 +280,7 @@ std::optional<uint32_t> choose_other_port(const Cluster& cluster, const std::str
   if (!taken(launch.port())) return std::nullopt;
   uint32_t port = launch.port();
   while (taken(port)) ++port;
-  return port <= kHighestPort ? std::optional(port) : std::nullopt;
+  return port <= kMaxPort ? std::optional(port) : std::nullopt;
 }
 
 std::optional<uint32_t> choose_spare_port(const Cluster& cluster, const std::string& workload,
@@ -295,7 +295,7 @@ std::optional<uint32_t> choose_spare_port(const Cluster& cluster, const std::str
     }
   }
   const Strings nodes = choose_nodes(cluster, workload, launch).value_or(Strings());
-  for (uint32_t port = first; port <= kHighestPort; ++port) {
+  for (uint32_t port = first; port <= kMaxPort; ++port) {
     if (std::ranges::none_of(nodes, [&](const std::string& it) { return is_spoken_for(cluster, "", it, port); }))
       return port;
   }
@@ -307,7 +307,7 @@ Result<std::string> find_node(const Cluster& cluster, const std::string& name) {
   if (found == cluster.nodes.end()) {
     found = std::ranges::find_if(cluster.nodes, [&](const auto& it) {
       const NodeView& view = it.second;
-      return is_called({view.node.name(), view.report.inventory()}, name) ||
+      return has_name({view.node.name(), view.report.inventory()}, name) ||
              (view.head && (name == "localhost" || name == "127.0.0.1"));
     });
   }

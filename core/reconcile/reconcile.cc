@@ -4,8 +4,8 @@
 #include <set>
 
 #include "core/admission/fit.h"
-#include "core/admission/room.h"
-#include "core/health/verdict.h"
+#include "core/admission/node_memory.h"
+#include "core/health/hang.h"
 #include "core/model/fault.h"
 #include "core/model/health_limits.h"
 #include "core/model/image.h"
@@ -123,7 +123,7 @@ class Reconciler {
     if (attempt.stage() == v1::Attempt::PREPARING) return false;
     if (attempt.hung()) {
       const std::optional<GroupVitals> vitals = vitals_of(cluster_, group);
-      const auto limit = HealthLimits(attempt.plan().supervision()).evidence;
+      const auto limit = HealthLimits(attempt.plan().supervision()).stall_timeout;
       if (!vitals || vitals->unanswered >= limit || (attempt.stage() != v1::Attempt::READY && vitals->quiet >= limit))
         return false;
       attempt.clear_hung();

@@ -1,7 +1,7 @@
 #include "core/reconcile/serving.h"
 
 #include "core/admission/fit.h"
-#include "core/admission/room.h"
+#include "core/admission/node_memory.h"
 #include "core/reconcile/timers.h"
 
 namespace sparkd::core {

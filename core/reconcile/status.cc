@@ -6,7 +6,7 @@
 
 #include "core/admission/fit.h"
 #include "core/assets/asset.h"
-#include "core/health/verdict.h"
+#include "core/health/hang.h"
 #include "core/model/fault.h"
 #include "core/model/health_limits.h"
 #include "core/model/secrets.h"
@@ -191,7 +191,7 @@ void explain_recovery(const Cluster& cluster, const v1::Workload& workload, cons
     status.set_reason(fmt::format("rank {}: {}; `on_hang` is warn", hang->rank, hang->error.cause));
   } else if (const auto slow = describe_slow_start(cluster, group)) {
     status.set_reason(*slow);
-  } else if (stalled >= HealthLimits(attempt.plan().supervision()).evidence / 2) {
+  } else if (stalled >= HealthLimits(attempt.plan().supervision()).stall_timeout / 2) {
     status.set_reason(fmt::format("no reply and no progress for {:.0f} s", status.unanswered_seconds()));
   }
 }

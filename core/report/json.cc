@@ -124,7 +124,7 @@ Json workload_json(const v1::WorkloadStatus& workload) {
       {"restarts_left", workload.restarts_left()},
       {"hung", workload.hung()},
       {"network", first.network()},
-      {"nccl_probe", probe_json(first.probe())},
+      {"nccl_probe", nccl_probe_json(first.probe())},
       {"nccl_on_sockets", workload.nccl_on_sockets()},
       {"reason", workload.reason()},
       {"model", workload.model()},
@@ -162,7 +162,7 @@ Json job_json(const v1::WorkloadStatus& job) {
           {"failure", fault_json(job.fault())}};
 }
 
-Json probe_json(const v1::ProbeRecord& record) {
+Json nccl_probe_json(const v1::ProbeRecord& record) {
   if (!record.has_result()) return nullptr;
   const v1::NcclResult& result = record.result();
   const bool passed = result.verdict() == v1::NcclResult::PASSED;

@@ -37,7 +37,7 @@ Json traffic_json(const v1::Traffic& traffic);
 Json workload_json(const v1::WorkloadStatus& workload);
 Json job_json(const v1::WorkloadStatus& job);
 // These two are null where there is none.
-Json probe_json(const v1::ProbeRecord& record);
+Json nccl_probe_json(const v1::ProbeRecord& record);
 Json clock_cap_json(const v1::NodeStatus& node);
 Json status_json(const v1::ClusterStatus& status);
 Json event_json(const v1::Event& event);

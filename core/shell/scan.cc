@@ -9,7 +9,7 @@
 namespace sparkd::core {
 namespace {
 
-constexpr size_t kDeepestExpansion = 32;
+constexpr size_t kMaxExpansionDepth = 32;
 constexpr std::string_view kWordEnds = " \t\n;&|()<>";
 
 class Scanner {
@@ -141,8 +141,8 @@ class Scanner {
   Result<> expansion(Word& word) {
     const size_t begin = at_;
     if (skip("`")) return escaped_until('`', word, begin);
-    if (++depth_ > kDeepestExpansion) {
-      return bad_input(fmt::format("expansions are nested more than {} deep", kDeepestExpansion),
+    if (++depth_ > kMaxExpansionDepth) {
+      return bad_input(fmt::format("expansions are nested more than {} deep", kMaxExpansionDepth),
                        "move the code into a script that a mod supplies", line_of_command(text_, begin));
     }
     if (skip("$((")) {

@@ -116,8 +116,8 @@ bool is_variable_name(std::string_view text) {
 }
 
 std::string nearest(std::string_view word, const Strings& candidates) {
-  constexpr size_t kLongestWord = 100;
-  if (word.size() > kLongestWord) return {};
+  constexpr size_t kMaxWordLength = 100;
+  if (word.size() > kMaxWordLength) return {};
   std::string best;
   const size_t too_far = std::min<size_t>(4, (word.size() / 4) + 2);
   size_t best_cost = 2 * too_far;

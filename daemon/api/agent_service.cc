@@ -94,7 +94,7 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
       controller_.sessions.attach(node_, self, message.hello());
     } else if (message.has_report()) {
       controller_.sessions.receive(node_, this, message.report(), Sessions::Clock::now());
-      controller_.changes.flash();
+      controller_.changes.notify();
     }
   }
 

@@ -46,7 +46,7 @@ class ClientApi final : public v1::ClientService::Service {
     std::string content;
     for (v1::Chunk chunk; reader->Read(&chunk);) {
       content += chunk.data();
-      if (content.size() > platform::BlobStore::kLargestBlob) {
+      if (content.size() > platform::BlobStore::kMaxBlobBytes) {
         return to_status(
             bad_input("the file is larger than the limit of 256 MiB", "mount large files with -v").value());
       }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/model/fault.h"
 #include "core/reconcile/exposure.h"
 #include "core/reconcile/jobs.h"
@@ -33,7 +33,7 @@ void add_exposure(const core::Cluster& cluster, const v1::Workload& workload, co
 }  // namespace
 
 Controller::Controller(State loaded, platform::Credentials ca, const Path& state_folder, platform::Endpoint agents,
-                       std::chrono::seconds certificate_lifetime, core::Directory directory)
+                       std::chrono::seconds certificate_lifetime, core::GatewayConfig directory)
     : state(std::move(loaded)),
       desk(state, std::move(directory), [this] { loop.post([this] { attend_to_gateway(); }); }),
       folder(state_folder),
@@ -43,7 +43,7 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
   state.on_commit([this] {
     desk.publish();
     sessions.publish();
-    changes.flash();
+    changes.notify();
   });
   state.on_event([this](const v1::Event& event) { notifier.tell(event); });
   loop.every(250ms, [this] {
@@ -53,7 +53,7 @@ Controller::Controller(State loaded, platform::Credentials ca, const Path& state
     }
     roll_back_failures(state);
     attend_to_gateway();
-    changes.flash();
+    changes.notify();
   });
   loop.every(core::EngineBoard::kStep,
              [this] { engines.step(state.cluster(), platform::monotonic_time(), platform::unix_ms()); });
@@ -139,7 +139,7 @@ void Controller::abandon_calls(const std::string& node) {
     if (call->node != node || call->replies.closed()) continue;
     v1::CallReply reply;
     *reply.mutable_fault() = core::to_fault(core::node_is_offline().value());
-    call->replies.push_over(std::move(reply));
+    call->replies.push_or_replace(std::move(reply));
     call->replies.close();
   }
 }

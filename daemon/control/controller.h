@@ -5,17 +5,17 @@
 #include <mutex>
 #include <string>
 
-#include "core/assets/mandate.h"
+#include "core/assets/fetch_scope.h"
 #include "core/health/engine_board.h"
-#include "core/health/link_watch.h"
+#include "core/health/link_monitor.h"
 #include "daemon/control/experiment_registry.h"
 #include "daemon/control/gateway_sync.h"
 #include "daemon/control/sessions.h"
 #include "daemon/control/state.h"
 #include "daemon/control/webhook_notifier.h"
 #include "daemon/handlers/enrollment.h"
-#include "platform/beacon.h"
 #include "platform/blob_store.h"
+#include "platform/change_notifier.h"
 #include "platform/channel.h"
 #include "platform/loop.h"
 #include "platform/net.h"
@@ -42,7 +42,7 @@ struct AgreedCommit {
 // What the controller's servers share.
 struct Controller {
   Controller(State loaded, platform::Credentials ca, const Path& state_folder, platform::Endpoint agents,
-             std::chrono::seconds certificate_lifetime = kCertificateLifetime, core::Directory directory = {});
+             std::chrono::seconds certificate_lifetime = kCertificateLifetime, core::GatewayConfig directory = {});
   ~Controller() { loop.stop(); }
 
   // For the loop alone.
@@ -54,7 +54,7 @@ struct Controller {
   Registry experiments{state.store()};
   Notifier notifier;
   core::EngineBoard engines;
-  core::LinkWatch links;
+  core::LinkMonitor links;
   GatewaySync desk;
   Result<v1::WebAccess> web_access;
   v1::ClusterStatus status();
@@ -72,7 +72,7 @@ struct Controller {
   const platform::Endpoint listen;
   const platform::BlobStore blobs;
   std::mutex link_test;  // Held while one runs.
-  platform::Beacon changes;
+  platform::ChangeNotifier changes;
   platform::Loop loop;
 };
 

@@ -8,7 +8,7 @@ namespace sparkd::daemon {
 using namespace std::chrono_literals;
 using platform::monotonic_time;
 
-GatewaySync::GatewaySync(State& state, core::Directory stored, std::function<void()> call_soon)
+GatewaySync::GatewaySync(State& state, core::GatewayConfig stored, std::function<void()> call_soon)
     : directory(std::move(stored)),
       board([this, call_soon = std::move(call_soon)] {
         if (!is_called_.exchange(true)) call_soon();
@@ -128,7 +128,7 @@ v1::GatewayStatus GatewaySync::status() const {
     model.set_waiting(usage.of(named.route).waiting);
   }
   for (const auto& [name, alias] : directory.aliases) *status.add_aliases() = alias;
-  const core::Accounts accounts = board.accounts();
+  const core::RequestStatsMap accounts = board.accounts();
   for (const auto& [name, stored] : directory.keys) {
     v1::ApiKey& key = *status.add_keys() = stored;
     key.clear_hash();

@@ -13,7 +13,7 @@ namespace sparkd::daemon {
 class GatewaySync {
  public:
   // `call_soon` has step() called on that loop.
-  GatewaySync(State& state, core::Directory stored, std::function<void()> call_soon);
+  GatewaySync(State& state, core::GatewayConfig stored, std::function<void()> call_soon);
 
   // Call it after each change of intent, and before any agent is told of it.
   void publish();
@@ -23,7 +23,7 @@ class GatewaySync {
   // For ten minutes, or until the controller ends.
   void suspend_loading();
 
-  core::Directory directory;
+  core::GatewayConfig directory;
   v1::GatewayStatus access;  // Where it listens, or why it does not.
   std::string chat_url;      // With this key, for the controller's own requests.
   std::string chat_key;

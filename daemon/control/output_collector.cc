@@ -16,8 +16,8 @@ Result<std::string> fetch(Controller& controller, const core::Uncollected& which
   request.mutable_outputs()->set_attempt(which.attempt);
   RemoteCall call(controller, which.node, request);
   std::string archive;
-  archive.reserve(platform::BlobStore::kLargestBlob);  // Growing would hold it twice.
-  while (archive.size() <= platform::BlobStore::kLargestBlob) {
+  archive.reserve(platform::BlobStore::kMaxBlobBytes);  // Growing would hold it twice.
+  while (archive.size() <= platform::BlobStore::kMaxBlobBytes) {
     const v1::CallReply reply = TRY(call.await(60s, [&] { return stop.stop_requested(); }));
     if (!reply.has_output()) return archive;
     archive += reply.output().data();
@@ -44,7 +44,7 @@ bool collect(Controller& controller, const core::Uncollected& which, const std::
 
 std::jthread collect_outputs(Controller& controller) {
   return std::jthread([&controller](const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [&] { controller.changes.flash(); });
+    const std::stop_callback wake(stop, [&] { controller.changes.notify(); });
     for (uint64_t seen = 0; !stop.stop_requested(); controller.changes.wait(seen, 1s)) {
       const std::vector<core::Uncollected> due = controller.loop.call([&] {
         const core::Cluster& cluster = controller.state.cluster();

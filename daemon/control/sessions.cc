@@ -37,7 +37,7 @@ void Sessions::attach(const std::string& node, std::shared_ptr<AgentLink> link, 
   Session& session = sessions_[node];
   const std::string& name = state_.cluster().node(node).node.name();
   // An agent that names no protocol speaks the first.
-  const core::Speaker agent{hello.version(), std::max(1U, hello.protocol()), hello.oldest_protocol()};
+  const core::PeerVersion agent{hello.version(), std::max(1U, hello.protocol()), hello.oldest_protocol()};
   if (const Result<> fits = core::check_versions(name, agent, {platform::version()}); !fits) {
     if (!std::exchange(session.refusal, fits.error()))
       state_.record(core::EventType::kNodeRefused, name, fits.error().cause + "; " + fits.error().remedy,

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "core/health/node_news.h"
+#include "core/health/node_events.h"
 #include "daemon/control/state.h"
 #include "sparkd/v1/agent.pb.h"
 
@@ -65,7 +65,7 @@ class Sessions {
 
   State& state_;
   std::map<std::string, Session> sessions_;
-  core::NodeNews news_;
+  core::NodeEvents news_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_tick_;
   Clock::time_point awake_since_;

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "core/report/notice.h"
+#include "core/report/webhook.h"
 #include "core/text/url.h"
 #include "platform/channel.h"
 #include "platform/clock.h"
@@ -15,8 +15,8 @@ namespace sparkd::daemon {
 using namespace std::chrono_literals;
 
 Result<> deliver(const v1::Webhook& hook, const v1::Event& event, const std::stop_token& stop) {
-  const core::Notice notice = core::notice_of(event, hook.format());
-  const std::string origin = TRY(core::webhook_origin(hook.url()));
+  const core::WebhookPayload notice = core::webhook_payload(event, hook.format());
+  const std::string origin = TRY(core::parse_url(hook.url())).origin;
   const auto reply = platform::http({.method = "POST",
                                      .url = hook.url(),
                                      .headers = notice.headers,
@@ -38,7 +38,7 @@ struct Notifier::Line {
   static constexpr size_t kMostWaiting = 100;
 
   explicit Line(const v1::Webhook& given) : hook(given), shown(given) {
-    shown.set_url(core::webhook_origin(given.url()).value_or(""));
+    shown.set_url(core::parse_url(given.url()).value_or(core::Url()).origin);
   }
 
   // For about a quarter of an hour, since a network may come up well after the controller.
@@ -83,10 +83,10 @@ void Notifier::remove(const std::string& name) {
 }
 
 void Notifier::tell(const v1::Event& event) {
-  if (!core::is_noteworthy(event)) return;
+  if (!core::should_notify(event)) return;
   v1::Event dated = event;
   dated.set_unix_ms(platform::unix_ms());
-  for (const auto& [name, line] : lines_) line->waiting.push_over(dated);
+  for (const auto& [name, line] : lines_) line->waiting.push_or_replace(dated);
 }
 
 std::vector<v1::Webhook> Notifier::list() const {

@@ -109,7 +109,8 @@ class Measurement {
     const v1::Launch served =
         group != nullptr ? *TRY(state.launch(variant_.setup().deployment(), group->revision())) : v1::Launch();
     v1::Launch launch = TRY(core::tool_launch(served, variant_.tool_options(), order.tool()));
-    if (group != nullptr) core::aim_at(state.cluster().node(group->nodes(0)).node.name(), *group, served, launch);
+    if (group != nullptr)
+      core::target_deployment(state.cluster().node(group->nodes(0)).node.name(), *group, served, launch);
     v1::Outcome pins;
     if (group != nullptr && launch.sandbox().image() == served.sandbox().image()) pins = group->outcome();
     v1::Revision revision;
@@ -190,7 +191,7 @@ class Measurement {
   const int index_;
   v1::Point& point_;
   const std::string job_;
-  core::Observer observer_;
+  core::RunObserver observer_;
   bool has_metrics_ = false;
   std::optional<int64_t> read_at_ms_;
 };

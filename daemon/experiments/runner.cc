@@ -107,7 +107,7 @@ Result<> conduct(Controller& controller, const std::stop_token& stop) {
 
 std::jthread conduct_experiments(Controller& controller) {
   return std::jthread([&controller](const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [&] { controller.changes.flash(); });
+    const std::stop_callback wake(stop, [&] { controller.changes.notify(); });
     for (uint64_t seen = 0; !stop.stop_requested(); controller.changes.wait(seen, 1s)) {
       const Result<> done = conduct(controller, stop);
       if (done || stop.stop_requested()) continue;

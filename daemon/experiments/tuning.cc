@@ -1,7 +1,7 @@
 #include "daemon/experiments/tuning.h"
 
 #include "core/experiments/experiment.h"
-#include "core/experiments/ledger.h"
+#include "core/experiments/tuning.h"
 #include "core/experiments/tuning_target.h"
 #include "core/model/fault.h"
 #include "core/model/tuned.h"
@@ -215,7 +215,7 @@ class Tuner {
       tuning_.add_notes("it has replaced a file of the same name");
     std::erase_if(others, [&](const v1::Blob& it) { return it.name() == name; });
     TRY(controller_.loop.call([&] { return store.add_tuned({file}); }));
-    core::close_books(tuning_, file.digest());
+    core::finish_tuning(tuning_, file.digest());
     if (core::has_own_folder(launch_))
       tuning_.add_notes(
           "the recipe sets its own VLLM_TUNED_CONFIG_FOLDER, so its launches do not get the file; remove that, "

@@ -1,7 +1,7 @@
 #include "daemon/gateway/auth.h"
 
-#include "core/gateway/accounts.h"
 #include "core/gateway/api.h"
+#include "core/gateway/request_stats.h"
 #include "platform/crypto.h"
 
 namespace sparkd::daemon {

@@ -26,7 +26,7 @@ Connection::Connection(Site& site, std::unique_ptr<platform::Stream> stream, std
       on_closed_(std::move(on_closed)),
       since_(monotonic_time()),
       progress_(0, since_) {
-  stream_->tell(*this);
+  stream_->set_listener(*this);
 }
 
 void Connection::enter(State state) {
@@ -54,7 +54,7 @@ void Connection::on_data(std::string_view bytes) {
   if (state_ == State::kIdle) enter(State::kHead);
   if (state_ == State::kBody) heard_ = monotonic_time();
   advance();
-  if (state_ != State::kClosed && parser_.unread() > HttpParser::kLargestHead && is_working()) stream_->pause();
+  if (state_ != State::kClosed && parser_.unread() > HttpParser::kMaxHeadBytes && is_working()) stream_->pause();
 }
 
 void Connection::advance() {
@@ -67,7 +67,7 @@ void Connection::advance() {
     } else if (step == HttpParser::Step::kHeadTooLarge) {
       refusal = {431, "too_large",
                  fmt::format("the headers are beyond the limit of {} KiB and {} fields",
-                             HttpParser::kLargestHead / 1024, HttpParser::kMostFields)};
+                             HttpParser::kMaxHeadBytes / 1024, HttpParser::kMaxFields)};
     } else if (step == HttpParser::Step::kHead) {
       refusal = take_head();
     } else if (state_ == State::kBody) {
@@ -85,7 +85,7 @@ std::optional<Refusal> Connection::take_head() {
   reply_.manner = {operation != nullptr                      ? operation->dialect
                    : head.field("anthropic-version").empty() ? core::Dialect::kOpenAi
                                                              : core::Dialect::kAnthropic,
-                   !head.is_old, head.method != "HEAD", head.keep_alive && !site_.closing};
+                   !head.is_http10, head.method != "HEAD", head.keep_alive && !site_.closing};
   const auto is_private = [&](const std::string& it) {
     return platform::sha256_hex(it) == platform::sha256_hex(private_key_);
   };
@@ -106,7 +106,7 @@ std::optional<Refusal> Connection::take_head() {
     return Refusal{405, "wrong_method", fmt::format("this path takes only {}", listed ? "GET" : "POST")};
   if (listed) return list_models(*listed);
   if (std::optional<Refusal> refusal = check_body(head)) return refusal;
-  if (!head.is_old && core::lower(head.field("expect")) == "100-continue")
+  if (!head.is_http10 && core::lower(head.field("expect")) == "100-continue")
     stream_->write("HTTP/1.1 100 Continue\r\n\r\n");
   request_ = std::make_unique<Request>(site_, *operation, std::move(head));
   request_->held.begin_upload([this] { turn_away(no_room()); });
@@ -181,7 +181,7 @@ void Connection::on_drained() {
   key_.clear();
   parser_.restart();
   reply_.restart();
-  if (parser_.unread() <= HttpParser::kLargestHead) stream_->resume();
+  if (parser_.unread() <= HttpParser::kMaxHeadBytes) stream_->resume();
   enter(parser_.unread() > 0 ? State::kHead : State::kIdle);
   advance();
 }

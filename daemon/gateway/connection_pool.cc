@@ -13,7 +13,7 @@ void Pool::keep(const std::string& backend, std::unique_ptr<platform::Stream> st
   Idle& idle = idle_[backend].emplace_back();
   idle.stream = std::move(stream);
   idle.since = now;
-  idle.stream->tell(idle);
+  idle.stream->set_listener(idle);
   idle.stream->resume();
 }
 

@@ -47,7 +47,7 @@ void Exchange::send() {
 
   if (deliveries_ == 0) engine_ = site_.pool.take(backend.id);
   if (!engine_) engine_ = site_.reactor.connect(backend.url.host, backend.url.port, backend.url.tls);
-  engine_->tell(*this);
+  engine_->set_listener(*this);
   std::string small =
       head_for_engine(request_->head, request_->operation, backend, receipt_.key == core::kNoKey, length);
   for (const core::RequestBody::Piece& piece : pieces) {
@@ -133,7 +133,7 @@ void Exchange::on_end(const std::string& trouble) {
         {502, "engine_lost", fmt::format("the engine of {} broke off: {}; see `sparkd events`", claim_.name, why)});
   }
   // A connection that was kept may only have been closed meanwhile, so it is a new one that shows what is wrong.
-  if (never_connected) site_.board.shun(claim_, why);
+  if (never_connected) site_.board.eject(claim_, why);
   receipt_.resent = deliveries_ > 0;
   site_.board.leave(claim_);
   // An engine that is dying may still take a connection, and the controller needs a moment to hear of it.

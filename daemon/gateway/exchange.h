@@ -58,7 +58,7 @@ class Exchange final : private platform::Stream::Listener {
   std::function<void()> on_done_;
   const Clock::time_point arrived_ = Clock::now();
   Switchboard::Claim claim_;
-  core::Receipt receipt_;
+  core::RequestRecord receipt_;
 
   std::unique_ptr<platform::Stream> engine_;
   std::optional<platform::HttpParser> parser_;

@@ -27,7 +27,7 @@ std::string head_for_engine(const platform::HttpHead& request, const core::Opera
   const std::string_view query = std::string_view(request.target).substr(operation.path.size());
   std::string text;
   text.reserve(1024);
-  text.append("POST ").append(backend.url.base).append(operation.engine_path).append(query).append(" HTTP/1.1\r\n");
+  text.append("POST ").append(backend.url.path).append(operation.engine_path).append(query).append(" HTTP/1.1\r\n");
   add_field(text, "host", std::string_view(backend.url.origin).substr(backend.url.origin.find("//") + 2));
   add_field(text, "content-length", std::to_string(body_bytes));
   std::string key = backend.api_key;

@@ -9,7 +9,7 @@ using platform::monotonic_time;
 void Switchboard::set_routes(core::Routes routes) {
   const std::scoped_lock lock(mutex_);
   if (!dispatcher_.set_routes(std::move(routes))) return;
-  core::close_accounts(accounts_, *dispatcher_.routes());
+  core::prune_request_stats(accounts_, *dispatcher_.routes());
   if (on_routes_) on_routes_();
 }
 
@@ -18,7 +18,7 @@ core::Usage Switchboard::usage() const {
   return dispatcher_.usage(monotonic_time());
 }
 
-core::Accounts Switchboard::accounts() const {
+core::RequestStatsMap Switchboard::accounts() const {
   const std::scoped_lock lock(mutex_);
   return accounts_;
 }
@@ -41,14 +41,14 @@ std::shared_ptr<const core::Routes> Switchboard::routes() const {
 std::optional<core::Refusal> Switchboard::admit(Claim& claim) {
   const std::scoped_lock lock(mutex_);
   const bool was_queued = claim.queued;
-  std::optional<core::Refusal> refusal = dispatcher_.admit(claim, monotonic_time());
+  std::optional<core::Refusal> refusal = dispatcher_.dispatch(claim, monotonic_time());
   if (claim.queued && !was_queued) on_news_();
   return refusal;
 }
 
-void Switchboard::shun(Claim& claim, const std::string& trouble) {
+void Switchboard::eject(Claim& claim, const std::string& trouble) {
   const std::scoped_lock lock(mutex_);
-  dispatcher_.shun(claim, trouble, monotonic_time());
+  dispatcher_.eject(claim, trouble, monotonic_time());
 }
 
 void Switchboard::leave(Claim& claim) {
@@ -56,9 +56,9 @@ void Switchboard::leave(Claim& claim) {
   if (dispatcher_.leave(claim, monotonic_time())) on_news_();
 }
 
-void Switchboard::book(const core::Receipt& receipt) {
+void Switchboard::book(const core::RequestRecord& receipt) {
   const std::scoped_lock lock(mutex_);
-  core::book(accounts_, receipt);
+  core::record_request(accounts_, receipt);
 }
 
 void Switchboard::count_connections(size_t count) {

@@ -1,5 +1,5 @@
 #include "core/assets/asset.h"
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "daemon/handlers/assets.h"
 #include "daemon/handlers/intents.h"
 

@@ -12,6 +12,6 @@ Result<v1::Identification> identify_asset(Controller& controller, const std::str
 Result<v1::Sources> locate_asset(Controller& controller, const std::string& node, const v1::AssetRequest& request);
 
 // What the nodes that answer have. For an image, only those that could run it in place of `node`.
-core::Holders ask_holders(Controller& controller, const std::string& node, const v1::AssetRequest& request);
+core::AssetCopies ask_holders(Controller& controller, const std::string& node, const v1::AssetRequest& request);
 
 }  // namespace sparkd::daemon

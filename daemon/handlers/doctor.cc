@@ -17,9 +17,9 @@ std::chrono::milliseconds least_offset(int64_t asked_ms, int64_t theirs_ms, int6
 
 }  // namespace
 
-core::Patient visit_nodes(Controller& controller) {
+core::DoctorInput visit_nodes(Controller& controller) {
   controller.await_nodes();
-  core::Patient patient;
+  core::DoctorInput patient;
   std::map<std::string, std::string> ids;  // By name.
   controller.loop.call([&] {
     for (const std::string& id : controller.state.cluster().online_nodes()) {
@@ -36,7 +36,7 @@ core::Patient visit_nodes(Controller& controller) {
   std::map<std::string, RemoteCall> calls;
   for (const auto& [name, id] : ids) calls.try_emplace(name, controller, id, request);
   for (auto& [name, call] : calls) {
-    core::Visit& visit = patient.visits[name];
+    core::NodeCheckup& visit = patient.visits[name];
     visit.checkup = call.await(deadline - platform::monotonic_time()).map(&v1::CallReply::checkup);
     if (visit.checkup) visit.clock_ahead = least_offset(asked_ms, visit.checkup->unix_ms(), platform::unix_ms());
   }
@@ -53,8 +53,8 @@ core::Patient visit_nodes(Controller& controller) {
 
 Result<v1::Examination> examine_cluster(Controller& controller, const v1::ExamineRequest& request) {
   constexpr uint32_t kEventsTold = 60;
-  const core::Patient patient = visit_nodes(controller);
-  const std::vector<v1::Check> checks = core::examine(patient);
+  const core::DoctorInput patient = visit_nodes(controller);
+  const std::vector<v1::Check> checks = core::run_checks(patient);
   v1::Examination examination;
   examination.mutable_checks()->Assign(checks.begin(), checks.end());
   if (!request.with_report()) return examination;

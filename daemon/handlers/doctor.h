@@ -7,7 +7,7 @@
 namespace sparkd::daemon {
 
 // Asks all nodes at once, and waits for none longer than three seconds.
-core::Patient visit_nodes(Controller& controller);
+core::DoctorInput visit_nodes(Controller& controller);
 
 Result<v1::Examination> examine_cluster(Controller& controller, const v1::ExamineRequest& request);
 

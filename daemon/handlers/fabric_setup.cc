@@ -43,7 +43,7 @@ Result<> write_file(Controller& controller, const v1::FabricSetup::NodeFile& fil
 Result<v1::FabricSetup> set_up_fabric(Controller& controller, const v1::SetupRequest& request) {
   controller.await_nodes();
   await_listeners(controller);
-  const core::Patient patient = visit_nodes(controller);
+  const core::DoctorInput patient = visit_nodes(controller);
   // Its cables would be left out, and its routes not heeded.
   for (const v1::NodeStatus& node : patient.status.nodes()) {
     if (!node.online())

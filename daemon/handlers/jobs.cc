@@ -41,8 +41,8 @@ Result<v1::IntentReply> begin_job(Controller& controller, const v1::JobRequest& 
         !request.run().bundle().options().nodes().empty())
       return bad_input("with --against, the job runs on the deployment's first node", "pass --nodes 1, and no --node");
     const v1::Group& group = *TRY(at("--against", find_serving(state.cluster(), request.against())));
-    core::aim_at(state.cluster().node(group.nodes(0)).node.name(), group,
-                 *TRY(state.launch(request.against(), group.revision())), base);
+    core::target_deployment(state.cluster().node(group.nodes(0)).node.name(), group,
+                            *TRY(state.launch(request.against(), group.revision())), base);
   }
   *pins.mutable_serving() = resolved.serving;
   v1::Revision revision;

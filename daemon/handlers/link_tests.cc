@@ -46,7 +46,7 @@ class LinkTester {
   }
 
  private:
-  v1::Call call_for(v1::LinkTest test, const core::End& end) const {
+  v1::Call call_for(v1::LinkTest test, const core::LinkEnd& end) const {
     test.set_rdma_device(end.interface->rdma_device());
     if (end.interface->has_gid_address()) test.set_gid_index(end.interface->gid_index());
     v1::Call call;
@@ -54,7 +54,7 @@ class LinkTester {
     return call;
   }
 
-  Result<v1::LinkReading> await(RemoteCall& call, const core::End& end) const {
+  Result<v1::LinkReading> await(RemoteCall& call, const core::LinkEnd& end) const {
     const auto patience = 40s + (2 * std::chrono::milliseconds(duration_ms_));
     return at(hosts_[end.host].name, call.await(patience, sink_.cancelled).map(&v1::CallReply::link));
   }

@@ -1,6 +1,6 @@
 #include "daemon/handlers/nodes.h"
 
-#include "core/health/low_clock.h"
+#include "core/health/stuck_clock.h"
 #include "daemon/handlers/intents.h"
 
 namespace sparkd::daemon {
@@ -76,8 +76,8 @@ Result<> cap_clock(Controller& controller, const v1::ClockRequest& request) {
   State& state = controller.state;
   const std::string id = TRY(core::find_node(state.cluster(), request.node()));
   const core::NodeView& view = state.cluster().node(id);
-  if (request.mhz() != 0 && (request.mhz() < core::kLowestClockCap || request.mhz() > core::kHighestClockCap))
-    return bad_input(fmt::format("a cap is from {} to {} MHz", core::kLowestClockCap, core::kHighestClockCap),
+  if (request.mhz() != 0 && (request.mhz() < core::kMinClockCap || request.mhz() > core::kMaxClockCap))
+    return bad_input(fmt::format("a cap is from {} to {} MHz", core::kMinClockCap, core::kMaxClockCap),
                      "2100 is usual");
   if (request.mhz() != 0 && view.online) {
     TRY(controller.sessions.require(id, "clock-cap"));

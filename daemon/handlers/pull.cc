@@ -7,7 +7,7 @@
 namespace sparkd::daemon {
 namespace {
 
-using Mandates = std::map<std::string, core::Mandate>;  // By node.
+using Mandates = std::map<std::string, core::FetchScope>;  // By node.
 
 Result<Mandates> for_recipe(Controller& controller, const v1::RunRequest& run) {
   const core::Resolved resolved = TRY(resolve_request(controller, run));
@@ -16,7 +16,7 @@ Result<Mandates> for_recipe(Controller& controller, const v1::RunRequest& run) {
                                                   TRY(controller.state.attempt_inputs())));
     Mandates mandates;
     for (int rank = 0; rank < group.nodes_size(); ++rank)
-      mandates[group.nodes(rank)] = core::mandate_for(group.attempt().plan(), rank, "");
+      mandates[group.nodes(rank)] = core::fetch_scope_for(group.attempt().plan(), rank, "");
     return mandates;
   });
 }
@@ -26,8 +26,8 @@ Result<Mandates> for_asset(Controller& controller, const v1::PullRequest& reques
   if (asset.has_model() ? !core::parse_repository(asset.model().repository()) : !asset.folder().starts_with('/'))
     return bad_input("this is neither a repository nor a folder", "write ORG/NAME, or a path from the root");
   TRY(core::check_revision(asset.model().revision()));
-  core::Mandate mandate;
-  *mandate.errand.add_assets() = asset;
+  core::FetchScope mandate;
+  *mandate.request.add_assets() = asset;
   mandate.hub.set_token(TRY(controller.loop.call([&] { return controller.state.secrets(); }))["HF_TOKEN"]);
   mandate.hub.set_endpoint(controller.loop.call([&] { return controller.state.cluster().settings.hub_mirror(); }));
   Mandates mandates;
@@ -50,9 +50,9 @@ Mandates for_fresh_images(Controller& controller, const Mandates& mandates) {
   Mandates fresh;
   std::set<std::string> names;
   for (const auto& [node, mandate] : mandates) {
-    for (const v1::Asset& asset : mandate.errand.assets()) {
+    for (const v1::Asset& asset : mandate.request.assets()) {
       if (asset.has_image() && names.insert(asset.image().name()).second)
-        (*fresh[head.empty() ? node : head].errand.add_assets() = asset).mutable_image()->set_refresh(true);
+        (*fresh[head.empty() ? node : head].request.add_assets() = asset).mutable_image()->set_refresh(true);
     }
   }
   return fresh;
@@ -63,7 +63,7 @@ bool run_errands(Controller& controller, Mandates mandates, const v1::PullReques
   const std::string id = platform::random_hex(8);
   std::map<std::string, v1::Call> calls;
   for (auto& [node, mandate] : mandates) {
-    v1::FetchRequest& errand = mandate.errand;
+    v1::FetchRequest& errand = mandate.request;
     errand.set_id(id);
     errand.set_offline(errand.offline() || request.offline());
     errand.set_refresh(request.refresh());

@@ -58,7 +58,7 @@ Result<v1::Secrets> set_secret(State& state, v1::Secret secret) {
     return bad_input("this cannot be a secret's name",
                      "name it like a variable, such as HF_TOKEN, and give the value on standard input");
   const std::string& value = secret.value();
-  if (value.size() < core::Masker::kShortestSecret || value.size() > kLongestValue || core::contains(value, {"\0", 1}))
+  if (value.size() < core::Masker::kMinSecretLength || value.size() > kLongestValue || core::contains(value, {"\0", 1}))
     return bad_input("a secret has from 4 bytes to 64 KiB, and no zero byte",
                      "a shorter one could not be masked in logs; check the value", secret.name());
   secret.set_changed_unix_ms(platform::unix_ms());

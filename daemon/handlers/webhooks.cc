@@ -1,7 +1,7 @@
 #include "daemon/handlers/webhooks.h"
 
 #include "core/model/names.h"
-#include "core/report/notice.h"
+#include "core/report/webhook.h"
 #include "core/text/url.h"
 #include "platform/clock.h"
 
@@ -26,7 +26,7 @@ Result<v1::Webhook> find_webhook(const Store& store, const std::string& name) {
 
 Result<v1::Webhooks> add_webhook(Controller& controller, const v1::Webhook& request) {
   TRY(core::check_name(request.name(), "webhook"));
-  TRY(core::webhook_origin(request.url()));
+  TRY(core::parse_url(request.url()));
   v1::Webhook hook;
   hook.set_name(request.name());
   hook.set_url(request.url());

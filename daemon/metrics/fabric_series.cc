@@ -44,7 +44,7 @@ void add_fabric(Series& series, const v1::ClusterStatus& status) {
                {{"node", hosts[rail.near.host].name},
                 {"interface", rail.near.interface->name()},
                 {"peer", hosts[rail.far.host].name}},
-               core::mtu_trouble(hosts, rail.near, rail.far) ? 1 : 0);
+               core::mtu_mismatch(hosts, rail.near, rail.far) ? 1 : 0);
   }
 }
 

@@ -5,18 +5,18 @@
 namespace sparkd::daemon {
 namespace {
 
-core::Histogram histogram_of(const core::Durations& durations) {
+core::Histogram histogram_of(const core::DurationHistogram& durations) {
   core::Histogram histogram{.sum = durations.sum};
   double count = 0;
   for (size_t at = 0; at < durations.counts.size(); ++at) {
     count += static_cast<double>(durations.counts.at(at));
-    histogram.buckets[at < core::Durations::kBounds.size() ? core::Durations::kBounds.at(at)
-                                                           : std::numeric_limits<double>::infinity()] = count;
+    histogram.buckets[at < core::DurationHistogram::kBounds.size() ? core::DurationHistogram::kBounds.at(at)
+                                                                   : std::numeric_limits<double>::infinity()] = count;
   }
   return histogram;
 }
 
-void add_account(Series& series, const core::Labels& labels, const core::Account& account) {
+void add_account(Series& series, const core::Labels& labels, const core::RequestStats& account) {
   const auto with = [&](const char* label, const std::string& value) {
     core::Labels more = labels;
     more[label] = value;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/gateway/accounts.h"
+#include "core/gateway/request_stats.h"
 #include "daemon/metrics/series.h"
 #include "sparkd/v1/gateway.pb.h"
 
@@ -8,7 +8,7 @@ namespace sparkd::daemon {
 
 struct GatewayReading {
   v1::GatewayStatus status;
-  core::Accounts accounts;
+  core::RequestStatsMap accounts;
 };
 
 void add_gateway(Series& series, const GatewayReading& gateway);

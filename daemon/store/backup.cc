@@ -48,7 +48,7 @@ Result<> add_files(const Path& copy, const Path& state_folder, const std::set<st
     if (!digest.empty()) names.push_back("blobs/" + digest);
   }
   for (const std::string& name : names) {
-    const std::string content = TRY(platform::read_file(state_folder / name, platform::BlobStore::kLargestBlob));
+    const std::string content = TRY(platform::read_file(state_folder / name, platform::BlobStore::kMaxBlobBytes));
     SQLite::Statement insert(database, "INSERT INTO backup_files VALUES (?, ?, ?)");
     insert.bind(1, name);
     insert.bind(2, platform::sha256_hex(content));
@@ -165,7 +165,7 @@ Result<Path> restore_backup(const Path& file, const Path& state_folder) {
   }
   TRY(move_into(state_folder, scratch.path, others));
   TRY(move_into(state_folder, scratch.path, database));
-  platform::hand_back(state_folder);
+  platform::chown_to_folder_owner(state_folder);
   ::syncfs(lock.get());
   return earlier;
 }

@@ -349,9 +349,9 @@ Result<> Store::remove_webhook(const std::string& name) {
   return write([&] { execute(*database_, "DELETE FROM webhooks WHERE name = ?", name); });
 }
 
-Result<core::Directory> Store::directory() const {
+Result<core::GatewayConfig> Store::directory() const {
   return read([&] {
-    core::Directory directory;
+    core::GatewayConfig directory;
     query(*database_, "SELECT name, message FROM aliases", [&](SQLite::Statement& row) {
       directory.aliases[row.getColumn(0).getString()] = message_in<v1::Alias>(row);
     });

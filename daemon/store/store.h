@@ -59,7 +59,7 @@ class Store {
   Result<> set_webhook(const v1::Webhook& hook);
   Result<> remove_webhook(const std::string& name);
 
-  Result<core::Directory> directory() const;
+  Result<core::GatewayConfig> directory() const;
   Result<> set_alias(const v1::Alias& alias);
   Result<> remove_alias(const std::string& name);
   Result<> add_key(const v1::ApiKey& key);

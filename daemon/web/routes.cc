@@ -9,7 +9,7 @@
 namespace sparkd::daemon {
 namespace {
 
-using platform::Page;
+using platform::WebResponse;
 
 constexpr std::string_view kHtml =
 #include "page.html.inc"
@@ -23,7 +23,7 @@ constexpr std::string_view kScript =
     ;
 
 // It holds no data. The policy lets nothing run or load but its own style and script.
-Page status_page() {
+WebResponse status_page() {
   const std::string nonce = platform::random_hex(16);
   const std::string inlined =
       fmt::format("<style nonce=\"{0}\">\n{1}</style>\n<script nonce=\"{0}\" type=\"module\">\n{2}</script>", nonce,
@@ -38,7 +38,7 @@ Page status_page() {
           {{"Content-Security-Policy", policy}}};
 }
 
-Page page_data(Controller& controller) {
+WebResponse page_data(Controller& controller) {
   constexpr uint32_t kEventsShown = 30;
   const auto [status, history, events] = controller.loop.call([&] {
     return std::tuple(controller.status(), controller.engines.history(),
@@ -59,7 +59,7 @@ Page page_data(Controller& controller) {
   return {"application/json", core::dump(data, -1)};
 }
 
-Page metrics(Controller& controller) {
+WebResponse metrics(Controller& controller) {
   const auto [status, engines, gateway, experiments] = controller.loop.call([&] {
     return std::tuple(
         controller.status(), controller.engines.readings(controller.state.cluster(), platform::monotonic_time()),
@@ -70,14 +70,14 @@ Page metrics(Controller& controller) {
 
 }  // namespace
 
-Page answer_web(Controller& controller, const platform::WebRequest& request, const std::string& token) {
+WebResponse answer_web(Controller& controller, const platform::WebRequest& request, const std::string& token) {
   if (!may_read(request, token)) {
     // The page asks for the token, or takes it from its address.
-    Page refusal =
+    WebResponse refusal =
         request.path == "/"
             ? status_page()
-            : Page{"text/plain",
-                   "Send `Authorization: Bearer TOKEN`. On the head, `sparkd page --json` shows the token.\n"};
+            : WebResponse{"text/plain",
+                          "Send `Authorization: Bearer TOKEN`. On the head, `sparkd page --json` shows the token.\n"};
     refusal.status = 401;
     refusal.headers["WWW-Authenticate"] = "Bearer";
     return refusal;

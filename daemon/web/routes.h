@@ -6,6 +6,6 @@
 namespace sparkd::daemon {
 
 // The status page, its data and /metrics. Not to be called from the loop.
-platform::Page answer_web(Controller& controller, const platform::WebRequest& request, const std::string& token);
+platform::WebResponse answer_web(Controller& controller, const platform::WebRequest& request, const std::string& token);
 
 }  // namespace sparkd::daemon

@@ -100,8 +100,8 @@ TEST(Listing, ReadsTheHubsHeaders) {
     EXPECT_NE(origin_of(other), "https://hub.example");
 }
 
-Holder holder(const std::string& name, const v1::Manifest& manifest, bool whole, int64_t dated) {
-  Holder made{name, name};
+AssetCopy holder(const std::string& name, const v1::Manifest& manifest, bool whole, int64_t dated) {
+  AssetCopy made{name, name};
   *made.holding.mutable_manifest() = manifest;
   made.holding.set_whole(whole);
   made.holding.set_dated_unix_ms(dated);
@@ -109,15 +109,15 @@ Holder holder(const std::string& name, const v1::Manifest& manifest, bool whole,
 }
 
 TEST(Choice, AWholeCopyBeatsANewerPartAndOrderDoesNotMatter) {
-  Holders holders{holder("a", manifest_of({"x"}, "old"), true, 1), holder("b", manifest_of({"x"}, "new"), true, 2),
-                  holder("c", manifest_of({"x"}, "newest"), false, 3)};
+  AssetCopies holders{holder("a", manifest_of({"x"}, "old"), true, 1), holder("b", manifest_of({"x"}, "new"), true, 2),
+                      holder("c", manifest_of({"x"}, "newest"), false, 3)};
   do {
     EXPECT_EQ(choose_snapshot(holders).value().manifest().commit(), "new");
-  } while (std::ranges::next_permutation(holders, {}, &Holder::name).found);
+  } while (std::ranges::next_permutation(holders, {}, &AssetCopy::name).found);
 }
 
 TEST(Choice, TwoPartsMakeAWhole) {
-  Holders holders;
+  AssetCopies holders;
   for (const int gap : {0, 1}) {
     v1::Manifest manifest = manifest_of({"1.safetensors", "2.safetensors"});
     manifest.set_inferred(true);
@@ -131,13 +131,13 @@ TEST(Choice, TwoPartsMakeAWhole) {
 TEST(Ways, SparksUseBothTwinsAndFallBackOnTheirAddresses) {
   std::map<std::string, v1::Inventory> nodes;
   for (const Host& host : ideal_sparks(2)) nodes[host.name] = host.inventory;
-  const std::vector<Way> ways = find_ways(nodes, "spark-1", "spark-2");
+  const std::vector<TransferPath> ways = find_transfer_paths(nodes, "spark-1", "spark-2");
   ASSERT_EQ(ways.size(), 3);
   EXPECT_THAT((std::vector{ways[0].kind, ways[1].kind, ways[2].kind}),
               ElementsAre(v1::Route::FABRIC, v1::Route::FABRIC, v1::Route::ADDRESS));
   EXPECT_NE(ways[0].hops.at(0).address, ways[1].hops.at(0).address);
   for (v1::Interface& interface : *nodes["spark-1"].mutable_interfaces()) interface.clear_rdma_device();
-  EXPECT_GT(find_ways(nodes, "spark-1", "spark-2").front().kind, v1::Route::RELAYED);
+  EXPECT_GT(find_transfer_paths(nodes, "spark-1", "spark-2").front().kind, v1::Route::RELAYED);
 }
 
 Strings fetched(const std::string& rest) {

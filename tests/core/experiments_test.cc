@@ -115,7 +115,8 @@ TEST(Sweep, ConcurrencyStopsBeforeTheFloorAndAtTheKnee) {
 
 TEST(SumUp, ALargeButNoisyGapIsUndecided) {
   const auto sentence = [](const std::vector<double>& other) {
-    return core::sum_up({{.differences = {std::nullopt, core::compare_means({5, 10, 15}, other, true)}}}, 1);
+    return core::summarize_comparisons({{.differences = {std::nullopt, core::compare_means({5, 10, 15}, other, true)}}},
+                                       1);
   };
   EXPECT_THAT(sentence({5, 30, 55}), ::testing::StartsWith("Undecided. A figure differs 3.0-fold"));
   EXPECT_THAT(sentence({5, 11, 15}), ::testing::StartsWith("No difference"));
@@ -216,11 +217,11 @@ TEST(Results, FailedRequestsAndUnknownFormatsAreNoResult) {
   EXPECT_THAT(error_of(core::read_result(R"({"notes": [], "report": 3})", {}, point)), HasSubstr("cannot be read"));
 }
 
-TEST(Observer, EnergyCountsOnlyWhileTheEngineWorks) {
+TEST(RunObserver, EnergyCountsOnlyWhileTheEngineWorks) {
   core::Cluster cluster = cluster_of(2);
   v1::Group group;
   for (const auto& [id, view] : cluster.nodes) group.add_nodes(id);
-  core::Observer observer;
+  core::RunObserver observer;
   core::EngineReading reading;
   for (const double tokens : {0, 0, 0, 50, 100, 100}) {
     reading.agent_ms += 1000;

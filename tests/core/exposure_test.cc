@@ -8,7 +8,7 @@
 #include "core/model/secrets.h"
 #include "core/plan/hub_access.h"
 #include "core/reconcile/intent.h"
-#include "core/report/notice.h"
+#include "core/report/webhook.h"
 #include "tests/support/cluster.h"
 #include "tests/support/plans.h"
 #include "tests/support/properties.h"
@@ -62,7 +62,7 @@ TEST(Exposure, ANodeThatHasNotReportedYetIsStillLetIn) {
 }
 
 TEST(FirewallRules, TakeOnlyAddressesFromOtherNodes) {
-  ClosedRank rank{"docker/1", 2};
+  FirewalledRank rank{"docker/1", 2};
   for (const char* address :
        {"192.0.2.1", "fe80::1", "2001:db8:0:1:2:3:4:5", "fd00::", "1 } accept; flush ruleset", "300.1.1.1", "spark"})
     rank.filter.add_addresses(address);
@@ -109,13 +109,13 @@ TEST(Controllers, ANewAddressGoesFirstOnlyWhereTheControllerPrefersIt) {
   });
 }
 
-TEST(Notice, ATrialIsKnownByItsKindAndNotByItsName) {
+TEST(WebhookPayload, ATrialIsKnownByItsKindAndNotByItsName) {
   Change change = begin_change({}, "x.trial-2");
   change.record(EventType::kFailed, "", v1::Event::ERROR);
   change.workload.set_kind(v1::Workload::TRIAL);
   change.record(EventType::kFailed, "", v1::Event::ERROR);
-  EXPECT_TRUE(is_noteworthy(change.events[0]));
-  EXPECT_FALSE(is_noteworthy(change.events[1]));
+  EXPECT_TRUE(should_notify(change.events[0]));
+  EXPECT_FALSE(should_notify(change.events[1]));
 }
 
 }  // namespace

@@ -373,7 +373,7 @@ TEST(Fabric, NoTextUpsetsAParser) {
         const std::string text = text_from({"NCCL probe: ", "passed", "failed", " version=2.3", " transport=IB",
                                             " latency_us=", " bus_gb_s=", "inf", "nan", "-1", "7", ": ", " ", "\n",
                                             "\xff", "BW average[Gb/sec]", "sparkd1 s ", "0123456789abcdef "});
-        const v1::NcclResult result = parse_probe_line(text).value_or(v1::NcclResult());
+        const v1::NcclResult result = parse_nccl_probe_line(text).value_or(v1::NcclResult());
         RC_ASSERT(v1::NcclResult().ParseFromString(result.SerializeAsString()) &&
                   std::isfinite(result.latency_seconds()));
         RC_ASSERT(std::isfinite(parse_perftest(v1::LinkTest::RDMA_BANDWIDTH, text).value_or(0)));

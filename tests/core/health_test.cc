@@ -3,9 +3,9 @@
 #include "core/diagnosis/signatures.h"
 #include "core/fabric/network.h"
 #include "core/guard/rule.h"
-#include "core/health/news.h"
-#include "core/health/pulse.h"
-#include "core/report/notice.h"
+#include "core/health/log_progress.h"
+#include "core/health/progress_tracker.h"
+#include "core/report/webhook.h"
 #include "core/text/url.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
@@ -16,7 +16,7 @@ namespace {
 using namespace core;
 using namespace std::chrono_literals;
 
-TEST(LogNews, IgnoresWhatAHungEngineStillPrints) {
+TEST(LogProgress, IgnoresWhatAHungEngineStillPrints) {
   const std::vector<std::pair<const char*, const char*>> repeats{
       {"INFO 12-26 10:00:00 [a.py:1] Loading", "INFO 12-27 10:01:07 [a.py:1] Loading"},
       {"[2026-12-26 10:00:00,123] Loading it", "[2026-12-26 10:00:10,456] Loading it"},
@@ -27,22 +27,22 @@ TEST(LogNews, IgnoresWhatAHungEngineStillPrints) {
       {"WARNING try 1 of request cmpl-0123456789abcdef0123", "WARNING try 2 of request cmpl-fedcba98765432100123"},
       {"(autoscaler +7s) No node", "(autoscaler +1m42s) No node"},
       {"shards: 3/47 [00:10<01:00, 1.2s/it]", "shards: 3/47 [00:20<02:00, 2.4s/it]"}};
-  LogNews news;
+  LogProgress news;
   for (const auto& [first, again] : repeats) {
-    EXPECT_TRUE(news.is_news(first)) << first;
-    EXPECT_FALSE(news.is_news(again)) << again;
+    EXPECT_TRUE(news.is_progress(first)) << first;
+    EXPECT_FALSE(news.is_progress(again)) << again;
   }
   for (const char* routine :
        {R"(INFO: 10.0.0.1:5 - "POST /v1/chat/completions HTTP/1.1" 200 OK)",
         R"([GIN] | 200 | 1ms | GET      "/v1/models")",
         "Engine 000: Avg prompt throughput: 0.0 tokens/s, Running: 3 reqs", "Added request abc.", ""})
-    EXPECT_FALSE(news.is_news(routine)) << routine;
-  EXPECT_TRUE(news.is_news("shards: 4/47 [00:30<02:00, 2.4s/it]"));
+    EXPECT_FALSE(news.is_progress(routine)) << routine;
+  EXPECT_TRUE(news.is_progress("shards: 4/47 [00:30<02:00, 2.4s/it]"));
 }
 
-TEST(LogNews, ATracebackIsNoProgress) {
+TEST(LogProgress, ATracebackIsNoProgress) {
   for (const std::string prefix : {"", "(APIServer pid=7) ERROR 12-26 10:00:00 [serving.py:9] "}) {
-    LogNews news;
+    LogProgress news;
     for (const char* line :
          {"----------------------------------------",
           "Exception occurred during processing of request from ('127.0.0.1', 40312)",
@@ -50,22 +50,22 @@ TEST(LogNews, ATracebackIsNoProgress) {
           R"(  File "/usr/lib/python3.11/socketserver.py", line 834, in write)", "    self._sock.sendall(b)",
           "    ~~~~~~~~~~^^^^^^^^^^^", "BrokenPipeError: [Errno 32] Broken pipe",
           "During handling of the above exception, another exception occurred:", "asyncio.exceptions.CancelledError"})
-      EXPECT_FALSE(news.is_news(prefix + line)) << prefix << line;
-    EXPECT_TRUE(news.is_news(prefix + "Compiling a graph"));
+      EXPECT_FALSE(news.is_progress(prefix + line)) << prefix << line;
+    EXPECT_TRUE(news.is_progress(prefix + "Compiling a graph"));
   }
 }
 
-TEST(LogNews, NoLineIsNewsTwiceRunning) {
+TEST(LogProgress, NoLineIsNewsTwiceRunning) {
   for_all([] {
-    LogNews news;
+    LogProgress news;
     const std::string line = text_from({"a", " ", "12:00:01", "WARNING", "7", "\xff", "[", "]", "\x1b[0m", "GET /"});
-    news.is_news(line);
-    RC_ASSERT(!news.is_news(line));
+    news.is_progress(line);
+    RC_ASSERT(!news.is_progress(line));
   });
 }
 
-TEST(Pulse, CountsBytesAndCachesAsProgressButNoCpuTime) {
-  Pulse pulse(0s);
+TEST(ProgressTracker, CountsBytesAndCachesAsProgressButNoCpuTime) {
+  ProgressTracker pulse(0s);
   WorkSample work;
   const auto quiet_after = [&](std::chrono::seconds now) {
     work.cpu += 2s;
@@ -84,7 +84,7 @@ TEST(Pulse, CountsBytesAndCachesAsProgressButNoCpuTime) {
   EXPECT_EQ(quiet_after(60s), 0U);
 }
 
-TEST(Pulse, TellsADeadlockFromAPrefillByPower) {
+TEST(ProgressTracker, TellsADeadlockFromAPrefillByPower) {
   using enum WorkSample::Gpu;
   const v1::Inventory spark = ideal_sparks(1).front().inventory;
   const auto state = [&](double use, double watts) {
@@ -108,9 +108,9 @@ TEST(Clients, AReplyFlowsAndAPollDoesNot) {
   EXPECT_FALSE(client_activity({}, {{2, {60'000, 42, 1}}}).flowing) << "/metrics";
 }
 
-TEST(Pulse, AsksForAPromptOnlyOnceAClientHasWaitedInVain) {
+TEST(ProgressTracker, AsksForAPromptOnlyOnceAClientHasWaitedInVain) {
   const auto first_prompt = [](bool waits, bool works) {
-    Pulse pulse(0s);
+    ProgressTracker pulse(0s);
     for (auto now = 0s; now < 1h; now += 2s) {
       pulse.note_work({.cpu = works ? now : 0s, .clients = {.connected = true, .waiting = waits}}, now);
       if (pulse.wants_prompt(10s, now)) return now;
@@ -122,17 +122,17 @@ TEST(Pulse, AsksForAPromptOnlyOnceAClientHasWaitedInVain) {
   EXPECT_EQ(first_prompt(true, true), 300s);
 }
 
-TEST(Pulse, RemembersAClientThatGaveUpOnlyWhileTheEngineSpins) {
+TEST(ProgressTracker, RemembersAClientThatGaveUpOnlyWhileTheEngineSpins) {
   for (const bool spins : {true, false}) {
-    Pulse pulse(0s);
+    ProgressTracker pulse(0s);
     for (auto now = 0s; now <= 400s; now += 2s)
       pulse.note_work({.cpu = spins ? now : std::min(now, 60s), .clients = {.waiting = now < 60s}}, now);
     EXPECT_EQ(pulse.wants_prompt(10s, 400s), spins);
   }
 }
 
-TEST(OpenLine, GrowsWithABarAndNotWithLinesWrittenInPieces) {
-  OpenLine line;
+TEST(PartialLine, GrowsWithABarAndNotWithLinesWrittenInPieces) {
+  PartialLine line;
   for (const auto now : {0s, 5s}) {
     for (const char* piece : {"WARNING", " ", "waiting", "\n"}) EXPECT_FALSE(line.grows(piece, now));
   }
@@ -142,7 +142,7 @@ TEST(OpenLine, GrowsWithABarAndNotWithLinesWrittenInPieces) {
 
 class Guarding : public ::testing::Test {
  protected:
-  GuardOrder at(uint64_t mebibytes, MemoryReading reading = {}) {
+  GuardDecision at(uint64_t mebibytes, MemoryReading reading = {}) {
     reading.time = now_ += 300ms;
     reading.available = mebibytes * kMiB;
     reading.floor = kGiB;
@@ -156,7 +156,7 @@ class Guarding : public ::testing::Test {
 
 TEST_F(Guarding, WarnsBeforeItKillsAndKillsAgainOnlyIfMemoryStillFalls) {
   EXPECT_FALSE(at(1600).warn);
-  const GuardOrder near = at(1500);
+  const GuardDecision near = at(1500);
   EXPECT_TRUE(near.warn && !near.kill);
   EXPECT_TRUE(at(1000).kill);
   EXPECT_FALSE(at(800, {.victim_alive = true}).kill);
@@ -172,7 +172,7 @@ TEST_F(Guarding, LooksMoreOftenNearTheFloor) {
 
 TEST_F(Guarding, KillsAheadOfASteadyFallThatWouldReachTheFloorWithinASecond) {
   uint64_t available = 9000;
-  GuardOrder order;
+  GuardDecision order;
   while (!order.kill) order = at(available -= 900);
   EXPECT_EQ(order.alarm, Alarm::kFalling);
   EXPECT_EQ(available, 2700U);
@@ -193,7 +193,7 @@ TEST_F(Guarding, KillsForADriverErrorOnlyWhileMemoryFallsNearTheFloor) {
   EXPECT_FALSE(at(10'000, {.driver_error = true}).kill);
   EXPECT_FALSE(at(2560).kill);
   EXPECT_FALSE(at(2560, {.driver_error = true}).kill);
-  const GuardOrder falling = at(2400);
+  const GuardDecision falling = at(2400);
   EXPECT_TRUE(falling.kill && falling.alarm == Alarm::kDriver);
 }
 
@@ -208,7 +208,7 @@ TEST(GuardRule, NeverKillsWhileMemoryStandsStillAboveTheUsualFloor) {
     const auto level = *rc::gen::resize(100, rc::gen::inRange<uint64_t>(560, 4000)) * kMiB;
     for (auto now = 0ms; now < 20s; now += 50ms) {
       const uint64_t available = now < 2s ? 60 * kGiB : level + (*rc::gen::inRange<uint64_t>(0, 16) * kMiB);
-      RC_ASSERT(!rule.judge({now, available, kUsualFloor, false, *rc::gen::arbitrary<bool>()}).kill);
+      RC_ASSERT(!rule.judge({now, available, kDefaultFloor, false, *rc::gen::arbitrary<bool>()}).kill);
     }
   });
 }
@@ -312,16 +312,17 @@ TEST(Signatures, KnowTheLinesThatEnginesPrint) {
   }
 }
 
-TEST(Notice, KeepsAnEnginesTextFromBecomingMarkupOrAMention) {
+TEST(WebhookPayload, KeepsAnEnginesTextFromBecomingMarkupOrAMention) {
   v1::Event event;
   event.set_type("failed");
   event.set_workload("demo");
   event.set_message("<!channel> ``` @everyone\r\nX: \xff " + std::string(5000, 'x'));
-  EXPECT_THAT(notice_of(event, v1::Webhook::SLACK).body, AllOf(HasSubstr("&lt;!channel&gt;"), Not(HasSubstr("<!"))));
-  const std::string discord = notice_of(event, v1::Webhook::DISCORD).body;
+  EXPECT_THAT(webhook_payload(event, v1::Webhook::SLACK).body,
+              AllOf(HasSubstr("&lt;!channel&gt;"), Not(HasSubstr("<!"))));
+  const std::string discord = webhook_payload(event, v1::Webhook::DISCORD).body;
   EXPECT_THAT(discord, AllOf(HasSubstr(R"("allowed_mentions":{"parse":[]})"), HasSubstr("'' @everyone")));
   EXPECT_LT(discord.size(), 2000U);
-  EXPECT_THAT(notice_of(event, v1::Webhook::NTFY).headers, ::testing::Each(Not(HasSubstr("X:"))));
+  EXPECT_THAT(webhook_payload(event, v1::Webhook::NTFY).headers, ::testing::Each(Not(HasSubstr("X:"))));
   EXPECT_EQ(must(parse_url("https://me:pw@hooks.example:8443/T0/secret?x=1")).origin, "https://hooks.example:8443");
   EXPECT_EQ(guess_format("https://hooks.slack.com/services/x"), v1::Webhook::SLACK);
   EXPECT_FALSE(parse_url("file:///etc/passwd"));

@@ -81,7 +81,7 @@ TEST(Yaml, RefusesWhatWouldExhaustMemory) {
   EXPECT_THAT(error_of(parse_yaml(bomb, "r.yaml")), HasSubstr("too large"));
   EXPECT_THAT(error_of(parse_yaml("a: " + std::string(5000, '['), "r.yaml")), HasSubstr("nested more than"));
   EXPECT_THAT(error_of(parse_yaml("a: &a [*a]", "r.yaml")), HasSubstr("the value that holds it"));
-  EXPECT_THAT(error_of(parse_yaml(std::string(kLargestYaml + 1, ' '), "r.yaml")), HasSubstr("256 KiB"));
+  EXPECT_THAT(error_of(parse_yaml(std::string(kMaxYamlBytes + 1, ' '), "r.yaml")), HasSubstr("256 KiB"));
 }
 
 Result<Recipe> recipe_from(const std::string& text, const std::string& source) {

@@ -1,5 +1,5 @@
 // Log rules, pins, stored secrets and versions.
-#include "core/engine/table.h"
+#include "core/engine/registry.h"
 #include "core/lifecycle/log_reader.h"
 #include "core/model/protocol.h"
 #include "core/model/secrets.h"
@@ -69,7 +69,7 @@ TEST(LogRules, AnyLogGivesASmallSummaryThatCanBeSent) {
   for_all([&](const Strings& endings) {
     LogReader reader(release.log_rules());
     for (const std::string& ending : endings) reader.read("INFO [a.py:1] falling back to " + ending);
-    RC_ASSERT(reader.summary().findings_size() <= LogReader::kMostFindings);
+    RC_ASSERT(reader.summary().findings_size() <= LogReader::kMaxFindings);
     RC_ASSERT(v1::LogSummary().ParseFromString(reader.summary().SerializeAsString()));
   });
 }
@@ -106,9 +106,9 @@ TEST(StoredSecrets, AreMaskedWholeInAnyOrderAndLineByLine) {
 }
 
 TEST(Versions, TheOlderSideIsNamed) {
-  const Speaker first{"1.0", 1, 1};
-  const Speaker second{"2.0", 2, 1};
-  const Speaker third{"3.0", 3, 2};
+  const PeerVersion first{"1.0", 1, 1};
+  const PeerVersion second{"2.0", 2, 1};
+  const PeerVersion third{"3.0", 3, 2};
   must(check_versions("n", first, second));
   must(check_versions("n", third, second));
   EXPECT_EQ(check_versions("n", first, third).error().remedy, "upgrade sparkd on n to 3.0");

@@ -1,4 +1,4 @@
-#include "core/experiments/ledger.h"
+#include "core/experiments/tuning.h"
 #include "core/experiments/tuning_target.h"
 #include "core/model/tuned.h"
 #include "core/report/json.h"

@@ -8,8 +8,8 @@
 
 #include "core/diagnosis/clues.h"
 #include "core/diagnosis/first_cause.h"
-#include "core/engine/table.h"
-#include "core/health/news.h"
+#include "core/engine/registry.h"
+#include "core/health/log_progress.h"
 #include "core/lifecycle/log_reader.h"
 #include "core/metrics/exposition.h"
 #include "core/model/join_token.h"
@@ -99,11 +99,11 @@ void logs(std::string_view input) {
   static const core::LogRules rules = core::vllm().traits.log_rules();
   static core::LogReader reader({rules.begin(), rules.end()});
   reader.start_over();
-  core::LogNews news;
+  core::LogProgress news;
   std::vector<v1::LogLine> lines;
   for (const std::string& line : core::split(input, '\n')) {
     reader.read(line);
-    (void)news.is_news(line);
+    (void)news.is_progress(line);
     lines.emplace_back().set_text(line);
     require(core::printable(core::printable(line)) == core::printable(line));
   }

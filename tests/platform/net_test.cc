@@ -21,8 +21,8 @@ TEST(Endpoint, TakesAnAddressAndAPort) {
 
 TEST(Http, ServesPagesAndHoldsItsPort) {
   const auto server = must(HttpServer::start({"127.0.0.1", 0}, [](const WebRequest& request) {
-    return Page{"text/plain", request.authorization + "hello",
-                request.path == "/a" && request.from_loopback ? 200U : 404U};
+    return WebResponse{"text/plain", request.authorization + "hello",
+                       request.path == "/a" && request.from_loopback ? 200U : 404U};
   }));
   const std::string base = fmt::format("http://127.0.0.1:{}", server->port());
   EXPECT_EQ(must(http({.url = base + "/a?query"})).body, "hello");

@@ -1,4 +1,4 @@
-#include "platform/subtree.h"
+#include "platform/confined_dir.h"
 
 #include "tests/support/folders.h"
 #include "tests/support/results.h"
@@ -6,17 +6,17 @@
 namespace sparkd::test {
 namespace {
 
-TEST(Subtree, FollowsALinkOnlyWhileItEndsInside) {
+TEST(ConfinedDir, FollowsALinkOnlyWhileItEndsInside) {
   const TempFolder folder;
   folder.write("cache/blob", "inside");
   folder.write("cache-2/secret", "outside");
-  const platform::Subtree tree(folder / "cache");
+  const platform::ConfinedDir tree(folder / "cache");
   must(tree.link("../blob", "snapshot/good"));
   must(tree.link("../cache-2/secret", "file"));
   must(tree.link("../cache-2", "away"));
   EXPECT_EQ(tree.read("snapshot/good", 99), "inside");
   for (const char* path : {"file", "away/secret", "../cache-2/secret"}) {
-    EXPECT_TRUE(tree.leads_out(path));
+    EXPECT_TRUE(tree.escapes_root(path));
     EXPECT_FALSE(tree.open(path));
     EXPECT_FALSE(tree.open_to_write(path));
   }

@@ -9,7 +9,7 @@
 #include "agent/runtime/docker/images.h"
 #include "agent/runtime/docker/json.h"
 #include "agent/runtime/docker/log_frames.h"
-#include "core/health/news.h"
+#include "core/health/log_progress.h"
 #include "core/text/text.h"
 #include "platform/clock.h"
 #include "platform/ownership.h"
@@ -136,7 +136,7 @@ class DockerExecutor final : public Executor {
   void watch_progress_bar(const RankInstance& instance, const std::function<void()>& drawn,
                           const std::stop_token& stop) override {
     std::string unread;
-    std::array<core::OpenLine, 2> lines;
+    std::array<core::PartialLine, 2> lines;
     platform::HttpRequest request{"POST", path(instance) + "/attach?stream=1&stdout=1&stderr=1"};
     request.on_data = [&](std::string_view data) {
       take_frames(unread.append(data), [&](std::string_view frame, bool standard_error) {
@@ -148,8 +148,9 @@ class DockerExecutor final : public Executor {
   }
 
   void clean_up(const RankInstance& instance) override {
-    platform::hand_back(owner_.model_cache_for(instance.spec.sandbox()));
-    for (const std::string& cache : instance.spec.caches()) platform::hand_back(owner_.account.home / cache);
+    platform::chown_to_folder_owner(owner_.model_cache_for(instance.spec.sandbox()));
+    for (const std::string& cache : instance.spec.caches())
+      platform::chown_to_folder_owner(owner_.account.home / cache);
   }
 
  private:

@@ -11,7 +11,7 @@
 #include <csignal>
 
 #include "agent/runtime/local/rank_log.h"
-#include "core/health/news.h"
+#include "core/health/log_progress.h"
 #include "platform/clock.h"
 #include "platform/process.h"
 
@@ -25,7 +25,7 @@ constexpr int kCannotStart = 126;
 
 void signal_descendants(int signal) {
   std::vector<platform::ProcessInfo> processes = platform::all_processes();
-  for (const platform::ProcessInfo& process : platform::take_families(processes, {::getpid()})) {
+  for (const platform::ProcessInfo& process : platform::take_process_trees(processes, {::getpid()})) {
     if (process.pid != ::getpid())
       platform::signal_process(platform::open_process(process.pid, process.start_ticks), signal);
   }
@@ -98,7 +98,7 @@ class Shim {
 
   Fd signals_;
   Fd output_;
-  core::OpenLine line_;
+  core::PartialLine line_;
   pid_t entrypoint_ = 0;
   std::optional<int> status_;
   std::optional<Clock::time_point> deadline_;

@@ -7,7 +7,7 @@
 #include "agent/host/host_stats.h"
 #include "core/doctor/report.h"
 #include "core/fabric/network.h"
-#include "core/health/low_clock.h"
+#include "core/health/stuck_clock.h"
 #include "core/text/sizes.h"
 #include "tests/support/spark_tree.h"
 
@@ -16,8 +16,8 @@ namespace {
 
 using namespace core;
 
-Patient patient_of(const Sparks& sparks) {
-  Patient patient;
+DoctorInput patient_of(const Sparks& sparks) {
+  DoctorInput patient;
   for (int index = 0; index < sparks.size(); ++index) {
     const Host host = sparks[index].host();
     v1::NodeStatus& node = *patient.status.add_nodes();
@@ -33,9 +33,9 @@ Patient patient_of(const Sparks& sparks) {
 }
 
 // "id subject: message | evidence | remedy"
-Strings findings_of(const Patient& patient) {
+Strings findings_of(const DoctorInput& patient) {
   Strings findings;
-  for (const v1::Check& it : examine(patient)) {
+  for (const v1::Check& it : run_checks(patient)) {
     if (it.level() == v1::Check::OK) continue;
     EXPECT_THAT(it.evidence(), Not(IsEmpty())) << it.id();
     EXPECT_THAT(it.remedy(), HasSubstr("`")) << it.id();
@@ -88,7 +88,7 @@ TEST_F(Doctor, NoDeviceFilesForRdma) {
 }
 
 TEST_F(Doctor, AFatalXid) {
-  Patient patient = patient_of(pair);
+  DoctorInput patient = patient_of(pair);
   v1::XidSample& xids = *patient.status.mutable_nodes(1)->mutable_health()->mutable_xids();
   xids.set_last_line("NVRM: Xid");
   xids.set_last_code(13);
@@ -100,7 +100,7 @@ TEST_F(Doctor, AFatalXid) {
 TEST_F(Doctor, EndsThatShareASubnetOrACableButNotBoth) {
   for (const bool cabled : {false, true}) {
     for (const int index : {4, 5}) second.set_gid(1, 1, index, cabled ? 7 : 101);
-    Patient patient = patient_of(pair);
+    DoctorInput patient = patient_of(pair);
     for (int node = 0; node < 2; ++node) {
       for (v1::Interface& it : *patient.status.mutable_nodes(node)->mutable_inventory()->mutable_interfaces()) {
         if (!is_fabric(it) || !it.up()) continue;
@@ -135,7 +135,7 @@ TEST_F(Doctor, ATwinWhoseFirstGidLeadsNowhere) {
 }
 
 TEST_F(Doctor, TwinsOnOneSubnet) {
-  Patient patient = patient_of(pair);
+  DoctorInput patient = patient_of(pair);
   for (v1::NodeStatus& node : *patient.status.mutable_nodes()) {
     for (v1::Interface& it : *node.mutable_inventory()->mutable_interfaces()) {
       if (it.name() != "enP2p1s0f1np1") continue;
@@ -168,7 +168,7 @@ TEST_F(Doctor, ALinkThatHasNegotiatedHalfItsSpeed) {
 }
 
 TEST_F(Doctor, ALinkThatCarriesThirteenGigabits) {
-  Patient patient = patient_of(pair);
+  DoctorInput patient = patient_of(pair);
   v1::LinkResult& result = *patient.status.mutable_nodes(0)->add_link_results();
   result.set_node("spark-1");
   result.set_expected_bits_per_second(100e9);
@@ -181,8 +181,8 @@ TEST_F(Doctor, ALinkThatCarriesThirteenGigabits) {
 }
 
 // Each sample is a load and a clock in megahertz.
-Strings findings_after(Patient patient, const std::vector<std::pair<double, double>>& samples, uint32_t cap = 0) {
-  LowClock judge;
+Strings findings_after(DoctorInput patient, const std::vector<std::pair<double, double>>& samples, uint32_t cap = 0) {
+  StuckClockDetector judge;
   v1::NvmlSample& nvml = *patient.status.mutable_nodes(1)->mutable_health()->mutable_nvml();
   nvml.set_clock_cap_mhz(cap);
   for (const auto& [load, mhz] : samples) {
@@ -195,7 +195,7 @@ Strings findings_after(Patient patient, const std::vector<std::pair<double, doub
 }
 
 TEST_F(Doctor, AClockThatIsStuckLowButNotOneThatIsCappedOrIdle) {
-  const Patient patient = patient_of(pair);
+  const DoctorInput patient = patient_of(pair);
   EXPECT_THAT(findings_after(patient, {{0.96, 780}, {0.96, 780}, {0.96, 780}, {0, 208}}),
               ElementsAre(finding("gpu-clock spark-2", "780 MHz", "unplug")));
   EXPECT_THAT(findings_after(patient, {3, {0.96, 780}}, 2100), ElementsAre(HasSubstr("gpu-clock")));
@@ -236,14 +236,14 @@ TEST_F(Doctor, ClonedMachineIdsButNotTwoAgentsOnOneMachine) {
 }
 
 TEST_F(Doctor, ClockSkew) {
-  Patient patient = patient_of(pair);
+  DoctorInput patient = patient_of(pair);
   patient.visits["spark-1"].clock_ahead = std::chrono::milliseconds(900);
   patient.visits["spark-2"].clock_ahead = std::chrono::seconds(-40);
   EXPECT_THAT(findings_of(patient), ElementsAre(finding("clock-skew spark-2", "40.0 s behind", "timedatectl")));
 }
 
 TEST_F(Doctor, ADiskThatIsNearlyFull) {
-  Patient patient = patient_of(pair);
+  DoctorInput patient = patient_of(pair);
   v1::FilesystemSample& disk = *patient.status.mutable_nodes(1)->mutable_health()->add_filesystems();
   disk.set_size_bytes(3700 * kGiB);
   disk.set_available_bytes(150 * kGiB);
@@ -281,8 +281,8 @@ TEST_F(Doctor, OtherLaunchersThatStartAtBoot) {
                         Not(HasSubstr("hush"))),
                   finding("other-boot spark-2", "sparkrun", "systemctl --user disable --now qwen.service"),
                   finding("other-boot spark-2", "run-recipe.sh", "crontab -u owner -e")));
-  const Patient patient = patient_of(pair);
-  EXPECT_THAT(report_of(patient, examine(patient), {}, Masker(Strings())),
+  const DoctorInput patient = patient_of(pair);
+  EXPECT_THAT(report_of(patient, run_checks(patient), {}, Masker(Strings())),
               AllOf(HasSubstr("crontab -u USER -e"), Not(HasSubstr("owner"))));
 }
 

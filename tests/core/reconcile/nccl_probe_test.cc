@@ -2,7 +2,7 @@
 #include "core/reconcile/nccl_probe.h"
 
 #include "core/fabric/nccl_probe.h"
-#include "core/health/link_watch.h"
+#include "core/health/link_monitor.h"
 #include "core/plan/job.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/reconcile.h"
@@ -63,7 +63,7 @@ class OnTwoSparks : public ::testing::Test {
     report(Report::PREPARED);
     const bool probes = group().attempt().plan().ranks(1).release().prelude_size() > launch.prelude_size();
     report(line == kFailed ? Report::ENDED : Report::READY, [&](Report& it) {
-      if (probes) *it.mutable_log()->mutable_nccl() = parse_probe_line(line).value();
+      if (probes) *it.mutable_log()->mutable_nccl() = parse_nccl_probe_line(line).value();
       if (line == kFailed) it.mutable_fault()->add_output(line);
     });
     return probes;
@@ -239,7 +239,7 @@ class Watching : public OnTwoSparks {
     }
   }
 
-  LinkWatch watch;
+  LinkMonitor watch;
   std::chrono::seconds now{};
 };
 

@@ -15,7 +15,7 @@ namespace {
 
 using namespace core;
 using namespace std::chrono_literals;
-using Claim = Dispatcher::Claim;
+using Claim = Dispatcher::Ticket;
 
 Routes routes_with(Route::State state, const Strings& backends) {
   Routes routes;
@@ -30,14 +30,14 @@ TEST(Dispatcher, BalancesByRequestsInFlightAndPassesOverWhatDoesNotAnswer) {
   dispatcher.set_routes(routes_with(Route::State::kReady, {"a", "b"}));
   std::vector<Claim> claims(6, Claim{"m"});
   const auto send = [&](size_t number, Dispatcher::Time now) {
-    EXPECT_FALSE(dispatcher.admit(claims[number], now));
+    EXPECT_FALSE(dispatcher.dispatch(claims[number], now));
     return claims[number].backend->id;
   };
   EXPECT_EQ(send(0, 0s), "a");
   EXPECT_EQ(send(1, 0s), "b");
   dispatcher.leave(claims[1], 0s);
   EXPECT_EQ(send(2, 0s), "b");
-  dispatcher.shun(claims[0], "refused", 0s);
+  dispatcher.eject(claims[0], "refused", 0s);
   EXPECT_EQ(send(3, 0s), "b");
   EXPECT_EQ(send(4, 0s), "b");
   EXPECT_EQ(send(5, 2s), "a");
@@ -52,24 +52,24 @@ TEST(Dispatcher, AModelsOwnNameGoesOnlyToABackendThatHasIt) {
   dispatcher.set_routes(routes);
   std::vector<Claim> claims(3, Claim{"old"});
   for (Claim& claim : claims) {
-    EXPECT_FALSE(dispatcher.admit(claim, 0s));
+    EXPECT_FALSE(dispatcher.dispatch(claim, 0s));
     EXPECT_EQ(claim.backend->id, "old");
   }
   Claim early{"next"};
-  EXPECT_FALSE(dispatcher.admit(early, 0s));
+  EXPECT_FALSE(dispatcher.dispatch(early, 0s));
   EXPECT_TRUE(early.queued);
 }
 
 TEST(Dispatcher, FallingMemoryNeverKeepsALoneRequestOut) {
   Routes routes = routes_with(Route::State::kReady, {"a"});
-  routes.routes["m"].backends[0].crowded = "spark-1";
+  routes.routes["m"].backends[0].low_memory_node = "spark-1";
   Dispatcher dispatcher;
   dispatcher.set_routes(routes);
   Claim first{"m"};
   Claim second{"m"};
-  EXPECT_FALSE(dispatcher.admit(first, 0s) || dispatcher.admit(second, 0s));
+  EXPECT_FALSE(dispatcher.dispatch(first, 0s) || dispatcher.dispatch(second, 0s));
   EXPECT_TRUE(first.backend && second.queued);
-  EXPECT_EQ(dispatcher.admit(second, 5s).value().status, 429U);
+  EXPECT_EQ(dispatcher.dispatch(second, 5s).value().status, 429U);
 }
 
 TEST(Dispatcher, GivesUpOnBackendsThatAllTimeOut) {
@@ -77,20 +77,20 @@ TEST(Dispatcher, GivesUpOnBackendsThatAllTimeOut) {
   dispatcher.set_routes(routes_with(Route::State::kReady, {"a", "b"}));
   Claim claim{"m"};
   std::optional<Refusal> refusal;
-  for (auto now = 0s; now < 30s && !(refusal = dispatcher.admit(claim, now));)
-    dispatcher.shun(claim, "timed out", now += 5s);
+  for (auto now = 0s; now < 30s && !(refusal = dispatcher.dispatch(claim, now));)
+    dispatcher.eject(claim, "timed out", now += 5s);
   EXPECT_EQ(refusal.value_or(Refusal()).code, "unreachable");
 }
 
 TEST(Dispatcher, AQueueIsBoundedInLengthAndInTime) {
   Dispatcher dispatcher;
   dispatcher.set_routes(routes_with(Route::State::kStarting, {}));
-  std::vector<Claim> claims(Dispatcher::kLongestQueue + 1, Claim{"m"});
-  for (size_t at = 0; at < Dispatcher::kLongestQueue; ++at) ASSERT_FALSE(dispatcher.admit(claims[at], 0s));
-  EXPECT_EQ(dispatcher.admit(claims.back(), 0s).value().status, 429);
-  EXPECT_FALSE(dispatcher.admit(claims[0], 59s));
-  EXPECT_EQ(dispatcher.admit(claims[0], 60s).value().status, 503);
-  EXPECT_EQ(dispatcher.usage(60s).of("m").waiting, Dispatcher::kLongestQueue - 1);
+  std::vector<Claim> claims(Dispatcher::kMaxQueueLength + 1, Claim{"m"});
+  for (size_t at = 0; at < Dispatcher::kMaxQueueLength; ++at) ASSERT_FALSE(dispatcher.dispatch(claims[at], 0s));
+  EXPECT_EQ(dispatcher.dispatch(claims.back(), 0s).value().status, 429);
+  EXPECT_FALSE(dispatcher.dispatch(claims[0], 59s));
+  EXPECT_EQ(dispatcher.dispatch(claims[0], 60s).value().status, 503);
+  EXPECT_EQ(dispatcher.usage(60s).of("m").waiting, Dispatcher::kMaxQueueLength - 1);
 }
 
 TEST(Dispatcher, ItsCountsAreThoseOfItsClaimsWhateverTheRoutesDo) {
@@ -101,9 +101,9 @@ TEST(Dispatcher, ItsCountsAreThoseOfItsClaimsWhateverTheRoutesDo) {
     for (const int step : *rc::gen::container<std::vector<int>>(rc::gen::resize(100, rc::gen::inRange(0, 20)))) {
       Claim& claim = claims[step % 5];
       now += 700ms;
-      if (step < 5) dispatcher.admit(claim, now);
+      if (step < 5) dispatcher.dispatch(claim, now);
       if (step >= 5 && step < 10) dispatcher.leave(claim, now);
-      if (step >= 10 && step < 15 && claim.backend) dispatcher.shun(claim, "", now);
+      if (step >= 10 && step < 15 && claim.backend) dispatcher.eject(claim, "", now);
       if (step == 15) dispatcher.set_routes({});
       if (step > 15)
         dispatcher.set_routes(routes_with(step == 16 ? Route::State::kStarting : Route::State::kReady,
@@ -182,7 +182,7 @@ class OnOneSpark {
   }
 
   const v1::Group& target(const std::string& name) const { return *must(find_target(cluster, name)); }
-  Use& use(const std::string& name) { return cluster.usage.deployments[name]; }
+  DeploymentUsage& use(const std::string& name) { return cluster.usage.deployments[name]; }
   AttemptInputs inputs() {
     const std::string id = std::to_string(++starts_);
     return {"g" + id, "a" + id};
@@ -315,7 +315,7 @@ TEST_F(Serving, NoRequestWakesWhatHasTakenTheMachineDownTwice) {
 
 TEST(Aliases, OneThatIsPointedElsewhereIsAnotherBackend) {
   const auto backend_for = [](const char* url) {
-    Directory directory;
+    GatewayConfig directory;
     directory.aliases["far"].set_url(url);
     return routes_of({}, directory, {}, {}).routes.at("alias far").backends.at(0).id;
   };
@@ -350,7 +350,7 @@ TEST(OnDemand, UnderAnyDemandMemoryIsNeverOverdrawnNoRequestIsCutAndNoneStarves)
           const Routes routes = routes_of(spark.cluster, {}, {}, holds);
           spark.cluster.usage.requests.clear();
           for (const std::string& name : names) {
-            Use& use = spark.use(name);
+            DeploymentUsage& use = spark.use(name);
             use.in_flight = routes.routes.at(name).backends.empty() ? 0 : std::exchange(use.waiting, 0);
             if (use.in_flight > 0) spark.cluster.usage.requests[spark.target(name).attempt().id()] = use.in_flight;
             use.longest_wait = use.waiting > 0 ? use.longest_wait + 1s : 0s;

@@ -36,7 +36,7 @@ class SimEngine {
     until_ = now + kLongest.at(static_cast<size_t>(mood_));
   }
 
-  void show(core::Pulse& pulse, bool first_rank, Time now) const {
+  void show(core::ProgressTracker& pulse, bool first_rank, Time now) const {
     using enum core::WorkSample::Gpu;
     const bool resting = (mood_ >= Mood::kLinkDown && mood_ <= Mood::kSlowReader) || mood_ == Mood::kIdle ||
                          (mood_ == Mood::kFrozen && !first_rank);
@@ -73,13 +73,13 @@ class SimEngine {
 struct SimSlowStart {
   enum class Work : unsigned char { kComputes, kAutotunes, kSpins, kDraws };
 
-  void show(core::Pulse& pulse, bool at_work, SimEngine::Time now) const {
+  void show(core::ProgressTracker& pulse, bool at_work, SimEngine::Time now) const {
     using enum core::WorkSample::Gpu;
     core::WorkSample sample{.loading = true};
     if (at_work && work == Work::kComputes) sample.cpu = now;
     if (at_work && work == Work::kAutotunes) sample.gpu = kBusyOrUnknown;
     if (work == Work::kSpins) sample.gpu = kSpinning;
-    if (at_work && work == Work::kDraws) pulse.note_drawing();
+    if (at_work && work == Work::kDraws) pulse.note_progress_bar();
     pulse.note_work(sample, now);
   }
 

@@ -8,8 +8,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/health/pulse.h"
-#include "core/lifecycle/ranks.h"
+#include "core/health/progress_tracker.h"
+#include "core/lifecycle/rank_lifecycle.h"
 
 namespace sparkd::test {
 
@@ -27,7 +27,7 @@ inline void require(bool holds, const char* what) {
   if (!holds) throw std::logic_error(what);
 }
 
-// A machine: its sandboxes and its disk outlast its agent, which is the real core::Ranks.
+// A machine: its sandboxes and its disk outlast its agent, which is the real core::RankLifecycle.
 class SimNode {
  public:
   struct Sandbox {
@@ -40,14 +40,14 @@ class SimNode {
 
   std::map<std::string, Sandbox> sandboxes;  // By attempt.
   std::map<std::string, v1::RankRecord> disk;
-  core::Ranks agent{{}};
-  std::map<std::string, core::Pulse> pulses;  // By attempt.
+  core::RankLifecycle agent{{}};
+  std::map<std::string, core::ProgressTracker> pulses;  // By attempt.
 
   void restart_agent() {
     std::vector<v1::RankRecord> records;
     records.reserve(disk.size());
     for (const auto& [group, record] : disk) records.push_back(record);
-    agent = core::Ranks(records);
+    agent = core::RankLifecycle(records);
     pulses.clear();
   }
 

@@ -129,7 +129,7 @@ uint64_t needed_to_restart(const RankMemory& it, std::optional<uint64_t> started
   const uint64_t clear_of_floor = floor > 0 ? floor + GuardRule::kWarningMargin : 0;
   const uint64_t estimate = std::max(it.claim, clear_of_floor + (it.claim == 0 ? it.weights : 0));
   if (!started_with || estimate <= *started_with) return estimate;
-  return std::max(*started_with / 10 * 9, *started_with > floor ? floor : 0);
+  return *started_with / 10 * 9;
 }
 
 }  // namespace

@@ -29,8 +29,8 @@ v1::LogRule fallback(const char* subject, const char* pattern, const char* value
 }
 
 LogRules nccl_rules() {
-  return {fallback("NCCL network", "NCCL INFO Using network Socket", "TCP, not RDMA"),
-          choice("NCCL network", R"(NCCL INFO Using network (\S+))")};
+  return {fallback(kNcclNetworkSubject, "NCCL INFO Using network Socket", "TCP, not RDMA"),
+          choice(kNcclNetworkSubject, R"(NCCL INFO Using network (\S+))")};
 }
 
 }  // namespace sparkd::core

@@ -63,8 +63,8 @@ LogRules sglang_log_rules() {
           choice("attention backend", R"(server_args=.*[ ({]'?attention_backend(?:=|': )'(\w+)')"),
           choice("attention backend", R"(Attention backend not [\w ]+\. Use (\w+) backend)"),
           choice("KV capacity", R"(\bmax_total_num_tokens=(\d+))", "\\1 tokens"),
-          choice("tuned MoE file", R"(Using MoE kernel config from .*/(E=[^/]*\.json))", "\\1 is used"),
-          fallback("tuned MoE file", R"(Using default MoE kernel config.*?(E=\d+,N=\d+,[^/]*?\.json))",
+          choice(kTunedFileSubject, R"(Using MoE kernel config from .*/(E=[^/]*\.json))", "\\1 is used"),
+          fallback(kTunedFileSubject, R"(Using default MoE kernel config.*?(E=\d+,N=\d+,[^/]*?\.json))",
                    "\\1 is wanted and missing"),
           fallback("fallback", R"(\] ([^=]*(?i:falling back|fall ?back to).*))")};
 }

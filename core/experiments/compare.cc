@@ -212,11 +212,9 @@ std::string summarize_comparisons(const std::vector<Comparison>& comparisons, si
 Strings describe_differences(const v1::Variant& base, const v1::Variant& other) {
   if (!is_measured(base) || !is_measured(other)) return {};
   Strings lines;
-  if (base.setup().has_launch() && other.setup().has_launch())
-    lines = describe_changes(base.setup().launch(), other.setup().launch());
   // sparkd sets these itself for an engine that it launches.
-  std::erase_if(
-      lines, [](const std::string& it) { return it.starts_with("flag --port:") || it.starts_with("max_restarts:"); });
+  if (base.setup().has_launch() && other.setup().has_launch())
+    lines = describe_changes(base.setup().launch(), other.setup().launch(), {"flag --port", "max_restarts"});
   if (base.setup().image().identity() != other.setup().image().identity()) lines.emplace_back("the image's content");
   std::map<std::string, std::string> before = facts_of(base);
   std::map<std::string, std::string> after = facts_of(other);

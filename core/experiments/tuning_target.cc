@@ -8,7 +8,6 @@
 namespace sparkd::core {
 namespace {
 
-constexpr const char* kSubject = "tuned MoE file";
 constexpr const char* kOnlyTriton = "only Triton's MoE kernels read tuned files";
 constexpr const char* kTryTriton =
     "see whether Triton is faster at all: `sparkd bench RECIPE --sweep moe_backend=auto,triton`";
@@ -46,8 +45,8 @@ Result<Strings> wanted_files(const std::vector<v1::Finding>& findings) {
   std::string backend;
   for (const v1::Finding& finding : findings) {
     const std::string name = finding.value().substr(0, finding.value().find(' '));
-    if (finding.subject() == kSubject && !has(names, name)) names.push_back(name);
-    if (finding.subject() == "MoE backend" && backend.empty()) backend = finding.value();
+    if (finding.subject() == kTunedFileSubject && !has(names, name)) names.push_back(name);
+    if (finding.subject() == kMoeBackendSubject && backend.empty()) backend = finding.value();
   }
   if (!names.empty()) return names;
   if (!backend.empty() && !contains(lower(backend), "triton"))
@@ -58,7 +57,7 @@ Result<Strings> wanted_files(const std::vector<v1::Finding>& findings) {
 
 bool has_read(const v1::Setup& setup, const std::string& name) {
   return std::ranges::any_of(setup.findings(), [&](const v1::Finding& it) {
-    return it.subject() == kSubject && !it.fallback() && it.value().starts_with(name + " ");
+    return it.subject() == kTunedFileSubject && !it.fallback() && it.value().starts_with(name + " ");
   });
 }
 

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "core/engine/log_rules.h"
+
 namespace sparkd::core {
 namespace {
 
@@ -19,7 +21,7 @@ bool log_says_sockets(const Cluster& cluster, const v1::Group& group) {
   return std::ranges::any_of(group.nodes(), [&](const std::string& node) {
     const v1::RankReport* report = cluster.report(node, group.attempt().id());
     return report != nullptr && std::ranges::any_of(report->log().findings(), [](const v1::Finding& it) {
-             return it.fallback() && it.subject() == "NCCL network";
+             return it.fallback() && it.subject() == kNcclNetworkSubject;
            });
   });
 }

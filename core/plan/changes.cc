@@ -73,7 +73,7 @@ Table settings_of(const v1::Launch& launch) {
 
 }  // namespace
 
-Strings describe_changes(v1::Launch before, const v1::Launch& after) {
+Strings describe_changes(v1::Launch before, const v1::Launch& after, const Strings& ignored) {
   // These say how the launch came about, not what it runs.
   before.set_engine_reason(after.engine_reason());
   before.set_recipe_name(after.recipe_name());
@@ -83,6 +83,7 @@ Strings describe_changes(v1::Launch before, const v1::Launch& after) {
   const Table new_settings = settings_of(masked(after));
   Strings changes;
   for (const auto& [key, value] : new_settings) {
+    if (has(ignored, key)) continue;
     const auto old = old_settings.find(key);
     if (old == old_settings.end()) {
       changes.push_back(fmt::format("{}: added{}", key, value.empty() ? "" : ", " + value));
@@ -91,10 +92,10 @@ Strings describe_changes(v1::Launch before, const v1::Launch& after) {
     }
   }
   for (const auto& [key, value] : old_settings) {
-    if (!new_settings.contains(key)) changes.push_back(key + ": removed");
+    if (!new_settings.contains(key) && !has(ignored, key)) changes.push_back(key + ": removed");
   }
   if (MessageDifferencer::Equals(masked(before), masked(after))) changes.emplace_back("a secret has a new value");
-  if (changes.empty()) {
+  if (changes.empty() && old_settings == new_settings) {
     changes.emplace_back(before.command() != after.command()
                              ? "the command's text"
                              : "the executor's settings, the readiness check or the order of the mods");

@@ -5,7 +5,8 @@
 
 namespace sparkd::core {
 
-// One line for each difference, with secrets masked. Empty only if the launches are equal.
-Strings describe_changes(v1::Launch before, const v1::Launch& after);
+// Returns one line for each difference, with secrets masked. `ignored` names settings to leave out, such as
+// "flag --port". Without any, the result is empty only if the launches are equal.
+Strings describe_changes(v1::Launch before, const v1::Launch& after, const Strings& ignored = {});
 
 }  // namespace sparkd::core

@@ -110,7 +110,8 @@ Result<MergedValues> apply_layers(const Recipe& recipe, const v1::RunOptions& op
   return result;
 }
 
-void warn_of_unused(const LaunchBuilder& builder) {
+std::map<std::string, std::string> warn_of_unused(const LaunchBuilder& builder) {
+  std::map<std::string, std::string> overrides;
   constexpr size_t kMaxSuggestions = 100;  // Finding one takes a while.
   const Settings& settings = builder.settings;
   const Options& options = builder.engine.traits.options;
@@ -130,7 +131,9 @@ void warn_of_unused(const LaunchBuilder& builder) {
       why += meant.empty() && entry.origin == Origin::kUser ? "; put engine flags after `--`" : meant;
     }
     builder.warnings.push_back(fmt::format("{}: `{}` has no effect: {}", entry.value.place(), key, why));
+    if (entry.origin == Origin::kUser) overrides[key] = why;
   }
+  return overrides;
 }
 
 }  // namespace sparkd::core

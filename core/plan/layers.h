@@ -16,6 +16,6 @@ Result<MergedValues> apply_layers(const Recipe& recipe, const v1::RunOptions& op
                                   Strings& warnings);
 
 // One warning for each default and `-o` that nothing has used.
-void warn_of_unused(const LaunchBuilder& builder);
+std::map<std::string, std::string> warn_of_unused(const LaunchBuilder& builder);
 
 }  // namespace sparkd::core

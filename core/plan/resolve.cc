@@ -235,7 +235,7 @@ Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, 
   if (options.nodes().empty())
     launch.mutable_pinned_nodes()->Assign(recipe.pinned_nodes.begin(), recipe.pinned_nodes.end());
   TRY(add_serving(builder, options, resolved));
-  warn_of_unused(builder);
+  resolved.unused_overrides = warn_of_unused(builder);
   warn_of_drop_caches(launch, resolved.warnings);
   return resolved;
 }
@@ -248,12 +248,9 @@ Result<Resolved> resolve(const v1::Bundle& bundle, const std::vector<v1::Blob>& 
   Result<Resolved> resolved = resolve_recipe(recipe, bundle, tuned, node, force_tuned);
   if (resolved) return resolved;
   // An error comes with no warnings, yet what is missing may only be misspelt.
-  constexpr int kMaxHints = 3;
-  int hints = 0;
-  for (const std::string& warning : recipe.warnings) {
-    if (contains(warning, "; did you mean ") && ++hints <= kMaxHints)
-      resolved.error().remedy += fmt::format(" (see also {})", warning);
-  }
+  constexpr size_t kMaxHints = 3;
+  for (size_t hint = 0; hint < std::min(recipe.keys.typos.size(), kMaxHints); ++hint)
+    resolved.error().remedy += fmt::format(" (see also {})", recipe.keys.typos[hint]);
   return resolved;
 }
 

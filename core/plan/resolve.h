@@ -15,7 +15,8 @@ struct Resolved {
   bool stop_after_hooks = false;
   v1::Serving serving;
   uint32_t replicas = 1;
-  bool job = false;  // Its command is meant to end.
+  bool job = false;                                     // Its command is meant to end.
+  std::map<std::string, std::string> unused_overrides;  // Maps each `-o` key that has no effect to the reason.
 };
 
 // Applies a run's options to its recipe. `tuned` is the cluster's tuned files, and `node` the machine that the recipe's

@@ -101,7 +101,7 @@ Result<Strings> Reader::texts(const std::string& key) {
 
 Result<Reader> Reader::open(const Value& value) const {
   if (value.kind != Value::Kind::kMap) return wrong(value, "a map", "`NAME: value`, one to an indented line");
-  return Reader(value, *warnings_);
+  return Reader(value, *warnings_, log_);
 }
 
 Result<Reader> Reader::map(const std::string& key) {
@@ -122,6 +122,7 @@ void Reader::warn_unsupported(const Strings& keys, std::string_view instead) {
 }
 
 Result<> Reader::finish() {
+  if (log_ != nullptr) log_->accepted.insert(asked_.begin(), asked_.end());
   for (const Value& member : members()) {
     if (std::ranges::count(asked_, member.key) > 0) continue;
     const std::string meant = nearest(member.key, asked_);
@@ -130,6 +131,7 @@ Result<> Reader::finish() {
                        member.place());
     }
     warn(member, fmt::format("unknown key `{}` has no effect{}", member.key, did_you_mean(member.key, asked_)));
+    if (log_ != nullptr && !meant.empty()) log_->typos.push_back(warnings_->back());
   }
   return {};
 }

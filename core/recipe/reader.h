@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "core/recipe/value.h"
@@ -9,11 +10,17 @@
 
 namespace sparkd::core {
 
+// What Reader::finish has learned about the keys of one file, at any depth.
+struct KeyLog {
+  std::set<std::string> accepted;
+  Strings typos;  // The warnings about unknown keys that are close to an accepted one.
+};
+
 // Reads the members of one map of a recipe, checks their types, and remembers which were asked for. A null member
 // counts as absent.
 class Reader {
  public:
-  Reader(const Value& map, Strings& warnings) : map_(&map), warnings_(&warnings) {}
+  Reader(const Value& map, Strings& warnings, KeyLog* log = nullptr) : map_(&map), warnings_(&warnings), log_(log) {}
 
   const Value* value(const std::string& key);
   Result<std::optional<std::string>> text(const std::string& key);
@@ -50,6 +57,7 @@ class Reader {
  private:
   const Value* map_;
   Strings* warnings_;
+  KeyLog* log_;
   Strings asked_;
 };
 

@@ -139,7 +139,7 @@ Result<Recipe> parse_recipe(const v1::Bundle& bundle) {
   add_executor_options(root, bundle.options());
   add_own_options(root, bundle.options());
   Recipe recipe{root.place()};
-  Reader top(root, recipe.warnings);
+  Reader top(root, recipe.warnings, &recipe.keys);
   Reader runtime_config = TRY(top.map("runtime_config"));
   TRY(read_version(top, recipe));
   recipe.runtime = TRY(top.word("runtime"));

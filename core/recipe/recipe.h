@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/recipe/reader.h"
 #include "core/recipe/value.h"
 #include "core/text/text.h"
 #include "platform/result.h"
@@ -79,6 +80,7 @@ struct Recipe {
   bool job = false;
 
   Strings warnings;
+  KeyLog keys;
 };
 
 // With its includes, and with those of the bundle's `-o` options that belong to `executor_config` or `sparkd`.

@@ -51,7 +51,7 @@ Failure odd_type(std::string_view name) {
   return bad_input(fmt::format("`{}` is not a file, a folder or a symbolic link", name), "remove it");
 }
 
-// Empty for an entry to leave out.
+// Returns "" for an entry that is left out.
 Result<std::string> clean_name(std::string_view name) {
   Path clean;
   for (const Path& part : Path(name)) {
@@ -85,7 +85,7 @@ Result<Archive> open_reader(std::string_view bytes) {
   return reader;
 }
 
-// Refuses what an archive admits to before any memory is spent on it.
+// Refuses an archive whose headers exceed the limits, before any memory is spent on it.
 Result<> check_headers(std::string_view bytes) {
   const Archive reader = TRY(open_reader(bytes));
   size_t room = kTreeByteLimit;

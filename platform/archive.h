@@ -7,12 +7,13 @@
 
 #include "platform/files.h"
 
+// Reads, packs and unpacks small folders, such as mods. Calls block; any thread.
 namespace sparkd::platform {
 
 struct TreeEntry {
   enum class Type : unsigned char { kFile, kExecutable, kSymlink, kFolder };
   Type type = Type::kFile;
-  std::string content;  // A symlink's target.
+  std::string content;  // A file's bytes, or a symlink's target.
 
   bool operator==(const TreeEntry&) const = default;
 };
@@ -23,7 +24,7 @@ using Tree = std::map<std::string, TreeEntry>;
 inline constexpr size_t kTreeByteLimit = 200 * kMiB;
 inline constexpr size_t kTreeEntryLimit = 20000;
 
-// Both leave out `.git`.
+// read_tree and unpack both leave out `.git`.
 Result<Tree> read_tree(const Path& folder);
 // Takes a zip or a tar. An entry that would land outside the folder is an error.
 Result<Tree> unpack(std::string_view archive);

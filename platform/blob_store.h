@@ -10,7 +10,7 @@
 
 namespace sparkd::platform {
 
-// Files named by the SHA-256 of their content. Safe to use from several threads.
+// Stores files under the SHA-256 of their content. Calls block on the disk; any thread.
 class BlobStore {
  public:
   static constexpr size_t kMaxBlobBytes = 256 * kMiB;

@@ -13,7 +13,8 @@ struct ssl_st;
 
 namespace sparkd::platform {
 
-// A TCP connection for bulk data, for one thread. Calls block, and fail as kUnavailable once a stop is requested.
+// A TCP connection for bulk data, for one thread at a time. Calls block, and fail as kUnavailable once a stop is
+// requested.
 class BlockingSocket {
  public:
   BlockingSocket(Fd socket, const std::stop_token& stop);
@@ -21,18 +22,18 @@ class BlockingSocket {
   BlockingSocket& operator=(const BlockingSocket&) = delete;
   ~BlockingSocket();
 
-  // For each read and write from now on.
+  // Limits each read and write from now on.
   void set_timeout(std::chrono::seconds timeout);
-  // Goes on in TLS 1.3, in which each end proves that it has the key.
+  // Switches to TLS 1.3, in which each end proves that it has the key.
   Result<> secure(const std::string& key, bool as_server);
 
   Result<> write(std::string_view data);
   Result<> write_file(int file, uint64_t offset, size_t size);
-  // At least one byte.
+  // Reads at least one byte.
   Result<size_t> read(std::span<char> room);
-  // Without its line feed. It takes no byte after that.
+  // Reads a line without its line feed, and takes no byte after that.
   Result<std::string> read_line();
-  // Passes bytes both ways, until either end closes. `pace` is told of each piece. Not after secure().
+  // Passes bytes both ways, until either end closes. `pace` is told of each piece. Do not call this after secure().
   void join(BlockingSocket& other, const std::function<void(size_t)>& pace);
 
  private:

@@ -14,7 +14,7 @@
 namespace sparkd::platform {
 namespace {
 
-// The options are the hierarchy's and not the mount's, so a mount without them would take them from the whole system.
+// Mount options belong to the whole hierarchy, so a mount without them would take them from the whole system.
 std::istringstream options_of_system_mount() {
   std::istringstream mounts(read_file("/proc/1/mountinfo").value_or(""));
   for (std::string line; std::getline(mounts, line);) {
@@ -54,7 +54,7 @@ std::string cgroup_of(pid_t process) {
   return "";
 }
 
-// A process may fork while its family is being moved, so this goes on until none is left outside.
+// A process may fork while its tree is being moved, so this repeats until none is left outside.
 Result<> move_to_cgroup(pid_t root, const std::string& cgroup) {
   const Path folder = TRY(cgroup_root()).native() + cgroup;
   TRY(make_folder(folder, 0755));

@@ -7,7 +7,7 @@
 
 namespace sparkd::platform {
 
-// Tells any number of threads that something has changed since they last looked.
+// Tells any number of threads that something has changed since they last looked. Any thread.
 class ChangeNotifier {
  public:
   void notify() {
@@ -16,7 +16,7 @@ class ChangeNotifier {
     changed_.notify_all();
   }
 
-  // False on a timeout. With `seen` at 0, the first call returns at once.
+  // Returns false on a timeout. With `seen` at 0, the first call returns at once.
   bool wait(uint64_t& seen, std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
     const bool changed = changed_.wait_for(lock, timeout, [&] { return count_ != seen; });

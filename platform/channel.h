@@ -10,13 +10,13 @@
 
 namespace sparkd::platform {
 
-// A bounded queue between threads.
+// A bounded queue. Any thread may push and pop.
 template <typename T>
 class Channel {
  public:
   explicit Channel(size_t capacity) : capacity_(capacity) {}
 
-  // Waits for room. False once the channel is closed.
+  // Waits for room. Returns false once the channel is closed.
   bool push(T value) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return closed_ || queue_.size() < capacity_; });
@@ -26,7 +26,7 @@ class Channel {
     return true;
   }
 
-  // Never waits. It takes the place of a value that is `outdated`; or else, in a full channel, the oldest is dropped.
+  // Pushes without waiting. The value replaces one that is `outdated`; otherwise a full channel drops its oldest.
   void push_or_replace(T value, const std::function<bool(const T&)>& outdated = nullptr) {
     const std::scoped_lock lock(mutex_);
     if (const auto old = outdated ? std::ranges::find_if(queue_, outdated) : queue_.end(); old != queue_.end()) {
@@ -38,7 +38,7 @@ class Channel {
     changed_.notify_all();
   }
 
-  // Empty after `timeout`, or at once if the channel is closed and drained.
+  // Returns nothing after `timeout`, or at once if the channel is closed and drained.
   std::optional<T> pop(std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, timeout, [&] { return closed_ || !queue_.empty(); });

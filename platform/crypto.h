@@ -7,11 +7,12 @@
 
 struct evp_md_ctx_st;
 
+// Hashes, Base64 and random bytes, from OpenSSL. Any thread; a Hasher is for one at a time.
 namespace sparkd::platform {
 
 std::string sha256_hex(std::string_view data);
 std::string base64(std::string_view data);
-// `bytes` bytes from the system's secure generator, in hex.
+// Returns `bytes` bytes from the system's secure generator, in hex.
 std::string random_hex(size_t bytes);
 
 // Works out a hash of the same kind as `like`: for 40 digits the SHA-1 that git gives `size` bytes, else a SHA-256.

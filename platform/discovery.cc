@@ -15,7 +15,7 @@ void send_datagram(const Fd& socket, const std::string& text, const sockaddr_in&
   ::sendto(socket.get(), text.data(), text.size(), MSG_DONTWAIT, reinterpret_cast<const sockaddr*>(&to), sizeof to);
 }
 
-// Who has sent the next datagram, if that is `expected`.
+// Returns the sender of the next datagram, if its text is `expected`.
 std::optional<sockaddr_in> sender_of(const Fd& socket, const std::string& expected) {
   std::string text(expected.size() + 1, '\0');
   sockaddr_in from{};

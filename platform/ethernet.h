@@ -7,23 +7,23 @@
 
 namespace sparkd::platform {
 
-// Ethernet frames of the type that IEEE 802 keeps for local experiments, 0x88B5. They never leave their cable or
-// switch.
+// Sends and receives Ethernet frames of type 0x88B5, which IEEE 802 keeps for local experiments. Such frames never
+// leave their cable or switch. Any thread.
 class FrameSocket {
  public:
   struct Frame {
     std::string interface;
-    std::string peer;  // Six bytes. Empty to send to all.
+    std::string peer;  // A hardware address of six bytes, or empty for a broadcast.
     std::string payload;
   };
 
-  // It takes CAP_NET_RAW.
+  // Opening the socket takes CAP_NET_RAW.
   FrameSocket();
   explicit operator bool() const { return static_cast<bool>(socket_); }
   bool can_use(const std::string& interface) const;
 
   int descriptor() const { return socket_.get(); }
-  // Neither waits, and a frame that cannot be sent is dropped. Only the start of a payload is received.
+  // Neither call waits, and a frame that cannot be sent is dropped. Only the start of a payload is received.
   void send(const Frame& frame) const;
   std::optional<Frame> receive() const;
 

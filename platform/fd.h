@@ -8,6 +8,7 @@
 
 #include "platform/result.h"
 
+// File descriptors, and blocking I/O on them that a stop token can interrupt. Any thread.
 namespace sparkd::platform {
 
 // Owns a file descriptor.
@@ -29,23 +30,23 @@ class Fd {
   int fd_ = -1;
 };
 
-// `action` failed with the current errno. Common causes come with a remedy.
+// Returns the error for an `action` that has failed with the current errno. Common causes come with a remedy.
 Failure system_failure(std::string_view action, std::string_view place = {});
 
 Result<> write_all(int fd, std::string_view data);
 
-// The end to read, and the end to write.
+// Returns the end to read, and the end to write.
 Result<std::pair<Fd, Fd>> make_pipe();
-// Waits for data. Nothing at the end of it, on an error, or once a stop is requested.
+// Waits for data. Returns nothing at the end of the input, on an error, or once a stop is requested.
 std::optional<std::string> read_some(int fd, const std::stop_token& stop);
-// For a descriptor that does not block. It gives up on an error, or once a stop is requested.
+// Writes all data to a non-blocking descriptor, and gives up on an error or once a stop is requested.
 void write_until(int fd, std::string_view data, const std::stop_token& stop);
 
 enum class Wake : unsigned char { kReadable, kStopped, kTimeout };
-// With a negative `fd` it waits for the stop or the timeout alone.
+// A negative `fd` waits for the stop or the timeout alone.
 Wake wait_readable(int fd, const std::stop_token& stop, std::optional<std::chrono::milliseconds> timeout = {});
 
-// The pause between two tries of something that offers no event. False if a stop was requested.
+// Sleeps between two tries of something that offers no event. Returns false if a stop was requested.
 bool pause(const std::stop_token& stop, std::chrono::milliseconds duration);
 
 }  // namespace sparkd::platform

@@ -11,6 +11,7 @@
 #include "platform/fd.h"
 #include "platform/result.h"
 
+// Reads, writes, locks and watches files and folders. Calls block on the disk; any thread.
 namespace sparkd {
 using Path = std::filesystem::path;
 }
@@ -21,9 +22,9 @@ inline constexpr size_t kMiB = size_t{1} << 20U;
 
 // A file longer than `limit` bytes is an error.
 Result<std::string> read_file(const Path& path, size_t limit = 16 * kMiB);
-// The first line without blanks around it, as sysfs attributes are read. Empty if there is no such file.
+// Reads the first line without blanks around it, as for a sysfs attribute. Returns "" if there is no such file.
 std::string read_attribute(const Path& path);
-// From its start, however far it has been written. Empty if that fails.
+// Reads an open file from its start, whatever its position. Returns "" on an error.
 std::string read_from_start(const Fd& file);
 // Refuses what a later version has stored.
 Result<> check_format(int64_t found, int64_t known, const Path& file);
@@ -39,21 +40,22 @@ Result<> remove_tree(const Path& path);
 Result<> replace_folder(const Path& path, const Path& inputs);
 bool exists(const Path& path);
 bool is_folder(const Path& path);
-// Sorted names; none if the folder cannot be read.
+// Returns the sorted names in a folder, or none if it cannot be read.
 std::vector<std::string> list_folder(const Path& path);
 
 // Keeps other processes out of a state folder for as long as the result lives. `role` names the holder in the error.
 Result<Fd> lock_folder(const Path& folder, std::string_view role);
 std::optional<pid_t> lock_holder(const Path& folder);
-// Waits until no other process has its turn at the folder. It lasts as long as the result.
+// Waits for an exclusive lock on the folder, which is held for as long as the result lives.
 Result<Fd> await_folder_lock(const Path& folder);
 
-// Becomes readable when `path`, or a file directly inside it, changes. Unset if the kernel has no watch to spare, so
-// wait on it with a timeout.
+// Returns a descriptor that becomes readable when `path`, or a file directly inside it, changes. The descriptor is
+// unset if the kernel has no watch to spare, so wait on it with a timeout.
 Fd watch_changes(const Path& path);
 void drain_changes(const Fd& watch);
 
-// A name for a Unix socket that fits in sockaddr_un however long its path is. It is valid while this object lives.
+// A name for a Unix socket that fits in sockaddr_un however long its path is. The name is valid while this object
+// lives.
 struct SocketName {
   Fd folder;
   std::string path;

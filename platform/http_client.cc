@@ -69,7 +69,7 @@ void set_up_remote(CURL* easy) {
   curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
 }
 
-// The multi interface, because only it can be woken the moment a stop is requested.
+// Uses the multi interface, because only that can be woken the moment a stop is requested.
 CURLcode perform(CURL* easy, const std::stop_token& stop) {
   const std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi(curl_multi_init(), curl_multi_cleanup);
   const std::stop_callback on_stop(stop, [&] { curl_multi_wakeup(multi.get()); });

@@ -11,13 +11,14 @@
 
 #include "platform/result.h"
 
+// A blocking HTTP client, on libcurl. Any thread but a loop's.
 namespace sparkd::platform {
 
 struct HttpReply {
   long status = 0;
-  std::string body;                            // At most 16 MiB.
-  std::map<std::string, std::string> headers;  // By their names in lower case.
-  std::string redirect;                        // A whole URL, where one was not followed.
+  std::string body;                            // The body has at most 16 MiB.
+  std::map<std::string, std::string> headers;  // Keyed by name, in lower case.
+  std::string redirect;                        // The whole URL of a redirect that was not followed.
 
   bool ok() const { return status / 100 == 2; }
   std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
@@ -35,13 +36,13 @@ struct HttpRequest {
   std::string url;
   std::string unix_socket;
   std::vector<std::string> headers;
-  std::string body;                      // Of a POST. JSON, unless a header says otherwise.
-  std::chrono::milliseconds timeout{0};  // 0: none.
+  std::string body;                      // The body of a POST, which is JSON unless a header says otherwise.
+  std::chrono::milliseconds timeout{0};  // 0 means no limit.
   bool remote = false;                   // Use the user's proxy, and follow redirects.
   // Receives the body of a 2xx reply piece by piece, in place of HttpReply::body. False ends the request.
   std::function<bool(std::string_view)> on_data;
   bool follow = true;
-  // Called before the first piece.
+  // Receives the status and headers before the first piece. False ends the request.
   std::function<bool(const HttpReply&)> on_head;
   // Gives a POST's body piece by piece. 0 ends it.
   std::function<Result<size_t>(std::span<char>)> upload;

@@ -36,7 +36,7 @@ class HttpParser::BeastReader final : public Reader, private web::basic_parser<I
     error_code error;
     while (!error && !this->is_done() && taken < input.size() && had_head == this->is_header_done())
       taken += this->put(boost::asio::const_buffer(input.data() + taken, input.size() - taken), error);
-    // Beast limits only what it is given at once, and neither a chunk's own header nor the trailer.
+    // Beast limits only what it is given at once, and limits neither a chunk's own header nor the trailer.
     head_bytes_ += had_head ? 0 : taken;
     const size_t unfinished = error == web::error::need_more ? input.size() - taken : 0;
     if (error == web::error::header_limit || (had_head ? 0 : head_bytes_) + unfinished > kMaxHeadBytes ||

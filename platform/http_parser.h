@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+// Parses and writes HTTP/1 messages with Beast, without doing I/O. Any thread; a parser is for one at a time.
 namespace sparkd::platform {
 
 using HttpFields = std::vector<std::pair<std::string, std::string>>;
@@ -15,17 +16,17 @@ struct HttpHead {
   std::string method;
   std::string target;
   unsigned status = 0;
-  HttpFields fields;       // With their names in lower case.
-  bool is_http10 = false;  // HTTP/1.0.
+  HttpFields fields;  // Parsed names are in lower case.
+  bool is_http10 = false;
   bool keep_alive = false;
   bool chunked = false;
   std::optional<uint64_t> length;
 
-  // The first of that name, or nothing.
+  // Returns the first field of that name, or "".
   std::string_view field(std::string_view name) const;
 };
 
-// Reads one HTTP/1 message after another from bytes that arrive in pieces. It holds no body.
+// Reads one HTTP/1 message after another from bytes that arrive in pieces. The parser holds no body.
 class HttpParser {
  public:
   enum class Kind : unsigned char { kRequest, kReply };
@@ -37,11 +38,11 @@ class HttpParser {
   ~HttpParser();
 
   void feed(std::string_view bytes);
-  // Goes on to the end of the head, of the message or of what was fed, and adds the body's bytes to `body`.
+  // Reads to the end of the head, of the message or of the input so far, and appends the body's bytes to `body`.
   Step step(std::string& body);
-  // At the end of the input: whether that ends the message.
+  // Call this at the end of the input. Returns whether that ends the message.
   bool finish();
-  // For the next message. What was fed beyond this one stays.
+  // Prepares for the next message. Input beyond the current message stays.
   void restart();
 
   HttpHead& head();

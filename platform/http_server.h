@@ -11,7 +11,7 @@
 namespace sparkd::platform {
 
 struct WebRequest {
-  std::string path;  // Without the query.
+  std::string path;  // The path has no query.
   std::string host;
   std::string authorization;
   bool from_loopback = false;
@@ -24,7 +24,8 @@ struct WebResponse {
   std::map<std::string, std::string> headers;
 };
 
-// Answers GET and HEAD on a thread of its own. A request has 8 KiB and ten seconds. No reply may be cached.
+// A small HTTP server for GET and HEAD. A request has 8 KiB and ten seconds, and no reply may be cached. Any thread may
+// start the server; the handler runs on the server's own thread.
 class HttpServer {
  public:
   using Handler = std::function<WebResponse(const WebRequest&)>;

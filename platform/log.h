@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-// The daemons' own log, on standard error.
+// The daemons' own log, on standard error. Any thread.
 namespace sparkd::platform {
 
 enum class LogLevel : unsigned char { kInfo, kWarning };

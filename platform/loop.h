@@ -11,7 +11,7 @@ class io_context;  // NOLINT(readability-identifier-naming): Asio's name for it.
 
 namespace sparkd::platform {
 
-// The one thread that owns a daemon's state. Other threads hand it work.
+// The one thread that owns a daemon's state. Any thread may hand it work.
 class Loop {
  public:
   Loop();
@@ -34,7 +34,7 @@ class Loop {
 
   // Ends the thread. Work posted from now on is dropped.
   void stop();
-  // For sockets that live on the loop. Stop it before they go.
+  // Returns the context for sockets that live on the loop. Stop the loop before they are destroyed.
   boost::asio::io_context& context();
 
  private:

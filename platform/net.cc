@@ -38,7 +38,7 @@ sockaddr* generic(Address& address) {
   return reinterpret_cast<sockaddr*>(&address);
 }
 
-// A socket that is bound as servers bind, so that a connection in TIME_WAIT does not count as a user of the port.
+// Binds a socket as servers do, so that a connection in TIME_WAIT does not count as a user of the port.
 template <typename Address>
 Fd bound_socket(int family, Address address) {
   Fd fd(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));

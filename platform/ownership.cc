@@ -12,7 +12,8 @@
 namespace sparkd::platform {
 namespace {
 
-// By descriptors, so that the owner cannot swap a folder for a link in mid-walk and have root give away other files.
+// Walks by descriptors, so that the owner cannot swap a folder for a link in mid-walk and have root give away other
+// files.
 void chown_below(const Fd& folder, const struct stat& owner, int depth_left) {
   for (const std::string& name : list_folder(fmt::format("/proc/self/fd/{}", folder.get()))) {
     const Fd entry(::openat(folder.get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
@@ -53,7 +54,7 @@ Result<> set_acl(const Path& path, const std::vector<uid_t>& users, unsigned gra
     if (::removexattr(path.c_str(), kAttribute) != 0 || ::chmod(path.c_str(), 0700) == 0) return {};
     return system_failure("close it to other users", path.native());
   }
-  // As the kernel stores it, in little-endian words: a version, then for each entry its tag and permissions, and an id.
+  // The kernel stores an ACL in little-endian words: a version, then each entry's tag and permissions, and its id.
   std::vector<uint32_t> words{2};
   const auto add = [&](uint32_t tag, uint32_t permissions, uint32_t id = ~0U) {
     words.insert(words.end(), {tag | (permissions << 16U), id});

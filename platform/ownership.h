@@ -6,9 +6,10 @@
 
 #include "platform/files.h"
 
+// Sets who owns and may use the files that root makes for a user. Calls block on the disk; any thread.
 namespace sparkd::platform {
 
-// Gives what root owns below `folder` to the folder's owner. It follows no link, and does nothing unless we are root.
+// Gives what root owns below `folder` to the folder's owner. This follows no link, and does nothing unless we are root.
 void chown_to_folder_owner(const Path& folder);
 
 // Makes the folder and its missing parents, each owned like the folder that holds it.

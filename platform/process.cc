@@ -36,7 +36,7 @@ std::vector<char*> pointers(const std::vector<std::string>& strings) {
   return result;
 }
 
-// What the child tells its parent: first its pid, then an errno if it could not become the program.
+// The child tells its parent first its pid, and then an errno if it could not run the program.
 void report_to_parent(int pipe, int value) {
   [[maybe_unused]] const ssize_t written = ::write(pipe, &value, sizeof value);
 }

@@ -28,7 +28,7 @@ using namespace std::chrono_literals;
 
 namespace {
 
-// With the loop's own executor, since a type-erased one costs time at every operation.
+// Sockets use the loop's own executor, since a type-erased one costs time at every operation.
 using Executor = asio::io_context::executor_type;
 using TcpSocket = asio::basic_stream_socket<tcp, Executor>;
 
@@ -48,7 +48,7 @@ Result<std::shared_ptr<ssl::context>> server_context(const TlsFiles& files) {
 
 }  // namespace
 
-// Operations under way keep it alive.
+// The state of a stream, which operations under way keep alive.
 class Stream::Socket : public std::enable_shared_from_this<Socket> {
  public:
   explicit Socket(TcpSocket socket) : tcp_(std::move(socket)) {}
@@ -132,7 +132,7 @@ class Stream::Socket : public std::enable_shared_from_this<Socket> {
  private:
   using Tls = ssl::stream<TcpSocket&>;
   static constexpr size_t kSmallBuffer = 4096;
-  static constexpr size_t kLargeBuffer = size_t{16} * 1024;  // All others wait while one read is dealt with.
+  static constexpr size_t kLargeBuffer = size_t{16} * 1024;  // All other streams wait while one read is dealt with.
 
   void dial(const std::vector<tcp::endpoint>& endpoints) {
     if (ended_) return;

@@ -11,18 +11,19 @@
 #include "platform/loop.h"
 #include "platform/net.h"
 
+// Asynchronous TCP streams, for the gateway. Only the reactor's thread may use it and its streams.
 namespace sparkd::platform {
 
-// A TCP connection, with or without TLS. Destroying it closes it, and its listener hears nothing more.
+// A TCP connection, with or without TLS. Destroying a stream closes it, and its listener hears nothing more.
 class Stream {
  public:
-  // No method of a stream calls these before it returns. They may destroy the stream.
+  // No method of a stream calls the listener before it returns. The listener may destroy the stream.
   struct Listener {
     virtual ~Listener() = default;
     virtual void on_data(std::string_view bytes) = 0;
-    // `trouble` is empty where the peer has closed its side in good order.
+    // `error` is empty if the peer has closed its side in good order.
     virtual void on_end(const std::string& error) = 0;
-    // After a backlog.
+    // This is called once a backlog has been sent.
     virtual void on_drained() = 0;
   };
   class Socket;
@@ -32,13 +33,13 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   ~Stream();
 
-  // It reads from then on.
+  // Sets the listener, and starts reading.
   void set_listener(Listener& listener);
   // A read that is under way is still delivered.
   void pause();
   void resume();
 
-  // What cannot be sent at once is copied, unless `owner` keeps it alive.
+  // Bytes that cannot be sent at once are copied, unless `owner` keeps them alive.
   void write(std::string_view bytes, std::shared_ptr<const std::string> owner = {});
   // Closes the sending side, once all has been sent.
   void finish();
@@ -53,11 +54,11 @@ class Stream {
 };
 
 struct TlsFiles {
-  Path certificate;  // With its chain.
+  Path certificate;  // The file holds the certificate and its chain.
   Path key;
 };
 
-// A loop that serves many streams. These methods are used from its thread, as its streams are.
+// A loop that serves many streams.
 class Reactor : public Loop {
  public:
   using Accept = std::function<void(std::unique_ptr<Stream>)>;
@@ -65,10 +66,10 @@ class Reactor : public Loop {
   Reactor();
   ~Reactor();
 
-  // Returns the port. Files that change are read again.
+  // Returns the port. TLS files that change are read again.
   Result<uint16_t> listen(const Endpoint& endpoint, const std::optional<TlsFiles>& tls, Accept accept);
   void stop_listening();
-  // It can be written to at once. A server's certificate is checked against the system's authorities.
+  // The stream can be written to at once. A server's certificate is checked against the system's authorities.
   std::unique_ptr<Stream> connect(const std::string& host, uint16_t port, bool tls);
 
  private:

@@ -8,9 +8,10 @@
 #include <exception>
 #include <tl/expected.hpp>
 
+// Result<T>, in which every operation that can fail returns its value or an Error. Pure; any thread.
 namespace sparkd {
 
-// A failure in words for the user: what went wrong, where, and what to do about it.
+// A failed operation, in words for the user: what went wrong, where, and what to do about it.
 struct Error {
   enum class Kind : unsigned char {
     kFailed,
@@ -41,14 +42,14 @@ inline Failure unavailable(std::string cause, std::string remedy = {}, std::stri
   return Failure(Error{Error::Kind::kUnavailable, std::move(cause), std::move(place), std::move(remedy)});
 }
 
-// Gives a failure that has no place yet this one.
+// Gives an error this place, unless it has one.
 template <typename T>
 Result<T> at(const std::string& place, Result<T> result) {
   if (!result && result.error().place.empty()) result.error().place = place;
   return result;
 }
 
-// For work on another thread, whose exception would otherwise be lost or end the program.
+// Turns an exception into an error, for work on another thread, where it would be lost or end the program.
 template <typename Work>
 auto catching(const Work& work) -> decltype(work()) {
   try {
@@ -73,8 +74,8 @@ inline void take(Result<>&& /*result*/) {}
 
 }  // namespace sparkd
 
-// The value of a Result, or else returns its error from the enclosing function. Keep it out of braced initialisers
-// and coroutines: g++ 12 does not destroy the members built before the return.
+// Gives the value of a Result, or else returns its error from the enclosing function. Keep TRY out of braced
+// initialisers and coroutines: g++ 12 does not destroy the members built before the return.
 #define TRY(...) SPARKD_TRY(SPARKD_NUMBERED(try_result_, __COUNTER__), __VA_ARGS__)
 #define SPARKD_PASTE(name, number) name##number
 #define SPARKD_NUMBERED(name, number) SPARKD_PASTE(name, number)

@@ -12,8 +12,8 @@
 
 namespace sparkd::platform {
 
-// Takes a reading again and again, on a thread of its own. A driver or a mount can block that thread for good, and then
-// nothing waits for it: so `read` must own all that it uses.
+// Takes a reading again and again on a thread of its own; any thread may ask for the result. A driver or a mount can
+// block the reading for good, and then nothing waits for it, so `read` must own all that it uses.
 template <typename T>
 class Sampler {
  public:
@@ -33,16 +33,16 @@ class Sampler {
       thread_.detach();
   }
 
-  // Whether the reading in progress has passed its deadline.
+  // Returns whether the reading in progress has passed its deadline.
   bool overdue() const {
     const std::scoped_lock lock(shared_->mutex);
     return shared_->began && Clock::now() - *shared_->began > deadline_;
   }
 
-  // Nothing before the first reading, or while one is overdue.
+  // Returns nothing before the first reading, or while one is overdue.
   std::optional<T> latest() const { return overdue() ? std::nullopt : last(); }
 
-  // Asks for a reading at once. The result waits for that until the time that it is given, on any thread.
+  // Asks for a reading at once. The returned function waits for that reading until the time that it is given.
   std::function<void(std::chrono::steady_clock::time_point)> refresh() const {
     const std::scoped_lock lock(shared_->mutex);
     shared_->changed.notify_all();
@@ -52,7 +52,7 @@ class Sampler {
     };
   }
 
-  // However old.
+  // Returns the last reading, however old it is.
   std::optional<T> last() const {
     const std::scoped_lock lock(shared_->mutex);
     return shared_->value;
@@ -72,7 +72,7 @@ class Sampler {
 
   static void run(Shared& shared, std::chrono::milliseconds period, std::function<T()>&& given,
                   const std::stop_token& stop) {
-    const std::function<T()> read = std::move(given);  // Its end may block too.
+    const std::function<T()> read = std::move(given);  // Destroying `read` may block too.
     std::unique_lock lock(shared.mutex);
     do {
       shared.began = Clock::now();

@@ -17,7 +17,7 @@
 namespace sparkd::platform {
 namespace {
 
-// As netinet/tcp.h numbers them. That header cannot be included beside the kernel's, which has the whole tcp_info.
+// These are the numbers in netinet/tcp.h, which cannot be included beside the kernel's header with the whole tcp_info.
 constexpr uint32_t kEstablished = 1;
 constexpr uint32_t kListening = 10;
 

@@ -34,7 +34,7 @@ Path default_state_folder(std::string_view role) {
 
 void remember_state_folder(std::string_view role, const Path& folder) {
   if (folder.parent_path() == local_cluster_folder() || folder == default_state_folder(role)) return;
-  // A convenience only: without it, clients need SPARKD_SOCKET.
+  // Errors are ignored, since clients can still use SPARKD_SOCKET.
   std::error_code ignored;
   std::filesystem::create_directories(user_state_root(), ignored);
   std::filesystem::remove(pointer_to(role), ignored);

@@ -2,10 +2,11 @@
 
 #include "platform/loop.h"
 
-// Talking to systemd, by the datagrams of sd_notify(3). Without it, these do nothing.
+// Reports a daemon's state to systemd. Outside systemd these functions do nothing. Any thread.
 namespace sparkd::platform {
 
-// Says that the daemon is ready, and feeds the watchdog from `loop`, so that a loop which hangs gets it restarted.
+// Says that the daemon is ready, and feeds the watchdog from `loop`, so that systemd restarts a daemon whose loop
+// hangs.
 void notify_ready(Loop& loop);
 void notify_stopping();
 

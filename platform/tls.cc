@@ -27,8 +27,8 @@ using Certificate = Owned<X509, X509_free>;
 using Request = Owned<X509_REQ, X509_REQ_free>;
 using Extensions = std::vector<std::pair<int, std::string>>;
 
-// Of the CA, and of the controller's certificate, whose key lasts only as long as its process. They must outlast a
-// step of the clock from 1970.
+// The lifetime of the CA, and of the controller's certificate, whose key lasts only as long as its process. Both must
+// outlast a step of the clock from 1970.
 constexpr std::chrono::days kLongLife{200 * 365};
 
 Failure tls_failure(std::string_view action) {
@@ -88,7 +88,7 @@ Result<std::string> sign(EVP_PKEY* subject, const std::string& name, const Exten
   X509* made = certificate.get();
   X509* parent = issuer_certificate ? issuer_certificate.get() : made;
 
-  // Valid from 1970, so that a node whose clock is not set yet can still connect.
+  // The certificate is valid from 1970, so that a node whose clock is not set yet can still connect.
   bool ok = X509_set_version(made, X509_VERSION_3) == 1 && X509_set_pubkey(made, subject) == 1 &&
             ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), std::stoull(random_hex(8), nullptr, 16)) == 1 &&
             ASN1_TIME_set(X509_getm_notBefore(made), 0) != nullptr &&

@@ -5,7 +5,7 @@
 #include "platform/net.h"
 #include "platform/result.h"
 
-// Keys and certificates, all as PEM text. Keys are P-256.
+// Makes and checks the cluster's P-256 keys and certificates, all as PEM text. Any thread.
 namespace sparkd::platform {
 
 // The name that a controller's certificate holds, whatever its addresses are.
@@ -22,15 +22,15 @@ Result<Credentials> make_authority();
 Result<Credentials> make_controller_credentials(const Credentials& authority);
 
 Result<std::string> make_certificate_request(const std::string& key);
-// The SHA-256 of the request's public key, once its signature has been checked.
+// Checks the request's signature, and returns the SHA-256 of its public key.
 Result<std::string> requested_key_fingerprint(const std::string& request);
 // The certificate can only be a client's, so it cannot pass for the controller.
 Result<std::string> issue_node_certificate(const Credentials& authority, const std::string& request,
                                            const std::string& node_id, std::chrono::seconds lifetime);
 
 Result<std::string> certificate_fingerprint(const std::string& certificate);
-// The last certificate in the chain that a server presents. Nothing is verified and nothing is sent: the caller must
-// compare its fingerprint before trusting it.
+// Returns the last certificate in the chain that a server presents. Nothing is verified and nothing is sent: the caller
+// must compare its fingerprint before trusting it.
 Result<std::string> fetch_presented_authority(const Endpoint& server);
 
 }  // namespace sparkd::platform

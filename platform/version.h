@@ -2,6 +2,7 @@
 
 #include <string>
 
+// The version of this program, such as "0.1.0". Any thread.
 namespace sparkd::platform {
 
 std::string version();

@@ -8,7 +8,7 @@
 
 namespace sparkd::platform {
 
-// Threads for blocking work. Use it from one thread. Destroying it stops and joins them all.
+// Threads for blocking work. Only one thread may use this object. Destroying it stops and joins them all.
 class Workers {
  public:
   Workers() = default;

@@ -9,11 +9,11 @@
 namespace sparkd::core {
 namespace {
 
-// vLLM takes this much itself before it checks what is free, and about as much beside weights and KV cache.
+// vLLM takes kOwnUse before it checks what is free, and needs about kWorkingMemory beside weights and KV cache.
 constexpr uint64_t kOwnUse = 8 * kGiB;
 constexpr uint64_t kWorkingMemory = 2 * kGiB;
 
-// One rank on its node.
+// The memory that one rank needs, and what its node has.
 struct RankMemory {
   std::string node;
   NodeMemory memory;
@@ -97,7 +97,7 @@ void check_room(const RankMemory& it, Fit& fit) {
   const NodeMemory& memory = it.memory;
   const uint64_t soon = std::min(memory.total, memory.available + memory.replaced);
   const uint64_t free = std::min(soon, less_or_zero(memory.total, memory.reserved_by_others));
-  // What ranks hold is known only roughly.
+  // The memory of the ranks being replaced is known only roughly, so a refusal allows for a tenth more.
   const uint64_t at_most = memory.replaced_known ? free + (memory.replaced / 10) : memory.total;
   const uint64_t safe = less_or_zero(free, std::max(memory.floor, kOwnUse));
   const std::string figures =
@@ -122,8 +122,8 @@ void check_room(const RankMemory& it, Fit& fit) {
   }
 }
 
-// Nobody waits for a restart of our own, so that also heeds an estimate, unless an earlier start with less has proved
-// it too high. A kill by the guard lifts memory just over the floor, where the next start would be killed too.
+// An automatic restart waits for the estimated need, well clear of the floor so that the guard does not kill it again.
+// If the first start managed with less, 90 % of what that start had is enough.
 uint64_t needed_to_restart(const RankMemory& it, std::optional<uint64_t> started_with) {
   const uint64_t floor = it.memory.floor;
   const uint64_t clear_of_floor = floor > 0 ? floor + GuardRule::kWarningMargin : 0;
@@ -164,7 +164,7 @@ std::optional<bool> has_room(const Cluster& cluster, const std::string& workload
   if (!memory || (claim == 0 && need == 0)) return std::nullopt;
   uint64_t free = std::min(memory->available + (replacing ? memory->replaced : 0),
                            less_or_zero(memory->total, memory->reserved_by_others));
-  // Others that are starting, and name no fraction, will take what they took before.
+  // Other deployments that are starting without a memory fraction are assumed to take what they took last time.
   for (const auto& [name, other] : cluster.workloads) {
     for (const v1::Group& it : other.groups()) {
       const bool starting = is_active(it) && it.attempt().stage() != v1::Attempt::READY && has(it.nodes(), node);

@@ -7,25 +7,26 @@
 #include "core/text/text.h"
 #include "platform/result.h"
 
+// Admission: checks before a start that the model fits in its nodes' memory. Pure; any thread.
 namespace sparkd::core {
 
 struct Fit {
-  std::optional<Error> refusal;  // The start is certain to fail.
-  Strings warnings;              // It may.
+  std::optional<Error> refusal;  // Set if the start is certain to fail.
+  Strings warnings;              // Reasons why the start may fail.
 };
 
-// As a plan tells of it.
+// Words a refusal as a warning, for `sparkd plan`.
 std::string refusal_warning(const Error& refusal);
 
-// Whether the model suits the plan and the nodes' size.
+// Checks that the model suits the plan's parallelism and the nodes' total memory.
 Fit check_model(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
                 const v1::ModelFacts& model);
-// That, and whether the nodes have the memory now, or will once the deployment's earlier ranks have gone.
+// Does check_model, and checks that the memory is available now, or will be once the deployment's old ranks have gone.
 Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
               const v1::ModelFacts& model);
 
-// Whether the node has the memory for one of the plan's ranks with some to spare, if that can be told. `need` is its
-// footprint. With `replacing`, what the deployment's earlier ranks hold counts as free.
+// Returns whether the node can take one of the plan's ranks with memory to spare, or nothing if that is unknown. `need`
+// is the rank's footprint. With `replacing`, the memory of the deployment's old ranks counts as free.
 std::optional<bool> has_room(const Cluster& cluster, const std::string& workload, const std::string& node,
                              const v1::Plan& plan, uint64_t need, bool replacing);
 
@@ -33,7 +34,8 @@ struct Shortage {
   int rank = 0;
   Error error;
 };
-// What keeps the group from being released now, with no earlier rank left.
+// Returns the first rank whose node has too little memory for the group's release. Call it once the old ranks have
+// gone.
 std::optional<Shortage> find_shortage(const Cluster& cluster, const std::string& workload, const v1::Group& group);
 
 }  // namespace sparkd::core

@@ -8,7 +8,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// The first of the keys that holds a sane number.
+// Returns the value of the first key that holds a number from 1 to `largest`.
 uint64_t number_at(const Json& config, std::initializer_list<const char*> keys, uint64_t otherwise = 0,
                    uint64_t largest = 100'000) {
   for (const char* key : keys) {

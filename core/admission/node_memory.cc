@@ -9,7 +9,7 @@
 namespace sparkd::core {
 
 uint64_t reserved_memory(const NodeView& node, const v1::Demand& demand, bool uses_gpu) {
-  constexpr double kLeastDefault = 0.9;  // Of vLLM's versions.
+  constexpr double kLeastDefault = 0.9;  // The lowest default of any vLLM version.
   if (!uses_gpu || !is_spark(node.report.inventory())) return 0;
   const double fraction = demand.fraction() == 0 && demand.checks_free() ? kLeastDefault : demand.fraction();
   return static_cast<uint64_t>(std::ceil(fraction * static_cast<double>(node.report.health().memory_total_bytes())));
@@ -35,7 +35,7 @@ std::optional<NodeMemory> node_memory(const Cluster& cluster, const std::string&
       const v1::RankReport* report = cluster.report(node, group.attempt().id());
       const uint64_t measured = report != nullptr ? report->vitals().memory_bytes() : 0;
       if (name != workload) {
-        // One that serves has taken what it will, which may be less.
+        // A rank that serves has already taken its memory, which may be less than it reserved.
         if (group.attempt().stage() != v1::Attempt::READY) most = std::max(most, claim);
         if (std::max(claim, measured) > 0)
           holders.push_back(fmt::format("the deployment {} ({})", name, memory_text(std::max(claim, measured))));

@@ -6,8 +6,8 @@
 
 #include "sparkd/v1/assets.pb.h"
 
-// Where nodes hold different things under one name, which of them all are to have. Every node that asks gets the same
-// answer, and copying it does not change the answer.
+// Chooses the version that all nodes get when they hold different versions of one asset. Every node gets the same
+// answer, and copying the chosen version does not change it. Pure; any thread.
 namespace sparkd::core {
 
 struct AssetCopy {
@@ -18,14 +18,14 @@ struct AssetCopy {
 };
 using AssetCopies = std::vector<AssetCopy>;
 
-// A whole copy first, so that nothing is downloaded; then the one that followed the branch last. The manifest has all
-// that any node knows of that commit.
+// Prefers a whole copy, so that nothing is downloaded, and then the copy that followed the branch last. The result's
+// manifest has all that any node knows of that commit.
 std::optional<v1::Holding> choose_snapshot(AssetCopies copies);
 
-// One that lacks no weights; then the user's own before a copy; then the head's.
+// Prefers a folder that lacks no weights, then the user's own over a copy, then the head's.
 std::optional<AssetCopy> choose_folder(AssetCopies copies);
 
-// The head's; then the newest.
+// Prefers the head's image, then the newest.
 std::optional<v1::ImagePin> choose_image(AssetCopies copies);
 
 }  // namespace sparkd::core

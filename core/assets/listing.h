@@ -4,24 +4,24 @@
 
 #include "core/assets/selection.h"
 
-// The lists of a model's files that others write. None of them is trusted.
+// Parses the Hub's replies and the lists of files in its cache, none of which is trusted. Pure; any thread.
 namespace sparkd::core {
 
-// The Hub's reply about a revision.
+// Reads the commit from the Hub's reply about a revision.
 Result<std::string> read_commit(const std::string& json);
-// One page of the Hub's tree.
+// Adds the files in one page of the Hub's tree to the manifest.
 Result<> add_tree_page(const std::string& json, v1::Manifest& manifest);
-// The trees/COMMIT.json that the Hub's client keeps. Nothing if it cannot be read.
+// Parses the trees/COMMIT.json that the Hub's client keeps. The result is empty if the text is invalid.
 Files read_cached_tree(const std::string& json);
-// The files that a NAME.index.json puts the weights in.
+// Returns the weight files that a NAME.index.json names.
 Strings read_shard_index(const std::string& json);
 
-// The URL in a Link header with rel="next", or nothing.
+// Returns the URL that a Link header marks with rel="next", or "".
 std::string next_page(const std::string& header);
-// What the headers RateLimit and Retry-After ask for. 0 if they do not say.
+// Returns the wait that the RateLimit and Retry-After headers ask for, or 0.
 uint32_t seconds_to_wait(const std::string& rate_limit, const std::string& retry_after);
 
-// For the Range header of the next request for a file, of which `done` bytes have come. Empty for all of it.
+// Returns the Range header for the next request of a file of which `done` bytes have come. "" asks for the whole file.
 std::string next_range(uint64_t done, uint64_t size);
 
 }  // namespace sparkd::core

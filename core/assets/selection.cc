@@ -41,7 +41,7 @@ std::string pick_or_prefer(const Strings& files, const std::string& wanted, cons
   return "";
 }
 
-// As the Hub's client matches: * crosses folders, and a closing slash means all below.
+// Matches as the Hub's client does: * crosses folders, and a closing slash means all files below.
 bool matches(const google::protobuf::RepeatedPtrField<std::string>& patterns, const std::string& path) {
   return std::ranges::any_of(patterns, [&](const std::string& it) {
     return ::fnmatch((it.ends_with('/') ? it + "*" : it).c_str(), path.c_str(), FNM_NOESCAPE) == 0;
@@ -67,7 +67,7 @@ Result<> keep_one_quantization(Strings& paths, const v1::Model& model) {
   return {};
 }
 
-// Files that engines do not read beside the ones that they do. Any other, such as a second head's .pt, stays.
+// Drops copies of the weights in formats that engines do not read. Other files, such as a second head's .pt, stay.
 void drop_other_formats(Strings& paths, const v1::Model& model) {
   static const RE2 export_folder("(original|metal|onnx|openvino|coreml)/.*");
   static const RE2 foreign(R"((tf|flax|rust)_model[.-].*|.*\.(onnx|onnx_data|tflite|gguf|nemo)|consolidated.*\.pth)");

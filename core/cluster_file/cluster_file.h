@@ -8,6 +8,7 @@
 #include "platform/result.h"
 #include "sparkd/v1/gateway.pb.h"
 
+// Parses the cluster file that `sparkd apply` reads. Pure; any thread.
 namespace sparkd::core {
 
 // The deployments and aliases that should exist.
@@ -15,8 +16,8 @@ struct ClusterFile {
   struct Deployment {
     std::string name;
     std::string place;
-    std::map<std::string, Strings> parameters;  // Those of `sparkd run`.
-    Strings arguments;                          // What would follow its `--`.
+    std::map<std::string, Strings> parameters;  // The parameters of `sparkd run`, keyed by flag.
+    Strings arguments;                          // The words that would follow `--`.
   };
   std::vector<Deployment> deployments;
   std::vector<v1::Alias> aliases;

@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// All patterns at once, since nearly every line matches none.
+// Tries all patterns at once first, since nearly every line matches none.
 const Signature* match(const std::string& line) {
   static const RE2 any([] {
     Strings patterns;

@@ -5,13 +5,14 @@
 
 #include "sparkd/v1/model.pb.h"
 
+// Picks the lines of a rank's log that may explain its failure. Pure; any thread.
 namespace sparkd::core {
 
-// Short enough for a report. A cut word might be half a secret, which no one could mask, so it is cut between words.
+// Cuts a line to fit in a report. The cut is between words, since half a secret could not be masked.
 std::string truncate_line(const std::string& line);
 
-// From the end of one rank's log: the first line of each signature, with the lines before it, which come first. The
-// last clue has no signature, and holds the log's last lines.
+// Returns a clue for the first line that matches each signature, with the lines that lead up to it. The last clue has
+// no signature, and holds the log's last lines.
 std::vector<v1::Clue> find_clues(const std::vector<v1::LogLine>& log);
 
 }  // namespace sparkd::core

@@ -20,7 +20,7 @@ struct Candidate {
   explicit operator bool() const { return clue != nullptr; }
 };
 
-// On any rank, or on `only`.
+// Returns the earliest clue of one of these kinds, on any rank or on `only`.
 Candidate earliest(const RankFailures& rank_failures, std::initializer_list<Signature::Kind> kinds,
                    const v1::RankFailure* only = nullptr) {
   Candidate best;
@@ -39,7 +39,7 @@ Candidate choose_candidate(const RankFailures& rank_failures, const v1::RankFail
   if (const Candidate cause = earliest(rank_failures, {kCause, kMemory})) return cause;
   const Candidate symptom = earliest(rank_failures, {kSymptom}, lead.ending() == v1::HANG ? nullptr : &lead);
   if (lead.ending() == v1::HANG && !symptom) return {};
-  // Another rank's exception is more likely an answer to this one's end, unless this one blames the others.
+  // Another rank's exception is probably a reaction to this rank's end, unless this rank blames the others.
   const Candidate exception = earliest(rank_failures, {kException}, symptom ? nullptr : &lead);
   return exception && (!symptom || exception.clue->unix_ns() <= symptom.clue->unix_ns()) ? exception : symptom;
 }

@@ -1,4 +1,4 @@
-// What else on a node starts engines, or kills them.
+// Checks for other software on a node that starts engines, or kills them.
 #include "core/doctor/doctor.h"
 #include "core/shell/scan.h"
 #include "core/text/sizes.h"
@@ -6,7 +6,7 @@
 namespace sparkd::core {
 namespace {
 
-// -m takes a percentage and -M kibibytes, each perhaps with a second figure after a comma. Of both, the lower counts.
+// earlyoom's -m takes a percentage and -M kibibytes, each with an optional second figure. The lower of the two counts.
 uint64_t threshold_of(const v1::Checkup::Earlyoom& earlyoom, uint64_t total_bytes) {
   constexpr double kDefaultPercent = 10;
   const auto total = static_cast<double>(total_bytes);

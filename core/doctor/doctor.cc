@@ -40,7 +40,7 @@ void check_presence(const DoctorInput& input, const v1::NodeStatus& node, Checks
 // Agents that share one machine also share its boot.
 void compare_nodes(const DoctorInput& input, Checks& checks) {
   std::map<std::string, Strings> by_driver;
-  std::map<std::string, std::map<std::string, std::string>> by_machine_id;  // And then by boot.
+  std::map<std::string, std::map<std::string, std::string>> by_machine_id;  // The inner map is keyed by boot id.
   for (const Host& host : input.hosts()) {
     const v1::Checkup& checkup = input.checkup_of(host.name);
     if (!checkup.driver().empty()) by_driver[checkup.driver()].push_back(host.name);

@@ -7,21 +7,22 @@
 #include "platform/result.h"
 #include "sparkd/v1/checkup.pb.h"
 
-// What is wrong with a cluster, judged from what its nodes say of themselves.
+// The checks of `sparkd doctor`, made from what the nodes report about themselves. Pure; any thread.
 namespace sparkd::core {
 
 struct NodeCheckup {
   Result<v1::Checkup> checkup;
-  std::chrono::milliseconds clock_ahead{};  // Of the controller's, by at least this much. Negative if it is behind.
+  // The least by which the node's clock is ahead of the controller's. Negative if it is behind.
+  std::chrono::milliseconds clock_ahead{};
 };
 
 struct DoctorInput {
   v1::ClusterStatus status;
-  std::map<std::string, NodeCheckup> visits;  // By the name of each node that is online.
+  std::map<std::string, NodeCheckup> visits;  // One for each online node, keyed by name.
 
-  // Those that are online.
+  // Returns the nodes that are online.
   Hosts hosts() const;
-  // Empty where the node has not answered.
+  // Returns an empty checkup if the node has not answered.
   const v1::Checkup& checkup_of(const std::string& node) const;
 };
 
@@ -40,7 +41,7 @@ class Checks {
   }
   void warn(const Finding& finding) { add(v1::Check::WARNING, finding); }
   void error(const Finding& finding) { add(v1::Check::ERROR, finding); }
-  // A repeat is dropped.
+  // Drops a finding that repeats an earlier one.
   void add(v1::Check::Level level, const Finding& finding);
 
   std::vector<v1::Check> all;
@@ -48,7 +49,7 @@ class Checks {
 
 std::vector<v1::Check> run_checks(const DoctorInput& input);
 
-// The parts of that.
+// These three are the parts of run_checks.
 void check_node(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks);
 void check_conflicts(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks);
 void check_fabric(const DoctorInput& input, Checks& checks);

@@ -1,4 +1,4 @@
-// The links between the nodes.
+// Checks the links between the nodes.
 #include <set>
 
 #include "core/doctor/doctor.h"
@@ -71,7 +71,7 @@ class FabricChecker {
     }
   }
 
-  // Otherwise they are several clusters, such as two pairs, and no start is meant to span them.
+  // Nodes that are not all linked are several clusters, such as two pairs, and no start is meant to span them.
   bool are_all_linked() const {
     std::set<size_t> reached{0};
     for (size_t round = 0; round < hosts_.size(); ++round) {
@@ -127,7 +127,7 @@ class FabricChecker {
     }
   }
 
-  // It may well lead to a machine that is not in the cluster, unless its address says otherwise.
+  // A port that reaches no node may lead to a machine outside the cluster, unless its address says otherwise.
   void check_loose_port(const Port& port) {
     const v1::Interface& own = *port.twins.front();
     for (const Host& other : hosts_) {
@@ -144,7 +144,7 @@ class FabricChecker {
     }
   }
 
-  // Many owners address both ports, and cable one.
+  // Returns the node that a dead link cuts off, if any. Many owners give both ports addresses, and cable only one.
   const Host* cut_off_peer(const Host& host, const v1::Interface& own) const {
     const auto found = std::ranges::find_if(hosts_, [&](const Host& other) {
       return &other != &host && rails_between(hosts_, &host - hosts_.data(), &other - hosts_.data()).empty() &&
@@ -221,7 +221,7 @@ class FabricChecker {
   const DoctorInput& input_;
   const Hosts hosts_;
   Checks& checks_;
-  std::vector<Rail> rails_;  // In both directions.
+  std::vector<Rail> rails_;  // Each link appears in both directions.
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// One node's hardware and system.
+// Checks one node's hardware and system.
 #include "core/doctor/doctor.h"
 #include "core/shell/scan.h"
 #include "core/text/sizes.h"
@@ -75,7 +75,7 @@ void check_rdma(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& 
        R"(&& sudo update-grub && sudo reboot` there)"});
 }
 
-// A Spark's ConnectX has four lanes of PCIe 5 for each twin. It also logs a lack of power, which is harmless.
+// A Spark's ConnectX has four lanes of PCIe 5 for each twin. The card also logs a lack of power, which is harmless.
 void check_pcie(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
   const bool spark = is_spark(node.inventory());
   for (const v1::Checkup::PcieLink& link : checkup.pcie_links()) {

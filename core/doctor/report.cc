@@ -29,7 +29,7 @@ std::string without_public_addresses(const std::string& text) {
   return kept + text.substr(at);
 }
 
-// Only where a check names one: an account may well be called `spark` or `nvidia`.
+// Hides account names only in the checks that name one, since an account may be called `spark` or `nvidia`.
 std::vector<v1::Check> without_accounts(const DoctorInput& input, std::vector<v1::Check> checks) {
   for (v1::Check& check : checks) {
     if (check.id() != "cache-owner" && check.id() != "other-boot") continue;

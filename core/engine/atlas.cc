@@ -5,7 +5,7 @@ namespace {
 
 using enum Option::Kind;
 
-// Each follows NCCL_.
+// Each name gets the prefix NCCL_.
 constexpr const char* kClusterSettings =
     "ALGO=Ring BUFFSIZE=33554432 CUMEM_HOST_ENABLE=0 DEBUG=INFO DMABUF_ENABLE=0 IB_ADDR_FAMILY=AF_INET IB_RETRY_CNT=7 "
     "IB_ROCE_VERSION_NUM=2 IB_TIMEOUT=22 MAX_NCHANNELS=2 MIN_NCHANNELS=1 NET_GDR_C2C=0 NET_GDR_LEVEL=0 NVLS_ENABLE=0 "

@@ -25,7 +25,7 @@ bool Engine::use_cached_model(RankBuilder& rank, const v1::Model& model) const {
   const bool needed = model.gguf() || (!model.revision().empty() && traits.options.find("model_revision") == nullptr);
   if (!needed && (model.unmanaged() || !keeps_name || hides_revision(rank.command, model))) return false;
   std::string text = model.gguf() ? "\"$SPARKD_MODEL_FILE\"" : "\"$SPARKD_MODEL_PATH\"";
-  // Ahead of the other flags, so that a name in a shell variable still wins.
+  // The name goes before the other flags, so that a name in a shell variable still wins.
   if (name != nullptr && !named) text += fmt::format(" {} {}", name->flag.front(), shell_quote(word->value));
   rank.command.rewrite(*word, text);
   return true;
@@ -50,7 +50,7 @@ std::optional<Word> Engine::word_for(const Command& command, const v1::Model& mo
     return it.value == model.repository() || it.value.starts_with(model.repository() + ":");
   };
   if (const std::optional<Word> word = model_word(command)) return names(*word) ? word : std::nullopt;
-  // It may also come after a flag's value.
+  // The model may also come after a flag's value.
   const Statement& words = command.words();
   for (size_t at = 1; command.recognised() && at < words.size(); ++at) {
     if (names(words[at]) && !is_flag(words[at - 1])) return words[at];

@@ -9,10 +9,10 @@
 #include "core/recipe/settings.h"
 #include "core/shell/command.h"
 
-// What an engine is handed to work on.
+// The launch and the rank under construction, which the methods of an Engine read and edit. Pure; any thread.
 namespace sparkd::core {
 
-// What LaunchBuilder::note has stored, or nothing.
+// Returns what LaunchBuilder::note has stored under the key, or "".
 std::string note_of(const v1::Launch& launch, const std::string& key);
 
 class Engine;
@@ -24,20 +24,20 @@ inline constexpr uint32_t kMaxPort = 65535;
 struct LaunchBuilder {
   const Engine& engine;
   const Recipe& recipe;
-  const Environment& env;  // What the command's variables will hold.
+  const Environment& env;  // The values that the command's variables will have.
   Settings& settings;
   v1::Launch& launch;
   Strings& warnings;
   Command command;
   bool generated = false;
 
-  // What the engine will take for the key: its flag's value, or the setting where it has no such flag.
+  // Returns the value that the engine will use for the key: that of its flag, or the setting if it has no such flag.
   std::optional<std::string> read(const std::string& key) const;
   Result<std::optional<uint32_t>> number(const std::string& key, uint32_t highest) const;
-  // 1 if it is not given.
+  // Reads a degree of parallelism, which defaults to 1.
   Result<uint32_t> degree(const std::string& key) const { return TRY(number(key, kMaxRanks)).value_or(1); }
   void write(const std::string& key, const std::string& text);
-  // For RankBuilder::note.
+  // Stores a fact in the launch, for RankBuilder::note to read.
   void note(const std::string& key, const std::string& text) const;
 };
 
@@ -46,17 +46,17 @@ struct RankBuilder {
   const v1::Launch& launch;
   const v1::Inventory& node;
   uint32_t rank = 0;
-  Strings addresses;      // By rank, on the fabric.
-  Strings own_variables;  // The names of those that may differ between the ranks.
+  Strings addresses;      // Every rank's address on the fabric.
+  Strings own_variables;  // The names of the variables that may differ between the ranks.
   uint32_t master_port = 0;
   std::string token;  // A secret of this attempt.
   Command command;
 
-  std::string other_command;  // Runs in place of `command`.
+  std::string other_command;  // If set, this runs in place of `command`.
   Strings prelude;
-  Environment env;  // Below the recipe's.
+  Environment env;  // The recipe's variables override these.
   std::vector<v1::Port> ports;
-  std::vector<uint32_t> client_ports;  // Besides the API's.
+  std::vector<uint32_t> client_ports;  // The ports that clients use, besides the API's.
   bool serves = false;
   bool loads_model = true;
 

@@ -29,7 +29,7 @@ Options llama_options() {
       .add(kNegatable, "webui");
 }
 
-// Its own count of prompt tokens leaves out the cached ones, which only later builds report.
+// llama.cpp's count of prompt tokens leaves out the cached ones, which only later builds report.
 std::vector<SeriesRule> llama_series() {
   using enum Measure;
   const std::string whole_prompts = "llamacpp:prompt_tokens_total+llamacpp:prompt_tokens_cached_total";
@@ -95,7 +95,7 @@ void set_load_mode(LaunchBuilder& builder) {
   if (locks == "1") set("LLAMA_ARG_MLOCK", "1");
 }
 
-// What marks the file that -hf would fetch beside the model. Empty unless the command speculates with one.
+// Returns the mark of the draft model that -hf would fetch, or "" unless the command speculates with one.
 std::string wanted_draft(const LaunchBuilder& builder) {
   if (!builder.command.has(hub_flag()) || builder.command.has({"-md", "--model-draft", "--spec-draft-model", "-hfd",
                                                                "-hfrd", "--hf-repo-draft", "--spec-draft-hf"}))
@@ -109,7 +109,7 @@ std::string wanted_draft(const LaunchBuilder& builder) {
   return "";
 }
 
-// On several nodes, the first runs the server and reaches the others' GPUs by RPC. Only it needs the model.
+// llama.cpp. The first node runs the server and reaches the others' GPUs by RPC, so only the first needs the model.
 class LlamaCpp final : public Engine {
  public:
   LlamaCpp()
@@ -149,7 +149,7 @@ class LlamaCpp final : public Engine {
     if (length_decides && settings.peek("max_model_len") != nullptr && !settings.used.contains("max_model_len")) {
       builder.write("ctx_size", settings.text("max_model_len"));
     }
-    // It is on by default, and only its negation is in every release.
+    // The web UI is on by default, and only --no-webui exists in every release.
     if (const Value* page = settings.peek("webui");
         page != nullptr && page->truthy() && (builder.generated || settings.from_user("webui"))) {
       builder.command.remove({"--no-webui"}, 0);

@@ -4,7 +4,8 @@
 
 #include "sparkd/v1/model.pb.h"
 
-// What an engine's lines mean. They vary by version, so they only ever inform the user, and decide nothing.
+// Rules that turn an engine's log lines into start phases and findings. Logs vary by version, so a rule never fails a
+// start. Pure; any thread.
 namespace sparkd::core {
 
 using LogRules = std::vector<v1::LogRule>;
@@ -19,7 +20,7 @@ v1::LogRule phase(const char* name, const char* pattern);
 v1::LogRule choice(const char* subject, const char* pattern, const char* value = "\\1");
 v1::LogRule fallback(const char* subject, const char* pattern, const char* value = "\\1");
 
-// For every engine. NCCL prints these with NCCL_DEBUG=INFO.
+// Returns the rules that every engine gets. NCCL prints these lines with NCCL_DEBUG=INFO.
 LogRules nccl_rules();
 
 }  // namespace sparkd::core

@@ -53,7 +53,7 @@ class Ollama final : public Engine {
   void plan_rank(RankBuilder& rank) const override {
     rank.env["OLLAMA_HOST"] =
         fmt::format("{}:{}", rank.launch.host().empty() ? "0.0.0.0" : rank.launch.host(), rank.launch.port());
-    rank.env["OLLAMA_KEEP_ALIVE"] = "-1";  // Ready means loaded.
+    rank.env["OLLAMA_KEEP_ALIVE"] = "-1";  // A ready model must stay loaded.
   }
 };
 

@@ -34,7 +34,7 @@ void Option::write(Command& command, const Value& value) const {
   Strings words;
   for (const Value& item : list ? value.items : std::vector{value}) words.push_back(word_for(item, kind));
   if (kind == Kind::kWords && !list) words = words_of(words.front());
-  command.remove(command.parts_of(flag));  // They would decide, wherever they stand.
+  command.remove(command.parts_of(flag));  // Dotted flags would win, wherever they stand.
   command.set(flag, words, list || kind == Kind::kWords ? std::numeric_limits<size_t>::max() : 1);
 }
 

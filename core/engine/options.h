@@ -7,15 +7,16 @@
 #include "core/recipe/value.h"
 #include "core/shell/command.h"
 
+// Maps recipe settings to an engine's command-line flags. Pure; any thread.
 namespace sparkd::core {
 
 // The flag that a key of `defaults` or `-o` stands for.
 struct Option {
   enum class Kind : unsigned char {
     kValue,      // A boolean is `true` or `false`, a map is JSON, and a list is one word for each item.
-    kWords,      // The same, and text is split at blanks.
-    kSwitch,     // There if true.
-    kNegatable,  // --no-FLAG if false.
+    kWords,      // Like kValue, and text is also split at blanks.
+    kSwitch,     // The flag is present if the value is true.
+    kNegatable,  // Like kSwitch, and false gives --no-FLAG.
     kOnOff,      // A boolean is `on` or `off`.
   };
 
@@ -32,7 +33,7 @@ class Options {
   Options& add(Option::Kind kind, std::string_view keys);
 
   const Option* find(const std::string& key) const;
-  // The key for the flag which `key` spells, as `tensor_parallel` is for `tensor_parallel_size`.
+  // Returns the table's key for the flag that `key` spells, such as `tensor_parallel` for `tensor_parallel_size`.
   std::string canonical_key(const std::string& key) const;
   const Strings& keys() const { return keys_; }
 

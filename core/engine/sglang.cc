@@ -100,7 +100,7 @@ class Sglang final : public Engine {
 
   void adapt(LaunchBuilder& builder) const override {
     builder.command.remove({"--nnodes", "--nn[odes]", "--node[-rank]", "--dist-i[nit-addr]", "--nccl-i[nit-addr]"});
-    // It decides how many nodes there are, so a default for it counts even without a placeholder.
+    // DP attention decides the node count, so a default for it counts even without a placeholder.
     const Value* attention = builder.settings.use("enable_dp_attention");
     if (attention != nullptr) traits.options.find("enable_dp_attention")->write(builder.command, *attention);
   }
@@ -133,7 +133,8 @@ class Sglang final : public Engine {
     if (size != rank.count()) rank.command.remove(traits.options.find("data_parallel")->flag);
     if (size == 1) return;
     rank.env["NCCL_CUMEM_ENABLE"] = "0";
-    rank.env["SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK"] = "0";  // Spelt so. Sparks differ in what they have free.
+    // SGLang spells it so. Sparks differ in their free memory.
+    rank.env["SGLANG_ENABLE_TP_MEMORY_INBALANCE_CHECK"] = "0";
     rank.env["SGLANG_HOST_IP"] = rank.addresses[rank.rank];
     rank.command.append({"--dist-init-addr", fmt::format("{}:{}", rank.addresses[rank.rank - within], rank.master_port),
                          "--nnodes", std::to_string(size), "--node-rank", std::to_string(within)});
@@ -147,7 +148,7 @@ class Sglang final : public Engine {
   }
 
  private:
-  // It takes its degree from --dp-size. --attn-dp-size has replaced both.
+  // --enable-dp-attention takes its degree from --dp-size. --attn-dp-size has replaced both.
   bool has_old_dp_attention(const Command& command) const {
     return command.has(traits.options.find("enable_dp_attention")->flag);
   }

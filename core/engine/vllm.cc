@@ -126,7 +126,7 @@ bool is_ray(Settings& settings, const char* key) {
   return setting != nullptr && lower(setting->text) == "ray";
 }
 
-// The last one that is named, or nothing. Replicas on Ray need Ray too.
+// Returns the last executor backend that the statements name, or "". Data parallelism on Ray implies Ray.
 std::string backend_in(const std::vector<Statement>& statements) {
   std::string backend;
   for (const Statement& statement : statements) {
@@ -139,7 +139,7 @@ std::string backend_in(const std::vector<Statement>& statements) {
   return backend;
 }
 
-// The one that the user asked for on the command line, other than by --ray and --no-ray.
+// Returns the backend that the user named on the command line, other than by --ray and --no-ray.
 std::string users_backend(const EngineHints& hints) {
   Statement arguments;
   for (const std::string& word : hints.options.args()) arguments.push_back({{}, word});
@@ -227,7 +227,7 @@ Result<> Vllm::finish(LaunchBuilder& builder) const {
 void Vllm::add_environment(RankBuilder& rank) {
   rank.env["PYTHONUNBUFFERED"] = "1";
   rank.env["VLLM_ENGINE_READY_TIMEOUT_S"] = "86400";  // A start ends on lack of progress, and not after ten minutes.
-  // vLLM refuses to start with it where it must know the place of its memory.
+  // vLLM refuses expandable segments with the features that need its memory to stay in place.
   const Flag pinning{"--kv-transfer-config", "--kv-offloading-size", "--enable-sleep-mode"};
   if (rank.node.gpus() > 0 && !rank.command.has(pinning) && rank.command.parts_of(pinning).empty())
     rank.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True";
@@ -237,7 +237,7 @@ void Vllm::add_environment(RankBuilder& rank) {
 // With data parallelism, vLLM works each rank's replica out from these flags, and the first rank balances the load.
 void Vllm::plan_rank(RankBuilder& rank) const {
   add_environment(rank);
-  // The recipe's address is of its author's cluster, and vLLM takes the last one.
+  // The recipe's address is from its author's cluster. vLLM takes the last use of the flag.
   if (rank.command.has({"--data-parallel-address", "-dpa"}))
     rank.command.append({"--data-parallel-address", rank.addresses.front()});
   if (rank.count() == 1) return;
@@ -245,14 +245,15 @@ void Vllm::plan_rank(RankBuilder& rank) const {
                        "--master-addr", rank.addresses.front(), "--master-port", std::to_string(rank.master_port)});
   if (rank.rank == 0) return rank.need_master_port();
   rank.command.remove(traits.options.find("api_server_count")->flag);
-  // That module takes --headless, and ignores it.
+  // The api_server module accepts --headless, and ignores it.
   const std::optional<Word> module = word_after(rank.command.words(), {"-m"});
   if (module && module->value == "vllm.entrypoints.openai.api_server")
     rank.command.rewrite(*module, "vllm.entrypoints.cli.main serve");
   rank.command.append({"--headless"});
 }
 
-// The path is of no use where a file may set the served name, or where Ray hands it to nodes with other home folders.
+// A snapshot's path cannot be used if a file may set the served name, or if Ray hands it to nodes with other home
+// folders.
 bool Vllm::use_cached_model(RankBuilder& rank, const v1::Model& model) const {
   const bool shares_path = this == &vllm_ray() && rank.count() > 1 && rank.launch.sandbox().executor() == v1::LOCAL;
   if (model.gguf() || (!shares_path && !rank.command.has({"--config"}))) return Engine::use_cached_model(rank, model);

@@ -2,6 +2,7 @@
 
 #include "core/engine/engine.h"
 
+// The vLLM engine, which the Ray variant extends. Pure; any thread.
 namespace sparkd::core {
 
 inline constexpr const char* kVllmBackend = "--distributed-executor-backend";

@@ -38,14 +38,14 @@ class VllmRay final : public Vllm {
     rank.env["RAY_AUTH_MODE"] = "token";
     rank.env["RAY_AUTH_TOKEN"] = rank.token;
     rank.env["RAY_memory_monitor_refresh_ms"] =
-        "0";  // It takes a Spark's loaded model for a leak, and kills the worker.
+        "0";  // Ray's memory monitor takes a Spark's loaded model for a leak, and kills the worker.
     rank.env["RAY_num_prestart_python_workers"] = "0";
     rank.env["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0";
     const std::string& address = rank.addresses[rank.rank];
     const std::string head = fmt::format("{}:{}", rank.addresses.front(), rank.master_port);
     rank.env["RAY_ADDRESS"] = head;
     rank.env["RAY_NODE_IP_ADDRESS"] = rank.env["RAY_OVERRIDE_NODE_IP_ADDRESS"] = address;
-    // Left alone, the object store takes 30% of the memory that the model needs.
+    // By default the object store takes 30% of memory, which the model needs.
     const std::string node = fmt::format(
         "--node-ip-address {} --num-gpus 1 --num-cpus 2 --object-store-memory 1073741824 --disable-usage-stats",
         address);

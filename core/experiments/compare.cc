@@ -24,7 +24,7 @@ Difference difference_of(const std::vector<double>& base, const std::vector<doub
   return difference;
 }
 
-// Half of the 95% interval of: the other mean, less `weight` times the base's. With Welch's degrees of freedom.
+// Returns half the 95% interval of (other mean - `weight` * base mean), with Welch's degrees of freedom.
 double margin_of(const Difference& difference, double weight) {
   const auto freedom = [](const Summary& it) { return static_cast<double>(it.count - 1); };
   const double of_base = std::pow(weight * difference.base.deviation, 2) / freedom(difference.base);
@@ -88,7 +88,7 @@ std::map<std::string, std::string> facts_of(const v1::Variant& variant) {
   for (const v1::Point& point : variant.points()) {
     if (point.state() != v1::Point::MEASURED) continue;
     sets[fmt::format("version of {}", name_of(point.order().tool()))].insert(point.tool_version());
-    // Those that decide a test's name are seen in the table.
+    // Flags that decide a test's name are left out, since the table shows them.
     bool counts = false;
     std::string flags;
     for (const std::string& word : point.order().args()) {
@@ -133,7 +133,7 @@ Difference compare_means(const std::vector<double>& base, const std::vector<doub
 
 Difference compare_counts(const std::vector<double>& base, const std::vector<double>& other) {
   Difference difference = difference_of(base, other);
-  // With fewer, even all against none could be chance.
+  // With fewer than four samples, even all against none could be chance.
   if (std::min(base.size(), other.size()) < 4) return difference;
   std::vector<double> all = base;
   all.insert(all.end(), other.begin(), other.end());
@@ -179,7 +179,7 @@ std::vector<Comparison> compare_variants(const std::vector<ComparedVariant>& var
 std::string summarize_comparisons(const std::vector<Comparison>& comparisons, size_t other) {
   std::map<Verdict, size_t> counts;
   size_t compared = 0;
-  double widest = 1;  // Of the ratios that noise could explain, as a factor either way.
+  double widest = 1;  // The widest ratio that noise could explain, as a factor either way.
   for (const Comparison& comparison : comparisons) {
     if (!comparison.differences[other]) continue;
     ++counts[comparison.differences[other]->verdict];
@@ -212,7 +212,7 @@ std::string summarize_comparisons(const std::vector<Comparison>& comparisons, si
 Strings describe_differences(const v1::Variant& base, const v1::Variant& other) {
   if (!is_measured(base) || !is_measured(other)) return {};
   Strings lines;
-  // sparkd sets these itself for an engine that it launches.
+  // sparkd sets the port and the restart budget itself for an engine that it launches.
   if (base.setup().has_launch() && other.setup().has_launch())
     lines = describe_changes(base.setup().launch(), other.setup().launch(), {"flag --port", "max_restarts"});
   if (base.setup().image().identity() != other.setup().image().identity()) lines.emplace_back("the image's content");

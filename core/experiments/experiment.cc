@@ -30,7 +30,7 @@ v1::Tuning accept_tuning(const v1::Tuning& request) {
   return tuning;
 }
 
-// By how long its points and its launches have taken so far.
+// Counts the points, and estimates the time left from how long points and launches have taken so far.
 void add_points(const v1::Experiment& experiment, v1::ExperimentStatus& status) {
   double measuring_s = 0;
   double start_s = 0;

@@ -7,11 +7,11 @@
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 
-// What benchmarks and tunings have in common.
+// Validation, naming and status of experiments, which are benchmarks and tunings. Pure; any thread.
 namespace sparkd::core {
 
 inline constexpr int kMaxVariants = 200;
-inline constexpr int kMaxPoints = 1000;  // Over all variants.
+inline constexpr int kMaxPoints = 1000;  // The limit over all variants.
 
 inline bool has_ended(const v1::Experiment& experiment) {
   return experiment.phase() > v1::Experiment::RUNNING;
@@ -32,22 +32,22 @@ inline std::string name_of(v1::Experiment::Phase phase) {
   return lower(v1::Experiment::Phase_Name(phase));
 }
 
-// The workloads that it makes all have its name, a dot and one more word.
+// An experiment names each workload that it makes NAME.WORD.
 std::string engine_of(const v1::Experiment& experiment);
 std::string job_of(const v1::Experiment& experiment, const std::string& word);
 bool is_made_by(const v1::Experiment& experiment, const std::string& workload);
 
-// Of a request, only what a client may choose. Refuses one beyond the limits.
+// Copies from a request only what a client may choose, and refuses one that is beyond the limits.
 Result<v1::Experiment> accept_experiment(const v1::Experiment& request);
-// What has not been measured is to be tried again.
+// Queues the experiment again, with every point that has not been measured.
 void resume(v1::Experiment& experiment);
 
 v1::ExperimentStatus status_of(const v1::Experiment& experiment);
-// For a client.
+// Returns the experiment as a client may see it.
 v1::Experiment without_secrets(v1::Experiment experiment);
 std::set<std::string> digests_of(const v1::Experiment& experiment);
 
-// The index of the variant that a user names by its number from 1.
+// Returns the index of the variant that a user names by its number, counted from 1.
 Result<int> find_variant(const v1::Experiment& experiment, const std::string& number);
 
 }  // namespace sparkd::core

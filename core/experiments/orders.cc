@@ -17,7 +17,7 @@ using Flags = std::map<std::string, Strings>;
 constexpr uint32_t kDefaultRuns = 3;
 constexpr int64_t kMaxNumber = 100'000'000;
 
-// What a tool calls each thing. `axes` are the flags that get a job for each value.
+// One tool's names for the common flags. `axes` are the flags that get a job for each value.
 struct Dialect {
   const char* prompt_tokens;
   const char* generated_tokens;
@@ -34,7 +34,7 @@ Dialect dialect_of(Tool tool) {
           words_of("--random-input-len --random-output-len --max-concurrency --num-prompts --runs")};
 }
 
-// sparkd sets these itself.
+// Returns whether sparkd sets the flag itself.
 bool is_reserved(const std::string& flag) {
   return has(words_of("--base-url --host --port --format --save-result --result-dir --result-filename --append-result "
                       "--emit-progress --api-key"),
@@ -93,7 +93,7 @@ Result<Base> read_profile(const std::string& name) {
   return bad_input(fmt::format("there is no profile `{}`", name), "give arena or sharegpt", "--profile");
 }
 
-// As sparkrun reads them.
+// Turns a recipe's keys into flags, as sparkrun does.
 void add_members(const std::vector<Value>& members, Flags& flags) {
   for (const Value& member : members) {
     std::string flag = "--" + replace_all(member.key, "_", "-");
@@ -112,7 +112,7 @@ void add_members(const std::vector<Value>& members, Flags& flags) {
   }
 }
 
-// Only a warning, since a later version of the tool may have it.
+// An unknown key only gets a warning, since a later version of the tool may have it.
 void warn_of_typos(const std::vector<Value>& members, Strings& warnings) {
   static const Strings known = words_of(
       "framework args timeout schedule category metadata pp tg depth runs concurrency prefix_caching "
@@ -175,7 +175,7 @@ Result<Flags> flags_of(const BenchRequest& wish, Tool tool) {
   return flags;
 }
 
-// Leaves them in ascending order, and without repeats.
+// Validates the values, and leaves them sorted and without repeats.
 Result<> check_numbers(const std::string& flag, Strings& values) {
   std::set<int64_t> numbers;
   const int64_t lowest = flag == "--depth" ? 0 : 1;

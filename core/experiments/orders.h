@@ -9,10 +9,11 @@
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 
-// From what the user and the recipe ask for, to the runs of a tool.
+// Turns a benchmark request and a recipe's `benchmark` block into orders, each of which is one run of a tool. Pure; any
+// thread.
 namespace sparkd::core {
 
-// What is empty is left to the profile, or else to the recipe's `benchmark`, or else to the tool.
+// What the user asks to measure. An empty member is left to the profile, then the recipe's `benchmark`, then the tool.
 struct BenchRequest {
   std::string tool;
   std::string profile;
@@ -24,15 +25,15 @@ struct BenchRequest {
   Strings runs;
   bool prefix_caching = false;
   uint32_t timeout_s = 0;
-  Strings args;  // The tool's own.
+  Strings args;  // The tool's own flags.
 };
 
 const char* name_of(v1::Point::Tool tool);
 
-// One for each concurrency, from the lowest, and for each depth or size. `block` may be null.
+// Returns one order for each depth or size and each concurrency, lowest first. `block` may be null.
 Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& wish, const Value* block, Strings& warnings);
 
-// "llama-benchy --depth 0 --concurrency 2"
+// Formats an order like "llama-benchy --depth 0 --concurrency 2".
 std::string describe(const v1::Point::Order& order);
 
 }  // namespace sparkd::core

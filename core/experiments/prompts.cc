@@ -27,7 +27,7 @@ Result<std::string> wording_of(const Value& value, const Strings& lines) {
                    "put it in quotes, as in '9,000' or 'Total: 5'", value.place());
 }
 
-// Each is a list of wordings, of which one is enough.
+// Each detail is a list of wordings, of which the answer needs one.
 Result<Json> read_details(Reader& entry, const Strings& lines) {
   Json details = Json::array();
   for (const Value* detail : entry.items("details")) {

@@ -37,7 +37,7 @@ v1::Row row_for(const v1::Point& point, const std::string& test) {
   return row;
 }
 
-// `names` are pairs of the tool's and ours.
+// `names` alternates between the tool's name for a figure and ours.
 v1::Row benchy_row(const Json& run, v1::Row row, std::string_view names) {
   const Strings words = words_of(names);
   for (size_t at = 0; at < words.size(); at += 2) {
@@ -166,7 +166,7 @@ void read_answers(const Json& prompts, v1::Point& point) {
 Reasoning reasoning_of(const v1::Setup& setup) {
   const std::string command = replace_all(setup.launch().command(), "_", "-");
   if (contains(command, "--reasoning-parser")) return Reasoning::kParsed;
-  // The others parse reasoning unasked, where the model has any.
+  // The other engines parse reasoning by default, if the model has any.
   const std::string& engine = setup.launch().engine();
   return engine.starts_with("vllm") || engine == "sglang" ? Reasoning::kUnparsed : Reasoning::kUnknown;
 }

@@ -14,7 +14,7 @@
 namespace sparkd::core {
 namespace {
 
-// Where the job's scripts keep what they install and download.
+// The volume in which the job's scripts keep what they install and download.
 constexpr const char* kToolsMount = "sparkd-tools:/cache/sparkd-tools";
 
 std::string image_for(const v1::Launch& base, const v1::RunOptions& options, v1::Point::Tool tool) {

@@ -44,7 +44,7 @@ std::optional<std::string> memory_reason(const v1::Point* before, const v1::Poin
                      memory_text(kMinHeadroom));
 }
 
-// The best over its tests.
+// Returns the largest relative gain in generation speed over the points' tests.
 std::optional<double> gain(const v1::Point& before, const v1::Point& after) {
   std::optional<double> best;
   for (const v1::Row& row : after.rows()) {

@@ -10,7 +10,7 @@ namespace sparkd::core {
 namespace {
 
 using Config = v1::Tuning::Config;
-using Tasks = std::map<uint32_t, std::vector<int>>;  // For each config, the indices of batch sizes.
+using Tasks = std::map<uint32_t, std::vector<int>>;  // Maps each config to the indices of its batch sizes.
 
 constexpr size_t kMaxTimings = 500'000;
 constexpr uint32_t kMaxInterruptions = 2;
@@ -26,7 +26,7 @@ Tasks first_round(const v1::Tuning& tuning) {
   return tasks;
 }
 
-// vLLM takes the entry that is nearest, so each also serves sizes on the way to its neighbours.
+// vLLM takes the nearest entry, so each config must also run at the neighboring batch sizes.
 bool can_serve(const Config& config, int batch) {
   const auto near = config.micros().begin();
   return config.failure().empty() &&
@@ -48,7 +48,7 @@ std::vector<int> finalists(const v1::Tuning& tuning, int batch) {
   return chosen;
 }
 
-// What another node has timed of them does not count.
+// Returns the finalists that `node` has yet to time. Another node's final timings do not count.
 Tasks final_round(const v1::Tuning& tuning, const std::string& node) {
   Tasks tasks;
   for (int batch = 0; batch < tuning.batch_sizes_size(); ++batch) {
@@ -74,8 +74,9 @@ v1::Tuning::Worker& worker_on(v1::Tuning& tuning, const std::string& node) {
   return worker;
 }
 
-// Each line has `config`, and then `failure`, or `batch` with `micros`, with `refusal` or alone. The last is written
-// first, so one that stays open is what the node was at when it was cut off. Returns whether there was anything new.
+// Each line has `config`, and then `failure`, or `batch` with `micros`, with `refusal` or alone. `batch` alone is
+// written before a timing, so as the last line it shows where the node was cut off. Returns whether the journal had
+// anything new.
 bool take_journal(v1::Tuning& tuning, const v1::Tuning::Shard& shard, std::string_view journal) {
   v1::Tuning::Worker& worker = worker_on(tuning, shard.node());
   bool progressed = false;

@@ -16,7 +16,7 @@ std::optional<Word> option_value(const Command& command, const std::string& key)
   return command.value(vllm().traits.options.find(key)->flag);
 }
 
-// So that its variables are filled where the job runs.
+// Returns the word's shell text, so that its variables are expanded where the job runs.
 std::string as_written(const Command& command, const Word& word) {
   if (word.literal) return shell_path(word.value);
   return command.text().substr(word.span.begin, word.span.end - word.span.begin);

@@ -6,25 +6,25 @@
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 
-// What a recipe's engine would do with a tuned file, and where it can be tuned.
+// Decides whether a launch would read a tuned MoE file, and on which nodes it can be tuned. Pure; any thread.
 namespace sparkd::core {
 
-// Refuses a launch of which it is plain that it would read none.
+// Refuses a launch that plainly would read no tuned file.
 Result<> check_tunable(const v1::Launch& launch);
 
-// The files that the engine's log says it has looked for, or else why there is no point in tuning.
+// Returns the files that the engine's log says it has looked for, or else why tuning would change nothing.
 Result<Strings> wanted_files(const std::vector<v1::Finding>& findings);
-// Whether the log says that the engine has read a file of that name.
+// Returns whether the log says that the engine has read a file of that name.
 bool has_read(const v1::Setup& setup, const std::string& name);
 
-// Shell text that tells the tuning job the model, the parallelism and the quantisation, as they will be served.
+// Returns the flags that tell the tuning job the model, parallelism and quantization, as they will be served.
 Result<std::string> shape_arguments(const v1::Launch& launch);
 
-// Whether the launch gives the engine a folder of its own, and so keeps the cluster's files from it.
+// Returns whether the launch names a tuned folder of its own, which hides the cluster's files from the engine.
 bool has_own_folder(const v1::Launch& launch);
 
-// Ids of those that are online, are not drained, and run nothing but the experiment's own jobs. Where some of them have
-// a GPU, only those.
+// Returns the ids of nodes that are online, not drained, and run only the experiment's own jobs. If any node has a GPU,
+// nodes without one are left out.
 Strings idle_nodes(const Cluster& cluster, const v1::Experiment& experiment);
 
 }  // namespace sparkd::core

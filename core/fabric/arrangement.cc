@@ -8,7 +8,7 @@ namespace sparkd::core {
 namespace {
 
 using Indices = std::vector<size_t>;
-// For each host, those that it reaches, in the order of its ports.
+// Lists for each host the hosts that it reaches, in the order of its ports.
 using Graph = std::vector<Indices>;
 
 Graph graph_of(const Hosts& hosts, bool rdma) {
@@ -28,7 +28,7 @@ Graph graph_of(const Hosts& hosts, bool rdma) {
   return graph;
 }
 
-// Depth first, so it takes a bounded number of steps even for a large and dense graph.
+// Searches depth first. `steps_left` bounds the search in a large and dense graph.
 bool extend(const Graph& graph, Indices& group, size_t count, bool as_ring, int& steps_left) {
   if (group.size() == count) return has(graph[group.back()], group.front());
   Indices next = graph[group.back()];

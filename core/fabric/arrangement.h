@@ -2,17 +2,17 @@
 
 #include "core/model/host.h"
 
-// Which nodes make a good group, and in which order. Results are indices into `hosts`.
+// Chooses well-connected nodes for a group, and their rank order. Results are indices into `hosts`. Pure; any thread.
 namespace sparkd::core {
 
-// `count` of the hosts that all reach each other over the fabric, or else make a ring; with RDMA if any do. Earlier
-// hosts are preferred, and come first. Empty if there is no such group.
+// Chooses `count` hosts that all reach each other over the fabric, or else form a ring, with RDMA if possible. Earlier
+// hosts are preferred, and come first. The result is empty if there is no such group.
 std::vector<size_t> choose_cabled(const Hosts& hosts, size_t count);
 
-// From the first host along the cables of a mesh or a ring, leaving each by its first port where that is possible. Any
+// Orders a mesh or a ring along its cables from the first host, leaving each host by its first port if possible. Any
 // other group keeps its order.
 std::vector<size_t> rank_order(const Hosts& hosts);
-// Whether they are a ring, and not in its order.
+// Returns whether the hosts form a ring, and are listed in another order.
 bool are_out_of_order(const Hosts& hosts);
 
 }  // namespace sparkd::core

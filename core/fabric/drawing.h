@@ -2,15 +2,16 @@
 
 #include "core/fabric/network.h"
 
+// Draws the fabric as text, for `sparkd fabric`. Pure; any thread.
 namespace sparkd::core {
 
-// The nodes that are online, in the order that ranks on all of them would have, from the first by name.
+// Returns the online nodes in the rank order of a group that uses them all, starting from the first by name.
 Hosts hosts_in_rank_order(const v1::ClusterStatus& status);
 
-// The cables and what has been measured on them, as text.
+// Draws the cables, and lists what has been measured on them.
 std::string draw_fabric(const v1::ClusterStatus& status);
 
-// The figures of a test, and what is wrong with them.
+// Formats the figures of a link test, and what is wrong with them.
 std::string describe(const v1::LinkResult& result);
 
 }  // namespace sparkd::core

@@ -29,7 +29,7 @@ std::vector<Rail> links_to_test(const Hosts& hosts) {
   return both;
 }
 
-// -F: a Spark's cores have different clocks, at which perftest would stop.
+// -F is needed because a Spark's cores have different clocks, at which perftest would stop.
 Strings perftest_command(const v1::LinkTest& test, uint32_t port) {
   const bool bandwidth = test.kind() == v1::LinkTest::RDMA_BANDWIDTH;
   Strings words = words_of(bandwidth ? "ib_write_bw --report_gbits -s 65536 -n 20000" : "ib_write_lat -s 2 -n 2000");
@@ -39,7 +39,7 @@ Strings perftest_command(const v1::LinkTest& test, uint32_t port) {
   return words;
 }
 
-// The row below the heading: bytes, iterations, and then peak and average, or least, most and typical.
+// The row below the heading has bytes, iterations, and then peak and average, or least, most and typical.
 std::optional<double> parse_perftest(v1::LinkTest::Kind kind, std::string_view output) {
   const bool bandwidth = kind == v1::LinkTest::RDMA_BANDWIDTH;
   const size_t heading = output.find(bandwidth ? "BW average[Gb/sec]" : "t_typical[usec]");

@@ -9,7 +9,7 @@
 namespace sparkd::core {
 namespace {
 
-// The probe's own, in agent/payload/nccl_probe.
+// The exit statuses of agent/payload/nccl_probe.
 constexpr int kCannotRun = 69;
 constexpr int kFailed = 70;
 
@@ -55,7 +55,7 @@ bool NcclSettings::wants_sockets() const {
          (all.contains("NCCL_NET") && lower(all.at("NCCL_NET")) == "socket");
 }
 
-// Where the probe lacks a setting of the engine's, its failure proves nothing.
+// If the NCCL probe may lack one of the engine's settings, its failure proves nothing.
 std::string nccl_probe_prelude(const NcclProbeArgs& args, const NcclSettings& settings) {
   return nccl_probe_command(args, settings, 32, 60) +
          (settings.computed ? "" : fmt::format("; [ $sparkd_status != {} ]", kFailed));

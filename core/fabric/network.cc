@@ -111,7 +111,7 @@ void use_rdma(const Hosts& hosts, const RdmaPlan& plan, Network& network) {
   for (const Rail& rail : plan.rails) check_mtu(hosts, rail.near, rail.far, network);
 }
 
-// Without a cable, a Spark's may have left the PCI bus.
+// A Spark counts even without a device, since its ConnectX may leave the PCI bus when it has no cable.
 bool has_rdma_device(const Host& host) {
   return is_spark(host.inventory) ||
          std::ranges::any_of(host.inventory.interfaces(), [](const auto& it) { return !it.rdma_device().empty(); });

@@ -7,12 +7,13 @@
 #include "core/model/host.h"
 #include "platform/result.h"
 
+// Derives each rank's address and NCCL variables from the nodes' interfaces. Pure; any thread.
 namespace sparkd::core {
 
 using Environment = std::map<std::string, std::string>;
 
 struct RankNetwork {
-  std::string address;  // Where the other ranks reach this one.
+  std::string address;  // The address at which the other ranks reach this one.
   Environment env;
 };
 
@@ -25,15 +26,15 @@ struct Network {
 
 enum class Transport : unsigned char {
   kRequireRdma,  // Nodes that all have RDMA links are refused if one is missing between them.
-  kPreferRdma,   // They fall back to TCP.
+  kPreferRdma,   // A missing RDMA link means TCP.
   kSockets,      // The user wants TCP.
 };
 
-// For hosts in rank order. They meet on the best subnet that all share: RDMA first, then by speed and MTU; with none,
-// at their nodes' own addresses. NCCL gets the RDMA devices that reach the other ranks.
+// Derives the network for hosts in rank order. The ranks meet on the best subnet that all share: RDMA first, then by
+// speed and MTU. With none, they use their nodes' own addresses. NCCL gets the RDMA devices that reach the other ranks.
 Result<Network> derive_network(const Hosts& hosts, Transport transport = Transport::kRequireRdma);
 
-// Sparks on a switch, addressed as NVIDIA's guide does it, for planning without a cluster.
+// Returns Sparks on a switch, addressed as in NVIDIA's guide, for planning without a cluster.
 Hosts ideal_sparks(size_t count);
 
 }  // namespace sparkd::core

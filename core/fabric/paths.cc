@@ -11,7 +11,7 @@ namespace {
 using Nodes = std::map<std::string, v1::Inventory>;
 
 struct Link {
-  std::string address;  // At the far end.
+  std::string address;  // The address of the far end.
   bool fabric = false;
   std::pair<uint32_t, uint32_t> quality;
 };
@@ -50,7 +50,7 @@ std::vector<TransferPath::Hop> fabric_hops(const Nodes& nodes, const std::string
   return hops;
 }
 
-// The nodes after `from`. Empty if the fabric does not join the two.
+// Returns the nodes that follow `from` on the shortest chain, or none if the fabric does not join the two.
 Strings shortest_chain(const Nodes& nodes, const std::string& from, const std::string& to) {
   std::map<std::string, Strings> chains{{from, {}}};
   for (std::deque<std::string> queue{from}; !queue.empty(); queue.pop_front()) {

@@ -14,7 +14,7 @@ std::vector<Rail> rdma_rails(const Hosts& hosts, size_t near, size_t far) {
   return rails;
 }
 
-// Of every two hosts, or only of those that follow each other.
+// Returns the rails between every two hosts or, for a ring, between neighbors.
 Result<std::vector<Rail>> rails_of(const Hosts& hosts, bool ring) {
   std::vector<Rail> all;
   for (size_t near = 0; near < hosts.size(); ++near) {
@@ -35,7 +35,7 @@ std::vector<Rail> both_ways(const std::vector<Rail>& rails) {
   return all;
 }
 
-// NCCL then finds the device for a peer by its subnet, so that must not be another cable's too.
+// Makes NCCL find the device for a peer by its subnet, which no other cable may share.
 Result<> route_by_subnet(const Hosts& hosts, RdmaPlan& plan) {
   constexpr uint32_t kDefaultPrefix = 24;
   const std::vector<Rail> all = both_ways(plan.rails);

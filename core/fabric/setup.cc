@@ -35,7 +35,7 @@ bool is_clear_of(const Range& range, const Ranges& others) {
 
 std::vector<Lane> lanes_of(const Cable& cable) {
   std::map<std::pair<int, size_t>, Lane> lanes;
-  std::map<size_t, int> ports_seen;  // A node may have two on one switch.
+  std::map<size_t, int> ports_seen;  // A node may have two ports on one switch.
   std::vector<Port> ports = cable.ports;
   std::ranges::stable_sort(ports, {}, &Port::host);
   for (const Port& port : ports) {
@@ -49,12 +49,12 @@ std::vector<Lane> lanes_of(const Cable& cable) {
   return all;
 }
 
-// In double quotes, which an interface's name may hold too.
+// Quotes an interface's name for YAML. The name may hold quotes itself.
 std::string quoted(const std::string& name) {
   return '"' + replace_all(replace_all(name, "\\", "\\\\"), "\"", "\\\"") + '"';
 }
 
-// Without DHCP, whose retries upset mDNS, and without link-local addresses, which would come first in the GID table.
+// DHCP is off because its retries upset mDNS, and link-local addresses because they would come first in the GID table.
 std::string netplan_text(const v1::FabricSetup::NodeFile& file) {
   std::string text = "# Written by `sparkd fabric setup`.\nnetwork:\n  version: 2\n  ethernets:\n";
   for (const v1::FabricSetup::Assignment& it : file.assignments()) {
@@ -77,7 +77,7 @@ class Proposer {
     }
     if (lanes_.empty() && !has_managed_lane_) return nothing_found();
     gather_routes();
-    // Those that keep their subnet go first, so that no new one takes it.
+    // Lanes that keep their subnet go first, so that no new lane takes it.
     std::vector<std::optional<Range>> ranges;
     for (const Lane& lane : lanes_) {
       if (ranges.emplace_back(present_range(lane))) taken_.push_back(*ranges.back());
@@ -117,7 +117,7 @@ class Proposer {
     } else if (managed == lane.end()) {
       setup_.add_warnings(name_of(hosts_, lane.front()) + " is up, and leads to no other node");
     }
-    // What an earlier file gave it must not go with that file.
+    // An address from our earlier file is kept, or it would go when that file is replaced.
     for (const LinkEnd& end : lane) {
       const v1::Checkup::NetplanFile* file = own_file(end.host);
       if (file != nullptr && has(file->interfaces(), end.interface->name()) && !end.interface->addresses().empty())
@@ -166,7 +166,7 @@ class Proposer {
     return std::nullopt;
   }
 
-  // Clear of the low numbers that home routers use.
+  // The ranges avoid the low numbers that home routers use.
   Result<Range> free_range(const Lane& lane) {
     for (const auto& [start, count] : {std::pair("192.168.100.0", 155U), {"10.207.0.0", 256U}, {"172.30.0.0", 256U}}) {
       for (uint32_t number = 0; number < count; ++number) {
@@ -237,11 +237,11 @@ class Proposer {
 
   const Hosts& hosts_;
   const std::vector<v1::Checkup>& checkups_;
-  std::vector<v1::FabricSetup::NodeFile> files_;  // By host.
+  std::vector<v1::FabricSetup::NodeFile> files_;  // One for each host.
   std::vector<Lane> lanes_;
   bool has_managed_lane_ = false;
   Ranges taken_;
-  Ranges given_up_;  // What the lanes have now.
+  Ranges given_up_;  // The subnets that the lanes have now.
   v1::FabricSetup setup_;
 };
 

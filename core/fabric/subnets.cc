@@ -19,7 +19,7 @@ std::vector<LinkEnd> ends_of(const Hosts& hosts, size_t host, bool rdma) {
   return ends;
 }
 
-// Where a host has several ends in one subnet, as twins often do, each goes with its like on the other hosts.
+// If a host has several ends in one subnet, as twins often do, each is paired with its like on the other hosts.
 std::vector<Subnet> shared_subnets(const Hosts& hosts, bool rdma) {
   std::vector<std::vector<LinkEnd>> ends;
   ends.reserve(hosts.size());

@@ -2,16 +2,16 @@
 
 #include "core/fabric/topology.h"
 
-// The subnets that reach every host of a group.
+// Finds the subnets that reach every host of a group. Pure; any thread.
 namespace sparkd::core {
 
-using Subnet = std::vector<LinkEnd>;  // By host.
+using Subnet = std::vector<LinkEnd>;  // A subnet has one end for each host.
 
-// The fastest, with RDMA if there is one. Empty if there is none.
+// Returns the fastest subnet, with RDMA if there is one. The result is empty if the hosts share none.
 Subnet best_subnet(const Hosts& hosts);
 
-// Those that NCCL can use side by side. It pairs the ranks' devices by their order, so that must be the same on every
-// host; and a second device on one PCIe link adds no bandwidth.
+// Returns the subnets that NCCL can use side by side. NCCL pairs the ranks' devices by their order, so the order must
+// be the same on every host. A second device on one PCIe link adds no bandwidth.
 std::vector<Subnet> rdma_subnets(const Hosts& hosts);
 
 }  // namespace sparkd::core

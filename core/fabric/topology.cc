@@ -14,7 +14,7 @@ const v1::Neighbour* heard_by(const v1::Interface& listener, const v1::Interface
   return found != listener.neighbours().end() ? &*found : nullptr;
 }
 
-// RDMA's addresses first.
+// Tries the RDMA addresses first.
 std::optional<Rail> rail_of(LinkEnd near, LinkEnd far) {
   near.address = rdma_address(*near.interface);
   far.address = rdma_address(*far.interface);
@@ -42,7 +42,7 @@ std::vector<Port> all_ports(const Hosts& hosts) {
   return ports;
 }
 
-// kUnknown where only the addresses join them.
+// Returns kUnknown if only their addresses join the ports.
 Contact contact_of(const Port& a, const Port& b) {
   Contact best = Contact::kSilent;
   for (const v1::Interface* ours : a.twins) {

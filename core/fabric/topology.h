@@ -4,8 +4,8 @@
 
 #include "core/model/host.h"
 
-// Which node reaches which. Addresses suggest a link, and the frames that agents send each other confirm or refute it.
-// Results point into the hosts that they are made from.
+// Works out which interfaces are cabled together. Addresses suggest a link, and neighbor discovery confirms or refutes
+// it. Results point into the hosts that they were made from. Pure; any thread.
 namespace sparkd::core {
 
 enum class Contact : unsigned char { kHeard, kUnknown, kSilent };
@@ -16,9 +16,9 @@ struct LinkEnd {
   const v1::Interface* interface = nullptr;
   const v1::Address* address = nullptr;
 };
-// By their addresses, unless the frames say otherwise. An address that both have leads to no other machine.
+// Judges by the addresses, unless neighbor discovery says otherwise. An address that both ends have leads nowhere.
 bool reach_each_other(const LinkEnd& a, const LinkEnd& b);
-// NODE:INTERFACE
+// Formats an end as NODE:INTERFACE.
 std::string name_of(const Hosts& hosts, const LinkEnd& end);
 
 // Two fabric interfaces that can exchange packets.
@@ -27,9 +27,9 @@ struct Rail {
   LinkEnd far;
   bool rdma = false;
 };
-// Each interface is in at most one.
+// Each interface is in at most one rail.
 std::vector<Rail> rails_between(const Hosts& hosts, size_t near, size_t far);
-// Why large packets do not pass between the two, if they do not.
+// Returns why large packets do not pass between the two ends, if they do not.
 std::optional<std::string> mtu_mismatch(const Hosts& hosts, const LinkEnd& a, const LinkEnd& b);
 
 // A socket for a cable: a fabric interface that is up, with its twin.
@@ -37,15 +37,15 @@ struct Port {
   size_t host = 0;
   std::vector<const v1::Interface*> twins;
 };
-// With more than two ports, it is a switch. With one, it leads to no node.
+// Ports that reach each other. More than two ports mean a switch, and a lone port leads to no node.
 struct Cable {
   std::vector<Port> ports;
   bool confirmed = false;
 };
-// They need no addresses once they are confirmed.
+// Ports need no addresses to be found, if neighbor discovery has confirmed their cable.
 std::vector<Cable> find_cables(const Hosts& hosts);
 
-// single, ethernet, pair, switch, mesh, ring or mixed. Two nodes alone on a switch look like a pair.
+// Returns single, ethernet, pair, switch, mesh, ring or mixed. Two nodes alone on a switch look like a pair.
 std::string shape_of(const Hosts& hosts);
 
 }  // namespace sparkd::core

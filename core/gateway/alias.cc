@@ -36,7 +36,7 @@ Result<> check_parameters(const std::string& text) {
   return {};
 }
 
-// With its keys in order.
+// Returns the JSON with its keys sorted.
 std::string normal_form(const std::string& parameters) {
   return parameters.empty() ? "" : nlohmann::json::parse(parameters).dump();
 }

@@ -22,7 +22,7 @@ bool Dispatcher::set_routes(Routes routes) {
   return true;
 }
 
-// The one with the fewest requests, and of those the one whose turn it is.
+// Chooses the backend with the fewest requests, and takes turns among equals.
 const Backend* Dispatcher::choose(const NamedModel& model, const Route& route, Time now) {
   const Backend* best = nullptr;
   const auto order = [&](const Backend& it) {

@@ -10,37 +10,39 @@
 
 namespace sparkd::core {
 
-// Decides where each request goes, whether it waits, and when it has waited enough.
+// The gateway's load balancer. Decides where each request goes, whether it waits, and when it has waited too long.
+// Pure; one thread at a time.
 class Dispatcher {
  public:
-  using Time = std::chrono::milliseconds;          // On any monotonic clock.
-  static constexpr size_t kMaxQueueLength = 1024;  // Of one deployment.
+  using Time = std::chrono::milliseconds;          // Any monotonic clock will do.
+  static constexpr size_t kMaxQueueLength = 1024;  // The limit for one deployment.
   static constexpr std::chrono::seconds kLowMemoryTimeout{5};
-  static constexpr std::chrono::seconds kUnreachableTimeout{15};  // That is said to be ready, and cannot be reached.
+  // How long a request waits for a ready engine that cannot be reached.
+  static constexpr std::chrono::seconds kUnreachableTimeout{15};
   static constexpr std::chrono::seconds kEjectionTime{1};
 
   // One request's place: in a queue, at a backend, or neither.
   struct Ticket {
     std::string name;
     Time arrived{};
-    std::shared_ptr<const NamedModel> model;  // Unset for a name that is not known.
+    std::shared_ptr<const NamedModel> model;  // Unset if the name is unknown.
     std::shared_ptr<const Backend> backend;
     bool queued = false;
-    std::string reason;  // Why it waits.
+    std::string reason;  // The reason why the request waits.
     std::optional<Time> low_memory_since;
     std::optional<Time> unreachable_since;
     bool has_just_failed = false;
   };
 
-  // False if they are as before.
+  // Returns false if the routes are unchanged.
   bool set_routes(Routes routes);
   const std::shared_ptr<const Routes>& routes() const { return routes_; }
 
-  // Gives the claim a backend or a place in a queue, or refuses it. Call it again while the claim is queued.
+  // Gives the ticket a backend or a place in a queue, or refuses it. Call this again while the ticket is queued.
   std::optional<Refusal> dispatch(Ticket& ticket, Time now);
-  // Its backend has not answered, and is passed over for a moment.
+  // Takes the ticket's backend out of rotation for a moment, because it has not answered.
   void eject(Ticket& ticket, const std::string& error, Time now);
-  // True if its backend is no longer routed to, and now has no request left.
+  // Gives up the ticket's place. Returns true if that was the last request of a backend that is no longer routed to.
   bool leave(Ticket& ticket, Time now);
 
   Usage usage(Time now) const;
@@ -64,8 +66,8 @@ class Dispatcher {
   std::optional<Refusal> keep_waiting(Ticket& ticket, Route route, Time now);
 
   std::shared_ptr<const Routes> routes_ = std::make_shared<const Routes>();
-  std::map<std::string, Load> loads_;    // By backend.
-  std::map<std::string, Queue> queues_;  // By route.
+  std::map<std::string, Load> loads_;    // Keyed by backend id.
+  std::map<std::string, Queue> queues_;  // Keyed by route name.
   uint64_t turns_ = 0;
 };
 

@@ -71,7 +71,7 @@ size_t JsonScanner::scan_word(std::string_view piece, const Visit& visit) {
   // Prompts as tokens, and embeddings, are long arrays of numbers that nobody here reads.
   if (!is_number || frames_.back().closer == '}') keep(text_, piece.substr(0, length));
   if (length == piece.size()) return length;
-  // Python writes and reads the last two.
+  // Python writes and reads NaN and Infinity.
   const bool is_sound =
       is_number || text_ == "null" || text_ == "true" || text_ == "false" || text_ == "NaN" || text_ == "Infinity";
   state_ = is_sound ? end_value(offset_ + length, visit) : State::kBroken;

@@ -7,29 +7,29 @@
 
 namespace sparkd::core {
 
-// Finds the members of a JSON object that arrives in pieces, and where they stand, without building it. The libraries
-// give no positions. It checks the structure, and leaves numbers and escapes to whoever reads them.
+// Finds the members of a JSON object and their byte positions, which JSON libraries do not give, as the text arrives in
+// pieces. The scanner checks the structure, and leaves numbers and escapes to its caller. Pure; one thread at a time.
 class JsonScanner {
  public:
   static constexpr size_t kDeepest = 256;
   static constexpr size_t kKeptOfAText = 1024;
 
   struct Member {
-    size_t depth = 0;         // 1 in the outermost object.
-    std::string_view parent;  // The key of the member that it is in, arrays aside.
-    std::string_view key;     // This and `text` are as written, without quotes, and may be cut.
+    size_t depth = 0;         // The outermost object has depth 1.
+    std::string_view parent;  // The key of the enclosing member, not counting arrays.
+    std::string_view key;     // `key` and `text` are as written, without quotes, and may be cut.
     char kind = 0;            // The value's first character.
-    std::string_view text;    // Of a string, a number or a word.
+    std::string_view text;    // The value, if it is a string, a number or a word.
     size_t begin = 0;
     size_t value_begin = 0;
     size_t end = 0;
   };
   using Visit = std::function<void(const Member&)>;
 
-  // Visits each member at its end. False once the text is no JSON object, or is too deep.
+  // Visits each member at its end. Returns false once the text is no JSON object, or is too deep.
   bool feed(std::string_view piece, const Visit& visit);
   bool is_whole() const { return state_ == State::kAfter && frames_.empty(); }
-  // Of the next byte, or of the one that was refused.
+  // Returns the position of the next byte, or of the byte that was refused.
   size_t offset() const { return offset_; }
   void restart();
 

@@ -65,7 +65,7 @@ void ReplyReader::take_text(const JsonScanner::Member& member) {
     content = key == "text" || key == "partial_json" || (key == "type" && text == "tool_use");
     ran_out_ = ran_out_ || (key == "stop_reason" && text == "max_tokens");
   } else {
-    // Only the type says what a text is, and it may come after it.
+    // Only the type says what a text is, and the type may come after the text.
     const bool is_type = key == "type" && parent != "tools" && parent != "tool_choice";
     reasoning_ = reasoning_ || (is_type && contains(text, "reasoning"));
     content_ = content_ || (is_type && (contains(text, "output_text") || contains(text, "function_call")));

@@ -8,7 +8,7 @@
 
 namespace sparkd::core {
 
-// Learns from a reply's body, as it passes, what the metrics need. It keeps none of it.
+// Reads token counts and errors from a reply's body as it passes, without keeping the body. Pure; one thread at a time.
 class ReplyReader {
  public:
   ReplyReader(Dialect dialect, bool is_stream) : dialect_(dialect), is_stream_(is_stream) {}
@@ -16,11 +16,11 @@ class ReplyReader {
   void feed(std::string_view piece);
 
   uint64_t prompt_tokens() const { return prompt_tokens_; }
-  // For a stream that does not say, its events with output, which is one for each token with most engines.
+  // If a stream reports no usage, this counts its events with output. Most engines send one for each token.
   uint64_t generated_tokens() const { return generated_tokens_.value_or(events_with_output_); }
   bool has_output() const { return events_with_output_ > 0; }
   bool has_error() const { return error_; }
-  // Whether the stream's last event has passed, after which clients may hang up.
+  // Returns whether the stream's last event has passed, after which clients may hang up.
   bool has_ended() const { return ended_; }
   bool ran_out_while_reasoning() const { return ran_out_ && reasoning_ && !content_; }
   bool is_between_events() const { return is_stream_ && line_ == 0 && !in_event_; }
@@ -33,7 +33,7 @@ class ReplyReader {
   Dialect dialect_;
   bool is_stream_;
   JsonScanner scanner_;
-  size_t line_ = 0;  // How much of it has come.
+  size_t line_ = 0;  // The number of bytes of the current line so far.
   bool is_data_ = true;
   bool in_event_ = false;
   bool line_has_output_ = false;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kMaxMergedBytes = size_t{16} * 1024;
 
-// Of a string without its quotes. Empty if it has a wrong escape.
+// Decodes a JSON string that has no quotes. Returns "" for a wrong escape.
 std::string unescaped(std::string_view text) {
   if (!contains(text, "\\")) return std::string(text);
   const Json parsed = Json::parse(fmt::format("\"{}\"", text), nullptr, false);
@@ -48,7 +48,7 @@ RequestBody::RequestBody(std::string_view content_type, size_t expected_bytes) :
 }
 
 Result<> RequestBody::add(std::string_view piece) {
-  // Not before it is plain that the bytes are coming.
+  // The announced size is reserved only once the bytes are plainly coming.
   if (bytes_->size() > kMaxMergedBytes && bytes_->capacity() < expected_bytes_) bytes_->reserve(expected_bytes_);
   *bytes_ += piece;
   while (is_form() && delimiters_.size() <= kMaxFields) {

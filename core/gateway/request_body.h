@@ -9,7 +9,7 @@
 
 namespace sparkd::core {
 
-// A request's body, which is JSON or a form. All that the gateway does not change stays byte for byte.
+// A request's JSON or form body. Whatever the gateway does not change stays byte for byte. Pure; one thread at a time.
 class RequestBody {
  public:
   static constexpr size_t kMaxFields = 1024;
@@ -46,7 +46,7 @@ class RequestBody {
   };
 
   Result<> find_parts();
-  // The last of that name, which is the one that engines take. Empty if there is none.
+  // Returns the last field of that name, which is the one that engines take, or "".
   std::string_view value_of(std::string_view name) const;
   std::string_view span(size_t begin, size_t end) const { return std::string_view(*bytes_).substr(begin, end - begin); }
 

@@ -7,15 +7,16 @@
 
 #include "core/gateway/routes.h"
 
+// The gateway's request counters and histograms, from which its metrics are made. Pure; any thread.
 namespace sparkd::core {
 
-// In place of a key's name. No key can be called so.
+// These two stand in for a key's name. No real key can have either name.
 inline constexpr const char* kNoKey = "(none)";
 inline constexpr const char* kChatKey = "(chat)";
 
-// What has come of one request.
+// The outcome of one request.
 struct RequestRecord {
-  std::string model;  // Empty unless it is a known one, so that no client can make up labels.
+  std::string model;  // Empty unless the model is known, so that no client can make up metric labels.
   std::string key = kNoKey;
   unsigned status = 0;
   std::string error;
@@ -38,7 +39,7 @@ struct DurationHistogram {
 };
 
 struct RequestStats {
-  std::map<unsigned, uint64_t> requests;  // By status.
+  std::map<unsigned, uint64_t> requests;  // Keyed by HTTP status.
   std::map<std::string, uint64_t> errors;
   uint64_t prompt_tokens = 0;
   uint64_t generated_tokens = 0;
@@ -48,11 +49,11 @@ struct RequestStats {
   DurationHistogram first_token;
 };
 
-// By model and key.
+// The statistics, keyed by model and API key.
 using RequestStatsMap = std::map<std::pair<std::string, std::string>, RequestStats>;
 
 void record_request(RequestStatsMap& stats, const RequestRecord& record);
-// Those of models and keys that are gone.
+// Drops the statistics of models and keys that no longer exist.
 void prune_request_stats(RequestStatsMap& stats, const Routes& routes);
 
 }  // namespace sparkd::core

@@ -11,7 +11,7 @@ namespace {
 
 using State = Route::State;
 
-// Until an agent has told what the engine lists, its command does.
+// Until an agent has reported the engine's list of models, the names come from the engine's command.
 Strings model_names(const v1::Group& group) {
   Strings names(group.outcome().model_names().begin(), group.outcome().model_names().end());
   if (!names.empty() || group.attempt().plan().ranks().empty()) return names;
@@ -34,7 +34,7 @@ bool falls_near_floor(const NodeView& view, const v1::Supervision& own) {
          health.memory_available_bytes() + (32 * kMiB) <= std::ranges::max(view.memory_peaks);
 }
 
-// Of several replicas or groups, the best decides.
+// The best state among a route's replicas and groups decides.
 void offer(Route& route, State state, std::string reason) {
   if (state >= route.state && !route.reason.empty()) return;
   route.state = std::min(route.state, state);
@@ -112,7 +112,7 @@ void add_outside(const v1::Alias& alias, const Result<Environment>& secrets, Rou
                             .models = {alias.model().empty() ? alias.name() : alias.model()}});
 }
 
-// Of a deployment whose other replicas or revisions may serve other models.
+// Returns the state of one model of a deployment whose other replicas or revisions may serve other models.
 State state_for(const Route& route, const v1::Group& group, const std::string& served) {
   if (route.backends.empty()) return route.state;
   if (std::ranges::any_of(route.backends, [&](const Backend& it) { return has(it.models, served); }))

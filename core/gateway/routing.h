@@ -5,11 +5,12 @@
 #include "core/reconcile/on_demand.h"
 #include "sparkd/v1/gateway.pb.h"
 
+// Builds the gateway's routing snapshot from the cluster's state. Pure; any thread.
 namespace sparkd::core {
 
-// What the gateway is told besides the cluster.
+// The gateway's stored settings.
 struct GatewayConfig {
-  std::map<std::string, v1::Alias> aliases;  // These two by name.
+  std::map<std::string, v1::Alias> aliases;  // Both maps are keyed by name.
   std::map<std::string, v1::ApiKey> keys;
 };
 

@@ -11,7 +11,7 @@ constexpr auto kBetweenPastReadings = 100ms;
 constexpr auto kDriverErrorLasts = 10s;
 constexpr auto kBetweenWarnings = 10min;
 
-// Soon enough to meet the floor at the fastest that memory can be taken, 20 GB a second.
+// Returns a pause short enough to catch the floor at the fastest that memory can be taken, 20 GB a second.
 std::chrono::milliseconds pause_for(uint64_t headroom) {
   constexpr uint64_t kBytesPerMillisecond = 20'000'000;
   return std::chrono::milliseconds(std::clamp<uint64_t>(headroom / kBytesPerMillisecond, 5, 100));
@@ -36,7 +36,7 @@ uint64_t floor_on(const v1::GuardSample& guard, const v1::Supervision& recipe) {
                    recipe.memory_floor_bytes());
 }
 
-// The lesser of two spans' rates, so that one step down is no fall. 0 unless it goes on with this very reading.
+// Returns the lesser rate of two spans, so that one step down is no fall. The rate is 0 unless this reading falls too.
 uint64_t GuardRule::steady_loss_in_a_second(const MemoryReading& now) const {
   const auto rate = [](const MemoryReading& from, const MemoryReading& to) {
     return less_or_zero(from.available, to.available) * 1000 / std::max<uint64_t>(1, (to.time - from.time).count());
@@ -44,7 +44,7 @@ uint64_t GuardRule::steady_loss_in_a_second(const MemoryReading& now) const {
   return now.available < last_available_ ? std::min(rate(past_[5], past_[2]), rate(past_[2], now)) : 0;
 }
 
-// Sound starts log the error too, so it counts only once memory has fallen further.
+// Healthy starts log the driver's error too, so it counts only once memory has fallen further.
 bool GuardRule::falls_since_driver_error(const MemoryReading& now) {
   if (now.driver_error) driver_error_at_ = now.time;
   const bool in_distress = driver_error_at_ && now.time - *driver_error_at_ < kDriverErrorLasts &&
@@ -63,7 +63,7 @@ Alarm GuardRule::alarm_for(const MemoryReading& now, bool driver_failed) const {
   return headroom < kWarningMargin ? Alarm::kNearFloor : Alarm::kNone;
 }
 
-// A victim that is dying may still take some, before it gives all back.
+// A dying victim may still take some memory before it gives all back.
 bool GuardRule::still_falls(const MemoryReading& now) {
   if (!mark_) return true;
   mark_ = std::max(*mark_, now.available);
@@ -73,7 +73,7 @@ bool GuardRule::still_falls(const MemoryReading& now) {
 GuardDecision GuardRule::judge(const MemoryReading& now) {
   GuardDecision decision{alarm_for(now, falls_since_driver_error(now))};
   const bool runs_out = decision.alarm > Alarm::kNearFloor;
-  // What was short before we watched is not our ranks' doing.
+  // A shortage that was there at the first reading is not our ranks' doing.
   if (!std::exchange(last_available_, now.available) && runs_out) mark_ = now.available;
   if (now.time - past_[0].time >= kBetweenPastReadings) {
     std::shift_right(past_.begin(), past_.end(), 1);

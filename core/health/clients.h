@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 
+// Tells from TCP counters whether an engine is answering its clients. Pure; any thread.
 namespace sparkd::core {
 
 // The engine's end of a client's connection, as the kernel counts it.
@@ -14,9 +15,9 @@ struct ClientSocket {
   bool backed_up = false;   // The client has not taken all that was sent.
 };
 
-using ClientSockets = std::map<uint64_t, ClientSocket>;  // By the kernel's id.
+using ClientSockets = std::map<uint64_t, ClientSocket>;  // Keyed by the kernel's socket id.
 
-// What an engine's clients, other than sparkd's own requests, are getting from it.
+// The state of an engine's clients, not counting sparkd's own requests.
 struct ClientActivity {
   bool connected = false;
   bool waiting = false;

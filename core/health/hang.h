@@ -6,25 +6,26 @@
 #include "core/model/cluster.h"
 #include "platform/result.h"
 
+// Judges from the ranks' vitals whether an engine hangs or a start is stuck. Pure; any thread.
 namespace sparkd::core {
 
-// Of all of a group's ranks together.
+// The vitals of all of a group's ranks together.
 struct GroupVitals {
   std::chrono::milliseconds quiet{};
   std::chrono::milliseconds unanswered{};
   std::vector<const v1::Vitals*> ranks;
 };
-// Nothing unless every rank is released and can be seen now.
+// Returns nothing unless every rank is released and its node is online.
 std::optional<GroupVitals> vitals_of(const Cluster& cluster, const v1::Group& group);
 
 struct Hang {
-  int rank = 0;  // The frozen one, or else the first.
+  int rank = 0;  // The frozen rank, or else the first.
   Error error;
 };
-// For a group that is ready, or whose start is stuck.
+// Returns the hang of a ready group, or of a start that is stuck.
 std::optional<Hang> find_hang(const Cluster& cluster, const v1::Group& group);
 
-// For a start that shows no progress, and no evidence of failure either.
+// Describes a start that shows no progress, and no evidence of failure either.
 std::optional<std::string> describe_slow_start(const Cluster& cluster, const v1::Group& group);
 
 }  // namespace sparkd::core

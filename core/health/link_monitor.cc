@@ -64,7 +64,7 @@ void LinkMonitor::watch_node(const NodeView& view, Time now) {
   }
 }
 
-// Without a cable, a Spark's ports may leave the PCI bus.
+// A missing interface counts as down, since a Spark's ports may leave the PCI bus without a cable.
 void LinkMonitor::watch_state(const NodeView& view, const std::string& name, Link& link, Time now) {
   const v1::Interface* interface = find_interface(view.report.inventory(), name);
   const bool up = interface != nullptr && interface->up();
@@ -90,7 +90,7 @@ void LinkMonitor::watch_state(const NodeView& view, const std::string& name, Lin
 
 // Stopping an engine flushes its queues, which the *_cqe_error counters count.
 void LinkMonitor::watch_errors(const NodeView& view, const v1::LinkSample& sample, Link& link, Time now) {
-  constexpr double kHarmless = 10;  // In a minute.
+  constexpr double kHarmless = 10;  // This many errors in a minute are normal.
   double total = 0;
   Strings kinds;
   for (const v1::Amount& it : sample.errors()) {
@@ -111,7 +111,7 @@ void LinkMonitor::watch_errors(const NodeView& view, const v1::LinkSample& sampl
   for (const v1::Amount& it : sample.errors()) link.errors[it.name()] = it.value();
 }
 
-// Empty unless every rank has its counters.
+// Returns nothing unless every rank has its counters.
 std::vector<LinkMonitor::Bytes> LinkMonitor::bytes_of(const Cluster& cluster, const v1::Group& group) {
   std::vector<Bytes> all;
   for (int rank = 0; rank < group.nodes_size(); ++rank) {

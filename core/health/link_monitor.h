@@ -6,17 +6,18 @@
 
 namespace sparkd::core {
 
-// Notices what goes wrong on the fabric while it is in use: links that drop or count errors, and NCCL on sockets.
+// Raises events for links that go down or count errors, and for NCCL using sockets in place of RDMA. Pure; one thread
+// at a time.
 class LinkMonitor {
  public:
-  using Time = std::chrono::milliseconds;  // On any monotonic clock.
-  // For each link, this many changes and one spell of errors are told within the period.
+  using Time = std::chrono::milliseconds;  // Any monotonic clock will do.
+  // Each link gets at most this many events about its state, and one about errors, within kPeriod.
   static constexpr size_t kMaxLinkEvents = 4;
   static constexpr std::chrono::minutes kPeriod{15};
   static constexpr std::chrono::seconds kTrafficSpan{6};
 
   std::vector<v1::Event> step(const Cluster& cluster, Time now);
-  // Call it after each test of a link, whose traffic could pass for an all-reduce.
+  // Call this after each link test, whose traffic could pass for an all-reduce.
   void discount_traffic(Time now) { discounted_until_ = now + kTrafficSpan / 2; }
   bool is_on_sockets(const std::string& attempt) const;
 
@@ -25,13 +26,13 @@ class LinkMonitor {
     bool up = true;
     uint64_t changes = 0;
     std::deque<Time> reported;
-    std::optional<Time> counted;  // When `errors` were.
+    std::optional<Time> counted;  // The time at which `errors` were read.
     std::map<std::string, double> errors;
     Time quiet_until{};
   };
   struct Node {
     std::string boot;
-    std::map<std::string, Link> links;  // Those that have been up.
+    std::map<std::string, Link> links;  // The links that have been up.
   };
   struct Bytes {
     double sent = 0;
@@ -52,8 +53,8 @@ class LinkMonitor {
   static std::vector<Bytes> bytes_of(const Cluster& cluster, const v1::Group& group);
   v1::Event& add_event(EventType type, v1::Event::Severity severity, const std::string& message);
 
-  std::map<std::string, Node> nodes_;             // By id.
-  std::map<std::string, GroupTraffic> attempts_;  // By id.
+  std::map<std::string, Node> nodes_;             // Keyed by node id.
+  std::map<std::string, GroupTraffic> attempts_;  // Keyed by attempt id.
   std::vector<v1::Event> events_;
   Time discounted_until_{};
 };

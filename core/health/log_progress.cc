@@ -10,7 +10,7 @@ namespace sparkd::core {
 
 bool is_own_request_line(std::string_view line) {
   static const RE2 access(R"(GET /metrics(?: HTTP/1\.1\S*| [\d.]+) \S*\d{3}\b)");
-  if (line.ends_with(": all slots are idle")) return true;  // What llama.cpp says after each.
+  if (line.ends_with(": all slots are idle")) return true;  // llama.cpp prints this after each request.
   if (contains(line, kProbeQuery)) return true;
   return contains(line, "GET /metrics ") && RE2::PartialMatch(printable(line), access);
 }
@@ -20,7 +20,7 @@ bool LogProgress::is_progress(std::string_view line) {
       R"((GET|POST|HEAD|PUT|DELETE|OPTIONS) +"?/|(?i:\b(received|added|aborted|abort|finished) request\b)|)"
       R"(throughput|SpecDecoding metrics|cache hit rate|(Decode|Prefill) batch|all slots are idle|cancel task|)"
       R"(Health check failed)");
-  // Dates, times of day, a bar's elapsed time and rate, uptimes in brackets, and ids.
+  // This matches dates, times of day, a bar's elapsed time and rate, uptimes in brackets, and ids.
   static const RE2 incidental(
       R"(\[[\d:]+<[^\]]*\]|\[ *\d+\.\d+\]|\+(\d+[hms])+|\d{2,4}[-/]\d\d([-/]\d\d)?[ T]+\d\d:[\d:.,]+|\d+:\d\d[\d:.,]*|)"
       R"(^\d+\.\d\d\.\d{3}\.\d{3}|\b1\d{9}(\d{3}|\.\d+)?\b|pid=\d+|\b[0-9a-f-]{12,}\b)");

@@ -6,11 +6,12 @@
 #include <string_view>
 #include <vector>
 
+// Finds signs of progress, and of fatal errors, in an engine's output. Pure; any thread.
 namespace sparkd::core {
 
 // Marks our own requests in an engine's access log.
 inline constexpr const char* kProbeQuery = "?sparkd-probe";
-// Whether the engine has only logged a scrape or a probe of ours.
+// Returns whether the line only logs a scrape or a probe of ours.
 bool is_own_request_line(std::string_view line);
 
 // Tells the lines of a log that show progress from those that an engine prints whether it works or not.
@@ -19,18 +20,18 @@ class LogProgress {
   bool is_progress(std::string_view line);
 
  private:
-  // Hashes, each in the slot that it names. A line that has lost its slot counts as new once more.
+  // The hashes of lines seen, each in the slot that it names. A line that has lost its slot counts as new once more.
   std::vector<uint32_t> seen_ = std::vector<uint32_t>(16384);
   bool after_frame_ = false;  // In a Python traceback, a frame's source text comes next.
 };
 
-// Whether the engine has said that its start is over, which its other processes may not have noticed.
+// Returns whether the line says that the start has failed, which the engine's other processes may not have noticed.
 bool is_fatal(std::string_view line);
 
-// Notices a progress bar or a row of dots in a rank's raw output. Its log shows neither until the line ends.
+// Notices a progress bar or a row of dots in a rank's raw output. The log shows neither until the line ends.
 class PartialLine {
  public:
-  // Whether the bytes add to a line that was begun a while ago. A line that is merely written in pieces does not.
+  // Returns whether the bytes add to a line that was begun a while ago, unlike a line that is merely written in pieces.
   bool grows(std::string_view bytes, std::chrono::milliseconds now);
 
  private:

@@ -10,7 +10,7 @@ std::vector<v1::Event> NodeEvents::read(const NodeView& view, const v1::Health& 
     events.emplace_back(event_of(type, message, severity)).set_node(view.node.name());
   };
   const v1::Health& before = view.report.health();
-  // After a start of our own, a recent one may be told twice, which beats not at all.
+  // After the controller starts, a recent Xid may be reported twice, which is better than never.
   constexpr double kRecentSeconds = 3600;
   const v1::XidSample& xids = health.xids();
   if (xids.count() > 0 && std::exchange(last_xids_[view.node.id()], xids.last_sequence()) != xids.last_sequence() &&

@@ -4,14 +4,15 @@
 
 namespace sparkd::core {
 
-// In megahertz.
+// The limits of a GPU clock cap, in megahertz.
 inline constexpr uint32_t kMinClockCap = 500;
 inline constexpr uint32_t kMaxClockCap = 5000;
 
-// A GB10 can be stuck at 600 to 800 MHz, and then names no reason. That shows only under load, so it is remembered.
+// Detects a GB10 that is stuck at 600 to 800 MHz and names no reason. That shows only under load, so the detector
+// remembers it. Pure; one thread at a time.
 class StuckClockDetector {
  public:
-  // For each sample of one GPU. `cap_mhz` is 0 for none.
+  // Call this with each sample of one GPU. `cap_mhz` is 0 for no cap.
   void judge(v1::GpuSample& gpu, uint32_t cap_mhz) {
     constexpr double kLowHertz = 1.4e9;
     constexpr int kSamplesInARow = 3;

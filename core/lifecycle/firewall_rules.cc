@@ -9,7 +9,7 @@
 namespace sparkd::core {
 namespace {
 
-// Nothing for an empty set, which nft refuses.
+// Writes no rule for an empty set, which nft refuses.
 template <typename Items>
 std::string rule_with(std::string_view before, const Items& items, std::string_view after) {
   return items.empty() ? "" : fmt::format("    {} {{ {} }} {}\n", before, fmt::join(items, ", "), after);
@@ -20,7 +20,7 @@ bool is_ipv6(const std::string& text) {
   return printable(text) == text && ::inet_pton(AF_INET6, text.c_str(), &address) == 1;
 }
 
-// Other nodes have reported the addresses, so only what has the form of one gets into the script.
+// Other nodes have reported the addresses, so only valid ones get into the script.
 Strings addresses_like(const auto& is_address, const v1::PortFilter& filter) {
   Strings addresses;
   for (const std::string& address : filter.addresses()) {
@@ -38,8 +38,8 @@ std::string chain_for(size_t number, const v1::PortFilter& filter) {
 
 }  // namespace
 
-// Only what begins a conversation is looked at, so replies to a rank's own downloads and look-ups pass. An `accept`
-// here decides nothing for the node's other tables.
+// The rules look only at packets that open a connection, so replies to a rank's own downloads and look-ups pass. An
+// `accept` here decides nothing for the node's other tables.
 std::string firewall_rules(const std::string& table, const std::vector<FirewalledRank>& ranks, const Strings& bridges) {
   std::string script = fmt::format("table inet {0}\ndelete table inet {0}\n", table);
   if (ranks.empty()) return script;

@@ -35,7 +35,7 @@ bool LogReader::read(std::string_view line) {
 }
 
 bool LogReader::add_finding(const v1::LogRule& rule, std::string value) {
-  // Cut at a blank, since half a secret could not be masked.
+  // A long value is cut at a blank, since half a secret could not be masked.
   constexpr size_t kMaxValueLength = 240;
   if (value.size() > kMaxValueLength) value = value.substr(0, value.rfind(' ', kMaxValueLength) + 1) + "…";
   const auto same = [&](const v1::Finding& it) { return it.subject() == rule.subject() && it.value() == value; };

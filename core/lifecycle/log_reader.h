@@ -12,7 +12,8 @@ class RE2;
 
 namespace sparkd::core {
 
-// Sums an engine's log up by the rules in its release. The first rule that a line matches is the one that counts.
+// Sums up an engine's log by the rules in its release. The first rule that a line matches counts. Pure; one thread at a
+// time.
 class LogReader {
  public:
   static constexpr int kMaxFindings = 24;
@@ -20,7 +21,7 @@ class LogReader {
   explicit LogReader(const google::protobuf::RepeatedPtrField<v1::LogRule>& rules);
   ~LogReader();
 
-  // Whether the summary has changed.
+  // Returns whether the summary has changed.
   bool read(std::string_view line);
   void start_over() { summary_.Clear(); }
   const v1::LogSummary& summary() const { return summary_; }

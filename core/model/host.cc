@@ -42,7 +42,7 @@ bool share_pcie_link(const v1::Interface& a, const v1::Interface& b) {
 }
 
 double capacity_bits_per_second(const v1::Inventory& node, const v1::Interface& interface) {
-  constexpr double kOfATwin = 100e9;  // Four lanes of PCIe 5.
+  constexpr double kOfATwin = 100e9;  // Four lanes of PCIe 5 carry this much.
   const double speed = interface.speed_mbps() * 1e6;
   const auto is_twin = [&](const v1::Interface& it) { return are_twins(it, interface); };
   return std::ranges::any_of(node.interfaces(), is_twin) ? std::min(speed, kOfATwin) : speed;

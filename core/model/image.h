@@ -2,6 +2,7 @@
 
 #include "sparkd/v1/model.pb.h"
 
+// Compares container images across nodes. Pure; any thread.
 namespace sparkd::core {
 
 // One pull can give two identities, where a node's Docker cannot describe what it has pulled.

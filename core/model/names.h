@@ -5,7 +5,8 @@
 
 #include "platform/result.h"
 
-// Names of deployments and nodes. They end up in container names, file names and metric labels.
+// Rules for the names of deployments and nodes, which end up in container names, file names and metric labels. Pure;
+// any thread.
 namespace sparkd::core {
 
 inline constexpr size_t kMaxNameLength = 128;
@@ -15,7 +16,7 @@ inline constexpr size_t kMaxModelNameLength = 256;
 Result<> check_name(std::string_view name, std::string_view what);
 std::string container_name(const std::string& workload, uint32_t rank, const std::string& group);
 
-// The valid name that is closest to a file's stem or a host name.
+// Returns the valid name that is closest to a file's stem or a host name.
 std::string name_from(std::string_view text);
 
 }  // namespace sparkd::core

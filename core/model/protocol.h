@@ -5,7 +5,7 @@
 
 #include "platform/result.h"
 
-// Which agents and controllers work together.
+// Decides which versions of agent and controller work together. Pure; any thread.
 namespace sparkd::core {
 
 // An addition that the other side can ignore is a capability. Any other change raises kProtocol, and kOldestProtocol

@@ -11,7 +11,8 @@ namespace {
 
 using Variables = google::protobuf::RepeatedPtrField<v1::Variable>;
 
-// Values of secret flags and of assignments to secret variables, last in the text first. `$NAME` is no secret.
+// Returns the values of secret flags and of assignments to secret variables, last in the text first. `$NAME` is no
+// secret.
 std::vector<Word> secret_words(const std::string& command) {
   const Flag flags{"--api-key", "--api-k[ey]", "--admin-a[pi-key]", "--hf-t[oken]", "--auth-token"};
   std::vector<Word> found;
@@ -34,7 +35,7 @@ std::vector<Word> secret_words(const std::string& command) {
   return found;
 }
 
-// Also from the scripts that it hands to `bash -c`.
+// Collects the secrets of the command, and of the scripts that it hands to `bash -c`.
 void add_secret_values(const std::string& command, int depth, Strings& values) {
   static const RE2 takes_script("-[a-z]*c");
   for (const Word& word : secret_words(command)) values.push_back(word.value);

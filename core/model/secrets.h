@@ -6,14 +6,14 @@
 #include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
-// A secret is the value of a variable or flag with a name such as HF_TOKEN or --api-key.
+// Masks secrets: the values of variables and flags with names such as HF_TOKEN and --api-key. Pure; any thread.
 namespace sparkd::core {
 
 inline constexpr const char* kMask = "***";
 
 bool is_secret_variable(std::string_view name);
 
-// These two know where a secret stands in the command, so even a short one is masked and no flag is garbled.
+// Both overloads know where a secret stands in the command, so even a short one is masked and no flag is garbled.
 v1::Launch masked(v1::Launch launch);
 v1::Plan masked(v1::Plan plan);
 
@@ -29,13 +29,13 @@ class Masker {
   Masker(const std::string& command, const google::protobuf::RepeatedPtrField<v1::Variable>& env);
 
   std::string operator()(std::string text) const;
-  // Also masks the part of a secret that a line begins or ends with, as one does that has been cut.
+  // Also masks a part of a secret at the start or the end of a line, as is left when a line is cut.
   std::string line(std::string text) const;
   v1::Launch operator()(v1::Launch launch) const;
   v1::Fault operator()(v1::Fault fault) const;
 
  private:
-  Strings secrets_;  // Longest first.
+  Strings secrets_;  // The longest secret comes first.
 };
 
 }  // namespace sparkd::core

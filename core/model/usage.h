@@ -6,20 +6,22 @@
 #include <set>
 #include <string>
 
+// The current load on each deployment, which decides drains, idle stops and evictions. Pure; any thread.
 namespace sparkd::core {
 
-// What is asked of one deployment, over all its replicas.
+// The load on one deployment, over all its replicas.
 struct DeploymentUsage {
   uint32_t in_flight = 0;
   uint32_t waiting = 0;
   std::chrono::milliseconds longest_wait{};
-  std::optional<std::chrono::milliseconds> since_last_request;  // Through the gateway. Unset if there has been none.
-  std::optional<std::chrono::milliseconds> since_last_work;     // By the engine's own metrics, whoever has asked.
+  // Only gateway requests count. Unset if there has been none.
+  std::optional<std::chrono::milliseconds> since_last_request;
+  std::optional<std::chrono::milliseconds> since_last_work;  // The engine's own metrics tell this, whoever has asked.
 };
 
 struct Usage {
   std::map<std::string, DeploymentUsage> deployments;
-  std::map<std::string, uint32_t> requests;  // In flight, by attempt.
+  std::map<std::string, uint32_t> requests;  // The requests in flight, keyed by attempt.
   std::set<std::string> busy;                // Workloads whose engines have requests, by their own metrics.
 
   DeploymentUsage of(const std::string& deployment) const {

@@ -20,7 +20,7 @@ std::string shown(const std::string& text) {
   return text.empty() ? "(empty)" : text;
 }
 
-// The command's words by the flag that they follow.
+// Groups the command's words by the flag that they follow.
 Table flags_of(const std::string& command) {
   Table table;
   for (const Statement& statement : scan_shell(command).value_or(Script()).statements) {
@@ -74,7 +74,7 @@ Table settings_of(const v1::Launch& launch) {
 }  // namespace
 
 Strings describe_changes(v1::Launch before, const v1::Launch& after, const Strings& ignored) {
-  // These say how the launch came about, not what it runs.
+  // These fields say how the launch came about, not what it runs.
   before.set_engine_reason(after.engine_reason());
   before.set_recipe_name(after.recipe_name());
   before.set_wanted_port(after.wanted_port());

@@ -3,6 +3,7 @@
 #include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
+// Describes how two launches differ. Pure; any thread.
 namespace sparkd::core {
 
 // Returns one line for each difference, with secrets masked. `ignored` names settings to leave out, such as

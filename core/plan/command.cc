@@ -67,7 +67,7 @@ Result<std::string> generate_command(const Engine& engine, Settings& settings) {
   return join(words, " ");
 }
 
-// A pin belongs to its model.
+// A revision in the command belongs to the recipe's model, so it goes when the user names another.
 void drop_written_pin(LaunchBuilder& builder) {
   const Option* option = builder.engine.traits.options.find("model_revision");
   const std::optional<Word> pin = option != nullptr ? builder.command.value(option->flag) : std::nullopt;
@@ -101,7 +101,7 @@ Result<> apply_model(LaunchBuilder& builder) {
   return {};
 }
 
-// Where the key's placeholder stands elsewhere in the script, as in an `echo`.
+// Returns whether the key's placeholder stands only elsewhere in the script, such as in an `echo`.
 bool misses_the_engine(const LaunchBuilder& builder, const std::string& key, const Option& option) {
   const std::string& text = builder.settings.peek(key)->text;
   if (!builder.command.recognised() || option.kind != Option::Kind::kValue ||
@@ -157,8 +157,8 @@ Result<> read_addresses(LaunchBuilder& builder, const v1::RunOptions& options,
   return {};
 }
 
-// The engine would refuse it only after the deployment that it replaces has been stopped. A recipe's own value may
-// mean something else to one of its mods.
+// The engine would refuse a bad fraction only after the deployment that it replaces has been stopped. A recipe's own
+// value is not checked, since it may mean something else to one of its mods.
 Result<> check_fraction(const LaunchBuilder& builder) {
   constexpr const char* kKey = "gpu_memory_utilization";
   const Option* option = builder.engine.traits.options.find(kKey);
@@ -169,7 +169,7 @@ Result<> check_fraction(const LaunchBuilder& builder) {
                    fmt::format("-o {}", kKey));
 }
 
-// What the command says in ways that only bash will make sense of.
+// Warns of values that only bash can work out.
 void warn_of_hidden_values(const LaunchBuilder& builder) {
   for (const Word& word : builder.command.words()) {
     if (word.literal) continue;

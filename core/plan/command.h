@@ -2,6 +2,7 @@
 
 #include "core/engine/engine.h"
 
+// Builds the engine's command from a recipe and the user's options. Pure; any thread.
 namespace sparkd::core {
 
 // Renders or generates the command that all ranks share, and works the settings and the user's arguments into it. The

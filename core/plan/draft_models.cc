@@ -7,7 +7,7 @@
 namespace sparkd::core {
 namespace {
 
-// Each setting with its value, however it was written.
+// Returns each setting with its value, however it was written.
 std::vector<std::pair<std::string, std::string>> speculation_settings(const LaunchBuilder& draft) {
   std::vector<std::pair<std::string, std::string>> found;
   for (const Statement& statement : scan_shell(draft.command.text()).value_or(Script()).statements) {
@@ -21,7 +21,7 @@ std::vector<std::pair<std::string, std::string>> speculation_settings(const Laun
     }
   }
   found.insert(found.end(), draft.env.begin(), draft.env.end());
-  // Only those that something uses: a mod or a hook may, where the command does not.
+  // A default counts only if a hook, or a script that sparkd cannot read, may use it.
   for (const auto& [key, text] : draft.settings.texts()) {
     const auto names = [&](const Hook& it) { return contains(it.step.text(), "{" + key + "}"); };
     if (std::ranges::any_of(draft.recipe.before, names) || !draft.command.recognised()) found.emplace_back(key, text);
@@ -35,7 +35,7 @@ std::string field_of(const std::string& object, const char* name) {
   return value;
 }
 
-// Tokenizers, adapters and llama.cpp's draft. An adapter is NAME=REPOSITORY, or JSON with a `path`.
+// Adds tokenizers, adapters and llama.cpp's draft model. An adapter is NAME=REPOSITORY, or JSON with a `path`.
 void add_companions(const LaunchBuilder& draft, std::vector<v1::Model>& models) {
   const auto add = [&](const Flag& flag, const v1::Model& traits) {
     for (const Word& word : draft.command.values(flag)) {

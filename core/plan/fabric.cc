@@ -3,7 +3,7 @@
 namespace sparkd::core {
 namespace {
 
-// NCCL's lists: prefixes, which may start with `=` or `^`, and have `:PORT` after each.
+// An NCCL list holds prefixes, may start with `=` or `^`, and may have `:PORT` after each prefix.
 void check_list(const v1::Variable& given, const Host& host, v1::Plan& plan) {
   for (const std::string& item : split(given.value().substr(given.value().starts_with('=') ? 1 : 0), ',')) {
     const std::string name = split(item, ':').front();

@@ -19,10 +19,10 @@ Strings trusted_hubs(const Strings& mirrors) {
 
 }  // namespace
 
-// MODEL_ENDPOINT is llama.cpp's name for it.
+// MODEL_ENDPOINT is llama.cpp's name for HF_ENDPOINT.
 bool names_foreign_hub(const v1::Launch& launch, const Strings& mirrors) {
   static const RE2 assignment(R"(\b(?:HF|MODEL)_ENDPOINT:?=["']?([^\s"';&|]*))", RE2::Latin1);
-  // The value that the owner has given the node, the image or the cluster.
+  // This matches a reference to the value that the owner has given the node, the image or the cluster.
   static const RE2 inherited(R"(\$HF_ENDPOINT|\$\{HF_ENDPOINT(?::?-([^}]*))?\})", RE2::Latin1);
   Strings endpoints;
   for (const v1::Variable& it : launch.env()) {

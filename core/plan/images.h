@@ -2,6 +2,7 @@
 
 #include "core/recipe/recipe.h"
 
+// Validates image names, and finds where an image with a local name comes from. Pure; any thread.
 namespace sparkd::core {
 
 Result<> check_image_name(const std::string& image);

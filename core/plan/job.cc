@@ -53,7 +53,7 @@ void target_deployment(const std::string& node, const v1::Group& group, const v1
   }
   job.clear_pinned_nodes();
   job.add_pinned_nodes(node);
-  // For its tokenizer.
+  // The job needs the served model for its tokenizer.
   if (!job.models().empty()) return;
   if (served_model(served) != nullptr) {
     v1::Model& model = *job.add_models() = served.models(0);

@@ -51,7 +51,7 @@ Result<const Engine*> likely_engine(const Recipe& recipe, const v1::RunOptions& 
   return TRY(choose_engine({recipe, options, settings, scan_shell(text).value_or(Script())})).engine;
 }
 
-// A pin belongs to its model.
+// A `model_revision` belongs to the recipe's model, so it goes when the user names another.
 void unpin_other_model(const Recipe& recipe, Settings& settings, Strings& warnings) {
   if (!settings.from_user("model") || settings.from_user("model_revision") || recipe.model_revision.is_null() ||
       settings.peek("model")->text == recipe.model.text)
@@ -112,7 +112,7 @@ Result<MergedValues> apply_layers(const Recipe& recipe, const v1::RunOptions& op
 
 std::map<std::string, std::string> warn_of_unused(const LaunchBuilder& builder) {
   std::map<std::string, std::string> overrides;
-  constexpr size_t kMaxSuggestions = 100;  // Finding one takes a while.
+  constexpr size_t kMaxSuggestions = 100;  // Finding a suggestion takes a while.
   const Settings& settings = builder.settings;
   const Options& options = builder.engine.traits.options;
   Strings known(settings.used.begin(), settings.used.end());

@@ -2,6 +2,7 @@
 
 #include "core/engine/engine.h"
 
+// Merges the engine's defaults, the recipe, its overrides and the command line. Pure; any thread.
 namespace sparkd::core {
 
 // A recipe's values, once its overrides and the command line have had their say.
@@ -11,11 +12,12 @@ struct MergedValues {
   std::string image;
 };
 
-// From the lowest: the engine's own values, the recipe, its overrides that match `node`, and the command line.
+// Merges, in rising precedence, the engine's defaults, the recipe, its overrides that match `node`, and the command
+// line.
 Result<MergedValues> apply_layers(const Recipe& recipe, const v1::RunOptions& options, const v1::Inventory& node,
                                   Strings& warnings);
 
-// One warning for each default and `-o` that nothing has used.
+// Adds a warning for each default and `-o` that nothing has used. Returns the reason for each such `-o` key.
 std::map<std::string, std::string> warn_of_unused(const LaunchBuilder& builder);
 
 }  // namespace sparkd::core

@@ -52,19 +52,19 @@ Result<> place_served_model(LaunchBuilder& builder) {
   model->set_revision(written ? *written : builder.settings.text("model_revision"));
   if (model->revision().starts_with('$') || model->revision() == "main") model->clear_revision();
   TRY(check_revision(model->revision()));
-  // Without a flag for it, only the snapshot's own path can pin the model.
+  // If the engine has no flag for a revision, only the snapshot's own path can pin the model.
   model->set_required(!model->revision().empty() && builder.engine.traits.options.find("model_revision") == nullptr);
   const std::string format =
       builder.command.value({"--load-format", "--loa[d-format]"}).value_or(Word{{}, "auto"}).value;
   model->set_unmanaged(builder.command.has({"--hf-file", "-hff"}) || format == "pt" || format == "npcache");
-  // Left to itself, vLLM takes Mistral's files where a repository has them.
+  // By default, vLLM takes Mistral's files if a repository has them.
   model->set_consolidated(format == "mistral" || (format == "auto" && builder.engine.traits.id.starts_with("vllm")));
   *builder.launch.add_models() = *model;
   return {};
 }
 
-// Whether the engine looks for models in the cache that the node gives it. A folder that is mounted in that cache's
-// place becomes the cache.
+// Returns whether the engine looks for models in the cache that the node gives it. A folder that is mounted in that
+// cache's place becomes the cache.
 bool reads_node_cache(const LaunchBuilder& builder) {
   const auto is_cache = [](const std::string& path, const char* below = "") {
     const auto is = [&](const std::string& it) { return path == it + below || path == it + below + "/"; };

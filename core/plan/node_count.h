@@ -2,12 +2,13 @@
 
 #include "core/engine/engine.h"
 
+// Works out how many nodes a launch needs. Pure; any thread.
 namespace sparkd::core {
 
 Result<uint32_t> count_nodes(const LaunchBuilder& builder);
 
-// The recipe's own numbers give way to its limits and to --solo. The user's do not. Call it before the user's arguments
-// are appended.
+// Bends the recipe's own parallelism to its node limits and to --solo, and refuses the user's if it does not fit. Call
+// this before the user's arguments are appended.
 Result<> fit_node_limits(LaunchBuilder& builder, const v1::RunOptions& options);
 
 }  // namespace sparkd::core

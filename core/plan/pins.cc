@@ -18,7 +18,7 @@ Result<v1::Launch> with_model_commit(v1::Launch launch, const std::string& commi
     command.set(option->flag, {commit});
     launch.set_command(command.text());
   } else {
-    model.set_required(true);  // Only the snapshot's own path can pin it.
+    model.set_required(true);  // Only the snapshot's own path can pin the model.
   }
   return launch;
 }

@@ -114,7 +114,7 @@ class Planner {
     }
   }
 
-  // Of what the engine has planned, only its variables stay.
+  // A job keeps only the variables from what the engine has planned.
   void turn_into_job(RankBuilder& builder) const {
     const v1::Job& job = launch_.job();
     builder.serves = false;
@@ -123,12 +123,12 @@ class Planner {
     builder.client_ports.clear();
     if (builder.rank == 0 && builder.count() > 1) builder.need_master_port();
     builder.other_command = job.nccl_probe() ? ":" : job.command();
-    // As a function, so that the secrets in it can still be found and masked.
+    // The command becomes a function, so that the secrets in it can still be found and masked.
     if (job.timeout_s() > 0)
       builder.other_command =
           fmt::format("sparkd_job() {{\n{}\n}}\nexport -f sparkd_job\ntimeout -k 5 {} bash -c sparkd_job",
                       job.command(), job.timeout_s());
-    // As torchrun names them.
+    // These are torchrun's names.
     builder.env.insert({{"RANK", std::to_string(builder.rank)},
                         {"LOCAL_RANK", "0"},
                         {"WORLD_SIZE", std::to_string(builder.count())},
@@ -202,7 +202,7 @@ class Planner {
     return release;
   }
 
-  // The network's values < the engine's defaults < the recipe and -e.
+  // In rising precedence, the variables come from the network, the engine's defaults, and the recipe and -e.
   void add_variables(const RankBuilder& builder, v1::RankPlan& rank) const {
     const Environment tokens{
         {"num_nodes", std::to_string(hosts_.size())},    {"node_rank", std::to_string(builder.rank)},

@@ -6,29 +6,29 @@
 #include "core/fabric/network.h"
 #include "sparkd/v1/model.pb.h"
 
+// The planner: turns a launch and its nodes into what each rank of one attempt runs. Pure; any thread.
 namespace sparkd::core {
 
-// What sets one attempt apart from another of the same launch.
+// The inputs that set one attempt apart from another of the same launch.
 struct PlanContext {
   std::string workload;
   std::string group;
   uint32_t master_port = 0;
-  std::string token;        // Random, for engines whose ranks prove themselves to each other.
-  bool falls_back = false;  // To TCP, where an RDMA link is missing.
-  // By rank, where the head and no other host reaches its node. With none at all, every rank is taken to be on the
-  // head.
+  std::string token;        // A random secret, for engines whose ranks authenticate each other.
+  bool falls_back = false;  // The attempt may use TCP if an RDMA link is missing.
+  // Each rank's address that the head and no other host can reach. If the list is empty, every rank is on the head.
   Strings private_addresses;
-  bool closed = false;       // Its API is to answer only the cluster's machines.
-  std::string model_commit;  // That its revision has had since its first start.
+  bool closed = false;       // The API answers only the cluster's machines.
+  std::string model_commit;  // The commit that the revision has had since its first start.
 };
 
-// Counted from the master port.
+// Returns the ports that the ranks use to find each other, as offsets from the master port.
 std::vector<uint32_t> rendezvous_ports(const v1::Launch& launch);
 
-// The launch's own, or else the first that its engine would take.
+// Returns the launch's own master port, or else the first that its engine would take.
 uint32_t first_master_port(const v1::Launch& launch);
 
-// What each rank of one attempt runs. `hosts` are in rank order, one for each node of the launch.
+// Plans what each rank of one attempt runs. `hosts` are in rank order, one for each node of the launch.
 Result<v1::Plan> plan_attempt(const v1::Launch& launch, const std::vector<Host>& hosts, const PlanContext& context);
 
 }  // namespace sparkd::core

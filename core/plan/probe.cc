@@ -8,7 +8,7 @@
 namespace sparkd::core {
 namespace {
 
-// The key as the engine will see it: the flag beats the variable, and the flag may name a variable.
+// Returns the key as the engine will see it: the flag beats the variable, and the flag may name a variable.
 std::string api_key(const Engine& engine, const v1::Launch& launch, const Command& command) {
   const Option* option = engine.traits.options.find("api_key");
   const std::optional<Word> flag = option != nullptr ? command.value(option->flag) : std::nullopt;

@@ -2,6 +2,7 @@
 
 #include "core/engine/engine.h"
 
+// Builds the health probe of an engine. Pure; any thread.
 namespace sparkd::core {
 
 std::string url_of(const std::string& host, uint32_t port);

@@ -19,7 +19,7 @@ Failure too_long(std::string_view what) {
                    "move long text into a file that a mod supplies");
 }
 
-// The keys that it uses are noted apart, so that an override of one still reaches its flag.
+// The keys that variables use are noted apart, so that an override of one still reaches its flag.
 Result<Environment> add_variables(MergedValues& merged, const v1::RunOptions& options, Resolved& resolved) {
   constexpr size_t kMaxBytes = size_t{1} << 20U;
   std::map<std::string, v1::Variable> variables;
@@ -165,7 +165,7 @@ void add_tuned(const LaunchBuilder& builder, std::vector<v1::Blob> tuned, bool f
                     traits.display_name));
 }
 
-// That mod of spark-vllm-docker reports success even where it cannot write.
+// spark-vllm-docker's drop-caches mod reports success even if it cannot write.
 void warn_of_drop_caches(const v1::Launch& launch, Strings& warnings) {
   if (launch.sandbox().privileged() || std::ranges::count(launch.mods(), "drop-caches", &v1::Blob::name) == 0) return;
   warnings.emplace_back(

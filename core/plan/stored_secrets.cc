@@ -18,7 +18,7 @@ void make_secret(v1::Variable& variable, const std::string& value) {
   variable.set_secret(true);
 }
 
-// NAME, where the value is all $NAME, ${NAME} or ${NAME:-DEFAULT}.
+// Returns NAME if the whole value is $NAME, ${NAME} or ${NAME:-DEFAULT}.
 std::string sole_reference(const v1::Variable& variable) {
   static const RE2 whole(R"(\$(\w+)|\$\{(\w+)(?::?-[^}]*)?\})");
   std::string plain;
@@ -52,7 +52,7 @@ v1::Launch with_secrets(v1::Launch launch, const Environment& secrets) {
       make_secret(variable, secrets.at(sole));
     } else if (variable.expand()) {
       note(variable.value());
-      // As in `KEY: Bearer $KEY`. The secret goes first, under another name.
+      // A variable may name its own secret, as in `KEY: Bearer $KEY`. The secret then goes first, under another name.
       const std::string& name = variable.name();
       if (!secrets.contains(name) || !variable.tokens().empty() || !has(variables_in(variable.value()), name)) continue;
       added["SPARKD_SECRET_" + name] = secrets.at(name);

@@ -34,7 +34,7 @@ void assign_variables(const std::map<std::string, v1::Variable>& variables, std:
                       v1::RankPlan& rank) {
   std::set<std::string> seen;
   for (const auto& [first, ignored] : variables) {
-    // Depth first. Each entry has the names that are still to be visited.
+    // The walk is depth first. Each entry has the names that are still to be visited.
     std::vector<std::pair<std::string, Strings>> path{{"", {first}}};
     while (path.size() > 1 || !path.back().second.empty()) {
       if (Strings& left = path.back().second; !left.empty()) {

@@ -7,17 +7,18 @@
 #include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
+// Orders a rank's environment variables, and keeps the secret ones out of its spec. Pure; any thread.
 namespace sparkd::core {
 
-// Those that bash, or the script that starts a rank, would change or depends on.
+// Returns whether bash, or the rank's entrypoint, would change the variable or depends on it.
 bool is_reserved_variable(const std::string& name);
 
-// Gives a rank its variables, each after those that it names. The `late` ones wait for the release, and so do secrets,
-// and any that names one of either.
+// Gives a rank its variables, each after those that it names. Secrets, `late` variables, and any that name either, wait
+// for the release.
 void assign_variables(const std::map<std::string, v1::Variable>& variables, std::set<std::string> late,
                       v1::RankPlan& rank);
 
-// Each NAME of a $NAME or a ${NAME}.
+// Returns each NAME of a $NAME or a ${NAME}.
 Strings variables_in(const std::string& text);
 
 }  // namespace sparkd::core

@@ -1,11 +1,11 @@
-// How a recipe's image, or its Python environment, comes to be.
+// Reads how a recipe's image, or its Python environment, is built.
 #include "core/recipe/sections.h"
 #include "core/shell/scan.h"
 
 namespace sparkd::core {
 namespace {
 
-// The file travels as a copy, and this is where it lands.
+// Sends the file as a copy hook, and returns the argument that names it on the node.
 Result<std::string> ship_file(Reader& config, const std::string& key, Recipe& recipe) {
   const Value file = TRY(config.word(key));
   if (file.is_null()) return "";

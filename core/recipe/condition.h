@@ -6,12 +6,13 @@
 
 #include "core/recipe/settings.h"
 
+// Evaluates the `when` of a recipe's overrides. Pure; any thread.
 namespace sparkd::core {
 
-// What an override's `when` can ask about, by selector. A selector may have several values, or none.
+// The facts that a `when` can test, keyed by selector. A selector may have several values, or none.
 using Facts = std::map<std::string, std::vector<Value>>;
 
-// Whether every test in `when` holds. One that cannot be understood gets a warning, and does not.
+// Returns whether every test in `when` holds. A test that cannot be understood gets a warning, and does not hold.
 bool holds(const Value& when, const Facts& facts, Settings& settings, Strings& warnings);
 
 }  // namespace sparkd::core

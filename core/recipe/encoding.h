@@ -5,10 +5,11 @@
 
 #include "platform/result.h"
 
+// Validates and normalizes text files from the user. Pure; any thread.
 namespace sparkd::core {
 
-// A text file as editors save it (UTF-8 or UTF-16, with or without a byte order mark, any line ending) as UTF-8 with
-// line feeds. `source` names the file in errors.
+// Refuses bytes that are not UTF-8 text. The result has no byte order mark, and its lines end in line feeds. `source`
+// names the file in errors.
 Result<std::string> decode_text(std::string_view bytes, const std::string& source);
 
 }  // namespace sparkd::core

@@ -8,7 +8,7 @@ namespace {
 constexpr std::string_view kConfig = "{config.";
 constexpr std::string_view kLaunch = "{launch.";
 
-// The token that `text` starts with, or nothing.
+// Returns the token that `text` starts with, or "".
 std::string_view token_at(std::string_view text) {
   if (!text.starts_with(kConfig) && !text.starts_with(kLaunch)) return {};
   const size_t end = text.find_first_of("{}", 1);

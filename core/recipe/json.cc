@@ -13,7 +13,7 @@ std::string dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// Discarded if it is malformed or nested too deeply.
+// Returns a discarded value if the text is malformed or nested too deeply.
 Json parse(const std::string& text) {
   bool too_deep = false;
   const auto within_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {

@@ -3,7 +3,7 @@
 namespace sparkd::core {
 namespace {
 
-// A name, or a map with one.
+// An entry is a name, or a map with a `name`.
 Result<v1::Model> read_entry(Reader& parent, const Value& written) {
   v1::Model model;
   if (written.is_scalar()) {
@@ -26,7 +26,7 @@ Result<v1::Model> read_entry(Reader& parent, const Value& written) {
   return model;
 }
 
-// {enabled, entries}, or the entries alone.
+// The section is {enabled, entries}, or the entries alone.
 Result<std::vector<v1::Model>> read_entries(Reader& config, const std::string& key, bool* enabled = nullptr) {
   std::vector<const Value*> entries = config.items(key);
   if (const Value* section = config.value(key);

@@ -16,22 +16,22 @@ struct KeyLog {
   Strings typos;  // The warnings about unknown keys that are close to an accepted one.
 };
 
-// Reads the members of one map of a recipe, checks their types, and remembers which were asked for. A null member
-// counts as absent.
+// Reads the members of one YAML map, checks their types, and remembers which were asked for. A null member counts as
+// absent. Pure; one thread at a time.
 class Reader {
  public:
   Reader(const Value& map, Strings& warnings, KeyLog* log = nullptr) : map_(&map), warnings_(&warnings), log_(log) {}
 
   const Value* value(const std::string& key);
   Result<std::optional<std::string>> text(const std::string& key);
-  // A scalar without blanks around it, and with its place. Null if it is absent or empty.
+  // Reads a scalar, trimmed and with its place. The result is null if the member is absent or empty.
   Result<Value> word(const std::string& key);
-  // On a node: absolute, or under ~/. Empty if it is absent.
+  // Reads a path on a node, which is absolute or starts with ~/. The result is empty if the member is absent.
   Result<std::string> path(const std::string& key);
   Result<std::optional<bool>> flag(const std::string& key);
   // 0 and -1 mean no limit, and read as absent.
   Result<std::optional<uint32_t>> count(const std::string& key);
-  // Rounded up. Zero and less are 0.
+  // Rounds up to whole seconds. Zero and less are 0.
   Result<std::optional<uint32_t>> seconds(const std::string& key);
   // A lone item counts as a list.
   std::vector<const Value*> items(const std::string& key);
@@ -41,9 +41,9 @@ class Reader {
   Result<Reader> open(const Value& value) const;
   const std::vector<Value>& members() const { return map_->items; }
 
-  // Keys that only describe the recipe.
+  // Accepts keys that only describe the recipe.
   void ignore(const Strings& keys);
-  // Warns of those that have a value, and says what happens `instead`.
+  // Warns of each of these keys that has a value, and says what happens `instead`.
   void warn_unsupported(const Strings& keys, std::string_view instead);
   // Warns of each key that nothing asked for. A key that decides what runs, in the wrong case, is an error.
   Result<> finish();
@@ -51,7 +51,7 @@ class Reader {
   std::string place(const std::string& key) const;
   void warn(const Value& value, const std::string& text) { warnings_->push_back(value.place() + ": " + text); }
   static Failure wrong(const Value& value, const std::string& wanted, const std::string& example);
-  // A scalar's text.
+  // Returns a scalar's text, or an error for a list or a map.
   static Result<std::string> scalar(const Value& value);
 
  private:

@@ -7,7 +7,7 @@
 namespace sparkd::core {
 namespace {
 
-// The release whose format this is written against.
+// The release of sparkrun whose format this parser follows.
 constexpr const char* kSparkrunVersion = "0.4.2";
 
 Result<> read_version(Reader& top, Recipe& recipe) {
@@ -154,7 +154,7 @@ Result<Recipe> parse_recipe(const v1::Bundle& bundle) {
   TRY(read_readiness(top, recipe));
   TRY(read_supervision(top, recipe));
 
-  // These only describe the recipe.
+  // These keys only describe the recipe.
   top.ignore({"name", "description", "metadata", "benchmark", "runtime_version", "sparkrun_version", "capabilities",
               "unsupported_capabilities", "include"});
   TRY(runtime_config.finish());

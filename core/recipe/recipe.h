@@ -11,9 +11,10 @@
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
 
+// A parsed recipe, and the parser's entry point. Pure; any thread.
 namespace sparkd::core {
 
-// Values by name. A null one takes away what a lower layer set.
+// Values keyed by name. A null value takes away what a lower layer set.
 using Members = std::map<std::string, Value>;
 
 // One entry of `overrides`.
@@ -26,7 +27,7 @@ struct Override {
 
 struct Hook {
   v1::Step step;  // A script is still a template, and a copy has no digest yet.
-  Value copied;   // The path of what a copy copies.
+  Value copied;   // The source path of a copy.
 };
 
 // sparkrun's folder for compile caches, which a recipe can name as {launch.runtime_cache_dir}.
@@ -43,7 +44,7 @@ struct Recipe {
   std::string source;
   bool version_one = false;
   Value runtime;
-  Value command;  // A template.
+  Value command;  // The command is a template.
   Members defaults;
   Members env;
   std::vector<Override> overrides;
@@ -51,8 +52,8 @@ struct Recipe {
   Value model;
   Value model_revision;
   Value projector;
-  std::string model_folder;            // In place of the model's place in the cache.
-  std::vector<v1::Model> more_models;  // Their names are templates.
+  std::string model_folder;            // A folder to use in place of the model's cache entry.
+  std::vector<v1::Model> more_models;  // The models' names are templates.
   bool fetches_models = true;
 
   uint32_t min_nodes = 1;
@@ -83,10 +84,11 @@ struct Recipe {
   KeyLog keys;
 };
 
-// With its includes, and with those of the bundle's `-o` options that belong to `executor_config` or `sparkd`.
+// Parses a recipe with its includes, and applies the bundle's `-o` options that belong to `executor_config` or
+// `sparkd`.
 Result<Recipe> parse_recipe(const v1::Bundle& bundle);
 
-// Whether parse_recipe took the option.
+// Returns whether parse_recipe has applied the option.
 bool is_section_option(const Recipe& recipe, const std::string& key);
 
 }  // namespace sparkd::core

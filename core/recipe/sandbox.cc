@@ -9,7 +9,7 @@
 namespace sparkd::core {
 namespace {
 
-// 0 if the key is absent.
+// Returns 0 if the key is absent.
 Result<uint64_t> read_size(Reader& config, const std::string& key) {
   const std::optional<std::string> text = TRY(config.text(key));
   if (!text || has(Strings{"", "0", "-1"}, *text)) return 0;
@@ -18,14 +18,14 @@ Result<uint64_t> read_size(Reader& config, const std::string& key) {
   return bytes;
 }
 
-// Settings that sparkd always makes this way. Asking for something else gets a warning.
+// Warns if the recipe asks for another value of a setting that sparkd always makes one way.
 void expect(Reader& config, const std::string& key, const Strings& accepted, std::string_view instead) {
   const Value* value = config.value(key);
   if (value != nullptr && !has(accepted, lower(python_text(*value))))
     config.warn(*value, fmt::format("`{}` has no effect: {}", key, instead));
 }
 
-// NAME=VALUE items, or a map.
+// Reads NAME=VALUE items, or a map.
 Result<Strings> read_pairs(Reader& config, const std::string& key) {
   const Value* value = config.value(key);
   if (value == nullptr || value->kind != Value::Kind::kMap) return config.texts(key);

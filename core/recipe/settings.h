@@ -10,10 +10,11 @@
 
 namespace sparkd::core {
 
-// The values that a recipe's templates and its engine draw on. It remembers which were used.
+// The values that a recipe's templates and its engine draw on, with a record of which were used. Pure; one thread at a
+// time.
 class Settings {
  public:
-  // In rising precedence.
+  // The origins are in rising precedence.
   enum class Origin : unsigned char { kBuiltIn, kRecipe, kUser };
 
   struct Entry {
@@ -23,14 +24,14 @@ class Settings {
 
   // Leaves a value of a higher origin as it is. Null takes the value away.
   void set(const std::string& key, Value value, Origin origin);
-  // From `-o KEY=TEXT`. Dashes in the key stand for underscores.
+  // Applies `-o KEY=TEXT`. Dashes in the key stand for underscores.
   void set_option(const std::string& key, const std::string& text);
-  // From `-o KEY.FIELD.FIELD=TEXT`.
+  // Applies `-o KEY.FIELD.FIELD=TEXT`.
   Result<> set_field(const std::string& dotted, const std::string& text);
 
   const Value* peek(const std::string& key) const;
   const Value* use(const std::string& key);
-  // As Python prints it. Empty if there is none.
+  // Returns the value as Python prints it, or "" if there is none.
   std::string text(const std::string& key);
   bool from_user(const std::string& key) const {
     return entries_.contains(key) && entries_.at(key).origin == Origin::kUser;
@@ -38,11 +39,12 @@ class Settings {
 
   const std::map<std::string, Entry>& entries() const { return entries_; }
   Strings keys() const;
-  // For templates.
+  // Returns every value as text, for templates.
   std::map<std::string, std::string> texts() const;
 
-  std::set<std::string> used;    // By the command or the engine.
-  std::set<std::string> tested;  // By something else, such as a variable or an override's condition.
+  std::set<std::string> used;  // The keys that the command or the engine has used.
+  // The keys that something else has used, such as a variable or an override's condition.
+  std::set<std::string> tested;
 
  private:
   std::string known_spelling(const std::string& key) const {

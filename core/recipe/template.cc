@@ -8,7 +8,7 @@
 namespace sparkd::core {
 namespace {
 
-// The name in the placeholder that `text` starts with, or nothing.
+// Returns the name in the placeholder that `text` starts with, or "".
 std::string_view placeholder(std::string_view text) {
   if (!text.starts_with('{')) return {};
   size_t end = 1;

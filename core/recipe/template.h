@@ -8,6 +8,7 @@
 
 #include "platform/result.h"
 
+// Fills the {placeholders} in a recipe's command and hooks. Pure; any thread.
 namespace sparkd::core {
 
 inline constexpr size_t kMaxTemplateDepth = 10;
@@ -17,7 +18,7 @@ inline constexpr size_t kMaxCommandLength = size_t{120} * 1024;
 struct Rendered {
   struct Gap {
     std::string name;
-    size_t offset;  // In `text`, where the placeholder still stands.
+    size_t offset;  // The position of the unfilled placeholder in `text`.
   };
   std::string text;
   std::set<std::string> used;
@@ -28,7 +29,7 @@ struct Rendered {
 // JSON and ${VARIABLE} pass through.
 Result<Rendered> render(std::string_view text, const std::map<std::string, std::string>& values);
 
-// For hooks, which are shell text: one pass that fills the names it knows, adds them to `used`, and leaves all else.
+// Fills a hook's shell text in one pass. Known names are filled and added to `used`, and all else stays.
 std::string fill_known(std::string_view text, const std::map<std::string, std::string>& values,
                        std::set<std::string>* used = nullptr);
 

@@ -14,14 +14,14 @@
 namespace sparkd::core {
 namespace {
 
-// In lower, Title or UPPER case.
+// Returns whether the text is one of the words in lower, Title or UPPER case.
 bool spells(std::string_view text, std::initializer_list<std::string_view> words) {
   const std::string small = lower(text);
   if (std::ranges::find(words, small) == words.end()) return false;
   return text.substr(1) == small.substr(1) || std::ranges::none_of(text, [](char c) { return c >= 'a' && c <= 'z'; });
 }
 
-// Nothing where it needs more than 64 bits; such a number stays as it was written.
+// Returns nothing for a number of more than 64 bits, which stays as it was written.
 std::optional<uint64_t> magnitude(std::string_view digits) {
   if (contains(digits, ":")) {
     uint64_t total = 0;
@@ -44,7 +44,8 @@ std::optional<uint64_t> magnitude(std::string_view digits) {
 }
 
 std::string python_float(double number) {
-  const std::string text = fmt::format("{}", number);  // The shortest that reads back, with Python's exponent rule.
+  // fmt gives the shortest text that reads back, with Python's exponent rule.
+  const std::string text = fmt::format("{}", number);
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 

@@ -148,7 +148,7 @@ class Builder : public YAML::EventHandler {
   size_t spent_ = 0;
 };
 
-// What pasting leaves behind. yaml-cpp would take it for part of a key, or report it on another line.
+// Refuses what pasting leaves behind, which yaml-cpp would take for part of a key, or report on another line.
 Result<> check_lines(const std::string& text, const std::string& source) {
   static const RE2 odd_space("^(?:- *)?(?:[\\w.-]+:|-)\u00a0");
   int number = 0;

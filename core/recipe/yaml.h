@@ -6,14 +6,16 @@
 #include "core/recipe/value.h"
 #include "platform/result.h"
 
+// Parses YAML within limits on size and depth. Pure; any thread.
 namespace sparkd::core {
 
 inline constexpr size_t kMaxYamlBytes = size_t{256} * 1024;
 inline constexpr size_t kMaxYamlDepth = 32;
-// Values plus bytes of text, with every alias counted as a copy.
+// The limit on values plus bytes of text, with every alias counted as a copy.
 inline constexpr size_t kMaxYamlWeight = 4 * kMaxYamlBytes;
 
-// One document, with aliases and `<<` resolved. Of two equal keys the last wins. `source` names the file in errors.
+// Parses one document in UTF-8 or UTF-16, and resolves aliases and `<<`. Of two equal keys the last wins. `source`
+// names the file in errors.
 Result<Value> parse_yaml(std::string_view bytes, const std::string& source);
 
 }  // namespace sparkd::core

@@ -6,8 +6,8 @@
 
 #include "sparkd/v1/model.pb.h"
 
-// The cluster as JSON, for the client and the status page. Programs rely on these fields: add to them, and never
-// rename one.
+// The cluster as JSON, for the client and the status page. Programs rely on these fields: add to them, and never rename
+// one. Pure; any thread.
 namespace sparkd::core {
 
 using Json = nlohmann::ordered_json;
@@ -36,7 +36,7 @@ Json fault_json(const v1::Fault& fault);
 Json traffic_json(const v1::Traffic& traffic);
 Json workload_json(const v1::WorkloadStatus& workload);
 Json job_json(const v1::WorkloadStatus& job);
-// These two are null where there is none.
+// These two return null if there is no NCCL probe result, or no cap.
 Json nccl_probe_json(const v1::ProbeRecord& record);
 Json clock_cap_json(const v1::NodeStatus& node);
 Json status_json(const v1::ClusterStatus& status);

@@ -5,10 +5,10 @@
 #include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
-// Samples and reports, boiled down for people.
+// Short summaries of samples and status, for people to read. Pure; any thread.
 namespace sparkd::core {
 
-// Of all its sensors, in degrees Celsius.
+// Returns the highest temperature of all the node's sensors, in degrees Celsius.
 inline std::optional<double> hottest(const v1::Health& health) {
   std::optional<double> most;
   const auto take = [&](double celsius) { most = std::max(celsius, most.value_or(celsius)); };
@@ -19,7 +19,7 @@ inline std::optional<double> hottest(const v1::Health& health) {
   return most;
 }
 
-// What holds the GPU's clock down now, other than having nothing to do.
+// Returns what holds the GPU's clock down now, other than being idle.
 inline Strings slowdowns(const v1::GpuSample& gpu) {
   Strings reasons;
   for (const v1::Amount& reason : gpu.throttled()) {
@@ -28,7 +28,7 @@ inline Strings slowdowns(const v1::GpuSample& gpu) {
   return reasons;
 }
 
-// What the ranks' logs say that their engine chose, without repeats.
+// Returns what the ranks' logs say that their engine chose, without repeats.
 inline std::vector<v1::Finding> findings_of(const v1::GroupStatus& group) {
   std::vector<v1::Finding> findings;
   for (const v1::RankStatus& rank : group.ranks()) {
@@ -50,7 +50,7 @@ inline std::string state_of(const v1::NodeStatus& node) {
   return std::string(node.online() ? "online" : "offline") + (node.drained() ? ", drained" : "");
 }
 
-// Those that have a rank on the node, and are not at rest.
+// Returns the deployments that have a running or restarting rank on the node.
 inline Strings deployments_on(const v1::ClusterStatus& status, const std::string& node) {
   Strings names;
   for (const v1::WorkloadStatus& workload : status.workloads()) {

@@ -6,10 +6,10 @@
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"
 
-// What a webhook is sent.
+// Decides which events webhooks are sent, and formats them for each service. Pure; any thread.
 namespace sparkd::core {
 
-// A failure or a recovery.
+// Returns whether the event is a failure or a recovery.
 bool should_notify(const v1::Event& event);
 
 struct WebhookPayload {

@@ -25,7 +25,7 @@ bool names(const Word& word, const Flag& flag) {
   });
 }
 
-// The flag at `at` with the values that follow it.
+// Returns the span of the flag at `at` and the values that follow it.
 Span with_values(const Statement& statement, size_t at, size_t most) {
   size_t last = at;
   if (contains(statement[at].value, "=")) most = 0;
@@ -49,7 +49,7 @@ bool is_assignment(const Word& word) {
   return contains(word.value, "=") && is_variable_name(word.value.substr(0, word.value.find_first_of("+=")));
 }
 
-// Not one that only mentions a program, or builds or looks for it.
+// Returns false for a statement that only mentions a program, or builds or looks for it.
 bool runs_a_program(const Statement& statement) {
   static const Strings keywords = words_of("if then elif else while until do ! {");
   static const Strings others = words_of(
@@ -61,7 +61,7 @@ bool runs_a_program(const Statement& statement) {
   return program->value != "command" || program + 1 == statement.end() || !is_flag(program[1]);
 }
 
-// A helper, such as a second model that the script starts first, on a port of its own.
+// Returns whether `server` is a helper on a port of its own, such as a second model that the script starts first.
 bool runs_beside(std::string_view text, const Statement& server, const Statement& main) {
   static const RE2 background(R"(^(?:[^\n;&]|&>|\\\n)*&(?:$|[^&>]))", RE2::Latin1);
   const auto port = [&](const Statement& it) {

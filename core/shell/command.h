@@ -8,6 +8,7 @@
 #include "core/shell/scan.h"
 #include "core/text/text.h"
 
+// Reads and edits the flags of the server in a shell script. Pure; any thread.
 namespace sparkd::core {
 
 // The spellings of one flag. Underscores in a long flag count as dashes. A spelling such as --por[t] also matches
@@ -20,22 +21,22 @@ class Command {
  public:
   using Recogniser = std::function<bool(const Statement&)>;
 
-  // Where no statement is recognised, the last one that runs a program is taken for a script that starts the server.
+  // If no statement is recognised, the last one that runs a program is taken for a script that starts the server.
   static Result<Command> parse(std::string text, Recogniser is_server);
 
   const std::string& text() const { return text_; }
   bool recognised() const { return recognised_; }
-  // The words of the last statement that starts the server.
+  // Returns the words of the last statement that starts the server.
   const Statement& words() const { return servers_.back(); }
 
   bool has(const Flag& flag) const;
-  // The flags in it that set a part of this one, as --config.mode does of --config.
+  // Returns the command's flags that set a part of `flag`, as --config.mode does of --config.
   Flag parts_of(const Flag& flag) const;
-  // Of the flag's last use, as servers read it.
+  // Returns the value of the flag's last use, which is the one that servers take.
   std::optional<Word> value(const Flag& flag) const;
-  // Of every use, with all the words up to the next flag. Each span covers the value alone, unless its flag is quoted.
+  // Returns the values of every use, up to the next flag. Each span covers the value alone, unless its flag is quoted.
   std::vector<Word> values(const Flag& flag) const;
-  // What the script last gives the variable before it starts the server.
+  // Returns what the script last assigns to the variable before it starts the server.
   std::optional<Word> assigned(const std::string& name) const;
 
   // Each word reaches the server byte for byte.
@@ -43,7 +44,7 @@ class Command {
   void append_shell_text(const std::string& text);
   // Puts shell text before the server's program.
   void prefix(const std::string& text);
-  // Changes the values where the flag stands, or else appends both. Up to `most_values` old ones go.
+  // Changes the values where the flag stands, or else appends both. Up to `most_values` old values are replaced.
   void set(const Flag& flag, const Strings& values, size_t most_values = 1);
   void remove(const Flag& flag, size_t most_values = 1);
   // `word` is one of words() or values().
@@ -66,24 +67,24 @@ class Command {
   bool recognised_ = false;
 };
 
-// The uses of a flag's values anywhere in a statement, as Command::values gives them.
+// Returns a flag's values anywhere in a statement, as Command::values does.
 std::vector<Word> flag_values(std::string_view text, const Statement& statement, const Flag& flag);
 bool is_flag(const Word& word);
 
-// Whether the statement runs the program, by any path, with these words after it.
+// Returns whether the statement runs the program, by any path, with these words after it.
 bool runs(const Statement& statement, const Strings& program_and_words);
 
-// The word that follows those.
+// Returns the word that follows the program and these words.
 std::optional<Word> word_after(const Statement& statement, const Strings& program_and_words);
 
-// As `bash -c SCRIPT` does.
+// Returns whether the statement is like `bash -c SCRIPT`.
 bool runs_quoted_script(const Statement& statement);
 
 struct WrappedScript {
   std::string text;
   bool login = false;
 };
-// The script, where all of `text` is one such call.
+// Returns SCRIPT, if all of `text` is one `bash -c SCRIPT`.
 std::optional<WrappedScript> unwrap_shell(std::string_view text);
 
 }  // namespace sparkd::core

@@ -50,7 +50,7 @@ std::string repair_continuations(std::string_view command) {
 }
 
 Result<> check_statements(std::string_view command, const Script& script) {
-  // Outside quotes: a curly quote or a long dash where a word or its value starts, or a no-break space.
+  // This matches, outside quotes, a curly quote or a long dash where a word or its value starts, or a no-break space.
   static const RE2 typographic("^(?:[^'\"]*=)?([\u2018\u2019\u201c\u201d\u201e\u2013\u2014\u2212])|^[^'\"]*\u00a0");
   for (const Statement& statement : script.statements) {
     if (const Word& first = statement.front(); is_flag(first)) {

@@ -5,15 +5,15 @@
 
 #include "core/shell/scan.h"
 
-// The slips that people make in long commands.
+// Mends or refuses the slips that people make in long commands. Pure; any thread.
 namespace sparkd::core {
 
-// Mends those whose meaning is plain: blanks or a comment after a backslash, blank lines and comments among continued
-// flags, a backslash with nothing to continue, and one whose line YAML has joined to the next. Every line keeps its
-// number.
+// Mends the slips whose meaning is plain: blanks or a comment after a backslash, blank lines and comments among
+// continued flags, a backslash with nothing to continue, and one whose line YAML has joined to the next. Every line
+// keeps its number.
 std::string repair_continuations(std::string_view command);
 
-// Refuses those that bash would run wrongly: a line of flags whose backslash is missing, and typographic quotes,
+// Refuses the slips that bash would run wrongly: a line of flags whose backslash is missing, and typographic quotes,
 // dashes and spaces.
 Result<> check_statements(std::string_view command, const Script& script);
 

@@ -90,7 +90,7 @@ class Scanner {
     while (at_word()) {
       if (skip("\\\n")) continue;
       TRY(piece(word));
-      if (word.value.ends_with('=') && at("(")) TRY(expansion(word));  // An array.
+      if (word.value.ends_with('=') && at("(")) TRY(expansion(word));  // This is an array.
       word.span.end = at_;
     }
     return word;

@@ -6,7 +6,8 @@
 
 #include "platform/result.h"
 
-// Enough of bash's grammar to find the words of each simple command. Nothing is expanded or run.
+// Parses enough of bash's grammar to find the words of each simple command. Nothing is expanded or run. Pure; any
+// thread.
 namespace sparkd::core {
 
 struct Span {
@@ -16,8 +17,8 @@ struct Span {
 
 struct Word {
   Span span;
-  std::string value;    // Without its quotes. Expansions stand as written.
-  bool literal = true;  // It holds no expansion.
+  std::string value;    // The word without its quotes. Expansions stand as written.
+  bool literal = true;  // The word holds no expansion.
 };
 
 // A simple command, without its redirections.
@@ -32,9 +33,9 @@ struct Script {
 Result<Script> scan_shell(std::string_view text);
 std::string line_of_command(std::string_view text, size_t offset);
 
-// Text that bash reads as exactly this one word.
+// Returns text that bash reads as exactly this one word.
 std::string shell_quote(std::string_view word);
-// The same, but a leading ~/ stays the home folder.
+// Quotes like shell_quote, but a leading ~/ still means the home folder.
 std::string shell_path(std::string_view path);
 
 }  // namespace sparkd::core

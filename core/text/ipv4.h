@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+// IPv4 addresses and subnets. Numeric addresses are in host byte order. Pure; any thread.
 namespace sparkd::core {
 
 std::optional<uint32_t> parse_ipv4(std::string_view text);

@@ -1,8 +1,9 @@
 #pragma once
 
+// Looks up a value in JSON that another program has sent. Pure; any thread.
 namespace sparkd::core {
 
-// For either of nlohmann's types. Null where the other side has sent nothing there.
+// Returns the value at the pointer, or null if there is none. Both of nlohmann's JSON types work.
 template <typename Json>
 Json value_at(const Json& json, const char* pointer) {
   const typename Json::json_pointer place(pointer);

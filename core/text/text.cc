@@ -26,7 +26,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// The length of the escape sequence for colour or cursor movement that `text` starts with, or 0.
+// Returns the length of the escape sequence for colour or cursor movement that `text` starts with, or 0.
 size_t escape_length(std::string_view text) {
   if (!text.starts_with("\x1b[")) return 0;
   const size_t end = text.find_first_not_of("0123456789;?", 2);

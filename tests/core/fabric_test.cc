@@ -130,7 +130,7 @@ World any_world() {
   return world;
 }
 
-// As NCCL reads the list: prefixes, unless it starts with `=`; and in PCI order, whatever the list's.
+// Reads the list as NCCL does: as prefixes unless it starts with `=`, and in PCI order.
 std::vector<const v1::Interface*> devices_of(const Host& host, const std::string& list) {
   const bool exact = list.starts_with('=');
   const Strings names = split(list.substr(exact ? 1 : 0), ',');

@@ -1,4 +1,4 @@
-// Where sparkd must agree with the sources of the engines and of the Hub's client.
+// Checks that sparkd agrees with the sources of the engines and of the Hub's client.
 #include <gmock/gmock.h>
 
 #include "core/assets/selection.h"

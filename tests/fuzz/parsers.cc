@@ -38,7 +38,7 @@ void templates(std::string_view input) {
 }
 
 void shell(std::string_view input) {
-  if (core::contains(input, {"\0", 1})) return;  // No text that reaches the scanner has one.
+  if (core::contains(input, {"\0", 1})) return;  // No text that reaches the scanner has a zero byte.
   const Result<core::Script> quoted = core::scan_shell("echo " + core::shell_quote(input));
   require(quoted && quoted->statements.at(0).size() == 2 && quoted->statements[0][1].value == input);
   const std::string text = core::repair_continuations(input);
@@ -58,7 +58,7 @@ void shell(std::string_view input) {
   command->prefix("env");
 }
 
-// As it is, and with the right checksum, which no mutation would find.
+// The token is tried as it is, and with the right checksum, which no mutation would find.
 void tokens(std::string_view input) {
   boost::crc_32_type crc;
   crc.process_bytes(input.data(), input.size());
@@ -94,7 +94,7 @@ void metrics(std::string_view input) {
   require(again && series_of(*again) == series_of(*families));
 }
 
-// What is found goes into `string` fields or to a terminal.
+// The findings go into `string` fields or to a terminal.
 void logs(std::string_view input) {
   static const core::LogRules rules = core::vllm().traits.log_rules();
   static core::LogReader reader({rules.begin(), rules.end()});

@@ -5,7 +5,7 @@
 
 namespace sparkd::test {
 
-// Ideal Sparks, online, whose ids are their names.
+// Returns a cluster of ideal, online Sparks whose ids are their names.
 inline core::Cluster cluster_of(size_t count) {
   core::Cluster cluster;
   for (const core::Host& host : core::ideal_sparks(count)) {

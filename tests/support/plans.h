@@ -43,7 +43,7 @@ struct Request {
   std::string error() const { return error_of(resolve()); }
   std::string command() const { return launch().command(); }
   v1::Launch launch() const { return must(resolve()).launch; }
-  // On ideal Sparks.
+  // Plans the launch on ideal Sparks.
   v1::Plan plan() const {
     const v1::Launch resolved = launch();
     return must(core::plan_attempt(resolved, core::ideal_sparks(resolved.node_count()),

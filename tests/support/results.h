@@ -18,14 +18,14 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
 
-// The value; an error fails the test.
+// Returns the value. An error fails the test.
 template <typename T>
 T must(Result<T> result) {
   if (!result) throw std::runtime_error(one_line(result.error()));
   return detail::take(std::move(result));
 }
 
-// "place: cause; remedy", or "no error".
+// Returns "place: cause; remedy", or "no error".
 template <typename T>
 std::string error_of(const Result<T>& result) {
   return result ? "no error" : one_line(result.error()) + "; " + result.error().remedy;

@@ -8,7 +8,7 @@
 
 namespace sparkd::test {
 
-// The /sys, /proc, /dev and /etc of a healthy Spark, as owners have published them. It starts with no cable.
+// The /sys, /proc, /dev and /etc of a healthy Spark, as owners have published them. No cable is plugged in at first.
 class SparkTree : public TempFolder {
  public:
   explicit SparkTree(int number) : number_(number) {

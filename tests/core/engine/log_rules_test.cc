@@ -1,10 +1,6 @@
-// Log rules, pins, stored secrets and versions.
-#include "core/engine/registry.h"
+#include "core/engine/log_rules.h"
+
 #include "core/lifecycle/log_reader.h"
-#include "core/model/protocol.h"
-#include "core/model/secrets.h"
-#include "core/plan/pins.h"
-#include "core/plan/stored_secrets.h"
 #include "tests/support/plans.h"
 #include "tests/support/properties.h"
 
@@ -72,47 +68,6 @@ TEST(LogRules, AnyLogGivesASmallSummaryThatCanBeSent) {
     RC_ASSERT(reader.summary().findings_size() <= LogReader::kMaxFindings);
     RC_ASSERT(v1::LogSummary().ParseFromString(reader.summary().SerializeAsString()));
   });
-}
-
-TEST(Pins, AStoredCommitReplacesABranch) {
-  const v1::Launch launch = Request(kRecipe).set("model_revision", "main").launch();
-  const v1::Launch pinned = must(with_model_commit(launch, "abc1234"));
-  EXPECT_EQ(pinned.models(0).revision(), "abc1234");
-  EXPECT_THAT(pinned.command(), AllOf(HasSubstr("--revision abc1234"), Not(HasSubstr("main"))));
-}
-
-TEST(StoredSecrets, AnEngineGetsThoseThatItsRecipeNames) {
-  const v1::Launch launch = Request(kRecipe + std::string("env: {A_KEY: $MINE, B_TOKEN: $ABSENT_TOKEN}\n")).launch();
-  const Environment secrets{{"HF_TOKEN", "hub"}, {"MINE", "mine"}, {"OTHER", "other"}};
-  const v1::Launch filled = with_secrets(launch, secrets);
-  Environment given;
-  for (const v1::Variable& it : filled.env()) {
-    if (it.secret() && !it.expand()) given[it.name()] = it.value();
-  }
-  EXPECT_EQ(given, (Environment{{"A_KEY", "mine"}, {"HF_TOKEN", "hub"}}));
-  EXPECT_THAT(missing_secrets(launch, secrets), ElementsAre(HasSubstr("sparkd secret set ABSENT_TOKEN")));
-}
-
-TEST(StoredSecrets, AHookNamesOneToo) {
-  v1::Launch launch = Request(kRecipe).launch();
-  EXPECT_FALSE(names_secret(launch, "MINE"));
-  launch.add_after()->set_text("notify $MINE");
-  EXPECT_TRUE(names_secret(launch, "MINE"));
-}
-
-TEST(StoredSecrets, AreMaskedWholeInAnyOrderAndLineByLine) {
-  const Masker mask(Strings{"abcd1234", "abcd1234-tail", "first\nsecond"});
-  EXPECT_EQ(mask(std::string("abcd1234-tail second")), "*** ***");
-}
-
-TEST(Versions, TheOlderSideIsNamed) {
-  const PeerVersion first{"1.0", 1, 1};
-  const PeerVersion second{"2.0", 2, 1};
-  const PeerVersion third{"3.0", 3, 2};
-  must(check_versions("n", first, second));
-  must(check_versions("n", third, second));
-  EXPECT_EQ(check_versions("n", first, third).error().remedy, "upgrade sparkd on n to 3.0");
-  EXPECT_EQ(check_versions("n", third, first).error().remedy, "upgrade sparkd on the head to 3.0");
 }
 
 }  // namespace

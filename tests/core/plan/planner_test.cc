@@ -199,5 +199,17 @@ TEST(Changes, NameWhatDiffersAndNoSecret) {
               ElementsAre("a secret has a new value"));
 }
 
+TEST(Plan, ListsTheOverridesThatHaveNoEffect) {
+  const Request request = Request("command: vllm serve m\ndefaults: {stale: 1}").set("odd", "1").set("port", "9000");
+  EXPECT_THAT(must(request.resolve()).unused_overrides, ElementsAre(::testing::Pair("odd", HasSubstr("no {odd}"))));
+}
+
+TEST(Changes, LeaveOutIgnoredSettings) {
+  const v1::Launch before = Request("command: vllm serve m --port 1").launch();
+  EXPECT_THAT(describe_changes(before, Request("command: vllm serve m --port 2").launch(), {"flag --port"}), IsEmpty());
+  EXPECT_THAT(describe_changes(before, Request("command: vllm serve m --seed 2").launch(), {"flag --port"}),
+              ElementsAre(HasSubstr("--seed")));
+}
+
 }  // namespace
 }  // namespace sparkd::test

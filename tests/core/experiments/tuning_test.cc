@@ -1,9 +1,9 @@
 #include "core/experiments/tuning.h"
-#include "core/experiments/tuning_target.h"
+
 #include "core/model/tuned.h"
 #include "core/report/json.h"
-#include "tests/support/plans.h"
 #include "tests/support/properties.h"
+#include "tests/support/results.h"
 
 namespace sparkd::test {
 namespace {
@@ -25,7 +25,7 @@ v1::Tuning tuning_of(int configs) {
 }
 
 // Node b is half as fast. A journal may end after any result, in the middle of a line.
-TEST(Ledger, WhateverIsCutShortEachTimingIsMadeOnceAndTheOptimumWins) {
+TEST(TuningProgress, WhateverIsCutShortEachTimingIsMadeOnceAndTheOptimumWins) {
   for_all(
       [] {
         const int count = *rc::gen::inRange(2, 150);
@@ -67,7 +67,7 @@ TEST(Ledger, WhateverIsCutShortEachTimingIsMadeOnceAndTheOptimumWins) {
       60);
 }
 
-TEST(Ledger, AConfigThatTakesItsNodeDownTwiceIsSkipped) {
+TEST(TuningProgress, AConfigThatTakesItsNodeDownTwiceIsSkipped) {
   v1::Tuning tuning = tuning_of(1);
   for (int round = 0; round < 2; ++round) {
     core::begin_shard(tuning, core::next_shard(tuning, "a", 1).value(), "a");
@@ -76,7 +76,7 @@ TEST(Ledger, AConfigThatTakesItsNodeDownTwiceIsSkipped) {
   EXPECT_THAT(error_of(core::tuned_content(tuning)), HasSubstr("ended twice"));
 }
 
-TEST(Ledger, AnEntryMustAlsoRunAtTheSizesBesideIt) {
+TEST(TuningProgress, AnEntryMustAlsoRunAtTheSizesBesideIt) {
   v1::Tuning tuning = tuning_of(2);
   const std::string times = R"({"config": 0, "batch": 1, "refusal": "no"}
       {"config": 0, "batch": 64, "micros": 1}
@@ -89,7 +89,7 @@ TEST(Ledger, AnEntryMustAlsoRunAtTheSizesBesideIt) {
   EXPECT_EQ(Json::parse(must(core::tuned_content(tuning)))["64"]["BLOCK_SIZE_M"], 2);
 }
 
-TEST(Ledger, TimeLeftFollowsThePaceAndTheNodes) {
+TEST(TuningProgress, TimeLeftFollowsThePaceAndTheNodes) {
   v1::Tuning tuning = tuning_of(50);
   core::begin_shard(tuning, core::next_shard(tuning, "a", 2).value(), "a");
   core::end_shard(tuning, "", R"({"config": 0, "batch": 1, "micros": 1, "seconds": 2})", {});
@@ -98,43 +98,6 @@ TEST(Ledger, TimeLeftFollowsThePaceAndTheNodes) {
   core::add_progress(tuning, status);
   EXPECT_EQ(std::tuple(status.done(), status.total(), status.seconds_left()), std::tuple(1, 100, 99));
   EXPECT_EQ(tuning.shards(0).configs_size(), tuning.shards(1).configs_size());
-}
-
-TEST(TuningTarget, TheShapeIsThatOfTheCommandAsItWillRun) {
-  const auto shape = [](const Request& request) { return must(core::shape_arguments(request.launch())); };
-  EXPECT_EQ(shape(Request("model: a/b").set("tensor_parallel", "2")), R"(--tp-size 2 --model "${SPARKD_MODEL_PATH}")");
-  EXPECT_EQ(shape(Request("command: vllm serve '/m/a b' -dp 2 -pp 2 -ep -q fp8")),
-            "--tp-size 2 --model '/m/a b' --enable-expert-parallel --quantization fp8");
-  EXPECT_EQ(shape(Request(R"(command: vllm serve a/b --hf-config-path "$X/model")")),
-            R"(--tp-size 1 --model "$X/model")");
-}
-
-TEST(TuningTarget, OnlyWhatCanReadTheFileIsTuned) {
-  const auto check = [](const Request& request) { return error_of(core::check_tunable(request.launch())); };
-  EXPECT_THAT(check(Request("command: vllm serve a/b --moe-backend=flashinfer_b12x")), HasSubstr("only Triton's"));
-  EXPECT_EQ(check(Request("command: vllm serve a/b --moe-backend marlin").args({"-sc", R"({"moe_backend":"triton"})"})),
-            "no error");
-  EXPECT_THAT(check(Request("model: a/b").env("VLLM_BATCH_INVARIANT", "1")), HasSubstr("reads no tuned file"));
-  EXPECT_THAT(check(Request("model: a/b\nruntime: sglang")), HasSubstr("the tuner is vLLM's"));
-}
-
-TEST(TuningTarget, AFolderThatTheCommandItselfSetsIsOverruledToo) {
-  const Request request("command: VLLM_TUNED_CONFIG_FOLDER=/own vllm serve a/b -tp 2");
-  const v1::Launch launch = must(core::resolve(request.bundle, {}, request.node, true)).launch;
-  const v1::Plan plan = must(core::plan_attempt(launch, core::ideal_sparks(2), {"demo", "g", 1, "t"}));
-  EXPECT_THAT(plan.ranks(1).release().command(),
-              AllOf(HasSubstr(R"(=/own env VLLM_TUNED_CONFIG_FOLDER="$SPARKD_DIR/tuned" vllm serve)"),
-                    HasSubstr("--headless")));
-}
-
-TEST(TunedFiles, SglangCountsInt4InBytesAndTakesNoVersionKey) {
-  const std::string content =
-      R"({"triton_version": "3.6.0+git1", "1": {"BLOCK_SIZE_M": 1, "BLOCK_SIZE_N": 1, "BLOCK_SIZE_K": 1, "GROUP_SIZE_M": 1, "SPLIT_K": 1}})";
-  const core::TunedFile made = must(core::for_sglang({"E=256,N=512,device_name=X,dtype=int4_w4a16.json", content}, ""));
-  EXPECT_EQ(made.name, "configs/triton_3_6_0/E=256,N=256,device_name=X,dtype=int4_w4a16.json");
-  EXPECT_THAT(made.content, Not(HasSubstr("SPLIT_K")));
-  EXPECT_EQ(error_of(core::check_tuned_file(made.name, made.content)), "no error");
-  EXPECT_THAT(error_of(core::check_tuned_file(made.name, content)), HasSubstr("SGLang would crash"));
 }
 
 }  // namespace

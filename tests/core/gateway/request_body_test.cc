@@ -1,10 +1,8 @@
-// What the gateway reads of requests and replies, and of a cluster file.
+#include "core/gateway/request_body.h"
+
 #include <nlohmann/json.hpp>
 
-#include "core/cluster_file/cluster_file.h"
-#include "core/gateway/reply_reader.h"
-#include "core/gateway/request_body.h"
-#include "core/gateway/routes.h"
+#include "core/text/text.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
 
@@ -114,86 +112,6 @@ TEST(RequestBody, NoTextUpsetsAForm) {
         if (const Result<RequestBody> body = read(text)) RC_ASSERT(must(read(sent(*body, "other"))).model() == "other");
       },
       3000);
-}
-
-ReplyReader after(Dialect dialect, const Strings& events, size_t piece = 3) {
-  const bool streams = events.size() > 1;
-  const std::string text =
-      streams ? ": hello\r\n\r\nevent: x\ndata: " + join(events, "\r\n\r\ndata:") + "\n\n" : events.front();
-  ReplyReader reader(dialect, streams);
-  for (size_t at = 0; at < text.size(); at += piece) reader.feed(std::string_view(text).substr(at, piece));
-  EXPECT_EQ(reader.is_between_events(), streams);
-  return reader;
-}
-
-TEST(ReplyReader, TakesTheUsageOfEachDialectOrElseCountsEvents) {
-  const auto tokens = [](const ReplyReader& it) {
-    return fmt::format("{} {}", it.prompt_tokens(), it.generated_tokens());
-  };
-  const std::string token = R"({"choices":[{"delta":{"content":"\"usage\":{"}}]})";
-  EXPECT_EQ(tokens(after(Dialect::kOpenAi, {R"({"choices":[{"delta":{"content":""}}]})", token, token, "[DONE]"})),
-            "0 2");
-  EXPECT_EQ(tokens(after(Dialect::kOpenAi, {token, R"({"usage":{"prompt_tokens":7,"completion_tokens":9}})"})), "7 9");
-  EXPECT_EQ(tokens(after(Dialect::kAnthropic, {R"({"message":{"usage":{"input_tokens":7,"output_tokens":0}}})",
-                                               R"({"usage":{"output_tokens":9}})"})),
-            "7 9");
-  EXPECT_EQ(tokens(after(Dialect::kResponses, {R"({"usage":{"input_tokens":7,"output_tokens":9}})"})), "7 9");
-}
-
-TEST(ReplyReader, FindsAReplyThatRanOutWhileReasoning) {
-  const std::vector<std::tuple<Dialect, std::string, std::string, std::string>> cases{
-      {Dialect::kOpenAi, R"({"choices":[{"delta":{"reasoning_content":"a","content":""}}]})",
-       R"({"choices":[{"delta":{"tool_calls":[{"function":{"name":"f"}}]}}]})",
-       R"({"choices":[{"finish_reason":"length"}]})"},
-      {Dialect::kAnthropic, R"({"delta":{"thinking":"a"}})", R"({"delta":{"text":"b"}})",
-       R"({"delta":{"stop_reason":"max_tokens"}})"},
-      {Dialect::kResponses, R"({"delta":"a","type":"response.reasoning_text.delta"})",
-       R"({"type":"response.output_text.delta"})",
-       R"({"response":{"incomplete_details":{"reason":"max_output_tokens"}}})"}};
-  for (const auto& [dialect, thought, content, end] : cases) {
-    EXPECT_TRUE(after(dialect, {thought, end}).ran_out_while_reasoning()) << thought;
-    EXPECT_FALSE(after(dialect, {thought, content, end}).ran_out_while_reasoning()) << thought;
-    EXPECT_FALSE(after(dialect, {thought, thought}).ran_out_while_reasoning()) << thought;
-  }
-  EXPECT_TRUE(after(Dialect::kOpenAi,
-                    {R"({"choices":[{"message":{"content":null,"reasoning":"a"},"finish_reason":"length"}]})"})
-                  .ran_out_while_reasoning());
-}
-
-TEST(Url, HasABaseAndNoWayToAddAHeader) {
-  EXPECT_EQ(must(parse_base_url("https://[::1]/api/v1/")), (Url{true, "::1", 443, "https://[::1]", "/api/v1"}));
-  EXPECT_EQ(must(parse_base_url("http://box:8000")).path, "/v1");
-  for (const char* text : {"box", "http://a:0", "http://u:p@a", "http://a/?k=1", "http://a/\r\nx: y"})
-    EXPECT_FALSE(parse_base_url(text)) << text;
-}
-
-TEST(ClusterFile, BecomesTheParametersOfRun) {
-  const ClusterFile file = must(parse_cluster_file(
-      "deployments:\n  q: {recipe: r.yaml, tp: 2, nodes: a, options: {c: {k: [1]}}, on_demand: yes, args: [--x, 1]}\n"
-      "aliases:\n  short: q\n  long: {model: q, force: {k: {enable_thinking: false}}}\n",
-      "c.yaml"));
-  EXPECT_EQ(file.deployments.at(0).parameters,
-            (std::map<std::string, Strings>{{"--name", {"q"}},
-                                            {"RECIPE", {"r.yaml"}},
-                                            {"--tp", {"2"}},
-                                            {"--node", {"a"}},
-                                            {"--option", {R"(c={"k":[1]})", "sparkd.on_demand=true"}}}));
-  EXPECT_THAT(file.deployments[0].arguments, ElementsAre("--x", "1"));
-  EXPECT_EQ(file.aliases.at(1).forced(), R"({"k":{"enable_thinking":false}})");
-  EXPECT_THAT(error_of(parse_cluster_file("\ndeployment: {}", "c.yaml")),
-              AllOf(HasSubstr("c.yaml:2"), HasSubstr("did you mean")));
-  EXPECT_THAT(error_of(parse_cluster_file("version: 2", "c.yaml")), HasSubstr("only version 1"));
-}
-
-TEST(ClusterFile, AnyTextIsReadOrRefusedWithItsPlace) {
-  for_all(
-      [] {
-        const std::string text = text_from({"deployments:", "aliases:", "\n", "\n  ", "\n    ", "a:", " b",
-                                            "recipe:", "env:", "force:", " {}", " [", "]", " ~", "url:"});
-        const Result<ClusterFile> file = parse_cluster_file(text, "c.yaml");
-        RC_ASSERT((file || (file.error().place.starts_with("c.yaml") && !file.error().remedy.empty())));
-      },
-      1000);
 }
 
 }  // namespace

@@ -10,18 +10,18 @@ Request running(const std::string& command, const std::string& more = "") {
   return Request(fmt::format("model: org/m\ncommand: |\n  {}\n{}", replace_all(command, "\n", "\n  "), more));
 }
 
-TEST(Habits, AMissingBackslashBeforeAShortFlagIsNamed) {
+TEST(HandWrittenRecipe, AMissingBackslashBeforeAShortFlagIsNamed) {
   EXPECT_THAT(running("vllm serve m\n  -tp 2").error(),
               HasSubstr("line 2 of the command: a line starts with the flag -tp"));
 }
 
-TEST(Habits, BackslashesInAFoldedValueAreMended) {
+TEST(HandWrittenRecipe, BackslashesInAFoldedValueAreMended) {
   const v1::Launch launch = Request("command: >\n  vllm serve m \\\n  --x 'a \\ b' \\\n  -tp 2\n").launch();
   EXPECT_THAT(words_of(launch.command()), ElementsAre("vllm", "serve", "m", "--x", "'a", "\\", "b'", "-tp", "2"));
   EXPECT_EQ(launch.node_count(), 2);
 }
 
-TEST(Habits, ACommandThatIsAllBashDashCIsItsScript) {
+TEST(HandWrittenRecipe, ACommandThatIsAllBashDashCIsItsScript) {
   const v1::Launch launch = running("bash -lc \"true && vllm serve {model} --port 9000 -tp 2\"").launch();
   EXPECT_EQ(launch.command(), "true && vllm serve org/m --port 9000 -tp 2");
   EXPECT_EQ(launch.port(), 9000);
@@ -30,21 +30,21 @@ TEST(Habits, ACommandThatIsAllBashDashCIsItsScript) {
   EXPECT_EQ(running("/app/server -c 8192").args({"--a"}).command(), "/app/server -c 8192 --a");
 }
 
-TEST(Habits, AnOverrideReachesTheEngineThoughOnlyAnEchoNamesIt) {
+TEST(HandWrittenRecipe, AnOverrideReachesTheEngineThoughOnlyAnEchoNamesIt) {
   Request request =
       running("echo {port} {max_model_len}\nvllm serve m --port 8000", "defaults: {port: 1, max_model_len: 5}");
   EXPECT_EQ(request.set("port", "9000").set("max_model_len", "77").command(),
             "echo 9000 77\nvllm serve m --port 9000 --max-model-len 77");
 }
 
-TEST(Habits, NamesFromTheUserStayText) {
+TEST(HandWrittenRecipe, NamesFromTheUserStayText) {
   EXPECT_EQ(running("vllm serve {model}").set("model", "a;touch x").command(), "vllm serve 'a;touch x'");
   EXPECT_EQ(running("vllm serve \"{model}\"").set("model", "/my model").command(), "vllm serve '/my model'");
   EXPECT_EQ(running("vllm serve m").set("served_model_name", "yes").command(), "vllm serve m --served-model-name yes");
   EXPECT_THAT(running("vllm serve {model}").set("model", "").error(), HasSubstr("name is empty"));
 }
 
-TEST(Habits, FlagsGoToTheServerAlone) {
+TEST(HandWrittenRecipe, FlagsGoToTheServerAlone) {
   for (const char* before : {"cmake --build b --target llama-server\n", "if command -v llama-server; then true; fi\n",
                              "llama-server -m draft --port 8001 >log 2>&1 &\n"}) {
     EXPECT_EQ(running(before + std::string("llama-server -m f")).args({"--a"}).command(),
@@ -54,7 +54,7 @@ TEST(Habits, FlagsGoToTheServerAlone) {
             "serve.py --a &\nPID=$!\ntrap 'kill $PID' TERM\nwait");
 }
 
-TEST(Habits, AnotherProgramGetsNoFlagsOfTheRuntime) {
+TEST(HandWrittenRecipe, AnotherProgramGetsNoFlagsOfTheRuntime) {
   const v1::Launch launch =
       running("srv.py --listen :{port}", "runtime: llama-cpp\ndefaults: {port: 81, host: 0.0.0.0}").launch();
   EXPECT_EQ(launch.command(), "srv.py --listen :81");
@@ -62,20 +62,20 @@ TEST(Habits, AnotherProgramGetsNoFlagsOfTheRuntime) {
   EXPECT_EQ(running("sglang serve --model-path m", "runtime: vllm").launch().engine(), "sglang");
 }
 
-TEST(Habits, TheScriptsOwnVariablesAreRead) {
+TEST(HandWrittenRecipe, TheScriptsOwnVariablesAreRead) {
   const v1::Launch launch = running("export TP=2\nPORT=${PORT:-9000}\nvllm serve m -tp $TP --port ${PORT:-1}").launch();
   EXPECT_EQ(launch.node_count(), 2);
   EXPECT_EQ(launch.port(), 9000);
 }
 
-TEST(Habits, WhatOnlyBashUnderstandsGetsAWarning) {
+TEST(HandWrittenRecipe, WhatOnlyBashUnderstandsGetsAWarning) {
   EXPECT_THAT(running("A=(\n --port 9\n)\nvllm serve m \"${A[@]}\"").warnings(),
               ElementsAre(HasSubstr("cannot read the flags")));
   EXPECT_THAT(running("vllm serve m --port ${port}", "defaults: {port: 9}").warnings(),
               Contains(HasSubstr("write {port}")));
 }
 
-TEST(Habits, HarmlessSlipsDoNotRefuseARecipe) {
+TEST(HandWrittenRecipe, HarmlessSlipsDoNotRefuseARecipe) {
   const Request request = running("echo Starting — wait\nvllm serve m \\\n # --a \\\n {extra}", R"(
 defaults: {extra: --b}
 cluster-only: false
@@ -90,7 +90,7 @@ executor_config: {pids_limit: -1, memory_limit: ''}
   EXPECT_THAT(request.command(), ::testing::EndsWith("\\\n\\\n --b"));
 }
 
-TEST(Habits, MountsTakeDockersForms) {
+TEST(HandWrittenRecipe, MountsTakeDockersForms) {
   const v1::Sandbox sandbox =
       running("vllm serve m", "executor_config: {volumes: ['hf:/a', './m:/b', '~/c'], devices: [nvidia.com/gpu=all]}")
           .launch()
@@ -101,12 +101,12 @@ TEST(Habits, MountsTakeDockersForms) {
   EXPECT_EQ(sandbox.gpus(), v1::Sandbox::CDI);
 }
 
-TEST(Habits, AnotherClustersAddressIsOverruled) {
+TEST(HandWrittenRecipe, AnotherClustersAddressIsOverruled) {
   EXPECT_THAT(running("vllm serve m -dp 2 --data-parallel-address 192.0.2.99").plan().ranks(1).release().command(),
               HasSubstr("192.0.2.99 --data-parallel-address 192.168.100.1 "));
 }
 
-TEST(Habits, APinIsLeftOutForAnotherModelAndAConflictIsReported) {
+TEST(HandWrittenRecipe, APinIsLeftOutForAnotherModelAndAConflictIsReported) {
   Request other = running("vllm serve {model} --revision aaa");
   EXPECT_EQ(other.set("model", "x/y").command(), "vllm serve x/y");
   EXPECT_THAT(other.warnings(), ElementsAre(HasSubstr("--revision aaa is left out")));

@@ -1,0 +1,90 @@
+#include "core/diagnosis/first_cause.h"
+
+#include "core/diagnosis/clues.h"
+#include "core/diagnosis/signatures.h"
+#include "tests/support/results.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace core;
+
+struct Crash {
+  // The first rank that is added is the one that was seen to fail. Each line comes with its second.
+  Crash& rank(uint32_t number, const std::vector<std::pair<int64_t, std::string>>& lines) {
+    v1::RankFailure& failure = *rank_failures.Add();
+    failure.set_rank(number);
+    failure.set_node(fmt::format("n{}", number));
+    if (rank_failures.size() == 1) failure.mutable_fault()->set_cause("the engine exited");
+    std::vector<v1::LogLine> log;
+    for (const auto& [second, text] : lines) {
+      log.emplace_back().set_unix_ns(second * 1'000'000'000);
+      log.back().set_text(text);
+    }
+    for (const v1::Clue& clue : find_clues(log)) *failure.add_clues() = clue;
+    return *this;
+  }
+  Diagnosis cause() const { return find_first_cause(rank_failures); }
+
+  google::protobuf::RepeatedPtrField<v1::RankFailure> rank_failures;
+};
+
+TEST(FirstCause, IsFoundOnAnotherRankThanTheOneThatExited) {
+  const Diagnosis found = Crash()
+                              .rank(0, {{9, "RuntimeError: Engine core initialization failed. See root cause above."}})
+                              .rank(1, {{4, "loading"}, {5, "torch.OutOfMemoryError: CUDA out of memory."}, {6, "bye"}})
+                              .cause();
+  EXPECT_EQ(found.signature, "gpu-memory");
+  EXPECT_EQ(found.ending, v1::OUT_OF_MEMORY);
+  EXPECT_EQ(found.fault.place(), "rank 1 on n1");
+  EXPECT_EQ(found.fault.cause(), "the GPU ran out of memory; then rank 0 on n0: the engine exited");
+  EXPECT_THAT(found.fault.output(), ::testing::ElementsAre("loading", HasSubstr("CUDA out")));
+}
+
+TEST(FirstCause, IsNeitherAnAnswerToTheEndNorAnOldRequestsError) {
+  const Diagnosis found = Crash()
+                              .rank(1, {{1, "[a.py:1] ValueError: the prompt is too long"}, {500, "serving"}})
+                              .rank(0, {{501, "[a.py:1] KeyError: 'peer'"}, {501, "Connection closed by peer"}})
+                              .cause();
+  EXPECT_EQ(found.fault.cause(), "the engine exited");
+  EXPECT_EQ(found.fault.place(), "rank 1 on n1");
+}
+
+TEST(FirstCause, QuotesAnExceptionThatHasNoSignature) {
+  const Diagnosis found =
+      Crash().rank(0, {{1, "(Worker pid=7) ERROR [a.py:1] KeyError: 'w13'"}, {2, "EngineDeadError: x"}}).cause();
+  EXPECT_EQ(found.fault.cause(), "the engine exited: its log shows KeyError: 'w13'");
+}
+
+TEST(FirstCause, IsTheReasonThatFollowsAValidationError) {
+  const auto cause = [](const std::string& reason) {
+    const std::string head = "(APIServer pid=1) pydantic_core._pydantic_core.ValidationError: 1 validation error for C";
+    return Crash().rank(0, {{1, head}, {1, "(APIServer pid=1)   " + reason}}).cause().fault.cause();
+  };
+  EXPECT_EQ(cause("Value error, Unknown quantization method: x. [type=value_error, input_value=A(), input_type=A]"),
+            "the engine exited: it refuses a setting: Unknown quantization method: x.");
+  EXPECT_THAT(cause("Input should be at most 1 [type=less_than_equal, input_value=1.5, input_type=float]"),
+              ::testing::EndsWith("it refuses a setting: Input should be at most 1"));
+  EXPECT_THAT(cause("Value error, User-specified max_model_len (9) is greater than the derived max_model_len (8)"),
+              HasSubstr("more than the model's configuration allows"));
+}
+
+TEST(Signatures, KnowTheLinesThatEnginesPrint) {
+  const std::map<std::string, std::string> lines{
+      {"free-memory",
+       "ValueError: Free memory on device cuda:0 (74.9/142.5 GiB) on startup is less than desired GPU memory "
+       "utilization (0.9"},
+      {"heads", "Total number of attention heads (9) must be divisible by tensor parallel size (2)."},
+      {"ray-memory", "1 worker(s) were killed due to the node running low on memory."},
+      {"semaphores", "self._semlock = _multiprocessing.SemLock._rebuild(*state)"},
+      {"worker-died", "RayWorkerProc rank=[1] died unexpectedly"},
+      {"worker-stalled", "TimeoutError: RPC call to sample_tokens timed out."}};
+  for (const auto& [id, line] : lines) EXPECT_EQ(Crash().rank(0, {{1, line}}).cause().signature, id);
+  for (const Signature& it : signatures()) {
+    EXPECT_EQ(find_signature(it.id), &it);
+    EXPECT_TRUE(it.kind >= Signature::Kind::kException || *it.remedy != '\0') << it.id;
+  }
+}
+
+}  // namespace
+}  // namespace sparkd::test

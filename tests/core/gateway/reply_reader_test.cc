@@ -1,0 +1,56 @@
+#include "core/gateway/reply_reader.h"
+
+#include "core/text/text.h"
+#include "tests/support/results.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace core;
+
+ReplyReader after(Dialect dialect, const Strings& events, size_t piece = 3) {
+  const bool streams = events.size() > 1;
+  const std::string text =
+      streams ? ": hello\r\n\r\nevent: x\ndata: " + join(events, "\r\n\r\ndata:") + "\n\n" : events.front();
+  ReplyReader reader(dialect, streams);
+  for (size_t at = 0; at < text.size(); at += piece) reader.feed(std::string_view(text).substr(at, piece));
+  EXPECT_EQ(reader.is_between_events(), streams);
+  return reader;
+}
+
+TEST(ReplyReader, TakesTheUsageOfEachDialectOrElseCountsEvents) {
+  const auto tokens = [](const ReplyReader& it) {
+    return fmt::format("{} {}", it.prompt_tokens(), it.generated_tokens());
+  };
+  const std::string token = R"({"choices":[{"delta":{"content":"\"usage\":{"}}]})";
+  EXPECT_EQ(tokens(after(Dialect::kOpenAi, {R"({"choices":[{"delta":{"content":""}}]})", token, token, "[DONE]"})),
+            "0 2");
+  EXPECT_EQ(tokens(after(Dialect::kOpenAi, {token, R"({"usage":{"prompt_tokens":7,"completion_tokens":9}})"})), "7 9");
+  EXPECT_EQ(tokens(after(Dialect::kAnthropic, {R"({"message":{"usage":{"input_tokens":7,"output_tokens":0}}})",
+                                               R"({"usage":{"output_tokens":9}})"})),
+            "7 9");
+  EXPECT_EQ(tokens(after(Dialect::kResponses, {R"({"usage":{"input_tokens":7,"output_tokens":9}})"})), "7 9");
+}
+
+TEST(ReplyReader, FindsAReplyThatRanOutWhileReasoning) {
+  const std::vector<std::tuple<Dialect, std::string, std::string, std::string>> cases{
+      {Dialect::kOpenAi, R"({"choices":[{"delta":{"reasoning_content":"a","content":""}}]})",
+       R"({"choices":[{"delta":{"tool_calls":[{"function":{"name":"f"}}]}}]})",
+       R"({"choices":[{"finish_reason":"length"}]})"},
+      {Dialect::kAnthropic, R"({"delta":{"thinking":"a"}})", R"({"delta":{"text":"b"}})",
+       R"({"delta":{"stop_reason":"max_tokens"}})"},
+      {Dialect::kResponses, R"({"delta":"a","type":"response.reasoning_text.delta"})",
+       R"({"type":"response.output_text.delta"})",
+       R"({"response":{"incomplete_details":{"reason":"max_output_tokens"}}})"}};
+  for (const auto& [dialect, thought, content, end] : cases) {
+    EXPECT_TRUE(after(dialect, {thought, end}).ran_out_while_reasoning()) << thought;
+    EXPECT_FALSE(after(dialect, {thought, content, end}).ran_out_while_reasoning()) << thought;
+    EXPECT_FALSE(after(dialect, {thought, thought}).ran_out_while_reasoning()) << thought;
+  }
+  EXPECT_TRUE(after(Dialect::kOpenAi,
+                    {R"({"choices":[{"message":{"content":null,"reasoning":"a"},"finish_reason":"length"}]})"})
+                  .ran_out_while_reasoning());
+}
+
+}  // namespace
+}  // namespace sparkd::test

@@ -166,9 +166,9 @@ std::optional<v1::Transfer> AssetManager::hash_in_background(const v1::Asset& as
 }
 
 // The claim is read before the files, so that a claim which has just ended cannot hide what it fetched.
-Result<v1::Holding> AssetManager::describe_local(const v1::AssetRequest& request) {
+Result<v1::LocalAsset> AssetManager::describe_local(const v1::AssetRequest& request) {
   const v1::Asset& asset = request.asset();
-  v1::Holding found;
+  v1::LocalAsset found;
   found.set_fetching(fetching_.has(core::name_of(asset)));
   if (asset.has_image()) {
     v1::Asset::Image wanted = asset.image();
@@ -206,7 +206,7 @@ Result<bool> AssetManager::unless_used(const std::string& name, const std::funct
   return true;
 }
 
-Result<> AssetManager::maintain(v1::StockOrder request, const FetchObserver& observer, v1::NodeWork& work,
+Result<> AssetManager::maintain(v1::MaintenanceRequest request, const FetchObserver& observer, v1::NodeWork& work,
                                 const std::stop_token& stop) {
   for (std::string& name : *request.mutable_keep()) name = owner_.on_node(name);
   std::list<ProgressMeter> meters(1);
@@ -220,7 +220,7 @@ Result<> AssetManager::maintain(v1::StockOrder request, const FetchObserver& obs
 }
 
 bool AssetManager::handles(const v1::Call& call) {
-  return call.has_holding() || call.has_ask_hub() || call.has_grant() || call.has_pull() || call.has_stock();
+  return call.has_local_asset() || call.has_ask_hub() || call.has_grant() || call.has_pull() || call.has_maintenance();
 }
 
 Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const std::stop_token& stop) {
@@ -235,16 +235,16 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
   const FetchObserver observer{[&](const auto& transfers) { send(transfers, ""); },
                                [&](const std::string& text) { send({}, text); }};
   v1::CallReply last;
-  if (call.has_holding()) {
-    v1::Holding found = TRY(describe_local(call.holding()));
-    *last.mutable_holding() = std::move(found);
+  if (call.has_local_asset()) {
+    v1::LocalAsset found = TRY(describe_local(call.local_asset()));
+    *last.mutable_local_asset() = std::move(found);
   } else if (call.has_ask_hub()) {
     *last.mutable_listing() = ask_hub(call.ask_hub(), owner_.model_cache, stop);
   } else if (call.has_grant()) {
     last.set_peer_port(TRY(server_.grant(call.grant(), core::is_loopback(callbacks_.address()))));
   } else {
     if (call.has_pull()) TRY(fetch(call.pull(), observer, stop));
-    if (call.has_stock()) TRY(maintain(call.stock(), observer, *last.mutable_work(), stop));
+    if (call.has_maintenance()) TRY(maintain(call.maintenance(), observer, *last.mutable_work(), stop));
     last.mutable_work()->set_done(true);
   }
   reply(last);
@@ -252,12 +252,12 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
 }
 
 void AssetManager::mark_used(const v1::RankSpec& spec) {
-  const auto touch = [](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); };
+  const auto touch = [](v1::HashCacheFile& it) { it.set_used_unix_ms(platform::unix_ms()); };
   for (const std::string& cache : spec.caches()) hash_caches_.open(kCompileCacheSubject + cache)->update(touch);
   for (const v1::FetchRequest request = core::fetch_request_of(spec, ""); const v1::Asset& asset : request.assets()) {
     if (asset.has_image()) continue;
     const std::shared_ptr<HashCache> hashes = store_of(asset)->hashes;
-    if (hashes->read([](const v1::Ledger& it) { return it.used_unix_ms() > 0; })) hashes->update(touch);
+    if (hashes->read([](const v1::HashCacheFile& it) { return it.used_unix_ms() > 0; })) hashes->update(touch);
   }
 }
 

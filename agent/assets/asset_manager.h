@@ -56,9 +56,9 @@ class AssetManager {
   std::string claim_name(const v1::Asset& asset) const;
   Result<> report_progress(std::list<ProgressMeter>& meters, const FetchObserver& observer,
                            const std::function<Result<>()>& work);
-  Result<v1::Holding> describe_local(const v1::AssetRequest& request);
+  Result<v1::LocalAsset> describe_local(const v1::AssetRequest& request);
   std::optional<v1::Transfer> hash_in_background(const v1::Asset& asset, const v1::Manifest& manifest);
-  Result<> maintain(v1::StockOrder request, const FetchObserver& observer, v1::NodeWork& work,
+  Result<> maintain(v1::MaintenanceRequest request, const FetchObserver& observer, v1::NodeWork& work,
                     const std::stop_token& stop);
   Result<bool> unless_used(const std::string& name, const std::function<Result<>()>& removal);
 

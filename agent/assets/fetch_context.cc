@@ -8,7 +8,7 @@ namespace sparkd::agent {
 
 v1::AssetRequest FetchContext::request() const {
   v1::AssetRequest made;
-  made.set_errand(fetch_request.id());
+  made.set_fetch_id(fetch_request.id());
   *made.mutable_asset() = asset;
   return made;
 }

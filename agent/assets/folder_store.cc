@@ -53,7 +53,7 @@ bool FolderStore::is_ours(const v1::File& copy) const {
 
 v1::Manifest FolderStore::copies() const {
   v1::Manifest manifest;
-  for (const v1::File& copy : hashes->read([](const v1::Ledger& it) { return it.copies(); })) {
+  for (const v1::File& copy : hashes->read([](const v1::HashCacheFile& it) { return it.copies(); })) {
     if (is_ours(copy)) *manifest.add_files() = copy;
   }
   return manifest;
@@ -72,14 +72,14 @@ bool FolderStore::is_loaded(const Path& path) const {
   return core::is_main_weights(path) && (part_.extension() == ".gguf" || path.parent_path() == part_);
 }
 
-Result<v1::Holding> FolderStore::describe() {
-  v1::Holding holding;
+Result<v1::LocalAsset> FolderStore::describe() {
+  v1::LocalAsset holding;
   const core::Strings paths = own_paths();
   if (paths.size() > core::kMaxFiles)
     return fail(fmt::format("it has more than the limit of {} files", core::kMaxFiles), "copy it yourself",
                 tree.root());
   if (paths.empty()) return holding;
-  holding.set_copy(hashes->read([](const v1::Ledger& it) { return it.made(); }) && users_weights().empty());
+  holding.set_copy(hashes->read([](const v1::HashCacheFile& it) { return it.made(); }) && users_weights().empty());
   // A copy has the hashes that it should have, and lists what has yet to arrive.
   v1::Manifest& manifest = *holding.mutable_manifest() = holding.copy() ? copies() : v1::Manifest();
   const bool arrived =
@@ -105,7 +105,7 @@ Result<FileState> FolderStore::check(const v1::Manifest& /*manifest*/, const v1:
                                      const ReadContext& progress) {
   const platform::Fd found = tree.open(file.path());
   if (!found) return FileState::kAbsent;
-  const v1::File copy = hashes->read([&](const v1::Ledger& it) {
+  const v1::File copy = hashes->read([&](const v1::HashCacheFile& it) {
     const auto known = std::ranges::find(it.copies(), file.path(), &v1::File::path);
     return known != it.copies().end() ? *known : v1::File();
   });
@@ -138,7 +138,7 @@ ModelStore::StagingPaths FolderStore::staging(const v1::Manifest& /*manifest*/, 
 
 void FolderStore::begin(const v1::Manifest& /*manifest*/, const core::Files& /*wanted*/, const core::Files& missing) {
   const bool empty = own_paths().empty();
-  hashes->update([&](v1::Ledger& it) {
+  hashes->update([&](v1::HashCacheFile& it) {
     if (empty) it.clear_copies();
     it.set_made(it.made() || empty);
     for (const v1::File& file : missing) {
@@ -150,7 +150,7 @@ void FolderStore::begin(const v1::Manifest& /*manifest*/, const core::Files& /*w
 }
 
 Result<> FolderStore::install(const v1::Manifest& manifest, const v1::File& file) {
-  hashes->update([&](v1::Ledger& it) {
+  hashes->update([&](v1::HashCacheFile& it) {
     const auto copy = std::ranges::find(*it.mutable_copies(), file.path(), &v1::File::path);
     if (copy != it.mutable_copies()->end())
       (*copy = file).set_written_ns(nanoseconds_of(status_of(tree.open(file.path())).st_mtim));
@@ -179,7 +179,7 @@ Result<> FolderStore::finish(const v1::Manifest& manifest, const core::Files& wa
       TRY(remove(file.path()));
     }
   }
-  hashes->update([&](v1::Ledger& it) { *it.mutable_copies() = kept.files(); });
+  hashes->update([&](v1::HashCacheFile& it) { *it.mutable_copies() = kept.files(); });
   return {};
 }
 
@@ -189,7 +189,7 @@ Result<> FolderStore::remove_copies() {
     for (const Path& path : {scratch.partial, scratch.lock}) TRY(remove(path));
     if (file.written_ns() != 0 || hash_of(tree.open(file.path()), "", {}) == file.hash()) TRY(remove(file.path()));
   }
-  if (hashes->read([](const v1::Ledger& it) { return it.made(); })) ::rmdir(tree.root().c_str());
+  if (hashes->read([](const v1::HashCacheFile& it) { return it.made(); })) ::rmdir(tree.root().c_str());
   hashes->erase();
   return {};
 }

@@ -12,7 +12,7 @@ class FolderStore final : public ModelStore {
 
   FolderStore(const Path& path, HashCaches& hash_caches);
 
-  Result<v1::Holding> describe() override;
+  Result<v1::LocalAsset> describe() override;
   Result<core::Files> select(const v1::Manifest& manifest) const override;
   Result<FileState> check(const v1::Manifest& manifest, const v1::File& file, const ReadContext& progress) override;
   std::vector<Path> candidate_paths(const v1::Manifest& /*manifest*/, const v1::File& file) const override {

@@ -54,8 +54,9 @@ Paths find_garbage(const HubCacheStore& repository, const core::Strings& keep, i
   const core::Strings snapshots = platform::list_folder(tree.root() / folder / "snapshots");
   const bool any_named = std::ranges::any_of(snapshots, [&](const std::string& it) { return core::has(named, it); });
   for (const std::string& commit : snapshots) {
-    const bool goes = any_named && !core::has(named, commit) &&
-                      repository.hashes->read([&](const v1::Ledger& it) { return it.wanted().contains(commit); });
+    const bool goes =
+        any_named && !core::has(named, commit) &&
+        repository.hashes->read([&](const v1::HashCacheFile& it) { return it.wanted().contains(commit); });
     if (goes) garbage.insert({folder / "snapshots" / commit, folder / "trees" / (commit + ".json")});
     (goes ? freed : staying).merge(targets_in(tree, folder / "snapshots" / commit));
   }

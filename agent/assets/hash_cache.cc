@@ -6,9 +6,10 @@
 namespace sparkd::agent {
 namespace {
 
-v1::Ledger load(const Path& file) {
-  v1::Ledger content;
-  return content.ParseFromString(platform::read_file(file, 64 * platform::kMiB).value_or("")) ? content : v1::Ledger();
+v1::HashCacheFile load(const Path& file) {
+  v1::HashCacheFile content;
+  return content.ParseFromString(platform::read_file(file, 64 * platform::kMiB).value_or("")) ? content
+                                                                                              : v1::HashCacheFile();
 }
 
 }  // namespace
@@ -20,7 +21,7 @@ HashCache::HashCache(Path file, const std::string& subject)
   content_.set_subject(subject);
 }
 
-void HashCache::update(const std::function<void(v1::Ledger&)>& edit) {
+void HashCache::update(const std::function<void(v1::HashCacheFile&)>& edit) {
   const std::scoped_lock lock(mutex_);
   edit(content_);
   changed_ = true;
@@ -47,17 +48,17 @@ void HashCache::erase() {
 
 std::string HashCache::hash_of(const struct stat& file) {
   const std::scoped_lock lock(mutex_);
-  const auto found = content_.stamps().find(file.st_ino);
-  if (found == content_.stamps().end()) return "";
-  const v1::Stamp& entry = found->second;
+  const auto found = content_.hashes().find(file.st_ino);
+  if (found == content_.hashes().end()) return "";
+  const v1::HashCacheEntry& entry = found->second;
   const bool same = std::cmp_equal(entry.size(), file.st_size) && entry.modified_ns() == nanoseconds_of(file.st_mtim) &&
                     entry.changed_ns() == nanoseconds_of(file.st_ctim);
   return same ? entry.hash() : "";
 }
 
 void HashCache::put(const struct stat& file, const std::string& hash) {
-  update([&](v1::Ledger& content) {
-    v1::Stamp& entry = (*content.mutable_stamps())[file.st_ino];
+  update([&](v1::HashCacheFile& content) {
+    v1::HashCacheEntry& entry = (*content.mutable_hashes())[file.st_ino];
     entry.set_size(file.st_size);
     entry.set_modified_ns(nanoseconds_of(file.st_mtim));
     entry.set_changed_ns(nanoseconds_of(file.st_ctim));

@@ -32,7 +32,7 @@ class HashCache {
     const std::scoped_lock lock(mutex_);
     return reader(std::as_const(content_));
   }
-  void update(const std::function<void(v1::Ledger&)>& edit);
+  void update(const std::function<void(v1::HashCacheFile&)>& edit);
   void save();
   void erase();
 
@@ -43,7 +43,7 @@ class HashCache {
  private:
   const Path file_;
   std::mutex mutex_;
-  v1::Ledger content_;
+  v1::HashCacheFile content_;
   bool changed_ = false;
   bool newer_format_ = false;  // A file of a later version is not overwritten.
 };

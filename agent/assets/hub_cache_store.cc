@@ -25,7 +25,7 @@ core::Strings HubCacheStore::commits() const {
 
 v1::Manifest HubCacheStore::infer(const std::string& commit) const {
   std::map<std::string, v1::File> files;
-  hashes->read([&](const v1::Ledger& it) {
+  hashes->read([&](const v1::HashCacheFile& it) {
     if (!it.wanted().contains(commit)) return;
     for (const v1::File& file : it.wanted().at(commit).files()) files[file.path()] = file;
   });
@@ -87,7 +87,7 @@ bool HubCacheStore::seems_whole(const v1::Manifest& manifest, const v1::File& fi
 
 // Another client may have been interrupted before it fetched the small files, which leaves no record.
 bool HubCacheStore::may_be_incomplete(const v1::Manifest& manifest) const {
-  if (hashes->read([&](const v1::Ledger& it) { return it.wanted().contains(manifest.commit()); })) return false;
+  if (hashes->read([&](const v1::HashCacheFile& it) { return it.wanted().contains(manifest.commit()); })) return false;
   const auto any = [&](const char* part) {
     return std::ranges::any_of(manifest.files(), [&](const v1::File& it) { return core::contains(it.path(), part); });
   };
@@ -96,13 +96,13 @@ bool HubCacheStore::may_be_incomplete(const v1::Manifest& manifest) const {
          (!any(".gguf") && !any("config.json") && !any("params.json"));
 }
 
-Result<v1::Holding> HubCacheStore::describe() {
+Result<v1::LocalAsset> HubCacheStore::describe() {
   for (const char* part : {"", "blobs", "snapshots"}) {
     if (tree.escapes_root(folder_ / part))
       return fail("it is a link that leads out of the cache", "move the folder itself there",
                   tree.root() / folder_ / part);
   }
-  v1::Holding holding;
+  v1::LocalAsset holding;
   const core::Strings present = commits();
   std::string commit =
       core::is_commit(model_.revision()) ? model_.revision() : std::string(core::trim(tree.read(ref(), kMaxRefBytes)));
@@ -112,8 +112,8 @@ Result<v1::Holding> HubCacheStore::describe() {
   } else if (model_.revision().empty() && present.size() == 1) {
     commit = present.front();  // A download by commit writes no ref. With no date, this is only a guess.
   }
-  if (!core::has(present, commit)) return v1::Holding();
-  v1::Manifest& manifest = *holding.mutable_manifest() = hashes->read([&](const v1::Ledger& it) {
+  if (!core::has(present, commit)) return v1::LocalAsset();
+  v1::Manifest& manifest = *holding.mutable_manifest() = hashes->read([&](const v1::HashCacheFile& it) {
     return it.manifests().contains(commit) ? it.manifests().at(commit) : v1::Manifest();
   });
   if (manifest.files().empty()) manifest = infer(commit);
@@ -165,7 +165,7 @@ ModelStore::StagingPaths HubCacheStore::staging(const v1::Manifest& manifest, co
 }
 
 void HubCacheStore::remember(const v1::Manifest& manifest, const core::Files& wanted) {
-  hashes->update([&](v1::Ledger& it) {
+  hashes->update([&](v1::HashCacheFile& it) {
     const auto pristine = [](v1::File& file) {
       file.clear_edited_hash();
       file.clear_edited_size();

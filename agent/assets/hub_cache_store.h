@@ -12,7 +12,7 @@ class HubCacheStore final : public ModelStore {
  public:
   HubCacheStore(const Path& cache, v1::Model model, HashCaches& hash_caches);
 
-  Result<v1::Holding> describe() override;
+  Result<v1::LocalAsset> describe() override;
   Result<core::Files> select(const v1::Manifest& manifest) const override {
     return core::select_files(manifest, model_);
   }

@@ -64,7 +64,7 @@ class ImageFetcher {
   // A pinned image moves no tag, since the name may stand for a newer one by now.
   Result<v1::ImagePin> adopt(const Image& image) const {
     TRY(keep(image));
-    hash_cache_of(hash_caches_, image)->update([](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); });
+    hash_cache_of(hash_caches_, image)->update([](v1::HashCacheFile& it) { it.set_used_unix_ms(platform::unix_ms()); });
     v1::ImagePin pin = image.pin;
     pin.clear_layers();
     pin.clear_bytes();
@@ -148,7 +148,7 @@ class ImageFetcher {
     const Image image = TRY(images_.pull(name, progress, context_.stop));
     // The digest is noted so that a prune can tell it from one that the user has pulled.
     if (const std::string& digest = image.pin.digest(); !digest.empty())
-      hash_cache_of(hash_caches_, image)->update([&](v1::Ledger& it) { it.set_digest(digest); });
+      hash_cache_of(hash_caches_, image)->update([&](v1::HashCacheFile& it) { it.set_digest(digest); });
     return {};
   }
 
@@ -197,7 +197,7 @@ class ImageFetcher {
       return give_up(fail(fmt::format("the image from {} arrived as another than it is there", offer.node()),
                           "`docker pull` or load it on this node")
                          .value());
-    hash_cache_of(hash_caches_, loaded)->update([&](v1::Ledger& it) { it.set_digest(pin.digest()); });
+    hash_cache_of(hash_caches_, loaded)->update([&](v1::HashCacheFile& it) { it.set_digest(pin.digest()); });
     // The offer may have matched by its digest alone.
     if (loaded.pin.identity() != pin.identity()) TRY(images_.tag(loaded.pin.id(), kept_tag(pin.identity())));
     if (!TRY(find_local_image(images_, hash_caches_, exact)))
@@ -264,7 +264,7 @@ Result<std::optional<Image>> find_local_image(ImageStore& images, HashCaches& ha
     if (!image) continue;
     // The containerd store invents a digest for a copy, so the recorded one wins.
     const std::string original =
-        hash_cache_of(hash_caches, *image)->read([](const v1::Ledger& it) { return it.digest(); });
+        hash_cache_of(hash_caches, *image)->read([](const v1::HashCacheFile& it) { return it.digest(); });
     if (!original.empty()) image->pin.set_digest(original);
     if (!wanted.has_pin() || core::is_same_image(image->pin, pin)) return image;
   }

@@ -10,7 +10,7 @@ Result<> remove_tags(ImageStore& images, const core::Strings& tags) {
 }
 
 void sort_digests(const Image& image, HashCache& hashes, core::Strings& ours, core::Strings& theirs) {
-  const std::string pulled = hashes.read([](const v1::Ledger& it) { return it.digest(); });
+  const std::string pulled = hashes.read([](const v1::HashCacheFile& it) { return it.digest(); });
   for (const std::string& digest : image.digests) {
     // The containerd store lists a digest for our own tag.
     if (digest.substr(0, digest.find('@')) + ":" != kKeptRepository)
@@ -35,8 +35,8 @@ Result<Items> maintain_images(const Maintenance& maintenance, ImageStore& images
     item.set_version(image.pin.identity());
     item.set_bytes(image.pin.bytes());
     item.set_whole(true);
-    item.set_used_unix_ms(hashes->read([](const v1::Ledger& it) { return it.used_unix_ms(); }));
-    if (maintenance.request.action() == v1::StockOrder::LIST) {
+    item.set_used_unix_ms(hashes->read([](const v1::HashCacheFile& it) { return it.used_unix_ms(); }));
+    if (maintenance.request.action() == v1::MaintenanceRequest::LIST) {
       if (!image.tags.empty()) items.push_back(item);
       continue;
     }

@@ -11,7 +11,7 @@ namespace sparkd::agent {
 inline constexpr const char* kCompileCacheSubject = "cache ";  // Prefixes the name of a compile cache's HashCache.
 
 struct Maintenance {
-  const v1::StockOrder& request;
+  const v1::MaintenanceRequest& request;
   HashCaches& hash_caches;
   // Runs `removal` unless a rank or a pull uses the name, and lets none begin meanwhile. Returns false if it is in use.
   std::function<Result<bool>(const std::string& name, const std::function<Result<>()>& removal)> unless_used;

@@ -24,7 +24,7 @@ class ModelFetcher {
       : context_(context), store_(store), cache_(std::move(cache)) {}
 
   Result<> run() {
-    const Result<v1::Holding> own = store_.describe();
+    const Result<v1::LocalAsset> own = store_.describe();
     if (!own) return leave_to_engine(own.error(), context_.fetch_request.for_rank());
     if (core::is_commit(context_.asset.model().revision()) && own->whole()) {
       manifest_ = own->manifest();
@@ -68,7 +68,7 @@ class ModelFetcher {
       context_.warn(fmt::format(
           "{0} had files that differ from the Hub's, which are kept in {1}. To serve those, pass -o model={1}", name_,
           core::shell_quote((*edited)->native())));
-    store_.hashes->update([](v1::Ledger& it) { it.set_used_unix_ms(platform::unix_ms()); });
+    store_.hashes->update([](v1::HashCacheFile& it) { it.set_used_unix_ms(platform::unix_ms()); });
     return {};
   }
 

@@ -8,7 +8,7 @@
 namespace sparkd::agent {
 namespace {
 
-using Request = v1::StockOrder;
+using Request = v1::MaintenanceRequest;
 
 class ModelMaintenance {
  public:
@@ -20,7 +20,7 @@ class ModelMaintenance {
     v1::Item item = item_of(v1::Item::MODEL, name, repository, all);
     std::vector<v1::Manifest> snapshots;
     for (const std::string& commit : repository.commits()) snapshots.push_back(repository.infer(commit));
-    item.set_version(repository.describe().value_or(v1::Holding()).manifest().commit());
+    item.set_version(repository.describe().value_or(v1::LocalAsset()).manifest().commit());
     if (item.version().empty() && !snapshots.empty()) item.set_version(snapshots.back().commit());
     for (const v1::Manifest& manifest : snapshots) {
       const auto& files = manifest.files();
@@ -65,9 +65,10 @@ class ModelMaintenance {
     item.set_kind(v1::Item::COMPILE_CACHE);
     item.set_name(folder);
     item.set_bytes(usage.bytes);
-    const int64_t used = maintenance_.hash_caches.open(kCompileCacheSubject + name)->read([](const v1::Ledger& it) {
-      return it.used_unix_ms();
-    });
+    const int64_t used =
+        maintenance_.hash_caches.open(kCompileCacheSubject + name)->read([](const v1::HashCacheFile& it) {
+          return it.used_unix_ms();
+        });
     if (used > 0) item.set_used_unix_ms(std::max(used, usage.touched_unix_ms));
     item.set_whole(true);
     if (usage.bytes == 0) return {};
@@ -85,7 +86,7 @@ class ModelMaintenance {
     item.set_kind(kind);
     item.set_name(name);
     item.set_bytes(disk_usage(store.tree, paths).bytes);
-    item.set_used_unix_ms(store.hashes->read([](const v1::Ledger& it) { return it.used_unix_ms(); }));
+    item.set_used_unix_ms(store.hashes->read([](const v1::HashCacheFile& it) { return it.used_unix_ms(); }));
     return item;
   }
 
@@ -113,7 +114,7 @@ class ModelMaintenance {
 
   // Hashes every file again. The hashes are recorded, so the next start repairs what is damaged.
   Result<> verify(ModelStore& store, const std::vector<v1::Manifest>& manifests, v1::Item& item) const {
-    store.hashes->update([](v1::Ledger& it) { it.clear_stamps(); });
+    store.hashes->update([](v1::HashCacheFile& it) { it.clear_hashes(); });
     for (const v1::Manifest& manifest : manifests) {
       const core::Files files(manifest.files().begin(), manifest.files().end());
       const std::vector<FileState> states =

@@ -39,7 +39,7 @@ class ModelStore {
   virtual ~ModelStore() = default;
 
   // Describes what the node has, without reading a large file. An error means that sparkd cannot manage this model.
-  virtual Result<v1::Holding> describe() = 0;
+  virtual Result<v1::LocalAsset> describe() = 0;
   virtual Result<core::Files> select(const v1::Manifest& manifest) const = 0;
   virtual Result<FileState> check(const v1::Manifest& manifest, const v1::File& file, const ReadContext& progress) = 0;
   // Returns where the file's content may be, best first.

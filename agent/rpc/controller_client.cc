@@ -177,7 +177,7 @@ class GrpcControllerClient final : public ControllerClient {
 
   // A head that seems lost is first looked for on the node's networks.
   core::Strings addresses(bool lost) const {
-    const v1::Membership enrollment = identity_store_.identity().enrollment;
+    const v1::Enrollment enrollment = identity_store_.identity().enrollment;
     core::Strings all;
     const platform::Endpoint first = platform::parse_endpoint(enrollment.controllers(0)).value_or(platform::Endpoint());
     if (const auto cluster = platform::certificate_fingerprint(enrollment.ca_certificate());
@@ -284,7 +284,7 @@ class GrpcControllerClient final : public ControllerClient {
 
 }  // namespace
 
-Result<v1::JoinReply> request_enrollment(const v1::Membership& enrollment, const v1::JoinRequest& request) {
+Result<v1::JoinReply> request_enrollment(const v1::Enrollment& enrollment, const v1::JoinRequest& request) {
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + 15s);
   v1::JoinReply reply;
@@ -294,7 +294,7 @@ Result<v1::JoinReply> request_enrollment(const v1::Membership& enrollment, const
   return reply;
 }
 
-Result<v1::JoinReply> request_renewal(const std::string& controller, const v1::Membership& enrollment,
+Result<v1::JoinReply> request_renewal(const std::string& controller, const v1::Enrollment& enrollment,
                                       const v1::RenewRequest& request, const std::stop_token& stop) {
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + 15s);

@@ -11,9 +11,9 @@
 namespace sparkd::agent {
 
 // Calls Join at the enrollment's first controller, which must hold a certificate from the enrollment's CA.
-Result<v1::JoinReply> request_enrollment(const v1::Membership& enrollment, const v1::JoinRequest& request);
+Result<v1::JoinReply> request_enrollment(const v1::Enrollment& enrollment, const v1::JoinRequest& request);
 
-Result<v1::JoinReply> request_renewal(const std::string& controller, const v1::Membership& enrollment,
+Result<v1::JoinReply> request_renewal(const std::string& controller, const v1::Enrollment& enrollment,
                                       const v1::RenewRequest& request, const std::stop_token& stop);
 
 // The agent's connection to the controller: the client of AgentService. Any thread may call it.

@@ -18,14 +18,14 @@ constexpr uint32_t kFormat = 1;
 constexpr const char* kEnrollmentFile = "membership";
 constexpr const char* kKeyFile = "node.key";
 
-void take_addresses(const core::JoinToken& token, v1::Membership& enrollment) {
+void take_addresses(const core::JoinToken& token, v1::Enrollment& enrollment) {
   enrollment.clear_controllers();
   for (const std::string& address : token.addresses)
     enrollment.add_controllers(platform::Endpoint{address, token.port}.text());
 }
 
 // Finds the address at which the token's own CA answers, and moves it to the front. The secret goes to no other.
-Result<> find_controller(const core::JoinToken& token, v1::Membership& enrollment) {
+Result<> find_controller(const core::JoinToken& token, v1::Enrollment& enrollment) {
   take_addresses(token, enrollment);
   core::Strings failures;
   for (int index = 0; index < enrollment.controllers_size(); ++index) {
@@ -45,7 +45,7 @@ Result<> find_controller(const core::JoinToken& token, v1::Membership& enrollmen
       "check that the controller runs and can be reached from here, and take a new token from `sparkd token` there");
 }
 
-Result<> store(const Path& folder, const v1::Membership& enrollment) {
+Result<> store(const Path& folder, const v1::Enrollment& enrollment) {
   const std::string content = enrollment.SerializeAsString();
   if (platform::read_file(folder / kEnrollmentFile) == content) return {};
   const platform::Endpoint controller =
@@ -61,7 +61,7 @@ Result<Identity> enroll(const Path& folder, const EnrollOptions& options) {
   }
   const core::JoinToken token = TRY(core::decode_token(options.token));
   Identity identity;
-  v1::Membership& enrollment = identity.enrollment;
+  v1::Enrollment& enrollment = identity.enrollment;
   const std::string name = options.name.empty() ? core::name_from(platform::host_name()) : options.name;
   TRY(core::check_name(name, "node"));
   enrollment.set_format(kFormat);
@@ -87,7 +87,7 @@ Result<Identity> enroll(const Path& folder, const EnrollOptions& options) {
 Result<Identity> load(const Path& folder, const EnrollOptions& options) {
   const Path file = folder / kEnrollmentFile;
   Identity identity;
-  v1::Membership& enrollment = identity.enrollment;
+  v1::Enrollment& enrollment = identity.enrollment;
   if (!enrollment.ParseFromString(TRY(platform::read_file(file))) || enrollment.controllers().empty()) {
     return fail("the file is damaged", "restore it, or delete the state folder and join again under another --name",
                 file);
@@ -127,7 +127,7 @@ Identity IdentityStore::identity() const {
   return identity_;
 }
 
-void IdentityStore::change(const std::function<void(v1::Membership&)>& edit) {
+void IdentityStore::change(const std::function<void(v1::Enrollment&)>& edit) {
   const std::scoped_lock lock(mutex_);
   edit(identity_.enrollment);
   if (const Result<> stored = store(folder_, identity_.enrollment); !stored)
@@ -140,7 +140,7 @@ Result<> IdentityStore::renew(const std::string& controller, const std::stop_tok
   request.set_node_id(own.enrollment.node_id());
   request.set_certificate_request(TRY(platform::make_certificate_request(own.key)));
   const v1::JoinReply reply = TRY(request_renewal(controller, own.enrollment, request, stop));
-  change([&](v1::Membership& it) {
+  change([&](v1::Enrollment& it) {
     it.set_certificate(reply.certificate());
     it.set_renew_unix_ms(reply.renew_unix_ms());
   });
@@ -169,17 +169,17 @@ bool IdentityStore::update_controllers(const core::Strings& advertised, const st
   const core::Strings known(stored.begin(), stored.end());
   const core::Strings merged = core::merge_controllers(known, advertised, connected);
   if (merged == known) return false;
-  change([&](v1::Membership& it) { it.mutable_controllers()->Assign(merged.begin(), merged.end()); });
+  change([&](v1::Enrollment& it) { it.mutable_controllers()->Assign(merged.begin(), merged.end()); });
   return merged.front() != connected && !core::has(known, merged.front());
 }
 
 std::string IdentityStore::address(const std::string& source) {
-  const v1::Membership enrollment = identity().enrollment;
+  const v1::Enrollment enrollment = identity().enrollment;
   const std::string& fixed = enrollment.address();
   if (fixed.empty()) return source;
   const bool assigned = std::ranges::count(platform::local_addresses(), fixed, &platform::LocalAddress::ip) > 0;
   if (assigned && enrollment.assigned_address() != fixed)
-    change([&](v1::Membership& it) { it.set_assigned_address(fixed); });
+    change([&](v1::Enrollment& it) { it.set_assigned_address(fixed); });
   return !assigned && enrollment.assigned_address() == fixed ? source : fixed;
 }
 

@@ -12,7 +12,7 @@
 namespace sparkd::agent {
 
 struct Identity {
-  v1::Membership enrollment;
+  v1::Enrollment enrollment;
   std::string key;
 };
 
@@ -47,7 +47,7 @@ class IdentityStore {
   std::string address(const std::string& source);
 
  private:
-  void change(const std::function<void(v1::Membership&)>& edit);
+  void change(const std::function<void(v1::Enrollment&)>& edit);
 
   const Path folder_;
   mutable std::mutex mutex_;

@@ -8,7 +8,7 @@
 namespace sparkd::cli {
 namespace {
 
-using Order = v1::StockOrder;
+using Order = v1::MaintenanceRequest;
 using Placed = std::vector<std::pair<std::string, v1::Item>>;  // Each item with its node's name.
 
 // The options of the verbs under `model` and `image`. Each verb omits those that do not apply to it.

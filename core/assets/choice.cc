@@ -6,13 +6,13 @@
 
 namespace sparkd::core {
 
-std::optional<v1::Holding> choose_snapshot(AssetCopies copies) {
+std::optional<v1::LocalAsset> choose_snapshot(AssetCopies copies) {
   std::erase_if(copies, [](const AssetCopy& it) { return !it.holding.has_manifest(); });
   if (copies.empty()) return std::nullopt;
   std::ranges::sort(copies, {}, [](const AssetCopy& it) {
     return std::tuple(!it.holding.whole(), -it.holding.dated_unix_ms(), it.name);
   });
-  v1::Holding chosen = copies.front().holding;
+  v1::LocalAsset chosen = copies.front().holding;
   std::erase_if(copies,
                 [&](const AssetCopy& it) { return it.holding.manifest().commit() != chosen.manifest().commit(); });
   std::ranges::stable_partition(copies, [](const AssetCopy& it) { return !it.holding.manifest().inferred(); });

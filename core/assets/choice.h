@@ -14,13 +14,13 @@ struct AssetCopy {
   std::string id;
   std::string name;
   bool head = false;
-  v1::Holding holding;
+  v1::LocalAsset holding;
 };
 using AssetCopies = std::vector<AssetCopy>;
 
 // Prefers a whole copy, so that nothing is downloaded, and then the copy that followed the branch last. The result's
 // manifest has all that any node knows of that commit.
-std::optional<v1::Holding> choose_snapshot(AssetCopies copies);
+std::optional<v1::LocalAsset> choose_snapshot(AssetCopies copies);
 
 // Prefers a folder that lacks no weights, then the user's own over a copy, then the head's.
 std::optional<AssetCopy> choose_folder(AssetCopies copies);

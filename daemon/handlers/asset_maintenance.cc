@@ -70,11 +70,12 @@ Result<> take_stock(Controller& controller, const v1::StockRequest& request, con
   v1::Work work;
   const core::Strings nodes = TRY(choose_workers(controller, request.nodes(), work));
   v1::Call call;
-  v1::StockOrder& order = *call.mutable_stock() = request.order();
+  v1::MaintenanceRequest& order = *call.mutable_maintenance() = request.order();
   const Uses uses = TRY(controller.loop.call([&]() -> Result<Uses> {
-    if (order.action() >= v1::StockOrder::REMOVE) TRY(check_not_held(controller.state));
+    if (order.action() >= v1::MaintenanceRequest::REMOVE) TRY(check_not_held(controller.state));
     Uses found = TRY(find_uses(controller.state));
-    if (order.action() == v1::StockOrder::REMOVE) TRY(check_unused(controller.state.cluster(), found, request, nodes));
+    if (order.action() == v1::MaintenanceRequest::REMOVE)
+      TRY(check_unused(controller.state.cluster(), found, request, nodes));
     return found;
   }));
   for (const auto& [key, users] : uses.present) order.add_keep(key);

@@ -20,7 +20,7 @@ constexpr auto kPatience = 5s;
 Result<core::FetchScope> authorise(Controller& controller, const std::string& node, const v1::AssetRequest& request) {
   controller.await_nodes();
   std::optional<core::FetchScope> mandate = controller.loop.call(
-      [&] { return core::find_fetch_scope(controller.state.cluster(), controller.pulls, request.errand(), node); });
+      [&] { return core::find_fetch_scope(controller.state.cluster(), controller.pulls, request.fetch_id(), node); });
   const v1::Asset& asked = request.asset();
   const auto same = [&](const v1::Asset& it) {
     return it.kind_case() == asked.kind_case() && core::name_of(it) == core::name_of(asked) &&
@@ -76,7 +76,7 @@ v1::Identification identify_model(Controller& controller, const std::string& nod
     if (holder.holding.has_busy()) *answer.mutable_busy() = holder.holding.busy();
   }
   if (answer.has_busy()) return answer;
-  const v1::Holding chosen = core::choose_snapshot(holders).value_or(v1::Holding());
+  const v1::LocalAsset chosen = core::choose_snapshot(holders).value_or(v1::LocalAsset());
   const v1::Manifest& known = *answer.mutable_manifest() = chosen.manifest();
   const bool refresh = first && mandate.request.refresh();
   const bool usable = !refresh && !known.files().empty() &&
@@ -117,7 +117,8 @@ v1::Identification identify_for_all(Controller& controller, const std::string& n
     });
     const v1::Model& model = request.asset().model();
     return controller.agreed_commits
-        .try_emplace({request.errand(), model.repository() + "@" + model.revision()}, node, answer.manifest().commit())
+        .try_emplace({request.fetch_id(), model.repository() + "@" + model.revision()}, node,
+                     answer.manifest().commit())
         .first->second.commit;
   });
   if (agreed == answer.manifest().commit()) return answer;
@@ -128,7 +129,7 @@ v1::Identification identify_for_all(Controller& controller, const std::string& n
 v1::Identification identify_folder(Controller& controller, const std::string& node, const core::FetchScope& mandate,
                                    v1::AssetRequest request) {
   v1::Call call;
-  *call.mutable_holding() = request;
+  *call.mutable_local_asset() = request;
   request.set_need_hashes(false);
   const core::AssetCopies holders = ask_holders(controller, node, request);
   const auto own = std::ranges::find(holders, node, &core::AssetCopy::id);
@@ -144,11 +145,11 @@ v1::Identification identify_folder(Controller& controller, const std::string& no
   // Two checkpoints of one model have the same sizes.
   const auto originals = std::ranges::count_if(
       holders, [](const core::AssetCopy& it) { return it.holding.has_manifest() && !it.holding.copy(); });
-  if (originals > 1 && !mandate.alone) call.mutable_holding()->set_need_hashes(true);
-  if (call.holding().need_hashes()) {
+  if (originals > 1 && !mandate.alone) call.mutable_local_asset()->set_need_hashes(true);
+  if (call.local_asset().need_hashes()) {
     const Result<v1::CallReply> reply = at(chosen->name, ask(controller, chosen->id, call, kPatience));
     if (!reply) return refused(reply.error());
-    chosen->holding = reply->holding();
+    chosen->holding = reply->local_asset();
   }
   v1::Identification answer;
   *answer.mutable_manifest() = chosen->holding.manifest();
@@ -203,7 +204,7 @@ core::AssetCopies ask_holders(Controller& controller, const std::string& node, c
   });
   v1::Call call;
   call.set_deadline_ms(std::chrono::milliseconds(kPatience).count());
-  *call.mutable_holding() = request;
+  *call.mutable_local_asset() = request;
   std::list<RemoteCall> calls;
   for (const core::AssetCopy& holder : asked) calls.emplace_back(controller, holder.id, call);
   const Clock::time_point deadline = Clock::now() + kPatience;
@@ -211,7 +212,7 @@ core::AssetCopies ask_holders(Controller& controller, const std::string& node, c
   for (auto holder = asked.begin(); RemoteCall& remote : calls) {
     const std::optional<v1::CallReply> reply =
         remote.next(std::chrono::duration_cast<std::chrono::milliseconds>(deadline - Clock::now()));
-    if (reply && reply->has_holding()) holders.emplace_back(*holder).holding = reply->holding();
+    if (reply && reply->has_local_asset()) holders.emplace_back(*holder).holding = reply->local_asset();
     ++holder;
   }
   return holders;
@@ -240,7 +241,7 @@ Result<v1::Sources> locate_asset(Controller& controller, const std::string& node
     }
   });
   for (const core::AssetCopy& holder : holders) {
-    const v1::Holding& held = holder.holding;
+    const v1::LocalAsset& held = holder.holding;
     if (holder.id != node && held.fetching()) sources.set_fetcher(holder.name);
     if (holder.id == node || (!held.has_image() && held.manifest().files().empty())) continue;
     v1::Offer offer;

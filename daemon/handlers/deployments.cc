@@ -35,7 +35,7 @@ core::Strings find_moves(Controller& controller, const std::string& name, const 
       launch.models(0).repository() == spec.models(0).repository() && !launch.models(0).unmanaged()) {
     *request.mutable_asset()->mutable_model() = launch.models(0);
     request.mutable_asset()->set_cache(launch.sandbox().model_cache());
-    const v1::Holding now = core::choose_snapshot(ask_holders(controller, node, request)).value_or(v1::Holding());
+    const v1::LocalAsset now = core::choose_snapshot(ask_holders(controller, node, request)).value_or(v1::LocalAsset());
     if (now.whole() && now.manifest().commit() != outcome.model_commit())
       moves.push_back(fmt::format("model commit: {:.12} -> {:.12}", outcome.model_commit(), now.manifest().commit()));
   }

@@ -73,19 +73,19 @@ bool FolderStore::is_loaded(const Path& path) const {
 }
 
 Result<v1::LocalAsset> FolderStore::describe() {
-  v1::LocalAsset holding;
+  v1::LocalAsset local;
   const core::Strings paths = own_paths();
   if (paths.size() > core::kMaxFiles)
     return fail(fmt::format("it has more than the limit of {} files", core::kMaxFiles), "copy it yourself",
                 tree.root());
-  if (paths.empty()) return holding;
-  holding.set_copy(hashes->read([](const v1::HashCacheFile& it) { return it.made(); }) && users_weights().empty());
+  if (paths.empty()) return local;
+  local.set_copy(hashes->read([](const v1::HashCacheFile& it) { return it.made(); }) && users_weights().empty());
   // A copy has the hashes that it should have, and lists what has yet to arrive.
-  v1::Manifest& manifest = *holding.mutable_manifest() = holding.copy() ? copies() : v1::Manifest();
+  v1::Manifest& manifest = *local.mutable_manifest() = local.copy() ? copies() : v1::Manifest();
   const bool arrived =
       std::ranges::all_of(manifest.files(), [&](const v1::File& it) { return core::has(paths, it.path()); });
   for (const std::string& path : paths) {
-    if (holding.copy() && std::ranges::count(manifest.files(), path, &v1::File::path) > 0) continue;
+    if (local.copy() && std::ranges::count(manifest.files(), path, &v1::File::path) > 0) continue;
     if (tree.escapes_root(path))
       return fail("it has a link that leads out of it", "put the file itself there, or copy the folder yourself",
                   tree.root() / path);
@@ -97,8 +97,8 @@ Result<v1::LocalAsset> FolderStore::describe() {
     file.set_hash(hashes->hash_of(*info));
     file.set_loose(true);
   }
-  holding.set_whole(arrived && core::looks_complete(manifest));
-  return holding;
+  local.set_whole(arrived && core::looks_complete(manifest));
+  return local;
 }
 
 Result<FileState> FolderStore::check(const v1::Manifest& /*manifest*/, const v1::File& file,

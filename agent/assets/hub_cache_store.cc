@@ -102,18 +102,18 @@ Result<v1::LocalAsset> HubCacheStore::describe() {
       return fail("it is a link that leads out of the cache", "move the folder itself there",
                   tree.root() / folder_ / part);
   }
-  v1::LocalAsset holding;
+  v1::LocalAsset local;
   const core::Strings present = commits();
   std::string commit =
       core::is_commit(model_.revision()) ? model_.revision() : std::string(core::trim(tree.read(ref(), kMaxRefBytes)));
   if (core::is_commit(commit)) {
     const std::optional<struct stat> info = tree.status(ref());
-    holding.set_dated_unix_ms(std::max<int64_t>(1, info ? nanoseconds_of(info->st_mtim) / 1'000'000 : 0));
+    local.set_dated_unix_ms(std::max<int64_t>(1, info ? nanoseconds_of(info->st_mtim) / 1'000'000 : 0));
   } else if (model_.revision().empty() && present.size() == 1) {
     commit = present.front();  // A download by commit writes no ref. With no date, this is only a guess.
   }
   if (!core::has(present, commit)) return v1::LocalAsset();
-  v1::Manifest& manifest = *holding.mutable_manifest() = hashes->read([&](const v1::HashCacheFile& it) {
+  v1::Manifest& manifest = *local.mutable_manifest() = hashes->read([&](const v1::HashCacheFile& it) {
     return it.manifests().contains(commit) ? it.manifests().at(commit) : v1::Manifest();
   });
   if (manifest.files().empty()) manifest = infer(commit);
@@ -124,12 +124,12 @@ Result<v1::LocalAsset> HubCacheStore::describe() {
     file.set_edited_hash(hash != file.hash() ? hash : "");
     file.set_edited_size(size_of(found));
   }
-  holding.set_whole(core::is_enough(manifest, model_) &&
-                    std::ranges::all_of(TRY(select(manifest)), [&](const v1::File& it) {
-                      return core::is_dispensable(it.path()) || seems_whole(manifest, it);
-                    }));
-  holding.set_doubtful(manifest.inferred() && may_be_incomplete(manifest));
-  return holding;
+  local.set_whole(core::is_enough(manifest, model_) &&
+                  std::ranges::all_of(TRY(select(manifest)), [&](const v1::File& it) {
+                    return core::is_dispensable(it.path()) || seems_whole(manifest, it);
+                  }));
+  local.set_doubtful(manifest.inferred() && may_be_incomplete(manifest));
+  return local;
 }
 
 Result<FileState> HubCacheStore::check(const v1::Manifest& manifest, const v1::File& file,

@@ -17,20 +17,18 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using Json = nlohmann::json;
 
-constexpr const char* kBoundary = "sparkd-probe-7c1e5f0b9d24";
+using Form = std::vector<platform::FormField>;
 
 // Builds a form of the members and a tenth of a second of silence: 1600 samples of 16 bits at 16 kHz.
-std::string audio_form(const Json& members) {
+Form audio_form(const Json& members) {
   using namespace std::string_literals;
   const std::string wave =
       "RIFF\xa4\x0c\0\0WAVEfmt \x10\0\0\0\1\0\1\0\x80\x3e\0\0\0\x7d\0\0\2\0\x10\0data\x80\x0c\0\0"s;
-  const std::string part = fmt::format("--{}\r\nContent-Disposition: form-data; name=", kBoundary);
-  std::string form;
+  Form form;
   for (const auto& [name, value] : members.items())
-    form +=
-        fmt::format("{}\"{}\"\r\n\r\n{}\r\n", part, name, value.is_string() ? value.get<std::string>() : value.dump());
-  return fmt::format("{}{}\"file\"; filename=\"silence.wav\"\r\nContent-Type: audio/wav\r\n\r\n{}{}\r\n--{}--\r\n",
-                     form, part, wave, std::string(3200, '\0'), kBoundary);
+    form.push_back({name, value.is_string() ? value.get<std::string>() : value.dump()});
+  form.push_back({"file", wave + std::string(3200, '\0'), "silence.wav", "audio/wav"});
+  return form;
 }
 
 class Prober {
@@ -85,16 +83,17 @@ class Prober {
   }
 
   // An error's cause says what the engine is doing instead of answering.
-  Result<platform::HttpReply> ask(const std::string& path, const std::string& body, bool is_form = false) {
+  Result<platform::HttpReply> ask(const std::string& path, const std::string& body = "", const Form& form = {}) {
+    const bool is_get = body.empty() && form.empty();
     platform::HttpRequest request = engine_request(probe_, check_timeout_ ? path + core::kProbeQuery : path);
-    if (!body.empty()) request.method = "POST";
+    if (!is_get) request.method = "POST";
     request.body = body;
-    if (is_form) request.headers.push_back(fmt::format("Content-Type: multipart/form-data; boundary={}", kBoundary));
-    request.timeout = body.empty() ? 10s : limit() > 0s ? limit() : 1200s;  // A first request may compile for minutes.
+    request.form = form;
+    request.timeout = is_get ? 10s : limit() > 0s ? limit() : 1200s;  // A first request may compile for minutes.
     request.timeout = check_timeout_.value_or(request.timeout);
     Result<platform::HttpReply> reply = platform::http(request, stop_);
     failed_ = failed_ || !reply || reply->status >= 500;
-    loading_ = !reply && body.empty();
+    loading_ = !reply && is_get;
     if (!reply) return unavailable(loading_ ? "loading" : "no reply");
     reach(kListing);
     if (reply->status == 401)
@@ -104,8 +103,7 @@ class Prober {
 
   bool is_asleep() {
     if (!probe_.has_asleep()) return false;
-    const Json state =
-        Json::parse(ask(probe_.asleep().path(), "").value_or(platform::HttpReply()).body, nullptr, false);
+    const Json state = Json::parse(ask(probe_.asleep().path()).value_or(platform::HttpReply()).body, nullptr, false);
     return core::value_at(state, probe_.asleep().expect().c_str()) == true;
   }
 
@@ -115,7 +113,7 @@ class Prober {
   }
 
   Result<Json> choose_model() {
-    const platform::HttpReply reply = TRY(ask(probe_.models_path(), ""));
+    const platform::HttpReply reply = TRY(ask(probe_.models_path()));
     if (reply.status == 404 && !probe_.requests().empty()) return Json(probe_.model());
     const Json list = Json::parse(reply.body, nullptr, false);
     if (!reply.ok() || !list.contains("/data/0/id"_json_pointer)) return unwanted(probe_.models_path(), reply);
@@ -141,9 +139,8 @@ class Prober {
       Json body = Json::parse(request.body(), nullptr, false);
       if (body.is_object()) body["model"] = model;
       const platform::HttpReply reply =
-          TRY(ask(request.path(),
-                  request.audio() ? audio_form(body) : body.dump(-1, ' ', false, Json::error_handler_t::replace),
-                  request.audio()));
+          TRY(request.audio() ? ask(request.path(), "", audio_form(body))
+                              : ask(request.path(), body.dump(-1, ' ', false, Json::error_handler_t::replace)));
       if (reply.ok() && Json::parse(reply.body, nullptr, false).contains(Json::json_pointer(request.expect()))) {
         passed_last_ = number;
         return {};

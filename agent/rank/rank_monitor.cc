@@ -15,23 +15,23 @@ using platform::monotonic_time;
 using Time = core::ProgressTracker::Time;
 
 RankMonitor::RankMonitor(RunningRank rank, Executor& executor)
-    : rank_(std::move(rank)), executor_(executor), pulse_(monotonic_time()) {}
+    : rank_(std::move(rank)), executor_(executor), tracker_(monotonic_time()) {}
 
 template <typename Use>
-auto RankMonitor::with_pulse(Use use) {
+auto RankMonitor::with_tracker(Use use) {
   const std::scoped_lock lock(mutex_);
-  return use(pulse_, monotonic_time());
+  return use(tracker_, monotonic_time());
 }
 
 // The log is read from its start again whenever Docker has been away. Lines that were seen before change nothing.
 void RankMonitor::read_log(const std::stop_token& stop) {
   core::LogReader reader(rank_.release.log_rules());
-  core::LogProgress news;
+  core::LogProgress log_progress;
   const LogSink read = [&](const LogLines& lines) {
-    if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return news.is_progress(it.text()); }) > 0)
-      with_pulse([](core::ProgressTracker& pulse, Time now) { pulse.note_log_progress(now); });
+    if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return log_progress.is_progress(it.text()); }) > 0)
+      with_tracker([](core::ProgressTracker& tracker, Time now) { tracker.note_log_progress(now); });
     if (!serving_ && std::ranges::any_of(lines, core::is_fatal, &v1::LogLine::text))
-      with_pulse([](core::ProgressTracker& pulse, Time /*now*/) { pulse.note_fatal_line(); });
+      with_tracker([](core::ProgressTracker& tracker, Time /*now*/) { tracker.note_fatal_line(); });
     if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return reader.read(it.text()); }) == 0) return true;
     const std::scoped_lock lock(mutex_);
     log_ = reader.summary();
@@ -45,7 +45,7 @@ void RankMonitor::read_log(const std::stop_token& stop) {
 
 void RankMonitor::watch_progress_bar(const std::stop_token& stop) {
   const auto note = [this] {
-    with_pulse([](core::ProgressTracker& pulse, Time /*now*/) { pulse.note_progress_bar(); });
+    with_tracker([](core::ProgressTracker& tracker, Time /*now*/) { tracker.note_progress_bar(); });
   };
   do {
     executor_.watch_progress_bar(rank_.instance, note, stop);
@@ -79,7 +79,7 @@ void RankMonitor::sample_work(const std::function<GpuActivity()>& gpus, const st
       sample.caches = read_caches(caches).fingerprint;
       walk_due = began + std::min<Time>((monotonic_time() - began) * 200, 60s);
     }
-    with_pulse([&](core::ProgressTracker& pulse, Time now) { pulse.note_work(sample, now); });
+    with_tracker([&](core::ProgressTracker& tracker, Time now) { tracker.note_work(sample, now); });
     if (sample.loading) while_loading();
     last = sample;
   }
@@ -89,7 +89,7 @@ void RankMonitor::scrape(const std::function<void(v1::EngineSample)>& send, cons
   const v1::Probe& probe = rank_.release.probe();
   const auto take = [&](v1::EngineSample sample) {
     if (const uint64_t series = core::fingerprint_of_series(sample.text(), probe.progress_series()); series != 0)
-      with_pulse([&](core::ProgressTracker& pulse, Time now) { pulse.note_series(series, now); });
+      with_tracker([&](core::ProgressTracker& tracker, Time now) { tracker.note_series(series, now); });
     send(std::move(sample));
   };
   scrape_engine(rank_.instance.attempt, probe, take, stop);
@@ -100,23 +100,24 @@ void RankMonitor::send_requests(const std::stop_token& stop) {
   const Time interval(std::max(probe.interval_ms(), 100U));
   const Time usual = std::clamp<Time>(interval * 2, 2s, 20s);
   const HealthCheck is_answered = health_check(probe, stop);
-  const auto wanted = [&](core::ProgressTracker& pulse, Time now) { return pulse.wants_request(interval, now); };
+  const auto wanted = [&](core::ProgressTracker& tracker, Time now) { return tracker.wants_request(interval, now); };
   Time timeout = usual;
   std::optional<Time> prompted;  // When the unanswered prompt was sent.
   for (bool answered = true; platform::pause(stop, answered ? interval : std::min<Time>(interval, 5s));) {
-    while (!with_pulse(wanted) && platform::pause(stop, std::min<Time>(interval, 500ms))) {
+    while (!with_tracker(wanted) && platform::pause(stop, std::min<Time>(interval, 500ms))) {
     }
-    const bool prompts = with_pulse([&](core::ProgressTracker& pulse, Time now) {
-      pulse.note_request(now);
-      const bool due = !probe.keeps_last_prompt() || pulse.wants_prompt(interval, now) || prompted > pulse.progressed();
+    const bool prompts = with_tracker([&](core::ProgressTracker& tracker, Time now) {
+      tracker.note_request(now);
+      const bool due =
+          !probe.keeps_last_prompt() || tracker.wants_prompt(interval, now) || prompted > tracker.progressed();
       prompted = due ? std::optional(now) : std::nullopt;
       return due;
     });
     answered = is_answered(prompts, timeout);
-    with_pulse([&](core::ProgressTracker& pulse, Time now) {
-      if (answered) prompts ? pulse.note_answer(now) : pulse.note_listing();
+    with_tracker([&](core::ProgressTracker& tracker, Time now) {
+      if (answered) prompts ? tracker.note_answer(now) : tracker.note_listing();
       // A request that gives up loses its place in the engine's queue.
-      timeout = !answered && pulse.may_be_queued() ? std::min<Time>(timeout * 2, 1h) : usual;
+      timeout = !answered && tracker.may_be_queued() ? std::min<Time>(timeout * 2, 1h) : usual;
     });
   }
 }
@@ -124,7 +125,7 @@ void RankMonitor::send_requests(const std::stop_token& stop) {
 void RankMonitor::add_to(v1::RankReport& report) const {
   const std::scoped_lock lock(mutex_);
   *report.mutable_log() = log_;
-  *report.mutable_vitals() = pulse_.vitals(monotonic_time());
+  *report.mutable_vitals() = tracker_.vitals(monotonic_time());
 }
 
 }  // namespace sparkd::agent

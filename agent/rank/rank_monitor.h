@@ -38,7 +38,7 @@ class RankMonitor {
 
  private:
   template <typename Use>
-  auto with_pulse(Use use);
+  auto with_tracker(Use use);
 
   const RunningRank rank_;
   Executor& executor_;
@@ -46,7 +46,7 @@ class RankMonitor {
   std::atomic<bool> serving_ = false;
   mutable std::mutex mutex_;
   v1::LogSummary log_;
-  core::ProgressTracker pulse_;
+  core::ProgressTracker tracker_;
 };
 
 }  // namespace sparkd::agent

@@ -109,10 +109,15 @@ Result<platform::Fd> DockerApi::hijack(const std::string& path, const std::strin
   platform::Fd socket = host_.starts_with(kUnix)
                             ? TRY(platform::connect_unix(host_.substr(kUnix.size())))
                             : TRY(platform::connect_tcp(TRY(platform::parse_endpoint(host_.substr(kTcp.size()))), 10s));
-  TRY(platform::write_all(socket.get(), fmt::format("POST /v1.{}{} HTTP/1.1\r\nHost: docker\r\nConnection: "
-                                                    "Upgrade\r\nUpgrade: tcp\r\nContent-Type: application/json\r\n"
-                                                    "Content-Length: {}\r\n\r\n{}",
-                                                    version(), path, json.size(), json)));
+  const platform::HttpHead head{.method = "POST",
+                                .target = fmt::format("/v1.{}{}", version(), path),
+                                .fields = {{"Host", "docker"},
+                                           {"Connection", "Upgrade"},
+                                           {"Upgrade", "tcp"},
+                                           {"Content-Type", "application/json"}},
+                                .keep_alive = true,
+                                .length = json.size()};
+  TRY(platform::write_all(socket.get(), platform::serialize_head(head) + json));
   // The reply is read byte by byte, since what follows its head is the command's output.
   platform::HttpParser parser(platform::HttpParser::Kind::kReply);
   for (std::string body; parser.step(body) == platform::HttpParser::Step::kMore;) {

@@ -3,6 +3,11 @@ find_package(rapidcheck CONFIG REQUIRED)
 
 add_custom_target(unit_tests)
 
+# A program finds the shipped recipes and mods one folder above its own, which for a test is the build folder.
+foreach(folder recipes mods)
+  file(CREATE_LINK ${CMAKE_SOURCE_DIR}/${folder} ${CMAKE_BINARY_DIR}/${folder} SYMBOLIC)
+endforeach()
+
 # One test program for each library, made of the folder of the same name.
 foreach(name core platform daemon agent cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)

@@ -111,27 +111,3 @@ def test_a_certificate_renews_itself_even_after_it_has_expired(machine):
     assert "offline" in head.sparkd("status").stdout
     worker.start("agent")
     eventually(lambda: "online" in head.sparkd("status").stdout)
-
-
-@pytest.mark.parametrize(
-    ("words", "offered"),
-    [(["rol"], ["rollback"]), (["secret", ""], ["set", "list", "rm"]), (["run", "--prep"], ["--prepare-only"])],
-)
-def test_completions(machine, words, offered):
-    assert machine().sparkd("complete", "--", *words).stdout.split() == offered
-
-
-def test_plan_needs_no_controller_and_no_mod_files(machine, tmp_path):
-    recipe = tmp_path / "demo.yaml"
-    recipe.write_text(RECIPE + "mods: [mods/absent]\n")
-    alone = machine()
-    plan = json.loads(alone.sparkd("plan", recipe, "--assume-nodes", "2", "--json").stdout)
-    assert (plan["engine"], plan["model"]) == ("vllm", "fake/model")
-    assert ["`mods/absent` was not found" in it for it in plan["warnings"]] == [True]
-    assert [(it["rank"], it["env"]["NCCL_NET"]) for it in plan["ranks"]] == [(0, "IB"), (1, "IB")]
-    assert [it.name for it in alone.home.iterdir()] == [".cache"]
-
-
-@pytest.mark.parametrize("words", [[], ["rnu"], ["run"], ["stop"], ["status", "--nope"], ["token", "--ttl", "soon"]])
-def test_wrong_usage(machine, words):
-    assert_explains(machine().sparkd(*words, check=False), 2)

@@ -1,4 +1,4 @@
-"""The recipes and mods that come with sparkd. test_real_engines.py runs the mods that need a real engine."""
+"""The mods that come with sparkd. test_real_engines.py runs the mods that need a real engine."""
 
 import ctypes
 import json
@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from harness import BINARY, FAKE_ENGINE, ROOT, Bench, assert_explains, eventually, or_skip
+from harness import FAKE_ENGINE, ROOT, Bench, assert_explains, eventually, or_skip
 from lab import MODEL, vllm_arguments
 
 
@@ -34,14 +34,6 @@ def cached_pages(path):
         start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(mapped)))
         assert ctypes.CDLL(None).mincore(start, ctypes.c_size_t(len(mapped)), pages) == 0
         return sum(page & 1 for page in pages.raw)
-
-
-def test_every_recipe_passes_a_strict_lint(tmp_path):
-    lint = [BINARY, "recipe", "lint", "--strict", "recipes"]
-    result = subprocess.run(lint, cwd=ROOT, env={"HOME": tmp_path}, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    recipes = [f"{path.relative_to(ROOT)}: ok" for path in (ROOT / "recipes").rglob("*.yaml")]
-    assert sorted(result.stdout.splitlines()) == sorted(recipes)
 
 
 def test_model_config_patches_a_copy(either):

@@ -25,6 +25,8 @@ TEST(Usage, AWrongWordIsNamed) {
   expect_refusals({
       {"", "no command was given"},
       {"stauts", "did you mean `sparkd status`?"},
+      {"rnu", "did you mean `sparkd run`?"},
+      {"status --nope", "`sparkd status` has no --nope"},
       {"key lits", "did you mean `sparkd key list`?"},
       {"proxy", "use `sparkd gateway`"},
       {"status --jsno", "`sparkd status` has no --jsno; did you mean `--json`?"},
@@ -51,6 +53,7 @@ TEST(Usage, AWrongValueIsNamedWithItsFlag) {
       {"run r.yaml -o novalue", "`novalue` has no name or no value\n  where:  -o"},
       {"run r.yaml -e 1A=b", "`1A` cannot be the name of a variable\n  where:  -e"},
       {"apply -f cluster.yaml", ", --tp"},
+      {"token --ttl soon", "where:  --ttl"},
       {"logs a -n x", "where:  --tail"},
       {"rollback a 0", "where:  REVISION"},
       {"node clock a fast", "where:  MHZ"},
@@ -120,13 +123,18 @@ TEST(Usage, ParseChecksTheSyntaxAndRunsNothing) {
 TEST(Usage, CompletionOffersVerbsFlagsAndValues) {
   for (const auto& [words, offered] :
        std::vector<std::pair<core::Strings, std::string>>{{{"sh"}, "shell\nshutdown\n"},
+                                                          {{"rol"}, "rollback\n"},
+                                                          {{"secret", ""}, "set\nlist\nrm\n"},
+                                                          {{"run", "--prep"}, "--prepare-only\n"},
                                                           {{"job", "l"}, "list\nlogs\n"},
                                                           {{"job", "logs", "--f"}, "--follow\n"},
                                                           {{"run", "--expose", ""}, "cluster\nlan\ngateway\n"},
                                                           {{"run", "--", "--t"}, ""}}) {
     core::Strings line{"complete", "--"};
     line.insert(line.end(), words.begin(), words.end());
-    EXPECT_EQ(run_cli(line).out, offered) << core::join(words, " ");
+    const CliResult result = run_cli(line);
+    EXPECT_EQ(result.status, 0);
+    EXPECT_EQ(result.out, offered) << core::join(words, " ");
   }
 }
 

@@ -30,9 +30,10 @@ function(sparkd_library name)
 endfunction()
 
 add_subdirectory(proto)
-sparkd_library(core sparkd_model Boost::headers CURL::libcurl yaml-cpp::yaml-cpp PkgConfig::re2 nlohmann_json::nlohmann_json)
+sparkd_library(core sparkd_model Boost::headers CURL::libcurl yaml-cpp::yaml-cpp PkgConfig::re2
+               nlohmann_json::nlohmann_json prometheus-cpp::core)
 sparkd_library(platform Boost::headers CURL::libcurl OpenSSL::SSL LibArchive::LibArchive PkgConfig::systemd Threads::Threads)
-sparkd_library(daemon sparkd_core sparkd_platform sparkd_api SQLiteCpp prometheus-cpp::core)
+sparkd_library(daemon sparkd_core sparkd_platform sparkd_api SQLiteCpp)
 sparkd_library(agent sparkd_core sparkd_platform sparkd_api ${CMAKE_DL_LIBS})
 sparkd_library(cli sparkd_core sparkd_platform sparkd_api CLI11::CLI11)
 

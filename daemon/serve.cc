@@ -7,7 +7,8 @@
 #include "daemon/control/output_collector.h"
 #include "daemon/experiments/runner.h"
 #include "daemon/gateway/gateway.h"
-#include "daemon/handlers/enrollment.h"
+#include "daemon/handlers/history.h"
+#include "daemon/handlers/trials.h"
 #include "daemon/web/access.h"
 #include "daemon/web/routes.h"
 #include "platform/clock.h"
@@ -24,8 +25,7 @@
 namespace sparkd::daemon {
 namespace {
 
-// The addresses that users are shown follow the machine's.
-constexpr std::chrono::seconds kAddressCheck{2};
+using namespace std::chrono_literals;
 
 Error with_flag(Error error, const char* flag) {
   error.place = flag;
@@ -33,24 +33,20 @@ Error with_flag(Error error, const char* flag) {
   return error;
 }
 
-Result<std::unique_ptr<platform::HttpServer>> serve_http(Controller& controller, const ControllerOptions& options) {
+// Returns null if the port is busy and not required.
+Result<std::unique_ptr<platform::HttpServer>> serve_http(Controller& controller, const ControllerOptions& options,
+                                                         ClientServiceOptions& for_clients) {
   const std::string token = TRY(load_http_token(options.state_folder));
-  auto server = platform::HttpServer::start(options.http, [&controller, token](const platform::WebRequest& request) {
-    return answer_web(controller, request, token);
-  });
+  auto server = platform::HttpServer::start(options.http, std::bind_front(answer_web, std::ref(controller), token));
   if (!server) {
     const Error error = with_flag(server.error(), "--http");
     if (options.http_required) return Failure(error);
     platform::log_warning("{}; there are no metrics and no status page until --http names a free port", error.cause);
-    controller.loop.call([&] { controller.web_access = Failure(error); });
+    for_clients.web_access = [error] { return Failure(error); };
     return nullptr;
   }
   const platform::Endpoint bound{options.http.host, (*server)->port()};
-  const auto describe = [&controller, bound, token] {
-    controller.web_access = describe_access(bound, platform::local_addresses(), token);
-  };
-  controller.loop.call(describe);
-  controller.loop.every(kAddressCheck, describe);
+  for_clients.web_access = [bound, token] { return describe_access(bound, platform::local_addresses(), token); };
   platform::log_info("the status page and /metrics are served on {}; `sparkd page` prints the address", bound.text());
   return server;
 }
@@ -61,14 +57,14 @@ void set_urls(const platform::Endpoint& bound, bool tls, v1::GatewayStatus& acce
     access.add_urls(fmt::format("{}://{}:{}/v1", tls ? "https" : "http", host, bound.port));
 }
 
-Result<v1::GatewayStatus> open_gateway(Controller& controller, Gateway& gateway, const ControllerOptions& options) {
+Result<v1::GatewayStatus> open_gateway(OnLoop<GatewaySync> sync, Gateway& gateway, const ControllerOptions& options) {
   v1::GatewayStatus access;
   if (!options.gateway) {
     access.set_trouble("it is turned off by `--gateway none`");
     return access;
   }
   const Result<uint16_t> port = gateway.listen(*options.gateway, options.gateway_tls);
-  if (!port && !port.error().place.empty()) return Failure(port.error());  // Of a file.
+  if (!port && !port.error().place.empty()) return Failure(port.error());  // A TLS file is at fault.
   if (!port && options.gateway_required) return Failure(with_flag(port.error(), "--gateway"));
   if (!port) {
     access.set_trouble(port.error().cause + "; give --gateway a free port");
@@ -78,53 +74,58 @@ Result<v1::GatewayStatus> open_gateway(Controller& controller, Gateway& gateway,
   const auto locate =
       std::bind_front(set_urls, platform::Endpoint{options.gateway->host, *port}, options.gateway_tls.has_value());
   locate(access);
-  controller.loop.every(kAddressCheck, [&controller, locate] { locate(controller.desk.access); });
+  sync.every(2s, [locate](GatewaySync& it) { locate(it.listener); });  // The machine's addresses may change.
   access.set_loopback_only(core::is_loopback(options.gateway->host));
   platform::log_info("the gateway is at {}", access.urls(0));
   return access;
 }
 
-Result<std::unique_ptr<Gateway>> serve_gateway(Controller& controller, const ControllerOptions& options) {
-  // The routes hold the keys, so nothing may be let in before them.
-  controller.loop.call([&] { controller.desk.publish(); });
-  auto gateway = std::make_unique<Gateway>(controller.desk.board);
-  const v1::GatewayStatus access = TRY(open_gateway(controller, *gateway, options));
-  const std::string key = platform::random_hex(32);
-  const uint16_t own_port = TRY(gateway->listen({"127.0.0.1", 0}, std::nullopt, key));
-  controller.loop.call([&] {
-    controller.desk.access = access;
-    controller.desk.chat_url = fmt::format("http://127.0.0.1:{}/v1/chat/completions", own_port);
-    controller.desk.chat_key = key;
-  });
+Result<std::unique_ptr<Gateway>> serve_gateway(Controller& controller, const ControllerOptions& options,
+                                               ChatEndpoint& chat) {
+  auto gateway = std::make_unique<Gateway>(controller.route_table());
+  const v1::GatewayStatus listener = TRY(open_gateway(controller.gateway(), *gateway, options));
+  controller.gateway().call([&](GatewaySync& it) { it.listener = listener; });
+  chat.key = platform::random_hex(32);
+  const uint16_t port = TRY(gateway->listen({"127.0.0.1", 0}, std::nullopt, chat.key));
+  chat.url = fmt::format("http://127.0.0.1:{}/v1/chat/completions", port);
   return gateway;
 }
 
-// For nodes that have lost the head, as after a new DHCP lease.
-std::jthread be_findable(const Controller& controller) {
-  if (core::is_loopback(controller.listen.host)) return {};
+// Starts the thread that deletes unused blobs. A blob is uploaded just before the revision that names it, so young
+// ones stay.
+std::jthread sweep_blobs(const Path& state_folder, const platform::BlobStore& blobs) {
+  return std::jthread([state_folder, &blobs](const std::stop_token& stop) {
+    do {
+      if (const auto used = Store::open_read_only(state_folder).and_then(&Store::digests)) blobs.sweep(*used, 1h);
+    } while (platform::pause(stop, 1h));
+  });
+}
+
+// Starts the thread that answers nodes which have lost the head, as after a new DHCP lease.
+std::jthread answer_discovery(const platform::Endpoint& listen, const Authority& authority) {
+  if (core::is_loopback(listen.host)) return {};
   Result<std::jthread> answering =
-      platform::certificate_fingerprint(controller.authority.certificate).and_then([&](const std::string& cluster) {
-        return platform::answer_discovery(controller.listen.port, cluster);
+      platform::certificate_fingerprint(authority.certificate).and_then([&](const std::string& cluster) {
+        return platform::answer_discovery(listen.port, cluster);
       });
   if (answering) return *std::move(answering);
   platform::log_warning("{}; if this machine's address changes, nodes may not find it", answering.error().cause);
   return {};
 }
 
-// systemd kills a service that takes 90 s to stop.
+// Lets the gateway finish its requests, but not for the 90 s after which systemd kills a service.
 void drain(Gateway& gateway) {
-  using namespace std::chrono_literals;
   const auto deadline = platform::monotonic_time() + 60s;
-  if (const size_t requests = gateway.wind_down(); requests > 0)
+  if (const size_t requests = gateway.drain(); requests > 0)
     platform::log_info("finishing {} for up to a minute; a second signal cuts that short",
                        core::count_of(requests, "request"));
-  while (gateway.wind_down() > 0 && platform::monotonic_time() < deadline) {
+  while (gateway.drain() > 0 && platform::monotonic_time() < deadline) {
     if (platform::poll_termination(20ms)) return;
   }
 }
 
-// They may pass through the folder to the socket. Its other files are closed to them.
-Result<> admit_users(const ControllerOptions& options) {
+// Lets the users pass through the state folder to the socket. The folder's other files stay closed to them.
+Result<> allow_users(const ControllerOptions& options) {
   std::vector<uid_t> users;
   for (const std::string& name : options.users) {
     if (const auto account = platform::find_account(name)) {
@@ -150,30 +151,31 @@ Result<> serve(const ControllerOptions& options) {
 
   Store store = TRY(Store::open(folder));
   core::Cluster cluster = TRY(store.load());
-  core::GatewayConfig directory = TRY(store.directory());
-  const std::vector<v1::Webhook> webhooks = TRY(store.webhooks());
-  platform::Credentials authority = TRY(load_authority(folder, !cluster.nodes.empty()));
-  Controller controller(State(std::move(store), std::move(cluster)), std::move(authority), folder,
-                        {options.listen.host, *port}, options.certificate_lifetime.value_or(kCertificateLifetime),
-                        std::move(directory));
-  controller.loop.call([&] {
-    for (const v1::Webhook& hook : webhooks) controller.notifier.add(hook);
-  });
-  TRY(controller.loop.call([&] { return controller.experiments.load(); }));
-  const auto http = TRY(serve_http(controller, options));
-  std::unique_ptr<Gateway> gateway = TRY(serve_gateway(controller, options));
-  const std::jthread collector = collect_outputs(controller);
-  const auto agents = TRY(serve_agents(controller));
-  const std::jthread findable = be_findable(controller);
-  const std::jthread conductor = conduct_experiments(controller);
-  const auto clients = TRY(serve_clients(controller, folder / platform::kSocketFile));
-  TRY(admit_users(options));
+  platform::Credentials credentials = TRY(load_authority(folder, !cluster.nodes.empty()));
+  const Authority authority{std::move(credentials), options.certificate_lifetime.value_or(kCertificateLifetime)};
+  const platform::Endpoint listen{options.listen.host, *port};
+  const std::unique_ptr<Controller> controller =
+      TRY(Controller::start(State(std::move(store), std::move(cluster)), folder, listen));
+  const ControlHandle control = controller->control();
+  control.call(remove_trials);
+  controller->state().every(250ms, roll_back_failures);
+
+  ClientServiceOptions for_clients{authority};
+  const auto http = TRY(serve_http(*controller, options, for_clients));
+  std::unique_ptr<Gateway> gateway = TRY(serve_gateway(*controller, options, for_clients.chat));
+  const std::jthread sweeper = sweep_blobs(folder, controller->blobs);
+  const std::jthread collector = collect_outputs(control, controller->blobs);
+  const auto agents = TRY(serve_agents(*controller, authority));
+  const std::jthread discovery = answer_discovery(listen, authority);
+  const ExperimentRunner runner({control, controller->blobs, controller->experiments(), controller->engines()});
+  const auto clients = TRY(serve_clients(*controller, for_clients, folder / platform::kSocketFile));
+  TRY(allow_users(options));
   platform::remember_state_folder("controller", folder);
   platform::log_info("controller {} listens for agents on {}, and for clients on {}", platform::version(),
-                     controller.listen.text(), (folder / platform::kSocketFile).native());
-  if (controller.loop.call([&] { return controller.state.cluster().held; }))
+                     listen.text(), (folder / platform::kSocketFile).native());
+  if (control.read(&core::Cluster::held))
     platform::log_warning("restored from a backup; nothing starts or stops until `sparkd restore` has confirmed it");
-  platform::notify_ready(controller.loop);
+  platform::notify_ready(controller->loop());
   platform::wait_for_termination();
   platform::notify_stopping();
   platform::log_info("stopping; engines are left running");

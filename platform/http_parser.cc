@@ -174,9 +174,4 @@ void append_chunk(std::string& out, std::string_view body) {
   out.append(body).append("\r\n");
 }
 
-std::string_view reason_phrase(unsigned status) {
-  const Text phrase = web::obsolete_reason(web::int_to_status(status));
-  return {phrase.data(), phrase.size()};
-}
-
 }  // namespace sparkd::platform

@@ -64,7 +64,5 @@ class HttpParser {
 std::string serialize_head(const HttpHead& head);
 // Appends `body` as one chunk. An empty body gives the last chunk.
 void append_chunk(std::string& out, std::string_view body);
-// "Not Found", for 404.
-std::string_view reason_phrase(unsigned status);
 
 }  // namespace sparkd::platform

@@ -13,11 +13,11 @@ Result<std::string> scrape(const v1::Probe& probe, const std::stop_token& stop) 
   std::string text;
   platform::HttpRequest request = engine_request(probe, probe.metrics_path());
   request.timeout = 5s;
-  request.on_data = [&](std::string_view data) { return (text += data).size() <= core::kLongestExposition; };
+  request.on_data = [&](std::string_view data) { return (text += data).size() <= core::kMaxExpositionBytes; };
   const platform::HttpReply reply = TRY(platform::http(request, stop));
   if (!reply.ok()) return bad_input(fmt::format("{} answers {}", probe.metrics_path(), reply.status));
-  if (text.size() > core::kLongestExposition)
-    return bad_input(fmt::format("its reply has over {} MiB", core::kLongestExposition / platform::kMiB));
+  if (text.size() > core::kMaxExpositionBytes)
+    return bad_input(fmt::format("its reply has over {} MiB", core::kMaxExpositionBytes / platform::kMiB));
   return text;
 }
 

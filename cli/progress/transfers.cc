@@ -59,9 +59,9 @@ Result<v1::Work> follow_pull(const Client& client, const v1::PullRequest& reques
   return printer.last;
 }
 
-Result<v1::Work> follow_maintenance(const Client& client, const v1::StockRequest& request) {
+Result<v1::Work> follow_maintenance(const Client& client, const v1::MaintainAssetsRequest& request) {
   TransferPrinter printer;
-  TRY(client.stream(&Api::TakeStock, request, std::ref(printer)));
+  TRY(client.stream(&Api::MaintainAssets, request, std::ref(printer)));
   return printer.last;
 }
 

@@ -72,8 +72,8 @@ std::string table_of(const Placed& items, bool images) {
   return table(rows);
 }
 
-v1::StockRequest request_of(const AssetOptions& options, Order::Action action, bool images) {
-  v1::StockRequest request;
+v1::MaintainAssetsRequest request_of(const AssetOptions& options, Order::Action action, bool images) {
+  v1::MaintainAssetsRequest request;
   request.mutable_order()->set_action(action);
   request.mutable_order()->set_images(images);
   for (const std::string& name : options.models) request.mutable_order()->add_names(name);
@@ -81,7 +81,7 @@ v1::StockRequest request_of(const AssetOptions& options, Order::Action action, b
   return request;
 }
 
-Result<> check_found(const v1::StockRequest& request, const v1::Work& work) {
+Result<> check_found(const v1::MaintainAssetsRequest& request, const v1::Work& work) {
   TRY(check_nodes(work));
   const Placed items = items_of(work);
   for (const std::string& name : request.order().names()) {
@@ -93,7 +93,7 @@ Result<> check_found(const v1::StockRequest& request, const v1::Work& work) {
 
 template <typename Own>
 Result<> list_assets(bool images, const Own& options) {
-  const v1::StockRequest request = request_of(options, Order::LIST, images);
+  const v1::MaintainAssetsRequest request = request_of(options, Order::LIST, images);
   const v1::Work work = TRY(follow_maintenance(TRY(find_controller()), request));
   const Placed items = items_of(work);
   options.json ? print_json(work) : print(items.empty() ? "The nodes have none." : table_of(items, images));
@@ -101,7 +101,7 @@ Result<> list_assets(bool images, const Own& options) {
 }
 
 Result<> verify(const ModelsOptions& options) {
-  const v1::StockRequest request = request_of(options, Order::VERIFY, false);
+  const v1::MaintainAssetsRequest request = request_of(options, Order::VERIFY, false);
   const v1::Work work = TRY(follow_maintenance(TRY(find_controller()), request));
   if (options.json) print_json(work);
   size_t problems = 0;
@@ -137,7 +137,7 @@ std::string still_needed(const Placed& items, const v1::ClusterStatus& status) {
 }
 
 // A dry run comes first, so that nothing goes unless all can, and so that the user can be asked.
-Result<> delete_assets(const AssetOptions& options, v1::StockRequest request) {
+Result<> delete_assets(const AssetOptions& options, v1::MaintainAssetsRequest request) {
   const Client client = TRY(find_controller());
   request.mutable_order()->set_dry_run(true);
   v1::Work work = TRY(follow_maintenance(client, request));
@@ -169,7 +169,7 @@ Result<> remove_models(const RemoveModelsOptions& options) {
 
 template <typename Own>
 Result<> prune(bool images, const Own& options) {
-  v1::StockRequest request = request_of(options, Order::PRUNE, images);
+  v1::MaintainAssetsRequest request = request_of(options, Order::PRUNE, images);
   if (options.older_than != "0")
     request.mutable_order()->set_unused_seconds(
         TRY(at("--older-than", parse_duration(options.older_than.value_or("30d")))));

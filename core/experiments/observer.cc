@@ -40,7 +40,7 @@ void RunObserver::see(const Cluster& cluster, const v1::Group& group, const Engi
     if (cluster.node(id).online)
       see_node(id, cluster.node(id).report.health(), group.attempt().plan().supervision(), seconds);
   }
-  if (engine != nullptr && engine->trouble.empty() && (!reading_ || reading_->agent_ms != engine->agent_ms))
+  if (engine != nullptr && engine->error.empty() && (!reading_ || reading_->agent_ms != engine->agent_ms))
     see_engine(*engine);
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "core/health/engine_board.h"
+#include "core/health/engine_metrics.h"
 #include "sparkd/v1/experiments.pb.h"
 
 // Sums up the memory, energy and throttling that are seen during a benchmark. Pure; any thread.

@@ -4,7 +4,7 @@
 
 namespace sparkd::core {
 
-// Turns the readings of a hardware counter, which wraps and is reset, into a total that only grows.
+// Turns the readings of a hardware counter, which wraps and is reset, into a total that only grows. Pure; any thread.
 class Counter {
  public:
   enum class Width : unsigned char { k32Bits, k64Bits };

@@ -1,7 +1,6 @@
 #include "core/metrics/exposition.h"
 
 #include <array>
-#include <cmath>
 #include <set>
 
 #include <fmt/format.h>
@@ -20,11 +19,7 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
-std::string escaped(std::string_view text) {
-  return replace_all(replace_all(text, "\\", "\\\\"), "\n", "\\n");
-}
-
-// One line, taken apart from its start.
+// Reads the tokens of one line from left to right.
 class Line {
  public:
   explicit Line(std::string_view text) : rest_(text) {}
@@ -39,14 +34,14 @@ class Line {
 
   std::string_view word() { return cut(skip_blanks().find_first_of(" \t")); }
 
-  // Empty if none starts here.
+  // Returns an empty string if no name starts here.
   std::string name() {
     constexpr std::string_view kAllowed = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_:";
     if (ended() || kAllowed.substr(0, 10).find(rest_.front()) != std::string_view::npos) return {};
     return std::string(cut(rest_.find_first_not_of(kAllowed)));
   }
 
-  // Up to a quote that is not escaped, or else all that is left.
+  // Returns the unescaped text up to the closing quote, or else to the end of the line.
   std::string text(bool quoted) {
     std::string text;
     while (!rest_.empty() && (!quoted || rest_.front() != '"')) {
@@ -82,7 +77,7 @@ Result<Labels> read_labels(Line& line) {
       return fail("a label is malformed");
     if (!labels.emplace(name, line.text(true)).second) return fail("a label is repeated");
     if (!line.take('"')) return fail("a label's value has no end");
-    if (labels.size() > kMostLabels) return fail(fmt::format("a series has over {} labels", kMostLabels));
+    if (labels.size() > kMaxLabels) return fail(fmt::format("a series has over {} labels", kMaxLabels));
     if (line.take(',')) continue;
     if (!line.take('}')) return fail("the labels have no end");
     break;
@@ -98,8 +93,8 @@ class Parser {
     Line line(text);
     if (line.ended()) return {};
     TRY(line.take('#') ? read_comment(line) : read_sample(line));
-    if (std::max(seen_.size(), families_.size()) > kMostSeries)
-      return fail(fmt::format("there are over {} series", kMostSeries));
+    if (std::max(seen_.size(), families_.size()) > kMaxSeries)
+      return fail(fmt::format("there are over {} series", kMaxSeries));
     return {};
   }
 
@@ -135,8 +130,7 @@ class Parser {
     const std::optional<double> value = to_number(line.word());
     if (!value || (!line.ended() && !to_integer(line.word())) || !line.ended())
       return fail("the value is not a number");
-    // While the value is 0, the line names the series.
-    if (!seen_.insert(sample_line(sample)).second) return {};
+    if (!seen_.emplace(sample.name, sample.labels).second) return {};
     sample.value = *value;
     family_of(sample.name).samples.push_back(std::move(sample));
     return {};
@@ -152,13 +146,13 @@ class Parser {
   }
 
   std::map<std::string, Family> families_;
-  std::set<std::string> seen_;
+  std::set<std::pair<std::string, Labels>> seen_;
 };
 
 }  // namespace
 
 Result<std::vector<Family>> parse_exposition(std::string_view text) {
-  if (text.size() > kLongestExposition) return fail(fmt::format("it has over {} MiB", kLongestExposition >> 20U));
+  if (text.size() > kMaxExpositionBytes) return fail(fmt::format("it has over {} MiB", kMaxExpositionBytes >> 20U));
   Parser parser;
   for (size_t number = 1; !text.empty(); ++number) {
     const size_t end = text.find('\n');
@@ -171,22 +165,6 @@ Result<std::vector<Family>> parse_exposition(std::string_view text) {
     text.remove_prefix(end + 1);
   }
   return parser.finish();
-}
-
-std::string family_heading(const Family& family) {
-  const std::string help = family.help.empty() ? "" : fmt::format("# HELP {} {}\n", family.name, escaped(family.help));
-  return fmt::format("{}# TYPE {} {}\n", help, family.name, family.type);
-}
-
-std::string sample_line(const Sample& sample) {
-  std::string line = sample.name;
-  char before = '{';
-  for (const auto& [name, value] : sample.labels)
-    line += fmt::format("{}{}=\"{}\"", std::exchange(before, ','), name, replace_all(escaped(value), "\"", "\\\""));
-  if (!sample.labels.empty()) line += '}';
-  if (std::isnan(sample.value)) return line + " NaN\n";
-  if (std::isinf(sample.value)) return line + (sample.value > 0 ? " +Inf\n" : " -Inf\n");
-  return fmt::format("{} {}\n", line, sample.value);
 }
 
 }  // namespace sparkd::core

@@ -7,7 +7,7 @@
 
 #include "platform/result.h"
 
-// Prometheus' text format, version 0.0.4.
+// Parses the metrics that an engine serves, in version 0.0.4 of Prometheus' text format. Pure; any thread.
 namespace sparkd::core {
 
 using Labels = std::map<std::string, std::string>;
@@ -26,16 +26,12 @@ struct Family {
 };
 
 // vLLM's reply has about 60 KB and 500 series.
-inline constexpr size_t kLongestExposition = size_t{2} << 20U;
-inline constexpr size_t kMostSeries = 10'000;
-inline constexpr size_t kMostLabels = 256;
+inline constexpr size_t kMaxExpositionBytes = size_t{2} << 20U;
+inline constexpr size_t kMaxSeries = 10'000;
+inline constexpr size_t kMaxLabels = 256;
 
-// Whatever it accepts, Prometheus accepts from the functions below. Timestamps, empty labels, repeats of a series and
-// families with no sample are dropped.
+// Returns the families in the order of their names. Timestamps, empty labels, repeats of a series and families with no
+// sample are dropped.
 Result<std::vector<Family>> parse_exposition(std::string_view text);
-
-// Its HELP and TYPE lines.
-std::string family_heading(const Family& family);
-std::string sample_line(const Sample& sample);
 
 }  // namespace sparkd::core

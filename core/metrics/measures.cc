@@ -40,10 +40,8 @@ class Index {
       histogram.buckets[*bound] += count;
     }
     const std::optional<double> sum = value(source + "_sum", rule);
-    constexpr double kMostCounted = 1e18;
     const auto counts = std::views::values(histogram.buckets);
-    if (!sum || !histogram.buckets.contains(INFINITY) || !std::ranges::is_sorted(counts) ||
-        counts.back() > kMostCounted)
+    if (!sum || !histogram.buckets.contains(INFINITY) || !std::ranges::is_sorted(counts) || counts.back() > kMaxCount)
       return std::nullopt;
     histogram.sum = *sum;
     return histogram;

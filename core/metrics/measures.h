@@ -7,7 +7,7 @@
 #include "core/metrics/exposition.h"
 #include "core/text/text.h"
 
-// What every engine is measured by, whatever it calls its own series.
+// Maps each engine's own series to the measures that all engines share. Pure; any thread.
 namespace sparkd::core {
 
 enum class Measure : unsigned char {
@@ -39,17 +39,19 @@ struct MeasureInfo {
 };
 MeasureInfo describe(Measure measure);
 
-// Where an engine keeps a measure.
+// Names the series in which an engine reports a measure.
 struct SeriesRule {
   Measure measure;
-  // The first that the engine has is taken, since some versions have a new name and an old. `a+b` needs both.
+  // The first name that the engine has is used, since some versions have both a new and an old one. `a+b` needs both.
   Strings sources;
   // Series that differ only in these labels repeat one figure.
   Strings copies;
 };
 
+inline constexpr double kMaxCount = 1e18;  // A larger count in a histogram is taken for nonsense.
+
 struct Histogram {
-  std::map<double, double> buckets;  // Cumulative, by upper bound. The last one is infinity.
+  std::map<double, double> buckets;  // Cumulative counts by upper bound. The last bound is infinity.
   double sum = 0;
 };
 

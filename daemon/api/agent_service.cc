@@ -16,17 +16,17 @@
 namespace sparkd::daemon {
 namespace {
 
-// The node that the caller's certificate names. TLS has checked that our CA issued it.
+// Returns the id of the node that the caller's certificate names. TLS has checked that our CA issued it.
 std::string certified_node(const grpc::ServerContextBase& context) {
   const auto names = context.auth_context()->FindPropertyValues(GRPC_X509_CN_PROPERTY_NAME);
   return names.size() == 1 ? std::string(names[0].begin(), names[0].end()) : "";
 }
 
-// One agent's stream. It keeps itself alive until gRPC is done with it.
-class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>, public AgentLink {
+// One agent's stream, which keeps itself alive until gRPC is done with it.
+class AgentStream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>, public AgentLink {
  public:
-  static Stream* open(Controller& controller, std::string node) {
-    auto stream = std::make_shared<Stream>(controller, std::move(node));
+  static AgentStream* open(Controller& controller, std::string node) {
+    auto stream = std::make_shared<AgentStream>(controller, std::move(node));
     stream->self_ = stream;
     if (stream->node_.empty()) {
       stream->close(not_a_member());
@@ -36,7 +36,7 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
     return stream.get();
   }
 
-  Stream(Controller& controller, std::string node) : controller_(controller), node_(std::move(node)) {}
+  AgentStream(Controller& controller, std::string node) : controller_(controller), node_(std::move(node)) {}
 
   void send(v1::ControllerMessage message) override {
     const std::scoped_lock lock(mutex_);
@@ -55,13 +55,14 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
       return;
     }
     if (incoming_.has_engine()) {
-      controller_.loop.post([self = self_, parsed = core::EngineBoard::parse(incoming_.engine())]() mutable {
-        Controller& controller = self->controller_;
-        controller.engines.receive(controller.state.cluster(), self->node_, std::move(parsed),
-                                   platform::monotonic_time());
-      });
+      controller_.state().post(
+          [self = self_, parsed = core::EngineMetrics::parse(incoming_.engine())](const State& state) mutable {
+            self->controller_.engines()->receive(state.cluster(), self->node_, std::move(parsed),
+                                                 platform::monotonic_time());
+          });
     } else {
-      controller_.loop.post([self = self_, message = std::move(incoming_)] { self->deliver(self, message); });
+      controller_.state().post(
+          [self = self_, message = std::move(incoming_)](State& state) { self->deliver(state, self, message); });
     }
     const std::scoped_lock lock(mutex_);
     if (!finished_) StartRead(&incoming_);
@@ -74,27 +75,19 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
   }
 
   void OnDone() override {
-    Controller& controller = controller_;
-    controller.loop.post([&controller, self = std::move(self_)] {
-      if (controller.state.cluster().nodes.contains(self->node_) &&
-          controller.sessions.detach(self->node_, self.get())) {
-        controller.abandon_calls(self->node_);
-      }
-    });
+    const OnLoop<Sessions> all = controller_.sessions();
+    all.post([self = std::move(self_)](Sessions& sessions) { sessions.detach(self->node_, self.get()); });
   }
 
  private:
-  // On the loop.
-  void deliver(const std::shared_ptr<Stream>& self, const v1::AgentMessage& message) {
-    if (!controller_.state.cluster().nodes.contains(node_) &&
-        !readmit_node(controller_.state, node_, message.hello())) {
+  void deliver(State& state, const std::shared_ptr<AgentStream>& self, const v1::AgentMessage& message) {
+    if (!state.cluster().nodes.contains(node_) && !reenroll_node(state, node_, message.hello())) {
       close(not_a_member());
     } else if (message.has_hello()) {
-      controller_.abandon_calls(node_);
-      controller_.sessions.attach(node_, self, message.hello());
+      controller_.sessions()->attach(node_, self, message.hello());
     } else if (message.has_report()) {
-      controller_.sessions.receive(node_, this, message.report(), Sessions::Clock::now());
-      controller_.changes.notify();
+      controller_.sessions()->receive(node_, this, message.report(), Sessions::Clock::now());
+      controller_.notify_change();
     }
   }
 
@@ -116,7 +109,7 @@ class Stream final : public grpc::ServerBidiReactor<v1::AgentMessage, v1::Contro
 
   Controller& controller_;
   const std::string node_;
-  std::shared_ptr<Stream> self_;
+  std::shared_ptr<AgentStream> self_;
   v1::AgentMessage incoming_;
   std::recursive_mutex mutex_;
   v1::ControllerMessage outgoing_;
@@ -134,35 +127,33 @@ bool names_blob(const v1::DesiredState& desired, const std::string& digest) {
 
 class AgentApi final : public v1::AgentService::WithCallbackMethod_Connect<v1::AgentService::Service> {
  public:
-  explicit AgentApi(Controller& controller) : controller_(controller) {}
+  AgentApi(Controller& controller, Authority authority) : controller_(controller), authority_(std::move(authority)) {}
 
   grpc::Status Join(grpc::ServerContext* context, const v1::JoinRequest* request, v1::JoinReply* reply) override {
-    auto admitted =
-        controller_.loop.call([&] { return admit_node(controller_.state, controller_.authority, *request); });
-    if (!admitted)
-      platform::log_warning("refused a join from {}: {}", context->peer(), core::printable(admitted.error().cause));
-    return answer(std::move(admitted), reply);
+    auto enrolled = control_.call(enroll_node, authority_, *request);
+    if (!enrolled)
+      platform::log_warning("refused a join from {}: {}", context->peer(), core::printable(enrolled.error().cause));
+    return answer(std::move(enrolled), reply);
   }
 
   grpc::Status Renew(grpc::ServerContext* /*context*/, const v1::RenewRequest* request, v1::JoinReply* reply) override {
-    return answer(
-        controller_.loop.call([&] { return renew_certificate(controller_.state, controller_.authority, *request); }),
-        reply);
+    return answer(control_.call(renew_certificate, authority_, *request), reply);
   }
 
   grpc::ServerBidiReactor<v1::AgentMessage, v1::ControllerMessage>* Connect(
       grpc::CallbackServerContext* context) override {
-    return Stream::open(controller_, certified_node(*context));
+    return AgentStream::open(controller_, certified_node(*context));
   }
 
   grpc::Status FetchBlob(grpc::ServerContext* context, const v1::BlobRef* request,
                          grpc::ServerWriter<v1::Chunk>* writer) override {
     const std::string node = certified_node(*context);
-    if (!controller_.loop.call(
-            [&] { return names_blob(core::desired_state(node, controller_.state.cluster()), request->digest()); })) {
+    if (!control_.read([&](const core::Cluster& cluster) {
+          return names_blob(core::desired_state(node, cluster), request->digest());
+        })) {
       return to_status(unavailable("this node has no use for that file now").value());
     }
-    return send_blob(controller_, request->digest(), *writer);
+    return send_blob(controller_.blobs, request->digest(), writer);
   }
 
   grpc::Status Answer(grpc::ServerContext* context, grpc::ServerReader<v1::CallReply>* reader,
@@ -191,48 +182,47 @@ class AgentApi final : public v1::AgentService::WithCallbackMethod_Connect<v1::A
   grpc::Status Identify(grpc::ServerContext* context, const v1::AssetRequest* request,
                         v1::Identification* reply) override {
     if (!is_member(certified_node(*context))) return to_status(not_a_member());
-    return answer(identify_asset(controller_, certified_node(*context), *request), reply);
+    return answer(identify_asset(control_, controller_.fetches(), certified_node(*context), *request), reply);
   }
 
   grpc::Status Locate(grpc::ServerContext* context, const v1::AssetRequest* request, v1::Sources* reply) override {
     if (!is_member(certified_node(*context))) return to_status(not_a_member());
-    return answer(locate_asset(controller_, certified_node(*context), *request), reply);
+    return answer(locate_asset(control_, controller_.fetches(), certified_node(*context), *request), reply);
   }
 
  private:
   bool is_member(const std::string& node) {
-    return controller_.loop.call([&] { return controller_.state.cluster().nodes.contains(node); });
+    return control_.read([&](const core::Cluster& cluster) { return cluster.nodes.contains(node); });
   }
 
   std::shared_ptr<OpenCall> find_call(const std::string& node, const std::string& id) {
-    return controller_.loop.call([&] {
-      const auto found = controller_.calls.find(id);
-      return found != controller_.calls.end() && found->second->node == node ? found->second : nullptr;
-    });
+    return controller_.sessions().call(&Sessions::find_call, node, id);
   }
 
   Controller& controller_;
+  const ControlHandle control_ = controller_.control();
+  const Authority authority_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller) {
-  const platform::Credentials own = TRY(platform::make_controller_credentials(controller.authority));
+Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller, const Authority& authority) {
+  const platform::Credentials own = TRY(platform::make_controller_credentials(authority));
   // A node has no certificate until it has joined, so TLS only asks for one, and each method but Join and Renew
   // insists.
   grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
-  tls.pem_root_certs = controller.authority.certificate;
-  tls.pem_key_cert_pairs.push_back({own.key, own.certificate + controller.authority.certificate});
+  tls.pem_root_certs = authority.certificate;
+  tls.pem_key_cert_pairs.push_back({own.key, own.certificate + authority.certificate});
 
   grpc::ServerBuilder builder;
   builder.AddListeningPort(controller.listen.text(), grpc::SslServerCredentials(tls));
-  builder.SetMaxReceiveMessageSize(32 * platform::kMiB);  // The longest list of files.
+  builder.SetMaxReceiveMessageSize(32 * platform::kMiB);  // A message may hold the longest list of files.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
-  auto server = std::make_unique<ServiceServer<AgentApi>>(controller);
+  auto server = std::make_unique<ServiceServer<AgentApi>>(controller, authority);
   if (!server->start(builder))
     return fail("cannot listen on " + controller.listen.text(), "choose another address", "--listen");
   return server;

@@ -11,7 +11,7 @@
 #include "core/text/text.h"
 #include "daemon/api/servers.h"
 
-// What both services need of gRPC.
+// The gRPC plumbing that both services share: errors as statuses, files as chunks, and the server. Any thread.
 namespace sparkd::daemon {
 
 inline grpc::Status to_status(const Error& error) {
@@ -19,10 +19,10 @@ inline grpc::Status to_status(const Error& error) {
                     : error.kind == Error::Kind::kUnavailable ? grpc::UNAVAILABLE
                                                               : grpc::FAILED_PRECONDITION;
   // The details travel in a header, and headers are limited to 8 KiB.
-  constexpr size_t kLongestPart = 900;
-  Error brief{error.kind, error.cause.substr(0, kLongestPart), error.place.substr(0, kLongestPart),
-              error.remedy.substr(0, kLongestPart)};
-  return {code, core::printable(brief.cause).substr(0, kLongestPart), core::to_fault(brief).SerializeAsString()};
+  constexpr size_t kMaxPartBytes = 900;
+  Error brief{error.kind, error.cause.substr(0, kMaxPartBytes), error.place.substr(0, kMaxPartBytes),
+              error.remedy.substr(0, kMaxPartBytes)};
+  return {code, core::printable(brief.cause).substr(0, kMaxPartBytes), core::to_fault(brief).SerializeAsString()};
 }
 
 inline grpc::Status to_status(const Result<>& result) {
@@ -36,14 +36,19 @@ grpc::Status answer(Result<Reply> result, Reply* reply) {
   return grpc::Status::OK;
 }
 
-inline grpc::Status send_blob(const Controller& controller, const std::string& digest,
-                              grpc::ServerWriter<v1::Chunk>& writer) {
-  const Result<std::string> content = controller.blobs.get(digest);
-  if (!content) return to_status(content.error());
+// Returns false once the client has gone.
+inline bool write_chunk(grpc::ServerWriter<v1::Chunk>* writer, std::string_view data) {
   v1::Chunk chunk;
+  chunk.set_data(std::string(data));
+  return writer->Write(chunk);
+}
+
+inline grpc::Status send_blob(const platform::BlobStore& blobs, const std::string& digest,
+                              grpc::ServerWriter<v1::Chunk>* writer) {
+  const Result<std::string> content = blobs.get(digest);
+  if (!content) return to_status(content.error());
   for (size_t at = 0; at < content->size(); at += platform::kMiB) {
-    chunk.set_data(content->substr(at, platform::kMiB));
-    if (!writer.Write(chunk)) break;
+    if (!write_chunk(writer, std::string_view(*content).substr(at, platform::kMiB))) break;
   }
   return grpc::Status::OK;
 }
@@ -52,13 +57,14 @@ inline grpc::Status send_blob(const Controller& controller, const std::string& d
 template <typename Service>
 class ServiceServer final : public RpcServer {
  public:
-  explicit ServiceServer(Controller& controller) : service_(controller) {}
+  template <typename Options>
+  ServiceServer(Controller& controller, Options options) : service_(controller, std::move(options)) {}
   ~ServiceServer() override {
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
   }
 
   bool start(grpc::ServerBuilder& builder) {
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // It would hide a busy port.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Reuse would hide a busy port.
     builder.RegisterService(&service_);
     server_ = builder.BuildAndStart();
     return server_ != nullptr;

@@ -6,36 +6,28 @@
 
 namespace sparkd::daemon {
 
-RemoteCall::RemoteCall(Controller& controller, const std::string& node, v1::Call call)
-    : controller_(controller), id_(platform::random_hex(8)), call_(std::make_shared<OpenCall>(node)) {
+AgentCall::AgentCall(const ControlHandle& control, const std::string& node, v1::Call call)
+    : sessions_(control.sessions_), call_(std::make_shared<OpenCall>(platform::random_hex(8), node)) {
   v1::ControllerMessage message;
-  call.set_id(id_);
+  call.set_id(call_->id);
   *message.mutable_call() = std::move(call);
-  controller.loop.call([&] {
-    controller.calls[id_] = call_;
-    if (!controller.sessions.send(node, message)) controller.abandon_calls(node);
-  });
+  sessions_.call(&Sessions::begin_call, call_, message);
 }
 
-RemoteCall::~RemoteCall() {
+AgentCall::~AgentCall() {
   call_->replies.close();
   call_->inputs.close();
-  controller_.loop.post([&controller = controller_, id = id_, node = call_->node, cancel = !finished_] {
-    controller.calls.erase(id);
-    v1::ControllerMessage message;
-    message.set_cancel_call(id);
-    if (cancel) controller.sessions.send(node, message);
-  });
+  sessions_.post([call = call_, cancel = !finished_](Sessions& sessions) { sessions.end_call(*call, cancel); });
 }
 
-std::optional<v1::CallReply> RemoteCall::next(std::chrono::milliseconds timeout) {
+std::optional<v1::CallReply> AgentCall::next(std::chrono::milliseconds timeout) {
   const bool closed = call_->replies.closed();
   std::optional<v1::CallReply> reply = call_->replies.pop(timeout);
   finished_ = closed && !reply;
   return reply;
 }
 
-Result<v1::CallReply> RemoteCall::await(std::chrono::milliseconds timeout, const std::function<bool()>& give_up) {
+Result<v1::CallReply> AgentCall::await(std::chrono::milliseconds timeout, const std::function<bool()>& give_up) {
   constexpr std::chrono::milliseconds kStep{50};
   const auto deadline = platform::monotonic_time() + timeout;
   do {

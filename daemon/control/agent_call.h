@@ -5,30 +5,34 @@
 #include <optional>
 #include <string>
 
-#include "daemon/control/controller.h"
+#include "daemon/control/control_handle.h"
+#include "daemon/control/sessions.h"
 
 namespace sparkd::daemon {
 
-// A call to an agent, which is cancelled when this object goes. Not for the loop's thread.
-class RemoteCall {
+// One call to an agent, such as for logs or an exec. The destructor cancels it. Any thread but the loop's may make one.
+class AgentCall {
  public:
-  RemoteCall(Controller& controller, const std::string& node, v1::Call call);
-  RemoteCall(const RemoteCall&) = delete;
-  RemoteCall& operator=(const RemoteCall&) = delete;
-  ~RemoteCall();
+  AgentCall(const ControlHandle& control, const std::string& node, v1::Call call);
+  AgentCall(const AgentCall&) = delete;
+  AgentCall& operator=(const AgentCall&) = delete;
+  ~AgentCall();
 
-  // Nothing after `timeout`, or once finished(). A failure is a last reply with a fault.
+  // Returns the next reply, or nothing after `timeout` or once finished(). A failed call's last reply has a fault.
   std::optional<v1::CallReply> next(std::chrono::milliseconds timeout);
-  // The next reply. Silence, a broken stream and `give_up` are errors of kind kUnavailable.
+  // Returns the next reply, or its fault as an error. A timeout, a broken stream and `give_up` give kUnavailable.
   Result<v1::CallReply> await(std::chrono::milliseconds timeout, const std::function<bool()>& give_up = nullptr);
   platform::Channel<v1::ExecInput>& inputs() { return call_->inputs; }
   bool finished() const { return finished_; }
 
  private:
-  Controller& controller_;
-  std::string id_;
+  OnLoop<Sessions> sessions_;
   std::shared_ptr<OpenCall> call_;
   bool finished_ = false;
 };
+
+inline Result<> check_online(const core::NodeView& node) {
+  return node.online ? Result<>() : core::node_is_offline();
+}
 
 }  // namespace sparkd::daemon

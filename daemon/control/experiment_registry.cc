@@ -4,12 +4,12 @@
 
 namespace sparkd::daemon {
 
-Result<> Registry::load() {
+Result<> ExperimentRegistry::load() {
   for (v1::Experiment& experiment : TRY(store_.experiments())) experiments_[experiment.name()].Swap(&experiment);
   return {};
 }
 
-Result<const v1::Experiment*> Registry::find(const std::string& name) const {
+Result<const v1::Experiment*> ExperimentRegistry::find(const std::string& name) const {
   if (experiments_.contains(name)) return &experiments_.at(name);
   core::Strings names;
   for (const auto& [known, experiment] : experiments_) names.push_back(known);
@@ -17,7 +17,7 @@ Result<const v1::Experiment*> Registry::find(const std::string& name) const {
                    "`sparkd bench list` shows them");
 }
 
-const v1::Experiment* Registry::next() const {
+const v1::Experiment* ExperimentRegistry::next() const {
   const auto turn = [](const v1::Experiment& it) {
     return std::pair(it.phase() != v1::Experiment::RUNNING, it.number());
   };
@@ -28,7 +28,7 @@ const v1::Experiment* Registry::next() const {
   return first;
 }
 
-v1::ExperimentStatus Registry::status(const v1::Experiment& experiment) const {
+v1::ExperimentStatus ExperimentRegistry::status(const v1::Experiment& experiment) const {
   v1::ExperimentStatus status = core::status_of(experiment);
   if (experiment.phase() == v1::Experiment::RUNNING) status.set_activity(activity);
   if (experiment.phase() == v1::Experiment::QUEUED && next() != &experiment)
@@ -36,7 +36,7 @@ v1::ExperimentStatus Registry::status(const v1::Experiment& experiment) const {
   return status;
 }
 
-std::vector<v1::ExperimentStatus> Registry::statuses() const {
+std::vector<v1::ExperimentStatus> ExperimentRegistry::statuses() const {
   std::vector<v1::ExperimentStatus> all;
   all.reserve(experiments_.size());
   for (const auto& [name, experiment] : experiments_) all.push_back(status(experiment));
@@ -44,13 +44,13 @@ std::vector<v1::ExperimentStatus> Registry::statuses() const {
   return all;
 }
 
-Result<> Registry::save(const v1::Experiment& experiment) {
+Result<> ExperimentRegistry::save(const v1::Experiment& experiment) {
   TRY(store_.set_experiment(experiment));
   experiments_[experiment.name()] = experiment;
   return {};
 }
 
-Result<> Registry::remove(const std::string& name) {
+Result<> ExperimentRegistry::remove(const std::string& name) {
   TRY(store_.remove_experiment(name));
   experiments_.erase(name);
   return {};

@@ -8,15 +8,14 @@ namespace sparkd::daemon {
 using namespace std::chrono_literals;
 using platform::monotonic_time;
 
-GatewaySync::GatewaySync(State& state, core::GatewayConfig stored, std::function<void()> call_soon)
-    : directory(std::move(stored)),
-      board([this, call_soon = std::move(call_soon)] {
+GatewaySync::GatewaySync(State& state, std::function<void()> call_soon)
+    : route_table([this, call_soon = std::move(call_soon)] {
         if (!is_called_.exchange(true)) call_soon();
       }),
       state_(state) {}
 
 void GatewaySync::note_usage() {
-  core::Usage usage = board.usage();
+  core::Usage usage = route_table.usage();
   usage.busy = busy_;
   for (const auto& [name, when] : last_worked_) usage.deployments[name].since_last_work = monotonic_time() - when;
   state_.note_usage(std::move(usage));
@@ -24,9 +23,9 @@ void GatewaySync::note_usage() {
 
 void GatewaySync::publish() {
   Result<core::Environment> secrets;
-  if (std::ranges::any_of(directory.aliases, [](const auto& it) { return !it.second.api_key_secret().empty(); }))
+  if (std::ranges::any_of(config.aliases, [](const auto& it) { return !it.second.api_key_secret().empty(); }))
     secrets = state_.secrets();
-  board.set_routes(core::routes_of(state_.cluster(), directory, secrets, holds_));
+  route_table.set_routes(core::routes_of(state_.cluster(), config, secrets, holds_));
   note_usage();
 }
 
@@ -93,9 +92,9 @@ void GatewaySync::relieve_stand_ins() {
 
 void GatewaySync::explain_cut_offs() {
   std::map<std::string, uint64_t> counts;
-  for (const auto& [labels, account] : board.accounts()) counts[labels.first] += account.ran_out_while_reasoning;
+  for (const auto& [labels, stats] : route_table.request_stats()) counts[labels.first] += stats.ran_out_while_reasoning;
   std::erase_if(explained_, [](const auto& it) { return monotonic_time() - it.second >= 1h; });
-  const auto routes = board.routes();
+  const auto routes = route_table.routes();
   for (const auto& [model, count] : counts) {
     if (count <= cut_offs_[model] || !routes->models.contains(model) ||
         !explained_.emplace(model, monotonic_time()).second)
@@ -113,9 +112,9 @@ void GatewaySync::explain_cut_offs() {
 }
 
 v1::GatewayStatus GatewaySync::status() const {
-  v1::GatewayStatus status = access;
-  const auto routes = board.routes();
-  const core::Usage usage = board.usage();
+  v1::GatewayStatus status = listener;
+  const auto routes = route_table.routes();
+  const core::Usage usage = route_table.usage();
   for (const auto& [name, named] : routes->models) {
     const core::Route& route = routes->routes.at(named.route);
     v1::GatewayStatus::Model& model = *status.add_models();
@@ -127,17 +126,17 @@ v1::GatewayStatus GatewaySync::status() const {
     model.set_in_flight(usage.of(named.route).in_flight);
     model.set_waiting(usage.of(named.route).waiting);
   }
-  for (const auto& [name, alias] : directory.aliases) *status.add_aliases() = alias;
-  const core::RequestStatsMap accounts = board.accounts();
-  for (const auto& [name, stored] : directory.keys) {
+  for (const auto& [name, alias] : config.aliases) *status.add_aliases() = alias;
+  const core::RequestStatsMap request_stats = route_table.request_stats();
+  for (const auto& [name, stored] : config.keys) {
     v1::ApiKey& key = *status.add_keys() = stored;
     key.clear_hash();
-    for (const auto& [labels, account] : accounts) {
-      for (const auto& [code, count] : account.requests)
+    for (const auto& [labels, stats] : request_stats) {
+      for (const auto& [code, count] : stats.requests)
         key.set_requests(key.requests() + (labels.second == name ? count : 0));
     }
   }
-  status.set_connections(static_cast<uint32_t>(board.connections()));
+  status.set_connections(static_cast<uint32_t>(route_table.connections()));
   return status;
 }
 

@@ -8,12 +8,12 @@
 
 namespace sparkd::daemon {
 
-// The controller's side of the gateway: it keeps the routes true, and acts on what is asked for. But for `board`, it
-// belongs to the controller's loop.
+// The controller's side of the gateway: it keeps the routes up to date, and loads and unloads models on demand. The
+// controller's loop owns it, but any thread may use `route_table`.
 class GatewaySync {
  public:
   // `call_soon` has step() called on that loop.
-  GatewaySync(State& state, core::GatewayConfig stored, std::function<void()> call_soon);
+  GatewaySync(State& state, std::function<void()> call_soon);
 
   // Call it after each change of intent, and before any agent is told of it.
   void publish();
@@ -23,11 +23,9 @@ class GatewaySync {
   // For ten minutes, or until the controller ends.
   void suspend_loading();
 
-  core::GatewayConfig directory;
-  v1::GatewayStatus access;  // Where it listens, or why it does not.
-  std::string chat_url;      // With this key, for the controller's own requests.
-  std::string chat_key;
-  Switchboard board;
+  core::GatewayConfig config;
+  v1::GatewayStatus listener;  // Says where the gateway listens, or why it does not.
+  RouteTable route_table;
 
  private:
   using Time = std::chrono::milliseconds;

@@ -9,12 +9,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// An error of kind kUnavailable is worth another try.
-Result<std::string> fetch(Controller& controller, const core::Uncollected& which, const std::stop_token& stop) {
+// Returns a rank's outputs as an archive. An error of kind kUnavailable is worth another try.
+Result<std::string> fetch_outputs(const ControlHandle& control, const core::Uncollected& which,
+                                  const std::stop_token& stop) {
   v1::Call request;
   request.mutable_outputs()->set_group(which.group);
   request.mutable_outputs()->set_attempt(which.attempt);
-  RemoteCall call(controller, which.node, request);
+  AgentCall call(control, which.node, request);
   std::string archive;
   archive.reserve(platform::BlobStore::kMaxBlobBytes);  // Growing would hold it twice.
   while (archive.size() <= platform::BlobStore::kMaxBlobBytes) {
@@ -25,34 +26,31 @@ Result<std::string> fetch(Controller& controller, const core::Uncollected& which
   return fail("they are larger than the limit of 256 MiB", "for large results, mount a folder with -v");
 }
 
-bool collect(Controller& controller, const core::Uncollected& which, const std::stop_token& stop) {
+bool collect(const ControlHandle& control, const platform::BlobStore& blobs, const core::Uncollected& which,
+             const std::stop_token& stop) {
   v1::RankResult result;
-  const Result<> kept = fetch(controller, which, stop).and_then([&](const std::string& archive) -> Result<> {
-    if (!archive.empty()) result.set_output_digest(TRY(controller.blobs.put(archive)));
+  const Result<> stored = fetch_outputs(control, which, stop).and_then([&](const std::string& archive) -> Result<> {
+    if (!archive.empty()) result.set_output_digest(TRY(blobs.put(archive)));
     result.set_output_bytes(archive.size());
     return {};
   });
-  if (!kept && kept.error().kind == Error::Kind::kUnavailable) return false;
-  if (!kept) *result.mutable_output_fault() = core::to_fault(kept.error());
-  return controller.loop.call([&] {
-    const std::optional<core::Change> change = core::note_outputs(controller.state.cluster(), which, result);
-    return !change || controller.state.commit(*change).has_value();
+  if (!stored && stored.error().kind == Error::Kind::kUnavailable) return false;
+  if (!stored) *result.mutable_output_fault() = core::to_fault(stored.error());
+  return control.call([&](State& state) {
+    const std::optional<core::Change> change = core::note_outputs(state.cluster(), which, result);
+    return !change || state.commit(*change).has_value();
   });
 }
 
 }  // namespace
 
-std::jthread collect_outputs(Controller& controller) {
-  return std::jthread([&controller](const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [&] { controller.changes.notify(); });
-    for (uint64_t seen = 0; !stop.stop_requested(); controller.changes.wait(seen, 1s)) {
-      const std::vector<core::Uncollected> due = controller.loop.call([&] {
-        const core::Cluster& cluster = controller.state.cluster();
-        return cluster.held ? std::vector<core::Uncollected>() : core::uncollected_outputs(cluster);
-      });
-      for (const core::Uncollected& which : due) {
-        if (!collect(controller, which, stop)) platform::pause(stop, 1s);
-      }
+std::jthread collect_outputs(const ControlHandle& control, const platform::BlobStore& blobs) {
+  return control.watch([control, &blobs](const std::stop_token& stop) {
+    const std::vector<core::Uncollected> due = control.read([](const core::Cluster& cluster) {
+      return cluster.held ? std::vector<core::Uncollected>() : core::uncollected_outputs(cluster);
+    });
+    for (const core::Uncollected& which : due) {
+      if (!collect(control, blobs, which, stop)) platform::pause(stop, 1s);
     }
   });
 }

@@ -2,12 +2,13 @@
 
 #include <thread>
 
-#include "daemon/control/controller.h"
+#include "daemon/control/control_handle.h"
+#include "platform/blob_store.h"
 
 namespace sparkd::daemon {
 
-// Brings the outputs of jobs that have ended into the blob store, for as long as the thread lives. It must end before
-// the controller does.
-std::jthread collect_outputs(Controller& controller);
+// Starts the thread that copies the outputs of finished jobs from their nodes into the blob store. The thread must end
+// before the controller does.
+std::jthread collect_outputs(const ControlHandle& control, const platform::BlobStore& blobs);
 
 }  // namespace sparkd::daemon

@@ -36,8 +36,8 @@ bool same_phases(const v1::NodeReport& a, const v1::NodeReport& b) {
 void Sessions::attach(const std::string& node, std::shared_ptr<AgentLink> link, const v1::Hello& hello) {
   Session& session = sessions_[node];
   const std::string& name = state_.cluster().node(node).node.name();
-  // An agent that names no protocol speaks the first.
-  const core::PeerVersion agent{hello.version(), std::max(1U, hello.protocol()), hello.oldest_protocol()};
+  fail_calls(node);
+  const core::PeerVersion agent{hello.version(), hello.protocol(), hello.oldest_protocol()};
   if (const Result<> fits = core::check_versions(name, agent, {platform::version()}); !fits) {
     if (!std::exchange(session.refusal, fits.error()))
       state_.record(core::EventType::kNodeRefused, name, fits.error().cause + "; " + fits.error().remedy,
@@ -61,26 +61,28 @@ void Sessions::receive(const std::string& node, const AgentLink* link, const v1:
   session.received = report.sequence();
   const bool known = std::exchange(session.heard, now).has_value();
   core::NodeView& view = state_.node(node);
-  const bool news = !view.online || !same_phases(view.report, report);
+  const bool changed = !view.online || !same_phases(view.report, report);
   if (report.inventory().address() != view.report.inventory().address())
     view.head = is_this_machine(report.inventory().address());
-  for (const v1::Event& event : news_.read(view, report.health(), known, platform::unix_ms())) state_.record(event);
+  for (const v1::Event& event : node_events_.read(view, report.health(), known, platform::unix_ms()))
+    state_.record(event);
   view.report = report;
   if (!std::exchange(view.online, true))
     state_.record(known ? core::EventType::kNodeBack : core::EventType::kNodeOnline, view.node.name(),
                   known ? "the node is online again" : "the node is online", v1::Event::INFO);
-  if (news) state_.settle();
+  if (changed) state_.settle();
 }
 
 void Sessions::dismiss(const std::string& node, const Error& reason) {
+  fail_calls(node);
   const auto session = sessions_.extract(node);
   if (session && session.mapped().link) session.mapped().link->close(reason);
 }
 
 bool Sessions::detach(const std::string& node, const AgentLink* link) {
-  Session& session = sessions_[node];
-  if (session.link.get() != link) return false;
-  session.link.reset();
+  const auto session = sessions_.find(node);
+  if (session == sessions_.end() || session->second.link.get() != link) return false;
+  session->second.link.reset();
   set_offline(node, "its agent has disconnected");
   return true;
 }
@@ -89,7 +91,7 @@ void Sessions::tick(Clock::time_point now) {
   const auto step = std::chrono::duration_cast<std::chrono::milliseconds>(now - std::exchange(last_tick_, now));
   if (step > core::kLongestStep) awake_since_ = now;
   for (const auto& [node, session] : sessions_) {
-    if (session.heard && now - std::max(*session.heard, awake_since_) > kLongestSilence)
+    if (session.heard && now - std::max(*session.heard, awake_since_) > kHeartbeatTimeout)
       set_offline(node, "its agent has fallen silent");
   }
   state_.pass_time(step);
@@ -97,7 +99,7 @@ void Sessions::tick(Clock::time_point now) {
 }
 
 bool Sessions::awaits_first_reports(Clock::time_point now) const {
-  return now - started_ < kLongestSilence &&
+  return now - started_ < kHeartbeatTimeout &&
          std::ranges::any_of(
              state_.cluster().nodes,
              [&](const auto& node) { return !sessions_.contains(node.first) || !sessions_.at(node.first).heard; });
@@ -106,6 +108,7 @@ bool Sessions::awaits_first_reports(Clock::time_point now) const {
 void Sessions::set_offline(const std::string& node, const std::string& why) {
   core::NodeView& view = state_.node(node);
   if (!std::exchange(view.online, false)) return;
+  fail_calls(node);
   state_.record(core::EventType::kNodeOffline, view.node.name(),
                 fmt::format("the node is offline: {}; its ranks are left alone", why), v1::Event::WARNING);
 }
@@ -134,13 +137,31 @@ bool Sessions::send(const std::string& node, const v1::ControllerMessage& messag
   return true;
 }
 
-Result<> Sessions::require(const std::string& node, const std::string& capability) const {
-  const core::NodeView& view = state_.cluster().node(node);
-  if (!view.online) return core::node_is_offline();
-  const v1::Hello& hello = sessions_.at(node).hello;
-  if (core::has(hello.capabilities(), capability)) return {};
-  return fail(fmt::format("agent {} on {} has no `{}`", hello.version(), view.node.name(), capability),
-              fmt::format("upgrade sparkd on {} to {}", view.node.name(), platform::version()));
+void Sessions::begin_call(const std::shared_ptr<OpenCall>& call, const v1::ControllerMessage& message) {
+  calls_[call->id] = call;
+  if (!send(call->node, message)) fail_calls(call->node);
+}
+
+void Sessions::end_call(const OpenCall& call, bool cancel) {
+  calls_.erase(call.id);
+  v1::ControllerMessage message;
+  message.set_cancel_call(call.id);
+  if (cancel) send(call.node, message);
+}
+
+std::shared_ptr<OpenCall> Sessions::find_call(const std::string& node, const std::string& id) const {
+  const auto found = calls_.find(id);
+  return found != calls_.end() && found->second->node == node ? found->second : nullptr;
+}
+
+void Sessions::fail_calls(const std::string& node) {
+  for (const auto& [id, call] : calls_) {
+    if (call->node != node || call->replies.closed()) continue;
+    v1::CallReply reply;
+    *reply.mutable_fault() = core::to_fault(core::node_is_offline().value());
+    call->replies.push_or_replace(std::move(reply));
+    call->replies.close();
+  }
 }
 
 v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) const {

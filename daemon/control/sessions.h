@@ -8,6 +8,7 @@
 
 #include "core/health/node_events.h"
 #include "daemon/control/state.h"
+#include "platform/channel.h"
 #include "sparkd/v1/agent.pb.h"
 
 namespace sparkd::daemon {
@@ -20,34 +21,47 @@ class AgentLink {
   virtual void close(const Error& reason) = 0;
 };
 
-// Which agents are connected, what they report, and what they have been told. It belongs to the controller's loop.
+// A call that an agent has yet to finish answering. Any thread may use its channels.
+struct OpenCall {
+  OpenCall(std::string call_id, std::string node_id) : id(std::move(call_id)), node(std::move(node_id)) {}
+
+  const std::string id;
+  const std::string node;
+  platform::Channel<v1::CallReply> replies{4};
+  platform::Channel<v1::ExecInput> inputs{4};
+};
+
+// Tracks which agents are connected, what they report, what they have been told, and the calls that they have yet to
+// answer. The controller's loop owns it.
 class Sessions {
  public:
   using Clock = std::chrono::steady_clock;
   // Agents report every second.
-  static constexpr std::chrono::seconds kLongestSilence{4};
+  static constexpr std::chrono::seconds kHeartbeatTimeout{4};
 
   explicit Sessions(State& state) : state_(state) {}
 
   // A node's newest stream wins; messages from an older one are ignored.
   void attach(const std::string& node, std::shared_ptr<AgentLink> link, const v1::Hello& hello);
   void receive(const std::string& node, const AgentLink* link, const v1::NodeReport& report, Clock::time_point now);
-  // False if the link was not the node's current one.
+  // Returns false if the link was not the node's current one.
   bool detach(const std::string& node, const AgentLink* link);
-  // For a node that is no longer a member.
+  // Closes the stream of a node that is no longer a member.
   void dismiss(const std::string& node, const Error& reason);
-  // Call it several times a second. After a stall of our own, every node's silence starts over.
+  // Marks silent nodes offline. Call it several times a second. After a stall of our own, every node's silence starts
+  // over.
   void tick(Clock::time_point now);
 
-  // Just after the controller has started, while a node that may well be up has not reported yet.
+  // Returns true just after the controller has started, while a node that may well be up has not reported yet.
   bool awaits_first_reports(Clock::time_point now) const;
 
   // Tells each agent its desired state, where that has changed.
   void publish();
-  // False if the node is offline.
-  bool send(const std::string& node, const v1::ControllerMessage& message);
-  // That the node is online, and that its agent has the capability.
-  Result<> require(const std::string& node, const std::string& capability) const;
+  // Sends the call to its agent. If the node is or goes offline, the call ends with an error.
+  void begin_call(const std::shared_ptr<OpenCall>& call, const v1::ControllerMessage& message);
+  void end_call(const OpenCall& call, bool cancel);
+  // Returns null unless the call is open, and is addressed to that node.
+  std::shared_ptr<OpenCall> find_call(const std::string& node, const std::string& id) const;
   v1::NodeStatus status(const std::string& node, Clock::time_point now) const;
 
  private:
@@ -61,11 +75,14 @@ class Sessions {
   };
 
   void tell(const std::string& node, Session& session);
+  bool send(const std::string& node, const v1::ControllerMessage& message);
+  void fail_calls(const std::string& node);
   void set_offline(const std::string& node, const std::string& why);
 
   State& state_;
   std::map<std::string, Session> sessions_;
-  core::NodeEvents news_;
+  std::map<std::string, std::shared_ptr<OpenCall>> calls_;
+  core::NodeEvents node_events_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_tick_;
   Clock::time_point awake_since_;

@@ -60,7 +60,8 @@ Result<> State::commit(core::Change change, const v1::Revision* added) {
   core::stamp_stages(change.workload, platform::unix_ms());
   core::settle_settings(change.workload);
   const std::string name = change.workload.name();
-  if (Result<> saved = store_.save(change, added)) {
+  if (added != nullptr) change.revision = *added;
+  if (Result<> saved = store_.save({&change, 1})) {
     unstored_.erase(name);
   } else if (runs_anything(change.workload)) {
     return saved;

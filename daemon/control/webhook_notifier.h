@@ -10,25 +10,26 @@
 
 namespace sparkd::daemon {
 
-// One try. An error of kind kUnavailable may pass. Its words never hold the URL.
-Result<> deliver(const v1::Webhook& hook, const v1::Event& event, const std::stop_token& stop);
+// Makes one blocking try, from any thread but the loop's. An error of kind kUnavailable is worth another. No error
+// holds more of the URL than its origin.
+Result<> send_webhook(const v1::Webhook& hook, const v1::Event& event, const std::stop_token& stop);
 
-// Sends failures and recoveries to the webhooks, each in order and on its own thread. It belongs to the controller's
-// loop. What is still waiting when the controller ends is lost.
-class Notifier {
+// Sends failures and recoveries to the webhooks, in order and with one thread for each webhook. The controller's loop
+// owns it. Events that are still queued when the controller ends are lost.
+class WebhookNotifier {
  public:
-  static constexpr size_t kMostWebhooks = 20;
+  static constexpr size_t kMaxWebhooks = 20;
 
   void add(const v1::Webhook& hook);
   void remove(const std::string& name);
-  void tell(const v1::Event& event);
-  // With their URLs cut after the host.
+  void notify(const v1::Event& event);
+  // Returns the webhooks with their delivery counts, and with each URL cut after the host.
   std::vector<v1::Webhook> list() const;
 
  private:
-  struct Line;
+  struct Queue;
 
-  std::map<std::string, std::shared_ptr<Line>> lines_;
+  std::map<std::string, std::shared_ptr<Queue>> queues_;
   platform::Workers workers_;
 };
 

@@ -13,7 +13,6 @@
 #include "core/reconcile/serving.h"
 #include "daemon/experiments/variant_engine.h"
 #include "daemon/handlers/deployments.h"
-#include "daemon/handlers/intents.h"
 #include "daemon/handlers/jobs.h"
 #include "platform/clock.h"
 
@@ -22,42 +21,41 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// One point, from the start of its job to its result.
+// Measures one point, from the start of its job to its result.
 class Measurement {
  public:
-  Measurement(Workbench& bench, v1::Variant& variant, int index)
-      : bench_(bench),
-        controller_(bench.controller),
+  Measurement(ExperimentContext& context, v1::Variant& variant, int index)
+      : context_(context),
         variant_(variant),
         index_(index),
         point_(*variant.mutable_points(index)),
-        job_(core::job_of(bench.experiment, "tool")) {}
+        job_(core::job_of(context.experiment, "tool")) {}
 
-  Result<> take() {
+  Result<> run() {
     if (point_.job_attempt().empty()) {
       TRY(begin());
     } else {
       point_.add_notes("the controller was restarted meanwhile, so sparkd's own observations cover only a part");
     }
-    bench_.tell(fmt::format("{}: {}", variant_.label(), core::describe(point_.order())));
+    context_.set_activity(fmt::format("{}: {}", variant_.label(), core::describe(point_.order())));
     const v1::WorkloadStatus job = TRY(await_end());
-    const Harvest harvest = bench_.harvest(job);
-    point_.set_output_digest(harvest.digest);
-    const Result<bool> whole = harvest.outcome.and_then(
-        [&] { return core::read_result(harvest.file("result.json"), core::reasoning_of(variant_.setup()), point_); });
-    TRY(await_reading(!whole.value_or(false)));
+    const JobOutput output = context_.read_output(job);
+    point_.set_output_digest(output.digest);
+    const Result<bool> complete = output.outcome.and_then(
+        [&] { return core::read_result(output.file("result.json"), core::reasoning_of(variant_.setup()), point_); });
+    TRY(await_reading(!complete.value_or(false)));
     *point_.mutable_observed() = observer_.observed();
-    if (!whole.value_or(false)) TRY(check_engine());
-    hopeless = !whole && (harvest.files.contains("failure") || harvest.digest.empty()) && job.exit_status() != 124 &&
-               job.exit_status() != 137;
-    if (!whole && job.exit_status() == 124 && point_.order().timeout_s() > 0)
+    if (!complete.value_or(false)) TRY(check_engine());
+    fails_variant = !complete && (output.files.contains("failure") || output.digest.empty()) &&
+                    job.exit_status() != 124 && job.exit_status() != 137;
+    if (!complete && job.exit_status() == 124 && point_.order().timeout_s() > 0)
       return fail(fmt::format("it took longer than its limit of {} s", point_.order().timeout_s()),
                   "begin again with a longer --timeout");
-    return whole.map([](bool /*whole*/) {});
+    return complete.map([](bool /*complete*/) {});
   }
 
-  // The variant's other points would fail in the same way.
-  bool hopeless = true;
+  // After a failure, this says that the variant's other points would fail in the same way.
+  bool fails_variant = true;
 
  private:
   const v1::Group* engine(const core::Cluster& cluster) const {
@@ -67,41 +65,41 @@ class Measurement {
                : nullptr;
   }
 
-  // False once the engine has gone.
+  // Samples the engine and its nodes. Returns false once the engine has gone.
   bool observe(const core::Cluster& cluster) {
     const v1::Group* group = engine(cluster);
     if (group == nullptr) return !variant_.url().empty();
     const auto now = platform::monotonic_time();
-    const core::EngineBoard::Readings readings = controller_.engines.readings(cluster, now);
+    const core::EngineMetrics::Readings readings = context_.engines->readings(cluster, now);
     const auto reading = std::ranges::find_if(readings, [&](const auto& it) {
       return it->workload == variant_.setup().deployment() && it->node == cluster.node(group->nodes(0)).node.name();
     });
     observer_.see(cluster, *group, reading != readings.end() ? reading->get() : nullptr, now);
     has_metrics_ = !group->attempt().plan().ranks(0).release().probe().metrics_path().empty();
-    if (reading != readings.end() && (*reading)->trouble.empty()) read_at_ms_ = (*reading)->agent_ms;
+    if (reading != readings.end() && (*reading)->error.empty()) read_at_ms_ = (*reading)->agent_ms;
     return true;
   }
 
-  // The engine's counters lag. So does word of its end, which is worth a wait where requests have failed.
-  Result<> await_reading(bool suspicious) {
+  // Waits for a fresh reading of the engine's counters, which lag. If requests have failed, it waits for word of a
+  // crash.
+  Result<> await_reading(bool requests_failed) {
     if (!variant_.url().empty()) return {};
     const std::optional<int64_t> before = read_at_ms_;
-    return bench_.await(
+    return context_.await(
         [&](const core::Cluster& cluster) {
-          return !observe(cluster) || (!suspicious && (!has_metrics_ || read_at_ms_ != before));
+          return !observe(cluster) || (!requests_failed && (!has_metrics_ || read_at_ms_ != before));
         },
         5s);
   }
 
-  Result<platform::Tree> job_files() const {
+  Result<std::string> store_job_files() const {
     platform::Tree files;
     for (const v1::Blob& file : point_.order().files())
-      files[core::name_from(file.name())].content = TRY(controller_.blobs.get(file.digest()));
-    return files;
+      files[core::name_from(file.name())].content = TRY(context_.blobs.get(file.digest()));
+    return context_.store_scripts(std::move(files));
   }
 
-  Result<> submit(platform::Tree files) {
-    State& state = controller_.state;
+  Result<> submit(State& state, const std::string& scripts) {
     const v1::Point::Order& order = point_.order();
     const v1::Group* group = engine(state.cluster());
     if (group == nullptr && variant_.url().empty())
@@ -114,54 +112,55 @@ class Measurement {
     v1::Outcome pins;
     if (group != nullptr && launch.sandbox().image() == served.sandbox().image()) pins = group->outcome();
     v1::Revision revision;
-    *revision.mutable_launch() = TRY(bench_.equip(
-        launch, std::move(files), core::tool_command(Workbench::kJobFolder, variant_, index_, bench_.experiment.seed()),
-        order.timeout_s()));
-    point_.set_job_attempt(TRY(store_job(controller_, job_, revision, pins)).attempt());
+    *revision.mutable_launch() =
+        TRY(script_job(launch, scripts, core::tool_command(kJobFolder, variant_, index_, context_.experiment.seed()),
+                       order.timeout_s()));
+    point_.set_job_attempt(TRY(store_job(state, job_, revision, pins)).attempt());
     if (group != nullptr) point_.set_engine_attempt(group->attempt().id());
     return {};
   }
 
   Result<> begin() {
-    TRY(bench_.clear(job_));
-    TRY(variant_.url().empty() ? bring_up(bench_, variant_) : bench_.clear(core::engine_of(bench_.experiment)));
+    TRY(context_.remove_workload(job_));
+    TRY(variant_.url().empty() ? start_variant(context_, variant_)
+                               : context_.remove_workload(core::engine_of(context_.experiment)));
     TRY(await_reading(false));
     point_.set_began_unix_ms(platform::unix_ms());
-    const platform::Tree files = TRY(job_files());
-    TRY(bench_.insist([&] { return with_state(controller_, [&](State& /*state*/) { return submit(files); }); }));
-    return bench_.save();
+    const std::string scripts = TRY(store_job_files());
+    TRY(context_.retry([&] { return context_.control.change([&](State& state) { return submit(state, scripts); }); }));
+    return context_.save();
   }
 
   Result<v1::WorkloadStatus> await_end() {
     v1::WorkloadStatus job;
     const auto has_ended = [&](const core::Cluster& cluster) {
       job = find_job(cluster, job_);
-      if (!job.reason().empty() && !job.has_fault()) controller_.experiments.activity = "waiting: " + job.reason();
+      if (!job.reason().empty() && !job.has_fault()) context_.set_activity("waiting: " + job.reason());
       return job.name().empty() || core::has_ended(job);
     };
     bool serves = true;
-    TRY(bench_.await([&](const core::Cluster& cluster) {
+    TRY(context_.await([&](const core::Cluster& cluster) {
       serves = observe(cluster);
       return has_ended(cluster) || !serves;
     }));
     if (!serves && !job.name().empty()) {
-      (void)stop_deployment(controller_, job_);
-      TRY(bench_.await(has_ended));
+      (void)context_.control.change(stop_deployment, job_);
+      TRY(context_.await(has_ended));
     }
-    if (job.name().empty() || (serves && job.phase() == v1::Phase::STOPPED)) return bench_.give_way();
+    if (job.name().empty() || (serves && job.phase() == v1::Phase::STOPPED)) return context_.stop_by_user();
     // Some choices are logged only at the first requests.
-    controller_.loop.call([&] {
-      if (engine(controller_.state.cluster()) != nullptr) refresh_setup(controller_.state, variant_);
+    context_.control.call([&](State& state) {
+      if (engine(state.cluster()) != nullptr) refresh_setup(state, variant_);
     });
     return job;
   }
 
-  // Its first cause is known once every rank has ended.
+  // Fails if the engine has gone, with the first cause, which is known once every rank has ended.
   Result<> check_engine() {
     const std::string& name = variant_.setup().deployment();
     bool serves = true;
     std::optional<v1::Incident> incident;
-    TRY(bench_.await(
+    TRY(context_.await(
         [&](const core::Cluster& cluster) {
           serves = observe(cluster);
           if (serves || !cluster.workloads.contains(name)) return true;
@@ -174,19 +173,18 @@ class Measurement {
         },
         60s));
     if (serves) return {};
-    hopeless = false;
-    if (!incident && name == core::engine_of(bench_.experiment)) return bench_.give_way();
+    fails_variant = false;
+    if (!incident && name == core::engine_of(context_.experiment)) return context_.stop_by_user();
     if (!incident) return fail(name + " was stopped or replaced meanwhile", "resume the benchmark once it serves");
     point_.set_ending(incident->ending());
     Error error = core::to_error(incident->fault());
     error.cause = "the engine failed: " + error.cause;
-    if (core::contains(error.remedy, core::engine_of(bench_.experiment)))
+    if (incident->fault().see_log() && name == core::engine_of(context_.experiment))
       error.remedy = "resuming tries the point again";
     return Failure(error);
   }
 
-  Workbench& bench_;
-  Controller& controller_;
+  ExperimentContext& context_;
   v1::Variant& variant_;
   const int index_;
   v1::Point& point_;
@@ -201,37 +199,37 @@ void skip(v1::Point& point, const std::string& reason) {
   point.add_notes(reason);
 }
 
-Result<> measure_point(Workbench& bench, v1::Variant& variant, int index) {
+Result<> measure_point(ExperimentContext& context, v1::Variant& variant, int index) {
   v1::Point& point = *variant.mutable_points(index);
-  if (const auto reason = core::reason_to_skip(variant, index, bench.experiment.stops_at_knee())) {
+  if (const auto reason = core::reason_to_skip(variant, index, context.experiment.stops_at_knee())) {
     skip(point, *reason);
-    return bench.save();
+    return context.save();
   }
-  Measurement measurement(bench, variant, index);
-  const Result<> taken = measurement.take();
-  if (!taken && bench.halted()) return Failure(taken.error());
+  Measurement measurement(context, variant, index);
+  const Result<> taken = measurement.run();
+  if (!taken && context.interrupted()) return Failure(taken.error());
   point.set_state(taken ? v1::Point::MEASURED : v1::Point::FAILED);
   point.set_ended_unix_ms(platform::unix_ms());
-  if (taken) return bench.save();
+  if (taken) return context.save();
   point.clear_rows();
   *point.mutable_fault() = core::to_fault(taken.error());
   for (v1::Point& other : *variant.mutable_points()) {
     const bool shares_cause = point.job_attempt().empty() || other.order().tool() == point.order().tool();
-    if (measurement.hopeless && shares_cause && other.state() == v1::Point::PENDING)
+    if (measurement.fails_variant && shares_cause && other.state() == v1::Point::PENDING)
       skip(other, "it would fail as the one before did");
   }
-  bench.record(core::EventType::kPointFailed,
-               fmt::format("{}: {}: {}", variant.label(), core::describe(point.order()), one_line(taken.error())),
-               v1::Event::WARNING);
-  return bench.save();
+  context.record(core::EventType::kPointFailed,
+                 fmt::format("{}: {}: {}", variant.label(), core::describe(point.order()), one_line(taken.error())),
+                 v1::Event::WARNING);
+  return context.save();
 }
 
 }  // namespace
 
-Result<> measure_variants(Workbench& bench) {
-  for (v1::Variant& variant : *bench.experiment.mutable_variants()) {
+Result<> measure_variants(ExperimentContext& context) {
+  for (v1::Variant& variant : *context.experiment.mutable_variants()) {
     for (int index = 0; index < variant.points_size(); ++index) {
-      if (variant.points(index).state() == v1::Point::PENDING) TRY(measure_point(bench, variant, index));
+      if (variant.points(index).state() == v1::Point::PENDING) TRY(measure_point(context, variant, index));
     }
   }
   return {};

@@ -4,7 +4,8 @@
 
 namespace sparkd::daemon {
 
-// Measures every point that is pending. One that fails is recorded, so an error means that the workbench has halted.
-Result<> measure_variants(Workbench& bench);
+// Measures every pending point of the experiment, on the runner's thread. A point that fails is recorded, so an error
+// means that the experiment was interrupted.
+Result<> measure_variants(ExperimentContext& context);
 
 }  // namespace sparkd::daemon

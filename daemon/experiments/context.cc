@@ -38,81 +38,86 @@ constexpr auto kScripts = std::to_array<std::pair<const char*, std::string_view>
 
 }  // namespace
 
-Failure Workbench::halt(Error error) {
-  halted_ = true;
+Failure ExperimentContext::interrupt(Error error) {
+  interrupted_ = true;
   return Failure(std::move(error));
 }
 
-Failure Workbench::give_way() {
+Failure ExperimentContext::stop_by_user() {
   experiment.set_goal(v1::Experiment::STOP);
-  return halt(save().has_value() ? fail("it was stopped").value() : fail("its stop cannot be stored").value());
+  return interrupt(save().has_value() ? fail("it was stopped").value() : fail("its stop cannot be stored").value());
 }
 
-void Workbench::wind_up() {
-  halted_ = false;
-  winding_up_ = true;
+void ExperimentContext::begin_cleanup() {
+  interrupted_ = false;
+  cleaning_up_ = true;
 }
 
-Result<> Workbench::save() {
-  const Result<> saved = controller.loop.call([&] {
-    experiment.set_goal(std::max(experiment.goal(), controller.experiments.all().at(experiment.name()).goal()));
-    return controller.experiments.save(experiment);
+Result<> ExperimentContext::save() {
+  const Result<> saved = registry.call([&](ExperimentRegistry& stored) {
+    experiment.set_goal(std::max(experiment.goal(), stored.all().at(experiment.name()).goal()));
+    return stored.save(experiment);
   });
-  return saved ? saved : halt(saved.error());
+  return saved ? saved : interrupt(saved.error());
 }
 
-void Workbench::record(core::EventType type, const std::string& message, v1::Event::Severity severity) {
+v1::Experiment::Goal ExperimentContext::goal() const {
+  return registry.call([&](const ExperimentRegistry& stored) { return stored.all().at(experiment.name()).goal(); });
+}
+
+void ExperimentContext::record(core::EventType type, const std::string& message, v1::Event::Severity severity) {
   v1::Event event = core::event_of(type, message, severity);
   event.set_workload(experiment.name());
-  controller.loop.call([&] { controller.state.record(event); });
+  control.call([&](State& state) { state.record(event); });
 }
 
-void Workbench::tell(const std::string& activity) {
-  controller.loop.call([&] { controller.experiments.activity = activity; });
+void ExperimentContext::set_activity(std::string activity) const {
+  registry.post([activity = std::move(activity)](ExperimentRegistry& stored) { stored.activity = activity; });
 }
 
-Result<> Workbench::await(const Condition& done, std::optional<std::chrono::seconds> limit) {
+Result<> ExperimentContext::await(const Condition& done, std::optional<std::chrono::seconds> limit) {
   const auto began = platform::monotonic_time();
   for (uint64_t seen = 0; !stop_.stop_requested();) {
-    controller.changes.wait(seen, 1s);
-    const auto [goal, met] = controller.loop.call([&] {
-      return std::pair(controller.experiments.all().at(experiment.name()).goal(), done(controller.state.cluster()));
-    });
-    if (goal != v1::Experiment::GO_ON && !winding_up_) return halt(fail("it was stopped").value());
+    control.await_change(seen, 1s);
+    const bool met = control.read(done);
+    if (goal() != v1::Experiment::GO_ON && !cleaning_up_) return interrupt(fail("it was stopped").value());
     if (met || (limit && platform::monotonic_time() - began >= *limit)) return {};
   }
-  return halt(fail("the controller stops").value());
+  return interrupt(fail("the controller stops").value());
 }
 
-Result<> Workbench::insist(const std::function<Result<>()>& attempt) {
+Result<> ExperimentContext::pause() {
+  return await([](const core::Cluster& /*cluster*/) { return false; }, 1s);
+}
+
+Result<> ExperimentContext::retry(const std::function<Result<>()>& operation) {
   const auto began = platform::monotonic_time();
   while (true) {
-    Result<> done = attempt();
-    if (done || halted_ || done.error().kind == Error::Kind::kBadInput) return done;
-    const bool node_is_away = controller.loop.call([&] {
-      const core::Cluster& cluster = controller.state.cluster();
+    Result<> done = operation();
+    if (done || interrupted_ || done.error().kind == Error::Kind::kBadInput) return done;
+    const bool node_is_away = control.read([&](const core::Cluster& cluster) {
       return std::ranges::any_of(experiment.nodes(), [&](const std::string& it) {
         return cluster.nodes.contains(it) && !cluster.node(it).online;
       });
     });
     const auto now = platform::monotonic_time();
     if (!(node_is_away && now - began < 15min) && !(engine_removed_at_ && now - *engine_removed_at_ < 20s)) return done;
-    tell("waiting: " + one_line(done.error()));
-    TRY(await([](const core::Cluster& /*cluster*/) { return false; }, 1s));
+    set_activity("waiting: " + one_line(done.error()));
+    TRY(pause());
   }
 }
 
-Result<> Workbench::clear(const std::string& workload) {
+Result<> ExperimentContext::remove_workload(const std::string& workload) {
   const bool is_engine = workload == core::engine_of(experiment);
-  // First, or a removal of our own could be taken for the user's.
+  // The record goes first, or our own removal could be taken for the user's.
   if (is_engine && experiment.has_engine()) {
     experiment.clear_engine();
     TRY(save());
   }
-  if (!controller.loop.call([&] { return controller.state.cluster().workloads.contains(workload); })) return {};
-  if (const auto removed = remove_deployment(controller, workload);
+  if (!control.read([&](const core::Cluster& cluster) { return cluster.workloads.contains(workload); })) return {};
+  if (const auto removed = control.change(remove_deployment, workload);
       !removed && removed.error().kind != Error::Kind::kBadInput)
-    return halt(removed.error());
+    return interrupt(removed.error());
   TRY(await([&](const core::Cluster& cluster) {
     if (!cluster.workloads.contains(workload)) return true;
     const v1::WorkloadStatus status = core::workload_status(cluster, cluster.workloads.at(workload), 0);
@@ -123,38 +128,42 @@ Result<> Workbench::clear(const std::string& workload) {
   return {};
 }
 
-Result<v1::Launch> Workbench::equip(v1::Launch launch, platform::Tree files, const std::string& command,
-                                    uint32_t timeout_s) const {
+Result<std::string> ExperimentContext::store_scripts(platform::Tree files) const {
   for (const auto& [name, text] : kScripts) files[name].content = text;
+  return blobs.put(TRY(platform::pack(files)));
+}
+
+Result<v1::Launch> script_job(v1::Launch launch, const std::string& scripts, const std::string& command,
+                              uint32_t timeout_s) {
   v1::Step& step = *launch.add_before();
   step.set_kind(v1::Step::COPY);
   step.set_name("sparkd-job");
-  step.set_digest(TRY(controller.blobs.put(TRY(platform::pack(files)))));
+  step.set_digest(scripts);
   v1::Job job;
   job.set_command(command);
   job.set_timeout_s(timeout_s);
   return core::as_job(std::move(launch), job, 1);
 }
 
-Harvest Workbench::harvest(const v1::WorkloadStatus& job) const {
+JobOutput ExperimentContext::read_output(const v1::WorkloadStatus& job) const {
   const v1::RankResult& result = job.groups(0).ranks(0).result();
-  Harvest harvest{.digest = result.output_digest()};
-  if (result.has_output_fault()) harvest.outcome = Failure(core::to_error(result.output_fault()));
-  if (!harvest.digest.empty())
-    harvest.outcome = controller.blobs.get(harvest.digest).and_then(platform::unpack).map([&](platform::Tree files) {
-      harvest.files = std::move(files);
+  JobOutput output{.digest = result.output_digest()};
+  if (result.has_output_fault()) output.outcome = Failure(core::to_error(result.output_fault()));
+  if (!output.digest.empty())
+    output.outcome = blobs.get(output.digest).and_then(platform::unpack).map([&](platform::Tree files) {
+      output.files = std::move(files);
     });
-  if (job.phase() == v1::Phase::SUCCEEDED) return harvest;
+  if (job.phase() == v1::Phase::SUCCEEDED) return output;
   Error error = job.has_fault() ? core::to_error(job.fault()) : fail("its job was stopped").value();
-  if (core::contains(error.remedy, "`sparkd job logs")) error.remedy = "mend the cause, and resume it";
+  if (job.fault().see_log()) error.remedy = "mend the cause, and resume it";
   if (job.exit_status() == 127)
     error.remedy = "the image needs python3; for a benchmark, name another with --tool-image";
-  if (const core::Strings account = core::split(harvest.file("failure"), '\n'); account.size() > 1) {
-    error.cause = account[0];
-    error.remedy = account[1];
+  if (const core::Strings lines = core::split(output.file("failure"), '\n'); lines.size() > 1) {
+    error.cause = lines[0];
+    error.remedy = lines[1];
   }
-  harvest.outcome = Failure(error);
-  return harvest;
+  output.outcome = Failure(error);
+  return output;
 }
 
 v1::WorkloadStatus find_job(const core::Cluster& cluster, const std::string& name) {

@@ -6,66 +6,84 @@
 #include <stop_token>
 #include <string>
 
-#include "daemon/control/controller.h"
+#include "core/health/engine_metrics.h"
+#include "daemon/control/control_handle.h"
+#include "daemon/control/experiment_registry.h"
 #include "platform/archive.h"
+#include "platform/blob_store.h"
 
 namespace sparkd::daemon {
 
-// What a job has left.
-struct Harvest {
+// The parts of the controller that experiments use.
+struct ExperimentServices {
+  ControlHandle control;
+  const platform::BlobStore& blobs;
+  OnLoop<ExperimentRegistry> registry;
+  OnLoop<core::EngineMetrics> engines;
+};
+
+// The files that a job has left, and how the job ended.
+struct JobOutput {
   platform::Tree files;
   std::string digest;
-  Result<> outcome;  // Its script's own account of a failure, where there is one.
+  Result<> outcome;  // An error is in the script's own words, if the script left any.
 
   std::string file(const std::string& name) const { return files.contains(name) ? files.at(name).content : ""; }
 };
 
-// The experiment that runs, and its means of using the cluster. Its procedures are straight-line code that can be begun
-// again from whatever was last saved. Not for the loop's thread.
-class Workbench {
+// The running experiment, and the operations on the cluster that benchmarks and tunings share. Both are straight-line
+// code that can start again from whatever was last saved. The runner's thread calls it.
+class ExperimentContext : public ExperimentServices {
  public:
-  using Condition = std::function<bool(const core::Cluster&)>;  // Runs on the loop.
+  using Condition = std::function<bool(const core::Cluster&)>;  // A condition runs on the loop.
 
-  Workbench(Controller& owner, v1::Experiment begun, std::stop_token stop)
-      : controller(owner), experiment(std::move(begun)), stop_(std::move(stop)) {}
+  ExperimentContext(const ExperimentServices& services, v1::Experiment begun, std::stop_token stop)
+      : ExperimentServices(services), experiment(std::move(begun)), stop_(std::move(stop)) {}
 
-  // Whether the last failure was no fault of the work: the user or the controller stops, or nothing can be saved.
-  bool halted() const { return halted_; }
-  // Someone has stopped one of its workloads, which is taken to mean all of it.
-  Failure give_way();
-  // From here on, the user's goal halts nothing.
-  void wind_up();
+  // Returns whether the last error was an interruption: the user or the controller stops, or nothing can be saved.
+  bool interrupted() const { return interrupted_; }
+  // Stops the whole experiment, because the user has stopped one of its workloads.
+  Failure stop_by_user();
+  // From this call on, the user's request to stop interrupts nothing.
+  void begin_cleanup();
 
   Result<> save();
+  // Returns what the user last asked of the experiment.
+  v1::Experiment::Goal goal() const;
   void record(core::EventType type, const std::string& message, v1::Event::Severity severity = v1::Event::INFO);
-  void tell(const std::string& activity);
-  // Fails only when it halts.
+  // Sets the line that the user sees. A condition may call this too.
+  void set_activity(std::string activity) const;
+  // Waits until the condition holds or `limit` has passed. Fails only when the experiment is interrupted.
   Result<> await(const Condition& done, std::optional<std::chrono::seconds> limit = std::nullopt);
-  // Tries again while a node reboots, or memory is still on its way back.
-  Result<> insist(const std::function<Result<>()>& attempt);
+  // Waits for a second. Fails only when the experiment is interrupted.
+  Result<> pause();
+  // Repeats `operation` while it fails because a node reboots, or because an engine's memory has not yet returned.
+  Result<> retry(const std::function<Result<>()>& operation);
   // Removes the workload, and waits until the nodes that are online have done so.
-  Result<> clear(const std::string& workload);
+  Result<> remove_workload(const std::string& workload);
 
-  // Gives the launch sparkd's scripts and `files`, in the folder that kJobFolder names.
-  Result<v1::Launch> equip(v1::Launch launch, platform::Tree files, const std::string& command,
-                           uint32_t timeout_s = 0) const;
-  Harvest harvest(const v1::WorkloadStatus& job) const;
+  // Stores sparkd's scripts and `files` as one blob for script_job(), and returns its digest.
+  Result<std::string> store_scripts(platform::Tree files) const;
+  JobOutput read_output(const v1::WorkloadStatus& job) const;
 
-  static constexpr const char* kJobFolder = R"("$SPARKD_MODS"/sparkd-job)";
-
-  Controller& controller;
   v1::Experiment experiment;
 
  private:
-  Failure halt(Error error);
+  Failure interrupt(Error error);
 
   std::stop_token stop_;
-  bool halted_ = false;
-  bool winding_up_ = false;
+  bool interrupted_ = false;
+  bool cleaning_up_ = false;
   std::optional<std::chrono::milliseconds> engine_removed_at_;
 };
 
-// With no name where there is no such job.
+inline constexpr const char* kJobFolder = R"("$SPARKD_MODS"/sparkd-job)";
+
+// Makes a job of the launch, with the stored `scripts` in kJobFolder.
+Result<v1::Launch> script_job(v1::Launch launch, const std::string& scripts, const std::string& command,
+                              uint32_t timeout_s = 0);
+
+// Returns the job's status, which has no name if there is no such job.
 v1::WorkloadStatus find_job(const core::Cluster& cluster, const std::string& name);
 
 }  // namespace sparkd::daemon

@@ -4,7 +4,6 @@
 #include "core/model/fault.h"
 #include "daemon/experiments/benchmark.h"
 #include "daemon/experiments/tuning.h"
-#include "daemon/handlers/intents.h"
 #include "platform/clock.h"
 #include "platform/log.h"
 
@@ -13,24 +12,22 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Marks it in the same turn of the loop, so that no verb takes it for one that still waits.
-Result<std::optional<v1::Experiment>> take_next(Controller& controller) {
-  const core::Cluster& cluster = controller.state.cluster();
-  const v1::Experiment* next = controller.experiments.next();
-  if (next == nullptr || cluster.held || controller.sessions.awaits_first_reports(Sessions::Clock::now()))
-    return std::nullopt;
+// Marks the next experiment as running in the same turn of the loop, so that no handler takes it for a queued one.
+Result<std::optional<v1::Experiment>> take_next(const core::Cluster& cluster, ExperimentRegistry& registry) {
+  const v1::Experiment* next = registry.next();
+  if (next == nullptr || cluster.held) return std::nullopt;
   v1::Experiment experiment = *next;
-  controller.experiments.activity.clear();
+  registry.activity.clear();
   if (experiment.phase() == v1::Experiment::RUNNING) return experiment;
   experiment.set_phase(v1::Experiment::RUNNING);
   experiment.set_seed(static_cast<uint32_t>(platform::unix_ns()));
   const core::Strings online = cluster.online_nodes();
   experiment.mutable_nodes()->Assign(online.begin(), online.end());
-  TRY(controller.experiments.save(experiment));
+  TRY(registry.save(experiment));
   return experiment;
 }
 
-// One that has measured nothing fails as its first point did.
+// An experiment that has measured nothing fails with its first point's error.
 Result<> check_measured(const v1::Experiment& experiment) {
   std::vector<Error> failures;
   bool has_results = false;
@@ -47,75 +44,70 @@ Result<> check_measured(const v1::Experiment& experiment) {
               "the others are kept; to try again, resume it");
 }
 
-Result<> tidy_up(Workbench& bench) {
-  bench.wind_up();
-  bench.tell("tidying up");
-  TRY(recall_shards(bench));
-  const core::Strings names = bench.controller.loop.call([&] {
-    core::Strings own{core::engine_of(bench.experiment)};
-    for (const auto& [name, workload] : bench.controller.state.cluster().workloads) {
-      if (core::is_made_by(bench.experiment, name)) own.push_back(name);
+Result<> clean_up(ExperimentContext& context) {
+  context.begin_cleanup();
+  context.set_activity("tidying up");
+  TRY(stop_shards(context));
+  const core::Strings names = context.control.read([&](const core::Cluster& cluster) {
+    core::Strings own{core::engine_of(context.experiment)};
+    for (const auto& [name, workload] : cluster.workloads) {
+      if (core::is_made_by(context.experiment, name)) own.push_back(name);
     }
     return own;
   });
-  for (const std::string& name : names) TRY(bench.clear(name));
+  for (const std::string& name : names) TRY(context.remove_workload(name));
   return {};
 }
 
-Result<> finish(Workbench& bench, bool stopped) {
-  v1::Experiment& experiment = bench.experiment;
+Result<> finish(ExperimentContext& context, bool stopped) {
+  v1::Experiment& experiment = context.experiment;
   experiment.set_phase(stopped                  ? v1::Experiment::STOPPED
                        : experiment.has_fault() ? v1::Experiment::FAILED
                                                 : v1::Experiment::SUCCEEDED);
   experiment.set_ended_unix_ms(platform::unix_ms());
   if (experiment.has_fault()) {
-    bench.record(core::EventType::kExperimentFailed, one_line(core::to_error(experiment.fault())), v1::Event::ERROR);
+    context.record(core::EventType::kExperimentFailed, one_line(core::to_error(experiment.fault())), v1::Event::ERROR);
   } else if (stopped) {
-    bench.record(core::EventType::kExperimentStopped, "it is stopped, and can be resumed");
+    context.record(core::EventType::kExperimentStopped, "it is stopped, and can be resumed");
   } else {
-    bench.record(core::EventType::kExperimentDone, "it is done");
+    context.record(core::EventType::kExperimentDone, "it is done");
   }
-  return bench.controller.loop.call([&] {
-    Registry& registry = bench.controller.experiments;
+  return context.registry.call([&](ExperimentRegistry& registry) {
     const bool unwanted = registry.all().at(experiment.name()).goal() == v1::Experiment::REMOVE;
     return unwanted ? registry.remove(experiment.name()) : registry.save(experiment);
   });
 }
 
-// After an error, it is begun again from what was saved.
-Result<> conduct(Controller& controller, const std::stop_token& stop) {
-  const std::optional<v1::Experiment> next = TRY(controller.loop.call([&] { return take_next(controller); }));
+// Runs the next experiment to its end. After an error, the next call starts again from what was saved.
+Result<> run_next(const ExperimentServices& services, const std::stop_token& stop) {
+  if (services.registry.call(&ExperimentRegistry::is_idle)) return {};
+  services.control.await_nodes();
+  const std::optional<v1::Experiment> next = TRY(services.control.read(take_next, services.registry));
   if (!next) return {};
-  Workbench bench(controller, *next, stop);
+  ExperimentContext context(services, *next, stop);
   bool stopped = next->goal() != v1::Experiment::GO_ON;
   if (!stopped && !next->has_fault()) {
-    const Result<> done = (next->has_tuning() ? carry_out_tuning(bench) : measure_variants(bench)).and_then([&] {
-      return check_measured(bench.experiment);
+    const Result<> done = (next->has_tuning() ? run_tuning(context) : measure_variants(context)).and_then([&] {
+      return check_measured(context.experiment);
     });
-    stopped = !done && bench.halted();
-    if (stopped && controller.loop.call([&] { return controller.experiments.all().at(next->name()).goal(); }) ==
-                       v1::Experiment::GO_ON)
-      return Failure(done.error());
-    if (!done && !stopped) *bench.experiment.mutable_fault() = core::to_fault(done.error());
-    TRY(bench.save());
+    stopped = !done && context.interrupted();
+    if (stopped && context.goal() == v1::Experiment::GO_ON) return Failure(done.error());
+    if (!done && !stopped) *context.experiment.mutable_fault() = core::to_fault(done.error());
+    TRY(context.save());
   }
-  TRY(tidy_up(bench));
-  return finish(bench, stopped);
+  TRY(clean_up(context));
+  return finish(context, stopped);
 }
 
 }  // namespace
 
-std::jthread conduct_experiments(Controller& controller) {
-  return std::jthread([&controller](const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [&] { controller.changes.notify(); });
-    for (uint64_t seen = 0; !stop.stop_requested(); controller.changes.wait(seen, 1s)) {
-      const Result<> done = conduct(controller, stop);
-      if (done || stop.stop_requested()) continue;
-      controller.loop.call([&] { controller.experiments.activity = "waiting: " + one_line(done.error()); });
-      platform::log_warning("an experiment waits: {}", one_line(done.error()));
-      platform::pause(stop, 10s);
-    }
-  });
-}
+ExperimentRunner::ExperimentRunner(const ExperimentServices& services)
+    : thread_(services.control.watch([services](const std::stop_token& stop) {
+        const Result<> done = run_next(services, stop);
+        if (done || stop.stop_requested()) return;
+        services.registry.call([&](ExperimentRegistry& it) { it.activity = "waiting: " + one_line(done.error()); });
+        platform::log_warning("an experiment waits: {}", one_line(done.error()));
+        platform::pause(stop, 10s);
+      })) {}
 
 }  // namespace sparkd::daemon

@@ -2,12 +2,18 @@
 
 #include <thread>
 
-#include "daemon/control/controller.h"
+#include "daemon/experiments/context.h"
 
 namespace sparkd::daemon {
 
-// Runs the experiments one after another, since each would disturb the next. The thread must end before the controller
-// does, and leaves their jobs running.
-std::jthread conduct_experiments(Controller& controller);
+// Runs the stored experiments on a thread of its own, one after another, since each would disturb the next. It must be
+// destroyed before the controller. Their jobs keep running then, and the next runner picks them up.
+class ExperimentRunner {
+ public:
+  explicit ExperimentRunner(const ExperimentServices& services);
+
+ private:
+  std::jthread thread_;
+};
 
 }  // namespace sparkd::daemon

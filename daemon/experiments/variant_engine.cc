@@ -8,27 +8,20 @@
 #include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
 #include "daemon/handlers/deployments.h"
+#include "daemon/handlers/experiments.h"
 #include "daemon/handlers/replacement.h"
 #include "platform/version.h"
 
 namespace sparkd::daemon {
 namespace {
 
-v1::RunRequest request_for(const v1::Variant& variant, const std::string& name) {
-  v1::RunRequest request;
-  request.set_name(name);
-  *request.mutable_bundle() = variant.bundle();
-  *request.mutable_tuned() = variant.tuned();
-  return request;
-}
-
 v1::WorkloadStatus status_of(const core::Cluster& cluster, const std::string& name) {
   return cluster.workloads.contains(name) ? core::workload_status(cluster, cluster.workloads.at(name), 0)
                                           : v1::WorkloadStatus();
 }
 
-std::string find_twin(State& state, const v1::Experiment& experiment, const v1::Variant& variant,
-                      const v1::Launch& launch) {
+std::string find_same_deployment(State& state, const v1::Experiment& experiment, const v1::Variant& variant,
+                                 const v1::Launch& launch) {
   for (const auto& [name, workload] : state.cluster().workloads) {
     const v1::Group* group = core::serving_group(workload);
     const v1::Launch* own = group != nullptr ? state.launch(name, group->revision()).value_or(nullptr) : nullptr;
@@ -42,45 +35,44 @@ std::string find_twin(State& state, const v1::Experiment& experiment, const v1::
   return "";
 }
 
-// A restart would hide a crash, and no request of another's is to load or evict it.
-Result<> launch_own(Workbench& bench, const v1::Variant& variant, const v1::Launch& launch) {
-  v1::RunRequest request = request_for(variant, core::engine_of(bench.experiment));
+// Launches the experiment's own engine. A restart would hide a crash, and no request may load or evict the engine.
+Result<> launch_own(ExperimentContext& context, const v1::Variant& variant, const v1::Launch& launch) {
+  v1::RunRequest request = request_for(variant, core::engine_of(context.experiment));
   for (const auto& [key, value] : {std::pair("max_restarts", "0"), {"on_demand", "false"}, {"idle_timeout_s", "0"}}) {
     v1::Setting& setting = *request.mutable_bundle()->mutable_options()->add_overrides();
     setting.set_key(fmt::format("sparkd.{}", key));
     setting.set_value(value);
   }
-  TRY(bench.insist(
-      [&] { return run_deployment(bench.controller, request).map([](const v1::IntentReply& /*reply*/) {}); }));
-  *bench.experiment.mutable_engine() = launch;
-  return bench.save();
+  TRY(context.retry([&] {
+    return run_deployment(context.control, context.blobs, request).map([](const v1::IntentReply& /*reply*/) {});
+  }));
+  *context.experiment.mutable_engine() = launch;
+  return context.save();
 }
 
-// The name of the deployment that serves it, or is about to.
-Result<std::string> provide(Workbench& bench, const v1::Variant& variant) {
-  std::string own = core::engine_of(bench.experiment);
-  if (!variant.deployment().empty()) return bench.clear(own).map([&] { return variant.deployment(); });
-  const v1::Launch launch = TRY(resolve_variant(bench.controller, variant)).launch;
-  if (bench.experiment.has_engine()) {
-    const v1::WorkloadStatus status =
-        bench.controller.loop.call([&] { return status_of(bench.controller.state.cluster(), own); });
+// Returns the name of the deployment that serves the variant, or is about to.
+Result<std::string> ensure_deployment(ExperimentContext& context, const v1::Variant& variant) {
+  std::string own = core::engine_of(context.experiment);
+  if (!variant.deployment().empty()) return context.remove_workload(own).map([&] { return variant.deployment(); });
+  const v1::Launch launch = TRY(resolve_variant(context.control, context.blobs, variant)).launch;
+  if (context.experiment.has_engine()) {
+    const v1::WorkloadStatus status = context.control.read(status_of, own);
     if (core::has(std::array{v1::Phase::NO_PHASE, v1::Phase::STOPPING, v1::Phase::STOPPED, v1::Phase::REMOVING},
                   status.phase()))
-      return bench.give_way();
+      return context.stop_by_user();
     // A start that has failed is not made again: it may have been what took the head down.
     const bool crashed = status.phase() == v1::Phase::FAILED && status.has_last_start_seconds();
-    if (!crashed && core::describe_changes(bench.experiment.engine(), launch).empty()) return own;
+    if (!crashed && core::describe_changes(context.experiment.engine(), launch).empty()) return own;
   }
-  TRY(bench.clear(own));
-  std::string twin =
-      bench.controller.loop.call([&] { return find_twin(bench.controller.state, bench.experiment, variant, launch); });
-  if (!twin.empty()) return twin;
-  return launch_own(bench, variant, launch).map([&] { return own; });
+  TRY(context.remove_workload(own));
+  std::string same = context.control.call(find_same_deployment, context.experiment, variant, launch);
+  if (!same.empty()) return same;
+  return launch_own(context, variant, launch).map([&] { return own; });
 }
 
-Result<> await_serving(Workbench& bench, const std::string& name, const std::string& label) {
+Result<> await_serving(ExperimentContext& context, const std::string& name, const std::string& label) {
   v1::WorkloadStatus status;
-  TRY(bench.await([&](const core::Cluster& cluster) {
+  TRY(context.await([&](const core::Cluster& cluster) {
     status = status_of(cluster, name);
     if (status.groups().empty()) return true;
     const auto& ranks = status.groups(0).ranks();
@@ -88,35 +80,27 @@ Result<> await_serving(Workbench& bench, const std::string& name, const std::str
     const std::string& detail = status.reason().empty() ? ranks[0].activity() : status.reason();
     if (!core::has(std::array{v1::Phase::PREPARING, v1::Phase::STARTING, v1::Phase::RESTARTING}, status.phase()))
       return true;
-    bench.controller.experiments.activity =
-        fmt::format("{}: {}{}{}", label, core::name_of(status.phase()), detail.empty() ? "" : ": ", detail);
+    context.set_activity(
+        fmt::format("{}: {}{}{}", label, core::name_of(status.phase()), detail.empty() ? "" : ": ", detail));
     return false;
   }));
   if (status.phase() == v1::Phase::READY) return {};
-  const bool own = name == core::engine_of(bench.experiment);
-  if (own && status.phase() != v1::Phase::FAILED) return bench.give_way();
+  const bool own = name == core::engine_of(context.experiment);
+  if (own && status.phase() != v1::Phase::FAILED) return context.stop_by_user();
   if (!own)
     return fail(name + " does not serve any more", fmt::format("see `sparkd why {}`; start it, and resume", name));
   Error error = core::to_error(status.fault());
-  if (core::contains(error.remedy, name))
-    error.remedy = "mend the cause; `sparkd run` with the same options keeps the whole log";
-  TRY(bench.clear(name));
+  if (status.fault().see_log()) error.remedy = "mend the cause; `sparkd run` with the same options keeps the whole log";
+  TRY(context.remove_workload(name));
   return Failure(error);
 }
 
 }  // namespace
 
-Result<core::Resolved> resolve_variant(Controller& controller, const v1::Variant& variant) {
-  core::Resolved resolved = TRY(resolve_uploaded(controller, request_for(variant, "variant")));
-  TRY(check_serves(resolved));
-  return resolved;
-}
-
-Result<> bring_up(Workbench& bench, v1::Variant& variant) {
-  const std::string name = TRY(provide(bench, variant));
-  TRY(await_serving(bench, name, variant.label()));
-  return bench.controller.loop.call([&]() -> Result<> {
-    State& state = bench.controller.state;
+Result<> start_variant(ExperimentContext& context, v1::Variant& variant) {
+  const std::string name = TRY(ensure_deployment(context, variant));
+  TRY(await_serving(context, name, variant.label()));
+  return context.control.call([&](State& state) -> Result<> {
     const v1::Group* group = core::serving_group(state.cluster(), name);
     if (group == nullptr) return fail("the engine ended as soon as it was ready", "see `sparkd events`");
     if (!variant.deployment().empty()) {

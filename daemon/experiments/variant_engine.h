@@ -1,18 +1,15 @@
 #pragma once
 
-#include "core/plan/resolve.h"
 #include "daemon/experiments/context.h"
 
+// Provides the engine that a variant is measured on.
 namespace sparkd::daemon {
 
-// What a variant's bundle stands for.
-Result<core::Resolved> resolve_variant(Controller& controller, const v1::Variant& variant);
+// Makes the variant serve, and brings its setup up to date. Nothing is launched if a deployment already runs the same
+// launch. The runner's thread calls it.
+Result<> start_variant(ExperimentContext& context, v1::Variant& variant);
 
-// Has the variant serve, and brings its setup up to date. Nothing is launched where a deployment already has its
-// launch.
-Result<> bring_up(Workbench& bench, v1::Variant& variant);
-
-// For the loop alone. The setup names a deployment, which need not serve any more.
+// Updates the variant's setup from the deployment that the setup names, if that still serves. Runs on the loop.
 void refresh_setup(State& state, v1::Variant& variant);
 
 }  // namespace sparkd::daemon

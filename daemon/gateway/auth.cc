@@ -24,7 +24,7 @@ core::Strings keys_in(const platform::HttpHead& request) {
   return keys;
 }
 
-Result<std::string> identify(const platform::HttpHead& request, bool from_loopback, const core::Routes& routes) {
+Result<std::string> authenticate(const platform::HttpHead& request, bool from_loopback, const core::Routes& routes) {
   if (routes.keys.empty() && from_loopback && is_local(request)) return core::kNoKey;
   const core::Strings keys = keys_in(request);
   for (const std::string& key : keys) {

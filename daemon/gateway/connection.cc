@@ -18,9 +18,9 @@ Refusal no_room() {
 
 }  // namespace
 
-Connection::Connection(Site& site, std::unique_ptr<platform::Stream> stream, std::string private_key,
+Connection::Connection(GatewayContext& context, std::unique_ptr<platform::Stream> stream, std::string private_key,
                        std::function<void()> on_closed)
-    : site_(site),
+    : context_(context),
       stream_(std::move(stream)),
       private_key_(std::move(private_key)),
       on_closed_(std::move(on_closed)),
@@ -31,7 +31,7 @@ Connection::Connection(Site& site, std::unique_ptr<platform::Stream> stream, std
 
 void Connection::enter(State state) {
   state_ = state;
-  since_ = heard_ = monotonic_time();
+  since_ = last_received_ = monotonic_time();
 }
 
 void Connection::close() {
@@ -43,16 +43,16 @@ void Connection::close() {
   on_closed_();
 }
 
-void Connection::on_end(const std::string& /*trouble*/) {
+void Connection::on_end(const std::string& /*error*/) {
   close();
 }
 
 // Reading goes on while a request is served, since that is how a client is seen to leave.
 void Connection::on_data(std::string_view bytes) {
-  if (state_ == State::kLingering || (state_ == State::kSending && !reply_.manner.keep_alive)) return;
+  if (state_ == State::kLingering || (state_ == State::kSending && !reply_.options.keep_alive)) return;
   parser_.feed(bytes);
   if (state_ == State::kIdle) enter(State::kHead);
-  if (state_ == State::kBody) heard_ = monotonic_time();
+  if (state_ == State::kBody) last_received_ = monotonic_time();
   advance();
   if (state_ != State::kClosed && parser_.unread() > HttpParser::kMaxHeadBytes && is_working()) stream_->pause();
 }
@@ -69,28 +69,28 @@ void Connection::advance() {
                  fmt::format("the headers are beyond the limit of {} KiB and {} fields",
                              HttpParser::kMaxHeadBytes / 1024, HttpParser::kMaxFields)};
     } else if (step == HttpParser::Step::kHead) {
-      refusal = take_head();
+      refusal = handle_head();
     } else if (state_ == State::kBody) {
-      refusal = take_body(body, step == HttpParser::Step::kDone);
+      refusal = handle_body(body, step == HttpParser::Step::kDone);
     }
-    if (refusal) return turn_away(*refusal);
+    if (refusal) return reject(*refusal);
     if (step == HttpParser::Step::kMore) return stream_->resume();
   }
 }
 
-std::optional<Refusal> Connection::take_head() {
+std::optional<Refusal> Connection::handle_head() {
   platform::HttpHead& head = parser_.head();
   const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
   const core::Operation* operation = core::find_operation(path);
-  reply_.manner = {operation != nullptr                      ? operation->dialect
-                   : head.field("anthropic-version").empty() ? core::Dialect::kOpenAi
-                                                             : core::Dialect::kAnthropic,
-                   !head.is_http10, head.method != "HEAD", head.keep_alive && !site_.closing};
+  reply_.options = {operation != nullptr                      ? operation->dialect
+                    : head.field("anthropic-version").empty() ? core::Dialect::kOpenAi
+                                                              : core::Dialect::kAnthropic,
+                    !head.is_http10, head.method != "HEAD", head.keep_alive && !context_.draining};
   const auto is_private = [&](const std::string& it) {
     return platform::sha256_hex(it) == platform::sha256_hex(private_key_);
   };
   const Result<std::string> key =
-      private_key_.empty() ? identify(head, stream_->is_from_loopback(), *site_.board.routes())
+      private_key_.empty() ? authenticate(head, stream_->is_from_loopback(), *context_.route_table.routes())
       : std::ranges::any_of(keys_in(head), is_private) ? Result<std::string>(core::kChatKey)
                                                        : fail("this port is the controller's own");
   if (!key) return core::refusal_of(401, "invalid_api_key", key.error());
@@ -107,9 +107,9 @@ std::optional<Refusal> Connection::take_head() {
   if (listed) return list_models(*listed);
   if (std::optional<Refusal> refusal = check_body(head)) return refusal;
   if (!head.is_http10 && core::lower(head.field("expect")) == "100-continue")
-    stream_->write("HTTP/1.1 100 Continue\r\n\r\n");
-  request_ = std::make_unique<Request>(site_, *operation, std::move(head));
-  request_->held.begin_upload([this] { turn_away(no_room()); });
+    stream_->write(platform::serialize_head({.status = 100, .keep_alive = true}));
+  request_ = std::make_unique<Request>(context_, *operation, std::move(head));
+  request_->reservation.begin_upload([this] { reject(no_room()); });
   enter(State::kBody);
   return std::nullopt;
 }
@@ -117,7 +117,7 @@ std::optional<Refusal> Connection::take_head() {
 Refusal Connection::too_large() const {
   return {413, "too_large",
           fmt::format("the body is larger than the limit of {} MiB; send fewer or smaller files",
-                      site_.limits.body_bytes >> 20U)};
+                      context_.limits.body_bytes >> 20U)};
 }
 
 std::optional<Refusal> Connection::check_body(const platform::HttpHead& head) const {
@@ -125,47 +125,48 @@ std::optional<Refusal> Connection::check_body(const platform::HttpHead& head) co
   const std::string_view encoding = head.field("content-encoding");
   if ((!framing.empty() && core::lower(framing) != "chunked") || (!encoding.empty() && encoding != "identity"))
     return Refusal{415, "malformed", "the body is compressed; send it as it is"};
-  if (head.length > site_.limits.body_bytes) return too_large();
+  if (head.length > context_.limits.body_bytes) return too_large();
   return std::nullopt;
 }
 
 std::optional<Refusal> Connection::list_models(const std::string& name) {
-  const Result<std::string> list = core::model_list(*site_.board.routes(), name);
+  const Result<std::string> list = core::model_list(*context_.route_table.routes(), name);
   if (!list) return core::refusal_of(404, "model_not_found", list.error());
-  if (parser_.head().chunked || parser_.head().length > 0U) reply_.manner.keep_alive = false;
-  reply_.send_whole(200, "", *list);
-  site_.board.book({.key = key_, .status = 200});
+  if (parser_.head().chunked || parser_.head().length > 0U) reply_.options.keep_alive = false;
+  reply_.send_json(200, {}, *list);
+  context_.route_table.record({.key = key_, .status = 200});
   finish_reply();
   return std::nullopt;
 }
 
-std::optional<Refusal> Connection::take_body(std::string_view piece, bool is_last) {
-  const bool has_room = request_->held.add(piece.size());
-  if (request_->held.bytes() > site_.limits.body_bytes) return too_large();
+std::optional<Refusal> Connection::handle_body(std::string_view piece, bool is_last) {
+  const bool has_room = request_->reservation.add(piece.size());
+  if (request_->reservation.bytes() > context_.limits.body_bytes) return too_large();
   if (!has_room) return no_room();
-  const Result<> sound =
+  const Result<> parsed =
       request_->body.add(piece).and_then([&] { return is_last ? request_->body.finish() : Result<>(); });
-  if (!sound) return core::refusal_of(400, "malformed", sound.error());
+  if (!parsed) return core::refusal_of(400, "malformed", parsed.error());
   if (!is_last) return std::nullopt;
-  request_->held.end_upload();
+  request_->reservation.end_upload();
   enter(State::kBusy);
-  exchange_ = std::make_unique<Exchange>(site_, reply_, std::move(request_), key_, [this] { finish_reply(); });
+  exchange_ = std::make_unique<Exchange>(context_, reply_, std::move(request_), key_, [this] { finish_reply(); });
   exchange_->proceed();
   return std::nullopt;
 }
 
-void Connection::turn_away(const Refusal& refusal) {
+void Connection::reject(const Refusal& refusal) {
   request_.reset();
-  reply_.manner.keep_alive = false;
+  reply_.options.keep_alive = false;
   reply_.refuse(refusal);
-  site_.board.book({.key = key_.empty() ? core::kNoKey : key_, .status = refusal.status, .error = refusal.code});
+  context_.route_table.record(
+      {.key = key_.empty() ? core::kNoKey : key_, .status = refusal.status, .error = refusal.code});
   finish_reply();
 }
 
 // The next request is begun by the loop, so that one client's many cannot hold it.
 void Connection::finish_reply() {
   enter(State::kSending);
-  site_.reactor.post([self = shared_from_this()] { self->on_drained(); });
+  context_.reactor.post([self = shared_from_this()] { self->on_drained(); });
 }
 
 void Connection::on_drained() {
@@ -173,7 +174,7 @@ void Connection::on_drained() {
   if (state_ != State::kSending || stream_->backlog() > 0) return;
   exchange_.reset();
   // Closing with input unread would reset the connection, and the client might never see the reply.
-  if (!reply_.manner.keep_alive || site_.closing) {
+  if (!reply_.options.keep_alive || context_.draining) {
     enter(State::kLingering);
     stream_->resume();
     return stream_->finish();
@@ -188,7 +189,7 @@ void Connection::on_drained() {
 
 void Connection::tick(Time now) {
   if (state_ == State::kClosed) return;
-  const GatewayLimits& limits = site_.limits;
+  const GatewayLimits& limits = context_.limits;
   const Time lasted = now - since_;
   if (stream_->backlog() == 0 || stream_->sent() != progress_.first) progress_ = {stream_->sent(), now};
   if (now - progress_.second >= limits.unread_reply || (state_ == State::kIdle && lasted >= limits.idle) ||
@@ -196,11 +197,11 @@ void Connection::tick(Time now) {
     return close();
   if (state_ == State::kBusy) return exchange_->tick(now);
   if (state_ == State::kHead && lasted >= limits.head)
-    return parser_.unread() == 0 ? close() : turn_away({408, "too_slow", "the headers did not arrive in time"});
+    return parser_.unread() == 0 ? close() : reject({408, "too_slow", "the headers did not arrive in time"});
   if (state_ != State::kBody) return;
-  const Time allowed = limits.body_pause + Time(1000 * request_->held.bytes() / limits.body_bytes_per_second);
-  if (now - heard_ >= limits.body_pause || lasted >= allowed)
-    turn_away({408, "too_slow", "the body did not arrive in time"});
+  const Time allowed = limits.body_pause + Time(1000 * request_->reservation.bytes() / limits.body_bytes_per_second);
+  if (now - last_received_ >= limits.body_pause || lasted >= allowed)
+    reject({408, "too_slow", "the body did not arrive in time"});
 }
 
 }  // namespace sparkd::daemon

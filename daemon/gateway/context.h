@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <set>
+
 #include "daemon/gateway/connection_pool.h"
 #include "daemon/gateway/limits.h"
 #include "daemon/gateway/route_table.h"
@@ -10,61 +11,61 @@
 
 namespace sparkd::daemon {
 
-class Holding;
+class BufferReservation;
 
-// What all of the gateway's connections share. It belongs to the reactor's thread.
-struct Site {
+// What all of the gateway's connections share. The gateway's thread owns it.
+struct GatewayContext {
   const GatewayLimits limits;
-  Switchboard& board;
+  RouteTable& route_table;
   platform::Reactor& reactor;
-  Pool pool;
-  size_t held_bytes = 0;
-  bool closing = false;
-  std::set<Holding*> uploads;  // The bodies that are still arriving.
+  ConnectionPool pool;
+  size_t buffered_bytes = 0;
+  bool draining = false;
+  std::set<BufferReservation*> uploads;  // The bodies that are still arriving.
 };
 
-// Counts a body's bytes among those that are held, for as long as it lives.
-class Holding {
+// Counts one request body's bytes against the gateway's limit, for as long as the reservation lives.
+class BufferReservation {
  public:
-  explicit Holding(Site& site) : site_(site) {}
-  Holding(const Holding&) = delete;
-  Holding& operator=(const Holding&) = delete;
-  ~Holding() {
+  explicit BufferReservation(GatewayContext& context) : context_(context) {}
+  BufferReservation(const BufferReservation&) = delete;
+  BufferReservation& operator=(const BufferReservation&) = delete;
+  ~BufferReservation() {
     end_upload();
-    site_.held_bytes -= bytes_;
+    context_.buffered_bytes -= bytes_;
   }
 
-  // `turn_away` is called if another body needs the room more, and must destroy this object.
-  void begin_upload(std::function<void()> turn_away) {
-    turn_away_ = std::move(turn_away);
-    site_.uploads.insert(this);
+  // `reject` is called if another body needs the room more, and must destroy this object.
+  void begin_upload(std::function<void()> reject) {
+    reject_ = std::move(reject);
+    context_.uploads.insert(this);
   }
-  void end_upload() { site_.uploads.erase(this); }
+  void end_upload() { context_.uploads.erase(this); }
 
-  // False if there is no room for them. The upload that has held the most for the longest makes way first, so that
-  // slow senders cannot keep others out.
+  // Returns false if there is no room for `more` bytes. The upload that has held the most for the longest makes way
+  // first, so that slow senders cannot keep others out.
   bool add(size_t more) {
     bytes_ += more;
-    site_.held_bytes += more;
-    const GatewayLimits& limits = site_.limits;
-    const size_t room = limits.held_bytes + (bytes_ <= limits.usual_body_bytes ? limits.held_bytes / 4 : 0);
-    while (bytes_ > limits.small_body_bytes && site_.held_bytes > room) {
-      const auto cost = [now = platform::monotonic_time()](const Holding* it) {
+    context_.buffered_bytes += more;
+    const GatewayLimits& limits = context_.limits;
+    const size_t room = limits.buffered_bytes + (bytes_ <= limits.usual_body_bytes ? limits.buffered_bytes / 4 : 0);
+    while (bytes_ > limits.small_body_bytes && context_.buffered_bytes > room) {
+      const auto cost = [now = platform::monotonic_time()](const BufferReservation* it) {
         return it->bytes_ * static_cast<size_t>((now - it->began_).count() + 1);
       };
-      const Holding* worst = std::ranges::max(site_.uploads, {}, cost);
-      if (worst == this) return false;
-      std::function(worst->turn_away_)();
+      const BufferReservation* costliest = std::ranges::max(context_.uploads, {}, cost);
+      if (costliest == this) return false;
+      std::function(costliest->reject_)();
     }
     return true;
   }
   size_t bytes() const { return bytes_; }
 
  private:
-  Site& site_;
+  GatewayContext& context_;
   size_t bytes_ = 0;
   const std::chrono::milliseconds began_ = platform::monotonic_time();
-  std::function<void()> turn_away_;
+  std::function<void()> reject_;
 };
 
 }  // namespace sparkd::daemon

@@ -8,50 +8,50 @@ namespace sparkd::daemon {
 using platform::monotonic_time;
 using Step = platform::HttpParser::Step;
 
-Exchange::Exchange(Site& site, Reply& reply, std::unique_ptr<Request> request, std::string key,
+Exchange::Exchange(GatewayContext& context, Reply& reply, std::unique_ptr<Request> request, std::string key,
                    std::function<void()> on_done)
-    : site_(site),
+    : context_(context),
       reply_(reply),
       request_(std::move(request)),
       streams_(request_->body.streams()),
       on_done_(std::move(on_done)),
-      claim_{request_->body.model(), monotonic_time()},
-      receipt_{.key = std::move(key)},
-      told_(claim_.arrived) {}
+      ticket_{request_->body.model(), monotonic_time()},
+      record_{.key = std::move(key)},
+      last_keep_alive_(ticket_.arrived) {}
 
 Exchange::~Exchange() {
-  constexpr unsigned kClientLeft = 499;  // As nginx has it.
+  constexpr unsigned kClientLeft = 499;  // This is nginx's code for it.
   on_done_ = [] {};
   if (done_) return;
   const bool whole = reader_ && reader_->has_ended();
-  conclude(whole ? reply_.status() : kClientLeft, whole && reader_->has_error() ? "engine" : "");
+  finish(whole ? reply_.status() : kClientLeft, whole && reader_->has_error() ? "engine" : "");
 }
 
 void Exchange::proceed() {
   if (done_ || engine_) return;
-  if (site_.closing) return refuse({503, "shutting_down", "the gateway is shutting down; try again", 5});
-  const std::optional<core::Refusal> refusal = site_.board.admit(claim_);
-  receipt_.model = claim_.model ? claim_.name : "";
+  if (context_.draining) return refuse({503, "shutting_down", "the gateway is shutting down; try again", 5});
+  const std::optional<core::Refusal> refusal = context_.route_table.dispatch(ticket_);
+  record_.model = ticket_.model ? ticket_.name : "";
   if (refusal) return refuse(*refusal);
-  if (claim_.backend) send();
+  if (ticket_.backend) send();
 }
 
 void Exchange::send() {
-  const core::Backend& backend = *claim_.backend;
-  const core::NamedModel& model = *claim_.model;
+  const core::Backend& backend = *ticket_.backend;
+  const core::NamedModel& model = *ticket_.model;
   const bool has_name = backend.models.empty() || core::has(backend.models, model.engine_name);
   const auto pieces =
       request_->body.rewritten(has_name ? model.engine_name : backend.models.front(), model.defaults, model.forced);
   size_t length = 0;
   for (const core::RequestBody::Piece& piece : pieces) length += piece.text().size();
 
-  if (deliveries_ == 0) engine_ = site_.pool.take(backend.id);
-  if (!engine_) engine_ = site_.reactor.connect(backend.url.host, backend.url.port, backend.url.tls);
+  if (deliveries_ == 0) engine_ = context_.pool.take(backend.id);
+  if (!engine_) engine_ = context_.reactor.connect(backend.url.host, backend.url.port, backend.url.tls);
   engine_->set_listener(*this);
   std::string small =
-      head_for_engine(request_->head, request_->operation, backend, receipt_.key == core::kNoKey, length);
+      head_for_engine(request_->head, request_->operation, backend, record_.key == core::kNoKey, length);
   for (const core::RequestBody::Piece& piece : pieces) {
-    if (piece.shared.size() <= site_.limits.small_body_bytes) {
+    if (piece.shared.size() <= context_.limits.small_body_bytes) {
       small += piece.text();
     } else {
       engine_->write(std::exchange(small, {}));
@@ -60,8 +60,8 @@ void Exchange::send() {
   }
   engine_->write(small);
   parser_.emplace(platform::HttpParser::Kind::kReply);
-  heard_ = monotonic_time();
-  receipt_.queue_seconds = seconds_so_far();
+  last_received_ = monotonic_time();
+  record_.queue_seconds = seconds_so_far();
 }
 
 void Exchange::on_data(std::string_view bytes) {
@@ -72,95 +72,95 @@ void Exchange::on_data(std::string_view bytes) {
     if (parser_->head().status < 200) {
       parser_->restart();
     } else {
-      take_head(parser_->head());
+      handle_head(parser_->head());
     }
   }
-  heard_ = monotonic_time();
-  if (reader_) take_body(body, step == Step::kDone);
+  last_received_ = monotonic_time();
+  if (reader_) handle_body(body, step == Step::kDone);
   if (step == Step::kMalformed || step == Step::kHeadTooLarge) {
-    deliveries_ = kMostDeliveries;
+    deliveries_ = kMaxDeliveries;
     on_end("what it sends is not HTTP");
   }
 }
 
-void Exchange::take_head(const platform::HttpHead& head) {
+void Exchange::handle_head(const platform::HttpHead& head) {
   const bool is_event_stream = head.status == 200 && head.field("content-type").starts_with("text/event-stream");
   request_.reset();
-  reader_.emplace(reply_.manner.dialect, is_event_stream);
+  reader_.emplace(reply_.options.dialect, is_event_stream);
   if (reply_.status() == 0) {
     is_event_stream_ = is_event_stream && !head.length;
     reply_.open(head.status, fields_for_client(head), head.status == 204 ? std::optional<uint64_t>(0) : head.length);
   } else if (!is_event_stream) {
-    misfit_.emplace();
+    unstreamed_body_.emplace();
   }
 }
 
-// The client gets it before it is read here.
-void Exchange::take_body(std::string_view body, bool is_last) {
-  constexpr size_t kLargestBacklog = size_t{64} * 1024;
+// The client gets the bytes before they are scanned for the metrics.
+void Exchange::handle_body(std::string_view body, bool is_last) {
+  constexpr size_t kMaxBacklogBytes = size_t{64} * 1024;
   const unsigned status = parser_->head().status;
-  if (misfit_) {
-    *misfit_ += body.substr(0, kLargestBacklog - misfit_->size());
-    if (is_last) refuse({status >= 400 ? status : 502, "engine", core::message_in(*misfit_)});
+  if (unstreamed_body_) {
+    *unstreamed_body_ += body.substr(0, kMaxBacklogBytes - unstreamed_body_->size());
+    if (is_last) refuse({status >= 400 ? status : 502, "engine", core::message_in(*unstreamed_body_)});
     return;
   }
   has_body_ = has_body_ || !body.empty();
   reply_.add(body);
   is_last ? reply_.end() : reply_.flush();
   reader_->feed(body);
-  if (streams_ && !receipt_.first_token_seconds && reader_->has_output())
-    receipt_.first_token_seconds = seconds_so_far();
+  if (streams_ && !record_.first_token_seconds && reader_->has_output()) record_.first_token_seconds = seconds_so_far();
   if (!is_last) {
-    if (reply_.backlog() > kLargestBacklog) engine_->pause();
+    if (reply_.backlog() > kMaxBacklogBytes) engine_->pause();
     return;
   }
   if (parser_->head().keep_alive && parser_->unread() == 0 && engine_ && engine_->backlog() == 0)
-    site_.pool.keep(claim_.backend->id, std::move(engine_), heard_);
-  conclude(status, status >= 500 || (status < 400 && reader_->has_error()) ? "engine"
-                   : status >= 400                                         ? "engine_refused"
-                                                                           : "");
+    context_.pool.keep(ticket_.backend->id, std::move(engine_), last_received_);
+  finish(status, status >= 500 || (status < 400 && reader_->has_error()) ? "engine"
+                 : status >= 400                                         ? "engine_refused"
+                                                                         : "");
 }
 
-void Exchange::on_end(const std::string& trouble) {
+void Exchange::on_end(const std::string& error) {
   if (done_) return;
-  const std::string why = trouble.empty() ? "it has closed the connection" : trouble;
+  const std::string why = error.empty() ? "it has closed the connection" : error;
   deliveries_ += engine_->has_connected() ? 1 : 0;
   const bool never_connected = !engine_->has_connected();
   engine_.reset();
-  if (reader_ && trouble.empty() && parser_->finish()) return take_body("", true);
-  if (reader_ || deliveries_ >= kMostDeliveries) {
+  if (reader_ && error.empty() && parser_->finish()) return handle_body("", true);
+  if (reader_ || deliveries_ >= kMaxDeliveries) {
     return refuse(
-        {502, "engine_lost", fmt::format("the engine of {} broke off: {}; see `sparkd events`", claim_.name, why)});
+        {502, "engine_lost", fmt::format("the engine of {} broke off: {}; see `sparkd events`", ticket_.name, why)});
   }
   // A connection that was kept may only have been closed meanwhile, so it is a new one that shows what is wrong.
-  if (never_connected) site_.board.eject(claim_, why);
-  receipt_.resent = deliveries_ > 0;
-  site_.board.leave(claim_);
+  if (never_connected) context_.route_table.eject(ticket_, why);
+  record_.resent = deliveries_ > 0;
+  context_.route_table.leave(ticket_);
   // An engine that is dying may still take a connection, and the controller needs a moment to hear of it.
   if (never_connected) return proceed();
-  heard_ = monotonic_time();
+  last_received_ = monotonic_time();
 }
 
 void Exchange::tick(Time now) {
   constexpr Time kBeforeResending{200};
   if (done_) return;
-  if (engine_ && !engine_->has_connected() && now - heard_ >= site_.limits.connect) {
+  if (engine_ && !engine_->has_connected() && now - last_received_ >= context_.limits.connect) {
     on_end("the connection has timed out");
-  } else if (engine_ && now - heard_ >= site_.limits.silent_engine) {
-    refuse({504, "engine_silent", fmt::format("the engine of {} has sent nothing for too long", claim_.name)});
-  } else if (deliveries_ == 0 || now - heard_ >= kBeforeResending) {
+  } else if (engine_ && now - last_received_ >= context_.limits.silent_engine) {
+    refuse({504, "engine_silent", fmt::format("the engine of {} has sent nothing for too long", ticket_.name)});
+  } else if (deliveries_ == 0 || now - last_received_ >= kBeforeResending) {
     proceed();
   }
-  // Only ahead of the engine's first byte, so that its stream stays as it is.
-  if (done_ || !streams_ || has_body_ || now - told_ < site_.limits.keep_alive) return;
+  // Keep-alive comments go only ahead of the engine's first byte, so that its stream stays as it is.
+  if (done_ || !streams_ || has_body_ || now - last_keep_alive_ < context_.limits.keep_alive) return;
   if (reply_.status() == 0) {
     is_event_stream_ = true;
-    reply_.open(200, "content-type: text/event-stream; charset=utf-8\r\ncache-control: no-cache\r\n", std::nullopt);
+    reply_.open(200, {{"content-type", "text/event-stream; charset=utf-8"}, {"cache-control", "no-cache"}},
+                std::nullopt);
   }
-  told_ = now;
+  last_keep_alive_ = now;
   if (!is_event_stream_) return;
   reply_.add(fmt::format(": {}\n\n",
-                         claim_.queued ? core::replace_all(core::printable(claim_.reason), "\n", " ") : "working"));
+                         ticket_.queued ? core::replace_all(core::printable(ticket_.reason), "\n", " ") : "working"));
   reply_.flush();
 }
 
@@ -172,30 +172,30 @@ void Exchange::refuse(const core::Refusal& refusal) {
   if (reply_.status() == 0) {
     reply_.refuse(refusal);
   } else if (is_event_stream_ && (!has_body_ || reader_->is_between_events())) {
-    reply_.add(core::error_event(refusal, reply_.manner.dialect));
-    reply_.manner.keep_alive = reply_.manner.keep_alive && !has_body_;
+    reply_.add(core::error_event(refusal, reply_.options.dialect));
+    reply_.options.keep_alive = reply_.options.keep_alive && !has_body_;
     // Without its last chunk, even a client that knows no such event sees that the reply is cut short.
     has_body_ ? reply_.flush() : reply_.end();
   } else {
-    reply_.manner.keep_alive = false;
+    reply_.options.keep_alive = false;
   }
-  conclude(refusal.status, refusal.code);
+  finish(refusal.status, refusal.code);
 }
 
-void Exchange::conclude(unsigned status, const std::string& error) {
+void Exchange::finish(unsigned status, const std::string& error) {
   done_ = true;
   engine_.reset();
   request_.reset();
-  site_.board.leave(claim_);
-  receipt_.status = status;
-  receipt_.error = error;
-  if (!receipt_.queue_seconds && claim_.model) receipt_.queue_seconds = seconds_so_far();
+  context_.route_table.leave(ticket_);
+  record_.status = status;
+  record_.error = error;
+  if (!record_.queue_seconds && ticket_.model) record_.queue_seconds = seconds_so_far();
   if (reader_) {
-    receipt_.prompt_tokens = reader_->prompt_tokens();
-    receipt_.generated_tokens = reader_->generated_tokens();
-    receipt_.ran_out_while_reasoning = reader_->ran_out_while_reasoning();
+    record_.prompt_tokens = reader_->prompt_tokens();
+    record_.generated_tokens = reader_->generated_tokens();
+    record_.ran_out_while_reasoning = reader_->ran_out_while_reasoning();
   }
-  site_.board.book(receipt_);
+  context_.route_table.record(record_);
   on_done_();
 }
 

@@ -16,13 +16,14 @@ GatewayLimits within_descriptors(GatewayLimits limits) {
 
 }  // namespace
 
-Gateway::Gateway(Switchboard& board, GatewayLimits limits) : site_{within_descriptors(limits), board, reactor_} {
+Gateway::Gateway(RouteTable& route_table, GatewayLimits limits)
+    : context_{within_descriptors(limits), route_table, reactor_} {
   reactor_.post([this] { reactor_.every(std::chrono::milliseconds(250), [this] { tick(); }); });
-  board.on_routes([this] { reactor_.post([this] { tick(); }); });
+  route_table.on_routes([this] { reactor_.post([this] { tick(); }); });
 }
 
 Gateway::~Gateway() {
-  site_.board.on_routes({});
+  context_.route_table.on_routes({});
   reactor_.stop();
   for (const auto& connection : connections_) connection->close();
 }
@@ -36,38 +37,38 @@ Result<uint16_t> Gateway::listen(const platform::Endpoint& endpoint, const std::
   });
 }
 
-// Whoever only holds connections open loses the oldest, and so keeps nobody out.
+// Closes the oldest idle connections, so that a client who only holds them open keeps nobody out.
 bool Gateway::make_room() {
-  for (auto it = connections_.begin(); open_ >= site_.limits.connections && it != connections_.end(); ++it) {
+  for (auto it = connections_.begin(); open_ >= context_.limits.connections && it != connections_.end(); ++it) {
     if (!(*it)->is_working()) (*it)->close();
   }
-  return open_ < site_.limits.connections;
+  return open_ < context_.limits.connections;
 }
 
 void Gateway::accept(std::unique_ptr<platform::Stream> stream, const std::string& private_key) {
   const bool has_room = make_room();
   const auto place = connections_.emplace(connections_.end());
-  *place = std::make_shared<Connection>(site_, std::move(stream), private_key, [this, place] {
-    site_.board.count_connections(--open_);
+  *place = std::make_shared<Connection>(context_, std::move(stream), private_key, [this, place] {
+    context_.route_table.set_connections(--open_);
     reactor_.post([this, place] { connections_.erase(place); });
   });
-  site_.board.count_connections(++open_);
+  context_.route_table.set_connections(++open_);
   if (!has_room)
-    (*place)->turn_away(
-        {503, "too_many_connections",
-         fmt::format("the gateway serves {} requests, which is its limit; try again later", site_.limits.connections),
-         5});
+    (*place)->reject({503, "too_many_connections",
+                      fmt::format("the gateway serves {} requests, which is its limit; try again later",
+                                  context_.limits.connections),
+                      5});
 }
 
 void Gateway::tick() {
   const auto now = platform::monotonic_time();
   for (const auto& connection : connections_) connection->tick(now);
-  site_.pool.sweep(now);
+  context_.pool.sweep(now);
 }
 
-size_t Gateway::wind_down() {
+size_t Gateway::drain() {
   return reactor_.call([this] {
-    site_.closing = true;
+    context_.draining = true;
     reactor_.stop_listening();
     tick();
     return static_cast<size_t>(std::ranges::count_if(connections_, &Connection::is_working));

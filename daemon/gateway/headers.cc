@@ -9,12 +9,13 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array kOfOneConnection{
+constexpr std::array kHopByHopHeaders{
     "connection"sv, "keep-alive"sv,       "content-length"sv,      "transfer-encoding"sv,  "te"sv,        "trailer"sv,
     "upgrade"sv,    "proxy-connection"sv, "proxy-authorization"sv, "proxy-authenticate"sv, "set-cookie"sv};
 // Without accept-encoding, replies stay readable for the metrics.
-constexpr std::array kOfTheClient{"host"sv,   "authorization"sv,   "x-api-key"sv, "api-key"sv,        "cookie"sv,
-                                  "expect"sv, "accept-encoding"sv, "origin"sv,    "content-digest"sv, "content-md5"sv};
+constexpr std::array kClientOnlyHeaders{"host"sv,           "authorization"sv, "x-api-key"sv,       "api-key"sv,
+                                        "cookie"sv,         "expect"sv,        "accept-encoding"sv, "origin"sv,
+                                        "content-digest"sv, "content-md5"sv};
 
 void add_field(std::string& text, std::string_view name, std::string_view value) {
   text.append(name).append(": ").append(value).append("\r\n");
@@ -37,22 +38,20 @@ std::string head_for_engine(const platform::HttpHead& request, const core::Opera
     add_field(text, "authorization", "Bearer " + key);
     if (operation.dialect == core::Dialect::kAnthropic) add_field(text, "x-api-key", key);
   }
-  // curl calls whatever it posts a form.
+  // curl labels every body as a form, so only a multipart type is believed.
   const std::string_view type = request.field("content-type");
   add_field(text, "content-type", core::lower(type.substr(0, 10)) == "multipart/" ? type : "application/json");
   for (const auto& [name, value] : request.fields) {
-    if (name != "content-type" && !core::has(kOfOneConnection, name) && !core::has(kOfTheClient, name))
+    if (name != "content-type" && !core::has(kHopByHopHeaders, name) && !core::has(kClientOnlyHeaders, name))
       add_field(text, name, value);
   }
   return text += "\r\n";
 }
 
-std::string fields_for_client(const platform::HttpHead& reply) {
-  std::string text;
-  for (const auto& [name, value] : reply.fields) {
-    if (!core::has(kOfOneConnection, name)) add_field(text, name, value);
-  }
-  return text;
+platform::HttpFields fields_for_client(const platform::HttpHead& reply) {
+  platform::HttpFields fields = reply.fields;
+  std::erase_if(fields, [](const auto& it) { return core::has(kHopByHopHeaders, it.first); });
+  return fields;
 }
 
 }  // namespace sparkd::daemon

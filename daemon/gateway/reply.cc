@@ -1,27 +1,23 @@
 #include "daemon/gateway/reply.h"
 
-#include "platform/http_parser.h"
-
 namespace sparkd::daemon {
 
-void Reply::open(unsigned status, std::string_view fields, std::optional<uint64_t> length) {
+void Reply::open(unsigned status, platform::HttpFields fields, std::optional<uint64_t> length) {
   status_ = status;
-  has_length_ = length.has_value();
-  manner.keep_alive = manner.keep_alive && (has_length_ || manner.can_chunk);
-  unsent_.append("HTTP/1.1 ").append(std::to_string(status)).append(" ").append(platform::reason_phrase(status));
-  unsent_.append("\r\n").append(fields);
-  if (length) unsent_.append("content-length: ").append(std::to_string(*length)).append("\r\n");
-  if (!length && manner.can_chunk) unsent_ += "transfer-encoding: chunked\r\n";
-  if (!manner.keep_alive || !manner.can_chunk)
-    unsent_ += manner.keep_alive ? "connection: keep-alive\r\n" : "connection: close\r\n";
-  unsent_ += "\r\n";
+  chunked_ = !length && options.can_chunk;
+  options.keep_alive = options.keep_alive && (length || chunked_);
+  unsent_ += platform::serialize_head({.status = status,
+                                       .fields = std::move(fields),
+                                       .is_http10 = !options.can_chunk,
+                                       .keep_alive = options.keep_alive,
+                                       .chunked = chunked_,
+                                       .length = length});
 }
 
 void Reply::add(std::string_view body) {
-  if (body.empty() || !manner.has_body) return;
-  const bool chunked = !has_length_ && manner.can_chunk;
-  if (chunked) unsent_ += fmt::format("{:x}\r\n", body.size());
-  unsent_.append(body).append(chunked ? "\r\n" : "");
+  if (body.empty() || !options.has_body) return;
+  if (chunked_) return platform::append_chunk(unsent_, body);
+  unsent_ += body;
 }
 
 void Reply::flush() {
@@ -32,25 +28,27 @@ void Reply::flush() {
 }
 
 void Reply::end() {
-  if (!has_length_ && manner.can_chunk) unsent_ += "0\r\n\r\n";
+  if (chunked_) platform::append_chunk(unsent_, "");
   flush();
 }
 
-void Reply::send_whole(unsigned status, std::string_view fields, std::string_view json) {
-  open(status, fmt::format("content-type: application/json\r\n{}", fields), json.size());
+void Reply::send_json(unsigned status, platform::HttpFields fields, std::string_view json) {
+  fields.emplace_back("content-type", "application/json");
+  open(status, std::move(fields), json.size());
   add(json);
   end();
 }
 
 void Reply::refuse(const core::Refusal& refusal) {
-  std::string fields = refusal.status == 401 ? "www-authenticate: Bearer\r\n" : "";
-  if (refusal.retry_after_s > 0) fields += fmt::format("retry-after: {}\r\n", refusal.retry_after_s);
-  send_whole(refusal.status, fields, core::error_body(refusal, manner.dialect));
+  platform::HttpFields fields;
+  if (refusal.status == 401) fields.emplace_back("www-authenticate", "Bearer");
+  if (refusal.retry_after_s > 0) fields.emplace_back("retry-after", std::to_string(refusal.retry_after_s));
+  send_json(refusal.status, std::move(fields), core::error_body(refusal, options.dialect));
 }
 
 void Reply::restart() {
   status_ = 0;
-  manner = {};
+  options = {};
 }
 
 }  // namespace sparkd::daemon

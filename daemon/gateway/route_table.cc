@@ -6,62 +6,62 @@ namespace sparkd::daemon {
 
 using platform::monotonic_time;
 
-void Switchboard::set_routes(core::Routes routes) {
+void RouteTable::set_routes(core::Routes routes) {
   const std::scoped_lock lock(mutex_);
   if (!dispatcher_.set_routes(std::move(routes))) return;
-  core::prune_request_stats(accounts_, *dispatcher_.routes());
+  core::prune_request_stats(request_stats_, *dispatcher_.routes());
   if (on_routes_) on_routes_();
 }
 
-core::Usage Switchboard::usage() const {
+core::Usage RouteTable::usage() const {
   const std::scoped_lock lock(mutex_);
   return dispatcher_.usage(monotonic_time());
 }
 
-core::RequestStatsMap Switchboard::accounts() const {
+core::RequestStatsMap RouteTable::request_stats() const {
   const std::scoped_lock lock(mutex_);
-  return accounts_;
+  return request_stats_;
 }
 
-size_t Switchboard::connections() const {
+size_t RouteTable::connections() const {
   const std::scoped_lock lock(mutex_);
   return connections_;
 }
 
-void Switchboard::on_routes(std::function<void()> listener) {
+void RouteTable::on_routes(std::function<void()> listener) {
   const std::scoped_lock lock(mutex_);
   on_routes_ = std::move(listener);
 }
 
-std::shared_ptr<const core::Routes> Switchboard::routes() const {
+std::shared_ptr<const core::Routes> RouteTable::routes() const {
   const std::scoped_lock lock(mutex_);
   return dispatcher_.routes();
 }
 
-std::optional<core::Refusal> Switchboard::admit(Claim& claim) {
+std::optional<core::Refusal> RouteTable::dispatch(Ticket& ticket) {
   const std::scoped_lock lock(mutex_);
-  const bool was_queued = claim.queued;
-  std::optional<core::Refusal> refusal = dispatcher_.dispatch(claim, monotonic_time());
-  if (claim.queued && !was_queued) on_news_();
+  const bool was_queued = ticket.queued;
+  std::optional<core::Refusal> refusal = dispatcher_.dispatch(ticket, monotonic_time());
+  if (ticket.queued && !was_queued) wake_controller_();
   return refusal;
 }
 
-void Switchboard::eject(Claim& claim, const std::string& trouble) {
+void RouteTable::eject(Ticket& ticket, const std::string& error) {
   const std::scoped_lock lock(mutex_);
-  dispatcher_.eject(claim, trouble, monotonic_time());
+  dispatcher_.eject(ticket, error, monotonic_time());
 }
 
-void Switchboard::leave(Claim& claim) {
+void RouteTable::leave(Ticket& ticket) {
   const std::scoped_lock lock(mutex_);
-  if (dispatcher_.leave(claim, monotonic_time())) on_news_();
+  if (dispatcher_.leave(ticket, monotonic_time())) wake_controller_();
 }
 
-void Switchboard::book(const core::RequestRecord& receipt) {
+void RouteTable::record(const core::RequestRecord& request) {
   const std::scoped_lock lock(mutex_);
-  core::record_request(accounts_, receipt);
+  core::record_request(request_stats_, request);
 }
 
-void Switchboard::count_connections(size_t count) {
+void RouteTable::set_connections(size_t count) {
   const std::scoped_lock lock(mutex_);
   connections_ = count;
 }

@@ -8,34 +8,35 @@
 
 namespace sparkd::daemon {
 
-// Where the controller's loop and the gateway's meet. Since routes are set and requests admitted under one lock, the
-// usage that the controller reads after taking a backend away holds every request that it will ever get.
-class Switchboard {
+// The routes, which the controller's loop writes, and the requests on them, which the gateway counts. Any thread may
+// call it. Routes are set and requests dispatched under one lock, so the usage that the controller reads after removing
+// a backend includes every request that the backend will ever get.
+class RouteTable {
  public:
-  using Claim = core::Dispatcher::Ticket;
+  using Ticket = core::Dispatcher::Ticket;
 
-  // For the controller. `on_news` is told of a request that begins to wait, and of a drain that has ended.
-  explicit Switchboard(std::function<void()> on_news) : on_news_(std::move(on_news)) {}
+  // The controller calls these. `wake_controller` is called when a request begins to wait, and when a drain has ended.
+  explicit RouteTable(std::function<void()> wake_controller) : wake_controller_(std::move(wake_controller)) {}
   void set_routes(core::Routes routes);
   core::Usage usage() const;
-  core::RequestStatsMap accounts() const;
+  core::RequestStatsMap request_stats() const;
   size_t connections() const;
 
-  // For the gateway.
+  // The gateway calls these.
   void on_routes(std::function<void()> listener);
   std::shared_ptr<const core::Routes> routes() const;
-  std::optional<core::Refusal> admit(Claim& claim);
-  void eject(Claim& claim, const std::string& trouble);
-  void leave(Claim& claim);
-  void book(const core::RequestRecord& receipt);
-  void count_connections(size_t count);
+  std::optional<core::Refusal> dispatch(Ticket& ticket);
+  void eject(Ticket& ticket, const std::string& error);
+  void leave(Ticket& ticket);
+  void record(const core::RequestRecord& request);
+  void set_connections(size_t count);
 
  private:
   mutable std::mutex mutex_;
   core::Dispatcher dispatcher_;
-  core::RequestStatsMap accounts_;
+  core::RequestStatsMap request_stats_;
   size_t connections_ = 0;
-  const std::function<void()> on_news_;
+  const std::function<void()> wake_controller_;
   std::function<void()> on_routes_;
 };
 

@@ -1,14 +1,13 @@
 #include "core/assets/asset.h"
 #include "core/engine/registry.h"
 #include "daemon/handlers/assets.h"
-#include "daemon/handlers/intents.h"
 
 namespace sparkd::daemon {
 namespace {
 
-struct Uses {
-  std::map<std::string, std::set<std::string>> present;                       // Deployments, by a name or a version.
-  std::map<std::pair<std::string, std::string>, std::set<std::string>> live;  // The same, by a node's id too.
+struct AssetUsers {
+  std::map<std::string, std::set<std::string>> present;  // The deployments that use a name or a version.
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> live;  // Likewise for running ranks, by node id.
   std::set<std::string> past;                                                 // The versions that history needs.
 };
 
@@ -31,8 +30,8 @@ bool stands_for(const std::string& key, const std::string& name) {
   return key == name || (key.starts_with("~/") && name.ends_with(key.substr(1)));
 }
 
-Result<Uses> find_uses(State& state) {
-  Uses uses;
+Result<AssetUsers> find_uses(State& state) {
+  AssetUsers uses;
   for (const auto& [name, workload] : state.cluster().workloads) {
     for (const auto& [number, outcome] : TRY(state.store().outcomes(name))) {
       for (const std::string& version : versions_in(outcome)) uses.past.insert(version);
@@ -53,8 +52,8 @@ Result<Uses> find_uses(State& state) {
   return uses;
 }
 
-// Before anything is removed from any node.
-Result<> check_unused(const core::Cluster& cluster, const Uses& uses, const v1::StockRequest& request,
+// Refuses the whole removal, before any node has begun, if a running rank needs one of the names.
+Result<> check_unused(const core::Cluster& cluster, const AssetUsers& uses, const v1::MaintainAssetsRequest& request,
                       const core::Strings& nodes) {
   for (const auto& [place, users] : uses.live) {
     if (core::has(request.order().names(), place.second) && (request.nodes().empty() || core::has(nodes, place.first)))
@@ -66,16 +65,15 @@ Result<> check_unused(const core::Cluster& cluster, const Uses& uses, const v1::
 
 }  // namespace
 
-Result<> take_stock(Controller& controller, const v1::StockRequest& request, const WorkSink& sink) {
+Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsRequest& request, const WorkSink& sink) {
   v1::Work work;
-  const core::Strings nodes = TRY(choose_workers(controller, request.nodes(), work));
+  const core::Strings nodes = TRY(choose_online_nodes(control, request.nodes(), work));
   v1::Call call;
   v1::MaintenanceRequest& order = *call.mutable_maintenance() = request.order();
-  const Uses uses = TRY(controller.loop.call([&]() -> Result<Uses> {
-    if (order.action() >= v1::MaintenanceRequest::REMOVE) TRY(check_not_held(controller.state));
-    Uses found = TRY(find_uses(controller.state));
-    if (order.action() == v1::MaintenanceRequest::REMOVE)
-      TRY(check_unused(controller.state.cluster(), found, request, nodes));
+  const AssetUsers uses = TRY(control.call([&](State& state) -> Result<AssetUsers> {
+    if (order.action() >= v1::MaintenanceRequest::REMOVE) TRY(check_not_held(state.cluster()));
+    AssetUsers found = TRY(find_uses(state));
+    if (order.action() == v1::MaintenanceRequest::REMOVE) TRY(check_unused(state.cluster(), found, request, nodes));
     return found;
   }));
   for (const auto& [key, users] : uses.present) order.add_keep(key);
@@ -88,8 +86,8 @@ Result<> take_stock(Controller& controller, const v1::StockRequest& request, con
   }
   std::map<std::string, v1::Call> calls;
   for (const std::string& node : nodes) calls[node] = call;
-  fan_out(controller, calls, false, work, [&](v1::Work told) {
-    for (v1::NodeWork& node : *told.mutable_nodes()) {
+  fan_out(control, calls, false, work, [&](v1::Work progress) {
+    for (v1::NodeWork& node : *progress.mutable_nodes()) {
       for (v1::Item& item : *node.mutable_items()) {
         for (const auto& [key, users] : uses.present) {
           if (stands_for(key, order.images() ? item.version() : item.name()))
@@ -99,7 +97,7 @@ Result<> take_stock(Controller& controller, const v1::StockRequest& request, con
           item.add_notes("history needs it");
       }
     }
-    return sink(told);
+    return sink(progress);
   });
   return {};
 }

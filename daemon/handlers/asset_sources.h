@@ -1,17 +1,22 @@
 #pragma once
 
 #include "core/assets/choice.h"
-#include "daemon/control/controller.h"
+#include "daemon/control/control_handle.h"
+#include "daemon/control/fetches.h"
+#include "sparkd/v1/agent.pb.h"
 
-// Tells a node what to get and where from, by asking the others. It keeps nothing, so a controller that starts again
-// loses nothing. Not for the loop's thread.
+// Tells an agent what to fetch and where from, by asking the other nodes. Nothing is stored, so a restart of the
+// controller loses nothing. These functions block, so the loop must not call them.
 namespace sparkd::daemon {
 
-Result<v1::Identification> identify_asset(Controller& controller, const std::string& node,
-                                          const v1::AssetRequest& request);
-Result<v1::Sources> locate_asset(Controller& controller, const std::string& node, const v1::AssetRequest& request);
+// Says which commit, folder content or image the node is to get.
+Result<v1::Identification> identify_asset(const ControlHandle& control, OnLoop<Fetches> fetches,
+                                          const std::string& node, const v1::AssetRequest& request);
+// Says which other nodes offer that content, and grants the node its transfers from them.
+Result<v1::Sources> locate_asset(const ControlHandle& control, OnLoop<Fetches> fetches, const std::string& node,
+                                 const v1::AssetRequest& request);
 
-// What the nodes that answer have. For an image, only those that could run it in place of `node`.
-core::AssetCopies ask_holders(Controller& controller, const std::string& node, const v1::AssetRequest& request);
+// Asks the online nodes for their copies of the asset. For an image, only nodes of the architecture of `node` count.
+core::AssetCopies find_copies(const ControlHandle& control, const std::string& node, const v1::AssetRequest& request);
 
 }  // namespace sparkd::daemon

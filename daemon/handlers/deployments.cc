@@ -12,10 +12,10 @@
 namespace sparkd::daemon {
 namespace {
 
-// What the names in a launch stand for now, where that is not what the deployment was started from.
-core::Strings find_moves(Controller& controller, const std::string& name, const v1::Launch& launch) {
-  const v1::Group target = controller.loop.call([&] {
-    const auto found = core::find_target(controller.state.cluster(), name);
+// Lists the image tags and model branches of the launch that have moved since the deployment was started.
+core::Strings find_moves(const ControlHandle& control, const std::string& name, const v1::Launch& launch) {
+  const v1::Group target = control.read([&](const core::Cluster& cluster) {
+    const auto found = core::find_target(cluster, name);
     return found ? **found : v1::Group();
   });
   if (target.attempt().plan().ranks().empty() || !core::is_live(target.attempt())) return {};
@@ -27,7 +27,7 @@ core::Strings find_moves(Controller& controller, const std::string& name, const 
   if (const std::string& image = spec.sandbox().image();
       outcome.images().contains(node) && (image == launch.sandbox().image() || !launch.node_images().empty())) {
     request.mutable_asset()->mutable_image()->set_name(image);
-    const std::optional<v1::ImagePin> now = core::choose_image(ask_holders(controller, node, request));
+    const std::optional<v1::ImagePin> now = core::choose_image(find_copies(control, node, request));
     if (now && !core::is_same_image(*now, outcome.images().at(node)))
       moves.push_back(fmt::format("image: {} has new content", image));
   }
@@ -35,28 +35,29 @@ core::Strings find_moves(Controller& controller, const std::string& name, const 
       launch.models(0).repository() == spec.models(0).repository() && !launch.models(0).unmanaged()) {
     *request.mutable_asset()->mutable_model() = launch.models(0);
     request.mutable_asset()->set_cache(launch.sandbox().model_cache());
-    const v1::LocalAsset now = core::choose_snapshot(ask_holders(controller, node, request)).value_or(v1::LocalAsset());
+    const v1::LocalAsset now = core::choose_snapshot(find_copies(control, node, request)).value_or(v1::LocalAsset());
     if (now.whole() && now.manifest().commit() != outcome.model_commit())
       moves.push_back(fmt::format("model commit: {:.12} -> {:.12}", outcome.model_commit(), now.manifest().commit()));
   }
   return moves;
 }
 
-// From the first of the ranks' nodes that has the model. Where none has, it is checked once it has been fetched.
-v1::ModelFacts ask_about_model(Controller& controller, const std::string& name, const v1::Launch& launch) {
-  const v1::Group group = controller.loop.call([&] {
-    return controller.state.attempt_inputs()
+// Asks the first of the ranks' nodes that has the model for its facts. If none has it, the fit is checked after the
+// fetch.
+v1::ModelFacts ask_about_model(const ControlHandle& control, const std::string& name, const v1::Launch& launch) {
+  const v1::Group group = control.call([&](State& state) {
+    return state.attempt_inputs()
         .and_then([&](const core::AttemptInputs& inputs) {
-          return core::place_trial(controller.state.cluster(), name, name, launch, inputs);
+          return core::place_trial(state.cluster(), name, name, launch, inputs);
         })
         .value_or(v1::Group());
   });
-  constexpr std::chrono::milliseconds kPatience{3000};
+  constexpr std::chrono::milliseconds kTimeout{3000};
   for (int rank = 0; rank < group.nodes_size(); ++rank) {
     v1::Call call;
-    call.set_deadline_ms(kPatience.count());
+    call.set_deadline_ms(kTimeout.count());
     *call.mutable_describe_model() = group.attempt().plan().ranks(rank).spec();
-    const std::optional<v1::CallReply> reply = RemoteCall(controller, group.nodes(rank), call).next(kPatience);
+    const std::optional<v1::CallReply> reply = AgentCall(control, group.nodes(rank), call).next(kTimeout);
     if (!reply) break;
     if (reply->model().ByteSizeLong() > 0) return reply->model();
   }
@@ -70,8 +71,9 @@ Result<core::Resolved> with_own_port(State& state, const v1::RunRequest& request
   return core::with_own_port(state.cluster(), TRY(submission_of(state, request)), current, std::move(resolved));
 }
 
-Result<core::Resolved> with_own_port(Controller& controller, const v1::RunRequest& request, core::Resolved resolved) {
-  return controller.loop.call([&] { return with_own_port(controller.state, request, std::move(resolved)); });
+Result<core::Resolved> with_own_port(const ControlHandle& control, const v1::RunRequest& request,
+                                     core::Resolved resolved) {
+  return control.call([&](State& state) { return with_own_port(state, request, std::move(resolved)); });
 }
 
 }  // namespace
@@ -82,21 +84,19 @@ Result<> check_serves(const core::Resolved& resolved) {
                    resolved.launch.recipe_name());
 }
 
-Result<core::Resolved> resolve_request(Controller& controller, const v1::RunRequest& request) {
-  controller.await_nodes();
+Result<core::Resolved> resolve_request(const ControlHandle& control, const v1::RunRequest& request) {
+  control.await_nodes();
   TRY(core::check_name(request.name(), "deployment"));
-  const core::Submission it = TRY(controller.loop.call([&] { return submission_of(controller.state, request); }));
-  return core::resolve(it.bundle, it.tuned,
-                       controller.loop.call([&] { return core::typical_node(controller.state.cluster()); }),
-                       it.insists_on_tuned);
+  const core::Submission it = TRY(control.call(submission_of, request));
+  return core::resolve(it.bundle, it.tuned, control.read(core::typical_node), it.insists_on_tuned);
 }
 
-Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(with_own_port(controller, request, TRY(resolve_request(controller, request))));
-  const v1::ModelFacts model = ask_about_model(controller, request.name(), resolved.launch);
-  return controller.loop.call([&]() -> Result<v1::PlanReply> {
-    const core::Cluster& cluster = controller.state.cluster();
-    core::AttemptInputs inputs = TRY(controller.state.attempt_inputs());
+Result<v1::PlanReply> plan_deployment(const ControlHandle& control, const v1::RunRequest& request) {
+  const core::Resolved resolved = TRY(with_own_port(control, request, TRY(resolve_request(control, request))));
+  const v1::ModelFacts model = ask_about_model(control, request.name(), resolved.launch);
+  return control.call([&](State& state) -> Result<v1::PlanReply> {
+    const core::Cluster& cluster = state.cluster();
+    core::AttemptInputs inputs = TRY(state.attempt_inputs());
     inputs.serving = resolved.serving;
     const v1::Group group = TRY(core::place_group(cluster, request.name(), resolved.launch, inputs));
     v1::PlanReply reply;
@@ -116,23 +116,25 @@ Result<v1::PlanReply> plan_deployment(Controller& controller, const v1::RunReque
   });
 }
 
-Result<core::Resolved> resolve_uploaded(Controller& controller, const v1::RunRequest& request) {
-  core::Resolved resolved = TRY(resolve_request(controller, request));
-  for (const auto* blobs : {&request.bundle().mods(), &request.bundle().copies(), &request.tuned().files()}) {
-    for (const v1::Blob& blob : *blobs) {
-      if (!controller.blobs.has(blob.digest()))
+Result<core::Resolved> resolve_uploaded(const ControlHandle& control, const platform::BlobStore& blobs,
+                                        const v1::RunRequest& request) {
+  core::Resolved resolved = TRY(resolve_request(control, request));
+  for (const auto* files : {&request.bundle().mods(), &request.bundle().copies(), &request.tuned().files()}) {
+    for (const v1::Blob& blob : *files) {
+      if (!blobs.has(blob.digest()))
         return bad_input("it has not been uploaded", "send it with PutBlob first", blob.name());
     }
   }
   return resolved;
 }
 
-Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequest& request) {
-  const core::Resolved asked = TRY(resolve_uploaded(controller, request));
+Result<v1::IntentReply> run_deployment(const ControlHandle& control, const platform::BlobStore& blobs,
+                                       const v1::RunRequest& request) {
+  const core::Resolved asked = TRY(resolve_uploaded(control, blobs, request));
   TRY(check_serves(asked));
-  const v1::ModelFacts model = ask_about_model(controller, request.name(), asked.launch);
-  const core::Strings moves = find_moves(controller, request.name(), asked.launch);
-  return with_state(controller, [&](State& state) -> Result<v1::IntentReply> {
+  const v1::ModelFacts model = ask_about_model(control, request.name(), asked.launch);
+  const core::Strings moves = find_moves(control, request.name(), asked.launch);
+  return control.change([&](State& state) -> Result<v1::IntentReply> {
     const core::Resolved resolved = TRY(with_own_port(state, request, asked));
     v1::IntentReply reply = TRY(carry_out(state, {request, resolved, moves, model}));
     for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
@@ -140,48 +142,44 @@ Result<v1::IntentReply> run_deployment(Controller& controller, const v1::RunRequ
   });
 }
 
-Result<v1::RunDiff> diff_deployment(Controller& controller, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(with_own_port(controller, request, TRY(resolve_request(controller, request))));
+Result<v1::RunDiff> diff_deployment(const ControlHandle& control, const v1::RunRequest& request) {
+  const core::Resolved resolved = TRY(with_own_port(control, request, TRY(resolve_request(control, request))));
   TRY(check_serves(resolved));
-  const core::Strings moves = find_moves(controller, request.name(), resolved.launch);
-  return controller.loop.call([&] { return diff_of(controller.state, {request, resolved, moves, {}}); });
+  const core::Strings moves = find_moves(control, request.name(), resolved.launch);
+  return control.call([&](State& state) { return diff_of(state, {request, resolved, moves, {}}); });
 }
 
-Result<v1::Explanation> explain_deployment(Controller& controller, const std::string& name) {
-  controller.await_nodes();
-  return controller.loop.call([&]() -> Result<v1::Explanation> {
-    const v1::ClusterStatus status = controller.status();
+Result<v1::Explanation> explain_deployment(const ControlHandle& control, const std::string& name) {
+  control.await_nodes();
+  const v1::ClusterStatus status = control.status();
+  return control.call([&](const State& state) -> Result<v1::Explanation> {
     const auto found = std::ranges::find(status.workloads(), name, &v1::WorkloadStatus::name);
     if (found == status.workloads().end()) {
-      TRY(core::find_target(controller.state.cluster(), name));
+      TRY(core::find_target(state.cluster(), name));
       return bad_input(name + " is not a deployment", "`sparkd status` lists the deployments");
     }
     v1::Explanation explanation;
     *explanation.mutable_status() = *found;
-    if (const auto& all = controller.state.cluster().workloads; all.contains(name))
+    if (const auto& all = state.cluster().workloads; all.contains(name))
       explanation.mutable_incidents()->Assign(all.at(name).incidents().rbegin(), all.at(name).incidents().rend());
     return explanation;
   });
 }
 
-Result<v1::IntentReply> start_deployment(Controller& controller, const std::string& name) {
-  return with_state(controller, [&](State& state) { return begin_again(state, name, core::start_workload); });
+Result<v1::IntentReply> start_deployment(State& state, const std::string& name) {
+  return begin_again(state, name, core::start_workload);
 }
 
-Result<v1::IntentReply> restart_deployment(Controller& controller, const std::string& name) {
-  return with_state(controller, [&](State& state) { return begin_again(state, name, core::restart_workload); });
+Result<v1::IntentReply> restart_deployment(State& state, const std::string& name) {
+  return begin_again(state, name, core::restart_workload);
 }
 
-Result<v1::IntentReply> stop_deployment(Controller& controller, const std::string& name) {
-  return with_state(controller, [&](State& state) -> Result<v1::IntentReply> {
-    return apply(state, TRY(core::stop_workload(state.cluster(), name)));
-  });
+Result<v1::IntentReply> stop_deployment(State& state, const std::string& name) {
+  return apply(state, TRY(core::stop_workload(state.cluster(), name)));
 }
 
-Result<v1::IntentReply> remove_deployment(Controller& controller, const std::string& name) {
-  return with_state(controller, [&](State& state) -> Result<v1::IntentReply> {
-    return apply(state, TRY(core::remove_workload(state.cluster(), name)));
-  });
+Result<v1::IntentReply> remove_deployment(State& state, const std::string& name) {
+  return apply(state, TRY(core::remove_workload(state.cluster(), name)));
 }
 
 }  // namespace sparkd::daemon

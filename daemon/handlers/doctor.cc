@@ -2,7 +2,6 @@
 
 #include "core/doctor/report.h"
 #include "daemon/control/agent_call.h"
-#include "daemon/handlers/intents.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -10,60 +9,53 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The node read its clock at some moment between the two of ours.
+// Returns the smallest offset that explains the times: the node read its clock at some moment between the two of ours.
 std::chrono::milliseconds least_offset(int64_t asked_ms, int64_t theirs_ms, int64_t answered_ms) {
   return std::chrono::milliseconds(theirs_ms - std::clamp(theirs_ms, asked_ms, std::max(asked_ms, answered_ms)));
 }
 
 }  // namespace
 
-core::DoctorInput visit_nodes(Controller& controller) {
-  controller.await_nodes();
-  core::DoctorInput patient;
-  std::map<std::string, std::string> ids;  // By name.
-  controller.loop.call([&] {
-    for (const std::string& id : controller.state.cluster().online_nodes()) {
-      const std::string& name = controller.state.cluster().node(id).node.name();
-      const Result<> able = controller.sessions.require(id, "fabric");
-      if (able) ids[name] = id;
-      if (!able) patient.visits[name] = {Failure(able.error())};
-    }
+core::DoctorInput gather_checkups(const ControlHandle& control) {
+  control.await_nodes();
+  core::DoctorInput input;
+  std::map<std::string, std::string> ids;  // The key is a node's name.
+  control.read([&](const core::Cluster& cluster) {
+    for (const std::string& id : cluster.online_nodes()) ids[cluster.node(id).node.name()] = id;
   });
   v1::Call request;
   request.mutable_examine();
   const int64_t asked_ms = platform::unix_ms();
   const auto deadline = platform::monotonic_time() + 3s;
-  std::map<std::string, RemoteCall> calls;
-  for (const auto& [name, id] : ids) calls.try_emplace(name, controller, id, request);
+  std::map<std::string, AgentCall> calls;
+  for (const auto& [name, id] : ids) calls.try_emplace(name, control, id, request);
   for (auto& [name, call] : calls) {
-    core::NodeCheckup& visit = patient.visits[name];
+    core::NodeCheckup& visit = input.visits[name];
     visit.checkup = call.await(deadline - platform::monotonic_time()).map(&v1::CallReply::checkup);
     if (visit.checkup) visit.clock_ahead = least_offset(asked_ms, visit.checkup->unix_ms(), platform::unix_ms());
   }
-  patient.status = controller.loop.call([&] { return controller.status(); });
-  for (v1::NodeStatus& node : *patient.status.mutable_nodes()) {
+  input.status = control.status();
+  for (v1::NodeStatus& node : *input.status.mutable_nodes()) {
     // A node that has come or gone meanwhile is judged as it was.
-    node.set_online(patient.visits.contains(node.name()));
-    if (!patient.checkup_of(node.name()).has_report()) continue;
-    *node.mutable_inventory() = patient.checkup_of(node.name()).report().inventory();
-    *node.mutable_health() = patient.checkup_of(node.name()).report().health();
+    node.set_online(input.visits.contains(node.name()));
+    if (!input.checkup_of(node.name()).has_report()) continue;
+    *node.mutable_inventory() = input.checkup_of(node.name()).report().inventory();
+    *node.mutable_health() = input.checkup_of(node.name()).report().health();
   }
-  return patient;
+  return input;
 }
 
-Result<v1::Examination> examine_cluster(Controller& controller, const v1::ExamineRequest& request) {
-  constexpr uint32_t kEventsTold = 60;
-  const core::DoctorInput patient = visit_nodes(controller);
-  const std::vector<v1::Check> checks = core::run_checks(patient);
+Result<v1::Examination> examine_cluster(const ControlHandle& control, const Path& state_folder,
+                                        const v1::ExamineRequest& request) {
+  constexpr uint32_t kEventsReported = 60;
+  const core::DoctorInput input = gather_checkups(control);
+  const std::vector<v1::Check> checks = core::run_checks(input);
   v1::Examination examination;
   examination.mutable_checks()->Assign(checks.begin(), checks.end());
   if (!request.with_report()) return examination;
   // Events and statuses have each deployment's own secrets masked already.
-  TRY(controller.loop.call([&]() -> Result<> {
-    const std::vector<v1::Event> events = TRY(controller.state.store().events("", 0, kEventsTold));
-    examination.set_report(core::report_of(patient, checks, events, TRY(controller.state.masker())));
-    return {};
-  }));
+  const std::vector<v1::Event> events = TRY(TRY(Store::open_read_only(state_folder)).events("", 0, kEventsReported));
+  examination.set_report(core::report_of(input, checks, events, TRY(control.call(&State::masker))));
   return examination;
 }
 

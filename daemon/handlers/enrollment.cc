@@ -4,7 +4,7 @@
 
 #include "core/model/join_token.h"
 #include "core/model/names.h"
-#include "core/text/ipv4.h"
+#include "daemon/control/addresses.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 #include "platform/state_folders.h"
@@ -38,22 +38,6 @@ Result<> add_node(State& state, const v1::Node& node) {
 
 }  // namespace
 
-std::vector<std::string> reachable_addresses(const platform::Endpoint& listen) {
-  constexpr size_t kMostAddresses = 8;
-  if (listen.host != "0.0.0.0") return {listen.host};
-  std::vector<platform::LocalAddress> local = platform::local_addresses();
-  std::ranges::stable_partition(local, [](const platform::LocalAddress& it) {
-    return !platform::exists(Path("/sys/class/net") / it.interface / "device/infiniband");
-  });
-  std::vector<std::string> addresses;
-  for (const platform::LocalAddress& address : local) {
-    if (address.up && !core::is_loopback(address.ip) && addresses.size() < kMostAddresses)
-      addresses.push_back(address.ip);
-  }
-  if (addresses.empty()) addresses.emplace_back("127.0.0.1");
-  return addresses;
-}
-
 Result<platform::Credentials> load_authority(const Path& state_folder, bool must_exist) {
   const Path key_file = state_folder / platform::kAuthorityKeyFile;
   const Path certificate_file = state_folder / platform::kAuthorityFile;
@@ -73,8 +57,8 @@ Result<platform::Credentials> load_authority(const Path& state_folder, bool must
   return authority;
 }
 
-Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& authority,
-                                    const platform::Endpoint& listen, const v1::TokenRequest& request) {
+Result<v1::TokenReply> create_token(State& state, const Authority& authority, const platform::Endpoint& listen,
+                                    const v1::TokenRequest& request) {
   if (request.ttl_seconds() == 0 || request.uses() == 0) {
     return bad_input("a token needs a lifetime and at least one use", "give --ttl and --uses values above zero");
   }
@@ -84,17 +68,17 @@ Result<v1::TokenReply> create_token(Store& store, const platform::Credentials& a
   v1::TokenReply reply;
   reply.set_token(core::encode_token(token));
   reply.set_expires_unix_ms(platform::unix_ms() + (int64_t{1000} * request.ttl_seconds()));
-  TRY(store.add_token({platform::sha256_hex(token.secret), reply.expires_unix_ms(), request.uses()}));
+  TRY(state.store().add_token({platform::sha256_hex(token.secret), reply.expires_unix_ms(), request.uses()}));
   return reply;
 }
 
-Result<v1::JoinReply> admit_node(State& state, const Authority& authority, const v1::JoinRequest& request) {
+Result<v1::JoinReply> enroll_node(State& state, const Authority& authority, const v1::JoinRequest& request) {
   v1::Node node;
   node.set_token_hash(platform::sha256_hex(request.secret()));
   node.set_key_fingerprint(TRY(platform::requested_key_fingerprint(request.certificate_request())));
   const auto& nodes = state.cluster().nodes;
   const auto namesake = std::ranges::find(nodes, request.name(), [](const auto& it) { return it.second.node.name(); });
-  // The same key and token again: the first reply was lost.
+  // A node that comes again with the same key and token has lost the first reply.
   const bool repeated = namesake != nodes.end() && namesake->second.node.key_fingerprint() == node.key_fingerprint() &&
                         namesake->second.node.token_hash() == node.token_hash();
   if (!repeated) {
@@ -127,7 +111,7 @@ Error not_a_member() {
       .value();
 }
 
-Result<> readmit_node(State& state, const std::string& id, const v1::Hello& hello) {
+Result<> reenroll_node(State& state, const std::string& id, const v1::Hello& hello) {
   if (!state.cluster().held || state.cluster().removed_nodes.contains(id))
     return fail("the cluster is not being restored, or has removed this node");
   TRY(core::check_name(hello.name(), "node"));

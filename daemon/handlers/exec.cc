@@ -18,8 +18,7 @@ struct Destination {
   v1::Call call;
 };
 
-Result<Destination> find_rank(const Controller& controller, const v1::ExecRequest::Start& start) {
-  const core::Cluster& cluster = controller.state.cluster();
+Result<Destination> find_rank(const core::Cluster& cluster, const v1::ExecRequest::Start& start) {
   TRY(core::check_not_orphaned(cluster, start.name()));
   const v1::Group* group = TRY(core::find_target(cluster, start.name()));
   if (const v1::Group* serving = core::find_group(cluster.workloads.at(start.name()), v1::Group::PREDECESSOR))
@@ -34,7 +33,7 @@ Result<Destination> find_rank(const Controller& controller, const v1::ExecReques
   if (rank == ranks.end()) return core::no_such_rank(start.name(), start.rank(), ranks.size());
   Destination destination{group->nodes(static_cast<int>(rank - ranks.begin()))};
   destination.place = fmt::format("rank {} on {}", start.rank(), cluster.node(destination.node_id).node.name());
-  TRY(at(destination.place, controller.sessions.require(destination.node_id, "exec")));
+  TRY(at(destination.place, check_online(cluster.node(destination.node_id))));
   v1::Call::Exec& exec = *destination.call.mutable_exec();
   exec.set_group(group->id());
   exec.set_attempt(group->attempt().id());
@@ -45,7 +44,7 @@ Result<Destination> find_rank(const Controller& controller, const v1::ExecReques
   return destination;
 }
 
-Result<> relay_output(RemoteCall& call, const ExecPeer& peer) {
+Result<> relay_output(AgentCall& call, const ExecPeer& peer) {
   while (!call.finished() && !peer.gone()) {
     const std::optional<v1::CallReply> reply = call.next(100ms);
     if (reply && reply->has_fault()) return Failure(core::to_error(reply->fault()));
@@ -56,9 +55,9 @@ Result<> relay_output(RemoteCall& call, const ExecPeer& peer) {
 
 }  // namespace
 
-Result<> relay_exec(Controller& controller, const v1::ExecRequest::Start& start, const ExecPeer& peer) {
-  const Destination destination = TRY(controller.loop.call([&] { return find_rank(controller, start); }));
-  RemoteCall call(controller, destination.node_id, destination.call);
+Result<> relay_exec(const ControlHandle& control, const v1::ExecRequest::Start& start, const ExecPeer& peer) {
+  const Destination destination = TRY(control.read(find_rank, start));
+  AgentCall call(control, destination.node_id, destination.call);
   const std::future<void> reader = std::async(std::launch::async, [&] {
     while (const std::optional<v1::ExecInput> input = peer.read()) call.inputs().push(*input);
   });

@@ -2,19 +2,19 @@
 
 #include <functional>
 
-#include "daemon/control/controller.h"
+#include "daemon/control/control_handle.h"
 
 namespace sparkd::daemon {
 
-// The client's end of a command.
+// The client's end of a command that `exec` or `shell` runs.
 struct ExecPeer {
-  std::function<std::optional<v1::ExecInput>()> read;  // Nothing once the client has gone or has sent all.
+  std::function<std::optional<v1::ExecInput>()> read;  // Returns nothing once the client is gone or done.
   std::function<bool(const v1::ExecOutput&)> write;
   std::function<bool()> gone;
   std::function<void()> cancel;  // Makes `read` return.
 };
 
-// Relays between the client and the rank's agent until the command has ended. Not for the loop's thread.
-Result<> relay_exec(Controller& controller, const v1::ExecRequest::Start& start, const ExecPeer& peer);
+// Relays between the client and the rank's agent until the command has ended. Blocks, so the loop must not call it.
+Result<> relay_exec(const ControlHandle& control, const v1::ExecRequest::Start& start, const ExecPeer& peer);
 
 }  // namespace sparkd::daemon

@@ -4,15 +4,15 @@
 #include "core/experiments/setup.h"
 #include "core/experiments/tuning_target.h"
 #include "core/plan/changes.h"
-#include "daemon/experiments/variant_engine.h"
-#include "daemon/handlers/intents.h"
+#include "daemon/handlers/deployments.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
 namespace {
 
-// What a deployment served then may not be what it serves now, so the copy has only the bundle.
-Result<> copy_source(const Registry& registry, v1::Variant& variant) {
+// Copies a variant of an earlier experiment. Its deployment may serve something else by now, so only the bundle is
+// kept.
+Result<> copy_source(const ExperimentRegistry& registry, v1::Variant& variant) {
   const core::Strings parts = core::split(variant.source(), '/');
   const v1::Experiment& source = *TRY(registry.find(parts.front()));
   v1::Variant copy = source.variants(TRY(core::find_variant(source, parts.back())));
@@ -26,9 +26,9 @@ Result<> copy_source(const Registry& registry, v1::Variant& variant) {
   return {};
 }
 
-Result<> complete_variant(Controller& controller, v1::Variant& variant) {
-  const core::Cluster& cluster = controller.state.cluster();
-  if (!variant.source().empty()) TRY(copy_source(controller.experiments, variant));
+Result<> complete_variant(State& state, const ExperimentRegistry& registry, v1::Variant& variant) {
+  const core::Cluster& cluster = state.cluster();
+  if (!variant.source().empty()) TRY(copy_source(registry, variant));
   if (const std::string& name = variant.deployment(); !name.empty()) {
     const v1::Group& group = *TRY(core::find_target(cluster, name));
     if (!core::is_active(group) || cluster.workloads.at(name).kind() != v1::Workload::SERVICE)
@@ -37,21 +37,23 @@ Result<> complete_variant(Controller& controller, v1::Variant& variant) {
   for (const std::string& node : variant.tool_options().nodes()) TRY(at("--node", core::find_node(cluster, node)));
   TRY(core::tool_launch({}, variant.tool_options(), v1::Point::LLAMA_BENCHY));
   if (variant.has_tuned()) return {};
-  for (const v1::Blob& file : TRY(controller.state.store().tuned())) *variant.mutable_tuned()->add_files() = file;
+  for (const v1::Blob& file : TRY(state.store().tuned())) *variant.mutable_tuned()->add_files() = file;
   return {};
 }
 
-Result<v1::Launch> launch_of(Controller& controller, const v1::Tuning& tuning) {
+Result<v1::Launch> launch_of(const ControlHandle& control, const platform::BlobStore& blobs, const v1::Tuning& tuning) {
   v1::Variant variant;
   *variant.mutable_bundle() = tuning.bundle();
-  return TRY(resolve_variant(controller, variant)).launch;
+  return TRY(resolve_variant(control, blobs, variant)).launch;
 }
 
-// The name of one that has been asked for the same, and has not come to its end.
-std::string find_unfinished(Controller& controller, const v1::Experiment& wanted, const v1::Launch& launch) {
-  const std::vector<v1::Experiment> unfinished = controller.loop.call([&] {
+// Returns the name of an unfinished tuning that was asked to do the same, or an empty string.
+std::string find_unfinished(const ControlHandle& control, const platform::BlobStore& blobs,
+                            OnLoop<ExperimentRegistry> registry, const v1::Experiment& wanted,
+                            const v1::Launch& launch) {
+  const std::vector<v1::Experiment> unfinished = registry.call([&](const ExperimentRegistry& experiments) {
     std::vector<v1::Experiment> found;
-    for (const auto& [name, it] : controller.experiments.all()) {
+    for (const auto& [name, it] : experiments.all()) {
       const bool has_work = !core::has_ended(it) || !it.tuning().configs().empty() ||
                             (it.phase() == v1::Experiment::STOPPED && !it.tuning().digest().empty());
       if (it.has_tuning() && has_work && (wanted.name().empty() || wanted.name() == name)) found.push_back(it);
@@ -60,7 +62,7 @@ std::string find_unfinished(Controller& controller, const v1::Experiment& wanted
   });
   const v1::Tuning& asked = wanted.tuning();
   for (const v1::Experiment& other : unfinished) {
-    const Result<v1::Launch> own = launch_of(controller, other.tuning());
+    const Result<v1::Launch> own = launch_of(control, blobs, other.tuning());
     if (own && core::describe_changes(*own, launch).empty() &&
         std::ranges::equal(asked.asked_batch_sizes(), other.tuning().asked_batch_sizes()) &&
         (!asked.has_tuner() || asked.tuner().digest() == other.tuning().tuner().digest()))
@@ -69,8 +71,8 @@ std::string find_unfinished(Controller& controller, const v1::Experiment& wanted
   return "";
 }
 
-// How to go on may have changed, but not what has been timed.
-v1::Experiment with_new_wishes(v1::Experiment earlier, const v1::Experiment& wanted) {
+// A resumed tuning takes the new request's options, and keeps its timings.
+v1::Experiment with_new_options(v1::Experiment earlier, const v1::Experiment& wanted) {
   if (!earlier.tuning().digest().empty()) return earlier;
   *earlier.mutable_tuning()->mutable_nodes() = wanted.tuning().nodes();
   earlier.mutable_tuning()->set_config_timeout_s(wanted.tuning().config_timeout_s());
@@ -79,26 +81,26 @@ v1::Experiment with_new_wishes(v1::Experiment earlier, const v1::Experiment& wan
   return earlier;
 }
 
-Result<> complete_tuning(Controller& controller, v1::Experiment& experiment) {
-  const core::Cluster& cluster = controller.state.cluster();
+Result<> complete_tuning(const core::Cluster& cluster, const ExperimentRegistry& registry, v1::Experiment& experiment) {
   for (std::string& node : *experiment.mutable_tuning()->mutable_nodes())
     node = TRY(at("--worker", core::find_node(cluster, node)));
-  if (controller.experiments.next() != nullptr || !core::idle_nodes(cluster, experiment).empty()) return {};
+  if (!registry.is_idle() || !core::idle_nodes(cluster, experiment).empty()) return {};
   return fail("no node is idle, and whatever else runs on one would spoil its timings",
               "`sparkd status` shows what to stop");
 }
 
-Result<v1::ExperimentStatus> store_new(Controller& controller, v1::Experiment experiment) {
-  Registry& registry = controller.experiments;
-  if (registry.all().size() >= Registry::kMostExperiments)
-    return fail(fmt::format("there are {} benchmarks and tunings, which is the limit", Registry::kMostExperiments),
-                "remove some with `sparkd bench rm`");
+Result<v1::ExperimentStatus> store_new(const core::Cluster& cluster, ExperimentRegistry& registry,
+                                       v1::Experiment experiment) {
+  if (registry.all().size() >= ExperimentRegistry::kMaxExperiments)
+    return fail(
+        fmt::format("there are {} benchmarks and tunings, which is the limit", ExperimentRegistry::kMaxExperiments),
+        "remove some with `sparkd bench rm`");
   uint32_t number = 1;
   for (const auto& [name, other] : registry.all()) number = std::max(number, other.number() + 1);
   const auto is_taken = [&] {
-    return registry.all().contains(experiment.name()) ||
-           std::ranges::any_of(controller.state.cluster().workloads,
-                               [&](const auto& it) { return core::is_made_by(experiment, it.first); });
+    return registry.all().contains(experiment.name()) || std::ranges::any_of(cluster.workloads, [&](const auto& it) {
+             return core::is_made_by(experiment, it.first);
+           });
   };
   if (!experiment.name().empty() && is_taken())
     return bad_input(fmt::format("the name {} is taken", experiment.name()),
@@ -111,7 +113,7 @@ Result<v1::ExperimentStatus> store_new(Controller& controller, v1::Experiment ex
   return registry.status(registry.all().at(experiment.name()));
 }
 
-Result<> steer(Registry& registry, v1::Experiment experiment, v1::Experiment::Goal goal) {
+Result<> steer(ExperimentRegistry& registry, v1::Experiment experiment, v1::Experiment::Goal goal) {
   if (goal == v1::Experiment::GO_ON) {
     if (experiment.goal() != v1::Experiment::GO_ON && !core::has_ended(experiment))
       return fail(experiment.name() + " is still stopping", "try again in a moment");
@@ -130,53 +132,60 @@ Result<> steer(Registry& registry, v1::Experiment experiment, v1::Experiment::Go
 
 }  // namespace
 
-Result<v1::ExperimentStatus> submit_experiment(Controller& controller, const v1::Experiment& request) {
+Result<v1::ExperimentStatus> submit_experiment(const ControlHandle& control, const platform::BlobStore& blobs,
+                                               OnLoop<ExperimentRegistry> registry, const v1::Experiment& request) {
   v1::Experiment experiment = TRY(core::accept_experiment(request));
-  Registry& registry = controller.experiments;
   for (const std::string& digest : core::digests_of(experiment)) {
-    if (!controller.blobs.has(digest))
-      return bad_input("a file has not been uploaded", "send it with PutBlob first", digest);
+    if (!blobs.has(digest)) return bad_input("a file has not been uploaded", "send it with PutBlob first", digest);
   }
   for (v1::Variant& variant : *experiment.mutable_variants()) {
-    TRY(with_state(controller, [&](State& /*state*/) { return complete_variant(controller, variant); }));
+    TRY(control.change([&](State& state) { return complete_variant(state, *registry, variant); }));
     if (!experiment.has_tuning() && variant.deployment().empty() && variant.url().empty())
-      TRY(at(variant.label(), resolve_variant(controller, variant)));
+      TRY(at(variant.label(), resolve_variant(control, blobs, variant)));
   }
   std::string unfinished;
   if (experiment.has_tuning()) {
-    const v1::Launch launch = TRY(launch_of(controller, experiment.tuning()));
+    const v1::Launch launch = TRY(launch_of(control, blobs, experiment.tuning()));
     TRY(at(launch.recipe_name(), core::check_tunable(launch)));
-    unfinished = find_unfinished(controller, experiment, launch);
+    unfinished = find_unfinished(control, blobs, registry, experiment, launch);
   }
-  return with_state(controller, [&](State& /*state*/) -> Result<v1::ExperimentStatus> {
-    if (experiment.has_tuning()) TRY(complete_tuning(controller, experiment));
-    if (unfinished.empty()) return store_new(controller, experiment);
-    TRY(steer(registry, with_new_wishes(*TRY(registry.find(unfinished)), experiment), v1::Experiment::GO_ON));
-    return registry.status(registry.all().at(unfinished));
+  return control.change([&](State& state) -> Result<v1::ExperimentStatus> {
+    if (experiment.has_tuning()) TRY(complete_tuning(state.cluster(), *registry, experiment));
+    if (unfinished.empty()) return store_new(state.cluster(), *registry, experiment);
+    TRY(steer(*registry, with_new_options(*TRY(registry->find(unfinished)), experiment), v1::Experiment::GO_ON));
+    return registry->status(registry->all().at(unfinished));
   });
 }
 
-Result<v1::Experiment> get_experiment(Controller& controller, const std::string& name) {
-  return controller.loop.call([&] {
-    return controller.experiments.find(name).map([](const v1::Experiment* it) { return core::without_secrets(*it); });
-  });
+Result<v1::Experiment> get_experiment(const ExperimentRegistry& registry, const std::string& name) {
+  return core::without_secrets(*TRY(registry.find(name)));
 }
 
-Result<v1::Experiments> list_experiments(Controller& controller, const std::string& name) {
-  return controller.loop.call([&]() -> Result<v1::Experiments> {
-    const Registry& registry = controller.experiments;
-    const std::vector<v1::ExperimentStatus> all =
-        name.empty() ? registry.statuses() : std::vector(1, registry.status(*TRY(registry.find(name))));
-    v1::Experiments reply;
-    reply.mutable_experiments()->Assign(all.begin(), all.end());
-    return reply;
-  });
+Result<v1::Experiments> list_experiments(const ExperimentRegistry& registry, const std::string& name) {
+  const std::vector<v1::ExperimentStatus> all =
+      name.empty() ? registry.statuses() : std::vector(1, registry.status(*TRY(registry.find(name))));
+  v1::Experiments reply;
+  reply.mutable_experiments()->Assign(all.begin(), all.end());
+  return reply;
 }
 
-Result<> steer_experiment(Controller& controller, const v1::SteerRequest& request) {
-  return with_state(controller, [&](State& /*state*/) -> Result<> {
-    return steer(controller.experiments, *TRY(controller.experiments.find(request.name())), request.goal());
-  });
+Result<> steer_experiment(ExperimentRegistry& registry, const v1::SteerRequest& request) {
+  return steer(registry, *TRY(registry.find(request.name())), request.goal());
+}
+
+v1::RunRequest request_for(const v1::Variant& variant, const std::string& name) {
+  v1::RunRequest request;
+  request.set_name(name);
+  *request.mutable_bundle() = variant.bundle();
+  *request.mutable_tuned() = variant.tuned();
+  return request;
+}
+
+Result<core::Resolved> resolve_variant(const ControlHandle& control, const platform::BlobStore& blobs,
+                                       const v1::Variant& variant) {
+  core::Resolved resolved = TRY(resolve_uploaded(control, blobs, request_for(variant, "variant")));
+  TRY(check_serves(resolved));
+  return resolved;
 }
 
 }  // namespace sparkd::daemon

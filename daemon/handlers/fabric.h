@@ -2,18 +2,21 @@
 
 #include <functional>
 
-#include "daemon/control/controller.h"
+#include "core/health/link_monitor.h"
+#include "daemon/control/control_handle.h"
 
-// Not for the loop's thread.
+// The handlers of `sparkd fabric`. They block, so the loop must not call them.
 namespace sparkd::daemon {
 
-Result<v1::FabricSetup> set_up_fabric(Controller& controller, const v1::SetupRequest& request);
+Result<v1::FabricSetup> set_up_fabric(const ControlHandle& control, const v1::SetupRequest& request);
 
+// The client's end of a test of the links.
 struct LinkSink {
-  std::function<void(const v1::LinkResult&)> write;
+  std::function<bool(const v1::LinkResult&)> write;
   std::function<bool()> cancelled;
 };
-// One link after the other. Each result is remembered by its sender's node.
-Result<> test_links(Controller& controller, const v1::LinksRequest& request, const LinkSink& sink);
+// Tests one link after another, and stores each result with the node that sent.
+Result<> test_links(const ControlHandle& control, OnLoop<core::LinkMonitor> links, const v1::LinksRequest& request,
+                    const LinkSink& sink);
 
 }  // namespace sparkd::daemon

@@ -20,34 +20,35 @@ v1::NodeWork& entry_for(v1::Work& work, const std::string& name) {
   return entry;
 }
 
-class Follower {
+// One node's call, whose replies are merged into `work`.
+class NodeCall {
  public:
-  Follower(Controller& controller, std::string node, v1::Call call, bool resume, v1::NodeWork& work)
-      : controller_(controller), node_(std::move(node)), call_(std::move(call)), resume_(resume), work_(work) {
+  NodeCall(const ControlHandle& control, std::string node, v1::Call call, bool resume, v1::NodeWork& work)
+      : control_(control), node_(std::move(node)), call_(std::move(call)), resume_(resume), work_(work) {
     work_.set_done(false);
   }
 
   bool done() const { return work_.done(); }
 
-  void step(std::chrono::milliseconds patience) {
-    if (!remote_) remote_ = std::make_unique<RemoteCall>(controller_, node_, call_);
-    for (std::optional<v1::CallReply> reply; !done() && (reply = remote_->next(std::exchange(patience, 0ms)));) {
+  void step(std::chrono::milliseconds timeout) {
+    if (!open_) open_ = std::make_unique<AgentCall>(control_, node_, call_);
+    for (std::optional<v1::CallReply> reply; !done() && (reply = open_->next(std::exchange(timeout, 0ms)));) {
       if (reply->has_fault()) return end(reply->fault());
-      heard_ = Clock::now();
+      last_reply_ = Clock::now();
       if (reply->work().warnings().empty()) work_.clear_transfers();
       work_.MergeFrom(reply->work());
     }
-    if (!done() && remote_->finished())
+    if (!done() && open_->finished())
       end(core::to_fault(unavailable("the connection to the node broke", "check its agent").value()));
   }
 
  private:
   void end(const v1::Fault& fault) {
     const bool lost =
-        remote_->finished() || !controller_.loop.call([&] { return controller_.state.cluster().node(node_).online; });
-    remote_.reset();
+        open_->finished() || !control_.read([&](const core::Cluster& cluster) { return cluster.node(node_).online; });
+    open_.reset();
     work_.clear_transfers();
-    if (resume_ && lost && Clock::now() - heard_ < 60s) {
+    if (resume_ && lost && Clock::now() - last_reply_ < 60s) {
       work_.add_transfers()->set_doing("waiting for the node to come back");
       std::this_thread::sleep_for(100ms);
       return;
@@ -56,53 +57,53 @@ class Follower {
     work_.set_done(true);
   }
 
-  Controller& controller_;
+  const ControlHandle control_;
   const std::string node_;
   const v1::Call call_;
   const bool resume_;
   v1::NodeWork& work_;
-  std::unique_ptr<RemoteCall> remote_;
-  Clock::time_point heard_ = Clock::now();
+  std::unique_ptr<AgentCall> open_;
+  Clock::time_point last_reply_ = Clock::now();
 };
 
 }  // namespace
 
-Result<core::Strings> choose_workers(Controller& controller,
-                                     const google::protobuf::RepeatedPtrField<std::string>& names, v1::Work& work) {
-  controller.await_nodes();
-  return controller.loop.call([&]() -> Result<core::Strings> {
+Result<core::Strings> choose_online_nodes(const ControlHandle& control,
+                                          const google::protobuf::RepeatedPtrField<std::string>& names,
+                                          v1::Work& work) {
+  control.await_nodes();
+  return control.read([&](const core::Cluster& cluster) -> Result<core::Strings> {
     core::Strings ids;
     core::Strings named;
-    for (const std::string& name : names)
-      named.push_back(TRY(at("--node", core::find_node(controller.state.cluster(), name))));
-    for (const auto& [id, view] : controller.state.cluster().nodes) {
+    for (const std::string& name : names) named.push_back(TRY(at("--node", core::find_node(cluster, name))));
+    for (const auto& [id, view] : cluster.nodes) {
       const std::string& name = view.node.name();
       if (!names.empty() && !core::has(named, id)) continue;
-      const Result<> fit = at(name, controller.sessions.require(id, "assets"));
-      if (!names.empty()) TRY(fit);
-      if (fit) ids.push_back(id);
-      if (!fit) entry_for(work, name).add_warnings("left out: " + fit.error().cause);
+      const Result<> online = at(name, check_online(view));
+      if (!names.empty()) TRY(online);
+      if (online) ids.push_back(id);
+      if (!online) entry_for(work, name).add_warnings("left out: " + online.error().cause);
     }
     if (ids.empty()) return fail("no node is online", "see `sparkd status`");
     return ids;
   });
 }
 
-bool fan_out(Controller& controller, const std::map<std::string, v1::Call>& calls, bool resume, v1::Work& work,
+bool fan_out(const ControlHandle& control, const std::map<std::string, v1::Call>& calls, bool resume, v1::Work& work,
              const WorkSink& sink) {
-  std::list<Follower> followers;
+  std::list<NodeCall> node_calls;
   for (const auto& [id, call] : calls) {
-    const std::string name = controller.loop.call([&] { return controller.state.cluster().node(id).node.name(); });
-    followers.emplace_back(controller, id, call, resume, entry_for(work, name));
+    const std::string name = control.read([&](const core::Cluster& cluster) { return cluster.node(id).node.name(); });
+    node_calls.emplace_back(control, id, call, resume, entry_for(work, name));
   }
-  for (Follower& follower : followers) follower.step(0ms);
+  for (NodeCall& node_call : node_calls) node_call.step(0ms);
   do {
-    auto patience = 200ms;
-    for (Follower& follower : followers) {
-      if (!follower.done()) follower.step(std::exchange(patience, 0ms));
+    auto timeout = 200ms;
+    for (NodeCall& node_call : node_calls) {
+      if (!node_call.done()) node_call.step(std::exchange(timeout, 0ms));
     }
     if (!sink(work)) return false;
-  } while (!std::ranges::all_of(followers, &Follower::done));
+  } while (!std::ranges::all_of(node_calls, &NodeCall::done));
   return std::ranges::none_of(work.nodes(), &v1::NodeWork::has_fault);
 }
 

@@ -2,22 +2,24 @@
 
 #include <functional>
 
-#include "core/text/text.h"
-#include "daemon/control/controller.h"
+#include "daemon/control/control_handle.h"
+#include "sparkd/v1/agent.pb.h"
 
-// Work on several nodes for as long as a client's call lasts. Not for the loop's thread.
+// Runs one call on several nodes at once, for as long as the client waits. These functions block, so the loop must not
+// call them.
 namespace sparkd::daemon {
 
-// False once the client has gone.
+// Takes each report of progress. Returns false once the client has gone.
 using WorkSink = std::function<bool(const v1::Work&)>;
 
-// The ids of the named nodes. With no names, of all that are online; `work` is then told of the others.
-Result<core::Strings> choose_workers(Controller& controller,
-                                     const google::protobuf::RepeatedPtrField<std::string>& names, v1::Work& work);
+// Returns the ids of the named nodes, which must be online. With no names it returns all online nodes, and adds a
+// warning about each other node to `work`.
+Result<core::Strings> choose_online_nodes(const ControlHandle& control,
+                                          const google::protobuf::RepeatedPtrField<std::string>& names, v1::Work& work);
 
-// Makes each node's call and tells how they go, until all have ended. With `resume`, a call whose node is lost is made
-// again if that comes back within a minute. False if one has failed.
-bool fan_out(Controller& controller, const std::map<std::string, v1::Call>& calls, bool resume, v1::Work& work,
+// Makes each node's call and reports the progress, until all have ended. With `resume`, a call whose node is lost is
+// made again if the node comes back within a minute. Returns false if a call has failed.
+bool fan_out(const ControlHandle& control, const std::map<std::string, v1::Call>& calls, bool resume, v1::Work& work,
              const WorkSink& sink);
 
 }  // namespace sparkd::daemon

@@ -9,45 +9,46 @@
 namespace sparkd::daemon {
 namespace {
 
-constexpr size_t kMostOfEach = 1000;
+constexpr size_t kMaxAliasesOrKeys = 1000;
 
-v1::GatewayStatus published(Controller& controller, core::EventType type, const std::string& message) {
-  controller.state.record(type, "", message, v1::Event::INFO);
-  controller.desk.publish();
-  return controller.desk.status();
+v1::GatewayStatus record_and_publish(State& state, GatewaySync& gateway, core::EventType type,
+                                     const std::string& message) {
+  state.record(type, "", message, v1::Event::INFO);
+  gateway.publish();
+  return gateway.status();
 }
 
 }  // namespace
 
-Result<v1::GatewayStatus> set_alias(Controller& controller, const v1::Alias& alias) {
-  auto& aliases = controller.desk.directory.aliases;
+Result<v1::GatewayStatus> set_alias(State& state, GatewaySync& gateway, const v1::Alias& alias) {
+  auto& aliases = gateway.config.aliases;
   TRY(core::check_alias(alias));
-  if (aliases.size() >= kMostOfEach && !aliases.contains(alias.name()))
-    return bad_input(fmt::format("there are {} aliases, which is the limit", kMostOfEach), "remove one");
-  TRY(controller.state.store().set_alias(alias));
+  if (aliases.size() >= kMaxAliasesOrKeys && !aliases.contains(alias.name()))
+    return bad_input(fmt::format("there are {} aliases, which is the limit", kMaxAliasesOrKeys), "remove one");
+  TRY(state.store().set_alias(alias));
   aliases[alias.name()] = alias;
-  return published(
-      controller, core::EventType::kAlias,
+  return record_and_publish(
+      state, gateway, core::EventType::kAlias,
       fmt::format("the alias {} stands for {}", alias.name(), alias.url().empty() ? alias.model() : alias.url()));
 }
 
-Result<v1::GatewayStatus> remove_alias(Controller& controller, const std::string& name) {
-  if (!controller.desk.directory.aliases.contains(name))
+Result<v1::GatewayStatus> remove_alias(State& state, GatewaySync& gateway, const std::string& name) {
+  if (!gateway.config.aliases.contains(name))
     return bad_input(fmt::format("there is no alias `{}`", name), "`sparkd alias list` shows them");
-  TRY(controller.state.store().remove_alias(name));
-  controller.desk.directory.aliases.erase(name);
-  return published(controller, core::EventType::kAlias, fmt::format("the alias {} is removed", name));
+  TRY(state.store().remove_alias(name));
+  gateway.config.aliases.erase(name);
+  return record_and_publish(state, gateway, core::EventType::kAlias, fmt::format("the alias {} is removed", name));
 }
 
-Result<v1::ApiKey> create_key(Controller& controller, const std::string& name) {
-  auto& keys = controller.desk.directory.keys;
+Result<v1::ApiKey> create_key(State& state, GatewaySync& gateway, const std::string& name) {
+  auto& keys = gateway.config.keys;
   if (Result<> named = core::check_name(name, "key"); !named)
     return bad_input(named.error().cause, core::replace_all(named.error().remedy, "--name", "it"));
   if (keys.contains(name))
     return bad_input(fmt::format("there is a key `{}` already", name),
                      fmt::format("give another name, or run `sparkd key revoke {}` first", name));
-  if (keys.size() >= kMostOfEach)
-    return bad_input(fmt::format("there are {} keys, which is the limit", kMostOfEach), "revoke one");
+  if (keys.size() >= kMaxAliasesOrKeys)
+    return bad_input(fmt::format("there are {} keys, which is the limit", kMaxAliasesOrKeys), "revoke one");
   // With 192 random bits, a fast hash is as safe as a slow one.
   const std::string secret = "sk-sparkd-" + platform::random_hex(24);
   v1::ApiKey key;
@@ -55,30 +56,29 @@ Result<v1::ApiKey> create_key(Controller& controller, const std::string& name) {
   key.set_hash(platform::sha256_hex(secret));
   key.set_hint(secret.substr(secret.size() - 4));
   key.set_created_unix_ms(platform::unix_ms());
-  TRY(controller.state.store().add_key(key));
+  TRY(state.store().add_key(key));
   keys[name] = key;
-  published(controller, core::EventType::kKey, fmt::format("the key {} is made", name));
+  record_and_publish(state, gateway, core::EventType::kKey, fmt::format("the key {} is made", name));
   key.clear_hash();
   key.set_key(secret);
   return key;
 }
 
-Result<v1::GatewayStatus> revoke_key(Controller& controller, const std::string& name) {
-  if (!controller.desk.directory.keys.contains(name))
+Result<v1::GatewayStatus> revoke_key(State& state, GatewaySync& gateway, const std::string& name) {
+  if (!gateway.config.keys.contains(name))
     return bad_input("there is no key of that name", "`sparkd key list` shows their names");
-  TRY(controller.state.store().remove_key(name));
-  controller.desk.directory.keys.erase(name);
-  return published(controller, core::EventType::kKey, fmt::format("the key {} is revoked", name));
+  TRY(state.store().remove_key(name));
+  gateway.config.keys.erase(name);
+  return record_and_publish(state, gateway, core::EventType::kKey, fmt::format("the key {} is revoked", name));
 }
 
-Result<> relay_chat(Controller& controller, const std::string& body,
+Result<> relay_chat(const ChatEndpoint& endpoint, const std::string& body,
                     const std::function<bool(std::string_view)>& write) {
-  platform::HttpRequest request{.method = "POST", .body = body, .on_data = write};
-  controller.loop.call([&] {
-    request.url = controller.desk.chat_url;
-    request.headers = {"Authorization: Bearer " + controller.desk.chat_key};
-  });
-  const Result<platform::HttpReply> reply = platform::http(request);
+  const Result<platform::HttpReply> reply = platform::http({.method = "POST",
+                                                            .url = endpoint.url,
+                                                            .headers = {"Authorization: Bearer " + endpoint.key},
+                                                            .body = body,
+                                                            .on_data = write});
   if (!reply) return fail("the reply broke off", "see `sparkd events`");
   if (reply->ok()) return {};
   if (reply->status == 404) return bad_input(core::message_in(reply->body), "`sparkd gateway` shows the models");

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "daemon/control/controller.h"
+#include "daemon/control/state.h"
 
-// A deployment's revisions, and the way back to one. All are for the loop alone.
+// A deployment's revisions, and the way back to one. These functions run on the loop.
 namespace sparkd::daemon {
 
 Result<v1::History> history_of(State& state, const std::string& name);

@@ -2,12 +2,6 @@
 
 namespace sparkd::daemon {
 
-Result<> check_not_held(const State& state) {
-  if (!state.cluster().held) return {};
-  return fail("the controller was restored from a backup, and starts and stops nothing until you have confirmed that",
-              "run `sparkd restore` to see what differs, and to confirm");
-}
-
 Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added) {
   v1::IntentReply reply;
   reply.set_attempt(intent.attempt);

@@ -3,28 +3,14 @@
 #include "core/reconcile/intent.h"
 #include "core/reconcile/on_demand.h"
 #include "core/reconcile/orphans.h"
-#include "daemon/control/controller.h"
+#include "daemon/control/state.h"
 
-// What the verbs that change a workload share.
+// What the handlers that change a workload share. These functions run on the loop.
 namespace sparkd::daemon {
 
-// For the loop alone.
-Result<> check_not_held(const State& state);
 // Stores the intent, with the revision that it adds.
 Result<v1::IntentReply> apply(State& state, const core::Intent& intent, const v1::Revision* added = nullptr);
 Result<v1::IntentReply> apply(State& state, const core::Clearance& clearance, const v1::Revision* added = nullptr);
-
-// Runs `work` on the loop, unless the cluster is held.
-template <typename Work>
-auto with_state(Controller& controller, Work work) {
-  controller.await_nodes();
-  return controller.loop.call([&]() -> decltype(work(controller.state)) {
-    TRY(check_not_held(controller.state));
-    controller.note_addresses();  // Of a node that has only just joined.
-    controller.desk.publish();    // For what is in flight now.
-    return work(controller.state);
-  });
-}
 
 // `verb` is start_workload or restart_workload.
 template <typename Verb>

@@ -3,6 +3,7 @@
 #include "core/plan/job.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/serving.h"
+#include "daemon/control/agent_call.h"
 #include "daemon/handlers/deployments.h"
 #include "daemon/handlers/intents.h"
 #include "platform/clock.h"
@@ -16,7 +17,7 @@ Result<const v1::Group*> find_serving(const core::Cluster& cluster, const std::s
   return fail(name + " does not serve", fmt::format("run `sparkd start {}`", name));
 }
 
-// With the deployment's own nodes, unless the request names others.
+// Returns the deployment's launch, pinned to the deployment's nodes unless the request names others.
 Result<v1::Launch> launch_of_deployment(State& state, const v1::JobRequest& request, v1::Outcome& pins) {
   const v1::Group& group = *TRY(core::find_target(state.cluster(), request.deployment()));
   v1::Launch launch = *TRY(state.launch(request.deployment(), group.revision()));
@@ -29,9 +30,7 @@ Result<v1::Launch> launch_of_deployment(State& state, const v1::JobRequest& requ
   return launch;
 }
 
-Result<v1::IntentReply> begin_job(Controller& controller, const v1::JobRequest& request,
-                                  const core::Resolved& resolved) {
-  State& state = controller.state;
+Result<v1::IntentReply> begin_job(State& state, const v1::JobRequest& request, const core::Resolved& resolved) {
   v1::Outcome pins;
   v1::Launch base = request.deployment().empty() ? resolved.launch : TRY(launch_of_deployment(state, request, pins));
   v1::Job job = request.job();
@@ -48,31 +47,31 @@ Result<v1::IntentReply> begin_job(Controller& controller, const v1::JobRequest& 
   v1::Revision revision;
   *revision.mutable_launch() = TRY(core::as_job(base, job, request.node_count()));
   *revision.mutable_bundle() = request.run().bundle();
-  v1::IntentReply reply = TRY(store_job(controller, request.run().name(), revision, pins));
+  v1::IntentReply reply = TRY(store_job(state, request.run().name(), revision, pins));
   for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
   return reply;
 }
 
 }  // namespace
 
-Result<v1::IntentReply> store_job(Controller& controller, const std::string& name, v1::Revision revision,
+Result<v1::IntentReply> store_job(State& state, const std::string& name, v1::Revision revision,
                                   const v1::Outcome& pins) {
-  State& state = controller.state;
   TRY(core::check_not_orphaned(state.cluster(), name));
   const core::Intent intent =
       TRY(core::run_job(state.cluster(), name, revision.launch(), TRY(state.attempt_inputs()), pins));
   const v1::Group& group = *core::find_group(intent.change->workload, v1::Group::TARGET);
   for (const std::string& node : group.nodes())
-    TRY(at(state.cluster().node(node).node.name(), controller.sessions.require(node, "jobs")));
+    TRY(at(state.cluster().node(node).node.name(), check_online(state.cluster().node(node))));
   revision.set_number(group.revision());
   revision.set_created_unix_ms(platform::unix_ms());
   return apply(state, intent, &revision);
 }
 
-Result<v1::IntentReply> submit_job(Controller& controller, const v1::JobRequest& request) {
+Result<v1::IntentReply> submit_job(const ControlHandle& control, const platform::BlobStore& blobs,
+                                   const v1::JobRequest& request) {
   core::Resolved resolved;
-  if (request.deployment().empty()) resolved = TRY(resolve_uploaded(controller, request.run()));
-  return with_state(controller, [&](State& /*state*/) { return begin_job(controller, request, resolved); });
+  if (request.deployment().empty()) resolved = TRY(resolve_uploaded(control, blobs, request.run()));
+  return control.change(begin_job, request, resolved);
 }
 
 }  // namespace sparkd::daemon

@@ -2,7 +2,6 @@
 #include "core/reconcile/nccl_probe.h"
 #include "daemon/control/agent_call.h"
 #include "daemon/handlers/fabric.h"
-#include "daemon/handlers/intents.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 
@@ -11,24 +10,25 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Result<core::Strings> choose_nodes(Controller& controller, const v1::LinksRequest& request) {
-  const core::Cluster& cluster = controller.state.cluster();
+Result<core::Strings> choose_test_nodes(const core::Cluster& cluster, const v1::LinksRequest& request) {
   core::Strings ids = request.nodes().empty() ? cluster.online_nodes() : core::Strings();
   for (const std::string& name : request.nodes()) {
     const std::string id = TRY(at("--node", core::find_node(cluster, name)));
     if (!core::has(ids, id)) ids.push_back(id);
   }
-  for (const std::string& id : ids) TRY(at(cluster.node(id).node.name(), controller.sessions.require(id, "fabric")));
+  for (const std::string& id : ids) TRY(at(cluster.node(id).node.name(), check_online(cluster.node(id))));
   if (ids.size() < 2) return fail("a test takes two nodes that are online", "see `sparkd status`");
   return ids;
 }
 
 class LinkTester {
  public:
-  LinkTester(Controller& controller, core::Strings ids, uint32_t duration_ms, const LinkSink& sink)
-      : controller_(controller),
+  LinkTester(const ControlHandle& control, OnLoop<core::LinkMonitor> links, core::Strings ids, uint32_t duration_ms,
+             const LinkSink& sink)
+      : control_(control),
+        links_(links),
         ids_(std::move(ids)),
-        hosts_(controller.loop.call([&] { return controller.state.cluster().hosts(ids_); })),
+        hosts_(control.read([&](const core::Cluster& cluster) { return cluster.hosts(ids_); })),
         duration_ms_(duration_ms),
         sink_(sink) {}
 
@@ -37,7 +37,7 @@ class LinkTester {
     if (rails.empty()) return fail("the nodes share no subnet", "run `sparkd fabric setup`");
     for (const core::Rail& rail : rails) {
       v1::LinkResult result = TRY(test(rail));
-      TRY(remember(rail, result));
+      TRY(store_result(rail, result));
       result.set_node(hosts_[rail.near.host].name);
       result.set_peer(hosts_[rail.far.host].name);
       sink_.write(result);
@@ -54,9 +54,9 @@ class LinkTester {
     return call;
   }
 
-  Result<v1::LinkReading> await(RemoteCall& call, const core::LinkEnd& end) const {
-    const auto patience = 40s + (2 * std::chrono::milliseconds(duration_ms_));
-    return at(hosts_[end.host].name, call.await(patience, sink_.cancelled).map(&v1::CallReply::link));
+  Result<v1::LinkReading> await(AgentCall& call, const core::LinkEnd& end) const {
+    const auto timeout = 40s + (2 * std::chrono::milliseconds(duration_ms_));
+    return at(hosts_[end.host].name, call.await(timeout, sink_.cancelled).map(&v1::CallReply::link));
   }
 
   Result<v1::LinkReading> measure(const core::Rail& rail, v1::LinkTest::Kind kind) const {
@@ -65,11 +65,11 @@ class LinkTester {
     test.set_address(rail.far.address->ip());
     test.set_token(platform::random_hex(16));
     test.set_duration_ms(duration_ms_);
-    RemoteCall receiver(controller_, ids_[rail.far.host], call_for(test, rail.far));
+    AgentCall receiver(control_, ids_[rail.far.host], call_for(test, rail.far));
     v1::LinkReading first = TRY(await(receiver, rail.far));
     if (first.port() == 0) return first;
     test.set_port(first.port());
-    RemoteCall sender(controller_, ids_[rail.near.host], call_for(test, rail.near));
+    AgentCall sender(control_, ids_[rail.near.host], call_for(test, rail.near));
     if (kind != v1::LinkTest::TCP) return await(sender, rail.near);
     Result<v1::LinkReading> reading = await(receiver, rail.far);
     // A sender that has failed knows better why.
@@ -78,7 +78,7 @@ class LinkTester {
                                                  : reading;
   }
 
-  // A node or a client that has gone says nothing about the link.
+  // A node or a client that has gone is an error, and no result, since that says nothing about the link.
   Result<v1::LinkResult> test(const core::Rail& rail) const {
     v1::LinkResult result;
     result.set_interface(rail.near.interface->name());
@@ -101,17 +101,17 @@ class LinkTester {
     return result;
   }
 
-  Result<> remember(const core::Rail& rail, v1::LinkResult result) {
+  Result<> store_result(const core::Rail& rail, v1::LinkResult result) {
     result.set_peer(ids_[rail.far.host]);
     result.set_links_key(core::links_key({hosts_[rail.near.host], hosts_[rail.far.host]}));
-    return controller_.loop.call([&] {
-      controller_.links.discount_traffic(platform::monotonic_time());
-      return controller_.state.change_node(ids_[rail.near.host],
-                                           [&](v1::Node& node) { core::remember_link(node, result); });
+    return control_.call([&](State& state) {
+      links_->discount_traffic(platform::monotonic_time());
+      return state.change_node(ids_[rail.near.host], [&](v1::Node& node) { core::remember_link(node, result); });
     });
   }
 
-  Controller& controller_;
+  const ControlHandle control_;
+  const OnLoop<core::LinkMonitor> links_;
   const core::Strings ids_;
   const core::Hosts hosts_;
   const uint32_t duration_ms_;
@@ -120,15 +120,17 @@ class LinkTester {
 
 }  // namespace
 
-Result<> test_links(Controller& controller, const v1::LinksRequest& request, const LinkSink& sink) {
-  constexpr uint32_t kLongestMs = 60'000;
-  if (request.duration_ms() > kLongestMs) return bad_input("a test lasts at most 60 s", "ask for less");
-  const std::unique_lock alone(controller.link_test, std::try_to_lock);
+Result<> test_links(const ControlHandle& control, OnLoop<core::LinkMonitor> links, const v1::LinksRequest& request,
+                    const LinkSink& sink) {
+  constexpr uint32_t kMaxDurationMs = 60'000;
+  if (request.duration_ms() > kMaxDurationMs) return bad_input("a test lasts at most 60 s", "ask for less");
+  static std::mutex running;
+  const std::unique_lock alone(running, std::try_to_lock);
   if (!alone)
     return fail("another test of the links is under way, and each would slow the other", "wait for it to end");
-  controller.await_nodes();
-  core::Strings ids = TRY(controller.loop.call([&] { return choose_nodes(controller, request); }));
-  return LinkTester(controller, std::move(ids), request.duration_ms() > 0 ? request.duration_ms() : 1000, sink)
+  control.await_nodes();
+  core::Strings ids = TRY(control.read(choose_test_nodes, request));
+  return LinkTester(control, links, std::move(ids), request.duration_ms() > 0 ? request.duration_ms() : 1000, sink)
       .test_all();
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/handlers/nodes.h"
 
 #include "core/health/stuck_clock.h"
+#include "daemon/handlers/enrollment.h"
 #include "daemon/handlers/intents.h"
 
 namespace sparkd::daemon {
@@ -19,7 +20,7 @@ core::Strings active_on(const core::Cluster& cluster, const std::string& id) {
   return workloads_with(cluster, [&](const v1::Group& it) { return core::is_active(it) && core::has(it.nodes(), id); });
 }
 
-// Nothing where it is on its way to other nodes already.
+// Plans the workload's move off the node. The intent has no change if the workload is moving away already.
 Result<core::Intent> move_off(State& state, const core::Cluster& cluster, const std::string& name,
                               const std::string& id) {
   const v1::Group& target = *TRY(core::find_target(cluster, name));
@@ -28,7 +29,7 @@ Result<core::Intent> move_off(State& state, const core::Cluster& cluster, const 
   return core::move_workload(cluster, name, *TRY(state.launch(name, target.revision())), TRY(state.attempt_inputs()));
 }
 
-Result<> mark(State& state, const std::string& id, bool drained) {
+Result<> set_drained(State& state, const std::string& id, bool drained) {
   const v1::Node& node = state.cluster().node(id).node;
   if (node.drained() == drained) return {};
   TRY(state.change_node(id, [&](v1::Node& it) { it.set_drained(drained); }));
@@ -63,7 +64,7 @@ Result<v1::NodeReply> drain_node(State& state, const v1::NodeRequest& request) {
     intents.push_back(TRY(std::move(intent)));
     if (intents.back().change) drained.workloads[name] = intents.back().change->workload;
   }
-  TRY(mark(state, id, !request.undo()));
+  TRY(set_drained(state, id, !request.undo()));
   for (const core::Intent& intent : intents) {
     if (intent.change) TRY(state.commit(*intent.change));
     reply.mutable_warnings()->Add(intent.warnings.begin(), intent.warnings.end());
@@ -72,17 +73,14 @@ Result<v1::NodeReply> drain_node(State& state, const v1::NodeRequest& request) {
   return reply;
 }
 
-Result<> cap_clock(Controller& controller, const v1::ClockRequest& request) {
-  State& state = controller.state;
+Result<> cap_clock(State& state, const v1::ClockRequest& request) {
   const std::string id = TRY(core::find_node(state.cluster(), request.node()));
   const core::NodeView& view = state.cluster().node(id);
   if (request.mhz() != 0 && (request.mhz() < core::kMinClockCap || request.mhz() > core::kMaxClockCap))
     return bad_input(fmt::format("a cap is from {} to {} MHz", core::kMinClockCap, core::kMaxClockCap),
                      "2100 is usual");
-  if (request.mhz() != 0 && view.online) {
-    TRY(controller.sessions.require(id, "clock-cap"));
-    if (view.report.inventory().gpus() == 0) return fail("the node has no GPU", "name one that has", view.node.name());
-  }
+  if (request.mhz() != 0 && view.online && view.report.inventory().gpus() == 0)
+    return fail("the node has no GPU", "name one that has", view.node.name());
   if (view.node.gpu_clock_cap_mhz() == request.mhz()) return {};
   TRY(state.change_node(id, [&](v1::Node& it) { it.set_gpu_clock_cap_mhz(request.mhz()); }));
   state.record(core::EventType::kClockCap, view.node.name(),
@@ -92,13 +90,12 @@ Result<> cap_clock(Controller& controller, const v1::ClockRequest& request) {
   return {};
 }
 
-Result<v1::NodeReply> remove_node(Controller& controller, const v1::NodeRequest& request) {
-  State& state = controller.state;
+Result<v1::NodeReply> remove_node(State& state, Sessions& sessions, const v1::NodeRequest& request) {
   const std::string id = TRY(core::find_node(state.cluster(), request.name()));
   const std::string name = state.cluster().node(id).node.name();
   const core::Strings users = workloads_with(state.cluster(), [&](const v1::Group& it) { return core::wants(it, id); });
   v1::NodeReply reply;
-  // Once it is removed, no stop can reach it.
+  // No stop can reach a node once it is removed.
   if (!users.empty() && (!request.force() || state.cluster().node(id).online)) {
     return fail(fmt::format("the node has ranks of {}", core::join(users, ", ")),
                 state.cluster().node(id).online
@@ -120,8 +117,7 @@ Result<v1::NodeReply> remove_node(Controller& controller, const v1::NodeRequest&
     TRY(state.commit(change));
   }
   TRY(state.remove_node(id));
-  controller.sessions.dismiss(id, not_a_member());
-  controller.abandon_calls(id);
+  sessions.dismiss(id, not_a_member());
   state.record(core::EventType::kNodeRemoved, name, "the node is removed, and its certificate is refused",
                v1::Event::WARNING);
   state.settle();

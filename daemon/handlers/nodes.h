@@ -1,13 +1,13 @@
 #pragma once
 
-#include "daemon/control/controller.h"
+#include "daemon/control/sessions.h"
 
-// Taking a node out of service. For the loop alone.
+// The handlers of `sparkd node`. They run on the loop.
 namespace sparkd::daemon {
 
-// Unless it is forced, it changes nothing where a deployment cannot be moved.
+// Moves the node's deployments away. Without `force`, nothing changes if one of them cannot be moved.
 Result<v1::NodeReply> drain_node(State& state, const v1::NodeRequest& request);
-Result<v1::NodeReply> remove_node(Controller& controller, const v1::NodeRequest& request);
-Result<> cap_clock(Controller& controller, const v1::ClockRequest& request);
+Result<v1::NodeReply> remove_node(State& state, Sessions& sessions, const v1::NodeRequest& request);
+Result<> cap_clock(State& state, const v1::ClockRequest& request);
 
 }  // namespace sparkd::daemon

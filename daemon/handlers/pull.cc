@@ -1,69 +1,67 @@
 #include "core/assets/asset.h"
 #include "daemon/handlers/assets.h"
 #include "daemon/handlers/deployments.h"
-#include "daemon/handlers/intents.h"
 #include "platform/crypto.h"
 
 namespace sparkd::daemon {
 namespace {
 
-using Mandates = std::map<std::string, core::FetchScope>;  // By node.
+using FetchScopes = std::map<std::string, core::FetchScope>;  // The key is a node id.
 
-Result<Mandates> for_recipe(Controller& controller, const v1::RunRequest& run) {
-  const core::Resolved resolved = TRY(resolve_request(controller, run));
-  return controller.loop.call([&]() -> Result<Mandates> {
-    const v1::Group group = TRY(core::place_trial(controller.state.cluster(), run.name(), run.name(), resolved.launch,
-                                                  TRY(controller.state.attempt_inputs())));
-    Mandates mandates;
+Result<FetchScopes> scopes_for_recipe(const ControlHandle& control, const v1::RunRequest& run) {
+  const core::Resolved resolved = TRY(resolve_request(control, run));
+  return control.call([&](State& state) -> Result<FetchScopes> {
+    const v1::Group group =
+        TRY(core::place_trial(state.cluster(), run.name(), run.name(), resolved.launch, TRY(state.attempt_inputs())));
+    FetchScopes scopes;
     for (int rank = 0; rank < group.nodes_size(); ++rank)
-      mandates[group.nodes(rank)] = core::fetch_scope_for(group.attempt().plan(), rank, "");
-    return mandates;
+      scopes[group.nodes(rank)] = core::fetch_scope_for(group.attempt().plan(), rank, "");
+    return scopes;
   });
 }
 
-Result<Mandates> for_asset(Controller& controller, const v1::PullRequest& request, v1::Work& work) {
+Result<FetchScopes> scopes_for_asset(const ControlHandle& control, const v1::PullRequest& request, v1::Work& work) {
   const v1::Asset& asset = request.asset();
   if (asset.has_model() ? !core::parse_repository(asset.model().repository()) : !asset.folder().starts_with('/'))
     return bad_input("this is neither a repository nor a folder", "write ORG/NAME, or a path from the root");
   TRY(core::check_revision(asset.model().revision()));
-  core::FetchScope mandate;
-  *mandate.request.add_assets() = asset;
-  mandate.hub.set_token(TRY(controller.loop.call([&] { return controller.state.secrets(); }))["HF_TOKEN"]);
-  mandate.hub.set_endpoint(controller.loop.call([&] { return controller.state.cluster().settings.hub_mirror(); }));
-  Mandates mandates;
-  for (const std::string& node : TRY(choose_workers(controller, request.nodes(), work))) mandates[node] = mandate;
-  return mandates;
+  core::FetchScope scope;
+  *scope.request.add_assets() = asset;
+  scope.hub.set_token(TRY(control.call(&State::secrets))["HF_TOKEN"]);
+  scope.hub.set_endpoint(control.read(&core::Cluster::settings).hub_mirror());
+  FetchScopes scopes;
+  for (const std::string& node : TRY(choose_online_nodes(control, request.nodes(), work))) scopes[node] = scope;
+  return scopes;
 }
 
 // One node asks the registry about each name: the head if it can, since its image is the one that all get.
-Mandates for_fresh_images(Controller& controller, const Mandates& mandates) {
-  const std::string head = controller.loop.call([&]() -> std::string {
-    const core::Cluster& cluster = controller.state.cluster();
+FetchScopes scopes_for_image_refresh(const ControlHandle& control, const FetchScopes& scopes) {
+  const std::string head = control.read([&](const core::Cluster& cluster) -> std::string {
     for (const auto& [id, view] : cluster.nodes) {
       const v1::Inventory& it = view.report.inventory();
       if (view.head && view.online && !it.has_docker_fault() &&
-          it.architecture() == cluster.node(mandates.begin()->first).report.inventory().architecture())
+          it.architecture() == cluster.node(scopes.begin()->first).report.inventory().architecture())
         return id;
     }
     return "";
   });
-  Mandates fresh;
+  FetchScopes refreshes;
   std::set<std::string> names;
-  for (const auto& [node, mandate] : mandates) {
-    for (const v1::Asset& asset : mandate.request.assets()) {
+  for (const auto& [node, scope] : scopes) {
+    for (const v1::Asset& asset : scope.request.assets()) {
       if (asset.has_image() && names.insert(asset.image().name()).second)
-        (*fresh[head.empty() ? node : head].request.add_assets() = asset).mutable_image()->set_refresh(true);
+        (*refreshes[head.empty() ? node : head].request.add_assets() = asset).mutable_image()->set_refresh(true);
     }
   }
-  return fresh;
+  return refreshes;
 }
 
-bool run_errands(Controller& controller, Mandates mandates, const v1::PullRequest& request, v1::Work& work,
-                 const WorkSink& sink) {
+bool run_fetches(const ControlHandle& control, OnLoop<Fetches> fetches, FetchScopes scopes,
+                 const v1::PullRequest& request, v1::Work& work, const WorkSink& sink) {
   const std::string id = platform::random_hex(8);
   std::map<std::string, v1::Call> calls;
-  for (auto& [node, mandate] : mandates) {
-    v1::FetchRequest& errand = mandate.request;
+  for (auto& [node, scope] : scopes) {
+    v1::FetchRequest& errand = scope.request;
     errand.set_id(id);
     errand.set_offline(errand.offline() || request.offline());
     errand.set_refresh(request.refresh());
@@ -71,24 +69,26 @@ bool run_errands(Controller& controller, Mandates mandates, const v1::PullReques
     errand.set_for_rank(false);
     *calls[node].mutable_pull() = errand;
   }
-  controller.loop.call([&] {
-    for (const auto& [node, mandate] : mandates) controller.pulls[{id, node}] = mandate;
+  fetches.call([&](Fetches& all) {
+    for (const auto& [node, scope] : scopes) all.pulls[{id, node}] = scope;
   });
-  const bool done = fan_out(controller, calls, true, work, sink);
-  controller.loop.call([&] { std::erase_if(controller.pulls, [&](const auto& it) { return it.first.first == id; }); });
+  const bool done = fan_out(control, calls, true, work, sink);
+  fetches.call([&](Fetches& all) { std::erase_if(all.pulls, [&](const auto& it) { return it.first.first == id; }); });
   return done;
 }
 
 }  // namespace
 
-Result<> pull_assets(Controller& controller, const v1::PullRequest& request, const WorkSink& sink) {
+Result<> pull_assets(const ControlHandle& control, OnLoop<Fetches> fetches, const v1::PullRequest& request,
+                     const WorkSink& sink) {
   if (request.refresh() && (request.offline() || request.run().bundle().options().offline()))
     return bad_input("--pull and --offline contradict each other", "leave one out");
   v1::Work work;
-  const Mandates mandates =
-      TRY(request.has_run() ? for_recipe(controller, request.run()) : for_asset(controller, request, work));
-  if (!request.refresh() || run_errands(controller, for_fresh_images(controller, mandates), request, work, sink))
-    run_errands(controller, mandates, request, work, sink);
+  const FetchScopes scopes =
+      TRY(request.has_run() ? scopes_for_recipe(control, request.run()) : scopes_for_asset(control, request, work));
+  if (!request.refresh() ||
+      run_fetches(control, fetches, scopes_for_image_refresh(control, scopes), request, work, sink))
+    run_fetches(control, fetches, scopes, request, work, sink);
   return {};
 }
 

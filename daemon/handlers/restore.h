@@ -1,11 +1,13 @@
 #pragma once
 
-#include "daemon/control/controller.h"
+#include "daemon/control/state.h"
 
-// Ending the hold that a restore leaves the controller in. Not for the loop's thread.
+// The handlers that confirm a restore, until which the controller is held. They run on the loop.
 namespace sparkd::daemon {
 
-v1::Differences find_differences(Controller& controller);
-Result<> confirm_restore(Controller& controller, const v1::Differences& seen);
+// Lists how the restored state differs from what the nodes run.
+v1::Differences find_differences(const core::Cluster& cluster);
+// Ends the hold, unless the differences are no longer those that the user has seen.
+Result<> confirm_restore(State& state, const v1::Differences& seen);
 
 }  // namespace sparkd::daemon

@@ -9,8 +9,8 @@
 namespace sparkd::daemon {
 namespace {
 
-// Whether a start of the group would now get a value that its ranks do not have.
-bool lacks(const v1::Group& group, const v1::Launch& launch, const v1::Secret& secret) {
+// Returns whether a start of the group would now get a value that its ranks do not have.
+bool is_outdated_in(const v1::Group& group, const v1::Launch& launch, const v1::Secret& secret) {
   const auto holds = [&](const v1::Variable& it) { return it.secret() && it.value() == secret.value(); };
   core::Environment given{{secret.name(), secret.value()}};
   if (group.attempt().plan().foreign_hub()) given = core::without_hub_tokens(given);
@@ -18,7 +18,7 @@ bool lacks(const v1::Group& group, const v1::Launch& launch, const v1::Secret& s
          std::ranges::none_of(group.attempt().plan().ranks(0).release().env(), holds);
 }
 
-// Without its key, an engine would serve anyone after the next restart.
+// Lists what needs the secret. Without its key, an engine would serve anyone after the next restart.
 Result<core::Strings> users_of(State& state, const std::string& secret) {
   core::Strings users;
   for (const auto& [name, workload] : state.cluster().workloads) {
@@ -27,7 +27,7 @@ Result<core::Strings> users_of(State& state, const std::string& secret) {
         core::names_secret(*TRY(state.launch(name, group->revision())), secret))
       users.push_back("the deployment " + name);
   }
-  for (const auto& [name, alias] : TRY(state.store().directory()).aliases) {
+  for (const auto& [name, alias] : TRY(state.store().gateway_config()).aliases) {
     if (alias.api_key_secret() == secret) users.push_back("the alias " + name);
   }
   return users;
@@ -41,7 +41,7 @@ Result<v1::Secrets> list_secrets(State& state) {
     for (const auto& [name, workload] : state.cluster().workloads) {
       const v1::Group* group = core::find_group(workload, v1::Group::TARGET);
       if (group == nullptr || group->revision() == 0 || !core::is_live(group->attempt())) continue;
-      if (lacks(*group, *TRY(state.launch(name, group->revision())), secret)) secret.add_outdated_in(name);
+      if (is_outdated_in(*group, *TRY(state.launch(name, group->revision())), secret)) secret.add_outdated_in(name);
     }
     for (const std::string& user : TRY(users_of(state, secret.name()))) secret.add_needed_by(user);
     secret.clear_value();
@@ -51,14 +51,15 @@ Result<v1::Secrets> list_secrets(State& state) {
 }
 
 Result<v1::Secrets> set_secret(State& state, v1::Secret secret) {
-  constexpr size_t kLongestValue = 65536;
-  constexpr size_t kLongestName = 200;
-  if (!core::is_variable_name(secret.name()) || secret.name().size() > kLongestName ||
+  constexpr size_t kMaxValueBytes = 65536;
+  constexpr size_t kMaxNameLength = 200;
+  if (!core::is_variable_name(secret.name()) || secret.name().size() > kMaxNameLength ||
       core::is_reserved_variable(secret.name()))
     return bad_input("this cannot be a secret's name",
                      "name it like a variable, such as HF_TOKEN, and give the value on standard input");
   const std::string& value = secret.value();
-  if (value.size() < core::Masker::kMinSecretLength || value.size() > kLongestValue || core::contains(value, {"\0", 1}))
+  if (value.size() < core::Masker::kMinSecretLength || value.size() > kMaxValueBytes ||
+      core::contains(value, {"\0", 1}))
     return bad_input("a secret has from 4 bytes to 64 KiB, and no zero byte",
                      "a shorter one could not be masked in logs; check the value", secret.name());
   secret.set_changed_unix_ms(platform::unix_ms());

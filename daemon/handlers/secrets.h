@@ -2,7 +2,7 @@
 
 #include "daemon/control/state.h"
 
-// The cluster's secrets. Each returns them all, without their values. For the loop alone.
+// The handlers of `sparkd secret`. Each returns all the secrets, without their values. They run on the loop.
 namespace sparkd::daemon {
 
 Result<v1::Secrets> list_secrets(State& state);

@@ -1,12 +1,11 @@
 #include "daemon/handlers/settings.h"
 
-#include "core/assets/listing.h"
 #include "core/text/url.h"
 
 namespace sparkd::daemon {
 
 Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting) {
-  constexpr size_t kLongestUrl = 2000;
+  constexpr size_t kMaxUrlLength = 2000;
   v1::ClusterSettings settings = state.cluster().settings;
   const std::string& value = setting.value();
   if (setting.key() == "expose") {
@@ -14,9 +13,9 @@ Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting) 
       return bad_input(fmt::format("`{:.80}` is no default for expose", value), "give cluster or lan");
     settings.set_expose_lan(value == "lan");
   } else if (setting.key() == "hub_mirror") {
-    const bool sound = !core::origin_of(value).empty() && value.size() <= kLongestUrl &&
+    const bool valid = !core::origin_of(value).empty() && value.size() <= kMaxUrlLength &&
                        core::printable(value) == value && value.find_first_of("@?# \t\n") == std::string::npos;
-    if (!value.empty() && !sound)
+    if (!value.empty() && !valid)
       return bad_input("this is not an http or https URL without a user or a query", "give one like https://HOST",
                        "hub_mirror");
     settings.set_hub_mirror(value.substr(0, value.find_last_not_of('/') + 1));

@@ -4,7 +4,7 @@
 
 namespace sparkd::daemon {
 
-// `sparkd config`. For the loop alone.
+// The handler of `sparkd config`, which sets one of the cluster's settings. It runs on the loop.
 Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting);
 
 }  // namespace sparkd::daemon

@@ -4,19 +4,27 @@
 
 namespace sparkd::daemon {
 
-Result<> add_tuned(Controller& controller, const std::vector<v1::Blob>& files) {
-  for (const v1::Blob& file : files) TRY(core::check_tuned_file(file.name(), TRY(controller.blobs.get(file.digest()))));
-  return controller.loop.call([&] { return controller.state.store().add_tuned(files); });
+Result<> add_tuned(const ControlHandle& control, const platform::BlobStore& blobs, const v1::TunedFiles& request) {
+  const std::vector<v1::Blob> files(request.files().begin(), request.files().end());
+  for (const v1::Blob& file : files) TRY(core::check_tuned_file(file.name(), TRY(blobs.get(file.digest()))));
+  return control.call([&](State& state) { return state.store().add_tuned(files); });
 }
 
-Result<> remove_tuned(Store& store, const std::vector<v1::Blob>& files) {
-  const std::vector<v1::Blob> known = TRY(store.tuned());
+Result<v1::TunedFiles> list_tuned(State& state) {
+  v1::TunedFiles list;
+  for (const v1::Blob& file : TRY(state.store().tuned())) *list.add_files() = file;
+  return list;
+}
+
+Result<> remove_tuned(State& state, const v1::TunedFiles& request) {
+  const std::vector<v1::Blob> files(request.files().begin(), request.files().end());
+  const std::vector<v1::Blob> known = TRY(state.store().tuned());
   for (const v1::Blob& file : files) {
     if (std::ranges::count(known, file.name(), &v1::Blob::name) == 0) {
       return bad_input("there is no such tuned file", "`sparkd tuned list` shows their names", file.name());
     }
   }
-  return store.remove_tuned(files);
+  return state.store().remove_tuned(files);
 }
 
 }  // namespace sparkd::daemon

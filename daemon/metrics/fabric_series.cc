@@ -5,7 +5,7 @@
 namespace sparkd::daemon {
 namespace {
 
-void add_link_result(Series& series, const v1::LinkResult& it) {
+void add_link_result(core::Series& series, const v1::LinkResult& it) {
   const core::Labels link{{"node", it.node()}, {"interface", it.interface()}, {"peer", it.peer()}};
   series.add("fabric_test_ok", "1 if the link has passed its last test, and was not slow.", link,
              it.trouble().empty() && !core::is_slow(it) ? 1 : 0);
@@ -17,7 +17,7 @@ void add_link_result(Series& series, const v1::LinkResult& it) {
                 it.rdma_latency_seconds());
 }
 
-void add_probe(Series& series, const v1::ProbeRecord& it) {
+void add_nccl_probe(core::Series& series, const v1::ProbeRecord& it) {
   const core::Labels labels{{"node", it.nodes(0)}, {"nodes", core::join({it.nodes().begin(), it.nodes().end()}, ",")}};
   const bool passed = it.result().verdict() == v1::NcclResult::PASSED;
   series.add_if(it.result().verdict() != v1::NcclResult::CANNOT_RUN, "nccl_probe_ok",
@@ -30,13 +30,13 @@ void add_probe(Series& series, const v1::ProbeRecord& it) {
 
 }  // namespace
 
-void add_fabric(Series& series, const v1::ClusterStatus& status) {
+void add_fabric(core::Series& series, const v1::ClusterStatus& status) {
   core::Hosts hosts;
   for (const v1::NodeStatus& node : status.nodes()) {
     if (!node.online()) continue;
     hosts.push_back({node.name(), node.inventory()});
     for (const v1::LinkResult& result : node.link_results()) add_link_result(series, result);
-    for (const v1::ProbeRecord& record : node.probes()) add_probe(series, record);
+    for (const v1::ProbeRecord& record : node.probes()) add_nccl_probe(series, record);
   }
   series.add("fabric_info", "The topology of the nodes that are online.", {{"topology", core::shape_of(hosts)}}, 1);
   for (const core::Rail& rail : core::links_to_test(hosts)) {

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "daemon/metrics/series.h"
+#include "core/metrics/series.h"
 
 namespace sparkd::daemon {
 
-void add_fabric(Series& series, const v1::ClusterStatus& status);
+// Adds the series of the topology, the link tests and the NCCL probes. Pure; any thread.
+void add_fabric(core::Series& series, const v1::ClusterStatus& status);
 
 }  // namespace sparkd::daemon

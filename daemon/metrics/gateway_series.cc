@@ -16,34 +16,34 @@ core::Histogram histogram_of(const core::DurationHistogram& durations) {
   return histogram;
 }
 
-void add_account(Series& series, const core::Labels& labels, const core::RequestStats& account) {
+void add_request_stats(core::Series& series, const core::Labels& labels, const core::RequestStats& stats) {
   const auto with = [&](const char* label, const std::string& value) {
     core::Labels more = labels;
     more[label] = value;
     return more;
   };
-  for (const auto& [status, count] : account.requests)
+  for (const auto& [status, count] : stats.requests)
     series.add("gateway_requests_total", "Requests that have ended.", with("code", std::to_string(status)), count);
-  for (const auto& [reason, count] : account.errors)
+  for (const auto& [reason, count] : stats.errors)
     series.add("gateway_errors_total", "Requests that have failed.", with("reason", reason), count);
   if (labels.at("model").empty()) return;
   series.add("gateway_prompt_tokens_total", "Prompt tokens, of the replies that state them.", labels,
-             account.prompt_tokens);
-  series.add("gateway_generation_tokens_total", "Generated tokens.", labels, account.generated_tokens);
+             stats.prompt_tokens);
+  series.add("gateway_generation_tokens_total", "Generated tokens.", labels, stats.generated_tokens);
   series.add("gateway_resent_total", "Requests that were sent again, after an engine was lost before its reply.",
-             labels, account.resent);
+             labels, stats.resent);
   series.add("gateway_reasoning_cut_offs_total", "Replies that reached their length with reasoning and no content.",
-             labels, account.ran_out_while_reasoning);
+             labels, stats.ran_out_while_reasoning);
   series.add_histogram("gateway_queue_seconds", "From a request's arrival until it was sent to an engine.", labels,
-                       histogram_of(account.queue));
+                       histogram_of(stats.queue));
   series.add_histogram("gateway_time_to_first_token_seconds",
                        "From a streamed request's arrival until its first token.", labels,
-                       histogram_of(account.first_token));
+                       histogram_of(stats.first_token));
 }
 
 }  // namespace
 
-void add_gateway(Series& series, const GatewayReading& gateway) {
+void add_gateway(core::Series& series, const GatewayReading& gateway) {
   series.add("gateway_up", "1 while the gateway listens.", {}, gateway.status.urls().empty() ? 0 : 1);
   series.add("gateway_connections", "Connections of clients.", {}, gateway.status.connections());
   for (const v1::GatewayStatus::Model& model : gateway.status.models()) {
@@ -51,8 +51,8 @@ void add_gateway(Series& series, const GatewayReading& gateway) {
     series.add("gateway_requests_in_flight", "Requests that an engine has.", labels, model.in_flight());
     series.add("gateway_requests_waiting", "Requests that wait for an engine.", labels, model.waiting());
   }
-  for (const auto& [names, account] : gateway.accounts)
-    add_account(series, {{"model", names.first}, {"key", names.second}}, account);
+  for (const auto& [names, stats] : gateway.request_stats)
+    add_request_stats(series, {{"model", names.first}, {"key", names.second}}, stats);
 }
 
 }  // namespace sparkd::daemon

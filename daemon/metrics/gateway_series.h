@@ -1,16 +1,17 @@
 #pragma once
 
 #include "core/gateway/request_stats.h"
-#include "daemon/metrics/series.h"
+#include "core/metrics/series.h"
 #include "sparkd/v1/gateway.pb.h"
 
 namespace sparkd::daemon {
 
 struct GatewayReading {
   v1::GatewayStatus status;
-  core::RequestStatsMap accounts;
+  core::RequestStatsMap request_stats;
 };
 
-void add_gateway(Series& series, const GatewayReading& gateway);
+// Adds the series of the gateway's connections, queues and requests. Pure; any thread.
+void add_gateway(core::Series& series, const GatewayReading& gateway);
 
 }  // namespace sparkd::daemon

@@ -11,7 +11,7 @@
 namespace sparkd::daemon {
 namespace {
 
-void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
+void add_deployment(core::Series& series, const v1::WorkloadStatus& workload) {
   const core::Labels labels{{"deployment", workload.name()}};
   const auto with = [&](const char* label, const std::string& value) {
     return core::Labels{{"deployment", workload.name()}, {label, value}};
@@ -52,16 +52,16 @@ void add_deployment(Series& series, const v1::WorkloadStatus& workload) {
   }
 }
 
-void add_engine(Series& series, const core::EngineReading& engine) {
+void add_engine(core::Series& series, const core::EngineReading& engine) {
   const core::Labels labels{{"deployment", engine.workload}, {"node", engine.node}};
-  series.add("engine_metrics_up", "1 while the engine's metrics can be read.", labels, engine.trouble.empty() ? 1 : 0);
+  series.add("engine_metrics_up", "1 while the engine's metrics can be read.", labels, engine.error.empty() ? 1 : 0);
   for (const auto& [measure, value] : engine.measures.values)
     series.add(std::string("engine_") + describe(measure).name, describe(measure).help, labels, value);
   for (const auto& [measure, histogram] : engine.measures.histograms)
     series.add_histogram(std::string("engine_") + describe(measure).name, describe(measure).help, labels, histogram);
 }
 
-void add_experiments(Series& series, const std::vector<v1::ExperimentStatus>& experiments) {
+void add_experiments(core::Series& series, const std::vector<v1::ExperimentStatus>& experiments) {
   for (const char* kind : {"bench", "tune"}) {
     for (const v1::Experiment::Phase phase : core::kExperimentPhases)
       series.add(
@@ -80,23 +80,11 @@ void add_experiments(Series& series, const std::vector<v1::ExperimentStatus>& ex
   }
 }
 
-// The format wants all of a family together, under one heading.
-std::string relayed_text(const core::EngineBoard::Readings& engines) {
-  std::map<std::string, std::string> families;
-  for (const auto& engine : engines) {
-    for (const core::RelayedFamily& family : engine->families)
-      families.try_emplace(family.name, family.heading).first->second += family.lines;
-  }
-  std::string text;
-  for (const auto& [name, lines] : families) text += lines;
-  return text;
-}
-
 }  // namespace
 
-std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoard::Readings& engines,
+std::string metrics_text(const v1::ClusterStatus& status, const core::EngineMetrics::Readings& engines,
                          const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments) {
-  Series series;
+  core::Series series;
   series.add("build_info", "The controller's version.", {{"version", status.version()}}, 1);
   series.add("restore_unconfirmed", "1 while the controller waits for a restore to be confirmed.", {},
              status.held() ? 1 : 0);
@@ -116,7 +104,10 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineBoar
                  count);
   }
   for (const auto& engine : engines) add_engine(series, *engine);
-  return series.text() + relayed_text(engines);
+  for (const auto& engine : engines) {
+    for (const core::Family& family : engine->families) series.add_relayed(family);
+  }
+  return series.text();
 }
 
 }  // namespace sparkd::daemon

@@ -10,7 +10,7 @@ Labels with(Labels labels, const Labels& more) {
   return labels;
 }
 
-void add_memory(Series& series, const Labels& node, const v1::Health& it) {
+void add_memory(core::Series& series, const Labels& node, const v1::Health& it) {
   series.add_if(it.has_memory_total_bytes(), "node_memory_total_bytes", "Memory, which a Spark shares with its GPU.",
                 node, it.memory_total_bytes());
   series.add_if(it.has_memory_available_bytes(), "node_memory_available_bytes", "Memory that can still be given out.",
@@ -23,7 +23,7 @@ void add_memory(Series& series, const Labels& node, const v1::Health& it) {
   series.add_if(it.has_swap_free_bytes(), "node_swap_free_bytes", "Unused swap space.", node, it.swap_free_bytes());
 }
 
-void add_guard(Series& series, const Labels& node, const v1::Health& health) {
+void add_guard(core::Series& series, const Labels& node, const v1::Health& health) {
   if (!health.has_guard()) return;
   const v1::GuardSample& it = health.guard();
   series.add("guard_floor_bytes", "The node's own memory floor.", node, it.floor_bytes());
@@ -33,7 +33,7 @@ void add_guard(Series& series, const Labels& node, const v1::Health& health) {
   series.add("guard_kills_total", "Ranks that the memory guard has killed.", node, it.kills());
 }
 
-void add_host(Series& series, const Labels& node, const v1::HostSample& it) {
+void add_host(core::Series& series, const Labels& node, const v1::HostSample& it) {
   series.add_each("node_cpu_seconds_total", "CPU time, summed over the cores.", node, "mode", it.cpu_seconds());
   series.add_if(it.cpus() > 0, "node_cpus", "CPU cores.", node, it.cpus());
   series.add_if(it.has_boot_unix_seconds(), "node_boot_time_seconds", "When the node booted.", node,
@@ -52,12 +52,12 @@ void add_host(Series& series, const Labels& node, const v1::HostSample& it) {
   }
 }
 
-void add_filesystem(Series& series, const Labels& labels, const v1::FilesystemSample& it) {
+void add_filesystem(core::Series& series, const Labels& labels, const v1::FilesystemSample& it) {
   series.add("node_filesystem_size_bytes", "The file system's size.", labels, it.size_bytes());
   series.add("node_filesystem_available_bytes", "Room that is left on it for users.", labels, it.available_bytes());
 }
 
-void add_link(Series& series, const Labels& link, const v1::LinkSample& it) {
+void add_link(core::Series& series, const Labels& link, const v1::LinkSample& it) {
   series.add("link_up", "1 while the link can carry traffic.", link, it.up() ? 1 : 0);
   series.add_if(it.has_speed_bytes_per_second(), "link_speed_bytes_per_second",
                 "The rate that the link has negotiated.", link, it.speed_bytes_per_second());
@@ -74,7 +74,7 @@ void add_link(Series& series, const Labels& link, const v1::LinkSample& it) {
                   "kind", it.congestion());
 }
 
-void add_gpu(Series& series, const Labels& gpu, const v1::GpuSample& it) {
+void add_gpu(core::Series& series, const Labels& gpu, const v1::GpuSample& it) {
   series.add_if(it.has_utilization_ratio(), "gpu_utilization_ratio", "The share of time in which a kernel ran.", gpu,
                 it.utilization_ratio());
   series.add_if(it.has_clock_hertz(), "gpu_clock_hertz", "The SM clock.", gpu, it.clock_hertz());
@@ -90,7 +90,7 @@ void add_gpu(Series& series, const Labels& gpu, const v1::GpuSample& it) {
                 it.memory_used_bytes());
 }
 
-void add_transfers(Series& series, const Labels& node, const v1::TransferSample& transfers) {
+void add_transfers(core::Series& series, const Labels& node, const v1::TransferSample& transfers) {
   series.add_each("transfer_bytes_total", "Of models and images: from the Hub, from other nodes, and to them.", node,
                   "direction", transfers.bytes());
   series.add("transfer_pending_bytes", "What the copies, downloads and checks under way have left.", node,
@@ -99,7 +99,7 @@ void add_transfers(Series& series, const Labels& node, const v1::TransferSample&
              transfers.damaged_files());
 }
 
-void add_driver(Series& series, const Labels& node, const v1::Health& health) {
+void add_driver(core::Series& series, const Labels& node, const v1::Health& health) {
   series.add_if(health.has_nvml(), "gpu_nvml_up", "1 while NVML answers for every GPU.", node,
                 health.nvml().trouble().empty());
   for (const v1::GpuSample& gpu : health.nvml().gpus()) {
@@ -122,7 +122,7 @@ void add_driver(Series& series, const Labels& node, const v1::Health& health) {
 
 }  // namespace
 
-void add_node(Series& series, const v1::NodeStatus& node) {
+void add_node(core::Series& series, const v1::NodeStatus& node) {
   const Labels labels{{"node", node.name()}};
   const v1::Health& health = node.health();
   series.add("node_up", "1 while the node's agent reports to the controller.", labels, node.online() ? 1 : 0);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "daemon/metrics/series.h"
+#include "core/metrics/series.h"
 
 namespace sparkd::daemon {
 
-// Those of the machine, its GPUs and its links.
-void add_node(Series& series, const v1::NodeStatus& node);
+// Adds the series of a node's machine, GPUs and links. Pure; any thread.
+void add_node(core::Series& series, const v1::NodeStatus& node);
 
 }  // namespace sparkd::daemon

@@ -10,6 +10,8 @@
 #include <SQLiteCpp/Statement.h>
 #include <re2/re2.h>
 
+#include "daemon/store/store.h"
+#include "platform/blob_store.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 #include "platform/ownership.h"
@@ -20,20 +22,20 @@
 namespace sparkd::daemon {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kBackupFormat = 1;
 constexpr std::array kFiles{platform::kAuthorityFile, platform::kAuthorityKeyFile, platform::kWebTokenFile};
 constexpr const char* kTables = R"(
   CREATE TABLE backup (format INTEGER NOT NULL, version TEXT NOT NULL, unix_ms INTEGER NOT NULL);
   CREATE TABLE backup_files (name TEXT PRIMARY KEY, sha256 TEXT NOT NULL, content BLOB NOT NULL);
 )";
 
-// A folder that goes, with all in it, when this object does.
-class Scratch {
+// A temporary folder, which the destructor deletes with its content.
+class ScratchFolder {
  public:
-  explicit Scratch(const Path& parent) : path(parent / ("scratch-" + platform::random_hex(6))) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { (void)platform::remove_tree(path); }
+  explicit ScratchFolder(const Path& parent) : path(parent / ("scratch-" + platform::random_hex(6))) {}
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() { (void)platform::remove_tree(path); }
 
   const Path path;
 };
@@ -42,7 +44,7 @@ Result<> add_files(const Path& copy, const Path& state_folder, const std::set<st
   SQLite::Database database(copy.native(), SQLite::OPEN_READWRITE);
   database.exec(kTables);
   database.exec(
-      fmt::format("INSERT INTO backup VALUES ({}, '{}', {})", kFormat, platform::version(), platform::unix_ms()));
+      fmt::format("INSERT INTO backup VALUES ({}, '{}', {})", kBackupFormat, platform::version(), platform::unix_ms()));
   core::Strings names(kFiles.begin(), kFiles.end());
   for (const std::string& digest : digests) {
     if (!digest.empty()) names.push_back("blobs/" + digest);
@@ -61,8 +63,8 @@ Result<> add_files(const Path& copy, const Path& state_folder, const std::set<st
               copy);
 }
 
-// Leaves in `folder` what a controller's state folder holds.
-Result<v1::BackupListing> take_files(const Path& folder) try {
+// Turns the backup in `folder` into a controller's state folder.
+Result<v1::BackupListing> extract_files(const Path& folder) try {
   static const RE2 blob(R"(blobs/[0-9a-f]{64})");
   SQLite::Database database((folder / platform::kDatabaseFile).native(), SQLite::OPEN_READWRITE);
   v1::BackupListing listing;
@@ -71,7 +73,8 @@ Result<v1::BackupListing> take_files(const Path& folder) try {
     about.executeStep();
     listing.set_version(core::printable(about.getColumn(1).getString()));
     listing.set_unix_ms(about.getColumn(2).getInt64());
-    if (about.getColumn(0).getInt() > kFormat || database.execAndGet("PRAGMA user_version").getInt() > Store::kFormat)
+    if (about.getColumn(0).getInt() > kBackupFormat ||
+        database.execAndGet("PRAGMA user_version").getInt() > Store::kFormat)
       return bad_input(fmt::format("the backup is of sparkd {}, and too new for this one", listing.version()),
                        "upgrade sparkd first");
     TRY(platform::make_folder(folder / "blobs"));
@@ -97,7 +100,7 @@ Result<v1::BackupListing> unpack(const Path& file, const Path& folder) {
   if (!std::filesystem::copy_file(file, folder / platform::kDatabaseFile, error))
     return bad_input("cannot read the backup: " + error.message(), "check its name, and that the disk has room", file);
   std::filesystem::permissions(folder / platform::kDatabaseFile, std::filesystem::perms(0600), error);
-  v1::BackupListing listing = TRY(at(file, take_files(folder)));
+  v1::BackupListing listing = TRY(at(file, extract_files(folder)));
   Result<Store> store = Store::open(folder);
   if (!store) return bad_input(store.error().cause, "use another backup", file);
   const core::Cluster cluster = TRY(store->load());
@@ -121,34 +124,33 @@ Result<> move_into(const Path& folder, const Path& from, const core::Strings& na
 
 }  // namespace
 
-Result<> stream_backup(Controller& controller, const std::function<bool(std::string)>& write) {
-  const Scratch scratch(controller.folder);
+Result<> stream_backup(const Path& state_folder, const std::function<bool(std::string_view)>& write) {
+  const ScratchFolder scratch(state_folder);
   const Path copy = scratch.path / platform::kDatabaseFile;
   TRY(platform::make_folder(scratch.path));
-  const std::set<std::string> digests = TRY(controller.loop.call([&] {
-    const Store& store = controller.state.store();
-    return store.copy_to(copy).and_then([&] { return store.digests(); });
-  }));
-  TRY(add_files(copy, controller.folder, digests));
+  TRY(TRY(Store::open_read_only(state_folder)).copy_to(copy));
+  // The copy says which blobs belong in the backup, because the controller goes on writing to the original.
+  const std::set<std::string> digests = TRY(TRY(Store::open_read_only(scratch.path)).digests());
+  TRY(add_files(copy, state_folder, digests));
   const platform::Fd file(::open(copy.c_str(), O_RDONLY | O_CLOEXEC));
   while (true) {
     std::string piece(platform::kMiB, '\0');
     const ssize_t count = ::read(file.get(), piece.data(), piece.size());
     if (count < 0) return platform::system_failure("read the file", copy.native());
     piece.resize(count);
-    if (count == 0 || !write(std::move(piece))) return {};
+    if (count == 0 || !write(piece)) return {};
   }
 }
 
 Result<v1::BackupListing> list_backup(const Path& file) {
-  return unpack(file, Scratch(platform::environment_variable("TMPDIR").value_or("/tmp")).path);
+  return unpack(file, ScratchFolder(platform::environment_variable("TMPDIR").value_or("/tmp")).path);
 }
 
 Result<Path> restore_backup(const Path& file, const Path& state_folder) {
   ::umask(077);
   TRY(platform::make_folder(state_folder));
   const platform::Fd lock = TRY(platform::lock_folder(state_folder, "controller"));
-  const Scratch scratch(state_folder);
+  const ScratchFolder scratch(state_folder);
   TRY(unpack(file, scratch.path));
   // The database goes first and comes last. With a CA and no database, a controller refuses to start.
   const core::Strings database{platform::kDatabaseFile, fmt::format("{}-wal", platform::kDatabaseFile),

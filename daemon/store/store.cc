@@ -15,9 +15,8 @@
 namespace sparkd::daemon {
 namespace {
 
-// Each leads from one format to the next, and never changes once it is released. Each BLOB column holds a serialised
-// message of sparkd.v1.
-constexpr std::array<const char*, Store::kFormat> kMigrations{R"(
+// The tables of a new database. Each BLOB column holds a serialised message of sparkd.v1.
+constexpr const char* kSchema = R"(
   CREATE TABLE nodes (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, message BLOB NOT NULL);
   CREATE TABLE tokens (hash TEXT PRIMARY KEY, expires_unix_ms INTEGER NOT NULL, uses_left INTEGER NOT NULL);
   CREATE TABLE workloads (name TEXT PRIMARY KEY, message BLOB NOT NULL);
@@ -29,21 +28,19 @@ constexpr std::array<const char*, Store::kFormat> kMigrations{R"(
   CREATE TABLE webhooks (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   CREATE TABLE removed_nodes (id TEXT PRIMARY KEY);
   CREATE TABLE flags (name TEXT PRIMARY KEY);
-  PRAGMA user_version = 1;
-)",
-                                                              R"(
   CREATE TABLE aliases (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   CREATE TABLE api_keys (name TEXT PRIMARY KEY, message BLOB NOT NULL);
-  PRAGMA user_version = 2;
-)",
-                                                              R"(
   CREATE TABLE experiments (name TEXT PRIMARY KEY, message BLOB NOT NULL);
-  PRAGMA user_version = 3;
-)",
-                                                              R"(
   CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), message BLOB NOT NULL);
-  PRAGMA user_version = 4;
-)"};
+)";
+
+constexpr int kOldestFormat = 3;  // The format of sparkd 0.1.0.
+// Each migration leads from one format to the next, and never changes once it is released.
+constexpr std::array<const char*, Store::kFormat - kOldestFormat> kMigrations{
+    "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), message BLOB NOT NULL)",
+};
+
+constexpr int kBusyTimeoutMs = 2000;
 
 // An expired token is remembered this long, so that its holder is told the true reason.
 constexpr int64_t kExpiredTokensKeptMs = int64_t{30} * 24 * 3600 * 1000;
@@ -114,18 +111,36 @@ void add_revision(SQLite::Database& database, const v1::Workload& workload, cons
   }
 }
 
-// Disk space that is held back, and given up when a write finds the disk full.
+void save_change(SQLite::Database& database, const core::Change& change) {
+  const v1::Workload& workload = change.workload;
+  if (workload.groups().empty()) {
+    execute(database, "DELETE FROM workloads WHERE name = ?", workload.name());
+    execute(database, "DELETE FROM revisions WHERE workload = ?", workload.name());
+  } else {
+    execute(database, "INSERT OR REPLACE INTO workloads VALUES (?, ?)", workload.name(), workload);
+  }
+  if (change.revision) add_revision(database, workload, *change.revision);
+  for (const v1::Group& group : workload.groups()) {
+    // A group that is on its way out may know less than a later one of its revision.
+    if (group.role() == v1::Group::RETIRED || group.outcome().ByteSizeLong() == 0) continue;
+    execute(database, "UPDATE revisions SET outcome = ? WHERE workload = ? AND number = ?", group.outcome(),
+            workload.name(), group.revision());
+  }
+  for (const v1::Event& event : change.events) insert_event(database, event);
+}
+
+// The ballast is a file that reserves disk space, and is deleted when a write finds the disk full.
 Path ballast_of(const Path& file) {
   return file.parent_path() / "ballast";
 }
 
-// False unless that may help with the error.
+// Returns true if the ballast was deleted, so that the failed write is worth another try.
 bool drop_ballast(const SQLite::Exception& error, const Path& file) {
   const bool full = error.getErrorCode() == SQLITE_FULL || error.getErrorCode() == SQLITE_IOERR;
   return full && platform::exists(ballast_of(file)) && platform::remove_tree(ballast_of(file));
 }
 
-void lay_ballast(const Path& file) {
+void create_ballast(const Path& file) {
   constexpr size_t kBallastBytes = platform::kMiB;
   if (!platform::exists(ballast_of(file)) && !platform::write_file(ballast_of(file), std::string(kBallastBytes, '#'))) {
     (void)platform::remove_tree(ballast_of(file));
@@ -175,21 +190,37 @@ Result<Store> Store::open(const Path& folder) {
     return failure_of({"it is empty or missing", SQLITE_CORRUPT}, file);
   try {
     auto database = std::make_unique<SQLite::Database>(file.native(), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
-    database->setBusyTimeout(2000);
+    database->setBusyTimeout(kBusyTimeoutMs);
     const int format = database->execAndGet("PRAGMA user_version").getInt();
     TRY(platform::check_format(format, kFormat, file));
+    if (format != 0 && format < kOldestFormat)
+      return fail(fmt::format("it has format {}, which no release of sparkd wrote", format), "use a new state folder",
+                  file);
     if (const std::string verdict = database->execAndGet("PRAGMA quick_check(1)").getString(); verdict != "ok") {
       throw SQLite::Exception(verdict, SQLITE_CORRUPT);
     }
     database->exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
     Store store(file, std::move(database));
     TRY(store.write([&] {
-      for (int step = std::max(format, 0); step < kFormat; ++step) store.database_->exec(kMigrations.at(step));
+      if (format == kFormat) return;
+      if (format == 0) store.database_->exec(kSchema);
+      for (int from = format == 0 ? kFormat : format; from < kFormat; ++from)
+        store.database_->exec(kMigrations.at(from - kOldestFormat));
+      store.database_->exec(fmt::format("PRAGMA user_version = {}", kFormat));
     }));
-    lay_ballast(file);
+    create_ballast(file);
     return store;
   } catch (const SQLite::Exception& error) {
     if (drop_ballast(error, file)) return open(folder);
+    return failure_of(error, file);
+  }
+}
+
+Result<Store> Store::open_read_only(const Path& folder) {
+  const Path file = folder / platform::kDatabaseFile;
+  try {
+    return Store(file, std::make_unique<SQLite::Database>(file.native(), SQLITE_OPEN_READONLY, kBusyTimeoutMs));
+  } catch (const SQLite::Exception& error) {
     return failure_of(error, file);
   }
 }
@@ -212,23 +243,9 @@ Result<core::Cluster> Store::load() const {
   });
 }
 
-Result<> Store::save(const core::Change& change, const v1::Revision* added) {
-  const v1::Workload& workload = change.workload;
+Result<> Store::save(std::span<const core::Change> changes) {
   return write([&] {
-    if (workload.groups().empty()) {
-      execute(*database_, "DELETE FROM workloads WHERE name = ?", workload.name());
-      execute(*database_, "DELETE FROM revisions WHERE workload = ?", workload.name());
-    } else {
-      execute(*database_, "INSERT OR REPLACE INTO workloads VALUES (?, ?)", workload.name(), workload);
-    }
-    if (added != nullptr) add_revision(*database_, workload, *added);
-    for (const v1::Group& group : workload.groups()) {
-      // A group that is on its way out may know less than a later one of its revision.
-      if (group.role() == v1::Group::RETIRED || group.outcome().ByteSizeLong() == 0) continue;
-      execute(*database_, "UPDATE revisions SET outcome = ? WHERE workload = ? AND number = ?", group.outcome(),
-              workload.name(), group.revision());
-    }
-    for (const v1::Event& event : change.events) insert_event(*database_, event);
+    for (const core::Change& change : changes) save_change(*database_, change);
   });
 }
 
@@ -349,15 +366,14 @@ Result<> Store::remove_webhook(const std::string& name) {
   return write([&] { execute(*database_, "DELETE FROM webhooks WHERE name = ?", name); });
 }
 
-Result<core::GatewayConfig> Store::directory() const {
+Result<core::GatewayConfig> Store::gateway_config() const {
   return read([&] {
-    core::GatewayConfig directory;
-    query(*database_, "SELECT name, message FROM aliases", [&](SQLite::Statement& row) {
-      directory.aliases[row.getColumn(0).getString()] = message_in<v1::Alias>(row);
-    });
+    core::GatewayConfig config;
+    query(*database_, "SELECT name, message FROM aliases",
+          [&](SQLite::Statement& row) { config.aliases[row.getColumn(0).getString()] = message_in<v1::Alias>(row); });
     query(*database_, "SELECT name, message FROM api_keys",
-          [&](SQLite::Statement& row) { directory.keys[row.getColumn(0).getString()] = message_in<v1::ApiKey>(row); });
-    return directory;
+          [&](SQLite::Statement& row) { config.keys[row.getColumn(0).getString()] = message_in<v1::ApiKey>(row); });
+    return config;
   });
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,48 +19,52 @@ class Database;
 namespace sparkd::daemon {
 
 struct StoredToken {
-  std::string hash;  // Of its secret.
+  std::string hash;  // The SHA-256 of the token's secret.
   int64_t expires_unix_ms = 0;
   uint32_t uses_left = 0;
 };
 
-// The controller's SQLite database. Each method is one transaction, on disk when it returns. Use it from one thread.
+// The controller's SQLite database. Each method is one transaction, which is on disk when the method returns. One
+// thread uses an instance: the loop has the one that writes, and other threads open read-only ones.
 class Store {
  public:
   static constexpr int kFormat = 4;
   static constexpr int kEventsKept = 20000;
-  static constexpr int kRevisionsKept = 100;  // Of each workload, besides those in use.
+  static constexpr int kRevisionsKept = 100;  // For each workload, besides the revisions in use.
 
-  // A database that is damaged, or from a later version, is refused and left as it is. An earlier one is migrated.
+  // Creates or migrates the database. A damaged one, or one of an unknown format, is refused and left as it is.
   static Result<Store> open(const Path& folder);
+  // Opens a second connection, whose long reads do not hold up the loop.
+  static Result<Store> open_read_only(const Path& folder);
   Store(Store&&) noexcept;
   ~Store();
 
   Result<core::Cluster> load() const;
-  Result<> save(const core::Change& change, const v1::Revision* added);
+  // Stores all of the changes, with their events and new revisions, or none.
+  Result<> save(std::span<const core::Change> changes);
   Result<v1::Revision> revision(const std::string& workload, uint32_t number) const;
-  // Of each stored revision, by its number.
+  // Returns the outcome of each of the workload's revisions, by revision number.
   Result<std::map<uint32_t, v1::Outcome>> outcomes(const std::string& workload) const;
-  // Every blob that a revision, a tuned file, a job or an experiment names.
+  // Returns the digest of every blob that a revision, a tuned file, a job or an experiment names.
   Result<std::set<std::string>> digests() const;
 
   Result<> add_event(const v1::Event& event);
-  // The last `limit` after the id `after`, oldest first. An empty `workload` means all.
+  // Returns the last `limit` events after the id `after`, oldest first. An empty `workload` means all.
   Result<std::vector<v1::Event>> events(const std::string& workload, uint64_t after, uint32_t limit) const;
 
   Result<> add_token(const StoredToken& token);
   Result<std::optional<StoredToken>> token(const std::string& hash) const;
-  // Also spends one use of the node's token.
+  // Adding a node also spends one use of the node's token.
   Result<> add_node(const v1::Node& node);
   Result<> update_node(const v1::Node& node);
-  // Its id is remembered, so that its certificate is never taken again.
+  // A removed node's id is remembered, so that its certificate is never accepted again.
   Result<> remove_node(const std::string& id);
 
   Result<std::vector<v1::Webhook>> webhooks() const;
   Result<> set_webhook(const v1::Webhook& hook);
   Result<> remove_webhook(const std::string& name);
 
-  Result<core::GatewayConfig> directory() const;
+  Result<core::GatewayConfig> gateway_config() const;
   Result<> set_alias(const v1::Alias& alias);
   Result<> remove_alias(const std::string& name);
   Result<> add_key(const v1::ApiKey& key);

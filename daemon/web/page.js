@@ -9,7 +9,7 @@ const TONES = {
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 
-// "div.card" with its children; those that are false, null or empty are left out.
+// Makes an element, such as "div.card", with its children. Children that are false, null or empty are left out.
 function make(kind, ...children) {
   const [tag, ...classes] = kind.split(".");
   const element = document.createElement(tag);
@@ -207,7 +207,7 @@ function keepToken(given) {
   } catch { /* See above. */ }
 }
 
-// After the #, it is sent to no server.
+// The token comes after the # of the address, which is sent to no server.
 function takeTokenFromAddress() {
   keepToken(new URLSearchParams(location.hash.slice(1)).get("token"));
   history.replaceState(null, "", location.pathname);

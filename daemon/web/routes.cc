@@ -1,5 +1,6 @@
 #include "daemon/web/routes.h"
 
+#include "core/model/events.h"
 #include "core/report/json.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/web/access.h"
@@ -18,11 +19,10 @@ constexpr std::string_view kStyle =
 #include "page.css.inc"
     ;
 constexpr std::string_view kScript =
-#include "core/model/events.h"
 #include "page.js.inc"
     ;
 
-// It holds no data. The policy lets nothing run or load but its own style and script.
+// The page holds no data. Its policy lets nothing run or load but its own style and script.
 WebResponse status_page() {
   const std::string nonce = platform::random_hex(16);
   const std::string inlined =
@@ -40,17 +40,16 @@ WebResponse status_page() {
 
 WebResponse page_data(Controller& controller) {
   constexpr uint32_t kEventsShown = 30;
-  const auto [status, history, events] = controller.loop.call([&] {
-    return std::tuple(controller.status(), controller.engines.history(),
-                      controller.state.store().events("", 0, kEventsShown));
+  const auto events = Store::open_read_only(controller.folder).and_then([](const Store& store) {
+    return store.events("", 0, kEventsShown);
   });
-  core::Json data = core::status_json(status);
+  core::Json data = core::status_json(controller.control().status());
   data["events"] = core::list_of(
       events ? *events
              : std::vector{core::event_of(core::EventType::kDatabase, one_line(events.error()), v1::Event::ERROR)},
       core::event_json);
   data["history"] = core::Json::object();
-  for (const auto& [name, points] : history) {
+  for (const auto& [name, points] : controller.engines().call(&core::EngineMetrics::history)) {
     data["history"][name] = core::list_of(points, [](const core::TrafficPoint& point) {
       const core::Json traffic = core::traffic_json(point.traffic);
       return core::Json{point.unix_ms, traffic["generation_tokens_per_second"], traffic["prompt_tokens_per_second"]};
@@ -60,17 +59,18 @@ WebResponse page_data(Controller& controller) {
 }
 
 WebResponse metrics(Controller& controller) {
-  const auto [status, engines, gateway, experiments] = controller.loop.call([&] {
-    return std::tuple(
-        controller.status(), controller.engines.readings(controller.state.cluster(), platform::monotonic_time()),
-        GatewayReading{controller.desk.status(), controller.desk.board.accounts()}, controller.experiments.statuses());
+  const core::EngineMetrics::Readings engines = controller.control().read([&](const core::Cluster& cluster) {
+    return controller.engines()->readings(cluster, platform::monotonic_time());
   });
-  return {kMetricsContentType, metrics_text(status, engines, gateway, experiments)};
+  const GatewayReading gateway{controller.gateway().call(&GatewaySync::status),
+                               controller.route_table().request_stats()};
+  return {kMetricsContentType, metrics_text(controller.control().status(), engines, gateway,
+                                            controller.experiments().call(&ExperimentRegistry::statuses))};
 }
 
 }  // namespace
 
-WebResponse answer_web(Controller& controller, const platform::WebRequest& request, const std::string& token) {
+WebResponse answer_web(Controller& controller, const std::string& token, const platform::WebRequest& request) {
   if (!may_read(request, token)) {
     // The page asks for the token, or takes it from its address.
     WebResponse refusal =

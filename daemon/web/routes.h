@@ -5,7 +5,7 @@
 
 namespace sparkd::daemon {
 
-// The status page, its data and /metrics. Not to be called from the loop.
-platform::WebResponse answer_web(Controller& controller, const platform::WebRequest& request, const std::string& token);
+// Answers a request for the status page, its data or /metrics. The HTTP server's thread calls it.
+platform::WebResponse answer_web(Controller& controller, const std::string& token, const platform::WebRequest& request);
 
 }  // namespace sparkd::daemon

@@ -11,7 +11,7 @@
 #include "core/engine/registry.h"
 #include "core/health/log_progress.h"
 #include "core/lifecycle/log_reader.h"
-#include "core/metrics/exposition.h"
+#include "core/metrics/series.h"
 #include "core/model/join_token.h"
 #include "core/recipe/template.h"
 #include "core/shell/repair.h"
@@ -69,21 +69,9 @@ void tokens(std::string_view input) {
 }
 
 std::string written(const std::vector<core::Family>& families) {
-  std::string text;
-  for (const core::Family& family : families) {
-    text += core::family_heading(family);
-    for (const core::Sample& sample : family.samples) text += core::sample_line(sample);
-  }
-  return text;
-}
-
-// A type that comes after its samples may group them otherwise the second time.
-std::set<std::string> series_of(const std::vector<core::Family>& families) {
-  std::set<std::string> lines;
-  for (const core::Family& family : families) {
-    for (const core::Sample& sample : family.samples) lines.insert(core::sample_line(sample));
-  }
-  return lines;
+  core::Series series;
+  for (const core::Family& family : families) series.add_relayed(family);
+  return series.text();
 }
 
 void metrics(std::string_view input) {
@@ -91,7 +79,7 @@ void metrics(std::string_view input) {
   if (!families) return;
   (void)core::take_measures(*families, core::vllm().traits.series);
   const Result<std::vector<core::Family>> again = core::parse_exposition(written(*families));
-  require(again && series_of(*again) == series_of(*families));
+  require(again && written(*again) == written(*families));
 }
 
 // The findings go into `string` fields or to a terminal.

@@ -1,7 +1,8 @@
 #include <cmath>
 
-#include "core/health/engine_board.h"
+#include "core/health/engine_metrics.h"
 #include "core/metrics/counter.h"
+#include "core/metrics/series.h"
 #include "core/reconcile/timing.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
@@ -16,21 +17,46 @@ using ::testing::Pair;
 using ::testing::UnorderedElementsAre;
 
 std::string written(const std::vector<Family>& families) {
-  std::string text;
-  for (const Family& family : families) {
-    text += family_heading(family);
-    for (const Sample& sample : family.samples) text += sample_line(sample);
-  }
-  return text;
+  Series series;
+  for (const Family& family : families) series.add_relayed(family);
+  return series.text();
 }
 
 TEST(Exposition, ReadsWhatEnginesWrite) {
   const std::string text =
       "# HELP a:h Time\\\\ \"it\"\\ntook\n# TYPE a:h histogram\na:h_bucket{le=\"+Inf\",m=\"x\\\"\\n\\\\\",} 2.0\n"
       "# a comment\n\n  b { k = \"\" } 1.5e+06 1700000000000\r\nb 7\na:h_sum nan\nc -Inf\n# TYPE empty gauge\n";
-  EXPECT_EQ(written(must(parse_exposition(text))),
-            "# HELP a:h Time\\\\ \"it\"\\ntook\n# TYPE a:h histogram\na:h_bucket{le=\"+Inf\",m=\"x\\\"\\n\\\\\"} 2\n"
-            "a:h_sum NaN\n# TYPE b untyped\nb 1500000\n# TYPE c untyped\nc -Inf\n");
+  EXPECT_EQ(written(must(parse_exposition(text))), R"(# HELP a:h Time\\ "it"\ntook
+# TYPE a:h histogram
+a:h_count 0
+a:h_sum Nan
+a:h_bucket{le="+Inf"} 0
+a:h_count{m="x\"\n\\"} 0
+a:h_sum{m="x\"\n\\"} 0
+a:h_bucket{m="x\"\n\\",le="+Inf"} 2
+# TYPE b untyped
+b 1500000
+# TYPE c untyped
+c -Inf
+)");
+}
+
+TEST(Exposition, RelaysHistogramsAndSummariesWholeAndDropsTheirNonsense) {
+  const std::string sound = R"(# TYPE h histogram
+h_count{m="1"} 3
+h_sum{m="1"} 4.5
+h_bucket{m="1",le="2.5"} 1
+h_bucket{m="1",le="10"} 2
+h_bucket{m="1",le="+Inf"} 3
+# TYPE s summary
+s_count 2
+s_sum 1
+s{quantile="0.5"} 0.25
+)";
+  const std::string nonsense =
+      "h 1\nh_bucket{m=\"1\",le=\"x\"} 1\nh_bucket{m=\"1\",le=\"1\"} -1\ns{quantile=\"nan\"} 1\n";
+  EXPECT_EQ(written(must(parse_exposition("h_sum 9\n" + sound + nonsense))), sound);
+  EXPECT_EQ(written(must(parse_exposition("a 1.7976931348623157e308\n"))), "# TYPE a untyped\na +Inf\n");
 }
 
 TEST(Exposition, NamesTheLineThatIsBroken) {
@@ -43,13 +69,13 @@ TEST(Exposition, NamesTheLineThatIsBroken) {
 TEST(Exposition, HasLimits) {
   std::string series;
   std::string labels;
-  for (size_t number = 0; number <= kMostSeries; ++number) {
+  for (size_t number = 0; number <= kMaxSeries; ++number) {
     series += fmt::format("a{} 1\n", number);
     labels += fmt::format("a{}=\"1\",", number);
   }
   EXPECT_THAT(error_of(parse_exposition(series)), HasSubstr("over 10000 series"));
   EXPECT_THAT(error_of(parse_exposition("a{" + labels + "} 1\n")), HasSubstr("over 256 labels"));
-  EXPECT_THAT(error_of(parse_exposition(std::string(kLongestExposition + 1, '\n'))), HasSubstr("over 2 MiB"));
+  EXPECT_THAT(error_of(parse_exposition(std::string(kMaxExpositionBytes + 1, '\n'))), HasSubstr("over 2 MiB"));
 }
 
 TEST(Exposition, WhatIsAcceptedSurvivesBeingWrittenAndReadAgain) {
@@ -64,14 +90,7 @@ TEST(Exposition, WhatIsAcceptedSurvivesBeingWrittenAndReadAgain) {
       if (parse_exposition(line)) accepted += line;
     }
     const std::string once = written(must(parse_exposition(accepted)));
-    const std::string twice = written(must(parse_exposition(once)));
-    Strings first = split(once, '\n');
-    Strings second = split(twice, '\n');
-    for (Strings* lines : {&first, &second}) {
-      std::erase_if(*lines, [](const std::string& it) { return it.starts_with("# TYPE"); });
-      std::ranges::sort(*lines);
-    }
-    RC_ASSERT(first == second);
+    RC_ASSERT(written(must(parse_exposition(once))) == once);
   });
 }
 
@@ -102,7 +121,7 @@ class Board : public ::testing::Test {
   }
 
   v1::Attempt& attempt() { return *cluster.workloads["demo"].mutable_groups(0)->mutable_attempt(); }
-  EngineBoard::Readings readings() const { return board.readings(cluster, now); }
+  EngineMetrics::Readings readings() const { return board.readings(cluster, now); }
   v1::Traffic traffic() const { return board.traffic(cluster, now).at("demo"); }
 
   void receive(const std::string& text, const char* node = "a") {
@@ -110,7 +129,7 @@ class Board : public ::testing::Test {
     sample.set_attempt("1");
     sample.set_monotonic_ms(now.count());
     sample.set_text(text);
-    board.receive(cluster, node, EngineBoard::parse(sample), now);
+    board.receive(cluster, node, EngineMetrics::parse(sample), now);
   }
 
   Measures measured(const std::string& text) {
@@ -119,8 +138,8 @@ class Board : public ::testing::Test {
   }
 
   Cluster cluster;
-  EngineBoard board;
-  EngineBoard::Time now{};
+  EngineMetrics board;
+  EngineMetrics::Time now{};
 };
 
 TEST_F(Board, TakesVllmsNewNameOrItsOldButNeverBoth) {
@@ -192,8 +211,14 @@ vllm:inter_token_latency_seconds_sum 1
 TEST_F(Board, RelaysSeriesWithoutSecretsOrOurNames) {
   receive("up 1\nsparkd_node_up 0\nx{node=\"n\",exported_node=\"m\",key=\"sesame\"} 1\n");
   ASSERT_EQ(readings().at(0)->families.size(), 1);
-  EXPECT_EQ(readings().at(0)->families[0].lines,
-            "x{deployment=\"demo\",exported_exported_node=\"n\",exported_node=\"m\",key=\"***\",node=\"a\"} 1\n");
+  const Sample sample = readings().at(0)->families[0].samples.at(0);
+  EXPECT_EQ(sample.name, "x");
+  EXPECT_EQ(sample.value, 1);
+  EXPECT_EQ(sample.labels, (Labels{{"deployment", "demo"},
+                                   {"exported_exported_node", "n"},
+                                   {"exported_node", "m"},
+                                   {"key", "***"},
+                                   {"node", "a"}}));
 }
 
 TEST_F(Board, RatesAddUpOverNodesAndSkipAReset) {
@@ -233,8 +258,8 @@ TEST_F(Board, ForgetsWhatIsGone) {
   receive("x 1\n");
   EXPECT_EQ(readings().size(), 1);
   EXPECT_THAT(board.readings(cluster, now + 16s), IsEmpty());
-  for (size_t step = 0; step <= EngineBoard::kPointsKept; ++step) board.step(cluster, now, 0);
-  EXPECT_EQ(board.history().at("demo").size(), EngineBoard::kPointsKept);
+  for (size_t step = 0; step <= EngineMetrics::kPointsKept; ++step) board.step(cluster, now, 0);
+  EXPECT_EQ(board.history().at("demo").size(), EngineMetrics::kPointsKept);
   cluster.nodes["a"].online = false;
   EXPECT_THAT(readings(), IsEmpty());
   cluster.nodes["a"].online = true;

@@ -1,4 +1,4 @@
-// Against the real TLS server, on loopback.
+// Tests who may use the agent service, against the real TLS server on loopback.
 #include <grpcpp/grpcpp.h>
 
 #include "core/model/join_token.h"
@@ -14,14 +14,13 @@ namespace {
 
 using namespace daemon;
 
-class Security : public ::testing::Test {
+class AgentService : public ::testing::Test {
  protected:
   std::string new_secret(uint32_t uses = 1) {
     v1::TokenRequest request;
     request.set_ttl_seconds(600);
     request.set_uses(uses);
-    const auto reply = controller.loop.call(
-        [&] { return create_token(controller.state.store(), controller.authority, controller.listen, request); });
+    const auto reply = control.call(create_token, authority, controller->listen, request);
     return must(core::decode_token(must(reply).token())).secret;
   }
 
@@ -29,8 +28,8 @@ class Security : public ::testing::Test {
     grpc::ChannelArguments arguments;
     arguments.SetSslTargetNameOverride(platform::kControllerName);
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    return grpc::CreateCustomChannel("ipv4:" + controller.listen.text(),
-                                     grpc::SslCredentials({controller.authority.certificate, own.key, own.certificate}),
+    return grpc::CreateCustomChannel("ipv4:" + controller->listen.text(),
+                                     grpc::SslCredentials({authority.certificate, own.key, own.certificate}),
                                      arguments);
   }
 
@@ -62,52 +61,53 @@ class Security : public ::testing::Test {
   }
 
   TempFolder folder;
-  Controller controller{State(must(Store::open(folder.path())), {}),
-                        must(platform::make_authority()),
-                        folder.path(),
-                        {"127.0.0.1", must(platform::try_bind({"127.0.0.1", 0}))}};
-  std::unique_ptr<RpcServer> server = must(serve_agents(controller));
+  const Authority authority{must(platform::make_authority())};
+  std::unique_ptr<Controller> controller =
+      must(Controller::start(State(must(Store::open(folder.path())), {}), folder.path(),
+                             {"127.0.0.1", must(platform::try_bind({"127.0.0.1", 0}))}));
+  const ControlHandle control = controller->control();
+  std::unique_ptr<RpcServer> server = must(serve_agents(*controller, authority));
 };
 
-TEST_F(Security, AWrongExpiredOrUsedUpTokenIsRefused) {
+TEST_F(AgentService, AWrongExpiredOrUsedUpTokenIsRefused) {
   EXPECT_THAT(error_of(join("guess", "a")), HasSubstr("not one that this controller issued"));
-  must(controller.loop.call([&] { return controller.state.store().add_token({platform::sha256_hex("old"), 1, 5}); }));
+  must(control.call([](State& state) { return state.store().add_token({platform::sha256_hex("old"), 1, 5}); }));
   EXPECT_THAT(error_of(join("old", "a")), HasSubstr("expired"));
   const std::string secret = new_secret();
   EXPECT_TRUE(join(secret, "a"));
   EXPECT_THAT(error_of(join(secret, "b")), HasSubstr("used up"));
 }
 
-TEST_F(Security, ATokenNeverTakesOverANodeButALostReplyCanBeRepeated) {
+TEST_F(AgentService, ATokenNeverTakesOverANodeButALostReplyCanBeRepeated) {
   const std::string secret = new_secret();
   const platform::Credentials first = must(join(secret, "a"));
   EXPECT_THAT(error_of(join(new_secret(), "a")), HasSubstr("already has a node named a"));
   EXPECT_TRUE(is_let_in(must(join(secret, "a", first.key))));
 }
 
-TEST_F(Security, OnlyAMembersCertificateOpensAStream) {
+TEST_F(AgentService, OnlyAMembersCertificateOpensAStream) {
   const platform::Credentials member = must(join(new_secret(), "a"));
-  const std::string id = controller.loop.call([&] { return controller.state.cluster().nodes.begin()->first; });
+  const std::string id = control.read([](const core::Cluster& cluster) { return cluster.nodes.begin()->first; });
   const std::string request = must(platform::make_certificate_request(member.key));
   EXPECT_TRUE(is_let_in(member));
   EXPECT_FALSE(is_let_in({}));
   EXPECT_FALSE(is_let_in({member.key, must(platform::issue_node_certificate(must(platform::make_authority()), request,
                                                                             id, std::chrono::hours(1)))}));
-  EXPECT_FALSE(is_let_in({member.key, must(platform::issue_node_certificate(controller.authority, request, "unknown",
-                                                                            std::chrono::hours(1)))}));
-  EXPECT_FALSE(is_let_in(must(platform::make_controller_credentials(controller.authority))));
+  EXPECT_FALSE(is_let_in(
+      {member.key, must(platform::issue_node_certificate(authority, request, "unknown", std::chrono::hours(1)))}));
+  EXPECT_FALSE(is_let_in(must(platform::make_controller_credentials(authority))));
 }
 
-TEST_F(Security, ANodeCertificateCannotCallTheClientApi) {
+TEST_F(AgentService, ANodeCertificateCannotCallTheClientApi) {
   grpc::ClientContext context;
   v1::ClusterStatus reply;
   const auto stub = v1::ClientService::NewStub(dial(must(join(new_secret(), "a"))));
   EXPECT_EQ(stub->GetStatus(&context, {}, &reply).error_code(), grpc::UNIMPLEMENTED);
 }
 
-TEST_F(Security, ANodeGetsNoFileThatItsRanksDoNotNeed) {
+TEST_F(AgentService, ANodeGetsNoFileThatItsRanksDoNotNeed) {
   v1::BlobRef request;
-  request.set_digest(must(controller.blobs.put("another node's mod")));
+  request.set_digest(must(controller->blobs.put("another node's mod")));
   grpc::ClientContext context;
   const auto stub = v1::AgentService::NewStub(dial(must(join(new_secret(), "a"))));
   const auto reader = stub->FetchBlob(&context, request);

@@ -21,7 +21,9 @@ class SessionsTest : public ::testing::Test {
  protected:
   std::shared_ptr<RecordingLink> connect() {
     auto link = std::make_shared<RecordingLink>();
-    sessions.attach("spark-1", link, {});
+    v1::Hello hello;
+    hello.set_protocol(1);
+    sessions.attach("spark-1", link, hello);
     return link;
   }
 
@@ -77,10 +79,26 @@ TEST_F(SessionsTest, AnAgentThatCannotWorkWithUsIsToldWhatToUpgrade) {
   EXPECT_THAT(must(state.store().events("", 0, 10)).back().message(), HasSubstr("upgrade sparkd on the head to 9.0"));
 }
 
-TEST_F(SessionsTest, AnOlderAgentWorksButForWhatItLacks) {
-  report(*connect(), 1);
+TEST_F(SessionsTest, AnAgentOfTheFirstReleaseIsCalledUntilItsNodeGoesOffline) {
+  const auto link = connect();
+  report(*link, 1);
   EXPECT_TRUE(view().online);
-  EXPECT_THAT(error_of(sessions.require("spark-1", "exec")), HasSubstr("upgrade sparkd on spark-1"));
+  v1::ControllerMessage message;
+  message.mutable_call()->set_id("1");
+  const auto call = std::make_shared<OpenCall>("1", "spark-1");
+  sessions.begin_call(call, message);
+  EXPECT_EQ(link->sent.back().call().id(), "1");
+  EXPECT_EQ(sessions.find_call("spark-1", "1"), call);
+  EXPECT_EQ(sessions.find_call("spark-2", "1"), nullptr);
+  EXPECT_FALSE(call->replies.closed());
+
+  tick_for(6s);
+  EXPECT_EQ(call->replies.pop(0ms).value().fault().cause(), "the node is offline");
+  const auto late = std::make_shared<OpenCall>("2", "spark-1");
+  sessions.begin_call(late, message);
+  EXPECT_TRUE(late->replies.pop(0ms).value().has_fault());
+  sessions.end_call(*call, false);
+  EXPECT_EQ(sessions.find_call("spark-1", "1"), nullptr);
 }
 
 TEST_F(SessionsTest, AnAgentIsToldOnlyOfChanges) {

@@ -7,7 +7,6 @@
 
 #include "platform/crypto.h"
 #include "platform/http_parser.h"
-#include "tests/support/properties.h"
 #include "tests/support/results.h"
 
 namespace sparkd::test {
@@ -105,21 +104,21 @@ class Gateway : public ::testing::Test {
     routes.models["m"] = {"deployment", "m", "m"};
     routes.routes["m"] = {
         core::Route::State::kReady,
-        {{"b", "b", must(core::parse_base_url(fmt::format("http://127.0.0.1:{}", listener.port))), "its-key"}},
+        {{"b", "b", must(core::parse_url(fmt::format("http://127.0.0.1:{}", listener.port))), "its-key"}},
         "",
         30s};
-    board.set_routes(routes);
+    route_table.set_routes(routes);
   }
 
   End client(const std::string& bytes) {
-    if (!gateway) port = must(gateway.emplace(board, limits).listen({"127.0.0.1", 0}, std::nullopt));
+    if (!gateway) port = must(gateway.emplace(route_table, limits).listen({"127.0.0.1", 0}, std::nullopt));
     End end(must(platform::connect_tcp({"127.0.0.1", port}, 30s)), HttpParser::Kind::kReply);
     end.send(bytes);
     return end;
   }
 
-  bool is_dialled(std::chrono::milliseconds patience) const {
-    return platform::wait_readable(listener.socket.get(), {}, patience) == platform::Wake::kReadable;
+  bool is_dialled(std::chrono::milliseconds timeout) const {
+    return platform::wait_readable(listener.socket.get(), {}, timeout) == platform::Wake::kReadable;
   }
 
   End engine() const {
@@ -130,20 +129,20 @@ class Gateway : public ::testing::Test {
   void take_engine_away() {
     core::Routes starting = routes;
     starting.routes["m"] = {core::Route::State::kStarting, {}, "m is starting", 30s};
-    board.set_routes(starting);
+    route_table.set_routes(starting);
   }
 
   const platform::Listener listener = must(platform::listen_tcp({"127.0.0.1", 0}));
   core::Routes routes;
   daemon::GatewayLimits limits;
-  daemon::Switchboard board{[] {}};
+  daemon::RouteTable route_table{[] {}};
   std::optional<daemon::Gateway> gateway;
   uint16_t port = 0;
 };
 
 TEST_F(Gateway, EachPieceOfAStreamArrivesBeforeTheNextIsSentAndUnchanged) {
   routes.keys[platform::sha256_hex("mine")] = "name";
-  board.set_routes(routes);
+  route_table.set_routes(routes);
   End asking = client(post(kStreamed, "Authorization: Bearer mine\r\nX-Trace: 1\r\nAccept-Encoding: gzip\r\n",
                            "/v1/messages?beta=true"));
   End serving = engine();
@@ -227,10 +226,10 @@ TEST_F(Gateway, AClientThatLeavesEndsTheEnginesRequestOrItsWait) {
   EXPECT_TRUE(serving.is_closed());
   take_engine_away();
   asking = client(post(kPlain));
-  while (board.usage().of("m").waiting == 0) std::this_thread::yield();
+  while (route_table.usage().of("m").waiting == 0) std::this_thread::yield();
   asking.reset();
-  while (board.usage().of("m").waiting > 0) std::this_thread::yield();
-  board.set_routes(routes);
+  while (route_table.usage().of("m").waiting > 0) std::this_thread::yield();
+  route_table.set_routes(routes);
   EXPECT_FALSE(is_dialled(300ms));
 }
 
@@ -255,7 +254,7 @@ TEST_F(Gateway, AWaitingStreamGetsCommentsAndThenTheEnginesReplyOrItsError) {
     take_engine_away();
     End asking = client(post(kStreamed));
     EXPECT_THAT(asking.read("\n\n"), ::testing::StartsWith(": m is starting\n\n"));
-    board.set_routes(routes);
+    route_table.set_routes(routes);
     End serving = engine();
     serving.read();
     serving.send(refuses ? "HTTP/1.0 400 Bad\r\n\r\n{\"error\":{\"message\":\"too long\"}}"
@@ -288,9 +287,19 @@ TEST_F(Gateway, WhatIsMalformedOrTooLargeIsRefusedBeforeItHasAllArrived) {
   EXPECT_FALSE(is_dialled(0ms));
 }
 
+TEST_F(Gateway, AClientOfHttp10GetsAStreamWithoutChunksThatEndsWithTheConnection) {
+  End asking = client(core::replace_all(post(kStreamed, "Connection: keep-alive\r\n"), "HTTP/1.1", "HTTP/1.0"));
+  End serving = engine();
+  serving.read();
+  serving.send(kStreamHead + chunk("data: 1\n\n") + chunk(""));
+  EXPECT_EQ(asking.read(), "data: 1\n\n");
+  EXPECT_FALSE(asking.head.chunked);
+  EXPECT_FALSE(asking.head.keep_alive);
+}
+
 TEST_F(Gateway, OnceThereIsAKeyLoopbackNeedsItToo) {
   routes.keys[platform::sha256_hex("right")] = "name";
-  board.set_routes(routes);
+  route_table.set_routes(routes);
   for (const auto& [field, status] :
        {std::pair("X: y", 401U), {"x-api-key: wrong", 401U}, {"authorization: bearer right", 200U}})
     EXPECT_EQ(client(fmt::format("GET /v1/models HTTP/1.1\r\n{}\r\n\r\n", field)).status(), status) << field;
@@ -321,7 +330,7 @@ TEST_F(Gateway, ConnectionsThatOnlyHangOnMakeWayAndWorkingOnesDoNot) {
 }
 
 TEST_F(Gateway, AnUploadThatTricklesMakesWayForOthers) {
-  limits.held_bytes = 150'000;
+  limits.buffered_bytes = 150'000;
   const std::string body = fmt::format(R"({{"model":"m","a":"{}"}})", std::string(100'000, 'x'));
   const std::string whole = post(body);
   End slow = client(whole.substr(0, whole.size() - 10));
@@ -332,61 +341,13 @@ TEST_F(Gateway, AnUploadThatTricklesMakesWayForOthers) {
 }
 
 TEST_F(Gateway, LargeBodiesBeyondWhatItHoldsAreRefusedAndSmallOnesAreNot) {
-  limits.held_bytes = 150'000;
+  limits.buffered_bytes = 150'000;
   const std::string large = post(fmt::format(R"({{"model":"m","a":"{}"}})", std::string(100'000, 'x')));
   const End first = client(large);
   const End serving = engine();
   EXPECT_EQ(client(large).status(), 429);
   const End small = client(post(kPlain));
   EXPECT_EQ(engine().read(), kPlain);
-}
-
-HttpParser::Step last_step(std::string_view text, size_t piece) {
-  HttpParser parser(HttpParser::Kind::kRequest);
-  std::string body;
-  HttpParser::Step step = HttpParser::Step::kMore;
-  for (size_t at = 0; at < text.size() && step == HttpParser::Step::kMore; at += piece) {
-    parser.feed(text.substr(at, piece));
-    step = parser.step(body);
-    if (step == HttpParser::Step::kHead) step = parser.step(body);
-  }
-  return step;
-}
-
-TEST(HttpParser, AnEmptyChunkedBodyMayComeByteByByte) {
-  EXPECT_EQ(last_step("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 1), HttpParser::Step::kDone);
-}
-
-TEST(HttpParser, AHeadIsLimitedHoweverItIsCut) {
-  for (const auto& [count, size] : {std::pair(30000, 4), {200, 1024}}) {
-    const std::string text =
-        "POST / HTTP/1.1\r\n" + core::join(core::Strings(count, "a:" + std::string(size - 4, 'x') + "\r\n"), "");
-    for (const size_t piece : {18, 1042, 4096, 4114})
-      EXPECT_EQ(last_step(text, piece), HttpParser::Step::kHeadTooLarge) << piece;
-  }
-}
-
-TEST(HttpParser, HowTheBytesAreCutChangesNothing) {
-  for_all([] {
-    const std::string text = text_from(
-        {post("ab"), "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", chunk("xyz"), chunk(""), "\r\n", "x"});
-    const auto story = [&](size_t piece) {
-      HttpParser parser(HttpParser::Kind::kRequest);
-      std::string told;
-      size_t whole = 0;
-      for (size_t at = 0; at < text.size(); at += piece) {
-        parser.feed(std::string_view(text).substr(at, piece));
-        for (auto step = parser.step(told); step != HttpParser::Step::kMore; step = parser.step(told)) {
-          if (step > HttpParser::Step::kDone) return told.substr(0, whole);
-          if (step == HttpParser::Step::kHead) continue;
-          whole = (told += "|").size();
-          parser.restart();
-        }
-      }
-      return told.substr(0, whole);
-    };
-    RC_ASSERT(story(*rc::gen::inRange<size_t>(1, 30)) == story(text.size() + 1));
-  });
 }
 
 }  // namespace

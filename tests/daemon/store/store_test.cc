@@ -17,11 +17,12 @@ core::Change change_to(uint32_t revision) {
   return change;
 }
 
-v1::Revision revision_with_mod(uint32_t number) {
-  v1::Revision revision;
-  revision.set_number(number);
-  revision.mutable_launch()->add_mods()->set_digest(std::to_string(number));
-  return revision;
+// Returns a change that runs revision `running`, and adds revision `number` with a mod whose digest is that number.
+std::vector<core::Change> adding_revision(uint32_t number, uint32_t running) {
+  core::Change change = change_to(running);
+  change.revision.emplace().set_number(number);
+  change.revision->mutable_launch()->add_mods()->set_digest(std::to_string(number));
+  return {change};
 }
 
 TEST(Store, StopsGrowingOnceItHasAllTheEventsThatItKeeps) {
@@ -29,7 +30,7 @@ TEST(Store, StopsGrowingOnceItHasAllTheEventsThatItKeeps) {
   core::Change change = change_to(1);
   change.events.resize(Store::kEventsKept / 4, change.events.front());
   const auto size_after = [&](int saves) {
-    for (; saves > 0; --saves) must(must(Store::open(folder.path())).save(change, nullptr));
+    for (; saves > 0; --saves) must(must(Store::open(folder.path())).save({&change, 1}));
     return std::filesystem::file_size(folder / "sparkd.db");
   };
   const uintmax_t half = size_after(2);
@@ -40,8 +41,7 @@ TEST(Store, StopsGrowingOnceItHasAllTheEventsThatItKeeps) {
 
 TEST(Store, WhatWasSavedIsThereAfterReopening) {
   const TempFolder folder;
-  const v1::Revision revision = revision_with_mod(7);
-  must(must(Store::open(folder.path())).save(change_to(7), &revision));
+  must(must(Store::open(folder.path())).save(adding_revision(7, 7)));
 
   Store store = must(Store::open(folder.path()));
   EXPECT_EQ(must(store.load()).workloads.at("demo").groups(0).revision(), 7);
@@ -51,7 +51,7 @@ TEST(Store, WhatWasSavedIsThereAfterReopening) {
 
   core::Change removal = change_to(7);
   removal.workload.clear_groups();
-  must(store.save(removal, nullptr));
+  must(store.save({&removal, 1}));
   EXPECT_THAT(must(store.load()).workloads, IsEmpty());
   EXPECT_THAT(must(store.digests()), IsEmpty());
 }
@@ -60,18 +60,15 @@ TEST(Store, OldRevisionsGoUnlessAGroupRunsThem) {
   const TempFolder folder;
   Store store = must(Store::open(folder.path()));
   for (const uint32_t number : {1, 2, Store::kRevisionsKept + 5}) {
-    const v1::Revision revision = revision_with_mod(number);
-    must(store.save(change_to(1), &revision));
+    must(store.save(adding_revision(number, 1)));
   }
   EXPECT_THAT(must(store.digests()), ElementsAre("1", "105"));
 }
 
-TEST(Store, ADatabaseOfFormatTwoIsMigratedWholeAndKeepsAnExperimentsFiles) {
+TEST(Store, ADatabaseOfFormatThreeIsMigratedWholeAndKeepsAnExperimentsFiles) {
   const TempFolder folder;
-  const v1::Revision revision = revision_with_mod(7);
-  must(must(Store::open(folder.path())).save(change_to(7), &revision));
-  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
-      .exec("DROP TABLE settings; DROP TABLE experiments; PRAGMA user_version = 2");
+  must(must(Store::open(folder.path())).save(adding_revision(7, 7)));
+  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE).exec("DROP TABLE settings; PRAGMA user_version = 3");
 
   v1::Experiment experiment;
   experiment.set_name("b");
@@ -85,22 +82,40 @@ TEST(Store, ADatabaseOfFormatTwoIsMigratedWholeAndKeepsAnExperimentsFiles) {
   EXPECT_THAT(must(store.digests()), ElementsAre("7"));
 }
 
-TEST(Store, ADatabaseOfFormatOneIsMigratedWhole) {
+TEST(Store, AFormatThatNoReleaseWroteIsRefused) {
   const TempFolder folder;
-  const v1::Revision revision = revision_with_mod(7);
-  must(must(Store::open(folder.path())).save(change_to(7), &revision));
-  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
-      .exec(
-          "DROP TABLE settings; DROP TABLE experiments; DROP TABLE aliases; DROP TABLE api_keys; PRAGMA user_version = "
-          "1");
+  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec("PRAGMA user_version = 2");
+  EXPECT_THAT(error_of(Store::open(folder.path())), HasSubstr("format 2, which no release"));
+}
 
+TEST(Store, SeveralChangesAreSavedTogetherOrNotAtAll) {
+  const TempFolder folder;
+  Store store = must(Store::open(folder.path()));
+  std::vector<core::Change> changes{change_to(1), change_to(1)};
+  changes[1].workload.set_name("second");
+  SQLite::Database other(folder / "sparkd.db", SQLite::OPEN_READWRITE);
+  other.exec(
+      "CREATE TRIGGER refuse BEFORE INSERT ON workloads WHEN NEW.name = 'second' BEGIN SELECT RAISE(ABORT, 'no'); END");
+  EXPECT_FALSE(store.save(changes));
+  EXPECT_THAT(must(store.load()).workloads, IsEmpty());
+  other.exec("DROP TRIGGER refuse");
+  must(store.save(changes));
+  EXPECT_EQ(must(store.load()).workloads.size(), 2);
+}
+
+TEST(Store, AReadOnlyConnectionSeesEachWriteAndMakesNone) {
+  const TempFolder folder;
+  Store writer = must(Store::open(folder.path()));
+  Store store = must(Store::open_read_only(folder.path()));
+  EXPECT_THAT(must(store.digests()), IsEmpty());
+  EXPECT_FALSE(store.set_held(true));
+  must(writer.save(adding_revision(7, 7)));
   v1::Alias alias;
   alias.set_name("coding");
-  must(must(Store::open(folder.path())).set_alias(alias));
-  const Store store = must(Store::open(folder.path()));
+  must(writer.set_alias(alias));
   EXPECT_EQ(must(store.load()).workloads.at("demo").groups(0).revision(), 7);
   EXPECT_THAT(must(store.digests()), ElementsAre("7"));
-  EXPECT_TRUE(must(store.directory()).aliases.contains("coding"));
+  EXPECT_TRUE(must(store.gateway_config()).aliases.contains("coding"));
 }
 
 TEST(Store, ANewerOrDamagedDatabaseIsRefusedAndLeftAlone) {

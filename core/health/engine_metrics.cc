@@ -1,4 +1,4 @@
-#include "core/health/engine_board.h"
+#include "core/health/engine_metrics.h"
 
 #include "core/engine/registry.h"
 #include "core/model/secrets.h"
@@ -24,7 +24,7 @@ const std::vector<SeriesRule>& all_rules() {
   return rules;
 }
 
-// Ours, and those that Prometheus writes itself.
+// An engine may not use our names, or those that Prometheus writes itself.
 bool is_reserved(const std::string& name) {
   return name == "up" || name.starts_with("sparkd_") || name.starts_with("scrape_") || name.starts_with("ALERTS");
 }
@@ -37,18 +37,16 @@ void claim_label(Labels& labels, const std::string& name, const std::string& val
   labels[name] = value;
 }
 
-RelayedFamily relay(Family family, const EngineReading& reading, const Masker& mask) {
+Family relabel(Family family, const EngineReading& reading, const Masker& mask) {
   family.help = mask(family.help);
-  RelayedFamily relayed{family.name, family_heading(family)};
   for (Sample& sample : family.samples) {
     for (auto& [name, value] : sample.labels) {
-      if (name != "le" || !to_number(value)) value = mask(value);
+      if ((name != "le" && name != "quantile") || !to_number(value)) value = mask(value);
     }
     claim_label(sample.labels, "deployment", reading.workload);
     claim_label(sample.labels, "node", reading.node);
-    relayed.lines += sample_line(sample);
   }
-  return relayed;
+  return family;
 }
 
 void work_out_rates(const EngineReading& before, EngineReading& reading) {
@@ -88,32 +86,32 @@ void add_reading(const EngineReading& reading, v1::Traffic& sum) {
   with(values, Measure::kWaiting, [&](double it) { sum.set_requests_waiting(sum.requests_waiting() + it); });
   with(values, Measure::kKvUsage,
        [&](double it) { sum.set_kv_cache_usage_ratio(std::max(sum.kv_cache_usage_ratio(), it)); });
-  if (!reading.trouble.empty())
-    sum.set_trouble(fmt::format("no metrics from the engine on {}: {}", reading.node, reading.trouble));
+  if (!reading.error.empty())
+    sum.set_trouble(fmt::format("no metrics from the engine on {}: {}", reading.node, reading.error));
 }
 
 }  // namespace
 
-EngineBoard::Parsed EngineBoard::parse(const v1::EngineSample& sample) {
+EngineMetrics::Parsed EngineMetrics::parse(const v1::EngineSample& sample) {
   Parsed parsed{sample.attempt(), sample.monotonic_ms(), sample.trouble()};
   if (Result<std::vector<Family>> families = parse_exposition(sample.text())) {
     parsed.measures = take_measures(*families, all_rules());
     parsed.families = *std::move(families);
   } else {
-    parsed.trouble = "its reply was refused: " + one_line(families.error());
+    parsed.error = "its reply was refused: " + one_line(families.error());
   }
   return parsed;
 }
 
-void EngineBoard::receive(const Cluster& cluster, const std::string& node_id, Parsed sample, Time now) {
+void EngineMetrics::receive(const Cluster& cluster, const std::string& node_id, Parsed sample, Time now) {
   for (const auto& [name, workload] : cluster.workloads) {
     const v1::Attempt* attempt = running_attempt(workload, node_id, sample.attempt);
     if (attempt == nullptr) continue;
     const Masker mask(attempt->plan());
-    EngineReading reading{name, cluster.node(node_id).node.name(), mask(sample.trouble), sample.measures};
+    EngineReading reading{name, cluster.node(node_id).node.name(), mask(sample.error), sample.measures};
     reading.agent_ms = sample.agent_ms;
     for (Family& family : sample.families) {
-      if (!is_reserved(family.name)) reading.families.push_back(relay(std::move(family), reading, mask));
+      if (!is_reserved(family.name)) reading.families.push_back(relabel(std::move(family), reading, mask));
     }
     Entry& entry = entries_[{node_id, sample.attempt}];
     if (entry.reading) {
@@ -124,13 +122,13 @@ void EngineBoard::receive(const Cluster& cluster, const std::string& node_id, Pa
   }
 }
 
-bool EngineBoard::is_current(const Cluster& cluster, const Key& key, const Entry& entry, Time now) {
+bool EngineMetrics::is_current(const Cluster& cluster, const Key& key, const Entry& entry, Time now) {
   const auto workload = cluster.workloads.find(entry.reading->workload);
   return now - entry.received <= kOldestReading && cluster.node(key.first).online &&
          workload != cluster.workloads.end() && running_attempt(workload->second, key.first, key.second) != nullptr;
 }
 
-void EngineBoard::step(const Cluster& cluster, Time now, int64_t unix_ms) {
+void EngineMetrics::step(const Cluster& cluster, Time now, int64_t unix_ms) {
   std::erase_if(entries_, [&](const auto& it) { return !is_current(cluster, it.first, it.second, now); });
   std::erase_if(history_, [&](const auto& it) { return !cluster.workloads.contains(it.first); });
   for (auto& [name, sum] : traffic(cluster, now)) {
@@ -141,7 +139,7 @@ void EngineBoard::step(const Cluster& cluster, Time now, int64_t unix_ms) {
   }
 }
 
-EngineBoard::Readings EngineBoard::readings(const Cluster& cluster, Time now) const {
+EngineMetrics::Readings EngineMetrics::readings(const Cluster& cluster, Time now) const {
   Readings readings;
   for (const auto& [key, entry] : entries_) {
     if (is_current(cluster, key, entry, now)) readings.push_back(entry.reading);
@@ -149,7 +147,7 @@ EngineBoard::Readings EngineBoard::readings(const Cluster& cluster, Time now) co
   return readings;
 }
 
-std::map<std::string, v1::Traffic> EngineBoard::traffic(const Cluster& cluster, Time now) const {
+std::map<std::string, v1::Traffic> EngineMetrics::traffic(const Cluster& cluster, Time now) const {
   std::map<std::string, v1::Traffic> sums;
   for (const auto& reading : readings(cluster, now)) add_reading(*reading, sums[reading->workload]);
   return sums;

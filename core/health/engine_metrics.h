@@ -9,21 +9,14 @@
 
 namespace sparkd::core {
 
-// An engine's own series, labelled with its deployment and node.
-struct RelayedFamily {
-  std::string name;
-  std::string heading;
-  std::string lines;
-};
-
-// What one engine said last. It never changes, so any thread may read it.
+// One engine's latest metrics. A reading never changes, so any thread may read it.
 struct EngineReading {
   std::string workload;
   std::string node;
-  std::string trouble;  // Why there is nothing else.
+  std::string error;  // Says why the metrics could not be read, if so.
   Measures measures;
-  std::vector<RelayedFamily> families;
-  std::map<Measure, double> per_second;  // Since the reading before.
+  std::vector<Family> families;          // The engine's own series, labelled with its deployment and node.
+  std::map<Measure, double> per_second;  // Rates since the previous reading.
   int64_t agent_ms = 0;
 };
 
@@ -32,10 +25,11 @@ struct TrafficPoint {
   v1::Traffic traffic;
 };
 
-// The latest reading of every engine that runs, and each deployment's recent traffic.
-class EngineBoard {
+// Keeps the latest reading of every engine that runs, and each deployment's recent traffic. It does no I/O, and the
+// controller's loop owns it.
+class EngineMetrics {
  public:
-  using Time = std::chrono::milliseconds;  // On any monotonic clock.
+  using Time = std::chrono::milliseconds;  // Times are from any monotonic clock.
   using Readings = std::vector<std::shared_ptr<const EngineReading>>;
   using History = std::map<std::string, std::deque<TrafficPoint>>;
 
@@ -46,25 +40,25 @@ class EngineBoard {
   struct Parsed {
     std::string attempt;
     int64_t agent_ms = 0;
-    std::string trouble;
+    std::string error;
     Measures measures;
     std::vector<Family> families;
   };
-  // The slow part, which needs no board.
+  // Parsing is the slow part, and any thread may do it.
   static Parsed parse(const v1::EngineSample& sample);
-  // Ignored unless the node runs a rank of that attempt.
+  // A sample is ignored unless the node runs a rank of that attempt.
   void receive(const Cluster& cluster, const std::string& node_id, Parsed sample, Time now);
-  // Call it every kStep.
+  // Drops stale readings and adds a point to each history. Call it every kStep.
   void step(const Cluster& cluster, Time now, int64_t unix_ms);
 
-  // Without those of offline nodes and of attempts that have been told to stop.
+  // Returns the readings, but not those of offline nodes or of attempts that have been told to stop.
   Readings readings(const Cluster& cluster, Time now) const;
-  // By deployment.
+  // Returns each deployment's traffic, summed over its nodes.
   std::map<std::string, v1::Traffic> traffic(const Cluster& cluster, Time now) const;
   const History& history() const { return history_; }
 
  private:
-  using Key = std::pair<std::string, std::string>;  // Node id and attempt.
+  using Key = std::pair<std::string, std::string>;  // A node's id and an attempt's.
   struct Entry {
     Time received{};
     std::shared_ptr<const EngineReading> reading;

@@ -1,0 +1,26 @@
+#include "daemon/control/addresses.h"
+
+#include <algorithm>
+
+#include "core/text/ipv4.h"
+#include "platform/files.h"
+
+namespace sparkd::daemon {
+
+std::vector<std::string> reachable_addresses(const platform::Endpoint& listen) {
+  constexpr size_t kMaxAddresses = 8;
+  if (listen.host != "0.0.0.0") return {listen.host};
+  std::vector<platform::LocalAddress> local = platform::local_addresses();
+  std::ranges::stable_partition(local, [](const platform::LocalAddress& it) {
+    return !platform::exists(Path("/sys/class/net") / it.interface / "device/infiniband");
+  });
+  std::vector<std::string> addresses;
+  for (const platform::LocalAddress& address : local) {
+    if (address.up && !core::is_loopback(address.ip) && addresses.size() < kMaxAddresses)
+      addresses.push_back(address.ip);
+  }
+  if (addresses.empty()) addresses.emplace_back("127.0.0.1");
+  return addresses;
+}
+
+}  // namespace sparkd::daemon

@@ -7,7 +7,6 @@
 #include "daemon/control/output_collector.h"
 #include "daemon/experiments/runner.h"
 #include "daemon/gateway/gateway.h"
-#include "daemon/handlers/history.h"
 #include "daemon/handlers/trials.h"
 #include "daemon/web/access.h"
 #include "daemon/web/routes.h"
@@ -158,7 +157,6 @@ Result<> serve(const ControllerOptions& options) {
       TRY(Controller::start(State(std::move(store), std::move(cluster)), folder, listen));
   const ControlHandle control = controller->control();
   control.call(remove_trials);
-  controller->state().every(250ms, roll_back_failures);
 
   ClientServiceOptions for_clients{authority};
   const auto http = TRY(serve_http(*controller, options, for_clients));

@@ -12,6 +12,7 @@
 
 #include "cli/connection/ssh.h"
 #include "core/model/fault.h"
+#include "core/model/protocol.h"
 #include "platform/net.h"
 #include "platform/state_folders.h"
 #include "platform/version.h"
@@ -32,6 +33,25 @@ Result<> Client::check(const grpc::Status& status) const {
                      "check that it runs, then see `sparkd status`", socket_);
 }
 
+Result<> Client::check(const v1::ClusterStatus& status) const {
+  if (status.version().empty() || status.client_protocol() == core::kClientProtocol) return {};
+  return fail("this client cannot work with controller " + status.version(),
+              fmt::format("upgrade sparkd on the head to {}", platform::version()), socket_);
+}
+
+Result<v1::ClusterStatus> Client::status(std::chrono::seconds timeout) const {
+  v1::ClusterStatus status = TRY(call(&Api::GetStatus, {}, timeout));
+  TRY(check(status));
+  return status;
+}
+
+Result<> Client::watch(const Each<v1::ClusterStatus>& each) const {
+  Result<> fits;
+  TRY(stream(&Api::WatchStatus, {},
+             [&](const v1::ClusterStatus& status) { return (fits = check(status)) && each(status); }));
+  return fits;
+}
+
 Result<Client> Client::connect(const Path& socket) {
   Result<platform::SocketName> name = platform::short_socket_name(socket);
   if (!name || !platform::unix_socket_answers(name->path)) {
@@ -47,6 +67,7 @@ Result<Client> Client::connect(const Path& socket) {
   }
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetUserAgentPrefix(core::kClientAgent);
   arguments.SetMaxReceiveMessageSize(-1);
   // The socket's file permissions are the authentication.
   const auto channel = grpc::CreateCustomChannel("unix:" + name->path, grpc::InsecureChannelCredentials(), arguments);
@@ -56,6 +77,7 @@ Result<Client> Client::connect(const Path& socket) {
 Result<Client> Client::connect_over_ssh(const std::string& address) {
   const platform::Fd socket = TRY(dial_over_ssh(address));
   grpc::ChannelArguments arguments;
+  arguments.SetUserAgentPrefix(core::kClientAgent);
   arguments.SetMaxReceiveMessageSize(-1);
   ::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
   // SSH is the authentication. The channel closes its own copy of the descriptor.

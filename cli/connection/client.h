@@ -66,7 +66,7 @@ class Client {
   }
 
   // Shorthands for the calls that many verbs make.
-  Result<v1::ClusterStatus> status() const { return call(&Api::GetStatus); }
+  Result<v1::ClusterStatus> status(std::chrono::seconds timeout = std::chrono::seconds(30)) const;
   Result<v1::GatewayStatus> gateway() const { return call(&Api::GetGateway); }
   Result<v1::IntentReply> stop(const std::string& name) const { return call(&Api::Stop, named(name)); }
   Result<v1::IntentReply> remove(const std::string& name) const { return call(&Api::Remove, named(name)); }
@@ -74,7 +74,7 @@ class Client {
   Result<v1::Experiment> experiment(const std::string& name) const { return call(&Api::GetExperiment, named(name)); }
   Result<v1::ExperimentStatus> experiment_status(const std::string& name) const;
   // The status comes at once, after each change, and a few times a second.
-  Result<> watch(const Each<v1::ClusterStatus>& each) const { return stream(&Api::WatchStatus, {}, each); }
+  Result<> watch(const Each<v1::ClusterStatus>& each) const;
 
   // Returns the content's digest.
   Result<std::string> put_blob(std::string_view content) const;
@@ -91,6 +91,7 @@ class Client {
   Client(Path socket, std::shared_ptr<platform::SocketName> name, const std::shared_ptr<grpc::Channel>& channel)
       : socket_(std::move(socket)), name_(std::move(name)), api_(v1::ClientService::NewStub(channel)) {}
   Result<> check(const grpc::Status& status) const;
+  Result<> check(const v1::ClusterStatus& status) const;
 
   Path socket_;
   std::shared_ptr<platform::SocketName> name_;  // Keeps a short name for the socket alive. Null over SSH.

@@ -2,9 +2,50 @@
 
 #include "cli/output/terminal.h"
 #include "cli/progress/waiting.h"
+#include "core/model/fault.h"
 #include "core/reconcile/serving.h"
 
 namespace sparkd::cli {
+namespace {
+
+// Waits until the rollout `id` satisfies `reached`, has ended, or has been replaced by another, and returns the latest.
+Result<v1::Rollout> await_rollout(const Client& client, const std::string& name, const std::string& id,
+                                  const std::function<bool(const v1::Rollout&)>& reached) {
+  v1::Rollout rollout;
+  TRY(watch_until(client, [&](const Client& /*current*/, const v1::ClusterStatus& status) {
+    rollout = find_workload(status, name).rollout();
+    return rollout.id() != id || rollout.state() != v1::Rollout::RUNNING || reached(rollout);
+  }));
+  return rollout;
+}
+
+Result<std::vector<Started>> follow_rollout(const Client& client, const std::string& name, const std::string& id,
+                                            bool detached) {
+  std::vector<Started> all;
+  for (int turn = 0;; ++turn) {
+    const v1::Rollout rollout = TRY(await_rollout(client, name, id, [&](const v1::Rollout& it) {
+      return detached || (turn < it.replicas_size() && it.replicas(turn).has_reply());
+    }));
+    if (rollout.id() != id)
+      return fail(rollout.follows() == id ? "a replica has failed" : "another command has replaced this one",
+                  "`sparkd events` shows what happened");
+    if (rollout.state() == v1::Rollout::FAILED) return Failure(core::to_error(rollout.fault()));
+    if (turn == rollout.replicas_size()) break;
+    const v1::Rollout::Replica& replica = rollout.replicas(turn);
+    if (rollout.replicas_size() > 1 && !detached) note(replica.name() + ":");
+    Result<v1::WorkloadStatus> started = see_start_through(client, replica.name(), replica.reply(), detached);
+    if (!started && replica.optional()) continue;  // The rollout goes on, and ends with this error.
+    all.emplace_back().workload = TRY(std::move(started));
+    all.back().workload.set_name(replica.name());
+    all.back().intent = replica.reply();
+    all.back().waits = !replica.has_reply();
+  }
+  std::ranges::sort(all, {},
+                    [](const Started& it) { return std::pair(it.workload.name().size(), it.workload.name()); });
+  return all;
+}
+
+}  // namespace
 
 core::Strings with_replicas(const v1::ClusterStatus& status, const std::string& name) {
   core::Strings names{name};
@@ -15,58 +56,36 @@ core::Strings with_replicas(const v1::ClusterStatus& status, const std::string& 
   return names;
 }
 
-Result<std::vector<Started>> start_each(const Client& client, const core::Strings& names, bool detached,
-                                        const std::function<Result<v1::IntentReply>(const std::string&)>& ask,
-                                        bool rolls_back) {
-  std::vector<Started> all;
-  size_t seen = 0;
-  const auto see_through = [&]() -> Result<> {
-    for (; seen < all.size(); ++seen) {
-      if (names.size() > 1 && !detached) note(names[seen] + ":");
-      Result<v1::WorkloadStatus> started = see_start_through(client, names[seen], all[seen].intent, detached);
-      if (!started && rolls_back) return see_rollback_through(client, names[seen], all[seen].intent, started.error());
-      all[seen].workload = TRY(std::move(started));
-    }
-    return {};
-  };
-  for (const std::string& name : names) {
-    if (!all.empty() && !TRY(status_of(client, name)).endpoint().empty()) TRY(see_through());
-    Result<v1::IntentReply> intent = ask(name);
-    if (!intent && !all.empty())
-      intent.error().place = intent.error().place.empty() ? name : name + ", " + intent.error().place;
-    all.emplace_back().intent = TRY(std::move(intent));
+Result<std::vector<Started>> follow(const Client& client, const std::string& name, const v1::IntentReply& reply,
+                                    bool detached, bool rolls_back) {
+  if (reply.rollout().empty()) {
+    v1::WorkloadStatus workload = TRY(see_start_through(client, name, reply, detached, rolls_back));
+    return std::vector{Started{std::move(workload), reply}};
   }
-  TRY(see_through());
-  return all;
-}
-
-std::vector<v1::RunRequest> requests_of(const LoadedBundle& loaded) {
-  std::vector<v1::RunRequest> requests(loaded.resolved.replicas, loaded.request);
-  for (uint32_t number = 2; number <= requests.size(); ++number) {
-    requests[number - 1].set_name(core::replica_name(loaded.request.name(), number));
-    requests[number - 1].mutable_bundle()->mutable_options()->set_replica(number);
-  }
-  return requests;
+  Result<std::vector<Started>> all = follow_rollout(client, name, reply.rollout(), detached);
+  if (all || !rolls_back || detached) return all;
+  const v1::Rollout next =
+      TRY(await_rollout(client, name, reply.rollout(), [](const v1::Rollout& it) { return !it.rolls_back(); }));
+  if (next.follows() != reply.rollout()) return all;
+  all.error().remedy = "";
+  print_error(all.error());
+  note(fmt::format("Rolling back to revision {}.", next.revision()));
+  TRY(follow_rollout(client, name, next.id(), false));
+  return fail(fmt::format("the update has failed, and revision {} serves again on every replica", next.revision()),
+              "`sparkd logs REPLICA --rejected` has the log of the replica that failed");
 }
 
 Result<std::vector<Started>> deploy(const Client& client, const LoadedBundle& loaded, bool detached) {
-  const std::vector<v1::RunRequest> requests = requests_of(loaded);
-  core::Strings names;
-  for (const v1::RunRequest& request : requests) names.push_back(request.name());
-  const auto run = [&](const std::string& name) {
-    return client.call(&Api::Run, *std::ranges::find(requests, name, &v1::RunRequest::name))
-        .map([&](v1::IntentReply intent) {
-          if (name == names.front()) intent.mutable_warnings()->Add(loaded.warnings.begin(), loaded.warnings.end());
-          return intent;
-        });
-  };
-  std::vector<Started> all = TRY(start_each(client, names, detached, run, loaded.request.rollback_on_failure()));
-  core::Strings surplus = with_replicas(TRY(client.status()), names.front());
-  std::erase_if(surplus, [&](const std::string& it) { return core::has(names, it); });
-  for (const std::string& name : surplus) {
-    TRY(client.remove(name));
-    note("Removing " + name);
-  }
+  const std::string& name = loaded.request.name();
+  core::Strings surplus = with_replicas(TRY(client.status()), name);
+  for (uint32_t number = 1; number <= loaded.resolved.replicas; ++number)
+    std::erase(surplus, core::replica_name(name, number));
+  const v1::IntentReply reply = TRY(client.call(&Api::Run, loaded.request));
+  for (const std::string& warning : loaded.warnings) warn(warning);
+  std::vector<Started> all = TRY(follow(client, name, reply, detached, loaded.request.rollback_on_failure()));
+  all.front().intent.mutable_warnings()->Add(loaded.warnings.begin(), loaded.warnings.end());
+  for (const std::string& replica : surplus)
+    note("Removing " + replica + (detached ? " once the others are ready" : ""));
   if (detached || surplus.empty()) return all;
   for (const std::string& warning : TRY(await_end(client, surplus))) warn(warning);
   return all;
@@ -74,7 +93,11 @@ Result<std::vector<Started>> deploy(const Client& client, const LoadedBundle& lo
 
 void print_outcomes(const std::vector<Started>& all, bool json) {
   for (const Started& it : all) {
-    if (!json || &it == all.data()) print_outcome(it.workload, it.intent, json);
+    if (it.waits && !json) {
+      print(it.workload.name() + " waits for its turn; follow it with `sparkd status`");
+    } else if (!json || &it == all.data()) {
+      print_outcome(it.workload, it.intent, json);
+    }
   }
 }
 

@@ -22,22 +22,12 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// In a failure's remedy, it also tells that there is no rollback to wait for.
-constexpr std::string_view kStillServes = "still serves at";
-
-// A signal's handler may read it at any time, so it never moves.
+// A signal's handler may read this message at any time, so it never moves.
 std::array<char, 512> farewell{};
 
 extern "C" void detach(int /*signal*/) {
   [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, farewell.data(), std::strlen(farewell.data()));
   ::_exit(platform::kSignalled + SIGINT);
-}
-
-v1::WorkloadStatus find_workload(const v1::ClusterStatus& status, const std::string& name) {
-  for (const auto* all : {&status.workloads(), &status.jobs()}) {
-    if (const auto found = std::ranges::find(*all, name, &v1::WorkloadStatus::name); found != all->end()) return *found;
-  }
-  return {};
 }
 
 // A group stays ready while a rank cannot be seen, but nobody should be told that it serves.
@@ -47,13 +37,14 @@ Result<> check_ranks(const v1::GroupStatus& group) {
     Error error = core::to_error(rank.has_trouble() ? rank.trouble() : rank.setback());
     error.place = fmt::format("rank {} on {}", rank.rank(), rank.node());
     error.remedy += rank.has_trouble() ? ". The deployment is left as it is"
-                                       : fmt::format(". The engine {} {}", kStillServes, group.endpoint());
+                                       : fmt::format(". The engine still serves at {}", group.endpoint());
     return Failure(error);
   }
   return {};
 }
 
-// Nothing while the attempt is under way. A failed one is waited out, so that nothing is left running.
+// How the attempt has turned out, or nothing while it is under way. A failed one is waited out, so that nothing is left
+// running.
 std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1::GroupStatus* group,
                                    const std::string& attempt) {
   constexpr const char* kRemedy = "`sparkd events` shows what happened";
@@ -65,15 +56,17 @@ std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1:
   if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
   Error error = core::to_error(group->fault());
   if (group->role() == v1::Group::REJECTED && !workload.endpoint().empty()) {
-    error.remedy += fmt::format(". The earlier revision {} {}; `sparkd logs {} --rejected` has this one's log",
-                                kStillServes, workload.endpoint(), workload.name());
+    error.remedy +=
+        fmt::format(". The earlier revision still serves at {}; `sparkd logs {} --rejected` has this one's log",
+                    workload.endpoint(), workload.name());
   }
   return Failure(error);
 }
 
-Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& name, const v1::IntentReply& intent) {
+// Leaves the last status that it saw in `workload`.
+Result<> await_ready(const Client& client, const std::string& name, const v1::IntentReply& intent,
+                     v1::WorkloadStatus& workload) {
   StartProgress progress(name);
-  v1::WorkloadStatus workload;
   std::optional<Result<>> outcome;
   std::string told;
   std::string attempt = intent.attempt();
@@ -95,13 +88,32 @@ Result<v1::WorkloadStatus> await_ready(const Client& client, const std::string& 
     outcome = outcome_of(workload, group, attempt);
     if (group != nullptr && !(outcome && intent.unchanged())) progress.show(current, *group);
     const bool failed = group != nullptr && group->has_fault() && !group->recovering();
-    if (!outcome && !failed && !workload.reason().empty() &&
+    if (!outcome && !failed && workload.reason_code() != v1::WorkloadStatus::NO_REASON &&
         std::exchange(told, workload.reason()) != workload.reason())
       note("         " + told);
     return outcome.has_value();
   }));
-  TRY(outcome.value_or(Result<>()));
-  return workload;
+  return outcome.value_or(Result<>());
+}
+
+// The controller begins a rollback in the same step in which it notes the failure, so `workload` shows it.
+Failure see_rollback_through(const Client& client, const v1::WorkloadStatus& workload, const v1::IntentReply& failed,
+                             Error failure) {
+  const auto rejected = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
+    return it.attempt() == failed.attempt() || it.follows() == failed.attempt();
+  });
+  if (rejected == workload.groups().end() || rejected->role() != v1::Group::REJECTED) return Failure(failure);
+  const uint32_t revision = workload.groups(0).revision();
+  failure.remedy = "";
+  print_error(failure);
+  note(fmt::format("Rolling back to revision {}.", revision));
+  v1::IntentReply back;
+  back.set_attempt(workload.groups(0).attempt());
+  v1::WorkloadStatus serving;
+  TRY(await_ready(client, workload.name(), back, serving));
+  return fail(fmt::format("revision {} has failed, and revision {} serves again at {}", rejected->revision(), revision,
+                          serving.endpoint()),
+              fmt::format("`sparkd logs {} --rejected` has the failed one's log", workload.name()));
 }
 
 std::string way_in(const v1::WorkloadStatus& workload) {
@@ -138,39 +150,27 @@ Result<> watch_until(const Client& client, const std::function<bool(const Client
   });
 }
 
+v1::WorkloadStatus find_workload(const v1::ClusterStatus& status, const std::string& name) {
+  for (const auto* all : {&status.workloads(), &status.jobs()}) {
+    if (const auto found = std::ranges::find(*all, name, &v1::WorkloadStatus::name); found != all->end()) return *found;
+  }
+  return {};
+}
+
 Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::string& name,
-                                             const v1::IntentReply& intent, bool detached) {
+                                             const v1::IntentReply& intent, bool detached, bool rolls_back) {
   for (const std::string& warning : intent.warnings()) warn(warning);
   if (!intent.changes().empty())
     note(fmt::format("Replacing {}:\n  {}", name,
                      core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
   for (const std::string& line : intent.notes()) note(line);
-  return detached || intent.attempt().empty() ? status_of(client, name) : await_ready(client, name, intent);
-}
-
-Result<> see_rollback_through(const Client& client, const std::string& name, const v1::IntentReply& failed,
-                              Error failure) {
+  if (detached || intent.attempt().empty()) return status_of(client, name);
   v1::WorkloadStatus workload;
-  TRY(watch_until(client, [&](const Client& /*current*/, const v1::ClusterStatus& status) {
-    workload = find_workload(status, name);
-    return workload.groups().empty() || !workload.groups(0).rolls_back() || !workload.groups(0).has_fault();
-  }));
-  const auto rejected = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
-    return it.attempt() == failed.attempt() || it.follows() == failed.attempt();
-  });
-  if (rejected == workload.groups().end() || rejected->role() != v1::Group::REJECTED ||
-      core::contains(failure.remedy, kStillServes))
-    return Failure(failure);
-  const uint32_t revision = workload.groups(0).revision();
-  failure.remedy = "";
-  print_error(failure);
-  note(fmt::format("Rolling back to revision {}.", revision));
-  v1::IntentReply back;
-  back.set_attempt(workload.groups(0).attempt());
-  const std::string endpoint = TRY(await_ready(client, name, back)).endpoint();
-  return fail(fmt::format("revision {} has failed, and revision {} serves again at {}", rejected->revision(), revision,
-                          endpoint),
-              fmt::format("`sparkd logs {} --rejected` has the failed one's log", name));
+  const Result<> ready = await_ready(client, name, intent, workload);
+  if (ready) return workload;
+  // Where something still serves, there is no rollback to wait for.
+  return rolls_back && workload.endpoint().empty() ? see_rollback_through(client, workload, intent, ready.error())
+                                                   : Failure(ready.error());
 }
 
 void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& intent, bool json) {

@@ -9,6 +9,7 @@
 #include "core/cluster_file/cluster_file.h"
 #include "core/gateway/alias.h"
 #include "core/recipe/yaml.h"
+#include "core/reconcile/serving.h"
 
 namespace sparkd::cli {
 namespace {
@@ -60,7 +61,10 @@ Result<ApplyItem> compare(const Client& client, const v1::ClusterStatus& status,
   ApplyItem difference{"deployment", loaded.request.name()};
   const size_t replicas = with_replicas(status, difference.name).size();
   v1::RunDiff::Action action = v1::RunDiff::NONE;
-  for (const v1::RunRequest& request : requests_of(loaded)) {
+  for (uint32_t number = 1; number <= loaded.resolved.replicas; ++number) {
+    v1::RunRequest request = loaded.request;
+    request.set_name(core::replica_name(difference.name, number));
+    if (number > 1) request.mutable_bundle()->mutable_options()->set_replica(number);
     const v1::RunDiff diff = TRY(at(request.name(), client.call(&Api::DiffRun, request)));
     if (action == v1::RunDiff::NONE) action = diff.action();
     for (const std::string& change : diff.changes()) {
@@ -105,7 +109,7 @@ Result<std::vector<ApplyItem>> compare(const Client& client, const Wanted& wante
 
 Result<> end_deployment(const Client& client, const std::string& name, bool remove) {
   const core::Strings names = with_replicas(TRY(client.status()), name);
-  for (const std::string& replica : names) TRY(remove ? client.remove(replica) : client.stop(replica));
+  TRY(remove ? client.remove(name) : client.stop(name));
   for (const std::string& warning : TRY(await_end(client, names))) warn(warning);
   return {};
 }
@@ -123,9 +127,9 @@ Result<> carry_out(const Client& client, const Wanted& wanted, const ApplyItem& 
       *std::ranges::find(wanted.deployments, item.name, [](const LoadedBundle& it) { return it.request.name(); });
   TRY(client.put_blobs(loaded.blobs));
   for (const Started& it : TRY(deploy(client, loaded, options.detach))) {
-    if (it.workload.phase() == v1::Phase::READY && !it.intent.unchanged())
+    if (it.workload.phase() == v1::Phase::READY && !options.detach && !it.intent.unchanged())
       TRY(run_post_commands(loaded.resolved, it.workload, options.json));
-    if (!options.json && item.action != "none") print_outcome(it.workload, it.intent, false);
+    if (!options.json && item.action != "none") print_outcomes({it}, false);
   }
   return {};
 }

@@ -24,8 +24,7 @@ struct CompletionOptions : Options {
 Strings deployment_names() {
   Strings names;
   if (platform::environment_variable("SPARKD_HOST")) return names;
-  const auto status = find_controller().and_then(
-      [](const Client& it) { return it.call(&Api::GetStatus, {}, std::chrono::seconds(1)); });
+  const auto status = find_controller().and_then([](const Client& it) { return it.status(std::chrono::seconds(1)); });
   if (!status) return names;
   for (const v1::WorkloadStatus& workload : status->workloads()) names.push_back(workload.name());
   return names;

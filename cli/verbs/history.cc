@@ -45,18 +45,10 @@ Result<> history(const DeploymentOptions& options) {
 Result<> rollback(const RollbackOptions& options) {
   const uint32_t revision = options.revision.value_or(0);
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  core::Strings names = with_replicas(TRY(client.status()), options.name);
-  if (revision > 0 && names.size() > 1) {
-    warn(fmt::format("each replica numbers its own revisions, so this leaves {} as it is",
-                     core::join({names.begin() + 1, names.end()}, ", ")));
-    names.resize(1);
-  }
-  const auto ask = [&](const std::string& name) {
-    auto request = named<v1::RollbackRequest>(name);
-    request.set_revision(revision);
-    return client.call(&Api::Rollback, request);
-  };
-  print_outcomes(TRY(start_each(client, names, options.detach, ask)), options.json);
+  auto request = named<v1::RollbackRequest>(options.name);
+  request.set_revision(revision);
+  print_outcomes(TRY(follow(client, options.name, TRY(client.call(&Api::Rollback, request)), options.detach)),
+                 options.json);
   return {};
 }
 

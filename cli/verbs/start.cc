@@ -17,16 +17,11 @@ struct RestartOptions : StartOptions {
   Flag now = now_flag();
 };
 
-// Calls `method` for the deployment and for each of its replicas. With `now`, the gateway's requests are not awaited.
 Result<> start_replicas(decltype(&Api::Start) method, const StartOptions& options, bool now) {
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  const auto ask = [&](const std::string& replica) -> Result<v1::IntentReply> {
-    v1::IntentReply intent = TRY(client.call(method, named(replica)));
-    if (now) TRY(client.call(&Api::EndDrain, named(replica)));
-    return intent;
-  };
-  const core::Strings names = with_replicas(TRY(client.status()), options.name);
-  print_outcomes(TRY(start_each(client, names, options.detach, ask)), options.json);
+  v1::WorkloadRef request = named(options.name);
+  request.set_skip_drain(now);
+  print_outcomes(TRY(follow(client, options.name, TRY(client.call(method, request)), options.detach)), options.json);
   return {};
 }
 

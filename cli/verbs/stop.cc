@@ -44,13 +44,18 @@ Result<> end_deployments(const Client& client, const core::Strings& names, const
   core::Strings ended;
   core::Strings warnings;
   Result<> outcome;
+  const v1::ClusterStatus before = TRY(client.status());
   for (const std::string& name : names) {
-    const Result<v1::IntentReply> intent = remove ? client.remove(name) : client.stop(name);
+    v1::WorkloadRef workload = named(name);
+    workload.set_skip_drain(request.now);
+    // The controller ends a deployment's further replicas with the first.
+    const Result<v1::IntentReply> intent = core::has(ended, find_workload(before, name).serving().replica_of())
+                                               ? v1::IntentReply()
+                                               : client.call(remove ? &Api::Remove : &Api::Stop, workload);
     if (!intent) {
       add_failure(outcome, intent.error());
       continue;
     }
-    if (request.now) TRY(client.call(&Api::EndDrain, named(name)));
     ended.push_back(name);
     warnings.insert(warnings.end(), intent->warnings().begin(), intent->warnings().end());
   }

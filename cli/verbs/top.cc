@@ -17,7 +17,7 @@ Result<> show_live(std::chrono::seconds interval) {
   TopText view;
   do {
     const Result<v1::ClusterStatus> status =
-        client.and_then([](const Client& it) { return it.call(&Api::GetStatus, {}, std::chrono::seconds(2)); });
+        client.and_then([](const Client& it) { return it.status(std::chrono::seconds(2)); });
     if (!status) client = find_controller();
     screen.draw(status ? view.next(*status) + "\n\nq quits" : describe(status.error()) + "\n\nTrying again; q quits");
     TRY(check_output());

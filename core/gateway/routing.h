@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/control/on_demand.h"
 #include "core/fabric/network.h"
 #include "core/gateway/routes.h"
-#include "core/reconcile/on_demand.h"
 #include "sparkd/v1/gateway.pb.h"
 
 // Builds the gateway's routing snapshot from the cluster's state. Pure; any thread.

@@ -50,7 +50,6 @@ struct Cluster {
   std::chrono::milliseconds uptime{};           // Of the controller.
   std::chrono::milliseconds loading_resumes{};  // Until this uptime, no request loads a model.
   Usage usage;
-  std::set<std::string> hurried;  // Attempts whose stop is not to wait for their requests.
   v1::ClusterSettings settings;
   Strings addresses;    // Of the head and every node, sorted.
   Strings controllers;  // Where agents reach the controller, best first.

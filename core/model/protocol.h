@@ -13,6 +13,10 @@ namespace sparkd::core {
 inline constexpr uint32_t kProtocol = 1;
 inline constexpr uint32_t kOldestProtocol = 1;
 
+// A client and a controller must agree on this exactly. The client sends kClientAgent as its gRPC user agent.
+inline constexpr uint32_t kClientProtocol = 2;
+inline constexpr const char* kClientAgent = "sparkd-client/2";
+
 struct PeerVersion {
   std::string version;
   uint32_t protocol = kProtocol;

@@ -4,13 +4,14 @@
 #include "core/model/fault.h"
 #include "core/model/secrets.h"
 #include "core/reconcile/recovery.h"
+#include "core/reconcile/serving.h"
 
 namespace sparkd::core {
 namespace {
 
 constexpr int kIncidentsKept = 5;
 
-void take_down(const Cluster& cluster, v1::Group& group, int rank, const v1::RankReport& report) {
+void note_rank_failure(const Cluster& cluster, v1::Group& group, int rank, const v1::RankReport& report) {
   const Masker mask(group.attempt().plan());
   auto& all = *group.mutable_attempt()->mutable_rank_failures();
   const auto known = std::ranges::find(all, static_cast<uint32_t>(rank), &v1::RankFailure::rank);
@@ -34,20 +35,22 @@ void take_down(const Cluster& cluster, v1::Group& group, int rank, const v1::Ran
 
 void add_advice(const v1::Workload& workload, const v1::Group& group, v1::Fault& fault) {
   if (workload.kind() == v1::Workload::TRIAL) return;
+  fault.set_see_log(fault.remedy().empty());
   if (workload.kind() == v1::Workload::JOB) {
-    if (fault.remedy().empty()) fault.set_remedy(fmt::format("read `sparkd job logs {}`", workload.name()));
+    if (fault.see_log()) fault.set_remedy(fmt::format("read `sparkd job logs {}`", workload.name()));
     return;
   }
   if (group.recovery().pending()) {
-    if (fault.remedy().empty()) fault.set_remedy(fmt::format("read `sparkd logs {} --failed`", workload.name()));
+    if (fault.see_log()) fault.set_remedy(fmt::format("read `sparkd logs {} --failed`", workload.name()));
     return;
   }
-  if (fault.remedy().empty()) {
+  if (fault.see_log()) {
     fault.set_remedy(fmt::format(
         "read `sparkd logs {0}`, mend the cause, then `sparkd start {0}` or run the recipe again", workload.name()));
   }
   const uint32_t good = workload.last_good_revision();
-  if (good > 0 && good != group.revision() && !group.rolls_back() && group.role() == v1::Group::TARGET)
+  if (good > 0 && good != group.revision() && !group.rolls_back() && !is_rolling_out(workload) &&
+      workload.serving().replica_of().empty() && group.role() == v1::Group::TARGET)
     *fault.mutable_remedy() +=
         fmt::format(". `sparkd rollback {} {}` returns to the revision that served last", workload.name(), good);
 }
@@ -103,7 +106,7 @@ void record_failure(const Cluster& cluster, Change& change, v1::Group& group, in
   // A restart that fails before its release is charged too, or it could be tried for ever.
   if (!group.attempt().follows().empty() && group.attempt().reached() == v1::Attempt::PREPARING)
     group.mutable_recovery()->set_spent(group.recovery().spent() + 1);
-  take_down(cluster, group, rank, report);
+  note_rank_failure(cluster, group, rank, report);
   conclude(change, group);
 }
 
@@ -113,7 +116,7 @@ void add_rank_failure(const Cluster& cluster, Change& change, v1::Group& group, 
   if (!group.attempt().has_fault() || group.attempt().rank_failures().empty() || group.has_next() ||
       group.role() == v1::Group::RETIRED)
     return;
-  take_down(cluster, group, rank, report);
+  note_rank_failure(cluster, group, rank, report);
   conclude(change, group);
 }
 

@@ -2,12 +2,12 @@
 
 #include "core/model/cluster.h"
 
-// What a failure does to a group: its diagnosis, its incident, and whether a restart follows.
+// What a failure does to a group: its diagnosis, its incident, and whether a restart follows. Pure; any thread.
 namespace sparkd::core {
 
 // Stops the group. `report` holds the rank's fault.
 void record_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report);
-// Once another rank of a failed group has ended. What it reports can change both the cause and the response.
+// Call this once another rank of a failed group has ended. Its report can change both the cause and the response.
 void add_rank_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report);
 
 }  // namespace sparkd::core

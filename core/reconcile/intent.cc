@@ -28,12 +28,13 @@ Result<> check_no_job(const Cluster& cluster, const std::string& name) {
                    fmt::format("use `sparkd job run`, or free the name with `sparkd job rm {}`", name));
 }
 
-// Adds its doubts to the plan's warnings.
+// Refuses a plan that does not fit, and adds admission's doubts to its warnings.
 Result<> admit(const Cluster& cluster, const std::string& name, const v1::Group& group, v1::Plan& plan,
                const AttemptInputs& inputs) {
   const Fit fit = check_fit(cluster, name, group, plan, inputs.model);
-  if (fit.refusal && !group.forced()) return Failure(*fit.refusal);
-  if (fit.refusal) plan.add_warnings("forced, although " + one_line(*fit.refusal));
+  const bool refused = fit.refusal && !inputs.asleep;
+  if (refused && !group.forced()) return Failure(*fit.refusal);
+  if (refused) plan.add_warnings("forced, although " + one_line(*fit.refusal));
   for (const std::string& warning : fit.warnings) plan.add_warnings(warning);
   return {};
 }
@@ -145,10 +146,10 @@ Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& 
 }
 
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            const AttemptInputs& inputs, bool rolls_back) {
+                            const AttemptInputs& inputs, bool rolls_back, const v1::Outcome& pins) {
   TRY(check_name(name, "deployment"));
   TRY(check_no_job(cluster, name));
-  v1::Group group = TRY(admitted_group(cluster, name, launch, inputs));
+  v1::Group group = TRY(admitted_group(cluster, name, launch, inputs, pins));
   Change change = begin_change(cluster, name);
   change.workload.set_last_revision(change.workload.last_revision() + 1);
   group.set_revision(change.workload.last_revision());

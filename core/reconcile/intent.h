@@ -8,7 +8,8 @@
 #include "core/text/text.h"
 #include "platform/result.h"
 
-// What each of the user's verbs does to a workload.
+// What each of the user's verbs does to one workload. core/control adds replicas, ports and evictions. Pure; any
+// thread.
 namespace sparkd::core {
 
 struct Intent {
@@ -17,16 +18,16 @@ struct Intent {
   Strings warnings;
 };
 
-// Begins a new revision. One that serves goes on until the new one is prepared.
+// Begins a new revision. A revision that serves goes on until the new one is prepared.
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            const AttemptInputs& inputs, bool rolls_back = false);
-// The same for a stored revision, which keeps its number.
+                            const AttemptInputs& inputs, bool rolls_back = false, const v1::Outcome& pins = {});
+// Like run_workload, for a stored revision, which keeps its number.
 Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const v1::Revision& revision,
                          const v1::Outcome& outcome, const AttemptInputs& inputs);
-// The same for the present revision, on nodes that are neither drained nor removed.
+// Like run_workload, for the present revision, on nodes that are neither drained nor removed.
 Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                              AttemptInputs inputs);
-// Whether a stand-in serves, and the revision's own port is free again. The second then starts it there.
+// Whether a stand-in serves, and the revision's own port is free again. relieve() then starts the revision there.
 bool awaits_relief(const v1::Workload& workload);
 Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch& launch, const AttemptInputs& inputs);
 // Makes a trial, under a name of its own, on the nodes that `workload` would get.
@@ -40,7 +41,7 @@ Result<Intent> start_workload(const Cluster& cluster, const std::string& name, c
                               const AttemptInputs& inputs);
 Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                                 const AttemptInputs& inputs);
-// These two also reach the orphans of that name.
+// A stop and a removal also reach the orphans of that name.
 Result<Intent> stop_workload(const Cluster& cluster, const std::string& name);
 Result<Intent> remove_workload(const Cluster& cluster, const std::string& name);
 

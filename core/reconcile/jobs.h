@@ -2,7 +2,7 @@
 
 #include "core/reconcile/intent.h"
 
-// Workloads that run once, to their end.
+// Workloads that run once, to their end. Pure; any thread.
 namespace sparkd::core {
 
 inline constexpr size_t kMostJobs = 200;
@@ -12,7 +12,7 @@ inline constexpr size_t kMostJobs = 200;
 Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                        const AttemptInputs& inputs, const v1::Outcome& pins = {});
 
-// Takes down exit statuses, and ends the job once all are 0. False if there is nothing new.
+// Notes exit statuses, and ends the job once all are 0. False if there is nothing new.
 bool notice_results(const Cluster& cluster, Change& change, v1::Group& group);
 
 struct Uncollected {
@@ -22,12 +22,12 @@ struct Uncollected {
   std::string node;
   int rank = 0;
 };
-// Of ranks that have ended, on nodes that are online.
+// The outputs still to be fetched from ranks that have ended, on nodes that are online.
 std::vector<Uncollected> uncollected_outputs(const Cluster& cluster);
-// Nothing if the job has gone meanwhile.
+// Notes a rank's collected outputs. Nothing if the job has gone meanwhile.
 std::optional<Change> note_outputs(const Cluster& cluster, const Uncollected& which, const v1::RankResult& outputs);
 
-// With its secrets masked, and cut short if it is long.
+// The job's command, with its secrets masked, and cut short if it is long.
 std::string job_command(const v1::Launch& launch);
 std::vector<v1::WorkloadStatus> job_statuses(const Cluster& cluster, int64_t unix_ms);
 v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms);

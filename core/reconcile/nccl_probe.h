@@ -3,20 +3,20 @@
 #include "core/model/cluster.h"
 #include "platform/result.h"
 
-// When a start runs the NCCL probe, and what is remembered of it.
+// When a start runs the NCCL probe, and what is remembered of it. Pure; any thread.
 namespace sparkd::core {
 
-// At the release. The ranks then probe before their engine starts, unless they have passed, or been unable to run, with
-// the same boots, links, images and settings.
+// Called at the release. The ranks run the NCCL probe before their engine starts, unless they have passed, or been
+// unable to run, with the same boots, links, images and settings.
 void arrange_probe(const Cluster& cluster, const v1::Workload& workload, v1::Group& group);
 
-// Takes the result down once the ranks have told it. False if there is nothing new.
+// Notes the result once the ranks have told it. False if there is nothing new.
 bool notice_probe(const Cluster& cluster, Change& change, v1::Group& group);
 
-// For a rank that has ended because the probe has not passed.
+// The error of a rank that has ended because the NCCL probe did not pass.
 std::optional<Error> probe_failure(const v1::Workload& workload, const v1::Group& group, const v1::RankReport& report);
 
-// Into the record of its first node.
+// A result is kept in the record of the first node that took part.
 void remember_probe(v1::Node& node, const v1::ProbeRecord& record);
 void remember_link(v1::Node& node, const v1::LinkResult& result);
 // What the node remembers and still holds, with names in place of ids.

@@ -7,6 +7,7 @@
 #include "core/text/text.h"
 #include "platform/result.h"
 
+// Which nodes and ports a group gets, and its plan there. Pure; any thread.
 namespace sparkd::core {
 
 // What a new attempt needs from the world outside.
@@ -16,11 +17,12 @@ struct AttemptInputs {
   int64_t unix_ms = 0;
   std::string token;
   Environment secrets;
-  v1::ModelFacts model;  // Where a node has it already.
+  v1::ModelFacts model;  // Set where a node has the model already.
   bool force = false;
-  bool falls_back = false;             // To TCP, where an RDMA link is missing.
-  bool beside = false;                 // Its ranks meet on another port than the deployment's earlier ones.
-  std::optional<v1::Serving> serving;  // For a new revision.
+  bool asleep = false;                 // The revision is only stored, so admission refuses it nothing yet.
+  bool falls_back = false;             // The ranks use TCP where an RDMA link is missing.
+  bool beside = false;                 // The ranks meet on another port than the deployment's earlier ones.
+  std::optional<v1::Serving> serving;  // The settings of a new revision.
 };
 
 // A new group for the launch: its id, its nodes, and an attempt that holds the plan but no id yet.
@@ -39,11 +41,11 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
 std::optional<uint32_t> choose_other_port(const Cluster& cluster, const std::string& workload,
                                           const v1::Launch& launch);
 
-// One that nothing has on the nodes that it would get, the deployment itself included.
+// A port that nothing has on the nodes that the deployment would get, not even the deployment itself.
 std::optional<uint32_t> choose_spare_port(const Cluster& cluster, const std::string& workload,
                                           const v1::Launch& launch);
 
-// By a node's name or address.
+// The id of the node with that name or address.
 Result<std::string> find_node(const Cluster& cluster, const std::string& name);
 
 // The node that stands for the cluster where a recipe asks what it runs on: the head, or else any that is online.

@@ -23,10 +23,10 @@ namespace {
 
 using Phase = v1::RankReport::Phase;
 
-// For the memory of ranks that have ended. A restart of our own waits for ever.
+// How long a start waits for ended ranks to give their memory back. An automatic restart waits for ever.
 constexpr std::chrono::seconds kLongestWaitForMemory{60};
 
-// Each step returns whether it changed anything.
+// Applies the nodes' reports to one workload. Each rule returns whether it changed anything.
 class Reconciler {
  public:
   Reconciler(const v1::Workload& workload, const Cluster& cluster) : change_{workload}, cluster_(cluster) {}
@@ -97,13 +97,13 @@ class Reconciler {
       if (ended.has_exit_status() && !ended.has_fault()) continue;
       if (const std::optional<Error> unproven = probe_failure(workload(), group, ended)) {
         fail_group(group, rank, *unproven);
-        group.mutable_attempt()->clear_rank_failures();  // The probe has heard every rank.
+        group.mutable_attempt()->clear_rank_failures();  // The NCCL probe has heard every rank.
       } else if (ended.has_fault()) {
         fail_group(group, rank, ended);
       } else if (!ended.clues().empty()) {  // Only a stop for a failure looks for those.
         fail_group(group, rank, fail("the rank was stopped for a failure that the controller could not store").value());
       } else {
-        stop_group(group);  // It was ordered by a stop that this controller has no record of.
+        stop_group(group);  // The end was ordered by a stop that this controller has no record of.
         reject_if_replacing(group);
       }
       return true;
@@ -402,7 +402,7 @@ v1::RankOrder order_for(const Cluster& cluster, const v1::Workload& workload, co
 }  // namespace
 
 std::optional<Change> reconcile(const v1::Workload& workload, const Cluster& cluster) {
-  return cluster.held ? std::nullopt : Reconciler(workload, cluster).run();
+  return Reconciler(workload, cluster).run();
 }
 
 v1::DesiredState desired_state(const std::string& node_id, const Cluster& cluster) {
@@ -412,7 +412,7 @@ v1::DesiredState desired_state(const std::string& node_id, const Cluster& cluste
   desired.mutable_settings()->mutable_controllers()->Assign(cluster.controllers.begin(), cluster.controllers.end());
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
-      // With no order, its ranks go on.
+      // With no order, the ranks go on.
       if (draining_requests(cluster, workload, group) > 0) continue;
       for (int rank = 0; rank < group.nodes_size(); ++rank) {
         if (group.nodes(rank) == node_id) *desired.add_orders() = order_for(cluster, workload, group, rank);

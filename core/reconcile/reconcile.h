@@ -5,6 +5,7 @@
 
 #include "core/model/cluster.h"
 
+// The life of a workload's groups: from reports to the next state, and from the state to orders. Pure; any thread.
 namespace sparkd::core {
 
 // Moves a workload as far as its nodes' reports allow. Nothing where there is no step to take.

@@ -16,8 +16,8 @@ uint32_t budget_of(const v1::Group& group) {
   return given.has_max_restarts() ? given.max_restarts() : kUsualBudget;
 }
 
-// None before the first, then 5 s, doubling up to five minutes. The guard kills ahead of a fall, which may be another
-// program's and go on: a restart at once would still find room, and be killed by the same fall.
+// The pause before a restart: none at first, then 5 s, doubling up to five minutes. The guard kills ahead of a fall,
+// which may be another program's and go on: a restart at once would still find room, and be killed by the same fall.
 std::chrono::seconds back_off(const v1::Group& group) {
   const uint32_t spent = std::max(group.recovery().spent(), group.attempt().ending() == v1::GUARD ? 1U : 0U);
   return spent == 0 ? 0s : std::min(5s * (1U << std::min(spent - 1, 6U)), 300s);
@@ -35,13 +35,20 @@ bool may_fit_when_warm(const v1::Group& group) {
          std::ranges::any_of(attempt.rank_failures(), &v1::RankFailure::cold_caches);
 }
 
+bool is_same_network(const v1::FabricUse& a, const v1::FabricUse& b) {
+  if (a.rdma() != b.rdma() || a.ranks().empty() || b.ranks().empty()) return a.rdma() == b.rdma();
+  return a.rdma()
+             ? a.shape() == b.shape() && std::ranges::equal(a.ranks(0).rdma_interfaces(), b.ranks(0).rdma_interfaces())
+             : a.ranks(0).bootstrap_interface() == b.ranks(0).bootstrap_interface();
+}
+
 // RDMA in a mesh or a ring needs more of NCCL than an image that has only served over TCP is known to have.
 Result<v1::Plan> plan_restart(const Cluster& cluster, const std::string& name, v1::Launch launch,
                               const v1::Group& group, AttemptInputs inputs) {
   inputs.falls_back = true;
   v1::Plan plan = TRY(plan_group(cluster, name, launch, group, inputs));
   const v1::Plan& before = group.attempt().plan();
-  if (!before.network().starts_with("TCP") || before.fabric().fallback() || !plan.fabric().rdma() ||
+  if (before.fabric().rdma() || before.fabric().fallback() || !plan.fabric().rdma() ||
       !has(words_of("mesh ring"), plan.fabric().shape()))
     return plan;
   v1::Variable& sockets = *launch.add_env();
@@ -88,26 +95,15 @@ std::string restart_awaits(const Cluster& cluster, const std::string& name, cons
   return check_not_orphaned(cluster, name) ? "" : "orphaned ranks to be stopped";
 }
 
-Strings due_restarts(const Cluster& cluster) {
-  Strings names;
-  for (const auto& [name, workload] : cluster.workloads) {
-    const v1::Group* target = find_group(workload, v1::Group::TARGET);
-    if (!cluster.held && target != nullptr && target->recovery().pending() &&
-        target->attempt().stage() == v1::Attempt::ENDED && restart_awaits(cluster, name, *target).empty())
-      names.push_back(name);
-  }
-  return names;
+bool is_restart_due(const Cluster& cluster, const v1::Workload& workload) {
+  const v1::Group* target = find_group(workload, v1::Group::TARGET);
+  return target != nullptr && target->recovery().pending() && target->attempt().stage() == v1::Attempt::ENDED &&
+         restart_awaits(cluster, workload.name(), *target).empty();
 }
 
-Strings due_rollbacks(const Cluster& cluster) {
-  Strings names;
-  for (const auto& [name, workload] : cluster.workloads) {
-    const v1::Group* target = find_group(workload, v1::Group::TARGET);
-    if (!cluster.held && target != nullptr && target->rolls_back() && target->attempt().has_fault() &&
-        !target->recovery().pending())
-      names.push_back(name);
-  }
-  return names;
+bool is_rollback_due(const v1::Workload& workload) {
+  const v1::Group* target = find_group(workload, v1::Group::TARGET);
+  return target != nullptr && target->rolls_back() && target->attempt().has_fault() && !target->recovery().pending();
 }
 
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
@@ -118,7 +114,8 @@ std::optional<Change> begin_restart(const Cluster& cluster, const std::string& n
   Result<v1::Plan> plan = plan_restart(cluster, name, launch, group, inputs);
   // A ConnectX link may come up well after the agent, and the ranks would then keep to a slower network for good.
   const v1::Plan& before = group.attempt().plan();
-  const bool degraded = plan && plan->network() != before.network() && plan->warnings_size() >= before.warnings_size();
+  const bool degraded =
+      plan && !is_same_network(plan->fabric(), before.fabric()) && plan->warnings_size() >= before.warnings_size();
   if (degraded && time_as_it_is(cluster, group) < kLongestWaitForLink)
     plan = fail(fmt::format("the ranks' network is not what it was ({})", before.network()),
                 "check the link; in two minutes another will do");

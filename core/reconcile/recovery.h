@@ -5,32 +5,32 @@
 
 #include "core/reconcile/placement.h"
 
-// Whether, and when, a group that has failed is started again.
+// Whether, and when, a group that has failed is started again. Pure; any thread.
 namespace sparkd::core {
 
 inline constexpr uint32_t kUsualBudget = 5;
 inline constexpr uint32_t kMostStrikes = 2;
-// Each gives one restart back.
+// Each healthy period gives one restart back.
 inline constexpr std::chrono::minutes kHealthyPeriod{10};
-// After this many, the next strike is no longer "in a row".
+// A strike is a kill by the guard or an unclean reboot. After this many healthy periods, earlier strikes are forgotten.
 inline constexpr uint32_t kPeriodsThatClearStrikes = 36;
 
 uint32_t restarts_left(const v1::Group& group);
 
 struct Response {
   bool restarts = false;
-  bool gives_up = false;  // It would restart, but for the budget or the strikes.
+  bool gives_up = false;  // The group would restart, but for the budget or the strikes.
   std::string words;
 };
-// For a group whose attempt has failed, and has its ending.
+// What follows the failure of the group's attempt, whose `ending` must be set.
 Response respond_to_failure(const v1::Group& group);
 
 // What a pending restart waits for. Empty once it is due.
 std::string restart_awaits(const Cluster& cluster, const std::string& name, const v1::Group& group);
-// The deployments whose restart is due.
-Strings due_restarts(const Cluster& cluster);
-// Those that were run with the wish to roll back, and have failed for good.
-Strings due_rollbacks(const Cluster& cluster);
+bool is_restart_due(const Cluster& cluster, const v1::Workload& workload);
+// Whether the workload was run with --rollback-on-failure, and has failed for good.
+bool is_rollback_due(const v1::Workload& workload);
+
 // `launch` is that of the target's revision. Nothing if the restart cannot be planned, and that is known already.
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                                     const AttemptInputs& inputs);

@@ -22,12 +22,14 @@ Presence presence_of(const Cluster& cluster, const v1::Group& group) {
   return presence;
 }
 
-void reckon_with(const Cluster& cluster, const v1::Workload& workload, bool has_newer, Reckoning& reckoning) {
+void compare_with_nodes(const Cluster& cluster, const v1::Workload& workload, bool has_newer, RestorePlan& plan) {
   const auto tell = [&](const v1::Group& group, const char* what) {
-    reckoning.differences.push_back(fmt::format("{}: revision {} {}", workload.name(), group.revision(), what));
+    plan.differences.push_back(fmt::format("{}: revision {} {}", workload.name(), group.revision(), what));
   };
   Change change{workload};
-  bool changed = false;
+  // The replicas may have moved on since the backup, so its rollout is not taken up.
+  bool changed = workload.has_rollout();
+  change.workload.clear_rollout();
   for (v1::Group& group : *change.workload.mutable_groups()) {
     const Presence presence = presence_of(cluster, group);
     const bool live = is_live(group.attempt());
@@ -48,26 +50,26 @@ void reckon_with(const Cluster& cluster, const v1::Workload& workload, bool has_
       tell(group, "ran in the backup, and does not now. It will stay stopped");
     } else {
       tell(group, "ran in the backup, and does not now. It will be started");
-      reckoning.to_start.push_back(workload.name());
+      plan.to_start.push_back(workload.name());
     }
   }
-  if (changed) reckoning.changes.push_back(std::move(change));
+  if (changed) plan.changes.push_back(std::move(change));
 }
 
 }  // namespace
 
-Reckoning reckon_with_restore(const Cluster& cluster) {
-  Reckoning reckoning;
+RestorePlan plan_restore(const Cluster& cluster) {
+  RestorePlan plan;
   for (const auto& [id, view] : cluster.nodes) {
     if (!view.online)
-      reckoning.differences.push_back(view.node.name() + ": the node is offline, so what it runs is not known");
+      plan.differences.push_back(view.node.name() + ": the node is offline, so what it runs is not known");
   }
   const auto orphans = find_orphans(cluster, v1::RankReport::ENDED);
   for (const auto& [name, groups] : orphans)
-    reckoning.differences.push_back(name + ": ranks run that are newer than the backup. They will go on, as orphans");
+    plan.differences.push_back(name + ": ranks run that are newer than the backup. They will go on, as orphans");
   // An orphan may hold any deployment's memory and ports, so nothing is started beside one.
-  for (const auto& [name, workload] : cluster.workloads) reckon_with(cluster, workload, !orphans.empty(), reckoning);
-  return reckoning;
+  for (const auto& [name, workload] : cluster.workloads) compare_with_nodes(cluster, workload, !orphans.empty(), plan);
+  return plan;
 }
 
 }  // namespace sparkd::core

@@ -5,13 +5,13 @@
 
 namespace sparkd::core {
 
-// How a restored cluster differs from what its nodes run, and what confirming does about it.
-struct Reckoning {
+// How a restored cluster differs from what its nodes run, and what confirming does about it. Pure; any thread.
+struct RestorePlan {
   Strings differences;
   std::vector<Change> changes;  // None of them ends a rank.
-  Strings to_start;             // Once their old attempts have been seen gone.
+  Strings to_start;             // Deployments whose old attempts have been seen gone.
 };
 
-Reckoning reckon_with_restore(const Cluster& cluster);
+RestorePlan plan_restore(const Cluster& cluster);
 
 }  // namespace sparkd::core

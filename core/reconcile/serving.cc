@@ -25,7 +25,7 @@ std::string_view name_of(v1::Serving::Expose expose) {
 
 void settle_settings(v1::Workload& workload) {
   if (workload.kind() != v1::Workload::SERVICE) return;
-  // 0.1.0 kept them only for the workload.
+  // 0.1.0 kept the settings only for the workload.
   for (v1::Group& group : *workload.mutable_groups()) {
     if (!group.outcome().has_serving()) *group.mutable_outcome()->mutable_serving() = workload.serving();
   }
@@ -72,8 +72,8 @@ uint32_t draining_requests(const Cluster& cluster, const v1::Workload& workload,
   const auto requests = cluster.usage.requests.find(attempt.id());
   if (requests == cluster.usage.requests.end() || attempt.stage() != v1::Attempt::STOPPING) return 0;
   const bool in_vain = attempt.has_fault() || attempt.hung() || !attempt.ended_on().empty();
-  const bool overdue = cluster.hurried.contains(attempt.id()) ||
-                       time_as_it_is(cluster, group) >= drain_timeout(settings_of(workload, group));
+  const bool overdue =
+      attempt.skips_drain() || time_as_it_is(cluster, group) >= drain_timeout(settings_of(workload, group));
   return in_vain || overdue ? 0 : requests->second;
 }
 

@@ -18,6 +18,13 @@
 namespace sparkd::core {
 namespace {
 
+using Status = v1::WorkloadStatus;
+
+void set_reason(Status& status, Status::Reason code, const std::string& text) {
+  status.set_reason_code(code);
+  status.set_reason(text);
+}
+
 v1::Phase rank_phase(const v1::Attempt& attempt, const v1::RankReport* report) {
   constexpr std::array kByReport{v1::Phase::PREPARING, v1::Phase::PREPARING, v1::Phase::PREPARED, v1::Phase::STARTING,
                                  v1::Phase::READY,     v1::Phase::STOPPED,   v1::Phase::STOPPED};
@@ -36,7 +43,7 @@ void add_log_summary(const v1::LogSummary& summary, const Masker& mask, v1::Rank
   if (rank.phase() != v1::Phase::STARTING) {
     log.clear_phase();
     log.clear_percent();
-  } else if (!log.phase().empty() && (rank.activity().empty() || rank.activity() == "loading")) {
+  } else if (!log.phase().empty() && rank.activity().empty()) {
     rank.set_activity(log.has_percent() ? fmt::format("{}: {}%", log.phase(), log.percent()) : log.phase());
   }
 }
@@ -85,6 +92,9 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
     } else if (report != nullptr) {
       rank.set_activity(mask.line(report->activity()));
       add_log_summary(report->log(), mask, rank);
+      if (rank.phase() == v1::Phase::STARTING && rank.activity().empty() && index < attempt.plan().ranks_size() &&
+          attempt.plan().ranks(index).release().has_probe())
+        rank.set_activity("loading");
       *rank.mutable_transfers() = report->transfers();
       if (!rank.transfers().empty()) rank.set_activity(describe(*rank.transfers().rbegin()));
       *rank.mutable_warnings() = report->warnings();
@@ -115,39 +125,42 @@ void explain(v1::WorkloadStatus& status) {
   const v1::GroupStatus& first = status.groups(0);
   if (status.phase() == v1::Phase::FAILED) {
     *status.mutable_fault() = first.fault();
-    status.set_reason(one_line(to_error(first.fault())));
+    set_reason(status, Status::FAILURE, one_line(to_error(first.fault())));
     return;
   }
   for (const v1::GroupStatus& group : status.groups()) {
     for (const v1::RankStatus& rank : group.ranks()) {
       if (!rank.has_trouble()) continue;
       const char* pending = group.stage() == v1::Attempt::STOPPING ? "; the rank is stopped once that is mended" : "";
-      status.set_reason(fmt::format("rank {} on {}: {}{}", rank.rank(), rank.node(), rank.trouble().cause(), pending));
+      set_reason(status, Status::RANK_UNREACHABLE,
+                 fmt::format("rank {} on {}: {}{}", rank.rank(), rank.node(), rank.trouble().cause(), pending));
       return;
     }
   }
   for (const v1::RankStatus& rank : first.ranks()) {
     if (!rank.has_setback()) continue;
     *status.mutable_fault() = rank.setback();
-    status.set_reason(fmt::format("rank {} on {}: {}", rank.rank(), rank.node(), rank.setback().cause()));
+    set_reason(status, Status::HOOK_FAILED,
+               fmt::format("rank {} on {}: {}", rank.rank(), rank.node(), rank.setback().cause()));
   }
   for (const v1::GroupStatus& group : status.groups()) {
     if (group.role() == v1::Group::PREDECESSOR && group.stage() == v1::Attempt::READY) {
-      status.set_reason(
-          first.relieves().empty()
-              ? fmt::format("revision {} serves until revision {} is {}", group.revision(), first.revision(),
-                            first.stage() == v1::Attempt::PREPARING ? v1::Phase::PREPARED : v1::Phase::READY)
-              : fmt::format("it serves at {} until it is ready on its own port", group.endpoint()));
+      set_reason(status, Status::REPLACING,
+                 first.relieves().empty()
+                     ? fmt::format("revision {} serves until revision {} is {}", group.revision(), first.revision(),
+                                   first.stage() == v1::Attempt::PREPARING ? v1::Phase::PREPARED : v1::Phase::READY)
+                     : fmt::format("it serves at {} until it is ready on its own port", group.endpoint()));
     } else if (group.draining_requests() > 0) {
-      status.set_reason(
+      set_reason(
+          status, Status::DRAINING,
           fmt::format("revision {} is finishing {}", group.revision(), count_of(group.draining_requests(), "request")));
     } else if (group.role() == v1::Group::REJECTED && group.has_fault() && status.phase() != v1::Phase::RESTARTING) {
       *status.mutable_fault() = group.fault();
-      if (contains(group.fault().remedy(), "`sparkd logs "))
+      if (group.fault().see_log())
         status.mutable_fault()->set_remedy(
             fmt::format("read `sparkd logs {} --rejected`, mend the cause, and run the recipe again", status.name()));
-      status.set_reason(
-          fmt::format("revision {} was not applied: {}", group.revision(), one_line(to_error(group.fault()))));
+      set_reason(status, Status::REJECTED,
+                 fmt::format("revision {} was not applied: {}", group.revision(), one_line(to_error(group.fault()))));
     }
   }
 }
@@ -166,33 +179,56 @@ void explain_recovery(const Cluster& cluster, const v1::Workload& workload, cons
   status.set_hung(attempt.hung() && is_live(attempt));
   const auto last = std::ranges::find(workload.incidents(), attempt.follows(), &v1::Incident::attempt);
   if (status.phase() == v1::Phase::FAILED) {
-    status.set_reason(with_response(workload, group, status.reason()));
+    set_reason(status, Status::FAILURE, with_response(workload, group, status.reason()));
   } else if (group.recovery().pending()) {
     const std::string awaits = restart_awaits(cluster, workload.name(), group);
     const std::string& obstacle = group.recovery().obstacle();
     *status.mutable_fault() = attempt.fault();
-    status.set_reason(one_line(to_error(attempt.fault())) + (!awaits.empty()     ? "; the restart waits for " + awaits
-                                                             : !obstacle.empty() ? "; cannot restart yet: " + obstacle
-                                                                                 : ""));
+    set_reason(status, Status::FAILURE,
+               one_line(to_error(attempt.fault())) + (!awaits.empty()     ? "; the restart waits for " + awaits
+                                                      : !obstacle.empty() ? "; cannot restart yet: " + obstacle
+                                                                          : ""));
   } else if (!is_live(attempt)) {
     return;
   } else if (const auto shortage =
                  attempt.awaits_memory() ? find_shortage(cluster, workload.name(), group) : std::nullopt) {
-    status.set_reason(fmt::format("waiting for memory on {}: {}", cluster.node(group.nodes(shortage->rank)).node.name(),
-                                  shortage->error.cause));
-  } else if (attempt.stage() != v1::Attempt::READY && last != workload.incidents().end() && status.reason().empty()) {
-    status.set_reason(one_line(to_error(last->fault())));
+    set_reason(status, Status::WAITING_FOR_MEMORY,
+               fmt::format("waiting for memory on {}: {}", cluster.node(group.nodes(shortage->rank)).node.name(),
+                           shortage->error.cause));
+  } else if (attempt.stage() != v1::Attempt::READY && last != workload.incidents().end() &&
+             status.reason_code() == Status::NO_REASON) {
+    set_reason(status, Status::FAILURE, one_line(to_error(last->fault())));
   }
   const std::optional<GroupVitals> vitals =
       attempt.stage() == v1::Attempt::READY ? vitals_of(cluster, group) : std::nullopt;
   const auto stalled = vitals ? std::min(vitals->quiet, vitals->unanswered) : std::chrono::milliseconds();
   if (vitals) status.set_unanswered_seconds(std::floor(std::chrono::duration<double>(stalled).count()));
   if (const auto hang = status.hung() ? find_hang(cluster, group) : std::nullopt) {
-    status.set_reason(fmt::format("rank {}: {}; `on_hang` is warn", hang->rank, hang->error.cause));
+    set_reason(status, Status::HUNG, fmt::format("rank {}: {}; `on_hang` is warn", hang->rank, hang->error.cause));
   } else if (const auto slow = describe_slow_start(cluster, group)) {
-    status.set_reason(*slow);
+    set_reason(status, Status::SLOW_START, *slow);
   } else if (stalled >= HealthLimits(attempt.plan().supervision()).stall_timeout / 2) {
-    status.set_reason(fmt::format("no reply and no progress for {:.0f} s", status.unanswered_seconds()));
+    set_reason(status, Status::NO_PROGRESS,
+               fmt::format("no reply and no progress for {:.0f} s", status.unanswered_seconds()));
+  }
+}
+
+// A rollout is told of last, since what a replica itself is doing says more.
+void explain_rollout(const v1::Workload& workload, const v1::Group& group, Status& status) {
+  const v1::Rollout& rollout = workload.rollout();
+  if (workload.has_rollout()) (*status.mutable_rollout() = rollout).clear_request();
+  if (status.reason_code() != Status::NO_REASON || !is_live(group.attempt())) return;
+  const auto next = std::ranges::find(rollout.replicas(), false, &v1::Rollout::Replica::has_reply);
+  if (is_rolling_out(workload)) {
+    if (next != rollout.replicas().end())
+      set_reason(status, Status::ROLLING_OUT,
+                 fmt::format("{} has its turn once the replicas before it are ready", next->name()));
+  } else if (workload.uneven()) {
+    const std::string cause = rollout.has_fault() ? " (" + one_line(to_error(rollout.fault())) + ")" : "";
+    set_reason(status, Status::PARTIAL_ROLLOUT,
+               fmt::format("revision {0} has not reached every replica{1}; `sparkd start {2}` tries again, and `sparkd "
+                           "rollback {2}` returns to the last good revision",
+                           group.revision(), cause, workload.name()));
   }
 }
 
@@ -220,7 +256,9 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   status.set_phase(phase_of(*groups.front(), status.groups(0)));
   explain(status);
   explain_recovery(cluster, workload, *groups.front(), status);
-  if (cluster.held) status.set_reason("this is as the backup has it; `sparkd restore` shows what differs");
+  explain_rollout(workload, *groups.front(), status);
+  if (cluster.held)
+    set_reason(status, Status::RESTORED, "this is as the backup has it; `sparkd restore` shows what differs");
   return status;
 }
 
@@ -237,8 +275,8 @@ std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_
     v1::WorkloadStatus& status = statuses[name];
     if (status.groups().empty() || status.phase() == v1::Phase::STOPPED) status.set_phase(v1::Phase::ORPHANED);
     status.set_name(name);
-    status.set_reason(
-        fmt::format("ranks are running that this controller did not start; `sparkd stop {}` ends them", name));
+    set_reason(status, Status::ORPHANED,
+               fmt::format("ranks are running that this controller did not start; `sparkd stop {}` ends them", name));
     for (const v1::Group& group : groups) *status.add_groups() = group_status(cluster, group, unix_ms);
   }
   std::vector<v1::WorkloadStatus> sorted;

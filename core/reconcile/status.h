@@ -5,11 +5,12 @@
 #include "core/model/cluster.h"
 #include "core/text/text.h"
 
+// What `sparkd status` shows of a workload: its phase, its ranks and the reason. Pure; any thread.
 namespace sparkd::core {
 
 v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms);
 
-// By name, with orphans but no trials or jobs, and with secrets masked. The models' names are left to the caller, who
+// The deployments by name, with orphans, and with secrets masked. The models' names are left to the caller, who
 // has the revisions.
 std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms);
 

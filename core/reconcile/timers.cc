@@ -18,8 +18,23 @@ bool is_running(const Cluster& cluster, const v1::Group& group) {
 
 }  // namespace
 
+v1::Event set_offline(NodeView& view, const std::string& why) {
+  view.online = false;
+  v1::Event event = event_of(EventType::kNodeOffline,
+                             fmt::format("the node is offline: {}; its ranks are left alone", why), v1::Event::WARNING);
+  event.set_node(view.node.name());
+  return event;
+}
+
+bool awaits_first_reports(const Cluster& cluster) {
+  return cluster.uptime < kLongestSilence &&
+         std::ranges::any_of(cluster.nodes, [](const auto& it) { return !it.second.silence; });
+}
+
 void advance_timers(Cluster& cluster, std::chrono::milliseconds step) {
+  cluster.uptime += step;
   for (auto& [id, view] : cluster.nodes) {
+    if (view.silence) view.silence = step > kLongestStep ? std::chrono::milliseconds() : *view.silence + step;
     constexpr std::chrono::milliseconds kPeakSpan{1500};
     view.peak_age += step;
     if (view.peak_age >= kPeakSpan) view.memory_peaks = {0, view.memory_peaks[0]};

@@ -4,7 +4,7 @@
 
 #include "sparkd/v1/model.pb.h"
 
-// How long a start takes.
+// How long a start takes. Pure; any thread.
 namespace sparkd::core {
 
 // Notes the time for each stage that an attempt has newly reached, and for a new incident.

@@ -127,6 +127,8 @@ Json workload_json(const v1::WorkloadStatus& workload) {
       {"nccl_probe", nccl_probe_json(first.probe())},
       {"nccl_on_sockets", workload.nccl_on_sockets()},
       {"reason", workload.reason()},
+      {"reason_code", or_null(workload.reason_code() != v1::WorkloadStatus::NO_REASON,
+                              lower(v1::WorkloadStatus::Reason_Name(workload.reason_code())))},
       {"model", workload.model()},
       {"engine", workload.engine()},
       {"revision", first.revision()},

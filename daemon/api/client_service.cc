@@ -2,6 +2,7 @@
 
 #include <grpcpp/security/server_credentials.h>
 
+#include "core/model/protocol.h"
 #include "daemon/api/rpc.h"
 #include "daemon/handlers/assets.h"
 #include "daemon/handlers/deployments.h"
@@ -22,6 +23,7 @@
 #include "daemon/handlers/tuned.h"
 #include "daemon/handlers/webhooks.h"
 #include "daemon/store/backup.h"
+#include "platform/version.h"
 #include "sparkd/v1/client.grpc.pb.h"
 
 namespace sparkd::daemon {
@@ -38,6 +40,14 @@ auto writing_to(ServerContext* context, grpc::ServerWriter<Message>* writer) {
   return [=](const Message& message) {
     return !context->IsCancelled() && (message.ByteSizeLong() == 0 || writer->Write(message));
   };
+}
+
+// A client of another protocol would misread the status, which every verb that waits or reports depends on.
+Result<> check_client(const ServerContext& context) {
+  const auto agent = context.client_metadata().find("user-agent");
+  if (agent != context.client_metadata().end() && agent->second.starts_with(core::kClientAgent)) return {};
+  return fail("this client cannot work with controller " + platform::version(),
+              "install the same version of sparkd here and on the head");
 }
 
 class ClientApi final : public v1::ClientService::Service {
@@ -75,24 +85,20 @@ class ClientApi final : public v1::ClientService::Service {
     return answer(control_.change(start_deployment, request->name()), reply);
   }
   Status Restart(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::IntentReply* reply) override {
-    return answer(control_.change(restart_deployment, request->name()), reply);
+    return answer(control_.change(restart_deployment, request->name(), request->skip_drain()), reply);
   }
   Status Stop(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::IntentReply* reply) override {
-    return answer(control_.change(stop_deployment, request->name()), reply);
+    return answer(control_.change(stop_deployment, request->name(), request->skip_drain()), reply);
   }
   Status Remove(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::IntentReply* reply) override {
-    return answer(control_.change(remove_deployment, request->name()), reply);
-  }
-  Status EndDrain(ServerContext* /*context*/, const v1::WorkloadRef* request, v1::Empty* /*reply*/) override {
-    control_.call(&State::end_drain, request->name());
-    return Status::OK;
+    return answer(control_.change(remove_deployment, request->name(), request->skip_drain()), reply);
   }
   Status SuspendLoading(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::Empty* /*reply*/) override {
-    controller_.gateway().call(&GatewaySync::suspend_loading);
+    control_.call(&State::suspend_loading);
     return Status::OK;
   }
   Status Rollback(ServerContext* /*context*/, const v1::RollbackRequest* request, v1::IntentReply* reply) override {
-    return answer(control_.change(roll_back, request->name(), request->revision()), reply);
+    return answer(control_.change(roll_back_deployment, request->name(), request->revision()), reply);
   }
 
   Status Try(ServerContext* context, const v1::TrialRequest* request,
@@ -229,13 +235,15 @@ class ClientApi final : public v1::ClientService::Service {
     return to_status(control_.call(confirm_restore, *request));
   }
 
-  Status GetStatus(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::ClusterStatus* reply) override {
+  Status GetStatus(ServerContext* context, const v1::Empty* /*request*/, v1::ClusterStatus* reply) override {
+    if (const Result<> fits = check_client(*context); !fits) return to_status(fits);
     *reply = control_.status();
     return Status::OK;
   }
 
   Status WatchStatus(ServerContext* context, const v1::Empty* /*request*/,
                      grpc::ServerWriter<v1::ClusterStatus>* writer) override {
+    if (const Result<> fits = check_client(*context); !fits) return to_status(fits);
     for (uint64_t seen = 0; !context->IsCancelled();) {
       if (control_.await_change(seen) && !writer->Write(control_.status())) break;
     }

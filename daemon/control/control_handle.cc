@@ -1,5 +1,6 @@
 #include "daemon/control/control_handle.h"
 
+#include "core/reconcile/timers.h"
 #include "daemon/control/controller.h"
 
 namespace sparkd::daemon {
@@ -12,10 +13,7 @@ v1::ClusterStatus ControlHandle::status() const {
 }
 
 void ControlHandle::await_nodes() const {
-  const auto is_waiting = [](const Sessions& sessions) {
-    return sessions.awaits_first_reports(Sessions::Clock::now());
-  };
-  for (uint64_t seen = 0; sessions_.call(is_waiting);) await_change(seen);
+  for (uint64_t seen = 0; read(core::awaits_first_reports);) await_change(seen);
 }
 
 bool ControlHandle::await_change(uint64_t& seen, std::chrono::milliseconds timeout) const {

@@ -4,6 +4,7 @@
 
 #include "core/engine/registry.h"
 #include "core/model/fault.h"
+#include "core/model/protocol.h"
 #include "core/reconcile/exposure.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/serving.h"
@@ -36,7 +37,7 @@ Controller::Controller(State state, Path state_folder, platform::Endpoint agents
       listen(std::move(agents)),
       blobs(folder / "blobs"),
       state_(std::move(state)),
-      gateway_(state_, [this] { loop_.post([this] { attend_to_gateway(); }); }) {}
+      gateway_(state_, [this] { loop_.post([this] { tick(); }); }) {}
 
 Result<std::unique_ptr<Controller>> Controller::start(State state, const Path& state_folder,
                                                       platform::Endpoint listen) {
@@ -59,8 +60,7 @@ void Controller::start_timers() {
   });
   state_.on_event([this](const v1::Event& event) { webhooks_.notify(event); });
   loop_.every(250ms, [this] {
-    sessions_.tick(Sessions::Clock::now());
-    attend_to_gateway();
+    tick();
     changes_.notify();
   });
   loop_.every(core::EngineMetrics::kStep,
@@ -70,7 +70,7 @@ void Controller::start_timers() {
     for (const v1::Event& event : links_.step(state_.cluster(), platform::monotonic_time())) state_.record(event);
   });
   note_addresses();
-  state_.settle();
+  sessions_.tick(Sessions::Clock::now());
   gateway_.publish();  // The routes hold the API keys, so they must be there before the gateway listens.
 }
 
@@ -82,10 +82,11 @@ void Controller::note_addresses() {
   state_.note_addresses(platform::sending_addresses(), controllers);
 }
 
-void Controller::attend_to_gateway() {
+void Controller::tick() {
   loop_.assert_current();
-  gateway_.step(engines_.traffic(state_.cluster(), platform::monotonic_time()),
-                !sessions_.awaits_first_reports(Sessions::Clock::now()));
+  gateway_.observe(engines_.traffic(state_.cluster(), platform::monotonic_time()));
+  sessions_.tick(Sessions::Clock::now());
+  gateway_.publish();
   // A drain may have ended.
   const auto is_stopping = [](const v1::Group& it) { return it.attempt().stage() == v1::Attempt::STOPPING; };
   if (std::ranges::any_of(state_.cluster().workloads,
@@ -97,9 +98,11 @@ v1::ClusterStatus Controller::status() {
   loop_.assert_current();
   v1::ClusterStatus status;
   status.set_version(platform::version());
+  status.set_client_protocol(core::kClientProtocol);
   status.set_held(state_.cluster().held);
   *status.mutable_settings() = state_.cluster().settings;
-  if (!state_.blocked().empty()) *status.mutable_store_trouble() = core::to_fault(state_.blocked().begin()->second);
+  if (!state_.loop().blocked().empty())
+    *status.mutable_store_trouble() = core::to_fault(state_.loop().blocked().begin()->second);
   status.set_unix_ms(platform::unix_ms());
   if (!gateway_.listener.urls().empty()) status.set_gateway_url(gateway_.listener.urls(0));
   for (const auto& [id, view] : state_.cluster().nodes)
@@ -119,10 +122,12 @@ v1::ClusterStatus Controller::status() {
       if (const auto launch = state_.launch(workload.name(), serving != nullptr ? serving->revision() : revision))
         add_exposure(state_.cluster(), stored, **launch, workload);
     }
-    if (const auto blocked = state_.blocked().find(workload.name()); blocked != state_.blocked().end())
+    if (const auto blocked = state_.loop().blocked().find(workload.name()); blocked != state_.loop().blocked().end()) {
+      workload.set_reason_code(v1::WorkloadStatus::STORE_FAILED);
       workload.set_reason(fmt::format("{}{}it cannot go on: {}; {}", workload.reason(),
                                       workload.reason().empty() ? "" : "; ", one_line(blocked->second),
                                       blocked->second.remedy));
+    }
     workload.set_nccl_on_sockets(std::ranges::any_of(
         workload.groups(), [&](const v1::GroupStatus& it) { return links_.is_on_sockets(it.attempt()); }));
     *status.add_workloads() = std::move(workload);

@@ -16,8 +16,8 @@
 
 namespace sparkd::daemon {
 
-// Owns the loop and all the state on it, and drives that state over time. Any thread may call the public methods. Only
-// the servers see this class: they give each handler the few references that it needs.
+// Owns the loop and all the state on it, and gives the control loop (core/control) its ticks. Any thread may call the
+// public methods. Only the servers see this class: they give each handler the few references that it needs.
 class Controller {
  public:
   // Loads the rest of what is stored, and starts the loop's timers. Agents reach the controller at `listen`.
@@ -51,7 +51,7 @@ class Controller {
   // These methods run on the loop.
   Result<> load();
   void start_timers();
-  void attend_to_gateway();
+  void tick();
   void note_addresses();
   v1::ClusterStatus status();
 

@@ -25,11 +25,11 @@ void GatewaySync::publish() {
   Result<core::Environment> secrets;
   if (std::ranges::any_of(config.aliases, [](const auto& it) { return !it.second.api_key_secret().empty(); }))
     secrets = state_.secrets();
-  route_table.set_routes(core::routes_of(state_.cluster(), config, secrets, holds_));
+  route_table.set_routes(core::routes_of(state_.cluster(), config, secrets, state_.loop().holds()));
   note_usage();
 }
 
-void GatewaySync::step(const std::map<std::string, v1::Traffic>& traffic, bool may_act) {
+void GatewaySync::observe(const std::map<std::string, v1::Traffic>& traffic) {
   // Tokens a second that sparkd's own requests stay under.
   constexpr double kGenerated = 2;
   constexpr double kOfPrompts = 50;
@@ -43,51 +43,7 @@ void GatewaySync::step(const std::map<std::string, v1::Traffic>& traffic, bool m
   }
   std::erase_if(last_worked_, [&](const auto& it) { return !state_.cluster().workloads.contains(it.first); });
   note_usage();
-  if (may_act && !state_.cluster().held) {
-    relieve_stand_ins();
-    if (monotonic_time() >= suspended_until_) take_turns();
-  }
-  publish();
   explain_cut_offs();
-}
-
-void GatewaySync::suspend_loading() {
-  suspended_until_ = monotonic_time() + 10min;
-}
-
-void GatewaySync::take_turns() {
-  const auto start_of = [this](const std::string& name) -> core::Start {
-    return [this, name, inputs = state_.attempt_inputs()](const core::Cluster& cluster) -> Result<core::Intent> {
-      const v1::Launch& launch = *TRY(state_.target_launch(name));
-      return core::start_workload(cluster, name, launch, TRY(inputs));
-    };
-  };
-  for (bool goes_on = true; goes_on;) {
-    const core::Turn turn = core::next_turn(state_.cluster(), start_of);
-    holds_ = turn.holds;
-    goes_on = !turn.changes.empty();
-    for (const core::Change& change : turn.changes) {
-      const Result<> stored = state_.commit(change);
-      if (!stored) holds_.refused[change.workload.name()] = stored.error();
-      goes_on = goes_on && stored.has_value();
-    }
-    if (goes_on) state_.settle();
-  }
-}
-
-void GatewaySync::relieve_stand_ins() {
-  core::Strings due;
-  for (const auto& [name, workload] : state_.cluster().workloads) {
-    if (core::awaits_relief(workload)) due.push_back(name);
-  }
-  for (const std::string& name : due) {
-    // If it cannot be stored, it is due again at the next step.
-    (void)[&]()->Result<> {
-      const v1::Launch& launch = *TRY(state_.target_launch(name));
-      return state_.commit(core::relieve(state_.cluster(), name, launch, TRY(state_.attempt_inputs())));
-    }
-    ();
-  }
 }
 
 void GatewaySync::explain_cut_offs() {

@@ -8,20 +8,18 @@
 
 namespace sparkd::daemon {
 
-// The controller's side of the gateway: it keeps the routes up to date, and loads and unloads models on demand. The
+// The controller's side of the gateway: it keeps the routes up to date, and reports their use. The
 // controller's loop owns it, but any thread may use `route_table`.
 class GatewaySync {
  public:
-  // `call_soon` has step() called on that loop.
+  // `call_soon` is called from any thread when a request needs the control loop.
   GatewaySync(State& state, std::function<void()> call_soon);
 
-  // Call it after each change of intent, and before any agent is told of it.
+  // Replaces the routes. Call this after each change of intent, and before any agent is told of it.
   void publish();
-  // Loads and unloads. Until the nodes have had time to report, `may_act` is false.
-  void step(const std::map<std::string, v1::Traffic>& traffic, bool may_act);
+  // Tells the control loop what is asked of each deployment, through the gateway or not.
+  void observe(const std::map<std::string, v1::Traffic>& traffic);
   v1::GatewayStatus status() const;
-  // For ten minutes, or until the controller ends.
-  void suspend_loading();
 
   core::GatewayConfig config;
   v1::GatewayStatus listener;  // Says where the gateway listens, or why it does not.
@@ -31,17 +29,13 @@ class GatewaySync {
   using Time = std::chrono::milliseconds;
 
   void note_usage();
-  void take_turns();
-  void relieve_stand_ins();
   void explain_cut_offs();
 
   State& state_;
-  core::Holds holds_;
-  std::set<std::string> busy_;  // These two as in core::Usage.
+  std::set<std::string> busy_;  // As in core::Usage.
   std::map<std::string, Time> last_worked_;
   std::map<std::string, uint64_t> cut_offs_;  // By model.
   std::map<std::string, Time> explained_;
-  Time suspended_until_{};
   std::atomic<bool> is_called_ = false;
 };
 

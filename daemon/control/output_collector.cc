@@ -38,7 +38,7 @@ bool collect(const ControlHandle& control, const platform::BlobStore& blobs, con
   if (!stored) *result.mutable_output_fault() = core::to_fault(stored.error());
   return control.call([&](State& state) {
     const std::optional<core::Change> change = core::note_outputs(state.cluster(), which, result);
-    return !change || state.commit(*change).has_value();
+    return !change || state.loop().commit({*change}).has_value();
   });
 }
 

@@ -67,10 +67,11 @@ void Sessions::receive(const std::string& node, const AgentLink* link, const v1:
   for (const v1::Event& event : node_events_.read(view, report.health(), known, platform::unix_ms()))
     state_.record(event);
   view.report = report;
+  view.silence = std::chrono::milliseconds();
   if (!std::exchange(view.online, true))
     state_.record(known ? core::EventType::kNodeBack : core::EventType::kNodeOnline, view.node.name(),
                   known ? "the node is online again" : "the node is online", v1::Event::INFO);
-  if (changed) state_.settle();
+  if (changed) state_.loop().settle();
 }
 
 void Sessions::dismiss(const std::string& node, const Error& reason) {
@@ -83,34 +84,19 @@ bool Sessions::detach(const std::string& node, const AgentLink* link) {
   const auto session = sessions_.find(node);
   if (session == sessions_.end() || session->second.link.get() != link) return false;
   session->second.link.reset();
-  set_offline(node, "its agent has disconnected");
+  fail_calls(node);
+  if (state_.cluster().node(node).online)
+    state_.record(core::set_offline(state_.node(node), "its agent has disconnected"));
   return true;
 }
 
 void Sessions::tick(Clock::time_point now) {
-  const auto step = std::chrono::duration_cast<std::chrono::milliseconds>(now - std::exchange(last_tick_, now));
-  if (step > core::kLongestStep) awake_since_ = now;
-  for (const auto& [node, session] : sessions_) {
-    if (session.heard && now - std::max(*session.heard, awake_since_) > kHeartbeatTimeout)
-      set_offline(node, "its agent has fallen silent");
+  const auto elapsed = std::chrono::duration_cast<std::chrono::milliseconds>(now - last_tick_.value_or(now));
+  last_tick_ = last_tick_.value_or(now) + elapsed;
+  state_.loop().tick(elapsed);
+  for (const auto& [node, view] : state_.cluster().nodes) {
+    if (!view.online) fail_calls(node);
   }
-  state_.pass_time(step);
-  state_.settle();
-}
-
-bool Sessions::awaits_first_reports(Clock::time_point now) const {
-  return now - started_ < kHeartbeatTimeout &&
-         std::ranges::any_of(
-             state_.cluster().nodes,
-             [&](const auto& node) { return !sessions_.contains(node.first) || !sessions_.at(node.first).heard; });
-}
-
-void Sessions::set_offline(const std::string& node, const std::string& why) {
-  core::NodeView& view = state_.node(node);
-  if (!std::exchange(view.online, false)) return;
-  fail_calls(node);
-  state_.record(core::EventType::kNodeOffline, view.node.name(),
-                fmt::format("the node is offline: {}; its ranks are left alone", why), v1::Event::WARNING);
 }
 
 void Sessions::publish() {

@@ -36,8 +36,6 @@ struct OpenCall {
 class Sessions {
  public:
   using Clock = std::chrono::steady_clock;
-  // Agents report every second.
-  static constexpr std::chrono::seconds kHeartbeatTimeout{4};
 
   explicit Sessions(State& state) : state_(state) {}
 
@@ -48,12 +46,8 @@ class Sessions {
   bool detach(const std::string& node, const AgentLink* link);
   // Closes the stream of a node that is no longer a member.
   void dismiss(const std::string& node, const Error& reason);
-  // Marks silent nodes offline. Call it several times a second. After a stall of our own, every node's silence starts
-  // over.
+  // Tells the control loop how much time has passed, and ends the calls to nodes that have fallen silent.
   void tick(Clock::time_point now);
-
-  // Returns true just after the controller has started, while a node that may well be up has not reported yet.
-  bool awaits_first_reports(Clock::time_point now) const;
 
   // Tells each agent its desired state, where that has changed.
   void publish();
@@ -77,15 +71,12 @@ class Sessions {
   void tell(const std::string& node, Session& session);
   bool send(const std::string& node, const v1::ControllerMessage& message);
   void fail_calls(const std::string& node);
-  void set_offline(const std::string& node, const std::string& why);
 
   State& state_;
   std::map<std::string, Session> sessions_;
   std::map<std::string, std::shared_ptr<OpenCall>> calls_;
   core::NodeEvents node_events_;
-  Clock::time_point started_ = Clock::now();
-  Clock::time_point last_tick_;
-  Clock::time_point awake_since_;
+  std::optional<Clock::time_point> last_tick_;
 };
 
 }  // namespace sparkd::daemon

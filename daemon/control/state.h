@@ -2,66 +2,68 @@
 
 #include <functional>
 #include <map>
-#include <set>
 #include <string>
 
+#include "core/control/control_loop.h"
 #include "core/model/secrets.h"
-#include "core/reconcile/placement.h"
 #include "daemon/store/store.h"
 
 namespace sparkd::daemon {
 
-// The cluster as the controller knows it, kept in step with the store. It belongs to the controller's loop.
-class State {
+// The cluster as the controller knows it, and the control loop's edge to the store, the clock and the agents. It
+// belongs to the controller's loop.
+class State final : public core::Effects {
  public:
   State(Store store, core::Cluster cluster) : store_(std::move(store)), cluster_(std::move(cluster)) {}
+  // Only a State that has not been used yet may be moved.
+  State(State&& other) noexcept : State(std::move(other.store_), std::move(other.cluster_)) {}
 
   const core::Cluster& cluster() const { return cluster_; }
   core::NodeView& node(const std::string& id) { return cluster_.nodes[id]; }
   Store& store() { return store_; }
-  Result<const v1::Launch*> launch(const std::string& workload, uint32_t revision);
-  // Of the group that the user last asked for.
-  Result<const v1::Launch*> target_launch(const std::string& workload);
+  core::ControlLoop& loop() { return loop_; }
+  // Commits what one of core's commands decides, such as core::stop_deployment.
+  Result<v1::IntentReply> apply(Result<core::Decision> decision) { return loop_.apply(TRY(std::move(decision))); }
+
+  Result<const v1::Launch*> launch(const std::string& workload, uint32_t revision) override;
+  Result<v1::Revision> revision(const std::string& workload, uint32_t number) override {
+    return store_.revision(workload, number);
+  }
+  Result<std::map<uint32_t, v1::Outcome>> outcomes(const std::string& workload) override {
+    return store_.outcomes(workload);
+  }
+  Result<core::AttemptInputs> attempt_inputs() override;
   Result<core::Environment> secrets() const;
-  // For text into which a stored secret's value may have been written.
+  // Masks the stored secrets' values in any text.
   Result<core::Masker> masker() const;
 
-  // Stores the change, and only then lets it take effect. One that leaves nothing running takes effect even if it
-  // cannot be stored, so that a full disk never keeps an engine up; settle() stores it later.
-  Result<> commit(core::Change change, const v1::Revision* added = nullptr);
-  bool is_stored(const std::string& workload) const { return !unstored_.contains(workload); }
   Result<> end_hold();
   Result<> remove_node(const std::string& id);
-  // It takes effect only if it can be stored.
+  // The change takes effect only if it can be stored.
   Result<> change_node(const std::string& id, const std::function<void(v1::Node&)>& change);
   Result<> configure(const v1::ClusterSettings& settings);
   // Brings the list of the cluster's addresses up to date, with those of this machine.
   void note_addresses(const core::Strings& of_head, const core::Strings& controllers);
-  // The workloads whose next step cannot be stored, and why.
-  const std::map<std::string, Error>& blocked() const { return blocked_; }
-  Result<core::AttemptInputs> attempt_inputs();
-  void pass_time(std::chrono::milliseconds step);
-  void note_usage(core::Usage usage);
-  // Its ranks that are being stopped wait no longer for their requests.
-  void end_drain(const std::string& workload);
-  // Reconciles every workload, and begins the restarts that are due.
-  void settle();
+  void note_usage(core::Usage usage) { cluster_.usage = std::move(usage); }
+  // No request loads a model for ten minutes, or until the controller ends.
+  void suspend_loading() { cluster_.loading_resumes = cluster_.uptime + std::chrono::minutes(10); }
   void record(core::EventType type, const std::string& node, const std::string& message, v1::Event::Severity severity);
-  void record(const v1::Event& event);
+  void record(const v1::Event& event) override;
 
-  // Called after each change of intent.
+  // The first listener is called after each change of intent.
   void on_commit(std::function<void()> listener) { on_commit_ = std::move(listener); }
   void on_event(std::function<void(const v1::Event&)> listener) { on_event_ = std::move(listener); }
 
  private:
   void announce(const v1::Event& event) const;
-  Result<> restart(const std::string& name);
+  int64_t unix_ms() override;
+  Result<> save(std::span<const core::Change> changes) override { return store_.save(changes); }
+  void publish(std::span<const core::Change> changes) override;
 
   Store store_;
   core::Cluster cluster_;
   std::map<std::string, std::map<uint32_t, v1::Launch>> launches_;
-  std::set<std::string> unstored_;
-  std::map<std::string, Error> blocked_;
+  core::ControlLoop loop_{cluster_, *this};
   std::function<void()> on_commit_ = [] {};
   std::function<void(const v1::Event&)> on_event_ = [](const v1::Event& /*event*/) {};
 };

@@ -144,7 +144,7 @@ class Measurement {
       return has_ended(cluster) || !serves;
     }));
     if (!serves && !job.name().empty()) {
-      (void)context_.control.change(stop_deployment, job_);
+      (void)context_.control.change(stop_deployment, job_, false);
       TRY(context_.await(has_ended));
     }
     if (job.name().empty() || (serves && job.phase() == v1::Phase::STOPPED)) return context_.stop_by_user();

@@ -115,7 +115,7 @@ Result<> ExperimentContext::remove_workload(const std::string& workload) {
     TRY(save());
   }
   if (!control.read([&](const core::Cluster& cluster) { return cluster.workloads.contains(workload); })) return {};
-  if (const auto removed = control.change(remove_deployment, workload);
+  if (const auto removed = control.change(remove_deployment, workload, false);
       !removed && removed.error().kind != Error::Kind::kBadInput)
     return interrupt(removed.error());
   TRY(await([&](const core::Cluster& cluster) {

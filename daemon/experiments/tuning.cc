@@ -255,7 +255,7 @@ Result<> run_tuning(ExperimentContext& context) {
 
 Result<> stop_shards(ExperimentContext& context) {
   const auto shards = context.experiment.tuning().shards();
-  for (const v1::Tuning::Shard& shard : shards) (void)context.control.change(stop_deployment, shard.job());
+  for (const v1::Tuning::Shard& shard : shards) (void)context.control.change(stop_deployment, shard.job(), false);
   for (const v1::Tuning::Shard& shard : shards) {
     v1::WorkloadStatus job;
     TRY(context.await([&](const core::Cluster& cluster) {

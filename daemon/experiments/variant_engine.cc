@@ -1,5 +1,6 @@
 #include "daemon/experiments/variant_engine.h"
 
+#include "core/control/ports.h"
 #include "core/experiments/experiment.h"
 #include "core/experiments/setup.h"
 #include "core/model/fault.h"
@@ -9,7 +10,6 @@
 #include "core/reconcile/status.h"
 #include "daemon/handlers/deployments.h"
 #include "daemon/handlers/experiments.h"
-#include "daemon/handlers/replacement.h"
 #include "platform/version.h"
 
 namespace sparkd::daemon {
@@ -26,9 +26,9 @@ std::string find_same_deployment(State& state, const v1::Experiment& experiment,
     const v1::Group* group = core::serving_group(workload);
     const v1::Launch* own = group != nullptr ? state.launch(name, group->revision()).value_or(nullptr) : nullptr;
     if (own == nullptr || core::is_made_by(experiment, name)) continue;
-    const Result<core::Submission> submission = submission_of(state, request_for(variant, name));
-    const std::optional<core::Resolved> moved = submission && own->wanted_port() == launch.port()
-                                                    ? core::on_port(state.cluster(), *submission, own->port())
+    const Result<v1::DeployRequest> request = deploy_request(state, request_for(variant, name));
+    const std::optional<core::Resolved> moved = request && own->wanted_port() == launch.port()
+                                                    ? core::on_port(state.cluster(), *request, own->port())
                                                     : std::nullopt;
     if (core::describe_changes(*own, moved ? moved->launch : launch).empty()) return name;
   }
@@ -38,7 +38,8 @@ std::string find_same_deployment(State& state, const v1::Experiment& experiment,
 // Launches the experiment's own engine. A restart would hide a crash, and no request may load or evict the engine.
 Result<> launch_own(ExperimentContext& context, const v1::Variant& variant, const v1::Launch& launch) {
   v1::RunRequest request = request_for(variant, core::engine_of(context.experiment));
-  for (const auto& [key, value] : {std::pair("max_restarts", "0"), {"on_demand", "false"}, {"idle_timeout_s", "0"}}) {
+  for (const auto& [key, value] :
+       {std::pair("max_restarts", "0"), {"on_demand", "false"}, {"idle_timeout_s", "0"}, {"replicas", "1"}}) {
     v1::Setting& setting = *request.mutable_bundle()->mutable_options()->add_overrides();
     setting.set_key(fmt::format("sparkd.{}", key));
     setting.set_value(value);

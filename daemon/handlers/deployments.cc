@@ -1,19 +1,20 @@
 #include "daemon/handlers/deployments.h"
 
 #include "core/admission/fit.h"
+#include "core/control/commands.h"
+#include "core/control/ports.h"
 #include "core/model/image.h"
 #include "core/model/names.h"
 #include "core/model/secrets.h"
+#include "core/reconcile/serving.h"
 #include "daemon/control/agent_call.h"
 #include "daemon/handlers/asset_sources.h"
-#include "daemon/handlers/intents.h"
-#include "daemon/handlers/replacement.h"
 
 namespace sparkd::daemon {
 namespace {
 
 // Lists the image tags and model branches of the launch that have moved since the deployment was started.
-core::Strings find_moves(const ControlHandle& control, const std::string& name, const v1::Launch& launch) {
+core::Strings find_drift(const ControlHandle& control, const std::string& name, const v1::Launch& launch) {
   const v1::Group target = control.read([&](const core::Cluster& cluster) {
     const auto found = core::find_target(cluster, name);
     return found ? **found : v1::Group();
@@ -22,14 +23,14 @@ core::Strings find_moves(const ControlHandle& control, const std::string& name, 
   const std::string& node = target.nodes(0);
   const v1::Outcome& outcome = target.outcome();
   const v1::RankSpec& spec = target.attempt().plan().ranks(0).spec();
-  core::Strings moves;
+  core::Strings drift;
   v1::AssetRequest request;
   if (const std::string& image = spec.sandbox().image();
       outcome.images().contains(node) && (image == launch.sandbox().image() || !launch.node_images().empty())) {
     request.mutable_asset()->mutable_image()->set_name(image);
     const std::optional<v1::ImagePin> now = core::choose_image(find_copies(control, node, request));
     if (now && !core::is_same_image(*now, outcome.images().at(node)))
-      moves.push_back(fmt::format("image: {} has new content", image));
+      drift.push_back(fmt::format("image: {} has new content", image));
   }
   if (!outcome.model_commit().empty() && !launch.models().empty() && !spec.models().empty() &&
       launch.models(0).repository() == spec.models(0).repository() && !launch.models(0).unmanaged()) {
@@ -37,9 +38,9 @@ core::Strings find_moves(const ControlHandle& control, const std::string& name, 
     request.mutable_asset()->set_cache(launch.sandbox().model_cache());
     const v1::LocalAsset now = core::choose_snapshot(find_copies(control, node, request)).value_or(v1::LocalAsset());
     if (now.whole() && now.manifest().commit() != outcome.model_commit())
-      moves.push_back(fmt::format("model commit: {:.12} -> {:.12}", outcome.model_commit(), now.manifest().commit()));
+      drift.push_back(fmt::format("model commit: {:.12} -> {:.12}", outcome.model_commit(), now.manifest().commit()));
   }
-  return moves;
+  return drift;
 }
 
 // Asks the first of the ranks' nodes that has the model for its facts. If none has it, the fit is checked after the
@@ -64,19 +65,26 @@ v1::ModelFacts ask_about_model(const ControlHandle& control, const std::string& 
   return {};
 }
 
-// The port is another deployment's to take until a revision is stored with it, on the same turn of the loop.
-Result<core::Resolved> with_own_port(State& state, const v1::RunRequest& request, core::Resolved resolved) {
-  const bool exists = core::find_target(state.cluster(), request.name()).has_value();
-  const v1::Launch* current = exists ? TRY(state.target_launch(request.name())) : nullptr;
-  return core::with_own_port(state.cluster(), TRY(submission_of(state, request)), current, std::move(resolved));
-}
-
-Result<core::Resolved> with_own_port(const ControlHandle& control, const v1::RunRequest& request,
-                                     core::Resolved resolved) {
-  return control.call([&](State& state) { return with_own_port(state, request, std::move(resolved)); });
+Result<core::Candidate> candidate_of(State& state, const v1::RunRequest& request) {
+  return core::candidate_of(state.cluster(), state, TRY(deploy_request(state, request)));
 }
 
 }  // namespace
+
+Result<v1::DeployRequest> deploy_request(State& state, const v1::RunRequest& request) {
+  v1::DeployRequest deploy;
+  deploy.set_name(request.name());
+  *deploy.mutable_bundle() = request.bundle();
+  *deploy.mutable_tuned() = request.tuned().files();
+  if (!request.has_tuned()) {
+    for (const v1::Blob& file : TRY(state.store().tuned())) *deploy.add_tuned() = file;
+  }
+  deploy.set_insists_on_tuned(request.tuned().insists());
+  deploy.set_force(request.force());
+  deploy.set_may_sleep(request.may_sleep());
+  deploy.set_rolls_back(request.rollback_on_failure());
+  return deploy;
+}
 
 Result<> check_serves(const core::Resolved& resolved) {
   if (!resolved.job) return {};
@@ -87,12 +95,12 @@ Result<> check_serves(const core::Resolved& resolved) {
 Result<core::Resolved> resolve_request(const ControlHandle& control, const v1::RunRequest& request) {
   control.await_nodes();
   TRY(core::check_name(request.name(), "deployment"));
-  const core::Submission it = TRY(control.call(submission_of, request));
-  return core::resolve(it.bundle, it.tuned, control.read(core::typical_node), it.insists_on_tuned);
+  return core::resolve_request(control.read(core::typical_node), TRY(control.call(deploy_request, request)));
 }
 
 Result<v1::PlanReply> plan_deployment(const ControlHandle& control, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(with_own_port(control, request, TRY(resolve_request(control, request))));
+  TRY(resolve_request(control, request));  // Its errors are found off the loop.
+  const core::Resolved resolved = TRY(control.call(candidate_of, request)).resolved;
   const v1::ModelFacts model = ask_about_model(control, request.name(), resolved.launch);
   return control.call([&](State& state) -> Result<v1::PlanReply> {
     const core::Cluster& cluster = state.cluster();
@@ -133,20 +141,31 @@ Result<v1::IntentReply> run_deployment(const ControlHandle& control, const platf
   const core::Resolved asked = TRY(resolve_uploaded(control, blobs, request));
   TRY(check_serves(asked));
   const v1::ModelFacts model = ask_about_model(control, request.name(), asked.launch);
-  const core::Strings moves = find_moves(control, request.name(), asked.launch);
+  std::map<std::string, core::Strings> drift;
+  for (uint32_t number = 1; number <= asked.replicas; ++number) {
+    const std::string replica = core::replica_name(request.name(), number);
+    drift[replica] = find_drift(control, replica, asked.launch);
+  }
   return control.change([&](State& state) -> Result<v1::IntentReply> {
-    const core::Resolved resolved = TRY(with_own_port(state, request, asked));
-    v1::IntentReply reply = TRY(carry_out(state, {request, resolved, moves, model}));
-    for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
-    return reply;
+    v1::DeployRequest deploy = TRY(deploy_request(state, request));
+    *deploy.mutable_model() = model;
+    return state.apply(core::run_deployment(state.cluster(), state, deploy, drift));
   });
 }
 
 Result<v1::RunDiff> diff_deployment(const ControlHandle& control, const v1::RunRequest& request) {
-  const core::Resolved resolved = TRY(with_own_port(control, request, TRY(resolve_request(control, request))));
-  TRY(check_serves(resolved));
-  const core::Strings moves = find_moves(control, request.name(), resolved.launch);
-  return control.call([&](State& state) { return diff_of(state, {request, resolved, moves, {}}); });
+  TRY(check_serves(TRY(resolve_request(control, request))));
+  core::Candidate candidate = TRY(control.call(candidate_of, request));
+  candidate.drift = find_drift(control, request.name(), candidate.resolved.launch);
+  const core::Preview preview =
+      TRY(control.call([&](State& state) { return core::preview_deploy(state.cluster(), state, candidate); }));
+  v1::RunDiff diff;
+  diff.mutable_changes()->Assign(preview.changes.begin(), preview.changes.end());
+  diff.set_action(preview.creates            ? v1::RunDiff::CREATE
+                  : !preview.changes.empty() ? v1::RunDiff::UPDATE
+                  : preview.starts           ? v1::RunDiff::START
+                                             : v1::RunDiff::NONE);
+  return diff;
 }
 
 Result<v1::Explanation> explain_deployment(const ControlHandle& control, const std::string& name) {
@@ -167,19 +186,23 @@ Result<v1::Explanation> explain_deployment(const ControlHandle& control, const s
 }
 
 Result<v1::IntentReply> start_deployment(State& state, const std::string& name) {
-  return begin_again(state, name, core::start_workload);
+  return state.apply(core::start_deployment(state.cluster(), state, name));
 }
 
-Result<v1::IntentReply> restart_deployment(State& state, const std::string& name) {
-  return begin_again(state, name, core::restart_workload);
+Result<v1::IntentReply> restart_deployment(State& state, const std::string& name, bool skip_drain) {
+  return state.apply(core::restart_deployment(state.cluster(), state, name, skip_drain));
 }
 
-Result<v1::IntentReply> stop_deployment(State& state, const std::string& name) {
-  return apply(state, TRY(core::stop_workload(state.cluster(), name)));
+Result<v1::IntentReply> roll_back_deployment(State& state, const std::string& name, uint32_t revision) {
+  return state.apply(core::roll_back_deployment(state.cluster(), state, name, revision));
 }
 
-Result<v1::IntentReply> remove_deployment(State& state, const std::string& name) {
-  return apply(state, TRY(core::remove_workload(state.cluster(), name)));
+Result<v1::IntentReply> stop_deployment(State& state, const std::string& name, bool skip_drain) {
+  return state.apply(core::stop_deployment(state.cluster(), name, skip_drain));
+}
+
+Result<v1::IntentReply> remove_deployment(State& state, const std::string& name, bool skip_drain) {
+  return state.apply(core::remove_deployment(state.cluster(), name, skip_drain));
 }
 
 }  // namespace sparkd::daemon

@@ -1,11 +1,11 @@
 #include "daemon/handlers/jobs.h"
 
+#include "core/control/commands.h"
 #include "core/plan/job.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/serving.h"
 #include "daemon/control/agent_call.h"
 #include "daemon/handlers/deployments.h"
-#include "daemon/handlers/intents.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -64,7 +64,9 @@ Result<v1::IntentReply> store_job(State& state, const std::string& name, v1::Rev
     TRY(at(state.cluster().node(node).node.name(), check_online(state.cluster().node(node))));
   revision.set_number(group.revision());
   revision.set_created_unix_ms(platform::unix_ms());
-  return apply(state, intent, &revision);
+  core::Decision decision(intent);
+  decision.changes.front().revision = std::move(revision);
+  return state.apply(std::move(decision));
 }
 
 Result<v1::IntentReply> submit_job(const ControlHandle& control, const platform::BlobStore& blobs,

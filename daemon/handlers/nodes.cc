@@ -1,8 +1,8 @@
 #include "daemon/handlers/nodes.h"
 
+#include "core/control/commands.h"
 #include "core/health/stuck_clock.h"
 #include "daemon/handlers/enrollment.h"
-#include "daemon/handlers/intents.h"
 
 namespace sparkd::daemon {
 namespace {
@@ -66,10 +66,10 @@ Result<v1::NodeReply> drain_node(State& state, const v1::NodeRequest& request) {
   }
   TRY(set_drained(state, id, !request.undo()));
   for (const core::Intent& intent : intents) {
-    if (intent.change) TRY(state.commit(*intent.change));
+    if (intent.change) TRY(state.loop().commit({*intent.change}));
     reply.mutable_warnings()->Add(intent.warnings.begin(), intent.warnings.end());
   }
-  state.settle();
+  state.loop().settle();
   return reply;
 }
 
@@ -114,13 +114,13 @@ Result<v1::NodeReply> remove_node(State& state, Sessions& sessions, const v1::No
     for (v1::Group& group : *change.workload.mutable_groups()) {
       if (core::has(group.nodes(), id)) core::retire_group(group);
     }
-    TRY(state.commit(change));
+    TRY(state.loop().commit({change}));
   }
   TRY(state.remove_node(id));
   sessions.dismiss(id, not_a_member());
   state.record(core::EventType::kNodeRemoved, name, "the node is removed, and its certificate is refused",
                v1::Event::WARNING);
-  state.settle();
+  state.loop().settle();
   return reply;
 }
 

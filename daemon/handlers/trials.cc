@@ -1,9 +1,9 @@
 #include "daemon/handlers/trials.h"
 
+#include "core/control/commands.h"
 #include "core/reconcile/status.h"
 #include "daemon/control/agent_call.h"
 #include "daemon/handlers/deployments.h"
-#include "daemon/handlers/intents.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -11,7 +11,7 @@ namespace {
 
 void remove_trial(State& state, const std::string& name) {
   // The removal cannot fail to take effect, since nothing is left running.
-  if (const auto intent = core::remove_workload(state.cluster(), name)) (void)apply(state, *intent);
+  (void)state.apply(core::remove_deployment(state.cluster(), name));
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ Result<> run_trial(const ControlHandle& control, const platform::BlobStore& blob
     const core::Intent intent =
         TRY(core::try_launch(state.cluster(), request.run().name(), resolved.launch, inputs, shell_rank));
     if (shell_rank) TRY(check_online(state.cluster().node(intent.change->workload.groups(0).nodes(0))));
-    TRY(apply(state, intent));
+    TRY(state.apply(core::Decision(intent)));
     return intent.change->workload.name();
   }));
   const auto status = [&](const core::Cluster& cluster) -> std::optional<v1::WorkloadStatus> {

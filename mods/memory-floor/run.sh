@@ -14,7 +14,7 @@ available_kib() {
   done </proc/meminfo
 }
 
-# The mod's parent becomes the engine. Until then the memory may belong to the deployment that this one replaces.
+# The parent becomes the engine. Until then the memory may belong to the deployment that this one replaces.
 parent_command() { cksum <"/proc/$PPID/cmdline"; }
 waiting=$(parent_command)
 {

@@ -10,7 +10,7 @@ mapfile -t files < <(compgen -G "${MOD_OLLAMA_FILE:?name the GGUF file}")
 ((${#files[@]} == 1)) || { echo "${#files[@]} files match $MOD_OLLAMA_FILE, and one is needed" >&2 && exit 1; }
 echo "FROM \"$(realpath "${files[0]}")\"" >Modelfile
 
-# Importing needs a server. That server takes any free port, since the old deployment may still hold the recipe's.
+# Importing needs a server. It takes any free port, since the one being replaced may still hold the recipe's.
 : >server.log
 OLLAMA_HOST=127.0.0.1:0 OLLAMA_NOPRUNE=1 ollama serve &>server.log &
 server=$!

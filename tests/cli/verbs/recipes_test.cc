@@ -52,7 +52,7 @@ class Recipes : public testing::Test {
     std::string folder = home / ("git/" + name);
     const char* script =
         R"(cd "$0" && git init && git add . && git -c user.name=t -c user.email=t@localhost commit -m c)";
-    const platform::Finished git =
+    const platform::CapturedOutput git =
         must(platform::run_captured({"env", "-i", "PATH=/usr/local/bin:/usr/bin:/bin", "sh", "-c", script, folder}));
     EXPECT_EQ(git.status, 0) << git.output;
     return folder;

@@ -196,7 +196,7 @@ TEST_F(Jobs, OneRanksFailureStopsTheOthersAndNothingRestarts) {
   EXPECT_EQ(status().phase(), v1::Phase::FAILED);
   EXPECT_EQ(status().exit_status(), 3);
   EXPECT_EQ(status().reason(), "rank 1 on spark-2: it broke with ***");
-  EXPECT_THAT(due_restarts(cluster), IsEmpty());
+  for (const auto& [name, workload] : cluster.workloads) EXPECT_FALSE(is_restart_due(cluster, workload)) << name;
 }
 
 TEST_F(Jobs, OutputsOfAnOfflineNodeAreCollectedWhenItIsBack) {

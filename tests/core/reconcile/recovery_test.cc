@@ -47,7 +47,8 @@ class Recovering : public ::testing::Test {
   }
   void settle() {
     if (const auto change = reconcile(cluster.workloads.at("demo"), cluster)) commit(*change);
-    for (const std::string& name : due_restarts(cluster)) {
+    for (const auto& [name, workload] : std::map(cluster.workloads)) {
+      if (!is_restart_due(cluster, workload)) continue;
       if (const auto change = begin_restart(cluster, name, launch, inputs())) commit(*change);
     }
   }

@@ -104,7 +104,8 @@ TEST_F(SessionsTest, AnAgentOfTheFirstReleaseIsCalledUntilItsNodeGoesOffline) {
 TEST_F(SessionsTest, AnAgentIsToldOnlyOfChanges) {
   const auto link = connect();
   sessions.publish();
-  must(state.commit(must(core::run_workload(state.cluster(), "demo", launch_of(1), {"g", "a"})).change.value()));
+  must(state.loop().commit(
+      {must(core::run_workload(state.cluster(), "demo", launch_of(1), {"g", "a"})).change.value()}));
   sessions.publish();
   sessions.publish();
   ASSERT_EQ(link->sent.size(), 2);

@@ -1,4 +1,4 @@
-#include "core/reconcile/on_demand.h"
+#include "core/control/on_demand.h"
 
 #include "core/admission/fit.h"
 #include "core/admission/node_memory.h"
@@ -24,13 +24,14 @@ bool is_on(const v1::Workload& workload, const std::string& node) {
   return std::ranges::any_of(workload.groups(), [&](const v1::Group& it) { return wants(it, node); });
 }
 
-// Ready, and not being replaced.
+// The group that is ready and not being replaced, if any.
 const v1::Group* settled_group(const v1::Workload& workload) {
   const v1::Group* serving = serving_group(workload);
   return serving != nullptr && serving->role() == v1::Group::TARGET ? serving : nullptr;
 }
 
-// It has served for as long as it took to load, so that models that are all in demand do not only load.
+// A model serves for as long as it took to load, so that models which are all in demand do not spend their time
+// loading.
 bool has_had_its_turn(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* group = settled_group(workload);
   return group != nullptr && time_as_it_is(cluster, *group) >=
@@ -51,7 +52,8 @@ std::chrono::milliseconds unused_for(const Cluster& cluster, const v1::Workload&
   return std::min({ready, use.since_last_request.value_or(ready), use.since_last_work.value_or(ready)});
 }
 
-// Those that should stay come first: the busy ones, then the ones that were used last, and last those that are leaving.
+// The workloads that could make way for `name`. The ones most worth keeping come first: busy, then recently used, and
+// last those that are leaving anyway.
 Strings evictable(const Cluster& cluster, const std::string& name) {
   const auto own = cluster.workloads.find(name);
   Strings names;
@@ -68,7 +70,7 @@ Strings evictable(const Cluster& cluster, const std::string& name) {
   return names;
 }
 
-// As it would be once they have ended.
+// The cluster as it would be once the named workloads have ended.
 Cluster without(Cluster cluster, const Strings& names) {
   for (const std::string& name : names) {
     for (auto& [id, view] : cluster.nodes) {
@@ -86,7 +88,7 @@ v1::Attempt& coming_attempt(v1::Group& target) {
   return target.has_next() ? *target.mutable_next() : *target.mutable_attempt();
 }
 
-// Where its need is not known, it shares a node with no other that could make way.
+// Whether the start has room to spare. One whose need is not known must share no node with an evictable workload.
 bool is_comfortable(const Cluster& cluster, const std::string& name, const Start& start) {
   Result<Intent> intent = start(cluster);
   if (!intent || !intent->change) return intent.has_value();
@@ -100,7 +102,7 @@ bool is_comfortable(const Cluster& cluster, const std::string& name, const Start
   });
 }
 
-// The fewest of the candidates, or all on its nodes where even that leaves it tight.
+// The fewest candidates that give the start room, or all those on its nodes where even that leaves it tight.
 Result<Strings> choose_victims(const Cluster& cluster, const std::string& name, Strings victims, const Start& start) {
   if (victims.empty() || is_comfortable(cluster, name, start)) return Strings();
   const Intent intent = TRY(start(without(cluster, victims)));
@@ -126,26 +128,27 @@ Change unload(const Cluster& cluster, const v1::Workload& workload, EventType ty
   return change;
 }
 
-// It is prepared while they stop, and released once they have ended.
-Result<Clearance> clear(const Cluster& cluster, const std::string& name, const Strings& victims, const Start& start) {
-  if (victims.empty()) return start(cluster).map([](Intent intent) { return Clearance{std::move(intent)}; });
-  Clearance clearance;
-  clearance.intent = TRY(start(without(cluster, victims)));
-  v1::Attempt& attempt = coming_attempt(*find_group(clearance.intent.change->workload, v1::Group::TARGET));
+// The workload is prepared while its victims stop, and released once they have ended. Its own change comes first.
+Result<Decision> start_evicting(const Cluster& cluster, const std::string& name, const Strings& victims,
+                                const Start& start) {
+  if (victims.empty()) return Decision(TRY(start(cluster)));
+  Decision decision(TRY(start(without(cluster, victims))));
+  decision.changes.reserve(1 + victims.size());  // `attempt` points into the first.
+  v1::Attempt& attempt = coming_attempt(*find_group(decision.changes.front().workload, v1::Group::TARGET));
   for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
     for (v1::Port& port : *rank.mutable_spec()->mutable_ports()) port.set_inherited(true);
   }
   for (const std::string& victim : victims) {
     const v1::Workload& workload = cluster.workloads.at(victim);
     for (const v1::Group& group : workload.groups()) attempt.add_awaits(group.attempt().id());
-    if (has_active_group(workload))
-      clearance.evictions.push_back(
-          unload(cluster, workload, EventType::kEvicted, "unloading, to make room for " + name));
+    if (!has_active_group(workload)) continue;
+    decision.changes.push_back(unload(cluster, workload, EventType::kEvicted, "unloading, to make room for " + name));
+    decision.reply.add_notes(victim + " is idle, and is unloaded to make room.");
   }
-  return clearance;
+  return decision;
 }
 
-// Those that have waited longest first.
+// The workloads that requests wait for, the longest wait first.
 Strings wanted(const Cluster& cluster) {
   Strings names;
   for (const auto& [name, workload] : cluster.workloads) {
@@ -163,7 +166,7 @@ Strings wanted(const Cluster& cluster) {
 bool may_wake(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* target = find_group(workload, v1::Group::TARGET);
   if (!workload.serving().on_demand() || target == nullptr || has_active_group(workload) || cluster.held ||
-      target->recovery().strikes() >= kMostStrikes || !check_not_orphaned(cluster, workload.name()))
+      target->recovery().strikes() >= kMaxStrikes || !check_not_orphaned(cluster, workload.name()))
     return false;
   const v1::Attempt& attempt = target->attempt();
   return !attempt.has_fault() ||
@@ -177,17 +180,18 @@ Turn next_turn(const Cluster& cluster, const std::function<Start(const std::stri
   for (const std::string& name : wanted(cluster)) {
     const Start start = start_of(name);
     const Result<Strings> victims = choose_victims(cluster, name, evictable(cluster, name), start);
-    Result<Clearance> clearance = victims.and_then([&](const Strings& it) { return clear(cluster, name, it, start); });
-    if (!clearance) {
+    Result<Decision> decision =
+        victims.and_then([&](const Strings& it) { return start_evicting(cluster, name, it, start); });
+    if (!decision) {
       if (cluster.usage.of(deployment_of(cluster.workloads.at(name))).longest_wait >= kWaitBeforeRefusal)
-        turn.holds.refused[name] = clearance.error();
+        turn.holds.refused[name] = decision.error();
       continue;
     }
     if (victims->empty() || (!blocked && std::ranges::all_of(*victims, [&](const std::string& it) {
           return is_idle(cluster, cluster.workloads.at(it));
         }))) {
-      turn.changes = std::move(clearance->evictions);
-      Change& change = turn.changes.emplace_back(*std::move(clearance->intent.change));
+      turn.changes = std::move(decision->changes);
+      Change& change = turn.changes.front();
       change.events.clear();
       change.record(EventType::kWanted, "loading for a request");
       return turn;
@@ -205,23 +209,21 @@ Turn next_turn(const Cluster& cluster, const std::function<Start(const std::stri
   return turn;
 }
 
-Result<Clearance> start_with_room(const Cluster& cluster, const std::string& name, const Start& start) {
+Result<Decision> start_with_room(const Cluster& cluster, const std::string& name, const Start& start) {
   const bool runs = cluster.workloads.contains(name) && has_active_group(cluster.workloads.at(name));
   Strings idle = runs ? Strings() : evictable(cluster, name);
   std::erase_if(idle, [&](const std::string& it) { return !is_idle(cluster, cluster.workloads.at(it)); });
-  return clear(cluster, name, TRY(choose_victims(cluster, name, idle, start)), start);
+  return start_evicting(cluster, name, TRY(choose_victims(cluster, name, idle, start)), start);
 }
 
 Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                             AttemptInputs inputs) {
-  const bool forced = std::exchange(inputs.force, true);
+  inputs.asleep = true;
   Intent intent = TRY(run_workload(cluster, name, launch, inputs).or_else([&](const Error& /*error*/) {
     return run_workload(without(cluster, evictable(cluster, name)), name, launch, inputs);
   }));
   v1::Group& group = *find_group(intent.change->workload, v1::Group::TARGET);
-  group.set_forced(forced);
   stop_group(group);
-  std::erase_if(intent.warnings, [](const std::string& it) { return it.starts_with("forced"); });
   intent.attempt.clear();
   intent.change->events.clear();
   intent.change->record(EventType::kRun,

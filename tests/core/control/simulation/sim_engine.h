@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/core/reconcile/simulation/sim_node.h"
+#include "tests/core/control/simulation/sim_node.h"
 
 namespace sparkd::test {
 

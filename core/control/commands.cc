@@ -1,0 +1,109 @@
+#include "core/control/commands.h"
+
+#include "core/control/rollback.h"
+#include "core/control/rollout.h"
+#include "core/reconcile/serving.h"
+
+namespace sparkd::core {
+namespace {
+
+// Only a rollout can end the unevenness that another has left, even if one replica remains.
+bool needs_rollout(const Cluster& cluster, const std::string& name) {
+  return replicas_of(cluster, name).size() > 1 ||
+         (cluster.workloads.contains(name) &&
+          (cluster.workloads.at(name).uneven() || is_rolling_out(cluster.workloads.at(name))));
+}
+
+v1::Rollout rollout_over(const Strings& names, v1::Rollout::Action action) {
+  v1::Rollout rollout;
+  rollout.set_action(action);
+  for (const std::string& name : names) rollout.add_replicas()->set_name(name);
+  return rollout;
+}
+
+Result<Decision> end_deployment(const Cluster& cluster, const std::string& name, bool skip_drain,
+                                decltype(stop_workload)& verb) {
+  Decision decision(TRY(verb(cluster, name)));
+  for (const std::string& replica : replicas_of(cluster, name)) {
+    if (std::optional<Change> change = replica != name ? TRY(verb(cluster, replica)).change : std::nullopt)
+      decision.changes.push_back(*std::move(change));
+    if (skip_drain) skip_drains(decision.change_to(cluster, replica));
+  }
+  const auto first = cluster.workloads.find(deployment_of(decision.workload(cluster, name)));
+  if (first != cluster.workloads.end() && first->second.rollout().state() != v1::Rollout::DONE &&
+      std::ranges::count(first->second.rollout().replicas(), name, &v1::Rollout::Replica::name) > 0)
+    cancel_rollout(decision.change_to(cluster, first->first), name + " was stopped");
+  for (Change& change : decision.changes) change.only_stops = true;
+  return decision;
+}
+
+}  // namespace
+
+Result<Decision> run_deployment(const Cluster& cluster, Sources& sources, const v1::DeployRequest& request,
+                                std::map<std::string, Strings> drift) {
+  const std::string& name = request.name();
+  const Candidate first = TRY(candidate_of(cluster, sources, request, drift[name]));
+  if (request.bundle().options().replica() > 1 || (first.resolved.replicas == 1 && !needs_rollout(cluster, name)))
+    return deploy_replica(cluster, sources, first);
+  v1::Rollout rollout;
+  for (uint32_t number = 1; number <= first.resolved.replicas; ++number) {
+    v1::Rollout::Replica& replica = *rollout.add_replicas();
+    replica.set_name(replica_name(name, number));
+    for (const std::string& line : drift[replica.name()]) replica.add_drift(line);
+  }
+  *rollout.mutable_request() = request;
+  rollout.mutable_request()->clear_rolls_back();
+  rollout.set_rolls_back(request.rolls_back() && cluster.workloads.contains(name) &&
+                         cluster.workloads.at(name).last_good_revision() > 0);
+  return begin_rollout(cluster, sources, name, std::move(rollout));
+}
+
+Result<Decision> start_deployment(const Cluster& cluster, Sources& sources, const std::string& name) {
+  if (!needs_rollout(cluster, name)) return start_replica(cluster, sources, name);
+  const uint32_t revision = TRY(find_target(cluster, name))->revision();
+  const v1::Workload& first = cluster.workloads.at(name);
+  if (is_rolling_out(first)) {
+    Decision under_way;
+    under_way.reply.set_rollout(first.rollout().id());
+    return under_way;
+  }
+  return begin_rollout(cluster, sources, name,
+                       first.uneven() ? rollback_rollout(cluster, name, revision)
+                                      : rollout_over(replicas_of(cluster, name), v1::Rollout::START));
+}
+
+Result<Decision> restart_deployment(const Cluster& cluster, Sources& sources, const std::string& name,
+                                    bool skip_drain) {
+  if (!needs_rollout(cluster, name)) return restart_replica(cluster, sources, name, skip_drain);
+  TRY(find_target(cluster, name));
+  if (const v1::Workload& first = cluster.workloads.at(name); is_rolling_out(first) && first.uneven())
+    return fail(name + " is being replaced", "wait for that to finish, or stop it first");
+  v1::Rollout rollout = rollout_over(replicas_of(cluster, name), v1::Rollout::RESTART);
+  rollout.set_skips_drain(skip_drain);
+  return begin_rollout(cluster, sources, name, std::move(rollout));
+}
+
+Result<Decision> roll_back_deployment(const Cluster& cluster, Sources& sources, const std::string& name,
+                                      uint32_t number) {
+  const bool named = number > 0;
+  if (!named) number = TRY(last_good_revision(cluster, sources, name));
+  if (!needs_rollout(cluster, name)) return roll_back_replica(cluster, sources, name, number);
+  // The first replica may not be the first to move, so what it would refuse is refused now.
+  TRY(roll_back_replica(cluster, sources, name, number));
+  if (!named || number == last_good_revision(cluster, sources, name).value_or(0))
+    return begin_rollout(cluster, sources, name, rollback_rollout(cluster, name, number));
+  // Any other revision is as untried as a new one.
+  Cluster marked = cluster;
+  mark_partial(marked.workloads.at(name), number);
+  return begin_rollout(marked, sources, name, rollback_rollout(marked, name, number));
+}
+
+Result<Decision> stop_deployment(const Cluster& cluster, const std::string& name, bool skip_drain) {
+  return end_deployment(cluster, name, skip_drain, stop_workload);
+}
+
+Result<Decision> remove_deployment(const Cluster& cluster, const std::string& name, bool skip_drain) {
+  return end_deployment(cluster, name, skip_drain, remove_workload);
+}
+
+}  // namespace sparkd::core

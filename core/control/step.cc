@@ -1,0 +1,75 @@
+#include "core/control/step.h"
+
+#include "core/control/rollback.h"
+#include "core/control/rollout.h"
+#include "core/reconcile/reconcile.h"
+#include "core/reconcile/recovery.h"
+#include "core/reconcile/timers.h"
+
+namespace sparkd::core {
+namespace {
+
+// Each rule gives one workload's next changes, or none.
+using Changes = std::vector<Change>;
+using StepRule = Result<Changes> (*)(const Cluster&, Sources&, const v1::Workload&);
+
+Changes listed(std::optional<Change> change) {
+  Changes changes;
+  if (change) changes.push_back(*std::move(change));
+  return changes;
+}
+
+Result<Changes> follow_reports(const Cluster& cluster, Sources& /*sources*/, const v1::Workload& workload) {
+  return listed(reconcile(workload, cluster));
+}
+
+Result<Changes> restart_if_due(const Cluster& cluster, Sources& sources, const v1::Workload& workload) {
+  if (!is_restart_due(cluster, workload)) return {};
+  const v1::Launch& launch = *TRY(target_launch(cluster, sources, workload.name()));
+  return listed(begin_restart(cluster, workload.name(), launch, TRY(sources.attempt_inputs())));
+}
+
+Result<Changes> roll_back_if_due(const Cluster& cluster, Sources& sources, const v1::Workload& workload) {
+  if (!is_rollback_due(workload)) return {};
+  Result<Decision> back = roll_back_replica(cluster, sources, workload.name(), workload.last_good_revision());
+  if (back) return std::move(back->changes);
+  Change change{workload};
+  find_group(change.workload, v1::Group::TARGET)->clear_rolls_back();
+  change.record(EventType::kRollbackFailed, "cannot roll back: " + one_line(back.error()), v1::Event::ERROR);
+  return listed(std::move(change));
+}
+
+Result<Changes> return_to_own_port(const Cluster& cluster, Sources& sources, const v1::Workload& workload) {
+  if (awaits_first_reports(cluster) || !awaits_relief(workload)) return {};
+  const v1::Launch& launch = *TRY(target_launch(cluster, sources, workload.name()));
+  return listed(relieve(cluster, workload.name(), launch, TRY(sources.attempt_inputs())));
+}
+
+Result<Changes> roll_out(const Cluster& cluster, Sources& sources, const v1::Workload& workload) {
+  return awaits_first_reports(cluster) ? Changes() : advance_rollout(cluster, sources, workload);
+}
+
+}  // namespace
+
+Step step(const Cluster& cluster, Sources& sources, const std::map<std::string, Error>& blocked) {
+  if (cluster.held) return {};
+  for (const StepRule rule : {follow_reports, restart_if_due, roll_back_if_due, return_to_own_port, roll_out}) {
+    for (const auto& [name, workload] : cluster.workloads) {
+      if (blocked.contains(name)) continue;
+      if (Result<Changes> changes = rule(cluster, sources, workload); !changes || !changes->empty())
+        return {name, std::move(changes)};
+    }
+  }
+  if (awaits_first_reports(cluster) || cluster.uptime < cluster.loading_resumes) return {};
+  Turn turn = next_turn(cluster, [&](const std::string& name) -> Start {
+    return [&, name, inputs = sources.attempt_inputs()](const Cluster& it) -> Result<Intent> {
+      if (blocked.contains(name)) return Failure(blocked.at(name));
+      return start_workload(it, name, *TRY(target_launch(cluster, sources, name)), TRY(inputs));
+    };
+  });
+  if (turn.changes.empty()) return {.holds = std::move(turn.holds)};
+  std::string name = turn.changes.front().workload.name();
+  return {std::move(name), std::move(turn.changes)};
+}
+
+}  // namespace sparkd::core

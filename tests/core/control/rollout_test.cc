@@ -1,0 +1,198 @@
+#include "core/control/rollout.h"
+
+#include "core/reconcile/reconcile.h"
+#include "core/reconcile/serving.h"
+#include "core/reconcile/status.h"
+#include "tests/support/controller.h"
+#include "tests/support/results.h"
+
+namespace sparkd::test {
+namespace {
+
+using namespace core;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// Three Sparks whose agents obey at once, and whose engines load when they are told to.
+class Rollouts : public ::testing::Test {
+ protected:
+  Rollouts() {
+    for (auto& [id, view] : cluster.nodes) view.silence = std::chrono::seconds(0);
+  }
+
+  void order(const Result<Decision>& decision) {
+    must(controller.loop->apply(must(decision)));
+    obey(false);
+  }
+  void run(const std::string& mark, int replicas, bool rolls_back = false) {
+    v1::DeployRequest request = request_of("m", mark, fmt::format("replicas: {}", replicas));
+    request.set_rolls_back(rolls_back);
+    order(run_deployment(cluster, controller, request));
+  }
+  void roll_back_to(uint32_t number = 0) {
+    order(roll_back_deployment(cluster, controller, "m", number));
+    load_all();
+  }
+
+  // The engines that are loading become ready, or fail if they are `broken`.
+  void load() { obey(true); }
+  void load_all() {
+    for (int turn = 0; turn < 8; ++turn) load();
+  }
+
+  // Each replica's mark, and its phase unless that is `ready`.
+  Strings replicas() {
+    Strings all;
+    for (const std::string& name : replicas_of(cluster, "m")) {
+      const v1::Phase phase = status(name).phase();
+      all.push_back(controller.mark_of(name) + (phase == v1::Phase::READY ? "" : " " + v1::Phase_Name(phase)));
+    }
+    return all;
+  }
+  v1::WorkloadStatus status(const std::string& name = "m") {
+    return workload_status(cluster, cluster.workloads.at(name), 0);
+  }
+
+  MemoryController controller{cluster_of(3)};
+  Cluster& cluster = controller.cluster;
+  std::set<std::pair<std::string, std::string>> broken;  // Replicas and marks.
+
+ private:
+  void obey(bool loads) {
+    constexpr std::array kReached{v1::RankReport::PREPARED, v1::RankReport::RUNNING, v1::RankReport::ENDED,
+                                  v1::RankReport::REMOVED};
+    for (auto& [attempt, report] : reports_) {
+      if (!loads || report.phase() != v1::RankReport::RUNNING) continue;
+      const bool fails = broken.contains({report.workload(), controller.mark_of(report.workload())});
+      report.set_phase(fails ? v1::RankReport::ENDED : v1::RankReport::READY);
+      if (fails) report.mutable_fault()->set_cause("it broke");
+    }
+    for (int round = 0; round < 6; ++round) {
+      for (auto& [id, view] : cluster.nodes) {
+        view.report.clear_ranks();
+        for (const v1::DesiredState desired = desired_state(id, cluster);
+             const v1::RankOrder& order : desired.orders()) {
+          v1::RankReport& report = reports_[order.attempt()];
+          report.set_attempt(order.attempt());
+          if (order.has_spec()) report.set_workload(order.spec().workload());
+          report.set_phase(std::max(report.phase(), kReached.at(order.goal())));
+          *view.report.add_ranks() = report;
+        }
+      }
+      controller.loop->settle();
+    }
+  }
+
+  std::map<std::string, v1::RankReport> reports_;  // By attempt.
+};
+
+TEST_F(Rollouts, NewReplicasStartTogetherAndServingOnesTakeTurns) {
+  run("a", 3);
+  EXPECT_THAT(replicas(), ElementsAre("a STARTING", "a STARTING", "a STARTING"));
+  load();
+  run("b", 3);
+  EXPECT_THAT(replicas(), ElementsAre("b STARTING", "a", "a"));
+  EXPECT_EQ(status().reason_code(), v1::WorkloadStatus::ROLLING_OUT);
+  load();
+  EXPECT_THAT(replicas(), ElementsAre("b", "b STARTING", "a"));
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("b", "b", "b"));
+  EXPECT_EQ(status().reason(), "");
+  EXPECT_FALSE(cluster.workloads.at("m").rollout().has_request());
+}
+
+TEST_F(Rollouts, SurplusReplicasGoLast) {
+  run("a", 3);
+  load();
+  run("b", 1);
+  EXPECT_THAT(replicas(), ElementsAre("b STARTING", "a", "a"));
+  load();
+  EXPECT_THAT(replicas(), ElementsAre("b"));
+  EXPECT_EQ(cluster.workloads.size(), 1U);
+}
+
+TEST_F(Rollouts, ARollbackAfterAFailureAtAnyReplicaLeavesAllOnTheLastGoodRevision) {
+  for (const char* mark : {"older", "good"}) {
+    run(mark, 3);
+    load_all();
+  }
+  for (const std::string& name : replicas_of(cluster, "m")) {
+    broken = {{name, "bad"}};
+    run("bad", 3);
+    load_all();
+    EXPECT_THAT(status().rollout().fault().place(), HasSubstr(name));
+    roll_back_to();
+    EXPECT_THAT(replicas(), ElementsAre("good", "good", "good")) << name;
+    EXPECT_FALSE(cluster.workloads.at("m").uneven());
+  }
+}
+
+TEST_F(Rollouts, ARevisionThatServedOnSomeReplicasOnlyIsNotAGoodOne) {
+  run("good", 2);
+  load();
+  broken = {{"m.replica-2", "half"}, {"m", "bad"}};
+  run("half", 2);
+  load_all();
+  EXPECT_EQ(status().reason_code(), v1::WorkloadStatus::PARTIAL_ROLLOUT);
+  run("bad", 2);
+  load_all();
+  roll_back_to();
+  EXPECT_THAT(replicas(), ElementsAre("good", "good"));
+}
+
+TEST_F(Rollouts, ARollbackMendsTheReplicaThatIsDownBeforeItTouchesTheOneThatServes) {
+  run("good", 2);
+  load();
+  broken = {{"m.replica-2", "bad"}};
+  run("bad", 2);
+  load_all();
+  order(roll_back_deployment(cluster, controller, "m", 0));
+  EXPECT_THAT(replicas(), ElementsAre("bad", "good STARTING"));
+  broken.emplace("m.replica-2", "good");
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("good", "good FAILED")) << "its failure holds no other back";
+  EXPECT_EQ(status().rollout().state(), v1::Rollout::FAILED);
+}
+
+TEST_F(Rollouts, RollbackOnFailureReturnsTheReplicasThatWereUpdatedToo) {
+  run("good", 3);
+  load();
+  broken = {{"m.replica-3", "bad"}};
+  run("bad", 3, true);
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("good", "good", "good"));
+}
+
+TEST_F(Rollouts, ANamedRevisionReachesAReplicaThatNeverHadIt) {
+  run("a", 1);
+  load();
+  run("b", 2);
+  load_all();
+  roll_back_to(1);
+  EXPECT_THAT(replicas(), ElementsAre("a", "a"));
+}
+
+TEST_F(Rollouts, AStopCancelsTheRolloutAndAStartTakesItUp) {
+  run("a", 2);
+  load();
+  run("b", 2);
+  order(stop_deployment(cluster, "m.replica-2"));
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("b", "a STOPPED"));
+  order(start_deployment(cluster, controller, "m"));
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("b", "b"));
+}
+
+TEST_F(Rollouts, ARestartTakesTurnsAndWaitsForAnUpdate) {
+  run("a", 2);
+  EXPECT_THAT(error_of(restart_deployment(cluster, controller, "m", false)), HasSubstr("is being replaced"));
+  load();
+  order(restart_deployment(cluster, controller, "m", false));
+  EXPECT_THAT(replicas(), ElementsAre("a RESTARTING", "a"));
+  load();
+  EXPECT_THAT(replicas(), ElementsAre("a", "a RESTARTING"));
+}
+
+}  // namespace
+}  // namespace sparkd::test

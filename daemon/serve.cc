@@ -59,15 +59,15 @@ void set_urls(const platform::Endpoint& bound, bool tls, v1::GatewayStatus& acce
 Result<v1::GatewayStatus> open_gateway(OnLoop<GatewaySync> sync, Gateway& gateway, const ControllerOptions& options) {
   v1::GatewayStatus access;
   if (!options.gateway) {
-    access.set_trouble("it is turned off by `--gateway none`");
+    access.set_error("it is turned off by `--gateway none`");
     return access;
   }
   const Result<uint16_t> port = gateway.listen(*options.gateway, options.gateway_tls);
   if (!port && !port.error().place.empty()) return Failure(port.error());  // A TLS file is at fault.
   if (!port && options.gateway_required) return Failure(with_flag(port.error(), "--gateway"));
   if (!port) {
-    access.set_trouble(port.error().cause + "; give --gateway a free port");
-    platform::log_warning("there is no gateway: {}", access.trouble());
+    access.set_error(port.error().cause + "; give --gateway a free port");
+    platform::log_warning("there is no gateway: {}", access.error());
     return access;
   }
   const auto locate =

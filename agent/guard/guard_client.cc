@@ -33,7 +33,7 @@ GuardClient::GuardClient(const std::string& node_id, const Path& sysroot, std::o
   sample_.set_floor_bytes(core::floor_for(floor_, std::nullopt));
   sample_.set_floor_is_set(floor_.has_value());
   if (!table_) {
-    sample_.set_trouble(core::printable(one_line(table_.error())));
+    sample_.set_error(core::printable(one_line(table_.error())));
     return;
   }
   take_sample(false);
@@ -172,7 +172,7 @@ void GuardClient::run(const std::stop_token& stop) {
     if (due) users_due = platform::monotonic_time() + 10s;
     take_sample(due);
     lock.lock();
-    sample_.set_trouble(done ? "" : core::printable(done.error().cause));
+    sample_.set_error(done ? "" : core::printable(done.error().cause));
   }
 }
 

@@ -61,10 +61,10 @@ class GpuReader::Library {
     initialised_ = status_ == kSuccess;
     if (initialised_) status_ = call(kCount, &count);
     if (status_ == kSuccess) reading.sample.set_driver(text(kDriverVersion));
-    if (status_ != kSuccess) reading.sample.set_trouble("NVML does not work: " + explain(status_));
+    if (status_ != kSuccess) reading.sample.set_error("NVML does not work: " + explain(status_));
     if (count > 0) apply(cap, count, reading.sample);
     for (unsigned index = 0; index < count; ++index) read_gpu(index, reading);
-    if (count == 0 && status_ == kSuccess) reading.sample.set_trouble("NVML finds no GPU");
+    if (count == 0 && status_ == kSuccess) reading.sample.set_error("NVML finds no GPU");
     return reading;
   }
 
@@ -117,7 +117,7 @@ class GpuReader::Library {
         cap_mhz_ = *mhz;
         if (mhz == 0U) cap.note_lifted();
       } else {
-        sample.set_clock_cap_trouble("NVML refuses to set it: " + explain(status));
+        sample.set_clock_cap_error("NVML refuses to set it: " + explain(status));
       }
     }
     sample.set_clock_cap_mhz(cap_mhz_);
@@ -130,7 +130,7 @@ class GpuReader::Library {
     status_ = call(kHandle, index, &device);
     if (status_ == kSuccess) read_figures(device, gpu);
     if (status_ != kSuccess) {
-      reading.sample.set_trouble(fmt::format("GPU {} does not work: {}", index, explain(status_)));
+      reading.sample.set_error(fmt::format("GPU {} does not work: {}", index, explain(status_)));
       return;
     }
     low_clocks_[index].judge(gpu, cap_mhz_);
@@ -187,8 +187,7 @@ GpuReading GpuReader::read() {
   }
   GpuReading reading = library_ ? library_->read(*cap_) : GpuReading();
   if (!reading.sample.gpus().empty()) return reading;
-  if (!library_)
-    reading.sample.set_trouble(fmt::format("{} cannot be loaded; install the NVIDIA driver", kLibraryName));
+  if (!library_) reading.sample.set_error(fmt::format("{} cannot be loaded; install the NVIDIA driver", kLibraryName));
   // Letting go of the library lets the driver be reloaded or upgraded.
   library_.reset();
   retry_at_ = std::chrono::steady_clock::now() + kRetryPause;

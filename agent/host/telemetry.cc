@@ -77,7 +77,7 @@ void Telemetry::add_samples(const v1::Inventory& inventory, const RankRoots& ran
 
 void Telemetry::add_gpus(const v1::Inventory& inventory, const RankRoots& ranks, v1::Health& health) const {
   if (gpus_.overdue())
-    health.mutable_nvml()->set_trouble(
+    health.mutable_nvml()->set_error(
         fmt::format("NVML has not answered within {} s; the driver may hang", kDeadline.count()));
   const std::optional<GpuReading> reading = gpus_.latest();
   if (!reading || (!reading->has_library && inventory.gpus() == 0)) return;

@@ -22,7 +22,7 @@ Result<std::vector<v1::RankRecord>> RecordStore::load() const {
 Result<> RecordStore::save(v1::RankRecord record) const {
   // An engine's last lines may hold a secret, which only the controller can mask.
   if (record.report().has_fault()) record.mutable_report()->mutable_fault()->clear_output();
-  if (record.report().has_setback()) record.mutable_report()->mutable_setback()->clear_output();
+  if (record.report().has_step_error()) record.mutable_report()->mutable_step_error()->clear_output();
   record.mutable_report()->clear_clues();
   // Others may traverse the folder, since a local rank can run as another user than the agent.
   TRY(platform::make_folder(folder_, 0711));

@@ -36,7 +36,7 @@ void scrape_engine(const std::string& attempt, const v1::Probe& probe,
     if (text) {
       sample.set_text(*std::move(text));
     } else {
-      sample.set_trouble(text.error().cause);
+      sample.set_error(text.error().cause);
     }
     if (!stop.stop_requested()) send(std::move(sample));
   } while (platform::pause(stop, pause));

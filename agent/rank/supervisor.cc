@@ -40,7 +40,7 @@ RankInstance Supervisor::instance_of(const core::Rank& rank) const {
 
 void Supervisor::save(const core::Rank& rank) {
   const v1::RankReport& report = rank.record.report();
-  if (!report.has_trouble())
+  if (!report.has_error())
     platform::log_info(
         "{} rank {}: {}{}", report.workload(), report.rank(), core::lower(v1::RankReport::Phase_Name(report.phase())),
         report.has_fault() && rank.phase() == v1::RankReport::ENDED ? ", " + core::printable(report.fault().cause())
@@ -60,9 +60,9 @@ void Supervisor::saved(const std::string& group, const Result<>& result) {
   if (!result && found != ranks().all().end()) {
     core::Rank& rank = found->second;
     const bool launches = rank.tasks() == std::vector{core::Task::kLaunch};
-    if (launches && rank.record.spec().patient()) {
+    if (launches && rank.record.spec().retries()) {
       rank.unsaved = true;  // The next heartbeat tries again.
-      *rank.record.mutable_report()->mutable_trouble() = core::to_fault(result.error());
+      *rank.record.mutable_report()->mutable_error() = core::to_fault(result.error());
       callbacks_.on_change();
       return;
     }

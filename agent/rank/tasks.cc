@@ -35,21 +35,21 @@ auto retry(const TaskContext& context, Try attempt, bool only_if_unavailable = f
         (only_if_unavailable && result.error().kind != Error::Kind::kUnavailable))
       return result;
     context.update_report(
-        [fault = core::to_fault(result.error())](v1::RankReport& report) { *report.mutable_trouble() = fault; });
+        [fault = core::to_fault(result.error())](v1::RankReport& report) { *report.mutable_error() = fault; });
     if (!platform::pause(context.stop, only_if_unavailable ? 2s : 500ms)) return result;
   }
 }
 
 // Nobody watches an automatic restart, so it waits for whatever is unavailable.
 template <typename Try>
-auto retry_if_patient(const TaskContext& context, Try attempt) {
-  return context.instance.spec.patient() ? retry(context, attempt, true) : attempt();
+auto retry_if_asked(const TaskContext& context, Try attempt) {
+  return context.instance.spec.retries() ? retry(context, attempt, true) : attempt();
 }
 
 Result<> check_ports(const TaskContext& context, bool inherited_too) {
   for (const v1::Port& port : context.instance.spec.ports()) {
     const auto number = static_cast<uint16_t>(port.number());
-    if ((!inherited_too && port.inherited() && !context.instance.spec.patient()) || !platform::port_in_use(number))
+    if ((!inherited_too && port.inherited() && !context.instance.spec.retries()) || !platform::port_in_use(number))
       continue;
     const std::string user = find_port_user(*context.node.runtime.containers, number);
     return unavailable(
@@ -89,7 +89,7 @@ Result<v1::ImagePin> launch(const TaskContext& context) {
   // Packing erases the record of the steps that have run, so a copy is kept: an interrupted restart must not need their
   // downloads again.
   const ControlDir spare(instance.folder / "prepared");
-  const Progress steps = before.prepared || !instance.spec.patient() ? before : spare.progress();
+  const Progress steps = before.prepared || !instance.spec.retries() ? before : spare.progress();
   const bool reuse = steps.prepared && TRY(context.executor.can_reuse(instance));
   if (!reuse) TRY(platform::remove_tree(spare.folder()));
   if (reuse && before.prepared) {
@@ -117,7 +117,7 @@ Result<v1::RankReport> watch(const TaskContext& context) {
   const Exit exit = TRY(retry(context, [&] {
     // A wait that works does not return, so a short call shows whether the error is over.
     if (std::exchange(again, true) && context.executor.image_of(context.instance))
-      context.update_report(&v1::RankReport::clear_trouble);
+      context.update_report(&v1::RankReport::clear_error);
     return context.executor.wait(context.instance, context.stop);
   }));
   const Progress progress = context.instance.control_dir().progress();
@@ -159,7 +159,7 @@ Result<v1::RankReport> await_prepared(const TaskContext& context) {
       step != nullptr && progress.forgiven) {
     Error error = explain_step(*step, {progress.forgiven});
     error.output = last_lines(context.executor, context.instance, step, context.stop);
-    *found.mutable_setback() = core::to_fault(error);
+    *found.mutable_step_error() = core::to_fault(error);
   }
   return found;
 }
@@ -178,7 +178,8 @@ void run_after_steps(const TaskContext& context, const Activity& activity) {
   if (progress.after_status == 0 || step == nullptr) return;
   Error error = explain_step(*step, {progress.after_status});
   error.output = last_lines(context.executor, context.instance, step, context.stop);
-  context.update_report([fault = core::to_fault(error)](v1::RankReport& report) { *report.mutable_setback() = fault; });
+  context.update_report(
+      [fault = core::to_fault(error)](v1::RankReport& report) { *report.mutable_step_error() = fault; });
 }
 
 Result<v1::RankReport> probe(const TaskContext& context) {
@@ -199,7 +200,7 @@ Result<> run_plain_task(core::Task task, const TaskContext& context) {
   switch (task) {
     case core::Task::kRelease:
       if (!instance.control_dir().progress().released) {
-        TRY(retry_if_patient(context, [&] { return check_ports(context, true); }));
+        TRY(retry_if_asked(context, [&] { return check_ports(context, true); }));
         TRY(close_ports(context));
         free_page_cache(instance.spec, context.node.owner, context.node.sysroot);
       }
@@ -226,7 +227,7 @@ Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
   if (task == core::Task::kProbe) return probe(context);
   v1::RankReport found;
   if (task == core::Task::kLaunch) {
-    *found.mutable_image() = TRY(retry_if_patient(context, [&] { return launch(context); }));
+    *found.mutable_image() = TRY(retry_if_asked(context, [&] { return launch(context); }));
     *found.mutable_model() = describe_model(context.instance.spec, context.node.owner);
     found.set_model_commit(served_commit(context.instance.spec, context.node.owner));
   }

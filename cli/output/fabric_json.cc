@@ -36,7 +36,7 @@ Json link_json(const v1::LinkResult& it) {
           {"rdma_bits_per_second", or_null(it.has_rdma_bits_per_second(), it.rdma_bits_per_second())},
           {"rdma_latency_seconds", or_null(it.has_rdma_latency_seconds(), it.rdma_latency_seconds())},
           {"slow", core::is_slow(it)},
-          {"trouble", it.trouble()},
+          {"trouble", it.error()},
           {"note", it.note()},
           {"unix_ms", it.unix_ms()}};
 }

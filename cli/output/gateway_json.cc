@@ -37,7 +37,7 @@ Json key_json(const v1::ApiKey& it) {
 
 void print_json(const v1::GatewayStatus& status) {
   write({{"urls", list_of(status.urls())},
-         {"trouble", status.trouble()},
+         {"trouble", status.error()},
          {"connections", status.connections()},
          {"models", list_of(status.models(), route_json)},
          {"aliases", list_of(status.aliases(), alias_json)},

@@ -144,7 +144,7 @@ void print_json(const v1::Webhooks& hooks) {
                         {"format", core::lower(v1::Webhook::Format_Name(it.format()))},
                         {"delivered", it.delivered()},
                         {"dropped", it.dropped()},
-                        {"trouble", it.trouble()}};
+                        {"trouble", it.error()}};
           })}});
 }
 

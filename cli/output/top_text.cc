@@ -61,7 +61,7 @@ std::string nodes(const v1::ClusterStatus& status) {
       if (const Strings reasons = core::slowdowns(gpu); !reasons.empty())
         notes += fmt::format("\n{}: GPU {} is held back by {}", node.name(), gpu.index(), core::join(reasons, ", "));
     }
-    if (!health.nvml().trouble().empty()) notes += fmt::format("\n{}: {}", node.name(), health.nvml().trouble());
+    if (!health.nvml().error().empty()) notes += fmt::format("\n{}: {}", node.name(), health.nvml().error());
   }
   return rows.size() > 1 ? table(rows) + notes : "No node has joined.";
 }
@@ -81,7 +81,7 @@ std::string links(const v1::ClusterStatus& status) {
 
 std::string notes_on(const v1::WorkloadStatus& workload) {
   std::string notes;
-  for (const std::string& note : {workload.reason(), workload.traffic().trouble()}) {
+  for (const std::string& note : {workload.reason(), workload.traffic().error()}) {
     if (!note.empty()) notes += fmt::format("\n{}: {}", workload.name(), note);
   }
   const v1::GroupStatus& group = workload.groups(0);

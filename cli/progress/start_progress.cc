@@ -48,7 +48,7 @@ void StartProgress::show(const Client& client, const v1::GroupStatus& group) {
     for (; shown.warnings < rank.warnings_size(); ++shown.warnings)
       warn(fmt::format("{}: {}", rank.node(), rank.warnings(shown.warnings)));
     if (width > 0 && !rank.transfers().empty()) continue;
-    const std::string activity = rank.has_trouble() ? rank.trouble().cause() : rank.activity();
+    const std::string activity = rank.has_error() ? rank.error().cause() : rank.activity();
     const std::string log_line = rank.phase() == v1::Phase::STARTING ? latest_line(rank.rank()) : shown.log_line;
     // A pull's figures, after the colon, change all the time. Anything else is news.
     const bool same_activity =

@@ -13,7 +13,7 @@ std::optional<Result<>> outcome_of(const v1::GroupStatus& group) {
   if (group.has_fault()) return Failure(core::to_error(group.fault()));
   if (group.stage() != v1::Attempt::PREPARING) return fail("the trial was stopped", "try again");
   for (const v1::RankStatus& rank : group.ranks()) {
-    if (rank.phase() == v1::Phase::UNKNOWN) return at(rank.node(), Result<>(Failure(core::to_error(rank.trouble()))));
+    if (rank.phase() == v1::Phase::UNKNOWN) return at(rank.node(), Result<>(Failure(core::to_error(rank.error()))));
   }
   const auto prepared = [](const v1::RankStatus& it) { return it.phase() == v1::Phase::PREPARED; };
   return std::ranges::all_of(group.ranks(), prepared) ? std::optional(Result<>()) : std::nullopt;

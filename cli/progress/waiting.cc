@@ -33,11 +33,11 @@ extern "C" void detach(int /*signal*/) {
 // A group stays ready while a rank cannot be seen, but nobody should be told that it serves.
 Result<> check_ranks(const v1::GroupStatus& group) {
   for (const v1::RankStatus& rank : group.ranks()) {
-    if (!rank.has_trouble() && !rank.has_setback()) continue;
-    Error error = core::to_error(rank.has_trouble() ? rank.trouble() : rank.setback());
+    if (!rank.has_error() && !rank.has_step_error()) continue;
+    Error error = core::to_error(rank.has_error() ? rank.error() : rank.step_error());
     error.place = fmt::format("rank {} on {}", rank.rank(), rank.node());
-    error.remedy += rank.has_trouble() ? ". The deployment is left as it is"
-                                       : fmt::format(". The engine still serves at {}", group.endpoint());
+    error.remedy += rank.has_error() ? ". The deployment is left as it is"
+                                     : fmt::format(". The engine still serves at {}", group.endpoint());
     return Failure(error);
   }
   return {};
@@ -210,10 +210,10 @@ Result<core::Strings> await_end(const Client& client, const core::Strings& names
                            core::count_of(group.draining_requests(), "request")));
         for (const v1::RankStatus& rank : group.ranks()) {
           waiting = waiting || core::is_awaited(rank);
-          if (!rank.has_trouble()) continue;
+          if (!rank.has_error()) continue;
           warnings.push_back(
               fmt::format("rank {} of {} on {} has not confirmed: {}. It is dealt with once that is mended",
-                          rank.rank(), name, rank.node(), rank.trouble().cause()));
+                          rank.rank(), name, rank.node(), rank.error().cause()));
         }
       }
     }

@@ -37,8 +37,8 @@ Result<> shell(const ShellOptions& options) {
   const Client client = TRY(find_controller(LocalCluster::kCreate));
   TRY(client.put_blobs(loaded.blobs));
   return with_trial(client, loaded, rank, [&](const v1::WorkloadStatus& trial) {
-    if (const v1::RankStatus& status = trial.groups(0).ranks(0); status.has_setback()) {
-      Error error = core::to_error(status.setback());
+    if (const v1::RankStatus& status = trial.groups(0).ranks(0); status.has_step_error()) {
+      Error error = core::to_error(status.step_error());
       error.remedy = "look around; the later mods have not run, and each mod's files are in $SPARKD_MODS";
       warn(describe(error));
     }

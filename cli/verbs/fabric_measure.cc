@@ -119,7 +119,7 @@ Result<> run_nccl_probe(const Client& client, const v1::JobRequest& request, Fab
 
 Result<> check_links(const std::vector<v1::LinkResult>& links) {
   const auto failed =
-      std::ranges::count_if(links, [](const v1::LinkResult& it) { return !it.trouble().empty() || core::is_slow(it); });
+      std::ranges::count_if(links, [](const v1::LinkResult& it) { return !it.error().empty() || core::is_slow(it); });
   if (failed == 0) return {};
   return fail(fmt::format("{} of {} found a link slow or broken", failed, core::count_of(links.size(), "test")),
               "`sparkd doctor` has the remedy for each");

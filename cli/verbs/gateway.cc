@@ -29,7 +29,7 @@ struct KeyOptions : Options {
 };
 
 std::string access_text(const v1::GatewayStatus& status) {
-  if (status.urls().empty()) return "There is no gateway: " + status.trouble();
+  if (status.urls().empty()) return "There is no gateway: " + status.error();
   std::string text = "The gateway is at " + core::join({status.urls().begin(), status.urls().end()}, " and ") + ".\n";
   text += status.keys().empty() ? "This machine needs no key; any other needs one from `sparkd key create NAME`."
                                 : "Every request needs a key; see `sparkd key list`.";

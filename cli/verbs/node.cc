@@ -45,8 +45,8 @@ Result<> list_nodes(const JsonOptions& options) {
   }
   print(table(rows));
   for (const v1::NodeStatus& node : status.nodes()) {
-    if (!node.health().guard().trouble().empty())
-      warn(fmt::format("the memory guard of {}: {}", node.name(), node.health().guard().trouble()));
+    if (!node.health().guard().error().empty())
+      warn(fmt::format("the memory guard of {}: {}", node.name(), node.health().guard().error()));
   }
   return {};
 }
@@ -104,7 +104,7 @@ Result<v1::NodeStatus> await_cap(const Client& client, const v1::ClockRequest& r
   const v1::NvmlSample& nvml = node.health().nvml();
   if (!node.online() || nvml.clock_cap_mhz() == request.mhz()) return node;
   return fail("the setting is stored, but not in force: " +
-                  (nvml.clock_cap_trouble().empty() ? nvml.trouble() : nvml.clock_cap_trouble()),
+                  (nvml.clock_cap_error().empty() ? nvml.error() : nvml.clock_cap_error()),
               "run the agent as root, and check that `nvidia-smi` works there", node.name());
 }
 

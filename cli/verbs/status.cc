@@ -36,7 +36,7 @@ void print_nodes(const v1::ClusterStatus& status) {
   print(rows.size() > 1 ? table(rows)
                         : "No node has joined. Run `sparkd token` here, and `sudo sparkd join TOKEN` on each node.");
   for (const v1::NodeStatus& node : status.nodes()) {
-    if (node.has_trouble()) print(fmt::format("{}; {}", node.trouble().cause(), node.trouble().remedy()));
+    if (node.has_error()) print(fmt::format("{}; {}", node.error().cause(), node.error().remedy()));
   }
   if (status.held())
     print("\nRestored from a backup: nothing starts or stops until you have confirmed with `sparkd restore`.");
@@ -58,7 +58,7 @@ void print_details(const v1::WorkloadStatus& workload) {
   std::vector<core::Strings> rows;
   for (const v1::RankStatus& rank : workload.groups(0).ranks()) {
     rows.push_back({fmt::format("  rank {} on {}", rank.rank(), rank.node()), core::name_of(rank.phase()),
-                    rank.has_trouble() ? rank.trouble().cause() : rank.activity()});
+                    rank.has_error() ? rank.error().cause() : rank.activity()});
   }
   print(fmt::format("\n{}{}", workload.name(), workload.reason().empty() ? "" : ": " + workload.reason()));
   print(table(rows));

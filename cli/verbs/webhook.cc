@@ -44,7 +44,7 @@ Result<> list_webhooks(const JsonOptions& options) {
   std::vector<core::Strings> rows{{"WEBHOOK", "FORMAT", "HOST", "DELIVERED", "DROPPED", "TROUBLE"}};
   for (const v1::Webhook& it : hooks.webhooks()) {
     rows.push_back({it.name(), core::lower(v1::Webhook::Format_Name(it.format())), it.url(),
-                    std::to_string(it.delivered()), std::to_string(it.dropped()), it.trouble()});
+                    std::to_string(it.delivered()), std::to_string(it.dropped()), it.error()});
   }
   return print_result(hooks, options.json,
                       rows.size() > 1 ? table(rows) : "No webhooks. Add one with `sparkd webhook add NAME URL`.");

@@ -80,7 +80,7 @@ Result<bool> is_through(const Cluster& cluster, const Replica& replica) {
   for (const std::string& node : target.nodes()) {
     const v1::RankReport* report = cluster.report(node, attempt.id());
     if (!cluster.node(node).online || report == nullptr) return false;
-    if (report->has_setback()) return Failure(to_error(Masker(attempt.plan())(report->setback())));
+    if (report->has_step_error()) return Failure(to_error(Masker(attempt.plan())(report->step_error())));
   }
   return true;
 }

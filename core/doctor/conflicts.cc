@@ -45,8 +45,8 @@ Checks::Finding finding_for(const std::string& node, const v1::Checkup::Leftover
 
 void check_conflicts(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& checks) {
   const v1::GuardSample& guard = node.health().guard();
-  if (!guard.trouble().empty())
-    checks.warn({"guard", node.name(), "the memory guard is weakened", guard.trouble(),
+  if (!guard.error().empty())
+    checks.warn({"guard", node.name(), "the memory guard is weakened", guard.error(),
                  "run `sudo systemctl restart sparkd-agent` there"});
   for (const v1::Checkup::Earlyoom& earlyoom : checkup.earlyooms()) {
     const uint64_t threshold = threshold_of(earlyoom, node.health().memory_total_bytes());

@@ -7,12 +7,12 @@ namespace {
 
 void check_presence(const DoctorInput& input, const v1::NodeStatus& node, Checks& checks) {
   if (!node.online()) {
-    checks.error({"offline", node.name(), node.has_trouble() ? node.trouble().cause() : "the node is offline",
+    checks.error({"offline", node.name(), node.has_error() ? node.error().cause() : "the node is offline",
                   node.has_heartbeat_age_seconds()
                       ? fmt::format("its last report came {:.0f} s ago", node.heartbeat_age_seconds())
                       : "it has not reported since the controller started",
-                  node.has_trouble() ? node.trouble().remedy()
-                                     : "run `sudo systemctl start sparkd-agent` there, or check its network"});
+                  node.has_error() ? node.error().remedy()
+                                   : "run `sudo systemctl start sparkd-agent` there, or check its network"});
     return;
   }
   checks.ok("online", node.name(), "online at " + node.inventory().address());
@@ -116,10 +116,10 @@ std::vector<v1::Check> run_checks(const DoctorInput& input) {
   if (status.held())
     checks.error(
         {"restore", "controller", "a restore is not confirmed", "nothing starts or stops", "run `sparkd restore`"});
-  if (status.has_store_trouble())
-    checks.error({"database", "controller", status.store_trouble().cause(),
-                  "nothing starts or restarts; it is at " + status.store_trouble().place(),
-                  status.store_trouble().remedy()});
+  if (status.has_store_error())
+    checks.error({"database", "controller", status.store_error().cause(),
+                  "nothing starts or restarts; it is at " + status.store_error().place(),
+                  status.store_error().remedy()});
   if (status.nodes().empty()) {
     checks.error({"no-nodes", "controller", "no node has joined", "`sparkd node list` is empty",
                   "run `sparkd token`, then `sudo sparkd join TOKEN`"});

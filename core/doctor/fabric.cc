@@ -191,8 +191,8 @@ class FabricChecker {
   void check_link_result(const v1::LinkResult& result) {
     const std::string link =
         fmt::format("the link from {} to {}:{}", result.interface(), result.peer(), result.peer_interface());
-    if (!result.trouble().empty()) {
-      checks_.error({"link-test", result.node(), link + " has failed its test", result.trouble(),
+    if (!result.error().empty()) {
+      checks_.error({"link-test", result.node(), link + " has failed its test", result.error(),
                      "check the MTU, and the firewalls with `sudo ufw status`; then run `sparkd fabric test`"});
     } else if (is_slow(result)) {
       const bool rdma = result.has_rdma_bits_per_second();

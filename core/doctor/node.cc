@@ -29,8 +29,8 @@ void check_gpu(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& c
                  "if it has one, check that `nvidia-smi` works there"});
     return;
   }
-  if (!nvml.trouble().empty())
-    checks.error({"gpu", node.name(), "the GPU's driver does not work", nvml.trouble(), "run `sudo reboot` there"});
+  if (!nvml.error().empty())
+    checks.error({"gpu", node.name(), "the GPU's driver does not work", nvml.error(), "run `sudo reboot` there"});
   if (const std::string& line = node.health().xids().fatal_line(); !line.empty())
     checks.error({"gpu-xid", node.name(), "the GPU has failed", line, "run `sudo reboot` there"});
   if (checkup.driver().starts_with("590.") && is_spark(node.inventory())) {
@@ -45,8 +45,8 @@ void check_gpu(const v1::NodeStatus& node, const v1::Checkup& checkup, Checks& c
                               gpu.stuck_clock_hertz() / 1e6),
                   kPowerCycle});
   }
-  if (!nvml.clock_cap_trouble().empty()) {
-    checks.warn({"clock-cap", node.name(), "the GPU's clock is not as you have set it", nvml.clock_cap_trouble(),
+  if (!nvml.clock_cap_error().empty()) {
+    checks.warn({"clock-cap", node.name(), "the GPU's clock is not as you have set it", nvml.clock_cap_error(),
                  fmt::format("run the agent as root, or `sparkd node clock {} none`", node.name())});
   } else if (nvml.clock_cap_mhz() > 0) {
     checks.ok("clock-cap", node.name(), fmt::format("the GPU's clock is capped at {} MHz", nvml.clock_cap_mhz()));

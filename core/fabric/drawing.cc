@@ -65,7 +65,7 @@ std::string describe(const v1::LinkResult& result) {
   if (result.has_rdma_latency_seconds()) parts.push_back(fmt::format("{:.2f} µs", result.rdma_latency_seconds() * 1e6));
   if (is_slow(result))
     parts.push_back("SLOW: it should carry about " + bit_rate_text(result.expected_bits_per_second()));
-  if (!result.trouble().empty()) parts.push_back("FAILED: " + result.trouble());
+  if (!result.error().empty()) parts.push_back("FAILED: " + result.error());
   if (!result.note().empty()) parts.push_back(result.note());
   return fmt::format("{}:{} -> {}:{}  {}", result.node(), result.interface(), result.peer(), result.peer_interface(),
                      join(parts, ", "));

@@ -76,7 +76,7 @@ std::optional<v1::NcclResult> parse_nccl_probe_line(std::string_view line) {
   std::string latency;
   std::string bus;
   if (!RE2::FullMatch(printable(line.substr(0, kMaxLineLength)), form, &verdict, result.mutable_version(),
-                      result.mutable_transport(), &latency, &bus, result.mutable_trouble()))
+                      result.mutable_transport(), &latency, &bus, result.mutable_error()))
     return std::nullopt;
   const auto figure = [](const std::string& text, double unit) {
     const double value = to_number(text).value_or(0) * unit;
@@ -100,7 +100,7 @@ std::string describe(const v1::ProbeRecord& record) {
   const std::string library = result.version().empty() ? "" : " with NCCL " + result.version();
   if (result.verdict() != v1::NcclResult::PASSED) {
     return fmt::format("{}{}: {}", result.verdict() == v1::NcclResult::FAILED ? "has failed" : "cannot run", library,
-                       result.trouble());
+                       result.error());
   }
   return fmt::format("{}{}{}: {:.2f} GB/s of bus bandwidth, {:.0f} µs", record.slow() ? "is slow" : "has passed",
                      library, result.transport().empty() ? "" : " over " + result.transport(),
@@ -114,12 +114,11 @@ std::string remedy_for(const v1::ProbeRecord& record, const std::string& shape) 
   if (record.slow())
     return "run `sparkd fabric test`; a link that is slow after its cable was plugged in needs a reboot of both ends";
   if (result.verdict() != v1::NcclResult::FAILED) return "";
-  if (contains(result.trouble(), "cannot reach rank 0"))
-    return "let the nodes' firewalls pass all traffic between them";
+  if (contains(result.error(), "cannot reach rank 0")) return "let the nodes' firewalls pass all traffic between them";
   if (shape == "ring") return "use an image whose NCCL is patched for rings, or pass -e NCCL_IB_DISABLE=1 for TCP";
   if (shape == "mesh" && is_older(result.version(), {2, 30, 7}))
     return "a mesh needs NCCL 2.30.7 or later: use a newer image, or pass -e NCCL_IB_DISABLE=1 for TCP";
-  if (contains(result.trouble(), "any NET plugin"))
+  if (contains(result.error(), "any NET plugin"))
     return "check that the image has libibverbs and its mlx5 provider, or pass -e NCCL_IB_DISABLE=1 for TCP";
   return "run `sparkd doctor` and `sparkd fabric test`";
 }

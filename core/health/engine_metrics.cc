@@ -87,13 +87,13 @@ void add_reading(const EngineReading& reading, v1::Traffic& sum) {
   with(values, Measure::kKvUsage,
        [&](double it) { sum.set_kv_cache_usage_ratio(std::max(sum.kv_cache_usage_ratio(), it)); });
   if (!reading.error.empty())
-    sum.set_trouble(fmt::format("no metrics from the engine on {}: {}", reading.node, reading.error));
+    sum.set_error(fmt::format("no metrics from the engine on {}: {}", reading.node, reading.error));
 }
 
 }  // namespace
 
 EngineMetrics::Parsed EngineMetrics::parse(const v1::EngineSample& sample) {
-  Parsed parsed{sample.attempt(), sample.monotonic_ms(), sample.trouble()};
+  Parsed parsed{sample.attempt(), sample.monotonic_ms(), sample.error()};
   if (Result<std::vector<Family>> families = parse_exposition(sample.text())) {
     parsed.measures = take_measures(*families, all_rules());
     parsed.families = *std::move(families);
@@ -133,7 +133,7 @@ void EngineMetrics::step(const Cluster& cluster, Time now, int64_t unix_ms) {
   std::erase_if(history_, [&](const auto& it) { return !cluster.workloads.contains(it.first); });
   for (auto& [name, sum] : traffic(cluster, now)) {
     std::deque<TrafficPoint>& points = history_[name];
-    sum.clear_trouble();
+    sum.clear_error();
     points.push_back({unix_ms, sum});
     if (points.size() > kPointsKept) points.pop_front();
   }

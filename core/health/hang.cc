@@ -66,7 +66,7 @@ std::optional<GroupVitals> vitals_of(const Cluster& cluster, const v1::Group& gr
   GroupVitals all{milliseconds::max()};
   for (const std::string& node : group.nodes()) {
     const v1::RankReport* report = cluster.report(node, group.attempt().id());
-    if (!cluster.node(node).online || report == nullptr || !report->has_vitals() || report->has_trouble())
+    if (!cluster.node(node).online || report == nullptr || !report->has_vitals() || report->has_error())
       return std::nullopt;
     all.quiet = std::min(all.quiet, milliseconds(report->vitals().quiet_ms()));
     all.unanswered = std::max(all.unanswered, milliseconds(report->vitals().unanswered_ms()));

@@ -81,7 +81,7 @@ RankLifecycle::RankLifecycle(const std::vector<v1::RankRecord>& stored) {
     Rank& rank = ranks_[record.report().group()];
     rank.record = record;
     rank.record.mutable_report()->clear_activity();
-    rank.record.mutable_report()->clear_trouble();
+    rank.record.mutable_report()->clear_error();
     rank.record.mutable_report()->clear_transfers();
   }
 }
@@ -135,7 +135,7 @@ void RankLifecycle::finish(const std::string& group, const std::string& attempt,
   if (rank == nullptr || std::ranges::count(rank->tasks(), task) == 0) return;
   Report& report = *rank->record.mutable_report();
   report.clear_activity();
-  report.clear_trouble();
+  report.clear_error();
   report.clear_transfers();
   rank->unsaved = true;
   if (outcome) {

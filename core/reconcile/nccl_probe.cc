@@ -56,7 +56,7 @@ std::optional<v1::NcclResult> result_of(const Cluster& cluster, const v1::Group&
     const v1::RankReport* report = cluster.report(node, group.attempt().id());
     if (report == nullptr || !report->log().has_nccl()) continue;
     const v1::NcclResult& result = results.emplace_back(report->log().nccl());
-    if (result.verdict() == v1::NcclResult::FAILED || (!result.trouble().empty() && report->has_fault())) return result;
+    if (result.verdict() == v1::NcclResult::FAILED || (!result.error().empty() && report->has_fault())) return result;
   }
   if (std::ssize(results) < group.nodes_size()) return std::nullopt;
   return std::ranges::min(results, {}, &v1::NcclResult::verdict);
@@ -85,7 +85,7 @@ bool notice_probe(const Cluster& cluster, Change& change, v1::Group& group) {
   if (!group.attempt().has_probe() || group.attempt().probe().has_result()) return false;
   std::optional<v1::NcclResult> result = result_of(cluster, group);
   if (!result) return false;
-  result->set_trouble(Masker(group.attempt().plan())(result->trouble()));
+  result->set_error(Masker(group.attempt().plan())(result->error()));
   v1::ProbeRecord& record = *group.mutable_attempt()->mutable_probe();
   *record.mutable_result() = *result;
   record.set_slow(is_slow(*result, group.attempt().plan().fabric()));

@@ -298,8 +298,8 @@ class Reconciler {
       if (!reached(group, group.nodes(rank), probed ? v1::RankReport::READY : v1::RankReport::RUNNING)) return false;
     }
     const v1::RankReport& first = *report(group, group.nodes(0));
-    if (first.has_setback()) {
-      change_.record(EventType::kHookFailed, Masker(group.attempt().plan())(first.setback().cause()),
+    if (first.has_step_error()) {
+      change_.record(EventType::kHookFailed, Masker(group.attempt().plan())(first.step_error().cause()),
                      v1::Event::WARNING);
     }
     group.mutable_attempt()->set_stage(v1::Attempt::READY);

@@ -138,7 +138,7 @@ std::optional<Change> begin_restart(const Cluster& cluster, const std::string& n
   attempt.set_restart(true);
   attempt.set_follows(group.attempt().id());
   *attempt.mutable_plan() = *std::move(plan);
-  for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) rank.mutable_spec()->set_patient(true);
+  for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) rank.mutable_spec()->set_retries(true);
   const char* cause = name_of(group.attempt().ending());
   recovery.set_retried_cold(recovery.retried_cold() || group.attempt().reached() != v1::Attempt::READY);
   recovery.clear_pending();

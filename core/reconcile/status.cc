@@ -88,7 +88,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
     if (ended) rank.set_phase(v1::Phase::REMOVING);
     if (!cluster.node(id).online) {
       if (!ended) rank.set_phase(v1::Phase::UNKNOWN);
-      *rank.mutable_trouble() = to_fault(node_is_offline().value());
+      *rank.mutable_error() = to_fault(node_is_offline().value());
     } else if (report != nullptr) {
       rank.set_activity(mask.line(report->activity()));
       add_log_summary(report->log(), mask, rank);
@@ -98,8 +98,8 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
       *rank.mutable_transfers() = report->transfers();
       if (!rank.transfers().empty()) rank.set_activity(describe(*rank.transfers().rbegin()));
       *rank.mutable_warnings() = report->warnings();
-      if (report->has_setback() && is_live(attempt)) *rank.mutable_setback() = mask(report->setback());
-      if (report->has_trouble()) *rank.mutable_trouble() = mask(report->trouble());
+      if (report->has_step_error() && is_live(attempt)) *rank.mutable_step_error() = mask(report->step_error());
+      if (report->has_error()) *rank.mutable_error() = mask(report->error());
       for (const v1::Amount& held : cluster.node(id).report.health().nvml().memory_bytes()) {
         if (held.name() == attempt.id()) rank.set_gpu_memory_bytes(static_cast<uint64_t>(held.value()));
       }
@@ -130,18 +130,18 @@ void explain(v1::WorkloadStatus& status) {
   }
   for (const v1::GroupStatus& group : status.groups()) {
     for (const v1::RankStatus& rank : group.ranks()) {
-      if (!rank.has_trouble()) continue;
+      if (!rank.has_error()) continue;
       const char* pending = group.stage() == v1::Attempt::STOPPING ? "; the rank is stopped once that is mended" : "";
       set_reason(status, Status::RANK_UNREACHABLE,
-                 fmt::format("rank {} on {}: {}{}", rank.rank(), rank.node(), rank.trouble().cause(), pending));
+                 fmt::format("rank {} on {}: {}{}", rank.rank(), rank.node(), rank.error().cause(), pending));
       return;
     }
   }
   for (const v1::RankStatus& rank : first.ranks()) {
-    if (!rank.has_setback()) continue;
-    *status.mutable_fault() = rank.setback();
+    if (!rank.has_step_error()) continue;
+    *status.mutable_fault() = rank.step_error();
     set_reason(status, Status::HOOK_FAILED,
-               fmt::format("rank {} on {}: {}", rank.rank(), rank.node(), rank.setback().cause()));
+               fmt::format("rank {} on {}: {}", rank.rank(), rank.node(), rank.step_error().cause()));
   }
   for (const v1::GroupStatus& group : status.groups()) {
     if (group.role() == v1::Group::PREDECESSOR && group.stage() == v1::Attempt::READY) {
@@ -263,7 +263,7 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
 }
 
 bool is_awaited(const v1::RankStatus& rank) {
-  return (rank.phase() == v1::Phase::STOPPING || rank.phase() == v1::Phase::REMOVING) && !rank.has_trouble();
+  return (rank.phase() == v1::Phase::STOPPING || rank.phase() == v1::Phase::REMOVING) && !rank.has_error();
 }
 
 std::vector<v1::WorkloadStatus> workload_statuses(const Cluster& cluster, int64_t unix_ms) {

@@ -42,12 +42,12 @@ Json node_json(const v1::NodeStatus& node) {
                                                      {"watching", health.guard().watching()},
                                                      {"warnings", health.guard().warnings()},
                                                      {"kills", health.guard().kills()},
-                                                     {"trouble", health.guard().trouble()}})},
+                                                     {"trouble", health.guard().error()}})},
           {"address", node.inventory().address()},
           {"version", node.version()},
           {"gpus", node.inventory().gpus()},
           {"docker_version", node.inventory().docker_version()},
-          {"trouble", fault_json(node.trouble())},
+          {"trouble", fault_json(node.error())},
           {"heartbeat_age_seconds", or_null(node.has_heartbeat_age_seconds(), node.heartbeat_age_seconds())},
           {"memory_total_bytes", or_null(health.has_memory_total_bytes(), health.memory_total_bytes())},
           {"memory_available_bytes", or_null(health.has_memory_available_bytes(), health.memory_available_bytes())},
@@ -55,7 +55,7 @@ Json node_json(const v1::NodeStatus& node) {
           {"cpu_busy_ratio", or_null(health.host().has_cpu_busy_ratio(), health.host().cpu_busy_ratio())},
           {"temperature_celsius", or_null(celsius.has_value(), celsius.value_or(0))},
           {"gpu_samples", list_of(health.nvml().gpus(), gpu_json)},
-          {"gpu_trouble", health.nvml().trouble()},
+          {"gpu_trouble", health.nvml().error()},
           {"gpu_clock_cap", clock_cap_json(node)},
           {"links", list_of(health.links(), link_json)},
           {"filesystems", list_of(health.filesystems(), filesystem_json)}};
@@ -66,7 +66,7 @@ Json rank_json(const v1::RankStatus& rank) {
           {"node", rank.node()},
           {"phase", name_of(rank.phase())},
           {"activity", rank.activity()},
-          {"trouble", fault_json(rank.trouble())},
+          {"trouble", fault_json(rank.error())},
           {"warnings", list_of(rank.warnings())},
           {"transfers", list_of(rank.transfers(),
                                 [](const v1::Transfer& it) {
@@ -103,7 +103,7 @@ Json traffic_json(const v1::Traffic& traffic) {
       {"requests_running", or_null(traffic.has_requests_running(), traffic.requests_running())},
       {"requests_waiting", or_null(traffic.has_requests_waiting(), traffic.requests_waiting())},
       {"kv_cache_usage_ratio", or_null(traffic.has_kv_cache_usage_ratio(), traffic.kv_cache_usage_ratio())},
-      {"trouble", traffic.trouble()}};
+      {"trouble", traffic.error()}};
 }
 
 Json workload_json(const v1::WorkloadStatus& workload) {
@@ -175,14 +175,14 @@ Json nccl_probe_json(const v1::ProbeRecord& record) {
           {"transport", result.transport()},
           {"latency_seconds", or_null(passed, result.latency_seconds())},
           {"bus_bytes_per_second", or_null(passed, result.bus_bytes_per_second())},
-          {"trouble", result.trouble()}};
+          {"trouble", result.error()}};
 }
 
 Json clock_cap_json(const v1::NodeStatus& node) {
   const v1::NvmlSample& nvml = node.health().nvml();
   return or_null(node.gpu_clock_cap_mhz() > 0, Json{{"mhz", node.gpu_clock_cap_mhz()},
                                                     {"applied", nvml.clock_cap_mhz() == node.gpu_clock_cap_mhz()},
-                                                    {"trouble", nvml.clock_cap_trouble()}});
+                                                    {"trouble", nvml.clock_cap_error()}});
 }
 
 Json status_json(const v1::ClusterStatus& status) {

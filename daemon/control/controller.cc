@@ -102,7 +102,7 @@ v1::ClusterStatus Controller::status() {
   status.set_held(state_.cluster().held);
   *status.mutable_settings() = state_.cluster().settings;
   if (!state_.loop().blocked().empty())
-    *status.mutable_store_trouble() = core::to_fault(state_.loop().blocked().begin()->second);
+    *status.mutable_store_error() = core::to_fault(state_.loop().blocked().begin()->second);
   status.set_unix_ms(platform::unix_ms());
   if (!gateway_.listener.urls().empty()) status.set_gateway_url(gateway_.listener.urls(0));
   for (const auto& [id, view] : state_.cluster().nodes)

@@ -162,7 +162,7 @@ v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) 
   if (view.online) *status.mutable_health() = view.report.health();
   if (const auto found = sessions_.find(node); found != sessions_.end()) {
     status.set_version(found->second.hello.version());
-    if (found->second.refusal) *status.mutable_trouble() = core::to_fault(*found->second.refusal);
+    if (found->second.refusal) *status.mutable_error() = core::to_fault(*found->second.refusal);
     if (const auto& heard = found->second.heard)
       status.set_heartbeat_age_seconds(std::chrono::duration<double>(now - *heard).count());
   }

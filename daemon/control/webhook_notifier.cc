@@ -49,7 +49,7 @@ struct WebhookNotifier::Queue {
       const Result<> sent = send_webhook(hook, event, token);
       const bool last = sent || sent.error().kind != Error::Kind::kUnavailable || tries == kMaxTries;
       std::unique_lock lock(mutex);
-      status.set_trouble(sent ? "" : sent.error().cause);
+      status.set_error(sent ? "" : sent.error().cause);
       if (sent) status.set_delivered(status.delivered() + 1);
       if (!sent && last) {
         status.set_dropped(status.dropped() + 1);

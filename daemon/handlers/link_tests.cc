@@ -90,7 +90,7 @@ class LinkTester {
       if (kind != v1::LinkTest::TCP && !rail.rdma) break;
       const Result<v1::LinkReading> reading = measure(rail, kind);
       if (!reading && reading.error().kind == Error::Kind::kUnavailable) return Failure(reading.error());
-      if (!reading) result.set_trouble(one_line(reading.error()));
+      if (!reading) result.set_error(one_line(reading.error()));
       if (reading && reading->lacks_program()) result.set_note("for RDMA, run `sudo apt install perftest` on both");
       if (!reading || !reading->has_value()) break;
       if (kind == v1::LinkTest::TCP) result.set_tcp_bits_per_second(reading->value());

@@ -8,7 +8,7 @@ namespace {
 void add_link_result(core::Series& series, const v1::LinkResult& it) {
   const core::Labels link{{"node", it.node()}, {"interface", it.interface()}, {"peer", it.peer()}};
   series.add("fabric_test_ok", "1 if the link has passed its last test, and was not slow.", link,
-             it.trouble().empty() && !core::is_slow(it) ? 1 : 0);
+             it.error().empty() && !core::is_slow(it) ? 1 : 0);
   series.add_if(it.has_tcp_bits_per_second(), "fabric_test_tcp_bytes_per_second", "What it carried by TCP.", link,
                 it.tcp_bits_per_second() / 8);
   series.add_if(it.has_rdma_bits_per_second(), "fabric_test_rdma_bytes_per_second", "What it carried by RDMA.", link,

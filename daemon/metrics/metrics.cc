@@ -98,7 +98,7 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineMetr
                std::ranges::count(status.jobs(), phase, &v1::WorkloadStatus::phase));
   for (const v1::Webhook& hook : status.webhooks()) {
     series.add("webhook_up", "0 while the last try to reach the webhook has failed.", {{"webhook", hook.name()}},
-               hook.trouble().empty() ? 1 : 0);
+               hook.error().empty() ? 1 : 0);
     for (const auto& [outcome, count] : {std::pair{"delivered", hook.delivered()}, {"dropped", hook.dropped()}})
       series.add("webhook_events_total", "Events for the webhook.", {{"webhook", hook.name()}, {"outcome", outcome}},
                  count);

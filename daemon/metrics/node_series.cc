@@ -101,7 +101,7 @@ void add_transfers(core::Series& series, const Labels& node, const v1::TransferS
 
 void add_driver(core::Series& series, const Labels& node, const v1::Health& health) {
   series.add_if(health.has_nvml(), "gpu_nvml_up", "1 while NVML answers for every GPU.", node,
-                health.nvml().trouble().empty());
+                health.nvml().error().empty());
   for (const v1::GpuSample& gpu : health.nvml().gpus()) {
     const Labels labels = with(node, {{"gpu", std::to_string(gpu.index())}});
     series.add("gpu_info", "The GPU's name and driver.",

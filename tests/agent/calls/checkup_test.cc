@@ -16,26 +16,26 @@ namespace {
 
 using namespace core;
 
-DoctorInput patient_of(const Sparks& sparks) {
-  DoctorInput patient;
+DoctorInput input_of(const Sparks& sparks) {
+  DoctorInput input;
   for (int index = 0; index < sparks.size(); ++index) {
     const Host host = sparks[index].host();
-    v1::NodeStatus& node = *patient.status.add_nodes();
+    v1::NodeStatus& node = *input.status.add_nodes();
     node.set_name(host.name);
     node.set_online(true);
     *node.mutable_inventory() = host.inventory;
     *node.mutable_health() = agent::read_memory(sparks[index].path());
     node.mutable_health()->mutable_guard()->set_floor_bytes(kGiB);
     const agent::Owner owner{{.name = "owner", .uid = ::geteuid(), .home = "/home/owner"}, sparks[index] / "cache"};
-    patient.visits[host.name] = {agent::inspect_host(sparks[index].path(), host.inventory, owner, false)};
+    input.visits[host.name] = {agent::inspect_host(sparks[index].path(), host.inventory, owner, false)};
   }
-  return patient;
+  return input;
 }
 
 // "id subject: message | evidence | remedy"
-Strings findings_of(const DoctorInput& patient) {
+Strings findings_of(const DoctorInput& input) {
   Strings findings;
-  for (const v1::Check& it : run_checks(patient)) {
+  for (const v1::Check& it : run_checks(input)) {
     if (it.level() == v1::Check::OK) continue;
     EXPECT_THAT(it.evidence(), Not(IsEmpty())) << it.id();
     EXPECT_THAT(it.remedy(), HasSubstr("`")) << it.id();
@@ -51,7 +51,7 @@ auto finding(const std::string& start, const std::string& evidence, const std::s
 
 class Doctor : public ::testing::Test {
  protected:
-  Strings findings() const { return findings_of(patient_of(pair)); }
+  Strings findings() const { return findings_of(input_of(pair)); }
   void enable(const std::string& folder, const std::string& unit, const std::string& text) const {
     second.write(folder + "/" + unit, text);
     second.write(folder + "/multi-user.target.wants/" + unit, "");
@@ -64,12 +64,12 @@ class Doctor : public ::testing::Test {
 TEST_F(Doctor, HealthySparksHaveNoFindingsInAnyLayout) {
   for (const auto& [layout, count] :
        {std::pair("none", 1), {"switch", 2}, {"two cables", 2}, {"switch", 4}, {"ring", 3}, {"ring", 4}, {"mixed", 3}})
-    EXPECT_THAT(findings_of(patient_of(Sparks(layout, count))), IsEmpty()) << layout << count;
+    EXPECT_THAT(findings_of(input_of(Sparks(layout, count))), IsEmpty()) << layout << count;
 }
 
 TEST_F(Doctor, SparksWithNoLinkAreFoundEvenIfTheirPortsHaveLeftTheBus) {
   const Sparks sparks("none", 2);
-  EXPECT_THAT(findings_of(patient_of(sparks)), ElementsAre(finding("no-link network", "TCP", "fabric setup")));
+  EXPECT_THAT(findings_of(input_of(sparks)), ElementsAre(finding("no-link network", "TCP", "fabric setup")));
   for (const int index : {0, 1}) {
     must(platform::remove_tree(pair[index] / "sys/class/infiniband"));
     EXPECT_THAT(findings(), ElementsAre(finding("no-link network", "PCI bus", "reboot")));
@@ -78,7 +78,7 @@ TEST_F(Doctor, SparksWithNoLinkAreFoundEvenIfTheirPortsHaveLeftTheBus) {
 }
 
 TEST_F(Doctor, AMeshThatLacksOneCable) {
-  EXPECT_THAT(findings_of(patient_of(Sparks("chain", 3))),
+  EXPECT_THAT(findings_of(input_of(Sparks("chain", 3))),
               ElementsAre(finding("missing-link network", "no RDMA link joins", "sparkd fabric")));
 }
 
@@ -88,28 +88,28 @@ TEST_F(Doctor, NoDeviceFilesForRdma) {
 }
 
 TEST_F(Doctor, AFatalXid) {
-  DoctorInput patient = patient_of(pair);
-  v1::XidSample& xids = *patient.status.mutable_nodes(1)->mutable_health()->mutable_xids();
+  DoctorInput input = input_of(pair);
+  v1::XidSample& xids = *input.status.mutable_nodes(1)->mutable_health()->mutable_xids();
   xids.set_last_line("NVRM: Xid");
   xids.set_last_code(13);
-  EXPECT_THAT(findings_of(patient), IsEmpty());
+  EXPECT_THAT(findings_of(input), IsEmpty());
   xids.set_fatal_line("NVRM: Xid");
-  EXPECT_THAT(findings_of(patient), ElementsAre(finding("gpu-xid spark-2", "NVRM", "reboot")));
+  EXPECT_THAT(findings_of(input), ElementsAre(finding("gpu-xid spark-2", "NVRM", "reboot")));
 }
 
 TEST_F(Doctor, EndsThatShareASubnetOrACableButNotBoth) {
   for (const bool cabled : {false, true}) {
     for (const int index : {4, 5}) second.set_gid(1, 1, index, cabled ? 7 : 101);
-    DoctorInput patient = patient_of(pair);
+    DoctorInput input = input_of(pair);
     for (int node = 0; node < 2; ++node) {
-      for (v1::Interface& it : *patient.status.mutable_nodes(node)->mutable_inventory()->mutable_interfaces()) {
+      for (v1::Interface& it : *input.status.mutable_nodes(node)->mutable_inventory()->mutable_interfaces()) {
         if (!is_fabric(it) || !it.up()) continue;
         it.set_tag(fmt::format("{} {}", node, it.name()));
         it.set_listens(true);
         if (cabled) it.add_neighbours()->set_tag(fmt::format("{} {}", 1 - node, it.name()));
       }
     }
-    EXPECT_THAT(findings_of(patient),
+    EXPECT_THAT(findings_of(input),
                 Contains(finding(cabled ? "no-subnet spark-2" : "silent-link spark-2", "1s0f1np1", "fabric setup")));
   }
 }
@@ -135,16 +135,16 @@ TEST_F(Doctor, ATwinWhoseFirstGidLeadsNowhere) {
 }
 
 TEST_F(Doctor, TwinsOnOneSubnet) {
-  DoctorInput patient = patient_of(pair);
-  for (v1::NodeStatus& node : *patient.status.mutable_nodes()) {
+  DoctorInput input = input_of(pair);
+  for (v1::NodeStatus& node : *input.status.mutable_nodes()) {
     for (v1::Interface& it : *node.mutable_inventory()->mutable_interfaces()) {
       if (it.name() != "enP2p1s0f1np1") continue;
       it.set_gid_address(fmt::format("192.168.100.1{}", node.name().back()));
       it.mutable_addresses(0)->set_ip(it.gid_address());
     }
   }
-  EXPECT_THAT(findings_of(patient), ElementsAre(finding("one-subnet spark-1", "192.168.100.11/24", "fabric setup"),
-                                                finding("one-subnet spark-2", "192.168.100.12/24", "fabric setup")));
+  EXPECT_THAT(findings_of(input), ElementsAre(finding("one-subnet spark-1", "192.168.100.11/24", "fabric setup"),
+                                              finding("one-subnet spark-2", "192.168.100.12/24", "fabric setup")));
 }
 
 TEST_F(Doctor, ALinkThatIsDown) {
@@ -168,22 +168,22 @@ TEST_F(Doctor, ALinkThatHasNegotiatedHalfItsSpeed) {
 }
 
 TEST_F(Doctor, ALinkThatCarriesThirteenGigabits) {
-  DoctorInput patient = patient_of(pair);
-  v1::LinkResult& result = *patient.status.mutable_nodes(0)->add_link_results();
+  DoctorInput input = input_of(pair);
+  v1::LinkResult& result = *input.status.mutable_nodes(0)->add_link_results();
   result.set_node("spark-1");
   result.set_expected_bits_per_second(100e9);
   result.set_tcp_bits_per_second(16e9);
   result.set_rdma_bits_per_second(92.6e9);
-  EXPECT_THAT(findings_of(patient), IsEmpty());
+  EXPECT_THAT(findings_of(input), IsEmpty());
   result.set_rdma_bits_per_second(13.2e9);
-  EXPECT_THAT(findings_of(patient),
+  EXPECT_THAT(findings_of(input),
               ElementsAre(AllOf(finding("slow-link spark-1", "13.2 Gb/s", "reboot"), HasSubstr("Cable plugin"))));
 }
 
 // Each sample is a load and a clock in megahertz.
-Strings findings_after(DoctorInput patient, const std::vector<std::pair<double, double>>& samples, uint32_t cap = 0) {
+Strings findings_after(DoctorInput input, const std::vector<std::pair<double, double>>& samples, uint32_t cap = 0) {
   StuckClockDetector judge;
-  v1::NvmlSample& nvml = *patient.status.mutable_nodes(1)->mutable_health()->mutable_nvml();
+  v1::NvmlSample& nvml = *input.status.mutable_nodes(1)->mutable_health()->mutable_nvml();
   nvml.set_clock_cap_mhz(cap);
   for (const auto& [load, mhz] : samples) {
     nvml.clear_gpus();
@@ -191,18 +191,18 @@ Strings findings_after(DoctorInput patient, const std::vector<std::pair<double, 
     nvml.mutable_gpus(0)->set_clock_hertz(mhz * 1e6);
     judge.judge(*nvml.mutable_gpus(0), cap);
   }
-  return findings_of(patient);
+  return findings_of(input);
 }
 
 TEST_F(Doctor, AClockThatIsStuckLowButNotOneThatIsCappedOrIdle) {
-  const DoctorInput patient = patient_of(pair);
-  EXPECT_THAT(findings_after(patient, {{0.96, 780}, {0.96, 780}, {0.96, 780}, {0, 208}}),
+  const DoctorInput input = input_of(pair);
+  EXPECT_THAT(findings_after(input, {{0.96, 780}, {0.96, 780}, {0.96, 780}, {0, 208}}),
               ElementsAre(finding("gpu-clock spark-2", "780 MHz", "unplug")));
-  EXPECT_THAT(findings_after(patient, {3, {0.96, 780}}, 2100), ElementsAre(HasSubstr("gpu-clock")));
-  EXPECT_THAT(findings_after(patient, {{0.96, 780}, {0.96, 780}, {0.96, 780}, {0.96, 2400}}), IsEmpty());
-  EXPECT_THAT(findings_after(patient, {5, {0, 208}}), IsEmpty());
-  EXPECT_THAT(findings_after(patient, {5, {0.96, 2100}}), IsEmpty());
-  EXPECT_THAT(findings_after(patient, {5, {0.96, 1190}}, 1200), IsEmpty());
+  EXPECT_THAT(findings_after(input, {3, {0.96, 780}}, 2100), ElementsAre(HasSubstr("gpu-clock")));
+  EXPECT_THAT(findings_after(input, {{0.96, 780}, {0.96, 780}, {0.96, 780}, {0.96, 2400}}), IsEmpty());
+  EXPECT_THAT(findings_after(input, {5, {0, 208}}), IsEmpty());
+  EXPECT_THAT(findings_after(input, {5, {0.96, 2100}}), IsEmpty());
+  EXPECT_THAT(findings_after(input, {5, {0.96, 1190}}, 1200), IsEmpty());
 }
 
 TEST_F(Doctor, TheKernelThatBreaksRdma) {
@@ -236,20 +236,20 @@ TEST_F(Doctor, ClonedMachineIdsButNotTwoAgentsOnOneMachine) {
 }
 
 TEST_F(Doctor, ClockSkew) {
-  DoctorInput patient = patient_of(pair);
-  patient.visits["spark-1"].clock_ahead = std::chrono::milliseconds(900);
-  patient.visits["spark-2"].clock_ahead = std::chrono::seconds(-40);
-  EXPECT_THAT(findings_of(patient), ElementsAre(finding("clock-skew spark-2", "40.0 s behind", "timedatectl")));
+  DoctorInput input = input_of(pair);
+  input.visits["spark-1"].clock_ahead = std::chrono::milliseconds(900);
+  input.visits["spark-2"].clock_ahead = std::chrono::seconds(-40);
+  EXPECT_THAT(findings_of(input), ElementsAre(finding("clock-skew spark-2", "40.0 s behind", "timedatectl")));
 }
 
 TEST_F(Doctor, ADiskThatIsNearlyFull) {
-  DoctorInput patient = patient_of(pair);
-  v1::FilesystemSample& disk = *patient.status.mutable_nodes(1)->mutable_health()->add_filesystems();
+  DoctorInput input = input_of(pair);
+  v1::FilesystemSample& disk = *input.status.mutable_nodes(1)->mutable_health()->add_filesystems();
   disk.set_size_bytes(3700 * kGiB);
   disk.set_available_bytes(150 * kGiB);
-  EXPECT_THAT(findings_of(patient), IsEmpty());
+  EXPECT_THAT(findings_of(input), IsEmpty());
   disk.set_available_bytes(12 * kGiB);
-  EXPECT_THAT(findings_of(patient), ElementsAre(finding("disk spark-2", "12.0 GiB", "prune")));
+  EXPECT_THAT(findings_of(input), ElementsAre(finding("disk spark-2", "12.0 GiB", "prune")));
 }
 
 TEST_F(Doctor, AnEarlyoomThatActsBeforeTheGuard) {
@@ -281,8 +281,8 @@ TEST_F(Doctor, OtherLaunchersThatStartAtBoot) {
                         Not(HasSubstr("hush"))),
                   finding("other-boot spark-2", "sparkrun", "systemctl --user disable --now qwen.service"),
                   finding("other-boot spark-2", "run-recipe.sh", "crontab -u owner -e")));
-  const DoctorInput patient = patient_of(pair);
-  EXPECT_THAT(report_of(patient, run_checks(patient), {}, Masker(Strings())),
+  const DoctorInput input = input_of(pair);
+  EXPECT_THAT(report_of(input, run_checks(input), {}, Masker(Strings())),
               AllOf(HasSubstr("crontab -u USER -e"), Not(HasSubstr("owner"))));
 }
 

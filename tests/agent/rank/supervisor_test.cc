@@ -133,9 +133,9 @@ TEST_F(SupervisorTest, ARecordThatCannotBeStoredFailsTheLaunch) {
 
 TEST_F(SupervisorTest, AnAutomaticRestartWaitsUntilItsRecordCanBeStored) {
   folder.write("ranks", "a file in the folder's place");
-  add_rank().set_patient(true);
+  add_rank().set_retries(true);
   EXPECT_TRUE(reaches(v1::RankOrder::PREPARE, v1::RankReport::ACCEPTED));
-  EXPECT_TRUE(all_ranks(&v1::RankReport::has_trouble));
+  EXPECT_TRUE(all_ranks(&v1::RankReport::has_error));
   EXPECT_EQ(executor.starts, 0);
   must(platform::remove_tree(folder / "ranks"));
   EXPECT_TRUE(reaches(v1::RankOrder::PREPARE, v1::RankReport::PREPARED));

@@ -231,7 +231,7 @@ TEST_F(Board, RatesAddUpOverNodesAndSkipAReset) {
   receive("vllm:generation_tokens_total 1\n");
   receive("<html>\n", "b");
   EXPECT_FALSE(traffic().has_generation_tokens_per_second());
-  EXPECT_THAT(traffic().trouble(), HasSubstr("on b: its reply was refused: line 1"));
+  EXPECT_THAT(traffic().error(), HasSubstr("on b: its reply was refused: line 1"));
 }
 
 TEST_F(Board, AReplyThatIsCountedOnlyAtItsEndStillHasALiveRate) {

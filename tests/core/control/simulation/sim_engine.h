@@ -25,7 +25,7 @@ class SimEngine {
   bool hangs() const { return mood_ >= Mood::kFrozen; }
   void hang(Dice& dice) { mood_ = static_cast<Mood>(static_cast<size_t>(Mood::kFrozen) + dice.below(4)); }
 
-  // Each of its troubles ends with an answer.
+  // Each of its oddities ends with an answer.
   void live(Dice& dice, Time now) {
     using namespace std::chrono_literals;
     if (hangs() || now < until_) return;

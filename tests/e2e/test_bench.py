@@ -74,7 +74,7 @@ def test_a_crashed_point_is_recorded_and_a_restart_of_the_controller_repeats_not
     assert len([it for it in local.events("run") if it["deployment"] == "b.tool"]) == 3
 
 
-def test_stopping_its_engine_stops_it_and_it_can_be_resumed(local, tool):
+def test_a_benchmark_stops_with_its_engine_and_can_be_resumed(local, tool):
     gate, runs = local.write("gate", ""), local.folder / "runs"
     sweep(local, "-d", *tool, "--post-run-cmd", f"echo >>{runs}; while [ -e {gate} ]; do sleep 0.1; done")
     eventually(runs.exists, 60)

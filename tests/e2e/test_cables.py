@@ -189,14 +189,14 @@ def test_perftests_figures_are_reported(sparks):
     assert [(it["rdma_bits_per_second"], round(it["rdma_latency_seconds"], 9)) for it in links] == [(109e9, 1.5e-6)] * 2
 
 
-def test_a_link_that_goes_and_returns_is_told_of(mesh):
-    def told(*kinds):
+def test_a_link_that_goes_and_returns_is_reported(mesh):
+    def reported(*kinds):
         return {f"{it['node']}:{it['message'].split()[0]}" for kind in kinds for it in mesh.events(kind)}
 
     node = mesh.cluster.nodes[2]
     mesh.sparkd("fabric", "setup")  # This verb waits until the links have been up for some seconds.
     for state, kind in (("down", "link-down"), ("up", "link-up")):
         ip(node, f"link set left {state}")
-        eventually(lambda kind=kind: told(kind) >= {"spark-1:right", "spark-3:left"})
+        eventually(lambda kind=kind: reported(kind) >= {"spark-1:right", "spark-3:left"})
     node.run(["sh", "-c", "ip link set right down; ip link set right up"])
-    eventually(lambda: "spark-3:right" in told("link-flap", "link-up"))
+    eventually(lambda: "spark-3:right" in reported("link-flap", "link-up"))

@@ -20,7 +20,7 @@ def test_a_node_that_does_not_answer_holds_nothing_up(bench):
     assert all(it["evidence"] and it["remedy"] for it in findings.values())
 
 
-def test_without_a_controller_it_says_so_and_still_writes_a_report(bench):
+def test_without_a_controller_doctor_says_so_and_still_writes_a_report(bench):
     bench.cluster.kill_controller()
     assert_explains(bench.sparkd("doctor", "--bundle", cwd=bench.folder, check=False), 1, "1 check failed")
     assert "no node can be examined" in (bench.folder / "sparkd-report.md").read_text()
@@ -73,7 +73,7 @@ def test_the_report_has_the_failure_and_no_secret(bench):
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_it_judges_the_node_as_it_is_now(local):
+def test_doctor_judges_the_node_as_it_is_now(local):
     node = local.cluster.nodes[1]
     try:
         for mtu in (1500, 9000) * 3:

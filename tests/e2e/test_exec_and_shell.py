@@ -33,7 +33,7 @@ def test_exec_at_a_terminal(either):
     assert either.complete().status == 200
 
 
-def test_exec_says_what_cannot_be_entered(bench):
+def test_exec_explains_a_wrong_rank_or_name_and_a_stopped_deployment(bench):
     bench.run()
     assert_explains(bench.sparkd("exec", "demo", "--rank", "2", "--", "true", check=False), 2, "rank")
     assert_explains(bench.sparkd("exec", "dmo", "--", "true", check=False), 2, "demo")

@@ -93,7 +93,7 @@ def test_a_rank_reaches_out_and_a_local_container_reaches_in(local):
         local.sparkd("exec", "demo", "--", "bash", "-c", f": </dev/tcp/{outside.url[7:].replace(':', '/')}")
 
 
-def test_jobs_shells_and_guests_are_closed_too(either):
+def test_jobs_shells_and_exec_sessions_are_closed_too(either):
     head = either.cluster.nodes[0]
     options = either.options_of_no_server
     either.run("--tp", "1")

@@ -101,7 +101,7 @@ def test_with_no_hub_an_unknown_model_is_left_to_the_engine(empty):
         ({SHARD: ["cut", "wrong"]}, [0, 1 << 20, 0]),
     ],
 )
-def test_a_download_gets_over_trouble(empty, faults, offsets):
+def test_a_download_survives_rate_limits_cuts_and_wrong_bytes(empty, faults, offsets):
     model = empty.hub.add(sharded(2, 2 << 20))
     empty.hub.faults = {subject: list(kinds) for subject, kinds in faults.items()}
     empty.sparkd("pull", "fake/model", *ON_HEAD)

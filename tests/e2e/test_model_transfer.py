@@ -79,7 +79,7 @@ def test_a_start_goes_on_without_its_client_and_controller(empty, model):
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_a_full_disk_is_told_before_or_during_a_copy(empty, model):
+def test_a_full_disk_is_reported_before_or_during_a_copy(empty, model):
     node = empty.cluster.nodes[1]
     node.hf_home.mkdir(parents=True, exist_ok=True)
     run(["mount", "-t", "tmpfs", "-o", "size=10m", "none", node.hf_home])
@@ -123,8 +123,8 @@ def test_a_start_repairs_a_node_from_another(empty, model, harm, seen_before):
         "link gone": (model.snapshot(head) / SHARD).unlink,
         "line feed": lambda: ref.write_text(model.commit + "\n"),
     }[harm]()
-    told = empty.run().stderr
-    assert ("is damaged" in told, "differs from the Hub's" in told) == (harm.startswith("cut"), harm == "bit")
+    stderr = empty.run().stderr
+    assert ("is damaged" in stderr, "differs from the Hub's" in stderr) == (harm.startswith("cut"), harm == "bit")
     assert model.is_whole_in(head)
     assert ref.read_text() == model.commit
     assert empty.hub.requests == []
@@ -146,7 +146,7 @@ def test_a_damaged_file_is_not_passed_on_and_comes_from_the_hub(empty, model):
     assert Metrics(empty.cluster).value("sparkd_model_damaged_files_total", node="spark-1") > 0
 
 
-def test_an_edited_config_is_told_and_left_alone(empty, model):
+def test_an_edited_config_is_reported_and_left_alone(empty, model):
     head, other, third = (it.hf_home for it in empty.cluster.nodes)
     empty.run()
     for cache in (head, other):
@@ -311,8 +311,8 @@ def test_only_the_fabric_carries_plain_bytes_and_a_dead_one_is_passed_over(empty
         sniffer.stdout.readline()
         if not plain:
             receiver.run(["ip", "route", "add", *route])
-        told = empty.sparkd("pull", "fake/model", "--limit", "50MB", *TO_SECOND, check=False).stderr
+        stderr = empty.sparkd("pull", "fake/model", "--limit", "50MB", *TO_SECOND, check=False).stderr
         receiver.run(["ip", "route", "delete", *route], check=False)
         assert sniffer.stdout.read() == f"{plain}\n"
-    assert ("slower route" in told) != plain
+    assert ("slower route" in stderr) != plain
     assert model.is_whole_in(receiver.hf_home)

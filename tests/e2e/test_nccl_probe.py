@@ -62,7 +62,7 @@ def test_our_declarations_are_nvidias():
         assert "static assertion failed" in compile_against_nvidias(header.replace(right, wrong))
 
 
-def test_it_needs_only_the_c_library_of_ubuntu_22():
+def test_the_program_needs_only_the_c_library_of_ubuntu_22():
     facts = run(["readelf", "--dynamic", "--version-info", PROBE]).stdout
     assert [it for it in re.findall(r"NEEDED.*\[(.*)\]", facts) if not it.startswith("ld-linux")] == ["libc.so.6"]
     assert max(int(it) for it in re.findall(r"GLIBC_2\.(\d+)", facts)) <= 34
@@ -121,7 +121,7 @@ def test_ranks_meet_and_sum(ranks, count, mebibytes):
 
 
 @pytest.mark.parametrize(
-    ("fault", "told"),
+    ("fault", "message"),
     [
         ("wrong:2", "rank 2: the all-reduce is wrong: element 524287 is 1201, and not 1200"),
         ("stale:0", "rank 0: the all-reduce is wrong: element 0 is 0, and not 6"),
@@ -132,10 +132,10 @@ def test_ranks_meet_and_sum(ranks, count, mebibytes):
         ("broken:1", "rank 1: ncclAllReduce: remote process exited"),
     ],
 )
-def test_every_rank_tells_of_one_ranks_failure(ranks, fault, told):
+def test_every_rank_reports_one_ranks_failure(ranks, fault, message):
     for status, line in ranks.run(3, FAKE_FAULT=fault):
         assert status == FAILED
-        assert told in line
+        assert message in line
 
 
 def test_an_all_reduce_that_never_ends_fails_at_the_deadline(ranks):
@@ -145,7 +145,7 @@ def test_an_all_reduce_that_never_ends_fails_at_the_deadline(ranks):
 
 
 @pytest.mark.parametrize(
-    ("env", "told"),
+    ("env", "message"),
     [
         ({"FAKE_FAULT": "no-gpu"}, "rank 1: no GPU can be used: no CUDA-capable device is detected"),
         ({"VLLM_NCCL_SO_PATH": "/nowhere"}, "rank 1: the image has no libnccl.so.2 that can be loaded"),
@@ -153,11 +153,11 @@ def test_an_all_reduce_that_never_ends_fails_at_the_deadline(ranks):
         ({"FAKE_FAULT": "crash:1"}, "the probe of rank 1 has gone"),
     ],
 )
-def test_what_says_nothing_about_the_fabric_is_no_failure(ranks, env, told):
+def test_what_says_nothing_about_the_fabric_is_no_failure(ranks, env, message):
     ranks.start(1, 2, **env)
     status, line = outcome(ranks.start(0, 2))
     assert status == CANNOT_RUN
-    assert told in line
+    assert message in line
 
 
 @pytest.mark.parametrize("rank", [0, 1])
@@ -167,7 +167,7 @@ def test_a_rank_that_never_comes_is_named(ranks, rank):
     assert line.endswith(f"rank {1 - rank} has not come to the meeting")
 
 
-def test_others_that_connect_are_turned_away(ranks):
+def test_other_clients_that_connect_are_turned_away(ranks):
     first = ranks.start(0, 2)
     with socket.socket() as stray:
         eventually(lambda: stray.connect_ex(("127.0.0.1", ranks.port)) == 0)

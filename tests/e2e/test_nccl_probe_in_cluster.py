@@ -104,16 +104,16 @@ def test_nccl_on_sockets_is_an_event_a_finding_and_a_series(sparks):
 def test_error_counters_that_grow_are_an_event(sparks):
     counts = iter(range(0, 10**9, 100))
 
-    def told():
+    def link_errors():
         sparks.fakes[0].set_port("roce0", "hw_counters/out_of_sequence", next(counts))
         return sparks.events("link-errors")
 
-    eventually(told)
-    assert "out_of_sequence +" in told()[0]["message"]
+    eventually(link_errors)
+    assert "out_of_sequence +" in link_errors()[0]["message"]
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_the_probe_runs_in_an_image_that_has_nothing_for_it(bench):
+def test_the_nccl_probe_runs_in_a_bare_image(bench):
     command = '"$SPARKD_DIR/nccl-probe" $RANK $WORLD_SIZE $MASTER_ADDR $MASTER_PORT tag 4 60'
     libraries = ["-v", f"{fake_libraries()}:/nccl:ro", "-e", "LD_LIBRARY_PATH=/nccl"]
     result = bench.sparkd("job", "run", bench.recipe, *bench.options, *libraries, "--", "bash", "-c", command)

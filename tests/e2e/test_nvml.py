@@ -89,7 +89,7 @@ def gpu(cluster, name, **labels):
     return Metrics(cluster).value(f"sparkd_gpu_{name}", node="spark-1", **labels)
 
 
-def trouble(cluster):
+def gpu_error(cluster):
     return cluster.status()["nodes"][0]["gpu_trouble"]
 
 
@@ -132,7 +132,7 @@ def test_a_driver_that_hangs_costs_only_the_gpus_series(cluster, spark):
     eventually(lambda: gpu(cluster, "nvml_up") == 1)
     spark.write("nvml/hang", 1)
     eventually(lambda: gpu(cluster, "nvml_up") == 0)
-    assert "has not answered" in trouble(cluster)
+    assert "has not answered" in gpu_error(cluster)
     assert gpu(cluster, "power_watts") is None
     assert Metrics(cluster).value("sparkd_link_up", node="spark-1", device="rocep1s0f1") == 1
     assert [it["state"] for it in cluster.status()["nodes"]] == ["online"] * 2
@@ -159,11 +159,11 @@ def test_a_sensor_or_a_port_that_hangs_costs_only_its_own_series(cluster, spark)
 def test_a_broken_driver_is_named_and_tried_again(cluster, spark):
     spark.write("nvml/init", 18)
     spark.take_over(cluster.nodes[0])
-    eventually(lambda: "Driver/library version mismatch (code 18)" in trouble(cluster))
+    eventually(lambda: "Driver/library version mismatch (code 18)" in gpu_error(cluster))
     spark.write("nvml/init", 0)
     eventually(lambda: gpu(cluster, "nvml_up") == 1)
     spark.write("nvml/status", 15)
-    eventually(lambda: "GPU 0 does not work: GPU is lost" in trouble(cluster))
+    eventually(lambda: "GPU 0 does not work: GPU is lost" in gpu_error(cluster))
     assert gpu(cluster, "temperature_celsius") is None
 
 

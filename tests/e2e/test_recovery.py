@@ -54,7 +54,7 @@ def test_a_killed_rank_is_restarted_without_running_its_mod_again(either):
     assert now.value("sparkd_deployment_restarts_left") == 4
 
 
-def test_a_spent_budget_leaves_it_failed_even_for_the_next_controller(bench):
+def test_a_spent_budget_leaves_a_deployment_failed_even_for_the_next_controller(bench):
     bench.run("-o", "sparkd.max_restarts=1")
     os.kill(bench.rank_process(0), signal.SIGKILL)
     bench.await_restart()
@@ -167,7 +167,7 @@ def test_a_restart_waits_for_its_port_and_names_who_has_it(bench):
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_it_comes_back_after_docker_is_restarted(bench):
+def test_a_deployment_comes_back_after_docker_is_restarted(bench):
     bench.run()
     bench.cluster.nodes[1].stop_docker()
     bench.cluster.nodes[1].start_docker()
@@ -226,7 +226,7 @@ def reboot(bench):
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_it_returns_after_a_reboot_of_everything_but_not_after_two_freezes(bench, reboot):
+def test_a_deployment_returns_after_a_reboot_of_everything_but_not_after_two_freezes(bench, reboot):
     bench.run()
     reboot(clean=True)
     assert bench.await_restart(1)["kind"] == "reboot"

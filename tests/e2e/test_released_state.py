@@ -30,7 +30,7 @@ print(web.urlopen(web.Request("http://127.0.0.1:8433/v1/chat/completions", body,
 
 @pytest.mark.usefixtures("needs_namespaces")
 @pytest.mark.parametrize("version", sorted(it.name.removesuffix(".tar.gz") for it in ARCHIVES.glob("*.tar.gz")))
-def test_it_reports_the_same_and_serves_again(version, tmp_path):
+def test_a_released_state_reports_the_same_and_serves_again(version, tmp_path):
     with tarfile.open(ARCHIVES / f"{version}.tar.gz") as archive:
         archive.extractall(tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())

@@ -45,7 +45,7 @@ def open_page(browser, cluster):
     eventually(lambda: text_of(browser, "#connection") == "live")
 
 
-def test_it_follows_a_deployment_from_start_to_traffic(browser, bench):
+def test_the_page_follows_a_deployment_from_start_to_traffic(browser, bench):
     open_page(browser, bench.cluster)
     assert "2 of 2 nodes online" in text_of(browser, "#summary")
     assert "available" in text_of(browser, "#nodes")
@@ -81,7 +81,7 @@ def test_markup_is_shown_as_text(browser, bench):
     assert browser.title == "sparkd"
 
 
-def test_it_asks_for_the_token(browser, cluster):
+def test_the_page_asks_for_the_token(browser, cluster):
     if not cluster.mode.has_namespaces:
         pytest.skip("needs an address beyond loopback, and so network namespaces")
     access = cluster.web_access()
@@ -96,7 +96,7 @@ def test_it_asks_for_the_token(browser, cluster):
     eventually(lambda: "spark-1" in text_of(browser, "#nodes"))
 
 
-def test_it_fits_a_desk_and_a_phone_in_light_and_dark(browser, bench):
+def test_the_page_fits_a_desk_and_a_phone_in_light_and_dark(browser, bench):
     bench.run("--name", "broken-" + "long" * 20, "-e", "FAKE_EXIT_AT_START=1:3", check=False)
     bench.run()
     open_page(browser, bench.cluster)

@@ -102,6 +102,9 @@ def test_nccl_on_sockets_is_an_event_a_finding_and_a_series(sparks):
 
 
 def test_error_counters_that_grow_are_an_event(sparks):
+    # The controller takes its baseline once a minute, and the last one may lack the counters of the fake hardware.
+    sparks.cluster.kill_controller()
+    sparks.cluster.start_controller()
     counts = iter(range(0, 10**9, 100))
 
     def link_errors():

@@ -77,7 +77,7 @@ void send_input(const Client::Each<v1::ExecInput>& send, bool terminal, const st
 
 }  // namespace
 
-void hold_resize_signal() {
+void block_resize_signal() {
   const sigset_t signals = resize_signal();
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }

@@ -7,7 +7,7 @@
 namespace sparkd::cli {
 
 // Blocks SIGWINCH, which attach() reads itself. Call this before any thread starts.
-void hold_resize_signal();
+void block_resize_signal();
 
 // Runs the command in the rank, joined to our own input and output, and on a terminal where we have one. The command's
 // exit status becomes this program's.

@@ -23,11 +23,12 @@ using platform::Fd;
 constexpr std::string_view kGreeting = "\nsparkd-stdio 1\n";
 
 bool await_greeting(int socket) {
-  constexpr size_t kMostNoise = 65536;
-  std::string heard;
-  for (char byte = 0; !heard.ends_with(kGreeting) && heard.size() < kMostNoise && ::read(socket, &byte, 1) == 1;)
-    heard += byte;
-  return heard.ends_with(kGreeting);
+  constexpr size_t kMaxNoiseBytes = 65536;
+  std::string received;
+  for (char byte = 0;
+       !received.ends_with(kGreeting) && received.size() < kMaxNoiseBytes && ::read(socket, &byte, 1) == 1;)
+    received += byte;
+  return received.ends_with(kGreeting);
 }
 
 void copy(int from, int to, const std::stop_token& stop) {

@@ -161,10 +161,10 @@ v1::Launch on_wanted_port(v1::Launch launch) {
   return launch;
 }
 
-class Writer {
+class RecipeWriter {
  public:
-  Writer(const v1::History::Entry& revision, uint32_t replicas, v1::Launch launch, const core::Engine& engine,
-         const GetBlob& get_blob)
+  RecipeWriter(const v1::History::Entry& revision, uint32_t replicas, v1::Launch launch, const core::Engine& engine,
+               const GetBlob& get_blob)
       : revision_(revision), replicas_(replicas), launch_(std::move(launch)), engine_(engine), get_blob_(get_blob) {}
 
   Result<PinnedRecipe> write(bool split) {
@@ -238,7 +238,7 @@ class Writer {
                    "  ");
   }
 
-  void mention_secret(const std::string& name) {
+  void warn_of_secret(const std::string& name) {
     result_.warnings.push_back(
         fmt::format("a secret is left out; whoever runs the recipe needs `sparkd secret set {}`", name));
   }
@@ -248,7 +248,7 @@ class Writer {
     std::vector<std::pair<std::string, std::string>> entries;
     for (const v1::Variable& it : launch_.env()) {
       if (it.value() == core::kMask) {
-        mention_secret(it.name());
+        warn_of_secret(it.name());
         entries.emplace_back(quoted(it.name()), quoted("$" + it.name()));
       } else if (!it.expand() && it.tokens().empty() &&
                  (core::contains(it.value(), "$") || RE2::PartialMatch(it.value(), token))) {
@@ -270,7 +270,7 @@ class Writer {
       std::string name =
           core::replace_all(before.substr(std::min(before.find_first_not_of('-'), before.size())), "-", "_");
       std::ranges::transform(name, name.begin(), [](char letter) { return static_cast<char>(std::toupper(letter)); });
-      mention_secret(name);
+      warn_of_secret(name);
       RE2::Replace(&text, masked, fmt::format(R"(\1\2"${{{0}:?run sparkd secret set {0}}}")", name));
     }
     const auto rendered = core::render(text, {});
@@ -331,7 +331,7 @@ Result<PinnedRecipe> pinned_recipe(const v1::History::Entry& revision, uint32_t 
   const core::Engine& engine = *TRY(core::find_engine(launch.engine()));
   Result<> sound;
   for (const bool split : {false, true}) {
-    PinnedRecipe recipe = TRY(Writer(revision, replicas, launch, engine, get_blob).write(split));
+    PinnedRecipe recipe = TRY(RecipeWriter(revision, replicas, launch, engine, get_blob).write(split));
     sound = check(recipe);
     if (sound && split && !may_split)
       return bad_input("the mods are too large to go into one recipe",

@@ -13,13 +13,13 @@
 namespace sparkd::cli {
 namespace {
 
-termios& shown_modes() {
+termios& echoing_modes() {
   static termios modes{};
   return modes;
 }
 
-extern "C" void show_typing_again(int signal) {
-  ::tcsetattr(STDIN_FILENO, TCSANOW, &shown_modes());
+extern "C" void restore_echo(int signal) {
+  ::tcsetattr(STDIN_FILENO, TCSANOW, &echoing_modes());
   ::_exit(platform::kSignalled + signal);
 }
 
@@ -40,13 +40,13 @@ bool confirm(const std::string& question) {
 
 Result<std::string> read_hidden(const std::string& prompt) {
   std::string text;
-  if (::tcgetattr(STDIN_FILENO, &shown_modes()) == 0) {
-    termios hidden = shown_modes();
+  if (::tcgetattr(STDIN_FILENO, &echoing_modes()) == 0) {
+    termios hidden = echoing_modes();
     hidden.c_lflag = (hidden.c_lflag & ~static_cast<tcflag_t>(ECHO)) | ECHONL;
-    const auto earlier = std::signal(SIGINT, show_typing_again);
+    const auto earlier = std::signal(SIGINT, restore_echo);
     ::tcsetattr(STDIN_FILENO, TCSANOW, &hidden);
     text = ask(prompt);
-    ::tcsetattr(STDIN_FILENO, TCSANOW, &shown_modes());
+    ::tcsetattr(STDIN_FILENO, TCSANOW, &echoing_modes());
     (void)std::signal(SIGINT, earlier);
   } else {
     while (const auto more = platform::read_some(STDIN_FILENO, {})) {

@@ -17,7 +17,7 @@ std::string text_in(const core::Value& map, const char* key) {
 }
 
 // Reads sparkrun's default cluster, or else its only one.
-void look_for_sparkrun(const Path& home, ExistingSetup& found) {
+void detect_sparkrun(const Path& home, ExistingSetup& found) {
   const Path folder = home / ".config/sparkrun";
   if (!platform::is_folder(folder)) return;
   core::Strings files = platform::list_folder(folder / "clusters");
@@ -36,7 +36,7 @@ void look_for_sparkrun(const Path& home, ExistingSetup& found) {
       fmt::format("sparkrun, in {}. `sparkd registry add official` adds its recipes", folder.native()));
 }
 
-void look_for_spark_vllm_docker(const Path& home, ExistingSetup& found) {
+void detect_spark_vllm_docker(const Path& home, ExistingSetup& found) {
   std::vector<Path> places{home};
   for (const std::string& name : platform::list_folder(home)) places.push_back(home / name);
   for (const Path& place : places) {
@@ -56,8 +56,8 @@ void look_for_spark_vllm_docker(const Path& home, ExistingSetup& found) {
 ExistingSetup detect_setup(const Path& home, const std::string& login_cache) {
   ExistingSetup found{home / ".cache/huggingface"};
   if (login_cache.starts_with('/')) found.model_cache = login_cache;
-  look_for_sparkrun(home, found);
-  look_for_spark_vllm_docker(home, found);
+  detect_sparkrun(home, found);
+  detect_spark_vllm_docker(home, found);
   std::erase_if(found.hosts, [](const std::string& it) { return !is_ssh_destination(it); });
   const auto models = std::ranges::count_if(platform::list_folder(found.model_cache / "hub"),
                                             [](const std::string& it) { return it.starts_with("models--"); });
@@ -80,13 +80,13 @@ std::string login_variable(const platform::Account& user, const std::string& nam
   shell.own_session = true;
   const Result<pid_t> child = platform::spawn(shell);
   pipe->second = platform::Fd();
-  std::string heard;
+  std::string received;
   std::string value;
-  while (child && !RE2::PartialMatch(heard, answer, &value) && heard.size() < platform::kMiB &&
+  while (child && !RE2::PartialMatch(received, answer, &value) && received.size() < platform::kMiB &&
          platform::wait_readable(pipe->first.get(), {}, std::chrono::seconds(5)) == platform::Wake::kReadable) {
     const std::optional<std::string> more = platform::read_some(pipe->first.get(), {});
     if (!more) break;
-    heard += *more;
+    received += *more;
   }
   if (child) ::waitpid(*child, nullptr, 0);
   return value;

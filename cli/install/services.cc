@@ -120,7 +120,7 @@ Result<> change_settings(const std::string& role, const ServiceSettings& changes
       file, with_settings(platform::exists(file) ? TRY(platform::read_file(file)) : inputs, changes), 0600);
 }
 
-Result<> hand_over_controller_folder() {
+Result<> chown_controller_folder() {
   const Path folder = service_folder("controller");
   if (!platform::find_account(kControllerUser)) {
     TRY(run_tool(

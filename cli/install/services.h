@@ -27,7 +27,7 @@ Result<ServiceSettings> read_settings(const std::string& role);
 Result<> change_settings(const std::string& role, const ServiceSettings& changes);
 
 // Makes the controller's user if it is missing, and gives it the state folder.
-Result<> hand_over_controller_folder();
+Result<> chown_controller_folder();
 
 bool has_units();
 // Both functions return once they are done. Neither touches an engine.

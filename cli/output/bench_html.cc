@@ -33,9 +33,9 @@ svg .grid { stroke: #8884 }
 )";
 
 // Colour-blind readers can tell these colours apart.
-const char* colour_of(size_t entrant) {
+const char* colour_of(size_t variant_index) {
   constexpr std::array kColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999", "#f0e442"};
-  return kColours.at(entrant % kColours.size());
+  return kColours.at(variant_index % kColours.size());
 }
 
 std::string html_escaped(const std::string& text) {
@@ -88,37 +88,37 @@ std::string shortened(const std::string& text, size_t letters) {
 }
 
 // Draws a bar for each variant in each test, from zero and with a whisker of one standard deviation.
-std::string plot(const std::string& caption, const std::vector<const Comparison*>& contests,
-                 const std::vector<ComparedVariant>& entrants) {
+std::string plot(const std::string& caption, const std::vector<const Comparison*>& comparisons,
+                 const std::vector<ComparedVariant>& variants) {
   constexpr double kLeft = 180;
   constexpr double kWidth = 300;
   constexpr double kBar = 14;
   constexpr double kGap = 10;
   double highest = 1e-3;
-  for (const Comparison* contest : contests) {
-    for (const auto& sample : contest->samples)
+  for (const Comparison* comparison : comparisons) {
+    for (const auto& sample : comparison->samples)
       highest = std::max(highest, sample ? sample->mean + sample->deviation : 0);
   }
   const double step = step_for(highest);
   const double steps = std::ceil(highest / step);
   const auto x_of = [&](double value) { return kLeft + std::max(value, 0.0) / (step * steps) * kWidth; };
-  const bool concurrent = std::ranges::any_of(contests, [](const Comparison* it) { return it->concurrency > 1; });
+  const bool concurrent = std::ranges::any_of(comparisons, [](const Comparison* it) { return it->concurrency > 1; });
   std::string bars;
   double y = kGap;
-  for (const Comparison* contest : contests) {
-    bars +=
-        fmt::format(R"(<text x="{}" y="{}" text-anchor="end">{}{}</text>)", kLeft - 6,
-                    y + kBar * static_cast<double>(entrants.size()) / 2 + 4, html_escaped(shortened(contest->test, 26)),
-                    concurrent && contest->concurrency > 0 ? fmt::format(" (c{})", contest->concurrency) : "");
-    for (size_t index = 0; index < entrants.size(); ++index, y += kBar) {
-      if (!contest->samples[index]) continue;
-      const core::Summary& it = *contest->samples[index];
+  for (const Comparison* comparison : comparisons) {
+    bars += fmt::format(
+        R"(<text x="{}" y="{}" text-anchor="end">{}{}</text>)", kLeft - 6,
+        y + kBar * static_cast<double>(variants.size()) / 2 + 4, html_escaped(shortened(comparison->test, 26)),
+        concurrent && comparison->concurrency > 0 ? fmt::format(" (c{})", comparison->concurrency) : "");
+    for (size_t index = 0; index < variants.size(); ++index, y += kBar) {
+      if (!comparison->samples[index]) continue;
+      const core::Summary& it = *comparison->samples[index];
       bars += fmt::format(
           R"(<rect x="{0}" y="{1}" width="{2:.1f}" height="{3}" fill="{4}">{5}</rect><line x1="{6:.1f}" x2="{7:.1f}" y1="{8}" y2="{8}"/>)"
           R"(<text x="{9:.1f}" y="{10}">{11:.{12}f}</text>)"
           "\n",
           kLeft, y, x_of(it.mean) - kLeft, kBar - 2, colour_of(index),
-          element("title", title_of(entrants[index]) + ": " + contest->test), x_of(it.mean - it.deviation),
+          element("title", title_of(variants[index]) + ": " + comparison->test), x_of(it.mean - it.deviation),
           x_of(it.mean + it.deviation), y + kBar / 2 - 1, x_of(it.mean + it.deviation) + 4, y + kBar - 4, it.mean,
           it.mean < 10     ? 2
           : it.mean < 1000 ? 1
@@ -137,47 +137,47 @@ std::string plot(const std::string& caption, const std::vector<const Comparison*
 }
 
 // Prefill and generation are far apart, so each gets an axis of its own.
-std::string caption_of(const Comparison& contest) {
-  if (contest.figure.starts_with("found")) return "Share of answers that have the detail (more is better)";
-  const char* phase = contest.figure != "tokens_per_second" ? ""
-                      : core::contains(contest.test, "pp")  ? "Prefill, "
-                                                            : "Generation, ";
-  return fmt::format("{}{} ({} is better)", phase, figure_title(contest.figure),
-                     contest.figure.ends_with("_ms") ? "less" : "more");
+std::string caption_of(const Comparison& comparison) {
+  if (comparison.figure.starts_with("found")) return "Share of answers that have the detail (more is better)";
+  const char* phase = comparison.figure != "tokens_per_second" ? ""
+                      : core::contains(comparison.test, "pp")  ? "Prefill, "
+                                                               : "Generation, ";
+  return fmt::format("{}{} ({} is better)", phase, figure_title(comparison.figure),
+                     comparison.figure.ends_with("_ms") ? "less" : "more");
 }
 
-std::string plots_html(const std::vector<Comparison>& contests, const std::vector<ComparedVariant>& entrants) {
+std::string plots_html(const std::vector<Comparison>& comparisons, const std::vector<ComparedVariant>& variants) {
   std::string html = R"(<ul class="legend">)";
-  for (size_t index = 0; index < entrants.size(); ++index)
+  for (size_t index = 0; index < variants.size(); ++index)
     html += fmt::format(R"(<li><span style="color:{}">■</span> {}</li>)", colour_of(index),
-                        html_escaped(title_of(entrants[index])));
+                        html_escaped(title_of(variants[index])));
   html += "</ul><p>Whiskers are one standard deviation over the runs.</p>\n<div class=\"plots\">";
   core::Strings captions;
-  for (const Comparison& first : contests) {
+  for (const Comparison& first : comparisons) {
     if (core::has(captions, caption_of(first))) continue;
     const std::string& caption = captions.emplace_back(caption_of(first));
     std::vector<const Comparison*> alike;
-    for (const Comparison& contest : contests) {
-      if (caption_of(contest) == caption) alike.push_back(&contest);
+    for (const Comparison& comparison : comparisons) {
+      if (caption_of(comparison) == caption) alike.push_back(&comparison);
     }
-    html += plot(caption, alike, entrants);
+    html += plot(caption, alike, variants);
   }
   return html + "</div>\n";
 }
 
 }  // namespace
 
-std::string report_html(const std::vector<ComparedVariant>& entrants) {
-  const std::vector<Comparison> contests = core::compare_variants(entrants);
-  std::string html = kHead + plots_html(contests, entrants);
-  for (size_t index = 1; index < entrants.size(); ++index) {
-    html += element("h2", fmt::format("{} against {}", title_of(entrants[index]), title_of(entrants[0])));
-    html += element("p", core::summarize_comparisons(contests, index) + " A ratio's ± is its 95% interval.");
-    html +=
-        table_html(comparison_grid(entrants, contests, index)) + list_html(comparison_lines(entrants, contests, index));
+std::string report_html(const std::vector<ComparedVariant>& variants) {
+  const std::vector<Comparison> comparisons = core::compare_variants(variants);
+  std::string html = kHead + plots_html(comparisons, variants);
+  for (size_t index = 1; index < variants.size(); ++index) {
+    html += element("h2", fmt::format("{} against {}", title_of(variants[index]), title_of(variants[0])));
+    html += element("p", core::summarize_comparisons(comparisons, index) + " A ratio's ± is its 95% interval.");
+    html += table_html(comparison_grid(variants, comparisons, index)) +
+            list_html(comparison_lines(variants, comparisons, index));
   }
-  for (const ComparedVariant& entrant : entrants) {
-    const VariantReport report = report_on(entrant);
+  for (const ComparedVariant& compared : variants) {
+    const VariantReport report = variant_report(compared);
     html += element("h2", report.title);
     for (const Grid& grid : report.tables) html += table_html(grid);
     html += list_html(report.lines);

@@ -9,6 +9,6 @@
 namespace sparkd::cli {
 
 // Returns one page with plots, which has no script and loads nothing.
-std::string report_html(const std::vector<core::ComparedVariant>& entrants);
+std::string report_html(const std::vector<core::ComparedVariant>& variants);
 
 }  // namespace sparkd::cli

@@ -131,14 +131,14 @@ Json tuning_json(const v1::Tuning& it) {
           {"notes", list_of(it.notes())}};
 }
 
-Json figures_json(const std::vector<core::Comparison>& contests, size_t entrant) {
+Json figures_json(const std::vector<core::Comparison>& comparisons, size_t variant_index) {
   Json figures = Json::array();
-  for (const core::Comparison& contest : contests) {
-    if (!contest.differences[entrant]) continue;
-    const core::Difference& it = *contest.differences[entrant];
-    figures.push_back({{"test", contest.test},
-                       {"concurrency", or_null(contest.concurrency > 0, contest.concurrency)},
-                       {"figure", contest.figure},
+  for (const core::Comparison& comparison : comparisons) {
+    if (!comparison.differences[variant_index]) continue;
+    const core::Difference& it = *comparison.differences[variant_index];
+    figures.push_back({{"test", comparison.test},
+                       {"concurrency", or_null(comparison.concurrency > 0, comparison.concurrency)},
+                       {"figure", comparison.figure},
                        {"base_mean", it.base.mean},
                        {"base_deviation", it.base.deviation},
                        {"base_runs", it.base.count},
@@ -148,7 +148,7 @@ Json figures_json(const std::vector<core::Comparison>& contests, size_t entrant)
                        {"ratio", number_or_null(it.ratio)},
                        {"margin", number_or_null(it.margin)},
                        {"verdict", core::describe(it.verdict)},
-                       {"doubt", text_or_null(contest.doubt)}});
+                       {"doubt", text_or_null(comparison.doubt)}});
   }
   return figures;
 }
@@ -191,29 +191,29 @@ void print_json(const v1::Experiments& experiments) {
   write({{"experiments", list_of(experiments.experiments(), status_json)}});
 }
 
-void print_json_comparison(const std::vector<core::ComparedVariant>& entrants) {
-  const std::vector<core::Comparison> contests = core::compare_variants(entrants);
+void print_json_comparison(const std::vector<core::ComparedVariant>& variants) {
+  const std::vector<core::Comparison> comparisons = core::compare_variants(variants);
   Json others = Json::array();
-  for (size_t index = 1; index < entrants.size(); ++index) {
+  for (size_t index = 1; index < variants.size(); ++index) {
     others.push_back(
-        {{"variant", entrants[index].reference},
-         {"label", entrants[index].variant.label()},
-         {"summary", core::summarize_comparisons(contests, index)},
-         {"differences", list_of(core::describe_differences(entrants[0].variant, entrants[index].variant))},
-         {"figures", figures_json(contests, index)}});
+        {{"variant", variants[index].reference},
+         {"label", variants[index].variant.label()},
+         {"summary", core::summarize_comparisons(comparisons, index)},
+         {"differences", list_of(core::describe_differences(variants[0].variant, variants[index].variant))},
+         {"figures", figures_json(comparisons, index)}});
   }
-  write({{"base", entrants[0].reference}, {"base_label", entrants[0].variant.label()}, {"comparisons", others}});
+  write({{"base", variants[0].reference}, {"base_label", variants[0].variant.label()}, {"comparisons", others}});
 }
 
-std::string results_csv(const std::vector<core::ComparedVariant>& entrants) {
+std::string results_csv(const std::vector<core::ComparedVariant>& variants) {
   std::vector<Json> records;
-  for (const core::ComparedVariant& entrant : entrants) {
-    for (const v1::Point& point : entrant.variant.points()) {
+  for (const core::ComparedVariant& compared : variants) {
+    for (const v1::Point& point : compared.variant.points()) {
       const auto add = [&](const std::string& test, const v1::Figure& figure) {
         const bool known = !figure.name().empty();
         Json& record = records.emplace_back(
-            Json{{"variant", entrant.reference},
-                 {"label", entrant.variant.label()},
+            Json{{"variant", compared.reference},
+                 {"label", compared.variant.label()},
                  {"tool", core::name_of(point.order().tool())},
                  {"state", core::lower(v1::Point::State_Name(point.state()))},
                  {"test", test},
@@ -234,15 +234,15 @@ std::string results_csv(const std::vector<core::ComparedVariant>& entrants) {
   return csv(records);
 }
 
-std::string comparison_csv(const std::vector<core::ComparedVariant>& entrants) {
-  const std::vector<core::Comparison> contests = core::compare_variants(entrants);
+std::string comparison_csv(const std::vector<core::ComparedVariant>& variants) {
+  const std::vector<core::Comparison> comparisons = core::compare_variants(variants);
   std::vector<Json> records;
-  for (size_t index = 1; index < entrants.size(); ++index) {
-    for (const Json& figure : figures_json(contests, index))
+  for (size_t index = 1; index < variants.size(); ++index) {
+    for (const Json& figure : figures_json(comparisons, index))
       records
-          .emplace_back(Json{{"base", entrants[0].reference},
-                             {"variant", entrants[index].reference},
-                             {"label", entrants[index].variant.label()}})
+          .emplace_back(Json{{"base", variants[0].reference},
+                             {"variant", variants[index].reference},
+                             {"label", variants[index].variant.label()}})
           .update(figure);
   }
   return csv(records);

@@ -12,9 +12,9 @@ namespace sparkd::cli {
 
 void print_json(const v1::Experiment& experiment, const v1::ExperimentStatus& status);
 void print_json(const v1::Experiments& experiments);
-void print_json_comparison(const std::vector<core::ComparedVariant>& entrants);
+void print_json_comparison(const std::vector<core::ComparedVariant>& variants);
 
-std::string results_csv(const std::vector<core::ComparedVariant>& entrants);
-std::string comparison_csv(const std::vector<core::ComparedVariant>& entrants);
+std::string results_csv(const std::vector<core::ComparedVariant>& variants);
+std::string comparison_csv(const std::vector<core::ComparedVariant>& variants);
 
 }  // namespace sparkd::cli

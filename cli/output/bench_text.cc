@@ -216,13 +216,13 @@ std::string figure_title(const std::string& figure) {
   return titles.contains(figure) ? titles.at(figure) : figure;
 }
 
-std::string title_of(const core::ComparedVariant& entrant) {
-  return fmt::format("{} ({})", entrant.variant.label(), entrant.reference);
+std::string title_of(const core::ComparedVariant& compared) {
+  return fmt::format("{} ({})", compared.variant.label(), compared.reference);
 }
 
-VariantReport report_on(const core::ComparedVariant& entrant) {
-  const v1::Variant& variant = entrant.variant;
-  VariantReport report{title_of(entrant)};
+VariantReport variant_report(const core::ComparedVariant& compared) {
+  const v1::Variant& variant = compared.variant;
+  VariantReport report{title_of(compared)};
   std::set<std::string> doubts;
   for (const v1::Point::Tool tool : {v1::Point::LLAMA_BENCHY, v1::Point::VLLM_BENCH, v1::Point::PROMPTS}) {
     if (Grid grid = results_grid(variant, tool, doubts); !grid.empty()) report.tables.push_back(std::move(grid));
@@ -245,72 +245,76 @@ VariantReport report_on(const core::ComparedVariant& entrant) {
   return report;
 }
 
-Grid comparison_grid(const std::vector<core::ComparedVariant>& entrants, const std::vector<core::Comparison>& contests,
-                     size_t entrant) {
-  const bool concurrent = std::ranges::any_of(contests, [](const core::Comparison& it) { return it.concurrency > 1; });
-  Grid grid{{"test", "figure", entrants[0].reference, entrants[entrant].reference, "ratio", "verdict"}};
-  for (const core::Comparison& contest : contests) {
-    const std::optional<core::Difference>& difference = contest.differences[entrant];
+Grid comparison_grid(const std::vector<core::ComparedVariant>& variants,
+                     const std::vector<core::Comparison>& comparisons, size_t variant_index) {
+  const bool concurrent =
+      std::ranges::any_of(comparisons, [](const core::Comparison& it) { return it.concurrency > 1; });
+  Grid grid{{"test", "figure", variants[0].reference, variants[variant_index].reference, "ratio", "verdict"}};
+  for (const core::Comparison& comparison : comparisons) {
+    const std::optional<core::Difference>& difference = comparison.differences[variant_index];
     if (!difference) continue;
-    grid.push_back({test_title(contest.test, contest.concurrency, concurrent && !contest.figure.starts_with("found")),
-                    figure_title(contest.figure) + (contest.doubt.empty() ? "" : kDoubtMark),
-                    sample_text(contest.figure, difference->base), sample_text(contest.figure, difference->other),
-                    (difference->ratio ? fmt::format("{:.3f}", *difference->ratio) : "-") +
-                        (difference->margin ? fmt::format(" ± {:.3f}", *difference->margin) : ""),
-                    core::describe(difference->verdict)});
+    grid.push_back(
+        {test_title(comparison.test, comparison.concurrency, concurrent && !comparison.figure.starts_with("found")),
+         figure_title(comparison.figure) + (comparison.doubt.empty() ? "" : kDoubtMark),
+         sample_text(comparison.figure, difference->base), sample_text(comparison.figure, difference->other),
+         (difference->ratio ? fmt::format("{:.3f}", *difference->ratio) : "-") +
+             (difference->margin ? fmt::format(" ± {:.3f}", *difference->margin) : ""),
+         core::describe(difference->verdict)});
   }
   return grid;
 }
 
-Strings comparison_lines(const std::vector<core::ComparedVariant>& entrants,
-                         const std::vector<core::Comparison>& contests, size_t entrant) {
-  for (const size_t index : {size_t{0}, entrant}) {
-    if (!core::is_measured(entrants[index].variant)) return {entrants[index].reference + " has no result"};
+Strings comparison_lines(const std::vector<core::ComparedVariant>& variants,
+                         const std::vector<core::Comparison>& comparisons, size_t variant_index) {
+  for (const size_t index : {size_t{0}, variant_index}) {
+    if (!core::is_measured(variants[index].variant)) return {variants[index].reference + " has no result"};
   }
   Strings lines;
   size_t unmatched = 0;
-  for (const core::Comparison& contest : contests) {
-    if (contest.differences[entrant] && !contest.doubt.empty() && !core::has(lines, "† " + contest.doubt))
-      lines.push_back("† " + contest.doubt);
-    unmatched += contest.samples[0].has_value() != contest.samples[entrant].has_value() ? 1 : 0;
+  for (const core::Comparison& comparison : comparisons) {
+    if (comparison.differences[variant_index] && !comparison.doubt.empty() &&
+        !core::has(lines, "† " + comparison.doubt))
+      lines.push_back("† " + comparison.doubt);
+    unmatched += comparison.samples[0].has_value() != comparison.samples[variant_index].has_value() ? 1 : 0;
   }
   if (unmatched > 0)
     lines.push_back(fmt::format("Left out: {} that only one of them has", core::count_of(unmatched, "figure")));
-  for (const std::string& line : core::describe_differences(entrants[0].variant, entrants[entrant].variant))
+  for (const std::string& line : core::describe_differences(variants[0].variant, variants[variant_index].variant))
     lines.push_back("Differs: " + line);
-  for (const size_t index : {size_t{0}, entrant}) {
-    if (const std::string seen = observed_text(core::observed_over(entrants[index].variant)); !seen.empty())
-      lines.push_back(fmt::format("{}: {}", entrants[index].reference, seen));
+  for (const size_t index : {size_t{0}, variant_index}) {
+    if (const std::string seen = observed_text(core::observed_over(variants[index].variant)); !seen.empty())
+      lines.push_back(fmt::format("{}: {}", variants[index].reference, seen));
   }
   return lines;
 }
 
-std::string comparison_text(const std::vector<core::ComparedVariant>& entrants) {
-  const std::vector<core::Comparison> contests = core::compare_variants(entrants);
+std::string comparison_text(const std::vector<core::ComparedVariant>& variants) {
+  const std::vector<core::Comparison> comparisons = core::compare_variants(variants);
   Strings blocks;
-  for (size_t entrant = 1; entrant < entrants.size(); ++entrant) {
-    blocks.push_back(escaped(fmt::format("### {} against {}", title_of(entrants[entrant]), title_of(entrants[0]))));
-    if (Grid grid = comparison_grid(entrants, contests, entrant); grid.size() > 1)
+  for (size_t variant_index = 1; variant_index < variants.size(); ++variant_index) {
+    blocks.push_back(
+        escaped(fmt::format("### {} against {}", title_of(variants[variant_index]), title_of(variants[0]))));
+    if (Grid grid = comparison_grid(variants, comparisons, variant_index); grid.size() > 1)
       blocks.push_back(markdown(std::move(grid)));
-    blocks.push_back(core::summarize_comparisons(contests, entrant));
-    blocks.push_back(bullets(comparison_lines(entrants, contests, entrant)));
+    blocks.push_back(core::summarize_comparisons(comparisons, variant_index));
+    blocks.push_back(bullets(comparison_lines(variants, comparisons, variant_index)));
   }
   std::erase(blocks, "");
   return core::join(blocks, "\n\n");
 }
 
-std::string results_text(const v1::Experiment& experiment, const std::vector<core::ComparedVariant>& entrants) {
+std::string results_text(const v1::Experiment& experiment, const std::vector<core::ComparedVariant>& variants) {
   Strings blocks{bullets(tuning_lines(experiment.tuning()))};
   const bool has_points = !experiment.has_tuning() || !experiment.tuning().digest().empty();
-  for (const core::ComparedVariant& entrant : has_points ? entrants : std::vector<core::ComparedVariant>()) {
-    const VariantReport report = report_on(entrant);
+  for (const core::ComparedVariant& compared : has_points ? variants : std::vector<core::ComparedVariant>()) {
+    const VariantReport report = variant_report(compared);
     blocks.push_back(escaped("### " + report.title));
     for (const Grid& grid : report.tables) blocks.push_back(markdown(grid));
     blocks.push_back(bullets(report.lines));
   }
-  if (entrants.size() == 2 && core::is_measured(entrants[0].variant) && core::is_measured(entrants[1].variant))
-    blocks.push_back(comparison_text(entrants));
-  if (entrants.size() > 2)
+  if (variants.size() == 2 && core::is_measured(variants[0].variant) && core::is_measured(variants[1].variant))
+    blocks.push_back(comparison_text(variants));
+  if (variants.size() > 2)
     blocks.push_back(fmt::format("`sparkd bench compare {}` sets each against the first.", experiment.name()));
   std::erase(blocks, "");
   return core::join(blocks, "\n\n");

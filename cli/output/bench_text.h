@@ -17,19 +17,19 @@ struct VariantReport {
   std::vector<Grid> tables;
   core::Strings lines;
 };
-VariantReport report_on(const core::ComparedVariant& entrant);
+VariantReport variant_report(const core::ComparedVariant& compared);
 
 // Sets one variant's figures against those of the first.
-Grid comparison_grid(const std::vector<core::ComparedVariant>& entrants, const std::vector<core::Comparison>& contests,
-                     size_t entrant);
+Grid comparison_grid(const std::vector<core::ComparedVariant>& variants,
+                     const std::vector<core::Comparison>& comparisons, size_t variant_index);
 // Says what differs between the two variants, what sparkd has seen of each, and which figures are in doubt.
-core::Strings comparison_lines(const std::vector<core::ComparedVariant>& entrants,
-                               const std::vector<core::Comparison>& contests, size_t entrant);
-std::string title_of(const core::ComparedVariant& entrant);
+core::Strings comparison_lines(const std::vector<core::ComparedVariant>& variants,
+                               const std::vector<core::Comparison>& comparisons, size_t variant_index);
+std::string title_of(const core::ComparedVariant& compared);
 // Returns a figure's column heading, such as "t/s".
 std::string figure_title(const std::string& figure);
 
-std::string results_text(const v1::Experiment& experiment, const std::vector<core::ComparedVariant>& entrants);
-std::string comparison_text(const std::vector<core::ComparedVariant>& entrants);
+std::string results_text(const v1::Experiment& experiment, const std::vector<core::ComparedVariant>& variants);
+std::string comparison_text(const std::vector<core::ComparedVariant>& variants);
 
 }  // namespace sparkd::cli

@@ -7,12 +7,12 @@
 namespace sparkd::cli {
 
 std::string progress_bar(const std::string& node, const v1::Transfer& transfer, size_t width) {
-  constexpr size_t kWidestFigures = 44;
+  constexpr size_t kFiguresWidth = 44;
   std::string right = core::figures_of(transfer);
   if (transfer.total_bytes() > 0) {
     const size_t cells = std::clamp<size_t>(width / 6, 5, 30);
     const size_t full = std::min(transfer.done_bytes(), transfer.total_bytes()) * cells / transfer.total_bytes();
-    right = fmt::format("[{:<{}}] {:<{}}", std::string(full, '='), cells, right, width >= 100 ? kWidestFigures : 0);
+    right = fmt::format("[{:<{}}] {:<{}}", std::string(full, '='), cells, right, width >= 100 ? kFiguresWidth : 0);
   }
   std::string left = core::printable(node + "  " + transfer.doing());
   std::ranges::replace_if(left, [](char it) { return it < ' ' || it > '~'; }, '?');

@@ -62,9 +62,9 @@ void note(std::string_view line) {
 }
 
 void show_live(const core::Strings& lines) {
-  constexpr size_t kMostLines = 16;
+  constexpr size_t kMaxLines = 16;
   std::string text;
-  for (size_t index = 0; index < std::min(lines.size(), kMostLines); ++index) text += lines[index] + "\n";
+  for (size_t index = 0; index < std::min(lines.size(), kMaxLines); ++index) text += lines[index] + "\n";
   if (text != live_text()) redraw("", text);
 }
 

@@ -32,7 +32,7 @@ std::string progress_text(const v1::ExperimentStatus& status) {
 
 Result<v1::Experiment> await_experiment(const Client& client, const std::string& name) {
   const auto began = Clock::now();
-  std::string told;
+  std::string last_key;
   Result<v1::Experiment> ended;
   const auto look = [&](const Client& current) -> Result<bool> {
     const v1::ExperimentStatus status = TRY(current.experiment_status(name));
@@ -40,11 +40,11 @@ Result<v1::Experiment> await_experiment(const Client& client, const std::string&
       return (ended = current.experiment(name)).map([](const auto& /*whole*/) { return true; });
     const std::string line =
         status.total() == 0 ? status.activity() : fmt::format("[{}] {}", progress_text(status), status.activity());
-    // Percentages change by the second.
-    const std::string gist = fmt::format(
-        "{} {}", status.activity().starts_with("timing") ? status.done() : 0,
+    // A percentage at the end of the activity changes by the second, and is not worth a new line.
+    const std::string key = fmt::format(
+        "{} {}", status.done(),
         line.ends_with('%') ? status.activity().substr(0, status.activity().rfind(':')) : status.activity());
-    if (!status.activity().empty() && std::exchange(told, gist) != gist)
+    if (!status.activity().empty() && std::exchange(last_key, key) != key)
       note(fmt::format("{:6.0f} s  {}", std::chrono::duration<double>(Clock::now() - began).count(), line));
     return false;
   };
@@ -63,8 +63,8 @@ Result<> print_results(const Client& client, const v1::Experiment& experiment, c
   if (options.json) {
     print_json(experiment, TRY(client.experiment_status(experiment.name())));
   } else if (options.csv) {
-    print_bytes(results_csv(entrants_of(experiment)));
-  } else if (const std::string text = results_text(experiment, entrants_of(experiment)); !text.empty()) {
+    print_bytes(results_csv(compared_variants(experiment)));
+  } else if (const std::string text = results_text(experiment, compared_variants(experiment)); !text.empty()) {
     print(text);
   }
   return {};
@@ -92,12 +92,12 @@ Result<> follow_experiment(const Client& client, const std::string& name, const 
   return {};
 }
 
-std::vector<core::ComparedVariant> entrants_of(const v1::Experiment& experiment) {
-  std::vector<core::ComparedVariant> entrants;
-  entrants.reserve(experiment.variants_size());
+std::vector<core::ComparedVariant> compared_variants(const v1::Experiment& experiment) {
+  std::vector<core::ComparedVariant> variants;
+  variants.reserve(experiment.variants_size());
   for (const v1::Variant& variant : experiment.variants())
-    entrants.push_back({fmt::format("{}/{}", experiment.name(), entrants.size() + 1), variant});
-  return entrants;
+    variants.push_back({fmt::format("{}/{}", experiment.name(), variants.size() + 1), variant});
+  return variants;
 }
 
 }  // namespace sparkd::cli

@@ -21,7 +21,7 @@ Result<v1::Experiment> await_experiment(const Client& client, const std::string&
 Result<> follow_experiment(const Client& client, const std::string& name, const ResultOptions& options, bool detach);
 Result<> print_results(const Client& client, const v1::Experiment& experiment, const ResultOptions& options);
 
-std::vector<core::ComparedVariant> entrants_of(const v1::Experiment& experiment);
+std::vector<core::ComparedVariant> compared_variants(const v1::Experiment& experiment);
 // Returns text such as "40 of 96, about 12 min left".
 std::string progress_text(const v1::ExperimentStatus& status);
 

@@ -30,7 +30,7 @@ StartProgress::~StartProgress() {
 }
 
 void StartProgress::show(const Client& client, const v1::GroupStatus& group) {
-  constexpr size_t kShownOfALine = 160;
+  constexpr size_t kMaxLogLineLength = 160;
   const Clock::time_point now = Clock::now();
   if (group.stage() == v1::Attempt::RELEASED && now - began_ > 2s && !follower_.joinable()) follow_logs(client);
   const size_t width = live_width();
@@ -60,7 +60,7 @@ void StartProgress::show(const Client& client, const v1::GroupStatus& group) {
       shown.phase = rank.phase();
       shown.activity = activity;
     } else if (log_line != shown.log_line && now - shown.at > 5s) {
-      detail = fmt::format(" | {:.{}}", core::printable(log_line), kShownOfALine);
+      detail = fmt::format(" | {:.{}}", core::printable(log_line), kMaxLogLineLength);
       shown.log_line = log_line;
     } else {
       continue;

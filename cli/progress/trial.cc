@@ -31,17 +31,18 @@ Result<> with_trial(const Client& client, const LoadedBundle& loaded, std::optio
   std::future<Result<v1::WorkloadStatus>> result = settled.get_future();
   const std::jthread holder([&](const std::stop_token& stop) {
     StartProgress progress(loaded.request.name());
-    bool told = false;
+    bool reported = false;
     const auto each = [&](const v1::WorkloadStatus& status) {
-      if (told) return true;
+      if (reported) return true;
       progress.show(client, status.groups(0));
       const std::optional<Result<>> outcome = outcome_of(status.groups(0));
-      told = outcome.has_value();
-      if (told) settled.set_value(outcome->map([&] { return status; }));
+      reported = outcome.has_value();
+      if (reported) settled.set_value(outcome->map([&] { return status; }));
       return true;
     };
     const Result<> ended = client.stream(&Api::Try, request, each, stop);
-    if (!told) settled.set_value(ended ? fail("the controller ended the trial", "try again") : Failure(ended.error()));
+    if (!reported)
+      settled.set_value(ended ? fail("the controller ended the trial", "try again") : Failure(ended.error()));
   });
   return use(TRY(result.get()));
 }

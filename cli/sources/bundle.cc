@@ -29,8 +29,8 @@ class BundleLoader {
     for (const core::Value& entry : copied) bundle.add_copies()->set_name(base_name(entry.text));
     result_.resolved = TRY(core::resolve(bundle, {}, core::ideal_sparks(1).front().inventory));
     if (files_ == ModFiles::kCheck) {
-      for (const core::Value& entry : recipe.mods) note_missing(look_for_mod(entry, origin_of(entry)));
-      for (const std::string& given : given_mods) note_missing(look_for_given_mod(given));
+      for (const core::Value& entry : recipe.mods) note_missing(check_mod_exists(entry, origin_of(entry)));
+      for (const std::string& given : given_mods) note_missing(check_given_mod_exists(given));
       return std::move(result_);
     }
 
@@ -41,7 +41,7 @@ class BundleLoader {
     index = 0;
     for (const core::Value& entry : copied)
       TRY(keep(TRY(pack_copy(entry, origin_of(entry))), *bundle.mutable_copies(index++)));
-    mention_tuned_files();
+    warn_of_tuned_files();
     return std::move(result_);
   }
 
@@ -55,9 +55,9 @@ class BundleLoader {
   }
 
   Result<> keep(std::string archive, v1::Blob& blob) {
-    constexpr size_t kMostBytes = 1024 * platform::kMiB;
+    constexpr size_t kMaxBytes = 1024 * platform::kMiB;
     bytes_ += archive.size();
-    if (bytes_ > kMostBytes)
+    if (bytes_ > kMaxBytes)
       return bad_input("the mods together are larger than the limit of 1 GiB", "mount large files with -v",
                        blob.name());
     blob.set_digest(platform::sha256_hex(archive));
@@ -72,7 +72,7 @@ class BundleLoader {
   }
 
   // sparkrun uses a registry's tuned files unasked, so its users expect that.
-  void mention_tuned_files() {
+  void warn_of_tuned_files() {
     if (chain_.empty() || !chain_.front().registry || chain_.front().registry->tuning.empty()) return;
     const Path folder = chain_.front().registry->root / chain_.front().registry->tuning / "vllm";
     if (std::ranges::none_of(platform::list_folder(folder),

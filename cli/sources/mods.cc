@@ -99,7 +99,7 @@ std::optional<FoundMod> find_among(const std::vector<Path>& places, const std::o
     if (!path ||
         (platform::is_folder(*path) && !platform::exists(*path / "run.sh") && path->parent_path().filename() != "mods"))
       continue;
-    if (!registry || stays_within(*path, registry->root)) return FoundMod{*path, registry};
+    if (!registry || is_inside(*path, registry->root)) return FoundMod{*path, registry};
   }
   return std::nullopt;
 }
@@ -149,7 +149,7 @@ Result<FoundMod> find_mod(const core::Value& entry, const RecipeFile& recipe) {
   core::Strings searched;
   std::vector<Path> places;
   for (const Path& root : recipe.file.empty() ? std::vector<Path>() : search_roots(recipe.file)) {
-    if (core::has(searched, root.native()) || (recipe.registry && !stays_within(root, recipe.registry->root))) continue;
+    if (core::has(searched, root.native()) || (recipe.registry && !is_inside(root, recipe.registry->root))) continue;
     if (searched.empty()) places.push_back(root / bare);
     places.insert(places.end(), {root / name, root / "mods" / bare});
     searched.push_back(root);
@@ -172,20 +172,20 @@ Result<FoundMod> find_given_mod(const std::string& reference) {
   return (platform::exists(reference) ? std::nullopt : find_shipped(reference)).value_or(FoundMod{reference});
 }
 
-Result<> look_for_mod(const core::Value& entry, const RecipeFile& recipe) {
+Result<> check_mod_exists(const core::Value& entry, const RecipeFile& recipe) {
   if (entry.text.starts_with('@') || TRY(has_fallback(recipe))) return {};
   const Path mod = TRY(find_mod(entry, recipe)).path;
   return at(mod, check_exists(mod));
 }
 
-Result<> look_for_given_mod(const std::string& reference) {
+Result<> check_given_mod_exists(const std::string& reference) {
   if (reference.starts_with('@')) return {};
   return at(reference, check_exists(TRY(find_given_mod(reference)).path));
 }
 
 Result<std::string> pack_copy(const core::Value& entry, const RecipeFile& recipe) {
   const Path path = recipe.file.parent_path() / entry.text;
-  if (recipe.file.empty() || (recipe.registry ? !stays_within(path, recipe.registry->root) : !platform::exists(path))) {
+  if (recipe.file.empty() || (recipe.registry ? !is_inside(path, recipe.registry->root) : !platform::exists(path))) {
     return bad_input(fmt::format("`{}` is to be copied, but the recipe has no such file", entry.text),
                      "give a path relative to the recipe; one from a registry or a URL cannot copy your own files",
                      entry.place());

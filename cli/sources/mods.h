@@ -25,8 +25,8 @@ Result<FoundMod> find_mod(const core::Value& entry, const RecipeFile& recipe);
 Result<FoundMod> find_given_mod(const std::string& reference);
 
 // Both functions check that a mod exists, as far as can be told without fetching a registry or opening a zip.
-Result<> look_for_mod(const core::Value& entry, const RecipeFile& recipe);
-Result<> look_for_given_mod(const std::string& reference);
+Result<> check_mod_exists(const core::Value& entry, const RecipeFile& recipe);
+Result<> check_given_mod_exists(const std::string& reference);
 
 // Packs a folder or a zip as an archive whose bytes depend on its content alone.
 Result<std::string> pack_mod(const Path& mod);

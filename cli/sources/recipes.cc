@@ -40,7 +40,7 @@ Result<RecipeFile> read(const Path& file, const std::optional<Registry>& registr
                                            .lexically_relative((registry->root / registry->recipes).lexically_normal())
                                            .native()
                                  : file.native();
-  if (registry && !stays_within(file, registry->root))
+  if (registry && !is_inside(file, registry->root))
     return bad_input("the file is a link out of its registry", "ask the registry's owner to mend it", source);
   const Result<std::string> text = platform::read_file(file, core::kMaxYamlBytes);
   if (!text) return bad_input(text.error().cause, text.error().remedy, source);
@@ -97,7 +97,7 @@ Result<Lookup> look_up(const std::string& reference) {
   // The recipes that come with sparkd are the last resort, so that an upgrade never changes what a name means.
   for (const char* folder : {"", "recipes"}) {
     const auto file = with_ending(platform::shipped_folder() / folder / reference);
-    if (!lookup.found && file && stays_within(*file, platform::shipped_folder() / "recipes"))
+    if (!lookup.found && file && is_inside(*file, platform::shipped_folder() / "recipes"))
       return read(*file, std::nullopt).map(as_lookup);
   }
   return lookup;

@@ -39,7 +39,7 @@ Result<Registry> read_entry(core::Reader& entry) {
 }  // namespace
 
 Result<std::vector<Registry>> read_layout(const Path& checkout, const std::string& name) {
-  if (!stays_within(checkout / kManifest, checkout)) {
+  if (!is_inside(checkout / kManifest, checkout)) {
     Registry registry{name};
     if (!platform::is_folder(checkout / registry.recipes)) registry.recipes = ".";
     if (recipe_files(checkout / registry.recipes).empty()) {
@@ -97,7 +97,7 @@ std::vector<Path> recipe_files(const Path& folder) {
   return files;
 }
 
-bool stays_within(const Path& path, const Path& folder) {
+bool is_inside(const Path& path, const Path& folder) {
   std::error_code missing;
   const Path real = std::filesystem::canonical(path, missing);
   if (missing) return false;

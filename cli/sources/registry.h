@@ -36,6 +36,6 @@ std::optional<Registry> bundled_registry();
 std::vector<Path> recipe_files(const Path& folder);
 
 // Whether `path` leads, through whatever links, to something inside `folder`.
-bool stays_within(const Path& path, const Path& folder);
+bool is_inside(const Path& path, const Path& folder);
 
 }  // namespace sparkd::cli

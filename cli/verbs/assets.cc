@@ -9,7 +9,7 @@ namespace sparkd::cli {
 namespace {
 
 using Order = v1::MaintenanceRequest;
-using Placed = std::vector<std::pair<std::string, v1::Item>>;  // Each item with its node's name.
+using NodeItems = std::vector<std::pair<std::string, v1::Item>>;  // Each item with its node's name.
 
 // The options of the verbs under `model` and `image`. Each verb omits those that do not apply to it.
 struct AssetOptions : Options {
@@ -41,8 +41,8 @@ struct PruneImagesOptions : AssetOptions {
   PruneImagesOptions() { omit({&models, &older_than}); }
 };
 
-Placed items_of(const v1::Work& work) {
-  Placed items;
+NodeItems items_of(const v1::Work& work) {
+  NodeItems items;
   for (const v1::NodeWork& node : work.nodes()) {
     for (const v1::Item& item : node.items()) items.emplace_back(node.node(), item);
   }
@@ -56,7 +56,7 @@ std::string state_of(const v1::Item& item) {
   return !item.whole() ? "incomplete" : item.kind() == v1::Item::FOLDER ? "whole copy" : "whole";
 }
 
-std::string table_of(const Placed& items, bool images) {
+std::string table_of(const NodeItems& items, bool images) {
   std::vector<core::Strings> rows{
       {images ? "IMAGE" : "MODEL", "NODE", images ? "IDENTITY" : "COMMIT", "SIZE", "STATE", "LAST USED", "NEEDED BY"}};
   for (const auto& [node, item] : items) {
@@ -83,7 +83,7 @@ v1::MaintainAssetsRequest request_of(const AssetOptions& options, Order::Action 
 
 Result<> check_found(const v1::MaintainAssetsRequest& request, const v1::Work& work) {
   TRY(check_nodes(work));
-  const Placed items = items_of(work);
+  const NodeItems items = items_of(work);
   for (const std::string& name : request.order().names()) {
     if (std::ranges::none_of(items, [&](const auto& it) { return it.second.name() == name; }))
       return bad_input(fmt::format("no node has `{}`", name), "give a name from `sparkd model list`");
@@ -95,7 +95,7 @@ template <typename Own>
 Result<> list_assets(bool images, const Own& options) {
   const v1::MaintainAssetsRequest request = request_of(options, Order::LIST, images);
   const v1::Work work = TRY(follow_maintenance(TRY(find_controller()), request));
-  const Placed items = items_of(work);
+  const NodeItems items = items_of(work);
   options.json ? print_json(work) : print(items.empty() ? "The nodes have none." : table_of(items, images));
   return check_found(request, work);
 }
@@ -121,7 +121,7 @@ Result<> verify(const ModelsOptions& options) {
 
 // Names the items that stopped or sleeping deployments need. The nodes themselves refuse to delete what a serving
 // deployment uses.
-std::string still_needed(const Placed& items, const v1::ClusterStatus& status) {
+std::string still_needed(const NodeItems& items, const v1::ClusterStatus& status) {
   const auto serves = [&](const std::string& name) {
     return std::ranges::any_of(status.workloads(), [&](const v1::WorkloadStatus& it) {
       return it.name() == name && it.phase() == v1::Phase::READY;
@@ -142,15 +142,15 @@ Result<> delete_assets(const AssetOptions& options, v1::MaintainAssetsRequest re
   request.mutable_order()->set_dry_run(true);
   v1::Work work = TRY(follow_maintenance(client, request));
   TRY(check_found(request, work));
-  const Placed found = items_of(work);
+  const NodeItems found = items_of(work);
   if (!options.json) print(found.empty() ? "There is nothing to remove." : table_of(found, request.order().images()));
   // The real run is needed even with nothing to show: it takes sparkd's own tags off the images that the user has names
   // for.
   if (!options.dry_run) {
-    const std::string unasked = request.order().action() == Order::PRUNE && !found.empty()
-                                    ? core::count_of(found.size(), "item")
-                                    : still_needed(found, TRY(client.status()));
-    if (!unasked.empty()) TRY(ask_to_delete(unasked, options.yes, options.json));
+    const std::string needs_confirmation = request.order().action() == Order::PRUNE && !found.empty()
+                                               ? core::count_of(found.size(), "item")
+                                               : still_needed(found, TRY(client.status()));
+    if (!needs_confirmation.empty()) TRY(ask_to_delete(needs_confirmation, options.yes, options.json));
     request.mutable_order()->set_dry_run(false);
     work = TRY(follow_maintenance(client, request));
     double bytes = 0;

@@ -1,8 +1,7 @@
-#include <re2/re2.h>
-
 #include "cli/progress/experiments.h"
 #include "cli/sources/recipe_options.h"
 #include "cli/sources/recipes.h"
+#include "cli/sources/remote.h"
 #include "cli/sources/trust.h"
 #include "cli/verbs/bench_options.h"
 #include "cli/verbs/verbs.h"
@@ -11,6 +10,7 @@
 #include "core/model/phase.h"
 #include "core/recipe/include.h"
 #include "core/recipe/yaml.h"
+#include "core/text/url.h"
 
 namespace sparkd::cli {
 namespace {
@@ -46,18 +46,22 @@ std::string launch_flag(const BenchOptions& options) {
   return flag.empty() && !options.sweep.empty() ? "--sweep" : flag;
 }
 
+// Any URL is a server's, unless its path is that of a recipe.
 bool is_server_url(const std::string& target) {
-  static const RE2 url("(?i)https?://.*");
-  static const RE2 recipe(R"(.*(\.ya?ml|/raw)(\?.*)?)");
-  return RE2::FullMatch(target, url) && !RE2::FullMatch(target, recipe);
+  const std::string path = core::parse_url(target).value_or(core::Url()).path;
+  return is_url(core::lower(target)) && !path.ends_with(".yaml") && !path.ends_with(".yml") && !path.ends_with("/raw");
 }
 
+// Accepts a server's root, its /v1, or one of the endpoints below that.
 Result<std::string> base_url_of(const std::string& target) {
-  static const RE2 url(
-      R"(((?i:https?)://[^\s/?#@]+(?:/[^\s?#]*?)??)(?:/v1(?:/chat/completions|/completions|/models)?)?/*)");
-  if (std::string base; RE2::FullMatch(target, url, &base)) return base + "/v1";
-  return bad_input("a server's URL has no user, query or blank",
-                   "write it like http://HOST:8000/v1; for a key, pass -e OPENAI_API_KEY=KEY");
+  const Result<core::Url> url = core::parse_base_url(target);
+  if (!url)
+    return bad_input("a server's URL has no user, query or blank",
+                     "write it like http://HOST:8000/v1; for a key, pass -e OPENAI_API_KEY=KEY");
+  for (const std::string_view ending : {"/v1", "/v1/chat/completions", "/v1/completions", "/v1/models"}) {
+    if (url->path.ends_with(ending)) return url->origin + url->path.substr(0, url->path.size() - ending.size()) + "/v1";
+  }
+  return url->origin + url->path + "/v1";
 }
 
 Result<> check_known(const std::string& target, const v1::ClusterStatus& status) {
@@ -156,7 +160,7 @@ class BenchmarkBuilder {
         TRY(confirm_untrusted(loaded, options_.launch.trust));
         mention(loaded.request.name());
       }
-      TRY(check_effect(loaded.resolved.warnings, settings));
+      TRY(check_effect(loaded.resolved, settings));
       for (const core::Strings* warnings : {&loaded.warnings, &loaded.resolved.warnings}) {
         for (const std::string& warning : *warnings) {
           if (!core::has(warned_, warning)) warn(warned_.emplace_back(warning));
@@ -173,7 +177,7 @@ class BenchmarkBuilder {
   }
 
   // Refuses a sweep over a key that changes nothing, which would otherwise take hours to find out.
-  Result<> check_effect(const core::Strings& warnings, const core::Strings& settings) const {
+  Result<> check_effect(const core::Resolved& resolved, const core::Strings& settings) const {
     const RecipeOptions& launch = options_.launch;
     std::map<std::string, std::string> beaten;  // The given flag that decides over each key.
     if (launch.tp) beaten["tensor_parallel"] = "--tp";
@@ -185,12 +189,11 @@ class BenchmarkBuilder {
       const std::string key = core::replace_all(setting.substr(0, setting.find('=')), "-", "_");
       if (beaten.contains(key))
         return bad_input(fmt::format("{} would decide over `{}`", beaten.at(key), key), "leave one out", "--sweep");
-      for (const std::string& warning : warnings) {
-        if (const size_t start = warning.find(fmt::format("`{}` has no effect", key)); start != std::string::npos)
-          return bad_input(core::replace_all(warning.substr(start), "; put engine flags after `--`", ""),
-                           fmt::format("write {{{}}} in the recipe's command, or sweep env.NAME for a variable", key),
-                           "--sweep");
-      }
+      if (const auto unused = resolved.unused_overrides.find(key); unused != resolved.unused_overrides.end())
+        return bad_input(fmt::format("`{}` has no effect: {}", key,
+                                     core::replace_all(unused->second, "; put engine flags after `--`", "")),
+                         fmt::format("write {{{}}} in the recipe's command, or sweep env.NAME for a variable", key),
+                         "--sweep");
     }
     return {};
   }
@@ -221,10 +224,10 @@ Result<> repeat(const RepeatOptions& options) {
   experiment.set_name(options.name);
   experiment.set_subject(source.subject());
   experiment.set_stops_at_knee(source.stops_at_knee());
-  for (const core::ComparedVariant& entrant : entrants_of(source)) {
+  for (const core::ComparedVariant& compared : compared_variants(source)) {
     v1::Variant& variant = *experiment.add_variants();
-    variant.set_source(entrant.reference);
-    for (const v1::Point& point : entrant.variant.points()) *variant.add_points()->mutable_order() = point.order();
+    variant.set_source(compared.reference);
+    for (const v1::Point& point : compared.variant.points()) *variant.add_points()->mutable_order() = point.order();
   }
   const std::string name = TRY(client.call(&Api::SubmitExperiment, experiment)).name();
   if (!options.detach) note("The benchmark is " + name);

@@ -18,28 +18,28 @@ struct CompareOptions : Options {
   ResultOptions format = include<ResultOptions>();
 };
 
-Result<std::vector<core::ComparedVariant>> find_entrants(const Client& client, const core::Strings& references) {
-  std::vector<core::ComparedVariant> entrants;
+Result<std::vector<core::ComparedVariant>> find_variants(const Client& client, const core::Strings& references) {
+  std::vector<core::ComparedVariant> variants;
   for (const std::string& reference : references) {
     const size_t slash = reference.find('/');
     const v1::Experiment experiment = TRY(client.experiment(reference.substr(0, slash)));
-    const std::vector<core::ComparedVariant> own = entrants_of(experiment);
+    const std::vector<core::ComparedVariant> own = compared_variants(experiment);
     if (slash == std::string::npos) {
-      entrants.insert(entrants.end(), own.begin(), own.end());
+      variants.insert(variants.end(), own.begin(), own.end());
     } else {
-      entrants.push_back(own[TRY(core::find_variant(experiment, reference.substr(slash + 1)))]);
+      variants.push_back(own[TRY(core::find_variant(experiment, reference.substr(slash + 1)))]);
     }
   }
-  return entrants;
+  return variants;
 }
 
 // Asks each variant the user's prompts, as a new benchmark. The answers replace any earlier ones in the comparison.
-Result<> add_answers(const Client& client, PointPlanner planner, std::vector<core::ComparedVariant>& entrants) {
+Result<> add_answers(const Client& client, PointPlanner planner, std::vector<core::ComparedVariant>& variants) {
   v1::Experiment request;
   core::Strings references;
-  for (const core::ComparedVariant& entrant : entrants) {
+  for (const core::ComparedVariant& compared : variants) {
     v1::Variant& variant = *request.add_variants();
-    variant.set_source(references.emplace_back(entrant.reference));
+    variant.set_source(references.emplace_back(compared.reference));
     TRY(planner.add_points(nullptr, variant));
   }
   request.set_subject("prompts for " + core::join(references, ", "));
@@ -53,7 +53,7 @@ Result<> add_answers(const Client& client, PointPlanner planner, std::vector<cor
       return at(asked.variants(index).label(), Result<>(Failure(core::to_error(answers.fault()))));
     if (answers.state() != v1::Point::MEASURED)
       return fail(name + " was stopped", fmt::format("`sparkd bench resume {}` goes on with it", name));
-    auto& points = *entrants[index].variant.mutable_points();
+    auto& points = *variants[index].variant.mutable_points();
     points.erase(std::remove_if(points.begin(), points.end(),
                                 [](const v1::Point& it) { return it.order().tool() == v1::Point::PROMPTS; }),
                  points.end());
@@ -65,20 +65,20 @@ Result<> add_answers(const Client& client, PointPlanner planner, std::vector<cor
 Result<> compare_runs(const CompareOptions& options) {
   PointPlanner planner = TRY(PointPlanner::read_prompts(options.prompts));
   const Client client = TRY(find_controller(LocalCluster::kResume));
-  std::vector<core::ComparedVariant> entrants = TRY(find_entrants(client, options.names));
-  if (entrants.size() < (options.html ? 1U : 2U))
+  std::vector<core::ComparedVariant> variants = TRY(find_variants(client, options.names));
+  if (variants.size() < (options.html ? 1U : 2U))
     return bad_input("a comparison needs two variants",
                      "name two benchmarks, or a sweep; `sparkd bench list` shows them");
-  if (options.prompts.file) TRY(add_answers(client, std::move(planner), entrants));
+  if (options.prompts.file) TRY(add_answers(client, std::move(planner), variants));
   if (options.format.json) {
-    print_json_comparison(entrants);
+    print_json_comparison(variants);
   } else if (options.format.csv) {
-    print_bytes(comparison_csv(entrants));
-  } else if (entrants.size() > 1) {
-    print(comparison_text(entrants));
+    print_bytes(comparison_csv(variants));
+  } else if (variants.size() > 1) {
+    print(comparison_text(variants));
   }
   if (!options.html) return {};
-  TRY(write_output(*options.html, report_html(entrants)));
+  TRY(write_output(*options.html, report_html(variants)));
   note("The report is " + *options.html);
   return {};
 }

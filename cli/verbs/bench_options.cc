@@ -10,7 +10,7 @@
 namespace sparkd::cli {
 
 Result<PointPlanner> PointPlanner::read_prompts(const PromptOptions& options, uint32_t timeout_s) {
-  constexpr uint32_t kUsualRepeats = 10;
+  constexpr uint32_t kDefaultRepeats = 10;
   PointPlanner planner;
   if (!options.file)
     return options.repeats ? bad_input("--repeats is for --prompts", "for a benchmark, give --runs")
@@ -26,7 +26,7 @@ Result<PointPlanner> PointPlanner::read_prompts(const PromptOptions& options, ui
   v1::Point::Order order;
   order.set_tool(v1::Point::PROMPTS);
   order.set_concurrency(1);
-  order.set_runs(options.repeats.value_or(kUsualRepeats));
+  order.set_runs(options.repeats.value_or(kDefaultRepeats));
   order.set_timeout_s(timeout_s);
   *order.add_files() = planner.keep("prompts.json", compiled);
   planner.prompts_ = order;
@@ -80,8 +80,8 @@ v1::Blob PointPlanner::keep(const std::string& name, std::string content) {
 
 void advise_on_prompt_size(Parameter& pipeline_parallelism) {
   pipeline_parallelism.store = [store = pipeline_parallelism.store](const core::Strings& words) -> Result<> {
-    constexpr int64_t kMostStages = 16;
-    if (core::to_integer(words.back()) <= kMostStages) return store(words);
+    constexpr int64_t kMaxStages = 16;
+    if (core::to_integer(words.back()) <= kMaxStages) return store(words);
     return bad_input("--pp is pipeline parallelism here, as for `sparkd run`",
                      "for the prompt's size, write --prompt-tokens");
   };

@@ -22,9 +22,9 @@ struct ChatOptions : Options {
 };
 
 // One reply, as it streams.
-class Answer {
+class StreamedReply {
  public:
-  explicit Answer(bool shown) : shown_(shown) {}
+  explicit StreamedReply(bool shown) : shown_(shown) {}
 
   void add(const std::string& piece) {
     for (const std::string& line : core::take_lines(unfinished_, piece)) {
@@ -82,7 +82,7 @@ class Answer {
 
 Result<> ask(const Client& client, Json& request, const std::string& question, bool json) {
   request["messages"].push_back({{"role", "user"}, {"content", question}});
-  Answer answer(!json);
+  StreamedReply answer(!json);
   v1::Chunk body;
   body.set_data(core::dump(request, -1));
   const Result<> sent = client.stream(&Api::Chat, body, [&](const v1::Chunk& chunk) {

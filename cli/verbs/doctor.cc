@@ -37,11 +37,11 @@ v1::Examination examine(const DoctorOptions& options) {
   core::Checks checks;
   checks.error({"controller", "controller", one_line(examined.error()), "no node can be examined without it",
                 examined.error().remedy});
-  core::DoctorInput nobody;
-  nobody.status.set_version(platform::version());
+  core::DoctorInput empty_cluster;
+  empty_cluster.status.set_version(platform::version());
   v1::Examination examination;
   *examination.add_checks() = checks.all.front();
-  examination.set_report(core::report_of(nobody, checks.all, {}, core::Masker(core::Strings())));
+  examination.set_report(core::report_of(empty_cluster, checks.all, {}, core::Masker(core::Strings())));
   return examination;
 }
 

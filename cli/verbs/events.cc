@@ -12,11 +12,11 @@ struct EventsOptions : Options {
 };
 
 Result<> events(const EventsOptions& options) {
-  constexpr uint32_t kUsualLimit = 100;
+  constexpr uint32_t kDefaultLimit = 100;
   v1::EventsRequest request;
   request.set_name(options.name);
   request.set_follow(options.follow);
-  request.set_limit(options.tail.value_or(kUsualLimit));
+  request.set_limit(options.tail.value_or(kDefaultLimit));
   const Client client = TRY(find_controller());
   bool any = false;
   TRY(client.stream(&Api::Events, request, [&](const v1::EventsReply& reply) {

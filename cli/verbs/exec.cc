@@ -24,13 +24,13 @@ struct ShellOptions : RecipeOptions {
 };
 
 Result<> exec(const ExecOptions& options) {
-  hold_resize_signal();
+  block_resize_signal();
   const uint32_t rank = options.terminal.rank.value_or(0);
   return attach(TRY(find_controller()), options.name, rank, options.rest, options.terminal.no_tty);
 }
 
 Result<> shell(const ShellOptions& options) {
-  hold_resize_signal();
+  block_resize_signal();
   const uint32_t rank = options.terminal.rank.value_or(0);
   if (options.recipe.empty() && !options.image && !options.launch_script) return no_recipe_given();
   const LoadedBundle loaded = TRY(load_for_command(options));

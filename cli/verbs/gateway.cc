@@ -36,7 +36,7 @@ std::string access_text(const v1::GatewayStatus& status) {
   return status.loopback_only() ? text + "\nFor other machines, run `sudo sparkd init --gateway 0.0.0.0:8433`." : text;
 }
 
-Result<> overview(const JsonOptions& options) {
+Result<> show_gateway(const JsonOptions& options) {
   const v1::GatewayStatus status = TRY(TRY(find_controller()).gateway());
   Rows rows{{"MODEL", "KIND", "DEPLOYMENT", "STATE", "IN FLIGHT", "WAITING", "NOTE"}};
   for (const v1::GatewayStatus::Model& it : status.models()) {
@@ -128,7 +128,7 @@ Result<> revoke_key(const KeyOptions& options) {
 }  // namespace
 
 Verb gateway_verb() {
-  return {"gateway", "Show the one endpoint for every model, and what it serves", overview};
+  return {"gateway", "Show the one endpoint for every model, and what it serves", show_gateway};
 }
 
 Verb alias_verb() {

@@ -129,7 +129,7 @@ Result<Client> set_up_head(const Roles& roles, const InitOptions& options, const
   TRY(adopt_earlier_state(user));
   TRY(configure_controller(options, user));
   TRY(stop_service("controller"));
-  TRY(hand_over_controller_folder());
+  TRY(chown_controller_folder());
   TRY(start_service("controller"));
   Client client = TRY(Client::connect(service_folder("controller") / platform::kSocketFile));
   const std::string name = TRY(set_up_agent(roles, options.node, user, found, TRY(new_token(client, 1, 60s))));

@@ -54,7 +54,7 @@ RecipeRow describe_file(const std::string& reference, const Path& file, int dept
   if (include == nullptr || include->text.empty()) return row;
   for (const char* ending : {".yaml", ".yml", ""}) {
     const Path base = file.parent_path() / (include->text + ending);
-    if (!platform::exists(base) || !stays_within(base, file.parent_path())) continue;
+    if (!platform::exists(base) || !is_inside(base, file.parent_path())) continue;
     row.model = describe_file(reference, base, depth + 1).model;
     break;
   }
@@ -67,9 +67,9 @@ Result<std::vector<RecipeRow>> all_recipes(bool hidden_too) {
   for (const Registry& registry : TRY(load_registries())) {
     const Path folder = registry.root / registry.recipes;
     if (!registry.url.empty()) TRY(open_registry(registry.name));
-    here_is_listed = here_is_listed || stays_within("recipes", folder);
+    here_is_listed = here_is_listed || is_inside("recipes", folder);
     for (const Path& file : registry.visible || hidden_too ? recipe_files(folder) : std::vector<Path>()) {
-      if (stays_within(folder / file, registry.root))
+      if (is_inside(folder / file, registry.root))
         rows.push_back(describe_file(reference_to(registry, file), folder / file));
     }
   }
@@ -79,7 +79,7 @@ Result<std::vector<RecipeRow>> all_recipes(bool hidden_too) {
 }
 
 Result<> search(const SearchOptions& options) {
-  constexpr size_t kShownOfADescription = 70;
+  constexpr size_t kMaxDescriptionLength = 70;
   std::vector<RecipeRow> rows = TRY(all_recipes(options.all));
   for (const std::string& word : options.words) {
     std::erase_if(rows, [&](const RecipeRow& it) {
@@ -87,15 +87,12 @@ Result<> search(const SearchOptions& options) {
                              core::lower(word));
     });
   }
-  if (options.json) {
-    print_json(rows);
-    return {};
-  }
   std::vector<core::Strings> lines{{"RECIPE", "MODEL", "DESCRIPTION"}};
   for (const RecipeRow& row : rows)
-    lines.push_back({row.name, row.model, fmt::format("{:.{}}", row.description, kShownOfADescription)});
-  print(rows.empty() ? "No recipe was found. `sparkd registry add official` adds sparkrun's." : table(lines));
-  return {};
+    lines.push_back({row.name, row.model, fmt::format("{:.{}}", row.description, kMaxDescriptionLength)});
+  return print_result(
+      rows, options.json,
+      rows.empty() ? "No recipe was found. `sparkd registry add official` adds sparkrun's." : table(lines));
 }
 
 Result<> list_recipes(const ListRecipesOptions& options) {

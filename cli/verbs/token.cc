@@ -11,11 +11,11 @@ struct TokenOptions : Options {
 };
 
 Result<> token(const TokenOptions& options) {
-  constexpr uint32_t kUsualUses = 8;
-  constexpr uint32_t kUsualSeconds = 3600;
+  constexpr uint32_t kDefaultUses = 8;
+  constexpr uint32_t kDefaultTtlSeconds = 3600;
   v1::TokenRequest request;
-  request.set_ttl_seconds(options.ttl_s.value_or(kUsualSeconds));
-  request.set_uses(options.uses.value_or(kUsualUses));
+  request.set_ttl_seconds(options.ttl_s.value_or(kDefaultTtlSeconds));
+  request.set_uses(options.uses.value_or(kDefaultUses));
   const Client client = TRY(find_controller());
   const v1::TokenReply reply = TRY(client.call(&Api::CreateToken, request));
   if (client.socket() == local_cluster_socket()) {

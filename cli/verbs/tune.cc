@@ -36,14 +36,14 @@ struct TuneOptions : RecipeOptions {
 // vLLM takes the entry that is nearest to a step's size, however far that is. So the smallest must run for
 // one token.
 Result<> read_batch_sizes(const TuneOptions& options, v1::Tuning& tuning) {
-  constexpr int64_t kLargest = 1 << 20;
+  constexpr int64_t kMaxBatchSize = 1 << 20;
   constexpr uint32_t kPrefill = 1024;
   if (options.batch_sizes.empty()) return {};
   std::set<uint32_t> sizes{1};
   for (const std::string& text : options.batch_sizes) {
     const int64_t size = core::to_integer(text).value_or(0);
-    if (size < 1 || size > kLargest)
-      return bad_input(fmt::format("`{}` is not a number from 1 to {}", text, kLargest),
+    if (size < 1 || size > kMaxBatchSize)
+      return bad_input(fmt::format("`{}` is not a number from 1 to {}", text, kMaxBatchSize),
                        "give whole numbers, separated by commas", "--batch-sizes");
     sizes.insert(static_cast<uint32_t>(size));
   }

@@ -85,14 +85,10 @@ Result<> add_tuned(const AddTunedOptions& options) {
 
 Result<> list_tuned(const JsonOptions& options) {
   const v1::TunedFiles files = TRY(TRY(find_controller()).call(&Api::ListTuned));
-  if (options.json) {
-    print_json(files);
-    return {};
-  }
   std::vector<core::Strings> rows{{"SHA-256", "NAME"}};
   for (const v1::Blob& file : files.files()) rows.push_back({fmt::format("{:.12}", file.digest()), file.name()});
-  print(rows.size() > 1 ? table(rows) : "No tuned files. Add some with `sparkd tuned add PATH`.");
-  return {};
+  return print_result(files, options.json,
+                      rows.size() > 1 ? table(rows) : "No tuned files. Add some with `sparkd tuned add PATH`.");
 }
 
 Result<> remove_tuned(const RemoveTunedOptions& options) {
@@ -106,7 +102,7 @@ Result<> remove_tuned(const RemoveTunedOptions& options) {
 }
 
 // Returns the files by their paths in the export. A file tuned for SGLang beats one that is converted for it.
-Result<Contents> lay_out(const Contents& stored, const ExportTunedOptions& options) {
+Result<Contents> export_layout(const Contents& stored, const ExportTunedOptions& options) {
   const std::string layout = options.layout.value_or("");
   if (options.layout && layout != "vllm" && layout != "sglang")
     return bad_input(fmt::format("there is no layout `{}`", layout), "give vllm or sglang", "--layout");
@@ -132,7 +128,7 @@ Result<> export_files(const ExportTunedOptions& options) {
   const v1::TunedFiles files = TRY(client.call(&Api::ListTuned));
   Contents stored;
   for (const v1::Blob& file : files.files()) stored[file.name()] = TRY(client.get_blob(file.digest()));
-  const Contents laid = TRY(lay_out(stored, options));
+  const Contents laid = TRY(export_layout(stored, options));
   if (laid.empty()) return fail("there is no tuned file to export", "make one with `sparkd tune RECIPE`");
   core::Strings paths;
   for (const auto& [name, content] : laid) {

@@ -9,14 +9,23 @@ namespace sparkd::cli {
 namespace {
 
 // Waits until the rollout `id` satisfies `reached`, has ended, or has been replaced by another, and returns the latest.
+// It is an error if the rollout waits for a replica that cannot be reached.
 Result<v1::Rollout> await_rollout(const Client& client, const std::string& name, const std::string& id,
                                   const std::function<bool(const v1::Rollout&)>& reached) {
   v1::Rollout rollout;
+  Result<> reachable;
   TRY(watch_until(client, [&](const Client& /*current*/, const v1::ClusterStatus& status) {
     rollout = find_workload(status, name).rollout();
-    return rollout.id() != id || rollout.state() != v1::Rollout::RUNNING || reached(rollout);
+    if (rollout.id() != id || rollout.state() != v1::Rollout::RUNNING || reached(rollout)) return true;
+    for (const v1::Rollout::Replica& it : rollout.replicas()) {
+      if (const v1::WorkloadStatus replica = find_workload(status, it.name());
+          replica.reason_code() == v1::WorkloadStatus::RANK_UNREACHABLE)
+        reachable =
+            fail(replica.reason(), "mend that, or drain the node; the rollout then goes on by itself", it.name());
+    }
+    return !reachable;
   }));
-  return rollout;
+  return reachable.map([&] { return rollout; });
 }
 
 Result<std::vector<Started>> follow_rollout(const Client& client, const std::string& name, const std::string& id,

@@ -10,12 +10,17 @@
 namespace sparkd::cli {
 namespace {
 
-Result<> finish_hooks(const Client& client, const core::Resolved& resolved, v1::WorkloadStatus& workload, bool json) {
-  TRY(run_post_commands(resolved, workload, json));
-  if (!resolved.stop_after_hooks) return {};
-  TRY(client.stop(workload.name()));
-  for (const std::string& warning : TRY(await_end(client, {workload.name()}))) warn(warning);
-  workload = TRY(status_of(client, workload.name()));
+Result<> finish_hooks(const Client& client, const core::Resolved& resolved, std::vector<Started>& all, bool json) {
+  core::Strings names;
+  for (const Started& it : all) {
+    if (!it.intent.unchanged()) TRY(run_post_commands(resolved, it.workload, json));
+    names.push_back(it.workload.name());
+  }
+  const auto is_unchanged = [](const Started& it) { return it.intent.unchanged(); };
+  if (!resolved.stop_after_hooks || std::ranges::all_of(all, is_unchanged)) return {};
+  TRY(client.stop(names.front()));
+  for (const std::string& warning : TRY(await_end(client, names))) warn(warning);
+  for (Started& it : all) it.workload = TRY(status_of(client, it.workload.name()));
   return {};
 }
 
@@ -56,9 +61,7 @@ Result<> run(const DeployOptions& options) {
   if (options.detach && (!resolved.client_hooks.empty() || resolved.stop_after_hooks))
     loaded.warnings.emplace_back("with --detach, `post_commands` and `stop_after_post` have no effect");
   std::vector<Started> all = TRY(deploy(client, loaded, options.detach));
-  for (Started& it : all) {
-    if (!options.detach && !it.intent.unchanged()) TRY(finish_hooks(client, resolved, it.workload, options.json));
-  }
+  if (!options.detach) TRY(finish_hooks(client, resolved, all, options.json));
   print_outcomes(all, options.json);
   return {};
 }

@@ -21,6 +21,13 @@ v1::Rollout rollout_over(const Strings& names, v1::Rollout::Action action) {
   return rollout;
 }
 
+// No change; the client follows the rollout that is under way.
+Decision joining(const v1::Rollout& running) {
+  Decision decision;
+  decision.reply.set_rollout(running.id());
+  return decision;
+}
+
 Result<Decision> end_deployment(const Cluster& cluster, const std::string& name, bool skip_drain,
                                 decltype(stop_workload)& verb) {
   Decision decision(TRY(verb(cluster, name)));
@@ -29,10 +36,7 @@ Result<Decision> end_deployment(const Cluster& cluster, const std::string& name,
       decision.changes.push_back(*std::move(change));
     if (skip_drain) skip_drains(decision.change_to(cluster, replica));
   }
-  const auto first = cluster.workloads.find(deployment_of(decision.workload(cluster, name)));
-  if (first != cluster.workloads.end() && first->second.rollout().state() != v1::Rollout::DONE &&
-      std::ranges::count(first->second.rollout().replicas(), name, &v1::Rollout::Replica::name) > 0)
-    cancel_rollout(decision.change_to(cluster, first->first), name + " was stopped");
+  cancel_rollout(cluster, name, decision);
   for (Change& change : decision.changes) change.only_stops = true;
   return decision;
 }
@@ -55,18 +59,22 @@ Result<Decision> run_deployment(const Cluster& cluster, Sources& sources, const 
   rollout.mutable_request()->clear_rolls_back();
   rollout.set_rolls_back(request.rolls_back() && cluster.workloads.contains(name) &&
                          cluster.workloads.at(name).last_good_revision() > 0);
-  return begin_rollout(cluster, sources, name, std::move(rollout));
+  Decision decision = TRY(begin_rollout(cluster, sources, name, std::move(rollout)));
+  if (!decision.reply.unchanged() || !is_rolling_out(cluster.workloads.at(name))) return decision;
+  // The same recipe once more takes nothing away from the rollout that is under way.
+  const v1::Rollout& running = cluster.workloads.at(name).rollout();
+  if (running.action() == v1::Rollout::RESTART && decision.reply.notes().empty() &&
+      std::cmp_equal(running.replicas_size(), first.resolved.replicas))
+    return joining(running);
+  if (running.rolls_back()) decision.change_to(cluster, name).workload.mutable_rollout()->set_rolls_back(true);
+  return decision;
 }
 
 Result<Decision> start_deployment(const Cluster& cluster, Sources& sources, const std::string& name) {
   if (!needs_rollout(cluster, name)) return start_replica(cluster, sources, name);
   const uint32_t revision = TRY(find_target(cluster, name))->revision();
   const v1::Workload& first = cluster.workloads.at(name);
-  if (is_rolling_out(first)) {
-    Decision under_way;
-    under_way.reply.set_rollout(first.rollout().id());
-    return under_way;
-  }
+  if (is_rolling_out(first)) return joining(first.rollout());
   return begin_rollout(cluster, sources, name,
                        first.uneven() ? rollback_rollout(cluster, name, revision)
                                       : rollout_over(replicas_of(cluster, name), v1::Rollout::START));

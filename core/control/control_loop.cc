@@ -65,7 +65,7 @@ void ControlLoop::settle() {
 void ControlLoop::tick(std::chrono::milliseconds elapsed) {
   advance_timers(cluster_, elapsed);
   for (auto& [id, view] : cluster_.nodes) {
-    if (view.online && view.silence > kMaxSilenceLength)
+    if (view.online && view.silence > kLongestSilence)
       effects_.record(set_offline(view, "its agent has fallen silent"));
   }
   settle();

@@ -166,7 +166,7 @@ Strings wanted(const Cluster& cluster) {
 bool may_wake(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* target = find_group(workload, v1::Group::TARGET);
   if (!workload.serving().on_demand() || target == nullptr || has_active_group(workload) || cluster.held ||
-      target->recovery().strikes() >= kMaxStrikes || !check_not_orphaned(cluster, workload.name()))
+      target->recovery().strikes() >= kMostStrikes || !check_not_orphaned(cluster, workload.name()))
     return false;
   const v1::Attempt& attempt = target->attempt();
   return !attempt.has_fault() ||

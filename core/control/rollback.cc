@@ -85,10 +85,11 @@ Result<uint32_t> last_good_revision(const Cluster& cluster, Sources& sources, co
   for (const auto& [number, outcome] : TRY(outcomes_of(cluster, sources, name))) {
     if (number == target.revision() || outcome.ready_unix_ms() == 0) continue;
     const bool whole = !has(workload.partial_revisions(), number);
-    // After a failed rollout, the same launch may be good and only its other replicas' starts were not.
-    if ((whole && has(workload.partial_revisions(), target.revision())) ||
-        !TRY(runs_the_same(sources, workload, number, outcome)))
-      best = std::max(best, {whole, outcome.ready_unix_ms(), number});
+    const bool same = TRY(runs_the_same(sources, workload, number, outcome));
+    // A partial revision that equals a good one is good, and its first replica need not start again.
+    const bool mends = same && whole && has(workload.partial_revisions(), target.revision());
+    const uint32_t chosen = mends && serving_group(workload) == &target ? target.revision() : number;
+    if (!same || mends) best = std::max(best, {whole, outcome.ready_unix_ms(), chosen});
   }
   if (const uint32_t number = std::get<2>(best); number > 0) return number;
   return bad_input(fmt::format("no other revision of {} has ever served", name),
@@ -124,6 +125,10 @@ Result<std::optional<uint32_t>> matching_revision(const Cluster& cluster, Source
   const v1::Outcome pins = TRY(outcomes_of(cluster, sources, first))[number];
   std::optional<std::tuple<bool, int64_t, uint32_t>> best;
   for (const auto& [own, outcome] : TRY(outcomes_of(cluster, sources, replica))) {
+    // A revision that was never released has no pins, and would take whatever the tag stands for now.
+    if ((outcome.images().empty() && !pins.images().empty()) ||
+        (outcome.model_commit().empty() && !pins.model_commit().empty()))
+      continue;
     const v1::DeployRequest stored = request_for(TRY(sources.revision(replica, own)), 0);
     if (google::protobuf::util::MessageDifferencer::Equals(stored, wanted) &&
         describe_drift(outcome, pins, target).empty() && describe_changes(outcome.serving(), pins.serving()).empty())

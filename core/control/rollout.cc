@@ -53,15 +53,20 @@ Result<Decision> take_turn(const Cluster& cluster, Sources& sources, const std::
   Replica& replica = *rollout.mutable_replicas(index);
   *replica.mutable_reply() = decision.reply;
   replica.set_revision(find_group(decision.workload(cluster, replica.name()), v1::Group::TARGET)->revision());
+  // A new revision of the same launch, as after a stop, leaves the replicas as even as they were.
+  const Result<const v1::Group*> before = find_target(cluster, replica.name());
+  const bool differs = !before || !decision.reply.changes().empty() || !decision.reply.notes().empty();
   Change& first = decision.change_to(cluster, name);
-  if (first.revision) mark_partial(first.workload, first.revision->number());
-  if (changes_revision(rollout)) first.workload.set_uneven(true);
+  if (first.revision && (differs || has(first.workload.partial_revisions(), (*before)->revision())))
+    mark_partial(first.workload, first.revision->number());
+  if (rollout.action() == v1::Rollout::ROLL_BACK || (rollout.action() == v1::Rollout::DEPLOY && differs))
+    first.workload.set_uneven(true);
   *first.workload.mutable_rollout() = std::move(rollout);
   return decision;
 }
 
 // Whether the replica has come through its turn and serves, or is meant not to. An error if it never will.
-Result<bool> is_through(const Cluster& cluster, const Replica& replica) {
+Result<bool> is_through(const Cluster& cluster, const v1::Rollout& rollout, const Replica& replica) {
   if (replica.reply().attempt().empty()) return true;
   const Result<const v1::Group*> found = find_target(cluster, replica.name());
   if (!found) return fail("it has been removed");
@@ -79,8 +84,10 @@ Result<bool> is_through(const Cluster& cluster, const Replica& replica) {
   if (attempt.stage() != v1::Attempt::READY || attempt.stands_in()) return false;
   for (const std::string& node : target.nodes()) {
     const v1::RankReport* report = cluster.report(node, attempt.id());
-    if (!cluster.node(node).online || report == nullptr) return false;
-    if (report->has_step_error()) return Failure(to_error(Masker(attempt.plan())(report->step_error())));
+    if (!cluster.node(node).online || report == nullptr || report->has_error()) return false;
+    // The engine serves although its hook has failed, so that must not block the way back.
+    if (report->has_step_error() && rollout.action() != v1::Rollout::ROLL_BACK && !replica.reply().unchanged())
+      return Failure(to_error(Masker(attempt.plan())(report->step_error())));
   }
   return true;
 }
@@ -111,15 +118,31 @@ std::vector<Change> fail_rollout(const v1::Workload& first, v1::Rollout rollout)
   return {std::move(change)};
 }
 
+bool all_match(const Cluster& cluster, Sources& sources, const std::string& name, uint32_t revision) {
+  return std::ranges::all_of(replicas_of(cluster, name), [&](const std::string& it) {
+    return it == name || matching_revision(cluster, sources, it, revision).value_or(std::nullopt) ==
+                             (*find_target(cluster, it))->revision();
+  });
+}
+
+// Whether every replica has had its turn and serves now, as when the owner has started the one that failed.
+bool is_mended(const Cluster& cluster, const v1::Rollout& rollout) {
+  return std::ranges::all_of(rollout.replicas(), [&](const Replica& it) {
+    return it.revision() > 0 && serving_group(cluster, it.name()) != nullptr &&
+           is_through(cluster, rollout, it).value_or(false);
+  });
+}
+
 // Replicas that a deploy no longer wants go last, so that they carry requests until then.
-std::vector<Change> finish_rollout(const Cluster& cluster, const v1::Workload& first) {
+std::vector<Change> finish_rollout(const Cluster& cluster, Sources& sources, const v1::Workload& first) {
   const v1::Rollout& rollout = first.rollout();
   std::vector<Change> changes{{first}};
   Change& change = changes.front();
   end_rollout(change, v1::Rollout::DONE);
   auto& partial = *change.workload.mutable_partial_revisions();
   const uint32_t revision = std::ranges::find(rollout.replicas(), first.name(), &Replica::name)->revision();
-  if (changes_revision(rollout)) {
+  change.workload.mutable_rollout()->clear_fault();
+  if (changes_revision(rollout) || (first.uneven() && all_match(cluster, sources, first.name(), revision))) {
     partial.erase(std::remove(partial.begin(), partial.end(), revision), partial.end());
     change.workload.clear_uneven();
   }
@@ -135,7 +158,10 @@ std::vector<Change> finish_rollout(const Cluster& cluster, const v1::Workload& f
 }
 
 std::vector<Change> roll_back_after_failure(const Cluster& cluster, Sources& sources, const v1::Workload& first) {
-  Result<Decision> back = last_good_revision(cluster, sources, first.name()).and_then([&](uint32_t number) {
+  // A rollout that has changed no launch has nothing to undo but its failed starts.
+  const Result<uint32_t> good =
+      first.uneven() ? last_good_revision(cluster, sources, first.name()) : first.last_good_revision();
+  Result<Decision> back = good.and_then([&](uint32_t number) {
     v1::Rollout rollout = rollback_rollout(cluster, first.name(), number);
     rollout.set_follows(first.rollout().id());
     return begin_rollout(cluster, sources, first.name(), std::move(rollout));
@@ -189,21 +215,28 @@ v1::Rollout rollback_rollout(const Cluster& cluster, const std::string& name, ui
     replica.set_name(it);
     replica.set_optional(good && it != name && serving_group(cluster, it) == nullptr);
   }
-  std::ranges::stable_partition(*rollout.mutable_replicas(), &Replica::optional);
+  // An update that is still under way on a replica is called off at once, or it would go on to stop what serves there.
+  std::ranges::stable_sort(*rollout.mutable_replicas(), {}, [&](const Replica& it) {
+    const bool updates =
+        it.name() != name && find_group(cluster.workloads.at(it.name()), v1::Group::PREDECESSOR) != nullptr;
+    return good && updates && !it.optional() ? 0 : it.optional() ? 1 : 2;
+  });
   return rollout;
 }
 
 std::vector<Change> advance_rollout(const Cluster& cluster, Sources& sources, const v1::Workload& first) {
   if (!first.has_rollout() || first.rollout().state() == v1::Rollout::DONE) return {};
-  if (first.rollout().state() == v1::Rollout::FAILED)
-    return first.rollout().rolls_back() ? roll_back_after_failure(cluster, sources, first) : std::vector<Change>();
+  if (first.rollout().state() == v1::Rollout::FAILED) {
+    if (first.rollout().rolls_back()) return roll_back_after_failure(cluster, sources, first);
+    return is_mended(cluster, first.rollout()) ? finish_rollout(cluster, sources, first) : std::vector<Change>();
+  }
   v1::Rollout rollout = first.rollout();
   bool waits = false;
   for (int index = 0; index < rollout.replicas_size(); ++index) {
     Replica& replica = *rollout.mutable_replicas(index);
     Result<bool> through = true;
     if (replica.has_reply()) {
-      through = is_through(cluster, replica);
+      through = is_through(cluster, rollout, replica);
     } else if (must_wait(cluster, replica, waits)) {
       return {};
     } else if (Result<Decision> turn = take_turn(cluster, sources, first.name(), rollout, index)) {
@@ -216,17 +249,26 @@ std::vector<Change> advance_rollout(const Cluster& cluster, Sources& sources, co
     if (through) continue;
     if (!replica.optional()) rollout.clear_fault();
     note_fault(rollout, replica, through.error());
-    if (!replica.optional()) return fail_rollout(first, std::move(rollout));
+    if (replica.optional()) continue;
+    // A replica that serves its new revision has only failed a hook, which is no reason to roll back.
+    const v1::Group* serving = serving_group(cluster, replica.name());
+    if (serving != nullptr && serving->revision() == replica.revision()) rollout.clear_rolls_back();
+    return fail_rollout(first, std::move(rollout));
   }
   if (waits) return {};
-  return rollout.has_fault() ? fail_rollout(first, std::move(rollout)) : finish_rollout(cluster, first);
+  return rollout.has_fault() ? fail_rollout(first, std::move(rollout)) : finish_rollout(cluster, sources, first);
 }
 
-void cancel_rollout(Change& change, const std::string& cause) {
-  if (!change.workload.has_rollout()) return;
-  change.workload.mutable_rollout()->clear_rolls_back();
-  if (!is_rolling_out(change.workload)) return;
-  *change.workload.mutable_rollout()->mutable_fault() = to_fault(fail(cause).value());
+void cancel_rollout(const Cluster& cluster, const std::string& stopped, Decision& decision) {
+  const auto first = cluster.workloads.find(deployment_of(decision.workload(cluster, stopped)));
+  if (first == cluster.workloads.end() || !first->second.has_rollout() ||
+      first->second.rollout().state() == v1::Rollout::DONE)
+    return;
+  Change& change = decision.change_to(cluster, first->first);
+  v1::Rollout& rollout = *change.workload.mutable_rollout();
+  rollout.clear_rolls_back();
+  if (!is_rolling_out(change.workload) || std::ranges::count(rollout.replicas(), stopped, &Replica::name) == 0) return;
+  *rollout.mutable_fault() = to_fault(fail(stopped + " was stopped").value());
   end_rollout(change, v1::Rollout::FAILED);
 }
 

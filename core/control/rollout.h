@@ -23,7 +23,7 @@ v1::Rollout rollback_rollout(const Cluster& cluster, const std::string& name, ui
 // The next turn of the workload's rollout, its end, or the rollback that follows its failure. Empty while it waits.
 std::vector<Change> advance_rollout(const Cluster& cluster, Sources& sources, const v1::Workload& first);
 
-// Ends the workload's rollout, if one is running, and leaves the replicas as they are.
-void cancel_rollout(Change& change, const std::string& cause);
+// Adds to a stop what keeps a rollout, or the rollback after one, from starting the `stopped` workload again.
+void cancel_rollout(const Cluster& cluster, const std::string& stopped, Decision& decision);
 
 }  // namespace sparkd::core

@@ -221,13 +221,14 @@ void explain_rollout(const v1::Workload& workload, const v1::Group& group, Statu
   const auto next = std::ranges::find(rollout.replicas(), false, &v1::Rollout::Replica::has_reply);
   if (is_rolling_out(workload)) {
     if (next != rollout.replicas().end())
-      set_reason(status, Status::ROLLING_OUT,
-                 fmt::format("{} has its turn once the replicas before it are ready", next->name()));
+      set_reason(
+          status, Status::ROLLING_OUT,
+          fmt::format("{} has its turn once its nodes are online and the replicas before it are ready", next->name()));
   } else if (workload.uneven()) {
     const std::string cause = rollout.has_fault() ? " (" + one_line(to_error(rollout.fault())) + ")" : "";
     set_reason(status, Status::PARTIAL_ROLLOUT,
-               fmt::format("revision {0} has not reached every replica{1}; `sparkd start {2}` tries again, and `sparkd "
-                           "rollback {2}` returns to the last good revision",
+               fmt::format("revision {0} has not reached every replica{1}; run it again, or return to the last good "
+                           "revision with `sparkd rollback {2}`",
                            group.revision(), cause, workload.name()));
   }
 }

@@ -1,6 +1,6 @@
 #include "daemon/handlers/nodes.h"
 
-#include "core/control/commands.h"
+#include "core/control/rollout.h"
 #include "core/health/stuck_clock.h"
 #include "daemon/handlers/enrollment.h"
 
@@ -68,6 +68,11 @@ Result<v1::NodeReply> drain_node(State& state, const v1::NodeRequest& request) {
   for (const core::Intent& intent : intents) {
     if (intent.change) TRY(state.loop().commit({*intent.change}));
     reply.mutable_warnings()->Add(intent.warnings.begin(), intent.warnings.end());
+  }
+  for (const std::string& name : reply.stopped()) {
+    core::Decision cancelled;
+    core::cancel_rollout(state.cluster(), name, cancelled);
+    TRY(state.loop().commit(std::move(cancelled.changes)));
   }
   state.loop().settle();
   return reply;

@@ -55,6 +55,7 @@ class Rollouts : public ::testing::Test {
 
   MemoryController controller{cluster_of(3)};
   Cluster& cluster = controller.cluster;
+  bool slow_to_prepare = false;
   std::set<std::pair<std::string, std::string>> broken;  // Replicas and marks.
 
  private:
@@ -75,7 +76,8 @@ class Rollouts : public ::testing::Test {
           v1::RankReport& report = reports_[order.attempt()];
           report.set_attempt(order.attempt());
           if (order.has_spec()) report.set_workload(order.spec().workload());
-          report.set_phase(std::max(report.phase(), kReached.at(order.goal())));
+          if (!slow_to_prepare || !order.has_spec())
+            report.set_phase(std::max(report.phase(), kReached.at(order.goal())));
           *view.report.add_ranks() = report;
         }
       }
@@ -182,6 +184,66 @@ TEST_F(Rollouts, AStopCancelsTheRolloutAndAStartTakesItUp) {
   order(start_deployment(cluster, controller, "m"));
   load_all();
   EXPECT_THAT(replicas(), ElementsAre("b", "b"));
+}
+
+TEST_F(Rollouts, ARollbackInMidRollKeepsOneReplicaServing) {
+  run("a", 2);
+  load();
+  run("b", 2);
+  slow_to_prepare = true;
+  load();
+  EXPECT_THAT(replicas(), ElementsAre("b", "b PREPARING"));
+  slow_to_prepare = false;
+  order(roll_back_deployment(cluster, controller, "m", 0));
+  EXPECT_THAT(replicas(), ElementsAre("a STARTING", "a"));
+}
+
+TEST_F(Rollouts, ARevisionThatTheOwnerHasMendedIsAGoodOne) {
+  run("older", 2);
+  for (const bool restarts : {false, true}) {
+    load();
+    const std::string mark = restarts ? "restarted" : "started";
+    broken = {{"m.replica-2", mark}};
+    run(mark, 2);
+    load_all();
+    broken = {{"m", "bad"}};
+    order(restarts ? restart_deployment(cluster, controller, "m", false)
+                   : start_deployment(cluster, controller, "m.replica-2"));
+    load_all();
+    run("bad", 2);
+    load_all();
+    roll_back_to();
+    EXPECT_THAT(replicas(), ElementsAre(mark, mark));
+  }
+}
+
+TEST_F(Rollouts, AFailedStartOfTheSameRecipeIsNoUpdate) {
+  for (const char* mark : {"a", "b"}) {
+    run(mark, 2);
+    load_all();
+  }
+  order(stop_deployment(cluster, "m"));
+  broken = {{"m.replica-2", "b"}};
+  run("b", 2, true);
+  const std::string attempt = status().groups(0).attempt();
+  load_all();
+  EXPECT_EQ(status().groups(0).attempt(), attempt) << "the one that serves was started again";
+  EXPECT_THAT(replicas(), ElementsAre("b", "b FAILED"));
+}
+
+TEST_F(Rollouts, TheSameRecipeAgainLeavesARunningRolloutAsItIs) {
+  run("a", 2);
+  load();
+  order(restart_deployment(cluster, controller, "m", false));
+  run("a", 2);
+  load();
+  EXPECT_THAT(replicas(), ElementsAre("a", "a RESTARTING"));
+  load();
+  broken = {{"m.replica-2", "bad"}};
+  run("bad", 2, true);
+  run("bad", 2);
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("a", "a"));
 }
 
 TEST_F(Rollouts, ARestartTakesTurnsAndWaitsForAnUpdate) {

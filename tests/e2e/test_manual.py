@@ -123,6 +123,13 @@ def test_the_index_lists_every_page():
     assert [it for it in DOCS.glob("*/*.md") if f"({it.relative_to(DOCS)})" not in INDEX.read_text()] == []
 
 
+def test_every_path_that_the_internals_name_exists():
+    text = " ".join(it.read_text() for it in DOCS.glob("internals/*.md"))
+    paths = set(re.findall(r"`((?:agent|cli|core|daemon|deploy|lab|platform|proto|scripts|tests)/[\w./-]*)`", text))
+    assert len(paths) > 20
+    assert [it for it in paths if not (ROOT / it).exists()] == []
+
+
 def test_the_reference_has_exactly_the_event_types():
     assert first_column(reference("events.md")) == found_in_source(r'TYPE\(k\w+, "(.*)"\)', "core/model/events.h")
 

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include <grpcpp/channel.h>
+
 #include "platform/files.h"
 #include "sparkd/v1/client.grpc.pb.h"
 

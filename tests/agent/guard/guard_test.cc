@@ -42,7 +42,7 @@ TEST(Guard, KillsJobsFirstThenTheNewestAndAllocatesNothing) {
   for (size_t slot = 0; slot < 3; ++slot) {
     GuardSlot& entry = table->slots[slot];
     entry.root = must(platform::spawn({"/bin/sleep", {"sleep", "60"}}));
-    entry.start_ticks = platform::process_info(ward.root)->start_ticks;
+    entry.start_ticks = platform::process_info(entry.root)->start_ticks;
     entry.floor = core::kGiB;
     entry.contained = true;
     entry.job = slot == 0;

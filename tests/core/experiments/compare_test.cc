@@ -1,5 +1,7 @@
 #include "core/experiments/compare.h"
 
+#include <random>
+
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
 

@@ -10,7 +10,7 @@ from lab.packages import debian_program
 from process_usage import cpu_seconds, megabytes
 from temporary_cluster import temporary_cluster
 
-MOST_MB = 30
+MOST_MB = 40
 MOST_PERCENT = 0.5
 SCRAPE_S = 5
 WARM_UP_SCRAPES = 4

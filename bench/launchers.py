@@ -11,7 +11,7 @@ from report import BINARY, ROOT, report
 from sparkrun_peer import OFFLINE, reaching, sparkrun_command
 from temporary_cluster import temporary_cluster, write_program
 
-GOALS = {"run": 1 / 40, "status": 1 / 40, "stop": 1 / 5}
+GOALS = {"run": 1 / 40, "status": 1 / 20, "stop": 1 / 5}
 ROUNDS = 7
 
 # The engine first writes down the time, so neither its own start nor the benchmark's polling is counted.

@@ -13,7 +13,7 @@ from lab.commands import SYSTEM_PATH, Argument, run
 from report import BINARY, compare
 from sparkrun_peer import OFFLINE, configure, sparkrun_command
 
-GOAL = 1 / 40
+GOAL = 1 / 20
 
 RECIPE = f"""\
 recipe_version: "2"

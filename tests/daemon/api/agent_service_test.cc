@@ -52,7 +52,7 @@ class AgentService : public ::testing::Test {
     const auto stub = v1::AgentService::NewStub(dial(own));
     const auto stream = stub->Connect(&context);
     v1::AgentMessage hello;
-    hello.mutable_hello();
+    hello.mutable_hello()->set_protocol(1);
     v1::ControllerMessage reply;
     const bool answered = stream->Write(hello) && stream->Read(&reply);
     context.TryCancel();

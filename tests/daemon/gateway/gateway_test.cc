@@ -104,7 +104,7 @@ class Gateway : public ::testing::Test {
     routes.models["m"] = {"deployment", "m", "m"};
     routes.routes["m"] = {
         core::Route::State::kReady,
-        {{"b", "b", must(core::parse_url(fmt::format("http://127.0.0.1:{}", listener.port))), "its-key"}},
+        {{"b", "b", must(core::parse_base_url(fmt::format("http://127.0.0.1:{}", listener.port))), "its-key"}},
         "",
         30s};
     route_table.set_routes(routes);

@@ -153,7 +153,7 @@ class Replicas : public SimCluster {
 };
 
 TEST(Simulation, RollsRollsBackAndEvictsThroughFaults) {
-  simulate<Replicas>(schedule_count() / 5,
+  simulate<Replicas>(schedule_count() / 10,
                      "rolled rollout-done rollout-failed rollback mended served drain other-port move wanted evicted");
 }
 

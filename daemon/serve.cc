@@ -165,7 +165,8 @@ Result<> serve(const ControllerOptions& options) {
   const std::jthread collector = collect_outputs(control, controller->blobs);
   const auto agents = TRY(serve_agents(*controller, authority));
   const std::jthread discovery = answer_discovery(listen, authority);
-  const ExperimentRunner runner({control, controller->blobs, controller->experiments(), controller->engines()});
+  const std::jthread runner =
+      run_experiments({control, controller->blobs, controller->experiments(), controller->engines()});
   const auto clients = TRY(serve_clients(*controller, for_clients, folder / platform::kSocketFile));
   TRY(allow_users(options));
   platform::remember_state_folder("controller", folder);

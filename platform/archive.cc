@@ -32,7 +32,7 @@ class Utf8Names {
 };
 
 Failure too_large() {
-  return bad_input(fmt::format("it holds more than {} MiB or {} files", kTreeByteLimit / kMiB, kTreeEntryLimit),
+  return bad_input(fmt::format("it holds more than {} MiB or {} files", kMaxTreeBytes / kMiB, kMaxTreeEntries),
                    "mount large files with -v, or put them in the image");
 }
 
@@ -88,11 +88,11 @@ Result<Archive> open_reader(std::string_view bytes) {
 // Refuses an archive whose headers exceed the limits, before any memory is spent on it.
 Result<> check_headers(std::string_view bytes) {
   const Archive reader = TRY(open_reader(bytes));
-  size_t room = kTreeByteLimit;
+  size_t room = kMaxTreeBytes;
   archive_entry* header = nullptr;
   for (size_t count = 0; archive_read_next_header(reader.get(), &header) == ARCHIVE_OK; ++count) {
     const auto size = static_cast<size_t>(archive_entry_size(header));
-    if (size > room || count > 2 * kTreeEntryLimit) return too_large();
+    if (size > room || count > 2 * kMaxTreeEntries) return too_large();
     room -= size;
   }
   return {};
@@ -107,7 +107,7 @@ Result<> complete_folders(Tree& tree) {
       if (it->second.type != Type::kFolder) return escapes(name);
       if (!added) break;
     }
-    if (tree.size() > kTreeEntryLimit) return too_large();
+    if (tree.size() > kMaxTreeEntries) return too_large();
   }
   return {};
 }
@@ -141,7 +141,7 @@ void describe(archive_entry* header, const TreeEntry& entry) {
 
 Result<Tree> read_tree(const Path& folder) {
   Tree tree;
-  size_t room = kTreeByteLimit;
+  size_t room = kMaxTreeBytes;
   std::error_code code;
   for (fs::recursive_directory_iterator it(folder, code), end; !code && it != end; it.increment(code)) {
     if (it->path().filename() == ".git") {
@@ -151,7 +151,7 @@ Result<Tree> read_tree(const Path& folder) {
     TreeEntry entry = TRY(read_entry(*it, room));
     room -= std::min(room, entry.content.size());
     tree.emplace(it->path().lexically_relative(folder), std::move(entry));
-    if (tree.size() > kTreeEntryLimit) return too_large();
+    if (tree.size() > kMaxTreeEntries) return too_large();
   }
   if (code) return bad_input("cannot read all of it: " + code.message(), "check its permissions");
   return tree;
@@ -162,7 +162,7 @@ Result<Tree> unpack(std::string_view archive) {
   TRY(check_headers(archive));
   const Archive reader = TRY(open_reader(archive));
   Tree tree;
-  size_t room = kTreeByteLimit;
+  size_t room = kMaxTreeBytes;
   archive_entry* header = nullptr;
   for (int status = 0; (status = archive_read_next_header(reader.get(), &header)) != ARCHIVE_EOF;) {
     if (status < ARCHIVE_WARN || archive_entry_pathname(header) == nullptr) return damaged(reader.get());
@@ -171,7 +171,7 @@ Result<Tree> unpack(std::string_view archive) {
     TreeEntry entry = TRY(read_entry(reader.get(), header, room));
     room -= std::min(room, entry.content.size());
     tree.insert_or_assign(std::move(name), std::move(entry));
-    if (tree.size() > kTreeEntryLimit) return too_large();
+    if (tree.size() > kMaxTreeEntries) return too_large();
   }
   TRY(complete_folders(tree));
   return tree;

@@ -21,8 +21,8 @@ struct TreeEntry {
 // A small folder in memory, by relative path. Times and owners are left out, so equal content packs to equal bytes.
 using Tree = std::map<std::string, TreeEntry>;
 
-inline constexpr size_t kTreeByteLimit = 200 * kMiB;
-inline constexpr size_t kTreeEntryLimit = 20000;
+inline constexpr size_t kMaxTreeBytes = 200 * kMiB;
+inline constexpr size_t kMaxTreeEntries = 20000;
 
 // read_tree and unpack both leave out `.git`.
 Result<Tree> read_tree(const Path& folder);

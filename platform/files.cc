@@ -111,10 +111,10 @@ Result<> remove_tree(const Path& path) {
   return {};
 }
 
-Result<> replace_folder(const Path& path, const Path& inputs) {
-  if (::renameat2(AT_FDCWD, inputs.c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE) == 0) return remove_tree(inputs);
+Result<> replace_folder(const Path& path, const Path& fresh) {
+  if (::renameat2(AT_FDCWD, fresh.c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE) == 0) return remove_tree(fresh);
   TRY(remove_tree(path));
-  if (::rename(inputs.c_str(), path.c_str()) != 0) return system_failure("move the folder", inputs.native());
+  if (::rename(fresh.c_str(), path.c_str()) != 0) return system_failure("move the folder", fresh.native());
   return {};
 }
 

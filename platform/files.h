@@ -37,7 +37,7 @@ Result<> write_file_durably(const Path& path, std::string_view content, mode_t m
 Result<> make_folder(const Path& path, mode_t mode = 0700);
 Result<> remove_tree(const Path& path);
 // Moves `fresh` to `path`, and removes what was there.
-Result<> replace_folder(const Path& path, const Path& inputs);
+Result<> replace_folder(const Path& path, const Path& fresh);
 bool exists(const Path& path);
 bool is_folder(const Path& path);
 // Returns the sorted names in a folder, or none if it cannot be read.

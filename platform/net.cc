@@ -14,9 +14,9 @@
 #include <charconv>
 #include <iterator>
 #include <memory>
+#include <set>
 #include <sstream>
 
-#include <set>
 #include "platform/files.h"
 
 namespace sparkd::platform {

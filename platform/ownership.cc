@@ -29,11 +29,11 @@ void chown_below(const Fd& folder, const struct stat& owner, int depth_left) {
 }  // namespace
 
 void chown_to_folder_owner(const Path& folder) {
-  constexpr int kDeepest = 64;
+  constexpr int kMaxDepth = 64;
   const Fd top(::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   struct stat owner{};
   if (::geteuid() == 0 && top && ::fstat(top.get(), &owner) == 0 && owner.st_uid != 0)
-    chown_below(top, owner, kDeepest);
+    chown_below(top, owner, kMaxDepth);
 }
 
 Result<> make_owned_folder(const Path& folder) {

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <exception>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <fmt/core.h>
-#include <exception>
 #include <tl/expected.hpp>
 
 // Result<T>, in which every operation that can fail returns its value or an Error. Pure; any thread.

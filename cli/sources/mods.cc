@@ -62,14 +62,14 @@ Result<> check_exists(const Path& mod) {
 Result<std::string> pack_checked(const Path& mod) {
   TRY(check_exists(mod));
   if (std::error_code ignored;
-      !platform::is_folder(mod) && std::filesystem::file_size(mod, ignored) > platform::kTreeByteLimit) {
+      !platform::is_folder(mod) && std::filesystem::file_size(mod, ignored) > platform::kMaxTreeBytes) {
     return bad_input("it is not a file within the limit of 200 MiB",
                      "mount large files with -v, or put them in the image");
   }
   const Tree tree =
       platform::is_folder(mod)
           ? TRY(platform::read_tree(mod))
-          : without_wrapper(TRY(platform::unpack(TRY(platform::read_file(mod, platform::kTreeByteLimit)))));
+          : without_wrapper(TRY(platform::unpack(TRY(platform::read_file(mod, platform::kMaxTreeBytes)))));
   const auto script = tree.find("run.sh");
   if (script == tree.end() || script->second.type == platform::TreeEntry::Type::kFolder) return lacks_script();
   const std::string& text = script->second.content;
@@ -192,7 +192,7 @@ Result<std::string> pack_copy(const core::Value& entry, const RecipeFile& recipe
   }
   if (platform::is_folder(path)) return at(path, platform::read_tree(path)).and_then(platform::pack);
   const bool executable = ::access(path.c_str(), X_OK) == 0;
-  std::string content = TRY(platform::read_file(path, platform::kTreeByteLimit));
+  std::string content = TRY(platform::read_file(path, platform::kMaxTreeBytes));
   return platform::pack(
       {{base_name(entry.text),
         {executable ? platform::TreeEntry::Type::kExecutable : platform::TreeEntry::Type::kFile, std::move(content)}}});

@@ -222,10 +222,8 @@ Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller, const Au
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
-  auto server = std::make_unique<ServiceServer<AgentApi>>(controller, authority);
-  if (!server->start(builder))
-    return fail("cannot listen on " + controller.listen.text(), "choose another address", "--listen");
-  return server;
+  if (auto server = start_server(builder, std::make_unique<AgentApi>(controller, authority))) return server;
+  return fail("cannot listen on " + controller.listen.text(), "choose another address", "--listen");
 }
 
 }  // namespace sparkd::daemon

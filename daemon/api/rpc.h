@@ -1,9 +1,5 @@
 #pragma once
 
-#include <chrono>
-#include <memory>
-
-#include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/support/sync_stream.h>
 
@@ -36,6 +32,10 @@ grpc::Status answer(Result<Reply> result, Reply* reply) {
   return grpc::Status::OK;
 }
 
+inline grpc::Status answer(const Result<>& result, v1::Empty* /*reply*/) {
+  return to_status(result);
+}
+
 // Returns false once the client has gone.
 inline bool write_chunk(grpc::ServerWriter<v1::Chunk>* writer, std::string_view data) {
   v1::Chunk chunk;
@@ -53,26 +53,13 @@ inline grpc::Status send_blob(const platform::BlobStore& blobs, const std::strin
   return grpc::Status::OK;
 }
 
-// A service and the server that offers it.
-template <typename Service>
-class ServiceServer final : public RpcServer {
- public:
-  template <typename Options>
-  ServiceServer(Controller& controller, Options options) : service_(controller, std::move(options)) {}
-  ~ServiceServer() override {
-    if (server_) server_->Shutdown(std::chrono::system_clock::now());
-  }
-
-  bool start(grpc::ServerBuilder& builder) {
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Reuse would hide a busy port.
-    builder.RegisterService(&service_);
-    server_ = builder.BuildAndStart();
-    return server_ != nullptr;
-  }
-
- private:
-  Service service_;
-  std::unique_ptr<grpc::Server> server_;
-};
+// Returns null if the server cannot listen.
+inline std::unique_ptr<RpcServer> start_server(grpc::ServerBuilder& builder, std::unique_ptr<grpc::Service> service) {
+  auto running = std::make_unique<RpcServer>();
+  running->service = std::move(service);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Reuse would hide a busy port.
+  running->server = builder.RegisterService(running->service.get()).BuildAndStart();
+  return running->server ? std::move(running) : nullptr;
+}
 
 }  // namespace sparkd::daemon

@@ -2,6 +2,9 @@
 
 #include <memory>
 
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/server.h>
+
 #include "daemon/control/controller.h"
 #include "daemon/handlers/enrollment.h"
 #include "daemon/handlers/gateway.h"
@@ -11,9 +14,13 @@
 namespace sparkd::daemon {
 
 // A running server. The destructor cancels the calls in progress and waits for them.
-class RpcServer {
- public:
-  virtual ~RpcServer() = default;
+struct RpcServer {
+  ~RpcServer() {
+    if (server) server->Shutdown(std::chrono::system_clock::now());
+  }
+
+  std::unique_ptr<grpc::Service> service;
+  std::unique_ptr<grpc::Server> server;
 };
 
 // What the client service needs besides the controller.

@@ -9,7 +9,6 @@
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
-#include "core/text/ipv4.h"
 #include "daemon/control/addresses.h"
 #include "platform/clock.h"
 #include "platform/version.h"

@@ -30,7 +30,7 @@ void GatewaySync::publish() {
 }
 
 void GatewaySync::observe(const std::map<std::string, v1::Traffic>& traffic) {
-  // Tokens a second that sparkd's own requests stay under.
+  // sparkd's own requests stay under these rates, in tokens a second.
   constexpr double kGenerated = 2;
   constexpr double kOfPrompts = 50;
   is_called_ = false;

@@ -49,7 +49,7 @@ void State::publish(std::span<const core::Change> changes) {
   for (const core::Change& change : changes) {
     if (std::optional<v1::ProbeRecord> probe = change.probe) {
       probe->set_unix_ms(platform::unix_ms());
-      // If that fails, the next start only runs the NCCL probe again.
+      // If the result cannot be stored, the next start only runs the NCCL probe again.
       (void)change_node(probe->nodes(0), [&](v1::Node& node) { core::remember_probe(node, *probe); });
     }
     for (const v1::Event& event : change.events) announce(event);
@@ -94,7 +94,7 @@ void State::note_addresses(const core::Strings& of_head, const core::Strings& co
   for (const auto& [id, view] : cluster_.nodes) {
     const auto& own = view.report.inventory().addresses();
     if (own.empty() || std::ranges::equal(own, view.node.addresses())) continue;
-    // If that fails, it is tried again with the next call.
+    // If the addresses cannot be stored, the next call tries again.
     (void)change_node(id, [&](v1::Node& node) { *node.mutable_addresses() = own; });
   }
   core::Strings all = core::cluster_addresses(cluster_, of_head);

@@ -50,7 +50,7 @@ class State final : public core::Effects {
   void record(core::EventType type, const std::string& node, const std::string& message, v1::Event::Severity severity);
   void record(const v1::Event& event) override;
 
-  // The first listener is called after each change of intent.
+  // The commit listener is called after each change of intent.
   void on_commit(std::function<void()> listener) { on_commit_ = std::move(listener); }
   void on_event(std::function<void(const v1::Event&)> listener) { on_event_ = std::move(listener); }
 

@@ -101,13 +101,14 @@ Result<> run_next(const ExperimentServices& services, const std::stop_token& sto
 
 }  // namespace
 
-ExperimentRunner::ExperimentRunner(const ExperimentServices& services)
-    : thread_(services.control.watch([services](const std::stop_token& stop) {
-        const Result<> done = run_next(services, stop);
-        if (done || stop.stop_requested()) return;
-        services.registry.call([&](ExperimentRegistry& it) { it.activity = "waiting: " + one_line(done.error()); });
-        platform::log_warning("an experiment waits: {}", one_line(done.error()));
-        platform::pause(stop, 10s);
-      })) {}
+std::jthread run_experiments(const ExperimentServices& services) {
+  return services.control.watch([services](const std::stop_token& stop) {
+    const Result<> done = run_next(services, stop);
+    if (done || stop.stop_requested()) return;
+    services.registry.call([&](ExperimentRegistry& it) { it.activity = "waiting: " + one_line(done.error()); });
+    platform::log_warning("an experiment waits: {}", one_line(done.error()));
+    platform::pause(stop, 10s);
+  });
+}
 
 }  // namespace sparkd::daemon

@@ -6,14 +6,8 @@
 
 namespace sparkd::daemon {
 
-// Runs the stored experiments on a thread of its own, one after another, since each would disturb the next. It must be
-// destroyed before the controller. Their jobs keep running then, and the next runner picks them up.
-class ExperimentRunner {
- public:
-  explicit ExperimentRunner(const ExperimentServices& services);
-
- private:
-  std::jthread thread_;
-};
+// Starts the thread that runs the stored experiments, one after another, since each would disturb the next. The thread
+// must end before the controller does. The experiments' jobs keep running then, and the next controller picks them up.
+std::jthread run_experiments(const ExperimentServices& services);
 
 }  // namespace sparkd::daemon

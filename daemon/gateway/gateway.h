@@ -1,6 +1,5 @@
 #pragma once
 
-#include <future>
 #include <list>
 
 #include "daemon/gateway/context.h"

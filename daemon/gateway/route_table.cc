@@ -23,11 +23,6 @@ core::RequestStatsMap RouteTable::request_stats() const {
   return request_stats_;
 }
 
-size_t RouteTable::connections() const {
-  const std::scoped_lock lock(mutex_);
-  return connections_;
-}
-
 void RouteTable::on_routes(std::function<void()> listener) {
   const std::scoped_lock lock(mutex_);
   on_routes_ = std::move(listener);
@@ -59,11 +54,6 @@ void RouteTable::leave(Ticket& ticket) {
 void RouteTable::record(const core::RequestRecord& request) {
   const std::scoped_lock lock(mutex_);
   core::record_request(request_stats_, request);
-}
-
-void RouteTable::set_connections(size_t count) {
-  const std::scoped_lock lock(mutex_);
-  connections_ = count;
 }
 
 }  // namespace sparkd::daemon

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 
@@ -20,7 +21,7 @@ class RouteTable {
   void set_routes(core::Routes routes);
   core::Usage usage() const;
   core::RequestStatsMap request_stats() const;
-  size_t connections() const;
+  size_t connections() const { return connections_; }
 
   // The gateway calls these.
   void on_routes(std::function<void()> listener);
@@ -29,13 +30,13 @@ class RouteTable {
   void eject(Ticket& ticket, const std::string& error);
   void leave(Ticket& ticket);
   void record(const core::RequestRecord& request);
-  void set_connections(size_t count);
+  void set_connections(size_t count) { connections_ = count; }
 
  private:
   mutable std::mutex mutex_;
   core::Dispatcher dispatcher_;
   core::RequestStatsMap request_stats_;
-  size_t connections_ = 0;
+  std::atomic<size_t> connections_ = 0;
   const std::function<void()> wake_controller_;
   std::function<void()> on_routes_;
 };

@@ -1,6 +1,6 @@
 #include "core/assets/asset.h"
 #include "core/engine/registry.h"
-#include "daemon/handlers/assets.h"
+#include "daemon/handlers/handlers.h"
 
 namespace sparkd::daemon {
 namespace {

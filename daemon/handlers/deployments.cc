@@ -99,7 +99,7 @@ Result<core::Resolved> resolve_request(const ControlHandle& control, const v1::R
 }
 
 Result<v1::PlanReply> plan_deployment(const ControlHandle& control, const v1::RunRequest& request) {
-  TRY(resolve_request(control, request));  // Its errors are found off the loop.
+  TRY(resolve_request(control, request));  // A recipe's errors are found off the loop.
   const core::Resolved resolved = TRY(control.call(candidate_of, request)).resolved;
   const v1::ModelFacts model = ask_about_model(control, request.name(), resolved.launch);
   return control.call([&](State& state) -> Result<v1::PlanReply> {

@@ -1,7 +1,6 @@
-#include "daemon/handlers/doctor.h"
-
 #include "core/doctor/report.h"
 #include "daemon/control/agent_call.h"
+#include "daemon/handlers/handlers.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {

@@ -1,11 +1,10 @@
-#include "daemon/handlers/exec.h"
-
 #include <future>
 
 #include "core/model/fault.h"
 #include "core/reconcile/intent.h"
 #include "core/reconcile/orphans.h"
 #include "daemon/control/agent_call.h"
+#include "daemon/handlers/handlers.h"
 
 namespace sparkd::daemon {
 namespace {

@@ -1,8 +1,7 @@
 #include "core/fabric/setup.h"
 #include "core/model/fault.h"
 #include "daemon/control/agent_call.h"
-#include "daemon/handlers/doctor.h"
-#include "daemon/handlers/fabric.h"
+#include "daemon/handlers/handlers.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {

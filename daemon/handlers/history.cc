@@ -1,17 +1,15 @@
-#include "daemon/handlers/history.h"
-
 #include "core/control/rollback.h"
 #include "core/model/secrets.h"
 #include "core/plan/changes.h"
 #include "core/recipe/include.h"
 #include "core/recipe/json.h"
-#include "core/recipe/recipe.h"
 #include "core/reconcile/serving.h"
+#include "daemon/handlers/handlers.h"
 
 namespace sparkd::daemon {
 namespace {
 
-// What differs although the recipes may not: a tag or a branch has moved.
+// Adds what differs although the recipes may not: a tag or a branch has moved.
 void add_drift(const v1::History::Entry& before, v1::History::Entry& entry) {
   const auto moved = [](const std::string& a, const std::string& b) { return !a.empty() && !b.empty() && a != b; };
   if (before.launch().sandbox().image() == entry.launch().sandbox().image() &&

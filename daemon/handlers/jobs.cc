@@ -1,8 +1,9 @@
 #include "daemon/handlers/jobs.h"
 
-#include "core/control/commands.h"
+#include "core/control/decision.h"
 #include "core/plan/job.h"
 #include "core/reconcile/jobs.h"
+#include "core/reconcile/orphans.h"
 #include "core/reconcile/serving.h"
 #include "daemon/control/agent_call.h"
 #include "daemon/handlers/deployments.h"

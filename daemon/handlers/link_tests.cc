@@ -1,7 +1,7 @@
 #include "core/fabric/link_speed.h"
 #include "core/reconcile/nccl_probe.h"
 #include "daemon/control/agent_call.h"
-#include "daemon/handlers/fabric.h"
+#include "daemon/handlers/handlers.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 

@@ -1,5 +1,3 @@
-#include "daemon/handlers/logs.h"
-
 #include <algorithm>
 #include <deque>
 #include <list>
@@ -9,6 +7,7 @@
 #include "core/reconcile/intent.h"
 #include "core/reconcile/orphans.h"
 #include "daemon/control/agent_call.h"
+#include "daemon/handlers/handlers.h"
 
 namespace sparkd::daemon {
 namespace {

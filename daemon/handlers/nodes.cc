@@ -1,8 +1,7 @@
-#include "daemon/handlers/nodes.h"
-
 #include "core/control/rollout.h"
 #include "core/health/stuck_clock.h"
 #include "daemon/handlers/enrollment.h"
+#include "daemon/handlers/handlers.h"
 
 namespace sparkd::daemon {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/assets/asset.h"
-#include "daemon/handlers/assets.h"
 #include "daemon/handlers/deployments.h"
+#include "daemon/handlers/handlers.h"
 #include "platform/crypto.h"
 
 namespace sparkd::daemon {
@@ -61,13 +61,13 @@ bool run_fetches(const ControlHandle& control, OnLoop<Fetches> fetches, FetchSco
   const std::string id = platform::random_hex(8);
   std::map<std::string, v1::Call> calls;
   for (auto& [node, scope] : scopes) {
-    v1::FetchRequest& errand = scope.request;
-    errand.set_id(id);
-    errand.set_offline(errand.offline() || request.offline());
-    errand.set_refresh(request.refresh());
-    errand.set_bytes_per_second(request.bytes_per_second());
-    errand.set_for_rank(false);
-    *calls[node].mutable_pull() = errand;
+    v1::FetchRequest& fetch = scope.request;
+    fetch.set_id(id);
+    fetch.set_offline(fetch.offline() || request.offline());
+    fetch.set_refresh(request.refresh());
+    fetch.set_bytes_per_second(request.bytes_per_second());
+    fetch.set_for_rank(false);
+    *calls[node].mutable_pull() = fetch;
   }
   fetches.call([&](Fetches& all) {
     for (const auto& [node, scope] : scopes) all.pulls[{id, node}] = scope;

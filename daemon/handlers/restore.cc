@@ -1,7 +1,6 @@
-#include "daemon/handlers/restore.h"
-
-#include "core/control/commands.h"
 #include "core/reconcile/restore.h"
+#include "core/control/deploy.h"
+#include "daemon/handlers/handlers.h"
 
 namespace sparkd::daemon {
 

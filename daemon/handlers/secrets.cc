@@ -1,9 +1,8 @@
-#include "daemon/handlers/secrets.h"
-
 #include "core/model/secrets.h"
 #include "core/plan/hub_access.h"
 #include "core/plan/stored_secrets.h"
 #include "core/plan/variables.h"
+#include "daemon/handlers/handlers.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {

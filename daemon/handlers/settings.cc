@@ -1,6 +1,5 @@
-#include "daemon/handlers/settings.h"
-
 #include "core/text/url.h"
+#include "daemon/handlers/handlers.h"
 
 namespace sparkd::daemon {
 

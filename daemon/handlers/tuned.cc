@@ -1,6 +1,5 @@
-#include "daemon/handlers/tuned.h"
-
 #include "core/model/tuned.h"
+#include "daemon/handlers/handlers.h"
 
 namespace sparkd::daemon {
 

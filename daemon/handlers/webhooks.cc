@@ -1,7 +1,6 @@
-#include "daemon/handlers/webhooks.h"
-
 #include "core/model/names.h"
 #include "core/text/url.h"
+#include "daemon/handlers/handlers.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {

@@ -1,6 +1,5 @@
-#include "daemon/metrics/fabric_series.h"
-
 #include "core/fabric/link_speed.h"
+#include "daemon/metrics/metrics.h"
 
 namespace sparkd::daemon {
 namespace {

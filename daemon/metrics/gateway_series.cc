@@ -1,6 +1,6 @@
-#include "daemon/metrics/gateway_series.h"
-
 #include <limits>
+
+#include "daemon/metrics/metrics.h"
 
 namespace sparkd::daemon {
 namespace {
@@ -17,15 +17,11 @@ core::Histogram histogram_of(const core::DurationHistogram& durations) {
 }
 
 void add_request_stats(core::Series& series, const core::Labels& labels, const core::RequestStats& stats) {
-  const auto with = [&](const char* label, const std::string& value) {
-    core::Labels more = labels;
-    more[label] = value;
-    return more;
-  };
   for (const auto& [status, count] : stats.requests)
-    series.add("gateway_requests_total", "Requests that have ended.", with("code", std::to_string(status)), count);
+    series.add("gateway_requests_total", "Requests that have ended.",
+               with_labels(labels, {{"code", std::to_string(status)}}), count);
   for (const auto& [reason, count] : stats.errors)
-    series.add("gateway_errors_total", "Requests that have failed.", with("reason", reason), count);
+    series.add("gateway_errors_total", "Requests that have failed.", with_labels(labels, {{"reason", reason}}), count);
   if (labels.at("model").empty()) return;
   series.add("gateway_prompt_tokens_total", "Prompt tokens, of the replies that state them.", labels,
              stats.prompt_tokens);

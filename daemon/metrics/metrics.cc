@@ -2,25 +2,18 @@
 
 #include "core/experiments/experiment.h"
 #include "core/model/phase.h"
-#include "core/reconcile/jobs.h"
-#include "core/reconcile/status.h"
 #include "core/report/summary.h"
-#include "daemon/metrics/fabric_series.h"
-#include "daemon/metrics/node_series.h"
 
 namespace sparkd::daemon {
 namespace {
 
 void add_deployment(core::Series& series, const v1::WorkloadStatus& workload) {
   const core::Labels labels{{"deployment", workload.name()}};
-  const auto with = [&](const char* label, const std::string& value) {
-    return core::Labels{{"deployment", workload.name()}, {label, value}};
-  };
   series.add("deployment_info", "The deployment's model and engine.",
              {{"deployment", workload.name()}, {"model", workload.model()}, {"engine", workload.engine()}}, 1);
   for (const v1::Phase phase : core::kDeploymentPhases) {
     series.add("deployment_phase", "1 for the phase that the deployment is in, 0 for the others.",
-               with("phase", core::name_of(phase)), phase == workload.phase() ? 1 : 0);
+               with_labels(labels, {{"phase", core::name_of(phase)}}), phase == workload.phase() ? 1 : 0);
   }
   series.add("deployment_serving", "1 while some revision of the deployment is ready.", labels,
              workload.endpoint().empty() ? 0 : 1);
@@ -46,8 +39,8 @@ void add_deployment(core::Series& series, const v1::WorkloadStatus& workload) {
   for (const v1::GroupStatus& group : workload.groups()) {
     for (const v1::RankStatus& rank : group.ranks()) {
       series.add_if(rank.has_gpu_memory_bytes(), "deployment_gpu_memory_bytes",
-                    "Memory that the deployment holds through the node's GPUs.", with("node", rank.node()),
-                    rank.gpu_memory_bytes());
+                    "Memory that the deployment holds through the node's GPUs.",
+                    with_labels(labels, {{"node", rank.node()}}), rank.gpu_memory_bytes());
     }
   }
 }

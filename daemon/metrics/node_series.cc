@@ -1,14 +1,9 @@
-#include "daemon/metrics/node_series.h"
+#include "daemon/metrics/metrics.h"
 
 namespace sparkd::daemon {
 namespace {
 
 using core::Labels;
-
-Labels with(Labels labels, const Labels& more) {
-  labels.insert(more.begin(), more.end());
-  return labels;
-}
 
 void add_memory(core::Series& series, const Labels& node, const v1::Health& it) {
   series.add_if(it.has_memory_total_bytes(), "node_memory_total_bytes", "Memory, which a Spark shares with its GPU.",
@@ -41,14 +36,14 @@ void add_host(core::Series& series, const Labels& node, const v1::HostSample& it
   for (const auto& [scope, stalled] :
        {std::pair{"some", &it.some_stalled_seconds()}, {"full", &it.full_stalled_seconds()}}) {
     series.add_each("node_pressure_seconds_total", "Time in which some or all tasks waited for the resource.",
-                    with(node, {{"scope", scope}}), "resource", *stalled);
+                    with_labels(node, {{"scope", scope}}), "resource", *stalled);
   }
   series.add_each("node_disk_read_bytes_total", "Bytes read from the drive.", node, "device", it.disk_read_bytes());
   series.add_each("node_disk_written_bytes_total", "Bytes written to the drive.", node, "device",
                   it.disk_written_bytes());
   for (const v1::Temperature& sensor : it.temperatures()) {
     series.add("node_temperature_celsius", "A sensor's reading.",
-               with(node, {{"chip", sensor.chip()}, {"sensor", sensor.sensor()}}), sensor.celsius());
+               with_labels(node, {{"chip", sensor.chip()}, {"sensor", sensor.sensor()}}), sensor.celsius());
   }
 }
 
@@ -103,9 +98,9 @@ void add_driver(core::Series& series, const Labels& node, const v1::Health& heal
   series.add_if(health.has_nvml(), "gpu_nvml_up", "1 while NVML answers for every GPU.", node,
                 health.nvml().error().empty());
   for (const v1::GpuSample& gpu : health.nvml().gpus()) {
-    const Labels labels = with(node, {{"gpu", std::to_string(gpu.index())}});
+    const Labels labels = with_labels(node, {{"gpu", std::to_string(gpu.index())}});
     series.add("gpu_info", "The GPU's name and driver.",
-               with(labels, {{"name", gpu.name()}, {"driver", health.nvml().driver()}}), 1);
+               with_labels(labels, {{"name", gpu.name()}, {"driver", health.nvml().driver()}}), 1);
     add_gpu(series, labels, gpu);
   }
   series.add_if(health.nvml().clock_cap_mhz() > 0, "gpu_clock_cap_hertz",
@@ -129,15 +124,15 @@ void add_node(core::Series& series, const v1::NodeStatus& node) {
   series.add_if(node.has_heartbeat_age_seconds(), "node_heartbeat_age_seconds", "Time since the node's last report.",
                 labels, node.heartbeat_age_seconds());
   series.add_if(node.online(), "node_info", "The agent's version, and the node's address.",
-                with(labels, {{"version", node.version()}, {"address", node.inventory().address()}}), 1);
+                with_labels(labels, {{"version", node.version()}, {"address", node.inventory().address()}}), 1);
   add_memory(series, labels, health);
   add_guard(series, labels, health);
   series.add_if(node.online(), "node_drained", "1 while the node takes no ranks.", labels, node.drained() ? 1 : 0);
   add_host(series, labels, health.host());
   for (const v1::FilesystemSample& it : health.filesystems())
-    add_filesystem(series, with(labels, {{"mountpoint", it.mount_point()}}), it);
+    add_filesystem(series, with_labels(labels, {{"mountpoint", it.mount_point()}}), it);
   for (const v1::LinkSample& it : health.links())
-    add_link(series, with(labels, {{"interface", it.interface()}, {"device", it.rdma_device()}}), it);
+    add_link(series, with_labels(labels, {{"interface", it.interface()}, {"device", it.rdma_device()}}), it);
   if (health.has_transfers()) add_transfers(series, labels, health.transfers());
   add_driver(series, labels, health);
 }

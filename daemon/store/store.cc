@@ -79,6 +79,13 @@ Message message_in(SQLite::Statement& row, const char* column = "message") {
   return message;
 }
 
+template <typename Message>
+std::vector<Message> messages_in(SQLite::Database& database, const char* sql) {
+  std::vector<Message> messages;
+  query(database, sql, [&](SQLite::Statement& row) { messages.push_back(message_in<Message>(row)); });
+  return messages;
+}
+
 Failure failure_of(const SQLite::Exception& error, const Path& file) {
   if (error.getErrorCode() == SQLITE_FULL)
     return fail("the head's disk is full, so the database cannot be written", "free some space on that disk", file);
@@ -350,12 +357,7 @@ Result<> Store::remove_node(const std::string& id) {
 }
 
 Result<std::vector<v1::Webhook>> Store::webhooks() const {
-  return read([&] {
-    std::vector<v1::Webhook> hooks;
-    query(*database_, "SELECT message FROM webhooks",
-          [&](SQLite::Statement& row) { hooks.push_back(message_in<v1::Webhook>(row)); });
-    return hooks;
-  });
+  return read([&] { return messages_in<v1::Webhook>(*database_, "SELECT message FROM webhooks"); });
 }
 
 Result<> Store::set_webhook(const v1::Webhook& hook) {
@@ -419,12 +421,7 @@ Result<> Store::remove_tuned(const std::vector<v1::Blob>& files) {
 }
 
 Result<std::vector<v1::Experiment>> Store::experiments() const {
-  return read([&] {
-    std::vector<v1::Experiment> experiments;
-    query(*database_, "SELECT message FROM experiments",
-          [&](SQLite::Statement& row) { experiments.push_back(message_in<v1::Experiment>(row)); });
-    return experiments;
-  });
+  return read([&] { return messages_in<v1::Experiment>(*database_, "SELECT message FROM experiments"); });
 }
 
 Result<> Store::set_experiment(const v1::Experiment& experiment) {
@@ -437,12 +434,7 @@ Result<> Store::remove_experiment(const std::string& name) {
 }
 
 Result<std::vector<v1::Secret>> Store::secrets() const {
-  return read([&] {
-    std::vector<v1::Secret> secrets;
-    query(*database_, "SELECT message FROM secrets ORDER BY name",
-          [&](SQLite::Statement& row) { secrets.push_back(message_in<v1::Secret>(row)); });
-    return secrets;
-  });
+  return read([&] { return messages_in<v1::Secret>(*database_, "SELECT message FROM secrets ORDER BY name"); });
 }
 
 Result<> Store::set_secret(const v1::Secret& secret) {

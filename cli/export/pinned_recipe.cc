@@ -8,7 +8,6 @@
 #include "core/engine/registry.h"
 #include "core/model/secrets.h"
 #include "core/plan/models.h"
-#include "core/plan/pins.h"
 #include "core/plan/resolve.h"
 #include "core/recipe/json.h"
 #include "core/recipe/template.h"

@@ -100,11 +100,11 @@ std::string next_page(const std::string& header) {
 }
 
 uint32_t seconds_to_wait(const std::string& rate_limit, const std::string& retry_after) {
-  constexpr int64_t kLongest = 600;
+  constexpr int64_t kMaxSeconds = 600;
   static const RE2 reset(R"(;\s*r=0\s*;\s*t=(\d+))");  // Every reply has this header, so only r=0 counts.
   std::string seconds(trim(retry_after));
   RE2::PartialMatch(rate_limit, reset, &seconds);
-  return static_cast<uint32_t>(std::clamp<int64_t>(to_integer(seconds).value_or(0), 0, kLongest));
+  return static_cast<uint32_t>(std::clamp<int64_t>(to_integer(seconds).value_or(0), 0, kMaxSeconds));
 }
 
 // The Hub refuses to send some hundred gigabytes at once.

@@ -2,11 +2,11 @@
 
 #include <fnmatch.h>
 
+#include <functional>
 #include <set>
 
 #include <re2/re2.h>
 
-#include <functional>
 #include "core/assets/asset.h"
 
 namespace sparkd::core {
@@ -108,8 +108,8 @@ bool is_dispensable(const std::string& path) {
 }
 
 bool is_editable(const std::string& path, uint64_t size) {
-  constexpr uint64_t kLargest = uint64_t{64} << 20U;
-  return size > 0 && size <= kLargest && !is_weights(path);
+  constexpr uint64_t kMaxEditableBytes = uint64_t{64} << 20U;
+  return size > 0 && size <= kMaxEditableBytes && !is_weights(path);
 }
 
 GgufChoice choose_gguf(Strings paths, const v1::Model& model) {

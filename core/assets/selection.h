@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
-#include <array>
 #include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/assets.pb.h"

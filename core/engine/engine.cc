@@ -31,6 +31,11 @@ bool Engine::use_cached_model(RankBuilder& rank, const v1::Model& model) const {
   return true;
 }
 
+Flag Engine::flag_for(const std::string& key) const {
+  const Option* option = traits.options.find(key);
+  return option != nullptr ? option->flag : Flag();
+}
+
 bool Engine::is_server(const Statement& statement) const {
   return std::ranges::any_of(traits.programs, [&](const Strings& program) { return runs(statement, program); });
 }

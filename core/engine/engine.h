@@ -82,6 +82,8 @@ class Engine {
   // Points the command at the node's own copy of the model. Returns false if that is not possible.
   virtual bool use_cached_model(RankBuilder& rank, const v1::Model& model) const;
 
+  // Returns the spellings of a setting's flag. If the engine has none, the empty result matches no word of a command.
+  Flag flag_for(const std::string& key) const;
   bool is_server(const Statement& statement) const;
   std::optional<Word> model_word(const Command& command) const;
   // Returns the word that names `model`, or nothing if the command serves something else.

@@ -69,7 +69,10 @@ void RankBuilder::need_port(uint32_t number, const char* purpose, const char* re
 }
 
 void RankBuilder::await_rank(uint32_t other) {
+  // Only bash has /dev/tcp, so another shell would wait for ever.
   prelude.push_back(fmt::format(
+      R"([ -n "${{BASH_VERSION-}}" ] || )"
+      "{{ echo 'sparkd: this engine needs bash to span nodes; use an image that has it' >&2; exit 1; }}; "
       "echo 'sparkd: waiting for rank {0} at {1}:{2}'; until (: </dev/tcp/{1}/{2}) 2>/dev/null; do sleep 0.1; done",
       other, addresses.at(other), master_port));
 }

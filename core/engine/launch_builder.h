@@ -36,6 +36,7 @@ struct LaunchBuilder {
   Result<std::optional<uint32_t>> number(const std::string& key, uint32_t highest) const;
   // Reads a degree of parallelism, which defaults to 1.
   Result<uint32_t> degree(const std::string& key) const { return TRY(number(key, kMaxRanks)).value_or(1); }
+  std::string variable(const std::string& name) const { return env.contains(name) ? env.at(name) : ""; }
   void write(const std::string& key, const std::string& text);
   // Stores a fact in the launch, for RankBuilder::note to read.
   void note(const std::string& key, const std::string& text) const;
@@ -66,7 +67,7 @@ struct RankBuilder {
   void need_master_port(uint32_t offset = 0) {
     need_port(master_port + offset, "the meeting of the ranks", "pass --master-port NUMBER");
   }
-  // Holds the command back until the other rank listens on the master port.
+  // Holds the command back until the other rank listens on the master port. The rank fails if it has no bash.
   void await_rank(uint32_t other);
 };
 

@@ -77,10 +77,9 @@ void note_load_mode(LaunchBuilder& builder) {
 void set_load_mode(LaunchBuilder& builder) {
   const std::string maps = note_of(builder.launch, "mmap");
   const std::string locks = note_of(builder.launch, "mlock");
-  const auto variable = [&](const char* name) { return builder.env.contains(name) ? builder.env.at(name) : ""; };
-  const std::string lazy = builder.read("lazy_mode").value_or(variable("LLAMA_ARG_LAZY_MODE"));
+  const std::string lazy = builder.read("lazy_mode").value_or(builder.variable("LLAMA_ARG_LAZY_MODE"));
   const bool needs_mapping =
-      (!lazy.empty() && lazy != "off") || builder.command.has({"--mmap"}) || variable("LLAMA_ARG_MMAP") == "1";
+      (!lazy.empty() && lazy != "off") || builder.command.has({"--mmap"}) || builder.variable("LLAMA_ARG_MMAP") == "1";
   if (locks.empty() || builder.command.has({"--load-mode"}) || (needs_mapping && maps.empty() && locks == "0")) return;
   const bool mapped = maps.empty() ? needs_mapping : maps == "1";
   const auto set = [&](const char* name, const char* value) {
@@ -101,8 +100,7 @@ std::string wanted_draft(const LaunchBuilder& builder) {
                                                                "-hfrd", "--hf-repo-draft", "--spec-draft-hf"}))
     return "";
   const std::optional<Word> flag = builder.command.value({"--spec-type"});
-  const auto variable = builder.env.find("LLAMA_ARG_SPEC_TYPE");
-  const std::string types = flag ? flag->value : variable != builder.env.end() ? variable->second : "";
+  const std::string types = flag ? flag->value : builder.variable("LLAMA_ARG_SPEC_TYPE");
   for (const std::string_view mark : kDraftMarks) {
     if (contains(replace_all(types, ",", "-") + "-", mark)) return std::string(mark);
   }

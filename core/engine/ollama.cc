@@ -35,7 +35,7 @@ class Ollama final : public Engine {
   Result<> finish(LaunchBuilder& builder) const override {
     static const RE2 address(R"((?:http://)?([^:/]*)(?::(\d{1,5}))?/?)");
     static const RE2 assignment(R"(\bOLLAMA_HOST=["']?([\w.:/-]+))");
-    std::string written = builder.env.contains("OLLAMA_HOST") ? builder.env.at("OLLAMA_HOST") : "";
+    std::string written = builder.variable("OLLAMA_HOST");
     RE2::PartialMatch(builder.command.text(), assignment, &written);
     std::string host;
     std::string port;

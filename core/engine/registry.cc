@@ -3,30 +3,27 @@
 namespace sparkd::core {
 namespace {
 
-const Engine* by_program(const Script& script) {
-  for (const Engine* engine : all_engines()) {
-    if (std::ranges::any_of(script.statements, [&](const Statement& it) { return engine->is_server(it); }))
-      return engine;
-  }
-  return nullptr;
+bool is_started_by(const Script& script, const Engine* engine) {
+  return std::ranges::any_of(script.statements, [&](const Statement& it) { return engine->is_server(it); });
 }
 
 }  // namespace
 
 Result<EngineChoice> choose_engine(const EngineHints& hints) {
-  const Engine* running = by_program(hints.script);
+  const auto engines = all_engines();
+  const auto* const started =
+      std::ranges::find_if(engines, [&](const Engine* it) { return is_started_by(hints.script, it); });
+  const Engine* running = started != engines.end() ? *started : nullptr;
   const Value& runtime = hints.recipe.runtime;
   if (runtime.is_null()) {
     return running != nullptr ? running->choose_mode(hints, "the command starts it")
                               : vllm().choose_mode(hints, "the recipe names no other `runtime`");
   }
   Strings known;
-  for (const Engine* engine : all_engines()) {
+  for (const Engine* engine : engines) {
     known.insert(known.end(), engine->traits.runtimes.begin(), engine->traits.runtimes.end());
     if (!has(engine->traits.runtimes, replace_all(lower(runtime.text), "_", "-"))) continue;
-    const bool runs_too =
-        std::ranges::any_of(hints.script.statements, [&](const Statement& it) { return engine->is_server(it); });
-    if (running != nullptr && !runs_too && engine->traits.takes_flags)
+    if (running != nullptr && !is_started_by(hints.script, engine) && engine->traits.takes_flags)
       return running->choose_mode(hints, "the command starts it, whatever `runtime` says");
     const bool more_exact = running != nullptr && running->traits.display_name == engine->traits.display_name;
     return (more_exact ? running : engine)->choose_mode(hints, "the recipe's `runtime` names it");

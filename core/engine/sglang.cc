@@ -130,7 +130,7 @@ class Sglang final : public Engine {
     const auto size = static_cast<uint32_t>(rank.count() / to_integer(rank.note("replicas")).value_or(1));
     const uint32_t within = rank.rank % size;
     rank.serves = within == 0;
-    if (size != rank.count()) rank.command.remove(traits.options.find("data_parallel")->flag);
+    if (size != rank.count()) rank.command.remove(flag_for("data_parallel"));
     if (size == 1) return;
     rank.env["NCCL_CUMEM_ENABLE"] = "0";
     // SGLang spells it so. Sparks differ in their free memory.
@@ -143,15 +143,13 @@ class Sglang final : public Engine {
   }
 
   std::vector<uint32_t> rendezvous_ports(const Command& command) const override {
-    if (!has_old_dp_attention(command) && !command.has(traits.options.find("attn_dp_size")->flag)) return {0};
+    if (!has_old_dp_attention(command) && !command.has(flag_for("attn_dp_size"))) return {0};
     return {0, 1, 2, 3, 4, 5, 6, 13};
   }
 
  private:
   // --enable-dp-attention takes its degree from --dp-size. --attn-dp-size has replaced both.
-  bool has_old_dp_attention(const Command& command) const {
-    return command.has(traits.options.find("enable_dp_attention")->flag);
-  }
+  bool has_old_dp_attention(const Command& command) const { return command.has(flag_for("enable_dp_attention")); }
 };
 
 }  // namespace

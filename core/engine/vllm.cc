@@ -20,8 +20,7 @@ Options vllm_options() {
       .add(kWords, "ser[ved_model_name]")
       .add(kValue,
            "por[t] hos[t] api_k[ey] max_mo[del_len] gp[u_memory_utilization] max_num_batched_tokens max_num_seqs "
-           "dt[ype] "
-           "kv_cache_d[type] seed additional_config all2all_backend allowed_local_media_path "
+           "dt[ype] kv_cache_d[type] seed additional_config all2all_backend allowed_local_media_path "
            "allowed_media_domains attention_backend block_size chat_template "
            "chat_template_content_format code_revision config_format convert cpu_offload_g[b] "
            "cudagraph_capture_sizes dcp_comm_backend decode_refill_target default_chat_template_kwargs "
@@ -50,8 +49,7 @@ Options vllm_options() {
            "language_model_only skip_mm_profiling trust_remote_code ")
       .add(kNegatable,
            "async_scheduling disable_cascade_attn enable_chunked_prefill enable_flashinfer_autotune "
-           "enable_prefix_caching "
-           "scheduler_reserve_full_isl");
+           "enable_prefix_caching scheduler_reserve_full_isl");
 }
 
 std::vector<SeriesRule> vllm_series() {
@@ -193,7 +191,7 @@ void Vllm::remove_rank_flags(Command& command) {
 void Vllm::adapt(LaunchBuilder& builder) const {
   remove_rank_flags(builder.command);
   for (const char* key : kBackendKeys) {
-    if (lower(builder.read(key).value_or("")) == "ray") builder.command.remove(traits.options.find(key)->flag);
+    if (lower(builder.read(key).value_or("")) == "ray") builder.command.remove(flag_for(key));
     if (is_ray(builder.settings, key)) builder.settings.use(key);
   }
 }
@@ -244,7 +242,7 @@ void Vllm::plan_rank(RankBuilder& rank) const {
   rank.command.append({"--nnodes", std::to_string(rank.count()), "--node-rank", std::to_string(rank.rank),
                        "--master-addr", rank.addresses.front(), "--master-port", std::to_string(rank.master_port)});
   if (rank.rank == 0) return rank.need_master_port();
-  rank.command.remove(traits.options.find("api_server_count")->flag);
+  rank.command.remove(flag_for("api_server_count"));
   // The api_server module accepts --headless, and ignores it.
   const std::optional<Word> module = word_after(rank.command.words(), {"-m"});
   if (module && module->value == "vllm.entrypoints.openai.api_server")
@@ -258,7 +256,7 @@ bool Vllm::use_cached_model(RankBuilder& rank, const v1::Model& model) const {
   const bool shares_path = this == &vllm_ray() && rank.count() > 1 && rank.launch.sandbox().executor() == v1::LOCAL;
   if (model.gguf() || (!shares_path && !rank.command.has({"--config"}))) return Engine::use_cached_model(rank, model);
   if (model.unmanaged() || !word_for(rank.command, model) || hides_revision(rank.command, model)) return false;
-  const auto has_flag = [&](const char* key) { return rank.command.has(traits.options.find(key)->flag); };
+  const auto has_flag = [&](const char* key) { return rank.command.has(flag_for(key)); };
   if (has_flag("tokenizer") && !has_flag("tokenizer_revision")) rank.command.append({"--tokenizer-revision", "main"});
   rank.command.append_shell_text("--revision \"$SPARKD_MODEL_COMMIT\"");
   return true;

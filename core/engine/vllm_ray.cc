@@ -37,8 +37,8 @@ class VllmRay final : public Vllm {
     if (!rank.note("replicas_span_nodes").empty()) rank.env["VLLM_RAY_DP_PACK_STRATEGY"] = "span";
     rank.env["RAY_AUTH_MODE"] = "token";
     rank.env["RAY_AUTH_TOKEN"] = rank.token;
-    rank.env["RAY_memory_monitor_refresh_ms"] =
-        "0";  // Ray's memory monitor takes a Spark's loaded model for a leak, and kills the worker.
+    // Ray's memory monitor takes a Spark's loaded model for a leak, and kills the worker.
+    rank.env["RAY_memory_monitor_refresh_ms"] = "0";
     rank.env["RAY_num_prestart_python_workers"] = "0";
     rank.env["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0";
     const std::string& address = rank.addresses[rank.rank];
@@ -60,8 +60,8 @@ class VllmRay final : public Vllm {
         fmt::format("ray start --head --port {} {} {}", rank.master_port, node, dashboard_flags(rank)));
     if (rank.count() == 1) return;
     rank.prelude.push_back(
-        fmt::format("echo 'sparkd: waiting for {0} Ray nodes'; until (( $(ray status 2>/dev/null | grep -c ' node_') "
-                    ">= {0} )); do sleep 0.2; done",
+        fmt::format("echo 'sparkd: waiting for {0} Ray nodes'; "
+                    R"sh(until [ "$(ray status 2>/dev/null | grep -c ' node_')" -ge {0} ]; do sleep 0.2; done)sh",
                     rank.count()));
   }
 

@@ -62,8 +62,8 @@ std::map<Key, Entry> entries_of(const v1::Variant& variant, std::vector<Key>& or
       words_of("tokens_per_second e2e_ttft_ms output_throughput median_ttft_ms median_tpot_ms found_share found");
   std::map<Key, Entry> entries;
   for (const v1::Point& point : variant.points()) {
-    for (const v1::Row& row :
-         point.state() == v1::Point::MEASURED ? point.rows() : v1::Point::default_instance().rows()) {
+    if (point.state() != v1::Point::MEASURED) continue;
+    for (const v1::Row& row : point.rows()) {
       for (const v1::Figure& figure : row.figures()) {
         if (!has(wanted, figure.name()) || figure.samples().empty()) continue;
         Key key{row.test(), row.concurrency(), figure.name(), 0};
@@ -147,7 +147,8 @@ Difference compare_counts(const std::vector<double>& base, const std::vector<dou
     for (size_t at = 0; at < base.size(); ++at) std::swap(all[at], all[at + random() % (all.size() - at)]);
     as_large += excess() >= seen - kRounding ? 1 : 0;
   }
-  difference.verdict = verdict_of(as_large<kChance * kShuffles, difference.other.mean> difference.base.mean);
+  const bool differs = as_large < kChance * kShuffles;
+  difference.verdict = verdict_of(differs, difference.other.mean > difference.base.mean);
   return difference;
 }
 

@@ -8,15 +8,10 @@ namespace {
 
 constexpr uint32_t kDefaultConfigTimeoutS = 300;
 
-v1::Variant accept_variant(v1::Variant variant) {
-  variant.clear_setup();
-  variant.clear_notes();
-  for (v1::Point& point : *variant.mutable_points()) {
-    v1::Point inputs;
-    *inputs.mutable_order() = point.order();
-    point = inputs;
-  }
-  return variant;
+void keep_only_order(v1::Point& point) {
+  const v1::Point::Order order = point.order();
+  point.Clear();
+  *point.mutable_order() = order;
 }
 
 v1::Tuning accept_tuning(const v1::Tuning& request) {
@@ -80,10 +75,10 @@ bool is_made_by(const v1::Experiment& experiment, const std::string& workload) {
 }
 
 Result<v1::Experiment> accept_experiment(const v1::Experiment& request) {
-  constexpr size_t kLongest = 64;
+  constexpr size_t kMaxExperimentName = 64;
   if (!request.name().empty()) TRY(check_name(request.name(), kind_of(request)));
-  if (request.name().size() > kLongest)
-    return bad_input(fmt::format("the name is longer than the limit of {} characters", kLongest),
+  if (request.name().size() > kMaxExperimentName)
+    return bad_input(fmt::format("the name is longer than the limit of {} characters", kMaxExperimentName),
                      "give a shorter --name");
   v1::Experiment experiment;
   experiment.set_name(request.name());
@@ -92,7 +87,10 @@ Result<v1::Experiment> accept_experiment(const v1::Experiment& request) {
   if (request.has_tuning()) *experiment.mutable_tuning() = accept_tuning(request.tuning());
   int points = 0;
   for (const v1::Variant& variant : request.variants()) {
-    *experiment.add_variants() = accept_variant(variant);
+    v1::Variant& accepted = *experiment.add_variants() = variant;
+    accepted.clear_setup();
+    accepted.clear_notes();
+    for (v1::Point& point : *accepted.mutable_points()) keep_only_order(point);
     points += variant.points_size();
     if (variant.points().empty())
       return bad_input("the variant has nothing to measure", "give it points", variant.label());
@@ -114,10 +112,7 @@ void resume(v1::Experiment& experiment) {
   experiment.clear_ended_unix_ms();
   for (v1::Variant& variant : *experiment.mutable_variants()) {
     for (v1::Point& point : *variant.mutable_points()) {
-      if (point.state() == v1::Point::MEASURED) continue;
-      const v1::Point::Order order = point.order();
-      point.Clear();
-      *point.mutable_order() = order;
+      if (point.state() != v1::Point::MEASURED) keep_only_order(point);
     }
   }
   if (!experiment.has_tuning()) return;

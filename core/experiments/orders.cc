@@ -116,9 +116,8 @@ void add_members(const std::vector<Value>& members, Flags& flags) {
 void warn_of_typos(const std::vector<Value>& members, Strings& warnings) {
   static const Strings known = words_of(
       "framework args timeout schedule category metadata pp tg depth runs concurrency prefix_caching "
-      "enable_prefix_caching "
-      "exact_tg no_cache no_warmup skip_coherence latency_mode tokenizer extra_body book_url num_prompts "
-      "max_concurrency dataset_name");
+      "enable_prefix_caching exact_tg no_cache no_warmup skip_coherence latency_mode tokenizer extra_body book_url "
+      "num_prompts max_concurrency dataset_name");
   for (const Value& member : members) {
     const std::string key = replace_all(member.key, "-", "_");
     if (const std::string meant = has(known, key) ? "" : did_you_mean(key, known); !meant.empty())
@@ -143,12 +142,13 @@ Result<Base> read_block(const Value& block, Strings& warnings) {
   return base;
 }
 
-Result<Base> choose_base(const BenchRequest& wish, const Value* block, Strings& warnings) {
-  const std::optional<Tool> tool = wish.tool.empty() ? std::optional<Tool>() : TRY(at("--tool", parse_tool(wish.tool)));
-  if (!wish.profile.empty()) {
-    Base base = TRY(read_profile(wish.profile));
+Result<Base> choose_base(const BenchRequest& request, const Value* block, Strings& warnings) {
+  const std::optional<Tool> tool =
+      request.tool.empty() ? std::optional<Tool>() : TRY(at("--tool", parse_tool(request.tool)));
+  if (!request.profile.empty()) {
+    Base base = TRY(read_profile(request.profile));
     if (tool.value_or(base.tool) == base.tool) return base;
-    return bad_input(fmt::format("the profile {} is for {}", wish.profile, name_of(base.tool)), "leave out --tool");
+    return bad_input(fmt::format("the profile {} is for {}", request.profile, name_of(base.tool)), "leave out --tool");
   }
   if (block == nullptr || block->is_null()) return Base{tool.value_or(v1::Point::LLAMA_BENCHY)};
   Result<Base> base = read_block(*block, warnings);
@@ -157,21 +157,21 @@ Result<Base> choose_base(const BenchRequest& wish, const Value* block, Strings& 
   return Base{*tool};
 }
 
-Result<Flags> flags_of(const BenchRequest& wish, Tool tool) {
+Result<Flags> flags_of(const BenchRequest& request, Tool tool) {
   const Dialect dialect = dialect_of(tool);
-  if (tool == v1::Point::VLLM_BENCH && (!wish.depths.empty() || wish.prefix_caching))
+  if (tool == v1::Point::VLLM_BENCH && (!request.depths.empty() || request.prefix_caching))
     return bad_input("--depth and --prefix-caching are for llama-benchy", "for vllm, write `-- --random-prefix-len N`");
-  if (tool == v1::Point::LLAMA_BENCHY && !wish.requests.empty())
+  if (tool == v1::Point::LLAMA_BENCHY && !request.requests.empty())
     return bad_input("--requests is for `vllm bench serve`", "add --tool vllm, or give --runs");
-  Flags flags{{dialect.prompt_tokens, wish.prompt_tokens},
-              {dialect.generated_tokens, wish.generated_tokens},
-              {dialect.concurrency, wish.concurrency},
-              {"--depth", wish.depths},
-              {"--num-prompts", wish.requests},
-              {"--runs", wish.runs}};
+  Flags flags{{dialect.prompt_tokens, request.prompt_tokens},
+              {dialect.generated_tokens, request.generated_tokens},
+              {dialect.concurrency, request.concurrency},
+              {"--depth", request.depths},
+              {"--num-prompts", request.requests},
+              {"--runs", request.runs}};
   std::erase_if(flags, [](const auto& it) { return it.second.empty(); });
-  if (wish.prefix_caching) flags["--enable-prefix-caching"];
-  for (auto& [flag, values] : TRY(parse_flags(wish.args))) flags[flag] = std::move(values);
+  if (request.prefix_caching) flags["--enable-prefix-caching"];
+  for (auto& [flag, values] : TRY(parse_flags(request.args))) flags[flag] = std::move(values);
   return flags;
 }
 
@@ -247,9 +247,9 @@ const char* name_of(v1::Point::Tool tool) {
                                          : "prompts";
 }
 
-Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& wish, const Value* block, Strings& warnings) {
-  Base base = TRY(choose_base(wish, block, warnings));
-  const Flags own = TRY(flags_of(wish, base.tool));
+Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& request, const Value* block, Strings& warnings) {
+  Base base = TRY(choose_base(request, block, warnings));
+  const Flags own = TRY(flags_of(request, base.tool));
   if (base.schedule.empty()) base.schedule.emplace_back();
   std::vector<v1::Point::Order> orders;
   std::set<std::string> seen;
@@ -259,7 +259,7 @@ Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& wish, cons
     flags.insert(base.flags.begin(), base.flags.end());
     for (const Flags& each : TRY(expand(flags, dialect_of(base.tool)))) {
       v1::Point::Order order = order_for(each, base.tool);
-      order.set_timeout_s(wish.timeout_s > 0 ? wish.timeout_s : base.timeout_s);
+      order.set_timeout_s(request.timeout_s > 0 ? request.timeout_s : base.timeout_s);
       if (orders.size() <= kMaxPoints && seen.insert(describe(order)).second) orders.push_back(std::move(order));
     }
   }

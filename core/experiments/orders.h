@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,7 +30,7 @@ struct BenchRequest {
 const char* name_of(v1::Point::Tool tool);
 
 // Returns one order for each depth or size and each concurrency, lowest first. `block` may be null.
-Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& wish, const Value* block, Strings& warnings);
+Result<std::vector<v1::Point::Order>> plan_orders(const BenchRequest& request, const Value* block, Strings& warnings);
 
 // Formats an order like "llama-benchy --depth 0 --concurrency 2".
 std::string describe(const v1::Point::Order& order);

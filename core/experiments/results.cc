@@ -1,6 +1,5 @@
 #include "core/experiments/results.h"
 
-#include <cmath>
 #include <numeric>
 
 #include "core/experiments/compare.h"
@@ -101,12 +100,11 @@ void read_vllm(const Json& runs, Reasoning reasoning, v1::Point& point) {
   v1::Row row = row_for(point, vllm_test(point.order()));
   bool chats = false;
   bool timeless = false;
-  for (const std::string& name : words_of(
-           "output_throughput total_token_throughput request_throughput max_output_tokens_per_s completed failed "
-           "duration "
-           "total_input_tokens total_output_tokens mean_ttft_ms median_ttft_ms p99_ttft_ms mean_tpot_ms median_tpot_ms "
-           "p99_tpot_ms mean_itl_ms median_itl_ms p99_itl_ms spec_decode_acceptance_rate "
-           "spec_decode_acceptance_length")) {
+  for (const std::string& name :
+       words_of("output_throughput total_token_throughput request_throughput max_output_tokens_per_s completed failed "
+                "duration total_input_tokens total_output_tokens mean_ttft_ms median_ttft_ms p99_ttft_ms mean_tpot_ms "
+                "median_tpot_ms p99_tpot_ms mean_itl_ms median_itl_ms p99_itl_ms spec_decode_acceptance_rate "
+                "spec_decode_acceptance_length")) {
     std::vector<double> samples;
     for (const Json& run : runs) {
       if (run.at("completed") == 0) continue;

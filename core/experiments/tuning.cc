@@ -1,6 +1,5 @@
 #include "core/experiments/tuning.h"
 
-#include <cmath>
 #include <map>
 #include <set>
 

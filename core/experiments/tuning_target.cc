@@ -3,6 +3,7 @@
 #include "core/engine/registry.h"
 #include "core/experiments/experiment.h"
 #include "core/plan/hooks.h"
+#include "core/plan/variables.h"
 #include "core/shell/scan.h"
 
 namespace sparkd::core {
@@ -11,10 +12,6 @@ namespace {
 constexpr const char* kOnlyTriton = "only Triton's MoE kernels read tuned files";
 constexpr const char* kTryTriton =
     "see whether Triton is faster at all: `sparkd bench RECIPE --sweep moe_backend=auto,triton`";
-
-std::optional<Word> option_value(const Command& command, const std::string& key) {
-  return command.value(vllm().traits.options.find(key)->flag);
-}
 
 // Returns the word's shell text, so that its variables are expanded where the job runs.
 std::string as_written(const Command& command, const Word& word) {
@@ -30,7 +27,7 @@ Result<> check_tunable(const v1::Launch& launch) {
                      "tune a vLLM recipe of the model; `sparkd tuned export` writes SGLang's layout too");
   const Command command = TRY(vllm().parse(launch.command()));
   // A draft model may have a back end of its own.
-  if (const std::optional<Word> backend = option_value(command, "moe_backend");
+  if (const std::optional<Word> backend = command.value(vllm().flag_for("moe_backend"));
       backend && backend->literal && lower(backend->value) != "auto" && !contains(lower(launch.command()), "triton"))
     return bad_input(fmt::format("the recipe has --moe-backend {}, and {}", backend->value, kOnlyTriton), kTryTriton);
   for (const v1::Variable& variable : launch.env()) {
@@ -66,13 +63,13 @@ Result<std::string> shape_arguments(const v1::Launch& launch) {
   // vLLM divides its experts among the data-parallel ranks too.
   int64_t ranks = 1;
   for (const char* key : {"tensor_parallel", "data_parallel"}) {
-    const std::string written = option_value(command, key).value_or(Word{{}, "1"}).value;
+    const std::string written = command.value(vllm().flag_for(key)).value_or(Word{{}, "1"}).value;
     if (to_integer(written).value_or(0) < 1 || to_integer(written) > kMaxRanks)
       return bad_input(fmt::format("sparkd cannot tell how many ranks `{}` is", written),
                        "write the number in the command");
     ranks *= *to_integer(written);
   }
-  std::optional<Word> model = option_value(command, "hf_config_path");
+  std::optional<Word> model = command.value(vllm().flag_for("hf_config_path"));
   if (!model && !model_path_of(launch).starts_with('$')) model = vllm().model_word(command);
   if (!model && launch.model().empty())
     return bad_input("sparkd cannot tell which model the command serves", "give the recipe a `model`");
@@ -89,7 +86,7 @@ Result<std::string> shape_arguments(const v1::Launch& launch) {
 
 bool has_own_folder(const v1::Launch& launch) {
   const std::string& variable = vllm().traits.tuned_variable;
-  return std::ranges::count(launch.env(), variable, &v1::Variable::name) > 0 || contains(launch.command(), variable);
+  return has_variable(launch, variable) || contains(launch.command(), variable);
 }
 
 Strings idle_nodes(const Cluster& cluster, const v1::Experiment& experiment) {

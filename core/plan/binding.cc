@@ -1,21 +1,19 @@
 #include "core/plan/binding.h"
 
-#include <algorithm>
-
+#include "core/plan/variables.h"
 #include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {
 
 bool takes_host_flag(const Engine& engine, const Command& command) {
-  const Option* option = engine.traits.options.find("host");
-  return option != nullptr && (command.has(option->flag) || (engine.traits.takes_flags && command.recognised()));
+  const Flag flag = engine.flag_for("host");
+  return !flag.empty() && (command.has(flag) || (engine.traits.takes_flags && command.recognised()));
 }
 
 bool takes_host_variable(const Engine& engine, const v1::Launch& launch) {
   const std::string& name = engine.traits.host_variable;
-  return !name.empty() && !contains(launch.command(), name) &&
-         std::ranges::count(launch.env(), name, &v1::Variable::name) == 0;
+  return !name.empty() && !contains(launch.command(), name) && !has_variable(launch, name);
 }
 
 }  // namespace
@@ -43,7 +41,7 @@ Result<> rebind(const Engine& engine, const v1::Launch& shared, RankBuilder& ran
     return fail("`expose: gateway` needs the engine on the head, or on a node that shares a fabric link with it",
                 "name such a node first with --node, or run `sparkd fabric setup`");
   if (takes_host_flag(engine, rank.command)) {
-    rank.command.set(engine.traits.options.find("host")->flag, {host});
+    rank.command.set(engine.flag_for("host"), {host});
   } else if (shared.gateway_only() && contains(shared.command(), shared.host())) {
     return fail("`expose: gateway` cannot give this command an address on the fabric",
                 "write its address as `--host {host}`, or name the head with --node");

@@ -3,7 +3,6 @@
 #include "core/engine/registry.h"
 #include "core/model/names.h"
 #include "core/plan/models.h"
-#include "core/plan/node_count.h"
 #include "core/recipe/template.h"
 #include "core/shell/repair.h"
 
@@ -69,14 +68,13 @@ Result<std::string> generate_command(const Engine& engine, Settings& settings) {
 
 // A revision in the command belongs to the recipe's model, so it goes when the user names another.
 void drop_written_pin(LaunchBuilder& builder) {
-  const Option* option = builder.engine.traits.options.find("model_revision");
-  const std::optional<Word> pin = option != nullptr ? builder.command.value(option->flag) : std::nullopt;
+  const Flag flag = builder.engine.flag_for("model_revision");
+  const std::optional<Word> pin = builder.command.value(flag);
   if (!pin || pin->value == "main" || builder.settings.from_user("model_revision") ||
       builder.settings.from_user("revision"))
     return;
-  builder.command.remove(option->flag);
-  builder.warnings.push_back(
-      fmt::format("{} {} is left out, since it is of another model", option->flag.front(), pin->value));
+  builder.command.remove(flag);
+  builder.warnings.push_back(fmt::format("{} {} is left out, since it is of another model", flag.front(), pin->value));
 }
 
 // The model that the user named, or the folder that stands in for it, goes where the command has its own.
@@ -117,10 +115,7 @@ bool misses_the_engine(const LaunchBuilder& builder, const std::string& key, con
 // where and how the engine runs, unless the command has decided.
 Result<> apply_settings(LaunchBuilder& builder) {
   const EngineTraits& traits = builder.engine.traits;
-  const auto has_flag = [&](const std::string& key) {
-    const Option* option = traits.options.find(key);
-    return option != nullptr && builder.command.has(option->flag);
-  };
+  const auto has_flag = [&](const std::string& key) { return builder.command.has(builder.engine.flag_for(key)); };
   const Strings degrees{"tensor_parallel", "pipeline_parallel", "data_parallel"};
   Strings structural =
       builder.command.recognised() ? Strings{"port", "host", "served_model_name", "model_revision"} : Strings();
@@ -145,6 +140,56 @@ Result<> apply_settings(LaunchBuilder& builder) {
   return {};
 }
 
+Result<uint32_t> count_nodes(const LaunchBuilder& builder) {
+  const uint32_t count = TRY(builder.engine.node_count(builder));
+  if (count > kMaxRanks)
+    return bad_input(fmt::format("the command needs {} nodes", count), fmt::format("use at most {}", kMaxRanks));
+  if (count > 1 && !builder.engine.traits.multi_node) {
+    return bad_input(
+        fmt::format("sparkd runs the engine {} on one node only, and this needs {}", builder.engine.traits.display_name,
+                    count),
+        builder.recipe.min_nodes > 1 ? "use a recipe for one node, or one for vLLM or SGLang" : "pass --solo");
+  }
+  return count;
+}
+
+// Bends the recipe's own parallelism to its node limits and to --solo, and refuses the user's if it does not fit. Call
+// this before the user's arguments are appended.
+Result<> fit_node_limits(LaunchBuilder& builder, const v1::RunOptions& options) {
+  const Recipe& recipe = builder.recipe;
+  if (options.solo() && recipe.min_nodes > 1) {
+    return bad_input(fmt::format("the recipe runs on at least {} nodes", recipe.min_nodes),
+                     "leave out --solo, or change the recipe's `cluster_only` and `min_nodes`");
+  }
+  LaunchBuilder whole = builder;
+  whole.command.append({options.args().begin(), options.args().end()});
+  const uint32_t count = TRY(builder.engine.node_count(whole));
+  const uint32_t allowed = std::clamp(
+      count, recipe.min_nodes, options.solo() ? 1 : recipe.max_nodes.value_or(std::max(count, recipe.min_nodes)));
+  if (count == allowed) return {};
+
+  const std::string limit = fmt::format("{} on at {} {}", options.solo() ? "--solo runs" : "the recipe runs",
+                                        count < allowed ? "least" : "most", count_of(allowed, "node"));
+  const Strings degrees{"pipeline_parallel", "data_parallel", "ep_size", "prefill_context_parallel_size",
+                        "tensor_parallel"};
+  const auto from_user = [&](const std::string& key) {
+    return builder.settings.from_user(key) && (count < allowed || builder.settings.peek(key)->text != "1");
+  };
+  if (std::ranges::any_of(degrees, from_user) || count != TRY(builder.engine.node_count(builder))) {
+    const std::string cause = fmt::format("{}, and these options need {}", limit, count);
+    if (options.solo()) return bad_input(cause, "leave out --solo, or the options that need more", "--solo");
+    return bad_input(cause,
+                     fmt::format("use --tp {}, or change the recipe's {}", allowed,
+                                 count < allowed ? "`cluster_only` and `min_nodes`" : "`solo_only` and `max_nodes`"));
+  }
+  for (const std::string& key : degrees) {
+    const std::string wanted = key == degrees.back() ? std::to_string(allowed) : "1";
+    if (builder.read(key).value_or("1") != wanted) builder.write(key, wanted);
+  }
+  if (allowed > 1) builder.warnings.push_back(fmt::format("{}, so it runs at TP {}", limit, allowed));
+  return {};
+}
+
 Result<> read_addresses(LaunchBuilder& builder, const v1::RunOptions& options,
                         std::optional<Word> written_master_port) {
   const std::string host = builder.read("host").value_or(builder.engine.traits.host);
@@ -161,11 +206,11 @@ Result<> read_addresses(LaunchBuilder& builder, const v1::RunOptions& options,
 // value is not checked, since it may mean something else to one of its mods.
 Result<> check_fraction(const LaunchBuilder& builder) {
   constexpr const char* kKey = "gpu_memory_utilization";
-  const Option* option = builder.engine.traits.options.find(kKey);
-  if (option == nullptr || !builder.settings.from_user(kKey) || !builder.command.has(option->flag)) return {};
+  const Flag flag = builder.engine.flag_for(kKey);
+  if (!builder.settings.from_user(kKey) || !builder.command.has(flag)) return {};
   const std::string text = builder.read(kKey).value_or("");
   if (to_number(text).value_or(0) <= 1 && !text.ends_with('%')) return {};
-  return bad_input(fmt::format("{} is `{}`", option->flag.front(), text), "give it a fraction, such as 0.8 for 80%",
+  return bad_input(fmt::format("{} is `{}`", flag.front(), text), "give it a fraction, such as 0.8 for 80%",
                    fmt::format("-o {}", kKey));
 }
 

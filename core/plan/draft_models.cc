@@ -8,9 +8,9 @@ namespace sparkd::core {
 namespace {
 
 // Returns each setting with its value, however it was written.
-std::vector<std::pair<std::string, std::string>> speculation_settings(const LaunchBuilder& draft) {
+std::vector<std::pair<std::string, std::string>> speculation_settings(const LaunchBuilder& builder) {
   std::vector<std::pair<std::string, std::string>> found;
-  for (const Statement& statement : scan_shell(draft.command.text()).value_or(Script()).statements) {
+  for (const Statement& statement : scan_shell(builder.command.text()).value_or(Script()).statements) {
     for (size_t at = 0; at < statement.size(); ++at) {
       const std::string& word = statement[at].value;
       if (const size_t equals = word.find('='); equals != std::string::npos) {
@@ -20,11 +20,12 @@ std::vector<std::pair<std::string, std::string>> speculation_settings(const Laun
       }
     }
   }
-  found.insert(found.end(), draft.env.begin(), draft.env.end());
+  found.insert(found.end(), builder.env.begin(), builder.env.end());
   // A default counts only if a hook, or a script that sparkd cannot read, may use it.
-  for (const auto& [key, text] : draft.settings.texts()) {
+  for (const auto& [key, text] : builder.settings.texts()) {
     const auto names = [&](const Hook& it) { return contains(it.step.text(), "{" + key + "}"); };
-    if (std::ranges::any_of(draft.recipe.before, names) || !draft.command.recognised()) found.emplace_back(key, text);
+    if (std::ranges::any_of(builder.recipe.before, names) || !builder.command.recognised())
+      found.emplace_back(key, text);
   }
   return found;
 }
@@ -36,9 +37,9 @@ std::string field_of(const std::string& object, const char* name) {
 }
 
 // Adds tokenizers, adapters and llama.cpp's draft model. An adapter is NAME=REPOSITORY, or JSON with a `path`.
-void add_companions(const LaunchBuilder& draft, std::vector<v1::Model>& models) {
+void add_companions(const LaunchBuilder& builder, std::vector<v1::Model>& models) {
   const auto add = [&](const Flag& flag, const v1::Model& traits) {
-    for (const Word& word : draft.command.values(flag)) {
+    for (const Word& word : builder.command.values(flag)) {
       const std::string name =
           word.value.starts_with('{') ? field_of(word.value, "(?:lora_)?path") : split(word.value, '=').back();
       if (const auto model = word.literal && contains(name, "/") ? parse_repository(name) : std::nullopt) {
@@ -50,7 +51,7 @@ void add_companions(const LaunchBuilder& draft, std::vector<v1::Model>& models) 
   v1::Model tokenizer;
   for (const std::string& ending : words_of("safetensors gguf bin pt pth ckpt onnx onnx_data h5 msgpack ot tflite"))
     tokenizer.add_ignore_patterns("*." + ending);
-  if (const std::string revision = draft.read("tokenizer_revision").value_or("main");
+  if (const std::string revision = builder.read("tokenizer_revision").value_or("main");
       revision != "main" && check_revision(revision))
     tokenizer.set_revision(revision);
   add({"--tokenizer", "--tokenizer-path"}, tokenizer);
@@ -62,14 +63,14 @@ void add_companions(const LaunchBuilder& draft, std::vector<v1::Model>& models) 
 
 }  // namespace
 
-std::vector<v1::Model> find_draft_models(const LaunchBuilder& draft) {
+std::vector<v1::Model> find_draft_models(const LaunchBuilder& builder) {
   static const RE2 model_key(
       R"((?i)(.*[-_])?(speculative([-_]config)?[-_.]model|speculator|draft(er)?([-_]model)?)([-_](path|dir|id|repo))?)");
   static const RE2 object_key(R"((?i).*spec(ulative)?[-_]config|--speculative[-_]c[onfi]*|-sc)");
   static const RE2 revision_key(R"((?i).*(speculative[-_]config\.|draft[-_]model[-_])revision)");
   std::vector<v1::Model> models;
   std::string revision;
-  for (const auto& [key, value] : speculation_settings(draft)) {
+  for (const auto& [key, value] : speculation_settings(builder)) {
     if (RE2::FullMatch(key, revision_key)) revision = value;
     const bool object = RE2::FullMatch(key, object_key);
     const std::string name = object                           ? field_of(value, "(?:speculative_)?model(?:_dir)?")
@@ -85,7 +86,7 @@ std::vector<v1::Model> find_draft_models(const LaunchBuilder& draft) {
     if (model.revision().empty()) model.set_revision(revision);
     if (!check_revision(model.revision()) || model.revision() == "main") model.clear_revision();
   }
-  add_companions(draft, models);
+  add_companions(builder, models);
   return models;
 }
 

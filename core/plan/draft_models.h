@@ -8,6 +8,6 @@
 namespace sparkd::core {
 
 // Returns the draft models, tokenizers and adapters that the command, the defaults or the variables name.
-std::vector<v1::Model> find_draft_models(const LaunchBuilder& draft);
+std::vector<v1::Model> find_draft_models(const LaunchBuilder& builder);
 
 }  // namespace sparkd::core

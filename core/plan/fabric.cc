@@ -1,5 +1,7 @@
 #include "core/plan/fabric.h"
 
+#include "core/plan/variables.h"
+
 namespace sparkd::core {
 namespace {
 
@@ -58,9 +60,7 @@ void settle_transport(const Engine& engine, const v1::Launch& launch, v1::Plan& 
     }
     // The RDMA plugin in NVIDIA's images ignores NCCL_IB_DISABLE.
     if (rank.spec().rdma_device_files().empty() || settings.all.contains("NCCL_NET")) continue;
-    v1::Variable& net = *rank.mutable_release()->add_env();
-    net.set_name("NCCL_NET");
-    net.set_value("Socket");
+    *rank.mutable_release()->add_env() = make_variable("NCCL_NET", "Socket");
   }
 }
 
@@ -73,7 +73,7 @@ void check_named_devices(const v1::Launch& launch, const Hosts& hosts, v1::Plan&
   }
 }
 
-Result<> plan_nccl_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, NcclProbeArgs call,
+Result<> plan_nccl_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, NcclProbeArgs arguments,
                          v1::Plan& plan) {
   const bool is_job = launch.job().nccl_probe();
   if (!is_job &&
@@ -90,11 +90,11 @@ Result<> plan_nccl_probe(const Engine& engine, const v1::Launch& launch, const H
   for (const auto& [name, value] : settings.in_command)
     *plan.mutable_fabric()->mutable_settings_in_command() += fmt::format("{}={}\n", name, value);
   for (v1::RankPlan& rank : *plan.mutable_ranks()) {
-    call.rank = rank.spec().rank();
+    arguments.rank = rank.spec().rank();
     if (is_job) {
-      rank.mutable_release()->set_command(nccl_probe_job_command(call, settings));
+      rank.mutable_release()->set_command(nccl_probe_job_command(arguments, settings));
     } else {
-      rank.set_probe_line(nccl_probe_prelude(call, settings));
+      rank.set_probe_line(nccl_probe_prelude(arguments, settings));
       rank.set_probe_place(launch.prelude_size());
     }
   }

@@ -16,7 +16,7 @@ void settle_transport(const Engine& engine, const v1::Launch& launch, v1::Plan& 
 void check_named_devices(const v1::Launch& launch, const Hosts& hosts, v1::Plan& plan);
 
 // Adds the NCCL probe to each rank's prelude if the plan needs it, or makes it the command of an NCCL probe job.
-Result<> plan_nccl_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, NcclProbeArgs call,
+Result<> plan_nccl_probe(const Engine& engine, const v1::Launch& launch, const Hosts& hosts, NcclProbeArgs arguments,
                          v1::Plan& plan);
 
 }  // namespace sparkd::core

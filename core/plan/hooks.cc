@@ -3,6 +3,7 @@
 #include "core/engine/registry.h"
 #include "core/model/names.h"
 #include "core/plan/models.h"
+#include "core/plan/variables.h"
 #include "core/recipe/template.h"
 
 namespace sparkd::core {
@@ -28,10 +29,9 @@ std::string model_commit_of(const v1::Launch& launch) {
 }
 
 std::string runtime_cache_of(const v1::Launch& launch) {
-  if (launch.runtime_cache().empty() || launch.sandbox().executor() == v1::DOCKER)
-    return launch.runtime_cache().empty() ? "" : kRuntimeCache;
-  return launch.runtime_cache().starts_with('~') ? "${HOME}" + launch.runtime_cache().substr(1)
-                                                 : launch.runtime_cache();
+  const std::string& folder = launch.runtime_cache();
+  if (!folder.empty() && launch.sandbox().executor() == v1::DOCKER) return kRuntimeCache;
+  return folder.starts_with('~') ? "${HOME}" + folder.substr(1) : folder;
 }
 
 std::vector<v1::Variable> hook_variables(const v1::Launch& launch, const HookSite& site) {
@@ -59,10 +59,8 @@ std::vector<v1::Variable> hook_variables(const v1::Launch& launch, const HookSit
                            {"RUNTIME_CACHE_HOST", launch.runtime_cache().empty() ? "" : site.node_address}};
   std::vector<v1::Variable> variables;
   for (const auto& [name, value] : values) {
-    v1::Variable& variable = variables.emplace_back();
-    variable.set_name("SPARKRUN_" + name);
-    variable.set_expand(value.starts_with("${"));
-    variable.set_value(variable.expand() && !site.rank ? "" : value);
+    const bool expand = value.starts_with("${");
+    variables.push_back(make_variable("SPARKRUN_" + name, expand && !site.rank ? "" : value, expand));
   }
   return variables;
 }

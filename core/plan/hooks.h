@@ -14,8 +14,7 @@ struct HookSite {
   std::string node_address;
 };
 
-// These two return the model's folder and commit for variables and tokens. A value that only the node knows starts with
-// $.
+// Return the model's folder and commit for variables and tokens. A value that only the node knows starts with $.
 std::string model_path_of(const v1::Launch& launch);
 std::string model_commit_of(const v1::Launch& launch);
 // Returns the path of the runtime cache as the rank sees it, or "" if there is none.

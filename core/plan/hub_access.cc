@@ -1,13 +1,13 @@
 #include "core/plan/hub_access.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 
+#include <re2/re2.h>
+
+#include "core/plan/variables.h"
 #include "core/text/url.h"
 
 namespace sparkd::core {
-
 namespace {
 
 Strings trusted_hubs(const Strings& mirrors) {
@@ -39,11 +39,8 @@ bool names_foreign_hub(const v1::Launch& launch, const Strings& mirrors) {
 }
 
 void name_trusted_hubs(const Strings& mirrors, v1::Plan& plan) {
-  for (v1::RankPlan& rank : *plan.mutable_ranks()) {
-    v1::Variable& variable = *rank.mutable_release()->add_env();
-    variable.set_name("SPARKD_HUBS");
-    variable.set_value(join(trusted_hubs(mirrors), " "));
-  }
+  for (v1::RankPlan& rank : *plan.mutable_ranks())
+    *rank.mutable_release()->add_env() = make_variable("SPARKD_HUBS", join(trusted_hubs(mirrors), " "));
 }
 
 Environment without_hub_tokens(Environment secrets) {
@@ -53,10 +50,8 @@ Environment without_hub_tokens(Environment secrets) {
 
 v1::Launch with_hub(v1::Launch launch, const std::string& mirror, bool foreign) {
   const std::string name = foreign ? "HF_TOKEN_PATH" : "HF_ENDPOINT";
-  if ((!foreign && mirror.empty()) || std::ranges::count(launch.env(), name, &v1::Variable::name) > 0) return launch;
-  v1::Variable& variable = *launch.add_env();
-  variable.set_name(name);
-  variable.set_value(foreign ? "/dev/null" : mirror);
+  if ((foreign || !mirror.empty()) && !has_variable(launch, name))
+    *launch.add_env() = make_variable(name, foreign ? "/dev/null" : mirror);
   return launch;
 }
 

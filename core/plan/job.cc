@@ -2,6 +2,7 @@
 
 #include "core/engine/registry.h"
 #include "core/plan/models.h"
+#include "core/plan/variables.h"
 #include "core/recipe/template.h"
 
 namespace sparkd::core {
@@ -9,9 +10,7 @@ namespace sparkd::core {
 Result<v1::Launch> as_job(v1::Launch launch, const v1::Job& job, uint32_t node_count) {
   if (!job.nccl_probe() && trim(job.command()).empty())
     return bad_input("the job has no command", "write it after `--`");
-  if (job.command().size() > kMaxCommandLength || contains(job.command(), {"\0", 1}))
-    return bad_input(fmt::format("the command is longer than the limit of {} KiB", kMaxCommandLength / 1024),
-                     "move long text into a file that a mod supplies");
+  if (job.command().size() > kMaxCommandLength || contains(job.command(), {"\0", 1})) return too_long("the command");
   if (node_count > kMaxRanks)
     return bad_input(fmt::format("the job needs {} nodes", node_count), fmt::format("use at most {}", kMaxRanks));
   // An engine can plan its ranks only for its own count of nodes.
@@ -45,11 +44,8 @@ void target_deployment(const std::string& node, const v1::Group& group, const v1
                            {"SPARKD_SERVED_NAME", names.empty() ? served.model() : names[0]},
                            {"SPARKD_SERVED_MODEL", served.model()}};
   for (const auto& [name, value] : values) {
-    v1::Variable variable;
-    variable.set_name(name);
-    variable.set_expand(name == "SPARKD_SERVED_MODEL" && value.starts_with("~/"));
-    variable.set_value(variable.expand() ? "${HOME}" + value.substr(1) : value);
-    set_variable(job, variable);
+    const bool expand = name == "SPARKD_SERVED_MODEL" && value.starts_with("~/");
+    set_variable(job, make_variable(name, expand ? "${HOME}" + value.substr(1) : value, expand));
   }
   job.clear_pinned_nodes();
   job.add_pinned_nodes(node);

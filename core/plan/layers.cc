@@ -10,26 +10,25 @@ namespace {
 
 using Origin = Settings::Origin;
 
-void add_node_facts(const v1::Inventory& node, Facts& facts) {
+Facts node_facts(const v1::Inventory& node) {
   const auto when = [](bool holds, std::string_view words) {
     std::vector<Value> values;
     for (const std::string& word : holds ? words_of(words) : Strings()) values.push_back(text_value(word));
     return values;
   };
   const bool spark = is_spark(node);
-  facts["platform"] = when(spark, "dgx-spark");
-  facts["vendor"] = when(node.gpus() > 0, "nvidia");
-  facts["accelerator"] = when(node.gpus() > 0, replace_all(lower(node.gpu_model()), "nvidia", ""));
-  facts["arch"] = when(spark, "sm_121");
-  facts["capability"] = when(node.gpus() > 0, spark ? "cuda unified-memory" : "cuda");
-  facts["memory_gb"] = when(spark, node.memory_bytes() > 0 ? std::to_string(node.memory_bytes() / kGiB) : "121");
-  facts["gpus_per_node"] = when(true, std::to_string(node.gpus()));
+  return {{"platform", when(spark, "dgx-spark")},
+          {"vendor", when(node.gpus() > 0, "nvidia")},
+          {"accelerator", when(node.gpus() > 0, replace_all(lower(node.gpu_model()), "nvidia", ""))},
+          {"arch", when(spark, "sm_121")},
+          {"capability", when(node.gpus() > 0, spark ? "cuda unified-memory" : "cuda")},
+          {"memory_gb", when(spark, node.memory_bytes() > 0 ? std::to_string(node.memory_bytes() / kGiB) : "121")},
+          {"gpus_per_node", when(true, std::to_string(node.gpus()))}};
 }
 
 Facts facts_of(const Recipe& recipe, const v1::RunOptions& options, const Settings& settings, const Engine& engine,
                const v1::Inventory& node) {
-  Facts facts;
-  add_node_facts(node, facts);
+  Facts facts = node_facts(node);
   const bool solo = options.solo() || recipe.max_nodes == 1;
   int64_t nodes = 1;
   for (const std::string& name : words_of("tensor pipeline data expert context")) {

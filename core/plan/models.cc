@@ -1,6 +1,7 @@
 #include "core/plan/models.h"
 
 #include "core/assets/asset.h"
+#include "core/engine/registry.h"
 #include "core/plan/draft_models.h"
 #include "core/recipe/sandbox.h"
 #include "core/recipe/template.h"
@@ -121,6 +122,24 @@ Result<> place_models(LaunchBuilder& builder, bool no_fetch) {
   if (no_fetch) builder.launch.clear_model_folder();
   for (v1::Model& model : models) model.set_unmanaged(model.unmanaged() || !managed);
   return {};
+}
+
+Result<v1::Launch> with_model_commit(v1::Launch launch, const std::string& commit) {
+  if (commit.empty() || served_model(launch) == nullptr) return launch;
+  const Engine& engine = *TRY(find_engine(launch.engine()));
+  v1::Model& model = *launch.mutable_models(0);
+  Command command = TRY(engine.parse(launch.command()));
+  if (engine.hides_revision(command, model)) return launch;
+  model.set_revision(commit);
+  if (!command.recognised() || !engine.word_for(command, model)) return launch;
+  const Option* option = engine.traits.options.find("model_revision");
+  if (option != nullptr && !model.gguf()) {
+    command.set(option->flag, {commit});
+    launch.set_command(command.text());
+  } else {
+    model.set_required(true);  // Only the snapshot's own path can pin the model.
+  }
+  return launch;
 }
 
 }  // namespace sparkd::core

@@ -19,4 +19,7 @@ inline const v1::Model* served_model(const v1::Launch& launch) {
   return !launch.models().empty() && launch.models(0).served() ? &launch.models(0) : nullptr;
 }
 
+// Makes the launch serve that commit whatever becomes of the branch, for an exported recipe.
+Result<v1::Launch> with_model_commit(v1::Launch launch, const std::string& commit);
+
 }  // namespace sparkd::core

@@ -13,14 +13,6 @@
 namespace sparkd::core {
 namespace {
 
-v1::Variable variable(const std::string& name, const std::string& value, bool expand = false) {
-  v1::Variable result;
-  result.set_name(name);
-  result.set_value(value);
-  result.set_expand(expand);
-  return result;
-}
-
 v1::Sandbox sandbox_on(const Host& host, const v1::Launch& launch, bool loads_model) {
   v1::Sandbox sandbox = launch.sandbox();
   for (const v1::Setting& own : launch.node_images()) {
@@ -76,10 +68,12 @@ class Planner {
       builder.serves = number == 0;
       engine_.plan_rank(builder);
       if (launch_.has_job()) turn_into_job(builder);
-      if (builder.serves) TRY(at(hosts_[number].name, rebind(engine_, launch_, builder)));
-      if (builder.serves && launch_.host().empty() && !bindings_[number].empty()) plan.set_bound_narrowly(true);
-      if (builder.serves) builder.need_port(launch_.port(), "the engine's API", "choose another with --port");
-      if (builder.serves && number > 0) plan.add_other_endpoints(endpoint(number));
+      if (builder.serves) {
+        TRY(at(hosts_[number].name, rebind(engine_, launch_, builder)));
+        if (launch_.host().empty() && !bindings_[number].empty()) plan.set_bound_narrowly(true);
+        builder.need_port(launch_.port(), "the engine's API", "choose another with --port");
+        if (number > 0) plan.add_other_endpoints(endpoint(number));
+      }
       v1::RankPlan& rank = *plan.add_ranks();
       *rank.mutable_spec() = spec_of(builder);
       *rank.mutable_release() = release_of(builder);
@@ -211,12 +205,12 @@ class Planner {
         {"runtime_cache_dir", runtime_cache_of(launch_)}};
     const std::string& tuned = engine_.traits.tuned_variable;
     std::map<std::string, v1::Variable> own;
-    for (const auto& [name, value] : builder.env) own[name] = variable(name, value);
-    if (!launch_.tuned().empty()) own[tuned] = variable(tuned, "$SPARKD_DIR/tuned", true);
+    for (const auto& [name, value] : builder.env) own[name] = make_variable(name, value);
+    if (!launch_.tuned().empty()) own[tuned] = make_variable(tuned, "$SPARKD_DIR/tuned", true);
     for (const v1::Variable& given : launch_.env()) own[given.name()] = fill_launch_tokens(given, tokens);
     std::set<std::string> late;
     for (const auto& [name, value] : network_.ranks[builder.rank].env) {
-      if (own.emplace(name, variable(name, value)).second) late.insert(name);
+      if (own.emplace(name, make_variable(name, value)).second) late.insert(name);
     }
     assign_variables(own, late, rank);
   }

@@ -10,8 +10,7 @@ namespace {
 
 // Returns the key as the engine will see it: the flag beats the variable, and the flag may name a variable.
 std::string api_key(const Engine& engine, const v1::Launch& launch, const Command& command) {
-  const Option* option = engine.traits.options.find("api_key");
-  const std::optional<Word> flag = option != nullptr ? command.value(option->flag) : std::nullopt;
+  const std::optional<Word> flag = command.value(engine.flag_for("api_key"));
   if (flag && flag->literal) return flag->value;
   for (const v1::Variable& given : launch.env()) {
     if (flag ? flag->value.starts_with('$') && variables_in(flag->value) == Strings{given.name()}
@@ -76,8 +75,7 @@ v1::Probe readiness_probe(const Engine& engine, const v1::Launch& launch, const 
   add(any, "/pooling", R"({"input":PROMPT})", "/data/0");
   add(any, "/v1/audio/transcriptions", R"({"max_completion_tokens":1})", "/text");
   if (any) probe.mutable_requests()->rbegin()->set_audio(true);
-  if (const Option* sleeps = engine.traits.options.find("enable_sleep_mode");
-      sleeps != nullptr && command.has(sleeps->flag)) {
+  if (command.has(engine.flag_for("enable_sleep_mode"))) {
     probe.mutable_asleep()->set_path("/is_sleeping");
     probe.mutable_asleep()->set_expect("/is_sleeping");
   }

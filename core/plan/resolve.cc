@@ -14,11 +14,6 @@
 namespace sparkd::core {
 namespace {
 
-Failure too_long(std::string_view what) {
-  return bad_input(fmt::format("{} is longer than the limit of {} KiB", what, kMaxCommandLength / 1024),
-                   "move long text into a file that a mod supplies");
-}
-
 // The keys that variables use are noted apart, so that an override of one still reaches its flag.
 Result<Environment> add_variables(MergedValues& merged, const v1::RunOptions& options, Resolved& resolved) {
   constexpr size_t kMaxBytes = size_t{1} << 20U;

@@ -12,22 +12,12 @@ namespace {
 
 constexpr const char* kAlwaysGiven = "HF_TOKEN";
 
-void make_secret(v1::Variable& variable, const std::string& value) {
-  variable.set_value(value);
-  variable.set_expand(false);
-  variable.set_secret(true);
-}
-
 // Returns NAME if the whole value is $NAME, ${NAME} or ${NAME:-DEFAULT}.
 std::string sole_reference(const v1::Variable& variable) {
   static const RE2 whole(R"(\$(\w+)|\$\{(\w+)(?::?-[^}]*)?\})");
   std::string plain;
   std::string braced;
   return variable.expand() && RE2::FullMatch(variable.value(), whole, &plain, &braced) ? plain + braced : "";
-}
-
-bool sets(const v1::Launch& launch, const std::string& name) {
-  return std::ranges::count(launch.env(), name, &v1::Variable::name) > 0;
 }
 
 }  // namespace
@@ -48,8 +38,10 @@ v1::Launch with_secrets(v1::Launch launch, const Environment& secrets) {
   Environment added;
   for (v1::Variable& variable : *launch.mutable_env()) {
     const std::string sole = sole_reference(variable);
-    if (secrets.contains(sole) && (sole == variable.name() || !sets(launch, sole))) {
-      make_secret(variable, secrets.at(sole));
+    if (secrets.contains(sole) && (sole == variable.name() || !has_variable(launch, sole))) {
+      variable.set_value(secrets.at(sole));
+      variable.set_expand(false);
+      variable.set_secret(true);
     } else if (variable.expand()) {
       note(variable.value());
       // A variable may name its own secret, as in `KEY: Bearer $KEY`. The secret then goes first, under another name.
@@ -60,13 +52,9 @@ v1::Launch with_secrets(v1::Launch launch, const Environment& secrets) {
     }
   }
   for (const std::string& name : named) {
-    if (secrets.contains(name) && !sets(launch, name)) added[name] = secrets.at(name);
+    if (secrets.contains(name) && !has_variable(launch, name)) added[name] = secrets.at(name);
   }
-  for (const auto& [name, value] : added) {
-    v1::Variable& variable = *launch.add_env();
-    variable.set_name(name);
-    make_secret(variable, value);
-  }
+  for (const auto& [name, value] : added) (*launch.add_env() = make_variable(name, value)).set_secret(true);
   return launch;
 }
 
@@ -79,7 +67,7 @@ Result<> check_demanded_secrets(const v1::Launch& launch, const Environment& sec
   static const RE2 demand(R"(\$\{(\w+):\?run sparkd secret set)", RE2::Latin1);
   re2::StringPiece rest(launch.command());
   for (std::string name; RE2::FindAndConsume(&rest, demand, &name);) {
-    if (!secrets.contains(name) && !sets(launch, name))
+    if (!secrets.contains(name) && !has_variable(launch, name))
       return fail(fmt::format("the command needs the secret {}, which is not set", name),
                   fmt::format("run `sparkd secret set {}`", name));
   }
@@ -91,7 +79,7 @@ Strings missing_secrets(const v1::Launch& launch, const Environment& secrets) {
   for (const v1::Variable& variable : launch.env()) {
     const std::string name = sole_reference(variable);
     if (name.empty() || (!is_secret_variable(name) && !is_secret_variable(variable.name())) || secrets.contains(name) ||
-        contains(variable.value(), "-") || (name != variable.name() && sets(launch, name)))
+        contains(variable.value(), "-") || (name != variable.name() && has_variable(launch, name)))
       continue;
     warnings.push_back(
         fmt::format("{0} names ${1}, which is no secret of the cluster; set it with `sparkd secret set {1}`",

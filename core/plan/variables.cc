@@ -13,6 +13,18 @@ Strings names_in(const v1::Variable& variable) {
 
 }  // namespace
 
+v1::Variable make_variable(const std::string& name, const std::string& value, bool expand) {
+  v1::Variable variable;
+  variable.set_name(name);
+  variable.set_value(value);
+  variable.set_expand(expand);
+  return variable;
+}
+
+bool has_variable(const v1::Launch& launch, const std::string& name) {
+  return std::ranges::count(launch.env(), name, &v1::Variable::name) > 0;
+}
+
 Strings variables_in(const std::string& text) {
   static const RE2 reference(R"(\$\{?([A-Za-z_]\w*))", RE2::Latin1);
   Strings names;
@@ -24,9 +36,8 @@ Strings variables_in(const std::string& text) {
 bool is_reserved_variable(const std::string& name) {
   static const RE2 reserved(
       "sparkd_.*|SPARKD_(DIR|MODS|OUTPUT|USER|STEP|MODEL_(PATH|COMMIT|FILE|PROJECTOR))|BASH(OPTS|PID|_[A-Z]+)?|E?UID|"
-      "PPID|"
-      "GROUPS|"
-      "IFS|PS[0-4]|(OLD)?PWD|S?RANDOM|SECONDS|LINENO|SHLVL|SHELLOPTS|OPTIND|FUNCNAME|EPOCH(SECONDS|REALTIME)|_");
+      "PPID|GROUPS|IFS|PS[0-4]|(OLD)?PWD|S?RANDOM|SECONDS|LINENO|SHLVL|SHELLOPTS|OPTIND|FUNCNAME|"
+      "EPOCH(SECONDS|REALTIME)|_");
   return name != "BASH_ENV" && RE2::FullMatch(name, reserved);
 }
 

@@ -7,8 +7,11 @@
 #include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
-// Orders a rank's environment variables, and keeps the secret ones out of its spec. Pure; any thread.
+// Makes and orders a rank's environment variables, and keeps the secret ones out of its spec. Pure; any thread.
 namespace sparkd::core {
+
+v1::Variable make_variable(const std::string& name, const std::string& value, bool expand = false);
+bool has_variable(const v1::Launch& launch, const std::string& name);
 
 // Returns whether bash, or the rank's entrypoint, would change the variable or depends on it.
 bool is_reserved_variable(const std::string& name);

@@ -5,15 +5,6 @@ namespace {
 
 constexpr uint32_t kDefaultTimeout = 3600;
 
-Result<> read_copy(Reader& entry, Hook& hook) {
-  hook.copied = TRY(entry.word("copy"));
-  hook.step.set_kind(v1::Step::COPY);
-  hook.step.set_text(TRY(entry.text("dest")).value_or(""));
-  hook.step.set_timeout_s(0);
-  entry.warn_unsupported({"source_host"}, "the files are read where the client runs");
-  return {};
-}
-
 Result<std::vector<Hook>> read_list(Reader& top, const std::string& key) {
   std::vector<Hook> hooks;
   for (const Value* written : top.items(key)) {
@@ -27,7 +18,11 @@ Result<std::vector<Hook>> read_list(Reader& top, const std::string& key) {
     }
     Reader entry = TRY(top.open(*written));
     if (key == "pre_exec" && entry.value("copy") != nullptr) {
-      TRY(read_copy(entry, hook));
+      hook.copied = TRY(entry.word("copy"));
+      hook.step.set_kind(v1::Step::COPY);
+      hook.step.set_text(TRY(entry.text("dest")).value_or(""));
+      hook.step.set_timeout_s(0);
+      entry.warn_unsupported({"source_host"}, "the files are read where the client runs");
     } else if (const auto command = TRY(entry.text("command"))) {
       hook.step.set_text(*command);
       hook.step.set_timeout_s(TRY(entry.seconds("timeout")).value_or(kDefaultTimeout));

@@ -64,22 +64,22 @@ Result<std::optional<bool>> Reader::flag(const std::string& key) {
 }
 
 Result<std::optional<uint32_t>> Reader::count(const std::string& key) {
-  constexpr int64_t kLargest = 1 << 30;
+  constexpr int64_t kMaxCount = 1 << 30;
   const Value* member = value(key);
   if (member == nullptr) return std::nullopt;
   const int64_t number = to_integer(member->text).value_or(-2);
   if (number == 0 || number == -1) return std::nullopt;
-  if (number < 1 || number > kLargest) return wrong(*member, "a whole number from 1", key + ": 2");
+  if (number < 1 || number > kMaxCount) return wrong(*member, "a whole number from 1", key + ": 2");
   return static_cast<uint32_t>(number);
 }
 
 Result<std::optional<uint32_t>> Reader::seconds(const std::string& key) {
-  constexpr double kLongest = 1e9;
+  constexpr double kMaxSeconds = 1e9;
   const Value* member = value(key);
   if (member == nullptr) return std::nullopt;
   const Value read = plain_value(member->text);
   if (read.kind != Value::Kind::kNumber) return wrong(*member, "a number of seconds", key + ": 600");
-  return static_cast<uint32_t>(std::ceil(std::clamp(std::strtod(read.text.c_str(), nullptr), 0.0, kLongest)));
+  return static_cast<uint32_t>(std::ceil(std::clamp(std::strtod(read.text.c_str(), nullptr), 0.0, kMaxSeconds)));
 }
 
 std::vector<const Value*> Reader::items(const std::string& key) {
@@ -124,7 +124,7 @@ void Reader::warn_unsupported(const Strings& keys, std::string_view instead) {
 Result<> Reader::finish() {
   if (log_ != nullptr) log_->accepted.insert(asked_.begin(), asked_.end());
   for (const Value& member : members()) {
-    if (std::ranges::count(asked_, member.key) > 0) continue;
+    if (has(asked_, member.key)) continue;
     const std::string meant = nearest(member.key, asked_);
     if (meant == lower(member.key) && has(words_of("model command container defaults env mods"), meant)) {
       return bad_input(fmt::format("unknown key `{}`", member.key), fmt::format("write it as `{}`", meant),

@@ -24,21 +24,12 @@ Result<> read_version(Reader& top, Recipe& recipe) {
   return {};
 }
 
-Result<Members> read_defaults(Reader& parent) {
+// Reads `defaults` or `env`.
+Result<Members> read_members(Reader& parent, const std::string& key) {
   Members members;
-  const Reader defaults = TRY(parent.map("defaults"));
-  for (const Value& member : defaults.members()) {
-    if (member.is_scalar()) TRY(Reader::scalar(member));
-    members[member.key] = member;
-  }
-  return members;
-}
-
-Result<Members> read_env(Reader& parent) {
-  Members members;
-  const Reader env = TRY(parent.map("env"));
-  for (const Value& member : env.members()) {
-    if (!is_variable_name(member.key)) {
+  const Reader map = TRY(parent.map(key));
+  for (const Value& member : map.members()) {
+    if (key == "env" && !is_variable_name(member.key)) {
       return bad_input(fmt::format("`{}` cannot be the name of a variable", member.key),
                        "write `NAME: value`, with letters, digits and underscores in the name", member.place());
     }
@@ -53,8 +44,8 @@ Result<Override> read_override(Reader entry, const Value& written) {
   if (TRY(entry.map("when")).members().empty())
     return Reader::wrong(written, "an override with a `when`", "{when: {tp: 2}, defaults: {…}}");
   result.when = *entry.value("when");
-  result.defaults = TRY(read_defaults(entry));
-  result.env = TRY(read_env(entry));
+  result.defaults = TRY(read_members(entry, "defaults"));
+  result.env = TRY(read_members(entry, "env"));
   result.image = TRY(entry.text("container")).value_or("");
   for (const auto& [key, value] : result.defaults) {
     if (key.ends_with("_parallel") && !key.starts_with("enable_")) {
@@ -69,8 +60,8 @@ Result<Override> read_override(Reader entry, const Value& written) {
 }
 
 Result<> read_values(Reader& top, Reader& runtime_config, Recipe& recipe) {
-  recipe.defaults = TRY(read_defaults(top));
-  recipe.env = TRY(read_env(top));
+  recipe.defaults = TRY(read_members(top, "defaults"));
+  recipe.env = TRY(read_members(top, "env"));
   for (const auto& [name, value] : recipe.env) {
     if (value.is_null())
       top.warn(value, fmt::format("{0} has no value and is not set; write `{0}: \"\"` to set it empty", name));

@@ -48,11 +48,7 @@ class Renderer {
     return result;
   }
 
-  std::set<std::string> used() const {
-    std::set<std::string> names;
-    for (const auto& [name, text] : done_) names.insert(name);
-    return names;
-  }
+  std::set<std::string> used;
 
  private:
   Result<> insert(const std::string& name, Rendered& into) {
@@ -63,7 +59,7 @@ class Renderer {
       return {};
     }
     if (!done_.contains(name)) {
-      const bool cycle = std::ranges::count(path_, name) > 0;
+      const bool cycle = has(path_, name);
       path_.push_back(name);
       if (cycle || path_.size() > kMaxTemplateDepth) {
         return bad_input(fmt::format("values refer to each other {}: {}",
@@ -73,6 +69,7 @@ class Renderer {
       }
       Rendered rendered = TRY(render(value->second));
       done_[name] = std::move(rendered);
+      used.insert(name);
       path_.pop_back();
     }
     const Rendered& done = done_.at(name);
@@ -91,7 +88,7 @@ class Renderer {
 Result<Rendered> render(std::string_view text, const std::map<std::string, std::string>& values) {
   Renderer renderer(values);
   Rendered rendered = TRY(renderer.render(text));
-  rendered.used = renderer.used();
+  rendered.used = std::move(renderer.used);
   return rendered;
 }
 

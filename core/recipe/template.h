@@ -15,6 +15,11 @@ inline constexpr size_t kMaxTemplateDepth = 10;
 // The kernel allows one argument 128 KiB.
 inline constexpr size_t kMaxCommandLength = size_t{120} * 1024;
 
+inline Failure too_long(std::string_view what) {
+  return bad_input(fmt::format("{} is longer than the limit of {} KiB", what, kMaxCommandLength / 1024),
+                   "move long text into a file that a mod supplies");
+}
+
 struct Rendered {
   struct Gap {
     std::string name;

@@ -1,7 +1,6 @@
 #include "core/recipe/value.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <optional>
@@ -17,7 +16,7 @@ namespace {
 // Returns whether the text is one of the words in lower, Title or UPPER case.
 bool spells(std::string_view text, std::initializer_list<std::string_view> words) {
   const std::string small = lower(text);
-  if (std::ranges::find(words, small) == words.end()) return false;
+  if (!has(words, small)) return false;
   return text.substr(1) == small.substr(1) || std::ranges::none_of(text, [](char c) { return c >= 'a' && c <= 'z'; });
 }
 
@@ -89,8 +88,7 @@ std::string Value::place() const {
 
 bool Value::truthy() const {
   if (!is_scalar()) return !items.empty();
-  const Strings falsy{"", "0", "false", "no", "off", "none"};
-  return std::ranges::count(falsy, lower(text)) == 0;
+  return !has(Strings{"", "0", "false", "no", "off", "none"}, lower(text));
 }
 
 Value option_value(const std::string& text, const std::string& option) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <ranges>
 
 #include <re2/re2.h>
 
@@ -26,10 +25,10 @@ bool names(const Word& word, const Flag& flag) {
 }
 
 // Returns the span of the flag at `at` and the values that follow it.
-Span with_values(const Statement& statement, size_t at, size_t most) {
+Span with_values(const Statement& statement, size_t at, size_t max_values) {
   size_t last = at;
-  if (contains(statement[at].value, "=")) most = 0;
-  while (last - at < most && last + 1 < statement.size() && !is_flag(statement[last + 1])) ++last;
+  if (contains(statement[at].value, "=")) max_values = 0;
+  while (last - at < max_values && last + 1 < statement.size() && !is_flag(statement[last + 1])) ++last;
   return {statement[at].span.begin, statement[last].span.end};
 }
 
@@ -225,13 +224,13 @@ void Command::rewrite(const Word& word, const std::string& shell_text) {
   apply({{word.span, shell_text}});
 }
 
-void Command::set(const Flag& flag, const Strings& values, size_t most_values) {
+void Command::set(const Flag& flag, const Strings& values, size_t max_values) {
   std::vector<Edit> edits;
   for (const Statement& server : servers_) {
     const size_t before = edits.size();
     for (size_t at = 0; at < server.size(); ++at) {
       if (names(server[at], flag))
-        edits.push_back({with_values(server, at, most_values), flag_name(server[at]) + quoted(values)});
+        edits.push_back({with_values(server, at, max_values), flag_name(server[at]) + quoted(values)});
     }
     const size_t end = server.back().span.end;
     if (edits.size() == before) edits.push_back({{end, end}, " " + flag.front() + quoted(values)});
@@ -239,13 +238,13 @@ void Command::set(const Flag& flag, const Strings& values, size_t most_values) {
   apply(edits);
 }
 
-void Command::remove(const Flag& flag, size_t most_values) {
+void Command::remove(const Flag& flag, size_t max_values) {
   std::vector<Edit> edits;
   for (const Statement& server : servers_) {
     for (size_t at = 1; at < server.size(); ++at) {
       if (!names(server[at], flag)) continue;
       // The blanks and the line break before the flag go with it, unless a redirection stands there.
-      Span span = with_values(server, at, most_values);
+      Span span = with_values(server, at, max_values);
       const size_t previous = server[at - 1].span.end;
       if (text_.find_first_not_of(" \t\\\n", previous) == span.begin) span.begin = previous;
       edits.push_back({span, ""});

@@ -44,9 +44,9 @@ class Command {
   void append_shell_text(const std::string& text);
   // Puts shell text before the server's program.
   void prefix(const std::string& text);
-  // Changes the values where the flag stands, or else appends both. Up to `most_values` old values are replaced.
-  void set(const Flag& flag, const Strings& values, size_t most_values = 1);
-  void remove(const Flag& flag, size_t most_values = 1);
+  // Changes the values where the flag stands, or else appends both. Up to `max_values` old values are replaced.
+  void set(const Flag& flag, const Strings& values, size_t max_values = 1);
+  void remove(const Flag& flag, size_t max_values = 1);
   // `word` is one of words() or values().
   void rewrite(const Word& word, const std::string& shell_text);
 

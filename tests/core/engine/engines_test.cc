@@ -115,6 +115,8 @@ TEST(Vllm, EachRayNodeKeepsItsOwnNetworkVariables) {
   EXPECT_THAT(head.prelude(0), AllOf(HasSubstr("\"VLLM_HOST_IP\""), HasSubstr("\"NCCL_IB_HCA\""), HasSubstr("\"MINE\""),
                                      Not(HasSubstr("SAME"))));
   EXPECT_THAT(head.prelude(1), HasSubstr("ray start --head --port 29501 --node-ip-address 192.168.100.1"));
+  EXPECT_THAT(head.prelude(2), AllOf(HasSubstr("-ge 2 ]; do"), Not(HasSubstr("(("))));
+  EXPECT_THAT(plan.ranks(1).release().prelude(), ElementsAre(HasSubstr("needs bash")));
   EXPECT_THAT(plan.ranks(1).release().command(),
               HasSubstr("ray start --block --address=192.168.100.1:29501 --node-ip-address 192.168.100.2"));
   EXPECT_EQ(environment_of(plan.ranks(1))["RAY_AUTH_TOKEN"], "the-token");

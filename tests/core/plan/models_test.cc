@@ -1,4 +1,4 @@
-#include "core/plan/pins.h"
+#include "core/plan/models.h"
 
 #include "tests/support/plans.h"
 

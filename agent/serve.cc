@@ -19,7 +19,6 @@
 #include "agent/rpc/controller_client.h"
 #include "agent/runtime/docker/docker_runtime.h"
 #include "agent/runtime/local/local_executor.h"
-#include "core/assets/listing.h"
 #include "core/model/fault.h"
 #include "core/text/url.h"
 #include "platform/blob_store.h"
@@ -92,8 +91,10 @@ class Agent {
       started_ = true;
       supervisor_.reconcile();
       // Each reconcile() ends in a report, which is the heartbeat.
-      repeat(1s, [this] { loop_.post([this] { supervisor_.reconcile(); }); });
-      repeat(2s, [this] { sample_docker(); });
+      loop_.every(1s, [this] { supervisor_.reconcile(); });
+      workers_.start([this](const std::stop_token& stop) {
+        while (platform::pause(stop, 2s)) sample_docker();
+      });
       workers_.start([this](const std::stop_token& stop) { controller_->run(listener(), stop); });
       workers_.start([this](const std::stop_token& stop) { identity_store_.renew_when_due(stop); });
     });
@@ -131,13 +132,6 @@ class Agent {
     if (TRY(blobs_.put(content)) != digest)
       return fail("a file from the controller does not match its hash", "run the recipe again");
     return content;
-  }
-
-  void repeat(std::chrono::milliseconds period, std::function<void()> work) {
-    loop_.assert_current();
-    workers_.start([period, work = std::move(work)](const std::stop_token& stop) {
-      while (platform::pause(stop, period)) work();
-    });
   }
 
   void sample_docker() {
@@ -274,8 +268,8 @@ class Agent {
   const v1::Inventory first_inventory_ = read_node(sysroot_, fabric_);
   const platform::Sampler<v1::Inventory> inventory_{1s, 5s, std::bind_front(read_node, sysroot_, fabric_)};
   platform::Loop loop_;
-  platform::Loop
-      disk_;  // Does the disk work that the loop asks for, in order, so that a busy disk holds up no heartbeat.
+  // This thread does the disk work that the loop asks for, in order, so that a busy disk holds up no heartbeat.
+  platform::Loop disk_;
 
   // The loop owns these.
   Telemetry telemetry_;

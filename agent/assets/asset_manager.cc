@@ -14,7 +14,6 @@
 #include "core/assets/asset.h"
 #include "core/model/fault.h"
 #include "core/text/ipv4.h"
-#include "platform/clock.h"
 
 namespace sparkd::agent {
 namespace {
@@ -252,12 +251,11 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
 }
 
 void AssetManager::mark_used(const v1::RankSpec& spec) {
-  const auto touch = [](v1::HashCacheFile& it) { it.set_used_unix_ms(platform::unix_ms()); };
-  for (const std::string& cache : spec.caches()) hash_caches_.open(kCompileCacheSubject + cache)->update(touch);
+  for (const std::string& cache : spec.caches()) hash_caches_.open(kCompileCacheSubject + cache)->mark_used();
   for (const v1::FetchRequest request = core::fetch_request_of(spec, ""); const v1::Asset& asset : request.assets()) {
     if (asset.has_image()) continue;
     const std::shared_ptr<HashCache> hashes = store_of(asset)->hashes;
-    if (hashes->read([](const v1::HashCacheFile& it) { return it.used_unix_ms() > 0; })) hashes->update(touch);
+    if (hashes->used_unix_ms() > 0) hashes->mark_used();
   }
 }
 

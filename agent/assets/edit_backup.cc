@@ -30,10 +30,10 @@ Path EditBackup::folder_of(const v1::Manifest& manifest, const std::string& suff
 }
 
 Result<> EditBackup::keep(const v1::Manifest& manifest, const v1::File& file, bool blob_too) const {
-  std::vector<Path> candidate_paths = store_.candidate_paths(manifest, file);
-  std::ranges::reverse(candidate_paths);
-  if (!blob_too) candidate_paths.resize(1);
-  for (const Path& place : candidate_paths) {
+  std::vector<Path> places = store_.candidate_paths(manifest, file);
+  std::ranges::reverse(places);
+  if (!blob_too) places.resize(1);
+  for (const Path& place : places) {
     const platform::Fd found = store_.tree.open(place);
     if (!found) continue;
     // Another version of the file may be there from a repair that did not finish.

@@ -1,5 +1,6 @@
 #include "agent/assets/hash_cache.h"
 
+#include "platform/clock.h"
 #include "platform/crypto.h"
 #include "platform/log.h"
 
@@ -25,6 +26,10 @@ void HashCache::update(const std::function<void(v1::HashCacheFile&)>& edit) {
   const std::scoped_lock lock(mutex_);
   edit(content_);
   changed_ = true;
+}
+
+void HashCache::mark_used() {
+  update([](v1::HashCacheFile& it) { it.set_used_unix_ms(platform::unix_ms()); });
 }
 
 void HashCache::save() {

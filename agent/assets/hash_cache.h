@@ -33,6 +33,8 @@ class HashCache {
     return reader(std::as_const(content_));
   }
   void update(const std::function<void(v1::HashCacheFile&)>& edit);
+  int64_t used_unix_ms() { return read(std::mem_fn(&v1::HashCacheFile::used_unix_ms)); }
+  void mark_used();
   void save();
   void erase();
 

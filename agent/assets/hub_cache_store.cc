@@ -29,20 +29,20 @@ v1::Manifest HubCacheStore::infer(const std::string& commit) const {
     if (!it.wanted().contains(commit)) return;
     for (const v1::File& file : it.wanted().at(commit).files()) files[file.path()] = file;
   });
-  core::Strings inputs;
+  core::Strings unrecorded;
   for (const std::string& path : tree.files(in_snapshot(commit, ""), core::kMaxFiles)) {
     const Path place = in_snapshot(commit, path);
     if (files.contains(path) || tree.escapes_root(place)) continue;
     const std::string name = tree.link_target(place).filename();
     const std::optional<struct stat> info = tree.status(place);
     if (info && !S_ISREG(info->st_mode)) continue;
-    v1::File& file = files[inputs.emplace_back(path)];
+    v1::File& file = files[unrecorded.emplace_back(path)];
     file.set_path(path);
     if (info) file.set_size(info->st_size);
     file.set_loose(info && !core::is_hash(name));
     file.set_hash(core::is_hash(name) ? name : info ? hashes->hash_of(*info) : "");
   }
-  if (!inputs.empty()) add_gaps(commit, inputs, files);
+  if (!unrecorded.empty()) add_gaps(commit, unrecorded, files);
   v1::Manifest manifest;
   manifest.set_commit(commit);
   manifest.set_inferred(true);
@@ -52,13 +52,13 @@ v1::Manifest HubCacheStore::infer(const std::string& commit) const {
 
 // Adds the files that must be missing. A Hub client fetches only what it needs, so its list of the repository alone
 // proves little.
-void HubCacheStore::add_gaps(const std::string& commit, const core::Strings& inputs,
+void HubCacheStore::add_gaps(const std::string& commit, const core::Strings& unrecorded,
                              std::map<std::string, v1::File>& files) const {
   const auto known = [&](const std::string& path) {
     return files.contains(path) || tree.escapes_root(in_snapshot(commit, path));
   };
   const bool indexed = std::ranges::any_of(files, [](const auto& it) { return it.first.ends_with(".index.json"); });
-  for (const std::string& path : inputs) {
+  for (const std::string& path : unrecorded) {
     core::Strings set = indexed && !path.ends_with(".gguf") ? core::Strings() : core::parts_of(path);
     if (path.ends_with(".index.json")) {
       set = core::read_shard_index(tree.read(in_snapshot(commit, path), kMaxListBytes));

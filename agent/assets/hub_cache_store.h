@@ -37,7 +37,8 @@ class HubCacheStore final : public ModelStore {
   }
   Path blob(const std::string& hash) const { return folder_ / "blobs" / hash; }
   Path ref() const { return folder_ / "refs" / (model_.revision().empty() ? "main" : model_.revision()); }
-  void add_gaps(const std::string& commit, const core::Strings& inputs, std::map<std::string, v1::File>& files) const;
+  void add_gaps(const std::string& commit, const core::Strings& unrecorded,
+                std::map<std::string, v1::File>& files) const;
   bool may_be_incomplete(const v1::Manifest& manifest) const;
   void remember(const v1::Manifest& manifest, const core::Files& wanted);
 

@@ -6,7 +6,6 @@
 #include "core/assets/asset.h"
 #include "core/model/fault.h"
 #include "core/model/image.h"
-#include "platform/clock.h"
 #include "platform/crypto.h"
 
 namespace sparkd::agent {
@@ -64,7 +63,7 @@ class ImageFetcher {
   // A pinned image moves no tag, since the name may stand for a newer one by now.
   Result<v1::ImagePin> adopt(const Image& image) const {
     TRY(keep(image));
-    hash_cache_of(hash_caches_, image)->update([](v1::HashCacheFile& it) { it.set_used_unix_ms(platform::unix_ms()); });
+    hash_cache_of(hash_caches_, image)->mark_used();
     v1::ImagePin pin = image.pin;
     pin.clear_layers();
     pin.clear_bytes();

@@ -35,7 +35,7 @@ Result<Items> maintain_images(const Maintenance& maintenance, ImageStore& images
     item.set_version(image.pin.identity());
     item.set_bytes(image.pin.bytes());
     item.set_whole(true);
-    item.set_used_unix_ms(hashes->read([](const v1::HashCacheFile& it) { return it.used_unix_ms(); }));
+    item.set_used_unix_ms(hashes->used_unix_ms());
     if (maintenance.request.action() == v1::MaintenanceRequest::LIST) {
       if (!image.tags.empty()) items.push_back(item);
       continue;

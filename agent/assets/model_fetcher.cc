@@ -5,7 +5,6 @@
 #include "core/assets/asset.h"
 #include "core/model/fault.h"
 #include "core/shell/scan.h"
-#include "platform/clock.h"
 
 namespace sparkd::agent {
 namespace {
@@ -68,7 +67,7 @@ class ModelFetcher {
       context_.warn(fmt::format(
           "{0} had files that differ from the Hub's, which are kept in {1}. To serve those, pass -o model={1}", name_,
           core::shell_quote((*edited)->native())));
-    store_.hashes->update([](v1::HashCacheFile& it) { it.set_used_unix_ms(platform::unix_ms()); });
+    store_.hashes->mark_used();
     return {};
   }
 

@@ -65,10 +65,7 @@ class ModelMaintenance {
     item.set_kind(v1::Item::COMPILE_CACHE);
     item.set_name(folder);
     item.set_bytes(usage.bytes);
-    const int64_t used =
-        maintenance_.hash_caches.open(kCompileCacheSubject + name)->read([](const v1::HashCacheFile& it) {
-          return it.used_unix_ms();
-        });
+    const int64_t used = maintenance_.hash_caches.open(kCompileCacheSubject + name)->used_unix_ms();
     if (used > 0) item.set_used_unix_ms(std::max(used, usage.touched_unix_ms));
     item.set_whole(true);
     if (usage.bytes == 0) return {};
@@ -86,7 +83,7 @@ class ModelMaintenance {
     item.set_kind(kind);
     item.set_name(name);
     item.set_bytes(disk_usage(store.tree, paths).bytes);
-    item.set_used_unix_ms(store.hashes->read([](const v1::HashCacheFile& it) { return it.used_unix_ms(); }));
+    item.set_used_unix_ms(store.hashes->used_unix_ms());
     return item;
   }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "agent/assets/hash_cache.h"
 #include "agent/assets/progress.h"

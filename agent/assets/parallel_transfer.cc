@@ -30,8 +30,8 @@ Result<platform::Fd> lock(const platform::ConfinedDir& tree, const Path& path, c
 
 class ParallelTransfer {
  public:
-  ParallelTransfer(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest, std::stop_source stop)
-      : context_(context), store_(store), manifest_(manifest), stop_(std::move(stop)) {}
+  ParallelTransfer(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest)
+      : context_(context), store_(store), manifest_(manifest) {}
 
   std::stop_token stop() const { return stop_.get_token(); }
 
@@ -145,8 +145,7 @@ Result<TransferResult> copy_from_peers(const FetchContext& context, ModelStore& 
   // a later round.
   const auto kind_of = [](const v1::Offer& it) { return it.routes(0).kind(); };
   const v1::Route::Kind best = kind_of(std::ranges::min(offers, {}, kind_of));
-  const std::stop_source cancel;
-  ParallelTransfer transfer(context, store, manifest, cancel);
+  ParallelTransfer transfer(context, store, manifest);
   std::vector<const v1::Offer*> chosen;
   for (const v1::Offer& offer : offers) {
     if (kind_of(offer) != best) continue;
@@ -170,8 +169,7 @@ Result<TransferResult> copy_from_peers(const FetchContext& context, ModelStore& 
 
 Result<TransferResult> download_from_hub(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
                                          const core::Files& files, HubClient& hub) {
-  const std::stop_source cancel;
-  ParallelTransfer transfer(context, store, manifest, cancel);
+  ParallelTransfer transfer(context, store, manifest);
   for (const v1::File& file : files) transfer.add("", file);
   const auto read_into = [&](const v1::File& file, VerifyingWriter& writer) {
     return hub.download(manifest.commit(), file, writer, transfer.stop());

@@ -8,8 +8,7 @@
 //   > sparkd-peer 1 TICKET        A relay passes this on, and then all bytes both ways.
 //   < ok                          TLS begins here, if the pass has a key.
 //   > file HASH OFFSET            Or: image LAYERS, with how many of the first layers to leave out.
-//   < SIZE                        Then that many bytes. This repeats until a size of 0, and then the next request may
-//   come.
+//   < SIZE                        Then that many bytes. This repeats until a size of 0, which ends the reply.
 //
 // In place of `ok` or a size, a line that starts with ! tells why the connection ends.
 namespace sparkd::agent {

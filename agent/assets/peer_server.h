@@ -23,7 +23,7 @@ class PeerServer {
   struct Callbacks {
     std::function<platform::Fd(const v1::AssetRequest&, const v1::File&)> open_file;
     std::function<Result<>(const v1::ImagePin&, size_t left_out, const Sink&, const std::stop_token&)> save_image;
-    // Is called with the size of each chunk sent, and may block to limit the rate.
+    // The throttle gets the size of each chunk sent, and may block to limit the rate.
     std::function<void(size_t, const std::stop_token&)> throttle;
   };
 

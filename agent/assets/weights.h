@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "agent/host/owner.h"
 
 // Reads the size of a rank's weights, and keeps them out of the page cache. Any thread but the loop may call these.

@@ -81,27 +81,6 @@ void add_disks(const Path& root, v1::HostSample& sample) {
   }
 }
 
-// A sensor is named after its device, since a Spark has four chips called mlx5, and hwmon's numbers change at a boot.
-void add_temperatures(const Path& root, v1::HostSample& sample) {
-  constexpr std::string_view kInput = "_input";
-  for (const std::string& monitor : list_folder(root / "sys/class/hwmon")) {
-    const Path folder = root / "sys/class/hwmon" / monitor;
-    const std::string chip = read_attribute(folder / "name");
-    std::error_code missing;
-    const std::string device = std::filesystem::read_symlink(folder / "device", missing).filename();
-    for (const std::string& file : list_folder(folder)) {
-      if (!file.starts_with("temp") || !file.ends_with(kInput)) continue;
-      const std::optional<int64_t> millidegrees = read_integer(folder / file);
-      if (!millidegrees) continue;
-      v1::Temperature& temperature = *sample.add_temperatures();
-      temperature.set_chip(core::printable(chip));
-      temperature.set_sensor(core::printable(
-          fmt::format("{}/{}", device.empty() ? monitor : device, file.substr(0, file.size() - kInput.size()))));
-      temperature.set_celsius(static_cast<double>(*millidegrees) / 1000);
-    }
-  }
-}
-
 std::optional<dev_t> device_of(const Path& path) {
   struct stat info{};
   return ::stat(path.c_str(), &info) == 0 ? std::optional(info.st_dev) : std::nullopt;
@@ -132,9 +111,26 @@ v1::HostSample read_host(const Path& root, const v1::HostSample& before) {
   return sample;
 }
 
+// A sensor is named after its device, since a Spark has four chips called mlx5, and hwmon's numbers change at a boot.
 v1::HostSample read_temperatures(const Path& root) {
   v1::HostSample sample;
-  add_temperatures(root, sample);
+  constexpr std::string_view kInput = "_input";
+  for (const std::string& monitor : list_folder(root / "sys/class/hwmon")) {
+    const Path folder = root / "sys/class/hwmon" / monitor;
+    const std::string chip = read_attribute(folder / "name");
+    std::error_code missing;
+    const std::string device = std::filesystem::read_symlink(folder / "device", missing).filename();
+    for (const std::string& file : list_folder(folder)) {
+      if (!file.starts_with("temp") || !file.ends_with(kInput)) continue;
+      const std::optional<int64_t> millidegrees = read_integer(folder / file);
+      if (!millidegrees) continue;
+      v1::Temperature& temperature = *sample.add_temperatures();
+      temperature.set_chip(core::printable(chip));
+      temperature.set_sensor(core::printable(
+          fmt::format("{}/{}", device.empty() ? monitor : device, file.substr(0, file.size() - kInput.size()))));
+      temperature.set_celsius(static_cast<double>(*millidegrees) / 1000);
+    }
+  }
   return sample;
 }
 

@@ -1,7 +1,6 @@
 #include "agent/rank/activity.h"
 
 #include <sys/stat.h>
-
 #include <unistd.h>
 
 #include "core/text/text.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "agent/runtime/executor.h"
 #include "core/text/text.h"
 

@@ -64,8 +64,7 @@ void Firewall::sync(std::vector<Entry> entries) {
 }
 
 Result<> Firewall::close(const Entry& entry) {
-  if (!support_) return {};
-  return apply(&entry, false);
+  return support_ ? apply(&entry, false) : Result<>();
 }
 
 // Docker has given a container a cgroup of its own, unless it knows only the older hierarchy.

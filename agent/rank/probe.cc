@@ -8,7 +8,6 @@
 #include "core/health/log_progress.h"
 #include "core/model/names.h"
 #include "core/text/json_pointer.h"
-#include "core/text/text.h"
 
 namespace sparkd::agent {
 namespace {

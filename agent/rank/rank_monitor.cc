@@ -2,17 +2,32 @@
 
 #include "agent/rank/activity.h"
 #include "agent/rank/probe.h"
-#include "agent/rank/scraper.h"
 #include "core/health/log_progress.h"
 #include "core/lifecycle/log_reader.h"
+#include "core/metrics/exposition.h"
 #include "core/model/probe_port.h"
 #include "platform/clock.h"
 
 namespace sparkd::agent {
+namespace {
 
 using namespace std::chrono_literals;
 using platform::monotonic_time;
 using Time = core::ProgressTracker::Time;
+
+Result<std::string> fetch_metrics(const v1::Probe& probe, const std::stop_token& stop) {
+  std::string text;
+  platform::HttpRequest request = engine_request(probe, probe.metrics_path());
+  request.timeout = 5s;
+  request.on_data = [&](std::string_view data) { return (text += data).size() <= core::kMaxExpositionBytes; };
+  const platform::HttpReply reply = TRY(platform::http(request, stop));
+  if (!reply.ok()) return bad_input(fmt::format("{} answers {}", probe.metrics_path(), reply.status));
+  if (text.size() > core::kMaxExpositionBytes)
+    return bad_input(fmt::format("its reply has over {} MiB", core::kMaxExpositionBytes / platform::kMiB));
+  return text;
+}
+
+}  // namespace
 
 RankMonitor::RankMonitor(RunningRank rank, Executor& executor)
     : rank_(std::move(rank)), executor_(executor), tracker_(monotonic_time()) {}
@@ -67,7 +82,7 @@ void RankMonitor::sample_work(const std::function<GpuActivity()>& gpus, const st
     sample.frozen = sample.frozen || (sample.cpu == last.cpu && executor_.is_paused(rank_.instance));
     sample.loading = !serving_;
     const Progress progress = sample.loading ? rank_.instance.control_dir().progress() : Progress();
-    sample.in_hook = progress.after && !progress.after_status;
+    sample.in_hook = progress.post_step && !progress.post_status;
     if (const uint32_t port = core::port_of(rank_.release.probe()); port != 0 && !sample.loading) {
       const Result<core::ClientSockets> now = read_clients(port);
       // If the kernel does not say, assume that there are clients.
@@ -87,12 +102,24 @@ void RankMonitor::sample_work(const std::function<GpuActivity()>& gpus, const st
 
 void RankMonitor::scrape(const std::function<void(v1::EngineSample)>& send, const std::stop_token& stop) {
   const v1::Probe& probe = rank_.release.probe();
-  const auto take = [&](v1::EngineSample sample) {
+  std::chrono::seconds pause{};
+  do {
+    Result<std::string> text = fetch_metrics(probe, stop);
+    if (stop.stop_requested()) return;
+    v1::EngineSample sample;
+    sample.set_attempt(rank_.instance.attempt);
+    sample.set_monotonic_ms(monotonic_time().count());
+    // An engine that refuses is asked less often, since it may log each time.
+    pause = !text && text.error().kind == Error::Kind::kBadInput ? 10s : 2s;
+    if (text) {
+      sample.set_text(*std::move(text));
+    } else {
+      sample.set_error(text.error().cause);
+    }
     if (const uint64_t series = core::fingerprint_of_series(sample.text(), probe.progress_series()); series != 0)
       with_tracker([&](core::ProgressTracker& tracker, Time now) { tracker.note_series(series, now); });
     send(std::move(sample));
-  };
-  scrape_engine(rank_.instance.attempt, probe, take, stop);
+  } while (platform::pause(stop, pause));
 }
 
 void RankMonitor::send_requests(const std::stop_token& stop) {

@@ -1,7 +1,5 @@
 #include "agent/rank/supervisor.h"
 
-#include <algorithm>
-
 #include "core/model/fault.h"
 #include "core/model/names.h"
 #include "core/text/text.h"
@@ -12,14 +10,6 @@ namespace sparkd::agent {
 core::RankLifecycle& Supervisor::ranks() {
   loop_.assert_current();
   return ranks_;
-}
-
-void Supervisor::begin_stream() {
-  ranks().begin_stream();
-}
-
-std::vector<v1::RankReport> Supervisor::reports() {
-  return ranks().reports();
 }
 
 void Supervisor::order(const v1::DesiredState& desired) {
@@ -153,18 +143,18 @@ std::vector<RunningRank> Supervisor::running_ranks() {
 }
 
 std::vector<GuardClient::GuardedRank> Supervisor::guarded_ranks() {
-  std::vector<GuardClient::GuardedRank> guarded_ranks;
+  std::vector<GuardClient::GuardedRank> guarded;
   for (const auto& [group, rank] : ranks().all()) {
     if (rank.phase() == v1::RankReport::ACCEPTED || rank.phase() >= v1::RankReport::ENDED) continue;
     const bool released = rank.phase() >= v1::RankReport::RUNNING || rank.release;
     // A trial's shell runs in a prepared rank.
-    guarded_ranks.push_back(
+    guarded.push_back(
         {instance_of(rank), rank.phase() == v1::RankReport::PREPARED && !released && !rank.record.spec().job()});
     // The revision that this rank replaces may still hold the memory.
-    v1::RankSpec& spec = guarded_ranks.back().instance.spec;
+    v1::RankSpec& spec = guarded.back().instance.spec;
     if (!released && spec.memory_floor_bytes() > core::kDefaultFloor) spec.clear_memory_floor_bytes();
   }
-  return guarded_ranks;
+  return guarded;
 }
 
 std::vector<Firewall::Entry> Supervisor::filtered_ranks() {

@@ -31,11 +31,11 @@ class Supervisor {
       : loop_(loop), disk_(disk), records_(std::move(records)), ranks_(stored), callbacks_(std::move(callbacks)) {}
 
   void order(const v1::DesiredState& desired);
-  void begin_stream();
+  void begin_stream() { ranks().begin_stream(); }
   // Brings the running tasks in line with the ranks.
   void reconcile();
 
-  std::vector<v1::RankReport> reports();
+  std::vector<v1::RankReport> reports() { return ranks().reports(); }
   std::optional<std::pair<RankInstance, v1::RankReport::Phase>> find(const std::string& group,
                                                                      const std::string& attempt);
   std::vector<RunningRank> running_ranks();

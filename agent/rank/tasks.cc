@@ -1,17 +1,18 @@
 #include "agent/rank/tasks.h"
 
-#include <algorithm>
-#include <cstring>
-
 #include "agent/assets/weights.h"
+#include "agent/rank/activity.h"
 #include "agent/rank/exit_reason.h"
-#include "agent/rank/post_mortem.h"
+#include "agent/rank/logs.h"
 #include "agent/rank/preflight.h"
 #include "agent/rank/probe.h"
 #include "agent/rank/resource_users.h"
 #include "core/assets/asset.h"
+#include "core/diagnosis/clues.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/model/fault.h"
+#include "core/model/secrets.h"
+#include "platform/log.h"
 #include "platform/net.h"
 
 namespace sparkd::agent {
@@ -112,6 +113,29 @@ const v1::Step* step_at(const google::protobuf::RepeatedPtrField<v1::Step>& step
   return number && *number >= 0 && *number < steps.size() ? &steps[*number] : nullptr;
 }
 
+// Keeps the end of a failed rank's log, and collects clues from it and from the compile caches. The report has an error
+// only if the guard has killed the rank.
+v1::RankReport post_mortem(const TaskContext& context) {
+  const RankInstance& instance = context.instance;
+  v1::RankReport found;
+  if (const std::optional<Error> killed = context.node.guard.kill_reason(instance.attempt)) {
+    *found.mutable_fault() = core::to_fault(*killed);
+    found.set_ending(v1::GUARD);
+  }
+  if (instance.control_dir().attempt() != instance.attempt) return found;
+  LogLines log = read_log_end(context.executor, instance, context.stop);
+  const core::Masker mask(context.release.command(), context.release.env());
+  for (v1::LogLine& line : log) line.set_text(mask.line(line.text()));
+  if (const Result<> kept = context.node.failure_logs.keep(instance.attempt, log); !kept)
+    platform::log_warning("the failure's log is not kept: {}", one_line(kept.error()));
+  if (!instance.control_dir().progress().released) return found;
+  for (v1::Clue& clue : core::find_clues(log)) *found.add_clues() = std::move(clue);
+  if (context.served || instance.spec.caches().empty()) return found;
+  const CacheState caches = read_caches(context.executor.cache_folders(instance));
+  found.set_cold_caches(caches.files == 0 || caches.newest_unix_ns > instance.control_dir().packed_unix_ns());
+  return found;
+}
+
 Result<v1::RankReport> watch(const TaskContext& context) {
   bool again = false;
   const Exit exit = TRY(retry(context, [&] {
@@ -165,18 +189,18 @@ Result<v1::RankReport> await_prepared(const TaskContext& context) {
 }
 
 // A step that fails here is only reported, since the model has just taken minutes to load.
-void run_after_steps(const TaskContext& context, const Activity& activity) {
+void run_post_steps(const TaskContext& context, const Activity& activity) {
   const ControlDir control_dir = context.instance.control_dir();
   const auto& steps = context.release.after();
   const auto ended = [&](const Progress& progress) {
-    if (const v1::Step* step = step_at(steps, progress.after)) activity(label_of(*step));
-    return progress.after_status.has_value();
+    if (const v1::Step* step = step_at(steps, progress.post_step)) activity(label_of(*step));
+    return progress.post_status.has_value();
   };
-  if (steps.empty() || !control_dir.begin_after(context.stop) || !control_dir.await(ended, context.stop)) return;
+  if (steps.empty() || !control_dir.begin_post_steps(context.stop) || !control_dir.await(ended, context.stop)) return;
   const Progress progress = control_dir.progress();
-  const v1::Step* step = step_at(steps, progress.after);
-  if (progress.after_status == 0 || step == nullptr) return;
-  Error error = explain_step(*step, {progress.after_status});
+  const v1::Step* step = step_at(steps, progress.post_step);
+  if (progress.post_status == 0 || step == nullptr) return;
+  Error error = explain_step(*step, {progress.post_status});
   error.output = last_lines(context.executor, context.instance, step, context.stop);
   context.update_report(
       [fault = core::to_fault(error)](v1::RankReport& report) { *report.mutable_step_error() = fault; });
@@ -189,51 +213,49 @@ Result<v1::RankReport> probe(const TaskContext& context) {
     names.error().output = last_lines(context.executor, context.instance, nullptr, context.stop);
   v1::RankReport found;
   for (const std::string& name : TRY(std::move(names))) found.add_model_names(name);
-  run_after_steps(context, activity);
+  run_post_steps(context, activity);
   // The commit is read again, since the engine may have fetched the model itself.
   found.set_model_commit(served_commit(context.instance.spec, context.node.owner));
   return found;
 }
 
-Result<> run_plain_task(core::Task task, const TaskContext& context) {
+Result<> release_rank(const TaskContext& context) {
   const RankInstance& instance = context.instance;
-  switch (task) {
-    case core::Task::kRelease:
-      if (!instance.control_dir().progress().released) {
-        TRY(retry_if_asked(context, [&] { return check_ports(context, true); }));
-        TRY(close_ports(context));
-        free_page_cache(instance.spec, context.node.owner, context.node.sysroot);
-      }
-      instance.control_dir().release(context.release, context.stop);
-      return {};
-    case core::Task::kStop: return retry(context, [&] { return context.executor.stop(instance); });
-    case core::Task::kRemove:
-      return retry(context, [&] {
-        return context.executor.remove(instance).and_then([&] { return platform::remove_tree(instance.folder); });
-      });
-    case core::Task::kProbe:
-    case core::Task::kWatch:
-    case core::Task::kAwaitPrepared:
-    case core::Task::kLaunch: break;
+  if (!instance.control_dir().progress().released) {
+    TRY(retry_if_asked(context, [&] { return check_ports(context, true); }));
+    TRY(close_ports(context));
+    free_page_cache(instance.spec, context.node.owner, context.node.sysroot);
   }
+  instance.control_dir().release(context.release, context.stop);
   return {};
 }
 
 }  // namespace
 
 Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
-  if (task == core::Task::kAwaitPrepared) return await_prepared(context);
-  if (task == core::Task::kWatch) return watch(context);
-  if (task == core::Task::kProbe) return probe(context);
+  const RankInstance& instance = context.instance;
   v1::RankReport found;
-  if (task == core::Task::kLaunch) {
-    *found.mutable_image() = TRY(retry_if_asked(context, [&] { return launch(context); }));
-    *found.mutable_model() = describe_model(context.instance.spec, context.node.owner);
-    found.set_model_commit(served_commit(context.instance.spec, context.node.owner));
+  switch (task) {
+    case core::Task::kLaunch:
+      *found.mutable_image() = TRY(retry_if_asked(context, [&] { return launch(context); }));
+      *found.mutable_model() = describe_model(instance.spec, context.node.owner);
+      found.set_model_commit(served_commit(instance.spec, context.node.owner));
+      break;
+    case core::Task::kAwaitPrepared: return await_prepared(context);
+    case core::Task::kRelease: TRY(release_rank(context)); break;
+    case core::Task::kProbe: return probe(context);
+    case core::Task::kWatch: return watch(context);
+    case core::Task::kStop:
+      // The log is read before the stop, since what an engine says about being stopped is no clue.
+      if (context.failed) found = post_mortem(context);
+      TRY(retry(context, [&] { return context.executor.stop(instance); }));
+      break;
+    case core::Task::kRemove:
+      TRY(retry(context, [&] {
+        return context.executor.remove(instance).and_then([&] { return platform::remove_tree(instance.folder); });
+      }));
+      break;
   }
-  // The log is read before the stop, since what an engine says about being stopped is no clue.
-  if (task == core::Task::kStop && context.failed) found = post_mortem(context);
-  TRY(run_plain_task(task, context));
   return found;
 }
 

@@ -3,7 +3,6 @@
 #include <functional>
 #include <optional>
 #include <stop_token>
-#include <string>
 
 #include "agent/assets/asset_manager.h"
 #include "agent/guard/guard_client.h"

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <stop_token>
 #include <string>
-
-#include <mutex>
 
 #include "platform/files.h"
 #include "sparkd/v1/agent.pb.h"

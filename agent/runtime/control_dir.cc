@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <algorithm>
-
 #include "agent/runtime/embedded_programs.h"
 #include "core/assets/asset.h"
 #include "core/text/text.h"
@@ -16,7 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kLargestProgress = size_t{64} * 1024;
+constexpr size_t kMaxProgressBytes = size_t{64} * 1024;
 
 std::string field(const std::string& text) {
   return text + '\0';
@@ -30,8 +28,8 @@ std::string fields_of(const Variables& variables) {
 }
 
 // Names come from the controller, but end up in paths that root writes to.
-Result<> check_relative(const std::string& name, size_t most_parts) {
-  if (core::split(name, '/').size() > most_parts || !core::is_safe_path(name))
+Result<> check_relative(const std::string& name, size_t max_parts) {
+  if (core::split(name, '/').size() > max_parts || !core::is_safe_path(name))
     return fail(fmt::format("`{}` is not a usable file name", name), "rename it");
   return {};
 }
@@ -111,7 +109,7 @@ int64_t ControlDir::packed_unix_ns() const {
 Progress ControlDir::progress() const {
   Progress progress;
   for (const std::string& line :
-       core::split(platform::read_file(progress_file(), kLargestProgress).value_or(""), '\n')) {
+       core::split(platform::read_file(progress_file(), kMaxProgressBytes).value_or(""), '\n')) {
     const auto number = static_cast<int>(core::to_integer(line.substr(line.find(' ') + 1)).value_or(-1));
     const std::string event = line.substr(0, line.find(' '));
     if (event == entry::kStarted) progress.started = true;
@@ -120,8 +118,8 @@ Progress ControlDir::progress() const {
     if (event == entry::kStepForgiven) progress.forgiven = number;
     if (event == entry::kPrepared) progress.prepared = true;
     if (event == entry::kReleased) progress.released = true;
-    if (event == entry::kPostStepBegan) progress.after = number;
-    if (event == entry::kPostStepsEnded) progress.after_status = number;
+    if (event == entry::kPostStepBegan) progress.post_step = number;
+    if (event == entry::kPostStepsEnded) progress.post_status = number;
   }
   if (progress.prepared && !progress.forgiven) progress.step.reset();
   return progress;
@@ -145,8 +143,8 @@ bool ControlDir::release(const v1::Release& release, const std::stop_token& stop
   return deliver(fields, &Progress::released, stop);
 }
 
-bool ControlDir::begin_after(const std::stop_token& stop) const {
-  return deliver(field(entry::kRunPostSteps), [](const Progress& now) { return now.after.has_value(); }, stop);
+bool ControlDir::begin_post_steps(const std::stop_token& stop) const {
+  return deliver(field(entry::kRunPostSteps), [](const Progress& now) { return now.post_step.has_value(); }, stop);
 }
 
 bool ControlDir::deliver(const std::string& fields, const std::function<bool(const Progress&)>& taken,

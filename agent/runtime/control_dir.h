@@ -20,8 +20,8 @@ struct Progress {
   std::optional<int> forgiven;  // The exit status of `step`, if it failed and the spec is forgiving.
   bool prepared = false;
   bool released = false;
-  std::optional<int> after;         // The post step that runs now, or that ran last.
-  std::optional<int> after_status;  // The last post step's exit status, once they have ended.
+  std::optional<int> post_step;    // The post step that runs now, or that ran last.
+  std::optional<int> post_status;  // The last post step's exit status, once they have ended.
 };
 
 // Returns what the log and the status say while the step runs.
@@ -59,7 +59,7 @@ class ControlDir {
   // Returns once the entrypoint has taken the release, now or earlier, or with false if a stop came first.
   bool release(const v1::Release& release, const std::stop_token& stop) const;
   // Returns once the post steps have begun, now or earlier, or with false if a stop came first.
-  bool begin_after(const std::stop_token& stop) const;
+  bool begin_post_steps(const std::stop_token& stop) const;
 
  private:
   bool deliver(const std::string& fields, const std::function<bool(const Progress&)>& taken,

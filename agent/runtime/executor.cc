@@ -1,7 +1,5 @@
 #include "agent/runtime/executor.h"
 
-#include "core/text/text.h"
-
 namespace sparkd::agent {
 
 void add_log_lines(LogLines& lines, int64_t unix_ns, std::string_view text) {

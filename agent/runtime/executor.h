@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "agent/runtime/control_dir.h"
-#include "agent/runtime/exec_session.h"
+#include "core/text/text.h"
 #include "sparkd/v1/model.pb.h"
 
 namespace sparkd::agent {
@@ -44,6 +44,26 @@ using Activity = std::function<void(const std::string&)>;
 
 // Progress bars redraw with carriage returns, so those end a line too.
 void add_log_lines(LogLines& lines, int64_t unix_ns, std::string_view text);
+
+struct ExecRequest {
+  core::Strings arguments;    // These go to the entry program.
+  core::Strings environment;  // Each is NAME=VALUE, and may hold a secret.
+  std::optional<v1::TerminalSize> terminal;
+};
+
+// A user's command in a sandbox. Destroying the session hangs the command up. One thread writes its input while another
+// streams its output.
+class ExecSession {
+ public:
+  // Returning false ends the stream.
+  using Sink = std::function<bool(std::string_view data, bool standard_error)>;
+
+  virtual ~ExecSession() = default;
+
+  virtual void write_input(const v1::ExecInput& input, const std::stop_token& stop) = 0;
+  // Blocks until the command has ended, and returns its status.
+  virtual Result<int> stream_output(const Sink& sink, const std::stop_token& stop) = 0;
+};
 
 inline Failure not_running() {
   return fail("the rank is not running", "see `sparkd status`; one that is being prepared can be entered in a moment");

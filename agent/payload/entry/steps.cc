@@ -1,10 +1,11 @@
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "agent/payload/entry/control.h"
 #include "agent/payload/entry/environment.h"
 #include "agent/payload/entry/process.h"
 #include "agent/payload/entry/stages.h"
-#include "agent/payload/entry/step_marks.h"
 
 namespace entry {
 namespace {
@@ -16,6 +17,32 @@ struct Step {
   int timeout_s = 0;
   std::string text;
 };
+
+// A restart must run a step again if the step has left a process behind. Such a process is found by two marks that it
+// inherits: a descriptor, which a daemon may close, and a variable, which `env -i` drops and which cannot be read while
+// a program is being loaded.
+constexpr int kFirstDescriptor = 300;
+constexpr const char* kStepVariable = "SPARKD_STEP";
+
+// The path tells this rank's steps from those of other ranks that run without a container.
+std::string mark_of(int number) {
+  return control_path(kStepsFile).native() + ":" + std::to_string(number);
+}
+
+void mark_as_step(int number) {
+  ::dup2(::fileno(open_file(control_path(kStepsFile), "re").get()), kFirstDescriptor + number);
+  set_variable(kStepVariable, mark_of(number));
+}
+
+bool has_marked_process(int number) {
+  const Path steps = control_path(kStepsFile);
+  const std::string setting = kStepVariable + ("=" + mark_of(number));
+  return std::ranges::any_of(std::filesystem::directory_iterator("/proc"), [&](const Path& process) {
+    std::error_code gone;
+    return std::filesystem::equivalent(process / "fd" / std::to_string(kFirstDescriptor + number), steps, gone) ||
+           std::ranges::count(read_fields(open_if_readable(process / "environ"), '\0'), setting) > 0;
+  });
+}
 
 [[noreturn]] void exec_mod(const Path& files, const Path& folder) {
   using std::filesystem::perms;

@@ -17,14 +17,14 @@
 namespace nccl_probe {
 namespace {
 
-constexpr int kMostMebibytes = 128;
+constexpr int kMaxMebibytes = 128;
 constexpr const char* kUsage =
     "usage: nccl-probe RANK RANKS ADDRESS PORT TAG MIB SECONDS\n"
     "Rank 0 listens at ADDRESS:PORT for the ranks that have its TAG. They sum MIB mebibytes, at most 128, within "
     "SECONDS.\n"
     "Exit status: 0 passed, 69 cannot run, 70 failed.\n";
 
-// -1 unless it is a number in the range.
+// Returns -1 unless the text is a number in the range.
 int number(const char* text, int lowest, int highest) {
   int value = -1;
   const auto [end, error] = std::from_chars(text, text + std::strlen(text), value);
@@ -109,10 +109,10 @@ class Probe {
 int main(int argc, char** argv) {
   using namespace nccl_probe;
   const auto word = [&](int index) { return argc == 8 ? argv[index] : ""; };
-  Hello hello{.ranks = number(word(2), 1, kMostRanks), .host = {.sin_family = AF_INET}};
+  Hello hello{.ranks = number(word(2), 1, kMaxRanks), .host = {.sin_family = AF_INET}};
   hello.rank = number(word(1), 0, hello.ranks - 1);
   const int port = number(word(4), 1, 65535);
-  const int mebibytes = number(word(6), 1, kMostMebibytes);
+  const int mebibytes = number(word(6), 1, kMaxMebibytes);
   const int seconds = number(word(7), 1, 3600);
   if (std::min({hello.rank, port, mebibytes, seconds}) < 0 ||
       ::inet_pton(AF_INET, word(3), &hello.host.sin_addr) != 1) {

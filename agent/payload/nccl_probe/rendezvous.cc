@@ -43,7 +43,7 @@ Outcome Rendezvous::accept_ranks(double deadline) {
   const int on = 1;
   ::setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   if (::bind(listener, reinterpret_cast<const sockaddr*>(&own_.host), sizeof own_.host) != 0 ||
-      ::listen(listener, kMostRanks) != 0)
+      ::listen(listener, kMaxRanks) != 0)
     return outcome(Verdict::kCannotRun, "cannot listen on port %d: %s", ntohs(own_.host.sin_port),
                    std::strerror(errno));
   int missing = 1;
@@ -104,7 +104,7 @@ Outcome Rendezvous::tell(const Outcome& own) const {
 }
 
 bool Rendezvous::agree(int step, double deadline, Outcome& agreed) {
-  std::array<pollfd, kMostRanks> sources{};
+  std::array<pollfd, kMaxRanks> sources{};
   for (int rank = 0; rank < own_.ranks; ++rank)
     sources[rank] = {rank == own_.rank ? step : peers_[rank] != 0 ? peers_[rank] : -1, POLLIN};
   for (int awaited = own_.rank == 0 ? own_.ranks : 2; awaited > 0; --awaited) {

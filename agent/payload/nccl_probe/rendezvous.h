@@ -7,7 +7,7 @@
 
 namespace nccl_probe {
 
-inline constexpr int kMostRanks = 256;
+inline constexpr int kMaxRanks = 256;
 
 // Says who a rank is. Each rank sends this to rank 0 when it connects.
 struct Hello {
@@ -38,7 +38,7 @@ class Rendezvous {
   void send_to_all(const Outcome& sent) const;
 
   const Hello own_;
-  std::array<int, kMostRanks> peers_{};  // Each rank's socket, or 0 if it has none.
+  std::array<int, kMaxRanks> peers_{};  // Each rank's socket, or 0 if it has none.
 };
 
 }  // namespace nccl_probe

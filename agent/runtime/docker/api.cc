@@ -77,25 +77,15 @@ Result<std::string> DockerApi::handshake() {
   const platform::HttpReply reply = TRY(exchange({.url = "/version", .timeout = 3s}, {}));
   if (!reply.ok()) return unreachable(docker_message(reply));
   const Json about = parse_json(reply.body);
-  const int version = TRY(choose_api_version(text_at(about, "/ApiVersion"), text_at(about, "/MinAPIVersion")));
-  const std::scoped_lock lock(mutex_);
-  version_ = version;
+  version_ = TRY(choose_api_version(text_at(about, "/ApiVersion"), text_at(about, "/MinAPIVersion")));
   return text_at(about, "/Version");
 }
 
-int DockerApi::version() {
-  const std::scoped_lock lock(mutex_);
-  return version_;
-}
-
 Result<platform::HttpReply> DockerApi::send(platform::HttpRequest request, const std::stop_token& stop) {
-  if (version() == 0) TRY(handshake());
-  request.url = fmt::format("/v1.{}{}", version(), request.url);
+  if (version_ == 0) TRY(handshake());
+  request.url = fmt::format("/v1.{}{}", version_.load(), request.url);
   Result<platform::HttpReply> reply = exchange(std::move(request), stop);
-  if (!reply && !stop.stop_requested()) {
-    const std::scoped_lock lock(mutex_);
-    version_ = 0;  // Docker may come back upgraded.
-  }
+  if (!reply && !stop.stop_requested()) version_ = 0;  // Docker may come back upgraded.
   return reply;
 }
 
@@ -110,7 +100,7 @@ Result<platform::Fd> DockerApi::hijack(const std::string& path, const std::strin
                             ? TRY(platform::connect_unix(host_.substr(kUnix.size())))
                             : TRY(platform::connect_tcp(TRY(platform::parse_endpoint(host_.substr(kTcp.size()))), 10s));
   const platform::HttpHead head{.method = "POST",
-                                .target = fmt::format("/v1.{}{}", version(), path),
+                                .target = fmt::format("/v1.{}{}", version_.load(), path),
                                 .fields = {{"Host", "docker"},
                                            {"Connection", "Upgrade"},
                                            {"Upgrade", "tcp"},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <mutex>
+#include <atomic>
 #include <stop_token>
 #include <string>
 
@@ -32,12 +32,10 @@ class DockerApi {
 
  private:
   Result<platform::HttpReply> exchange(platform::HttpRequest request, const std::stop_token& stop) const;
-  int version();
   Failure unreachable(const std::string& why) const;
 
   std::string host_;
-  std::mutex mutex_;
-  int version_ = 0;
+  std::atomic<int> version_ = 0;
 };
 
 // Returns Docker's own message in an error reply.

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "agent/runtime/docker/api.h"
-#include "agent/runtime/exec_session.h"
+#include "agent/runtime/executor.h"
 
 // Runs a user's command in a container. Any thread but the loop may call these.
 namespace sparkd::agent {

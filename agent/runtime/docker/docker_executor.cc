@@ -117,8 +117,8 @@ class DockerExecutor final : public Executor {
   Result<> logs(const RankInstance& instance, const LogQuery& query, const LogSink& sink,
                 const std::stop_token& stop) override {
     constexpr int64_t kSecond = 1'000'000'000;
-    const int64_t since =
-        instance.control_dir().packed_unix_ns();  // A reused container also holds the earlier attempts' lines.
+    // A reused container also holds the earlier attempts' lines.
+    const int64_t since = instance.control_dir().packed_unix_ns();
     platform::HttpRequest request;
     request.url =
         fmt::format("{}/logs?stdout=1&stderr=1&timestamps=1&follow={:d}&since={}.{:09}&tail={}", path(instance),

@@ -6,11 +6,6 @@
 #include "core/text/text.h"
 
 namespace sparkd::agent {
-namespace {
-
-constexpr size_t kHeaderSize = 8;
-
-}  // namespace
 
 int64_t parse_timestamp(const std::string& text) {
   constexpr size_t kDigits = 9;
@@ -23,6 +18,7 @@ int64_t parse_timestamp(const std::string& text) {
 }
 
 void take_frames(std::string& unread, const std::function<void(std::string_view frame, bool standard_error)>& each) {
+  constexpr size_t kHeaderSize = 8;
   std::string_view rest = unread;
   while (rest.size() >= kHeaderSize) {
     size_t size = 0;

@@ -1,9 +1,8 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
-
-#include <array>
 
 #include "agent/runtime/executor.h"
 

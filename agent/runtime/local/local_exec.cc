@@ -11,7 +11,6 @@
 #include <csignal>
 
 #include "platform/cgroups.h"
-#include "platform/process.h"
 
 namespace sparkd::agent {
 namespace {

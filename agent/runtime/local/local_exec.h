@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "agent/runtime/exec_session.h"
+#include "agent/runtime/executor.h"
 #include "platform/process.h"
 
 namespace sparkd::agent {

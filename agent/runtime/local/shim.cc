@@ -61,12 +61,9 @@ class Shim {
     for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) ::sigaddset(&handled, signal);
     ::pthread_sigmask(SIG_BLOCK, &handled, nullptr);
     signals_ = Fd(::signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
-    std::array<int, 2> ends{};
-    if (!signals_ || ::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || ::pipe2(ends.data(), O_CLOEXEC) != 0) {
-      return platform::system_failure("set the shim up");
-    }
-    output_ = Fd(ends[0]);
-    const Fd writer(ends[1]);
+    if (!signals_ || ::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) return platform::system_failure("set the shim up");
+    Fd writer;
+    std::tie(output_, writer) = TRY(platform::make_pipe());
     ::fcntl(output_.get(), F_SETFL, O_NONBLOCK);
     platform::Spawn request{arguments.at(0), {arguments.at(0)}, platform::environment(), arguments.at(1), -1,
                             writer.get()};

@@ -323,11 +323,11 @@ TEST_F(Entry, RunsPostStepsWhenAskedUntilOneFails) {
   release.set_command("exec sleep 600");
   prepare();
   ASSERT_TRUE(control.release(release, deadline.get_token()));
-  EXPECT_EQ(control.progress().after, std::nullopt);
-  ASSERT_TRUE(control.begin_after(deadline.get_token()));
-  ASSERT_TRUE(control.await([](const Progress& it) { return it.after_status.has_value(); }, deadline.get_token()));
-  EXPECT_EQ(control.progress().after, 1);
-  EXPECT_EQ(control.progress().after_status, 4);
+  EXPECT_EQ(control.progress().post_step, std::nullopt);
+  ASSERT_TRUE(control.begin_post_steps(deadline.get_token()));
+  ASSERT_TRUE(control.await([](const Progress& it) { return it.post_status.has_value(); }, deadline.get_token()));
+  EXPECT_EQ(control.progress().post_step, 1);
+  EXPECT_EQ(control.progress().post_status, 4);
   EXPECT_EQ(log(), "sparkd: running hook\nlate: 1\nsparkd: running hook\n");
 }
 

@@ -2,7 +2,6 @@
 
 #include <re2/re2.h>
 
-#include "core/model/xid.h"
 #include "core/text/text.h"
 #include "platform/clock.h"
 
@@ -42,7 +41,8 @@ void XidReader::take(std::string_view record) {
   const int64_t age_ms = caught_up_ ? 0 : platform::monotonic_time().count() - (microseconds / 1000);
   sample_.set_last_unix_seconds(static_cast<double>(platform::unix_ms() - age_ms) / 1000);
   sample_.set_last_line(core::printable(line.substr(0, kMaxLineBytes)));
-  if (core::is_fatal_xid(code)) sample_.set_fatal_line(sample_.last_line());
+  // Only a reboot brings the GPU back from these Xids.
+  if (code == 79 || code == 119 || code == 120 || code == 154) sample_.set_fatal_line(sample_.last_line());
 }
 
 }  // namespace sparkd::agent

@@ -68,8 +68,17 @@ void check_heads(const v1::Demand& demand, const v1::ModelFacts& model, Fit& fit
 void check_size(const RankMemory& it, const v1::ModelFacts& model, Fit& fit) {
   const uint64_t usable = less_or_zero(it.memory.total, it.memory.floor);
   const uint64_t budget = it.claim > 0 ? it.claim : usable;
+  const uint64_t wanted = it.weights + kOwnUse;
+  const bool floor_is_too_high = usable == 0 || (it.claim == 0 && wanted < it.memory.total);
+  if (it.weights > budget && floor_is_too_high) {
+    add_finding(fit, it.weights_surely_exceed(budget), it.node,
+                fmt::format("the memory floor of {} leaves {} of the node's {}, and the weights need {} on each rank",
+                            memory_text(it.memory.floor), memory_text(usable), memory_text(it.memory.total),
+                            memory_text(it.weights)),
+                "lower `memory_floor`");
+    return;
+  }
   if (it.weights > budget) {
-    const uint64_t wanted = it.weights + kOwnUse;
     const uint64_t nodes = (model.weight_bytes() / std::max(kGiB, less_or_zero(usable, kOwnUse))) + 1;
     add_finding(
         fit, it.weights_surely_exceed(budget), it.node,

@@ -34,8 +34,8 @@ bool is_float32(const std::string& config) {
 }
 
 v1::ModelFacts read_model_config(const std::string& text) {
-  constexpr int kDeepest = 16;
-  const Json whole = Json::parse(text, [](int depth, Json::parse_event_t, Json&) { return depth < kDeepest; }, false);
+  constexpr int kMaxDepth = 16;
+  const Json whole = Json::parse(text, [](int depth, Json::parse_event_t, Json&) { return depth < kMaxDepth; }, false);
   const Json& config = whole.contains("text_config") ? whole["text_config"] : whole;
   v1::ModelFacts facts;
   const uint64_t heads = number_at(config, {"num_attention_heads", "n_head"});

@@ -2,16 +2,15 @@
 
 #include <cmath>
 
-#include "core/fabric/network.h"
 #include "core/guard/rule.h"
 #include "core/text/sizes.h"
 
 namespace sparkd::core {
 
 uint64_t reserved_memory(const NodeView& node, const v1::Demand& demand, bool uses_gpu) {
-  constexpr double kLeastDefault = 0.9;  // The lowest default of any vLLM version.
+  constexpr double kMinDefault = 0.9;  // The lowest default of any vLLM version.
   if (!uses_gpu || !is_spark(node.report.inventory())) return 0;
-  const double fraction = demand.fraction() == 0 && demand.checks_free() ? kLeastDefault : demand.fraction();
+  const double fraction = demand.fraction() == 0 && demand.checks_free() ? kMinDefault : demand.fraction();
   return static_cast<uint64_t>(std::ceil(fraction * static_cast<double>(node.report.health().memory_total_bytes())));
 }
 

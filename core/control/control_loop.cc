@@ -65,8 +65,7 @@ void ControlLoop::settle() {
 void ControlLoop::tick(std::chrono::milliseconds elapsed) {
   advance_timers(cluster_, elapsed);
   for (auto& [id, view] : cluster_.nodes) {
-    if (view.online && view.silence > kLongestSilence)
-      effects_.record(set_offline(view, "its agent has fallen silent"));
+    if (view.online && view.silence > kMaxSilence) effects_.record(set_offline(view, "its agent has fallen silent"));
   }
   settle();
 }

@@ -34,7 +34,7 @@ const v1::Group* settled_group(const v1::Workload& workload) {
 // loading.
 bool has_had_its_turn(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* group = settled_group(workload);
-  return group != nullptr && time_as_it_is(cluster, *group) >=
+  return group != nullptr && time_in_state(cluster, *group) >=
                                  std::chrono::duration<double>(std::clamp(workload.last_start_seconds(), 2.0, 60.0));
 }
 
@@ -48,7 +48,7 @@ bool is_idle(const Cluster& cluster, const v1::Workload& workload) {
 std::chrono::milliseconds unused_for(const Cluster& cluster, const v1::Workload& workload) {
   const DeploymentUsage use = cluster.usage.of(deployment_of(workload));
   const v1::Group* group = settled_group(workload);
-  const auto ready = group != nullptr ? time_as_it_is(cluster, *group) : 0ms;
+  const auto ready = group != nullptr ? time_in_state(cluster, *group) : 0ms;
   return std::min({ready, use.since_last_request.value_or(ready), use.since_last_work.value_or(ready)});
 }
 
@@ -166,12 +166,12 @@ Strings wanted(const Cluster& cluster) {
 bool may_wake(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* target = find_group(workload, v1::Group::TARGET);
   if (!workload.serving().on_demand() || target == nullptr || has_active_group(workload) || cluster.held ||
-      target->recovery().strikes() >= kMostStrikes || !check_not_orphaned(cluster, workload.name()))
+      target->recovery().strikes() >= kMaxStrikes || !check_not_orphaned(cluster, workload.name()))
     return false;
   const v1::Attempt& attempt = target->attempt();
   return !attempt.has_fault() ||
          (attempt.follows().empty() && attempt.reached() != v1::Attempt::READY && target->recovery().strikes() == 0 &&
-          time_as_it_is(cluster, *target) >= kPauseAfterFailure);
+          time_in_state(cluster, *target) >= kPauseAfterFailure);
 }
 
 Turn next_turn(const Cluster& cluster, const std::function<Start(const std::string&)>& start_of) {

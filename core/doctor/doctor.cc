@@ -41,7 +41,7 @@ void check_presence(const DoctorInput& input, const v1::NodeStatus& node, Checks
 void compare_nodes(const DoctorInput& input, Checks& checks) {
   std::map<std::string, Strings> by_driver;
   std::map<std::string, std::map<std::string, std::string>> by_machine_id;  // The inner map is keyed by boot id.
-  for (const Host& host : input.hosts()) {
+  for (const Host& host : online_hosts(input.status)) {
     const v1::Checkup& checkup = input.checkup_of(host.name);
     if (!checkup.driver().empty()) by_driver[checkup.driver()].push_back(host.name);
     const std::string& boot = host.inventory.boot_id();
@@ -81,14 +81,6 @@ void check_workload(const v1::WorkloadStatus& workload, Checks& checks) {
 }
 
 }  // namespace
-
-Hosts DoctorInput::hosts() const {
-  Hosts online;
-  for (const v1::NodeStatus& node : status.nodes()) {
-    if (node.online()) online.push_back({node.name(), node.inventory()});
-  }
-  return online;
-}
 
 const v1::Checkup& DoctorInput::checkup_of(const std::string& node) const {
   const auto found = visits.find(node);

@@ -20,8 +20,6 @@ struct DoctorInput {
   v1::ClusterStatus status;
   std::map<std::string, NodeCheckup> visits;  // One for each online node, keyed by name.
 
-  // Returns the nodes that are online.
-  Hosts hosts() const;
   // Returns an empty checkup if the node has not answered.
   const v1::Checkup& checkup_of(const std::string& node) const;
 };

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "core/doctor/doctor.h"
-#include "core/fabric/arrangement.h"
+#include "core/fabric/drawing.h"
 #include "core/fabric/link_speed.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/shell/scan.h"
@@ -22,14 +22,13 @@ bool share_subnet(const v1::Interface& a, const v1::Interface& b) {
 }
 
 std::string addresses_of(const v1::Interface& interface) {
-  Strings all;
-  for (const v1::Address& it : interface.addresses()) all.push_back(cidr_text(it.ip(), it.prefix_length()));
-  return join(all, " and ");
+  return join(cidrs_of(interface), " and ");
 }
 
 class FabricChecker {
  public:
-  FabricChecker(const DoctorInput& input, Checks& checks) : input_(input), hosts_(input.hosts()), checks_(checks) {}
+  FabricChecker(const DoctorInput& input, Checks& checks)
+      : input_(input), hosts_(online_hosts(input.status)), checks_(checks) {}
 
   void run_checks() {
     if (hosts_.size() < 2) return;
@@ -50,8 +49,7 @@ class FabricChecker {
 
  private:
   void summarise() {
-    Hosts ordered;
-    for (const size_t host : rank_order(hosts_)) ordered.push_back(hosts_[host]);
+    const Hosts ordered = hosts_in_rank_order(input_.status);
     const Result<Network> network = derive_network(ordered, Transport::kPreferRdma);
     if (!network) {
       checks_.error({"network", "network", "ranks cannot meet", one_line(network.error()), network.error().remedy});

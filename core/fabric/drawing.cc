@@ -3,14 +3,12 @@
 #include "core/fabric/arrangement.h"
 #include "core/fabric/link_speed.h"
 #include "core/fabric/nccl_probe.h"
-#include "core/text/ipv4.h"
 
 namespace sparkd::core {
 namespace {
 
 std::string twin_text(const v1::Interface& twin) {
-  Strings addresses;
-  for (const v1::Address& it : twin.addresses()) addresses.push_back(cidr_text(it.ip(), it.prefix_length()));
+  const Strings addresses = cidrs_of(twin);
   return fmt::format("{:14} {:18} {:9} MTU {:<5} {}", twin.name(),
                      addresses.empty() ? "no address" : join(addresses, " "),
                      twin.speed_mbps() > 0 ? bit_rate_text(twin.speed_mbps() * 1e6) : "", twin.mtu(),
@@ -49,10 +47,7 @@ void draw_outline(const Hosts& hosts, const std::string& shape, Strings& lines) 
 }  // namespace
 
 Hosts hosts_in_rank_order(const v1::ClusterStatus& status) {
-  Hosts online;
-  for (const v1::NodeStatus& node : status.nodes()) {
-    if (node.online()) online.push_back({node.name(), node.inventory()});
-  }
+  const Hosts online = online_hosts(status);
   Hosts ordered;
   for (const size_t host : rank_order(online)) ordered.push_back(online[host]);
   return ordered;

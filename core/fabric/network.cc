@@ -9,22 +9,12 @@
 namespace sparkd::core {
 namespace {
 
-// Agents that share one machine have the same addresses, loopback aside.
-bool on_one_machine(const Host& a, const Host& b) {
-  const auto addresses = [](const Host& host) {
-    Strings all;
-    for (const v1::Interface& interface : host.inventory.interfaces()) {
-      for (const v1::Address& address : interface.addresses()) all.push_back(address.ip());
-    }
-    return all;
-  };
-  return addresses(a) == addresses(b);
-}
-
 Result<std::string> own_interface(const Hosts& hosts, const Host& host) {
   constexpr const char* kRemedy = "restart its agent with --address and an address that the other nodes can reach";
   const std::string& ip = host.inventory.address();
-  if (is_loopback(ip) && !std::ranges::all_of(hosts, [&](const Host& other) { return on_one_machine(host, other); }))
+  // Agents that share one machine have the same addresses, loopback aside.
+  const auto shares_machine = [&](const Host& other) { return ips_of(other.inventory) == ips_of(host.inventory); };
+  if (is_loopback(ip) && !std::ranges::all_of(hosts, shares_machine))
     return fail("the nodes share no subnet, and this one is known only by its loopback address", kRemedy, host.name);
   for (const v1::Interface& interface : host.inventory.interfaces()) {
     for (const v1::Address& address : interface.addresses()) {

@@ -2,10 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/gateway/api.h"
 #include "core/gateway/json_scanner.h"
-#include "core/gateway/routes.h"
 #include "core/model/names.h"
+#include "core/text/url.h"
 
 namespace sparkd::core {
 namespace {
@@ -19,10 +18,10 @@ Result<> check_model_name(const std::string& name, const char* what) {
 }
 
 Result<> check_parameters(const std::string& text) {
-  constexpr size_t kLargest = size_t{32} * 1024;
+  constexpr size_t kMaxBytes = size_t{32} * 1024;
   constexpr size_t kMaxKeyLength = 128;
   if (text.empty()) return {};
-  if (text.size() > kLargest || !JsonScanner().feed(text, [](const JsonScanner::Member& /*member*/) {}) ||
+  if (text.size() > kMaxBytes || !JsonScanner().feed(text, [](const JsonScanner::Member& /*member*/) {}) ||
       !nlohmann::json::accept(text))
     return bad_input("the parameters are not a JSON object of up to 32 KiB", "give fewer or shorter ones");
   const auto parameters = nlohmann::json::parse(text);

@@ -72,13 +72,13 @@ std::string error_event(const Refusal& refusal, Dialect dialect) {
 }
 
 std::string message_in(std::string_view body) {
-  constexpr size_t kLongest = 2000;
-  const Json parsed = Json::parse(body.substr(0, 4 * kLongest), nullptr, false);
+  constexpr size_t kMaxLength = 2000;
+  const Json parsed = Json::parse(body.substr(0, 4 * kMaxLength), nullptr, false);
   for (const char* place : {"/error/message", "/message", "/error", "/detail"}) {
     const Json::json_pointer pointer(place);
     if (parsed.contains(pointer) && parsed[pointer].is_string()) return parsed[pointer].get<std::string>();
   }
-  return std::string(trim(body.substr(0, kLongest)));
+  return std::string(trim(body.substr(0, kMaxLength)));
 }
 
 }  // namespace sparkd::core

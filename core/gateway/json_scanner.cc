@@ -17,7 +17,7 @@ bool is_of_a_word(char letter) {
 }
 
 void keep(std::string& kept, std::string_view more) {
-  kept += more.substr(0, JsonScanner::kKeptOfAText - kept.size());
+  kept += more.substr(0, JsonScanner::kMaxKeptBytes - kept.size());
 }
 
 }  // namespace
@@ -102,7 +102,7 @@ JsonScanner::State JsonScanner::begin_value(char first) {
   }
   if (first == '"') return State::kInText;
   if (first != '{' && first != '[') return is_of_a_word(first) ? State::kInWord : State::kBroken;
-  if (frames_.size() == kDeepest) return State::kBroken;
+  if (frames_.size() == kMaxDepth) return State::kBroken;
   frames_.push_back({first == '{' ? '}' : ']'});
   return first == '{' ? State::kFirstKey : State::kFirstItem;
 }

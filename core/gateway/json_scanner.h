@@ -11,8 +11,8 @@ namespace sparkd::core {
 // pieces. The scanner checks the structure, and leaves numbers and escapes to its caller. Pure; one thread at a time.
 class JsonScanner {
  public:
-  static constexpr size_t kDeepest = 256;
-  static constexpr size_t kKeptOfAText = 1024;
+  static constexpr size_t kMaxDepth = 256;
+  static constexpr size_t kMaxKeptBytes = 1024;
 
   struct Member {
     size_t depth = 0;         // The outermost object has depth 1.

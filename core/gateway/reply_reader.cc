@@ -1,9 +1,9 @@
 #include "core/gateway/reply_reader.h"
 
+#include <array>
 #include <tuple>
 #include <utility>
 
-#include <array>
 #include "core/text/text.h"
 
 namespace sparkd::core {

@@ -4,7 +4,6 @@
 
 #include <re2/re2.h>
 
-#include "core/gateway/api.h"
 #include "core/model/names.h"
 #include "core/report/json.h"
 #include "core/text/text.h"
@@ -67,7 +66,7 @@ Result<> RequestBody::add(std::string_view piece) {
   });
   if (fields_.size() > kMaxFields) return too_many_fields();
   if (sound) return {};
-  return bad_input(fmt::format("the body is not a JSON object of at most {} levels", JsonScanner::kDeepest),
+  return bad_input(fmt::format("the body is not a JSON object of at most {} levels", JsonScanner::kMaxDepth),
                    "check its quotes and brackets", fmt::format("byte {}", scanner_.offset() + 1));
 }
 

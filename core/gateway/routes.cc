@@ -23,10 +23,9 @@ Error unknown_model(const Routes& routes, const std::string& name) {
   Strings names;
   for (const auto& [known, model] : routes.models) names.push_back(known);
   const std::string shown = name.substr(0, 256);
-  return bad_input(fmt::format("there is no model `{}`", printable(shown)),
-                   nearest(shown, names).empty() ? "/v1/models lists them"
-                                                 : fmt::format("did you mean `{}`?", nearest(shown, names)))
-      .value();
+  const std::string meant = nearest(shown, names);
+  const std::string remedy = meant.empty() ? "/v1/models lists them" : fmt::format("did you mean `{}`?", meant);
+  return bad_input(fmt::format("there is no model `{}`", printable(shown)), remedy).value();
 }
 
 Result<std::string> model_list(const Routes& routes, const std::string& name) {

@@ -2,10 +2,10 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "core/text/text.h"
 #include "core/text/url.h"
 #include "platform/result.h"

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include <array>
 #include "core/text/sizes.h"
 #include "platform/result.h"
 #include "sparkd/v1/model.pb.h"

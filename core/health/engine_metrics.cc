@@ -123,9 +123,8 @@ void EngineMetrics::receive(const Cluster& cluster, const std::string& node_id, 
 }
 
 bool EngineMetrics::is_current(const Cluster& cluster, const Key& key, const Entry& entry, Time now) {
-  const auto workload = cluster.workloads.find(entry.reading->workload);
-  return now - entry.received <= kOldestReading && cluster.node(key.first).online &&
-         workload != cluster.workloads.end() && running_attempt(workload->second, key.first, key.second) != nullptr;
+  return now - entry.received <= kMaxReadingAge && cluster.node(key.first).online &&
+         running_attempt(cluster.workload(entry.reading->workload), key.first, key.second) != nullptr;
 }
 
 void EngineMetrics::step(const Cluster& cluster, Time now, int64_t unix_ms) {

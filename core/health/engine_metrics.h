@@ -25,7 +25,7 @@ struct TrafficPoint {
   v1::Traffic traffic;
 };
 
-// Keeps the latest reading of every engine that runs, and each deployment's recent traffic. It does no I/O, and the
+// Keeps the latest reading of every engine that runs, and each deployment's recent traffic. Pure; the
 // controller's loop owns it.
 class EngineMetrics {
  public:
@@ -33,7 +33,7 @@ class EngineMetrics {
   using Readings = std::vector<std::shared_ptr<const EngineReading>>;
   using History = std::map<std::string, std::deque<TrafficPoint>>;
 
-  static constexpr std::chrono::seconds kOldestReading{15};
+  static constexpr std::chrono::seconds kMaxReadingAge{15};
   static constexpr std::chrono::seconds kStep{2};
   static constexpr size_t kPointsKept = 300;
 

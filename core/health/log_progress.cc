@@ -20,7 +20,7 @@ bool LogProgress::is_progress(std::string_view line) {
       R"((GET|POST|HEAD|PUT|DELETE|OPTIONS) +"?/|(?i:\b(received|added|aborted|abort|finished) request\b)|)"
       R"(throughput|SpecDecoding metrics|cache hit rate|(Decode|Prefill) batch|all slots are idle|cancel task|)"
       R"(Health check failed)");
-  // This matches dates, times of day, a bar's elapsed time and rate, uptimes in brackets, and ids.
+  // The pattern matches dates, times of day, a bar's elapsed time and rate, uptimes in brackets, and ids.
   static const RE2 incidental(
       R"(\[[\d:]+<[^\]]*\]|\[ *\d+\.\d+\]|\+(\d+[hms])+|\d{2,4}[-/]\d\d([-/]\d\d)?[ T]+\d\d:[\d:.,]+|\d+:\d\d[\d:.,]*|)"
       R"(^\d+\.\d\d\.\d{3}\.\d{3}|\b1\d{9}(\d{3}|\.\d+)?\b|pid=\d+|\b[0-9a-f-]{12,}\b)");

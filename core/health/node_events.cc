@@ -21,7 +21,7 @@ std::vector<v1::Event> NodeEvents::read(const NodeView& view, const v1::Health& 
               "the ConnectX has had a PCIe error, after which nodes have locked up; reboot soon: " + xids.pcie_error(),
               v1::Event::ERROR);
   if (before.nvml().error().empty() && !health.nvml().error().empty())
-    add_event(EventType::kGpuTrouble, health.nvml().error(), v1::Event::WARNING);
+    add_event(EventType::kGpuError, health.nvml().error(), v1::Event::WARNING);
   if (known && health.guard().warnings() > before.guard().warnings())
     add_event(EventType::kMemoryLow, health.guard().last_warning(), v1::Event::WARNING);
   return events;

@@ -1,6 +1,6 @@
 #include "core/health/progress_tracker.h"
 
-#include "core/fabric/network.h"
+#include "core/model/host.h"
 #include "core/text/sizes.h"
 
 namespace sparkd::core {
@@ -60,7 +60,7 @@ void ProgressTracker::note_answer(Time now) {
 void ProgressTracker::note_work(const WorkSample& sample, Time now) {
   const Time gap = now - std::exchange(sampled_, now);
   const std::optional<WorkSample> before = std::exchange(last_, sample);
-  const bool known = before && gap <= kLongestGap;
+  const bool known = before && gap <= kMaxGap;
   if (!known || shows_progress(*before, sample)) progressed_ = now;
   if (sample.clients.flowing) note_answer(tokens_moved_ = now);
   // A progress bar, a slow download and a client that reads slowly each explain a quiet processor.
@@ -83,7 +83,7 @@ bool ProgressTracker::wants_prompt(Time interval, Time now) const {
 
 v1::Vitals ProgressTracker::vitals(Time now) const {
   v1::Vitals vitals;
-  if (!last_ || now - sampled_ > kLongestGap) return vitals;
+  if (!last_ || now - sampled_ > kMaxGap) return vitals;
   const auto since = [&](std::optional<Time> began) { return std::max(now - began.value_or(now), Time()).count(); };
   vitals.set_quiet_ms(since(progressed_));
   vitals.set_unanswered_ms(since(asked_));

@@ -37,7 +37,7 @@ class ProgressTracker {
  public:
   using Time = std::chrono::milliseconds;  // Any monotonic clock will do.
   // Samples come every two seconds. After a longer gap than this, nothing is known of the time between.
-  static constexpr std::chrono::seconds kLongestGap{15};
+  static constexpr std::chrono::seconds kMaxGap{15};
 
   explicit ProgressTracker(Time now) : progressed_(now), tokens_moved_(now), sampled_(now) {}
 

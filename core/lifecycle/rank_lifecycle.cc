@@ -50,10 +50,8 @@ Report::Phase phase_after(Task task) {
 }  // namespace
 
 std::vector<Task> Rank::tasks() const {
-  if (phase() >= Report::ENDED) {
-    return phase() == Report::ENDED && record.goal() == Order::REMOVE ? std::vector{Task::kRemove}
-                                                                      : std::vector<Task>();
-  }
+  if (phase() == Report::ENDED && record.goal() == Order::REMOVE) return {Task::kRemove};
+  if (phase() >= Report::ENDED) return {};
   if (record.goal() >= Order::STOP) return {Task::kStop};
   if (phase() == Report::ACCEPTED) return {Task::kLaunch};
   if (phase() == Report::LAUNCHED) return {Task::kWatch, Task::kAwaitPrepared};

@@ -10,6 +10,11 @@ const NodeView& Cluster::node(const std::string& id) const {
   return found != nodes.end() ? found->second : unknown;
 }
 
+const v1::Workload& Cluster::workload(const std::string& name) const {
+  const auto found = workloads.find(name);
+  return found != workloads.end() ? found->second : v1::Workload::default_instance();
+}
+
 Strings Cluster::online_nodes() const {
   Strings ids;
   for (const auto& [id, view] : nodes) {
@@ -32,8 +37,7 @@ void Change::record(EventType type, const std::string& message, v1::Event::Sever
 }
 
 Change begin_change(const Cluster& cluster, const std::string& name) {
-  const auto found = cluster.workloads.find(name);
-  Change change{found != cluster.workloads.end() ? found->second : v1::Workload()};
+  Change change{cluster.workload(name)};
   change.workload.set_name(name);
   return change;
 }
@@ -49,12 +53,11 @@ v1::Group* find_group(v1::Workload& workload, v1::Group::Role role) {
 }
 
 bool occupies(const v1::Group& group, const std::string& node_id) {
-  return std::ranges::count(group.nodes(), node_id) > 0 &&
-         (group.has_next() || std::ranges::count(group.attempt().ended_on(), node_id) == 0);
+  return has(group.nodes(), node_id) && (group.has_next() || !has(group.attempt().ended_on(), node_id));
 }
 
 bool wants(const v1::Group& group, const std::string& node_id) {
-  return occupies(group, node_id) || (group.recovery().pending() && std::ranges::count(group.nodes(), node_id) > 0);
+  return occupies(group, node_id) || (group.recovery().pending() && has(group.nodes(), node_id));
 }
 
 void stop_group(v1::Group& group) {

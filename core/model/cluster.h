@@ -54,7 +54,9 @@ struct Cluster {
   Strings addresses;    // Of the head and every node, sorted.
   Strings controllers;  // Where agents reach the controller, best first.
 
+  // Both lookups return an empty record for what is unknown.
   const NodeView& node(const std::string& id) const;
+  const v1::Workload& workload(const std::string& name) const;
   template <typename Ids>
   Hosts hosts(const Ids& ids) const {
     Hosts found;

@@ -24,7 +24,7 @@ namespace sparkd::core {
   TYPE(kFabricSetup, "fabric-setup") \
   TYPE(kFailed, "failed") \
   TYPE(kGaveUp, "gave-up") \
-  TYPE(kGpuTrouble, "gpu-trouble") \
+  TYPE(kGpuError, "gpu-trouble") \
   TYPE(kGpuXid, "gpu-xid") \
   TYPE(kHookFailed, "hook-failed") \
   TYPE(kHung, "hung") \

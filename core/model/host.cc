@@ -8,13 +8,31 @@
 
 namespace sparkd::core {
 
+Hosts online_hosts(const v1::ClusterStatus& status) {
+  Hosts online;
+  for (const v1::NodeStatus& node : status.nodes()) {
+    if (node.online()) online.push_back({node.name(), node.inventory()});
+  }
+  return online;
+}
+
+Strings ips_of(const v1::Inventory& node) {
+  Strings all;
+  for (const v1::Interface& interface : node.interfaces()) {
+    for (const v1::Address& address : interface.addresses()) all.push_back(address.ip());
+  }
+  return all;
+}
+
+Strings cidrs_of(const v1::Interface& interface) {
+  Strings all;
+  for (const v1::Address& it : interface.addresses()) all.push_back(cidr_text(it.ip(), it.prefix_length()));
+  return all;
+}
+
 bool has_name(const Host& host, std::string_view name) {
-  const auto has_it = [&](const v1::Interface& it) {
-    return std::ranges::count(it.addresses(), name, &v1::Address::ip) > 0;
-  };
   return lower(host.name) == lower(name) || lower(host.name + ".local") == lower(name) ||
-         host.inventory.address() == name ||
-         (!is_loopback(name) && std::ranges::any_of(host.inventory.interfaces(), has_it));
+         host.inventory.address() == name || (!is_loopback(name) && has(ips_of(host.inventory), name));
 }
 
 std::vector<const v1::Interface*> working_interfaces(const Host& host) {
@@ -63,7 +81,7 @@ std::string links_key(const Hosts& hosts) {
       if (!is_fabric(*it)) continue;
       text += fmt::format("{} {} {} {} {} {}", it->name(), it->index(), it->link_changes(), it->mtu(), it->speed_mbps(),
                           it->gid_address());
-      for (const v1::Address& address : it->addresses()) text += " " + cidr_text(address.ip(), address.prefix_length());
+      for (const std::string& cidr : cidrs_of(*it)) text += " " + cidr;
     }
   }
   return fingerprint(text);

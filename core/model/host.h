@@ -17,6 +17,12 @@ struct Host {
 };
 using Hosts = std::vector<Host>;
 
+Hosts online_hosts(const v1::ClusterStatus& status);
+
+// Returns the IPv4 addresses of all the node's interfaces.
+Strings ips_of(const v1::Inventory& node);
+// Returns the interface's addresses with their prefix lengths.
+Strings cidrs_of(const v1::Interface& interface);
 // Returns whether `name` is the node's name or one of its addresses.
 bool has_name(const Host& host, std::string_view name);
 

@@ -126,10 +126,10 @@ std::string Masker::operator()(std::string text) const {
 }
 
 std::string Masker::line(std::string text) const {
-  constexpr size_t kShortestPart = 8;
+  constexpr size_t kMinPartLength = 8;
   text = (*this)(std::move(text));
   for (const std::string_view secret : secrets_) {
-    for (size_t size = std::min(secret.size(), text.size()); size >= kShortestPart; --size) {
+    for (size_t size = std::min(secret.size(), text.size()); size >= kMinPartLength; --size) {
       if (text.starts_with(secret.substr(secret.size() - size))) text.replace(0, size, kMask);
       if (text.ends_with(secret.substr(0, size))) text.replace(text.size() - size, size, kMask);
     }

@@ -26,7 +26,7 @@ Result<> check_entry(const std::string& batch, const Json& entry) {
 }
 
 Result<> check_content(std::string_view content, bool sglang) {
-  constexpr int kDeepest = 8;
+  constexpr int kMaxDepth = 8;
   if (content.size() > kMaxTunedFileBytes) return bad_input("the file is larger than the limit of 1 MiB", kRemedy);
   if (content.starts_with("\xef\xbb\xbf")) {
     return bad_input("the file starts with a byte order mark, which the engine cannot read", "save it as plain UTF-8");
@@ -34,7 +34,7 @@ Result<> check_content(std::string_view content, bool sglang) {
   Json root;
   try {
     root = Json::parse(content, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-      if (depth > kDeepest) throw std::length_error("it is nested too deeply");
+      if (depth > kMaxDepth) throw std::length_error("it is nested too deeply");
       return true;
     });
   } catch (const std::exception& error) {

@@ -44,9 +44,7 @@ Strings cluster_addresses(const Cluster& cluster, const Strings& of_head) {
     const auto& own = view.report.has_inventory() ? node.addresses() : view.node.addresses();
     all.insert(own.begin(), own.end());
     // An agent of 0.1.0 lists only these.
-    for (const v1::Interface& interface : node.interfaces()) {
-      for (const v1::Address& address : interface.addresses()) all.insert(address.ip());
-    }
+    for (const std::string& ip : ips_of(node)) all.insert(ip);
     all.insert(node.address());
   }
   all.erase("");

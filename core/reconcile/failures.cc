@@ -9,7 +9,7 @@
 namespace sparkd::core {
 namespace {
 
-constexpr int kIncidentsKept = 5;
+constexpr int kMaxIncidents = 5;
 
 void note_rank_failure(const Cluster& cluster, v1::Group& group, int rank, const v1::RankReport& report) {
   const Masker mask(group.attempt().plan());
@@ -59,7 +59,7 @@ v1::Incident& incident_of(v1::Workload& workload, const v1::Group& group) {
   auto& incidents = *workload.mutable_incidents();
   const auto known = std::ranges::find(incidents, group.attempt().id(), &v1::Incident::attempt);
   if (known != incidents.end()) return *known;
-  if (incidents.size() >= kIncidentsKept) incidents.erase(incidents.begin());
+  if (incidents.size() >= kMaxIncidents) incidents.erase(incidents.begin());
   v1::Incident& incident = *incidents.Add();
   incident.set_group(group.id());
   incident.set_attempt(group.attempt().id());

@@ -23,7 +23,7 @@ Failure unknown_name(const Cluster& cluster, const std::string& name) {
 }
 
 Result<> check_no_job(const Cluster& cluster, const std::string& name) {
-  if (!cluster.workloads.contains(name) || cluster.workloads.at(name).kind() != v1::Workload::JOB) return {};
+  if (cluster.workload(name).kind() != v1::Workload::JOB) return {};
   return bad_input(name + " is a job, and runs only once",
                    fmt::format("use `sparkd job run`, or free the name with `sparkd job rm {}`", name));
 }
@@ -139,8 +139,7 @@ std::string node_names(const Cluster& cluster, const v1::Group& group) {
 }
 
 Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& name) {
-  const auto found = cluster.workloads.find(name);
-  const v1::Group* target = found != cluster.workloads.end() ? find_group(found->second, v1::Group::TARGET) : nullptr;
+  const v1::Group* target = find_group(cluster.workload(name), v1::Group::TARGET);
   if (target == nullptr) return unknown_name(cluster, name);
   return target;
 }
@@ -225,8 +224,8 @@ Change relieve(const Cluster& cluster, const std::string& name, const v1::Launch
 
 Result<Intent> try_launch(const Cluster& cluster, const std::string& workload, const v1::Launch& launch,
                           const AttemptInputs& inputs, std::optional<uint32_t> shell_rank) {
-  constexpr size_t kLongestStem = 64;
-  const std::string name = fmt::format("{}.trial-{}", workload.substr(0, kLongestStem), inputs.group_id);
+  constexpr size_t kMaxStemLength = 64;
+  const std::string name = fmt::format("{}.trial-{}", workload.substr(0, kMaxStemLength), inputs.group_id);
   v1::Group group = TRY(place_trial(cluster, workload, name, launch, inputs));
   if (shell_rank >= static_cast<uint32_t>(group.nodes_size()))
     return no_such_rank("the recipe", *shell_rank, group.nodes_size());

@@ -19,8 +19,8 @@ Result<> check_vacancy(const Cluster& cluster, const std::string& name) {
   const auto known = cluster.workloads.find(name);
   if (known == cluster.workloads.end()) {
     const auto jobs = std::ranges::count_if(cluster.workloads, [](const auto& it) { return is_job(it.second); });
-    if (static_cast<size_t>(jobs) < kMostJobs) return {};
-    return fail(fmt::format("there are {} jobs, which is the limit", kMostJobs), "remove some with `sparkd job rm`");
+    if (static_cast<size_t>(jobs) < kMaxJobs) return {};
+    return fail(fmt::format("there are {} jobs, which is the limit", kMaxJobs), "remove some with `sparkd job rm`");
   }
   if (!is_job(known->second)) return bad_input(name + " is a deployment", "give the job another --name");
   if (std::ranges::any_of(known->second.groups(), is_active))
@@ -139,8 +139,7 @@ std::vector<Uncollected> uncollected_outputs(const Cluster& cluster) {
 }
 
 std::optional<Change> note_outputs(const Cluster& cluster, const Uncollected& which, const v1::RankResult& outputs) {
-  if (!cluster.workloads.contains(which.job)) return std::nullopt;
-  Change change{cluster.workloads.at(which.job)};
+  Change change{cluster.workload(which.job)};
   v1::Group* group = find_group(change.workload, v1::Group::TARGET);
   if (group == nullptr || group->attempt().id() != which.attempt) return std::nullopt;
   v1::RankResult& result = *group->mutable_attempt()->mutable_results(which.rank);

@@ -5,7 +5,7 @@
 // Workloads that run once, to their end. Pure; any thread.
 namespace sparkd::core {
 
-inline constexpr size_t kMostJobs = 200;
+inline constexpr size_t kMaxJobs = 200;
 
 // Takes the place of a job of that name that has ended. `pins` has its exposure, and the images of the deployment
 // whose launch it is.

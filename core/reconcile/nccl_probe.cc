@@ -6,8 +6,8 @@
 namespace sparkd::core {
 namespace {
 
-constexpr int kProbesKept = 16;
-constexpr int kLinksKept = 128;
+constexpr int kMaxNcclProbes = 16;
+constexpr int kMaxLinkResults = 128;
 
 std::string settings_key(const Cluster& cluster, const v1::Group& group) {
   std::string text;
@@ -64,7 +64,7 @@ std::optional<v1::NcclResult> result_of(const Cluster& cluster, const v1::Group&
 
 }  // namespace
 
-void arrange_probe(const Cluster& cluster, const v1::Workload& workload, v1::Group& group) {
+void arrange_nccl_probe(const Cluster& cluster, const v1::Workload& workload, v1::Group& group) {
   v1::Attempt& attempt = *group.mutable_attempt();
   if (!attempt.plan().fabric().probes()) return;
   v1::ProbeRecord record;
@@ -81,7 +81,7 @@ void arrange_probe(const Cluster& cluster, const v1::Workload& workload, v1::Gro
   }
 }
 
-bool notice_probe(const Cluster& cluster, Change& change, v1::Group& group) {
+bool notice_nccl_probe(const Cluster& cluster, Change& change, v1::Group& group) {
   if (!group.attempt().has_probe() || group.attempt().probe().has_result()) return false;
   std::optional<v1::NcclResult> result = result_of(cluster, group);
   if (!result) return false;
@@ -100,7 +100,8 @@ bool notice_probe(const Cluster& cluster, Change& change, v1::Group& group) {
   return true;
 }
 
-std::optional<Error> probe_failure(const v1::Workload& workload, const v1::Group& group, const v1::RankReport& report) {
+std::optional<Error> nccl_probe_failure(const v1::Workload& workload, const v1::Group& group,
+                                        const v1::RankReport& report) {
   const v1::ProbeRecord& record = group.attempt().probe();
   // A probe that lacks some of the engine's settings lets it start regardless, and its line is then not among the last.
   const auto& lines = report.fault().output();
@@ -114,13 +115,13 @@ std::optional<Error> probe_failure(const v1::Workload& workload, const v1::Group
       .value();
 }
 
-void remember_probe(v1::Node& node, const v1::ProbeRecord& record) {
-  put_last(*node.mutable_probes(), record, kProbesKept,
+void remember_nccl_probe(v1::Node& node, const v1::ProbeRecord& record) {
+  put_last(*node.mutable_probes(), record, kMaxNcclProbes,
            [&](const v1::ProbeRecord& it) { return is_of_the_same(it, record); });
 }
 
 void remember_link(v1::Node& node, const v1::LinkResult& result) {
-  put_last(*node.mutable_link_results(), result, kLinksKept, [&](const v1::LinkResult& it) {
+  put_last(*node.mutable_link_results(), result, kMaxLinkResults, [&](const v1::LinkResult& it) {
     return it.peer() == result.peer() && it.interface() == result.interface();
   });
 }
@@ -129,7 +130,7 @@ void add_fabric_results(const Cluster& cluster, const v1::Node& node, v1::NodeSt
   for (v1::ProbeRecord record : node.probes()) {
     if (record.links_key() != links_key(cluster.hosts(record.nodes()))) continue;
     for (std::string& id : *record.mutable_nodes()) id = cluster.node(id).node.name();
-    put_last(*status.mutable_probes(), record, kProbesKept,
+    put_last(*status.mutable_probes(), record, kMaxNcclProbes,
              [&](const v1::ProbeRecord& it) { return std::ranges::equal(it.nodes(), record.nodes()); });
   }
   for (v1::LinkResult result : node.link_results()) {

@@ -31,8 +31,7 @@ std::map<std::string, std::vector<v1::Group>> find_orphans(const Cluster& cluste
 }
 
 Result<> check_not_orphaned(const Cluster& cluster, const std::string& name) {
-  const auto known = cluster.workloads.find(name);
-  const v1::Group* target = known != cluster.workloads.end() ? find_group(known->second, v1::Group::TARGET) : nullptr;
+  const v1::Group* target = find_group(cluster.workload(name), v1::Group::TARGET);
   if ((target != nullptr && is_live(target->attempt())) || !find_orphans(cluster, v1::RankReport::ENDED).contains(name))
     return {};
   return fail(fmt::format("{} is orphaned: ranks run that this controller has no record of", name),

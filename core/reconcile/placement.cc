@@ -41,7 +41,7 @@ bool taken_by_another(const Cluster& cluster, const std::string& own, const std:
   return !holder.empty() && holder != own;
 }
 
-// One that loads on demand will want its port again.
+// A deployment that loads on demand will want its port again.
 bool is_spoken_for(const Cluster& cluster, const std::string& own, const std::string& node, uint32_t port) {
   return taken_by_another(cluster, own, node, port) || std::ranges::any_of(cluster.workloads, [&](const auto& it) {
            const v1::Group* target = find_group(it.second, v1::Group::TARGET);
@@ -50,7 +50,7 @@ bool is_spoken_for(const Cluster& cluster, const std::string& own, const std::st
          });
 }
 
-// By rank: where the head reaches the node, and the LAN does not. Empty where there is no such address.
+// Returns for each rank an address at which the head reaches the node and the LAN does not, or "" if there is none.
 Strings private_addresses(const Cluster& cluster, const v1::Group& group) {
   Strings addresses;
   const auto head = std::ranges::find_if(cluster.nodes, [](const auto& it) { return it.second.head; });
@@ -126,16 +126,15 @@ bool lacks_memory(const Cluster& cluster, const std::string& workload, const v1:
   return claim + room->floor > room->available || claim + room->reserved_by_others > room->total;
 }
 
-// Where it ran before, so that its endpoint and caches stay. Then where its memory fits. Then, for a single rank, the
-// head, unless its port is taken there; then the least used; then the head. Nodes that share cables go before all that,
-// so long as the memory fits.
+// Prefers the nodes where the workload ran before, so that its endpoint and caches stay; then those where its memory
+// fits; then, for a single rank, the head, unless its port is taken there; then the least used; then the head. Nodes
+// that share cables go before all that, so long as the memory fits.
 Result<Strings> choose_nodes(const Cluster& cluster, const std::string& workload, const v1::Launch& launch) {
   if (!launch.pinned_nodes().empty()) return pinned_nodes(cluster, launch);
-  const auto own = cluster.workloads.find(workload);
-  const v1::Group* previous = own != cluster.workloads.end() ? find_group(own->second, v1::Group::TARGET) : nullptr;
+  const v1::Group* previous = find_group(cluster.workload(workload), v1::Group::TARGET);
   const auto order = [&](const std::string& id) {
     ptrdiff_t previous_rank = std::numeric_limits<ptrdiff_t>::max();
-    if (previous != nullptr && std::ranges::count(previous->nodes(), id) > 0) {
+    if (previous != nullptr && has(previous->nodes(), id)) {
       previous_rank = std::ranges::find(previous->nodes(), id) - previous->nodes().begin();
     }
     ptrdiff_t load = 0;
@@ -204,15 +203,15 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
   const bool foreign = names_foreign_hub(launch, mirrors);
   const Environment secrets = foreign ? without_hub_tokens(inputs.secrets) : inputs.secrets;
   const v1::Launch exact = with_secrets(with_hub(launch, cluster.settings.hub_mirror(), foreign), secrets);
-  const PlanContext occasion{workload,
-                             group.id(),
-                             master_port,
-                             inputs.token,
-                             inputs.falls_back,
-                             private_addresses(cluster, group),
-                             is_closed(cluster, group.outcome().serving()),
-                             group.outcome().model_commit()};
-  v1::Plan plan = TRY(plan_attempt(exact, hosts, occasion));
+  const PlanContext context{workload,
+                            group.id(),
+                            master_port,
+                            inputs.token,
+                            inputs.falls_back,
+                            private_addresses(cluster, group),
+                            is_closed(cluster, group.outcome().serving()),
+                            group.outcome().model_commit()};
+  v1::Plan plan = TRY(plan_attempt(exact, hosts, context));
   plan.set_foreign_hub(foreign);
   if (!foreign) name_trusted_hubs(mirrors, plan);
   if (secrets != inputs.secrets)

@@ -24,7 +24,7 @@ namespace {
 using Phase = v1::RankReport::Phase;
 
 // How long a start waits for ended ranks to give their memory back. An automatic restart waits for ever.
-constexpr std::chrono::seconds kLongestWaitForMemory{60};
+constexpr std::chrono::seconds kMaxWaitForMemory{60};
 
 // Applies the nodes' reports to one workload. Each rule returns whether it changed anything.
 class Reconciler {
@@ -44,7 +44,7 @@ class Reconciler {
   bool is_job() const { return change_.workload.kind() == v1::Workload::JOB; }
 
   bool step(v1::Group& group) {
-    if (notice_probe(cluster_, change_, group) || notice_results(cluster_, change_, group)) return true;
+    if (notice_nccl_probe(cluster_, change_, group) || notice_results(cluster_, change_, group)) return true;
     if (is_live(group.attempt()) && is_job()) return notice_exit(group) || release(group);
     if (is_live(group.attempt()))
       return notice_exit(group) || notice_address(group) || release(group) || notice_ready(group) ||
@@ -95,7 +95,7 @@ class Reconciler {
       if (!reached(group, group.nodes(rank), v1::RankReport::ENDED)) continue;
       const v1::RankReport& ended = *report(group, group.nodes(rank));
       if (ended.has_exit_status() && !ended.has_fault()) continue;
-      if (const std::optional<Error> unproven = probe_failure(workload(), group, ended)) {
+      if (const std::optional<Error> unproven = nccl_probe_failure(workload(), group, ended)) {
         fail_group(group, rank, *unproven);
         group.mutable_attempt()->clear_rank_failures();  // The NCCL probe has heard every rank.
       } else if (ended.has_fault()) {
@@ -152,7 +152,7 @@ class Reconciler {
 
   bool refill(v1::Group& group) {
     if (group.attempt().stage() != v1::Attempt::READY || group.recovery().spent() + group.recovery().strikes() == 0 ||
-        time_as_it_is(cluster_, group) < kHealthyPeriod)
+        time_in_state(cluster_, group) < kHealthyPeriod)
       return false;
     v1::Recovery& recovery = *group.mutable_recovery();
     recovery.set_healthy_periods(recovery.healthy_periods() + 1);
@@ -203,7 +203,7 @@ class Reconciler {
                        v1::Event::WARNING);
       return true;
     }
-    if (!group.attempt().follows().empty() || time_as_it_is(cluster_, group) < kLongestWaitForMemory) return false;
+    if (!group.attempt().follows().empty() || time_in_state(cluster_, group) < kMaxWaitForMemory) return false;
     fail_group(group, shortage.rank, shortage.error);
     return true;
   }
@@ -256,7 +256,7 @@ class Reconciler {
     charge(group);
     note_image(group);
     if (group.outcome().model_commit().empty()) group.mutable_outcome()->set_model_commit(supplied_commit(group, 0));
-    arrange_probe(cluster_, workload(), group);
+    arrange_nccl_probe(cluster_, workload(), group);
     change_.record(EventType::kStarting,
                    is_job()
                        ? "the job is prepared on every node; starting its command"
@@ -308,7 +308,7 @@ class Reconciler {
     group.clear_rolls_back();
     v1::Outcome& outcome = *group.mutable_outcome();
     outcome.clear_failure();
-    if (outcome.model_commit().empty()) outcome.set_model_commit(report(group, group.nodes(0))->model_commit());
+    if (outcome.model_commit().empty()) outcome.set_model_commit(first.model_commit());
     if (!first.model_names().empty()) *outcome.mutable_model_names() = first.model_names();
     outcome.set_memory_bytes(footprint(cluster_, group, first.model()));
     workload().set_last_good_revision(group.revision());

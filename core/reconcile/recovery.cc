@@ -9,11 +9,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kLongestWaitForLink = 2min;
+constexpr auto kMaxWaitForLink = 2min;
 
 uint32_t budget_of(const v1::Group& group) {
   const v1::Supervision& given = group.attempt().plan().supervision();
-  return given.has_max_restarts() ? given.max_restarts() : kUsualBudget;
+  return given.has_max_restarts() ? given.max_restarts() : kDefaultMaxRestarts;
 }
 
 // The pause before a restart: none at first, then 5 s, doubling up to five minutes. The guard kills ahead of a fall,
@@ -68,7 +68,7 @@ Response respond_to_failure(const v1::Group& group) {
   if (group.role() != v1::Group::TARGET && group.role() != v1::Group::PREDECESSOR)
     return {.words = "not retried: another revision serves in its place"};
   if (budget_of(group) == 0) return {.words = "not restarted: `max_restarts` is 0"};
-  if (group.recovery().strikes() >= kMostStrikes)
+  if (group.recovery().strikes() >= kMaxStrikes)
     return {false, true, "left failed, to protect the machine: two unclean reboots or kills by the guard in a row"};
   const bool rebooted = attempt.ending() == v1::REBOOT || attempt.ending() == v1::UNCLEAN_REBOOT;
   const bool unattended = attempt.reached() == v1::Attempt::READY || !attempt.follows().empty() || rebooted;
@@ -90,7 +90,7 @@ std::string restart_awaits(const Cluster& cluster, const std::string& name, cons
     if (!view.online) return view.node.name() + " to come back";
     if (!has(group.attempt().ended_on(), id)) return "the old rank to end on " + view.node.name();
   }
-  const auto left = back_off(group) - time_as_it_is(cluster, group);
+  const auto left = back_off(group) - time_in_state(cluster, group);
   if (left > 0s) return fmt::format("a pause of {} s", back_off(group).count());
   return check_not_orphaned(cluster, name) ? "" : "orphaned ranks to be stopped";
 }
@@ -116,7 +116,7 @@ std::optional<Change> begin_restart(const Cluster& cluster, const std::string& n
   const v1::Plan& before = group.attempt().plan();
   const bool degraded =
       plan && !is_same_network(plan->fabric(), before.fabric()) && plan->warnings_size() >= before.warnings_size();
-  if (degraded && time_as_it_is(cluster, group) < kLongestWaitForLink)
+  if (degraded && time_in_state(cluster, group) < kMaxWaitForLink)
     plan = fail(fmt::format("the ranks' network is not what it was ({})", before.network()),
                 "check the link; in two minutes another will do");
   if (!plan) {

@@ -8,8 +8,8 @@
 // Whether, and when, a group that has failed is started again. Pure; any thread.
 namespace sparkd::core {
 
-inline constexpr uint32_t kUsualBudget = 5;
-inline constexpr uint32_t kMostStrikes = 2;
+inline constexpr uint32_t kDefaultMaxRestarts = 5;
+inline constexpr uint32_t kMaxStrikes = 2;
 // Each healthy period gives one restart back.
 inline constexpr std::chrono::minutes kHealthyPeriod{10};
 // A strike is a kill by the guard or an unclean reboot. After this many healthy periods, earlier strikes are forgotten.

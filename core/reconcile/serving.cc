@@ -73,16 +73,15 @@ uint32_t draining_requests(const Cluster& cluster, const v1::Workload& workload,
   if (requests == cluster.usage.requests.end() || attempt.stage() != v1::Attempt::STOPPING) return 0;
   const bool in_vain = attempt.has_fault() || attempt.hung() || !attempt.ended_on().empty();
   const bool overdue =
-      attempt.skips_drain() || time_as_it_is(cluster, group) >= drain_timeout(settings_of(workload, group));
+      attempt.skips_drain() || time_in_state(cluster, group) >= drain_timeout(settings_of(workload, group));
   return in_vain || overdue ? 0 : requests->second;
 }
 
 bool wants_overlap(const Cluster& cluster, const std::string& name, const v1::Launch& launch) {
   constexpr auto kRecent = 15min;
-  const auto workload = cluster.workloads.find(name);
-  if (workload == cluster.workloads.end() || serving_group(workload->second) == nullptr) return false;
+  if (serving_group(cluster, name) == nullptr) return false;
   return launch.gateway_only() ||
-         cluster.usage.of(deployment_of(workload->second)).since_last_request.value_or(kRecent) < kRecent;
+         cluster.usage.of(deployment_of(cluster.workload(name))).since_last_request.value_or(kRecent) < kRecent;
 }
 
 bool fits_beside(const Cluster& cluster, const std::string& name, const v1::Group& group, const v1::ModelFacts& model) {

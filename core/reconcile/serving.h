@@ -27,7 +27,7 @@ inline bool is_rolling_out(const v1::Workload& workload) {
 // The group that requests should go to, if any.
 const v1::Group* serving_group(const v1::Workload& workload);
 inline const v1::Group* serving_group(const Cluster& cluster, const std::string& name) {
-  return cluster.workloads.contains(name) ? serving_group(cluster.workloads.at(name)) : nullptr;
+  return serving_group(cluster.workload(name));
 }
 
 // The requests in flight for which the group's stop is held back.

@@ -74,7 +74,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
   const Masker mask(attempt.plan());
   for (const std::string& id : group.nodes()) {
     const v1::RankReport* report = cluster.report(id, attempt.id());
-    const bool ended = std::ranges::count(attempt.ended_on(), id) > 0;
+    const bool ended = has(attempt.ended_on(), id);
     v1::RankStatus& rank = *status.add_ranks();
     const int index = status.ranks_size() - 1;
     rank.set_rank(index < attempt.plan().ranks_size() ? attempt.plan().ranks(index).spec().rank()
@@ -82,8 +82,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
                                                       : index);
     rank.set_node(cluster.removed_nodes.contains(id) ? "(removed)" : cluster.node(id).node.name());
     rank.set_phase(ended && report == nullptr ? v1::Phase::STOPPED : rank_phase(attempt, report));
-    const bool settled =
-        ended && (group.role() != v1::Group::RETIRED || std::ranges::count(group.removed_from(), id) > 0);
+    const bool settled = ended && (group.role() != v1::Group::RETIRED || has(group.removed_from(), id));
     if (settled) continue;
     if (ended) rank.set_phase(v1::Phase::REMOVING);
     if (!cluster.node(id).online) {
@@ -120,6 +119,14 @@ v1::Phase phase_of(const v1::Group& group, const v1::GroupStatus& status) {
   return std::ranges::any_of(status.ranks(), is_awaited) ? v1::Phase::STOPPING : v1::Phase::STOPPED;
 }
 
+std::string describe_replacement(const v1::GroupStatus& old, const v1::GroupStatus& next) {
+  if (!next.relieves().empty()) return fmt::format("it serves at {} until it is ready on its own port", old.endpoint());
+  const char* goal = next.stage() == v1::Attempt::PREPARING ? "prepared" : "ready";
+  if (old.revision() == next.revision())
+    return fmt::format("revision {} is moving, and serves until its new ranks are {}", old.revision(), goal);
+  return fmt::format("revision {} serves until revision {} is {}", old.revision(), next.revision(), goal);
+}
+
 // The first thing that the user should know, if there is any.
 void explain(v1::WorkloadStatus& status) {
   const v1::GroupStatus& first = status.groups(0);
@@ -145,11 +152,7 @@ void explain(v1::WorkloadStatus& status) {
   }
   for (const v1::GroupStatus& group : status.groups()) {
     if (group.role() == v1::Group::PREDECESSOR && group.stage() == v1::Attempt::READY) {
-      set_reason(status, Status::REPLACING,
-                 first.relieves().empty()
-                     ? fmt::format("revision {} serves until revision {} is {}", group.revision(), first.revision(),
-                                   first.stage() == v1::Attempt::PREPARING ? v1::Phase::PREPARED : v1::Phase::READY)
-                     : fmt::format("it serves at {} until it is ready on its own port", group.endpoint()));
+      set_reason(status, Status::REPLACING, describe_replacement(group, first));
     } else if (group.draining_requests() > 0) {
       set_reason(
           status, Status::DRAINING,
@@ -171,7 +174,7 @@ std::string with_response(const v1::Workload& workload, const v1::Group& group, 
   return gave_up ? fmt::format("{}; {}", reason, incident->response()) : reason;
 }
 
-// What sparkd itself waits for, doubts or has given up on.
+// Adds what sparkd itself waits for, doubts or has given up on.
 void explain_recovery(const Cluster& cluster, const v1::Workload& workload, const v1::Group& group,
                       v1::WorkloadStatus& status) {
   const v1::Attempt& attempt = group.attempt();

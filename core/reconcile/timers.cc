@@ -27,14 +27,14 @@ v1::Event set_offline(NodeView& view, const std::string& why) {
 }
 
 bool awaits_first_reports(const Cluster& cluster) {
-  return cluster.uptime < kLongestSilence &&
+  return cluster.uptime < kMaxSilence &&
          std::ranges::any_of(cluster.nodes, [](const auto& it) { return !it.second.silence; });
 }
 
 void advance_timers(Cluster& cluster, std::chrono::milliseconds step) {
   cluster.uptime += step;
   for (auto& [id, view] : cluster.nodes) {
-    if (view.silence) view.silence = step > kLongestStep ? std::chrono::milliseconds() : *view.silence + step;
+    if (view.silence) view.silence = step > kMaxStep ? std::chrono::milliseconds() : *view.silence + step;
     constexpr std::chrono::milliseconds kPeakSpan{1500};
     view.peak_age += step;
     if (view.peak_age >= kPeakSpan) view.memory_peaks = {0, view.memory_peaks[0]};
@@ -46,15 +46,14 @@ void advance_timers(Cluster& cluster, std::chrono::milliseconds step) {
     for (const v1::Group& group : workload.groups()) {
       Timer& timer = timers[group.attempt().id()] = {situation_of(group)};
       const auto before = cluster.timers.find(group.attempt().id());
-      if (before == cluster.timers.end() || before->second.situation != timer.situation || step > kLongestStep)
-        continue;
+      if (before == cluster.timers.end() || before->second.situation != timer.situation || step > kMaxStep) continue;
       timer.elapsed = before->second.elapsed + (is_running(cluster, group) ? step : std::chrono::milliseconds());
     }
   }
   cluster.timers = std::move(timers);
 }
 
-std::chrono::milliseconds time_as_it_is(const Cluster& cluster, const v1::Group& group) {
+std::chrono::milliseconds time_in_state(const Cluster& cluster, const v1::Group& group) {
   const auto timer = cluster.timers.find(group.attempt().id());
   return timer != cluster.timers.end() && timer->second.situation == situation_of(group) ? timer->second.elapsed
                                                                                          : std::chrono::milliseconds();

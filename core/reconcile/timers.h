@@ -9,10 +9,10 @@
 namespace sparkd::core {
 
 // A longer step means that the controller itself has stalled, and saw nothing of the time between.
-inline constexpr std::chrono::seconds kLongestStep{2};
+inline constexpr std::chrono::seconds kMaxStep{2};
 
 // Agents report every second. A node is offline after this long without a report, and its ranks are left alone.
-inline constexpr std::chrono::seconds kLongestSilence{4};
+inline constexpr std::chrono::seconds kMaxSilence{4};
 
 // Marks the node as offline, and returns the event that says so.
 v1::Event set_offline(NodeView& view, const std::string& why);
@@ -23,6 +23,6 @@ bool awaits_first_reports(const Cluster& cluster);
 void advance_timers(Cluster& cluster, std::chrono::milliseconds step);
 
 // The time since the attempt's stage, its wait for memory or its count of healthy periods last changed.
-std::chrono::milliseconds time_as_it_is(const Cluster& cluster, const v1::Group& group);
+std::chrono::milliseconds time_in_state(const Cluster& cluster, const v1::Group& group);
 
 }  // namespace sparkd::core

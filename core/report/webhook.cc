@@ -19,8 +19,8 @@ std::string text_of(const v1::Event& event) {
 
 bool should_notify(const v1::Event& event) {
   using enum EventType;
-  constexpr std::array kTypes{kRecovered,  kWaiting,  kMemoryLow, kNodeOffline, kNodeBack,
-                              kGpuTrouble, kLinkDown, kLinkUp,    kLinkErrors,  kExperimentDone};
+  constexpr std::array kTypes{kRecovered, kWaiting,  kMemoryLow, kNodeOffline, kNodeBack,
+                              kGpuError,  kLinkDown, kLinkUp,    kLinkErrors,  kExperimentDone};
   const bool listed = std::ranges::any_of(kTypes, [&](EventType type) { return has_type(event, type); });
   // Whoever tries a recipe sees the result.
   return (event.severity() == v1::Event::ERROR || listed) && !event.of_trial();

@@ -50,7 +50,7 @@ void State::publish(std::span<const core::Change> changes) {
     if (std::optional<v1::ProbeRecord> probe = change.probe) {
       probe->set_unix_ms(platform::unix_ms());
       // If the result cannot be stored, the next start only runs the NCCL probe again.
-      (void)change_node(probe->nodes(0), [&](v1::Node& node) { core::remember_probe(node, *probe); });
+      (void)change_node(probe->nodes(0), [&](v1::Node& node) { core::remember_nccl_probe(node, *probe); });
     }
     for (const v1::Event& event : change.events) announce(event);
   }

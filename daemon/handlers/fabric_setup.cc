@@ -45,7 +45,7 @@ Result<v1::FabricSetup> set_up_fabric(const ControlHandle& control, const v1::Se
     if (!node.online())
       return fail("the node is offline", "start its agent, or take it out with `sparkd node remove`", node.name());
   }
-  const core::Hosts hosts = input.hosts();
+  const core::Hosts hosts = core::online_hosts(input.status);
   std::vector<v1::Checkup> checkups;
   for (const core::Host& host : hosts) checkups.push_back(TRY(at(host.name, input.visits.at(host.name).checkup)));
   v1::FabricSetup setup = TRY(core::propose_setup(hosts, checkups));

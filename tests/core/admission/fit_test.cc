@@ -26,5 +26,27 @@ TEST(Admission, ARestartWaitsForItsEstimateOrForNineTenthsOfWhatSufficedBefore) 
   EXPECT_FALSE(waits(70, 64));
 }
 
+TEST(Admission, AFloorThatLeavesNoRoomForTheWeightsIsNamedAsTheCause) {
+  core::Cluster cluster = cluster_of(1);
+  v1::Health& health = *cluster.nodes.at("spark-1").report.mutable_health();
+  health.set_memory_total_bytes(23 * core::kGiB);
+  health.set_memory_available_bytes(22 * core::kGiB);
+  v1::Group group;
+  group.add_nodes("spark-1");
+  v1::Plan plan;
+  plan.add_ranks();
+  plan.mutable_demand()->set_holds_weights(true);
+  const auto remedy = [&](uint64_t floor_gib, uint64_t weights_gib) {
+    plan.mutable_supervision()->set_memory_floor_bytes(floor_gib * core::kGiB);
+    v1::ModelFacts model;
+    model.set_weight_bytes(weights_gib * core::kGiB);
+    return core::check_fit(cluster, "demo", group, plan, model).refusal.value_or(Error()).remedy;
+  };
+  EXPECT_TRUE(remedy(100, 2).starts_with("lower `memory_floor`"));
+  EXPECT_TRUE(remedy(22, 2).starts_with("lower `memory_floor`"));
+  EXPECT_TRUE(remedy(1, 40).starts_with("spread it over 3 nodes"));
+  EXPECT_EQ(remedy(1, 2), "");
+}
+
 }  // namespace
 }  // namespace sparkd::test

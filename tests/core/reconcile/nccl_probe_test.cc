@@ -33,7 +33,7 @@ class OnTwoSparks : public ::testing::Test {
     const std::optional<Change> change = reconcile(cluster.workloads.at("demo"), cluster);
     if (!change) return;
     apply(cluster, *change);
-    if (change->probe) remember_probe(cluster.nodes.at(change->probe->nodes(0)).node, *change->probe);
+    if (change->probe) remember_nccl_probe(cluster.nodes.at(change->probe->nodes(0)).node, *change->probe);
   }
 
   // `change` alters what each node reports.

@@ -372,7 +372,7 @@ class SimCluster : public MemoryController {
     if (!first_nodes_.emplace(attempt.id(), group.nodes(0)).second || attempt.follows().empty()) return;
     require(group.recovery().spent() > 0, "a release was stored without its charge");
     require(++record.releases <= kBudget + (now_ / kHealthyPeriod), "the budget was overdrawn");
-    require(record.strikes < kMostStrikes, "a group that took its machine down twice was released again");
+    require(record.strikes < kMaxStrikes, "a group that took its machine down twice was released again");
   }
 
   void work(const std::string& id) {

@@ -91,7 +91,7 @@ class SingleReplicas : public SimCluster {
     require(status->has_fault() && (ready || status->phase() == v1::Phase::FAILED), "a failure went unreported");
     const v1::Group& group = **find_target(cluster, name);
     require(ready || group.attempt().reached() != v1::Attempt::READY || restarts_left(group) == 0 ||
-                group.recovery().strikes() >= kMostStrikes,
+                group.recovery().strikes() >= kMaxStrikes,
             "a group that had served was left failed for no reason");
   }
 

@@ -114,15 +114,21 @@ Result<v1::ExperimentStatus> Client::experiment_status(const std::string& name) 
   return TRY(call(&Api::ListExperiments, named(name))).experiments(0);
 }
 
+Result<v1::TokenReply> Client::create_token(uint32_t uses, uint32_t ttl_seconds) const {
+  v1::TokenRequest request;
+  request.set_uses(uses);
+  request.set_ttl_seconds(ttl_seconds);
+  return call(&Api::CreateToken, request);
+}
+
 Result<std::string> Client::get_blob(const std::string& digest) const {
   v1::BlobRef request;
   request.set_digest(digest);
   std::string content;
-  const Each<v1::Chunk> add = [&](const v1::Chunk& chunk) {
+  TRY(stream(&Api::GetBlob, request, [&](const v1::Chunk& chunk) {
     content += chunk.data();
     return true;
-  };
-  TRY(stream(&Api::GetBlob, request, add));
+  }));
   return content;
 }
 

@@ -75,6 +75,7 @@ class Client {
   Result<v1::History> history(const std::string& name) const { return call(&Api::GetHistory, named(name)); }
   Result<v1::Experiment> experiment(const std::string& name) const { return call(&Api::GetExperiment, named(name)); }
   Result<v1::ExperimentStatus> experiment_status(const std::string& name) const;
+  Result<v1::TokenReply> create_token(uint32_t uses, uint32_t ttl_seconds) const;
   // The status comes at once, after each change, and a few times a second.
   Result<> watch(const Each<v1::ClusterStatus>& each) const;
 

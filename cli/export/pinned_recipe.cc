@@ -4,7 +4,6 @@
 
 #include <re2/re2.h>
 
-#include "cli/export/unpack_script.h"
 #include "core/engine/registry.h"
 #include "core/model/secrets.h"
 #include "core/plan/models.h"
@@ -12,6 +11,8 @@
 #include "core/recipe/json.h"
 #include "core/recipe/template.h"
 #include "core/reconcile/serving.h"
+#include "core/shell/scan.h"
+#include "platform/crypto.h"
 
 namespace sparkd::cli {
 namespace {
@@ -34,8 +35,8 @@ std::string block(const std::string& text, const std::string& indent) {
   return lines;
 }
 
-template <typename Range, typename Convert>
-std::string list(const Range& range, Convert convert) {
+template <typename Range, typename Convert = std::identity>
+std::string list(const Range& range, Convert convert = {}) {
   Strings items;
   for (const auto& item : range) items.push_back(quoted(convert(item)));
   return items.empty() ? "" : "[" + core::join(items, ", ") + "]";
@@ -70,13 +71,41 @@ std::string hook(const std::string& script, uint32_t timeout_s) {
   return fmt::format("  - timeout: {}\n    command: {}\n", timeout_s, block(script, "      "));
 }
 
+// Quotes the text for the shell, so that nothing in it looks like a placeholder.
+std::string word(const std::string& text) {
+  static const RE2 placeholder(R"(\{([A-Za-z_][\w-]*\}))");
+  std::string result = core::shell_quote(text);
+  RE2::GlobalReplace(&result, placeholder, R"({''\1)");
+  return result;
+}
+
+// Returns a script that makes the tree in `folder`, which is shell text, and changes to that folder. Text files stay
+// readable in the script.
+std::string unpack_script(const platform::Tree& tree, const std::string& folder) {
+  using enum platform::TreeEntry::Type;
+  std::string script = fmt::format("set -e\nmkdir -p {0}\ncd {0}\n", folder);
+  for (const auto& [name, entry] : tree) {
+    const std::string path = word("./" + name);
+    if (entry.type == kFolder) {
+      script += fmt::format("mkdir -p {}\n", path);
+    } else if (entry.type == kSymlink) {
+      script += fmt::format("ln -sfn -- {} {}\n", word(entry.content), path);
+    } else if (core::printable(entry.content) == entry.content) {
+      script += fmt::format("printf %s {} >{}\n", word(entry.content), path);
+    } else {
+      script += fmt::format("echo {} | base64 -d >{}\n", platform::base64(entry.content), path);
+    }
+    if (entry.type == kExecutable) script += fmt::format("chmod +x {}\n", path);
+  }
+  return script;
+}
+
 std::string executor_config(const v1::Sandbox& it) {
-  const auto same = [](const std::string& text) { return text; };
   const auto limit = [](const v1::Ulimit& one) { return fmt::format("{}={}:{}", one.name(), one.soft(), one.hard()); };
   return members({{"volumes", list(it.mounts(), mount_text)},
                   {"devices", list(it.devices(), mount_text)},
-                  {"cap_add", list(it.capabilities(), same)},
-                  {"security_opt", list(it.security_options(), same)},
+                  {"cap_add", list(it.capabilities())},
+                  {"security_opt", list(it.security_options())},
                   {"ulimit", list(it.ulimits(), limit)},
                   {"labels", list(it.labels(), [](const v1::Setting& one) { return one.key() + "=" + one.value(); })},
                   {"privileged", it.privileged() ? "true" : ""},
@@ -129,15 +158,14 @@ std::string own_settings(const v1::Launch& launch, const v1::Serving& serving, u
 std::string distribution(const v1::Launch& launch) {
   if (!launch.models().empty() && std::ranges::all_of(launch.models(), &v1::Model::unmanaged))
     return "  models: {enabled: false}\n";
-  const auto same = [](const std::string& text) { return text; };
   std::string entries;
   for (const v1::Model& it : launch.models()) {
     if (it.guessed() || (it.served() && it.allow_patterns().empty() && it.ignore_patterns().empty())) continue;
     entries += fmt::format("    - name: {}\n",
                            quoted(it.repository() + (it.quantization().empty() ? "" : ":") + it.quantization()));
     entries += members({{"revision", unless_empty(it.revision())},
-                        {"allow_patterns", list(it.allow_patterns(), same)},
-                        {"ignore_patterns", list(it.ignore_patterns(), same)},
+                        {"allow_patterns", list(it.allow_patterns())},
+                        {"ignore_patterns", list(it.ignore_patterns())},
                         {"target", list(it.ranks(), [](uint32_t rank) { return std::to_string(rank); })}},
                        "      ");
   }

@@ -112,12 +112,12 @@ Result<ServiceSettings> read_settings(const std::string& role) {
 
 Result<> change_settings(const std::string& role, const ServiceSettings& changes) {
   const Path file = settings_file(role);
-  const std::string inputs =
+  const std::string heading =
       fmt::format("# The options of `sparkd {}`, and its variables. Restart it after a change.", role);
   TRY(platform::make_folder(file.parent_path(), 0755));
   // The file may hold tokens, and only root and systemd read it.
   return platform::write_file_durably(
-      file, with_settings(platform::exists(file) ? TRY(platform::read_file(file)) : inputs, changes), 0600);
+      file, with_settings(platform::exists(file) ? TRY(platform::read_file(file)) : heading, changes), 0600);
 }
 
 Result<> chown_controller_folder() {

@@ -4,14 +4,9 @@
 #include "core/experiments/experiment.h"
 #include "core/experiments/observer.h"
 #include "core/experiments/orders.h"
-#include "core/report/json.h"
 
 namespace sparkd::cli {
 namespace {
-
-using core::Json;
-using core::list_of;
-using core::or_null;
 
 Json number_or_null(std::optional<double> number) {
   return or_null(number.has_value(), number.value_or(0));
@@ -29,7 +24,7 @@ Json status_json(const v1::ExperimentStatus& it) {
           {"seconds_left", or_null(it.has_seconds_left(), it.seconds_left())},
           {"created_unix_ms", it.created_unix_ms()},
           {"ended_unix_ms", or_null(it.ended_unix_ms() > 0, it.ended_unix_ms())},
-          {"failure", or_null(it.has_fault(), core::fault_json(it.fault()))}};
+          {"failure", or_null(it.has_fault(), fault_json(it.fault()))}};
 }
 
 Json observed_json(const v1::Observed& it) {
@@ -72,7 +67,7 @@ Json point_json(const v1::Point& it) {
           {"rows", list_of(it.rows(), row_json)},
           {"observed", observed_json(it.observed())},
           {"notes", list_of(it.notes())},
-          {"failure", or_null(it.has_fault(), core::fault_json(it.fault()))}};
+          {"failure", or_null(it.has_fault(), fault_json(it.fault()))}};
 }
 
 Json setup_json(const v1::Setup& it) {

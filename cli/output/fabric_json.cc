@@ -4,15 +4,10 @@
 #include "core/fabric/drawing.h"
 #include "core/fabric/link_speed.h"
 #include "core/model/fault.h"
-#include "core/report/json.h"
 #include "core/text/ipv4.h"
 
 namespace sparkd::cli {
 namespace {
-
-using core::Json;
-using core::list_of;
-using core::or_null;
 
 std::string address_json(const v1::Address& address) {
   return core::cidr_text(address.ip(), address.prefix_length());
@@ -52,7 +47,7 @@ Json check_json(const v1::Check& it) {
 
 Json network_json(const core::Hosts& hosts) {
   const Result<core::Network> network = core::derive_network(hosts);
-  if (!network) return {{"refusal", core::fault_json(core::to_fault(network.error()))}};
+  if (!network) return {{"refusal", fault_json(core::to_fault(network.error()))}};
   Json ranks = Json::array();
   for (const core::RankNetwork& rank : network->ranks)
     ranks.push_back(
@@ -106,7 +101,7 @@ void print_json(const v1::FabricSetup& setup) {
                 {"netplan", it.text()},
                 {"unchanged", it.unchanged()},
                 {"written", it.written()},
-                {"failure", core::fault_json(it.fault())}};
+                {"failure", fault_json(it.fault())}};
   };
   write({{"nodes", list_of(setup.files(), file_json)}, {"warnings", list_of(setup.warnings())}});
 }

@@ -6,15 +6,10 @@
 #include "core/model/cluster.h"
 #include "core/model/fault.h"
 #include "core/model/phase.h"
-#include "core/report/json.h"
 #include "core/report/summary.h"
 
 namespace sparkd::cli {
 namespace {
-
-using core::fault_json;
-using core::Json;
-using core::list_of;
 
 Json model_json(const v1::Model& model) {
   return {{"repository", model.repository()},
@@ -46,6 +41,29 @@ Json rank_plan_json(const v1::RankPlan& rank, const std::string& node) {
           {"image", rank.spec().sandbox().image()},
           {"gpus", rank.spec().gpus()},
           {"devices", list_of(rank.spec().rdma_device_files())}};
+}
+
+Json route_json(const v1::GatewayStatus::Model& it) {
+  return {{"name", it.name()},      {"kind", it.kind()},     {"deployment", text_or_null(it.deployment())},
+          {"state", it.state()},    {"reason", it.reason()}, {"in_flight", it.in_flight()},
+          {"waiting", it.waiting()}};
+}
+
+Json alias_json(const v1::Alias& it) {
+  const auto object = [](const std::string& text) { return text.empty() ? Json::object() : Json::parse(text); };
+  return {{"name", it.name()},
+          {"model", text_or_null(it.model())},
+          {"url", text_or_null(it.url())},
+          {"api_key_secret", text_or_null(it.api_key_secret())},
+          {"defaults", object(it.defaults())},
+          {"force", object(it.forced())}};
+}
+
+Json key_json(const v1::ApiKey& it) {
+  return {{"name", it.name()},
+          {"ends_with", it.hint()},
+          {"created_unix_ms", it.created_unix_ms()},
+          {"requests", it.requests()}};
 }
 
 }  // namespace
@@ -111,7 +129,7 @@ void print_json(const v1::Work& work) {
   write({{"nodes", list_of(nodes, [&](const v1::NodeWork& it) {
             return Json{{"name", it.node()},
                         {"done", it.done() && !it.has_fault()},
-                        {"failure", core::fault_json(it.fault())},
+                        {"failure", fault_json(it.fault())},
                         {"warnings", list_of(it.warnings())},
                         {"items", list_of(it.items(), item_json)}};
           })}});
@@ -260,6 +278,32 @@ void print_json(const std::vector<LintRow>& results) {
                         {"warnings", list_of(it.warnings)},
                         {"error", fault_json(core::to_fault(it.error.value_or(Error())))}};
           })}});
+}
+
+void print_json(const v1::GatewayStatus& status) {
+  write({{"urls", list_of(status.urls())},
+         {"trouble", status.error()},
+         {"connections", status.connections()},
+         {"models", list_of(status.models(), route_json)},
+         {"aliases", list_of(status.aliases(), alias_json)},
+         {"keys", list_of(status.keys(), key_json)}});
+}
+
+void print_json(const v1::ApiKey& key) {
+  Json json = key_json(key);
+  json["key"] = key.key();
+  write(json);
+}
+
+void print_json(const std::vector<ApplyItem>& differences, bool applied) {
+  const auto item_json = [](const ApplyItem& it) {
+    return Json{{"kind", it.kind},
+                {"name", it.name},
+                {"action", it.action},
+                {"changes", list_of(it.changes)},
+                {"failure", it.failure ? fault_json(core::to_fault(*it.failure)) : Json()}};
+  };
+  write({{"applied", applied}, {"items", list_of(differences, item_json)}});
 }
 
 }  // namespace sparkd::cli

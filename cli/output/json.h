@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/client.pb.h"
+#include "sparkd/v1/gateway.pb.h"
 
 // What --json prints for most verbs. Programs rely on these fields: add to them, and never rename one. Main thread
 // only.
@@ -34,6 +36,18 @@ struct LintRow {
   std::optional<Error> error;
 };
 
+// What `apply` does, or would do, to one deployment or alias.
+struct ApplyItem {
+  std::string kind;
+  std::string name;
+  std::string action;
+  core::Strings changes;
+  std::optional<Error> failure;
+};
+
+void print_json(const v1::GatewayStatus& status);
+void print_json(const v1::ApiKey& key);
+void print_json(const std::vector<ApplyItem>& differences, bool applied);
 void print_json(const std::vector<RegistryRow>& registries);
 void print_json(const std::vector<RecipeRow>& recipes);
 void print_json(const RecipeRow& recipe, bool trusted, const std::vector<v1::Document>& documents);

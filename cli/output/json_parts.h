@@ -8,6 +8,11 @@
 // Helpers for the files that print JSON. Main thread only.
 namespace sparkd::cli {
 
+using core::fault_json;
+using core::Json;
+using core::list_of;
+using core::or_null;
+
 inline void write(const core::Json& json, int indent = 2) {
   print_bytes(core::dump(json, indent) + "\n");
 }

@@ -7,32 +7,29 @@
 #include <array>
 #include <ctime>
 
+#include "core/assets/asset.h"
 #include "platform/process.h"
 
 namespace sparkd::cli {
 namespace {
 
-Result<>& output_state() {
-  static Result<> state;
+struct TerminalState {
+  Result<> output;
+  int exit_status = 0;
+  std::string live_text;
+};
+
+TerminalState& terminal_state() {
+  static TerminalState state;
   return state;
-}
-
-int& status_state() {
-  static int status = 0;
-  return status;
-}
-
-std::string& live_text() {
-  static std::string text;
-  return text;
 }
 
 // Everything goes out in one write, so that nothing flickers.
 void redraw(const std::string& above, std::string live) {
-  const auto shown = std::ranges::count(live_text(), '\n');
-  live_text() = std::move(live);
-  (void)platform::write_all(STDERR_FILENO,
-                            (shown > 0 ? fmt::format("\x1b[{}F\x1b[J", shown) : "") + above + live_text());
+  const auto shown = std::ranges::count(terminal_state().live_text, '\n');
+  terminal_state().live_text = std::move(live);
+  (void)platform::write_all(
+      STDERR_FILENO, (shown > 0 ? fmt::format("\x1b[{}F\x1b[J", shown) : "") + above + terminal_state().live_text);
 }
 
 }  // namespace
@@ -42,36 +39,52 @@ void print(std::string_view line) {
 }
 
 void print_bytes(std::string_view bytes) {
-  if (output_state()) output_state() = at("standard output", platform::write_all(STDOUT_FILENO, bytes));
+  Result<>& output = terminal_state().output;
+  if (output) output = at("standard output", platform::write_all(STDOUT_FILENO, bytes));
 }
 
 Result<> check_output() {
-  return output_state();
+  return terminal_state().output;
 }
 
 void set_exit_status(int status) {
-  status_state() = status;
+  terminal_state().exit_status = status;
 }
 
 int exit_status() {
-  return status_state();
+  return terminal_state().exit_status;
 }
 
 void note(std::string_view line) {
-  redraw(core::printable(line) + "\n", live_text());
+  redraw(core::printable(line) + "\n", terminal_state().live_text);
 }
 
 void show_live(const core::Strings& lines) {
   constexpr size_t kMaxLines = 16;
   std::string text;
   for (size_t index = 0; index < std::min(lines.size(), kMaxLines); ++index) text += lines[index] + "\n";
-  if (text != live_text()) redraw("", text);
+  if (text != terminal_state().live_text) redraw("", text);
 }
 
 size_t live_width() {
   winsize size{};
   if (::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || platform::environment_variable("TERM") == "dumb") return 0;
   return (size.ws_col > 0 ? size.ws_col : 80) - 1;
+}
+
+std::string progress_bar(const std::string& node, const v1::Transfer& transfer, size_t width) {
+  constexpr size_t kFiguresWidth = 44;
+  std::string right = core::figures_of(transfer);
+  if (transfer.total_bytes() > 0) {
+    const size_t cells = std::clamp<size_t>(width / 6, 5, 30);
+    const size_t full = std::min(transfer.done_bytes(), transfer.total_bytes()) * cells / transfer.total_bytes();
+    right = fmt::format("[{:<{}}] {:<{}}", std::string(full, '='), cells, right, width >= 100 ? kFiguresWidth : 0);
+  }
+  std::string left = core::printable(node + "  " + transfer.doing());
+  std::ranges::replace_if(left, [](char it) { return it < ' ' || it > '~'; }, '?');
+  const size_t room = width - std::min(width, right.size() + 1);
+  if (left.size() > room) left = room > 2 ? left.substr(0, room - 2) + ".." : "";
+  return std::string(core::trim(left + " " + right).substr(0, width));
 }
 
 void warn(std::string_view line) {
@@ -109,6 +122,10 @@ std::string table(const std::vector<core::Strings>& rows) {
     line.erase(line.find_last_not_of(' ') + 1);
   }
   return core::join(lines, "\n");
+}
+
+std::string or_dash(const std::string& text) {
+  return text.empty() ? "-" : text;
 }
 
 std::string duration_text(double seconds) {

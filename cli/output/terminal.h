@@ -6,6 +6,7 @@
 
 #include "core/text/text.h"
 #include "platform/result.h"
+#include "sparkd/v1/model.pb.h"
 
 // Writes to standard output and standard error. All text passes through core::printable, since much of it comes from
 // engines and recipes. Only one thread at a time may write to each of the two streams.
@@ -30,10 +31,13 @@ void add_failure(Result<>& outcome, const Error& error);
 // standard error is no terminal.
 void show_live(const core::Strings& lines);
 size_t live_width();
+// Returns one line of at most `width` columns, with a bar if the total is known.
+std::string progress_bar(const std::string& node, const v1::Transfer& transfer, size_t width);
 
 std::string describe(const Error& error);
 // Aligns the rows in columns. The first row is the heading.
 std::string table(const std::vector<core::Strings>& rows);
+std::string or_dash(const std::string& text);
 std::string duration_text(double seconds);
 std::string local_time(int64_t unix_ms);
 

@@ -70,7 +70,7 @@ std::string links(const v1::ClusterStatus& status) {
   std::vector<Strings> rows{{"NODE", "LINK", "RDMA DEVICE", "SPEED", "IN", "OUT"}};
   for (const v1::NodeStatus& node : status.nodes()) {
     for (const v1::LinkSample& link : node.health().links()) {
-      rows.push_back({node.name(), link.interface(), link.rdma_device().empty() ? "-" : link.rdma_device(),
+      rows.push_back({node.name(), link.interface(), or_dash(link.rdma_device()),
                       link.up() ? bit_rate(link.has_speed_bytes_per_second(), link.speed_bytes_per_second()) : "down",
                       bit_rate(link.up() && link.has_received_bytes_per_second(), link.received_bytes_per_second()),
                       bit_rate(link.up() && link.has_sent_bytes_per_second(), link.sent_bytes_per_second())});
@@ -97,7 +97,7 @@ std::string notes_on(const v1::WorkloadStatus& workload) {
 }  // namespace
 
 void TopText::remember(const v1::ClusterStatus& status) {
-  constexpr size_t kRatesKept = 20;
+  constexpr size_t kMaxRates = 20;
   constexpr int64_t kStepMs = 1900;  // Engines are read every two seconds.
   if (std::abs(status.unix_ms() - remembered_unix_ms_) < kStepMs) return;
   remembered_unix_ms_ = status.unix_ms();
@@ -107,7 +107,7 @@ void TopText::remember(const v1::ClusterStatus& status) {
     std::deque<double>& rates = rates_[workload.name()] = std::move(earlier[workload.name()]);
     if (workload.traffic().has_generation_tokens_per_second())
       rates.push_back(workload.traffic().generation_tokens_per_second());
-    if (rates.size() > kRatesKept) rates.pop_front();
+    if (rates.size() > kMaxRates) rates.pop_front();
   }
 }
 

@@ -74,6 +74,10 @@ Parameter& Options::parameter_of(const void* field) {
   return **std::ranges::find(parameters_, field, &Parameter::field);
 }
 
+void Options::append(const std::shared_ptr<Parameter>& parameter) {
+  parameters_.insert(std::ranges::find(parameters_, "--json", &Parameter::name), parameter);
+}
+
 void Options::omit(std::initializer_list<const void*> fields) {
   std::erase_if(parameters_, [&](const auto& it) { return core::has(fields, it->field); });
 }

@@ -30,7 +30,7 @@ struct Parameter {
 };
 
 // The base of each verb's options. One line declares a field together with its parameter, and the help lists them in
-// that order:
+// that order, with --json last:
 //
 //   struct LogsOptions : Options {
 //     Flag follow = flag("--follow,-f", "Keep printing");
@@ -98,7 +98,7 @@ class Options {
   template <typename Group>
   Group include() {
     Group group;
-    parameters_.insert(parameters_.end(), group.parameters().begin(), group.parameters().end());
+    for (const auto& parameter : group.parameters()) append(parameter);
     return group;
   }
   // A constructor adapts the parameters that it inherits or includes with these two.
@@ -106,6 +106,7 @@ class Options {
   void omit(std::initializer_list<const void*> fields);
 
  private:
+  void append(const std::shared_ptr<Parameter>& parameter);
   template <typename Field, typename Convert>
   const Field& add(Parameter parameter, Convert convert) {
     const auto field = std::make_shared<Field>();
@@ -114,7 +115,7 @@ class Options {
       *field = TRY(convert(words));
       return {};
     };
-    parameters_.push_back(std::make_shared<Parameter>(std::move(parameter)));
+    append(std::make_shared<Parameter>(std::move(parameter)));
     return *field;
   }
 
@@ -122,13 +123,12 @@ class Options {
   std::vector<std::shared_ptr<void>> fields_;
 };
 
-// The options of the many verbs that take only --json, or only a deployment's name and --json.
+// The options, or the base of the options, of the many verbs that take --json, or a deployment's name and --json.
 struct JsonOptions : Options {
   Flag json = json_flag();
 };
-struct DeploymentOptions : Options {
+struct DeploymentOptions : JsonOptions {
   Text name = deployment_name();
-  Flag json = json_flag();
 };
 
 Result<uint32_t> parse_number(const std::string& text, Options::Range range);

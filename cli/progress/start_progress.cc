@@ -1,6 +1,5 @@
 #include "cli/progress/start_progress.h"
 
-#include "cli/output/progress_bar.h"
 #include "cli/output/terminal.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/model/phase.h"

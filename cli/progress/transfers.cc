@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "cli/output/progress_bar.h"
 #include "cli/output/terminal.h"
 #include "cli/progress/waiting.h"
 #include "core/assets/asset.h"

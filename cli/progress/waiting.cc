@@ -43,8 +43,8 @@ Result<> check_ranks(const v1::GroupStatus& group) {
   return {};
 }
 
-// How the attempt has turned out, or nothing while it is under way. A failed one is waited out, so that nothing is left
-// running.
+// Returns how the attempt has turned out, or nothing while it is under way. A failed attempt is waited out, so that
+// nothing is left running.
 std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1::GroupStatus* group,
                                    const std::string& attempt) {
   constexpr const char* kRemedy = "`sparkd events` shows what happened";

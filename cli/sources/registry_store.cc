@@ -55,15 +55,15 @@ auto edit_list(Change change) -> decltype(change(std::declval<Registries&>())) {
 // The clone takes the old one's place only once it has been read.
 Result<Registries> fetch(const std::string& url, const std::string& name) {
   const Path clone = clone_of(url);
-  const Path inputs = clone.native() + ".new";
-  TRY(platform::remove_tree(inputs));
+  const Path new_clone = clone.native() + ".new";
+  TRY(platform::remove_tree(new_clone));
   Result<Registries> found =
-      git_clone(url, inputs).and_then([&] { return at(without_credentials(url), read_layout(inputs, name)); });
+      git_clone(url, new_clone).and_then([&] { return at(without_credentials(url), read_layout(new_clone, name)); });
   if (!found) {
-    (void)platform::remove_tree(inputs);
+    (void)platform::remove_tree(new_clone);
     return found;
   }
-  TRY(platform::replace_folder(clone, inputs));
+  TRY(platform::replace_folder(clone, new_clone));
   for (Registry& registry : *found) {
     registry.url = url;
     registry.root = clone;

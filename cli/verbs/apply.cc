@@ -4,7 +4,6 @@
 #include "cli/progress/waiting.h"
 #include "cli/sources/recipe_options.h"
 #include "cli/sources/trust.h"
-#include "cli/verbs/post_commands.h"
 #include "cli/verbs/verbs.h"
 #include "core/cluster_file/cluster_file.h"
 #include "core/gateway/alias.h"
@@ -14,7 +13,7 @@
 namespace sparkd::cli {
 namespace {
 
-struct ApplyOptions : Options {
+struct ApplyOptions : JsonOptions {
   ApplyOptions() { parameter_of(&file).count = Parameter::Count::kRequired; }
 
   Text file = text("--file,-f", "FILE", "The cluster file, or - for standard input");
@@ -23,7 +22,6 @@ struct ApplyOptions : Options {
   Flag yes = flag("--yes,-y", "Do not ask before --prune removes them");
   Flag trust = flag("--trust", "Run recipes and mods from URLs or untrusted registries without asking");
   Flag detach = detach_flag();
-  Flag json = json_flag();
 };
 
 // What the file asks for, with every recipe and mod read.

@@ -12,14 +12,13 @@ using Order = v1::MaintenanceRequest;
 using NodeItems = std::vector<std::pair<std::string, v1::Item>>;  // Each item with its node's name.
 
 // The options of the verbs under `model` and `image`. Each verb omits those that do not apply to it.
-struct AssetOptions : Options {
+struct AssetOptions : JsonOptions {
   List models = positionals("MODEL", "ORG/NAME, or the path of a copied folder");
   OptionalText older_than = option("--older-than", "TIME", "How long unused, such as 7d or 0 (default: 30d)");
   Flag history = flag("--history", "Also what only earlier revisions need");
   List nodes = comma_list("--node", "NAME", "Only on this node; repeatable");
   Flag dry_run = flag("--dry-run", "Only show what would go");
   Flag yes = flag("--yes,-y", "Do not ask");
-  Flag json = json_flag();
 };
 
 struct ModelsOptions : AssetOptions {

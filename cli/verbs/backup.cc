@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cli/connection/local_cluster.h"
 #include "cli/input/prompt.h"
 #include "cli/install/services.h"
 #include "cli/verbs/verbs.h"
@@ -12,17 +11,15 @@
 namespace sparkd::cli {
 namespace {
 
-struct BackupOptions : Options {
+struct BackupOptions : JsonOptions {
   OptionalText file = positional("FILE", "Where to (default: sparkd-DATE-TIME.backup)");
-  Flag json = json_flag();
 };
 
-struct RestoreOptions : Options {
+struct RestoreOptions : JsonOptions {
   Text file = text("FILE", "", "The backup. Without it, show the differences and ask");
   Flag list = flag("--list", "Only check the backup, and show what it holds");
   Flag yes = flag("--yes,-y", "Confirm the differences without asking");
   OptionalText state_dir = option("--state-dir", "DIR", "The controller's state folder, if it is not the usual one");
-  Flag json = json_flag();
 };
 
 void show(const v1::BackupListing& listing, const Path& file, bool json) {

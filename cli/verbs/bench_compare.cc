@@ -1,6 +1,5 @@
 #include "cli/input/user_files.h"
 #include "cli/output/bench_html.h"
-#include "cli/output/bench_json.h"
 #include "cli/output/bench_text.h"
 #include "cli/progress/experiments.h"
 #include "cli/verbs/bench_options.h"

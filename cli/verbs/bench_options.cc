@@ -65,16 +65,11 @@ Result<> PointPlanner::add_points(const core::Value* block, v1::Variant& variant
   return {};
 }
 
-Result<> PointPlanner::upload(const Client& client) const {
-  for (const std::string& content : files_) TRY(client.put_blob(content));
-  return {};
-}
-
 v1::Blob PointPlanner::keep(const std::string& name, std::string content) {
   v1::Blob blob;
   blob.set_name(name);
   blob.set_digest(platform::sha256_hex(content));
-  files_.push_back(std::move(content));
+  blobs_[blob.digest()] = std::move(content);
   return blob;
 }
 

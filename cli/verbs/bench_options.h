@@ -1,8 +1,8 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "cli/connection/client.h"
 #include "cli/parser/options.h"
@@ -49,7 +49,7 @@ class PointPlanner {
   static Result<PointPlanner> read_prompts(const PromptOptions& options, uint32_t timeout_s = 0);
   // `block` is the recipe's `benchmark`, or null.
   Result<> add_points(const core::Value* block, v1::Variant& variant);
-  Result<> upload(const Client& client) const;
+  Result<> upload(const Client& client) const { return client.put_blobs(blobs_); }
 
  private:
   v1::Blob keep(const std::string& name, std::string content);
@@ -57,7 +57,7 @@ class PointPlanner {
   std::optional<core::BenchRequest> request_;
   std::optional<v1::Blob> book_;
   std::optional<v1::Point::Order> prompts_;
-  std::vector<std::string> files_;
+  std::map<std::string, std::string> blobs_;  // By digest.
   core::Strings warned_;
 };
 

@@ -3,10 +3,9 @@
 namespace sparkd::cli {
 namespace {
 
-struct SettingOptions : Options {
+struct SettingOptions : JsonOptions {
   Text key = required("KEY", "expose or hub_mirror");
   Text value = required("VALUE", "Its new value");
-  Flag json = json_flag();
 };
 
 struct UnsetOptions : SettingOptions {
@@ -37,7 +36,8 @@ void warn_of_old_bindings(const v1::ClusterStatus& status) {
   }
 }
 
-Result<> change_setting(const SettingOptions& options) {
+template <typename Own>
+Result<> change_setting(const Own& options) {
   v1::Setting setting;
   setting.set_key(options.key);
   setting.set_value(options.value);
@@ -47,10 +47,6 @@ Result<> change_setting(const SettingOptions& options) {
   return {};
 }
 
-Result<> unset_setting(const UnsetOptions& options) {
-  return change_setting(options);
-}
-
 }  // namespace
 
 Verb config_verb() {
@@ -58,7 +54,8 @@ Verb config_verb() {
   verb.footer =
       "expose      cluster or lan: who reaches the engines of deployments that were given no --expose\n"
       "hub_mirror  a URL that is asked in place of the Hugging Face Hub, and is given HF_TOKEN";
-  verb.verbs = {{"set", "Change a setting", change_setting}, {"unset", "Give a setting its default", unset_setting}};
+  verb.verbs = {{"set", "Change a setting", change_setting<SettingOptions>},
+                {"unset", "Give a setting its default", change_setting<UnsetOptions>}};
   return verb;
 }
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "cli/input/user_files.h"
-#include "cli/output/fabric_json.h"
 #include "cli/verbs/verbs.h"
 #include "core/doctor/report.h"
 #include "core/fabric/drawing.h"
@@ -10,11 +9,10 @@
 namespace sparkd::cli {
 namespace {
 
-struct DoctorOptions : Options {
+struct DoctorOptions : JsonOptions {
   OptionalText file = positional("FILE", "For --bundle (default: sparkd-report.md)");
   Flag bundle = flag("--bundle", "Also write a report for a forum post, without secrets");
   Flag bandwidth = flag("--bandwidth", "Measure each link first; that slows a model that serves");
-  Flag json = json_flag();
 };
 
 // The controller remembers the results, and the examination judges them.

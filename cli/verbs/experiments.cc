@@ -1,6 +1,5 @@
 #include "cli/progress/experiments.h"
 
-#include "cli/output/bench_json.h"
 #include "cli/progress/waiting.h"
 #include "cli/verbs/verbs.h"
 #include "core/experiments/experiment.h"
@@ -28,18 +27,14 @@ struct ResumeOptions : Options {
   ResultOptions format = include<ResultOptions>();
 };
 
-struct EndExperimentOptions : Options {
+struct EndExperimentOptions : JsonOptions {
   List names = positionals("NAME", kWhichExperiment);
   Flag all = flag("--all", "Every benchmark and every tuning");
-  Flag json = json_flag();
 };
 
 Result<> list_experiments(const JsonOptions& options) {
   const v1::Experiments all = TRY(TRY(find_controller(LocalCluster::kResume)).call(&Api::ListExperiments));
-  if (options.json) {
-    print_json(all);
-    return {};
-  }
+  if (options.json) return print_json_result(all);
   std::vector<core::Strings> rows{{"NAME", "PHASE", "DONE", "STARTED", "OF"}};
   for (const v1::ExperimentStatus& it : all.experiments())
     rows.push_back({it.name(), core::name_of(it.phase()), progress_text(it), local_time(it.created_unix_ms()),
@@ -119,9 +114,7 @@ Result<> end_experiment(v1::Experiment::Goal goal, const EndExperimentOptions& o
              return core::has(names, it.name()) && !core::has_ended(it);
            });
   }));
-  const char* state = removes ? "removed" : "stopped";
-  if (options.json) print_json_list(state, names, {});
-  for (const std::string& name : options.json ? core::Strings() : names) print(fmt::format("{} is {}", name, state));
+  print_ended(names, removes, {}, options.json);
   return {};
 }
 

@@ -5,11 +5,9 @@
 namespace sparkd::cli {
 namespace {
 
-struct ExportOptions : Options {
-  Text name = deployment_name();
-  Number revision = number("REVISION", "", {1, 1'000'000'000}, "Another than the one that serves");
+struct ExportOptions : DeploymentOptions {
+  Number revision = number("REVISION", "", kRevisions, "Another than the one that serves");
   Text output = text("--output", "FILE", "In place of standard output");
-  Flag json = json_flag();
 };
 
 Result<v1::History::Entry> chosen_entry(const v1::History& history, std::optional<uint32_t> number) {

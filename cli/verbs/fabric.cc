@@ -1,5 +1,4 @@
 // `fabric`, which draws the topology, and `fabric setup`.
-#include "cli/output/fabric_json.h"
 #include "cli/verbs/verbs.h"
 #include "core/fabric/drawing.h"
 #include "core/model/fault.h"
@@ -10,9 +9,8 @@ namespace {
 
 using NodeFile = v1::FabricSetup::NodeFile;
 
-struct FabricSetupOptions : Options {
+struct FabricSetupOptions : JsonOptions {
   Flag write = flag("--write", "Put the files in place, without applying them");
-  Flag json = json_flag();
 };
 
 Result<> draw(const JsonOptions& options) {
@@ -43,8 +41,7 @@ void print_next_steps(const v1::FabricSetup& setup, bool write) {
   if (std::ranges::none_of(setup.files(), &NodeFile::written)) return;
   print(
       "\nNothing is applied yet. On each node, run\n\n  sudo netplan try\n\nand press Enter to keep the settings. "
-      "Without "
-      "that, netplan rolls them back after 120 s.\nTo keep them from returning at the next boot, then run\n");
+      "Without that, netplan rolls them back after 120 s.\nTo keep them from returning at the next boot, then run\n");
   for (const NodeFile& file : setup.files()) {
     if (file.written())
       print(
@@ -67,8 +64,7 @@ Result<> set_up(const FabricSetupOptions& options) {
   for (const std::string& warning : setup.warnings()) warn(warning);
   Result<> outcome;
   for (const NodeFile& file : setup.files()) {
-    if (!file.has_fault()) continue;
-    add_failure(outcome, core::to_error(file.fault()));
+    if (file.has_fault()) add_failure(outcome, core::to_error(file.fault()));
   }
   return outcome;
 }

@@ -1,4 +1,3 @@
-#include "cli/output/fabric_json.h"
 #include "cli/progress/jobs.h"
 #include "cli/progress/waiting.h"
 #include "cli/sources/recipe_options.h"
@@ -100,7 +99,7 @@ Result<> run_nccl_probe(const Client& client, const v1::JobRequest& request, Fab
   const v1::WorkloadStatus job = TRY(await_job(client, kNcclProbeJob, Show::kProgress));
   const v1::ProbeRecord& record = job.groups(0).probe();
   if (!record.has_result())
-    return job.has_fault() ? Failure(core::to_error(job.fault())) : fail("the probe was stopped", "try again");
+    return job.has_fault() ? Failure(core::to_error(job.fault())) : fail("the NCCL probe was stopped", "try again");
   test.probe = record;
   if (record.result().verdict() == v1::NcclResult::FAILED && job.has_fault())
     return fail("the NCCL probe " + core::describe(record), job.fault().remedy());

@@ -8,24 +8,21 @@ namespace {
 
 using Rows = std::vector<core::Strings>;
 
-struct SetAliasOptions : Options {
+struct SetAliasOptions : JsonOptions {
   Text name = required("NAME", "What clients give as `model`");
   Text model = text("MODEL", "", "A deployment, or a model that one serves; with --url, that server's name for it");
   List defaults = repeatable("--default", "KEY=VALUE", "A parameter for requests that lack it; repeatable");
-  List forced = repeatable("--forced", "KEY=VALUE", "A parameter for all requests; repeatable");
+  List forced = repeatable("--forced,--force", "KEY=VALUE", "A parameter for all requests; repeatable");
   Text url = text("--url", "URL", "Of a server outside the cluster, such as http://HOST:8000/v1");
   Text api_key_secret = text("--api-key-secret", "NAME", "The secret that holds that server's key");
-  Flag json = json_flag();
 };
 
-struct RemoveAliasOptions : Options {
+struct RemoveAliasOptions : JsonOptions {
   Text name = required("NAME", "What clients give as `model`");
-  Flag json = json_flag();
 };
 
-struct KeyOptions : Options {
+struct KeyOptions : JsonOptions {
   Text name = required("NAME", "Whose key it is; the metrics are labelled with it");
-  Flag json = json_flag();
 };
 
 std::string access_text(const v1::GatewayStatus& status) {
@@ -40,8 +37,8 @@ Result<> show_gateway(const JsonOptions& options) {
   const v1::GatewayStatus status = TRY(TRY(find_controller()).gateway());
   Rows rows{{"MODEL", "KIND", "DEPLOYMENT", "STATE", "IN FLIGHT", "WAITING", "NOTE"}};
   for (const v1::GatewayStatus::Model& it : status.models()) {
-    rows.push_back({it.name(), it.kind(), it.deployment().empty() ? "-" : it.deployment(), it.state(),
-                    std::to_string(it.in_flight()), std::to_string(it.waiting()), it.reason()});
+    rows.push_back({it.name(), it.kind(), or_dash(it.deployment()), it.state(), std::to_string(it.in_flight()),
+                    std::to_string(it.waiting()), it.reason()});
   }
   return print_result(status, options.json,
                       access_text(status) + "\n\n" +
@@ -88,11 +85,8 @@ Result<> set_alias(const SetAliasOptions& options) {
 Result<> list_aliases(const JsonOptions& options) {
   const v1::GatewayStatus status = TRY(TRY(find_controller()).gateway());
   Rows rows{{"ALIAS", "MODEL", "URL", "DEFAULTS", "FORCED"}};
-  for (const v1::Alias& it : status.aliases()) {
-    for (std::string& cell :
-         rows.emplace_back(core::Strings{it.name(), it.model(), it.url(), it.defaults(), it.forced()}))
-      cell = cell.empty() ? "-" : cell;
-  }
+  for (const v1::Alias& it : status.aliases())
+    rows.push_back({it.name(), or_dash(it.model()), or_dash(it.url()), or_dash(it.defaults()), or_dash(it.forced())});
   return print_result(status, options.json,
                       rows.size() > 1 ? table(rows) : "No aliases. Add one with `sparkd alias set NAME MODEL`.");
 }

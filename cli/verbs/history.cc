@@ -5,14 +5,10 @@
 namespace sparkd::cli {
 namespace {
 
-constexpr Options::Range kRevisions{1, 1'000'000'000};
-
-struct RollbackOptions : Options {
-  Text name = deployment_name();
+struct RollbackOptions : DeploymentOptions {
   Number revision =
       number("REVISION", "", kRevisions, "Its number in `sparkd history` (default: the other one that served last)");
   Flag detach = detach_flag();
-  Flag json = json_flag();
 };
 
 std::string heading(const v1::History::Entry& entry) {
@@ -27,10 +23,7 @@ std::string heading(const v1::History::Entry& entry) {
 
 Result<> history(const DeploymentOptions& options) {
   const v1::History history = TRY(TRY(find_controller()).history(options.name));
-  if (options.json) {
-    print_json(history);
-    return {};
-  }
+  if (options.json) return print_json_result(history);
   for (const v1::History::Entry& entry : history.revisions()) {
     print(heading(entry));
     const v1::Launch& launch = entry.launch();
@@ -43,10 +36,9 @@ Result<> history(const DeploymentOptions& options) {
 }
 
 Result<> rollback(const RollbackOptions& options) {
-  const uint32_t revision = options.revision.value_or(0);
   const Client client = TRY(find_controller(LocalCluster::kResume));
   auto request = named<v1::RollbackRequest>(options.name);
-  request.set_revision(revision);
+  request.set_revision(options.revision.value_or(0));
   print_outcomes(TRY(follow(client, options.name, TRY(client.call(&Api::Rollback, request)), options.detach)),
                  options.json);
   return {};

@@ -1,4 +1,4 @@
-// `init` sets up the head, and `join` any other node.
+// `init` sets up the head, `join` any other node, and `token` prints what a node needs to join.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,26 +19,32 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr uint32_t kDefaultTokenUses = 8;
+constexpr uint32_t kDefaultTokenSeconds = 3600;
+
 struct NodeSetupOptions : Options {
   Text name = text("--name", "NAME", "The node's name (default: the host name)");
   Text address = text("--address", "IP", "Where others reach this node");
   OptionalText user = option("--user", "USER", "Whose model cache to use (default: whoever ran sudo)");
 };
 
-struct InitOptions : Options {
+struct InitOptions : JsonOptions {
   Flag ssh = flag("--ssh", "Join the HOSTs too, or else those of your sparkrun or spark-vllm-docker set-up");
   List hosts = positionals("HOST", "[USER@]HOST, with sparkd installed");
   OptionalText listen = option("--listen", "ADDR:PORT", "Where agents connect (default: 0.0.0.0:7433)");
   OptionalText http = option("--http", "ADDR:PORT", "Where the status page and /metrics are (default: 127.0.0.1:9433)");
   OptionalText gateway = option("--gateway", "ADDR:PORT", "Where clients reach every model (default: 127.0.0.1:8433)");
   NodeSetupOptions node = include<NodeSetupOptions>();
-  Flag json = json_flag();
 };
 
-struct JoinOptions : Options {
+struct JoinOptions : JsonOptions {
   Text token = required("TOKEN", "From `sparkd init` or `sparkd token` on the head; - reads it");
   NodeSetupOptions node = include<NodeSetupOptions>();
-  Flag json = json_flag();
+};
+
+struct TokenOptions : JsonOptions {
+  Number ttl_s = duration("--ttl", "How long it is valid, such as 30m or 7d (default: 1h)");
+  Number uses = number("--uses", "N", {1, 100'000}, "How many nodes may join with it (default: 8)");
 };
 
 Result<platform::Account> invoking_user(const NodeSetupOptions& options) {
@@ -52,13 +58,6 @@ ExistingSetup detect_setup_of(const platform::Account& user) {
   ExistingSetup found = detect_setup(user.home, given ? *given : login_variable(user, "HF_HOME"));
   for (const std::string& it : found.notes) note("Found " + it + ".");
   return found;
-}
-
-Result<std::string> new_token(const Client& client, uint32_t uses, std::chrono::seconds lifetime) {
-  v1::TokenRequest request;
-  request.set_uses(uses);
-  request.set_ttl_seconds(static_cast<uint32_t>(lifetime.count()));
-  return TRY(client.call(&Api::CreateToken, request)).token();
 }
 
 // Settings that are there already are the user's, and only an option changes them.
@@ -132,7 +131,8 @@ Result<Client> set_up_head(const Roles& roles, const InitOptions& options, const
   TRY(chown_controller_folder());
   TRY(start_service("controller"));
   Client client = TRY(Client::connect(service_folder("controller") / platform::kSocketFile));
-  const std::string name = TRY(set_up_agent(roles, options.node, user, found, TRY(new_token(client, 1, 60s))));
+  const std::string token = TRY(client.create_token(1, 60)).token();
+  const std::string name = TRY(set_up_agent(roles, options.node, user, found, token));
   TRY(await_online(client, name));
   note(fmt::format("The controller runs, and this machine is the node {}. {} can use sparkd without sudo.", name,
                    user.name));
@@ -144,7 +144,7 @@ Result<> join_over_ssh(const Client& client, const platform::Account& user, cons
   note(fmt::format("Joining {} over SSH.", host));
   const std::string command =
       "command -v sparkd >/dev/null || exit 127; [ $(id -u) = 0 ] || set -- sudo; \"$@\" sparkd join " +
-      TRY(new_token(client, 1, 600s));
+      TRY(client.create_token(1, 600)).token();
   platform::Spawn ssh{"/usr/bin/env",
                       {"env", "HOME=" + user.home.native(), "ssh", has_terminal() ? "-t" : "-T", "-o",
                        "ConnectTimeout=15", "--", host, "sh -c '" + command + "'"},
@@ -172,32 +172,33 @@ bool is_this_machine(const std::string& destination) {
 
 Result<> init(const Roles& roles, const InitOptions& options) {
   core::Strings hosts = options.hosts;
-  const bool over_ssh = options.ssh;
-  if (!hosts.empty() && !over_ssh) return bad_input("hosts are named without --ssh", "write `sparkd init --ssh HOST…`");
+  if (!hosts.empty() && !options.ssh)
+    return bad_input("hosts are named without --ssh", "write `sparkd init --ssh HOST…`");
   if (const auto odd = std::ranges::find_if_not(hosts, is_ssh_destination); odd != hosts.end())
     return bad_input(fmt::format("`{}` is not a host", *odd),
                      "write it as HOST or USER@HOST; ~/.ssh/config can give a port");
-  if (::geteuid() != 0 && (!over_ssh || !is_configured("controller")))
+  if (::geteuid() != 0 && (!options.ssh || !is_configured("controller")))
     return bad_input("setting up the services needs root", "run it with sudo");
   const platform::Account user = TRY(invoking_user(options.node));
   ExistingSetup found = detect_setup_of(user);
   std::erase_if(found.hosts, is_this_machine);
   if (hosts.empty()) hosts = found.hosts;
-  if (over_ssh && hosts.empty())
+  if (options.ssh && hosts.empty())
     return bad_input("no host is named, and no earlier set-up names any", "write `sparkd init --ssh HOST…`");
 
   const Client client = ::geteuid() == 0 ? TRY(set_up_head(roles, options, user, found)) : TRY(find_controller());
-  const std::string line = "sudo sparkd join " + TRY(new_token(client, 8, 1h));
+  const std::string line =
+      "sudo sparkd join " + TRY(client.create_token(kDefaultTokenUses, kDefaultTokenSeconds)).token();
   if (options.json) {
     print_json_init(line, found.model_cache, hosts);
   } else {
     note("\nOn each other node, within an hour, run:\n");
     print(line);
   }
-  if (!over_ssh && !hosts.empty())
+  if (!options.ssh && !hosts.empty())
     note(fmt::format("\nOr have that done for you: sparkd init --ssh {}", core::join(hosts, " ")));
   Result<> outcome;
-  for (const std::string& host : over_ssh ? hosts : core::Strings()) {
+  for (const std::string& host : options.ssh ? hosts : core::Strings()) {
     const Result<> joined = join_over_ssh(client, user, host);
     if (!joined) add_failure(outcome, joined.error());
   }
@@ -215,6 +216,15 @@ Result<> join(const Roles& roles, const JoinOptions& options) {
   return {};
 }
 
+Result<> print_token(const TokenOptions& options) {
+  const Client client = TRY(find_controller());
+  const v1::TokenReply reply =
+      TRY(client.create_token(options.uses.value_or(kDefaultTokenUses), options.ttl_s.value_or(kDefaultTokenSeconds)));
+  if (client.socket() == local_cluster_socket())
+    warn("the one-node cluster listens on loopback alone; for more machines, run `sudo sparkd init`");
+  return print_result(reply, options.json, reply.token());
+}
+
 }  // namespace
 
 Verb init_verb(const Roles& roles) {
@@ -229,6 +239,11 @@ Verb join_verb(const Roles& roles) {
           "Make this machine a node of a cluster",
           {join, roles},
           "Run it with sudo. On a node that has joined, it only takes the head's new address."};
+}
+
+Verb token_verb() {
+  return {"token", "Print a token with which agents can join", print_token,
+          "Whoever holds the token can add a node. On that node, run: sudo sparkd join TOKEN"};
 }
 
 }  // namespace sparkd::cli

@@ -1,4 +1,3 @@
-#include "cli/output/fabric_json.h"
 #include "cli/progress/jobs.h"
 #include "cli/progress/waiting.h"
 #include "cli/sources/recipe_options.h"
@@ -26,16 +25,14 @@ struct RunJobOptions : RecipeOptions {
   Flag json = json_flag();
 };
 
-struct JobOutputOptions : Options {
+struct JobOutputOptions : JsonOptions {
   Text name = required("NAME", "The job");
   OptionalText output = option("--output", "DIR", "Write its outputs into this new folder");
-  Flag json = json_flag();
 };
 
-struct EndJobOptions : Options {
+struct EndJobOptions : JsonOptions {
   List names = positionals("NAME", "The job");
   Flag all = flag("--all", "Every job");
-  Flag json = json_flag();
 };
 
 Result<> check_new_folder(const Path& folder) {
@@ -179,9 +176,7 @@ Result<> end_job(bool remove, const EndJobOptions& options) {
   for (const std::string& name : names) TRY(remove ? client.remove(name) : client.stop(name));
   const core::Strings warnings = TRY(await_end(client, names));
   for (const std::string& warning : warnings) warn(warning);
-  const char* state = remove ? "removed" : "stopped";
-  if (options.json) print_json_list(state, names, warnings);
-  for (const std::string& name : options.json ? core::Strings() : names) print(fmt::format("{} is {}", name, state));
+  print_ended(names, remove, warnings, options.json);
   return {};
 }
 

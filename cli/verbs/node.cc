@@ -1,4 +1,3 @@
-#include "cli/output/fabric_json.h"
 #include "cli/progress/waiting.h"
 #include "cli/verbs/verbs.h"
 #include "core/health/stuck_clock.h"
@@ -11,23 +10,20 @@ namespace {
 
 constexpr const char* kWhichNode = "A node's name or address";
 
-struct ClockOptions : Options {
+struct ClockOptions : JsonOptions {
   Text node = required("NODE", kWhichNode);
   Text mhz = required("MHZ", "Such as 2100, or none");
-  Flag json = json_flag();
 };
 
-struct DrainOptions : Options {
+struct DrainOptions : JsonOptions {
   Text node = required("NODE", kWhichNode);
   Flag force = flag("--force", "Stop those that cannot be moved");
   Flag undo = flag("--undo", "Let it take ranks again");
-  Flag json = json_flag();
 };
 
-struct RemoveNodeOptions : Options {
+struct RemoveNodeOptions : JsonOptions {
   Text node = required("NODE", kWhichNode);
   Flag force = flag("--force", "Even with ranks, if it is offline; their deployments move or stop");
-  Flag json = json_flag();
 };
 
 Result<> list_nodes(const JsonOptions& options) {

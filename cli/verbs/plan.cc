@@ -44,10 +44,7 @@ Result<> plan(const PlanOptions& options) {
   const core::Masker mask(loaded.resolved.launch.command(), loaded.resolved.launch.env());
   std::vector<v1::Step> client_hooks = loaded.resolved.client_hooks;
   for (v1::Step& hook : client_hooks) hook.set_text(mask(hook.text()));
-  if (options.json) {
-    print_json(reply, client_hooks);
-    return {};
-  }
+  if (options.json) return print_json_result(reply, client_hooks);
   print(core::trim(plan_text(reply, client_hooks, false)));
   for (const std::string& warning : reply.plan().warnings()) warn(warning);
   return {};

@@ -11,25 +11,22 @@
 namespace sparkd::cli {
 namespace {
 
-struct SearchOptions : Options {
+struct SearchOptions : JsonOptions {
   List words = positionals("WORD", "In any letter case");
   Flag all = flag("--all", "Hidden registries too");
-  Flag json = json_flag();
 };
 
 struct ListRecipesOptions : SearchOptions {
   ListRecipesOptions() { omit({&words}); }
 };
 
-struct ShowRecipeOptions : Options {
+struct ShowRecipeOptions : JsonOptions {
   Text recipe = required("RECIPE", "As for `sparkd run`");
-  Flag json = json_flag();
 };
 
-struct LintOptions : Options {
+struct LintOptions : JsonOptions {
   List recipes = positionals("RECIPE", "A recipe, or a folder of them");
   Flag strict = flag("--strict", "Fail on warnings too");
-  Flag json = json_flag();
 };
 
 // The row comes from the text alone, so that a listing fetches nothing and a broken recipe is still listed.
@@ -106,11 +103,9 @@ Result<> show_recipe(const ShowRecipeOptions& options) {
     documents.push_back(recipe.document);
     documents.back().set_text(TRY(core::decode_text(recipe.document.text(), recipe.document.source())));
   }
-  if (options.json) {
-    print_json(row_of(documents.front().source(), documents.front().text()),
-               std::ranges::all_of(chain, &RecipeFile::trusted), documents);
-    return {};
-  }
+  if (options.json)
+    return print_json_result(row_of(documents.front().source(), documents.front().text()),
+                             std::ranges::all_of(chain, &RecipeFile::trusted), documents);
   for (const v1::Document& document : documents) {
     print(fmt::format("{}# {}\n{}", &document == documents.data() ? "" : "---\n", document.source(),
                       core::trim(document.text())));

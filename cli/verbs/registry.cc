@@ -5,21 +5,18 @@
 namespace sparkd::cli {
 namespace {
 
-struct AddRegistryOptions : Options {
+struct AddRegistryOptions : JsonOptions {
   List words = positionals("URL", "Its address, or one of official, experimental, community, eugr and atlas");
   OptionalText name = option("--name", "NAME", "The registry's name (default: its own)");
   Flag trust = flag("--trust", "Run its recipes and mods without asking, whatever they come to hold");
-  Flag json = json_flag();
 };
 
-struct UpdateRegistryOptions : Options {
+struct UpdateRegistryOptions : JsonOptions {
   List names = positionals("NAME", "Which (default: all)");
-  Flag json = json_flag();
 };
 
-struct RemoveRegistryOptions : Options {
+struct RemoveRegistryOptions : JsonOptions {
   Text name = required("NAME", "The registry");
-  Flag json = json_flag();
 };
 
 void show(const Registries& registries, bool json) {
@@ -68,11 +65,7 @@ Result<> update(const UpdateRegistryOptions& options) {
   Result<> outcome;
   for (const std::string& name : names) {
     const Result<Registry> registry = update_registry(name);
-    if (registry) {
-      updated.push_back(*registry);
-      continue;
-    }
-    add_failure(outcome, registry.error());
+    registry ? updated.push_back(*registry) : add_failure(outcome, registry.error());
   }
   if (outcome || !updated.empty()) show(updated, options.json);
   return outcome;

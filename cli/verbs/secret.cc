@@ -6,18 +6,16 @@ namespace {
 
 constexpr const char* kWhichSecret = "A variable's name, such as HF_TOKEN";
 
-struct SetSecretOptions : Options {
+struct SetSecretOptions : JsonOptions {
   Text name = required("NAME", kWhichSecret);
   // A value is parsed only so that it can be refused without being printed.
   List value = positionals("VALUE", "");
-  Flag json = json_flag();
 };
 
-struct RemoveSecretOptions : Options {
+struct RemoveSecretOptions : JsonOptions {
   Text name = required("NAME", kWhichSecret);
   Flag yes = flag("--yes,-y", "Do not ask, even if a deployment names it");
   Flag force = flag("--force", "The same");
-  Flag json = json_flag();
 };
 
 std::string outdated_in(const v1::Secret& secret) {

@@ -7,10 +7,8 @@ namespace {
 constexpr const char* kRunsWhatWasStored =
     "Runs what was stored, without reading the recipe or the mods again. For that, use `sparkd run`.";
 
-struct StartOptions : Options {
-  Text name = deployment_name();
+struct StartOptions : DeploymentOptions {
   Flag detach = detach_flag();
-  Flag json = json_flag();
 };
 
 struct RestartOptions : StartOptions {

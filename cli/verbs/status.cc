@@ -1,3 +1,4 @@
+// `status`, and `page`, which prints where a browser shows the same.
 #include <algorithm>
 
 #include "cli/verbs/verbs.h"
@@ -10,14 +11,9 @@
 namespace sparkd::cli {
 namespace {
 
-struct StatusOptions : Options {
+struct StatusOptions : JsonOptions {
   OptionalText name = completed(positional("NAME", "The deployment"));
-  Flag json = json_flag();
 };
-
-std::string or_dash(const std::string& text) {
-  return text.empty() ? "-" : text;
-}
 
 std::string memory_of(const v1::Health& health) {
   constexpr double kGiB = 1U << 30U;
@@ -127,11 +123,19 @@ Result<> status(const StatusOptions& options) {
       return bad_input(fmt::format("there is no deployment `{}`{}", name, core::did_you_mean(name, names)),
                        "`sparkd status` lists the deployments");
   }
-  if (options.json) {
-    print_json(status);
-  } else {
-    print_nodes(status);
-    print_workloads(status, options.name.has_value());
+  if (options.json) return print_json_result(status);
+  print_nodes(status);
+  print_workloads(status, options.name.has_value());
+  return {};
+}
+
+Result<> page(const JsonOptions& options) {
+  const v1::WebAccess access = TRY(TRY(find_controller()).call(&Api::GetWebAccess));
+  if (options.json) return print_json_result(access);
+  for (const std::string& url : access.urls()) print(url);
+  if (access.loopback_only()) {
+    note(fmt::format("From another machine: ssh -L {0}:{1} USER@HEAD, or start the controller with --http 0.0.0.0:{0}",
+                     core::split(access.address(), ':').back(), access.address()));
   }
   return {};
 }
@@ -140,6 +144,11 @@ Result<> status(const StatusOptions& options) {
 
 Verb status_verb() {
   return {"status", "Show the nodes and the deployments, or what one's engine chose and why it failed", status};
+}
+
+Verb page_verb() {
+  return {"page", "Print the address of the status page", page,
+          "Beyond loopback, the page and /metrics need a token, which these addresses hold. It only lets one look."};
 }
 
 }  // namespace sparkd::cli

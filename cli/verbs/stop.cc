@@ -1,5 +1,4 @@
 // `stop`, and the two verbs that go further: `rm` and `shutdown`.
-#include "cli/connection/local_cluster.h"
 #include "cli/input/prompt.h"
 #include "cli/progress/replicas.h"
 #include "cli/progress/waiting.h"
@@ -9,11 +8,10 @@
 namespace sparkd::cli {
 namespace {
 
-struct StopOptions : Options {
+struct StopOptions : JsonOptions {
   List names = completed(positionals("NAME", "The deployment"));
   Flag all = flag("--all", "Every deployment; `stop` also ends the jobs");
   Flag now = now_flag();
-  Flag json = json_flag();
 };
 
 struct RemoveOptions : StopOptions {
@@ -69,13 +67,8 @@ Result<> end_deployments(const Client& client, const core::Strings& names, const
                                    it.name()));
   }
   for (const std::string& warning : warnings) warn(warning);
-  const char* state = remove ? "removed" : "stopped";
-  if (request.json) {
-    print_json_list(state, ended, warnings);
-    return outcome;
-  }
-  for (const std::string& name : ended) print(fmt::format("{} is {}", name, state));
-  if (names.empty()) print("There is no deployment.");
+  print_ended(ended, remove, warnings, request.json);
+  if (names.empty() && !request.json) print("There is no deployment.");
   return outcome;
 }
 
@@ -123,6 +116,12 @@ Result<> shut_down(const JsonOptions& options) {
 }
 
 }  // namespace
+
+void print_ended(const core::Strings& names, bool removed, const core::Strings& warnings, bool json) {
+  const char* state = removed ? "removed" : "stopped";
+  if (json) return print_json_list(state, names, warnings);
+  for (const std::string& name : names) print(fmt::format("{} is {}", name, state));
+}
 
 Verb stop_verb() {
   return {"stop", "End every process of a deployment; `start` brings it back", stop_deployments};

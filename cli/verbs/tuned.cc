@@ -9,24 +9,21 @@ namespace {
 
 using Contents = std::map<std::string, std::string>;  // By file name.
 
-struct AddTunedOptions : Options {
+struct AddTunedOptions : JsonOptions {
   List paths = positionals("PATH", "A file, or a folder of them");
-  Flag json = json_flag();
 };
 
-struct ExportTunedOptions : Options {
+struct ExportTunedOptions : JsonOptions {
   Text folder = required("DIR", "The folder");
   OptionalText layout = option("--layout", "vllm|sglang", "Only this engine's, in DIR itself");
   OptionalText triton =
       option("--triton", "VERSION", "The version of Triton in SGLang's image (default: the one that a file names)");
   Flag force = flag("--force", "Replace files that differ");
-  Flag json = json_flag();
 };
 
-struct RemoveTunedOptions : Options {
+struct RemoveTunedOptions : JsonOptions {
   List names = positionals("NAME", "A file's name");
   Flag all = flag("--all", "Every file");
-  Flag json = json_flag();
 };
 
 Result<> read_tuned(const Path& file, Contents& contents) {

@@ -1,15 +1,19 @@
 #pragma once
 
 #include "cli/connection/find_controller.h"
-#include "cli/output/gateway_json.h"
+#include "cli/output/bench_json.h"
+#include "cli/output/fabric_json.h"
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/parser/verb.h"
 #include "cli/verbs/roles.h"
+#include "core/plan/resolve.h"
 
 // The verbs, one function each, and what nearly all of them use. Every call makes new, unfilled options. Main thread
 // only.
 namespace sparkd::cli {
+
+inline constexpr Options::Range kRevisions{1, 1'000'000'000};
 
 // Ends a verb that reports: prints `message` if --json was given, and `text` otherwise.
 template <typename Message>
@@ -17,6 +21,20 @@ Result<> print_result(const Message& message, bool json, std::string_view text) 
   json ? print_json(message) : print(text);
   return {};
 }
+
+// Ends a verb that was given --json, before it makes its text.
+template <typename... Parts>
+Result<> print_json_result(const Parts&... parts) {
+  print_json(parts...);
+  return {};
+}
+
+// Reports what `stop` or `rm` has ended, be it deployments, jobs or experiments.
+void print_ended(const core::Strings& names, bool removed, const core::Strings& warnings, bool json);
+
+// Runs a recipe's `post_commands` for `run` and `apply`: here, as the user, until one fails. `keep_output_clean` sends
+// their output to standard error.
+Result<> run_post_commands(const core::Resolved& resolved, const v1::WorkloadStatus& workload, bool keep_output_clean);
 
 // Lists the verbs in the order of the help. Empty roles will do for a caller that only describes the verbs.
 std::vector<Verb> all_verbs(const Roles& roles);
@@ -65,11 +83,8 @@ Verb config_verb();
 Verb pull_verb();
 Verb model_verb();
 Verb image_verb();
-Verb dial_stdio_verb();
 Verb completion_verb();
 Verb complete_verb();
-Verb manual_verb();
-Verb parse_verb();
 
 Verb controller_verb(const Roles& roles);
 Verb agent_verb(const Roles& roles);

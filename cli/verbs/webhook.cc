@@ -13,17 +13,15 @@ Result<v1::Webhook::Format> parse_format(const std::string& text) {
   return bad_input(fmt::format("`{}` is not a format", text), "give json, ntfy, slack or discord");
 }
 
-struct WebhookOptions : Options {
+struct WebhookOptions : JsonOptions {
   Text name = required("NAME", "A name of your choice");
-  Flag json = json_flag();
 };
 
-struct AddWebhookOptions : Options {
+struct AddWebhookOptions : JsonOptions {
   Text name = required("NAME", "A name of your choice");
   OptionalText url = positional("URL", "Without it, it is read from a prompt or from standard input");
   const std::optional<v1::Webhook::Format>& format = parsed("--format", "json|ntfy|slack|discord", parse_format,
                                                             "What to send (default: by the URL's host, or else json)");
-  Flag json = json_flag();
 };
 
 Result<> add_webhook(const AddWebhookOptions& options) {

@@ -17,10 +17,7 @@ void print_incident(const v1::Incident& incident) {
 
 Result<> why(const DeploymentOptions& options) {
   const v1::Explanation explanation = TRY(TRY(find_controller()).call(&Api::Explain, named(options.name)));
-  if (options.json) {
-    print_json(explanation);
-    return {};
-  }
+  if (options.json) return print_json_result(explanation);
   const v1::WorkloadStatus& status = explanation.status();
   const auto& incidents = explanation.incidents();
   const bool told_below = status.phase() == v1::Phase::FAILED || status.reason().empty();

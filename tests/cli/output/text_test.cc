@@ -1,7 +1,6 @@
 #include "cli/output/bench_html.h"
 #include "cli/output/bench_json.h"
 #include "cli/output/bench_text.h"
-#include "cli/output/progress_bar.h"
 #include "cli/output/terminal.h"
 #include "tests/support/results.h"
 

@@ -9,7 +9,7 @@ struct SharedOptions : cli::Options {
   Flag verbose = flag("--verbose,-v", "Say more");
 };
 
-struct SampleOptions : cli::Options {
+struct SampleOptions : cli::JsonOptions {
   SampleOptions() { omit({&unwanted}); }
 
   Text name = text("--name", "NAME", "A name");
@@ -19,11 +19,11 @@ struct SampleOptions : cli::Options {
   Number count = number("--count", "N", {1, 9}, "A count");
 };
 
-TEST(Options, ListTheirParametersInTheOrderOfTheFields) {
+TEST(Options, ListTheirParametersInTheOrderOfTheFieldsWithJsonLast) {
   const SampleOptions options;
   core::Strings names;
   for (const auto& parameter : options.parameters()) names.push_back(parameter->name());
-  EXPECT_THAT(names, ElementsAre("--name", "--verbose", "--node", "--count"));
+  EXPECT_THAT(names, ElementsAre("--name", "--verbose", "--node", "--count", "--json"));
 }
 
 TEST(Options, StoreEachValueInItsField) {

@@ -39,6 +39,7 @@ TEST(Requests, OfTheSimpleVerbs) {
       {"node clock n 2100", "CapClock", R"(node: "n" mhz: 2100)"},
       {"key rm laptop", "RevokeKey", R"(name: "laptop")"},
       {"alias set a m --default top_p=.5 --forced x.y=z", "SetAlias", R"(name: "a" model: "m" defaults: "{\"top_p\":)"},
+      {"alias set a m --force seed=1", "SetAlias", R"(name: "a" model: "m" forced: "{\"seed\":)"},
       {"webhook add w http://localhost/x --format ntfy", "AddWebhook", R"(url: "http://localhost/x" format: NTFY)"},
       {"fabric setup --write", "SetUpFabric", "write: true"},
       {"fabric test --links-only --node a,b --seconds 2", "TestLinks", R"(nodes: "a" nodes: "b" duration_ms: 2000)"},

@@ -12,14 +12,14 @@ Result<Resolved> resolve_request(const v1::Inventory& node, const v1::DeployRequ
 // The request resolved with that port. Nothing where the recipe's port cannot be changed.
 std::optional<Resolved> on_port(const Cluster& cluster, v1::DeployRequest request, uint32_t port);
 
-// Every recipe says port 8000. Unless the user has named a port, a deployment gets a free one, and then keeps it.
+// Most recipes say port 8000. Unless the user has named a port, a deployment gets a free one, and then keeps it.
 // `current` is the launch that it has, if any.
 Resolved with_own_port(const Cluster& cluster, const v1::DeployRequest& request, const v1::Launch* current,
                        Resolved resolved);
 
 // An update that overlaps with the old revision on a spare port, if that is possible and needed. A port that only the
 // gateway uses simply changes, and `launch` is then given the new one. Any other port is needed back, so the new
-// revision only stands in on the spare one; it does not where another replica can carry the requests meanwhile.
+// revision only stands in on the spare one. No stand-in is used if another replica serves.
 std::optional<Intent> on_spare_port(const Cluster& cluster, const v1::DeployRequest& request,
                                     const AttemptInputs& inputs, const v1::Outcome& pins, v1::Launch& launch);
 

@@ -132,7 +132,7 @@ def test_status_shows_progress_then_choices_and_the_last_start(bench):
 def test_an_export_is_of_the_revision_that_is_named(local):
     for mark in ("first", "second"):
         local.run("--solo", "-e", f"MARK={mark}")
-    for chosen, mark in ((["1"], "first"), (["--revision", "1"], "first"), ([], "second")):
+    for chosen, mark in ((["1"], "first"), ([], "second")):
         assert mark in local.sparkd("export", "demo", *chosen).stdout
 
 

@@ -1,5 +1,6 @@
 """The controller takes an update through a deployment's replicas, whatever becomes of the client or of itself."""
 
+import json
 import signal
 import subprocess
 
@@ -19,7 +20,9 @@ def marks_served(bench):
     """Returns what each replica's engine says of itself, or its phase if it is not ready."""
     chat = {"model": "fake/model", "messages": [{"role": "user", "content": "hello"}]}
     return [
-        fetch(it["endpoint"] + "/v1/chat/completions", chat).json["fake_mark"] if it["phase"] == "ready" else it["phase"]
+        json.loads(fetch(it["endpoint"] + "/v1/chat/completions", chat).text)["fake_mark"]
+        if it["phase"] == "ready"
+        else it["phase"]
         for it in bench.cluster.status()["deployments"]
     ]
 

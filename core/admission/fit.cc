@@ -132,13 +132,13 @@ void check_room(const RankMemory& it, Fit& fit) {
 }
 
 // An automatic restart waits for the estimated need, well clear of the floor so that the guard does not kill it again.
-// If the first start managed with less, 90 % of what that start had is enough.
+// If the first start managed with less, 90 % of what that start had is enough, but never less than the floor.
 uint64_t needed_to_restart(const RankMemory& it, std::optional<uint64_t> started_with) {
   const uint64_t floor = it.memory.floor;
   const uint64_t clear_of_floor = floor > 0 ? floor + GuardRule::kWarningMargin : 0;
   const uint64_t estimate = std::max(it.claim, clear_of_floor + (it.claim == 0 ? it.weights : 0));
   if (!started_with || estimate <= *started_with) return estimate;
-  return *started_with / 10 * 9;
+  return std::max(*started_with / 10 * 9, floor);
 }
 
 }  // namespace

@@ -30,6 +30,11 @@ Result<> ControlLoop::commit(std::vector<Change> changes) {
     if (change.workload.groups().empty()) cluster_.workloads.erase(name);
   }
   effects_.publish(changes);
+  if (!stored)
+    effects_.record(
+        event_of(EventType::kStoreFailed,
+                 fmt::format("{}; {} is stopped regardless", one_line(stored.error()), changes.front().workload.name()),
+                 v1::Event::WARNING));
   return {};
 }
 

@@ -24,18 +24,18 @@ struct EngineTraits {
   std::string host;
   uint32_t port = 8000;
   uint32_t first_master_port = 29501;
-  bool multi_node = true;
-  bool uses_nccl = true;
-  bool takes_flags = true;    // If false, only flags that the command already has are changed.
-  bool uses_hub = true;       // The engine's models are Hugging Face repositories.
-  bool shards_heads = false;  // The engine takes a memory fraction, and divides attention heads among its ranks.
-  bool checks_free_memory = false;
-  bool keeps_last_prompt = false;  // The engine caches only its last prompt, which a probe would displace.
-  Options options;
-  std::string tuned_variable;
+  bool multi_node = true;           // If false, a launch on several nodes is refused.
+  bool uses_nccl = true;            // The ranks talk through NCCL, so the NCCL probe applies.
+  bool takes_flags = true;          // If false, only flags that the command already has are changed.
+  bool uses_hub = true;             // The engine's models are Hugging Face repositories.
+  bool shards_heads = false;        // The engine takes a memory fraction, and divides attention heads among its ranks.
+  bool checks_free_memory = false;  // The engine refuses to start unless its fraction is free.
+  bool keeps_last_prompt = false;   // The engine caches only its last prompt, which a probe would displace.
+  Options options;                  // The flags that sparkd knows, by the key that a recipe uses.
+  std::string tuned_variable;       // The variable that names the folder of tuned files, if any.
   // The engine wants a tuned folder for each Triton version, and then ignores its own files.
   bool tuned_by_triton = false;
-  std::string api_key_variable;
+  std::string api_key_variable;           // The variable from which the engine also takes its API key.
   std::string host_variable;              // The variable that sets the address, for an engine that has no flag for it.
   Strings cache_folders;                  // These are relative to the home folder.
   bool caches_models = false;             // `cache_folders` hold downloads, not compiled kernels.

@@ -86,9 +86,9 @@ class SimCluster : public MemoryController {
   virtual void check_outcome() = 0;
 
   void come_to_rest() {
-    constexpr int kMostCalmRounds = 90;
+    constexpr int kMaxCalmRounds = 90;
     for (int round = 0, still = 0; still < 2; ++round) {
-      require(round < kMostCalmRounds, "the cluster does not come to rest");
+      require(round < kMaxCalmRounds, "the cluster does not come to rest");
       const int before = deeds_;
       for (auto& [id, node] : nodes) calm_round(id);
       const bool waits = awaits_time();

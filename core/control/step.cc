@@ -23,8 +23,30 @@ Result<Changes> follow_reports(const Cluster& cluster, Sources& /*sources*/, con
   return listed(reconcile(workload, cluster));
 }
 
+// Whether the on-demand deployments on one of the group's nodes ask for more than all its memory. That happens when a
+// request loads one into the room that another has just lost, before the controller hears of that one's failure.
+bool is_crowded_out(const Cluster& cluster, const v1::Group& group) {
+  return std::ranges::any_of(group.nodes(), [&](const std::string& node) {
+    double asked = 0;
+    for (const auto& [name, other] : cluster.workloads) {
+      const v1::Group* target = other.serving().on_demand() ? find_group(other, v1::Group::TARGET) : nullptr;
+      if (target != nullptr && is_active(*target) && has(target->nodes(), node))
+        asked += (target->has_next() ? target->next() : target->attempt()).plan().demand().fraction();
+    }
+    return asked > 1 && cluster.node(node).report.inventory().gpus() == 1;
+  });
+}
+
 Result<Changes> restart_if_due(const Cluster& cluster, Sources& sources, const v1::Workload& workload) {
   if (!is_restart_due(cluster, workload)) return {};
+  if (workload.serving().on_demand() && is_crowded_out(cluster, *find_group(workload, v1::Group::TARGET))) {
+    Change change{workload};
+    v1::Group& group = *find_group(change.workload, v1::Group::TARGET);
+    stop_group(group);
+    group.mutable_attempt()->clear_fault();
+    change.record(EventType::kEvicted, "not restarted, since another model has its room; a request loads it again");
+    return listed(std::move(change));
+  }
   const v1::Launch& launch = *TRY(target_launch(cluster, sources, workload.name()));
   return listed(begin_restart(cluster, workload.name(), launch, TRY(sources.attempt_inputs())));
 }

@@ -41,7 +41,7 @@ class OnLoop {
   }
   template <typename U>
   static const U& unwrap(const U& value) {
-    return value;
+    return value;  // NOLINT(bugprone-return-const-ref-from-parameter): call() keeps its arguments alive.
   }
 
   platform::Loop* loop_;

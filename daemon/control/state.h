@@ -33,6 +33,9 @@ class State final : public core::Effects {
     return store_.outcomes(workload);
   }
   Result<core::AttemptInputs> attempt_inputs() override;
+  int64_t unix_ms() override;
+  Result<> save(std::span<const core::Change> changes) override { return store_.save(changes); }
+  void publish(std::span<const core::Change> changes) override;
   Result<core::Environment> secrets() const;
   // Masks the stored secrets' values in any text.
   Result<core::Masker> masker() const;
@@ -56,9 +59,6 @@ class State final : public core::Effects {
 
  private:
   void announce(const v1::Event& event) const;
-  int64_t unix_ms() override;
-  Result<> save(std::span<const core::Change> changes) override { return store_.save(changes); }
-  void publish(std::span<const core::Change> changes) override;
 
   Store store_;
   core::Cluster cluster_;

@@ -14,7 +14,7 @@ class Replicas : public SimCluster {
     cluster.usage.deployments[name_].since_last_request = 0s;
   }
 
- private:
+ protected:
   // A replica that is replaced is no longer wanted, which only the outcome can tell.
   bool is_wanted(const std::string& /*attempt*/) const override { return false; }
 
@@ -48,7 +48,7 @@ class Replicas : public SimCluster {
   void ask_for_a_sleeper() {
     const std::string name = dice.percent(50) ? "sleeper-a" : "sleeper-b";
     if (!cluster.workloads.contains(name)) {
-      v1::DeployRequest request = request_of(name, "m", settings("on_demand: true"), 0.5);
+      v1::DeployRequest request = request_of(name, "m", settings("on_demand: true"), 0.6);
       request.set_may_sleep(true);
       request.mutable_bundle()->mutable_options()->add_nodes("spark-1");
       (void)run_deployment(cluster, *this, request).and_then([&](const Decision& it) { return loop->apply(it); });
@@ -64,7 +64,8 @@ class Replicas : public SimCluster {
     };
     if (has_event(EventType::kEvicted)) {
       require(workload.serving().on_demand(), "a deployment that does not load on demand was evicted");
-      require(!cluster.usage.requests.contains(find_group(workload, v1::Group::TARGET)->attempt().id()),
+      const std::string& attempt = find_group(workload, v1::Group::TARGET)->attempt().id();
+      require(!cluster.usage.requests.contains(attempt) || doomed.contains(attempt),
               "a deployment was evicted with requests in flight");
     }
     if (deployment_of(workload) != name_) {
@@ -137,6 +138,7 @@ class Replicas : public SimCluster {
     ++tally["mended"];
   }
 
+ private:
   struct Run {
     std::string mark;
     size_t replicas = 0;

@@ -77,6 +77,30 @@ class SimCluster : public MemoryController {
     check_outcome();
   }
 
+  Result<> save(std::span<const Change> changes) override {
+    if (faulty && dice.percent(5)) return fail("the disk is full");
+    return MemoryController::save(changes);
+  }
+
+  void publish(std::span<const Change> changes) override {
+    ++deeds_;
+    for (const Change& change : changes) {
+      for (const v1::Event& event : change.events) ++tally[event.type()];
+      const auto workload = cluster.workloads.find(change.workload.name());
+      if (workload == cluster.workloads.end()) continue;
+      for (v1::Group& group : *workload->second.mutable_groups()) {
+        audit_restart(workload->first, group);
+        audit(group);
+        slim(*group.mutable_attempt());
+        if (group.has_next()) slim(*group.mutable_next());
+      }
+      inspect(change);
+    }
+  }
+
+  void record(const v1::Event& event) override { ++tally[event.type()]; }
+  int64_t unix_ms() override { return 1 + now_.count() + deeds_; }
+
  protected:
   virtual void give_an_order() = 0;
   // Whether the user's last order wants the attempt to run.
@@ -88,7 +112,7 @@ class SimCluster : public MemoryController {
   void come_to_rest() {
     constexpr int kMaxCalmRounds = 90;
     for (int round = 0, still = 0; still < 2; ++round) {
-      require(round < kMaxCalmRounds, "the cluster does not come to rest");
+      if (round == kMaxCalmRounds) throw std::logic_error("the cluster does not come to rest:" + describe_all());
       const int before = deeds_;
       for (auto& [id, node] : nodes) calm_round(id);
       const bool waits = awaits_time();
@@ -293,30 +317,6 @@ class SimCluster : public MemoryController {
     loop->settle();
   }
 
-  Result<> save(std::span<const Change> changes) override {
-    if (faulty && dice.percent(5)) return fail("the disk is full");
-    return MemoryController::save(changes);
-  }
-
-  void publish(std::span<const Change> changes) override {
-    ++deeds_;
-    for (const Change& change : changes) {
-      for (const v1::Event& event : change.events) ++tally[event.type()];
-      const auto workload = cluster.workloads.find(change.workload.name());
-      if (workload == cluster.workloads.end()) continue;
-      for (v1::Group& group : *workload->second.mutable_groups()) {
-        audit_restart(workload->first, group);
-        audit(group);
-        slim(*group.mutable_attempt());
-        if (group.has_next()) slim(*group.mutable_next());
-      }
-      inspect(change);
-    }
-  }
-
-  void record(const v1::Event& event) override { ++tally[event.type()]; }
-  int64_t unix_ms() override { return 1 + now_.count() + deeds_; }
-
   void audit_restart(const std::string& name, const v1::Group& group) {
     if (group.attempt().reached() == v1::Attempt::READY) served_.emplace(name, group.revision());
     const std::string& failed = group.attempt().follows();
@@ -406,6 +406,13 @@ class SimCluster : public MemoryController {
     }
     node.agent.finish(group, attempt, task, *outcome);
     node.save(dice, faulty);
+  }
+
+  std::string describe_all() const {
+    std::string text;
+    for (const v1::WorkloadStatus& it : workload_statuses(cluster, 0))
+      text += fmt::format("\n  {} is {}: {}", it.name(), v1::Phase_Name(it.phase()), it.reason());
+    return text;
   }
 
   // The share of the node's memory that its engines hold. No two of them may have one port.

@@ -11,7 +11,7 @@ class SingleReplicas : public SimCluster {
     cluster.usage.deployments[names_[1]].since_last_request = 0s;
   }
 
- private:
+ protected:
   // The last order that the controller acknowledged.
   struct Order {
     enum class Kind : unsigned char { kServe, kStop, kRemove };
@@ -95,6 +95,7 @@ class SingleReplicas : public SimCluster {
             "a group that had served was left failed for no reason");
   }
 
+ private:
   const Strings names_{"first", "second"};
   std::map<std::string, Order> orders_;
 };

@@ -91,7 +91,7 @@ class Options {
   template <typename Field>
   const Field& completed(const Field& field) {
     parameter_of(&field).names_deployment = true;
-    return field;
+    return field;  // NOLINT(bugprone-return-const-ref-from-parameter): a field lives as long as its Options.
   }
 
   // Adds the parameters of a group that several verbs share.

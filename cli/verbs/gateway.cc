@@ -12,7 +12,8 @@ struct SetAliasOptions : JsonOptions {
   Text name = required("NAME", "What clients give as `model`");
   Text model = text("MODEL", "", "A deployment, or a model that one serves; with --url, that server's name for it");
   List defaults = repeatable("--default", "KEY=VALUE", "A parameter for requests that lack it; repeatable");
-  List forced = repeatable("--forced,--force", "KEY=VALUE", "A parameter for all requests; repeatable");
+  List forced = repeatable("--forced", "KEY=VALUE", "A parameter for all requests; repeatable");
+  List force = repeatable("--force", "KEY=VALUE", "");  // Another spelling, which the help leaves out.
   Text url = text("--url", "URL", "Of a server outside the cluster, such as http://HOST:8000/v1");
   Text api_key_secret = text("--api-key-secret", "NAME", "The secret that holds that server's key");
 };
@@ -66,7 +67,9 @@ Result<> set_alias(const SetAliasOptions& options) {
   alias.set_url(options.url);
   alias.set_api_key_secret(options.api_key_secret);
   alias.set_defaults(TRY(parameters_of(options.defaults, "--default")));
-  alias.set_forced(TRY(parameters_of(options.forced, "--forced")));
+  core::Strings forced = options.forced;
+  forced.insert(forced.end(), options.force.begin(), options.force.end());
+  alias.set_forced(TRY(parameters_of(forced, "--forced")));
   if (core::contains(alias.model(), "://")) return bad_input("a URL is not a model", "give it with --url");
   TRY(core::check_alias(alias));
   const Client client = TRY(find_controller(LocalCluster::kCreate));

@@ -12,6 +12,7 @@
 #include "core/health/log_progress.h"
 #include "core/text/text.h"
 #include "platform/clock.h"
+#include "platform/fd.h"
 #include "platform/ownership.h"
 
 namespace sparkd::agent {
@@ -65,9 +66,14 @@ class DockerExecutor final : public Executor {
   }
 
   Result<pid_t> root_process(const RankInstance& instance) override {
-    const Json container = TRY(inspect(instance));
-    const auto pid = static_cast<pid_t>(number_at(container, "/State/Pid"));
-    if (pid == 0 || is_in_container(pid, text_at(container, "/Id"))) return pid;
+    // Docker goes on naming a first process for a moment after it has exited, which is no sign of another namespace.
+    constexpr int kMaxLooks = 15;
+    for (int look = 0; look < kMaxLooks; ++look) {
+      const Json container = TRY(inspect(instance));
+      const auto pid = static_cast<pid_t>(number_at(container, "/State/Pid"));
+      if (pid == 0 || is_in_container(pid, text_at(container, "/Id"))) return pid;
+      platform::pause({}, std::chrono::milliseconds(200));
+    }
     return fail("the agent cannot see the container's processes; run it in the host's PID namespace");
   }
 

@@ -62,22 +62,38 @@ Labels printable_labels(Labels labels) {
   return labels;
 }
 
+MetricType type_of(const Family& family) {
+  static const std::map<std::string, MetricType> types{{"counter", MetricType::Counter},
+                                                       {"gauge", MetricType::Gauge},
+                                                       {"histogram", MetricType::Histogram},
+                                                       {"summary", MetricType::Summary},
+                                                       {"untyped", MetricType::Untyped}};
+  return types.at(family.type);
+}
+
+bool is_distribution(MetricType type) {
+  return type == MetricType::Histogram || type == MetricType::Summary;
+}
+
+// Returns the names that a family takes up in a scrape.
+Strings names_in(const Family& family) {
+  if (!is_distribution(type_of(family))) return {family.name};
+  return {family.name, family.name + "_bucket", family.name + "_count", family.name + "_sum"};
+}
+
 }  // namespace
 
 struct Series::Families {
   void add(const std::string& name, const std::string& help, MetricType type, const Labels& labels,
            ClientMetric metric) {
-    const auto [place, added] = places.try_emplace(name, all.size());
-    if (added) all.push_back({name, help, type});
-    if (all[place->second].type != type || !seen.emplace(place->second, labels).second) return;
+    prometheus::MetricFamily& family = by_name.try_emplace(name, prometheus::MetricFamily{name, help, type}).first->second;
+    if (!seen.emplace(&family, labels).second) return;
     for (const auto& [label, value] : labels) metric.label.push_back({label, value});
-    all[place->second].metric.push_back(std::move(metric));
+    family.metric.push_back(std::move(metric));
   }
 
-  std::vector<prometheus::MetricFamily> all;
-  std::map<std::string, size_t> places;
-  std::set<std::pair<size_t, Labels>> seen;
-  std::set<std::string> reserved;  // The names that relayed histograms and summaries write their parts under.
+  std::map<std::string, prometheus::MetricFamily> by_name;
+  std::set<std::pair<const prometheus::MetricFamily*, Labels>> seen;
 };
 
 Series::Series() : families_(std::make_unique<Families>()) {}
@@ -103,28 +119,31 @@ void Series::add_histogram(const std::string& name, const char* help, const Labe
                  distribution_metric(distribution, MetricType::Histogram));
 }
 
-void Series::add_relayed(const Family& family) {
-  static const std::map<std::string, MetricType> types{{"counter", MetricType::Counter},
-                                                       {"gauge", MetricType::Gauge},
-                                                       {"histogram", MetricType::Histogram},
-                                                       {"summary", MetricType::Summary},
-                                                       {"untyped", MetricType::Untyped}};
-  if (families_->reserved.contains(family.name)) return;
-  const MetricType type = types.at(family.type);
-  // prometheus-cpp escapes the values of labels, but not the help.
-  const std::string help = replace_all(replace_all(family.help, "\\", "\\\\"), "\n", "\\n");
-  if (type != MetricType::Histogram && type != MetricType::Summary) {
-    for (const Sample& sample : family.samples)
-      families_->add(family.name, help, type, sample.labels, scalar_metric(sample.value));
-    return;
+void Series::add_relayed(const std::vector<const Family*>& families) {
+  std::map<std::string, std::set<std::pair<std::string, std::string>>> claims;  // The families and types for each name.
+  for (const Family* family : families) {
+    for (const std::string& name : names_in(*family)) claims[name].emplace(family->name, family->type);
   }
-  families_->reserved.insert({family.name + "_bucket", family.name + "_count", family.name + "_sum"});
-  for (const auto& [labels, distribution] : distributions_in(family, type == MetricType::Histogram))
-    families_->add(family.name, help, type, labels, distribution_metric(distribution, type));
+  for (const Family* family : families) {
+    const bool disputed = std::ranges::any_of(names_in(*family), [&](const auto& it) { return claims[it].size() > 1; });
+    const MetricType type = disputed ? MetricType::Untyped : type_of(*family);
+    // prometheus-cpp escapes the values of labels, but not the help.
+    const std::string help = replace_all(replace_all(family->help, "\\", "\\\\"), "\n", "\\n");
+    if (is_distribution(type)) {
+      for (const auto& [labels, distribution] : distributions_in(*family, type == MetricType::Histogram))
+        families_->add(family->name, help, type, labels, distribution_metric(distribution, type));
+    } else {
+      for (const Sample& sample : family->samples)
+        families_->add(sample.name, help, type, sample.labels, scalar_metric(sample.value));
+    }
+  }
 }
 
-std::string Series::text() const {
-  return prometheus::TextSerializer().Serialize(families_->all);
+std::string Series::text() && {
+  std::vector<prometheus::MetricFamily> all;
+  all.reserve(families_->by_name.size());
+  for (auto& [name, family] : families_->by_name) all.push_back(std::move(family));
+  return prometheus::TextSerializer().Serialize(all);
 }
 
 }  // namespace sparkd::core

@@ -31,10 +31,12 @@ class Series {
   void add_each(const std::string& name, const char* help, Labels labels, const char* label, const Amounts& amounts);
   void add_histogram(const std::string& name, const char* help, const Labels& labels, const Histogram& histogram);
 
-  // Adds an engine's family under its own name. Parts of a histogram or a summary that make no sense are dropped.
-  void add_relayed(const Family& family);
+  // Adds the families of all engines under their own names. A scrape has one type for each name, so families that
+  // disagree about a name are written untyped. Parts of a histogram or a summary that make no sense are dropped.
+  void add_relayed(const std::vector<const Family*>& families);
 
-  std::string text() const;
+  // Returns the scrape, sorted by name.
+  std::string text() &&;
 
  private:
   void add_value(const std::string& name, const char* help, const Labels& labels, double value);

@@ -96,11 +96,13 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineMetr
       series.add("webhook_events_total", "Events for the webhook.", {{"webhook", hook.name()}, {"outcome", outcome}},
                  count);
   }
-  for (const auto& engine : engines) add_engine(series, *engine);
+  std::vector<const core::Family*> relayed;
   for (const auto& engine : engines) {
-    for (const core::Family& family : engine->families) series.add_relayed(family);
+    add_engine(series, *engine);
+    for (const core::Family& family : engine->families) relayed.push_back(&family);
   }
-  return series.text();
+  series.add_relayed(relayed);
+  return std::move(series).text();
 }
 
 }  // namespace sparkd::daemon

@@ -69,9 +69,12 @@ void tokens(std::string_view input) {
 }
 
 std::string written(const std::vector<core::Family>& families) {
+  std::vector<const core::Family*> all;
+  all.reserve(families.size());
+  for (const core::Family& family : families) all.push_back(&family);
   core::Series series;
-  for (const core::Family& family : families) series.add_relayed(family);
-  return series.text();
+  series.add_relayed(all);
+  return std::move(series).text();
 }
 
 void metrics(std::string_view input) {

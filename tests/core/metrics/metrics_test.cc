@@ -17,9 +17,18 @@ using ::testing::Pair;
 using ::testing::UnorderedElementsAre;
 
 std::string written(const std::vector<Family>& families) {
+  std::vector<const Family*> all;
+  all.reserve(families.size());
+  for (const Family& family : families) all.push_back(&family);
   Series series;
-  for (const Family& family : families) series.add_relayed(family);
-  return series.text();
+  series.add_relayed(all);
+  return std::move(series).text();
+}
+
+std::string written_together(const std::string& first, const std::string& second) {
+  std::vector<Family> families = must(parse_exposition(first));
+  std::ranges::copy(must(parse_exposition(second)), std::back_inserter(families));
+  return written(families);
 }
 
 TEST(Exposition, ReadsWhatEnginesWrite) {
@@ -55,8 +64,36 @@ s{quantile="0.5"} 0.25
 )";
   const std::string nonsense =
       "h 1\nh_bucket{m=\"1\",le=\"x\"} 1\nh_bucket{m=\"1\",le=\"1\"} -1\ns{quantile=\"nan\"} 1\n";
-  EXPECT_EQ(written(must(parse_exposition("h_sum 9\n" + sound + nonsense))), sound);
+  EXPECT_EQ(written(must(parse_exposition(sound + nonsense))), sound);
   EXPECT_EQ(written(must(parse_exposition("a 1.7976931348623157e308\n"))), "# TYPE a untyped\na +Inf\n");
+}
+
+TEST(Exposition, KeepsEverySeriesOfEnginesThatDisagreeAboutAType) {
+  const auto scalar = [](const std::string& type, const std::string& name, const std::string& labels) {
+    return fmt::format("# TYPE {1} {0}\n{1}{{{2}}} 3\n", type, name, labels);
+  };
+  const auto forms = [&](const std::string& engine) {
+    const std::string label = fmt::format("e=\"{}\"", engine);
+    const std::string parts = fmt::format("a_count{{{0}}} 3\na_sum{{{0}}} 3\n", label);
+    const std::string bucket = fmt::format("a_bucket{{{},le=\"+Inf\"}} 3\n", label);
+    return Strings{scalar("counter", "a", label),   scalar("gauge", "a", label),
+                   scalar("untyped", "a", label),   scalar("counter", "a_count", label),
+                   parts + bucket,                  "# TYPE a histogram\n" + parts + bucket,
+                   "# TYPE a summary\n" + parts,    fmt::format("# TYPE a_sum summary\na_sum_count{{{}}} 3\n", label)};
+  };
+  for (const std::string& first : forms("1")) {
+    for (const std::string& second : forms("2")) {
+      const Strings lines = split(written_together(first, second), '\n');
+      for (const std::string& line : split(first + second, '\n'))
+        EXPECT_TRUE(line.starts_with('#') || has(lines, line)) << line << " of\n" << first << second;
+      std::set<std::string> typed;
+      for (const std::string& line : lines)
+        EXPECT_TRUE(!line.starts_with("# TYPE") || typed.insert(split(line, ' ')[2]).second) << first << second;
+    }
+  }
+  EXPECT_EQ(written_together(scalar("counter", "a", "e=\"1\""), "a 1\n"), "# TYPE a untyped\na{e=\"1\"} 3\na 1\n");
+  EXPECT_THAT(written_together(scalar("counter", "a", "e=\"1\""), scalar("counter", "a", "e=\"2\"")),
+              HasSubstr("# TYPE a counter\n"));
 }
 
 TEST(Exposition, NamesTheLineThatIsBroken) {

@@ -54,6 +54,12 @@ void Loop::assert_current() const {
   std::abort();
 }
 
+void Loop::assert_not_current() const {
+  if (!state_->io.get_executor().running_in_this_thread()) return;
+  log_warning("a loop has waited for itself; this is a bug in sparkd");
+  std::abort();
+}
+
 void Loop::stop() {
   state_->io.stop();
   if (state_->thread.joinable()) state_->thread.join();

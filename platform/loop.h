@@ -18,9 +18,10 @@ class Loop {
   ~Loop();
 
   void post(std::function<void()> work);
-  // Runs `work` on the loop and waits for its result. Not to be called from the loop itself.
+  // Runs `work` on the loop and waits for its result. A call from the loop itself ends the program.
   template <typename Work>
   auto call(Work work) {
+    assert_not_current();
     auto task = std::make_shared<std::packaged_task<decltype(work())()>>(std::move(work));
     auto result = task->get_future();
     post([task] { (*task)(); });
@@ -38,6 +39,8 @@ class Loop {
   boost::asio::io_context& context();
 
  private:
+  void assert_not_current() const;
+
   struct State;
   std::unique_ptr<State> state_;
 };

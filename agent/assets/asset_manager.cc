@@ -205,7 +205,7 @@ Result<bool> AssetManager::unless_used(const std::string& name, const std::funct
   return true;
 }
 
-Result<> AssetManager::maintain(v1::MaintenanceRequest request, const FetchObserver& observer, v1::NodeWork& work,
+Result<> AssetManager::maintain(v1::MaintenanceRequest request, const FetchObserver& observer, v1::NodeProgress& work,
                                 const std::stop_token& stop) {
   for (std::string& name : *request.mutable_keep()) name = owner_.on_node(name);
   std::list<ProgressMeter> meters(1);
@@ -226,8 +226,8 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
   std::mutex replying;
   const auto send = [&](const std::vector<v1::Transfer>& transfers, const std::string& warning) {
     v1::CallReply message;
-    message.mutable_work()->mutable_transfers()->Assign(transfers.begin(), transfers.end());
-    if (!warning.empty()) message.mutable_work()->add_warnings(warning);
+    message.mutable_progress()->mutable_transfers()->Assign(transfers.begin(), transfers.end());
+    if (!warning.empty()) message.mutable_progress()->add_warnings(warning);
     const std::scoped_lock lock(replying);
     reply(message);
   };
@@ -243,8 +243,8 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
     last.set_peer_port(TRY(server_.grant(call.grant(), core::is_loopback(callbacks_.address()))));
   } else {
     if (call.has_pull()) TRY(fetch(call.pull(), observer, stop));
-    if (call.has_maintenance()) TRY(maintain(call.maintenance(), observer, *last.mutable_work(), stop));
-    last.mutable_work()->set_done(true);
+    if (call.has_maintenance()) TRY(maintain(call.maintenance(), observer, *last.mutable_progress(), stop));
+    last.mutable_progress()->set_done(true);
   }
   reply(last);
   return {};

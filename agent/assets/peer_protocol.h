@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-// Between agents, over TCP, in lines:
+// The protocol in which agents copy files and images to each other. Any thread. It runs over TCP, in lines:
 //
 //   > sparkd-peer 1 TICKET        A relay passes this on, and then all bytes both ways.
 //   < ok                          TLS begins here, if the pass has a key.

@@ -138,7 +138,6 @@ v1::Inventory read_inventory(const Path& root, const std::vector<platform::Local
     *inventory.add_interfaces() = interface;
   }
   inventory.set_boot_id(core::printable(read_attribute(root / "proc/sys/kernel/random/boot_id")));
-  inventory.set_has_nccl_probe(true);
   inventory.set_gpus(count_gpus(root));
   if (inventory.gpus() > 0) inventory.set_gpu_model(gpu_model(root));
   for (const std::string& name : list_folder(root / "dev/infiniband")) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // The part of NVML's binary interface that sparkd uses, so that building it needs no CUDA toolkit.
-// tests/e2e/test_nvml.py compares every line with NVIDIA's nvml.h.
+// tests/e2e/test_nvml.py compares every line with NVIDIA's nvml.h. NVML may be called from any thread.
 namespace sparkd::agent::nvml {
 
 using Status = unsigned;

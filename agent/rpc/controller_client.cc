@@ -210,6 +210,7 @@ class GrpcControllerClient final : public ControllerClient {
     hello.set_version(platform::version());
     hello.set_protocol(core::kProtocol);
     hello.set_oldest_protocol(core::kOldestProtocol);
+    // A 0.1.0 controller makes only the calls that are named here.
     for (const char* capability :
          {"docker", "local", "logs", "samples", "exec", "assets", "recovery", "jobs", "fabric", "clock-cap"})
       hello.add_capabilities(capability);

@@ -112,7 +112,7 @@ void print_json(const v1::TokenReply& token) {
   write({{"token", token.token()}, {"expires_unix_ms", token.expires_unix_ms()}});
 }
 
-void print_json(const v1::Work& work) {
+void print_json(const v1::ClusterProgress& progress) {
   const auto item_json = [](const v1::Item& it) {
     return Json{{"kind", core::lower(v1::Item::Kind_Name(it.kind()))},
                 {"name", it.name()},
@@ -124,9 +124,9 @@ void print_json(const v1::Work& work) {
                 {"problems", list_of(it.problems())},
                 {"notes", list_of(it.notes())}};
   };
-  std::vector<v1::NodeWork> nodes(work.nodes().begin(), work.nodes().end());
-  std::ranges::sort(nodes, {}, &v1::NodeWork::node);
-  write({{"nodes", list_of(nodes, [&](const v1::NodeWork& it) {
+  std::vector<v1::NodeProgress> nodes(progress.nodes().begin(), progress.nodes().end());
+  std::ranges::sort(nodes, {}, &v1::NodeProgress::node);
+  write({{"nodes", list_of(nodes, [&](const v1::NodeProgress& it) {
             return Json{{"name", it.node()},
                         {"done", it.done() && !it.has_fault()},
                         {"failure", fault_json(it.fault())},

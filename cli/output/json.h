@@ -56,7 +56,7 @@ void print_json(const v1::ClusterStatus& status);
 void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks);
 void print_json(const v1::TokenReply& token);
 void print_json(const v1::WebAccess& access);
-void print_json(const v1::Work& work);
+void print_json(const v1::ClusterProgress& progress);
 void print_json(const v1::History& history);
 void print_json(const v1::Explanation& explanation);
 void print_json(const v1::NodeReply& reply, const core::Strings& warnings);

@@ -79,14 +79,13 @@ Result<> follow_experiment(const Client& client, const std::string& name, const 
   const v1::Experiment experiment = TRY(await_experiment(client, name));
   const Client current = TRY(client.reconnect());
   TRY(print_results(current, experiment, options));
-  const std::string resume = fmt::format("`sparkd {} resume {}`", core::kind_of(experiment), name);
   if (experiment.has_fault()) {
     Error error = core::to_error(experiment.fault());
     error.kind = Error::Kind::kFailed;
-    error.remedy = core::replace_all(error.remedy, "resume it", "run " + resume);
     return Failure(error);
   }
-  if (experiment.phase() == v1::Experiment::STOPPED) return fail(name + " was stopped", resume + " goes on with it");
+  if (experiment.phase() == v1::Experiment::STOPPED)
+    return fail(name + " was stopped", core::resume_command(experiment) + " goes on with it");
   if (experiment.has_tuning() && !options.json)
     note("A deployment takes the file up when its recipe is next given to `sparkd run`.");
   return {};

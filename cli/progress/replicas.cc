@@ -9,7 +9,7 @@ namespace sparkd::cli {
 namespace {
 
 // Waits until the rollout `id` satisfies `reached`, has ended, or has been replaced by another, and returns the latest.
-// It is an error if the rollout waits for a replica that cannot be reached.
+// Fails if the rollout waits for a replica that cannot be reached.
 Result<v1::Rollout> await_rollout(const Client& client, const std::string& name, const std::string& id,
                                   const std::function<bool(const v1::Rollout&)>& reached) {
   v1::Rollout rollout;

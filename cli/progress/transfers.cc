@@ -20,11 +20,11 @@ class TransferPrinter {
   TransferPrinter& operator=(const TransferPrinter&) = delete;
   ~TransferPrinter() { show_live({}); }
 
-  bool operator()(const v1::Work& work) {
-    last = work;
+  bool operator()(const v1::ClusterProgress& progress) {
+    last = progress;
     const size_t width = live_width();
     core::Strings bars;
-    for (const v1::NodeWork& node : work.nodes()) {
+    for (const v1::NodeProgress& node : progress.nodes()) {
       for (const std::string& warning : node.warnings()) {
         if (warned_.emplace(node.node(), warning).second) warn(node.node() + ": " + warning);
       }
@@ -42,7 +42,7 @@ class TransferPrinter {
     return true;
   }
 
-  v1::Work last;
+  v1::ClusterProgress last;
 
  private:
   std::set<std::pair<std::string, std::string>> warned_;
@@ -51,22 +51,22 @@ class TransferPrinter {
 
 }  // namespace
 
-Result<v1::Work> follow_pull(const Client& client, const v1::PullRequest& request) {
+Result<v1::ClusterProgress> follow_pull(const Client& client, const v1::PullRequest& request) {
   TransferPrinter printer;
   TRY(outlast_controller(
       client, [&](const Client& current) { return current.stream(&Api::Pull, request, std::ref(printer)); }));
   return printer.last;
 }
 
-Result<v1::Work> follow_maintenance(const Client& client, const v1::MaintainAssetsRequest& request) {
+Result<v1::ClusterProgress> follow_maintenance(const Client& client, const v1::MaintainAssetsRequest& request) {
   TransferPrinter printer;
   TRY(client.stream(&Api::MaintainAssets, request, std::ref(printer)));
   return printer.last;
 }
 
-Result<> check_nodes(const v1::Work& work) {
+Result<> check_nodes(const v1::ClusterProgress& progress) {
   Result<> outcome;
-  for (const v1::NodeWork& node : work.nodes()) {
+  for (const v1::NodeProgress& node : progress.nodes()) {
     if (!node.has_fault()) continue;
     Error error = core::to_error(node.fault());
     error.kind = Error::Kind::kFailed;

@@ -7,10 +7,10 @@ namespace sparkd::cli {
 
 // Both functions show progress and warnings, and return the last report. follow_pull() also waits for a lost
 // controller, and carries on.
-Result<v1::Work> follow_pull(const Client& client, const v1::PullRequest& request);
-Result<v1::Work> follow_maintenance(const Client& client, const v1::MaintainAssetsRequest& request);
+Result<v1::ClusterProgress> follow_pull(const Client& client, const v1::PullRequest& request);
+Result<v1::ClusterProgress> follow_maintenance(const Client& client, const v1::MaintainAssetsRequest& request);
 
 // Returns the last node's error, and prints any earlier error that differs from it.
-Result<> check_nodes(const v1::Work& work);
+Result<> check_nodes(const v1::ClusterProgress& progress);
 
 }  // namespace sparkd::cli

@@ -100,7 +100,6 @@ Result<LoadedBundle> load_bundle(const BundleSpec& spec, ModFiles files) {
       core::name_from(spec.recipe.empty() ? base_name(launch.model().empty() ? launch.engine() : launch.model())
                                           : launch.recipe_name());
   loaded.request.set_name(spec.name.value_or(usual.empty() ? launch.engine() : usual));
-  TRY(core::check_name(loaded.request.name(), "deployment"));
   return loaded;
 }
 

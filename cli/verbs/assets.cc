@@ -40,9 +40,9 @@ struct PruneImagesOptions : AssetOptions {
   PruneImagesOptions() { omit({&models, &older_than}); }
 };
 
-NodeItems items_of(const v1::Work& work) {
+NodeItems items_of(const v1::ClusterProgress& progress) {
   NodeItems items;
-  for (const v1::NodeWork& node : work.nodes()) {
+  for (const v1::NodeProgress& node : progress.nodes()) {
     for (const v1::Item& item : node.items()) items.emplace_back(node.node(), item);
   }
   std::ranges::sort(items, {}, [](const auto& it) { return std::tuple(it.second.kind(), it.second.name(), it.first); });
@@ -80,9 +80,9 @@ v1::MaintainAssetsRequest request_of(const AssetOptions& options, Order::Action 
   return request;
 }
 
-Result<> check_found(const v1::MaintainAssetsRequest& request, const v1::Work& work) {
-  TRY(check_nodes(work));
-  const NodeItems items = items_of(work);
+Result<> check_found(const v1::MaintainAssetsRequest& request, const v1::ClusterProgress& progress) {
+  TRY(check_nodes(progress));
+  const NodeItems items = items_of(progress);
   for (const std::string& name : request.order().names()) {
     if (std::ranges::none_of(items, [&](const auto& it) { return it.second.name() == name; }))
       return bad_input(fmt::format("no node has `{}`", name), "give a name from `sparkd model list`");
@@ -93,18 +93,18 @@ Result<> check_found(const v1::MaintainAssetsRequest& request, const v1::Work& w
 template <typename Own>
 Result<> list_assets(bool images, const Own& options) {
   const v1::MaintainAssetsRequest request = request_of(options, Order::LIST, images);
-  const v1::Work work = TRY(follow_maintenance(TRY(find_controller()), request));
-  const NodeItems items = items_of(work);
-  options.json ? print_json(work) : print(items.empty() ? "The nodes have none." : table_of(items, images));
-  return check_found(request, work);
+  const v1::ClusterProgress progress = TRY(follow_maintenance(TRY(find_controller()), request));
+  const NodeItems items = items_of(progress);
+  options.json ? print_json(progress) : print(items.empty() ? "The nodes have none." : table_of(items, images));
+  return check_found(request, progress);
 }
 
 Result<> verify(const ModelsOptions& options) {
   const v1::MaintainAssetsRequest request = request_of(options, Order::VERIFY, false);
-  const v1::Work work = TRY(follow_maintenance(TRY(find_controller()), request));
-  if (options.json) print_json(work);
+  const v1::ClusterProgress progress = TRY(follow_maintenance(TRY(find_controller()), request));
+  if (options.json) print_json(progress);
   size_t problems = 0;
-  for (const auto& [node, item] : items_of(work)) {
+  for (const auto& [node, item] : items_of(progress)) {
     problems += item.problems_size();
     if (options.json) continue;
     print(fmt::format("{} on {}: {}", item.name(), node, state_of(item)));
@@ -112,7 +112,7 @@ Result<> verify(const ModelsOptions& options) {
       for (const std::string& line : *lines) print("  " + line);
     }
   }
-  TRY(check_found(request, work));
+  TRY(check_found(request, progress));
   if (problems == 0) return {};
   return fail(core::count_of(problems, "file") + " cannot be used",
               "`sparkd pull MODEL` repairs them, as the next start does");
@@ -139,9 +139,9 @@ std::string still_needed(const NodeItems& items, const v1::ClusterStatus& status
 Result<> delete_assets(const AssetOptions& options, v1::MaintainAssetsRequest request) {
   const Client client = TRY(find_controller());
   request.mutable_order()->set_dry_run(true);
-  v1::Work work = TRY(follow_maintenance(client, request));
-  TRY(check_found(request, work));
-  const NodeItems found = items_of(work);
+  v1::ClusterProgress progress = TRY(follow_maintenance(client, request));
+  TRY(check_found(request, progress));
+  const NodeItems found = items_of(progress);
   if (!options.json) print(found.empty() ? "There is nothing to remove." : table_of(found, request.order().images()));
   // The real run is needed even with nothing to show: it takes sparkd's own tags off the images that the user has names
   // for.
@@ -151,14 +151,14 @@ Result<> delete_assets(const AssetOptions& options, v1::MaintainAssetsRequest re
                                                : still_needed(found, TRY(client.status()));
     if (!needs_confirmation.empty()) TRY(ask_to_delete(needs_confirmation, options.yes, options.json));
     request.mutable_order()->set_dry_run(false);
-    work = TRY(follow_maintenance(client, request));
+    progress = TRY(follow_maintenance(client, request));
     double bytes = 0;
-    for (const auto& [node, item] : items_of(work)) bytes += static_cast<double>(item.bytes());
+    for (const auto& [node, item] : items_of(progress)) bytes += static_cast<double>(item.bytes());
     if (!found.empty())
       note(fmt::format("Removed {}{}.", request.order().images() ? "up to " : "", core::size_text(bytes)));
   }
-  if (options.json) print_json(work);
-  return check_nodes(work);
+  if (options.json) print_json(progress);
+  return check_nodes(progress);
 }
 
 Result<> remove_models(const RemoveModelsOptions& options) {

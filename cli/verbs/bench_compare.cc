@@ -51,7 +51,7 @@ Result<> add_answers(const Client& client, PointPlanner planner, std::vector<cor
     if (answers.has_fault())
       return at(asked.variants(index).label(), Result<>(Failure(core::to_error(answers.fault()))));
     if (answers.state() != v1::Point::MEASURED)
-      return fail(name + " was stopped", fmt::format("`sparkd bench resume {}` goes on with it", name));
+      return fail(name + " was stopped", core::resume_command(asked) + " goes on with it");
     auto& points = *variants[index].variant.mutable_points();
     points.erase(std::remove_if(points.begin(), points.end(),
                                 [](const v1::Point& it) { return it.order().tool() == v1::Point::PROMPTS; }),

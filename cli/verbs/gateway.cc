@@ -1,6 +1,7 @@
 // `gateway`, and the two verbs that configure it: `alias` and `key`.
 #include "cli/verbs/verbs.h"
 #include "core/gateway/alias.h"
+#include "core/gateway/routes.h"
 #include "core/recipe/json.h"
 
 namespace sparkd::cli {
@@ -80,7 +81,8 @@ Result<> set_alias(const SetAliasOptions& options) {
       warn(fmt::format("requests for the {} {} now go through the alias", it.kind(), it.name()));
   }
   const auto model = std::ranges::find(status.models(), alias.name(), &v1::GatewayStatus::Model::name);
-  if (model != status.models().end() && model->state() == "down") warn(model->reason());
+  if (model != status.models().end() && model->state() == core::name_of(core::Route::State::kDown))
+    warn(model->reason());
   return print_result(status, options.json,
                       fmt::format("{} stands for {}", alias.name(), alias.url().empty() ? alias.model() : alias.url()));
 }

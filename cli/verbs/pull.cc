@@ -70,13 +70,13 @@ Result<> pull(const PullOptions& options) {
   request.set_offline(options.offline);
   request.set_bytes_per_second(options.limit.value_or(0));
   TRY(choose(options, request));
-  const v1::Work work = TRY(follow_pull(TRY(find_controller(LocalCluster::kCreate)), request));
+  const v1::ClusterProgress progress = TRY(follow_pull(TRY(find_controller(LocalCluster::kCreate)), request));
   core::Strings nodes;
-  for (const v1::NodeWork& node : work.nodes()) {
+  for (const v1::NodeProgress& node : progress.nodes()) {
     if (node.done()) nodes.push_back(node.node());
   }
-  if (options.json) print_json(work);
-  TRY(check_nodes(work));
+  if (options.json) print_json(progress);
+  TRY(check_nodes(progress));
   std::ranges::sort(nodes);
   if (!options.json) print(fmt::format("{} is ready on {}.", options.recipe, core::join(nodes, ", ")));
   return {};

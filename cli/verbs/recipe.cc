@@ -5,6 +5,7 @@
 #include "cli/verbs/verbs.h"
 #include "core/recipe/encoding.h"
 #include "core/recipe/include.h"
+#include "core/recipe/json.h"
 #include "core/recipe/yaml.h"
 #include "platform/state_folders.h"
 
@@ -101,7 +102,10 @@ Result<> show_recipe(const ShowRecipeOptions& options) {
   std::vector<v1::Document> documents;
   for (const RecipeFile& recipe : chain) {
     documents.push_back(recipe.document);
-    documents.back().set_text(TRY(core::decode_text(recipe.document.text(), recipe.document.source())));
+    // Only yaml-cpp reads UTF-16, so such a recipe is shown as JSON, which is YAML too.
+    const v1::Document& saved = recipe.document;
+    const core::Value parsed = TRY(core::parse_yaml(saved.text(), saved.source()));
+    documents.back().set_text(core::decode_text(saved.text(), saved.source()).value_or(core::json_text(parsed)));
   }
   if (options.json)
     return print_json_result(row_of(documents.front().source(), documents.front().text()),

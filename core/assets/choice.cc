@@ -7,22 +7,22 @@
 namespace sparkd::core {
 
 std::optional<v1::LocalAsset> choose_snapshot(AssetCopies copies) {
-  std::erase_if(copies, [](const AssetCopy& it) { return !it.holding.has_manifest(); });
+  std::erase_if(copies, [](const AssetCopy& it) { return !it.local.has_manifest(); });
   if (copies.empty()) return std::nullopt;
   std::ranges::sort(copies, {}, [](const AssetCopy& it) {
-    return std::tuple(!it.holding.whole(), -it.holding.dated_unix_ms(), it.name);
+    return std::tuple(!it.local.whole(), -it.local.dated_unix_ms(), it.name);
   });
-  v1::LocalAsset chosen = copies.front().holding;
+  v1::LocalAsset chosen = copies.front().local;
   std::erase_if(copies,
-                [&](const AssetCopy& it) { return it.holding.manifest().commit() != chosen.manifest().commit(); });
-  std::ranges::stable_partition(copies, [](const AssetCopy& it) { return !it.holding.manifest().inferred(); });
+                [&](const AssetCopy& it) { return it.local.manifest().commit() != chosen.manifest().commit(); });
+  std::ranges::stable_partition(copies, [](const AssetCopy& it) { return !it.local.manifest().inferred(); });
 
   v1::Manifest& merged = *chosen.mutable_manifest();
-  merged.set_inferred(copies.front().holding.manifest().inferred());
+  merged.set_inferred(copies.front().local.manifest().inferred());
   std::map<std::string, v1::File> files;
   for (const AssetCopy& copy : copies) {
     const bool may_add = merged.inferred() || &copy == &copies.front();
-    for (const v1::File& file : copy.holding.manifest().files()) {
+    for (const v1::File& file : copy.local.manifest().files()) {
       if (!may_add && !files.contains(file.path())) continue;
       v1::File& known = files.try_emplace(file.path(), file).first->second;
       const bool better =
@@ -41,20 +41,20 @@ std::optional<v1::LocalAsset> choose_snapshot(AssetCopies copies) {
 }
 
 std::optional<AssetCopy> choose_folder(AssetCopies copies) {
-  std::erase_if(copies, [](const AssetCopy& it) { return it.holding.manifest().files().empty(); });
+  std::erase_if(copies, [](const AssetCopy& it) { return it.local.manifest().files().empty(); });
   if (copies.empty()) return std::nullopt;
   return std::ranges::min(copies, {}, [](const AssetCopy& it) {
-    return std::tuple(!it.holding.whole(), it.holding.copy(), !it.head, it.name);
+    return std::tuple(!it.local.whole(), it.local.copy(), !it.head, it.name);
   });
 }
 
 std::optional<v1::ImagePin> choose_image(AssetCopies copies) {
-  std::erase_if(copies, [](const AssetCopy& it) { return !it.holding.has_image(); });
+  std::erase_if(copies, [](const AssetCopy& it) { return !it.local.has_image(); });
   if (copies.empty()) return std::nullopt;
   const auto order = [](const AssetCopy& it) {
-    return std::tuple(!it.head, -it.holding.dated_unix_ms(), it.holding.image().identity(), it.name);
+    return std::tuple(!it.head, -it.local.dated_unix_ms(), it.local.image().identity(), it.name);
   };
-  return std::ranges::min(copies, {}, order).holding.image();
+  return std::ranges::min(copies, {}, order).local.image();
 }
 
 }  // namespace sparkd::core

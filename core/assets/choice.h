@@ -14,7 +14,7 @@ struct AssetCopy {
   std::string id;
   std::string name;
   bool head = false;
-  v1::LocalAsset holding;
+  v1::LocalAsset local;
 };
 using AssetCopies = std::vector<AssetCopy>;
 

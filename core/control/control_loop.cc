@@ -31,10 +31,10 @@ Result<> ControlLoop::commit(std::vector<Change> changes) {
   }
   effects_.publish(changes);
   if (!stored)
-    effects_.record(
-        event_of(EventType::kStoreFailed,
-                 fmt::format("{}; {} is stopped regardless", one_line(stored.error()), changes.front().workload.name()),
-                 v1::Event::WARNING));
+    effects_.record(event_of(EventType::kStoreFailed,
+                             fmt::format("{}; the change to {} takes effect regardless", one_line(stored.error()),
+                                         changes.front().workload.name()),
+                             v1::Event::WARNING));
   return {};
 }
 

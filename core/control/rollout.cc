@@ -81,6 +81,9 @@ Result<bool> is_through(const Cluster& cluster, const v1::Rollout& rollout, cons
     if (attempt.has_fault()) return Failure(to_error(attempt.fault()));
     return attempt.reached() == v1::Attempt::READY ? Result<bool>(true) : fail("it was stopped before it was ready");
   }
+  // An automatic restart waits for memory without a limit.
+  if (replica.optional() && attempt.awaits_memory() && !attempt.follows().empty())
+    return fail("its restart waits for memory", "free some memory on its nodes");
   if (attempt.stage() != v1::Attempt::READY || attempt.stands_in()) return false;
   for (const std::string& node : target.nodes()) {
     const v1::RankReport* report = cluster.report(node, attempt.id());
@@ -217,8 +220,8 @@ v1::Rollout rollback_rollout(const Cluster& cluster, const std::string& name, ui
   }
   // An update that is still under way on a replica is called off at once, or it would go on to stop what serves there.
   std::ranges::stable_sort(*rollout.mutable_replicas(), {}, [&](const Replica& it) {
-    const bool updates =
-        it.name() != name && find_group(cluster.workloads.at(it.name()), v1::Group::PREDECESSOR) != nullptr;
+    const v1::Group* old = find_group(cluster.workloads.at(it.name()), v1::Group::PREDECESSOR);
+    const bool updates = old != nullptr && (it.name() != name || old->revision() == number);
     return good && updates && !it.optional() ? 0 : it.optional() ? 1 : 2;
   });
   return rollout;

@@ -25,6 +25,9 @@ inline bool is_measured(const v1::Variant& variant) {
 inline const char* kind_of(const v1::Experiment& experiment) {
   return experiment.has_tuning() ? "tune" : "bench";
 }
+inline std::string resume_command(const v1::Experiment& experiment) {
+  return fmt::format("`sparkd {} resume {}`", kind_of(experiment), experiment.name());
+}
 inline constexpr std::array kExperimentPhases{v1::Experiment::QUEUED, v1::Experiment::RUNNING,
                                               v1::Experiment::SUCCEEDED, v1::Experiment::FAILED,
                                               v1::Experiment::STOPPED};

@@ -206,7 +206,8 @@ bool is_timed(const v1::Tuning& tuning) {
 }
 
 Result<std::string> tuned_content(const v1::Tuning& tuning) {
-  if (!is_timed(tuning) || tuning.configs().empty()) return fail("the tuning is not complete", "resume it");
+  if (!is_timed(tuning) || tuning.configs().empty())
+    return fail("the tuning is not complete", "run `sparkd tune resume` with its name");
   Json file{{"triton_version", tuning.triton_version()}};
   for (int batch = 0; batch < tuning.batch_sizes_size(); ++batch) {
     const std::vector<int> best = finalists(tuning, batch);

@@ -86,7 +86,8 @@ Strings names_in(const Family& family) {
 struct Series::Families {
   void add(const std::string& name, const std::string& help, MetricType type, const Labels& labels,
            ClientMetric metric) {
-    prometheus::MetricFamily& family = by_name.try_emplace(name, prometheus::MetricFamily{name, help, type}).first->second;
+    prometheus::MetricFamily& family =
+        by_name.try_emplace(name, prometheus::MetricFamily{name, help, type}).first->second;
     if (!seen.emplace(&family, labels).second) return;
     for (const auto& [label, value] : labels) metric.label.push_back({label, value});
     family.metric.push_back(std::move(metric));

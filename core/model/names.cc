@@ -24,8 +24,7 @@ Result<> check_name(std::string_view name, std::string_view what) {
   if (!name.empty() && name == name_from(name)) return {};
   return bad_input(
       fmt::format("`{}` cannot be the name of a {}", name.substr(0, 2 * kMaxNameLength), what),
-      fmt::format("give --name up to {} ASCII letters, digits, dots, dashes and underscores, starting with "
-                  "a letter or a digit",
+      fmt::format("use up to {} ASCII letters, digits, dots, dashes and underscores, starting with a letter or a digit",
                   kMaxNameLength));
 }
 

@@ -80,7 +80,7 @@ Result<> plan_nccl_probe(const Engine& engine, const v1::Launch& launch, const H
       (launch.has_job() || hosts.size() < 2 || !engine.traits.uses_nccl || launch.supervision().no_nccl_probe()))
     return {};
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
-    if (plan.ranks(rank).spec().gpus() && hosts[rank].inventory.has_nccl_probe()) continue;
+    if (plan.ranks(rank).spec().gpus()) continue;
     if (!is_job) return {};
     return fail("the NCCL probe needs a GPU in every rank", "leave this node out, or pass --links-only",
                 hosts[rank].name);

@@ -94,17 +94,18 @@ class ClientApi final : public v1::ClientService::Service {
                                  [&] { return context->IsCancelled(); }, [&] { context->TryCancel(); }}));
   }
 
-  UNARY(GetHistory, WorkloadRef, History, control_.call(history_of, request->name()))
+  UNARY(GetHistory, WorkloadRef, History, history_of(control_, controller_.folder, request->name()))
   Status GetBlob(ServerContext* /*context*/, const v1::BlobRef* request,
                  grpc::ServerWriter<v1::Chunk>* writer) override {
     return send_blob(controller_.blobs, request->digest(), writer);
   }
 
-  Status Pull(ServerContext* context, const v1::PullRequest* request, grpc::ServerWriter<v1::Work>* writer) override {
+  Status Pull(ServerContext* context, const v1::PullRequest* request,
+              grpc::ServerWriter<v1::ClusterProgress>* writer) override {
     return to_status(pull_assets(control_, controller_.fetches(), *request, writing_to(context, writer)));
   }
   Status MaintainAssets(ServerContext* context, const v1::MaintainAssetsRequest* request,
-                        grpc::ServerWriter<v1::Work>* writer) override {
+                        grpc::ServerWriter<v1::ClusterProgress>* writer) override {
     return to_status(maintain_assets(control_, *request, writing_to(context, writer)));
   }
 

@@ -155,13 +155,14 @@ JobOutput ExperimentContext::read_output(const v1::WorkloadStatus& job) const {
     });
   if (job.phase() == v1::Phase::SUCCEEDED) return output;
   Error error = job.has_fault() ? core::to_error(job.fault()) : fail("its job was stopped").value();
-  if (job.fault().see_log()) error.remedy = "mend the cause, and resume it";
+  if (job.fault().see_log()) error.remedy.clear();
   if (job.exit_status() == 127)
     error.remedy = "the image needs python3; for a benchmark, name another with --tool-image";
   if (const core::Strings lines = core::split(output.file("failure"), '\n'); lines.size() > 1) {
     error.cause = lines[0];
     error.remedy = lines[1];
   }
+  if (error.remedy.empty()) error.remedy = "mend the cause, and run " + core::resume_command(experiment);
   output.outcome = Failure(error);
   return output;
 }

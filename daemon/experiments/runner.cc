@@ -41,7 +41,7 @@ Result<> check_measured(const v1::Experiment& experiment) {
   if (!has_results) return Failure(failures.front());
   return fail(fmt::format("{} of {} failed, the first with: {}", core::count_of(failures.size(), "point"),
                           experiment.name(), failures.front().cause),
-              "the others are kept; to try again, resume it");
+              "the others are kept; to try again, run " + core::resume_command(experiment));
 }
 
 Result<> clean_up(ExperimentContext& context) {

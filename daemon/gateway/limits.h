@@ -5,7 +5,8 @@
 
 namespace sparkd::daemon {
 
-// The gateway's limits on sizes and times, which the manual states. They are constant once the gateway runs.
+// The gateway's limits on sizes and times, which the manual states. They are constant once the gateway runs, so any
+// thread may read them.
 struct GatewayLimits {
   using Time = std::chrono::milliseconds;
 

@@ -65,9 +65,10 @@ Result<> check_unused(const core::Cluster& cluster, const AssetUsers& uses, cons
 
 }  // namespace
 
-Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsRequest& request, const WorkSink& sink) {
-  v1::Work work;
-  const core::Strings nodes = TRY(choose_online_nodes(control, request.nodes(), work));
+Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsRequest& request,
+                         const ProgressSink& sink) {
+  v1::ClusterProgress progress;
+  const core::Strings nodes = TRY(choose_online_nodes(control, request.nodes(), progress));
   v1::Call call;
   v1::MaintenanceRequest& order = *call.mutable_maintenance() = request.order();
   const AssetUsers uses = TRY(control.call([&](State& state) -> Result<AssetUsers> {
@@ -86,8 +87,8 @@ Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsR
   }
   std::map<std::string, v1::Call> calls;
   for (const std::string& node : nodes) calls[node] = call;
-  fan_out(control, calls, false, work, [&](v1::Work progress) {
-    for (v1::NodeWork& node : *progress.mutable_nodes()) {
+  fan_out(control, calls, false, progress, [&](v1::ClusterProgress shown) {
+    for (v1::NodeProgress& node : *shown.mutable_nodes()) {
       for (v1::Item& item : *node.mutable_items()) {
         for (const auto& [key, users] : uses.present) {
           if (stands_for(key, order.images() ? item.version() : item.name()))
@@ -97,7 +98,7 @@ Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsR
           item.add_notes("history needs it");
       }
     }
-    return sink(progress);
+    return sink(shown);
   });
   return {};
 }

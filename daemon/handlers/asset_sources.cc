@@ -75,7 +75,7 @@ v1::Identification identify_model(const ControlHandle& control, const std::strin
   const core::AssetCopies copies = find_copies(control, node, request);
   v1::Identification answer;
   for (const core::AssetCopy& copy : copies) {
-    if (copy.holding.has_busy()) *answer.mutable_busy() = copy.holding.busy();
+    if (copy.local.has_busy()) *answer.mutable_busy() = copy.local.busy();
   }
   if (answer.has_busy()) return answer;
   const v1::LocalAsset chosen = core::choose_snapshot(copies).value_or(v1::LocalAsset());
@@ -135,7 +135,7 @@ v1::Identification identify_folder(const ControlHandle& control, const std::stri
   request.set_need_hashes(false);
   const core::AssetCopies copies = find_copies(control, node, request);
   const auto own = std::ranges::find(copies, node, &core::AssetCopy::id);
-  const bool own_will_do = scope.alone && own != copies.end() && own->holding.whole() && !own->holding.copy();
+  const bool own_will_do = scope.alone && own != copies.end() && own->local.whole() && !own->local.copy();
   std::optional<core::AssetCopy> chosen = own_will_do ? *own : core::choose_folder(copies);
   if (!chosen) {
     v1::Identification answer = refused(
@@ -146,16 +146,16 @@ v1::Identification identify_folder(const ControlHandle& control, const std::stri
   }
   // Two checkpoints of one model have the same sizes.
   const auto originals = std::ranges::count_if(
-      copies, [](const core::AssetCopy& it) { return it.holding.has_manifest() && !it.holding.copy(); });
+      copies, [](const core::AssetCopy& it) { return it.local.has_manifest() && !it.local.copy(); });
   if (originals > 1 && !scope.alone) call.mutable_local_asset()->set_need_hashes(true);
   if (call.local_asset().need_hashes()) {
     const Result<v1::CallReply> reply = at(chosen->name, ask_node(control, chosen->id, call, kAskTimeout));
     if (!reply) return refused(reply.error());
-    chosen->holding = reply->local_asset();
+    chosen->local = reply->local_asset();
   }
   v1::Identification answer;
-  *answer.mutable_manifest() = chosen->holding.manifest();
-  if (chosen->holding.has_busy()) *answer.mutable_busy() = chosen->holding.busy();
+  *answer.mutable_manifest() = chosen->local.manifest();
+  if (chosen->local.has_busy()) *answer.mutable_busy() = chosen->local.busy();
   return answer;
 }
 
@@ -214,7 +214,7 @@ core::AssetCopies find_copies(const ControlHandle& control, const std::string& n
   for (auto copy = asked.begin(); AgentCall& remote : calls) {
     const std::optional<v1::CallReply> reply =
         remote.next(std::chrono::duration_cast<std::chrono::milliseconds>(deadline - Clock::now()));
-    if (reply && reply->has_local_asset()) copies.emplace_back(*copy).holding = reply->local_asset();
+    if (reply && reply->has_local_asset()) copies.emplace_back(*copy).local = reply->local_asset();
     ++copy;
   }
   return copies;
@@ -244,7 +244,7 @@ Result<v1::Sources> locate_asset(const ControlHandle& control, OnLoop<Fetches> f
     }
   });
   for (const core::AssetCopy& copy : copies) {
-    const v1::LocalAsset& held = copy.holding;
+    const v1::LocalAsset& held = copy.local;
     if (copy.id != node && held.fetching()) sources.set_fetcher(copy.name);
     if (copy.id == node || (!held.has_image() && held.manifest().files().empty())) continue;
     v1::Offer offer;

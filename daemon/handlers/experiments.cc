@@ -17,7 +17,7 @@ Result<> copy_source(const ExperimentRegistry& registry, v1::Variant& variant) {
   const v1::Experiment& source = *TRY(registry.find(parts.front()));
   v1::Variant copy = source.variants(TRY(core::find_variant(source, parts.back())));
   if (!copy.has_bundle() && copy.url().empty() && copy.deployment().empty())
-    return bad_input(source.name() + " has not got as far as its benchmark", "resume it");
+    return bad_input(source.name() + " has not got as far as its benchmark", "run " + core::resume_command(source));
   if (copy.has_bundle()) copy.clear_deployment();
   copy.clear_setup();
   copy.clear_notes();

@@ -10,16 +10,17 @@
 namespace sparkd::daemon {
 
 // Takes each report of progress. Returns false once the client has gone.
-using WorkSink = std::function<bool(const v1::Work&)>;
+using ProgressSink = std::function<bool(const v1::ClusterProgress&)>;
 
 // Returns the ids of the named nodes, which must be online. With no names it returns all online nodes, and adds a
-// warning about each other node to `work`.
+// warning about each other node to `progress`.
 Result<core::Strings> choose_online_nodes(const ControlHandle& control,
-                                          const google::protobuf::RepeatedPtrField<std::string>& names, v1::Work& work);
+                                          const google::protobuf::RepeatedPtrField<std::string>& names,
+                                          v1::ClusterProgress& progress);
 
 // Makes each node's call and reports the progress, until all have ended. With `resume`, a call whose node is lost is
 // made again if the node comes back within a minute. Returns false if a call has failed.
-bool fan_out(const ControlHandle& control, const std::map<std::string, v1::Call>& calls, bool resume, v1::Work& work,
-             const WorkSink& sink);
+bool fan_out(const ControlHandle& control, const std::map<std::string, v1::Call>& calls, bool resume,
+             v1::ClusterProgress& progress, const ProgressSink& sink);
 
 }  // namespace sparkd::daemon

@@ -42,8 +42,7 @@ Result<v1::GatewayStatus> remove_alias(State& state, GatewaySync& gateway, const
 
 Result<v1::ApiKey> create_key(State& state, GatewaySync& gateway, const std::string& name) {
   auto& keys = gateway.config.keys;
-  if (Result<> named = core::check_name(name, "key"); !named)
-    return bad_input(named.error().cause, core::replace_all(named.error().remedy, "--name", "it"));
+  TRY(core::check_name(name, "key"));
   if (keys.contains(name))
     return bad_input(fmt::format("there is a key `{}` already", name),
                      fmt::format("give another name, or run `sparkd key revoke {}` first", name));

@@ -17,9 +17,10 @@ namespace sparkd::daemon {
 // Fetches a recipe's image and model, or one model, onto the nodes. A failure on one node goes to the sink, and is no
 // error of the handler.
 Result<> pull_assets(const ControlHandle& control, OnLoop<Fetches> fetches, const v1::PullRequest& request,
-                     const WorkSink& sink);
+                     const ProgressSink& sink);
 // Lists, verifies, removes or prunes the nodes' models and images. A failure on one node goes to the sink here too.
-Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsRequest& request, const WorkSink& sink);
+Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsRequest& request,
+                         const ProgressSink& sink);
 
 // Asks all online nodes for a checkup at once, and waits for none longer than three seconds.
 core::DoctorInput gather_checkups(const ControlHandle& control);
@@ -47,7 +48,7 @@ Result<> test_links(const ControlHandle& control, OnLoop<core::LinkMonitor> link
                     const LinkSink& sink);
 
 // Lists a deployment's revisions.
-Result<v1::History> history_of(State& state, const std::string& name);
+Result<v1::History> history_of(const ControlHandle& control, const Path& state_folder, const std::string& name);
 
 // Merges the ranks' logs by time, with secrets masked. `write` is also called with empty replies, several times a
 // second, and ends the stream by returning false.

@@ -32,27 +32,45 @@ std::string benchmark_of(const v1::Bundle& bundle) {
   return block.is_null() ? "" : core::json_text(block);
 }
 
+// What the loop knows of a deployment. Its revisions are large, so the handler reads them itself.
+struct DeploymentSnapshot {
+  v1::Workload workload;
+  v1::Group target;
+  uint32_t replicas = 0;
+  std::map<uint32_t, v1::Outcome> outcomes;
+  core::Masker mask;
+};
+
+Result<DeploymentSnapshot> take_snapshot(State& state, const std::string& name) {
+  const core::Cluster& cluster = state.cluster();
+  const v1::Group& target = *TRY(core::find_target(cluster, name));
+  const auto replicas =
+      std::ranges::count(cluster.workloads, name, [](const auto& it) { return core::deployment_of(it.second); });
+  const auto outcomes = TRY(core::outcomes_of(cluster, state, name));
+  const core::Masker mask = TRY(state.masker());
+  return DeploymentSnapshot{cluster.workloads.at(name), target, static_cast<uint32_t>(replicas), outcomes, mask};
+}
+
 }  // namespace
 
-Result<v1::History> history_of(State& state, const std::string& name) {
-  const v1::Group& target = *TRY(core::find_target(state.cluster(), name));
-  const auto& groups = state.cluster().workloads.at(name).groups();
+Result<v1::History> history_of(const ControlHandle& control, const Path& state_folder, const std::string& name) {
+  const DeploymentSnapshot now = TRY(control.call(take_snapshot, name));
+  const core::Masker& mask = now.mask;
+  const Store store = TRY(Store::open_read_only(state_folder));
   v1::History history;
-  history.set_replicas(static_cast<uint32_t>(std::ranges::count(
-      state.cluster().workloads, name, [](const auto& it) { return core::deployment_of(it.second); })));
+  history.set_replicas(now.replicas);
   v1::Launch previous;
-  const core::Masker mask = TRY(state.masker());
-  for (const auto& [number, outcome] : TRY(core::outcomes_of(state.cluster(), state, name))) {
-    const v1::Revision revision = TRY(state.store().revision(name, number));
+  for (const auto& [number, outcome] : now.outcomes) {
+    const v1::Revision revision = TRY(store.revision(name, number));
     v1::History::Entry entry;
     entry.set_number(number);
     entry.set_created_unix_ms(revision.created_unix_ms());
     *entry.mutable_launch() = mask(core::masked(revision.launch()));
     *entry.mutable_outcome() = outcome;
-    *entry.mutable_image() = core::first_image(outcome, target);
-    entry.set_current(number == target.revision());
+    *entry.mutable_image() = core::first_image(outcome, now.target);
+    entry.set_current(number == now.target.revision());
     if (entry.current()) history.set_benchmark(mask(benchmark_of(revision.bundle())));
-    entry.set_serving(std::ranges::any_of(groups, [&](const v1::Group& it) {
+    entry.set_serving(std::ranges::any_of(now.workload.groups(), [&](const v1::Group& it) {
       return it.revision() == entry.number() && it.attempt().stage() == v1::Attempt::READY;
     }));
     if (!history.revisions().empty()) {

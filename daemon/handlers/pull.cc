@@ -20,7 +20,8 @@ Result<FetchScopes> scopes_for_recipe(const ControlHandle& control, const v1::Ru
   });
 }
 
-Result<FetchScopes> scopes_for_asset(const ControlHandle& control, const v1::PullRequest& request, v1::Work& work) {
+Result<FetchScopes> scopes_for_asset(const ControlHandle& control, const v1::PullRequest& request,
+                                     v1::ClusterProgress& progress) {
   const v1::Asset& asset = request.asset();
   if (asset.has_model() ? !core::parse_repository(asset.model().repository()) : !asset.folder().starts_with('/'))
     return bad_input("this is neither a repository nor a folder", "write ORG/NAME, or a path from the root");
@@ -30,7 +31,7 @@ Result<FetchScopes> scopes_for_asset(const ControlHandle& control, const v1::Pul
   scope.hub.set_token(TRY(control.call(&State::secrets))["HF_TOKEN"]);
   scope.hub.set_endpoint(control.read(&core::Cluster::settings).hub_mirror());
   FetchScopes scopes;
-  for (const std::string& node : TRY(choose_online_nodes(control, request.nodes(), work))) scopes[node] = scope;
+  for (const std::string& node : TRY(choose_online_nodes(control, request.nodes(), progress))) scopes[node] = scope;
   return scopes;
 }
 
@@ -57,7 +58,7 @@ FetchScopes scopes_for_image_refresh(const ControlHandle& control, const FetchSc
 }
 
 bool run_fetches(const ControlHandle& control, OnLoop<Fetches> fetches, FetchScopes scopes,
-                 const v1::PullRequest& request, v1::Work& work, const WorkSink& sink) {
+                 const v1::PullRequest& request, v1::ClusterProgress& progress, const ProgressSink& sink) {
   const std::string id = platform::random_hex(8);
   std::map<std::string, v1::Call> calls;
   for (auto& [node, scope] : scopes) {
@@ -72,7 +73,7 @@ bool run_fetches(const ControlHandle& control, OnLoop<Fetches> fetches, FetchSco
   fetches.call([&](Fetches& all) {
     for (const auto& [node, scope] : scopes) all.pulls[{id, node}] = scope;
   });
-  const bool done = fan_out(control, calls, true, work, sink);
+  const bool done = fan_out(control, calls, true, progress, sink);
   fetches.call([&](Fetches& all) { std::erase_if(all.pulls, [&](const auto& it) { return it.first.first == id; }); });
   return done;
 }
@@ -80,15 +81,15 @@ bool run_fetches(const ControlHandle& control, OnLoop<Fetches> fetches, FetchSco
 }  // namespace
 
 Result<> pull_assets(const ControlHandle& control, OnLoop<Fetches> fetches, const v1::PullRequest& request,
-                     const WorkSink& sink) {
+                     const ProgressSink& sink) {
   if (request.refresh() && (request.offline() || request.run().bundle().options().offline()))
     return bad_input("--pull and --offline contradict each other", "leave one out");
-  v1::Work work;
+  v1::ClusterProgress progress;
   const FetchScopes scopes =
-      TRY(request.has_run() ? scopes_for_recipe(control, request.run()) : scopes_for_asset(control, request, work));
+      TRY(request.has_run() ? scopes_for_recipe(control, request.run()) : scopes_for_asset(control, request, progress));
   if (!request.refresh() ||
-      run_fetches(control, fetches, scopes_for_image_refresh(control, scopes), request, work, sink))
-    run_fetches(control, fetches, scopes, request, work, sink);
+      run_fetches(control, fetches, scopes_for_image_refresh(control, scopes), request, progress, sink))
+    run_fetches(control, fetches, scopes, request, progress, sink);
   return {};
 }
 

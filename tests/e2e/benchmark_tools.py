@@ -11,12 +11,12 @@ BOOK = ["--book", ROOT / "docs/reference/recipes.md"]
 SMALL = ["--prompt-tokens", "32", "--reply-tokens", "8", *BOOK]
 
 
-def add_llama_benchy(bench):
+def add_llama_benchy(harness):
     """Makes llama-benchy available to local ranks. Returns the last arguments for `sparkd bench`."""
     programs = or_skip("the packages of vLLM", vllm_environment) / "bin"
     tokenizer = or_skip("a tokenizer", download_model, programs / "python")
-    bench.options += or_skip("llama-benchy", llama_benchy_arguments, Mode.LOCAL)
-    bench.options += ["-e", f"PATH={FAKE_ENGINE}:{programs}:{SYSTEM_PATH}", "-e", f"HOME={bench.folder}"]
+    harness.options += or_skip("llama-benchy", llama_benchy_arguments, Mode.LOCAL)
+    harness.options += ["-e", f"PATH={FAKE_ENGINE}:{programs}:{SYSTEM_PATH}", "-e", f"HOME={harness.folder}"]
     return [*SMALL, "--", "--skip-coherence", "--tokenizer", tokenizer]
 
 

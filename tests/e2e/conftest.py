@@ -5,7 +5,7 @@ import pytest
 
 from fake_spark import FakeSpark
 from gateway_client import Gateway
-from harness import Bench, new_cluster
+from harness import Harness, new_cluster
 from lab import Mode, choose_mode
 from lab.cache import cache_lock
 from lab.locks import locked
@@ -54,9 +54,9 @@ def empty_cluster(choice):
 @pytest.fixture
 def empty(empty_cluster, tmp_path):
     """A harness with three online nodes that have no models, and with the mock Hub as `hub`."""
-    bench = Bench(empty_cluster, tmp_path, docker=False)
-    with MockHub(empty_cluster.host_address, empty_cluster.hub_port) as bench.hub:
-        yield bench
+    harness = Harness(empty_cluster, tmp_path, docker=False)
+    with MockHub(empty_cluster.host_address, empty_cluster.hub_port) as harness.hub:
+        yield harness
     empty_cluster.reset()
     for node in empty_cluster.nodes:
         for folder in (node.hf_home, node.state_dir / "ledgers"):
@@ -89,15 +89,15 @@ def needs_own_docker(choice):
 
 
 @pytest.fixture
-def bench(cluster, tmp_path):
+def harness(cluster, tmp_path):
     """A harness whose ranks are containers, or local processes on a machine without Docker."""
-    return Bench(cluster, tmp_path, docker=cluster.mode.has_docker)
+    return Harness(cluster, tmp_path, docker=cluster.mode.has_docker)
 
 
 @pytest.fixture
 def local(cluster, tmp_path):
     """A harness whose ranks are local processes, which start soonest."""
-    return Bench(cluster, tmp_path, docker=False)
+    return Harness(cluster, tmp_path, docker=False)
 
 
 @pytest.fixture
@@ -109,14 +109,14 @@ def gateway(cluster):
 def sparks(request, cluster, tmp_path):
     """A harness with local ranks on two nodes that seem to have a GPU and a slow RDMA link, faked by `fakes`."""
     request.getfixturevalue("needs_namespaces")
-    bench = Bench(cluster, tmp_path, docker=False)
-    bench.fakes = [FakeSpark(tmp_path / node.name) for node in cluster.nodes]
-    for fake, node in zip(bench.fakes, cluster.nodes, strict=True):
+    harness = Harness(cluster, tmp_path, docker=False)
+    harness.fakes = [FakeSpark(tmp_path / node.name) for node in cluster.nodes]
+    for fake, node in zip(harness.fakes, cluster.nodes, strict=True):
         fake.move_cable_to(node, speed_mbps=10)
         # A new interface index makes the controller forget the link tests and NCCL probes of earlier tests.
         fake.write(f"sys/class/net/{FABRIC}/ifindex", zlib.crc32(bytes(tmp_path)) >> 1)
         fake.take_over(node)
-    yield bench
+    yield harness
     for node in cluster.nodes:
         node.agent.stop()
 
@@ -126,4 +126,4 @@ def either(request, cluster, tmp_path):
     """A harness that runs the test once with each executor."""
     if request.param == "docker":
         request.getfixturevalue("needs_docker")
-    return Bench(cluster, tmp_path, docker=request.param == "docker")
+    return Harness(cluster, tmp_path, docker=request.param == "docker")

@@ -86,7 +86,7 @@ class Metrics:
         return found[2]
 
 
-class Bench:
+class Harness:
     """Runs and inspects the deployment `demo`, with a folder for its recipe and mods."""
 
     def __init__(self, cluster, folder, docker):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gateway_client import Gateway
-from harness import BINARY, Bench, eventually, new_cluster
+from harness import BINARY, Harness, eventually, new_cluster
 from lab import Mode
 from lab.network import FABRIC, MANAGEMENT
 from lab.settings import daemon_environment
@@ -40,12 +40,12 @@ def give_address(node, old, new):
 @pytest.mark.parametrize("fabric", ["up", "down"])
 def test_nodes_and_the_gateway_follow_the_head_to_a_new_address(movable, tmp_path, fabric):
     head, worker = movable.nodes
-    bench, gateway, moved = Bench(movable, tmp_path, docker=False), Gateway(movable), head.address + "01"
+    harness, gateway, moved = Harness(movable, tmp_path, docker=False), Gateway(movable), head.address + "01"
     head.run(["ip", "link", "set", FABRIC, fabric])
     start_on_every_address(movable)
     for node in movable.nodes:
-        bench.run("--tp", "1", "--name", node.name, "--node", node.name, "--expose", "cluster")
-    processes = bench.processes()
+        harness.run("--tp", "1", "--name", node.name, "--node", node.name, "--expose", "cluster")
+    processes = harness.processes()
     give_address(head, head.address, moved)
     try:
         gateway.address = movable.gateway.replace(head.address, moved)
@@ -54,8 +54,8 @@ def test_nodes_and_the_gateway_follow_the_head_to_a_new_address(movable, tmp_pat
         eventually(lambda: states(movable) == {"online"} and accepts_from(head, worker.address, 8000), 15)
         assert [gateway.chat(it.name).status for it in movable.nodes] == [200, 200]
         assert not accepts(moved, 8000)
-        assert bench.processes() == processes
-        assert f"http://{gateway.address}/v1" in bench.report("gateway")["urls"]
+        assert harness.processes() == processes
+        assert f"http://{gateway.address}/v1" in harness.report("gateway")["urls"]
     finally:
         movable.sparkd("rm", "--all", "--now", check=False)
 

@@ -27,8 +27,8 @@ def tool(local):
     return add_llama_benchy(local)
 
 
-def sweep(bench, *arguments, check=True):
-    return bench.sparkd("bench", bench.recipe, *bench.options, "--solo", "--name", "b", *arguments, check=check)
+def sweep(harness, *arguments, check=True):
+    return harness.sparkd("bench", harness.recipe, *harness.options, "--solo", "--name", "b", *arguments, check=check)
 
 
 def states(report):

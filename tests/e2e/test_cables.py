@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 
 from fake_spark import FAKE_PERFTEST
-from harness import Bench, Metrics, assert_explains, eventually, new_cluster, or_skip
+from harness import Harness, Metrics, assert_explains, eventually, new_cluster, or_skip
 from lab import Mode
 from lab.commands import run
 from lab.network import FABRIC
@@ -25,14 +25,14 @@ def ip(node, words):
     node.run(["ip", *words.split()])
 
 
-def cables(bench):
+def cables(harness):
     """Returns the cables that neighbor discovery has confirmed."""
-    ends = (it["ports"] for it in bench.report("fabric")["cables"] if it["confirmed"])
+    ends = (it["ports"] for it in harness.report("fabric")["cables"] if it["confirmed"])
     return sorted(sorted(f"{port['node']}:{port['interfaces'][0]['name']}" for port in ports) for ports in ends)
 
 
-def findings(bench, *arguments):
-    return {key: it for key, it in bench.findings(*arguments).items() if key not in UNRELATED}
+def findings(harness, *arguments):
+    return {key: it for key, it in harness.findings(*arguments).items() if key not in UNRELATED}
 
 
 def netplan_generate(root):
@@ -75,7 +75,7 @@ def mesh(tmp_path):
             node.agent.stop()
             node.fabric = ["left", "right"]
             node.start_agent("--sysroot", root)
-        yield Bench(cluster, tmp_path, docker=False)
+        yield Harness(cluster, tmp_path, docker=False)
 
 
 def test_a_fresh_mesh_is_found_set_up_and_tested(mesh):
@@ -114,26 +114,26 @@ def test_a_fresh_mesh_is_found_set_up_and_tested(mesh):
     assert_explains(mesh.sparkd("fabric", "setup", "--write", check=False), 1, "spark-3", "offline")
 
 
-def test_a_pair_and_a_switch_are_found(bench, empty):
-    eventually(lambda: cables(bench) == [["spark-1:fabric0", "spark-2:fabric0"]])
-    assert "spark-1 ─── spark-2" in bench.sparkd("fabric").stdout
-    assert Metrics(bench.cluster).value("sparkd_fabric_info", topology="pair") == 1
+def test_a_pair_and_a_switch_are_found(harness, empty):
+    eventually(lambda: cables(harness) == [["spark-1:fabric0", "spark-2:fabric0"]])
+    assert "spark-1 ─── spark-2" in harness.sparkd("fabric").stdout
+    assert Metrics(harness.cluster).value("sparkd_fabric_info", topology="pair") == 1
     eventually(lambda: cables(empty) == [[f"spark-{it}:fabric0" for it in (1, 2, 3)]])
     assert empty.report("fabric")["topology"] == "switch"
 
 
-def test_ends_with_different_mtus_are_named_and_the_remedy_works(bench):
-    node = bench.cluster.nodes[1]
+def test_ends_with_different_mtus_are_named_and_the_remedy_works(harness):
+    node = harness.cluster.nodes[1]
     ip(node, f"link set {FABRIC} mtu 1500")
     try:
-        eventually(lambda: "mtu" in findings(bench))
-        finding = findings(bench)["mtu"]
+        eventually(lambda: "mtu" in findings(harness))
+        finding = findings(harness)["mtu"]
         assert finding["evidence"] == "spark-1:fabric0 has MTU 9000 and spark-2:fabric0 has 1500"
-        assert_explains(bench.sparkd("doctor", check=False), 1, "1 check failed")
-        assert Metrics(bench.cluster).value("sparkd_fabric_mtu_mismatch", node="spark-2") == 1
+        assert_explains(harness.sparkd("doctor", check=False), 1, "1 check failed")
+        assert Metrics(harness.cluster).value("sparkd_fabric_mtu_mismatch", node="spark-2") == 1
         assert finding["subject"] == node.name
         node.run(finding["remedy"].split("`")[1].split()[1:])
-        eventually(lambda: findings(bench) == {})
+        eventually(lambda: findings(harness) == {})
     finally:
         ip(node, f"link set {FABRIC} mtu 9000")
 

@@ -52,25 +52,25 @@ def test_a_launch_goes_on_after_every_daemon_was_killed_in_its_midst(either):
     assert [list(rank["files"].values()) for rank in either.ranks()] == [["once"]] * 2
 
 
-def test_stop_succeeds_with_a_node_offline_and_reaches_it_later(bench):
-    bench.run()
-    node = bench.cluster.nodes[1]
+def test_stop_succeeds_with_a_node_offline_and_reaches_it_later(harness):
+    harness.run()
+    node = harness.cluster.nodes[1]
     node.kill_agent()
-    assert "spark-2 has not confirmed" in bench.sparkd("stop", "demo").stderr
-    assert len(bench.processes()) == 1
+    assert "spark-2 has not confirmed" in harness.sparkd("stop", "demo").stderr
+    assert len(harness.processes()) == 1
     node.start_agent()
-    eventually(lambda: not bench.processes())
+    eventually(lambda: not harness.processes())
 
 
-def test_a_restored_backup_stops_nothing(bench):
-    cluster = bench.cluster
+def test_a_restored_backup_stops_nothing(harness):
+    cluster = harness.cluster
     cluster.controller.stop()
-    backup = shutil.copytree(cluster.controller_dir, bench.folder / "backup", ignore=shutil.ignore_patterns("*.sock"))
+    backup = shutil.copytree(cluster.controller_dir, harness.folder / "backup", ignore=shutil.ignore_patterns("*.sock"))
     cluster.start_controller()
     for node in cluster.nodes:
         node.wait_online()
-    bench.run()
-    processes = bench.processes()
+    harness.run()
+    processes = harness.processes()
 
     cluster.controller.stop()
     shutil.rmtree(cluster.controller_dir)
@@ -78,22 +78,22 @@ def test_a_restored_backup_stops_nothing(bench):
     cluster.start_controller()
     for node in cluster.nodes:
         node.wait_online()
-    assert bench.status()["phase"] == "orphaned"
-    assert bench.processes() == processes
-    bench.sparkd("stop", "demo")
-    bench.assert_nothing_runs()
+    assert harness.status()["phase"] == "orphaned"
+    assert harness.processes() == processes
+    harness.sparkd("stop", "demo")
+    harness.assert_nothing_runs()
 
 
-def test_stop_right_after_the_controller_has_started_waits_for_the_nodes(bench):
-    bench.run()
-    bench.cluster.kill_controller()
-    agents = [node.agent.process.pid for node in bench.cluster.nodes]
+def test_stop_right_after_the_controller_has_started_waits_for_the_nodes(harness):
+    harness.run()
+    harness.cluster.kill_controller()
+    agents = [node.agent.process.pid for node in harness.cluster.nodes]
     for pid in agents:
         os.kill(pid, signal.SIGSTOP)
-    bench.cluster.start_controller()
-    with subprocess.Popen([BINARY, "stop", "demo"], env=bench.cluster.env, stderr=subprocess.PIPE, text=True) as stop:
-        bench.status()
+    harness.cluster.start_controller()
+    with subprocess.Popen([BINARY, "stop", "demo"], env=harness.cluster.env, stderr=subprocess.PIPE, text=True) as stop:
+        harness.status()
         for pid in agents:
             os.kill(pid, signal.SIGCONT)
         assert stop.stderr.read() == ""
-    bench.assert_nothing_runs()
+    harness.assert_nothing_runs()

@@ -9,31 +9,31 @@ from harness import assert_explains, eventually
 from lab import IMAGE
 
 
-def test_a_node_that_does_not_answer_holds_nothing_up(bench):
-    agent = bench.cluster.nodes[1].agent.process.pid
+def test_a_node_that_does_not_answer_holds_nothing_up(harness):
+    agent = harness.cluster.nodes[1].agent.process.pid
     os.kill(agent, signal.SIGSTOP)
     try:
-        findings = bench.findings()
+        findings = harness.findings()
     finally:
         os.kill(agent, signal.SIGCONT)
     assert (findings.get("unexamined") or findings["offline"])["subject"] == "spark-2"
     assert all(it["evidence"] and it["remedy"] for it in findings.values())
 
 
-def test_without_a_controller_doctor_says_so_and_still_writes_a_report(bench):
-    bench.cluster.kill_controller()
-    assert_explains(bench.sparkd("doctor", "--bundle", cwd=bench.folder, check=False), 1, "1 check failed")
-    assert "no node can be examined" in (bench.folder / "sparkd-report.md").read_text()
+def test_without_a_controller_doctor_says_so_and_still_writes_a_report(harness):
+    harness.cluster.kill_controller()
+    assert_explains(harness.sparkd("doctor", "--bundle", cwd=harness.folder, check=False), 1, "1 check failed")
+    assert "no node can be examined" in (harness.folder / "sparkd-report.md").read_text()
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_another_launchers_container_is_found_and_ours_are_not(bench):
-    node = bench.cluster.nodes[1]
-    bench.run()
-    assert "other-container" not in bench.findings()
+def test_another_launchers_container_is_found_and_ours_are_not(harness):
+    node = harness.cluster.nodes[1]
+    harness.run()
+    assert "other-container" not in harness.findings()
     node.docker("run", "--detach", "--name=vllm_node", "--network=none", IMAGE, "sleep", "600")
     try:
-        finding = bench.findings()["other-container"]
+        finding = harness.findings()["other-container"]
     finally:
         node.docker("rm", "--force", "vllm_node")
     assert (finding["subject"], finding["remedy"]) == ("spark-2", "run `docker rm -f vllm_node` there")
@@ -52,10 +52,10 @@ def test_files_that_the_caches_owner_cannot_change_are_found(empty):
     assert "cache-owner" not in empty.findings()
 
 
-def test_the_report_has_the_failure_and_no_secret(bench):
-    bench.pipe(b"stored-made-up", "secret", "set", "UNUSED")
+def test_the_report_has_the_failure_and_no_secret(harness):
+    harness.pipe(b"stored-made-up", "secret", "set", "UNUSED")
     words = "boom stored-made-up given-made-up hf_0000made0up0000 https://me:made-up@example.test/ /home/someone/x"
-    bench.run(
+    harness.run(
         "-e",
         "FAKE_EXIT_AT_START=1:3",
         "-e",
@@ -65,9 +65,9 @@ def test_the_report_has_the_failure_and_no_secret(bench):
         "given-made-up",
         check=False,
     )
-    eventually(lambda: bench.status()["phase"] == "failed")
-    bench.sparkd("doctor", "--bundle", bench.folder / "report", check=False)
-    report = (bench.folder / "report").read_text()
+    eventually(lambda: harness.status()["phase"] == "failed")
+    harness.sparkd("doctor", "--bundle", harness.folder / "report", check=False)
+    report = (harness.folder / "report").read_text()
     assert all(it in report for it in ("## Checks", "## Nodes", "## Fabric", "demo: failed", "boom ***"))
     assert [it for it in ("made-up", "made0up", "someone") if it in report] == []
 

@@ -33,12 +33,12 @@ def test_exec_at_a_terminal(either):
     assert either.complete().status == 200
 
 
-def test_exec_explains_a_wrong_rank_or_name_and_a_stopped_deployment(bench):
-    bench.run()
-    assert_explains(bench.sparkd("exec", "demo", "--rank", "2", "--", "true", check=False), 2, "rank")
-    assert_explains(bench.sparkd("exec", "dmo", "--", "true", check=False), 2, "demo")
-    bench.sparkd("stop", "demo")
-    assert_explains(bench.sparkd("exec", "demo", "--", "true", check=False), 1, "sparkd shell")
+def test_exec_explains_a_wrong_rank_or_name_and_a_stopped_deployment(harness):
+    harness.run()
+    assert_explains(harness.sparkd("exec", "demo", "--rank", "2", "--", "true", check=False), 2, "rank")
+    assert_explains(harness.sparkd("exec", "dmo", "--", "true", check=False), 2, "demo")
+    harness.sparkd("stop", "demo")
+    assert_explains(harness.sparkd("exec", "demo", "--", "true", check=False), 1, "sparkd shell")
 
 
 def test_shell_opens_after_a_failed_mod_and_leaves_nothing(either):
@@ -54,21 +54,21 @@ def test_shell_opens_after_a_failed_mod_and_leaves_nothing(either):
         eventually(lambda: either.containers("--all") == [])
 
 
-def test_a_killed_shell_is_cleared_away(bench):
-    with Terminal(bench.cluster, "shell", bench.recipe, *bench.options) as terminal:
+def test_a_killed_shell_is_cleared_away(harness):
+    with Terminal(harness.cluster, "shell", harness.recipe, *harness.options) as terminal:
         terminal.type("echo $((6 * 7))x\n")
         terminal.expect("42x")
-        assert bench.processes()
-    eventually(lambda: not bench.processes())
+        assert harness.processes()
+    eventually(lambda: not harness.processes())
 
 
-def test_prepare_only_never_touches_what_serves(bench):
-    bench.run()
-    serving = bench.processes()
-    result = bench.run("--prepare-only", "--apply-mod", bench.mod("fine", "true"))
+def test_prepare_only_never_touches_what_serves(harness):
+    harness.run()
+    serving = harness.processes()
+    result = harness.run("--prepare-only", "--apply-mod", harness.mod("fine", "true"))
     assert "can be prepared on spark-1, spark-2" in result.stdout
-    broken = bench.mod("broken", "echo no such patch; exit 3")
-    assert_explains(bench.run("--prepare-only", "--apply-mod", broken, check=False), 1, "no such patch")
-    eventually(lambda: bench.processes() == serving)
-    assert len(bench.report("history", "demo")["revisions"]) == 1
-    assert bench.complete().status == 200
+    broken = harness.mod("broken", "echo no such patch; exit 3")
+    assert_explains(harness.run("--prepare-only", "--apply-mod", broken, check=False), 1, "no such patch")
+    eventually(lambda: harness.processes() == serving)
+    assert len(harness.report("history", "demo")["revisions"]) == 1
+    assert harness.complete().status == 200

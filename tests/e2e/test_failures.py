@@ -10,21 +10,21 @@ from harness import NO_RESTARTS, assert_explains, eventually
 from lab import free_ports
 
 
-def test_bad_yaml(bench):
-    bench.recipe.write_text("model: m\ndefaults:\n  port: 1\n host: x\n")
-    assert_explains(bench.run(check=False), 2, "bad YAML", "demo.yaml:4")
-    assert bench.cluster.status()["deployments"] == []
+def test_bad_yaml(harness):
+    harness.recipe.write_text("model: m\ndefaults:\n  port: 1\n host: x\n")
+    assert_explains(harness.run(check=False), 2, "bad YAML", "demo.yaml:4")
+    assert harness.cluster.status()["deployments"] == []
 
 
-def test_a_missing_mod(bench):
-    bench.recipe.write_text(bench.recipe.read_text() + "mods: [mods/absent]\n")
-    assert_explains(bench.run(check=False), 2, "mods/absent", "not found")
-    assert bench.cluster.status()["deployments"] == []
+def test_a_missing_mod(harness):
+    harness.recipe.write_text(harness.recipe.read_text() + "mods: [mods/absent]\n")
+    assert_explains(harness.run(check=False), 2, "mods/absent", "not found")
+    assert harness.cluster.status()["deployments"] == []
 
 
-def test_too_few_nodes(bench):
-    assert_explains(bench.run("--tp", "3", check=False), 1, "needs 3 nodes", "--tp 2")
-    assert bench.cluster.status()["deployments"] == []
+def test_too_few_nodes(harness):
+    assert_explains(harness.run("--tp", "3", check=False), 1, "needs 3 nodes", "--tp 2")
+    assert harness.cluster.status()["deployments"] == []
 
 
 def test_a_busy_port(either):
@@ -46,14 +46,14 @@ def test_a_busy_port(either):
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_a_stopped_docker(bench):
-    bench.cluster.nodes[1].stop_docker()
-    assert_explains(bench.run(check=False), 1, "Docker does not answer", "spark-2", "systemctl start docker")
-    assert bench.processes() == set()
-    eventually(lambda: "Docker does not answer" in bench.sparkd("doctor", check=False).stdout)
-    bench.cluster.nodes[1].start_docker()
-    bench.sparkd("start", "demo")
-    assert bench.complete().status == 200
+def test_a_stopped_docker(harness):
+    harness.cluster.nodes[1].stop_docker()
+    assert_explains(harness.run(check=False), 1, "Docker does not answer", "spark-2", "systemctl start docker")
+    assert harness.processes() == set()
+    eventually(lambda: "Docker does not answer" in harness.sparkd("doctor", check=False).stdout)
+    harness.cluster.nodes[1].start_docker()
+    harness.sparkd("start", "demo")
+    assert harness.complete().status == 200
 
 
 @pytest.mark.parametrize("status", [0, 7])
@@ -83,16 +83,16 @@ def test_a_controller_on_a_busy_port(cluster, tmp_path):
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_a_container_restarted_by_hand_fails_its_group(bench):
-    bench.run(*NO_RESTARTS)
-    bench.cluster.nodes[1].docker("restart", bench.containers("--filter=label=sparkd.rank=1")[0])
-    bench.await_phase("failed")
-    assert bench.status()["reason"].startswith("rank 1 on spark-2")
+def test_a_container_restarted_by_hand_fails_its_group(harness):
+    harness.run(*NO_RESTARTS)
+    harness.cluster.nodes[1].docker("restart", harness.containers("--filter=label=sparkd.rank=1")[0])
+    harness.await_phase("failed")
+    assert harness.status()["reason"].startswith("rank 1 on spark-2")
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_run_does_not_call_a_rank_ready_that_it_cannot_see(bench):
-    bench.run()
-    bench.cluster.nodes[1].kill_agent()
-    eventually(lambda: bench.status()["reason"])
-    assert_explains(bench.run(check=False), 1, "rank 1 on spark-2", "offline")
+def test_run_does_not_call_a_rank_ready_that_it_cannot_see(harness):
+    harness.run()
+    harness.cluster.nodes[1].kill_agent()
+    eventually(lambda: harness.status()["reason"])
+    assert_explains(harness.run(check=False), 1, "rank 1 on spark-2", "offline")

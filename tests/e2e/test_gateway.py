@@ -17,34 +17,37 @@ from lab.settings import daemon_environment
 
 
 @pytest.fixture
-def bench(local):
+def harness(local):
     return local
 
 
-def test_a_deployment_answers_to_its_name_and_to_its_models_with_the_engines_own_key(bench, gateway):
-    bench.run("--", "--served-model-name", "first", "second", "--api-key", "of-the-engine")
+def test_a_deployment_answers_to_its_name_and_to_its_models_with_the_engines_own_key(harness, gateway):
+    harness.run("--", "--served-model-name", "first", "second", "--api-key", "of-the-engine")
     assert gateway.models() == {"demo": "ready", "first": "ready", "second": "ready"}
     assert [gateway.chat(it).json["model"] for it in ("demo", "second")] == ["first", "second"]
     assert "did you mean `demo`" in gateway.chat("demi").json["error"]["message"]
     for path in ("/invocations", "/sleep", "/metrics", "/fake/exit?rank=0&status=1", "/v1/completions/../../fake/hog"):
         assert gateway.ask(path, {"model": "demo"}).json["error"]["code"] == "unknown_path"
-    bench.sparkd("stop", "demo")
+    harness.sparkd("stop", "demo")
     assert gateway.models() == {}
     assert "sparkd start demo" in gateway.chat().json["error"]["message"]
 
 
-def test_keys_guard_every_route_and_are_stored_hashed(bench, gateway):
-    other = bench.report("key", "create", "other")["key"]
-    assert_explains(bench.sparkd("key", "create", "other", check=False), 2, "already")
-    bench.cluster.kill_controller()
-    assert not any(other.encode() in it.read_bytes() for it in bench.cluster.controller_dir.glob("sparkd.db*"))
-    bench.cluster.start_controller()
+def test_keys_guard_every_route_and_are_stored_hashed(harness, gateway):
+    other = harness.report("key", "create", "other")["key"]
+    assert_explains(harness.sparkd("key", "create", "other", check=False), 2, "already")
+    harness.cluster.kill_controller()
+    assert not any(other.encode() in it.read_bytes() for it in harness.cluster.controller_dir.glob("sparkd.db*"))
+    harness.cluster.start_controller()
     for path, body in (("/v1/models", None), ("/v1/messages", {"model": "x"}), ("/anything", None)):
         for headers in ({}, {"Authorization": f"Bearer {other[:-1]}"}):
             assert gateway.ask(path, body, headers).status == 401
     assert gateway.ask("/v1/models", headers={"x-api-key": other}).status == 200
-    assert [(it["name"], it["requests"]) for it in bench.report("key", "list")["keys"]] == [("other", 1), ("tester", 0)]
-    bench.sparkd("key", "revoke", "other")
+    assert [(it["name"], it["requests"]) for it in harness.report("key", "list")["keys"]] == [
+        ("other", 1),
+        ("tester", 0),
+    ]
+    harness.sparkd("key", "revoke", "other")
     assert gateway.ask("/v1/models", headers={"x-api-key": other}).status == 401
 
 
@@ -53,10 +56,10 @@ def test_with_no_key_stored_another_machine_is_refused(cluster):
     assert fetch(f"http://{cluster.gateway}/v1/models", headers={"Host": "localhost"}).status == 401
 
 
-def test_an_alias_has_defaults_and_forced_parameters(bench, gateway):
-    bench.run("--solo")
+def test_an_alias_has_defaults_and_forced_parameters(harness, gateway):
+    harness.run("--solo")
     forced = ("--forced", "chat_template_kwargs.enable_thinking=false")
-    bench.sparkd("alias", "set", "coding", "demo", "--default", "temperature=0.6", "--default", "top_k=20", *forced)
+    harness.sparkd("alias", "set", "coding", "demo", "--default", "temperature=0.6", "--default", "top_k=20", *forced)
     sent = gateway.chat("coding", top_k=5, chat_template_kwargs={"enable_thinking": True, "a": 1}).json["fake_request"]
     assert sent == {
         "model": "fake/model",
@@ -65,33 +68,35 @@ def test_an_alias_has_defaults_and_forced_parameters(bench, gateway):
         "top_k": 5,
         "chat_template_kwargs": {"enable_thinking": False, "a": 1},
     }
-    assert "no deployment serves" in bench.sparkd("alias", "set", "lost", "nothing").stderr
+    assert "no deployment serves" in harness.sparkd("alias", "set", "lost", "nothing").stderr
     assert "coding" in gateway.models()
-    assert_explains(bench.sparkd("alias", "set", "x", "demo", "--forced", "stream=true", check=False), 2, "stream")
+    assert_explains(harness.sparkd("alias", "set", "x", "demo", "--forced", "stream=true", check=False), 2, "stream")
 
 
-def test_an_alias_reaches_a_server_outside_with_its_secret(bench, gateway):
-    bench.run("--solo", "--", "--api-key", "theirs")
-    bench.sparkd("alias", "set", "far", "fake/model", "--url", bench.status()["endpoint"], "--api-key-secret", "FAR")
+def test_an_alias_reaches_a_server_outside_with_its_secret(harness, gateway):
+    harness.run("--solo", "--", "--api-key", "theirs")
+    harness.sparkd(
+        "alias", "set", "far", "fake/model", "--url", harness.status()["endpoint"], "--api-key-secret", "FAR"
+    )
     assert "sparkd secret set FAR" in gateway.chat("far").json["error"]["message"]
-    assert bench.pipe(b"theirs", "secret", "set", "FAR").returncode == 0
+    assert harness.pipe(b"theirs", "secret", "set", "FAR").returncode == 0
     eventually(lambda: gateway.chat("far").status == 200)
-    bench.sparkd("stop", "demo")
+    harness.sparkd("stop", "demo")
     assert gateway.chat("far").json["error"]["code"] == "unreachable"
 
 
-def test_a_client_that_leaves_cancels_the_engines_request(bench, gateway):
-    bench.run("--solo")
+def test_a_client_that_leaves_cancels_the_engines_request(harness, gateway):
+    harness.run("--solo")
     with gateway.begin_stream(max_tokens=10**6):
         assert gateway.metric("requests_in_flight", deployment="demo") == 1
-    eventually(lambda: "Aborted request" in bench.sparkd("logs", "demo").stdout)
+    eventually(lambda: "Aborted request" in harness.sparkd("logs", "demo").stdout)
     assert gateway.metric("requests_total", model="demo", code="499") == 1
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_replicas_share_the_requests_and_follow_the_deployments_verbs(bench, gateway):
-    assert bench.run("--solo", "--replicas", "2").stdout.count("is ready at") == 2
-    deployments = bench.cluster.status()["deployments"]
+def test_replicas_share_the_requests_and_follow_the_deployments_verbs(harness, gateway):
+    assert harness.run("--solo", "--replicas", "2").stdout.count("is ready at") == 2
+    deployments = harness.cluster.status()["deployments"]
     assert [(it["name"], it["replica_of"], it["ranks"][0]["node"]) for it in deployments] == [
         ("demo", None, "spark-1"),
         ("demo.replica-2", "demo", "spark-2"),
@@ -99,49 +104,49 @@ def test_replicas_share_the_requests_and_follow_the_deployments_verbs(bench, gat
     with gateway.begin_stream(max_tokens=10**6):
         for _ in range(4):
             assert gateway.chat().status == 200
-    served = [bench.sparkd("logs", it["name"]).stdout.count("Completed request") for it in deployments]
+    served = [harness.sparkd("logs", it["name"]).stdout.count("Completed request") for it in deployments]
     assert sorted(served) == [2, 5]
 
     with gateway.under_load("demo") as answers:
-        bench.run("--solo", "--replicas", "2", "-e", "FAKE_MARK=new")
-        bench.sparkd("restart", "demo")
+        harness.run("--solo", "--replicas", "2", "-e", "FAKE_MARK=new")
+        harness.sparkd("restart", "demo")
     assert marks(answers)[-1] == "new"
     assert gateway.metric("queue_seconds_bucket", le="0.1") == gateway.metric("queue_seconds_count")
-    bench.sparkd("stop", "demo")
-    bench.assert_nothing_runs()
-    bench.run("--solo")
-    assert [it["name"] for it in bench.cluster.status()["deployments"]] == ["demo"]
+    harness.sparkd("stop", "demo")
+    harness.assert_nothing_runs()
+    harness.run("--solo")
+    assert [it["name"] for it in harness.cluster.status()["deployments"]] == ["demo"]
 
 
 @pytest.mark.usefixtures("needs_namespaces")
 @pytest.mark.parametrize("node", [0, 1])
-def test_expose_gateway_takes_an_open_port_off_the_lan(bench, gateway, node):
-    where = ("--solo", "--node", bench.cluster.nodes[node].name)
-    bench.run(*where)
-    assert bench.status()["open"]
-    assert "with no key: demo (port 8000)" in bench.sparkd("status").stdout
-    bench.run(*where, "--expose", "gateway")
-    eventually(lambda: len(bench.processes()) <= 3 and bench.status()["reason"] == "")
-    host, port = bench.status()["endpoint"].removeprefix("http://").split(":")
-    assert host == ("127.0.0.1", bench.cluster.nodes[1].fabric_address)[node]
+def test_expose_gateway_takes_an_open_port_off_the_lan(harness, gateway, node):
+    where = ("--solo", "--node", harness.cluster.nodes[node].name)
+    harness.run(*where)
+    assert harness.status()["open"]
+    assert "with no key: demo (port 8000)" in harness.sparkd("status").stdout
+    harness.run(*where, "--expose", "gateway")
+    eventually(lambda: len(harness.processes()) <= 3 and harness.status()["reason"] == "")
+    host, port = harness.status()["endpoint"].removeprefix("http://").split(":")
+    assert host == ("127.0.0.1", harness.cluster.nodes[1].fabric_address)[node]
     with pytest.raises(LabError):
-        fetch(f"http://{bench.cluster.nodes[node].address}:{port}/health")
-    assert (bench.status()["open"], gateway.chat().status) == (False, 200)
-    bench.run(*where)
-    assert bench.status()["endpoint"] == f"http://{bench.cluster.nodes[node].address}:8000"
+        fetch(f"http://{harness.cluster.nodes[node].address}:{port}/health")
+    assert (harness.status()["open"], gateway.chat().status) == (False, 200)
+    harness.run(*where)
+    assert harness.status()["endpoint"] == f"http://{harness.cluster.nodes[node].address}:8000"
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_an_engine_on_another_nodes_loopback_is_explained(bench, gateway):
-    bench.run("--solo", "--node", "spark-2", "-o", "host=127.0.0.1")
+def test_an_engine_on_another_nodes_loopback_is_explained(harness, gateway):
+    harness.run("--solo", "--node", "spark-2", "-o", "host=127.0.0.1")
     assert "--expose gateway" in gateway.chat().json["error"]["message"]
 
 
-def test_metrics_count_by_model_and_key_and_a_cut_off_is_explained(bench, gateway):
-    bench.run("--solo")
+def test_metrics_count_by_model_and_key_and_a_cut_off_is_explained(harness, gateway):
+    harness.run("--solo")
     gateway.chat()
     gateway.chat(stream=True, max_tokens=5)
-    assert bench.events("reasoning-cut-off") == []
+    assert harness.events("reasoning-cut-off") == []
     gateway.chat(stream=True, max_tokens=4, fake_reasoning=True)
     gateway.chat('no "such" model')
     own = {"model": "demo", "key": "tester"}
@@ -149,22 +154,22 @@ def test_metrics_count_by_model_and_key_and_a_cut_off_is_explained(bench, gatewa
     assert [gateway.metric(it, **own) for it in (*names, "reasoning_cut_offs_total")] == [1, 2 + 5 + 4, 2, 1]
     assert gateway.metric("requests_total", code="200", **own) == 3
     assert gateway.metric("errors_total", reason="model_not_found", key="tester") == 1
-    assert "such" not in Metrics(bench.cluster).text
-    eventually(lambda: bench.events("reasoning-cut-off"))
-    assert "raise max_tokens" in bench.events("reasoning-cut-off")[0]["message"]
+    assert "such" not in Metrics(harness.cluster).text
+    eventually(lambda: harness.events("reasoning-cut-off"))
+    assert "raise max_tokens" in harness.events("reasoning-cut-off")[0]["message"]
 
 
 @pytest.mark.usefixtures("gateway")
-def test_chat_streams_and_needs_no_key(bench):
-    bench.run("--solo")
-    result = bench.sparkd("chat", "demo", "Hello", "--max-tokens", "4")
+def test_chat_streams_and_needs_no_key(harness):
+    harness.run("--solo")
+    result = harness.sparkd("chat", "demo", "Hello", "--max-tokens", "4")
     assert result.stdout == "0 1 2 3 \n"
     assert "[4 tokens at " in result.stderr
-    reply = json.loads(bench.pipe(b"Hello", "chat", "demo", "--json").stdout)
+    reply = json.loads(harness.pipe(b"Hello", "chat", "demo", "--json").stdout)
     assert (reply["content"], reply["tokens_per_second"] > 0) == ("0 1 2 ", True)
-    assert_explains(bench.sparkd("chat", "demi", "Hello", check=False), 2, "did you mean `demo`")
-    bench.sparkd("stop", "demo")
-    assert_explains(bench.sparkd("chat", "demo", "Hello", check=False), 1, "is stopped")
+    assert_explains(harness.sparkd("chat", "demi", "Hello", check=False), 2, "did you mean `demo`")
+    harness.sparkd("stop", "demo")
+    assert_explains(harness.sparkd("chat", "demo", "Hello", check=False), 1, "is stopped")
 
 
 def make_certificate(folder):

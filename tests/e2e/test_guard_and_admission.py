@@ -51,20 +51,20 @@ def test_the_guard_kills_a_hog_with_no_agent_and_two_kills_leave_it_failed(eithe
 
 @pytest.mark.usefixtures("needs_docker")
 @pytest.mark.alone
-def test_a_foreign_hog_is_named_and_spared_and_the_restart_waits_for_it(bench):
-    node = bench.cluster.nodes[0]
+def test_a_foreign_hog_is_named_and_spared_and_the_restart_waits_for_it(harness):
+    node = harness.cluster.nodes[0]
     floor = distant_floor()
-    bench.run("--solo", "-o", f"sparkd.memory_floor={floor}MB")
+    harness.run("--solo", "-o", f"sparkd.memory_floor={floor}MB")
     hog = ("python3", "-c", NEIGHBOUR, str(floor - 200))
     node.docker("run", "--detach", "--name=neighbour", "--network=none", IMAGE, *hog)
     try:
-        eventually(lambda: re.search("waiting for memory.*the container neighbour", bench.status()["reason"]), 90)
-        assert "the container neighbour" in bench.report("why", "demo")["failures"][0]["cause"]
-        assert bench.status()["restarts_left"] == 5
+        eventually(lambda: re.search("waiting for memory.*the container neighbour", harness.status()["reason"]), 90)
+        assert "the container neighbour" in harness.report("why", "demo")["failures"][0]["cause"]
+        assert harness.status()["restarts_left"] == 5
         assert node.docker("inspect", "--format={{.State.Running}}", "neighbour").stdout.strip() == "true"
     finally:
         node.docker("rm", "--force", "neighbour")
-    bench.await_restart()
+    harness.await_restart()
 
 
 def test_heads_that_do_not_divide_are_refused_before_anything_stops(empty):

@@ -11,14 +11,14 @@ from lab import IMAGE, listen_arguments
 CRASH = ["-e", "FAKE_EXIT_AT_START=1:3"]
 
 
-def word(bench, name="WORD"):
-    (only,) = {it["environ"].get(name) for it in bench.ranks()}
+def word(harness, name="WORD"):
+    (only,) = {it["environ"].get(name) for it in harness.ranks()}
     return only
 
 
-def marks(bench):
+def marks(harness):
     return [
-        bench.sparkd("exec", "demo", "--rank", rank, "--", "sh", "-c", 'cat "$SPARKD_MODS/mark"').stdout
+        harness.sparkd("exec", "demo", "--rank", rank, "--", "sh", "-c", 'cat "$SPARKD_MODS/mark"').stdout
         for rank in "01"
     ]
 
@@ -43,45 +43,45 @@ def test_history_shows_each_change_and_rollback_returns(either):
     assert_explains(either.sparkd("rollback", "demo", "9", check=False), 2, "sparkd history")
 
 
-def test_rollback_passes_over_a_revision_that_is_the_same(bench):
-    bench.run("-e", "WORD=one")
+def test_rollback_passes_over_a_revision_that_is_the_same(harness):
+    harness.run("-e", "WORD=one")
     for _ in range(2):
-        bench.sparkd("stop", "demo")
-        bench.run("-e", "WORD=two")
-    assert bench.report("rollback", "demo")["revision"] == 1
+        harness.sparkd("stop", "demo")
+        harness.run("-e", "WORD=two")
+    assert harness.report("rollback", "demo")["revision"] == 1
 
 
-def test_a_failed_replacement_names_the_rollback_or_runs_it(bench):
-    bench.run("-e", "WORD=good")
-    assert_explains(bench.run(*CRASH, check=False), 1, "sparkd rollback demo")
-    bench.sparkd("rollback", "demo")
+def test_a_failed_replacement_names_the_rollback_or_runs_it(harness):
+    harness.run("-e", "WORD=good")
+    assert_explains(harness.run(*CRASH, check=False), 1, "sparkd rollback demo")
+    harness.sparkd("rollback", "demo")
 
-    assert bench.run(*CRASH, "--rollback-on-failure", check=False).returncode == 1
-    assert (bench.status()["phase"], word(bench)) == ("ready", "good")
+    assert harness.run(*CRASH, "--rollback-on-failure", check=False).returncode == 1
+    assert (harness.status()["phase"], word(harness)) == ("ready", "good")
 
-    attempt = bench.status()["attempt"]
-    bench.run(*CRASH, "--rollback-on-failure", "--detach")
-    eventually(lambda: (now := bench.status())["phase"] == "ready" and now["attempt"] != attempt)
-    assert (bench.status()["revision"], word(bench)) == (1, "good")
+    attempt = harness.status()["attempt"]
+    harness.run(*CRASH, "--rollback-on-failure", "--detach")
+    eventually(lambda: (now := harness.status())["phase"] == "ready" and now["attempt"] != attempt)
+    assert (harness.status()["revision"], word(harness)) == (1, "good")
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_a_moved_tag_changes_neither_a_restart_nor_a_rollback(bench):
+def test_a_moved_tag_changes_neither_a_restart_nor_a_rollback(harness):
     def tag(generation):
-        for node in bench.cluster.nodes:
+        for node in harness.cluster.nodes:
             node.docker("create", "--name=maker", IMAGE)
             node.docker("commit", f"--change=ENV GENERATION={generation}", "maker", "moving:latest")
             node.docker("rm", "maker")
 
     tag("old")
-    bench.run("--image", "moving:latest")
+    harness.run("--image", "moving:latest")
     tag("new")
-    bench.sparkd("restart", "demo")
-    assert word(bench, "GENERATION") == "old"
-    bench.run("--image", "moving:latest")
-    assert word(bench, "GENERATION") == "new"
-    bench.sparkd("rollback", "demo")
-    assert word(bench, "GENERATION") == "old"
+    harness.sparkd("restart", "demo")
+    assert word(harness, "GENERATION") == "old"
+    harness.run("--image", "moving:latest")
+    assert word(harness, "GENERATION") == "new"
+    harness.sparkd("rollback", "demo")
+    assert word(harness, "GENERATION") == "old"
 
 
 def test_an_export_runs_the_same_with_none_of_the_original_files(either):
@@ -104,18 +104,18 @@ def test_an_export_runs_the_same_with_none_of_the_original_files(either):
         assert [it for it in new["argv"] if not it.isdigit()] == [it for it in old["argv"] if not it.isdigit()]
 
 
-def test_status_shows_progress_then_choices_and_the_last_start(bench):
+def test_status_shows_progress_then_choices_and_the_last_start(harness):
     lines = r"""Using TRITON Fp8 MoE backend out of potential backends
     Using default MoE config. Config file not found at /x/E=256,N=512,device_name=GB10.json
     \rLoading safetensors checkpoint shards:  40%% Completed | 2/5\r\n"""
-    bench.write("demo.yaml", RECIPE.replace("  vllm serve", f"  printf '{lines}'; sleep ${{PAUSE:-0}}\n  vllm serve"))
-    bench.run("-d", "-e", "PAUSE=600")
+    harness.write("demo.yaml", RECIPE.replace("  vllm serve", f"  printf '{lines}'; sleep ${{PAUSE:-0}}\n  vllm serve"))
+    harness.run("-d", "-e", "PAUSE=600")
     loading = {"phase": "loading weights", "percent": 40}
-    eventually(lambda: [it["progress"] for it in bench.status()["ranks"]] == [loading] * 2)
-    assert "loading weights: 40%" in bench.sparkd("status").stdout
+    eventually(lambda: [it["progress"] for it in harness.status()["ranks"]] == [loading] * 2)
+    assert "loading weights: 40%" in harness.sparkd("status").stdout
 
-    bench.run()
-    assert bench.status()["choices"] == [
+    harness.run()
+    assert harness.status()["choices"] == [
         {"subject": "MoE backend", "value": "TRITON", "fallback": False},
         {
             "subject": "tuned MoE file",
@@ -123,10 +123,10 @@ def test_status_shows_progress_then_choices_and_the_last_start(bench):
             "fallback": True,
         },
     ]
-    assert "1 fallback" in bench.sparkd("status").stdout
-    assert Metrics(bench.cluster).value("sparkd_deployment_fallbacks") == 1
-    assert bench.status()["last_start_seconds"] > 0
-    assert "last start" in bench.sparkd("restart", "demo").stderr
+    assert "1 fallback" in harness.sparkd("status").stdout
+    assert Metrics(harness.cluster).value("sparkd_deployment_fallbacks") == 1
+    assert harness.status()["last_start_seconds"] > 0
+    assert "last start" in harness.sparkd("restart", "demo").stderr
 
 
 def test_an_export_is_of_the_revision_that_is_named(local):

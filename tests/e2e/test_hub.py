@@ -13,8 +13,8 @@ SHARD = "model-00001-of-00002.safetensors"
 ON_HEAD = ["--node", "spark-1"]
 
 
-def head_cache(bench):
-    return bench.cluster.nodes[0].hf_home
+def head_cache(harness):
+    return harness.cluster.nodes[0].hf_home
 
 
 def test_run_downloads_each_file_once_and_then_needs_no_hub(empty):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Bench, assert_explains, eventually
+from harness import Harness, assert_explains, eventually
 from lab import IMAGE
 from lab.image import ENGINE_PREFIX, base_image
 from mock_hub import FAKE_MODEL
@@ -20,9 +20,9 @@ PULLED = "127.0.0.1:5000/engine"
 
 
 @pytest.fixture
-def bench(empty):
+def harness(empty):
     empty.hub.add(FAKE_MODEL)
-    yield Bench(empty.cluster, empty.folder, docker=True)
+    yield Harness(empty.cluster, empty.folder, docker=True)
     empty.cluster.reset()
     for node in empty.cluster.nodes:
         node.docker("rmi", NAME, PULLED, check=False)
@@ -40,46 +40,46 @@ def has_containerd_store(node):
     return "containerd" in node.docker("info", "--format={{.DriverStatus}}").stdout
 
 
-def words(bench):
-    return [bench.sparkd("exec", "demo", "--rank", rank, "--", "cat", "/word").stdout.strip() for rank in "01"]
+def words(harness):
+    return [harness.sparkd("exec", "demo", "--rank", rank, "--", "cat", "/word").stdout.strip() for rank in "01"]
 
 
-def test_the_heads_image_wins_and_only_new_layers_travel(bench):
-    head, other, _ = bench.cluster.nodes
-    bench.run()
+def test_the_heads_image_wins_and_only_new_layers_travel(harness):
+    head, other, _ = harness.cluster.nodes
+    harness.run()
     build(other, "theirs")
     build(head, "first")
-    before = bench.moved(other, "received")
-    assert "was another image here" in bench.run("--image", NAME).stderr
-    assert words(bench) == ["first"] * 2
-    assert bench.moved(other, "received") > before
-    assert (bench.moved(other, "received") - before < 100_000) != has_containerd_store(other)
+    before = harness.moved(other, "received")
+    assert "was another image here" in harness.run("--image", NAME).stderr
+    assert words(harness) == ["first"] * 2
+    assert harness.moved(other, "received") > before
+    assert (harness.moved(other, "received") - before < 100_000) != has_containerd_store(other)
 
     build(head, "second")
-    told = bench.run("--image", NAME, "--pull").stderr
+    told = harness.run("--image", NAME, "--pull").stderr
     assert "built by hand" in told
     assert "has new content" in told
-    assert words(bench) == ["second"] * 2
+    assert words(harness) == ["second"] * 2
 
     for node in (head, other):
         node.docker("image", "prune", "--force")
-    assert_explains(bench.sparkd("image", "prune", check=False), 2, "--yes")
-    assert len(bench.report("image", "prune", "--yes")["nodes"][1]["items"]) == 1
-    assert "history" in bench.sparkd("image", "list").stdout
-    bench.sparkd("rollback", "demo")
-    assert words(bench) == ["first"] * 2
+    assert_explains(harness.sparkd("image", "prune", check=False), 2, "--yes")
+    assert len(harness.report("image", "prune", "--yes")["nodes"][1]["items"]) == 1
+    assert "history" in harness.sparkd("image", "list").stdout
+    harness.sparkd("rollback", "demo")
+    assert words(harness) == ["first"] * 2
 
-    bench.sparkd("rollback", "demo")
-    eventually(lambda: len(bench.containers("--all")) == 2)
-    bench.sparkd("image", "prune", "--history", "--yes")
-    assert_explains(bench.sparkd("rollback", "demo", check=False), 1, "that one is gone", "still serves")
+    harness.sparkd("rollback", "demo")
+    eventually(lambda: len(harness.containers("--all")) == 2)
+    harness.sparkd("image", "prune", "--history", "--yes")
+    assert_explains(harness.sparkd("rollback", "demo", check=False), 1, "that one is gone", "still serves")
 
 
-def test_a_cut_copy_names_nothing_and_is_made_again(bench):
-    head, other, _ = bench.cluster.nodes
-    bench.sparkd("pull", bench.recipe)
+def test_a_cut_copy_names_nothing_and_is_made_again(harness):
+    head, other, _ = harness.cluster.nodes
+    harness.sparkd("pull", harness.recipe)
     build(head, "large", 12_000_000)
-    pull = bench.start("pull", bench.recipe, "--image", NAME, "--limit", "3MB")
+    pull = harness.start("pull", harness.recipe, "--image", NAME, "--limit", "3MB")
     assert any("copying built:latest from spark-1" in line for line in pull.stdout)
     other.kill_agent()
     assert other.docker("image", "inspect", NAME, check=False).returncode != 0
@@ -104,56 +104,56 @@ def registry(head, *others):
         yield
 
 
-def test_one_node_pulls_and_a_tag_moves_only_with_pull(bench):
+def test_one_node_pulls_and_a_tag_moves_only_with_pull(harness):
     def digests():
-        return [it["image_digest"] for it in bench.report("history", "demo")["revisions"] if it["image_digest"]]
+        return [it["image_digest"] for it in harness.report("history", "demo")["revisions"] if it["image_digest"]]
 
-    head = bench.cluster.nodes[0]
-    with registry(*bench.cluster.nodes):
-        absent = bench.run("--tp", "1", "--image", "127.0.0.1:5000/absent", check=False)
+    head = harness.cluster.nodes[0]
+    with registry(*harness.cluster.nodes):
+        absent = harness.run("--tp", "1", "--image", "127.0.0.1:5000/absent", check=False)
         assert_explains(absent, 1, "pulling the image 127.0.0.1:5000/absent failed", "spark-1")
-        assert_explains(bench.run("--image", PULLED, "--offline", check=False), 1, "pulling is off")
-        bench.assert_nothing_runs()
-        bench.run("--image", PULLED)
+        assert_explains(harness.run("--image", PULLED, "--offline", check=False), 1, "pulling is off")
+        harness.assert_nothing_runs()
+        harness.run("--image", PULLED)
     first = head.docker("inspect", "--format={{.Id}}", PULLED).stdout.strip()
-    with registry(*bench.cluster.nodes):
-        assert "unchanged" in bench.run("--image", PULLED).stdout
-        bench.run("--image", PULLED, "--pull")
+    with registry(*harness.cluster.nodes):
+        assert "unchanged" in harness.run("--image", PULLED).stdout
+        harness.run("--image", PULLED, "--pull")
     old, new = digests()
     assert old != new
-    assert len({bench.sparkd("exec", "demo", "--rank", it, "--", "cksum", "/noise").stdout for it in "01"}) == 1
-    assert bench.events("images-differ") == []
+    assert len({harness.sparkd("exec", "demo", "--rank", it, "--", "cksum", "/noise").stdout for it in "01"}) == 1
+    assert harness.events("images-differ") == []
 
-    third = bench.run("--image", old, "--tp", "3", "--offline", check=not has_containerd_store(head))
+    third = harness.run("--image", old, "--tp", "3", "--offline", check=not has_containerd_store(head))
     if third.returncode != 0:
         assert_explains(third, 1, "has not kept all the layers")
-    assert bench.complete().status == 200
+    assert harness.complete().status == 200
 
-    bench.sparkd("rm", "demo")
+    harness.sparkd("rm", "demo")
     head.docker("inspect", first)
-    bench.sparkd("image", "prune", "--yes")
+    harness.sparkd("image", "prune", "--yes")
     assert head.docker("inspect", first, check=False).returncode != 0
 
 
-def test_prune_takes_an_image_that_was_pulled_by_tag_and_digest(bench):
-    head = bench.cluster.nodes[0]
+def test_prune_takes_an_image_that_was_pulled_by_tag_and_digest(harness):
+    head = harness.cluster.nodes[0]
     with registry(head):
         digest = re.search(r"sha256:\w+", head.docker("pull", PULLED).stdout)[0]
         head.docker("rmi", PULLED)
-        bench.run("--tp", "1", "--image", f"{PULLED}:latest@{digest}")
-    bench.sparkd("rm", "demo")
+        harness.run("--tp", "1", "--image", f"{PULLED}:latest@{digest}")
+    harness.sparkd("rm", "demo")
     image = head.docker("inspect", "--format={{.Id}}", f"{PULLED}@{digest}").stdout.strip()
-    bench.sparkd("image", "prune", "--yes")
+    harness.sparkd("image", "prune", "--yes")
     assert head.docker("inspect", image, check=False).returncode != 0
 
 
-def test_prune_leaves_an_image_that_the_user_has_pulled_by_its_digest(bench):
-    head = bench.cluster.nodes[0]
+def test_prune_leaves_an_image_that_the_user_has_pulled_by_its_digest(harness):
+    head = harness.cluster.nodes[0]
     with registry(head):
         digest = re.search(r"sha256:\w+", head.docker("pull", PULLED).stdout)[0]
         head.docker("rmi", PULLED)
         head.docker("pull", name := f"{PULLED}@{digest}")
-    bench.run("--tp", "1", "--image", name)
-    bench.sparkd("rm", "demo")
-    bench.sparkd("image", "prune", "--yes")
+    harness.run("--tp", "1", "--image", name)
+    harness.sparkd("rm", "demo")
+    harness.sparkd("image", "prune", "--yes")
     assert "Deleted" in head.docker("rmi", name).stdout

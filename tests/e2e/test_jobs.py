@@ -8,13 +8,13 @@ from harness import Metrics, assert_explains, eventually
 from lab import memory_available
 
 
-def job(bench, script, *options, check=True):
-    words = ["job", "run", bench.recipe, *bench.options, "--name", "work", *options, "--", "bash", "-c", script]
-    return bench.sparkd(*words, check=check)
+def job(harness, script, *options, check=True):
+    words = ["job", "run", harness.recipe, *harness.options, "--name", "work", *options, "--", "bash", "-c", script]
+    return harness.sparkd(*words, check=check)
 
 
-def status(bench):
-    (found,) = bench.report("job", "list")["jobs"]
+def status(harness):
+    (found,) = harness.report("job", "list")["jobs"]
     return found
 
 
@@ -61,13 +61,13 @@ def test_one_ranks_failure_is_the_exit_status_and_ends_the_others(either):
     job(either, "true")
 
 
-def test_a_failed_mod_runs_no_command(bench):
+def test_a_failed_mod_runs_no_command(harness):
     result = job(
-        bench, "echo the command ran", "--apply-mod", bench.mod("bad", "echo no such hunk; false"), check=False
+        harness, "echo the command ran", "--apply-mod", harness.mod("bad", "echo no such hunk; false"), check=False
     )
     assert_explains(result, 1, "bad")
     assert "no such hunk" in result.stderr + result.stdout
-    assert "the command ran" not in bench.sparkd("job", "logs", "work").stdout
+    assert "the command ran" not in harness.sparkd("job", "logs", "work").stdout
 
 
 def test_a_job_ends_at_its_timeout_or_when_stopped(either):
@@ -97,49 +97,55 @@ def test_a_job_that_ends_while_the_daemons_are_down_keeps_its_result(either):
 
 
 @pytest.mark.alone
-def test_the_guard_kills_a_job_and_spares_the_model_beside_it(bench):
+def test_the_guard_kills_a_job_and_spares_the_model_beside_it(harness):
     floor = f"sparkd.memory_floor={(memory_available() >> 20) - 2000}MB"
-    bench.run("--solo", "--node", "spark-1", "-o", floor)
+    harness.run("--solo", "--node", "spark-1", "-o", floor)
     hog = "python3 -c 'import time; [(bytes(4 << 20) + b\"x\", time.sleep(0.002)) for _ in range(1500)]'; sleep 60"
-    assert "the guard has killed" in job(bench, hog, "--node", "spark-1", "-o", floor, check=False).stderr
-    assert (bench.status()["restarts"], bench.complete().status) == (0, 200)
+    assert "the guard has killed" in job(harness, hog, "--node", "spark-1", "-o", floor, check=False).stderr
+    assert (harness.status()["restarts"], harness.complete().status) == (0, 200)
 
 
-def test_links_among_the_outputs_lead_to_no_file_of_the_node(bench):
-    private = bench.write("private", "not for the job")
-    job(bench, f'ln -s {private} "$SPARKD_OUTPUT/link"; mkfifo "$SPARKD_OUTPUT/pipe"', "--nodes", "1")
-    bench.sparkd("job", "get", "work", "--output", bench.folder / "out", check=False)
-    assert all(it.is_symlink() for it in bench.folder.glob("out/*"))
+def test_links_among_the_outputs_lead_to_no_file_of_the_node(harness):
+    private = harness.write("private", "not for the job")
+    job(harness, f'ln -s {private} "$SPARKD_OUTPUT/link"; mkfifo "$SPARKD_OUTPUT/pipe"', "--nodes", "1")
+    harness.sparkd("job", "get", "work", "--output", harness.folder / "out", check=False)
+    assert all(it.is_symlink() for it in harness.folder.glob("out/*"))
 
 
-def test_outputs_over_the_limit_stay_on_the_node(bench):
+def test_outputs_over_the_limit_stay_on_the_node(harness):
     result = job(
-        bench, 'truncate -s 300M "$SPARKD_OUTPUT/big"', "--nodes", "1", "--output", bench.folder / "out", check=False
+        harness,
+        'truncate -s 300M "$SPARKD_OUTPUT/big"',
+        "--nodes",
+        "1",
+        "--output",
+        harness.folder / "out",
+        check=False,
     )
     assert_explains(result, 1, "outputs of rank 0", "mount a folder")
-    assert status(bench)["phase"] == "succeeded"
+    assert status(harness)["phase"] == "succeeded"
 
 
-def test_secrets_reach_the_command_and_are_masked(bench):
+def test_secrets_reach_the_command_and_are_masked(harness):
     job(
-        bench,
+        harness,
         'echo "$HF_TOKEN" | tee "$SPARKD_OUTPUT/seen"; : --api-key sk-made-up',
         "-e",
         "HF_TOKEN=hf_made-up",
         "--nodes",
         "1",
         "--output",
-        bench.folder / "out",
+        harness.folder / "out",
     )
-    assert files(bench.folder / "out") == {"seen": "hf_made-up\n"}
-    told = bench.sparkd("job", "logs", "work").stdout + json.dumps(bench.cluster.status())
+    assert files(harness.folder / "out") == {"seen": "hf_made-up\n"}
+    told = harness.sparkd("job", "logs", "work").stdout + json.dumps(harness.cluster.status())
     assert "***" in told
     assert "made-up" not in told
 
 
-def test_refusals_speak_of_jobs(bench):
-    assert_explains(job(bench, "true", "--nodes", "3", check=False), 1, "the job needs 3 nodes", "--nodes 2")
-    assert_explains(bench.sparkd("job", "logs", "work", check=False), 2, "no job `work`", "sparkd job list")
+def test_refusals_speak_of_jobs(harness):
+    assert_explains(job(harness, "true", "--nodes", "3", check=False), 1, "the job needs 3 nodes", "--nodes 2")
+    assert_explains(harness.sparkd("job", "logs", "work", check=False), 2, "no job `work`", "sparkd job list")
 
 
 def test_a_job_recipe_runs_its_own_command_against_a_deployment(either):

@@ -15,15 +15,15 @@ from harness import BINARY, NO_RESTARTS, Metrics, assert_explains, eventually
 from lab import Mode, fetch
 
 
-def engine(bench, name, **labels):
-    return Metrics(bench.cluster).value(f"sparkd_engine_{name}", deployment="demo", **labels)
+def engine(harness, name, **labels):
+    return Metrics(harness.cluster).value(f"sparkd_engine_{name}", deployment="demo", **labels)
 
 
-def test_series_follow_nodes_and_deployments(bench):
-    cluster = bench.cluster
-    bench.run()
-    bench.sparkd("restart", "demo")
-    eventually(lambda: engine(bench, "metrics_up") == 1)
+def test_series_follow_nodes_and_deployments(harness):
+    cluster = harness.cluster
+    harness.run()
+    harness.sparkd("restart", "demo")
+    eventually(lambda: engine(harness, "metrics_up") == 1)
     now = Metrics(cluster)
     assert [now.value("sparkd_deployment_phase", phase=it) for it in ("ready", "failed")] == [1, 0]
     assert now.value("sparkd_deployment_restarts_total", cause="requested") == 1
@@ -31,12 +31,12 @@ def test_series_follow_nodes_and_deployments(bench):
     memory = [now.value(f"sparkd_node_memory_{it}_bytes", node="spark-2") for it in ("available", "total")]
     assert 0 < memory[0] < memory[1]
 
-    bench.sparkd("stop", "demo")
+    harness.sparkd("stop", "demo")
     left = {name for name, _, _ in Metrics(cluster).select(".*", deployment="demo")}
     kept = "info phase serving restarts_total restarts_left hung nccl_on_sockets last_start_seconds open"
     of_gateway = {"sparkd_gateway_requests_in_flight", "sparkd_gateway_requests_waiting"}
     assert left == {f"sparkd_deployment_{it}" for it in kept.split()} | of_gateway
-    bench.sparkd("rm", "demo")
+    harness.sparkd("rm", "demo")
     assert not Metrics(cluster).select(".*", deployment="demo")
     cluster.nodes[1].kill_agent()
     eventually(lambda: Metrics(cluster).value("sparkd_node_up", node="spark-2") == 0)
@@ -44,29 +44,29 @@ def test_series_follow_nodes_and_deployments(bench):
     assert left == {"sparkd_node_up", "sparkd_node_heartbeat_age_seconds"}
 
 
-def test_an_engine_is_read_again_after_both_daemons_restart(bench):
-    bench.run()
-    bench.cluster.kill_controller()
-    bench.cluster.nodes[0].kill_agent()
-    bench.cluster.start_controller()
-    bench.complete()
-    bench.cluster.nodes[0].start_agent()
-    eventually(lambda: engine(bench, "generation_tokens_total") == 4)
-    assert Metrics(bench.cluster).value("vllm:generation_tokens_total", deployment="demo", node="spark-1") == 4
+def test_an_engine_is_read_again_after_both_daemons_restart(harness):
+    harness.run()
+    harness.cluster.kill_controller()
+    harness.cluster.nodes[0].kill_agent()
+    harness.cluster.start_controller()
+    harness.complete()
+    harness.cluster.nodes[0].start_agent()
+    eventually(lambda: engine(harness, "generation_tokens_total") == 4)
+    assert Metrics(harness.cluster).value("vllm:generation_tokens_total", deployment="demo", node="spark-1") == 4
 
 
 @pytest.mark.parametrize(
     ("fault", "message"),
     [("garbage", "line 1: it is not"), ("endless", "over 2 MiB"), ("silent", "timed out"), ("absent", "answers 404")],
 )
-def test_a_broken_reply_harms_nothing_else(bench, fault, message):
-    bench.run()
-    bench.ask(f"/fake/metrics?fault={fault}", {})
-    eventually(lambda: engine(bench, "metrics_up") == 0)
-    assert message in bench.status()["traffic"]["trouble"]
-    assert engine(bench, "generation_tokens_total") is None
-    assert (bench.status()["phase"], bench.complete().status) == ("ready", 200)
-    assert [value for _, _, value in Metrics(bench.cluster).select("sparkd_node_up")] == [1, 1]
+def test_a_broken_reply_harms_nothing_else(harness, fault, message):
+    harness.run()
+    harness.ask(f"/fake/metrics?fault={fault}", {})
+    eventually(lambda: engine(harness, "metrics_up") == 0)
+    assert message in harness.status()["traffic"]["trouble"]
+    assert engine(harness, "generation_tokens_total") is None
+    assert (harness.status()["phase"], harness.complete().status) == ("ready", 200)
+    assert [value for _, _, value in Metrics(harness.cluster).select("sparkd_node_up")] == [1, 1]
 
 
 def test_scrapes_do_not_crowd_out_the_log(either):
@@ -91,18 +91,18 @@ def test_beyond_loopback_every_route_needs_the_token(cluster):
             assert (reply.status, "spark-1" in reply.text) == (status, status == 200 and path != "/")
 
 
-def test_top_prints_once_for_programs(bench):
-    bench.run()
-    eventually(lambda: bench.status()["traffic"])
-    rows = [line.split() for line in bench.sparkd("top").stdout.splitlines()]
+def test_top_prints_once_for_programs(harness):
+    harness.run()
+    eventually(lambda: harness.status()["traffic"])
+    rows = [line.split() for line in harness.sparkd("top").stdout.splitlines()]
     assert ["demo", "ready", "0", "0", "25%"] in [row[:5] for row in rows]
     assert ["spark-2", "online"] in [row[:2] for row in rows]
-    (line,) = bench.sparkd("top", "--json", "--once").stdout.splitlines()
+    (line,) = harness.sparkd("top", "--json", "--once").stdout.splitlines()
     assert json.loads(line)["deployments"][0]["traffic"]["kv_cache_usage_ratio"] == 0.25
-    assert_explains(bench.sparkd("top", "--interval", "0", check=False), 2, "--interval")
+    assert_explains(harness.sparkd("top", "--interval", "0", check=False), 2, "--interval")
 
 
-def test_top_is_live_outlasts_the_controller_and_restores_the_terminal(bench):
+def test_top_is_live_outlasts_the_controller_and_restores_the_terminal(harness):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 30, 100, 0, 0))
     modes = termios.tcgetattr(theirs)
@@ -113,15 +113,15 @@ def test_top_is_live_outlasts_the_controller_and_restores_the_terminal(bench):
             assert select.select([ours], [], [], 30)[0] and len(seen) < 50_000, seen[-2000:]
             seen += os.read(ours, 4096)
 
-    env = bench.cluster.env | {"TERM": "xterm"}
+    env = harness.cluster.env | {"TERM": "xterm"}
     top = subprocess.Popen([BINARY, "top"], stdin=theirs, stdout=theirs, env=env)
     try:
         await_text(b"No deployments")
-        bench.run()
+        harness.run()
         await_text(b"ready")
-        bench.cluster.kill_controller()
+        harness.cluster.kill_controller()
         await_text(b"Trying again")
-        bench.cluster.start_controller()
+        harness.cluster.start_controller()
         await_text(b"ready")
         os.write(ours, b"q")
         await_text(b"\x1b[?1049l")

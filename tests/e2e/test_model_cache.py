@@ -8,9 +8,11 @@ from mock_hub import FAKE_MODEL, Repository, sharded
 SHARD = "model-00001-of-00002.safetensors"
 
 
-def items(bench, *arguments):
+def items(harness, *arguments):
     return {
-        (node["name"], it["kind"], it["name"]): it for node in bench.report(*arguments)["nodes"] for it in node["items"]
+        (node["name"], it["kind"], it["name"]): it
+        for node in harness.report(*arguments)["nodes"]
+        for it in node["items"]
     }
 
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import Bench, Metrics, assert_explains, eventually
+from harness import Harness, Metrics, assert_explains, eventually
 from lab.commands import run
 from mock_hub import Repository, sharded
 
@@ -221,11 +221,11 @@ def test_a_snapshot_whose_files_lie_in_the_caches_shared_store_is_copied_and_mou
     for name, data in files.items():
         (store / name).write_bytes(data)
         (original / name).symlink_to(f"../../../blobs/ab/{name}")
-    bench = Bench(empty.cluster, empty.folder, docker=True)
-    bench.run("-o", f"model=~/{path}")
+    harness = Harness(empty.cluster, empty.folder, docker=True)
+    harness.run("-o", f"model=~/{path}")
     assert content(copy) == files
-    bench.sparkd("exec", "demo", "--rank", "1", "--", "bash", "-c", f"cat ~/{path}/*.safetensors >/dev/null")
-    bench.sparkd("rm", "demo")
+    harness.sparkd("exec", "demo", "--rank", "1", "--", "bash", "-c", f"cat ~/{path}/*.safetensors >/dev/null")
+    harness.sparkd("rm", "demo")
     for folder in (copy, original):
         shutil.rmtree(folder.parents[3])
 

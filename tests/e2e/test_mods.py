@@ -12,8 +12,8 @@ TUNED_NAME = "E=256,N=512,device_name=NVIDIA_GB10,dtype=fp8_w8a8,block_shape=[12
 TUNED = json.dumps({"1": {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 64, "BLOCK_SIZE_K": 64, "GROUP_SIZE_M": 1}})
 
 
-def notes(bench):
-    return [text for rank in bench.ranks() for text in rank["files"].values()]
+def notes(harness):
+    return [text for rank in harness.ranks() for text in rank["files"].values()]
 
 
 def test_mods_run_in_order_from_a_folder_or_a_zip(either):
@@ -87,10 +87,10 @@ def test_tuned_files_are_checked_and_reach_every_rank(either):
     assert ["VLLM_TUNED_CONFIG_FOLDER" in rank["environ"] for rank in either.ranks()] == [False, False]
 
 
-def test_running_the_serving_recipe_again_calls_a_replacement_off(bench):
-    bench.run()
-    serving = bench.status()["attempt"]
-    bench.run("-d", "--apply-mod", bench.mod("slow", "sleep 600"))
-    bench.run()
-    assert bench.status()["attempt"] == serving
-    assert bench.complete().status == 200
+def test_running_the_serving_recipe_again_calls_a_replacement_off(harness):
+    harness.run()
+    serving = harness.status()["attempt"]
+    harness.run("-d", "--apply-mod", harness.mod("slow", "sleep 600"))
+    harness.run()
+    assert harness.status()["attempt"] == serving
+    assert harness.complete().status == 200

@@ -18,7 +18,7 @@ import yaml
 from benchmark_tools import add_llama_benchy
 from fake_spark import FAKE_PERFTEST, FakeSpark
 from gateway_client import Gateway
-from harness import NO_PROBES, RECIPE, ROOT, Bench, Metrics, eventually, new_cluster, or_skip
+from harness import NO_PROBES, RECIPE, ROOT, Harness, Metrics, eventually, new_cluster, or_skip
 from lab import IMAGE, MODEL, LabError, apt, fetch, free_ports, listen_arguments, vllm_arguments, wait_until
 from lab.commands import run
 from lab.packages import debian_program, python_package
@@ -122,7 +122,7 @@ class MonitoredCluster:
             fake.take_over(node, PATH=f"{FAKE_PERFTEST}:{node.env['PATH']}")
         cluster.sparkd("node", "clock", "spark-3", "2100")
         cluster.sparkd("webhook", "add", "closed", f"http://127.0.0.1:{free_ports(1)[0]}/")
-        self.fake = Bench(cluster, folder, docker=False)
+        self.fake = Harness(cluster, folder, docker=False)
         if cluster.mode.has_namespaces:
             where = ["--node", "spark-3", "--node", "spark-4", "-e", f"LD_LIBRARY_PATH={fake_libraries()}"]
             cluster.sparkd("fabric", "test", self.fake.recipe, *self.fake.options, *where)

@@ -13,19 +13,19 @@ def with_nccl(sparks):
     return sparks
 
 
-def set_on_both(bench, attribute, value):
-    for fake in bench.fakes:
+def set_on_both(harness, attribute, value):
+    for fake in harness.fakes:
         fake.write(f"sys/class/net/{FABRIC}/{attribute}", value)
 
 
-def output_of_run(bench, *options):
+def output_of_run(harness, *options):
     """Returns the output of `run`. The fake engine is held back until the agents have reported the NCCL probe."""
-    gate = bench.folder / "gate"
-    with bench.start(
-        "run", bench.recipe, *bench.options, *options, "-e", f"FAKE_COMPLETIONS_FAIL_UNTIL={gate}"
+    gate = harness.folder / "gate"
+    with harness.start(
+        "run", harness.recipe, *harness.options, *options, "-e", f"FAKE_COMPLETIONS_FAIL_UNTIL={gate}"
     ) as client:
         try:
-            eventually(lambda: bench.events("nccl-probe"))
+            eventually(lambda: harness.events("nccl-probe"))
         finally:
             gate.touch()
         shown = client.stdout.read()
@@ -33,9 +33,9 @@ def output_of_run(bench, *options):
     return shown
 
 
-def restart_is_probed(bench):
-    bench.sparkd("restart", "demo")
-    return "NCCL probe:" in bench.sparkd("logs", "demo").stdout
+def restart_is_probed(harness):
+    harness.sparkd("restart", "demo")
+    return "NCCL probe:" in harness.sparkd("logs", "demo").stdout
 
 
 def test_a_start_is_probed_once_for_each_change(with_nccl):
@@ -116,8 +116,8 @@ def test_error_counters_that_grow_are_an_event(sparks):
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_the_nccl_probe_runs_in_a_bare_image(bench):
+def test_the_nccl_probe_runs_in_a_bare_image(harness):
     command = '"$SPARKD_DIR/nccl-probe" $RANK $WORLD_SIZE $MASTER_ADDR $MASTER_PORT tag 4 60'
     libraries = ["-v", f"{fake_libraries()}:/nccl:ro", "-e", "LD_LIBRARY_PATH=/nccl"]
-    result = bench.sparkd("job", "run", bench.recipe, *bench.options, *libraries, "--", "bash", "-c", command)
+    result = harness.sparkd("job", "run", harness.recipe, *harness.options, *libraries, "--", "bash", "-c", command)
     assert result.stdout.count(f"NCCL probe: passed version={VERSION} transport=Socket") == 2

@@ -5,31 +5,31 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Bench, assert_explains, eventually, new_cluster
+from harness import Harness, assert_explains, eventually, new_cluster
 from lab import fetch
 
 
 @pytest.fixture
 def three(choice, tmp_path):
     with new_cluster(choice.mode.without_docker, 3) as cluster:
-        bench = Bench(cluster, tmp_path, docker=False)
-        bench.options.append("--no-fetch")
-        yield bench
+        harness = Harness(cluster, tmp_path, docker=False)
+        harness.options.append("--no-fetch")
+        yield harness
 
 
-def nodes_of(bench):
-    return [it["node"] for it in bench.status()["ranks"]]
+def nodes_of(harness):
+    return [it["node"] for it in harness.status()["ranks"]]
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_a_second_deployment_gets_a_port_of_its_own_and_keeps_it(bench):
-    bench.run()
-    second = json.loads(bench.run("--name", "second", "--json").stdout)
-    assert second["endpoint"] == bench.status()["endpoint"].replace(":8000", ":8001")
+def test_a_second_deployment_gets_a_port_of_its_own_and_keeps_it(harness):
+    harness.run()
+    second = json.loads(harness.run("--name", "second", "--json").stdout)
+    assert second["endpoint"] == harness.status()["endpoint"].replace(":8000", ":8001")
     assert fetch(second["endpoint"] + "/v1/completions", {"prompt": "a"}).status == 200
-    assert_explains(bench.run("--name", "third", "--port", "8000", check=False), 1, "in use by the deployment demo")
-    bench.sparkd("rm", "demo")
-    assert json.loads(bench.run("--name", "second", "--json").stdout)["unchanged"]
+    assert_explains(harness.run("--name", "third", "--port", "8000", check=False), 1, "in use by the deployment demo")
+    harness.sparkd("rm", "demo")
+    assert json.loads(harness.run("--name", "second", "--json").stdout)["unchanged"]
 
 
 @pytest.mark.usefixtures("needs_namespaces")

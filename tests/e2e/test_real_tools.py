@@ -67,8 +67,8 @@ def cells(table):
     return [[it.strip() for it in line.split("|")] for line in table.splitlines() if line.startswith("| ")]
 
 
-def test_stored_figures_are_those_of_both_tools(bench):
-    cluster = bench.cluster
+def test_stored_figures_are_those_of_both_tools(harness):
+    cluster = harness.cluster
     benchy = or_skip("llama-benchy", llama_benchy_arguments, cluster.mode)
     options = [*or_skip("vLLM", vllm_arguments, cluster.mode), *listen_arguments(cluster.mode), *benchy, *NO_PROBES]
     options += ["--apply-mod", ROOT / "mods/chat-template", "-e", "VLLM_API_KEY=s3cret-key"]
@@ -76,13 +76,13 @@ def test_stored_figures_are_those_of_both_tools(bench):
 
     def measure(name, *arguments):
         text = cluster.sparkd("bench", "distilgpt2", "--name", name, *arguments, timeout=900).stdout
-        (variant,) = bench.report("bench", "show", name, "--output", bench.folder / name)["variants"]
+        (variant,) = harness.report("bench", "show", name, "--output", harness.folder / name)["variants"]
         assert variant["setup"]["model_commit"]
         return text, variant["points"]
 
     text, points = measure("benchy", "--concurrency", "1,2", *SMALL, "--", "--skip-coherence", "--exact-tg")
     for number, point in enumerate(points, 1):
-        file = bench.folder / f"benchy/variant-1-point-{number}/llama-benchy.json"
+        file = harness.folder / f"benchy/variant-1-point-{number}/llama-benchy.json"
         (theirs,) = json.loads(file.read_text())["benchmarks"]
         for test, ours, name in (("pp32", "ttfr_ms", "ttfr"), ("tg8", "tokens_per_second", "tg_throughput")):
             assert list(figure(point, test, ours).values())[:3] == [
@@ -94,18 +94,18 @@ def test_stored_figures_are_those_of_both_tools(bench):
     assert [cells(text)[0], *cells(text)[3:]] == own
 
     turns = [{"value": "How far is the moon from here?"}, {"value": "It is far, very far indeed."}]
-    talks = bench.write("talks/sharegpt.json", json.dumps([{"conversations": turns}] * 4))
+    talks = harness.write("talks/sharegpt.json", json.dumps([{"conversations": turns}] * 4))
     shared = ["-v", f"{talks.parent}:{talks.parent}:ro", "--", "--dataset-path", talks]
     for name, test, arguments in (
         ("random", "random 16+8", ["--tool", "vllm", "--prompt-tokens", "16", "--reply-tokens", "8"]),
         ("sharegpt", "sharegpt", ["--profile", "sharegpt", *shared]),
     ):
         text, (point,) = measure(name, "--runs", "1", "--requests", "4", "--concurrency", "2", *arguments)
-        theirs = json.loads((bench.folder / f"{name}/variant-1-point-1/vllm-bench-1.json").read_text())
+        theirs = json.loads((harness.folder / f"{name}/variant-1-point-1/vllm-bench-1.json").read_text())
         ((row_test, figures),) = [(it["test"], it["figures"]) for it in point["rows"]]
         assert (row_test, theirs["completed"], theirs["model_id"], len(figures)) == (test, 4, MODEL, 18)
         assert {key: it["mean"] for key, it in figures.items()} == {key: theirs[key] for key in figures}
-        log = (bench.folder / f"{name}/variant-1-point-1/log.txt").read_text()
+        log = (harness.folder / f"{name}/variant-1-point-1/log.txt").read_text()
         assert cells(text)[1][3].split()[0] == log.partition("Output token throughput (tok/s):")[2].split()[0]
 
 

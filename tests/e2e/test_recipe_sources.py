@@ -84,15 +84,15 @@ def test_consent_at_a_terminal(client, answer, outcome):
     assert outcome in result.stderr
 
 
-def test_a_registrys_recipe_runs_with_its_mod(bench, client):
+def test_a_registrys_recipe_runs_with_its_mod(harness, client):
     files = {
         "recipes/demo.yaml": RECIPE + "mods: [mods/note]\n",
         "mods/note/run.sh": 'echo -n hi > "$WORKSPACE_DIR/note"',
     }
     client("registry", "add", "--trust", client.commit("plain", files))
     home = {"HOME": str(client.folder), "XDG_CONFIG_HOME": "", "XDG_CACHE_HOME": ""}
-    bench.sparkd("run", "@plain/demo", *bench.options, "-e", "FAKE_READ=note", env=home)
-    assert [list(rank["files"].values()) for rank in bench.ranks()] == [["hi"]] * 2
+    harness.sparkd("run", "@plain/demo", *harness.options, "-e", "FAKE_READ=note", env=home)
+    assert [list(rank["files"].values()) for rank in harness.ranks()] == [["hi"]] * 2
 
 
 HARMFUL = {

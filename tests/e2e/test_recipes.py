@@ -11,12 +11,12 @@ from mock_hub import FAKE_MODEL, Repository
 COMMIT = Repository("fake/model", FAKE_MODEL).commit
 
 
-def add(bench, text):
-    bench.recipe.write_text(bench.recipe.read_text() + text)
+def add(harness, text):
+    harness.recipe.write_text(harness.recipe.read_text() + text)
 
 
-def files(bench):
-    return [list(rank["files"].values()) for rank in bench.ranks()]
+def files(harness):
+    return [list(rank["files"].values()) for rank in harness.ranks()]
 
 
 def test_hooks_run_in_their_places_with_their_variables(either):
@@ -44,31 +44,31 @@ post_commands:
     assert "SPARKRUN_HOOK" not in either.ranks()[0]["environ"]
 
 
-def test_a_hook_before_the_start_fails_the_launch(bench):
-    add(bench, "pre_exec: [{command: echo stuck; sleep 600, timeout: 1}]\n")
-    assert_explains(bench.run(check=False), 1, "pre_exec 1 did not end within 1 s", "stuck")
-    bench.assert_nothing_runs()
+def test_a_hook_before_the_start_fails_the_launch(harness):
+    add(harness, "pre_exec: [{command: echo stuck; sleep 600, timeout: 1}]\n")
+    assert_explains(harness.run(check=False), 1, "pre_exec 1 did not end within 1 s", "stuck")
+    harness.assert_nothing_runs()
 
 
 @pytest.mark.parametrize("key", ["post_exec", "post_commands"])
-def test_a_hook_after_the_start_fails_the_command_but_not_the_engine(bench, key):
-    add(bench, f"{key}: ['true', 'exit 4', 'echo never']\n")
-    result = bench.run(check=False)
+def test_a_hook_after_the_start_fails_the_command_but_not_the_engine(harness, key):
+    add(harness, f"{key}: ['true', 'exit 4', 'echo never']\n")
+    result = harness.run(check=False)
     assert_explains(result, 1, f"{key} 2 exited with status 4", "still serves")
-    assert "never" not in result.stdout + bench.sparkd("logs", "demo").stdout
-    assert bench.complete().status == 200
+    assert "never" not in result.stdout + harness.sparkd("logs", "demo").stdout
+    assert harness.complete().status == 200
 
 
-def test_stop_after_post(bench):
-    add(bench, "post_commands: echo measured\nstop_after_post: true\n")
-    assert bench.run().stdout == "measured\ndemo is stopped\n"
-    bench.assert_nothing_runs()
+def test_stop_after_post(harness):
+    add(harness, "post_commands: echo measured\nstop_after_post: true\n")
+    assert harness.run().stdout == "measured\ndemo is stopped\n"
+    harness.assert_nothing_runs()
 
 
-def test_a_recipes_own_deadline_ends_a_start(bench):
-    add(bench, "readiness: {port_timeout_s: 1}\n")
-    assert_explains(bench.run("-e", "FAKE_START_DELAY=600", check=False), 1, "did not listen within 1 s")
-    bench.assert_nothing_runs()
+def test_a_recipes_own_deadline_ends_a_start(harness):
+    add(harness, "readiness: {port_timeout_s: 1}\n")
+    assert_explains(harness.run("-e", "FAKE_START_DELAY=600", check=False), 1, "did not listen within 1 s")
+    harness.assert_nothing_runs()
 
 
 def test_variables_name_each_other_and_the_cached_model(either):
@@ -89,15 +89,15 @@ distribution_config: {additional_models: [fake/draft]}
     assert either.ranks()[0]["environ"]["EMPTY"] == ""
 
 
-def test_a_model_that_the_engine_cannot_fetch_must_be_there(bench):
-    add(bench, "env: {WEIGHTS: '{launch.model_path}'}\n")
+def test_a_model_that_the_engine_cannot_fetch_must_be_there(harness):
+    add(harness, "env: {WEIGHTS: '{launch.model_path}'}\n")
     absent = ["-o", "model=fake/absent"]
-    assert_explains(bench.run(*absent, check=False), 1, "no node has fake/absent", "cannot reach")
-    assert_explains(bench.run(*absent, "--no-fetch", check=False), 1, "not in the node's cache", "hf download")
+    assert_explains(harness.run(*absent, check=False), 1, "no node has fake/absent", "cannot reach")
+    assert_explains(harness.run(*absent, "--no-fetch", check=False), 1, "not in the node's cache", "hf download")
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_a_command_needs_no_recipe_and_its_mount_is_checked(bench):
+def test_a_command_needs_no_recipe_and_its_mount_is_checked(harness):
     def run(folder, model):
         engine = [
             "vllm",
@@ -112,42 +112,46 @@ def test_a_command_needs_no_recipe_and_its_mount_is_checked(bench):
             "{a} \\ \n",
         ]
         options = ["--image", IMAGE, "-v", f"{folder}:/models", "-e", "FAKE_READ=/models/demo/config.json"]
-        return bench.sparkd("run", "--name", "demo", *bench.options, *options, "--", *engine, check=False)
+        return harness.sparkd("run", "--name", "demo", *harness.options, *options, "--", *engine, check=False)
 
-    bench.write("models/demo/config.json", "weights")
-    assert_explains(run(bench.folder / "absent", "demo"), 1, "absent/demo does not exist on any node", "on spark-")
-    assert_explains(bench.run("-v", f"{bench.folder}/absent:/data", check=False), 1, "absent is to be mounted")
-    assert_explains(run(bench.folder / "models", "other"), 1, "models/other does not exist on any node")
-    assert run(bench.folder / "models", "demo").returncode == 0
-    assert files(bench) == [["weights"]] * 2
-    assert "{a} \\ \n" in bench.ranks()[1]["argv"]
+    harness.write("models/demo/config.json", "weights")
+    assert_explains(run(harness.folder / "absent", "demo"), 1, "absent/demo does not exist on any node", "on spark-")
+    assert_explains(harness.run("-v", f"{harness.folder}/absent:/data", check=False), 1, "absent is to be mounted")
+    assert_explains(run(harness.folder / "models", "other"), 1, "models/other does not exist on any node")
+    assert run(harness.folder / "models", "demo").returncode == 0
+    assert files(harness) == [["weights"]] * 2
+    assert "{a} \\ \n" in harness.ranks()[1]["argv"]
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_local_image_names(bench):
-    node = bench.cluster.nodes[0]
-    add(bench, "recipe_version: 1\n")
-    assert_explains(bench.run("--solo", "-t", "vllm-node-mxfp4", check=False), 1, "./build-and-copy.sh", "--exp-mxfp4")
+def test_local_image_names(harness):
+    node = harness.cluster.nodes[0]
+    add(harness, "recipe_version: 1\n")
+    assert_explains(
+        harness.run("--solo", "-t", "vllm-node-mxfp4", check=False), 1, "./build-and-copy.sh", "--exp-mxfp4"
+    )
     node.docker("tag", IMAGE, "eugr/spark-vllm:latest")
-    bench.run("--solo", "-t", "vllm-node")
+    harness.run("--solo", "-t", "vllm-node")
     assert node.docker("ps", "--format={{.Image}}").stdout == "vllm-node\n"
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_the_engine_can_run_as_another_user_while_mods_stay_root(bench):
-    add(bench, "executor_config: {user: '1234:56', ulimit: [core=7], labels: [team=a]}\n")
-    bench.run("--apply-mod", bench.mod("check", 'test "$(id -u)" = 0; grep -q "core file size *7 " /proc/self/limits'))
-    assert [rank["uid"] for rank in bench.ranks()] == [1234, 1234]
-    assert len(bench.containers("--filter=label=team=a")) == 2
+def test_the_engine_can_run_as_another_user_while_mods_stay_root(harness):
+    add(harness, "executor_config: {user: '1234:56', ulimit: [core=7], labels: [team=a]}\n")
+    harness.run(
+        "--apply-mod", harness.mod("check", 'test "$(id -u)" = 0; grep -q "core file size *7 " /proc/self/limits')
+    )
+    assert [rank["uid"] for rank in harness.ranks()] == [1234, 1234]
+    assert len(harness.containers("--filter=label=team=a")) == 2
 
 
-def test_flags_of_the_other_launchers(bench):
-    worker = bench.cluster.nodes[1]
-    result = bench.run("--solo", "--hosts", worker.name, "--gpu-mem", "0.5", "--nccl-debug", "INFO", "--earlyoom")
+def test_flags_of_the_other_launchers(harness):
+    worker = harness.cluster.nodes[1]
+    result = harness.run("--solo", "--hosts", worker.name, "--gpu-mem", "0.5", "--nccl-debug", "INFO", "--earlyoom")
     assert "--earlyoom has no effect" in result.stderr
-    (rank,) = bench.ranks()
+    (rank,) = harness.ranks()
     assert " ".join(rank["argv"]).endswith("--tensor-parallel-size 1 --gpu-memory-utilization 0.5")
     assert rank["environ"]["NCCL_DEBUG"] == "INFO"
-    assert json.loads(bench.run("--solo", "--dry-run", "--json").stdout)["ranks"][0]["node"] == worker.name
-    bench.sparkd("stop", "demo")
-    eventually(lambda: not bench.processes())
+    assert json.loads(harness.run("--solo", "--dry-run", "--json").stdout)["ranks"][0]["node"] == worker.name
+    harness.sparkd("stop", "demo")
+    eventually(lambda: not harness.processes())

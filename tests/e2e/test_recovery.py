@@ -19,14 +19,14 @@ from lab import wait_until
 QUICK = ("-o", "sparkd.hang_timeout_s=30")
 
 
-def assert_left_alone(bench, seconds):
-    before = bench.processes()
-    assert not wait_until(lambda: bench.status()["phase"] != "ready", seconds)
-    assert (bench.processes(), bench.status()["restarts"]) == (before, 0)
+def assert_left_alone(harness, seconds):
+    before = harness.processes()
+    assert not wait_until(lambda: harness.status()["phase"] != "ready", seconds)
+    assert (harness.processes(), harness.status()["restarts"]) == (before, 0)
 
 
-def event_types(bench):
-    return [it.split()[3] for it in bench.sparkd("events", "demo").stdout.splitlines()]
+def event_types(harness):
+    return [it.split()[3] for it in harness.sparkd("events", "demo").stdout.splitlines()]
 
 
 @contextlib.contextmanager
@@ -54,17 +54,17 @@ def test_a_killed_rank_is_restarted_without_running_its_mod_again(either):
     assert now.value("sparkd_deployment_restarts_left") == 4
 
 
-def test_a_spent_budget_leaves_a_deployment_failed_even_for_the_next_controller(bench):
-    bench.run("-o", "sparkd.max_restarts=1")
-    os.kill(bench.rank_process(0), signal.SIGKILL)
-    bench.await_restart()
-    bench.cluster.kill_controller()
-    bench.cluster.start_controller()
-    os.kill(bench.rank_process(0), signal.SIGKILL)
-    bench.await_phase("failed")
-    assert "budget of 1 restart is spent" in bench.status()["reason"]
-    bench.sparkd("start", "demo")
-    assert bench.status()["restarts_left"] == 1
+def test_a_spent_budget_leaves_a_deployment_failed_even_for_the_next_controller(harness):
+    harness.run("-o", "sparkd.max_restarts=1")
+    os.kill(harness.rank_process(0), signal.SIGKILL)
+    harness.await_restart()
+    harness.cluster.kill_controller()
+    harness.cluster.start_controller()
+    os.kill(harness.rank_process(0), signal.SIGKILL)
+    harness.await_phase("failed")
+    assert "budget of 1 restart is spent" in harness.status()["reason"]
+    harness.sparkd("start", "demo")
+    assert harness.status()["restarts_left"] == 1
 
 
 @pytest.mark.parametrize("busy", [False, True])
@@ -81,29 +81,29 @@ def test_a_frozen_rank_is_restarted(either, busy):
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_a_container_that_docker_calls_paused_counts_as_frozen(bench):
+def test_a_container_that_docker_calls_paused_counts_as_frozen(harness):
     """Docker's reply is altered instead of running `docker pause`, so that the tests freeze no cgroup of their host."""
-    node = bench.cluster.nodes[1]
+    node = harness.cluster.nodes[1]
     with altered_docker(node, b'"Paused":false', b'"Paused":true '):
-        bench.run(*QUICK)
-        bench.ask("/fake/work?kind=spin&seconds=600", {})
-        failure = bench.await_restart()
-        bench.sparkd("rm", "demo")
+        harness.run(*QUICK)
+        harness.ask("/fake/work?kind=spin&seconds=600", {})
+        failure = harness.await_restart()
+        harness.sparkd("rm", "demo")
     assert (failure["place"], "frozen" in failure["cause"]) == ("rank 1 on spark-2", True)
 
 
 @pytest.mark.parametrize("kind", ["spin", "compile"])
-def test_a_long_prefill_or_compile_survives(bench, kind):
-    for node in bench.cluster.nodes:
+def test_a_long_prefill_or_compile_survives(harness, kind):
+    for node in harness.cluster.nodes:
         (node.home / ".triton").mkdir(exist_ok=True)
     try:
-        bench.run(*QUICK)
-        bench.ask(f"/fake/work?kind={kind}&seconds=18", {})
-        assert_left_alone(bench, 18)
-        assert bench.complete().status == 200
+        harness.run(*QUICK)
+        harness.ask(f"/fake/work?kind={kind}&seconds=18", {})
+        assert_left_alone(harness, 18)
+        assert harness.complete().status == 200
     finally:
-        bench.sparkd("rm", "demo")
-        for node in bench.cluster.nodes:
+        harness.sparkd("rm", "demo")
+        for node in harness.cluster.nodes:
             shutil.rmtree(node.home / ".triton")
 
 
@@ -122,174 +122,174 @@ def test_a_flood_of_one_warning_is_no_progress_and_is_kept_within_limits(either)
     assert 0.5 < kept.stat().st_size / 2**20 < 1.1
 
 
-def test_a_recipe_can_choose_a_warning(bench):
-    bench.run(*QUICK, "-o", "sparkd.on_hang=warn")
-    worker = bench.rank_process(1)
+def test_a_recipe_can_choose_a_warning(harness):
+    harness.run(*QUICK, "-o", "sparkd.on_hang=warn")
+    worker = harness.rank_process(1)
     os.kill(worker, signal.SIGSTOP)
-    eventually(lambda: bench.status()["hung"])
-    assert Metrics(bench.cluster).value("sparkd_deployment_hung") == 1
+    eventually(lambda: harness.status()["hung"])
+    assert Metrics(harness.cluster).value("sparkd_deployment_hung") == 1
     os.kill(worker, signal.SIGCONT)
-    eventually(lambda: not bench.status()["hung"])
-    assert (event_types(bench)[-2:], bench.rank_process(1)) == (["hung", "recovered"], worker)
+    eventually(lambda: not harness.status()["hung"])
+    assert (event_types(harness)[-2:], harness.rank_process(1)) == (["hung", "recovered"], worker)
 
 
-def test_a_stuck_start_is_ended_and_not_retried(bench):
-    result = bench.run("-o", "sparkd.hang_timeout_s=5", "-e", "FAKE_START_DELAY=600", check=False)
+def test_a_stuck_start_is_ended_and_not_retried(harness):
+    result = harness.run("-o", "sparkd.hang_timeout_s=5", "-e", "FAKE_START_DELAY=600", check=False)
     assert_explains(result, 1, "the start is stuck", "Starting to load model")
-    assert "never been ready" in bench.sparkd("why", "demo").stdout
-    bench.assert_nothing_runs()
+    assert "never been ready" in harness.sparkd("why", "demo").stdout
+    harness.assert_nothing_runs()
 
 
-def test_running_out_of_memory_with_cold_caches_is_tried_once_more(bench):
-    for node in bench.cluster.nodes:
+def test_running_out_of_memory_with_cold_caches_is_tried_once_more(harness):
+    for node in harness.cluster.nodes:
         shutil.rmtree(node.state_dir / "caches/.triton", ignore_errors=True)
-    mod = bench.mod("compiles", "mkdir -p ~/.triton; touch ~/.triton/kernel")
+    mod = harness.mod("compiles", "mkdir -p ~/.triton; touch ~/.triton/kernel")
     words = "FAKE_LAST_WORDS=torch.OutOfMemoryError: CUDA out of memory."
-    result = bench.run("--apply-mod", mod, "-e", "FAKE_EXIT_AT_START=1:1", "-e", words, check=False)
+    result = harness.run("--apply-mod", mod, "-e", "FAKE_EXIT_AT_START=1:1", "-e", words, check=False)
     assert_explains(result, 1, "tried again", "the GPU ran out of memory", "lower gpu_memory_utilization")
-    assert [it["signature"] for it in bench.report("why", "demo")["failures"]] == ["gpu-memory"] * 2
+    assert [it["signature"] for it in harness.report("why", "demo")["failures"]] == ["gpu-memory"] * 2
 
 
-def test_a_restart_waits_for_its_port_and_names_who_has_it(bench):
-    bench.run()
-    head, worker = bench.cluster.nodes
-    port = bench.status()["endpoint"].rsplit(":", 1)[1]
+def test_a_restart_waits_for_its_port_and_names_who_has_it(harness):
+    harness.run()
+    head, worker = harness.cluster.nodes
+    port = harness.status()["endpoint"].rsplit(":", 1)[1]
     worker.kill_agent()
-    os.kill(bench.rank_process(0), signal.SIGKILL)
-    eventually(lambda: "waits for spark-2 to come back" in bench.status()["reason"])
+    os.kill(harness.rank_process(0), signal.SIGKILL)
+    eventually(lambda: "waits for spark-2 to come back" in harness.status()["reason"])
     hold = f"import socket, sys; s = socket.create_server(('127.0.0.1', {port})); print(flush=True); sys.stdin.read()"
     with head.popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         worker.start_agent()
-        eventually(lambda: f"pid {holder.pid}" in bench.status()["reason"])
-        assert bench.status()["restarts_left"] == 5
-    bench.await_restart()
+        eventually(lambda: f"pid {holder.pid}" in harness.status()["reason"])
+        assert harness.status()["restarts_left"] == 5
+    harness.await_restart()
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_a_deployment_comes_back_after_docker_is_restarted(bench):
-    bench.run()
-    bench.cluster.nodes[1].stop_docker()
-    bench.cluster.nodes[1].start_docker()
-    assert bench.await_restart()["place"] == "rank 1 on spark-2"
+def test_a_deployment_comes_back_after_docker_is_restarted(harness):
+    harness.run()
+    harness.cluster.nodes[1].stop_docker()
+    harness.cluster.nodes[1].start_docker()
+    assert harness.await_restart()["place"] == "rank 1 on spark-2"
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_losing_only_the_control_link_stops_nothing(bench):
-    bench.run(*QUICK)
-    with cut(bench.cluster.nodes[1], "mgmt0"):
-        eventually(lambda: "offline" in bench.status()["reason"])
-        assert_left_alone(bench, 8)
-        assert bench.complete().status == 200
-    bench.cluster.nodes[1].wait_online()
-    assert_left_alone(bench, 3)
+def test_losing_only_the_control_link_stops_nothing(harness):
+    harness.run(*QUICK)
+    with cut(harness.cluster.nodes[1], "mgmt0"):
+        eventually(lambda: "offline" in harness.status()["reason"])
+        assert_left_alone(harness, 8)
+        assert harness.complete().status == 200
+    harness.cluster.nodes[1].wait_online()
+    assert_left_alone(harness, 3)
 
 
 @pytest.mark.usefixtures("needs_namespaces")
-def test_a_short_cut_of_the_fabric_is_sat_out_and_a_long_one_is_healed(bench):
-    bench.run("-o", "sparkd.hang_timeout_s=90")
-    with cut(bench.cluster.nodes[1], "fabric0"):
-        assert_left_alone(bench, 15 * 90 / 300)
-    assert bench.complete().status == 200
-    with cut(bench.cluster.nodes[1], "fabric0"):
-        eventually(lambda: bench.report("why", "demo")["failures"], 60)
-    assert "every rank is idle" in bench.await_restart(timeout_s=120)["cause"]
+def test_a_short_cut_of_the_fabric_is_sat_out_and_a_long_one_is_healed(harness):
+    harness.run("-o", "sparkd.hang_timeout_s=90")
+    with cut(harness.cluster.nodes[1], "fabric0"):
+        assert_left_alone(harness, 15 * 90 / 300)
+    assert harness.complete().status == 200
+    with cut(harness.cluster.nodes[1], "fabric0"):
+        eventually(lambda: harness.report("why", "demo")["failures"], 60)
+    assert "every rank is idle" in harness.await_restart(timeout_s=120)["cause"]
 
 
 @pytest.fixture
-def reboot(bench):
+def reboot(harness):
     """A function that ends every process of both nodes, and starts their daemons with another boot id."""
-    root = bench.folder / "root"
-    boot_id = bench.write("root/proc/sys/kernel/random/boot_id", "")
+    root = harness.folder / "root"
+    boot_id = harness.write("root/proc/sys/kernel/random/boot_id", "")
     (root / "sys").symlink_to("/sys")
     (root / "proc/meminfo").symlink_to("/proc/meminfo")
 
     def again(*, clean):
-        bench.cluster.kill_controller()
-        for node in bench.cluster.nodes:
+        harness.cluster.kill_controller()
+        for node in harness.cluster.nodes:
             node.agent.stop() if clean else node.kill_agent()
-        for pid in bench.processes():
+        for pid in harness.processes():
             os.kill(pid, signal.SIGKILL)
-        for node in bench.cluster.nodes:
+        for node in harness.cluster.nodes:
             node.stop_docker()
         boot_id.write_text(str(uuid.uuid4()))
-        bench.cluster.start_controller()
-        for node in bench.cluster.nodes:
+        harness.cluster.start_controller()
+        for node in harness.cluster.nodes:
             node.start_agent("--sysroot", root)
             node.start_docker()
 
     again(clean=True)
     yield again
-    bench.sparkd("rm", "--all")
-    for node in bench.cluster.nodes:
+    harness.sparkd("rm", "--all")
+    for node in harness.cluster.nodes:
         node.agent.stop()
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_a_deployment_returns_after_a_reboot_of_everything_but_not_after_two_freezes(bench, reboot):
-    bench.run()
+def test_a_deployment_returns_after_a_reboot_of_everything_but_not_after_two_freezes(harness, reboot):
+    harness.run()
     reboot(clean=True)
-    assert bench.await_restart(1)["kind"] == "reboot"
+    assert harness.await_restart(1)["kind"] == "reboot"
     reboot(clean=False)
-    assert bench.await_restart(2)["kind"] == "unclean_reboot"
+    assert harness.await_restart(2)["kind"] == "unclean_reboot"
     reboot(clean=False)
-    bench.await_phase("failed")
-    assert "to protect the machine" in bench.status()["reason"]
-    assert "gave-up" in event_types(bench)
+    harness.await_phase("failed")
+    assert "to protect the machine" in harness.status()["reason"]
+    assert "gave-up" in event_types(harness)
 
 
 @pytest.fixture
-def small_disks(bench):
+def small_disks(harness):
     """Puts the state of the controller and of the second agent on 8 MiB each. The earlier state returns afterwards."""
-    cluster = bench.cluster
+    cluster = harness.cluster
     folders = [cluster.controller_dir, cluster.nodes[1].state_dir]
     cluster.controller.stop()
     cluster.nodes[1].agent.stop()
     with contextlib.ExitStack() as undo:
         for number, folder in enumerate(folders):
             ignored = shutil.ignore_patterns("*.sock", "caches", "failures", "blobs")
-            copy = shutil.copytree(folder, bench.folder / str(number), ignore=ignored)
+            copy = shutil.copytree(folder, harness.folder / str(number), ignore=ignored)
             subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder], check=True)
             undo.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
             shutil.copytree(copy, folder, dirs_exist_ok=True)
         undo.callback(cluster.controller.stop)
         undo.callback(cluster.nodes[1].agent.stop)
         cluster.reset()
-        undo.callback(bench.sparkd, "rm", "--all")
+        undo.callback(harness.sparkd, "rm", "--all")
         yield folders
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_a_full_state_disk_stops_nothing_and_only_delays_a_restart(bench, small_disks):
-    bench.run(*QUICK)
+def test_a_full_state_disk_stops_nothing_and_only_delays_a_restart(harness, small_disks):
+    harness.run(*QUICK)
     for folder in small_disks:
         with pytest.raises(OSError, match="No space"):
             (folder / "filler").write_bytes(bytes(9 << 20))
-    assert_left_alone(bench, 3)
-    os.kill(bench.rank_process(0), signal.SIGKILL)
-    eventually(lambda: "No space" in bench.status()["reason"])
-    assert (bench.status()["phase"], bench.status()["restarts_left"]) == ("restarting", 5)
+    assert_left_alone(harness, 3)
+    os.kill(harness.rank_process(0), signal.SIGKILL)
+    eventually(lambda: "No space" in harness.status()["reason"])
+    assert (harness.status()["phase"], harness.status()["restarts_left"]) == ("restarting", 5)
     for folder in small_disks:
         (folder / "filler").unlink()
-    bench.await_restart()
+    harness.await_restart()
 
 
 @pytest.mark.usefixtures("needs_own_docker")
-def test_the_heads_full_disk_is_named(bench, small_disks):
-    bench.run(*QUICK)
+def test_the_heads_full_disk_is_named(harness, small_disks):
+    harness.run(*QUICK)
     filler = small_disks[0] / "filler"
-    os.kill(bench.rank_process(0), signal.SIGKILL)
-    bench.await_restart()
+    os.kill(harness.rank_process(0), signal.SIGKILL)
+    harness.await_restart()
     # The second round takes the room that the controller gives up in the first.
     for number in range(2):
         with contextlib.suppress(OSError), filler.open("ab", buffering=0) as file:
             while True:
                 file.write(bytes(4096))
-        bench.sparkd("key", "create", f"key{number}", check=False)
-    os.kill(bench.rank_process(0), signal.SIGKILL)
-    eventually(lambda: "disk" in bench.status()["reason"])
-    assert str(small_disks[0]) in bench.status()["reason"]
-    assert "disk" in bench.findings()["database"]["message"]
+        harness.sparkd("key", "create", f"key{number}", check=False)
+    os.kill(harness.rank_process(0), signal.SIGKILL)
+    eventually(lambda: "disk" in harness.status()["reason"])
+    assert str(small_disks[0]) in harness.status()["reason"]
+    assert "disk" in harness.findings()["database"]["message"]
     filler.unlink()
-    eventually(lambda: (bench.status()["phase"], bench.status()["restarts"]) == ("ready", 2), 60)
-    assert "database" not in bench.findings()
+    eventually(lambda: (harness.status()["phase"], harness.status()["restarts"]) == ("ready", 2), 60)
+    assert "database" not in harness.findings()

@@ -15,8 +15,8 @@ from terminal import Terminal
 SHARD = "model-00001-of-00002.safetensors"
 
 
-def settings(bench):
-    return {key: bench.status()[key] for key in ("on_demand", "expose")}
+def settings(harness):
+    return {key: harness.status()[key] for key in ("on_demand", "expose")}
 
 
 def test_a_request_for_one_model_is_never_answered_by_another(local, gateway):
@@ -72,12 +72,12 @@ def test_an_export_has_the_settings_and_the_recipes_own_port(local):
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_an_export_runs_where_the_model_is_inside_the_image(bench):
-    bench.write("demo.yaml", f"container: {IMAGE}\ncommand: vllm serve /only/in/the/image --port 8000")
-    bench.run()
-    exported = bench.write("exported.yaml", bench.sparkd("export", "demo").stdout)
-    bench.sparkd("rm", "demo")
-    assert "ready" in bench.sparkd("run", exported).stdout
+def test_an_export_runs_where_the_model_is_inside_the_image(harness):
+    harness.write("demo.yaml", f"container: {IMAGE}\ncommand: vllm serve /only/in/the/image --port 8000")
+    harness.run()
+    exported = harness.write("exported.yaml", harness.sparkd("export", "demo").stdout)
+    harness.sparkd("rm", "demo")
+    assert "ready" in harness.sparkd("run", exported).stdout
 
 
 def test_prune_asks_before_it_deletes_what_a_file_leaves_out(local):

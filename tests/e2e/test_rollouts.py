@@ -16,20 +16,22 @@ def version(mark, *more):
     return ("--solo", "--replicas", "2", "-e", f"FAKE_MARK={mark}", *more)
 
 
-def marks_served(bench):
+def marks_served(harness):
     """Returns what each replica's engine says of itself, or its phase if it is not ready."""
     chat = {"model": "fake/model", "messages": [{"role": "user", "content": "hello"}]}
     return [
         json.loads(fetch(it["endpoint"] + "/v1/chat/completions", chat).text)["fake_mark"]
         if it["phase"] == "ready"
         else it["phase"]
-        for it in bench.cluster.status()["deployments"]
+        for it in harness.cluster.status()["deployments"]
     ]
 
 
-def await_marks(bench, *marks):
-    eventually(lambda: all(it["phase"] == "ready" and not it["reason"] for it in bench.cluster.status()["deployments"]))
-    assert marks_served(bench) == list(marks)
+def await_marks(harness, *marks):
+    eventually(
+        lambda: all(it["phase"] == "ready" and not it["reason"] for it in harness.cluster.status()["deployments"])
+    )
+    assert marks_served(harness) == list(marks)
 
 
 def test_an_update_finishes_after_ctrl_c_and_across_a_restart_of_the_controller(local):

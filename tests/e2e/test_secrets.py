@@ -9,8 +9,8 @@ USES_THEM = RECIPE.replace("  vllm serve", '  echo "I got $HF_TOKEN and $MY_KEY"
 )
 
 
-def set_secret(bench, name, value):
-    result = bench.pipe(f"{value}\n".encode(), "secret", "set", name)
+def set_secret(harness, name, value):
+    result = harness.pipe(f"{value}\n".encode(), "secret", "set", name)
     assert result.returncode == 0, result.stderr
     return result.stderr.decode()
 
@@ -43,45 +43,45 @@ def test_a_value_reaches_the_engine_and_shows_nowhere(either):
     assert [it for it in texts if TOKEN in it or KEY in it] == []
 
 
-def test_a_changed_value_comes_with_the_next_restart(bench):
-    set_secret(bench, "HF_TOKEN", TOKEN)
-    bench.run()
-    assert "demo" in set_secret(bench, "HF_TOKEN", "hf_another")
-    assert [(it["name"], it["outdated_in"]) for it in bench.report("secret", "list")["secrets"]] == [
+def test_a_changed_value_comes_with_the_next_restart(harness):
+    set_secret(harness, "HF_TOKEN", TOKEN)
+    harness.run()
+    assert "demo" in set_secret(harness, "HF_TOKEN", "hf_another")
+    assert [(it["name"], it["outdated_in"]) for it in harness.report("secret", "list")["secrets"]] == [
         ("HF_TOKEN", ["demo"])
     ]
-    bench.sparkd("restart", "demo")
-    assert bench.ranks()[1]["environ"]["HF_TOKEN"] == "hf_another"
-    bench.sparkd("secret", "rm", "HF_TOKEN")
-    bench.sparkd("restart", "demo")
-    assert "HF_TOKEN" not in bench.ranks()[1]["environ"]
+    harness.sparkd("restart", "demo")
+    assert harness.ranks()[1]["environ"]["HF_TOKEN"] == "hf_another"
+    harness.sparkd("secret", "rm", "HF_TOKEN")
+    harness.sparkd("restart", "demo")
+    assert "HF_TOKEN" not in harness.ranks()[1]["environ"]
 
 
-def test_a_key_that_guards_a_deployment_cannot_be_lost_by_accident(bench):
-    set_secret(bench, "HF_TOKEN", TOKEN)
-    bench.run("-e", f"COPY={TOKEN}", "--", "--api-key", "made-up-key")
-    serving = bench.processes()
-    exported = bench.write("elsewhere/demo.yaml", bench.sparkd("export", "demo").stdout)
+def test_a_key_that_guards_a_deployment_cannot_be_lost_by_accident(harness):
+    set_secret(harness, "HF_TOKEN", TOKEN)
+    harness.run("-e", f"COPY={TOKEN}", "--", "--api-key", "made-up-key")
+    serving = harness.processes()
+    exported = harness.write("elsewhere/demo.yaml", harness.sparkd("export", "demo").stdout)
     assert TOKEN not in exported.read_text()
-    assert_explains(bench.sparkd("run", exported, check=False), 1, "sparkd secret set API_KEY")
-    assert bench.processes() == serving
+    assert_explains(harness.sparkd("run", exported, check=False), 1, "sparkd secret set API_KEY")
+    assert harness.processes() == serving
 
-    set_secret(bench, "API_KEY", "another-key")
-    bench.sparkd("run", exported, "-d")
-    assert_explains(bench.sparkd("secret", "rm", "API_KEY", check=False), 2, "demo", "--yes")
+    set_secret(harness, "API_KEY", "another-key")
+    harness.sparkd("run", exported, "-d")
+    assert_explains(harness.sparkd("secret", "rm", "API_KEY", check=False), 2, "demo", "--yes")
 
 
-def test_a_value_on_the_command_line_is_refused_and_not_repeated(bench):
+def test_a_value_on_the_command_line_is_refused_and_not_repeated(harness):
     for words in (["HF_TOKEN", TOKEN], [f"HF_TOKEN={TOKEN}"]):
-        result = bench.sparkd("secret", "set", *words, check=False)
+        result = harness.sparkd("secret", "set", *words, check=False)
         assert_explains(result, 2, "prompt")
         assert TOKEN not in result.stderr
     for value in (b"", b"a\0bcd", b"x" * 70000):
-        assert bench.pipe(value, "secret", "set", "ODD").returncode == 2
-    assert_explains(bench.sparkd("secret", "rm", "ODD", check=False), 2, "ODD")
+        assert harness.pipe(value, "secret", "set", "ODD").returncode == 2
+    assert_explains(harness.sparkd("secret", "rm", "ODD", check=False), 2, "ODD")
 
 
-def test_the_key_of_an_alias_cannot_be_lost_by_accident(bench):
-    set_secret(bench, "FAR_KEY", "another-key")
-    bench.sparkd("alias", "set", "far", "m", "--url", "http://127.0.0.1:1/v1", "--api-key-secret", "FAR_KEY")
-    assert_explains(bench.sparkd("secret", "rm", "FAR_KEY", check=False), 2, "alias far", "--yes")
+def test_the_key_of_an_alias_cannot_be_lost_by_accident(harness):
+    set_secret(harness, "FAR_KEY", "another-key")
+    harness.sparkd("alias", "set", "far", "m", "--url", "http://127.0.0.1:1/v1", "--api-key-secret", "FAR_KEY")
+    assert_explains(harness.sparkd("secret", "rm", "FAR_KEY", check=False), 2, "alias far", "--yes")

@@ -43,14 +43,14 @@ def test_run_stop_start_restart_and_remove(either):
     )
 
 
-def test_ready_means_that_a_completion_came_back(bench):
-    gate = bench.cluster.folder / "gate"
+def test_ready_means_that_a_completion_came_back(harness):
+    gate = harness.cluster.folder / "gate"
     gate.mkdir(exist_ok=True)
-    bench.run("-d", "-v", f"{gate}:{gate}", "-e", f"FAKE_COMPLETIONS_FAIL_UNTIL={gate}/open")
-    eventually(lambda: "answers 500" in bench.status()["ranks"][0]["activity"])
-    assert (bench.status()["phase"], bench.status()["endpoint"]) == ("starting", "")
+    harness.run("-d", "-v", f"{gate}:{gate}", "-e", f"FAKE_COMPLETIONS_FAIL_UNTIL={gate}/open")
+    eventually(lambda: "answers 500" in harness.status()["ranks"][0]["activity"])
+    assert (harness.status()["phase"], harness.status()["endpoint"]) == ("starting", "")
     (gate / "open").touch()
-    bench.await_phase("ready")
+    harness.await_phase("ready")
 
 
 def test_a_model_that_only_transcribes_becomes_ready(local):
@@ -81,9 +81,9 @@ def test_values_reach_every_rank_byte_for_byte(either):
         assert {name: rank["environ"].get(name) for name in variables} == variables
 
 
-def test_ranks_meet_over_the_fastest_link(bench, needs_own_docker):
-    bench.run()
-    for rank, node in zip(bench.ranks(), bench.cluster.nodes, strict=True):
+def test_ranks_meet_over_the_fastest_link(harness, needs_own_docker):
+    harness.run()
+    for rank, node in zip(harness.ranks(), harness.cluster.nodes, strict=True):
         assert rank["environ"]["VLLM_HOST_IP"] == node.fabric_address
         assert rank["environ"]["GLOO_SOCKET_IFNAME"] == "fabric0"
         assert "NCCL_NET" not in rank["environ"]
@@ -109,13 +109,13 @@ def test_logs_follow_every_rank_until_it_ends(either):
     assert json.loads(line)["node"] == "spark-2"
 
 
-def test_ctrl_c_only_detaches(bench):
-    argv = [BINARY, "run", bench.recipe, *bench.options, "-e", "FAKE_START_DELAY=2"]
-    with subprocess.Popen(argv, env=bench.cluster.env, stderr=subprocess.PIPE, text=True) as client:
+def test_ctrl_c_only_detaches(harness):
+    argv = [BINARY, "run", harness.recipe, *harness.options, "-e", "FAKE_START_DELAY=2"]
+    with subprocess.Popen(argv, env=harness.cluster.env, stderr=subprocess.PIPE, text=True) as client:
         next(line for line in client.stderr if "rank 0" in line)
         client.send_signal(signal.SIGINT)
         assert "Detached" in client.stderr.read()
-    bench.await_phase("ready")
+    harness.await_phase("ready")
 
 
 def test_secrets_reach_the_engine_and_nothing_else(either):
@@ -143,33 +143,33 @@ def test_secrets_reach_the_engine_and_nothing_else(either):
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_compile_caches_outlast_the_container(bench):
-    count = bench.mod("count", 'echo run >> ~/.cache/vllm/"$TEST_MARK"')
+def test_compile_caches_outlast_the_container(harness):
+    count = harness.mod("count", 'echo run >> ~/.cache/vllm/"$TEST_MARK"')
     for _ in range(2):
-        bench.run("--apply-mod", count, "-e", "FAKE_READ=/root/.cache/vllm/$TEST_MARK")
-        files = [list(rank["files"].values()) for rank in bench.ranks()]
-        bench.sparkd("rm", "demo")
+        harness.run("--apply-mod", count, "-e", "FAKE_READ=/root/.cache/vllm/$TEST_MARK")
+        files = [list(rank["files"].values()) for rank in harness.ranks()]
+        harness.sparkd("rm", "demo")
     assert files == [["run\nrun\n"]] * 2
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_a_container_is_unprivileged_but_may_use_io_uring(bench):
+def test_a_container_is_unprivileged_but_may_use_io_uring(harness):
     probe = "import ctypes; c = ctypes.CDLL(None, use_errno=True); c.syscall(425, 0, 0); print(ctypes.get_errno())"
     outside = run(["python3", "-c", probe]).stdout.strip()
-    bench.run(
+    harness.run(
         "--apply-mod",
-        bench.mod("probe", f"test $(python3 -c '{probe}') = {outside}; if unshare -U true; then exit 1; fi"),
+        harness.mod("probe", f"test $(python3 -c '{probe}') = {outside}; if unshare -U true; then exit 1; fi"),
     )
-    assert "unshare failed: Operation not permitted" in bench.sparkd("logs", "demo").stdout
+    assert "unshare failed: Operation not permitted" in harness.sparkd("logs", "demo").stdout
 
 
 @pytest.mark.usefixtures("needs_docker")
-def test_security_options_mean_what_they_do_to_docker_run(bench):
+def test_security_options_mean_what_they_do_to_docker_run(harness):
     rule = {"names": ["mknod", "mknodat"], "action": "SCMP_ACT_ERRNO"}
-    profile = bench.write("profile.json", json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}))
-    bench.run("--solo", "-o", f"security_opt=seccomp={profile}", "-o", "security_opt=systempaths=unconfined")
-    said = bench.sparkd("exec", "demo", "--", "sh", "-c", "mkfifo /pipe; cat /proc/mounts")
+    profile = harness.write("profile.json", json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}))
+    harness.run("--solo", "-o", f"security_opt=seccomp={profile}", "-o", "security_opt=systempaths=unconfined")
+    said = harness.sparkd("exec", "demo", "--", "sh", "-c", "mkfifo /pipe; cat /proc/mounts")
     assert "Operation not permitted" in said.stderr
     assert " /proc/sys " not in said.stdout
-    relative = bench.run("--solo", "-o", "security_opt=seccomp=no-such-profile.json", check=False)
+    relative = harness.run("--solo", "-o", "security_opt=seccomp=no-such-profile.json", check=False)
     assert_explains(relative, 1, "/no-such-profile.json")

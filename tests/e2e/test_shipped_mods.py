@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from harness import FAKE_ENGINE, ROOT, Bench, assert_explains, eventually, or_skip
+from harness import FAKE_ENGINE, ROOT, Harness, assert_explains, eventually, or_skip
 from lab import MODEL, vllm_arguments
 
 
@@ -19,13 +19,13 @@ def mod(name, **variables):
     return ["--apply-mod", ROOT / "mods" / name, *(word for it in variables.items() for word in ("-e", "=".join(it)))]
 
 
-def files_read(bench):
-    return [text for rank in bench.ranks() for text in rank["files"].values()]
+def files_read(harness):
+    return [text for rank in harness.ranks() for text in rank["files"].values()]
 
 
-def shared_folder(bench, folder):
+def shared_folder(harness, folder):
     """Returns the options that show a folder to the ranks at the same path."""
-    return ["-v", f"{folder}:{folder}"] if bench.docker else []
+    return ["-v", f"{folder}:{folder}"] if harness.docker else []
 
 
 def cached_pages(path):
@@ -50,24 +50,24 @@ def test_model_config_patches_a_copy(either):
     assert (folder / "config.json").read_text() == original
 
 
-def test_model_config_finds_the_model_in_the_cache(bench):
+def test_model_config_finds_the_model_in_the_cache(harness):
     patch = mod("model-config", MOD_CONFIG_PATCH='{"n_ctx": 7}')
-    assert_explains(bench.run(*patch, "-o", "model=fake/absent", check=False), 1, "download the model on this node")
-    or_skip("a model in the cache", vllm_arguments, bench.cluster.mode)
-    bench.run(*patch, "-o", f"model={MODEL}", "-e", "FAKE_READ=$SPARKD_MODS/model-config/model/config.json")
-    assert [(it["model_type"], it["n_ctx"]) for it in map(json.loads, files_read(bench))] == [("gpt2", 7)] * 2
+    assert_explains(harness.run(*patch, "-o", "model=fake/absent", check=False), 1, "download the model on this node")
+    or_skip("a model in the cache", vllm_arguments, harness.cluster.mode)
+    harness.run(*patch, "-o", f"model={MODEL}", "-e", "FAKE_READ=$SPARKD_MODS/model-config/model/config.json")
+    assert [(it["model_type"], it["n_ctx"]) for it in map(json.loads, files_read(harness))] == [("gpt2", 7)] * 2
 
 
-def test_require_python_stops_a_launch_only_for_what_is_missing(bench):
+def test_require_python_stops_a_launch_only_for_what_is_missing(harness):
     for wanted, message in (("absent", "lacks absent"), ("os:absent", "lacks os:absent"), ("sys:gettrace()", "false")):
-        result = bench.run(*mod("require-python", MOD_REQUIRE_PYTHON=f"json {wanted}"), check=False)
+        result = harness.run(*mod("require-python", MOD_REQUIRE_PYTHON=f"json {wanted}"), check=False)
         assert_explains(result, 1, "mod require-python exited", message)
-    bench.run(*mod("require-python", MOD_REQUIRE_PYTHON="json os:path os:getpid()"))
-    assert bench.complete().status == 200
+    harness.run(*mod("require-python", MOD_REQUIRE_PYTHON="json os:path os:getpid()"))
+    assert harness.complete().status == 200
 
 
 def test_pip_install_installs_into_the_engines_environment(cluster, tmp_path):
-    bench = Bench(cluster, tmp_path, docker=False)
+    harness = Harness(cluster, tmp_path, docker=False)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     wheel = tmp_path / "extra-1-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
@@ -77,8 +77,8 @@ def test_pip_install_installs_into_the_engines_environment(cluster, tmp_path):
         archive.writestr("extra-1.dist-info/RECORD", "")
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
     options = ["-e", f"PATH={tmp_path}/venv/bin:{FAKE_ENGINE}:/usr/bin:/bin", "-e", f"FAKE_READ={packages}/extra.py"]
-    bench.run("--solo", *options, *mod("pip-install", MOD_PIP_INSTALL=f"--no-index {wheel}"))
-    assert files_read(bench) == ["# Installed."]
+    harness.run("--solo", *options, *mod("pip-install", MOD_PIP_INSTALL=f"--no-index {wheel}"))
+    assert files_read(harness) == ["# Installed."]
 
 
 def test_drop_model_cache_keeps_dropping(either):
@@ -104,17 +104,17 @@ def test_memory_floor_kills_the_engine_only_below_the_floor(either):
     assert_explains(result, 1, "less than 999999 GiB is available")
 
 
-def test_tuned_moe_fills_the_recipes_own_folder(bench):
+def test_tuned_moe_fills_the_recipes_own_folder(harness):
     name = "E=256,N=512,device_name=NVIDIA_GB10.json"
-    bench.recipe.write_text(bench.recipe.read_text() + "env: {VLLM_TUNED_CONFIG_FOLDER: $SPARKD_MODS/own}\n")
+    harness.recipe.write_text(harness.recipe.read_text() + "env: {VLLM_TUNED_CONFIG_FOLDER: $SPARKD_MODS/own}\n")
     read = ("-e", f"FAKE_READ=$VLLM_TUNED_CONFIG_FOLDER/{name}")
-    bench.run(*mod("tuned-moe"), *read)
-    assert "holds no tuned files" in bench.sparkd("logs", "demo").stdout
+    harness.run(*mod("tuned-moe"), *read)
+    assert "holds no tuned files" in harness.sparkd("logs", "demo").stdout
 
-    filled = shutil.copytree(ROOT / "mods/tuned-moe", bench.folder / "tuned-moe")
+    filled = shutil.copytree(ROOT / "mods/tuned-moe", harness.folder / "tuned-moe")
     (filled / name).write_text("{}")
-    bench.run("--apply-mod", filled, *read)
-    assert files_read(bench) == ["{}"] * 2
+    harness.run("--apply-mod", filled, *read)
+    assert files_read(harness) == ["{}"] * 2
 
 
 @pytest.mark.parametrize(
@@ -129,5 +129,5 @@ def test_tuned_moe_fills_the_recipes_own_folder(bench):
     ],
     ids=lambda it: it[1].name if isinstance(it, list) else "",
 )
-def test_a_mod_names_the_setting_that_is_wrong(bench, arguments, message):
-    assert_explains(bench.run(*arguments, check=False), 1, message)
+def test_a_mod_names_the_setting_that_is_wrong(harness, arguments, message):
+    assert_explains(harness.run(*arguments, check=False), 1, message)

@@ -45,34 +45,34 @@ def open_page(browser, cluster):
     eventually(lambda: text_of(browser, "#connection") == "live")
 
 
-def test_the_page_follows_a_deployment_from_start_to_traffic(browser, bench):
-    open_page(browser, bench.cluster)
+def test_the_page_follows_a_deployment_from_start_to_traffic(browser, harness):
+    open_page(browser, harness.cluster)
     assert "2 of 2 nodes online" in text_of(browser, "#summary")
     assert "available" in text_of(browser, "#nodes")
     assert "token" not in browser.current_url
-    bench.run("-d", "-e", "FAKE_START_DELAY=600")
+    harness.run("-d", "-e", "FAKE_START_DELAY=600")
     eventually(lambda: "loading" in text_of(browser, ".ranks") and "starting" in text_of(browser, ".steps"))
-    bench.run()
-    eventually(lambda: bench.complete() and text_of(browser, "figure b") not in ("", "0", "\N{EN DASH}"))
+    harness.run()
+    eventually(lambda: harness.complete() and text_of(browser, "figure b") not in ("", "0", "\N{EN DASH}"))
     eventually(lambda: "L" in browser.execute_script("return document.querySelector('.trace').getAttribute('d')"))
     assert "serves at" in text_of(browser, "#events")
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(it => it.name)")
     assert {urlsplit(url).path for url in loaded} == {"/status.json"}
     assert [it["message"] for it in browser.get_log("browser") if "401" not in it["message"]] == []
 
-    bench.cluster.kill_controller()
+    harness.cluster.kill_controller()
     eventually(lambda: "does not answer" in text_of(browser, "#connection"))
-    bench.cluster.start_controller()
+    harness.cluster.start_controller()
     eventually(lambda: text_of(browser, "#connection") == "live")
 
 
-def test_markup_is_shown_as_text(browser, bench):
+def test_markup_is_shown_as_text(browser, harness):
     # The mod's name ends up in the reason, and its output in the last lines.
     name = "<b id=injected><img src=x onerror=alert(1)>"
-    mod = bench.mod(name, "cat markup; exit 1")
+    mod = harness.mod(name, "cat markup; exit 1")
     Path(mod, "markup").write_text(MARKUP + "\n")
-    bench.run("--apply-mod", mod, "-o", "model=<i>model", check=False)
-    open_page(browser, bench.cluster)
+    harness.run("--apply-mod", mod, "-o", "model=<i>model", check=False)
+    open_page(browser, harness.cluster)
     assert name in text_of(browser, ".reason")
     assert name in text_of(browser, "#events")
     assert MARKUP in text_of(browser, ".note pre")
@@ -96,11 +96,11 @@ def test_the_page_asks_for_the_token(browser, cluster):
     eventually(lambda: "spark-1" in text_of(browser, "#nodes"))
 
 
-def test_the_page_fits_a_desk_and_a_phone_in_light_and_dark(browser, bench):
-    bench.run("--name", "broken-" + "long" * 20, "-e", "FAKE_EXIT_AT_START=1:3", check=False)
-    bench.run()
-    open_page(browser, bench.cluster)
-    eventually(lambda: bench.complete() and text_of(browser, "figure b"))
+def test_the_page_fits_a_desk_and_a_phone_in_light_and_dark(browser, harness):
+    harness.run("--name", "broken-" + "long" * 20, "-e", "FAKE_EXIT_AT_START=1:3", check=False)
+    harness.run()
+    open_page(browser, harness.cluster)
+    eventually(lambda: harness.complete() and text_of(browser, "figure b"))
     screenshots = ROOT / "build/screenshots"
     screenshots.mkdir(exist_ok=True)
     for device, width, height in (("desk", 1200, 1100), ("phone", 360, 1900)):

@@ -25,21 +25,21 @@ print(json.dumps(fused_moe.get_moe_configs(8, 256, "fp8_w8a8")))
 """
 
 
-def tune(bench, *arguments, check=True):
-    fakes = ["-e", f"FAKE_TUNER_LOG={bench.folder}/timings", "-e", f"FAKE_TUNER_GATE={bench.folder}/gate"]
+def tune(harness, *arguments, check=True):
+    fakes = ["-e", f"FAKE_TUNER_LOG={harness.folder}/timings", "-e", f"FAKE_TUNER_GATE={harness.folder}/gate"]
     fakes += ["-e", f"FAKE_MOE_FILE={NAME}", "--tuner", fake_tuner.__file__, "--config-timeout", "5s"]
-    return bench.sparkd("tune", bench.recipe, *bench.options, *fakes, "--name", "t", *arguments, check=check)
+    return harness.sparkd("tune", harness.recipe, *harness.options, *fakes, "--name", "t", *arguments, check=check)
 
 
-def searched(bench):
+def searched(harness):
     """Returns the node, config and batch size of each timing of the search."""
-    timings = map(json.loads, (bench.folder / "timings").read_text().splitlines())
+    timings = map(json.loads, (harness.folder / "timings").read_text().splitlines())
     return [(node, config, size) for node, config, size, iterations in timings if iterations == 20]
 
 
-def published(bench):
-    bench.sparkd("tuned", "export", bench.folder / "out")
-    return json.loads((bench.folder / "out/vllm" / NAME).read_text())
+def published(harness):
+    harness.sparkd("tuned", "export", harness.folder / "out")
+    return json.loads((harness.folder / "out/vllm" / NAME).read_text())
 
 
 def test_two_nodes_find_the_optimum_and_the_benchmark_loads_different_files(local):

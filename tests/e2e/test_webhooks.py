@@ -27,46 +27,46 @@ class Receiver(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def receiver(bench):
-    with ThreadingTCPServer((bench.cluster.host_address, 0), Receiver) as server:
+def receiver(harness):
+    with ThreadingTCPServer((harness.cluster.host_address, 0), Receiver) as server:
         server.received = {}
         server.url = "http://{}:{}".format(*server.server_address)
         threading.Thread(target=server.serve_forever).start()
         yield server
         server.shutdown()
-    for hook in bench.report("webhook", "list")["webhooks"]:
-        bench.sparkd("webhook", "rm", hook["name"])
+    for hook in harness.report("webhook", "list")["webhooks"]:
+        harness.sparkd("webhook", "rm", hook["name"])
 
 
-def test_each_format_gets_the_failure_and_the_recovery(bench, receiver):
+def test_each_format_gets_the_failure_and_the_recovery(harness, receiver):
     formats = {"flaky": "json", "phone": "ntfy", "team": "slack", "guild": "discord"}
     for name, form in formats.items():
-        bench.sparkd("webhook", "add", name, f"{receiver.url}/{name}", "--format", form)
-    bench.cluster.kill_controller()
-    bench.cluster.start_controller()
-    bench.run()
-    bench.ask("/fake/exit?rank=1&status=3", {})
-    eventually(lambda: [it["delivered"] for it in bench.report("webhook", "list")["webhooks"]] == [2] * 4)
+        harness.sparkd("webhook", "add", name, f"{receiver.url}/{name}", "--format", form)
+    harness.cluster.kill_controller()
+    harness.cluster.start_controller()
+    harness.run()
+    harness.ask("/fake/exit?rank=1&status=3", {})
+    eventually(lambda: [it["delivered"] for it in harness.report("webhook", "list")["webhooks"]] == [2] * 4)
     bodies = {name: [body for _, body in receiver.received[f"/{name}"]] for name in formats}
     assert [json.loads(it)["type"] for it in bodies["flaky"]] == ["failed", "failed", "recovered"]
     cause = "demo: rank 1 on spark-2: the engine exited with status 3"
     assert (bodies["phone"][0], receiver.received["/phone"][0][0]["Priority"]) == (cause, "high")
     assert cause in json.loads(bodies["team"][0])["text"]
     assert cause in json.loads(bodies["guild"][0])["content"]
-    assert Metrics(bench.cluster).value("sparkd_webhook_events_total", webhook="team", outcome="delivered") == 2
+    assert Metrics(harness.cluster).value("sparkd_webhook_events_total", webhook="team", outcome="delivered") == 2
 
 
-def test_a_wrong_url_explains_itself_and_its_path_is_never_shown(bench, receiver):
-    assert_explains(bench.sparkd("webhook", "add", "a", "ftp://x", check=False), 2, "http")
-    bench.sparkd("webhook", "add", "a", receiver.url + "/gone")
-    result = bench.sparkd("webhook", "test", "a", check=False)
+def test_a_wrong_url_explains_itself_and_its_path_is_never_shown(harness, receiver):
+    assert_explains(harness.sparkd("webhook", "add", "a", "ftp://x", check=False), 2, "http")
+    harness.sparkd("webhook", "add", "a", receiver.url + "/gone")
+    result = harness.sparkd("webhook", "test", "a", check=False)
     assert_explains(result, 1, "answers 404")
-    assert "/gone" not in result.stderr + bench.sparkd("webhook", "list").stdout
+    assert "/gone" not in result.stderr + harness.sparkd("webhook", "list").stdout
 
 
-def test_a_deployment_that_is_named_like_a_trial_sends_its_failure(bench, receiver):
-    bench.sparkd("webhook", "add", "a", receiver.url + "/a")
-    assert bench.run("--name", "x.trial-2", "--apply-mod", bench.mod("bad", "false"), check=False).returncode == 1
+def test_a_deployment_that_is_named_like_a_trial_sends_its_failure(harness, receiver):
+    harness.sparkd("webhook", "add", "a", receiver.url + "/a")
+    assert harness.run("--name", "x.trial-2", "--apply-mod", harness.mod("bad", "false"), check=False).returncode == 1
     eventually(lambda: receiver.received, 10)
     assert json.loads(receiver.received["/a"][0][1])["type"] == "failed"
 

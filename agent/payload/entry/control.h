@@ -5,7 +5,7 @@
 #include "agent/payload/entry/protocol.h"
 #include "agent/payload/entry/system.h"
 
-// This program's end of the control directory.
+// The entrypoint's end of the control directory. The entrypoint has one thread.
 namespace entry {
 
 Path control_path(const Path& name);

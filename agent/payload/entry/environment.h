@@ -2,7 +2,7 @@
 
 #include "agent/payload/entry/system.h"
 
-// Builds the rank's environment in this process, from which every step and the engine inherit it.
+// Builds the rank's environment in this process, from which every step and the engine inherit it. One thread.
 namespace entry {
 
 // Exports the variables among the fields, in order. An expanded value has $NAME, ${NAME}, ${NAME-DEFAULT} and

@@ -4,7 +4,7 @@
 
 #include "agent/payload/entry/system.h"
 
-// Starts programs, always through the image's shell, so that each sees what the image's $BASH_ENV sets up.
+// Starts programs, always through the image's shell, so that each sees what the image's $BASH_ENV sets up. One thread.
 namespace entry {
 
 // Returns the path of bash, or of sh where the image has no bash. The recipe's own $PATH plays no part.

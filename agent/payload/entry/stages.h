@@ -2,7 +2,8 @@
 
 #include "agent/payload/entry/system.h"
 
-// The stages of a start, which main.cc calls in this order. A new stage gets a file, a line here and a call there.
+// The stages of a start, which main.cc calls in this order, on its one thread. A new stage gets a file, a line here and
+// a call there.
 namespace entry {
 
 // Runs the mods, copies and hooks that prepare the rank, each in a child process with no input. Returns 0, or the exit

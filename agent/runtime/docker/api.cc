@@ -78,14 +78,15 @@ Result<std::string> DockerApi::handshake() {
   if (!reply.ok()) return unreachable(docker_message(reply));
   const Json about = parse_json(reply.body);
   version_ = TRY(choose_api_version(text_at(about, "/ApiVersion"), text_at(about, "/MinAPIVersion")));
+  outdated_ = false;
   return text_at(about, "/Version");
 }
 
 Result<platform::HttpReply> DockerApi::send(platform::HttpRequest request, const std::stop_token& stop) {
-  if (version_ == 0) TRY(handshake());
+  if (outdated_) TRY(handshake());
   request.url = fmt::format("/v1.{}{}", version_.load(), request.url);
   Result<platform::HttpReply> reply = exchange(std::move(request), stop);
-  if (!reply && !stop.stop_requested()) version_ = 0;  // Docker may come back upgraded.
+  if (!reply && !stop.stop_requested()) outdated_ = true;  // Docker may come back upgraded.
   return reply;
 }
 

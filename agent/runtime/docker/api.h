@@ -36,6 +36,7 @@ class DockerApi {
 
   std::string host_;
   std::atomic<int> version_ = 0;
+  std::atomic<bool> outdated_ = true;  // The version must be agreed before the next request.
 };
 
 // Returns Docker's own message in an error reply.

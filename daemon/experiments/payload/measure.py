@@ -70,7 +70,7 @@ def run_tool(name: str, argv: list[str], **variables: str) -> str:
     if tool.returncode < 0:
         sys.exit(128 - tool.returncode)
     if tool.returncode > 0:
-        remedy = next((it for sign, it in REMEDIES.items() if sign in text), "mend the cause, and resume it")
+        remedy = next((it for sign, it in REMEDIES.items() if sign in text), "")
         last_line = text.strip().rpartition("\n")[2].removeprefix("-c: ")
         raise JobError(f"{name} has failed: {last_line[:300]}", remedy)
     return text

@@ -187,6 +187,8 @@ TEST_F(Recipes, ARecipeSavedOnWindowsGivesTheSamePlan) {
   for (const std::string& saved : {utf8_with_mark, utf16_with_mark, utf16_big_endian}) {
     home.write("b/r.yaml", saved);
     EXPECT_EQ(plan_of("b/r.yaml").dump(), plan_of("a/r.yaml").dump());
+    home.write("c/r.yaml", run_cli({"recipe", "show", (home.path() / "b/r.yaml").native()}).out);
+    EXPECT_EQ(plan_of("c/r.yaml").dump(), plan_of("a/r.yaml").dump());
   }
 }
 

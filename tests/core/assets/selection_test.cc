@@ -54,9 +54,9 @@ TEST(Selection, TakesOneQuantizationWithAllItsParts) {
 
 AssetCopy holder(const std::string& name, const v1::Manifest& manifest, bool whole, int64_t dated) {
   AssetCopy made{name, name};
-  *made.holding.mutable_manifest() = manifest;
-  made.holding.set_whole(whole);
-  made.holding.set_dated_unix_ms(dated);
+  *made.local.mutable_manifest() = manifest;
+  made.local.set_whole(whole);
+  made.local.set_dated_unix_ms(dated);
   return made;
 }
 

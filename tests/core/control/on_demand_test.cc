@@ -7,6 +7,7 @@
 #include "core/reconcile/timers.h"
 #include "core/text/sizes.h"
 #include "tests/support/cluster.h"
+#include "tests/support/controller.h"
 #include "tests/support/plans.h"
 #include "tests/support/properties.h"
 
@@ -311,6 +312,34 @@ TEST_F(Serving, NoRequestWakesWhatHasTakenTheMachineDownTwice) {
   EXPECT_TRUE(may_wake(cluster, cluster.workloads.at("a")));
   cluster.workloads.at("a").mutable_groups(0)->mutable_recovery()->set_strikes(2);
   EXPECT_FALSE(may_wake(cluster, cluster.workloads.at("a")));
+}
+
+TEST(OnDemand, AModelThatFailsIsRestartedUnlessAnotherHasItsRoom) {
+  const auto is_restarted = [](double fraction) {
+    MemoryController controller(cluster_of(1));
+    Cluster& cluster = controller.cluster;
+    cluster.nodes.at("spark-1").silence = 0s;
+    cluster.nodes.at("spark-1").report.mutable_health()->set_memory_total_bytes(120 * kGiB);
+    for (const char* name : {"a", "b"})
+      must(controller.loop->apply(must(run_deployment(cluster, controller, request_of(name, name, "")))));
+    for (auto& [name, workload] : cluster.workloads) {
+      workload.mutable_serving()->set_on_demand(true);
+      workload.mutable_groups(0)->mutable_attempt()->mutable_plan()->mutable_demand()->set_fraction(fraction);
+    }
+    v1::Group& failed = *cluster.workloads.at("a").mutable_groups(0);
+    failed.mutable_attempt()->set_stage(v1::Attempt::ENDED);
+    failed.mutable_attempt()->add_ended_on("spark-1");
+    failed.mutable_recovery()->set_pending(true);
+    for (int second = 0; second < 30; ++second) {
+      advance_timers(cluster, 1s);
+      controller.loop->settle();
+    }
+    EXPECT_FALSE(must(find_target(cluster, "a"))->recovery().pending());
+    return is_active(*must(find_target(cluster, "a")));
+  };
+  EXPECT_TRUE(is_restarted(0.4));
+  EXPECT_FALSE(is_restarted(0.6));
+  EXPECT_FALSE(is_restarted(0)) << "vLLM's default fraction";
 }
 
 TEST(Aliases, OneThatIsPointedElsewhereIsAnotherBackend) {

@@ -3,6 +3,8 @@
 #include "core/reconcile/reconcile.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
+#include "core/reconcile/timers.h"
+#include "core/text/sizes.h"
 #include "tests/support/controller.h"
 #include "tests/support/results.h"
 
@@ -38,6 +40,17 @@ class Rollouts : public ::testing::Test {
   void load() { obey(true); }
   void load_all() {
     for (int turn = 0; turn < 8; ++turn) load();
+  }
+
+  // The replica's engine exits, and the pause before its restart passes.
+  void crash(const std::string& name) {
+    v1::RankReport& report = reports_.at(must(find_target(cluster, name))->attempt().id());
+    report.set_phase(v1::RankReport::ENDED);
+    report.mutable_fault()->set_cause("it broke");
+    for (int second = 0; second < 30; ++second) {
+      obey(false);
+      advance_timers(cluster, std::chrono::seconds(1));
+    }
   }
 
   // Each replica's mark, and its phase unless that is `ready`.
@@ -196,6 +209,44 @@ TEST_F(Rollouts, ARollbackInMidRollKeepsOneReplicaServing) {
   slow_to_prepare = false;
   order(roll_back_deployment(cluster, controller, "m", 0));
   EXPECT_THAT(replicas(), ElementsAre("a STARTING", "a"));
+}
+
+TEST_F(Rollouts, ARollbackCallsOffTheUpdateOfTheOnlyReplicaThatServes) {
+  broken = {{"m.replica-2", "a"}};
+  run("a", 1);
+  load();
+  run("a", 2);
+  load_all();
+  broken.clear();
+  const std::string serving = status().groups(0).attempt();
+  const uint32_t good = status().groups(0).revision();
+  slow_to_prepare = true;
+  run("b", 2);
+  must(controller.loop->apply(must(roll_back_deployment(cluster, controller, "m", good))));
+  slow_to_prepare = false;
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("a", "a"));
+  EXPECT_EQ(status().groups(0).attempt(), serving);
+}
+
+TEST_F(Rollouts, ARollbackDoesNotWaitForARestartThatHasNoMemory) {
+  run("good", 2);
+  load();
+  v1::Health& health = *cluster.nodes.at(must(find_target(cluster, "m.replica-2"))->nodes(0)).report.mutable_health();
+  health.set_memory_total_bytes(120 * kGiB);
+  health.set_memory_available_bytes(kGiB);
+  crash("m.replica-2");
+  ASSERT_TRUE(must(find_target(cluster, "m.replica-2"))->attempt().awaits_memory());
+  run("bad", 2);
+  load_all();
+  ASSERT_THAT(replicas(), ElementsAre("bad", "good RESTARTING"));
+  roll_back_to();
+  EXPECT_THAT(replicas(), ElementsAre("good", "good RESTARTING"));
+  EXPECT_THAT(status().rollout().fault().cause(), HasSubstr("waits for memory"));
+  health.set_memory_available_bytes(110 * kGiB);
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("good", "good"));
+  EXPECT_EQ(status().rollout().state(), v1::Rollout::DONE);
 }
 
 TEST_F(Rollouts, ARevisionThatTheOwnerHasMendedIsAGoodOne) {

@@ -76,10 +76,14 @@ TEST(Exposition, KeepsEverySeriesOfEnginesThatDisagreeAboutAType) {
     const std::string label = fmt::format("e=\"{}\"", engine);
     const std::string parts = fmt::format("a_count{{{0}}} 3\na_sum{{{0}}} 3\n", label);
     const std::string bucket = fmt::format("a_bucket{{{},le=\"+Inf\"}} 3\n", label);
-    return Strings{scalar("counter", "a", label),   scalar("gauge", "a", label),
-                   scalar("untyped", "a", label),   scalar("counter", "a_count", label),
-                   parts + bucket,                  "# TYPE a histogram\n" + parts + bucket,
-                   "# TYPE a summary\n" + parts,    fmt::format("# TYPE a_sum summary\na_sum_count{{{}}} 3\n", label)};
+    return Strings{scalar("counter", "a", label),
+                   scalar("gauge", "a", label),
+                   scalar("untyped", "a", label),
+                   scalar("counter", "a_count", label),
+                   parts + bucket,
+                   "# TYPE a histogram\n" + parts + bucket,
+                   "# TYPE a summary\n" + parts,
+                   fmt::format("# TYPE a_sum summary\na_sum_count{{{}}} 3\n", label)};
   };
   for (const std::string& first : forms("1")) {
     for (const std::string& second : forms("2")) {

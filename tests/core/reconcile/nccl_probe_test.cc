@@ -24,10 +24,7 @@ constexpr const char* kFailed = "NCCL probe: failed version=2.30.7: rank 1: nccl
 
 class OnTwoSparks : public ::testing::Test {
  protected:
-  OnTwoSparks() {
-    for (auto& [id, view] : cluster.nodes) view.report.mutable_inventory()->set_has_nccl_probe(true);
-    launch.mutable_sandbox()->set_image("image");
-  }
+  OnTwoSparks() { launch.mutable_sandbox()->set_image("image"); }
 
   void settle() {
     const std::optional<Change> change = reconcile(cluster.workloads.at("demo"), cluster);
@@ -134,11 +131,8 @@ TEST_F(Probing, AFailureOnlyWarnsWhereTheCommandMayHideSettings) {
   }
 }
 
-TEST_F(Probing, NeedsAGpuOnEveryNodeAndAnAgentThatHasIt) {
+TEST_F(Probing, NeedsAGpuOnEveryNode) {
   second().set_gpus(0);
-  EXPECT_FALSE(start(kPassed));
-  second().set_gpus(1);
-  second().set_has_nccl_probe(false);
   EXPECT_FALSE(start(kPassed));
 }
 

@@ -4,10 +4,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # char is unsigned on arm64, the real target. Most of an agent's memory is its code, so that is kept small.
-add_compile_options(-Os -funsigned-char -fstack-protector-strong -ffunction-sections -fvisibility=hidden)
+add_compile_options(-Os -fPIE -funsigned-char -fstack-protector-strong -ffunction-sections -fvisibility=hidden)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(LINKER:--as-needed LINKER:--gc-sections)
 
@@ -19,7 +18,8 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(settings CCACHE_BASEDIR=${CMAKE_SOURCE_DIR} CCACHE_NOHASHDIR=1)
+  # In its depend mode, ccache does not run the preprocessor a second time.
+  set(settings CCACHE_BASEDIR=${CMAKE_SOURCE_DIR} CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1)
   if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
     # Without this, ccache stores nothing that uses a precompiled header.
     list(APPEND settings CCACHE_SLOPPINESS=pch_defines,time_macros)

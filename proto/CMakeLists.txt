@@ -11,11 +11,18 @@ foreach(name ${model} client agent)
             sparkd/v1/${name}.proto
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     DEPENDS ${protos})
+  list(APPEND headers ${stem}.pb.h)
 endforeach()
 
+# The generated headers. Their sources share the precompiled header, which needs fmt's flags.
+add_custom_target(generate_protos DEPENDS ${headers})
+add_library(sparkd_generated INTERFACE)
+add_dependencies(sparkd_generated generate_protos)
+target_include_directories(sparkd_generated SYSTEM INTERFACE ${out})
+target_link_libraries(sparkd_generated INTERFACE protobuf::libprotobuf fmt::fmt)
+
 add_library(sparkd_model STATIC ${model_sources})
-target_include_directories(sparkd_model SYSTEM PUBLIC ${out})
-target_link_libraries(sparkd_model PUBLIC protobuf::libprotobuf)
+target_link_libraries(sparkd_model PUBLIC sparkd_generated)
 
 add_library(sparkd_api STATIC ${out}/sparkd/v1/client.pb.cc ${out}/sparkd/v1/client.grpc.pb.cc
                               ${out}/sparkd/v1/agent.pb.cc ${out}/sparkd/v1/agent.grpc.pb.cc)

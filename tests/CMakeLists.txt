@@ -23,12 +23,10 @@ foreach(name core platform daemon agent cli)
 endforeach()
 
 # The tests of platform are a single unit, for which precompiling would not pay.
-foreach(name core daemon agent cli)
-  target_precompile_headers(${name}_test PRIVATE <gmock/gmock.h>)
-endforeach()
+sparkd_precompile(test_headers TARGETS core_test daemon_test agent_test cli_test HEADERS <gmock/gmock.h>)
+target_link_libraries(test_headers PRIVATE GTest::gmock)
 
 # scripts/fuzz builds its own. This keeps the file compiled and linted.
 add_library(fuzz_targets OBJECT fuzz/parsers.cc)
 target_link_libraries(fuzz_targets PRIVATE sparkd_core)
-set_target_properties(fuzz_targets PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 add_dependencies(unit_tests fuzz_targets)

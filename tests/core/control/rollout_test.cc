@@ -230,10 +230,13 @@ TEST_F(Rollouts, ARollbackCallsOffTheUpdateOfTheOnlyReplicaThatServes) {
 }
 
 TEST_F(Rollouts, ARollbackDoesNotWaitForARestartThatHasNoMemory) {
+  for (auto& [id, view] : cluster.nodes) {
+    view.report.mutable_health()->set_memory_total_bytes(120 * kGiB);
+    view.report.mutable_health()->set_memory_available_bytes(110 * kGiB);
+  }
   run("good", 2);
   load();
   v1::Health& health = *cluster.nodes.at(must(find_target(cluster, "m.replica-2"))->nodes(0)).report.mutable_health();
-  health.set_memory_total_bytes(120 * kGiB);
   health.set_memory_available_bytes(kGiB);
   crash("m.replica-2");
   ASSERT_TRUE(must(find_target(cluster, "m.replica-2"))->attempt().awaits_memory());

@@ -180,8 +180,11 @@ Result<v1::LocalAsset> AssetManager::describe_local(const v1::AssetRequest& requ
   }
   const std::unique_ptr<ModelStore> store = store_of(asset);
   for (const v1::File& file : request.wanted().files()) {
-    if (const platform::Fd open = store->open_for_peer(request.wanted(), file))
-      (*found.mutable_manifest()->add_files() = file).set_size(size_of(open));
+    const platform::Fd open = store->open_for_peer(request.wanted(), file);
+    if (!open) continue;
+    v1::File& offered = *found.mutable_manifest()->add_files() = file;
+    offered.set_size(size_of(open));
+    offered.set_written_ns(nanoseconds_of(status_of(open).st_mtim));
   }
   if (!request.wanted().files().empty()) return found;
   found.MergeFrom(TRY(store->describe()));

@@ -154,7 +154,9 @@ class ModelFetcher {
     std::vector<v1::Offer> offers;
     for (v1::Offer offer : sources.offers()) {
       auto& files = *offer.mutable_files();
-      const auto was_wrong = [&](const v1::File& it) { return mismatched_.contains({offer.node(), it.path()}); };
+      const auto was_wrong = [&](const v1::File& it) {
+        return damaged_copies_.contains({offer.node(), it.path(), it.written_ns()});
+      };
       files.erase(std::remove_if(files.begin(), files.end(), was_wrong), files.end());
       if (peer_failures_[offer.node()] < kPeerTries && !files.empty() && !offer.routes().empty())
         offers.push_back(std::move(offer));
@@ -175,7 +177,8 @@ class ModelFetcher {
     const TransferResult result = TRY(copy_from_peers(context_, store_, manifest_, offers));
     const bool progress = note_progress(result);
     for (const auto& [node, path] : result.mismatched) {
-      mismatched_.emplace(node, path);
+      const auto& offered = std::ranges::find(offers, node, &v1::Offer::node)->files();
+      damaged_copies_.emplace(node, path, std::ranges::find(offered, path, &v1::File::path)->written_ns());
       context_.warn(
           fmt::format("{} of {} is damaged on {}; `sparkd model verify` finds such files", path, name_, node));
     }
@@ -219,7 +222,7 @@ class ModelFetcher {
     HubClient hub(sources.hub(), cache_, name_);
     const TransferResult result = TRY(download_from_hub(context_, store_, manifest_, missing, hub));
     for (const auto& entry : result.mismatched) {
-      if (!mismatched_.insert(entry).second)
+      if (!damaged_downloads_.insert(entry.second).second)
         return fail(fmt::format("{} of {} came twice with another hash than the Hub lists", entry.second, name_),
                     "it was not kept; check HF_ENDPOINT and any proxy, or try again later");
     }
@@ -268,7 +271,9 @@ class ModelFetcher {
   uint64_t total_ = 0;
   uint64_t left_ = 0;
   std::set<std::string> damaged_;
-  std::set<std::pair<std::string, std::string>> mismatched_;
+  // Each node, path and time of modification. A node that has mended its copy is asked again.
+  std::set<std::tuple<std::string, std::string, int64_t>> damaged_copies_;
+  std::set<std::string> damaged_downloads_;
   std::map<std::string, int> peer_failures_;  // Consecutive failures, by each node that has made an offer.
   std::optional<Error> peer_error_;
   int hub_failures_ = 0;

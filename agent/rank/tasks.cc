@@ -171,6 +171,7 @@ Result<> close_ports(const TaskContext& context) {
 
 Result<v1::RankReport> await_prepared(const TaskContext& context) {
   TRY(close_ports(context));
+  TRY(context.instance.control_dir().allow_steps());
   const Activity activity = activity_of(context);
   const auto prepared = [&](const Progress& progress) {
     if (const v1::Step* step = step_at(context.instance.spec.steps(), progress.step)) activity(label_of(*step));

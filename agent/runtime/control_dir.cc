@@ -77,6 +77,7 @@ Result<> ControlDir::pack(const std::string& attempt, const v1::RankSpec& spec,
                              folder_ / entry::kStepFilesFolder / std::to_string(number)));
   }
   TRY(platform::write_file(folder_ / entry::kStepsFile, steps, 0644));
+  if (!steps.empty()) TRY(platform::write_file(folder_ / entry::kHoldFile, ""));
   TRY(platform::write_file(folder_ / entry::kEnvFile, fields_of(variables) + fields_of(spec.env()), 0644));
   TRY(platform::write_file(folder_ / entry::kStepEnvFile, fields_of(spec.step_env()), 0644));
   if (spec.forgiving()) TRY(platform::write_file(folder_ / entry::kForgivingFile, ""));
@@ -96,6 +97,10 @@ Result<> ControlDir::pack(const std::string& attempt, const v1::RankSpec& spec,
 Result<> ControlDir::ensure_entrypoint() const {
   if (attempt().empty() || platform::exists(entrypoint())) return {};
   return platform::write_file_durably(entrypoint(), entry_program(), 0755);
+}
+
+Result<> ControlDir::allow_steps() const {
+  return platform::remove_tree(folder_ / entry::kHoldFile);
 }
 
 std::string ControlDir::attempt() const {

@@ -53,6 +53,8 @@ class ControlDir {
   std::string attempt() const;
   int64_t packed_unix_ns() const;
 
+  // Lets the steps begin. A step may listen on a port, so none runs before this call.
+  Result<> allow_steps() const;
   Progress progress() const;
   // Calls `done` at once and after each change, until it returns true. Returns false if a stop came first.
   bool await(const std::function<bool(const Progress&)>& done, const std::stop_token& stop) const;

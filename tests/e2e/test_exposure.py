@@ -61,6 +61,12 @@ def test_only_the_cluster_reaches_a_rank_until_its_api_is_opened(either, gateway
     eventually(lambda: rules_of(head) + rules_of(worker) == "")
 
 
+def test_the_rules_are_in_force_before_the_first_mod_runs(local):
+    check = 'nft list ruleset | grep -F "$(basename "$(grep ^0:: /proc/self/cgroup)")" | grep cgroupv2 | grep sparkd_'
+    local.run("--apply-mod", local.mod("check", check))
+    assert local.status()["phase"] == "ready"
+
+
 def test_the_rules_outlast_the_agent_and_not_the_rank(either):
     head = either.cluster.nodes[0]
     either.run("--tp", "1")

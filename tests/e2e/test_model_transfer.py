@@ -146,6 +146,21 @@ def test_a_damaged_file_is_not_passed_on_and_comes_from_the_hub(empty, model):
     assert Metrics(empty.cluster).value("sparkd_model_damaged_files_total", node="spark-1") > 0
 
 
+def test_a_copy_that_was_damaged_is_taken_once_it_is_mended(empty, model):
+    head, other = (it.hf_home for it in empty.cluster.nodes[:2])
+    flip_a_bit(model.blob(head, SHARD))
+    empty.hub.add(model.files)
+    empty.hub.faults["resolve"] = ["429"] * 100
+    with empty.start("pull", "fake/model", *TO_SECOND) as pull:
+        eventually(lambda: len(empty.hub.faults["resolve"]) < 100)
+        model.blob(head, SHARD).with_name("mended").write_bytes(model.files[SHARD])
+        model.blob(head, SHARD).with_name("mended").replace(model.blob(head, SHARD))
+        output = pull.communicate(timeout=60)[0]
+    assert (pull.returncode, "damaged on spark-1" in output) == (0, True), output
+    assert model.is_whole_in(other)
+    assert empty.hub.downloads == []
+
+
 def test_an_edited_config_is_reported_and_left_alone(empty, model):
     head, other, third = (it.hf_home for it in empty.cluster.nodes)
     empty.run()

@@ -1,6 +1,7 @@
 #include "agent/payload/entry/control.h"
 
 #include <algorithm>
+#include <thread>
 
 namespace entry {
 
@@ -16,6 +17,10 @@ void report(const char* event, std::optional<int> number) {
 
 bool was_started_before() {
   return std::ranges::count(read_fields(open_file(control_path(kProgressFile), "re"), '\n'), kStarted) > 0;
+}
+
+void await_hold_lifted() {
+  while (std::filesystem::exists(control_path(kHoldFile))) std::this_thread::sleep_for(std::chrono::milliseconds(2));
 }
 
 Strings read_list(const char* name) {

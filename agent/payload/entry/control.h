@@ -14,6 +14,9 @@ Path control_path(const Path& name);
 void report(const char* event, std::optional<int> number = {});
 bool was_started_before();
 
+// Blocks until the agent allows the steps to run.
+void await_hold_lifted();
+
 // Returns the fields of one of the directory's lists.
 Strings read_list(const char* name);
 // Blocks until a whole message has come, and returns its content.

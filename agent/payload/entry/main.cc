@@ -27,6 +27,7 @@ int run_rank() {
   // An image for another architecture must fail now, before the deployment that it replaces is stopped.
   if (const int status = run_child([] { exec_script(":"); }); status != 0) return status;
   report(kStarted);
+  await_hold_lifted();
 
   raise_descriptor_limit();
   export_variables(read_list(kEnvFile));

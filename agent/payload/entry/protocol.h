@@ -3,9 +3,10 @@
 // The protocol between the agent and `entry`, the first process of every rank. Constants only; any thread.
 //
 // The two talk through the control directory, which the agent fills and $SPARKD_DIR names. One start goes like this:
-//   1. `entry` reports kStarted, exports kEnvFile, runs the steps of kStepsFile, and reports kPrepared.
-//   2. The agent sends the release. `entry` reports kReleased, exports the release's variables, and becomes the engine.
-//   3. Once the engine answers, the agent sends kRunPostSteps, and a process that `entry` has left behind runs them.
+//   1. `entry` reports kStarted, and waits until the agent has closed the rank's ports and removed kHoldFile.
+//   2. `entry` exports kEnvFile, runs the steps of kStepsFile, and reports kPrepared.
+//   3. The agent sends the release. `entry` reports kReleased, exports the release's variables, and becomes the engine.
+//   4. Once the engine answers, the agent sends kRunPostSteps, and a process that `entry` has left behind runs them.
 //
 // A rank outlives the agent that started it. So kEnvFile, the messages and the progress lines may gain kinds of field
 // or line, which readers skip if they do not know them, but those below must keep their form.
@@ -21,6 +22,7 @@ inline constexpr const char* kProgramFile = "entry";
 inline constexpr const char* kEnvFile = "env";              // A list of the rank's variables, without its secrets.
 inline constexpr const char* kStepEnvFile = "step-env";     // A list of the variables that only steps get.
 inline constexpr const char* kStepsFile = "steps";          // A list of steps: number, kind, label, timeout, text.
+inline constexpr const char* kHoldFile = "hold";            // No step runs while this exists.
 inline constexpr const char* kStepFilesFolder = "mods";     // Holds each step's files, under the step's number.
 inline constexpr const char* kForgivingFile = "forgiving";  // If this exists, a failed step ends only the steps.
 inline constexpr const char* kOutputFolder = "output";      // Only a job has this. It becomes $SPARKD_OUTPUT.

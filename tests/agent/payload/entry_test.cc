@@ -62,6 +62,7 @@ class Entry : public ::testing::Test {
                               [&](std::string_view piece) { archive += piece; }));
       return archive;
     }));
+    if (!holds_steps) must(control.allow_steps());
   }
 
   void spawn(std::vector<std::string> arguments = {}) {
@@ -106,6 +107,7 @@ class Entry : public ::testing::Test {
                                        "SPARKD_MODS=" + (temp / "workspace/mods").native()};
   v1::RankSpec spec;
   v1::Release release;
+  bool holds_steps = false;
   pid_t pid = 0;
   std::vector<pid_t> sessions;
   std::stop_source deadline;
@@ -122,6 +124,20 @@ TEST_F(Entry, BecomesTheEngineAndPassesItsStatusOn) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   EXPECT_EQ(log(), fmt::format("{} {}\n", first, std::min<rlim_t>(limit.rlim_max, 1048576)));
+}
+
+TEST_F(Entry, RunsNoStepUntilTheAgentAllowsIt) {
+  holds_steps = true;
+  set_script(spec.add_steps(), "test ! -e " + (temp / "closing").native());
+  temp.write("closing", "");
+  pack();
+  spawn();
+  ASSERT_TRUE(control.await(&Progress::started, deadline.get_token()));
+  std::this_thread::sleep_for(100ms);
+  EXPECT_FALSE(control.progress().step);
+  must(platform::remove_tree(temp / "closing"));
+  must(control.allow_steps());
+  EXPECT_TRUE(control.await(&Progress::prepared, deadline.get_token())) << log();
 }
 
 TEST_F(Entry, EndsOnSigtermWhileItWaits) {

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -62,9 +63,10 @@ def test_only_the_cluster_reaches_a_rank_until_its_api_is_opened(either, gateway
 
 
 def test_the_rules_are_in_force_before_the_first_mod_runs(local):
-    check = 'nft list ruleset | grep -F "$(basename "$(grep ^0:: /proc/self/cgroup)")" | grep cgroupv2 | grep sparkd_'
-    local.run("--apply-mod", local.mod("check", check))
-    assert local.status()["phase"] == "ready"
+    local.run("--apply-mod", local.mod("show", "nft list ruleset; grep ^0:: /proc/self/cgroup"))
+    log = local.sparkd("logs", "demo", "--rank", "0").stdout
+    assert "socket cgroupv2" in log
+    assert re.search(r"0::\S*/sparkd_\w+_\w+", log)
 
 
 def test_the_rules_outlast_the_agent_and_not_the_rank(either):

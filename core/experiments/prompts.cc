@@ -74,7 +74,8 @@ Result<std::string> compile_prompts(std::string_view bytes, const std::string& s
   Reader top =
       TRY(at(source, Reader(root, warnings).open(root.kind == Value::Kind::kList || root.is_null() ? wrapped : root)));
   Json compiled{{"request", Json::object()}, {"prompts", Json::array()}};
-  for (const Value& member : TRY(top.map("request")).members())
+  Reader request = TRY(top.map("request"));
+  for (const Value& member : request.members())
     compiled["request"][member.key] = Json::parse(json_text(member), nullptr, false);
   Strings names;
   size_t details = 0;

@@ -7,11 +7,15 @@
 
 namespace sparkd::core {
 
-uint64_t reserved_memory(const NodeView& node, const v1::Demand& demand, bool uses_gpu) {
+double memory_fraction(const v1::Demand& demand) {
   constexpr double kMinDefault = 0.9;  // The lowest default of any vLLM version.
+  return demand.fraction() == 0 && demand.checks_free() ? kMinDefault : demand.fraction();
+}
+
+uint64_t reserved_memory(const NodeView& node, const v1::Demand& demand, bool uses_gpu) {
   if (!uses_gpu || !is_spark(node.report.inventory())) return 0;
-  const double fraction = demand.fraction() == 0 && demand.checks_free() ? kMinDefault : demand.fraction();
-  return static_cast<uint64_t>(std::ceil(fraction * static_cast<double>(node.report.health().memory_total_bytes())));
+  const auto total = static_cast<double>(node.report.health().memory_total_bytes());
+  return static_cast<uint64_t>(std::ceil(memory_fraction(demand) * total));
 }
 
 std::optional<NodeMemory> node_memory(const Cluster& cluster, const std::string& node, const std::string& workload,

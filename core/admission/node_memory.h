@@ -8,6 +8,9 @@
 // Works out how much of a node's memory a new rank could use. Pure; any thread.
 namespace sparkd::core {
 
+// Returns the share of its GPU's memory that the engine takes, as given or by its default. 0 means unknown.
+double memory_fraction(const v1::Demand& demand);
+
 // Returns the bytes that the engine's memory fraction reserves on the node. 0 means unknown, or a GPU with its own
 // memory.
 uint64_t reserved_memory(const NodeView& node, const v1::Demand& demand, bool uses_gpu);

@@ -28,15 +28,14 @@ Result<Changes> follow_reports(const Cluster& cluster, Sources& /*sources*/, con
 // request loads one into the room that another has just lost, before the controller hears of that one's failure.
 bool is_crowded_out(const Cluster& cluster, const v1::Group& group) {
   return std::ranges::any_of(group.nodes(), [&](const std::string& node) {
-    const NodeView& view = cluster.node(node);
-    uint64_t asked = 0;
+    double asked = 0;
     for (const auto& [name, other] : cluster.workloads) {
       const v1::Group* target = other.serving().on_demand() ? find_group(other, v1::Group::TARGET) : nullptr;
       if (target == nullptr || !is_active(*target) || !has(target->nodes(), node)) continue;
       const v1::Plan& plan = (target->has_next() ? target->next() : target->attempt()).plan();
-      asked += reserved_memory(view, plan.demand(), !plan.ranks().empty() && plan.ranks(0).spec().gpus());
+      if (!plan.ranks().empty() && plan.ranks(0).spec().gpus()) asked += memory_fraction(plan.demand());
     }
-    return asked > view.report.health().memory_total_bytes();
+    return asked > 1 && cluster.node(node).report.inventory().gpus() == 1;
   });
 }
 

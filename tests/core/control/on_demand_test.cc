@@ -319,7 +319,7 @@ TEST(OnDemand, AModelThatFailsIsRestartedUnlessAnotherHasItsRoom) {
     MemoryController controller(cluster_of(1));
     Cluster& cluster = controller.cluster;
     cluster.nodes.at("spark-1").silence = 0s;
-    cluster.nodes.at("spark-1").report.mutable_health()->set_memory_total_bytes(120 * kGiB);
+    cluster.nodes.at("spark-1").report.mutable_inventory()->set_gpu_model("NVIDIA L4");
     for (const char* name : {"a", "b"})
       must(controller.loop->apply(must(run_deployment(cluster, controller, request_of(name, name, "")))));
     for (auto& [name, workload] : cluster.workloads) {

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sparkd VERSION 0.1.0 LANGUAGES C CXX)
+project(sparkd VERSION 0.2.0 LANGUAGES C CXX)
 
 option(SPARKD_WERROR "Treat compiler warnings as errors" OFF)
 option(SPARKD_STATIC "Link gRPC, Abseil, Protobuf and RE2 statically" ON)

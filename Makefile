@@ -6,7 +6,7 @@ WERROR ?= OFF
 PYTHON := /usr/bin/python3
 BENCHMARKS ?= launchers launch plan idle_agent transfer recovery guard gateway scale soak
 
-.PHONY: all configure unit-tests check test lint format package bench demo demo-stop monitoring monitoring-stop clean
+.PHONY: all configure unit-tests check test test-vm lint format package release bench demo demo-stop monitoring monitoring-stop clean
 
 all: configure
 	cmake --build build --parallel $(JOBS)
@@ -26,6 +26,10 @@ test: check
 	@scripts/install-packages package test
 	scripts/test $(PYTEST_FLAGS)
 
+test-vm: all
+	@scripts/install-packages package test vm
+	$(PYTHON) -m pytest tests/vm -p no:cacheprovider --verbose $(if $(SCENARIO),-k '$(SCENARIO)') $(PYTEST_FLAGS)
+
 lint: unit-tests
 	scripts/lint
 
@@ -34,7 +38,11 @@ format:
 
 package: all
 	@scripts/install-packages package
+	rm -f build/sparkd_*.deb
 	scripts/package
+
+release: package
+	scripts/release build/release build/sparkd_*.deb
 
 bench: all
 	for name in $(BENCHMARKS); do PYTHONPATH=. $(PYTHON) bench/$$name.py || exit; done

@@ -6,7 +6,9 @@
 #include <map>
 
 #include "agent/assets/weights.h"
+#include "agent/calls/netplan_trial.h"
 #include "agent/calls/node_calls.h"
+#include "agent/calls/package.h"
 #include "agent/calls/rank_calls.h"
 #include "agent/host/host_stats.h"
 #include "agent/host/inventory.h"
@@ -50,6 +52,7 @@ class Agent {
   Agent(const AgentOptions& options, const Identity& identity, const Owner& owner,
         const std::vector<v1::RankRecord>& stored, std::shared_ptr<ClockCap> clock_cap)
       : sysroot_(options.sysroot),
+        state_folder_(options.state_folder),
         owner_(owner),
         failure_logs_(options.state_folder / "failures"),
         identity_store_(options.state_folder, identity),
@@ -237,6 +240,9 @@ class Agent {
       reply(message);
       return {};
     }
+    if (call.has_netplan_trial()) return netplan_trial_.take(call.netplan_trial());
+    if (call.has_install_package())
+      return install_package(TRY(fetch(call.install_package().digest(), stop)), state_folder_, stop);
     if (is_node_call(call)) {
       if (call.has_examine()) refresh_samples();
       const NodeSnapshot node = loop_.call([&] {
@@ -255,6 +261,7 @@ class Agent {
 
   // Any thread may use these.
   const Path sysroot_;
+  const Path state_folder_;
   const Owner owner_;
   const FailureLogs failure_logs_;
   IdentityStore identity_store_;
@@ -264,6 +271,7 @@ class Agent {
   const Runtime runtime_;
   const std::unique_ptr<ControllerClient> controller_;
   AssetManager assets_;
+  NetplanTrial netplan_trial_{sysroot_};
   // A port's attributes can wait on its firmware, and the heartbeat must not.
   const v1::Inventory first_inventory_ = read_node(sysroot_, fabric_);
   const platform::Sampler<v1::Inventory> inventory_{1s, 5s, std::bind_front(read_node, sysroot_, fabric_)};

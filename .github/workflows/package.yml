@@ -19,16 +19,16 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: make check package
+      - run: make check release
       - name: Install it
-        run: sudo apt-get install --yes ./build/sparkd_*.deb && sudo sparkd init >/dev/null && sparkd status
+        run: sh build/release/install.sh "file://$PWD/build/release" && sudo sparkd init >/dev/null && sparkd status
       - name: The tag names this version
         if: github.ref_type == 'tag'
         run: test "v$(dpkg-deb --field build/sparkd_*.deb Version)" = "$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
-          path: build/sparkd_*.deb
+          path: build/release/sparkd_*.deb
           if-no-files-found: error
 
   publish:
@@ -38,11 +38,13 @@ jobs:
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with:
+          path: release
           merge-multiple: true
-      - run: sha256sum sparkd_*.deb > SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes sparkd_*.deb SHA256SUMS
+      - run: scripts/release release
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes release/*
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

@@ -20,6 +20,7 @@ Result<v1::Checkup> run_checkup(const NodeSnapshot& node) {
     added.set_interface(route.interface);
   }
   checkup.set_controller_source(node.controller_source);
+  checkup.set_host_name(platform::host_name());
   checkup.set_unix_ms(platform::unix_ms());
   return checkup;
 }

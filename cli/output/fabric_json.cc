@@ -1,6 +1,7 @@
 #include "cli/output/fabric_json.h"
 
 #include "cli/output/json_parts.h"
+#include "core/doctor/selftest.h"
 #include "core/fabric/drawing.h"
 #include "core/fabric/link_speed.h"
 #include "core/model/fault.h"
@@ -101,6 +102,8 @@ void print_json(const v1::FabricSetup& setup) {
                 {"netplan", it.text()},
                 {"unchanged", it.unchanged()},
                 {"written", it.written()},
+                {"applied", it.applied()},
+                {"in_force", it.in_force()},
                 {"failure", fault_json(it.fault())}};
   };
   write({{"nodes", list_of(setup.files(), file_json)}, {"warnings", list_of(setup.warnings())}});
@@ -120,6 +123,26 @@ void print_json(const v1::Examination& examination, const std::string& bundle) {
   write({{"checks", list_of(examination.checks(), check_json)},
          {"findings", list_of(findings, check_json)},
          {"bundle", or_null(!bundle.empty(), bundle)}});
+}
+
+void print_json_selftest(const std::vector<v1::SelftestStep>& steps, const std::string& report) {
+  const auto step_json = [](const v1::SelftestStep& it) {
+    return Json{{"id", it.id()},
+                {"subject", it.subject()},
+                {"result", core::name_of(it.outcome())},
+                {"detail", it.detail()},
+                {"failure", fault_json(it.fault())}};
+  };
+  write({{"passed", std::ranges::none_of(steps, &v1::SelftestStep::has_fault)},
+         {"steps", list_of(steps, step_json)},
+         {"report", text_or_null(report)}});
+}
+
+void print_json_upgrade(const std::string& version, const std::vector<UpgradedNode>& nodes) {
+  const auto node_json = [](const UpgradedNode& it) {
+    return Json{{"name", it.name}, {"from", it.from}, {"result", it.result}};
+  };
+  write({{"version", version}, {"nodes", list_of(nodes, node_json)}});
 }
 
 void print_json_jobs(const v1::ClusterStatus& status) {

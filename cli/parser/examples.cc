@@ -84,8 +84,10 @@ sparkd webhook list
 sparkd webhook test phone
 sparkd webhook rm phone
 sparkd doctor --bundle report.md
+sparkd selftest
+sparkd selftest --image vllm-node --output report.md
 sparkd fabric
-sparkd fabric setup --write
+sparkd fabric setup --apply
 sparkd fabric test qwen.yaml
 sparkd job run qwen.yaml --nodes 1 --output out -- bash -c 'pip freeze > $SPARKD_OUTPUT/pip.txt'
 sparkd job run jobs/lm-eval --against qwen --output scores
@@ -101,6 +103,7 @@ sudo sparkd join TOKEN
 sparkd token --uses 1 --ttl 10m
 sparkd backup cluster.backup
 sudo sparkd restore cluster.backup
+sparkd upgrade sparkd_0.2.1_arm64.deb
 sparkd shutdown
 sparkd controller --state-dir ~/sparkd/controller
 sparkd agent --state-dir ~/sparkd/agent --join TOKEN

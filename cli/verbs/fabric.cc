@@ -1,4 +1,5 @@
 // `fabric`, which draws the topology, and `fabric setup`.
+#include "cli/input/prompt.h"
 #include "cli/verbs/verbs.h"
 #include "core/fabric/drawing.h"
 #include "core/model/fault.h"
@@ -10,7 +11,9 @@ namespace {
 using NodeFile = v1::FabricSetup::NodeFile;
 
 struct FabricSetupOptions : JsonOptions {
+  Flag apply = flag("--apply", "Put the files in place and apply them; if that cuts a node off, all of it is undone");
   Flag write = flag("--write", "Put the files in place, without applying them");
+  Flag yes = flag("--yes,-y", "Apply them even while a deployment runs on several nodes");
 };
 
 Result<> draw(const JsonOptions& options) {
@@ -29,15 +32,20 @@ void print_files(const v1::FabricSetup& setup) {
   }
   print(rows.size() > 1 ? table(rows) : "There is nothing to set up.");
   for (const NodeFile& file : setup.files()) {
-    const char* state = file.unchanged() ? ", as it is there" : file.written() ? ", now written" : "";
+    const char* state = file.applied() ? ", now applied" : file.unchanged() ? ", as it is there" : file.written() ? ", now written" : "";
     print(fmt::format("\n{} on {}{}:\n\n{}", file.path(), file.node(), state, core::trim(file.text())));
   }
 }
 
+bool is_settled(const v1::FabricSetup& setup) {
+  return std::ranges::all_of(setup.files(), [](const NodeFile& it) { return it.unchanged() && it.in_force(); });
+}
+
 // `netplan try` takes back what it has applied, but not the file.
-void print_next_steps(const v1::FabricSetup& setup, bool write) {
-  if (std::ranges::all_of(setup.files(), &NodeFile::unchanged)) return;
-  if (!write) return print("\nNothing is changed yet. `sparkd fabric setup --write` puts these files in place.");
+void print_next_steps(const v1::FabricSetup& setup, const v1::SetupRequest& request) {
+  if (is_settled(setup)) return;
+  if (request.apply()) return print("\nThe addresses are in force, and last through a reboot. Next, run `sparkd fabric test`.");
+  if (!request.write()) return print("\nNothing is changed yet. `sparkd fabric setup --apply` does that.");
   if (std::ranges::none_of(setup.files(), &NodeFile::written)) return;
   print(
       "\nNothing is applied yet. On each node, run\n\n  sudo netplan try\n\nand press Enter to keep the settings. "
@@ -51,15 +59,39 @@ void print_next_steps(const v1::FabricSetup& setup, bool write) {
   print("\nOnce all nodes have them, run `sparkd fabric test`.");
 }
 
+// netplan takes every address off its interface for a moment, which breaks RDMA connections.
+Result<> confirm_interruption(const Client& client, const FabricSetupOptions& options) {
+  const v1::ClusterStatus status = TRY(client.status());
+  core::Strings names;
+  for (const auto* all : {&status.workloads(), &status.jobs()}) {
+    for (const v1::WorkloadStatus& workload : *all) {
+      const auto spans_nodes = [](const v1::GroupStatus& it) {
+        return it.ranks_size() > 1 && (it.stage() == v1::Attempt::RELEASED || it.stage() == v1::Attempt::READY);
+      };
+      if (std::ranges::any_of(workload.groups(), spans_nodes)) names.push_back(workload.name());
+    }
+  }
+  if (names.empty() || options.yes || is_settled(TRY(client.call(&Api::SetUpFabric)))) return {};
+  const std::string risk = "applying the files may break the connections between the ranks of " + core::join(names, " and ");
+  if (!options.json && has_terminal() && confirm("Go on, although " + risk + "?")) return {};
+  return bad_input(risk + "; nothing was changed", fmt::format("run `sparkd stop {}` first, or pass --yes", names.front()));
+}
+
 Result<> set_up(const FabricSetupOptions& options) {
   v1::SetupRequest request;
-  request.set_write(options.write);
-  const v1::FabricSetup setup = TRY(TRY(find_controller()).call(&Api::SetUpFabric, request));
+  request.set_apply(options.apply);
+  request.set_write(options.write && !options.apply);
+  const Client client = TRY(find_controller());
+  if (options.apply) {
+    TRY(confirm_interruption(client, options));
+    note("Applying the addresses. The nodes' networks may drop for some seconds.");
+  }
+  const v1::FabricSetup setup = TRY(client.call(&Api::SetUpFabric, request, std::chrono::minutes(10)));
   if (options.json) {
     print_json(setup);
   } else {
     print_files(setup);
-    print_next_steps(setup, request.write());
+    print_next_steps(setup, request);
   }
   for (const std::string& warning : setup.warnings()) warn(warning);
   Result<> outcome;
@@ -73,7 +105,7 @@ Result<> set_up(const FabricSetupOptions& options) {
 
 Verb fabric_verb() {
   Verb verb{"fabric", "Draw the cables between the nodes; set them up, or test them", draw};
-  verb.verbs = {{"setup", "Propose addresses and a netplan file for each node's cabled ports", set_up,
+  verb.verbs = {{"setup", "Propose addresses and a netplan file for each node's cabled ports, and apply them", set_up,
                  "Addresses that work are kept, and a management interface is never touched."},
                 fabric_test_verb()};
   return verb;

@@ -63,6 +63,8 @@ Verb registry_verb();
 Verb tuned_verb();
 Verb token_verb();
 Verb doctor_verb();
+Verb selftest_verb();
+Verb upgrade_verb();
 Verb fabric_verb();
 Verb fabric_test_verb();
 Verb job_verb();

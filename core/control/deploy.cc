@@ -112,6 +112,7 @@ class Deployer {
       return run_workload(cluster, name_, launch_, inputs, request.rolls_back(), candidate_.pins);
     };
     Decision decision = sleeps() ? Decision(TRY(store_asleep(cluster_, name_, launch_, inputs)))
+                        : candidate_.resolved.serving.selftest() ? Decision(TRY(start(cluster_)))
                                  : TRY(start_with_room(cluster_, name_, start));
     v1::Launch stored = launch_;
     const auto new_attempt = [&]() -> const v1::Attempt& {

@@ -19,7 +19,7 @@ void check_presence(const DoctorInput& input, const v1::NodeStatus& node, Checks
   if (node.version() != input.status.version()) {
     checks.warn({"version", node.name(),
                  fmt::format("its agent is version {}, and the controller {}", node.version(), input.status.version()),
-                 "they work together", "when it suits you, run `sudo apt install ./sparkd_*.deb` on the older one"});
+                 "they work together", "when it suits you, run `sparkd upgrade PACKAGE`"});
   }
   const NodeCheckup& visit = input.visits.at(node.name());
   if (!visit.checkup) {

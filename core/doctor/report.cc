@@ -2,32 +2,15 @@
 
 #include <re2/re2.h>
 
+#include "core/doctor/redaction.h"
+#include "core/doctor/selftest.h"
 #include "core/fabric/drawing.h"
 #include "core/model/phase.h"
 #include "core/report/summary.h"
-#include "core/text/ipv4.h"
 #include "core/text/sizes.h"
 
 namespace sparkd::core {
 namespace {
-
-bool is_private(const std::string& ip) {
-  const auto within = [&](const char* network, unsigned prefix) { return same_subnet(ip, network, prefix); };
-  return !parse_ipv4(ip) || within("10.0.0.0", 8) || within("172.16.0.0", 12) || within("192.168.0.0", 16) ||
-         within("169.254.0.0", 16) || within("198.18.0.0", 15) || within("127.0.0.0", 8) || within("0.0.0.0", 8);
-}
-
-std::string without_public_addresses(const std::string& text) {
-  static const RE2 dotted(R"(\d+(?:\.\d+)+)");
-  std::string kept;
-  size_t at = 0;
-  for (re2::StringPiece found; dotted.Match(text, at, text.size(), RE2::UNANCHORED, &found, 1);) {
-    const auto begin = static_cast<size_t>(found.data() - text.data());
-    kept += text.substr(at, begin - at) + (is_private(std::string(found)) ? std::string(found) : "x.x.x.x");
-    at = begin + found.size();
-  }
-  return kept + text.substr(at);
-}
 
 // Hides account names only in the checks that name one, since an account may be called `spark` or `nvidia`.
 std::vector<v1::Check> without_accounts(const DoctorInput& input, std::vector<v1::Check> checks) {
@@ -72,6 +55,17 @@ std::string node_text(const v1::NodeStatus& node, const v1::Checkup& checkup) {
   return text;
 }
 
+std::string nodes_text(const DoctorInput& input) {
+  std::string text;
+  for (const v1::NodeStatus& node : input.status.nodes()) text += node_text(node, input.checkup_of(node.name()));
+  return text;
+}
+
+std::string section(const char* title, const std::string& text) {
+  const std::string safe = replace_all(scrubbed(printable(text)), "```", "'''");
+  return safe.empty() ? "" : fmt::format("\n## {}\n\n```text\n{}{}```\n", title, safe, safe.ends_with('\n') ? "" : "\n");
+}
+
 std::string deployment_text(const v1::WorkloadStatus& workload) {
   const v1::GroupStatus& group = workload.groups(0);
   std::string text = fmt::format("{}: {}, {} of {} on {}, {}, {}\n", workload.name(), name_of(workload.phase()),
@@ -84,23 +78,6 @@ std::string deployment_text(const v1::WorkloadStatus& workload) {
 }
 
 }  // namespace
-
-std::string scrubbed(std::string text) {
-  static const RE2 token(R"(\b(hf_|sk-|gh[pousr]_|github_pat_|nvapi-|xox[a-z]-|sparkd1-|eyJ)[\w.=-]{12,})");
-  static const RE2 named(
-      R"((?i)((?:\bbearer|(?:token|secret|passw(?:or)?d|api[_-]?key)["']?[=:]|--[\w-]*(?:token|key))[ =]*\[?["']?)[^\s"',\]]+)");
-  static const RE2 in_url(R"((://)[^/@\s]+@)");
-  static const RE2 query(R"((://[^\s?]+\?)\S+)");
-  static const RE2 home(R"((/home/)[^/\s]+)");
-  static const RE2 hardware(R"(\b[[:xdigit:]]{2}(:[[:xdigit:]]{2}){5}\b)");
-  RE2::GlobalReplace(&text, token, kMask);
-  RE2::GlobalReplace(&text, named, "\\1***");
-  RE2::GlobalReplace(&text, in_url, "\\1***@");
-  RE2::GlobalReplace(&text, query, "\\1***");
-  RE2::GlobalReplace(&text, home, "\\1USER");
-  RE2::GlobalReplace(&text, hardware, "xx:xx:xx:xx:xx:xx");
-  return without_public_addresses(text);
-}
 
 std::string checks_text(const std::vector<v1::Check>& checks) {
   size_t widest = 0;
@@ -120,16 +97,11 @@ std::string checks_text(const std::vector<v1::Check>& checks) {
 std::string report_of(const DoctorInput& input, const std::vector<v1::Check>& checks,
                       const std::vector<v1::Event>& events, const Masker& mask) {
   std::string report = fmt::format("# Report of sparkd {}\n", input.status.version());
-  const auto add = [&](const char* title, const std::string& text) {
-    const std::string safe = replace_all(scrubbed(printable(mask(text))), "```", "'''");
-    if (safe.empty()) return;
-    report += fmt::format("\n## {}\n\n```text\n{}{}```\n", title, safe, safe.ends_with('\n') ? "" : "\n");
-  };
+  const auto add = [&](const char* title, const std::string& text) { report += section(title, mask(text)); };
   add("Checks", checks_text(without_accounts(input, checks)));
-  std::string text;
-  for (const v1::NodeStatus& node : input.status.nodes()) text += node_text(node, input.checkup_of(node.name()));
-  add("Nodes", std::exchange(text, ""));
+  add("Nodes", nodes_text(input));
   if (!input.status.nodes().empty()) add("Fabric", draw_fabric(input.status));
+  std::string text;
   for (const v1::WorkloadStatus& workload : input.status.workloads()) text += deployment_text(workload);
   add("Deployments", std::exchange(text, ""));
   for (const v1::Event& event : events) {
@@ -137,6 +109,32 @@ std::string report_of(const DoctorInput& input, const std::vector<v1::Check>& ch
                         subject_of(event), event.message());
   }
   add("Events", text);
+  return report;
+}
+
+std::string selftest_report_of(const DoctorInput& input, const std::vector<v1::Check>& checks,
+                               const std::vector<v1::SelftestStep>& steps, const std::string& head, const Masker& mask) {
+  Anonymizer anonymized;
+  for (int index = 0; index < input.status.nodes_size(); ++index) {
+    const v1::NodeStatus& node = input.status.nodes(index);
+    for (const std::string& name : {node.name(), input.checkup_of(node.name()).host_name()})
+      anonymized.add_name(name, fmt::format("node-{}", index + 1));
+    anonymized.add_url(node.inventory().hub_endpoint());
+  }
+  anonymized.add_name(head, "the-head");
+  anonymized.add_url(input.status.settings().hub_mirror());
+  std::vector<v1::Check> of_machines = without_accounts(input, checks);
+  std::erase_if(of_machines, [](const v1::Check& it) { return it.id() == "deployment" || it.id() == "nccl-sockets"; });
+
+  std::string report = fmt::format("# Self-test of sparkd {}\n", input.status.version());
+  const auto add = [&](const char* title, const std::string& text) {
+    report += section(title, anonymized(printable(mask(text))));
+  };
+  add("Steps", steps_text(steps));
+  add("Failures", failures_text(steps));
+  add("Checks", checks_text(of_machines));
+  add("Nodes", nodes_text(input));
+  if (!input.status.nodes().empty()) add("Fabric", draw_fabric(input.status));
   return report;
 }
 

@@ -66,6 +66,12 @@ std::string netplan_text(const v1::FabricSetup::NodeFile& file) {
   return text;
 }
 
+bool has_default_route(const v1::Checkup& checkup, const std::string& interface) {
+  return std::ranges::any_of(checkup.routes(), [&](const v1::Checkup::IpRoute& it) {
+    return it.interface() == interface && it.destination().prefix_length() == 0;
+  });
+}
+
 class Proposer {
  public:
   Proposer(const Hosts& hosts, const std::vector<v1::Checkup>& checkups)
@@ -95,10 +101,7 @@ class Proposer {
       return it.ip() == hosts_[end.host].inventory.address() || it.ip() == checkup.controller_source();
     };
     return has(checkup.stacked_interfaces(), end.interface->name()) ||
-           std::ranges::any_of(end.interface->addresses(), is_used) ||
-           std::ranges::any_of(checkup.routes(), [&](const v1::Checkup::IpRoute& it) {
-             return it.interface() == end.interface->name() && it.destination().prefix_length() == 0;
-           });
+           std::ranges::any_of(end.interface->addresses(), is_used) || has_default_route(checkup, end.interface->name());
   }
 
   const v1::Checkup::NetplanFile* own_file(size_t host) const {
@@ -217,6 +220,7 @@ class Proposer {
     file.set_path(kNetplanFile);
     file.set_text(netplan_text(file));
     file.set_unchanged(own_file(host) != nullptr && own_file(host)->text() == file.text());
+    file.set_in_force(is_in_force(file, hosts_[host].inventory));
     file.set_replaces(own_file(host) != nullptr && !file.unchanged());
     for (const v1::Checkup::NetplanFile& other : checkups_[host].netplan_files()) {
       const bool own = &other == own_file(host);
@@ -249,6 +253,33 @@ class Proposer {
 
 Result<v1::FabricSetup> propose_setup(const Hosts& hosts, const std::vector<v1::Checkup>& checkups) {
   return Proposer(hosts, checkups).propose();
+}
+
+bool is_in_force(const v1::FabricSetup::NodeFile& file, const v1::Inventory& inventory) {
+  return std::ranges::all_of(file.assignments(), [&](const v1::FabricSetup::Assignment& it) {
+    const v1::Interface* interface = find_interface(inventory, it.interface());
+    return interface != nullptr && interface->mtu() == it.mtu() &&
+           has(cidrs_of(*interface), cidr_text(it.address().ip(), it.address().prefix_length()));
+  });
+}
+
+Result<> check_applied(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after) {
+  const v1::Inventory& now = after.report().inventory();
+  for (const v1::Interface& interface : before.report().inventory().interfaces()) {
+    const std::string& name = interface.name();
+    const bool routed = has_default_route(before, name);
+    if (routed && !has_default_route(after, name))
+      return fail(name + " has lost its default route", kCutOffRemedy, file.node());
+    for (const v1::Address& address : interface.addresses()) {
+      const bool needed =
+          routed || address.ip() == before.report().inventory().address() || address.ip() == before.controller_source();
+      if (needed && !has(ips_of(now), address.ip()))
+        return fail(fmt::format("{} has lost its address {}", name, address.ip()), kCutOffRemedy, file.node());
+    }
+  }
+  if (is_in_force(file, now)) return {};
+  return fail("netplan has not given the cabled ports their addresses and MTU",
+              "look for another file in /etc/netplan that names or matches them", file.node());
 }
 
 }  // namespace sparkd::core

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+
 #include "core/model/host.h"
 #include "platform/result.h"
 #include "sparkd/v1/checkup.pb.h"
@@ -8,9 +10,20 @@
 namespace sparkd::core {
 
 inline constexpr const char* kNetplanFile = "/etc/netplan/60-sparkd-fabric.yaml";
+// A node takes back a netplan file that is not confirmed within this time.
+inline constexpr std::chrono::seconds kNetplanTrialTime{90};
+inline constexpr const char* kCutOffRemedy =
+    "netplan applies all of /etc/netplan, so look there for an edit that has never been applied";
 
 // Returns a netplan file for each node that has a cable to another, with a subnet for each twin and MTU 9000. Addresses
 // that work are kept. `checkups` has one entry for each host.
 Result<v1::FabricSetup> propose_setup(const Hosts& hosts, const std::vector<v1::Checkup>& checkups);
+
+// Whether the node's interfaces have the file's addresses and MTUs.
+bool is_in_force(const v1::FabricSetup::NodeFile& file, const v1::Inventory& inventory);
+
+// Judges a node that has applied its file, and still answers. The file must be in force, and the node must have kept
+// each default route, and each address by which its owner may reach it.
+Result<> check_applied(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after);
 
 }  // namespace sparkd::core

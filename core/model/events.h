@@ -80,6 +80,7 @@ namespace sparkd::core {
   TYPE(kTest, "test") \
   TYPE(kTrial, "trial") \
   TYPE(kTuned, "tuned") \
+  TYPE(kUpgrade, "upgrade") \
   TYPE(kWaiting, "waiting") \
   TYPE(kWanted, "wanted")
 

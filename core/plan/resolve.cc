@@ -176,6 +176,13 @@ Result<> add_serving(const LaunchBuilder& builder, const v1::RunOptions& options
   if (resolved.serving.idle_timeout_s() > 0 && !resolved.serving.on_demand())
     resolved.warnings.emplace_back(
         "once it has been stopped as idle, no request starts it again unless it is --on-demand");
+  if (options.selftest()) {
+    resolved.serving = {};
+    resolved.serving.set_selftest(true);
+    resolved.serving.set_expose(v1::Serving::CLUSTER);
+    resolved.serving.set_idle_timeout_s(900);  // In case its client is killed.
+    resolved.replicas = 1;
+  }
   // Each replica takes the next of the nodes that are named.
   if (auto& nodes = *launch.mutable_pinned_nodes(); options.replica() > 1 && !nodes.empty())
     std::rotate(nodes.begin(),

@@ -96,6 +96,7 @@ Result<Intent> run_job(const Cluster& cluster, const std::string& name, const v1
   Change change = begin_change(cluster, name);
   v1::Workload& workload = change.workload;
   workload.set_kind(v1::Workload::JOB);
+  workload.mutable_serving()->set_selftest(pins.serving().selftest());
   workload.set_last_revision(workload.last_revision() + 1);
   workload.clear_incidents();
   for (v1::Group& old : *workload.mutable_groups()) retire_group(old);

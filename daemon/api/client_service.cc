@@ -118,6 +118,9 @@ class ClientApi final : public v1::ClientService::Service {
   UNARY(Explain, WorkloadRef, Explanation, explain_deployment(control_, request->name()))
   UNARY(DrainNode, NodeRequest, NodeReply, control_.change(drain_node, *request))
   UNARY(RemoveNode, NodeRequest, NodeReply, control_.change(remove_node, controller_.sessions(), *request))
+  Status UpgradeNode(ServerContext* context, const v1::UpgradeRequest* request, v1::Empty* /*reply*/) override {
+    return to_status(upgrade_node(control_, *request, [&] { return context->IsCancelled(); }));
+  }
 
   UNARY(RunJob, JobRequest, IntentReply, submit_job(control_, controller_.blobs, *request))
 

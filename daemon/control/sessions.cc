@@ -140,6 +140,10 @@ std::shared_ptr<OpenCall> Sessions::find_call(const std::string& node, const std
   return found != calls_.end() && found->second->node == node ? found->second : nullptr;
 }
 
+bool Sessions::has_call_for_blob(const std::string& node, const std::string& digest) const {
+  return std::ranges::any_of(calls_, [&](const auto& it) { return it.second->node == node && it.second->blob == digest; });
+}
+
 void Sessions::fail_calls(const std::string& node) {
   for (const auto& [id, call] : calls_) {
     if (call->node != node || call->replies.closed()) continue;
@@ -155,6 +159,7 @@ v1::NodeStatus Sessions::status(const std::string& node, Clock::time_point now) 
   v1::NodeStatus status;
   status.set_name(view.node.name());
   status.set_online(view.online);
+  status.set_head(view.head);
   status.set_drained(view.node.drained());
   status.set_gpu_clock_cap_mhz(view.node.gpu_clock_cap_mhz());
   core::add_fabric_results(state_.cluster(), view.node, status);

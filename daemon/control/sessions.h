@@ -23,10 +23,12 @@ class AgentLink {
 
 // A call that an agent has yet to finish answering. Any thread may use its channels.
 struct OpenCall {
-  OpenCall(std::string call_id, std::string node_id) : id(std::move(call_id)), node(std::move(node_id)) {}
+  OpenCall(std::string call_id, std::string node_id, std::string digest = {})
+      : id(std::move(call_id)), node(std::move(node_id)), blob(std::move(digest)) {}
 
   const std::string id;
   const std::string node;
+  const std::string blob;  // The node may fetch this one meanwhile.
   platform::Channel<v1::CallReply> replies{4};
   platform::Channel<v1::ExecInput> inputs{4};
 };
@@ -56,6 +58,7 @@ class Sessions {
   void end_call(const OpenCall& call, bool cancel);
   // Returns null unless the call is open, and is addressed to that node.
   std::shared_ptr<OpenCall> find_call(const std::string& node, const std::string& id) const;
+  bool has_call_for_blob(const std::string& node, const std::string& digest) const;
   v1::NodeStatus status(const std::string& node, Clock::time_point now) const;
 
  private:

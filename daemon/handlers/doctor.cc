@@ -2,6 +2,7 @@
 #include "daemon/control/agent_call.h"
 #include "daemon/handlers/handlers.h"
 #include "platform/clock.h"
+#include "platform/process.h"
 
 namespace sparkd::daemon {
 namespace {
@@ -52,6 +53,11 @@ Result<v1::Examination> examine_cluster(const ControlHandle& control, const Path
   v1::Examination examination;
   examination.mutable_checks()->Assign(checks.begin(), checks.end());
   if (!request.with_report()) return examination;
+  if (!request.selftest().empty()) {
+    examination.set_report(core::selftest_report_of(input, checks, {request.selftest().begin(), request.selftest().end()},
+                                                    platform::host_name(), TRY(control.call(&State::masker))));
+    return examination;
+  }
   // Events and statuses have each deployment's own secrets masked already.
   const std::vector<v1::Event> events = TRY(TRY(Store::open_read_only(state_folder)).events("", 0, kEventsReported));
   examination.set_report(core::report_of(input, checks, events, TRY(control.call(&State::masker))));

@@ -34,6 +34,18 @@ Result<> write_netplan(const ControlHandle& control, const v1::FabricSetup::Node
   return {};
 }
 
+Result<> apply_files(const ControlHandle& control, const core::DoctorInput& before, v1::FabricSetup& setup) {
+  std::vector<v1::FabricSetup::NodeFile> due;
+  for (v1::FabricSetup::NodeFile& file : *setup.mutable_files()) {
+    if (file.unchanged() && file.in_force()) continue;
+    due.push_back(file);
+    file.set_written(!file.unchanged());
+    file.set_applied(true);
+    file.set_in_force(true);
+  }
+  return due.empty() ? Result<>() : apply_netplan(control, due, before);
+}
+
 }  // namespace
 
 Result<v1::FabricSetup> set_up_fabric(const ControlHandle& control, const v1::SetupRequest& request) {
@@ -49,6 +61,7 @@ Result<v1::FabricSetup> set_up_fabric(const ControlHandle& control, const v1::Se
   std::vector<v1::Checkup> checkups;
   for (const core::Host& host : hosts) checkups.push_back(TRY(at(host.name, input.visits.at(host.name).checkup)));
   v1::FabricSetup setup = TRY(core::propose_setup(hosts, checkups));
+  if (request.apply()) TRY(apply_files(control, input, setup));
   for (v1::FabricSetup::NodeFile& file : *setup.mutable_files()) {
     if (!request.write() || file.unchanged()) continue;
     const Result<> written = at(file.node(), write_netplan(control, file));

@@ -38,6 +38,9 @@ struct ExecPeer {
 Result<> relay_exec(const ControlHandle& control, const v1::ExecRequest::Start& start, const ExecPeer& peer);
 
 Result<v1::FabricSetup> set_up_fabric(const ControlHandle& control, const v1::SetupRequest& request);
+// Applies the files on all their nodes, or else on none. `before` is what the nodes reported beforehand.
+Result<> apply_netplan(const ControlHandle& control, const std::vector<v1::FabricSetup::NodeFile>& files,
+                       const core::DoctorInput& before);
 // The client's end of a test of the links.
 struct LinkSink {
   std::function<bool(const v1::LinkResult&)> write;
@@ -62,6 +65,9 @@ Result<> stream_events(const ControlHandle& control, const Path& state_folder, c
 Result<v1::NodeReply> drain_node(State& state, const v1::NodeRequest& request);
 Result<v1::NodeReply> remove_node(State& state, Sessions& sessions, const v1::NodeRequest& request);
 Result<> cap_clock(State& state, const v1::ClockRequest& request);
+// Has the node install the package, and waits until it is online with the package's version.
+Result<> upgrade_node(const ControlHandle& control, const v1::UpgradeRequest& request,
+                      const std::function<bool()>& cancelled);
 
 // Lists how the restored state differs from what the nodes run.
 v1::Differences find_differences(const core::Cluster& cluster);

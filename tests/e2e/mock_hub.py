@@ -125,6 +125,11 @@ class Handler(BaseHTTPRequestHandler):
         body = bytes(len(content) - start) if fault == "wrong" else content[start:]
         if fault == "short range":
             body = body[: len(body) // 2]
+        if hub.resume and not hub.resume.is_set() and len(body) > hub.pause_after_bytes:
+            self.reply(206 if start else 200, body[: hub.pause_after_bytes], Content_Length=len(body))
+            hub.paused = True
+            hub.resume.wait()
+            return
         self.reply(206 if start else 200, body[: len(body) // 2] if fault == "cut" else body, Content_Length=len(body))
 
 
@@ -135,6 +140,8 @@ class MockHub:
         self.faults = {}  # The faults for the next requests, by a file's path or by `revision`, `tree` or `resolve`.
         self.requests = []  # Each is (went to the file server, path, Authorization header).
         self.downloads = []  # Each is (path, offset).
+        # Until the event `resume` is set, longer downloads stall after so many bytes. They are then cut.
+        self.resume, self.pause_after_bytes, self.paused = None, 0, False
         self.server, self.file_server = (ThreadingHTTPServer((address, it), Handler) for it in (port, 0))
         self.url, self.files_url = (f"http://{address}:{it.server_port}" for it in (self.server, self.file_server))
 

@@ -5,6 +5,7 @@
 
 #include "agent/calls/checkup.h"
 #include "agent/host/host_stats.h"
+#include "core/doctor/redaction.h"
 #include "core/doctor/report.h"
 #include "core/fabric/network.h"
 #include "core/health/stuck_clock.h"

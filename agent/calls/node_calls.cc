@@ -3,7 +3,9 @@
 #include "agent/calls/checkup.h"
 #include "agent/calls/link_test.h"
 #include "agent/calls/netplan.h"
+#include "core/text/text.h"
 #include "platform/clock.h"
+#include "platform/process.h"
 #include "platform/routes.h"
 
 namespace sparkd::agent {
@@ -25,11 +27,22 @@ Result<v1::Checkup> run_checkup(const NodeSnapshot& node) {
   return checkup;
 }
 
+Result<> raise_ports(const v1::Inventory& inventory) {
+  for (const v1::Interface& it : inventory.interfaces()) {
+    if (!it.switched_off()) continue;
+    const platform::CapturedOutput finished = TRY(platform::run_captured({"ip", "link", "set", "dev", it.name(), "up"}));
+    if (finished.status != 0)
+      return fail(fmt::format("cannot switch {} on: {}", it.name(), core::trim(finished.output)), "run the agent as root");
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<> answer_node_call(const v1::Call& call, const NodeSnapshot& node, const ControllerClient::Reply& reply,
                           const std::stop_token& stop) {
   if (call.has_write_netplan()) return write_netplan_file(node.sysroot, call.write_netplan());
+  if (call.has_raise_ports()) return raise_ports(node.report.inventory());
   v1::CallReply message;
   if (call.has_examine()) {
     *message.mutable_checkup() = TRY(run_checkup(node));

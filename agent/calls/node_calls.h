@@ -17,7 +17,7 @@ struct NodeSnapshot {
 };
 
 inline bool is_node_call(const v1::Call& call) {
-  return call.has_examine() || call.has_write_netplan() || call.has_link_test();
+  return call.has_examine() || call.has_write_netplan() || call.has_raise_ports() || call.has_link_test();
 }
 Result<> answer_node_call(const v1::Call& call, const NodeSnapshot& node, const ControllerClient::Reply& reply,
                           const std::stop_token& stop);

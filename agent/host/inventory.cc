@@ -1,6 +1,7 @@
 #include "agent/host/inventory.h"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 
 #include <algorithm>
 #include <map>
@@ -70,14 +71,10 @@ void add_rdma_devices(const Path& root, Interfaces& interfaces) {
   const Path devices = root / "sys/class/infiniband";
   for (const std::string& device : list_folder(devices)) {
     const Path port = devices / device / "ports/1";
-    core::Strings names = list_folder(devices / device / "device/net");
-    // A virtual device, such as Soft-RoCE's, only names its interface.
-    names.insert(names.end(),
-                 {read_attribute(devices / device / "parent"), read_attribute(port / "gid_attrs/ndevs/0")});
-    std::erase(names, "");
-    if (names.empty()) continue;
-    v1::Interface& interface = interfaces[names.front()];
-    interface.set_name(names.front());
+    const std::string name = interface_of_rdma_device(devices / device);
+    if (name.empty()) continue;
+    v1::Interface& interface = interfaces[name];
+    interface.set_name(name);
     interface.set_rdma_device(device);
     interface.set_rdma_active(read_attribute(port / "state").ends_with("ACTIVE"));
     interface.set_up(interface.rdma_active());
@@ -107,6 +104,14 @@ uint32_t count_gpus(const Path& root) {
 
 }  // namespace
 
+std::string interface_of_rdma_device(const Path& device) {
+  core::Strings names = list_folder(device / "device/net");
+  // A virtual device, such as Soft-RoCE's, only names its interface.
+  names.insert(names.end(), {read_attribute(device / "parent"), read_attribute(device / "ports/1/gid_attrs/ndevs/0")});
+  std::erase(names, "");
+  return names.empty() ? "" : names.front();
+}
+
 v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses,
                              const core::Strings& fabric) {
   Interfaces interfaces;
@@ -134,6 +139,8 @@ v1::Inventory read_inventory(const Path& root, const std::vector<platform::Local
     if (core::is_fabric(interface)) {
       interface.set_index(read_number(root / "sys/class/net" / name / "ifindex"));
       interface.set_link_changes(read_number(root / "sys/class/net" / name / "carrier_changes"));
+      const std::string flags = read_attribute(root / "sys/class/net" / name / "flags");
+      interface.set_switched_off(!flags.empty() && (std::strtoul(flags.c_str(), nullptr, 16) & IFF_UP) == 0);
     }
     *inventory.add_interfaces() = interface;
   }

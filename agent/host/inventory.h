@@ -15,4 +15,7 @@ namespace sparkd::agent {
 v1::Inventory read_inventory(const Path& root, const std::vector<platform::LocalAddress>& addresses,
                              const std::vector<std::string>& fabric = {});
 
+// Takes a device's folder in /sys/class/infiniband. Returns "" if the device has no network interface.
+std::string interface_of_rdma_device(const Path& device);
+
 }  // namespace sparkd::agent

@@ -1,6 +1,7 @@
 #include "agent/host/links.h"
 
 #include "agent/host/amounts.h"
+#include "agent/host/inventory.h"
 
 namespace sparkd::agent {
 namespace {
@@ -51,6 +52,10 @@ void add_rdma(Counters& counters, const Path& port, v1::LinkSample& link) {
              {"implied_nak_seq_err", "local_ack_timeout_err", "out_of_buffer", "out_of_sequence", "packet_seq_err",
               "req_cqe_error", "resp_cqe_error", "rnr_nak_retry_err", "rx_icrc_encapsulated"},
              k32Bits, *link.mutable_errors());
+  // Soft-RoCE has names of its own. It counts no bytes, but its traffic passes the interface's counters.
+  add_counts(counters, port / "hw_counters",
+             {"link_downed", "out_of_seq_request", "rcvd_seq_err", "retry_exceeded_err", "retry_rnr_exceeded_err", "send_err"},
+             k64Bits, *link.mutable_errors());
   add_counts(counters, port / "hw_counters",
              {"np_cnp_sent", "np_ecn_marked_roce_packets", "roce_adp_retrans", "rp_cnp_handled"}, k32Bits,
              *link.mutable_congestion());
@@ -78,8 +83,7 @@ std::vector<v1::LinkSample> LinkReader::read(const std::set<std::string>& interf
     if (name != "lo" && platform::is_folder(net / name)) devices[name] = "";
   }
   for (const std::string& device : platform::list_folder(rdma)) {
-    const core::Strings names = platform::list_folder(rdma / device / "device/net");
-    if (!names.empty()) devices[names.front()] = device;
+    if (const std::string name = interface_of_rdma_device(rdma / device); !name.empty()) devices[name] = device;
   }
   std::erase_if(links_, [&](const auto& link) { return !devices.contains(link.first); });
 

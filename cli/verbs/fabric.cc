@@ -71,7 +71,7 @@ Result<> confirm_interruption(const Client& client, const FabricSetupOptions& op
       if (std::ranges::any_of(workload.groups(), spans_nodes)) names.push_back(workload.name());
     }
   }
-  if (names.empty() || options.yes || is_settled(TRY(client.call(&Api::SetUpFabric)))) return {};
+  if (names.empty() || options.yes || client.call(&Api::SetUpFabric).map(is_settled).value_or(false)) return {};
   const std::string risk = "applying the files may break the connections between the ranks of " + core::join(names, " and ");
   if (!options.json && has_terminal() && confirm("Go on, although " + risk + "?")) return {};
   return bad_input(risk + "; nothing was changed", fmt::format("run `sparkd stop {}` first, or pass --yes", names.front()));

@@ -55,6 +55,10 @@ Result<Changes> restart_if_due(const Cluster& cluster, Sources& sources, const v
 
 Result<Changes> roll_back_if_due(const Cluster& cluster, Sources& sources, const v1::Workload& workload) {
   if (!is_rollback_due(workload)) return {};
+  if (may_have_frozen_a_node(*find_group(workload, v1::Group::TARGET))) {
+    const v1::Launch& launch = *TRY(target_launch(cluster, sources, workload.name()));
+    if (!are_nodes_back(cluster, workload.name(), launch, TRY(sources.attempt_inputs()))) return {};
+  }
   Result<Decision> back = roll_back_replica(cluster, sources, workload.name(), workload.last_good_revision());
   if (back) return std::move(back->changes);
   Change change{workload};

@@ -62,7 +62,7 @@ class FabricChecker {
       checks_.warn(
           {"no-link", "network", "no RDMA link joins any two nodes, so NCCL uses TCP, which is much slower",
            "every node has RDMA ports; a Spark's can leave the PCI bus when a cable is pulled or its peer reboots",
-           "plug the cables in, or reboot where they are in; then run `sparkd fabric setup`"});
+           "plug the cables in, or reboot where they are in; then run `sparkd fabric setup --apply`"});
     } else if (const Result<Network> whole = derive_network(ordered); !whole && are_all_linked()) {
       checks_.warn({"missing-link", "network", "a start on all the nodes would be refused", whole.error().cause,
                     whole.error().remedy});

@@ -29,10 +29,11 @@ std::vector<Rail> links_to_test(const Hosts& hosts) {
   return both;
 }
 
-// -F is needed because a Spark's cores have different clocks, at which perftest would stop.
+// -F is needed because a Spark's cores have different clocks, at which perftest would stop. The bandwidth test has a
+// duration and not a size, so that a very slow link gets a figure too.
 Strings perftest_command(const v1::LinkTest& test, uint32_t port) {
   const bool bandwidth = test.kind() == v1::LinkTest::RDMA_BANDWIDTH;
-  Strings words = words_of(bandwidth ? "ib_write_bw --report_gbits -s 65536 -n 20000" : "ib_write_lat -s 2 -n 2000");
+  Strings words = words_of(bandwidth ? "ib_write_bw --report_gbits -s 65536 -D 2" : "ib_write_lat -s 2 -n 2000");
   words.insert(words.end(), {"-F", "-d", test.rdma_device(), "-p", std::to_string(port)});
   if (test.has_gid_index()) words.insert(words.end(), {"-x", std::to_string(test.gid_index())});
   if (test.port() != 0) words.push_back(test.address());

@@ -135,6 +135,12 @@ class Proposer {
         return fail("the agent cannot send frames to find its cables", "run it as root, and try again in a few seconds",
                     host.name);
     }
+    for (const Host& host : hosts_) {
+      const auto off = std::ranges::find_if(host.inventory.interfaces(), &v1::Interface::switched_off);
+      if (off != host.inventory.interfaces().end())
+        return fail(fmt::format("no cable is found while ports such as {} are switched off", off->name()),
+                    "run `sparkd fabric setup --apply`, which switches them on", host.name);
+    }
     return fail(
         "no cable joins two nodes",
         "check that `ip link` shows the ConnectX ports as UP on each; name any other port with the agent's --fabric");

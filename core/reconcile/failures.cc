@@ -33,6 +33,13 @@ void note_rank_failure(const Cluster& cluster, v1::Group& group, int rank, const
   }
 }
 
+// Replicas are rolled back by their rollout.
+bool can_roll_back(const v1::Workload& workload, const v1::Group& group) {
+  const uint32_t good = workload.last_good_revision();
+  return good > 0 && good != group.revision() && !is_rolling_out(workload) && workload.serving().replica_of().empty() &&
+         group.role() == v1::Group::TARGET;
+}
+
 void add_advice(const v1::Workload& workload, const v1::Group& group, v1::Fault& fault) {
   if (workload.kind() == v1::Workload::TRIAL) return;
   fault.set_see_log(fault.remedy().empty());
@@ -48,11 +55,9 @@ void add_advice(const v1::Workload& workload, const v1::Group& group, v1::Fault&
     fault.set_remedy(fmt::format(
         "read `sparkd logs {0}`, mend the cause, then `sparkd start {0}` or run the recipe again", workload.name()));
   }
-  const uint32_t good = workload.last_good_revision();
-  if (good > 0 && good != group.revision() && !group.rolls_back() && !is_rolling_out(workload) &&
-      workload.serving().replica_of().empty() && group.role() == v1::Group::TARGET)
-    *fault.mutable_remedy() +=
-        fmt::format(". `sparkd rollback {} {}` returns to the revision that served last", workload.name(), good);
+  if (can_roll_back(workload, group) && !group.rolls_back())
+    *fault.mutable_remedy() += fmt::format(". `sparkd rollback {} {}` returns to the revision that served last",
+                                           workload.name(), workload.last_good_revision());
 }
 
 v1::Incident& incident_of(v1::Workload& workload, const v1::Group& group) {
@@ -79,6 +84,7 @@ void conclude(Change& change, v1::Group& group) {
   }
   const Response response = respond_to_failure(group);
   recovery.set_pending(response.restarts);
+  if (may_have_frozen_a_node(group) && can_roll_back(change.workload, group)) group.set_rolls_back(true);
   add_advice(change.workload, group, found.fault);
 
   v1::Incident& incident = incident_of(change.workload, group);

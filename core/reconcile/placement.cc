@@ -261,6 +261,7 @@ Result<v1::Group> place_trial(const Cluster& cluster, const std::string& workloa
   group.set_id(inputs.group_id);
   for (const std::string& id : TRY(choose_nodes(cluster, workload, launch))) group.add_nodes(id);
   v1::Plan plan = TRY(plan_ranks(cluster, name, launch, group, inputs));
+  plan.mutable_supervision()->set_max_restarts(0);
   for (v1::RankPlan& rank : *plan.mutable_ranks()) {
     rank.mutable_spec()->clear_ports();
     rank.mutable_spec()->set_job(true);

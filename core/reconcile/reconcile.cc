@@ -163,7 +163,7 @@ class Reconciler {
 
   // The model's files may only now have arrived.
   bool refuse(v1::Group& group, bool replacing) {
-    if (group.forced() || !group.attempt().follows().empty()) return false;
+    if (group.forced() || (!group.attempt().follows().empty() && group.outcome().ready_unix_ms() > 0)) return false;
     Fit fit = (replacing ? check_fit : check_model)(cluster_, workload().name(), group, group.attempt().plan(),
                                                     report(group, group.nodes(0))->model());
     if (fit.refusal) fail_group(group, 0, *fit.refusal);

@@ -42,6 +42,11 @@ bool is_same_network(const v1::FabricUse& a, const v1::FabricUse& b) {
              : a.ranks(0).bootstrap_interface() == b.ranks(0).bootstrap_interface();
 }
 
+// A ConnectX link may come up well after the agent, and the ranks would then keep to a slower network for good.
+bool is_degraded(const v1::Plan& plan, const v1::Plan& before) {
+  return !is_same_network(plan.fabric(), before.fabric()) && plan.warnings_size() >= before.warnings_size();
+}
+
 // RDMA in a mesh or a ring needs more of NCCL than an image that has only served over TCP is known to have.
 Result<v1::Plan> plan_restart(const Cluster& cluster, const std::string& name, v1::Launch launch,
                               const v1::Group& group, AttemptInputs inputs) {
@@ -63,6 +68,11 @@ uint32_t restarts_left(const v1::Group& group) {
   return static_cast<uint32_t>(less_or_zero(budget_of(group), group.recovery().spent()));
 }
 
+bool may_have_frozen_a_node(const v1::Group& group) {
+  return group.attempt().ending() == v1::UNCLEAN_REBOOT && group.attempt().reached() == v1::Attempt::RELEASED &&
+         !has_served(group);
+}
+
 Response respond_to_failure(const v1::Group& group) {
   const v1::Attempt& attempt = group.attempt();
   if (group.role() != v1::Group::TARGET && group.role() != v1::Group::PREDECESSOR)
@@ -71,8 +81,9 @@ Response respond_to_failure(const v1::Group& group) {
   if (group.recovery().strikes() >= kMaxStrikes)
     return {false, true, "left failed, to protect the machine: two unclean reboots or kills by the guard in a row"};
   const bool rebooted = attempt.ending() == v1::REBOOT || attempt.ending() == v1::UNCLEAN_REBOOT;
-  const bool unattended = attempt.reached() == v1::Attempt::READY || !attempt.follows().empty() || rebooted;
-  if (!(has_served(group) && unattended)) {
+  const bool unattended = attempt.reached() == v1::Attempt::READY || !attempt.follows().empty();
+  if (may_have_frozen_a_node(group)) return {.words = "not retried: this start may be what froze the machine"};
+  if (!rebooted && !(has_served(group) && unattended)) {
     if (may_fit_when_warm(group)) return {true, false, "tried once more, since its compile caches were cold"};
     return {.words = has_served(group) ? "not retried: this start was asked for, and did not become ready"
                                        : "not retried: this revision has never been ready"};
@@ -106,16 +117,22 @@ bool is_rollback_due(const v1::Workload& workload) {
   return target != nullptr && target->rolls_back() && target->attempt().has_fault() && !target->recovery().pending();
 }
 
+bool are_nodes_back(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                    const AttemptInputs& inputs) {
+  const v1::Group& group = *find_group(cluster.workloads.at(name), v1::Group::TARGET);
+  if (!restart_awaits(cluster, name, group).empty()) return false;
+  const Result<v1::Plan> plan = plan_restart(cluster, name, launch, group, inputs);
+  return (plan && !is_degraded(*plan, group.attempt().plan())) || time_in_state(cluster, group) >= kMaxWaitForLink;
+}
+
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                                     const AttemptInputs& inputs) {
   Change change{cluster.workloads.at(name)};
   v1::Group& group = *find_group(change.workload, v1::Group::TARGET);
   v1::Recovery& recovery = *group.mutable_recovery();
   Result<v1::Plan> plan = plan_restart(cluster, name, launch, group, inputs);
-  // A ConnectX link may come up well after the agent, and the ranks would then keep to a slower network for good.
   const v1::Plan& before = group.attempt().plan();
-  const bool degraded =
-      plan && !is_same_network(plan->fabric(), before.fabric()) && plan->warnings_size() >= before.warnings_size();
+  const bool degraded = plan && is_degraded(*plan, before);
   if (degraded && time_in_state(cluster, group) < kMaxWaitForLink)
     plan = fail(fmt::format("the ranks' network is not what it was ({})", before.network()),
                 "check the link; in two minutes another will do");
@@ -140,7 +157,7 @@ std::optional<Change> begin_restart(const Cluster& cluster, const std::string& n
   *attempt.mutable_plan() = *std::move(plan);
   for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) rank.mutable_spec()->set_retries(true);
   const char* cause = name_of(group.attempt().ending());
-  recovery.set_retried_cold(recovery.retried_cold() || group.attempt().reached() != v1::Attempt::READY);
+  recovery.set_retried_cold(recovery.retried_cold() || group.attempt().reached() == v1::Attempt::RELEASED);
   recovery.clear_pending();
   recovery.clear_obstacle();
   recovery.clear_healthy_periods();

@@ -35,4 +35,11 @@ bool is_rollback_due(const v1::Workload& workload);
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                                     const AttemptInputs& inputs);
 
+// Whether a node went down uncleanly while a revision that has never served was loading. Such a start is not tried
+// again, and the revision that served last takes its place.
+bool may_have_frozen_a_node(const v1::Group& group);
+// Whether the target's nodes are online and idle again, with the links that it had or after a fair wait for those.
+bool are_nodes_back(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
+                    const AttemptInputs& inputs);
+
 }  // namespace sparkd::core

@@ -9,6 +9,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// systemd-networkd leaves a port off until netplan names it. A ConnectX link then takes some seconds to come up.
+Result<> raise_ports(const ControlHandle& control) {
+  const v1::ClusterStatus status = control.status();
+  bool raised = false;
+  for (const core::Host& host : core::online_hosts(status)) {
+    if (std::ranges::none_of(host.inventory.interfaces(), &v1::Interface::switched_off)) continue;
+    v1::Call call;
+    call.mutable_raise_ports();
+    TRY(at(host.name, AgentCall(control, TRY(control.read(core::find_node, host.name)), call).await(30s)));
+    raised = true;
+  }
+  if (raised) platform::pause({}, 15s);  // No event tells that a port has no cable.
+  return {};
+}
+
 // A port that has just come up may not have been heard yet. A port whose agent is not root never listens.
 void await_listeners(const ControlHandle& control) {
   const auto all_listen = [](const core::Cluster& cluster) {
@@ -50,6 +65,7 @@ Result<> apply_files(const ControlHandle& control, const core::DoctorInput& befo
 
 Result<v1::FabricSetup> set_up_fabric(const ControlHandle& control, const v1::SetupRequest& request) {
   control.await_nodes();
+  if (request.apply()) TRY(raise_ports(control));
   await_listeners(control);
   const core::DoctorInput input = gather_checkups(control);
   // An offline node's cables would be left out, and its routes ignored.

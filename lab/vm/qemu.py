@@ -15,6 +15,9 @@ from .network import INTERFACES, mac, tap
 MEMORY_MIB = 2048
 # The emulated links are slow, and sparkd judges a link by the speed that it names.
 _LINK_MBPS = 10
+# Each device and each safeguard of the kernel costs an emulated processor seconds at every boot.
+_MACHINE = "q35,sata=off,smbus=off,i8042=off,vmport=off"
+_FOR_SPEED = "mitigations=off norandmaps nokaslr init_on_alloc=0 audit=0 cryptomgr.notests tsc=reliable"
 
 
 def install_qemu() -> None:
@@ -32,12 +35,12 @@ class Qemu:
         backing = ["-F", "qcow2", "-b", str(saved / self._disk.name)] if saved else ["-F", "raw", "-b", f"{base}/disk"]
         run(["qemu-img", "create", "-f", "qcow2", *backing, self._disk])
         ours, theirs = socket.socketpair()
-        argv = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-S", "-machine", "q35", "-accel", "tcg"]
-        argv += ["-cpu", "Nehalem", "-smp", "1", "-m", str(MEMORY_MIB), "-device", "virtio-rng-pci"]
+        argv = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-S", "-machine", _MACHINE, "-accel", "tcg"]
+        argv += ["-cpu", "qemu64", "-smp", "1", "-m", str(MEMORY_MIB), "-device", "virtio-rng-pci"]
         argv += ["-drive", f"file={self._disk},if=virtio,cache=unsafe", "-serial", f"file:{folder}/{self.name}.console"]
         argv += ["-chardev", f"socket,id=qmp,fd={theirs.fileno()}", "-mon", "chardev=qmp,mode=control"]
         argv += ["-kernel", f"{base}/kernel", "-initrd", f"{base}/initrd", "-append"]
-        argv += [f"root=/dev/vda console=ttyS0 quiet mitigations=off systemd.hostname={self.name}"]
+        argv += [f"root=/dev/vda console=ttyS0 quiet {_FOR_SPEED} systemd.hostname={self.name}"]
         for it in INTERFACES:
             speed = f",speed={_LINK_MBPS},duplex=full" if it else ""
             argv += ["-netdev", f"tap,id=link{it},ifname={tap(number, it)},script=no,downscript=no"]

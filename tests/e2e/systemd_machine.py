@@ -8,7 +8,7 @@ from harness import eventually
 from lab.image import base_image
 
 USER = "owner"
-_PACKAGES = ("systemd", "systemd-sysv", "dbus", "sudo", "openssh-server", "man-db", "procps")
+_PACKAGES = ("systemd", "systemd-sysv", "dbus", "sudo", "openssh-server", "man-db", "procps", "curl")
 # With its own cgroup namespace, systemd sees and changes only the container's groups.
 _BOOT = """for it in $(awk '$3 ~ /^cgroup/ {print $2}' /proc/mounts); do mount -o remount,bind,rw "$it"; done
 exec /sbin/init"""

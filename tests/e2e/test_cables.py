@@ -88,6 +88,7 @@ def test_a_fresh_mesh_is_found_set_up_and_tested(mesh):
     ip(nodes[2], "route add blackhole 192.168.100.0/23 table 52")
     assert "Nothing is changed yet" in mesh.sparkd("fabric", "setup").stdout
     assert not list(mesh.folder.glob(f"*/{NETPLAN_FILE}"))
+    assert_explains(mesh.sparkd("fabric", "setup", "--apply", check=False), 1, "no --sysroot", "undone on every node")
     assert "sudo netplan try" in mesh.sparkd("fabric", "setup", "--write").stdout
     subnets = []
     for node in nodes:

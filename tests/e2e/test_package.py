@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, FAKE_ENGINE, RECIPE, ROOT, assert_explains, eventually, or_skip
+from harness import FAKE_ENGINE, RECIPE, ROOT, assert_explains, eventually, or_skip
 from lab import MODEL, Mode, engine_arguments, fetch, vllm_arguments
-from lab.commands import environment, run
+from lab.commands import run
 from lab.vllm import vllm_environment
+from packages import NEXT_VERSION, VERSION, make_next_package, make_package, served
 from reachability import accepts
 from systemd_machine import USER, SystemdMachine, image_for
 
@@ -26,15 +27,8 @@ def files():
     with tempfile.TemporaryDirectory(prefix="sparkd-test-", dir="/var/tmp") as name:
         folder = Path(name)
         folder.chmod(0o755)
-        shutil.copy(BINARY, folder)
-        run([ROOT / "scripts/package", folder], timeout=300)
-        next(folder.glob("sparkd_*.deb")).rename(folder / "this.deb")
-        run(
-            [ROOT / "scripts/package", folder],
-            env=environment(PACKAGE_VERSION="999", DPKG_DEB_COMPRESSOR_LEVEL="0"),
-            timeout=300,
-        )
-        next(folder.glob("sparkd_*.deb")).rename(folder / "next.deb")
+        make_package(folder / "this.deb")
+        make_next_package(folder / "next.deb")
         shutil.copytree(FAKE_ENGINE, folder / "fake_engine")
         (folder / "demo.yaml").write_text(RECIPE)
         yield folder
@@ -45,9 +39,10 @@ def install(needs_own_docker, cluster, files):
     image = or_skip("an image with systemd", image_for, files / "this.deb")
     made = []
 
-    def make(*folders):
+    def make(*folders, bare=False):
         made.append(SystemdMachine(cluster.nodes[len(made)], image, [files, *folders]))
-        made[-1].root(INSTALL.format(files / "this.deb"))
+        if not bare:
+            made[-1].root(INSTALL.format(files / "this.deb"))
         return made[-1]
 
     yield make
@@ -159,6 +154,44 @@ def test_upgrade_watchdog_and_removal_leave_engines_serving(install, files):
     head.reboot()
     await_online(head, 2)
     head.root("dpkg --purge sparkd; test ! -e /etc/sparkd; test -e /var/lib/sparkd/controller/ca.key")
+
+
+def test_one_line_installs_a_release_and_one_command_upgrades_the_cluster(cluster, install, files, tmp_path):
+    head, other = install(bare=True), install(bare=True)
+    run([ROOT / "scripts/release", tmp_path, files / "this.deb"])
+    with served(tmp_path, cluster.host_address) as release:
+        line = f"curl -fsSL {release}/install.sh | sh -s {release}"
+        for machine in (head, other):
+            machine.root("rm /etc/apt/sources.list")
+            assert f"sparkd {VERSION} is installed. Next, on the head, run" in machine.user(line).stdout
+        other.user(head.user("sudo sparkd init").stdout)
+        await_online(head, 2)
+        endpoint = serve(head, files)
+        engines = [head.engines(), other.engines()]
+        run([ROOT / "scripts/release", tmp_path, files / "next.deb"])
+        upgrade = head.user(line + " --download").stdout.partition("run: ")[2].strip()
+
+    def results(options="", status=0):
+        done = head.user(f"{upgrade} --json {options}", check=False, timeout=300)
+        assert done.returncode == status, done.stderr
+        return [(it["name"], it["result"]) for it in json.loads(done.stdout)["nodes"]]
+
+    assert results("--dry-run") == [(other.name, "pending"), (head.name, "pending")]
+    other.root("apt-mark hold sparkd")
+    assert results(status=1) == [(other.name, "failed"), (head.name, "pending")]
+    other.root("apt-mark unhold sparkd")
+    assert results() == [(other.name, "upgraded"), (head.name, "upgraded")]
+    assert [it["version"] for it in head.status()["nodes"]] == [NEXT_VERSION] * 2
+    assert [head.engines(), other.engines()] == engines
+    assert answers(endpoint)
+
+
+def test_upgrade_refuses_what_it_cannot_finish(local, files, tmp_path):
+    whole = (files / "next.deb").read_bytes()
+    for content in (b"", b"<html>", whole[: len(whole) // 2]):
+        (tmp_path / "bad.deb").write_bytes(content)
+        assert_explains(local.sparkd("upgrade", tmp_path / "bad.deb", check=False), 2, "bad.deb", "download it again")
+    assert_explains(local.sparkd("upgrade", files / "next.deb", check=False), 1, "not the package's systemd service")
 
 
 def test_settings_and_ports_stay_closed_until_the_package_goes(install, files):

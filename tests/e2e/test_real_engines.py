@@ -8,11 +8,13 @@ import signal
 import time
 
 import pytest
+import yaml
 
 from gateway_client import Gateway
 from harness import NO_PROBES, ROOT, Metrics, eventually, new_cluster, or_skip
 from lab import (
     EMBEDDING_MODEL,
+    IMAGE,
     MODEL,
     fetch,
     listen_arguments,
@@ -178,6 +180,18 @@ class TestVllmOnTwoNodes:
         assert any(f"KV cache size: {capacity.split(' tokens')[0]} tokens" in it for it in logs)
         for rank, node in enumerate(cluster.nodes):
             assert any(it.startswith(f"[rank {rank} {node.name}]") and f"world_size=2 rank={rank}" in it for it in logs)
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_the_selftest_passes_with_its_own_recipe(cluster, tmp_path):
+    """Only the model, and what the CPU needs, differ from a Spark's."""
+    on_cpu = yaml.safe_load((ROOT / "recipes/cpu/distilgpt2.yaml").read_text())["env"]
+    options = [f"--env={name}={value}" for name, value in on_cpu.items()]
+    options += [f"--option={it}" for it in (f"model={MODEL}", "dtype=float32", "chat_template=chat.jinja")]
+    options += ["--image", IMAGE, "--apply-mod", "chat-template", "--output", tmp_path / "report.md"]
+    mount = or_skip("the engine and its model", vllm_arguments, cluster.mode)[-2:]
+    result = cluster.sparkd("selftest", ROOT / "recipes/selftest.yaml", *options, *mount, timeout=1200)
+    assert re.findall(r"(?m)^(\w+) .* passed ", result.stdout) == ["doctor", "model", "gateway", "recovery", "cleanup"]
 
 
 @pytest.mark.usefixtures("needs_own_docker")

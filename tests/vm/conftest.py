@@ -35,7 +35,7 @@ def digest(*files):
 class States:
     def __init__(self, disk, image):
         self._disk, self._image = disk, image
-        self._machines = digest(*sorted((ROOT / "lab/vm").glob("*.py")))
+        self._machines = digest(ROOT / "lab/vm/qemu.py")
 
     def resume(self, state, folder):
         shutil.rmtree(folder, ignore_errors=True)

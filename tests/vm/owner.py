@@ -37,7 +37,6 @@ class Owner:
         self.pair.on_both(lambda it: it.put(FAKE_ENGINE))
         self.head.run(f"echo {shlex.quote(RECIPE)} > demo.yaml")
         self.await_online()
-        eventually(lambda: self.report("fabric")["topology"] == "pair")
 
     def cable_and_serve(self):
         self.sparkd("fabric setup --apply")

@@ -80,10 +80,20 @@ def test_rdma_from_discovery_to_the_metrics(serving):
     assert rdma_devices(serving) == [FIRST_PORT] * 2
     assert serving.rank_environment(1)["NCCL_NET"] == "IB"
     link = {"node": "spark-1", "interface": "enp1s0f0np0"}
-    assert serving.metric("sparkd_link_up", **link, rdma_device="rocep1s0f0") == 1
+    assert serving.metric("sparkd_link_up", **link, device="rocep1s0f0") == 1
     assert_links_pass(serving)
+    assert serving.metric("sparkd_fabric_test_rdma_bytes_per_second", **link) > 0
+    # Soft-RoCE sends through its interface, and so its bytes count there.
+    sent = serving.metric("sparkd_link_transmit_bytes_total", **link)
     assert_verbs_work_between_the_ranks(serving)
+    eventually(lambda: serving.metric("sparkd_link_transmit_bytes_total", **link) > sent + (16 << 20))
     assert serving.findings() == {}
+
+    serving.worker.run("sudo nft 'table inet lossy { chain in { type filter hook input priority 0; udp dport 4791 drop; }; }'")
+    assert_explains(serving.sparkd("fabric test", check=False), 1, "slow or broken")
+    counted = int(serving.head.run("cat /sys/class/infiniband/rocep1s0f0/ports/1/hw_counters/retry_exceeded_err").stdout)
+    assert counted > 0
+    eventually(lambda: serving.metric("sparkd_link_errors_total", **link, kind="retry_exceeded_err") == counted)
 
 
 def test_a_changed_gid_index(serving):

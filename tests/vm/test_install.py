@@ -74,7 +74,9 @@ def test_selftest_beside_a_deployment(serving):
 @pytest.mark.parametrize("first", ["head", "worker"])
 def test_upgrade_from_the_last_release(fresh, released, package, first):
     fresh.pair.on_both(lambda it: fresh.install(it, released))
+    fresh.pair.on_both(lambda it: it.run("sudo ip link set enp1s0f0np0 up; sudo ip link set enP2p1s0f0np0 up"))
     fresh.form_cluster()
+    eventually(lambda: fresh.report("fabric")["topology"] == "pair")
     fresh.sparkd("fabric setup --write")
     fresh.pair.on_both(lambda it: it.run("sudo netplan apply"))
     eventually(lambda: fresh.findings() == {})

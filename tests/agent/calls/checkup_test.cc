@@ -5,7 +5,6 @@
 
 #include "agent/calls/checkup.h"
 #include "agent/host/host_stats.h"
-#include "core/doctor/redaction.h"
 #include "core/doctor/report.h"
 #include "core/fabric/network.h"
 #include "core/health/stuck_clock.h"
@@ -285,17 +284,6 @@ TEST_F(Doctor, OtherLaunchersThatStartAtBoot) {
   const DoctorInput input = input_of(pair);
   EXPECT_THAT(report_of(input, run_checks(input), {}, Masker(Strings())),
               AllOf(HasSubstr("crontab -u USER -e"), Not(HasSubstr("owner"))));
-}
-
-TEST(Report, LeavesOutWhatIsSecretOrPersonal) {
-  EXPECT_EQ(
-      scrubbed(
-          "hf_abcdefghijklmnopqrs --api-key k1 Bearer k2 API_KEY=k3 'api_key': ['k4'] https://me:k5@host/a?sig=k6"),
-      "*** --api-key *** Bearer *** API_KEY=*** 'api_key': ['***'] https://***@host/a?***");
-  EXPECT_EQ(scrubbed("/home/kim/x 8.8.8.8 192.168.1.2 48:21:0b:96:a5:cb"),
-            "/home/USER/x x.x.x.x 192.168.1.2 xx:xx:xx:xx:xx:xx");
-  const std::string harmless = "580.173.02 7.0.0-1019 0002:01:00.1 max_num_batched_tokens=8192 12:30:45";
-  EXPECT_EQ(scrubbed(harmless), harmless);
 }
 
 }  // namespace

@@ -16,6 +16,15 @@ TEST(Inventory, FindsTheInterfaceOfASoftRoceDevice) {
   EXPECT_EQ(inventory.interfaces(0).rdma_device(), "rxe0");
 }
 
+TEST(Inventory, TellsAPortThatIsSwitchedOffFromOneWithNoCable) {
+  const SparkTree root(1);
+  root.set(0, 0, "flags", "0x1002");
+  root.set(1, 0, "flags", "0x1003");
+  const v1::Inventory inventory = root.host().inventory;
+  EXPECT_TRUE(core::find_interface(inventory, SparkTree::interface(0, 0))->switched_off());
+  EXPECT_EQ(std::ranges::count_if(inventory.interfaces(), &v1::Interface::switched_off), 1);
+}
+
 TEST(Inventory, ReadsASparksMemory) {
   const SparkTree root(1);
   EXPECT_EQ(read_memory(root.path()).memory_available_bytes(), uint64_t{120000000} * 1024);

@@ -19,6 +19,16 @@ std::map<std::string, double> by_name(const google::protobuf::RepeatedPtrField<v
   return values;
 }
 
+TEST(Links, ASoftRoceDeviceHasItsCounters) {
+  const TempFolder root;
+  root.write("sys/class/infiniband/rxe0/parent", "eth1\n");
+  root.write("sys/class/infiniband/rxe0/ports/1/hw_counters/retry_exceeded_err", "3\n");
+  const std::vector<v1::LinkSample> links = LinkReader(root.path()).read({}, {});
+  ASSERT_EQ(links.size(), 1);
+  EXPECT_EQ(links[0].interface() + " " + links[0].rdma_device(), "eth1 rxe0");
+  EXPECT_THAT(by_name(links[0].errors()), ElementsAre(Pair("retry_exceeded_err", 3)));
+}
+
 TEST(Host, ReadsProcAndSys) {
   const TempFolder root;
   root.write("proc/meminfo", "MemTotal: 8 kB\nSwapCached: 1 kB\nCached: 2 kB\nSwapTotal: 0 kB\nMemFree: x kB\n");

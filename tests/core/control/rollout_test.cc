@@ -43,9 +43,10 @@ class Rollouts : public ::testing::Test {
   }
 
   // The replica's engine exits, and the pause before its restart passes.
-  void crash(const std::string& name) {
+  void crash(const std::string& name, v1::Ending ending = v1::CRASH) {
     v1::RankReport& report = reports_.at(must(find_target(cluster, name))->attempt().id());
     report.set_phase(v1::RankReport::ENDED);
+    report.set_ending(ending);
     report.mutable_fault()->set_cause("it broke");
     for (int second = 0; second < 30; ++second) {
       obey(false);
@@ -100,6 +101,29 @@ class Rollouts : public ::testing::Test {
 
   std::map<std::string, v1::RankReport> reports_;  // By attempt.
 };
+
+TEST_F(Rollouts, AnUpdateThatMayHaveFrozenItsNodeIsTakenBackOnceTheNodeIsOnline) {
+  run("a", 1);
+  load();
+  run("b", 1);
+  NodeView& node = cluster.nodes.at(must(find_target(cluster, "m"))->nodes(0));
+  node.online = false;
+  crash("m", v1::UNCLEAN_REBOOT);
+  EXPECT_THAT(replicas(), ElementsAre("b FAILED"));
+  node.online = true;
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("a"));
+}
+
+TEST_F(Rollouts, ASelftestEvictsNothing) {
+  for (const char* name : {"m", "n", "o"})
+    order(run_deployment(cluster, controller, request_of(name, "a", "on_demand: true")));
+  load();
+  v1::DeployRequest request = request_of("test", "a", "");
+  EXPECT_EQ(must(run_deployment(cluster, controller, request)).changes.size(), 2U);
+  request.mutable_bundle()->mutable_options()->set_selftest(true);
+  EXPECT_EQ(must(run_deployment(cluster, controller, request)).changes.size(), 1U);
+}
 
 TEST_F(Rollouts, NewReplicasStartTogetherAndServingOnesTakeTurns) {
   run("a", 3);

@@ -276,6 +276,33 @@ TEST(FabricSetup, LeavesALinkAloneIfOneEndHasTheDefaultRoute) {
   EXPECT_THAT(setup.warnings(), ElementsAre(HasSubstr("node-1:en2 is a management interface")));
 }
 
+TEST(FabricSetup, IsKeptOnlyIfItIsInForceAndHasCutNothingOff) {
+  v1::FabricSetup::NodeFile file;
+  v1::FabricSetup::Assignment& wanted = *file.add_assignments();
+  wanted.set_interface("cable");
+  wanted.set_mtu(9000);
+  wanted.mutable_address()->set_ip("192.168.100.1");
+  wanted.mutable_address()->set_prefix_length(24);
+  v1::Checkup before;
+  for (const char* name : {"lan", "docker0", "cable"}) {
+    v1::Interface& interface = *before.mutable_report()->mutable_inventory()->add_interfaces();
+    interface.set_name(name);
+    interface.add_addresses()->set_ip(fmt::format("10.0.0.{}", before.report().inventory().interfaces_size()));
+  }
+  before.add_routes()->set_interface("lan");
+  v1::Checkup after = before;
+  auto& now = *after.mutable_report()->mutable_inventory()->mutable_interfaces();
+  *now[2].mutable_addresses(0) = wanted.address();
+  EXPECT_THAT(error_of(check_applied(file, before, after)), HasSubstr("has not given the cabled ports"));
+  now[2].set_mtu(9000);
+  now[1].clear_addresses();
+  EXPECT_EQ(error_of(check_applied(file, before, after)), "no error");
+  now[0].mutable_addresses(0)->set_ip("10.0.0.77");
+  EXPECT_THAT(error_of(check_applied(file, before, after)), HasSubstr("lan has lost its address 10.0.0.1"));
+  after.clear_routes();
+  EXPECT_THAT(error_of(check_applied(file, before, after)), HasSubstr("lan has lost its default route"));
+}
+
 TEST(FabricSetup, LeavesALinkAloneIfOneEndCarriesAVlan) {
   World world = ring_of(2);
   world.listen();

@@ -188,6 +188,29 @@ TEST_F(Recovering, AFreezeCountsEvenIfThePeersExitIsSeenFirst) {
   EXPECT_THAT(status().reason(), AllOf(HasSubstr("rank 1"), HasSubstr("to protect the machine")));
 }
 
+TEST_F(Recovering, AFirstStartGoesOnAfterARebootUnlessItMayHaveCausedThat) {
+  commit(*must(ask()).change);
+  crash(v1::UNCLEAN_REBOOT);  // In its download.
+  EXPECT_EQ(status().restarts(), 1U);
+  reach(Report::PREPARED);
+  crash(v1::REBOOT);
+  wait(5s);
+  EXPECT_EQ(status().restarts(), 2U);
+  reach(Report::PREPARED);
+  crash(v1::UNCLEAN_REBOOT);
+  EXPECT_EQ(status().phase(), v1::Phase::FAILED);
+}
+
+TEST_F(Recovering, AFirstStartThatGoesOnAfterARebootStillMeetsAdmission) {
+  commit(*must(ask()).change);
+  crash(v1::REBOOT);
+  report(0).mutable_model()->set_heads(9);
+  reach(Report::PREPARED);
+  EXPECT_THAT(status().reason(), HasSubstr("9 attention heads"));
+  reach(Report::ENDED);
+  EXPECT_EQ(status().phase(), v1::Phase::FAILED);
+}
+
 TEST_F(Recovering, WaitsForMemoryAtNoCostAndNamesItsHolder) {
   serve();
   set_available(60);

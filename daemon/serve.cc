@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "core/gateway/api.h"
 #include "core/text/ipv4.h"
 #include "daemon/api/servers.h"
 #include "daemon/control/output_collector.h"
@@ -59,7 +60,7 @@ void set_urls(const platform::Endpoint& bound, bool tls, v1::GatewayStatus& acce
 Result<v1::GatewayStatus> open_gateway(OnLoop<GatewaySync> sync, Gateway& gateway, const ControllerOptions& options) {
   v1::GatewayStatus access;
   if (!options.gateway) {
-    access.set_error("it is turned off by `--gateway none`");
+    access.set_error(core::kGatewayIsOff);
     return access;
   }
   const Result<uint16_t> port = gateway.listen(*options.gateway, options.gateway_tls);

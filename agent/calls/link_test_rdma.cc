@@ -33,7 +33,9 @@ Result<v1::LinkReading> test_over_rdma(const v1::LinkTest& test, const OnListeni
   const auto port = receives ? TRY(platform::try_bind({"0.0.0.0", 0})) : static_cast<uint16_t>(test.port());
   const core::Strings words = core::perftest_command(test, port);
   const platform::Fd output(::memfd_create("perftest", MFD_CLOEXEC));
+  const platform::Fd errors(::memfd_create("perftest", MFD_CLOEXEC));
   platform::Spawn request = platform::from_path(words, -1, output.get());
+  request.errors = errors.get();
   request.folder = "/";
   const pid_t child = TRY(platform::spawn(request));
 
@@ -55,7 +57,7 @@ Result<v1::LinkReading> test_over_rdma(const v1::LinkTest& test, const OnListeni
   const std::string text = platform::read_from_start(output);
   if (const std::optional<double> value = core::parse_perftest(test.kind(), text)) reading.set_value(*value);
   if (reading.has_value() || reading.lacks_program()) return reading;
-  return fail(fmt::format("{} has no result: {}", words.front(), last_lines(text)), "run `sparkd doctor`");
+  return fail(fmt::format("{} has no result: {}", words.front(), last_lines(platform::read_from_start(errors))), "run `sparkd doctor`");
 }
 
 }  // namespace sparkd::agent

@@ -1,5 +1,6 @@
 #include "agent/calls/package.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include "core/text/text.h"
@@ -10,11 +11,16 @@ namespace sparkd::agent {
 Result<> install_package(const std::string& content, const Path& state_folder, const std::stop_token& stop) {
   if (!core::contains(platform::read_file("/proc/self/cgroup").value_or(""), "/sparkd-agent.service"))
     return fail("its agent is not the package's systemd service", "upgrade it there, the way that it was installed");
+  // An earlier installation goes on after Ctrl-C.
+  while (TRY(platform::run_captured({"systemctl", "is-active", "sparkd-upgrade"})).status == 0) {
+    if (!platform::pause(stop, std::chrono::seconds(1))) return unavailable("the agent is restarting");
+  }
   const Path package = state_folder / "upgrade.deb";
   const Path log = state_folder / "upgrade.log";
   TRY(platform::write_file_durably(package, content, 0644));
   TRY(platform::write_file(log, ""));
-  // Standard error goes with the output. Without --reinstall, apt would skip a package whose daemons never restarted.
+  const platform::Fd output(::open(log.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  // Without --reinstall, apt would skip a package whose daemons never restarted.
   core::Strings words = core::words_of(
       "systemd-run --unit=sparkd-upgrade --wait --collect --quiet --setenv=DEBIAN_FRONTEND=noninteractive "
       "--setenv=NEEDRESTART_SUSPEND=1");
@@ -23,7 +29,7 @@ Result<> install_package(const std::string& content, const Path& state_folder, c
                                    "-o DPkg::Lock::Timeout=120 -o Dpkg::Use-Pty=0"),
                     std::back_inserter(words));
   words.push_back(package);
-  const pid_t child = TRY(platform::spawn(platform::from_path(words, -1, -1)));
+  const pid_t child = TRY(platform::spawn(platform::from_path(words, -1, output.get())));
   int status = 0;
   while (::waitpid(child, &status, WNOHANG) == 0) {
     if (!platform::pause(stop, std::chrono::milliseconds(100))) return unavailable("the agent is restarting");

@@ -3,6 +3,7 @@
 #include "cli/output/terminal.h"
 #include "cli/progress/transfers.h"
 #include "cli/selftest/workload.h"
+#include "core/gateway/api.h"
 #include "core/model/fault.h"
 #include "platform/clock.h"
 
@@ -54,16 +55,13 @@ class Selftest {
   }
 
   Result<std::string> lack_of_room(const core::Strings& nodes, double share) const {
-    const v1::ClusterStatus status = TRY(client_.status());
-    for (const v1::NodeStatus& node : status.nodes()) {
-      if (std::string lack = core::lack_of_room(node, share); core::has(nodes, node.name()) && !lack.empty()) return lack;
-    }
-    return "";
+    return core::lack_of_room(TRY(client_.status()), nodes, share);
   }
 
   Result<> check_nodes_and_nvml() {
     note(news_);
-    steps_.push_back(core::judge_checks(TRY(client_.call(&Api::Examine))));
+    examination_ = TRY(client_.call(&Api::Examine));
+    steps_.push_back(core::judge_checks(examination_));
     const v1::ClusterStatus status = TRY(client_.status());
     for (const v1::NodeStatus& node : status.nodes()) {
       if (!node.online()) continue;
@@ -98,6 +96,10 @@ class Selftest {
 
   Result<> check_links() {
     if (online_.size() < 2) return skip("it takes two nodes");
+    if (const std::optional<v1::SelftestStep> failed = core::judge_cabling(examination_)) {
+      steps_.push_back(*failed);
+      return {};
+    }
     if (!has_rdma_) return skip("no node has an RDMA link");
     note(news_);
     return client_.stream(&Api::TestLinks, {}, [&](const v1::LinkResult& result) {
@@ -123,7 +125,7 @@ class Selftest {
     if (setup_.is_shipped_recipe && with_gpu_.empty())
       return skip("no node has an NVIDIA GPU; name a recipe that runs without one");
     TRY(workload_.remove());
-    nodes_ = TRY(workload_.choose_nodes());
+    nodes_ = TRY(workload_.choose_nodes(setup_.is_shipped_recipe && with_gpu_ != online_ ? with_gpu_ : core::Strings()));
     if (const std::string lack = TRY(lack_of_room(nodes_, kModelShare)); !lack.empty()) return skip(lack);
     note(news_);
     lacking_model_ = TRY(nodes_without_model());
@@ -132,7 +134,7 @@ class Selftest {
                                     duration_text(serving_->last_start_seconds())));
   }
 
-  Result<std::string> ask() const {
+  Result<std::string> ask() {
     std::string answer = TRY(workload_.chat("What is the capital of France?"));
     if (answer.empty() || (setup_.is_shipped_recipe && !core::contains(answer, "Paris")))
       return fail(fmt::format("asked for the capital of France, the model answered \"{}\"", answer),
@@ -141,6 +143,9 @@ class Selftest {
   }
 
   Result<> check_gateway() {
+    const std::string trouble = TRY(client_.gateway()).error();
+    if (trouble == core::kGatewayIsOff) return skip(trouble);
+    if (!trouble.empty()) return fail("there is no gateway: " + trouble, "run `sudo sparkd init --gateway ADDR:PORT`");
     if (!serving_) return skip("it needs the model");
     note(news_);
     return pass({}, fmt::format("the model answered \"{:.40}\"", TRY(ask())));
@@ -188,6 +193,7 @@ class Selftest {
   core::SelftestSteps steps_;
   const char* id_ = "";    // These two are of the part that runs.
   const char* news_ = "";  // It is shown unless the part is skipped.
+  v1::Examination examination_;
   core::Strings online_;
   core::Strings with_gpu_;
   bool has_rdma_ = false;

@@ -28,8 +28,9 @@ Result<v1::WorkloadStatus> check_serves(v1::WorkloadStatus workload) {
 
 }  // namespace
 
-Result<core::Strings> TestWorkload::choose_nodes() const {
-  const v1::PlanReply plan = TRY(client_.call(&Api::PlanRun, loaded_.request));
+Result<core::Strings> TestWorkload::choose_nodes(const core::Strings& among) const {
+  const bool named = !loaded_.request.bundle().options().nodes().empty();
+  const v1::PlanReply plan = TRY(client_.call(&Api::PlanRun, named ? loaded_.request : request_on(among)));
   return core::Strings(plan.nodes().begin(), plan.nodes().end());
 }
 
@@ -57,25 +58,40 @@ Result<v1::WorkloadStatus> TestWorkload::crash_and_await_restart(const v1::Workl
   kill.set_rank(serving.groups(0).ranks_size() - 1);
   // A container has a PID namespace of its own, so this reaches nothing outside it.
   for (const char* word : {"sh", "-c", "kill -KILL -1"}) kill.add_command(word);
-  // The command ends with its container, so it has no status worth reading.
-  (void)client_.exec(kill, [](const auto& /*send*/, const auto& /*stop*/) {}, [](const auto& /*output*/) { return true; });
-  const auto limit = 3min + std::chrono::seconds(static_cast<int64_t>(2 * serving.last_start_seconds()));
-  const auto is_over = [&](const v1::WorkloadStatus& it) {
-    return has_settled(it) && (it.phase() != v1::Phase::READY || it.restarts() > serving.restarts());
+  // The command ends with its container, so its result counts only if the rank lives on.
+  const Result<int> killed =
+      client_.exec(kill, [](const auto& /*send*/, const auto& /*stop*/) {}, [](const auto& /*output*/) { return true; });
+  const auto has_died = [&](const v1::WorkloadStatus& it) {
+    return it.phase() != v1::Phase::READY || it.restarts() > serving.restarts();
   };
+  if (!await(has_died, 1min) && !interrupted())
+    return fail("the rank's end has not been noticed" + (killed ? "" : "; the kill says: " + one_line(killed.error())),
+                "see `sparkd events`");
+  const auto limit = 3min + std::chrono::seconds(static_cast<int64_t>(2 * serving.last_start_seconds()));
+  const auto is_over = [&](const v1::WorkloadStatus& it) { return has_settled(it) && has_died(it); };
   return await(is_over, limit).and_then(check_serves);
 }
 
-Result<std::string> TestWorkload::chat(const std::string& question) const {
+Result<std::string> TestWorkload::chat(const std::string& question) {
   v1::Chunk request;
   const core::Json message{{"role", "user"}, {"content", question}};
   request.set_data(core::dump(
       {{"model", kName}, {"messages", {message}}, {"max_tokens", 16}, {"temperature", 0}, {"stream", true}}, -1));
   std::string reply;
-  TRY(client_.stream(&Api::Chat, request, [&](const v1::Chunk& chunk) {
+  std::stop_source cancel;
+  const std::jthread watchdog([&](const std::stop_token& stop) {
+    const auto deadline = platform::monotonic_time() + 2min;
+    while (platform::pause(stop, 100ms)) {
+      if (interrupted() || platform::monotonic_time() > deadline) cancel.request_stop();
+    }
+  });
+  const auto take = [&](const v1::Chunk& chunk) {
     reply += chunk.data();
     return true;
-  }));
+  };
+  const Result<> asked = client_.stream(&Api::Chat, request, take, cancel.get_token());
+  if (cancel.stop_requested()) return fail("the model has not answered", "run the self-test again");
+  TRY(Result<>(asked));
   std::string answer;
   for (const std::string& line : core::split(reply, '\n')) {
     if (!line.starts_with("data:")) continue;
@@ -114,7 +130,7 @@ Result<> TestWorkload::remove() {
 }
 
 bool TestWorkload::interrupted() {
-  interrupted_ = interrupted_ || platform::poll_termination(0ms);
+  if (platform::poll_termination(0ms)) interrupted_ = true;
   return interrupted_;
 }
 

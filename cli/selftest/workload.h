@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "cli/connection/client.h"
 #include "cli/sources/bundle.h"
 
@@ -13,8 +15,9 @@ class TestWorkload {
 
   TestWorkload(Client client, LoadedBundle loaded) : client_(std::move(client)), loaded_(std::move(loaded)) {}
 
-  // Returns the nodes that the deployment would get.
-  Result<core::Strings> choose_nodes() const;
+  // Returns the nodes that the deployment would get: those that the user has named, or else the first of `among`, or
+  // else the controller's choice.
+  Result<core::Strings> choose_nodes(const core::Strings& among) const;
   // Returns once the job has ended, even if it has failed.
   Result<v1::WorkloadStatus> run_job(const v1::Job& job, const core::Strings& nodes);
   // Returns once the deployment serves.
@@ -22,7 +25,7 @@ class TestWorkload {
   // Kills every process in the last rank's container, and waits until the deployment serves again.
   Result<v1::WorkloadStatus> crash_and_await_restart(const v1::WorkloadStatus& serving);
   // Asks the deployment through the gateway, and returns its answer.
-  Result<std::string> chat(const std::string& question) const;
+  Result<std::string> chat(const std::string& question);
   Result<core::Strings> log_of(uint32_t rank) const;
   // Works after Ctrl-C too, and if there is nothing to remove.
   Result<> remove();
@@ -37,7 +40,7 @@ class TestWorkload {
 
   Client client_;
   const LoadedBundle loaded_;
-  bool interrupted_ = false;
+  std::atomic<bool> interrupted_ = false;
 };
 
 }  // namespace sparkd::cli

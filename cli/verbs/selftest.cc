@@ -1,4 +1,7 @@
+#include <set>
+
 #include "cli/input/user_files.h"
+#include "cli/progress/transfers.h"
 #include "cli/progress/waiting.h"
 #include "cli/selftest/steps.h"
 #include "cli/selftest/workload.h"
@@ -39,6 +42,23 @@ Result<std::string> image_in_use(const Client& client, const v1::ClusterStatus& 
   return "";
 }
 
+// A start would give all nodes one of these images, and move the others' tags to it.
+Result<> check_one_image(const Client& client, const std::string& name) {
+  v1::MaintainAssetsRequest request;
+  request.mutable_order()->set_images(true);
+  const v1::ClusterProgress listed = TRY(follow_maintenance(client, request));
+  std::set<std::string> identities;
+  for (const v1::NodeProgress& node : listed.nodes()) {
+    for (const v1::Item& image : node.items()) {
+      const core::Strings tags = core::words_of(image.name());
+      if (core::has(tags, name) || core::has(tags, name + ":latest")) identities.insert(image.version());
+    }
+  }
+  if (identities.size() < 2) return {};
+  return bad_input(fmt::format("the nodes have different images called {}, and the self-test replaces none", name),
+                   "see `sparkd image list`, and name another with --image");
+}
+
 Result<SelftestSetup> load_selftest(const SelftestOptions& options, const Client& client) {
   const v1::ClusterStatus status = TRY(client.status());
   const v1::WorkloadStatus earlier = find_workload(status, TestWorkload::kName);
@@ -64,6 +84,7 @@ Result<SelftestSetup> load_selftest(const SelftestOptions& options, const Client
   LoadedBundle loaded = TRY(load_bundle(spec, ModFiles::kPack));
   if (!loaded.resolved.launch.engine().starts_with("vllm"))
     return bad_input("the self-test needs a recipe for vLLM", "name another, or none", recipe);
+  TRY(check_one_image(client, loaded.resolved.launch.sandbox().image()));
   TRY(confirm_untrusted(loaded, options.trust));
   TRY(client.put_blobs(loaded.blobs));
   const bool own_model = loaded.request.bundle().options().overrides().end() !=

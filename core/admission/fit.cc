@@ -187,7 +187,8 @@ std::optional<bool> has_room(const Cluster& cluster, const std::string& workload
 
 std::optional<Shortage> find_shortage(const Cluster& cluster, const std::string& workload, const v1::Group& group) {
   const v1::Plan& plan = group.attempt().plan();
-  const bool by_itself = !group.attempt().follows().empty();
+  // A first start that a reboot interrupted before its release is still the one that the user asked for.
+  const bool by_itself = !group.attempt().follows().empty() && !group.recovery().available_at_release().empty();
   if (group.forced() && !by_itself) return std::nullopt;
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
     const v1::RankReport* report = cluster.report(group.nodes(rank), group.attempt().id());

@@ -55,12 +55,20 @@ Result<Changes> restart_if_due(const Cluster& cluster, Sources& sources, const v
 
 Result<Changes> roll_back_if_due(const Cluster& cluster, Sources& sources, const v1::Workload& workload) {
   if (!is_rollback_due(workload)) return {};
-  if (may_have_frozen_a_node(*find_group(workload, v1::Group::TARGET))) {
+  const v1::Group& failed = *find_group(workload, v1::Group::TARGET);
+  if (may_have_frozen_a_node(failed)) {
     const v1::Launch& launch = *TRY(target_launch(cluster, sources, workload.name()));
     if (!are_nodes_back(cluster, workload.name(), launch, TRY(sources.attempt_inputs()))) return {};
   }
   Result<Decision> back = roll_back_replica(cluster, sources, workload.name(), workload.last_good_revision());
-  if (back) return std::move(back->changes);
+  if (back) {
+    // The earlier revision may be the same launch, and must not get the machine's two chances anew.
+    if (may_have_frozen_a_node(failed)) {
+      v1::Group& next = *find_group(back->change_to(cluster, workload.name()).workload, v1::Group::TARGET);
+      next.mutable_recovery()->set_strikes(failed.recovery().strikes());
+    }
+    return std::move(back->changes);
+  }
   Change change{workload};
   find_group(change.workload, v1::Group::TARGET)->clear_rolls_back();
   change.record(EventType::kRollbackFailed, "cannot roll back: " + one_line(back.error()), v1::Event::ERROR);

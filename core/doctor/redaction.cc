@@ -43,13 +43,16 @@ std::string scrubbed(std::string text) {
       R"((?i)((?:\bbearer|(?:token|secret|passw(?:or)?d|api[_-]?key)["']?[=:]|--[\w-]*(?:token|key))[ =]*\[?["']?)[^\s"',\]]+)");
   static const RE2 in_url(R"((://)[^/@\s]+@)");
   static const RE2 query(R"((://[^\s?]+\?)\S+)");
-  static const RE2 home(R"((/home/)[^/\s]+)");
-  static const RE2 hardware(R"(\b[[:xdigit:]]{2}(:[[:xdigit:]]{2}){5}\b)");
+  static const RE2 home(R"((/home/|/media/)[^/\s]+)");
+  // perftest prints a GID as sixteen decimal numbers, and udev names a USB adapter after its hardware address.
+  static const RE2 hardware(R"(\b((\d{2,3}:){15}\d{2,3}|[[:xdigit:]]{2}(:[[:xdigit:]]{2}){5})\b)");
+  static const RE2 adapter(R"(\b(enx|wlx)[[:xdigit:]]{12}\b)");
   RE2::GlobalReplace(&text, token, kMask);
   RE2::GlobalReplace(&text, named, "\\1***");
   RE2::GlobalReplace(&text, in_url, "\\1***@");
   RE2::GlobalReplace(&text, query, "\\1***");
   RE2::GlobalReplace(&text, home, "\\1USER");
+  RE2::GlobalReplace(&text, adapter, "\\1***");
   RE2::GlobalReplace(&text, hardware, "xx:xx:xx:xx:xx:xx");
   return replace_each(text, dotted_numbers(), [](const std::string& it) { return is_private(it) ? it : "x.x.x.x"; });
 }

@@ -117,18 +117,19 @@ std::string selftest_report_of(const DoctorInput& input, const std::vector<v1::C
   Anonymizer anonymized;
   for (int index = 0; index < input.status.nodes_size(); ++index) {
     const v1::NodeStatus& node = input.status.nodes(index);
-    for (const std::string& name : {node.name(), input.checkup_of(node.name()).host_name()})
+    const std::string& host = input.checkup_of(node.name()).host_name();
+    for (const std::string& name : {node.name(), split(host, '.').front()})
       anonymized.add_name(name, fmt::format("node-{}", index + 1));
     anonymized.add_url(node.inventory().hub_endpoint());
   }
-  anonymized.add_name(head, "the-head");
+  anonymized.add_name(split(head, '.').front(), "the-head");
   anonymized.add_url(input.status.settings().hub_mirror());
   std::vector<v1::Check> of_machines = without_accounts(input, checks);
   std::erase_if(of_machines, [](const v1::Check& it) { return it.id() == "deployment" || it.id() == "nccl-sockets"; });
 
   std::string report = fmt::format("# Self-test of sparkd {}\n", input.status.version());
   const auto add = [&](const char* title, const std::string& text) {
-    report += section(title, anonymized(printable(mask(text))));
+    report += section(title, anonymized(scrubbed(printable(mask(text)))));
   };
   add("Steps", steps_text(steps));
   add("Failures", failures_text(steps));

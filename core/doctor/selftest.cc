@@ -3,6 +3,7 @@
 #include "core/fabric/link_speed.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/model/fault.h"
+#include "core/model/phase.h"
 #include "core/text/sizes.h"
 
 namespace sparkd::core {
@@ -23,11 +24,11 @@ v1::SelftestStep skipped_step(const std::string& id, const std::string& subject,
   return step;
 }
 
-// A deployment that has failed says nothing about the machines.
+// A deployment that has failed says nothing about the machines, and later steps repeat the stored tests.
 v1::SelftestStep judge_checks(const v1::Examination& examination) {
   size_t warnings = 0;
   for (const v1::Check& check : examination.checks()) {
-    if (check.id() == "deployment") continue;
+    if (has(words_of("deployment link-test slow-link nccl-probe"), check.id())) continue;
     if (check.level() == v1::Check::ERROR)
       return finished_step("doctor", check.subject(), fail(check.message(), "run `sparkd doctor`"));
     warnings += check.level() == v1::Check::WARNING ? 1 : 0;
@@ -72,13 +73,33 @@ v1::SelftestStep judge_nccl(const v1::ProbeRecord& record) {
   return finished_step("nccl", subject, passed ? Result<std::string>(detail) : fail(detail, remedy_for(record)));
 }
 
-std::string lack_of_room(const v1::NodeStatus& node, double share) {
-  const v1::Health& health = node.health();
-  const uint64_t needed =
-      health.guard().floor_bytes() + static_cast<uint64_t>(share * static_cast<double>(health.memory_total_bytes()));
-  if (health.memory_available_bytes() >= needed) return "";
-  return fmt::format("{} has {} available, and the step needs {}; stop a model there to run it", node.name(),
-                     memory_text(health.memory_available_bytes()), memory_text(needed));
+std::optional<v1::SelftestStep> judge_cabling(const v1::Examination& examination) {
+  for (const v1::Check& check : examination.checks()) {
+    if (has(words_of("no-link no-address no-gid no-subnet link-down silent-link"), check.id()))
+      return finished_step("rdma", check.subject(), fail(check.message(), check.remedy()));
+  }
+  return std::nullopt;
+}
+
+// An engine that is starting sizes its cache by the free memory, and a job may be measuring something.
+std::string lack_of_room(const v1::ClusterStatus& status, const Strings& nodes, double share) {
+  for (const auto* all : {&status.workloads(), &status.jobs()}) {
+    for (const v1::WorkloadStatus& other : *all) {
+      const bool busy = has(std::array{v1::PREPARING, v1::STARTING, v1::RESTARTING, v1::RUNNING}, other.phase());
+      if (busy && !other.serving().selftest() &&
+          std::ranges::any_of(other.groups(0).ranks(), [&](const v1::RankStatus& it) { return has(nodes, it.node()); }))
+        return fmt::format("another workload is {} on these nodes; wait for that", name_of(other.phase()));
+    }
+  }
+  for (const v1::NodeStatus& node : status.nodes()) {
+    const v1::Health& health = node.health();
+    const uint64_t needed =
+        health.guard().floor_bytes() + static_cast<uint64_t>(share * static_cast<double>(health.memory_total_bytes()));
+    if (has(nodes, node.name()) && health.memory_available_bytes() < needed)
+      return fmt::format("{} has {} available, and the step needs {}; stop a model there to run it", node.name(),
+                         memory_text(health.memory_available_bytes()), memory_text(needed));
+  }
+  return "";
 }
 
 std::string name_of(v1::SelftestStep::Outcome outcome) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/checkup.pb.h"
 
@@ -19,8 +21,11 @@ v1::SelftestStep judge_nvml(const v1::NodeStatus& node);
 v1::SelftestStep judge_link(const v1::LinkResult& result);
 v1::SelftestStep judge_nccl(const v1::ProbeRecord& record);
 
-// Says why the node cannot spare `share` of its memory, or returns "" if it can.
-std::string lack_of_room(const v1::NodeStatus& node, double share);
+// Returns a failed step if the doctor has found a cable that the nodes cannot use for RDMA.
+std::optional<v1::SelftestStep> judge_cabling(const v1::Examination& examination);
+
+// Says why the nodes cannot spare `share` of their memory now, or returns "" if they can.
+std::string lack_of_room(const v1::ClusterStatus& status, const Strings& nodes, double share);
 
 std::string name_of(v1::SelftestStep::Outcome outcome);
 // A table with one row for each step.

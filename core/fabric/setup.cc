@@ -269,21 +269,26 @@ bool is_in_force(const v1::FabricSetup::NodeFile& file, const v1::Inventory& inv
   });
 }
 
-Result<> check_applied(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after) {
+Result<> check_reachable(const v1::Checkup& before, const v1::Checkup& after) {
   const v1::Inventory& now = after.report().inventory();
   for (const v1::Interface& interface : before.report().inventory().interfaces()) {
     const std::string& name = interface.name();
     const bool routed = has_default_route(before, name);
     if (routed && !has_default_route(after, name))
-      return fail(name + " has lost its default route", kCutOffRemedy, file.node());
+      return fail(name + " has lost its default route", kCutOffRemedy);
     for (const v1::Address& address : interface.addresses()) {
       const bool needed =
           routed || address.ip() == before.report().inventory().address() || address.ip() == before.controller_source();
       if (needed && !has(ips_of(now), address.ip()))
-        return fail(fmt::format("{} has lost its address {}", name, address.ip()), kCutOffRemedy, file.node());
+        return fail(fmt::format("{} has lost its address {}", name, address.ip()), kCutOffRemedy);
     }
   }
-  if (is_in_force(file, now)) return {};
+  return {};
+}
+
+Result<> check_applied(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after) {
+  TRY(at(file.node(), check_reachable(before, after)));
+  if (is_in_force(file, after.report().inventory())) return {};
   return fail("netplan has not given the cabled ports their addresses and MTU",
               "look for another file in /etc/netplan that names or matches them", file.node());
 }

@@ -22,8 +22,9 @@ Result<v1::FabricSetup> propose_setup(const Hosts& hosts, const std::vector<v1::
 // Whether the node's interfaces have the file's addresses and MTUs.
 bool is_in_force(const v1::FabricSetup::NodeFile& file, const v1::Inventory& inventory);
 
-// Judges a node that has applied its file, and still answers. The file must be in force, and the node must have kept
-// each default route, and each address by which its owner may reach it.
+// The node must have kept each default route, and each address by which its owner may reach it.
+Result<> check_reachable(const v1::Checkup& before, const v1::Checkup& after);
+// Judges a node that has applied its file, and still answers. It must be reachable, and the file in force.
 Result<> check_applied(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after);
 
 }  // namespace sparkd::core

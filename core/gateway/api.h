@@ -9,6 +9,9 @@
 // The paths that the gateway serves, and its error replies in each API's format. Pure; any thread.
 namespace sparkd::core {
 
+// The error in the gateway's status if the owner wants none.
+inline constexpr const char* kGatewayIsOff = "it is turned off by `--gateway none`";
+
 enum class Dialect : unsigned char { kOpenAi, kResponses, kAnthropic };
 
 // A path that the gateway passes to an engine. No other path is passed on.

@@ -267,10 +267,8 @@ class Reconciler {
   // No rank is released before this is on disk, so a model that freezes the head has paid by then.
   void charge(v1::Group& group) {
     v1::Recovery& recovery = *group.mutable_recovery();
-    if (!group.attempt().follows().empty()) {
-      recovery.set_spent(recovery.spent() + 1);
-      return;
-    }
+    if (!group.attempt().follows().empty()) recovery.set_spent(recovery.spent() + 1);
+    if (!recovery.available_at_release().empty()) return;
     for (const std::string& node : group.nodes())
       recovery.add_available_at_release(cluster_.node(node).report.health().memory_available_bytes());
   }

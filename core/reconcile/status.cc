@@ -170,6 +170,8 @@ void explain(v1::WorkloadStatus& status) {
 
 std::string with_response(const v1::Workload& workload, const v1::Group& group, const std::string& reason) {
   const auto incident = std::ranges::find(workload.incidents(), group.attempt().id(), &v1::Incident::attempt);
+  if (group.rolls_back())
+    return fmt::format("{}; revision {} returns once the nodes are back", reason, workload.last_good_revision());
   const bool gave_up = incident != workload.incidents().end() && respond_to_failure(group).gives_up;
   return gave_up ? fmt::format("{}; {}", reason, incident->response()) : reason;
 }

@@ -58,7 +58,10 @@ Result<> apply_files(const ControlHandle& control, const core::DoctorInput& befo
     file.set_applied(true);
     file.set_in_force(true);
   }
-  return due.empty() ? Result<>() : apply_netplan(control, due, before);
+  Result<> applied = due.empty() ? Result<>() : apply_netplan(control, due, before);
+  if (!applied && !setup.warnings().empty())
+    applied.error().remedy += "; `sparkd fabric setup` also has warnings that may tell the cause";
+  return applied;
 }
 
 }  // namespace

@@ -21,23 +21,30 @@ class NetplanRollout {
   Result<> apply() const {
     // The rest of the nodes' time is for telling them.
     const auto deadline = platform::monotonic_time() + (core::kNetplanTrialTime * 2 / 3);
-    Result<> tried = take_on_all(NetplanStep::BEGIN, deadline).and_then([&] { return await_settled(deadline); });
-    if (tried) {
-      TRY(take_on_all(NetplanStep::KEEP, platform::monotonic_time() + 30s));
+    Result<> outcome = take_on_all(NetplanStep::BEGIN, deadline).and_then([&] { return await_settled(true, deadline); });
+    const bool keeps = outcome.has_value();
+    if (keeps) outcome = take_on_all(NetplanStep::KEEP, platform::monotonic_time() + 30s);
+    if (outcome) {
       for (const v1::FabricSetup::NodeFile& file : files_) record(file.node(), "is applied", v1::Event::INFO);
       return {};
     }
-    // A node that is cut off answers only once it has undone the change by itself.
-    const Result<> undone = take_on_all(NetplanStep::UNDO, platform::monotonic_time() + core::kNetplanTrialTime + 60s);
-    tried.error().kind = Error::Kind::kFailed;
-    tried.error().cause += undone ? ". The change is undone on every node"
-                                  : fmt::format(". {} has not come back; a reboot would leave the new file out",
-                                                undone.error().place);
-    record(tried.error().place, "is not applied: " + tried.error().cause, v1::Event::WARNING);
-    return tried;
+    outcome.error().kind = Error::Kind::kFailed;
+    outcome.error().cause += keeps ? ". Other nodes may have kept their files, so run this again" : ". " + undo();
+    record(outcome.error().place, "is not applied: " + outcome.error().cause, v1::Event::WARNING);
+    return outcome;
   }
 
  private:
+  // Says what has come of it. A node that is cut off answers only once it has undone the change by itself.
+  std::string undo() const {
+    const auto deadline = platform::monotonic_time() + core::kNetplanTrialTime + 60s;
+    const Result<> undone =
+        take_on_all(NetplanStep::UNDO, deadline).and_then([&] { return await_settled(false, deadline); });
+    if (undone) return "The change is undone on every node";
+    return fmt::format("Undoing the change has not worked ({}); mend /etc/netplan there before it reboots",
+                       one_line(undone.error()));
+  }
+
   // Asks all nodes at once, and again until each has answered, since netplan may break their streams.
   Result<> take_on_all(NetplanStep::Step step, std::chrono::milliseconds deadline) const {
     std::map<std::string, v1::Call> open;
@@ -64,21 +71,24 @@ class NetplanRollout {
     return outcome;
   }
 
-  Result<> check_all() const {
+  Result<> check_all(bool applied) const {
     const core::DoctorInput after = gather_checkups(control_);
     for (const auto& [node, visit] : before_.visits) {
       if (!after.checkup_of(node).has_report())
         return fail("the node no longer reaches the controller", core::kCutOffRemedy, node);
     }
-    for (const v1::FabricSetup::NodeFile& file : files_)
-      TRY(core::check_applied(file, before_.checkup_of(file.node()), after.checkup_of(file.node())));
+    for (const v1::FabricSetup::NodeFile& file : files_) {
+      const v1::Checkup& then = before_.checkup_of(file.node());
+      const v1::Checkup& now = after.checkup_of(file.node());
+      TRY(at(file.node(), applied ? core::check_applied(file, then, now) : core::check_reachable(then, now)));
+    }
     return {};
   }
 
   // Addresses go and come for a while after netplan has returned, so one good look is not enough.
-  Result<> await_settled(std::chrono::milliseconds deadline) const {
+  Result<> await_settled(bool applied, std::chrono::milliseconds deadline) const {
     for (int good = 0; good < 3; platform::pause({}, 1s)) {
-      Result<> checked = check_all();
+      Result<> checked = check_all(applied);
       if (!checked && platform::monotonic_time() > deadline) return checked;
       good = checked ? good + 1 : 0;
     }

@@ -6,12 +6,12 @@ the fake engine at TP=2. The last two are made once for each package.
 
 import functools
 import hashlib
+import inspect
 import shutil
-from pathlib import Path
 
 import pytest
 
-from harness import BINARY, ROOT
+from harness import BINARY, FAKE_ENGINE, ROOT
 from lab.cache import cache_dir, cached, fingerprint
 from lab.commands import run
 from lab.image import IMAGE, IMAGE_SETTINGS, base_image
@@ -69,8 +69,8 @@ class States:
     @functools.cached_property
     def _key_of_package(self):
         sources = [it for name in ("deploy/debian/*", "deploy/systemd/*", "recipes/*.yaml") for it in ROOT.glob(name)]
-        ours = [Path(__file__).with_name("owner.py"), ROOT / "tests/e2e/fake_engine/vllm"]
-        return fingerprint(self.fresh().name, digest(BINARY, *ours, *sorted(sources)))
+        steps = [inspect.getsource(it) for it in (Owner.set_up, Owner.form_cluster, Owner.cable_and_serve)]
+        return fingerprint(self.fresh().name, *steps, digest(BINARY, FAKE_ENGINE / "vllm", *sorted(sources)))
 
     def _state(self, name, key, parent, prepare):
         def make(saved):

@@ -60,8 +60,8 @@ class Owner:
         return [it for it in events if it["type"] in kinds]
 
     def findings(self):
-        """The findings of `sparkd doctor` by id, but for the missing GPU."""
-        return {it["id"]: it for it in self.report("doctor")["findings"] if it["id"] != "no-gpu"}
+        """The findings of `sparkd doctor` by id, but for the missing GPU and the emulated links' low speed."""
+        return {it["id"]: it for it in self.report("doctor")["findings"] if it["id"] not in ("no-gpu", "link-speed")}
 
     def metric(self, name, **labels):
         """The sum of the series that match, or None if none does."""

@@ -110,9 +110,12 @@ TEST_F(Rollouts, AnUpdateThatMayHaveFrozenItsNodeIsTakenBackOnceTheNodeIsOnline)
   node.online = false;
   crash("m", v1::UNCLEAN_REBOOT);
   EXPECT_THAT(replicas(), ElementsAre("b FAILED"));
+  EXPECT_THAT(status().reason(), HasSubstr("revision 1 returns"));
   node.online = true;
   load_all();
   EXPECT_THAT(replicas(), ElementsAre("a"));
+  crash("m", v1::UNCLEAN_REBOOT);
+  EXPECT_THAT(status().reason(), HasSubstr("to protect the machine"));
 }
 
 TEST_F(Rollouts, ASelftestEvictsNothing) {

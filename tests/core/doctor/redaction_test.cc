@@ -16,6 +16,8 @@ TEST(Scrubbing, LeavesOutWhatIsSecretOrPersonal) {
       "*** --api-key *** Bearer *** API_KEY=*** 'api_key': ['***'] https://***@host/a?***");
   EXPECT_EQ(scrubbed("/home/kim/x 8.8.8.8 192.168.1.2 48:21:0b:96:a5:cb"),
             "/home/USER/x x.x.x.x 192.168.1.2 xx:xx:xx:xx:xx:xx");
+  EXPECT_EQ(scrubbed("GID: 00:00:00:00:00:00:00:00:00:00:255:255:192:168:100:11 enx48210b96a5cb /media/kim/disk"),
+            "GID: xx:xx:xx:xx:xx:xx enx*** /media/USER/disk");
   const std::string harmless = "580.173.02 7.0.0-1019 0002:01:00.1 max_num_batched_tokens=8192 12:30:45";
   EXPECT_EQ(scrubbed(harmless), harmless);
 }

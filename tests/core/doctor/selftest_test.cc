@@ -48,14 +48,34 @@ TEST(Selftest, AGpuThatNvmlCannotReadFails) {
   EXPECT_THAT(row_of(judge_nvml(node)), HasSubstr("failed: NVML leaves out"));
 }
 
-TEST(Selftest, AStepNeedsItsShareAboveTheFloor) {
-  v1::NodeStatus node;
+TEST(Selftest, AStepNeedsItsShareAboveTheFloorAndNoOtherStart) {
+  v1::ClusterStatus status;
+  v1::NodeStatus& node = *status.add_nodes();
+  node.set_name("a");
   node.mutable_health()->set_memory_total_bytes(120 * kGiB);
   node.mutable_health()->mutable_guard()->set_floor_bytes(kGiB);
   node.mutable_health()->set_memory_available_bytes(13 * kGiB);
-  EXPECT_EQ(lack_of_room(node, 0.1), "");
+  v1::WorkloadStatus& other = *status.add_workloads();
+  other.add_groups()->add_ranks()->set_node("a");
+  other.set_phase(v1::Phase::READY);
+  EXPECT_EQ(lack_of_room(status, {"a"}, 0.1), "");
   node.mutable_health()->set_memory_available_bytes(12 * kGiB);
-  EXPECT_THAT(lack_of_room(node, 0.1), HasSubstr("12.0 GiB available, and the step needs 13.0 GiB"));
+  EXPECT_THAT(lack_of_room(status, {"a"}, 0.1), HasSubstr("12.0 GiB available, and the step needs 13.0 GiB"));
+  other.set_phase(v1::Phase::STARTING);
+  EXPECT_THAT(lack_of_room(status, {"a"}, 0.01), HasSubstr("another workload is starting"));
+  EXPECT_EQ(lack_of_room(status, {"b"}, 0.1), "");
+}
+
+TEST(Selftest, ACableThatCannotBeUsedFailsAndAnOldTestResultDoesNot) {
+  Checks checks;
+  checks.error({"link-test", "a", "it has failed its test"});
+  v1::Examination examination;
+  *examination.add_checks() = checks.all.back();
+  EXPECT_EQ(judge_checks(examination).outcome(), v1::SelftestStep::PASSED);
+  EXPECT_FALSE(judge_cabling(examination));
+  checks.warn({"no-address", "a", "en0 has no IPv4 address"});
+  *examination.add_checks() = checks.all.back();
+  EXPECT_EQ(row_of(judge_cabling(examination).value_or(v1::SelftestStep())), "failed: en0 has no IPv4 address");
 }
 
 TEST(Selftest, ItsReportNamesNoSecretAddressHostOrDeployment) {
@@ -66,7 +86,7 @@ TEST(Selftest, ItsReportNamesNoSecretAddressHostOrDeployment) {
   node.set_name("left");
   node.set_online(true);
   node.mutable_inventory()->set_address("192.168.1.7");
-  input.visits["left"].checkup->set_host_name("attic");
+  input.visits["left"].checkup->set_host_name("attic.example");
   Checks checks;
   checks.ok("online", "left", "online at 192.168.1.7");
   checks.warn({"deployment", "diary", "it has failed"});

@@ -240,7 +240,7 @@ class Agent {
       reply(message);
       return {};
     }
-    if (call.has_netplan_trial()) return netplan_trial_.take(call.netplan_trial());
+    if (call.has_netplan_trial()) return netplan_trial_.take(call.netplan_trial(), inventory());
     if (call.has_install_package())
       return install_package(TRY(fetch(call.install_package().digest(), stop)), state_folder_, stop);
     if (is_node_call(call)) {

@@ -22,12 +22,15 @@ void add_netplan_files(const Path& root, const v1::Inventory& inventory, v1::Che
   }
 }
 
-Result<> write_netplan_file(const Path& root, const std::string& text) {
+Result<> write_netplan_file(const Path& root, const std::string& text, const v1::Inventory& inventory) {
   const Path file = root / Path(core::kNetplanFile).relative_path();
   if (!platform::is_folder(file.parent_path()))
     return fail("the node has no /etc/netplan", "install netplan.io, or set the addresses up as this system does");
   if (platform::exists(file))
     TRY(platform::write_file_durably(file.native() + ".before", TRY(platform::read_file(file))));
+  const Path sysctl = root / Path(core::kSysctlFile).relative_path();
+  TRY(platform::make_folder(sysctl.parent_path(), 0755));
+  TRY(platform::write_file_durably(sysctl, core::sysctl_text(text, inventory), 0644));
   return platform::write_file_durably(file, text);
 }
 

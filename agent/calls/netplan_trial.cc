@@ -12,20 +12,20 @@ namespace sparkd::agent {
 
 using namespace std::chrono_literals;
 
-Result<> NetplanTrial::take(const v1::Call::NetplanTrial& step) {
+Result<> NetplanTrial::take(const v1::Call::NetplanTrial& step, const v1::Inventory& inventory) {
   using Step = v1::Call::NetplanTrial;
   const std::scoped_lock lock(mutex_);
   if (step.id() == last_.id() && step.step() == last_.step()) return outcome_;
   if (step.step() != Step::BEGIN && step.id() != last_.id())
     return step.step() == Step::KEEP ? fail("the agent has restarted, which undid the change", "try again") : Result<>();
   last_ = step;
-  if (step.step() == Step::KEEP) return outcome_ = keep();
+  if (step.step() == Step::KEEP) return outcome_ = keep(inventory);
   answer("");
   text_ = step.text();
-  return outcome_ = step.step() == Step::BEGIN ? begin() : Result<>();
+  return outcome_ = step.step() == Step::BEGIN ? begin(inventory) : Result<>();
 }
 
-Result<> NetplanTrial::begin() {
+Result<> NetplanTrial::begin(const v1::Inventory& inventory) {
   // netplan would change this machine, and not the one that the root path shows.
   if (root_ != "/" || ::geteuid() != 0 || !platform::is_folder("/etc/netplan"))
     return fail("applying needs netplan, and an agent that runs as root with no --sysroot",
@@ -42,8 +42,10 @@ Result<> NetplanTrial::begin() {
   output_ = platform::Fd(::memfd_create("netplan", MFD_CLOEXEC));
   TRY(platform::write_file(candidate, text_));
   // Under the agent's umask, systemd-networkd could not read what netplan generates.
-  const std::string command = fmt::format("umask 022; exec netplan try --timeout {}", core::kNetplanTrialTime.count());
-  const Result<pid_t> started = platform::spawn(platform::from_path({"sh", "-c", command}, reader.get(), output_.get()));
+  const std::string script = fmt::format(R"(umask 022; echo "$1" | sysctl -q -p - && exec netplan try --timeout {})",
+                                         core::kNetplanTrialTime.count());
+  const core::Strings words{"sh", "-c", script, "sh", core::sysctl_text(text_, inventory)};
+  const Result<pid_t> started = platform::spawn(platform::from_path(words, reader.get(), output_.get()));
   netplan_ = started.value_or(0);
   const auto deadline = platform::monotonic_time() + core::kNetplanTrialTime;
   while (is_running() && !platform::exists(ready) && platform::monotonic_time() < deadline) platform::pause({}, 100ms);
@@ -54,10 +56,10 @@ Result<> NetplanTrial::begin() {
   return failure("netplan cannot apply the file");
 }
 
-Result<> NetplanTrial::keep() {
+Result<> NetplanTrial::keep(const v1::Inventory& inventory) {
   if (!is_running() || !platform::exists("/run/netplan/netplan-try.ready"))
     return failure("the change was not confirmed in time, and netplan has undone it");
-  Result<> written = write_netplan_file(root_, text_);
+  Result<> written = write_netplan_file(root_, text_, inventory);
   answer(written ? "\n" : "");
   return written;
 }

@@ -15,11 +15,11 @@ class NetplanTrial {
  public:
   explicit NetplanTrial(Path root) : root_(std::move(root)) {}
 
-  Result<> take(const v1::Call::NetplanTrial& step);
+  Result<> take(const v1::Call::NetplanTrial& step, const v1::Inventory& inventory);
 
  private:
-  Result<> begin();
-  Result<> keep();
+  Result<> begin(const v1::Inventory& inventory);
+  Result<> keep(const v1::Inventory& inventory);
   // Sends netplan the answer to its question, and waits for it to end.
   void answer(std::string_view input);
   bool is_running();

@@ -41,7 +41,7 @@ Result<> raise_ports(const v1::Inventory& inventory) {
 
 Result<> answer_node_call(const v1::Call& call, const NodeSnapshot& node, const ControllerClient::Reply& reply,
                           const std::stop_token& stop) {
-  if (call.has_write_netplan()) return write_netplan_file(node.sysroot, call.write_netplan());
+  if (call.has_write_netplan()) return write_netplan_file(node.sysroot, call.write_netplan(), node.report.inventory());
   if (call.has_raise_ports()) return raise_ports(node.report.inventory());
   v1::CallReply message;
   if (call.has_examine()) {

@@ -190,6 +190,20 @@ class GrpcControllerClient final : public ControllerClient {
     return all;
   }
 
+  // A moment without the LAN sends the agent to the head's address on the fabric. It must not stay there, since its own
+  // address, and with that its engines' endpoints, are on the network by which it dials.
+  bool await_better_address(const std::string& connected, const std::stop_token& stop) const {
+    while (platform::pause(stop, 1s)) {
+      const v1::Enrollment enrollment = identity_store_.identity().enrollment;
+      for (const std::string& address : enrollment.controllers()) {
+        if (address == connected || stop.stop_requested()) break;
+        const auto presented = platform::parse_endpoint(address).and_then(platform::fetch_presented_authority);
+        if (presented && *presented == enrollment.ca_certificate()) return true;
+      }
+    }
+    return false;
+  }
+
   // A controller that accepts the connection but not the certificate may think it expired, whatever this node's clock
   // says.
   bool renew_if_refused(const std::string& address, const std::stop_token& stop) {
@@ -243,21 +257,25 @@ class GrpcControllerClient final : public ControllerClient {
         open = stream->Write(*next);
       }
     });
+    std::jthread scout;
     for (v1::ControllerMessage message; stream->Read(&message);) {
       if (!std::exchange(connected, true)) {
+        scout = std::jthread([&](const std::stop_token& ended) {
+          if (await_better_address(address, ended)) context.TryCancel();
+        });
         platform::log_info("connected to the controller at {}", address);
         set_current(connection);
         listener.on_connect(address);
       }
       listener.on_message(message);
       const auto& advertised = message.desired().settings().controllers();
-      if (!advertised.empty() && identity_store_.update_controllers({advertised.begin(), advertised.end()}, address))
-        context.TryCancel();
+      if (!advertised.empty()) identity_store_.update_controllers({advertised.begin(), advertised.end()}, address);
     }
     set_current(nullptr);
     connection->lost.request_stop();
     connection->outbox.close();
     writer.join();
+    scout = {};
     return stream->Finish();
   }
 

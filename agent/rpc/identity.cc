@@ -164,13 +164,12 @@ void IdentityStore::renew_when_due(const std::stop_token& stop) {
   }
 }
 
-bool IdentityStore::update_controllers(const core::Strings& advertised, const std::string& connected) {
+void IdentityStore::update_controllers(const core::Strings& advertised, const std::string& connected) {
   const auto stored = identity().enrollment.controllers();
   const core::Strings known(stored.begin(), stored.end());
   const core::Strings merged = core::merge_controllers(known, advertised, connected);
-  if (merged == known) return false;
+  if (merged == known) return;
   change([&](v1::Enrollment& it) { it.mutable_controllers()->Assign(merged.begin(), merged.end()); });
-  return merged.front() != connected && !core::has(known, merged.front());
 }
 
 std::string IdentityStore::address(const std::string& source) {

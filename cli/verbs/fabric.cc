@@ -48,7 +48,7 @@ void print_next_steps(const v1::FabricSetup& setup, const v1::SetupRequest& requ
   if (!request.write()) return print("\nNothing is changed yet. `sparkd fabric setup --apply` does that.");
   if (std::ranges::none_of(setup.files(), &NodeFile::written)) return;
   print(
-      "\nNothing is applied yet. On each node, run\n\n  sudo netplan try\n\nand press Enter to keep the settings. "
+      "\nNothing is applied yet. On each node, run\n\n  sudo sysctl --system && sudo netplan try\n\nand press Enter to keep the settings. "
       "Without that, netplan rolls them back after 120 s.\nTo keep them from returning at the next boot, then run\n");
   for (const NodeFile& file : setup.files()) {
     if (file.written())

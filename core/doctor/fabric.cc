@@ -191,7 +191,7 @@ class FabricChecker {
         fmt::format("the link from {} to {}:{}", result.interface(), result.peer(), result.peer_interface());
     if (!result.error().empty()) {
       checks_.error({"link-test", result.node(), link + " has failed its test", result.error(),
-                     "check the MTU, and the firewalls with `sudo ufw status`; then run `sparkd fabric test`"});
+                     "check the firewalls with `sudo ufw status`, run `sparkd fabric setup --apply`, and test again"});
     } else if (is_slow(result)) {
       const bool rdma = result.has_rdma_bits_per_second();
       std::string evidence =

@@ -56,7 +56,8 @@ std::string quoted(const std::string& name) {
 
 // DHCP is off because its retries upset mDNS, and link-local addresses because they would come first in the GID table.
 std::string netplan_text(const v1::FabricSetup::NodeFile& file) {
-  std::string text = "# Written by `sparkd fabric setup`.\nnetwork:\n  version: 2\n  ethernets:\n";
+  std::string text =
+      fmt::format("# Written by `sparkd fabric setup`, with {}.\nnetwork:\n  version: 2\n  ethernets:\n", kSysctlFile);
   for (const v1::FabricSetup::Assignment& it : file.assignments()) {
     text += fmt::format(
         "    {}:\n      addresses: [{}]\n      mtu: {}\n      dhcp4: false\n      dhcp6: false\n      link-local: []\n"
@@ -259,6 +260,15 @@ class Proposer {
 
 Result<v1::FabricSetup> propose_setup(const Hosts& hosts, const std::vector<v1::Checkup>& checkups) {
   return Proposer(hosts, checkups).propose();
+}
+
+std::string sysctl_text(const std::string& netplan, const v1::Inventory& inventory) {
+  std::string text = "# Written by `sparkd fabric setup`. Each interface uses only its own addresses in ARP.\n";
+  for (const v1::Interface& it : inventory.interfaces()) {
+    if (contains(netplan, quoted(it.name()) + ":\n"))
+      text += fmt::format("net/ipv4/conf/{0}/arp_ignore = 1\nnet/ipv4/conf/{0}/arp_announce = 2\n", it.name());
+  }
+  return text;
 }
 
 bool is_in_force(const v1::FabricSetup::NodeFile& file, const v1::Inventory& inventory) {

@@ -10,6 +10,7 @@
 namespace sparkd::core {
 
 inline constexpr const char* kNetplanFile = "/etc/netplan/60-sparkd-fabric.yaml";
+inline constexpr const char* kSysctlFile = "/etc/sysctl.d/60-sparkd-fabric.conf";
 // A node takes back a netplan file that is not confirmed within this time.
 inline constexpr std::chrono::seconds kNetplanTrialTime{90};
 inline constexpr const char* kCutOffRemedy =
@@ -18,6 +19,10 @@ inline constexpr const char* kCutOffRemedy =
 // Returns a netplan file for each node that has a cable to another, with a subnet for each twin and MTU 9000. Addresses
 // that work are kept. `checkups` has one entry for each host.
 Result<v1::FabricSetup> propose_setup(const Hosts& hosts, const std::vector<v1::Checkup>& checkups);
+
+// Returns the sysctl file that goes with a netplan file. Twins hear each other's ARP requests, and by default either
+// answers. RDMA packets then go to the twin that lacks their address, and are dropped.
+std::string sysctl_text(const std::string& netplan, const v1::Inventory& inventory);
 
 // Whether the node's interfaces have the file's addresses and MTUs.
 bool is_in_force(const v1::FabricSetup::NodeFile& file, const v1::Inventory& inventory);

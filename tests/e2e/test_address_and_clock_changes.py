@@ -1,5 +1,6 @@
 """The cluster survives a new address of its head, and a step of the head's clock."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,18 @@ def test_nodes_and_the_gateway_follow_the_head_to_a_new_address(movable, tmp_pat
         assert f"http://{gateway.address}/v1" in harness.report("gateway")["urls"]
     finally:
         movable.sparkd("rm", "--all", "--now", check=False)
+
+
+def test_a_node_that_has_dialled_over_the_fabric_returns_to_the_lan(movable):
+    worker = movable.nodes[1]
+    start_on_every_address(movable)
+
+    def last_dialled():
+        return re.findall(r"connected to the controller at ([\d.]+)", worker.agent.log.read_text())[-1]
+
+    for state, address in (("down", movable.nodes[0].fabric_address), ("up", movable.nodes[0].address)):
+        worker.run(["ip", "link", "set", MANAGEMENT, state])
+        eventually(lambda address=address: last_dialled() == address)
 
 
 def test_nodes_return_after_the_heads_clock_has_stepped_past_their_certificates(movable):

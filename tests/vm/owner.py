@@ -3,9 +3,9 @@
 import json
 import re
 import shlex
+import time
 
 from harness import FAKE_ENGINE, RECIPE
-from lab import wait_until
 from lab.image import ENGINE_PREFIX
 from lab.vm.network import HOST_ADDRESS
 
@@ -16,7 +16,11 @@ PATIENCE_S = 420
 
 
 def eventually(condition, timeout_s=PATIENCE_S):
-    assert wait_until(condition, timeout_s, longest_pause_s=3)
+    """Each look takes a second or two of a machine's only processor, so the pauses are long from the start."""
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(4)
 
 
 class Owner:
@@ -41,6 +45,7 @@ class Owner:
     def cable_and_serve(self):
         self.sparkd("fabric setup --apply")
         self.serve()
+        eventually(lambda: self.status()["endpoint"] == f"http://{self.head.address}:8000")
         self.pair.on_both(lambda it: it.run("sync"))
 
     def serve(self, options="", check=True):

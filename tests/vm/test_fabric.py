@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import assert_explains
+from lab.vm.network import mac
 from owner import eventually
 
 FIRST_PORT = "rocep1s0f0,roceP2p1s0f0"
@@ -37,7 +38,7 @@ def assert_verbs_work_between_the_ranks(owner):
         gid = gid_index(owner.pair.machines[rank], devices[rank])
         command = f"ibv_rc_pingpong -d {devices[rank]} -g {gid} -s 16777216 -n 1 -m 4096 {address if rank else ''}"
         wait = "until ss -Hltn | grep -q :18515; do sleep 1; done; " if rank else ""
-        return owner.head.run(f"{wait}sparkd exec demo --rank {rank} -- {command}").stdout
+        return owner.head.run(f"{wait}sparkd exec demo --rank {rank} -- {command}", timeout=120).stdout
 
     with ThreadPoolExecutor() as pool:
         assert all("33554432 bytes in" in it for it in pool.map(take_part, (0, 1)))
@@ -54,12 +55,16 @@ def test_setup_applies_and_survives_a_reboot(joined):
     addresses = joined.pair.on_both(fabric_addresses)
     assert addresses == [[f"192.168.100.{it}/24", f"192.168.101.{it}/24"] for it in (1, 2)]
     assert [it["applied"] for it in joined.report("fabric setup --apply")["nodes"]] == [False, False]
+    eventually(lambda: [it["address"] for it in joined.report("status")["nodes"]] == ["198.18.0.1", "198.18.0.2"])
     joined.worker.reboot()
     joined.worker.await_boot()
     joined.await_online()
     eventually(lambda: joined.findings() == {})
     assert joined.pair.on_both(fabric_addresses) == addresses
-    joined.worker.run("ping -c 1 -M do -s 8972 192.168.101.1")
+    for _ in range(3):
+        asked = "sudo ip neighbor flush all; for it in 100 101; do ping -qc 1 -M do -s 8972 192.168.$it.2; done"
+        answered = re.findall(r"192.168.(\d+).2 .* lladdr (\S+)", joined.head.run(f"{asked}; ip neighbor").stdout)
+        assert sorted(answered) == [("100", mac(2, 1)), ("101", mac(2, 2))], "the wrong twin has answered"
 
 
 @pytest.mark.parametrize("victim", ["worker", "head"])
@@ -90,10 +95,13 @@ def test_rdma_from_discovery_to_the_metrics(serving):
     assert serving.findings() == {}
 
     serving.worker.run("sudo nft 'table inet lossy { chain in { type filter hook input priority 0; udp dport 4791 drop; }; }'")
-    assert_explains(serving.sparkd("fabric test", check=False), 1, "slow or broken")
-    counted = int(serving.head.run("cat /sys/class/infiniband/rocep1s0f0/ports/1/hw_counters/retry_exceeded_err").stdout)
+    broken = serving.sparkd("fabric test", check=False)
+    assert_explains(broken, 1, "slow or broken")
+    assert broken.stdout.count("no RDMA packet has arrived") == 4
+    counter = "/sys/class/infiniband/rocep1s0f0/ports/1/hw_counters/completer_retry_err"
+    counted = int(serving.head.run(f"cat {counter}").stdout)
     assert counted > 0
-    eventually(lambda: serving.metric("sparkd_link_errors_total", **link, kind="retry_exceeded_err") == counted)
+    eventually(lambda: serving.metric("sparkd_link_errors_total", **link, kind="completer_retry_err") == counted)
 
 
 def test_a_changed_gid_index(serving):

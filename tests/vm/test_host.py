@@ -29,7 +29,7 @@ def kernel_kills(machine):
 def test_the_guard(serving, swap):
     head = serving.head
     head.run(f"sudo {swap} --all")
-    engines = serving.engines()
+    engines, absences = serving.engines(), serving.events("node-offline")
     while (spare := available_mib(head) - FLOOR_MIB) > 150:
         hog(serving, spare // 4)
         time.sleep(2)
@@ -44,7 +44,7 @@ def test_the_guard(serving, swap):
     serving.await_serving(restarts=1)
     assert serving.metric("sparkd_deployment_restarts_total", cause="guard") == 1
     assert kernel_kills(head) == "0"
-    assert serving.events("node-offline") == []
+    assert serving.events("node-offline") == absences
 
 
 def assert_only_the_cluster_reaches_the_ranks(owner):

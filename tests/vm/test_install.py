@@ -124,9 +124,9 @@ def test_removal_and_purge(serving, package):
     serving.sparkd("stop --all")
     serving.pair.on_both(lambda it: it.run("sudo apt purge --yes sparkd"))
     for machine in serving.pair.machines:
-        left = "pgrep -a sparkd; docker ps --quiet; sudo nft list tables | grep sparkd; sudo find /etc -name '*sparkd*'"
+        left = "pgrep -a sparkd; docker ps --quiet; sudo nft list tables | grep sparkd; sudo find /etc -name '*sparkd*' | sort"
         assert machine.run(f"set +e; {left}; systemctl --failed --plain --no-legend").stdout.split() == [
-            "/etc/netplan/60-sparkd-fabric.yaml"
+            "/etc/netplan/60-sparkd-fabric.yaml", "/etc/sysctl.d/60-sparkd-fabric.conf"
         ]
         machine.run("test -s .cache/huggingface/hub/models--fake--model/snapshots/*/model.safetensors")
     head.run("sudo test -s /var/lib/sparkd/controller/ca.key")

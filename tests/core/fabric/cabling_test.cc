@@ -274,6 +274,8 @@ TEST(FabricSetup, LeavesALinkAloneIfOneEndHasTheDefaultRoute) {
   EXPECT_THAT(setup.files(0).text(), Not(HasSubstr("en0")));
   EXPECT_THAT(setup.files(1).text(), AllOf(Not(HasSubstr("en2")), HasSubstr("en3")));
   EXPECT_THAT(setup.warnings(), ElementsAre(HasSubstr("node-1:en2 is a management interface")));
+  EXPECT_THAT(sysctl_text(setup.files(1).text(), world.hosts[1].inventory),
+              AllOf(Not(HasSubstr("en2")), HasSubstr("conf/en3/arp_ignore = 1")));
 }
 
 TEST(FabricSetup, IsKeptOnlyIfItIsInForceAndHasCutNothingOff) {

@@ -58,7 +58,8 @@ Result<v1::LinkReading> test_over_rdma(const v1::LinkTest& test, const OnListeni
   if (const std::optional<double> value = core::parse_perftest(test.kind(), text)) reading.set_value(*value);
   if (reading.has_value() && reading.value() == 0) return fail("no RDMA packet has arrived", "run `sparkd doctor`");
   if (reading.has_value() || reading.lacks_program()) return reading;
-  return fail(fmt::format("{} has no result: {}", words.front(), last_lines(platform::read_from_start(errors))), "run `sparkd doctor`");
+  return fail(fmt::format("{} has no result: {}", words.front(), last_lines(platform::read_from_start(errors))),
+              "run `sparkd doctor`");
 }
 
 }  // namespace sparkd::agent

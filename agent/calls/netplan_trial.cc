@@ -17,7 +17,8 @@ Result<> NetplanTrial::take(const v1::Call::NetplanTrial& step, const v1::Invent
   const std::scoped_lock lock(mutex_);
   if (step.id() == last_.id() && step.step() == last_.step()) return outcome_;
   if (step.step() != Step::BEGIN && step.id() != last_.id())
-    return step.step() == Step::KEEP ? fail("the agent has restarted, which undid the change", "try again") : Result<>();
+    return step.step() == Step::KEEP ? fail("the agent has restarted, which undid the change", "try again")
+                                     : Result<>();
   last_ = step;
   if (step.step() == Step::KEEP) return outcome_ = keep(inventory);
   answer("");

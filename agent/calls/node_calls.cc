@@ -30,9 +30,11 @@ Result<v1::Checkup> run_checkup(const NodeSnapshot& node) {
 Result<> raise_ports(const v1::Inventory& inventory) {
   for (const v1::Interface& it : inventory.interfaces()) {
     if (!it.switched_off()) continue;
-    const platform::CapturedOutput finished = TRY(platform::run_captured({"ip", "link", "set", "dev", it.name(), "up"}));
+    const platform::CapturedOutput finished =
+        TRY(platform::run_captured({"ip", "link", "set", "dev", it.name(), "up"}));
     if (finished.status != 0)
-      return fail(fmt::format("cannot switch {} on: {}", it.name(), core::trim(finished.output)), "run the agent as root");
+      return fail(fmt::format("cannot switch {} on: {}", it.name(), core::trim(finished.output)),
+                  "run the agent as root");
   }
   return {};
 }

@@ -54,7 +54,8 @@ void add_rdma(Counters& counters, const Path& port, v1::LinkSample& link) {
              k32Bits, *link.mutable_errors());
   // Soft-RoCE has names of its own. It counts no bytes, but its traffic passes the interface's counters.
   add_counts(counters, port / "hw_counters",
-             {"completer_retry_err", "link_downed", "out_of_seq_request", "rcvd_seq_err", "retry_exceeded_err", "retry_rnr_exceeded_err", "send_err"},
+             {"completer_retry_err", "link_downed", "out_of_seq_request", "rcvd_seq_err", "retry_exceeded_err",
+              "retry_rnr_exceeded_err", "send_err"},
              k64Bits, *link.mutable_errors());
   add_counts(counters, port / "hw_counters",
              {"np_cnp_sent", "np_ecn_marked_roce_packets", "roce_adp_retrans", "rp_cnp_handled"}, k32Bits,

@@ -6,8 +6,8 @@
 #include "platform/result.h"
 #include "sparkd/v1/client.pb.h"
 
-// What --json prints for the fabric, jobs, nodes and their checks. As in json.h, add to these fields and never rename one. Main
-// thread only.
+// What --json prints for the fabric, jobs, nodes and their checks. As in json.h, add to these fields and never rename
+// one. Main thread only.
 namespace sparkd::cli {
 
 struct FabricTest {

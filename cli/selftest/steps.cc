@@ -116,7 +116,8 @@ class Selftest {
     job.set_nccl_probe(true);
     const v1::WorkloadStatus ended = TRY(workload_.run_job(job, with_gpu_));
     if (!ended.groups(0).probe().has_result())
-      return ended.has_fault() ? Failure(core::to_error(ended.fault())) : fail("it was stopped", "run the self-test again");
+      return ended.has_fault() ? Failure(core::to_error(ended.fault()))
+                               : fail("it was stopped", "run the self-test again");
     steps_.push_back(core::judge_nccl(ended.groups(0).probe()));
     return {};
   }
@@ -125,7 +126,8 @@ class Selftest {
     if (setup_.is_shipped_recipe && with_gpu_.empty())
       return skip("no node has an NVIDIA GPU; name a recipe that runs without one");
     TRY(workload_.remove());
-    nodes_ = TRY(workload_.choose_nodes(setup_.is_shipped_recipe && with_gpu_ != online_ ? with_gpu_ : core::Strings()));
+    nodes_ =
+        TRY(workload_.choose_nodes(setup_.is_shipped_recipe && with_gpu_ != online_ ? with_gpu_ : core::Strings()));
     if (const std::string lack = TRY(lack_of_room(nodes_, kModelShare)); !lack.empty()) return skip(lack);
     note(news_);
     lacking_model_ = TRY(nodes_without_model());
@@ -157,7 +159,8 @@ class Selftest {
     const auto began = platform::monotonic_time();
     TRY(workload_.crash_and_await_restart(*serving_));
     const std::chrono::duration<double> took = platform::monotonic_time() - began;
-    return pass({nodes_.back()}, "its rank was killed, and the model served again after " + duration_text(took.count()));
+    return pass({nodes_.back()},
+                "its rank was killed, and the model served again after " + duration_text(took.count()));
   }
 
   v1::MaintainAssetsRequest about_model(v1::MaintenanceRequest::Action action, const core::Strings& nodes) const {
@@ -172,7 +175,8 @@ class Selftest {
   Result<core::Strings> nodes_without_model() const {
     core::Strings nodes;
     if (!setup_.is_shipped_recipe || setup_.loaded.resolved.launch.models().empty()) return nodes;
-    const v1::ClusterProgress listed = TRY(follow_maintenance(client_, about_model(v1::MaintenanceRequest::LIST, online_)));
+    const v1::ClusterProgress listed =
+        TRY(follow_maintenance(client_, about_model(v1::MaintenanceRequest::LIST, online_)));
     for (const v1::NodeProgress& node : listed.nodes()) {
       if (node.done() && !node.has_fault() && node.items().empty()) nodes.push_back(node.node());
     }

@@ -59,8 +59,8 @@ Result<v1::WorkloadStatus> TestWorkload::crash_and_await_restart(const v1::Workl
   // A container has a PID namespace of its own, so this reaches nothing outside it.
   for (const char* word : {"sh", "-c", "kill -KILL -1"}) kill.add_command(word);
   // The command ends with its container, so its result counts only if the rank lives on.
-  const Result<int> killed =
-      client_.exec(kill, [](const auto& /*send*/, const auto& /*stop*/) {}, [](const auto& /*output*/) { return true; });
+  const Result<int> killed = client_.exec(
+      kill, [](const auto& /*send*/, const auto& /*stop*/) {}, [](const auto& /*output*/) { return true; });
   const auto has_died = [&](const v1::WorkloadStatus& it) {
     return it.phase() != v1::Phase::READY || it.restarts() > serving.restarts();
   };

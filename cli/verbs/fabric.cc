@@ -32,7 +32,10 @@ void print_files(const v1::FabricSetup& setup) {
   }
   print(rows.size() > 1 ? table(rows) : "There is nothing to set up.");
   for (const NodeFile& file : setup.files()) {
-    const char* state = file.applied() ? ", now applied" : file.unchanged() ? ", as it is there" : file.written() ? ", now written" : "";
+    const char* state = file.applied()     ? ", now applied"
+                        : file.unchanged() ? ", as it is there"
+                        : file.written()   ? ", now written"
+                                           : "";
     print(fmt::format("\n{} on {}{}:\n\n{}", file.path(), file.node(), state, core::trim(file.text())));
   }
 }
@@ -44,11 +47,13 @@ bool is_settled(const v1::FabricSetup& setup) {
 // `netplan try` takes back what it has applied, but not the file.
 void print_next_steps(const v1::FabricSetup& setup, const v1::SetupRequest& request) {
   if (is_settled(setup)) return;
-  if (request.apply()) return print("\nThe addresses are in force, and last through a reboot. Next, run `sparkd fabric test`.");
+  if (request.apply())
+    return print("\nThe addresses are in force, and last through a reboot. Next, run `sparkd fabric test`.");
   if (!request.write()) return print("\nNothing is changed yet. `sparkd fabric setup --apply` does that.");
   if (std::ranges::none_of(setup.files(), &NodeFile::written)) return;
   print(
-      "\nNothing is applied yet. On each node, run\n\n  sudo sysctl --system && sudo netplan try\n\nand press Enter to keep the settings. "
+      "\nNothing is applied yet. On each node, run\n\n  sudo sysctl --system && sudo netplan try\n\nand press Enter to "
+      "keep the settings. "
       "Without that, netplan rolls them back after 120 s.\nTo keep them from returning at the next boot, then run\n");
   for (const NodeFile& file : setup.files()) {
     if (file.written())
@@ -72,9 +77,11 @@ Result<> confirm_interruption(const Client& client, const FabricSetupOptions& op
     }
   }
   if (names.empty() || options.yes || client.call(&Api::SetUpFabric).map(is_settled).value_or(false)) return {};
-  const std::string risk = "applying the files may break the connections between the ranks of " + core::join(names, " and ");
+  const std::string risk =
+      "applying the files may break the connections between the ranks of " + core::join(names, " and ");
   if (!options.json && has_terminal() && confirm("Go on, although " + risk + "?")) return {};
-  return bad_input(risk + "; nothing was changed", fmt::format("run `sparkd stop {}` first, or pass --yes", names.front()));
+  return bad_input(risk + "; nothing was changed",
+                   fmt::format("run `sparkd stop {}` first, or pass --yes", names.front()));
 }
 
 Result<> set_up(const FabricSetupOptions& options) {

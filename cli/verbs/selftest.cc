@@ -64,7 +64,8 @@ Result<SelftestSetup> load_selftest(const SelftestOptions& options, const Client
   const v1::WorkloadStatus earlier = find_workload(status, TestWorkload::kName);
   if (!earlier.name().empty() && !earlier.serving().selftest())
     return bad_input(earlier.name() + " is a name that the self-test needs", "remove what has it");
-  if (!earlier.name().empty() && !core::has(std::array{v1::Phase::STOPPED, v1::Phase::FAILED, v1::Phase::SUCCEEDED}, earlier.phase()))
+  if (!earlier.name().empty() &&
+      !core::has(std::array{v1::Phase::STOPPED, v1::Phase::FAILED, v1::Phase::SUCCEEDED}, earlier.phase()))
     return fail("another self-test is under way", fmt::format("wait for it, or run `sparkd rm {}`", earlier.name()));
 
   const bool shipped = options.recipe.empty();
@@ -101,7 +102,8 @@ Result<> write_selftest_report(const core::SelftestSteps& steps, const std::stri
 
 Result<> selftest(const SelftestOptions& options) {
   const std::string file = options.output.value_or("sparkd-selftest.md");
-  if (const Path folder = std::filesystem::absolute(file).parent_path(); !platform::is_folder(folder) || platform::is_folder(file))
+  if (const Path folder = std::filesystem::absolute(file).parent_path();
+      !platform::is_folder(folder) || platform::is_folder(file))
     return bad_input("the report cannot be written there", "name a file in a folder that exists", "--output");
   platform::hold_termination_signals();
   const Client client = TRY(find_controller(LocalCluster::kCreate));

@@ -22,7 +22,8 @@ Result<core::Package> inspect_package(const std::string& file) {
   for (const char* action : {"--contents", "--field"}) {
     said = TRY(platform::run_captured({"dpkg-deb", action, "--", file}));
     if (said.status != 0)
-      return bad_input("dpkg-deb cannot read the package: " + core::split(core::trim(said.output), '\n').back(), remedy, file);
+      return bad_input("dpkg-deb cannot read the package: " + core::split(core::trim(said.output), '\n').back(), remedy,
+                       file);
   }
   const auto field = [&](const char* pattern) {
     std::string value;
@@ -51,7 +52,8 @@ Result<> upgrade_one(const Client& client, const core::NodeUpgrade& upgrade) {
 }
 
 Result<> upgrade(const UpgradeOptions& options) {
-  if (options.packages.empty()) return bad_input("no package is named", "write `sparkd upgrade sparkd_VERSION_arm64.deb`");
+  if (options.packages.empty())
+    return bad_input("no package is named", "write `sparkd upgrade sparkd_VERSION_arm64.deb`");
   std::vector<core::Package> packages;
   for (const std::string& file : options.packages) packages.push_back(TRY(inspect_package(file)));
   const std::string& version = packages.front().version;

@@ -113,7 +113,7 @@ class Deployer {
     };
     Decision decision = sleeps() ? Decision(TRY(store_asleep(cluster_, name_, launch_, inputs)))
                         : candidate_.resolved.serving.selftest() ? Decision(TRY(start(cluster_)))
-                                 : TRY(start_with_room(cluster_, name_, start));
+                                                                 : TRY(start_with_room(cluster_, name_, start));
     v1::Launch stored = launch_;
     const auto new_attempt = [&]() -> const v1::Attempt& {
       return find_group(decision.workload(cluster_, name_), v1::Group::TARGET)->attempt();

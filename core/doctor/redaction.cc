@@ -71,9 +71,12 @@ std::string Anonymizer::operator()(std::string text) {
   static const RE2 in_url(R"(://(?:[^/@\s]*@)?([\w.-]+))");
   static const RE2 in_image(R"((?:^|[\s"'`=(])((?:[\w-]+\.)+[A-Za-z]{2,})(?::\d+)?/\w)");
   static const RE2 registry_with_port(R"((?:^|[\s"'`=(])([A-Za-z][\w-]*):\d+/\w)");
-  static const RE2 in_domain(R"((?i)\b((?:[\w-]+\.)+(?:local|lan|home|internal|localdomain|arpa|com|net|org|io))(?:$|[^\w.]|\.(?:$|\s)))");
-  static const RE2 in_error(R"((?:resolve (?:host|proxy):? |lookup |connect to (?:host )?|host=')([A-Za-z][\w.-]*\w)(?:$|\n|[:;',]| on | port ))");
-  static const RE2 ipv6(R"((?:^|[^\w:])((?:[[:xdigit:]]{1,4}:){7}[[:xdigit:]]{1,4}|(?:[[:xdigit:]]{1,4}:){1,6}(?::[[:xdigit:]]{1,4}){1,6})\b)");
+  static const RE2 in_domain(
+      R"((?i)\b((?:[\w-]+\.)+(?:local|lan|home|internal|localdomain|arpa|com|net|org|io))(?:$|[^\w.]|\.(?:$|\s)))");
+  static const RE2 in_error(
+      R"((?:resolve (?:host|proxy):? |lookup |connect to (?:host )?|host=')([A-Za-z][\w.-]*\w)(?:$|\n|[:;',]| on | port ))");
+  static const RE2 ipv6(
+      R"((?:^|[^\w:])((?:[[:xdigit:]]{1,4}:){7}[[:xdigit:]]{1,4}|(?:[[:xdigit:]]{1,4}:){1,6}(?::[[:xdigit:]]{1,4}){1,6})\b)");
   static const RE2 word(R"(([\w.-]*\w))");
   for (const RE2* pattern : {&in_url, &in_image, &registry_with_port, &in_domain, &in_error}) {
     replace_each(text, *pattern, [&](const std::string& it) {

@@ -63,7 +63,8 @@ std::string nodes_text(const DoctorInput& input) {
 
 std::string section(const char* title, const std::string& text) {
   const std::string safe = replace_all(scrubbed(printable(text)), "```", "'''");
-  return safe.empty() ? "" : fmt::format("\n## {}\n\n```text\n{}{}```\n", title, safe, safe.ends_with('\n') ? "" : "\n");
+  return safe.empty() ? ""
+                      : fmt::format("\n## {}\n\n```text\n{}{}```\n", title, safe, safe.ends_with('\n') ? "" : "\n");
 }
 
 std::string deployment_text(const v1::WorkloadStatus& workload) {
@@ -113,7 +114,8 @@ std::string report_of(const DoctorInput& input, const std::vector<v1::Check>& ch
 }
 
 std::string selftest_report_of(const DoctorInput& input, const std::vector<v1::Check>& checks,
-                               const std::vector<v1::SelftestStep>& steps, const std::string& head, const Masker& mask) {
+                               const std::vector<v1::SelftestStep>& steps, const std::string& head,
+                               const Masker& mask) {
   Anonymizer anonymized;
   for (int index = 0; index < input.status.nodes_size(); ++index) {
     const v1::NodeStatus& node = input.status.nodes(index);

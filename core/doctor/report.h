@@ -10,7 +10,8 @@ namespace sparkd::core {
 std::string report_of(const DoctorInput& input, const std::vector<v1::Check>& checks,
                       const std::vector<v1::Event>& events, const Masker& mask);
 
-// Writes the report of `sparkd selftest`. It names no address, host or deployment. `head` is the controller's host name.
+// Writes the report of `sparkd selftest`. It names no address, host or deployment. `head` is the controller's host
+// name.
 std::string selftest_report_of(const DoctorInput& input, const std::vector<v1::Check>& checks,
                                const std::vector<v1::SelftestStep>& steps, const std::string& head, const Masker& mask);
 

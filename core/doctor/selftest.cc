@@ -45,10 +45,10 @@ v1::SelftestStep judge_nvml(const v1::NodeStatus& node) {
   const v1::GpuSample& gpu = nvml.gpus(0);
   if (!gpu.has_utilization_ratio() || !gpu.has_clock_hertz() || !gpu.has_power_watts() || !gpu.has_celsius())
     return finished_step("nvml", node.name(), fail("NVML leaves out the load, clock, power or temperature", remedy));
-  return finished_step("nvml", node.name(),
-                       fmt::format("{}, driver {}: {:.0f} % busy, {:.0f} MHz, {:.0f} W, {:.0f} °C", gpu.name(),
-                                   nvml.driver(), gpu.utilization_ratio() * 100, gpu.clock_hertz() / 1e6,
-                                   gpu.power_watts(), gpu.celsius()));
+  return finished_step(
+      "nvml", node.name(),
+      fmt::format("{}, driver {}: {:.0f} % busy, {:.0f} MHz, {:.0f} W, {:.0f} °C", gpu.name(), nvml.driver(),
+                  gpu.utilization_ratio() * 100, gpu.clock_hertz() / 1e6, gpu.power_watts(), gpu.celsius()));
 }
 
 v1::SelftestStep judge_link(const v1::LinkResult& result) {
@@ -110,7 +110,8 @@ std::string steps_text(const SelftestSteps& steps) {
   size_t widest = std::string_view("WHERE").size();
   for (const v1::SelftestStep& step : steps) widest = std::max(widest, step.subject().size());
   Strings lines;
-  const auto add = [&](const std::string& id, const std::string& where, const std::string& result, const std::string& detail) {
+  const auto add = [&](const std::string& id, const std::string& where, const std::string& result,
+                       const std::string& detail) {
     lines.push_back(fmt::format("{:9}  {:{}}  {:7}  {}", id, where, widest, result, detail));
   };
   add("STEP", "WHERE", "RESULT", "DETAIL");
@@ -125,7 +126,8 @@ std::string failures_text(const SelftestSteps& steps) {
     if (!step.has_fault()) continue;
     lines.push_back(fmt::format("{}: {}", step.id(), one_line(to_error(step.fault()))));
     for (const std::string& line : step.fault().output()) lines.push_back("  | " + line);
-    if (!step.fault().remedy().empty() && !step.fault().see_log()) lines.push_back("  remedy: " + step.fault().remedy());
+    if (!step.fault().remedy().empty() && !step.fault().see_log())
+      lines.push_back("  remedy: " + step.fault().remedy());
   }
   return join(lines, "\n");
 }

@@ -102,7 +102,8 @@ class Proposer {
       return it.ip() == hosts_[end.host].inventory.address() || it.ip() == checkup.controller_source();
     };
     return has(checkup.stacked_interfaces(), end.interface->name()) ||
-           std::ranges::any_of(end.interface->addresses(), is_used) || has_default_route(checkup, end.interface->name());
+           std::ranges::any_of(end.interface->addresses(), is_used) ||
+           has_default_route(checkup, end.interface->name());
   }
 
   const v1::Checkup::NetplanFile* own_file(size_t host) const {
@@ -284,8 +285,7 @@ Result<> check_reachable(const v1::Checkup& before, const v1::Checkup& after) {
   for (const v1::Interface& interface : before.report().inventory().interfaces()) {
     const std::string& name = interface.name();
     const bool routed = has_default_route(before, name);
-    if (routed && !has_default_route(after, name))
-      return fail(name + " has lost its default route", kCutOffRemedy);
+    if (routed && !has_default_route(after, name)) return fail(name + " has lost its default route", kCutOffRemedy);
     for (const v1::Address& address : interface.addresses()) {
       const bool needed =
           routed || address.ip() == before.report().inventory().address() || address.ip() == before.controller_source();

@@ -11,8 +11,7 @@ std::string debian_architecture(const std::string& machine) {
 
 Result<NodeUpgrade> upgrade_of(const v1::NodeStatus& node, const std::vector<Package>& packages) {
   const std::string& version = packages.front().version;
-  if (!node.online())
-    return fail("the node is offline", "start its agent, or take it out with `sparkd node remove`");
+  if (!node.online()) return fail("the node is offline", "start its agent, or take it out with `sparkd node remove`");
   if (node.version() == version) return NodeUpgrade{node.name(), node.version()};
   if (version_numbers(node.version()) > version_numbers(version))
     return bad_input(fmt::format("it has version {}, which is newer than the package's {}", node.version(), version),
@@ -24,8 +23,8 @@ Result<NodeUpgrade> upgrade_of(const v1::NodeStatus& node, const std::vector<Pac
                      fmt::format("name sparkd_{}_{}.deb too", version, architecture));
   if (version_numbers(node.version()) < version_numbers("0.2.0"))
     return fail(fmt::format("agents of version {} cannot install a package", node.version()),
-                fmt::format("this once, run the install script there, or `sudo apt install ./sparkd_{}_{}.deb`", version,
-                            architecture));
+                fmt::format("this once, run the install script there, or `sudo apt install ./sparkd_{}_{}.deb`",
+                            version, architecture));
   return NodeUpgrade{node.name(), node.version(), &*package};
 }
 

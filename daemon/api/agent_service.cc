@@ -150,7 +150,8 @@ class AgentApi final : public v1::AgentService::WithCallbackMethod_Connect<v1::A
     const std::string node = certified_node(*context);
     if (!control_.read([&](const core::Cluster& cluster) {
           return names_blob(core::desired_state(node, cluster), request->digest());
-        }) && !controller_.sessions().call(&Sessions::has_call_for_blob, node, request->digest())) {
+        }) &&
+        !controller_.sessions().call(&Sessions::has_call_for_blob, node, request->digest())) {
       return to_status(unavailable("this node has no use for that file now").value());
     }
     return send_blob(controller_.blobs, request->digest(), writer);

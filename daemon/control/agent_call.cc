@@ -7,7 +7,8 @@
 namespace sparkd::daemon {
 
 AgentCall::AgentCall(const ControlHandle& control, const std::string& node, v1::Call call)
-    : sessions_(control.sessions_), call_(std::make_shared<OpenCall>(platform::random_hex(8), node, call.install_package().digest())) {
+    : sessions_(control.sessions_),
+      call_(std::make_shared<OpenCall>(platform::random_hex(8), node, call.install_package().digest())) {
   v1::ControllerMessage message;
   call.set_id(call_->id);
   *message.mutable_call() = std::move(call);

@@ -54,7 +54,8 @@ Result<v1::Examination> examine_cluster(const ControlHandle& control, const Path
   examination.mutable_checks()->Assign(checks.begin(), checks.end());
   if (!request.with_report()) return examination;
   if (!request.selftest().empty()) {
-    examination.set_report(core::selftest_report_of(input, checks, {request.selftest().begin(), request.selftest().end()},
+    examination.set_report(core::selftest_report_of(input, checks,
+                                                    {request.selftest().begin(), request.selftest().end()},
                                                     platform::host_name(), TRY(control.call(&State::masker))));
     return examination;
   }

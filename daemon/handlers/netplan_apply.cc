@@ -21,7 +21,8 @@ class NetplanRollout {
   Result<> apply() const {
     // The rest of the nodes' time is for telling them.
     const auto deadline = platform::monotonic_time() + (core::kNetplanTrialTime * 2 / 3);
-    Result<> outcome = take_on_all(NetplanStep::BEGIN, deadline).and_then([&] { return await_settled(true, deadline); });
+    Result<> outcome =
+        take_on_all(NetplanStep::BEGIN, deadline).and_then([&] { return await_settled(true, deadline); });
     const bool keeps = outcome.has_value();
     if (keeps) outcome = take_on_all(NetplanStep::KEEP, platform::monotonic_time() + 30s);
     if (outcome) {
@@ -59,7 +60,8 @@ class NetplanRollout {
       if (platform::monotonic_time() > deadline)
         return fail("the node no longer reaches the controller", core::kCutOffRemedy, open.begin()->first);
       std::map<std::string, AgentCall> calls;
-      for (const auto& [node, call] : open) calls.try_emplace(node, control_, TRY(control_.read(core::find_node, node)), call);
+      for (const auto& [node, call] : open)
+        calls.try_emplace(node, control_, TRY(control_.read(core::find_node, node)), call);
       for (auto& [node, call] : calls) {
         const Result<v1::CallReply> reply = at(node, call.await(deadline - platform::monotonic_time()));
         if (!reply && reply.error().kind == Error::Kind::kUnavailable) continue;

@@ -30,9 +30,11 @@ Result<> upgrade_agent(const ControlHandle& control, const v1::UpgradeRequest& r
   for (int calls = 0;; ++calls) {
     const std::string version = TRY(await_agent(control, request.node(), cancelled)).version();
     if (version == request.version()) return {};
-    if (!request.has_package() || calls == kMaxCalls) return fail("its agent still has version " + version, kUpgradeRemedy);
+    if (!request.has_package() || calls == kMaxCalls)
+      return fail("its agent still has version " + version, kUpgradeRemedy);
     control.call([&](State& state) {
-      state.record(core::EventType::kUpgrade, request.node(), "installing sparkd " + request.version(), v1::Event::INFO);
+      state.record(core::EventType::kUpgrade, request.node(), "installing sparkd " + request.version(),
+                   v1::Event::INFO);
     });
     v1::Call call;
     *call.mutable_install_package() = request.package();

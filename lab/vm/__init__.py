@@ -1,1 +1,1 @@
-"""Two virtual machines that resemble a pair of Sparks: systemd, cgroup v2, netplan, DHCP, swap, Docker and Soft-RoCE."""
+"""Two virtual machines like a pair of Sparks: systemd, cgroup v2, netplan, DHCP, swap, Docker and Soft-RoCE."""

@@ -59,7 +59,9 @@ class Machine:
         wait_until(lambda: not self.accepts_login(), _BOOT_TIMEOUT_S, 1)
 
     def await_boot(self) -> None:
-        if not wait_until(lambda: self.qemu.command("query-status")["running"] and self.accepts_login(), _BOOT_TIMEOUT_S, 2):
+        if not wait_until(
+            lambda: self.qemu.command("query-status")["running"] and self.accepts_login(), _BOOT_TIMEOUT_S, 2
+        ):
             raise LabError(f"{self.name} takes no login at {self.address}", f"read {self.name}.console")
 
     def hang_up(self) -> None:

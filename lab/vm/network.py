@@ -1,7 +1,7 @@
 """The virtual machines' networks, in a network namespace that nothing leaves.
 
-    lan     198.18.0.0/24   The management network. This process is its DHCP server, its router and a third host.
-    cable   no addresses    Joins whichever ConnectX ports have their link up.
+lan     198.18.0.0/24   The management network. This process is its DHCP server, its router and a third host.
+cable   no addresses    Joins whichever ConnectX ports have their link up.
 """
 
 import ctypes
@@ -48,14 +48,14 @@ def enter_new_network(machines: range) -> None:
 
 
 class DhcpServer:
-    """Gives each machine one address. The machines renew theirs every 20 s, and so soon learn of another."""
+    """Gives each machine one address."""
 
     def __init__(self, folder: Path, machines: range) -> None:
         self._hosts = folder / "dhcp-hosts"
         self._addresses = {it: first_address(it) for it in machines}
         self._write()
         options = ["--no-daemon", "--conf-file=", "--port=0", "--interface=lan", "--leasefile-ro", "--no-ping"]
-        options += ["--dhcp-authoritative", "--dhcp-range=198.18.0.0,static,1h", "--dhcp-option=option:T1,20"]
+        options += ["--dhcp-authoritative", "--dhcp-range=198.18.0.0,static,1d"]
         with (folder / "dhcp.log").open("w") as log:
             argv = ["dnsmasq", *options, f"--dhcp-hostsfile={self._hosts}"]
             self._process = subprocess.Popen(argv, stderr=log, env=environment())

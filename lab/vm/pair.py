@@ -48,8 +48,9 @@ class Pair:
             return list(pool.map(action, self.machines))
 
     def renumber(self, machine: Machine, address: str) -> None:
-        """Have the DHCP server refuse the machine's lease at its next renewal, and offer this address."""
+        """Have the machine ask for a lease anew, as after a restart of the router, and give it this address."""
         self._dhcp.assign(machine.number, address)
+        machine.run("sudo systemd-run --on-active=3 --timer-property=AccuracySec=1 networkctl reconfigure enP7s7")
         machine.hang_up()
         machine.address = address
         machine.await_boot()

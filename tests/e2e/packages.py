@@ -12,6 +12,8 @@ from lab.commands import environment, run
 
 VERSION = run([BINARY, "--version"]).stdout.split()[-1]
 NEXT_VERSION = "9" + VERSION[1:]
+BREAK_APT = """echo 'DPkg::Pre-Invoke {"false";};' > /etc/apt/apt.conf.d/99broken"""
+MEND_APT = "rm /etc/apt/apt.conf.d/99broken"
 
 
 def make_package(target, version=VERSION, **variables):

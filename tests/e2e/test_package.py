@@ -12,7 +12,7 @@ from harness import FAKE_ENGINE, RECIPE, ROOT, assert_explains, eventually, or_s
 from lab import MODEL, Mode, engine_arguments, fetch, vllm_arguments
 from lab.commands import run
 from lab.vllm import vllm_environment
-from packages import NEXT_VERSION, VERSION, make_next_package, make_package, served
+from packages import BREAK_APT, MEND_APT, NEXT_VERSION, VERSION, make_next_package, make_package, served
 from reachability import accepts
 from systemd_machine import USER, SystemdMachine, image_for
 
@@ -177,9 +177,9 @@ def test_one_line_installs_a_release_and_one_command_upgrades_the_cluster(cluste
         return [(it["name"], it["result"]) for it in json.loads(done.stdout)["nodes"]]
 
     assert results("--dry-run") == [(other.name, "pending"), (head.name, "pending")]
-    other.root("apt-mark hold sparkd")
+    other.root(BREAK_APT)
     assert results(status=1) == [(other.name, "failed"), (head.name, "pending")]
-    other.root("apt-mark unhold sparkd")
+    other.root(MEND_APT)
     assert results() == [(other.name, "upgraded"), (head.name, "upgraded")]
     assert [it["version"] for it in head.status()["nodes"]] == [NEXT_VERSION] * 2
     assert [head.engines(), other.engines()] == engines

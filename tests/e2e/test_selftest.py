@@ -41,7 +41,13 @@ def test_it_leaves_what_serves_alone_and_names_what_it_skips(harness):
     serving = harness.processes()
     status, steps, report = selftest(harness, harness.recipe, *ENGINE)
     assert (status, harness.processes(), harness.status()["restarts"]) == (0, serving, 0), report
-    assert [name for name, it in steps.items() if it == "passed"] == ["doctor", "model", "gateway", "recovery", "cleanup"]
+    assert [name for name, it in steps.items() if it == "passed"] == [
+        "doctor",
+        "model",
+        "gateway",
+        "recovery",
+        "cleanup",
+    ]
     assert [name for name, it in steps.items() if "skipped" in it] == ["nvml", "gpu", "rdma", "nccl"]
     assert "fake/model at TP=2" in report
     assert re.findall(rf"spark-\d|\d+\.\d+\.\d+\.\d+|demo|\b{socket.gethostname()}\b", report) == []
@@ -51,7 +57,14 @@ def test_it_leaves_what_serves_alone_and_names_what_it_skips(harness):
 
 
 def test_a_failure_is_reported_without_its_secret(harness):
-    words = ["-e", "FAKE_EXIT_AT_START=1:3", "-e", "FAKE_LAST_WORDS=spark-2 refuses hunter22", "-e", "MY_TOKEN=hunter22"]
+    words = [
+        "-e",
+        "FAKE_EXIT_AT_START=1:3",
+        "-e",
+        "FAKE_LAST_WORDS=spark-2 refuses hunter22",
+        "-e",
+        "MY_TOKEN=hunter22",
+    ]
     status, steps, report = selftest(harness, harness.recipe, *ENGINE, *words)
     assert (status, steps["model"], steps["recovery"], steps["cleanup"]) == (1, "failed", "skipped", "passed")
     assert "node-2 refuses ***" in report
@@ -80,7 +93,14 @@ def with_gpus(empty, tmp_path):
     eventually(lambda: sum(it["gpus"] for it in empty.report("status")["nodes"]) == 2)
     shutil.copytree(FAKE_ENGINE, tmp_path / "bin")
     empty.write("bin/nvidia-smi", "#!/bin/sh\necho NVIDIA GB10\n").chmod(0o755)
-    empty.options = ["--image", IMAGE, "-o", "executor_config.gpus=false", "-v", f"{tmp_path}/bin:{ENGINE_PREFIX}/bin:ro"]
+    empty.options = [
+        "--image",
+        IMAGE,
+        "-o",
+        "executor_config.gpus=false",
+        "-v",
+        f"{tmp_path}/bin:{ENGINE_PREFIX}/bin:ro",
+    ]
     empty.options += ["-v", f"{fake_libraries()}:/nccl:ro", "-e", "LD_LIBRARY_PATH=/nccl"]
     yield empty
     for node in empty.cluster.nodes[:2]:
@@ -97,5 +117,7 @@ def test_the_shipped_model_must_answer_right_and_is_deleted_where_it_was_not(wit
     assert_is_gone(with_gpus)
 
     (with_gpus.folder / "bin/nvidia-smi").unlink()
-    status, steps, report = selftest(with_gpus, *with_gpus.options, "-e", "FAKE_FAULT=wrong:0", "-o", "sparkd.nccl_probe=false")
+    status, steps, report = selftest(
+        with_gpus, *with_gpus.options, "-e", "FAKE_FAULT=wrong:0", "-o", "sparkd.nccl_probe=false"
+    )
     assert (status, steps["gpu"], steps["nccl"], steps["gateway"]) == (1, "failed failed", "failed", "failed"), report

@@ -1,7 +1,7 @@
 """Each scenario resumes two machines from a saved state, so it depends on no other scenario.
 
-`fresh` has never seen sparkd. `joined` is a cluster whose cable has no addresses, and `serving` has addresses and serves
-the fake engine at TP=2. The last two are made once for each package.
+`fresh` has never seen sparkd. `joined` is a cluster whose cable has no addresses, and `serving` has addresses and
+serves the fake engine at TP=2. The last two are made once for each package.
 """
 
 import functools
@@ -12,10 +12,11 @@ import shutil
 import pytest
 
 from harness import BINARY, FAKE_ENGINE, ROOT
-from lab.cache import cache_dir, cached, fingerprint
+from lab.cache import cache_dir, cache_lock, cached, fingerprint
 from lab.commands import run
 from lab.image import IMAGE, IMAGE_SETTINGS, base_image
 from lab.later_suites import docker_packages
+from lab.locks import locked
 from lab.released import released_package
 from lab.vm.disk import base_disk
 from lab.vm.network import HOST_ADDRESS, enter_new_network
@@ -26,6 +27,7 @@ from owner import HUB_PORT, Owner
 from packages import make_package
 
 WORK = ROOT / "build/vm"
+STATES = ("fresh", "joined", "serving")
 
 
 def digest(*files):
@@ -74,8 +76,10 @@ class States:
 
     def _state(self, name, key, parent, prepare):
         def make(saved):
-            for outdated in cache_dir().glob(f"vm-{name}-*"):
-                shutil.rmtree(outdated)
+            # A state's disks are overlays on its parent's, so the later states go too.
+            for kind in STATES[STATES.index(name) :]:
+                for outdated in cache_dir().glob(f"vm-{kind}-*"):
+                    shutil.rmtree(outdated)
             with self.resume(parent, WORK / name) as pair:
                 prepare(pair)
                 pair.save(saved)
@@ -95,7 +99,9 @@ def states(request):
     if "newest_docker" in wanted:
         docker_packages("forky")
     enter_new_network(NUMBERS)
-    return made
+    # Two runs would delete each other's states.
+    with locked(cache_lock("vm")):
+        yield made
 
 
 @pytest.fixture

@@ -94,7 +94,9 @@ def test_rdma_from_discovery_to_the_metrics(serving):
     eventually(lambda: serving.metric("sparkd_link_transmit_bytes_total", **link) > sent + (16 << 20))
     assert serving.findings() == {}
 
-    serving.worker.run("sudo nft 'table inet lossy { chain in { type filter hook input priority 0; udp dport 4791 drop; }; }'")
+    serving.worker.run(
+        "sudo nft 'table inet lossy { chain in { type filter hook input priority 0; udp dport 4791 drop; }; }'"
+    )
     broken = serving.sparkd("fabric test", check=False)
     assert_explains(broken, 1, "slow or broken")
     assert broken.stdout.count("no RDMA packet has arrived") == 4

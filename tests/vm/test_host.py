@@ -66,7 +66,13 @@ def test_the_firewall_beside_docker_and_ufw(serving):
 
     # These are the manual's rules, and one that the owner has left from an earlier launcher.
     for machine, other in (serving.pair.machines, serving.pair.machines[::-1]):
-        rules = ["allow ssh", f"allow from {other.address}", "allow from 192.168.100.0/23", "allow 8000", "--force enable"]
+        rules = [
+            "allow ssh",
+            f"allow from {other.address}",
+            "allow from 192.168.100.0/23",
+            "allow 8000",
+            "--force enable",
+        ]
         machine.run("; ".join(f"sudo ufw {it}" for it in rules))
     assert_only_the_cluster_reaches_the_ranks(serving)
     head.run("sudo ufw reload")

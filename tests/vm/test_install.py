@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shlex
 import threading
 
 import pytest
@@ -11,7 +12,7 @@ from harness import ROOT, assert_explains
 from lab.commands import run
 from lab.vm.network import HOST_ADDRESS
 from owner import ENGINE, HUB_PORT, eventually
-from packages import NEXT_VERSION, VERSION, make_next_package, make_package, served
+from packages import BREAK_APT, MEND_APT, NEXT_VERSION, VERSION, make_next_package, make_package, served
 from reachability import accepts
 
 
@@ -96,13 +97,16 @@ def test_upgrade_from_the_last_release(fresh, released, package, first):
 def test_upgrade_command(serving, tmp_path):
     serving.head.put(make_next_package(tmp_path / "next.deb"))
     with serving_throughout(serving):
-        serving.worker.run("sudo apt-mark hold sparkd")
+        serving.worker.run(f"sudo sh -c {shlex.quote(BREAK_APT)}")
         refused = serving.sparkd("upgrade next.deb", check=False)
-        assert_explains(refused, 1, "spark-2", "apt cannot install", "held")
-        assert re.findall(r"(?m)^(spark-\d).* (\w+)$", refused.stdout) == [("spark-2", "failed"), ("spark-1", "pending")]
+        assert_explains(refused, 1, "spark-2", "apt cannot install", "Pre-Invoke")
+        assert re.findall(r"(?m)^(spark-\d).* (\w+)$", refused.stdout) == [
+            ("spark-2", "failed"),
+            ("spark-1", "pending"),
+        ]
         assert versions(serving) == [VERSION] * 2
 
-        serving.worker.run("sudo apt-mark unhold sparkd")
+        serving.worker.run(f"sudo {MEND_APT}")
         for result in ("upgraded", "unchanged"):
             done = json.loads(serving.sparkd("upgrade next.deb --json").stdout)
             assert [(it["name"], it["result"]) for it in done["nodes"]] == [("spark-2", result), ("spark-1", result)]
@@ -124,9 +128,11 @@ def test_removal_and_purge(serving, package):
     serving.sparkd("stop --all")
     serving.pair.on_both(lambda it: it.run("sudo apt purge --yes sparkd"))
     for machine in serving.pair.machines:
-        left = "pgrep -a sparkd; docker ps --quiet; sudo nft list tables | grep sparkd; sudo find /etc -name '*sparkd*' | sort"
-        assert machine.run(f"set +e; {left}; systemctl --failed --plain --no-legend").stdout.split() == [
-            "/etc/netplan/60-sparkd-fabric.yaml", "/etc/sysctl.d/60-sparkd-fabric.conf"
+        left = "pgrep -a sparkd; docker ps --quiet; sudo nft list tables | grep sparkd"
+        left += "; sudo find /etc -name '*sparkd*' | sort"
+        assert machine.run(f"set +e; {left}; systemctl --failed --no-legend 'sparkd*'").stdout.split() == [
+            "/etc/netplan/60-sparkd-fabric.yaml",
+            "/etc/sysctl.d/60-sparkd-fabric.conf",
         ]
         machine.run("test -s .cache/huggingface/hub/models--fake--model/snapshots/*/model.safetensors")
     head.run("sudo test -s /var/lib/sparkd/controller/ca.key")

@@ -13,7 +13,7 @@ def stored(owner):
     return (
         [it["name"] for it in owner.report("secret list")["secrets"]],
         [it["name"] for it in owner.report("key list")["keys"]],
-        [it["number"] for it in owner.report("history demo")["revisions"]],
+        [it["revision"] for it in owner.report("history demo")["revisions"]],
     )
 
 
@@ -34,7 +34,9 @@ def cut_power(owner, *machines):
 @pytest.mark.parametrize("names", ["worker", "head", "head-worker"])
 def test_reboot(serving, names):
     before = store_something(serving)
-    serving.pair.on_both(lambda it: it.reboot() if it in [getattr(serving, name) for name in names.split("-")] else None)
+    serving.pair.on_both(
+        lambda it: it.reboot() if it in [getattr(serving, name) for name in names.split("-")] else None
+    )
     serving.pair.on_both(lambda it: it.await_boot())
     serving.await_serving(restarts=1)
     assert stored(serving) == before
@@ -50,7 +52,7 @@ def test_power_cut_just_after_a_start(serving):
     serving.serve("--apply-mod mod")
     before = store_something(serving)
     restarts = serving.status()["restarts"]
-    serving.pair.on_both(lambda it: it.run("sudo sync /var/lib/sparkd/agent/ranks/*/*/progress"))
+    serving.pair.on_both(lambda it: it.run("sudo sh -c 'sync /var/lib/sparkd/agent/ranks/*/*/progress'"))
     cut_power(serving, *serving.pair.machines)
     serving.await_serving(restarts + 1)
     assert stored(serving) == before

@@ -35,9 +35,9 @@ TEST(Anonymizer, GivesEachNodeAndAddressOneStandIn) {
 TEST(Anonymizer, FindsHostsThatItWasNotToldOf) {
   for (const char* text :
        {"GET https://me@nas/api failed", "pull nas.example.de/vllm:1", "pull nas:5000/vllm", "no route to nas.local.",
-        "Could not resolve host: nas", "dial tcp: lookup nas on 127.0.0.53:53", "HTTPConnectionPool(host='nas', port=80)",
-        "Failed to connect to nas port 443", "http://nas:80/ said that nas is busy", "to [::ffff:192.0.2.1]",
-        "from 2001:db8::7 on"}) {
+        "Could not resolve host: nas", "dial tcp: lookup nas on 127.0.0.53:53",
+        "HTTPConnectionPool(host='nas', port=80)", "Failed to connect to nas port 443",
+        "http://nas:80/ said that nas is busy", "to [::ffff:192.0.2.1]", "from 2001:db8::7 on"}) {
     const std::string safe = Anonymizer()(text);
     EXPECT_THAT(safe, AllOf(Not(HasSubstr("nas")), Not(HasSubstr("192.0")), Not(HasSubstr("db8")))) << text;
   }
@@ -52,7 +52,9 @@ TEST(Anonymizer, LeavesWhatABugReportNeeds) {
 
 TEST(Anonymizer, LeavesNoAddressOrNameWhateverSurroundsIt) {
   for_all([] {
-    const auto gap = [] { return *rc::gen::element<std::string>(" ", "\n", ":", "/", "=", "'", ", ", "(", "@", "[", ". "); };
+    const auto gap = [] {
+      return *rc::gen::element<std::string>(" ", "\n", ":", "/", "=", "'", ", ", "(", "@", "[", ". ");
+    };
     const std::string address = fmt::format("192.0.2.{}", *rc::gen::inRange(0, 256));
     Anonymizer anonymized;
     anonymized.add_name("attic", "node-1");

@@ -92,8 +92,8 @@ TEST(Selftest, ItsReportNamesNoSecretAddressHostOrDeployment) {
   checks.warn({"deployment", "diary", "it has failed"});
   Error error = fail("the engine exited", "see cellar", "rank 0 on left").value();
   error.output = {"attic:7:7 NCCL WARN study refuses hunter22 and hf_abcdefghijklmnopqrs in /home/kim"};
-  const std::string report =
-      selftest_report_of(input, checks.all, {finished_step("model", "left", Failure(error))}, "study", Masker(Strings{"hunter22"}));
+  const std::string report = selftest_report_of(input, checks.all, {finished_step("model", "left", Failure(error))},
+                                                "study", Masker(Strings{"hunter22"}));
   EXPECT_THAT(report, AllOf(HasSubstr("rank 0 on node-1: the engine exited"), HasSubstr("node-1:7:7 NCCL WARN")));
   for (const char* word : {"left", "attic", "study", "cellar", "diary", "192.168", "hunter22", "hf_a", "kim"})
     EXPECT_THAT(report, Not(HasSubstr(word)));

@@ -27,7 +27,8 @@ class Upgrades : public ::testing::Test {
     const Result<std::vector<NodeUpgrade>> upgrades = order_upgrades(status, packages);
     if (!upgrades) return error_of(upgrades);
     Strings steps;
-    for (const NodeUpgrade& it : *upgrades) steps.push_back(it.node + ":" + (it.package != nullptr ? it.package->file : "-"));
+    for (const NodeUpgrade& it : *upgrades)
+      steps.push_back(it.node + ":" + (it.package != nullptr ? it.package->file : "-"));
     return join(steps, " ");
   }
 
@@ -54,7 +55,8 @@ TEST_F(Upgrades, WhatWouldStopItHalfwayRefusesItAtOnce) {
   node(2).set_version("0.11.0");
   EXPECT_THAT(order(), HasSubstr("c: it has version 0.11.0, which is newer"));
   node(2).set_version("0.1.0");
-  EXPECT_THAT(order(), AllOf(HasSubstr("c: agents of version 0.1.0"), HasSubstr("apt install ./sparkd_0.10.0_arm64.deb")));
+  EXPECT_THAT(order(),
+              AllOf(HasSubstr("c: agents of version 0.1.0"), HasSubstr("apt install ./sparkd_0.10.0_arm64.deb")));
   node(2).set_online(false);
   EXPECT_THAT(order(), HasSubstr("c: the node is offline"));
 }

@@ -48,6 +48,9 @@ def test_reboot(serving, names):
 
 def test_power_cut_just_after_a_start(serving):
     """The mod's file has been written, but the kernel has had no reason to put it on the disk."""
+    serving.sparkd("stop demo")
+    # The kernel's half minute before it writes a file would be over before an emulated engine is ready.
+    serving.pair.on_both(lambda it: it.run("sudo sysctl vm.dirty_writeback_centisecs=0"))
     serving.head.run("mkdir mod; echo 'seq 100000 > /patched' > mod/run.sh")
     serving.serve("--apply-mod mod")
     before = store_something(serving)

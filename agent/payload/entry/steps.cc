@@ -107,6 +107,9 @@ int run_steps() {
     }
     if (has_marked_process(number)) report(kStepLeftProcess, number);
   }
+  // A restart does not run the steps again, so their work must outlast a power cut before they count as done.
+  if (!fields.empty())
+    check(::syncfs(::fileno(open_file("/", "re").get())) == 0, "write the mods' changes to the disk");
   return 0;
 }
 

@@ -19,7 +19,7 @@ std::map<std::string, double> by_name(const google::protobuf::RepeatedPtrField<v
   return values;
 }
 
-TEST(Links, ASoftRoceDeviceHasItsCounters) {
+TEST(SoftRoce, ItsDeviceHasItsCounters) {
   const TempFolder root;
   root.write("sys/class/infiniband/rxe0/parent", "eth1\n");
   root.write("sys/class/infiniband/rxe0/ports/1/hw_counters/retry_exceeded_err", "3\n");

@@ -323,7 +323,9 @@ class SimCluster : public MemoryController {
     if (group.attempt().has_fault()) endings_[group.attempt().id()] = group.attempt().ending();
     if (failed.empty() || !restarted_.insert(failed).second) return;
     require(doomed.contains(failed), "a healthy group was restarted");
-    require(served_.contains({name, group.revision()}), "a revision that was never ready was retried");
+    require(served_.contains({name, group.revision()}) || endings_[failed] == v1::REBOOT ||
+                endings_[failed] == v1::UNCLEAN_REBOOT,
+            "a revision that was never ready was retried, and not for a reboot");
     for (const auto& [id, node] : nodes)
       require(!node.sandboxes.contains(failed) || !node.sandboxes.at(failed).alive,
               "a restart began beside an old rank");

@@ -85,6 +85,7 @@ Result<SelftestSetup> load_selftest(const SelftestOptions& options, const Client
   LoadedBundle loaded = TRY(load_bundle(spec, ModFiles::kPack));
   if (!loaded.resolved.launch.engine().starts_with("vllm"))
     return bad_input("the self-test needs a recipe for vLLM", "name another, or none", recipe);
+  std::ranges::for_each(loaded.resolved.warnings, warn);
   TRY(check_one_image(client, loaded.resolved.launch.sandbox().image()));
   TRY(confirm_untrusted(loaded, options.trust));
   TRY(client.put_blobs(loaded.blobs));

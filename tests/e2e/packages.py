@@ -16,13 +16,19 @@ BREAK_APT = """echo 'DPkg::Pre-Invoke {"false";};' > /etc/apt/apt.conf.d/99broke
 MEND_APT = "rm /etc/apt/apt.conf.d/99broken"
 
 
+def link_program(target, version):
+    """Links this build again with another version. The linker takes that object in place of the library's."""
+    ours = target.with_suffix(".o")
+    run(["c++", "-fPIE", "-c", f"-I{ROOT}", f'-DSPARKD_VERSION="{version}"', ROOT / "platform/version.cc", "-o", ours])
+    link = run(["ninja", "-t", "commands", "-s", "sparkd"], cwd=BINARY.parent).stdout
+    assert link.count(" -o sparkd ") == 1
+    run(["sh", "-c", link.replace(" -o sparkd ", f" {ours} -o {target} ")], cwd=BINARY.parent, timeout=300)
+    assert run([target, "--version"]).stdout.split()[-1] == version
+
+
 def make_package(target, version=VERSION, **variables):
-    """The program of another version is this one, with that version written into it."""
-    program = BINARY.read_bytes()
-    assert program.count(f"{VERSION}\0".encode()) == 1
     with tempfile.TemporaryDirectory() as build:
-        Path(build, "sparkd").write_bytes(program.replace(f"{VERSION}\0".encode(), f"{version}\0".encode()))
-        Path(build, "sparkd").chmod(0o755)
+        link_program(Path(build, "sparkd"), version)
         run([ROOT / "scripts/package", build], env=environment(**variables), timeout=300)
         target.write_bytes(next(Path(build).glob("*.deb")).read_bytes())
     return target

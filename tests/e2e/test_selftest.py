@@ -97,7 +97,7 @@ def with_gpus(empty, tmp_path):
         "--image",
         IMAGE,
         "-o",
-        "executor_config.gpus=false",
+        "gpus=false",
         "-v",
         f"{tmp_path}/bin:{ENGINE_PREFIX}/bin:ro",
     ]

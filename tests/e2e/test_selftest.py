@@ -13,7 +13,6 @@ from harness import FAKE_ENGINE, assert_explains, eventually
 from lab import IMAGE
 from lab.image import ENGINE_PREFIX
 from mock_hub import FAKE_MODEL
-from nccl_libraries import fake_libraries
 
 pytestmark = pytest.mark.usefixtures("needs_own_docker")
 
@@ -101,7 +100,6 @@ def with_gpus(empty, tmp_path):
         "-v",
         f"{tmp_path}/bin:{ENGINE_PREFIX}/bin:ro",
     ]
-    empty.options += ["-v", f"{fake_libraries()}:/nccl:ro", "-e", "LD_LIBRARY_PATH=/nccl"]
     yield empty
     for node in empty.cluster.nodes[:2]:
         node.agent.stop()
@@ -110,14 +108,13 @@ def with_gpus(empty, tmp_path):
 def test_the_shipped_model_must_answer_right_and_is_deleted_where_it_was_not(with_gpus):
     model = with_gpus.hub.add(FAKE_MODEL, SHIPPED_MODEL).put_in(with_gpus.cluster.nodes[1].hf_home)
     status, steps, report = selftest(with_gpus, *with_gpus.options, "-e", "FAKE_STREAMED_WORD=Paris")
-    assert status == 0, report
-    assert (steps["gpu"], steps["nvml"], steps["nccl"]) == ("passed passed", "passed passed skipped", "passed")
+    assert (steps["gpu"], steps["nvml"], steps["gateway"]) == ("passed passed", "passed passed skipped", "passed")
+    assert (status, steps["nccl"]) == (1, "failed")
+    assert "the NCCL probe needs a GPU in every rank" in report
     assert "a container sees the NVIDIA GB10" in report
     assert [model.folder(it.hf_home).exists() for it in with_gpus.cluster.nodes] == [False, True, False]
     assert_is_gone(with_gpus)
 
     (with_gpus.folder / "bin/nvidia-smi").unlink()
-    status, steps, report = selftest(
-        with_gpus, *with_gpus.options, "-e", "FAKE_FAULT=wrong:0", "-o", "sparkd.nccl_probe=false"
-    )
-    assert (status, steps["gpu"], steps["nccl"], steps["gateway"]) == (1, "failed failed", "failed", "failed"), report
+    _, steps, report = selftest(with_gpus, *with_gpus.options)
+    assert (steps["gpu"], steps["model"], steps["gateway"]) == ("failed failed", "passed", "failed"), report

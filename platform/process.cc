@@ -77,6 +77,9 @@ sigset_t termination_signals() {
   ::sigemptyset(&signals);
   ::sigaddset(&signals, SIGINT);
   ::sigaddset(&signals, SIGTERM);
+  // A blocked signal would arrive even though nohup has had it ignored.
+  if (struct sigaction now{}; ::sigaction(SIGHUP, nullptr, &now) == 0 && now.sa_handler != SIG_IGN)
+    ::sigaddset(&signals, SIGHUP);
   return signals;
 }
 

@@ -90,7 +90,7 @@ struct CapturedOutput {
 };
 Result<CapturedOutput> run_captured(const std::vector<std::string>& words);
 
-// Call before any thread starts: it blocks SIGINT and SIGTERM for wait_for_termination, and ignores SIGPIPE.
+// Call before any thread starts: it blocks SIGINT, SIGTERM and SIGHUP for wait_for_termination, and ignores SIGPIPE.
 void hold_termination_signals();
 void wait_for_termination();
 bool poll_termination(std::chrono::milliseconds timeout);

@@ -43,9 +43,11 @@ Result<> NetplanTrial::begin(const v1::Inventory& inventory) {
   output_ = platform::Fd(::memfd_create("netplan", MFD_CLOEXEC));
   TRY(platform::write_file(candidate, text_));
   // Under the agent's umask, systemd-networkd could not read what netplan generates.
-  const std::string script = fmt::format(R"(umask 022; echo "$1" | sysctl -q -p - && exec netplan try --timeout {})",
-                                         core::kNetplanTrialTime.count());
-  const core::Strings words{"sh", "-c", script, "sh", core::sysctl_text(text_, inventory)};
+  const std::string script = fmt::format(R"(umask 022; echo "$1" | sysctl -q -p - && netplan try --timeout {} || exit
+printf %s "$2" | cmp -s - {} || eval "$3")",
+                                         core::kNetplanTrialTime.count(), core::kNetplanFile);
+  const core::Strings words{
+      "sh", "-c", script, "sh", core::sysctl_text(text_, inventory), text_, core::restore_script(text_, inventory)};
   const Result<pid_t> started = platform::spawn(platform::from_path(words, reader.get(), output_.get()));
   netplan_ = started.value_or(0);
   const auto deadline = platform::monotonic_time() + core::kNetplanTrialTime;

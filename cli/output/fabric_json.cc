@@ -1,7 +1,6 @@
 #include "cli/output/fabric_json.h"
 
 #include "cli/output/json_parts.h"
-#include "core/doctor/selftest.h"
 #include "core/fabric/drawing.h"
 #include "core/fabric/link_speed.h"
 #include "core/model/fault.h"
@@ -35,15 +34,6 @@ Json link_json(const v1::LinkResult& it) {
           {"trouble", it.error()},
           {"note", it.note()},
           {"unix_ms", it.unix_ms()}};
-}
-
-Json check_json(const v1::Check& it) {
-  return {{"level", core::lower(v1::Check::Level_Name(it.level()))},
-          {"id", it.id()},
-          {"subject", it.subject()},
-          {"message", it.message()},
-          {"evidence", it.evidence()},
-          {"remedy", it.remedy()}};
 }
 
 Json network_json(const core::Hosts& hosts) {
@@ -114,35 +104,6 @@ void print_json(const FabricTest& test) {
          {"links", list_of(test.links, link_json)},
          {"nccl_probe", core::nccl_probe_json(test.probe.value_or(v1::ProbeRecord()))},
          {"nccl_probe_skipped", test.skipped}});
-}
-
-void print_json(const v1::Examination& examination, const std::string& bundle) {
-  std::vector<v1::Check> findings;
-  std::ranges::copy_if(examination.checks(), std::back_inserter(findings),
-                       [](const v1::Check& it) { return it.level() != v1::Check::OK; });
-  write({{"checks", list_of(examination.checks(), check_json)},
-         {"findings", list_of(findings, check_json)},
-         {"bundle", or_null(!bundle.empty(), bundle)}});
-}
-
-void print_json_selftest(const std::vector<v1::SelftestStep>& steps, const std::string& report) {
-  const auto step_json = [](const v1::SelftestStep& it) {
-    return Json{{"id", it.id()},
-                {"subject", it.subject()},
-                {"result", core::name_of(it.outcome())},
-                {"detail", it.detail()},
-                {"failure", fault_json(it.fault())}};
-  };
-  write({{"passed", std::ranges::none_of(steps, &v1::SelftestStep::has_fault)},
-         {"steps", list_of(steps, step_json)},
-         {"report", text_or_null(report)}});
-}
-
-void print_json_upgrade(const std::string& version, const std::vector<UpgradedNode>& nodes) {
-  const auto node_json = [](const UpgradedNode& it) {
-    return Json{{"name", it.name}, {"from", it.from}, {"result", it.result}};
-  };
-  write({{"version", version}, {"nodes", list_of(nodes, node_json)}});
 }
 
 void print_json_jobs(const v1::ClusterStatus& status) {

@@ -6,8 +6,8 @@
 #include "platform/result.h"
 #include "sparkd/v1/client.pb.h"
 
-// What --json prints for the fabric, jobs, nodes and their checks. As in json.h, add to these fields and never rename
-// one. Main thread only.
+// What --json prints for the fabric, jobs and nodes. As in json.h, add to these fields and never rename one.
+// Main thread only.
 namespace sparkd::cli {
 
 struct FabricTest {
@@ -17,20 +17,9 @@ struct FabricTest {
   bool passed = false;
 };
 
-struct UpgradedNode {
-  std::string name;
-  std::string from;
-  std::string result;
-};
-
 void print_json_fabric(const v1::ClusterStatus& status);
 void print_json(const v1::FabricSetup& setup);
 void print_json(const FabricTest& test);
-// `bundle` is the report's file, if one was written.
-void print_json(const v1::Examination& examination, const std::string& bundle);
-// `report` is the report's file, if one was written.
-void print_json_selftest(const std::vector<v1::SelftestStep>& steps, const std::string& report);
-void print_json_upgrade(const std::string& version, const std::vector<UpgradedNode>& nodes);
 void print_json_jobs(const v1::ClusterStatus& status);
 // `outputs` is the folder that the job's outputs were written to, or empty.
 void print_json_job(const v1::WorkloadStatus& job, const std::string& outputs);

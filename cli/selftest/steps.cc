@@ -3,6 +3,8 @@
 #include "cli/output/terminal.h"
 #include "cli/progress/transfers.h"
 #include "cli/selftest/workload.h"
+#include "core/fabric/drawing.h"
+#include "core/fabric/network.h"
 #include "core/gateway/api.h"
 #include "core/model/fault.h"
 #include "platform/clock.h"
@@ -54,7 +56,8 @@ class Selftest {
     return {};
   }
 
-  Result<std::string> lack_of_room(const core::Strings& nodes, double share) const {
+  Result<std::string> obstacle_on(const core::Strings& nodes, double share) const {
+    if (!setup_.obstacle.empty()) return setup_.obstacle;
     return core::lack_of_room(TRY(client_.status()), nodes, share);
   }
 
@@ -75,7 +78,7 @@ class Selftest {
 
   Result<> check_gpus() {
     if (with_gpu_.empty()) return skip("no node has an NVIDIA GPU");
-    if (const std::string lack = TRY(lack_of_room(with_gpu_, kJobShare)); !lack.empty()) return skip(lack);
+    if (const std::string lack = TRY(obstacle_on(with_gpu_, kJobShare)); !lack.empty()) return skip(lack);
     note(news_);
     v1::Job job;
     job.set_command("nvidia-smi --query-gpu=name --format=csv,noheader");
@@ -96,25 +99,27 @@ class Selftest {
 
   Result<> check_links() {
     if (online_.size() < 2) return skip("it takes two nodes");
-    if (const std::optional<v1::SelftestStep> failed = core::judge_cabling(examination_)) {
-      steps_.push_back(*failed);
-      return {};
-    }
-    if (!has_rdma_) return skip("no node has an RDMA link");
+    const std::optional<v1::SelftestStep> unusable = core::judge_cabling(examination_);
+    if (unusable) steps_.push_back(*unusable);
+    if (!has_rdma_) return unusable ? Result<>() : skip("no node has an RDMA link");
     note(news_);
-    return client_.stream(&Api::TestLinks, {}, [&](const v1::LinkResult& result) {
+    const Result<> tested = client_.stream(&Api::TestLinks, {}, [&](const v1::LinkResult& result) {
       steps_.push_back(core::judge_link(result));
       return !workload_.interrupted();
     });
+    return unusable ? Result<>() : tested;  // It may have been the only link.
   }
 
   Result<> check_nccl() {
     if (with_gpu_.size() < 2) return skip("it takes two nodes with a GPU");
-    if (const std::string lack = TRY(lack_of_room(with_gpu_, kJobShare)); !lack.empty()) return skip(lack);
+    core::Hosts hosts = core::hosts_in_rank_order(TRY(client_.status()));
+    std::erase_if(hosts, [&](const core::Host& it) { return !core::has(with_gpu_, it.name); });
+    const core::Strings nodes = core::spanned_nodes(hosts);
+    if (const std::string lack = TRY(obstacle_on(nodes, kJobShare)); !lack.empty()) return skip(lack);
     note(news_);
     v1::Job job;
     job.set_nccl_probe(true);
-    const v1::WorkloadStatus ended = TRY(workload_.run_job(job, with_gpu_));
+    const v1::WorkloadStatus ended = TRY(workload_.run_job(job, nodes));
     if (!ended.groups(0).probe().has_result())
       return ended.has_fault() ? Failure(core::to_error(ended.fault()))
                                : fail("it was stopped", "run the self-test again");
@@ -128,7 +133,7 @@ class Selftest {
     TRY(workload_.remove());
     nodes_ =
         TRY(workload_.choose_nodes(setup_.is_shipped_recipe && with_gpu_ != online_ ? with_gpu_ : core::Strings()));
-    if (const std::string lack = TRY(lack_of_room(nodes_, kModelShare)); !lack.empty()) return skip(lack);
+    if (const std::string lack = TRY(obstacle_on(nodes_, kModelShare)); !lack.empty()) return skip(lack);
     note(news_);
     lacking_model_ = TRY(nodes_without_model());
     serving_ = TRY(workload_.serve(nodes_));
@@ -155,6 +160,7 @@ class Selftest {
 
   Result<> check_recovery() {
     if (!serving_) return skip("it needs the model");
+    if (const std::string lack = TRY(obstacle_on(nodes_, 0)); !lack.empty()) return skip(lack);
     note(news_);
     const auto began = platform::monotonic_time();
     TRY(workload_.crash_and_await_restart(*serving_));

@@ -11,6 +11,7 @@ struct SelftestSetup {
   LoadedBundle loaded;  // Its files must have been uploaded.
   // With the shipped recipe, the model needs GPUs, and its answer is known.
   bool is_shipped_recipe = false;
+  std::string obstacle{};  // Why no container may be started, if none may.
 };
 
 // Every step is in the result, if only as skipped. The last removes what the others have made.

@@ -113,7 +113,7 @@ Result<> set_up(const FabricSetupOptions& options) {
 Verb fabric_verb() {
   Verb verb{"fabric", "Draw the cables between the nodes; set them up, or test them", draw};
   verb.verbs = {{"setup", "Propose addresses and a netplan file for each node's cabled ports, and apply them", set_up,
-                 "Addresses that work are kept, and a management interface is never touched."},
+                 "Addresses that work are kept, and a management interface is given none."},
                 fabric_test_verb()};
   return verb;
 }

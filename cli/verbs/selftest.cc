@@ -42,8 +42,8 @@ Result<std::string> image_in_use(const Client& client, const v1::ClusterStatus& 
   return "";
 }
 
-// A start would give all nodes one of these images, and move the others' tags to it.
-Result<> check_one_image(const Client& client, const std::string& name) {
+// How many different images the nodes have under this name.
+Result<size_t> count_images(const Client& client, const std::string& name) {
   v1::MaintainAssetsRequest request;
   request.mutable_order()->set_images(true);
   const v1::ClusterProgress listed = TRY(follow_maintenance(client, request));
@@ -54,9 +54,7 @@ Result<> check_one_image(const Client& client, const std::string& name) {
       if (core::has(tags, name) || core::has(tags, name + ":latest")) identities.insert(image.version());
     }
   }
-  if (identities.size() < 2) return {};
-  return bad_input(fmt::format("the nodes have different images called {}, and the self-test replaces none", name),
-                   "see `sparkd image list`, and name another with --image");
+  return identities.size();
 }
 
 Result<SelftestSetup> load_selftest(const SelftestOptions& options, const Client& client) {
@@ -86,12 +84,23 @@ Result<SelftestSetup> load_selftest(const SelftestOptions& options, const Client
   if (!loaded.resolved.launch.engine().starts_with("vllm"))
     return bad_input("the self-test needs a recipe for vLLM", "name another, or none", recipe);
   std::ranges::for_each(loaded.resolved.warnings, warn);
-  TRY(check_one_image(client, loaded.resolved.launch.sandbox().image()));
+  const v1::Sandbox sandbox = loaded.resolved.launch.sandbox();
+  const size_t images = TRY(count_images(client, sandbox.image()));
+  // The owner's recipes may mean another image by a name such as vllm-node, so the self-test gives it to none.
+  if (images == 0 && !sandbox.image_source().empty()) {
+    spec.options.set_image(sandbox.image_source());
+    loaded = TRY(load_bundle(spec, ModFiles::kPack));
+  }
   TRY(confirm_untrusted(loaded, options.trust));
   TRY(client.put_blobs(loaded.blobs));
   const bool own_model = loaded.request.bundle().options().overrides().end() !=
                          std::ranges::find(loaded.request.bundle().options().overrides(), "model", &v1::Setting::key);
-  return SelftestSetup{std::move(loaded), shipped && !own_model};
+  SelftestSetup setup{std::move(loaded), shipped && !own_model};
+  // A start would give all nodes one of these images, and move the others' tags to it.
+  if (images > 1)
+    setup.obstacle =
+        fmt::format("the nodes have different images called {}; name another with --image", sandbox.image());
+  return setup;
 }
 
 Result<> write_selftest_report(const core::SelftestSteps& steps, const std::string& file) {

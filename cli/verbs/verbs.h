@@ -4,6 +4,7 @@
 #include "cli/output/bench_json.h"
 #include "cli/output/fabric_json.h"
 #include "cli/output/json.h"
+#include "cli/output/maintenance_json.h"
 #include "cli/output/terminal.h"
 #include "cli/parser/verb.h"
 #include "cli/verbs/roles.h"

@@ -66,6 +66,10 @@ Result<Changes> roll_back_if_due(const Cluster& cluster, Sources& sources, const
     if (may_have_frozen_a_node(failed)) {
       v1::Group& next = *find_group(back->change_to(cluster, workload.name()).workload, v1::Group::TARGET);
       next.mutable_recovery()->set_strikes(failed.recovery().strikes());
+      // Nobody has asked for this rollback, so it opens no port that the update has closed.
+      const v1::Serving::Expose wanted = settings_of(workload, failed).expose();
+      if (wanted != v1::Serving::LAN && settings_of(workload, next).expose() != v1::Serving::CLUSTER)
+        next.mutable_outcome()->mutable_serving()->set_expose(wanted);
     }
     return std::move(back->changes);
   }

@@ -76,8 +76,9 @@ std::string Anonymizer::operator()(std::string text) {
   static const RE2 in_error(
       R"((?:resolve (?:host|proxy):? |lookup |connect to (?:host )?|host=')([A-Za-z][\w.-]*\w)(?:$|\n|[:;',]| on | port ))");
   static const RE2 ipv6(
-      R"((?:^|[^\w:])((?:[[:xdigit:]]{1,4}:){7}[[:xdigit:]]{1,4}|(?:[[:xdigit:]]{1,4}:){1,6}(?::[[:xdigit:]]{1,4}){1,6})\b)");
-  static const RE2 word(R"(([\w.-]*\w))");
+      R"((?:^|\W)((?:[[:xdigit:]]{1,4}:){7}[[:xdigit:]]{1,4}|(?:[[:xdigit:]]{1,4}:){1,6}(?::[[:xdigit:]]{1,4}){1,6})\b)");
+  // NCCL prints these with nothing before them. A link-local address may hold the hardware address.
+  static const RE2 gid(R"((?i)((?:fe80:|::ffff)(?::[[:xdigit:]]{1,4}){1,4})\b)");
   for (const RE2* pattern : {&in_url, &in_image, &registry_with_port, &in_domain, &in_error}) {
     replace_each(text, *pattern, [&](const std::string& it) {
       if (!parse_ipv4(it)) add_name(it, "HOST");
@@ -88,13 +89,17 @@ std::string Anonymizer::operator()(std::string text) {
     return fmt::format("address-{}", addresses_.emplace(address, addresses_.size() + 1).first->second);
   };
   text = replace_each(text, dotted_numbers(), [&](const std::string& it) { return parse_ipv4(it) ? number(it) : it; });
-  text = replace_each(text, ipv6, number);
-  // A node's name may come with its domain.
-  return replace_each(text, word, [&](const std::string& it) {
-    for (const std::string& name : {lower(it), lower(it.substr(0, it.find('.')))}) {
-      if (names_.contains(name)) return names_.at(name);
-    }
-    return it;
+  text = replace_each(replace_each(text, ipv6, number), gid, number);
+  if (names_.empty()) return text;
+  // A name may be part of a file's name, and may come with its domain. The pattern tries longer names first.
+  Strings quoted;
+  for (const auto& [name, stand_in] : names_) quoted.insert(quoted.begin(), RE2::QuoteMeta(name));
+  const RE2 known("(?i)(?:^|[^[:alnum:]])((?:" + join(quoted, "|") + R"()(?:\.[\w.-]*\w)?)(?:$|[^[:alnum:]]))",
+                  RE2::Latin1);
+  return replace_each(text, known, [&](const std::string& it) {
+    std::string name = lower(it);
+    while (!names_.contains(name) && contains(name, ".")) name.resize(name.rfind('.'));
+    return names_.contains(name) ? names_.at(name) : "HOST";
   });
 }
 

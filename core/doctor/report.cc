@@ -130,14 +130,20 @@ std::string selftest_report_of(const DoctorInput& input, const std::vector<v1::C
   std::erase_if(of_machines, [](const v1::Check& it) { return it.id() == "deployment" || it.id() == "nccl-sockets"; });
 
   std::string report = fmt::format("# Self-test of sparkd {}\n", input.status.version());
-  const auto add = [&](const char* title, const std::string& text) {
-    report += section(title, anonymized(scrubbed(printable(mask(text)))));
+  const auto cleaned = [&](const std::string& text) { return anonymized(scrubbed(printable(mask(text)))); };
+  // A table is cleaned cell by cell, so that its columns fit the stand-ins.
+  const auto clean = [&](std::initializer_list<std::string*> cells) {
+    for (std::string* cell : cells) *cell = cleaned(*cell);
   };
-  add("Steps", steps_text(steps));
-  add("Failures", failures_text(steps));
-  add("Checks", checks_text(of_machines));
-  add("Nodes", nodes_text(input));
-  if (!input.status.nodes().empty()) add("Fabric", draw_fabric(input.status));
+  SelftestSteps rows = steps;
+  for (v1::SelftestStep& it : rows) clean({it.mutable_subject(), it.mutable_detail()});
+  for (v1::Check& it : of_machines)
+    clean({it.mutable_subject(), it.mutable_message(), it.mutable_evidence(), it.mutable_remedy()});
+  report += section("Steps", steps_text(rows));
+  report += section("Failures", cleaned(failures_text(steps)));
+  report += section("Checks", checks_text(of_machines));
+  report += section("Nodes", cleaned(nodes_text(input)));
+  if (!input.status.nodes().empty()) report += section("Fabric", cleaned(draw_fabric(input.status)));
   return report;
 }
 

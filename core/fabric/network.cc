@@ -145,4 +145,11 @@ Result<Network> derive_network(const Hosts& hosts, Transport transport) {
   return network;
 }
 
+Strings spanned_nodes(Hosts hosts) {
+  while (hosts.size() > 2 && !plan_rdma(hosts)) hosts.pop_back();
+  Strings names;
+  for (const Host& host : hosts) names.push_back(host.name);
+  return names;
+}
+
 }  // namespace sparkd::core

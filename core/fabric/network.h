@@ -34,6 +34,9 @@ enum class Transport : unsigned char {
 // speed and MTU. With none, they use their nodes' own addresses. NCCL gets the RDMA devices that reach the other ranks.
 Result<Network> derive_network(const Hosts& hosts, Transport transport = Transport::kRequireRdma);
 
+// Returns the names of the leading hosts that RDMA joins: one pair of two, say. It keeps two in any case.
+Strings spanned_nodes(Hosts hosts);
+
 // Returns Sparks on a switch, addressed as in NVIDIA's guide, for planning without a cluster.
 Hosts ideal_sparks(size_t count);
 

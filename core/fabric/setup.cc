@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/fabric/topology.h"
+#include "core/shell/scan.h"
 #include "core/text/ipv4.h"
 
 namespace sparkd::core {
@@ -71,6 +72,11 @@ bool has_default_route(const v1::Checkup& checkup, const std::string& interface)
   return std::ranges::any_of(checkup.routes(), [&](const v1::Checkup::IpRoute& it) {
     return it.interface() == interface && it.destination().prefix_length() == 0;
   });
+}
+
+Strings cidrs_on(const v1::Checkup& checkup, const std::string& name) {
+  const v1::Interface* interface = find_interface(checkup.report().inventory(), name);
+  return interface != nullptr ? cidrs_of(*interface) : Strings();
 }
 
 class Proposer {
@@ -272,6 +278,17 @@ std::string sysctl_text(const std::string& netplan, const v1::Inventory& invento
   return text;
 }
 
+std::string restore_script(const std::string& netplan, const v1::Inventory& inventory) {
+  std::string script = "nmcli connection reload\n";
+  for (const v1::Interface& it : inventory.interfaces()) {
+    if (!contains(netplan, quoted(it.name()) + ":\n")) continue;
+    const std::string device = "dev " + shell_quote(it.name());
+    script += fmt::format("ip -4 address flush {0}\nip link set {0} mtu {1} up\n", device, it.mtu());
+    for (const std::string& cidr : cidrs_of(it)) script += fmt::format("ip address add {} {}\n", cidr, device);
+  }
+  return script;
+}
+
 bool is_in_force(const v1::FabricSetup::NodeFile& file, const v1::Inventory& inventory) {
   return std::ranges::all_of(file.assignments(), [&](const v1::FabricSetup::Assignment& it) {
     const v1::Interface* interface = find_interface(inventory, it.interface());
@@ -298,9 +315,25 @@ Result<> check_reachable(const v1::Checkup& before, const v1::Checkup& after) {
 
 Result<> check_applied(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after) {
   TRY(at(file.node(), check_reachable(before, after)));
-  if (is_in_force(file, after.report().inventory())) return {};
-  return fail("netplan has not given the cabled ports their addresses and MTU",
-              "look for another file in /etc/netplan that names or matches them", file.node());
+  const char* remedy = "look for another file in /etc/netplan that names or matches them";
+  if (!is_in_force(file, after.report().inventory()))
+    return fail("netplan has not given the cabled ports their addresses and MTU", remedy, file.node());
+  for (const v1::FabricSetup::Assignment& it : file.assignments()) {
+    if (const Strings found = cidrs_on(after, it.interface()); found.size() > 1)
+      return fail(fmt::format("netplan has given the cabled ports further addresses: {} has {}", it.interface(),
+                              join(found, " and ")),
+                  remedy, file.node());
+  }
+  return {};
+}
+
+Result<> check_undone(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after) {
+  TRY(at(file.node(), check_reachable(before, after)));
+  for (const v1::FabricSetup::Assignment& it : file.assignments()) {
+    if (!std::ranges::is_permutation(cidrs_on(before, it.interface()), cidrs_on(after, it.interface())))
+      return fail(it.interface() + " does not have its earlier addresses", "compare `ip address` there", file.node());
+  }
+  return {};
 }
 
 }  // namespace sparkd::core

@@ -24,12 +24,18 @@ Result<v1::FabricSetup> propose_setup(const Hosts& hosts, const std::vector<v1::
 // answers. RDMA packets then go to the twin that lacks their address, and are dropped.
 std::string sysctl_text(const std::string& netplan, const v1::Inventory& inventory);
 
+// Returns shell commands that give the file's ports their present addresses and MTU again. When netplan takes a file
+// back, it leaves its addresses up under NetworkManager, and loses those that were set by hand.
+std::string restore_script(const std::string& netplan, const v1::Inventory& inventory);
+
 // Whether the node's interfaces have the file's addresses and MTUs.
 bool is_in_force(const v1::FabricSetup::NodeFile& file, const v1::Inventory& inventory);
 
 // The node must have kept each default route, and each address by which its owner may reach it.
 Result<> check_reachable(const v1::Checkup& before, const v1::Checkup& after);
-// Judges a node that has applied its file, and still answers. It must be reachable, and the file in force.
+// Judges a node that has applied its file, and still answers. It must be reachable, and its ports must have the
+// file's addresses and no others.
 Result<> check_applied(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after);
+Result<> check_undone(const v1::FabricSetup::NodeFile& file, const v1::Checkup& before, const v1::Checkup& after);
 
 }  // namespace sparkd::core

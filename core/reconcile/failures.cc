@@ -84,7 +84,8 @@ void conclude(Change& change, v1::Group& group) {
   }
   const Response response = respond_to_failure(group);
   recovery.set_pending(response.restarts);
-  if (may_have_frozen_a_node(group) && !response.gives_up && can_roll_back(change.workload, group))
+  if (may_have_frozen_a_node(group) && !response.gives_up && restarts_left(group) > 0 &&
+      can_roll_back(change.workload, group))
     group.set_rolls_back(true);
   add_advice(change.workload, group, found.fault);
 

@@ -11,7 +11,10 @@ std::string debian_architecture(const std::string& machine) {
 
 Result<NodeUpgrade> upgrade_of(const v1::NodeStatus& node, const std::vector<Package>& packages) {
   const std::string& version = packages.front().version;
-  if (!node.online()) return fail("the node is offline", "start its agent, or take it out with `sparkd node remove`");
+  if (!node.online())
+    return fail(
+        "the node is offline",
+        "start its agent, or install a package that works there with apt, or take it out with `sparkd node remove`");
   if (node.version() == version) return NodeUpgrade{node.name(), node.version()};
   if (version_numbers(node.version()) > version_numbers(version))
     return bad_input(fmt::format("it has version {}, which is newer than the package's {}", node.version(), version),

@@ -141,8 +141,9 @@ std::shared_ptr<OpenCall> Sessions::find_call(const std::string& node, const std
 }
 
 bool Sessions::has_call_for_blob(const std::string& node, const std::string& digest) const {
-  return std::ranges::any_of(calls_,
-                             [&](const auto& it) { return it.second->node == node && it.second->blob == digest; });
+  return !digest.empty() && std::ranges::any_of(calls_, [&](const auto& it) {
+    return it.second->node == node && it.second->blob == digest;
+  });
 }
 
 void Sessions::fail_calls(const std::string& node) {

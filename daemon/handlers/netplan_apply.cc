@@ -82,7 +82,7 @@ class NetplanRollout {
     for (const v1::FabricSetup::NodeFile& file : files_) {
       const v1::Checkup& then = before_.checkup_of(file.node());
       const v1::Checkup& now = after.checkup_of(file.node());
-      TRY(at(file.node(), applied ? core::check_applied(file, then, now) : core::check_reachable(then, now)));
+      TRY(applied ? core::check_applied(file, then, now) : core::check_undone(file, then, now));
     }
     return {};
   }

@@ -19,7 +19,9 @@ Result<v1::NodeStatus> await_agent(const ControlHandle& control, const std::stri
       if (node.name() == name && node.online()) return node;
     }
   }
-  return fail("its agent has not come back", kUpgradeRemedy);
+  return fail("its agent has not come back",
+              fmt::format("{}; `sudo apt install --allow-downgrades ./FILE.deb` there installs a package that works",
+                          kUpgradeRemedy));
 }
 
 // The call ends when the agent restarts, but also when its connection breaks. So it is made again for an old agent.

@@ -17,6 +17,7 @@ mmdebstrap --variant=apt --include="$packages" \
   --customize-hook="cp -r '$folder/debs' \"\$1\"/tmp" \
   --customize-hook='chroot "$1" sh -c "apt-get install --yes /tmp/debs/*.deb"' \
   --customize-hook='chroot "$1" useradd --create-home --shell /bin/bash --groups docker owner' \
+  --customize-hook='chroot "$1" systemctl disable NetworkManager' \
   --customize-hook='chroot "$1" systemctl mask modprobe@.service apt-daily.timer apt-daily-upgrade.timer fstrim.timer \
     dpkg-db-backup.timer getty.target rdma-ndd.service iwpmd.service systemd-binfmt.service systemd-pstore.service' \
   --customize-hook='chroot "$1" mktirfs -o /initrd -m no -M no --include-modules=virtio_pci,virtio_blk,crc32c_generic,ext4 \

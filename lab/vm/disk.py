@@ -10,8 +10,8 @@ from ..later_suites import docker_packages
 
 _HERE = Path(__file__).parent
 _SYSTEM = (
-    "linux-image-amd64,tiny-initramfs,systemd-sysv,udev,dbus,netplan.io,openssh-server,sudo,libnss-myhostname,procps,iproute2,"
-    "iputils-ping,curl,ca-certificates,ufw,rdma-core,ibverbs-providers,perftest"
+    "linux-image-amd64,tiny-initramfs,systemd-sysv,udev,dbus,netplan.io,network-manager,openssh-server,sudo,"
+    "libnss-myhostname,procps,iproute2,iputils-ping,curl,ca-certificates,ufw,rdma-core,ibverbs-providers,perftest"
 )
 # The machines reach no mirror, so apt could not fetch these with the package.
 _DEPENDENCIES = (

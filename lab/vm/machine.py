@@ -58,6 +58,15 @@ class Machine:
         self.hang_up()
         wait_until(lambda: not self.accepts_login(), _BOOT_TIMEOUT_S, 1)
 
+    def use_network_manager(self) -> None:
+        """Give netplan to NetworkManager, as DGX OS does. The disk comes with systemd-networkd."""
+        file = "/etc/netplan/00-renderer.yaml"
+        setting = "network: {version: 2, renderer: NetworkManager}"
+        self.run(f"echo '{setting}' | sudo install -m 600 /dev/stdin {file}; sudo systemctl enable NetworkManager")
+        self.reboot()
+        self.await_boot()
+        self.run("nmcli connection show --active netplan-enP7s7; ! systemctl is-active systemd-networkd")
+
     def await_boot(self) -> None:
         if not wait_until(
             lambda: self.qemu.command("query-status")["running"] and self.accepts_login(), _BOOT_TIMEOUT_S, 2

@@ -1,4 +1,4 @@
-"""Two virtual machines on one LAN, with a cable between their first ports."""
+"""Two virtual machines on one LAN, with a cable between their first ports. The head has NetworkManager."""
 
 import time
 from collections.abc import Callable
@@ -31,6 +31,8 @@ class Pair:
                 machine.plug(0)
                 machine.power_on()
             self.on_both(Machine.await_boot)
+            if not self._saved:
+                self.head.use_network_manager()
             self.on_both(lambda it: it.run(f"sudo date --set=@{time.time()}"))
         except BaseException:
             self.__exit__()
@@ -50,7 +52,8 @@ class Pair:
     def renumber(self, machine: Machine, address: str) -> None:
         """Have the machine ask for a lease anew, as after a restart of the router, and give it this address."""
         self._dhcp.assign(machine.number, address)
-        machine.run("sudo systemd-run --on-active=3 --timer-property=AccuracySec=1 networkctl reconfigure enP7s7")
+        ask = "nmcli connection up netplan-enP7s7" if machine is self.head else "networkctl reconfigure enP7s7"
+        machine.run(f"sudo systemd-run --on-active=3 --timer-property=AccuracySec=1 {ask}")
         machine.hang_up()
         machine.address = address
         machine.await_boot()

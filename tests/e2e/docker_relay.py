@@ -1,4 +1,4 @@
-"""A relay between an agent and its real Docker engine, which injects a fault into the replies."""
+"""A relay between an agent and its real Docker engine, which alters the requests or the replies."""
 
 import contextlib
 import socket
@@ -6,7 +6,7 @@ import socketserver
 import threading
 
 
-def copy(source, target, change=bytes):
+def copy(source, target, change):
     with contextlib.suppress(OSError):
         while data := source.recv(1 << 16):
             target.sendall(change(data))
@@ -14,25 +14,28 @@ def copy(source, target, change=bytes):
 
 
 @contextlib.contextmanager
-def altered_docker(node, old, new):
-    """Replaces `old` in Docker's replies with `new`, which must be as long. The agent is stopped afterwards."""
+def relay(node, *, request=bytes, reply=bytes):
+    """Yields a DOCKER_HOST. Neither change may alter a length. The agent is stopped afterwards."""
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
             with socket.socket(socket.AF_UNIX) as engine:
                 engine.connect(node.env["DOCKER_HOST"].removeprefix("unix://"))
-                threading.Thread(target=copy, args=(self.request, engine), daemon=True).start()
-                copy(engine, self.request, lambda data: data.replace(old, new))
+                threading.Thread(target=copy, args=(self.request, engine, request), daemon=True).start()
+                copy(engine, self.request, reply)
 
     path = node.folder / "relay.sock"
     with socketserver.ThreadingUnixStreamServer(str(path), Relay) as server:
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            node.agent.stop()
-            node.start_agent(env={"DOCKER_HOST": f"unix://{path}"})
-            yield
+            yield f"unix://{path}"
         finally:
             node.agent.stop()
             server.shutdown()
             path.unlink()
+
+
+def without_devices(request):
+    """Docker ignores the keys that it does not know, and so starts a container whose GPU exists only in a fixture."""
+    return request.replace(b'"Device', b'"Absent')

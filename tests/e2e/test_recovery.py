@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from docker_relay import altered_docker
+from docker_relay import relay
 from harness import Metrics, assert_explains, eventually
 from lab import wait_until
 
@@ -84,7 +84,9 @@ def test_a_frozen_rank_is_restarted(either, busy):
 def test_a_container_that_docker_calls_paused_counts_as_frozen(harness):
     """Docker's reply is altered instead of running `docker pause`, so that the tests freeze no cgroup of their host."""
     node = harness.cluster.nodes[1]
-    with altered_docker(node, b'"Paused":false', b'"Paused":true '):
+    with relay(node, reply=lambda it: it.replace(b'"Paused":false', b'"Paused":true ')) as docker:
+        node.agent.stop()
+        node.start_agent(env={"DOCKER_HOST": docker})
         harness.run(*QUICK)
         harness.ask("/fake/work?kind=spin&seconds=600", {})
         failure = harness.await_restart()

@@ -72,11 +72,12 @@ def test_setup_undoes_itself_if_it_cuts_a_node_off(joined, victim):
     """netplan applies all its files, and so also an edit that the owner has made and forgotten."""
     machine = getattr(joined, victim)
     machine.run("sudo sed -i 's|dhcp4: true|addresses: [198.18.77.1/24]|' /etc/netplan/01-management.yaml")
+    joined.worker.run("sudo ip address add 192.168.100.9/24 dev enp1s0f0np0")
     refused = joined.sparkd("fabric setup --apply", check=False)
     assert_explains(refused, 1, machine.name, "undone on every node", "never been applied")
     for it in joined.pair.machines:
         assert it.accepts_login()
-        assert fabric_addresses(it) == []
+        assert fabric_addresses(it) == (["192.168.100.9/24"] if it is joined.worker else [])
         assert it.run("sudo find /etc/netplan /run/netplan /run/systemd/network -name '*sparkd*'").stdout == ""
     joined.await_online()
 

@@ -118,6 +118,21 @@ TEST_F(Rollouts, AnUpdateThatMayHaveFrozenItsNodeIsTakenBackOnceTheNodeIsOnline)
   EXPECT_THAT(status().reason(), HasSubstr("to protect the machine"));
 }
 
+TEST_F(Rollouts, AnUnaskedRollbackOpensNoPortAndObeysMaxRestarts) {
+  order(run_deployment(cluster, controller, request_of("m", "a", "expose: lan")));
+  load();
+  order(run_deployment(cluster, controller, request_of("m", "b", "")));
+  crash("m", v1::UNCLEAN_REBOOT);
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("a"));
+  EXPECT_EQ(status().serving().expose(), v1::Serving::USUAL);
+
+  order(run_deployment(cluster, controller, request_of("m", "c", "max_restarts: 0")));
+  crash("m", v1::UNCLEAN_REBOOT);
+  load_all();
+  EXPECT_THAT(replicas(), ElementsAre("c FAILED"));
+}
+
 TEST_F(Rollouts, ASelftestEvictsNothing) {
   for (const char* name : {"m", "n", "o"})
     order(run_deployment(cluster, controller, request_of(name, "a", "on_demand: true")));

@@ -37,7 +37,9 @@ TEST(Anonymizer, FindsHostsThatItWasNotToldOf) {
        {"GET https://me@nas/api failed", "pull nas.example.de/vllm:1", "pull nas:5000/vllm", "no route to nas.local.",
         "Could not resolve host: nas", "dial tcp: lookup nas on 127.0.0.53:53",
         "HTTPConnectionPool(host='nas', port=80)", "Failed to connect to nas port 443",
-        "http://nas:80/ said that nas is busy", "to [::ffff:192.0.2.1]", "from 2001:db8::7 on"}) {
+        "http://nas:80/ said that nas is busy", "to [::ffff:192.0.2.1]", "from 2001:db8::7 on",
+        "Using enP7s7:fe80::4ebb:db8%enP7s7<0>", "enP7s7:2001:db8:1:2:4ebb:47ff:fe2a:1b2c", "remoteGidsfe80::4ebb:db8",
+        "GID ::ffff:db8:640b"}) {
     const std::string safe = Anonymizer()(text);
     EXPECT_THAT(safe, AllOf(Not(HasSubstr("nas")), Not(HasSubstr("192.0")), Not(HasSubstr("db8")))) << text;
   }
@@ -53,12 +55,13 @@ TEST(Anonymizer, LeavesWhatABugReportNeeds) {
 TEST(Anonymizer, LeavesNoAddressOrNameWhateverSurroundsIt) {
   for_all([] {
     const auto gap = [] {
-      return *rc::gen::element<std::string>(" ", "\n", ":", "/", "=", "'", ", ", "(", "@", "[", ". ");
+      return *rc::gen::element<std::string>(" ", "\n", ":", "/", "=", "'", ", ", "(", "@", "[", ". ", "-", "_", ".");
     };
     const std::string address = fmt::format("192.0.2.{}", *rc::gen::inRange(0, 256));
     Anonymizer anonymized;
     anonymized.add_name("attic", "node-1");
-    const std::string safe = anonymized(*rc::gen::string<std::string>() + gap() + address + gap() + "attic" + gap());
+    const std::string safe =
+        anonymized(*rc::gen::string<std::string>() + " " + gap() + address + gap() + "attic" + gap());
     RC_ASSERT(!contains(safe, address) && !contains(safe, "attic"));
   });
 }

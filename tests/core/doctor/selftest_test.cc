@@ -95,6 +95,7 @@ TEST(Selftest, ItsReportNamesNoSecretAddressHostOrDeployment) {
   const std::string report = selftest_report_of(input, checks.all, {finished_step("model", "left", Failure(error))},
                                                 "study", Masker(Strings{"hunter22"}));
   EXPECT_THAT(report, AllOf(HasSubstr("rank 0 on node-1: the engine exited"), HasSubstr("node-1:7:7 NCCL WARN")));
+  EXPECT_THAT(report, HasSubstr("STEP       WHERE   RESULT   DETAIL\nmodel      node-1  failed   rank 0"));
   for (const char* word : {"left", "attic", "study", "cellar", "diary", "192.168", "hunter22", "hf_a", "kim"})
     EXPECT_THAT(report, Not(HasSubstr(word)));
 }

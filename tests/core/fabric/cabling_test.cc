@@ -299,10 +299,26 @@ TEST(FabricSetup, IsKeptOnlyIfItIsInForceAndHasCutNothingOff) {
   now[2].set_mtu(9000);
   now[1].clear_addresses();
   EXPECT_EQ(error_of(check_applied(file, before, after)), "no error");
+  EXPECT_THAT(error_of(check_undone(file, before, after)), HasSubstr("cable does not have its earlier addresses"));
+  EXPECT_EQ(error_of(check_undone(file, before, before)), "no error");
+  now[2].add_addresses()->set_ip("10.0.0.3");
+  EXPECT_THAT(error_of(check_applied(file, before, after)), HasSubstr("further addresses"));
   now[0].mutable_addresses(0)->set_ip("10.0.0.77");
   EXPECT_THAT(error_of(check_applied(file, before, after)), HasSubstr("lan has lost its address 10.0.0.1"));
   after.clear_routes();
   EXPECT_THAT(error_of(check_applied(file, before, after)), HasSubstr("lan has lost its default route"));
+}
+
+TEST(Cabling, OneStartSpansASwitchButOnlyOneOfTwoPairs) {
+  for (const int cables : {1, 2}) {
+    World world;
+    for (int host = 0; host < 4; ++host) {
+      const int cable = host * cables / 4;
+      world.plug(world.add_host(), 0, cable, {2 * cable, (2 * cable) + 1});
+    }
+    world.listen();
+    EXPECT_THAT(spanned_nodes(world.hosts), testing::SizeIs(4 / cables));
+  }
 }
 
 TEST(FabricSetup, LeavesALinkAloneIfOneEndCarriesAVlan) {

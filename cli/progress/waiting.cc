@@ -55,6 +55,7 @@ std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1:
   if (group->recovering() || std::ranges::any_of(group->ranks(), core::is_awaited)) return std::nullopt;
   if (!group->has_fault()) return fail("another command has stopped this start", kRemedy);
   Error error = core::to_error(group->fault());
+  if (group->rolls_back()) error.remedy = "the revision that served last returns once the nodes are back";
   if (group->role() == v1::Group::REJECTED && !workload.endpoint().empty()) {
     error.remedy +=
         fmt::format(". The earlier revision still serves at {}; `sparkd logs {} --rejected` has this one's log",

@@ -206,7 +206,7 @@ def reboot(harness):
     (root / "sys").symlink_to("/sys")
     (root / "proc/meminfo").symlink_to("/proc/meminfo")
 
-    def again(*, clean):
+    def again(*, clean, returning=2):
         harness.cluster.kill_controller()
         for node in harness.cluster.nodes:
             node.agent.stop() if clean else node.kill_agent()
@@ -216,7 +216,7 @@ def reboot(harness):
             node.stop_docker()
         boot_id.write_text(str(uuid.uuid4()))
         harness.cluster.start_controller()
-        for node in harness.cluster.nodes:
+        for node in harness.cluster.nodes[:returning]:
             node.start_agent("--sysroot", root)
             node.start_docker()
 
@@ -238,6 +238,17 @@ def test_a_deployment_returns_after_a_reboot_of_everything_but_not_after_two_fre
     harness.await_phase("failed")
     assert "to protect the machine" in harness.status()["reason"]
     assert "gave-up" in event_types(harness)
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_an_update_that_a_power_cut_ends_says_what_returns(harness, reboot):
+    harness.run()
+    with harness.start("run", harness.recipe, *harness.options, "-e", "FAKE_START_DELAY=600") as client:
+        eventually(lambda: (it := harness.status())["revision"] == 2 and it["phase"] == "starting" and not it["endpoint"])
+        reboot(clean=False, returning=1)
+        assert "the revision that served last returns once the nodes are back" in client.communicate(timeout=90)[0]
+    reboot(clean=True)
+    eventually(lambda: (it := harness.status())["revision"] == 1 and it["phase"] == "ready", 60)
 
 
 @pytest.fixture

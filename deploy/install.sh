@@ -22,7 +22,7 @@ choose_package() {
   # shellcheck disable=SC1091  # The file belongs to the machine.
   system=$(. /etc/os-release && echo "${UBUNTU_CODENAME:-${VERSION_CODENAME:-$ID}}")_$(dpkg --print-architecture)
   fetch SHA256SUMS
-  listed=$(tr -d '\r' <"$work/SHA256SUMS" | sed -nE 's/^([0-9a-f]{64}) [ *](sparkd_[0-9A-Za-z._+~-]+\.deb)$/\2 \1/p')
+  listed=$(sed -nE 's/^([0-9a-f]{64}) [ *](sparkd_[0-9A-Za-z._+~-]+\.deb)\s*$/\2 \1/p' "$work/SHA256SUMS")
   [ -n "$listed" ] || fail 1 "$address/SHA256SUMS lists no package of sparkd" "give the address of a release's files"
   chosen=$(echo "$listed" | grep -F "_$system.deb " | sort -V | tail -n 1)
   [ -n "$chosen" ] || fail 1 "the release has no package for $system, only $(echo "$listed" | cut -d' ' -f1 | xargs)" \

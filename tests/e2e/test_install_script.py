@@ -36,7 +36,7 @@ def download(tmp_path):
     return attempt
 
 
-@pytest.mark.parametrize("line", ["{sum}  {name}\n", "{sum} *{name}\r\n"])
+@pytest.mark.parametrize("line", ["{sum}  {name}\n", "{sum} *{name}\r\n", "{sum}  {name} \n"])
 def test_it_takes_the_newest_package_for_this_machine(download, line):
     result, saved = download([*OTHERS, OURS, OURS.replace("0.10.0", "0.9.0")], line)
     assert saved == [OURS]

@@ -11,7 +11,7 @@ import pytest
 
 from docker_relay import relay, without_devices
 from fake_spark import FakeSpark
-from harness import FAKE_ENGINE, assert_explains, eventually
+from harness import FAKE_ENGINE, RECIPE, assert_explains, eventually
 from lab import IMAGE
 from lab.image import ENGINE_PREFIX
 from mock_hub import FAKE_MODEL
@@ -99,6 +99,19 @@ def test_different_images_of_one_name_stay_as_they_are(harness):
     assert "different images called own-build" in report
     for node in harness.cluster.nodes:
         node.docker("rmi", "own-build")
+
+
+def test_the_stock_image_does_not_get_the_name_of_the_owners_build(harness):
+    stock = "eugr/spark-vllm:latest"
+    recipe = harness.write("stock.yaml", RECIPE + "recipe_version: 1\n")
+    for node in harness.cluster.nodes:
+        node.docker("rmi", "--force", "vllm-node", check=False)
+        node.docker("tag", IMAGE, stock)
+    _, steps, report = selftest(harness, recipe, *ENGINE, "--image", "vllm-node")
+    assert steps["model"] == "passed", report
+    for node in harness.cluster.nodes:
+        assert node.docker("images", "--quiet", "vllm-node").stdout == ""
+        node.docker("rmi", stock)
 
 
 @pytest.fixture

@@ -191,17 +191,29 @@ class GrpcControllerClient final : public ControllerClient {
   }
 
   // A moment without the LAN sends the agent to the head's address on the fabric. It must not stay there, since its own
-  // address, and with that its engines' endpoints, are on the network by which it dials.
-  bool await_better_address(const std::string& connected, const std::stop_token& stop) const {
-    while (platform::pause(stop, 1s)) {
-      const v1::Enrollment enrollment = identity_store_.identity().enrollment;
-      for (const std::string& address : enrollment.controllers()) {
+  // address, and with that its engines' endpoints, are on the network by which it dials. Only the controller's latest
+  // order counts, because its earlier lists may date from such a moment.
+  std::optional<std::string> await_better_address(const std::string& connected, const std::stop_token& stop) {
+    const std::string authority = identity_store_.identity().enrollment.ca_certificate();
+    for (auto delay = 1s; platform::pause(stop, delay); delay = std::min(delay + 1s, 10s)) {
+      for (const std::string& address : advertised()) {
         if (address == connected || stop.stop_requested()) break;
-        const auto presented = platform::parse_endpoint(address).and_then(platform::fetch_presented_authority);
-        if (presented && *presented == enrollment.ca_certificate()) return true;
+        if (platform::parse_endpoint(address).and_then(platform::fetch_presented_authority) == authority)
+          return address;
       }
     }
-    return false;
+    return std::nullopt;
+  }
+
+  core::Strings advertised() {
+    const std::scoped_lock lock(mutex_);
+    return advertised_;
+  }
+
+  void set_advertised(core::Strings addresses, const std::string& connected) {
+    identity_store_.update_controllers(addresses, connected);
+    const std::scoped_lock lock(mutex_);
+    advertised_ = std::move(addresses);
   }
 
   // A controller that accepts the connection but not the certificate may think it expired, whatever this node's clock
@@ -257,25 +269,28 @@ class GrpcControllerClient final : public ControllerClient {
         open = stream->Write(*next);
       }
     });
+    std::optional<std::string> better;
     std::jthread scout;
     for (v1::ControllerMessage message; stream->Read(&message);) {
       if (!std::exchange(connected, true)) {
         scout = std::jthread([&](const std::stop_token& ended) {
-          if (await_better_address(address, ended)) context.TryCancel();
+          better = await_better_address(address, ended);
+          if (better) context.TryCancel();
         });
         platform::log_info("connected to the controller at {}", address);
         set_current(connection);
         listener.on_connect(address);
       }
       listener.on_message(message);
-      const auto& advertised = message.desired().settings().controllers();
-      if (!advertised.empty()) identity_store_.update_controllers({advertised.begin(), advertised.end()}, address);
+      const auto& addresses = message.desired().settings().controllers();
+      if (!addresses.empty()) set_advertised({addresses.begin(), addresses.end()}, address);
     }
     set_current(nullptr);
     connection->lost.request_stop();
     connection->outbox.close();
     writer.join();
     scout = {};
+    if (better) identity_store_.update_controllers(advertised(), *better);
     return stream->Finish();
   }
 
@@ -299,6 +314,7 @@ class GrpcControllerClient final : public ControllerClient {
       platform::make_certificate_request(identity_store_.identity().key).value_or("");
   std::mutex mutex_;
   std::shared_ptr<Connection> connection_;
+  core::Strings advertised_;
 };
 
 }  // namespace

@@ -164,12 +164,11 @@ void IdentityStore::renew_when_due(const std::stop_token& stop) {
   }
 }
 
-void IdentityStore::update_controllers(const core::Strings& advertised, const std::string& connected) {
-  const auto stored = identity().enrollment.controllers();
-  const core::Strings known(stored.begin(), stored.end());
-  const core::Strings merged = core::merge_controllers(known, advertised, connected);
-  if (merged == known) return;
-  change([&](v1::Enrollment& it) { it.mutable_controllers()->Assign(merged.begin(), merged.end()); });
+void IdentityStore::update_controllers(const core::Strings& advertised, const std::string& first) {
+  core::Strings all{first};
+  std::ranges::remove_copy(advertised, std::back_inserter(all), first);
+  if (std::ranges::equal(all, identity().enrollment.controllers())) return;
+  change([&](v1::Enrollment& it) { it.mutable_controllers()->Assign(all.begin(), all.end()); });
 }
 
 std::string IdentityStore::address(const std::string& source) {

@@ -38,8 +38,8 @@ class IdentityStore {
   // Renews the certificate whenever that is due, until a stop is requested.
   void renew_when_due(const std::stop_token& stop);
 
-  // Merges in the controller's own addresses.
-  void update_controllers(const std::vector<std::string>& advertised, const std::string& connected);
+  // Stores the controller's addresses, with the one to dial `first` in front.
+  void update_controllers(const std::vector<std::string>& advertised, const std::string& first);
 
   // Returns the address at which others reach the node: --address, unless an interface had that and has lost it, or
   // else `source`, from which the node dials the controller.

@@ -56,21 +56,4 @@ Result<JoinToken> decode_token(std::string_view text) {
   return token;
 }
 
-Strings merge_controllers(const Strings& known, const Strings& told, const std::string& connected) {
-  Strings merged;
-  const auto add = [&](const std::string& address) {
-    if (!has(merged, address)) merged.push_back(address);
-  };
-  for (const std::string& address : told) {
-    if (!has(known, address)) add(address);
-    if (address == connected) break;
-  }
-  for (const std::string& address : known) {
-    if (has(told, address) || address == connected) add(address);
-  }
-  std::ranges::for_each(told, add);
-  add(connected);
-  return merged;
-}
-
 }  // namespace sparkd::core

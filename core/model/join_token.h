@@ -26,9 +26,4 @@ struct JoinToken {
 std::string encode_token(const JoinToken& token);
 Result<JoinToken> decode_token(std::string_view text);
 
-// Merges the addresses that the controller has `told` over `connected` into those that the node knows. Known addresses
-// keep their order, and a new one goes first if the controller prefers it.
-std::vector<std::string> merge_controllers(const std::vector<std::string>& known, const std::vector<std::string>& told,
-                                           const std::string& connected);
-
 }  // namespace sparkd::core

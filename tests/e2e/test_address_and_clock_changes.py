@@ -1,6 +1,7 @@
 """The cluster survives a new address of its head, and a step of the head's clock."""
 
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -61,16 +62,32 @@ def test_nodes_and_the_gateway_follow_the_head_to_a_new_address(movable, tmp_pat
         movable.sparkd("rm", "--all", "--now", check=False)
 
 
+def last_dialled(node):
+    return re.findall(r"connected to the controller at ([\d.]+)", node.agent.log.read_text())[-1]
+
+
 def test_a_node_that_has_dialled_over_the_fabric_returns_to_the_lan(movable):
-    worker = movable.nodes[1]
+    head, worker = movable.nodes
     start_on_every_address(movable)
-
-    def last_dialled():
-        return re.findall(r"connected to the controller at ([\d.]+)", worker.agent.log.read_text())[-1]
-
-    for state, address in (("down", movable.nodes[0].fabric_address), ("up", movable.nodes[0].address)):
+    for state, address in (("down", head.fabric_address), ("up", head.address)):
         worker.run(["ip", "link", "set", MANAGEMENT, state])
-        eventually(lambda address=address: last_dialled() == address)
+        eventually(lambda address=address: last_dialled(worker) == address)
+
+
+@pytest.mark.parametrize("fabric", ["up", "down"])
+def test_the_heads_agent_returns_to_the_lan_after_hearing_of_other_addresses_only(movable, fabric):
+    """NetworkManager restarts under netplan. For a moment the head names only the cable's address, or loopback."""
+    head = movable.nodes[0]
+    head.run(["ip", "link", "set", FABRIC, "down"])
+    start_on_every_address(movable)
+    other = head.fabric_address if fabric == "up" else "127.0.0.1"
+    head.run(["sh", "-c", f"ip link set {MANAGEMENT} down && ip link set {FABRIC} {fabric}"])
+    eventually(lambda: other.encode() in (head.state_dir / "membership").read_bytes())
+    head.kill_agent()
+    head.run(["ip", "link", "set", MANAGEMENT, "up"])
+    time.sleep(3)  # The agent must miss the controller's next list, and nothing shows when that is made.
+    head.start_agent()
+    eventually(lambda: last_dialled(head) == head.address)
 
 
 def test_nodes_return_after_the_heads_clock_has_stepped_past_their_certificates(movable):

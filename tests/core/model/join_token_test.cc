@@ -9,19 +9,6 @@ namespace {
 
 using namespace core;
 
-TEST(ControllerAddresses, ANewAddressGoesFirstOnlyWhereTheControllerPrefersIt) {
-  EXPECT_THAT(merge_controllers({"old", "fabric"}, {"new", "fabric"}, "fabric"), ElementsAre("new", "fabric"));
-  EXPECT_THAT(merge_controllers({"old"}, {"new", "fabric"}, "new"), ElementsAre("new", "fabric"));
-  EXPECT_THAT(merge_controllers({"lan", "wifi"}, {"wifi", "lan", "more"}, "lan"), ElementsAre("lan", "wifi", "more"));
-  for_all([] {
-    const auto some = [] { return *rc::gen::container<Strings>(rc::gen::element<std::string>("a", "b", "c", "d")); };
-    const Strings told = some();
-    const Strings merged = merge_controllers(some(), told, "a");
-    RC_ASSERT(has(merged, "a"));
-    RC_ASSERT(merge_controllers(merged, told, "a") == merged);
-  });
-}
-
 JoinToken some_token() {
   return {{"192.0.2.7", "127.0.0.1"}, 7433, std::string(64, 'a'), std::string(32, '5')};
 }

@@ -47,7 +47,7 @@ Error error_of(const grpc::Status& status) {
 
 class GrpcControllerClient final : public ControllerClient {
  public:
-  explicit GrpcControllerClient(IdentityStore& identity_store) : identity_store_(identity_store) {}
+  explicit GrpcControllerClient(IdentityStore& identity_store) : identity_store_(identity_store), advertised_(addresses(false)) {}
 
   void run(const Listener& listener, const std::stop_token& stop) override {
     auto delay = 50ms;
@@ -196,7 +196,10 @@ class GrpcControllerClient final : public ControllerClient {
   std::optional<std::string> await_better_address(const std::string& connected, const std::stop_token& stop) {
     const std::string authority = identity_store_.identity().enrollment.ca_certificate();
     for (auto delay = 1s; platform::pause(stop, delay); delay = std::min(delay + 1s, 10s)) {
-      for (const std::string& address : advertised()) {
+      const core::Strings preferred = advertised();
+      // A head whose link is down leaves that address out, while its own agent still reaches it.
+      if (!core::has(preferred, connected) && !connected.starts_with("127.")) continue;
+      for (const std::string& address : preferred) {
         if (address == connected || stop.stop_requested()) break;
         if (platform::parse_endpoint(address).and_then(platform::fetch_presented_authority) == authority)
           return address;

@@ -1,6 +1,8 @@
 """The cluster survives a new address of its head, and a step of the head's clock."""
 
 import re
+import struct
+import subprocess
 import time
 from pathlib import Path
 
@@ -83,11 +85,28 @@ def test_the_heads_agent_returns_to_the_lan_after_hearing_of_other_addresses_onl
     other = head.fabric_address if fabric == "up" else "127.0.0.1"
     head.run(["sh", "-c", f"ip link set {MANAGEMENT} down && ip link set {FABRIC} {fabric}"])
     eventually(lambda: other.encode() in (head.state_dir / "membership").read_bytes())
-    head.kill_agent()
-    head.run(["ip", "link", "set", MANAGEMENT, "up"])
-    time.sleep(3)  # The agent must miss the controller's next list, and nothing shows when that is made.
-    head.start_agent()
+    time.sleep(5)
+    assert last_dialled(head) == head.address, "it has left a connection that works"
+
+    head.run(["ip", "address", "del", f"{head.address}/24", "dev", MANAGEMENT])
+    eventually(lambda: last_dialled(head) == other)
+    head.run(["sh", "-c", f"ip address add {head.address}/24 dev {MANAGEMENT} && ip link set {MANAGEMENT} up"])
     eventually(lambda: last_dialled(head) == head.address)
+
+
+def test_ethernet_goes_before_a_tunnel_whichever_came_first(movable):
+    head, worker = movable.nodes
+    for number, name in enumerate(("tunnel", "wire")):
+        make = f"ip tuntap add {name} mode tun" if name == "tunnel" else f"ip link add {name} type veth peer far"
+        head.run(["sh", "-c", f"{make} && ip address add 198.19.20{number}.1/24 dev {name} && ip link set {name} up"])
+    head.run(["ip", "link", "set", "far", "up"])
+    # A tunnel has a carrier while a program is attached to it.
+    tunsetiff, request = 0x400454CA, struct.pack("16sH22x", b"tunnel", 0x1001)
+    attach = f"import fcntl; it = open('/dev/net/tun'); fcntl.ioctl(it, {tunsetiff}, {request}); input()"
+    with head.popen(["python3", "-c", attach], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
+        start_on_every_address(movable)
+        membership = worker.state_dir / "membership"
+        eventually(lambda: re.findall(rb"198\.19\.20\d", membership.read_bytes()) == [b"198.19.201", b"198.19.200"])
 
 
 def test_nodes_return_after_the_heads_clock_has_stepped_past_their_certificates(movable):

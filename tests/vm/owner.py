@@ -26,6 +26,7 @@ def eventually(condition, timeout_s=PATIENCE_S):
 class Owner:
     def __init__(self, pair):
         self.pair, self.head, self.worker = pair, pair.head, pair.worker
+        self.key = "none-yet"
 
     def set_up(self, package):
         self.pair.on_both(lambda it: self.install(it, package))
@@ -77,7 +78,7 @@ class Owner:
     def completes(self, url="http://127.0.0.1:8433", machine=None):
         """Whether a completion comes back, by default through the gateway."""
         body = shlex.quote(json.dumps({"model": "fake/model", "prompt": "a"}))
-        ask = f"curl -sfm 60 {url}/v1/completions -H content-type:application/json -d {body}"
+        ask = f"curl -sfm 60 {url}/v1/completions -H content-type:application/json -d {body} --oauth2-bearer {self.key}"
         return "fake completion" in (machine or self.head).run(ask, check=False).stdout
 
     def engines(self):

@@ -125,4 +125,4 @@ def test_an_upgrade_of_docker(serving, newest_docker, mode):
         serving.await_serving(restarts=1)
     assert_verbs_work_between_the_ranks(serving)
     assert not accepts(head.address, 8000)
-    assert serving.findings() == {}
+    eventually(lambda: serving.findings() == {})

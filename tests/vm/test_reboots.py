@@ -13,6 +13,7 @@ def stored(owner):
     return (
         [it["name"] for it in owner.report("secret list")["secrets"]],
         [it["name"] for it in owner.report("key list")["keys"]],
+        [it["name"] for it in owner.report("alias list")["aliases"]],
         [it["revision"] for it in owner.report("history demo")["revisions"]],
     )
 
@@ -20,7 +21,9 @@ def stored(owner):
 def store_something(owner):
     owner.sparkd("secret set KEPT <<< kept")
     owner.sparkd("alias set coding demo")
-    return stored(owner)
+    owner.key = owner.report("key create laptop")["key"]
+    assert all(all_of_it := stored(owner))
+    return all_of_it
 
 
 def cut_power(owner, *machines):
@@ -67,11 +70,13 @@ def test_power_cut_in_mid_download(serving, hub):
     hub.pause_after_bytes, hub.resume = 30 << 20, threading.Event()
     serving.serve("--name large -o model=fake/large --detach")
     eventually(lambda: hub.paused)
+    before = store_something(serving)
     cut_power(serving, *serving.pair.machines)
     hub.resume.set()
     eventually(lambda: serving.status("large").get("phase") in ("ready", "failed"))
     assert serving.status("large")["phase"] == "ready", serving.status("large")["reason"]
     serving.await_serving(restarts=1)
+    assert stored(serving) == before
     for machine in serving.pair.machines:
         sums = machine.run("cd .cache/huggingface/hub/models--fake--large; sha256sum snapshots/*/*.safetensors").stdout
         assert sums.split()[::2] == [model.hashes[it] for it in sorted(model.files) if it.endswith(".safetensors")]
@@ -88,9 +93,11 @@ def test_power_cut_in_mid_update(serving, moment):
     sign = "in the mod" if moment == "preparing" else "Application startup complete"
     eventually(lambda: sign in serving.head.run("docker logs $(docker ps --latest --quiet) 2>&1", check=False).stdout)
     eventually(lambda: serving.status()["phase"] == moment)
+    before = store_something(serving)
     cut_power(serving, *serving.pair.machines)
     # The start may be what took the machines down, so the revision that served returns.
     eventually(lambda: serving.status().get("phase") == "ready" and serving.events("failed") and serving.completes())
+    assert stored(serving) == before
     assert "FAKE_MARK" not in serving.rank_environment(0)
     assert "froze or lost power" in serving.sparkd("why demo").stdout
     serving.pair.on_both(lambda it: it.run("touch gate/open"))

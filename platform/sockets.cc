@@ -60,7 +60,7 @@ Result<> add_sockets(uint8_t family, uint32_t state, std::vector<TcpSocket>& soc
     inet_diag_req_v2 body;
   } request{{sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP},
             {family, IPPROTO_TCP, 1U << (INET_DIAG_INFO - 1U), 0, 1U << state}};
-  if (::send(kernel.get(), &request, sizeof request, 0) < 0) return system_failure("list the sockets");
+  if (!kernel || ::send(kernel.get(), &request, sizeof request, 0) < 0) return system_failure("list the sockets");
   for (std::string buffer(32768, '\0');;) {
     const ssize_t size = ::recv(kernel.get(), buffer.data(), buffer.size(), 0);
     if (size <= 0) return system_failure("list the sockets");

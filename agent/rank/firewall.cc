@@ -43,6 +43,8 @@ Result<> check_support(const std::string& table) {
   const Path root = TRY(platform::cgroup_root());
   if (::access((root.native() + own_cgroup().native()).c_str(), W_OK) != 0)
     return fail("the agent cannot make cgroups", "give it a writable /sys/fs/cgroup");
+  if (const auto listed = platform::tcp_listeners(); !listed)
+    return fail(listed.error().cause, "use a kernel with the module tcp_diag");
   return run_nft(core::firewall_rules(table, {rank_in(root, "/.")}, {}), true);
 }
 

@@ -72,15 +72,18 @@ def test_selftest_beside_a_deployment(serving):
     assert re.findall(r"spark-\d|\d+\.\d+\.\d+\.\d+|owner", report) == [], report
 
 
+def give_the_cable_an_address(machine):
+    """0.1.0 does not see Soft-RoCE, so its `fabric setup` finds no port here."""
+    port = f"enp1s0f0np0: {{addresses: [192.168.100.{machine.number}/24], mtu: 9000}}"
+    file = f"network: {{version: 2, ethernets: {{{port}}}}}"
+    machine.run(f"echo '{file}' | sudo install -m 600 /dev/stdin /etc/netplan/40-cx7.yaml; sudo netplan apply")
+
+
 @pytest.mark.parametrize("first", ["head", "worker"])
 def test_upgrade_from_the_last_release(fresh, released, package, first):
     fresh.pair.on_both(lambda it: fresh.install(it, released))
-    fresh.pair.on_both(lambda it: it.run("sudo ip link set enp1s0f0np0 up; sudo ip link set enP2p1s0f0np0 up"))
+    fresh.pair.on_both(give_the_cable_an_address)
     fresh.form_cluster()
-    eventually(lambda: fresh.report("fabric")["topology"] == "pair")
-    fresh.sparkd("fabric setup --write")
-    fresh.pair.on_both(lambda it: it.run("sudo netplan apply"))
-    eventually(lambda: fresh.findings() == {})
     fresh.serve(f"-e HF_ENDPOINT=http://{HOST_ADDRESS}:{HUB_PORT}")
     fresh.sparkd("secret set KEPT <<< kept")
     with serving_throughout(fresh):
@@ -92,6 +95,7 @@ def test_upgrade_from_the_last_release(fresh, released, package, first):
     assert "KEPT" in fresh.sparkd("secret list").stdout
     fresh.worker.run("docker kill $(docker ps --quiet)")
     fresh.await_serving(restarts=1)
+    assert fresh.rank_environment(1)["NCCL_NET"] == "IB"
 
 
 def test_upgrade_command(serving, tmp_path):

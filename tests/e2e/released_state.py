@@ -105,6 +105,9 @@ def write_archive(target):
             daemons.start_controller()
             daemons.start_agent("--name", "spark-1", "--join", daemons.sparkd("token").stdout.strip())
             (folder / "expected.json").write_text(json.dumps(use_everything(daemons), indent=1))
+        # The agent writes its entrypoint anew for each start.
+        for program in folder.glob("agent/ranks/*/box/entry"):
+            program.unlink()
         with tarfile.open(target, "x:gz") as archive:
             for name in ("controller", "agent", "expected.json"):
                 archive.add(folder / name, name)

@@ -30,6 +30,18 @@ def docker_packages(suite: str) -> list[Path]:
     return sorted(cached(f"docker-{suite}", download).glob("*.deb"))
 
 
+def arm64_emulator() -> Path:
+    """Debian 12's qemu-user has no subreapers. This one is only unpacked, so it registers nothing with the kernel."""
+
+    def unpack(folder: Path) -> None:
+        folder.mkdir()
+        with _apt_get("trixie") as apt_get:
+            run([*apt_get, "download", "qemu-user"], cwd=folder, timeout=1800)
+        run(["dpkg-deb", "--extract", *folder.glob("*.deb"), folder], timeout=600)
+
+    return cached("qemu-user-trixie", unpack) / "usr/bin/qemu-aarch64"
+
+
 def install_backports(*packages: str) -> None:
     say(f"Installing from bookworm-backports: {' '.join(packages)}")
     with _apt_get("bookworm", "bookworm-updates", "bookworm-backports") as apt_get:

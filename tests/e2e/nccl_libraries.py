@@ -37,4 +37,5 @@ def fake_libraries():
         subprocess.run([*compiler, source, "-o", folder / "libnccl.so.2"], check=True)
         (folder / "libcudart.so.13").symlink_to("libnccl.so.2")
 
-    return cached(f"fake-nccl-{fingerprint(source.read_text(), *_WHEELS)}", build)
+    machine = subprocess.check_output(["gcc", "-dumpmachine"], text=True)
+    return cached(f"fake-nccl-{fingerprint(source.read_text(), machine, *_WHEELS)}", build)

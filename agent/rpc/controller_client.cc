@@ -47,7 +47,8 @@ Error error_of(const grpc::Status& status) {
 
 class GrpcControllerClient final : public ControllerClient {
  public:
-  explicit GrpcControllerClient(IdentityStore& identity_store) : identity_store_(identity_store), advertised_(addresses(false)) {}
+  explicit GrpcControllerClient(IdentityStore& identity_store)
+      : identity_store_(identity_store), advertised_(addresses(false)) {}
 
   void run(const Listener& listener, const std::stop_token& stop) override {
     auto delay = 50ms;

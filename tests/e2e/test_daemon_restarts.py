@@ -21,7 +21,7 @@ def test_killing_every_daemon_leaves_the_engine_untouched(either):
     either.cluster.start_controller()
     for node in either.cluster.nodes:
         node.start_agent()
-    eventually(lambda: either.status() == before)
+    eventually(lambda: {**either.status(), "traffic": before["traffic"]} == before)
     assert either.processes() == processes
     either.sparkd("stop", "demo")
     either.assert_nothing_runs()

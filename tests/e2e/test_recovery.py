@@ -244,7 +244,9 @@ def test_a_deployment_returns_after_a_reboot_of_everything_but_not_after_two_fre
 def test_an_update_that_a_power_cut_ends_says_what_returns(harness, reboot):
     harness.run()
     with harness.start("run", harness.recipe, *harness.options, "-e", "FAKE_START_DELAY=600") as client:
-        eventually(lambda: (it := harness.status())["revision"] == 2 and it["phase"] == "starting" and not it["endpoint"])
+        eventually(
+            lambda: (it := harness.status())["revision"] == 2 and it["phase"] == "starting" and not it["endpoint"]
+        )
         reboot(clean=False, returning=1)
         assert "the revision that served last returns once the nodes are back" in client.communicate(timeout=90)[0]
     reboot(clean=True)

@@ -22,7 +22,8 @@ def store_something(owner):
     owner.sparkd("secret set KEPT <<< kept")
     owner.sparkd("alias set coding demo")
     owner.key = owner.report("key create laptop")["key"]
-    assert all(all_of_it := stored(owner))
+    all_of_it = stored(owner)
+    assert all(all_of_it)
     return all_of_it
 
 

@@ -32,7 +32,8 @@ def test_the_guard(serving, swap):
     engines, absences = serving.engines(), serving.events("node-offline")
     while (spare := available_mib(head) - FLOOR_MIB) > 150:
         hog(serving, spare // 4)
-        time.sleep(2)
+        # The engine answers before it has taken the memory.
+        eventually(lambda spare=spare: available_mib(head) - FLOOR_MIB < spare * 0.8)
     eventually(lambda: serving.events("memory-low"))
     for _ in range(10):
         assert serving.completes()

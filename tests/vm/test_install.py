@@ -134,7 +134,7 @@ def test_removal_and_purge(serving, package):
     for machine in serving.pair.machines:
         left = "pgrep -a sparkd; docker ps --quiet; sudo nft list tables | grep sparkd"
         left += "; sudo find /etc -name '*sparkd*' | sort"
-        assert machine.run(f"set +e; {left}; systemctl --failed --no-legend 'sparkd*'").stdout.split() == [
+        assert machine.run(f"set +e; {left}; systemctl list-units --failed --no-legend 'sparkd*'").stdout.split() == [
             "/etc/netplan/60-sparkd-fabric.yaml",
             "/etc/sysctl.d/60-sparkd-fabric.conf",
         ]

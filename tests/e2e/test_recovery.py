@@ -94,7 +94,8 @@ def test_a_container_that_docker_calls_paused_counts_as_frozen(harness):
     assert (failure["place"], "frozen" in failure["cause"]) == ("rank 1 on spark-2", True)
 
 
-@pytest.mark.parametrize("kind", ["spin", "compile"])
+# Beside the other lanes, a spinning engine can get so little of a processor that it seems to rest.
+@pytest.mark.parametrize("kind", [pytest.param("spin", marks=pytest.mark.alone), "compile"])
 def test_a_long_prefill_or_compile_survives(harness, kind):
     for node in harness.cluster.nodes:
         (node.home / ".triton").mkdir(exist_ok=True)

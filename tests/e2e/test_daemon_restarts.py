@@ -11,6 +11,8 @@ from lab import fetch
 
 def test_killing_every_daemon_leaves_the_engine_untouched(either):
     either.run()
+    # A rate needs two samples.
+    eventually(lambda: (either.status()["traffic"] or {}).get("generation_tokens_per_second") == 0)
     before = either.status()
     processes = either.processes()
     either.cluster.kill_controller()
@@ -21,7 +23,7 @@ def test_killing_every_daemon_leaves_the_engine_untouched(either):
     either.cluster.start_controller()
     for node in either.cluster.nodes:
         node.start_agent()
-    eventually(lambda: {**either.status(), "traffic": before["traffic"]} == before)
+    eventually(lambda: either.status() == before)
     assert either.processes() == processes
     either.sparkd("stop", "demo")
     either.assert_nothing_runs()

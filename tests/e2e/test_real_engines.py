@@ -199,7 +199,8 @@ def test_vllm_on_ray_uses_both_nodes_and_each_worker_keeps_its_own_address(clust
     (tmp_path / "addresses.py").write_text(WORKER_EXTENSION)
     extension = ["-v", f"{tmp_path}:/extension:ro", "-e", "PYTHONPATH=/workspace/mods/cpu-ray:/extension"]
     extension += ["-e", "VLLM_SERVER_DEV_MODE=1", "--", "--worker-extension-cls", "addresses.Extension"]
-    endpoint = serve("distilgpt2-ray", *extension)
+    # vLLM does not name the dead worker if a request, such as a probe, has made its core shut down first.
+    endpoint = serve("distilgpt2-ray", *NO_PROBES, *extension)
     assert_only_the_api_is_open(cluster)
     assert_tokens_cross_the_fabric(cluster, endpoint)
     workers = ask(endpoint + "/collective_rpc", {"method": "variables"})["results"]
@@ -207,8 +208,7 @@ def test_vllm_on_ray_uses_both_nodes_and_each_worker_keeps_its_own_address(clust
     assert {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"} <= set(workers[0]["not_copied"])
     assert re.search(r"^\[rank 1 .*Ray runtime started", cluster.sparkd("logs", "distilgpt2-ray").stdout, re.MULTILINE)
     os.kill(worker_on(cluster.nodes[1], r"ray::Ray\w*Worker|VLLM::Worker"), signal.SIGKILL)
-    # vLLM does not name the dead worker if its core has begun to shut down first.
-    assert assert_restarts(cluster, 1, endpoint)["signature"] in ("worker-died", "engine-core")
+    assert assert_restarts(cluster, 1, endpoint)["signature"] == "worker-died"
 
 
 @pytest.mark.usefixtures("needs_own_docker")

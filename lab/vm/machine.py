@@ -1,6 +1,7 @@
 """A virtual machine as its owner has it: a shell over SSH, a power switch, and two ports for the cable."""
 
 import shlex
+import time
 from pathlib import Path
 
 from ..commands import Argument, Result, run
@@ -72,6 +73,9 @@ class Machine:
             lambda: self.qemu.command("query-status")["running"] and self.accepts_login(), _BOOT_TIMEOUT_S, 2
         ):
             raise LabError(f"{self.name} takes no login at {self.address}", f"read {self.name}.console")
+        # The machines have no NTP. The first command opens the shared connection, so that the second is on time.
+        self.run("sudo true")
+        self.run(f"sudo date --set=@{time.time()}")
 
     def hang_up(self) -> None:
         run(self.ssh("-O", "exit"), check=False)

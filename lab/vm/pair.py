@@ -1,6 +1,5 @@
 """Two virtual machines on one LAN, with a cable between their first ports. The head has NetworkManager."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,7 +32,6 @@ class Pair:
             self.on_both(Machine.await_boot)
             if not self._saved:
                 self.head.use_network_manager()
-            self.on_both(lambda it: it.run(f"sudo date --set=@{time.time()}"))
         except BaseException:
             self.__exit__()
             raise

@@ -66,8 +66,8 @@ class Owner:
         return [it for it in events if it["type"] in kinds]
 
     def findings(self):
-        """The findings of `sparkd doctor` by id, but for those that come of having no GPU, slow links and no NTP."""
-        expected = ("no-gpu", "link-speed", "clock-skew")
+        """The findings of `sparkd doctor` by id, but for the missing GPU and the emulated links' low speed."""
+        expected = ("no-gpu", "link-speed")
         return {it["id"]: it for it in self.report("doctor")["findings"] if it["id"] not in expected}
 
     def metric(self, name, **labels):

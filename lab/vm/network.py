@@ -38,7 +38,8 @@ def enter_new_network(machines: range) -> None:
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET) != 0:
         raise LabError(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}", "run this as root")
     commands = ["link set lo up", "link add lan up type bridge", "link add cable mtu 9000 up type bridge"]
-    commands.append(f"address add {HOST_ADDRESS}/24 dev lan")
+    # A saved machine remembers the host's MAC address, and would answer to a former one for most of a minute.
+    commands += [f"link set lan address {mac(0, 0)}", f"address add {HOST_ADDRESS}/24 dev lan"]
     for machine in machines:
         for interface in INTERFACES:
             name, place = tap(machine, interface), "mtu 9000 master cable" if interface else "master lan"

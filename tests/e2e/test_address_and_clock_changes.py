@@ -94,19 +94,20 @@ def test_the_heads_agent_returns_to_the_lan_after_hearing_of_other_addresses_onl
     eventually(lambda: last_dialled(head) == head.address)
 
 
-def test_ethernet_goes_before_a_tunnel_whichever_came_first(movable):
+def test_ethernet_goes_before_wifi_and_wifi_before_a_tunnel_whichever_came_first(movable):
     head, worker = movable.nodes
-    for number, name in enumerate(("tunnel", "wire")):
-        make = f"ip tuntap add {name} mode tun" if name == "tunnel" else f"ip link add {name} type veth peer far"
+    for number, name in enumerate(("tunnel", "radio", "wire")):
+        veth = f"ip link add {name} type veth peer far{number} && ip link set far{number} up"
+        make = f"ip tuntap add {name} mode tun" if name == "tunnel" else veth
         head.run(["sh", "-c", f"{make} && ip address add 198.19.20{number}.1/24 dev {name} && ip link set {name} up"])
-    head.run(["ip", "link", "set", "far", "up"])
+    wireless = 'mount -t tmpfs tmpfs /sys/class/net/radio && mkdir /sys/class/net/radio/wireless && exec "$@"'
     # A tunnel has a carrier while a program is attached to it.
     tunsetiff, request = 0x400454CA, struct.pack("16sH22x", b"tunnel", 0x1001)
     attach = f"import fcntl; it = open('/dev/net/tun'); fcntl.ioctl(it, {tunsetiff}, {request}); input()"
     with head.popen(["python3", "-c", attach], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
-        start_on_every_address(movable)
+        start_on_every_address(movable, "unshare", "--mount", "sh", "-c", wireless, "sh")
         membership = worker.state_dir / "membership"
-        eventually(lambda: re.findall(rb"198\.19\.20\d", membership.read_bytes()) == [b"198.19.201", b"198.19.200"])
+        eventually(lambda: re.findall(rb"198\.19\.20(\d)", membership.read_bytes()) == [b"2", b"1", b"0"])
 
 
 def test_nodes_return_after_the_heads_clock_has_stepped_past_their_certificates(movable):

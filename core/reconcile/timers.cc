@@ -6,8 +6,11 @@ namespace sparkd::core {
 namespace {
 
 uint64_t situation_of(const v1::Group& group) {
-  return (uint64_t{group.recovery().healthy_periods()} << 8U) | (group.attempt().awaits_memory() ? 0x10U : 0U) |
-         static_cast<uint64_t>(group.attempt().stage());
+  const v1::Attempt& attempt = group.attempt();
+  const bool may_idle_out = attempt.stage() == v1::Attempt::READY && group.role() == v1::Group::TARGET;
+  const uint64_t idle_timeout = may_idle_out ? group.outcome().serving().idle_timeout_s() : 0;
+  return (idle_timeout << 32U) | (uint64_t{group.recovery().healthy_periods()} << 8U) |
+         (attempt.awaits_memory() ? 0x10U : 0U) | static_cast<uint64_t>(attempt.stage());
 }
 
 bool is_running(const Cluster& cluster, const v1::Group& group) {

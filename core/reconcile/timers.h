@@ -22,7 +22,8 @@ bool awaits_first_reports(const Cluster& cluster);
 // Healthy time passes only while every rank can be seen, and none hangs.
 void advance_timers(Cluster& cluster, std::chrono::milliseconds step);
 
-// The time since the attempt's stage, its wait for memory or its count of healthy periods last changed.
+// The time since the attempt's stage, its wait for memory or its count of healthy periods last changed. It also begins
+// anew when an idle timeout comes into force, which would otherwise stop the model under the command that caused that.
 std::chrono::milliseconds time_in_state(const Cluster& cluster, const v1::Group& group);
 
 }  // namespace sparkd::core

@@ -286,6 +286,41 @@ TEST_F(Serving, ARequestEvictsTheLeastRecentlyUsedAndNoMore) {
   EXPECT_THAT(running(), ElementsAre("a1", "c1"));
 }
 
+void set_idle_timeout(v1::Workload& workload, uint32_t seconds) {
+  v1::Serving& serving = *workload.mutable_groups(0)->mutable_outcome()->mutable_serving();
+  serving.set_on_demand(true);
+  serving.set_idle_timeout_s(seconds);
+  settle_settings(workload);
+}
+
+TEST_F(Serving, AnIdleTimeoutCountsAnewAfterAnUpdateIsCalledOff) {
+  run("a", launch(0.3, 8000));
+  load();
+  set_idle_timeout(cluster.workloads["a"], 30);
+  use("a").since_last_request = 1s;
+  run("a", launch(0.3, 8001));
+  use("a") = {};
+  take_turn(100s);
+  apply(cluster, keep_predecessor(cluster, "a").change.value());
+  take_turn(29s);
+  EXPECT_THAT(running(), ElementsAre("a1"));
+  take_turn(1s);
+  EXPECT_THAT(running(), IsEmpty());
+}
+
+TEST_F(Serving, ANewIdleTimeoutCountsFromWhenItIsSet) {
+  run("a", launch(0.3, 8000));
+  load();
+  take_turn(100s);
+  for (const uint32_t seconds : {60U, 30U}) {
+    set_idle_timeout(cluster.workloads["a"], seconds);
+    take_turn(std::chrono::seconds(seconds - 1));
+    EXPECT_THAT(running(), ElementsAre("a1")) << seconds;
+  }
+  take_turn(1s);
+  EXPECT_THAT(running(), IsEmpty());
+}
+
 TEST_F(Serving, ABusyModelIsPausedAfterItsTurnAndEvictedOnlyOnceIdle) {
   for (const char* name : {"a", "b"}) add_sleeper(name, 0.7);
   use("a").waiting = 1;

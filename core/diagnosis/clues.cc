@@ -21,10 +21,24 @@ const Signature* match(const std::string& line) {
     for (const Signature& it : signatures()) patterns.emplace_back(it.pattern);
     return join(patterns, "|");
   }());
-  if (!RE2::PartialMatch(line, any)) return nullptr;
+  // A prompt or a reply may talk of any error. These are the request logs of vLLM and SGLang.
+  static const RE2 users_text(
+      R"((Received request|Generated response) \S+.*: |Request \S+ (details|JSON body): |(Receive|Finish): obj=)");
+  if (!RE2::PartialMatch(line, any) || RE2::PartialMatch(line, users_text)) return nullptr;
   const auto found =
       std::ranges::find_if(signatures(), [&](const Signature& it) { return RE2::PartialMatch(line, it.pattern); });
   return found != signatures().end() ? &*found : nullptr;
+}
+
+// Cuts a line to fit in a report, without losing the part that has matched. That part may come late, when another
+// thread's message or a progress bar has begun the line.
+std::string quote(const std::string& line, const Signature* signature) {
+  std::string start = truncate_line(line);
+  if (signature == nullptr || RE2::PartialMatch(printable(start), signature->pattern)) return start;
+  const std::string text = printable(line);
+  re2::StringPiece part;
+  RE2(signature->pattern).Match(text, 0, text.size(), RE2::UNANCHORED, &part, 1);
+  return truncate_line("…" + text.substr(text.rfind(' ', part.data() - text.data()) + 1));
 }
 
 v1::Clue clue_of(const char* signature, int64_t unix_ns, const std::deque<std::string>& lines, size_t count) {
@@ -41,7 +55,7 @@ std::string truncate_line(const std::string& line) {
   constexpr size_t kMaxLineLength = 1000;
   if (line.size() <= kMaxLineLength) return line;
   const size_t kept = line.find_last_of(" ,", kMaxLineLength) + 1;
-  return fmt::format("{}[{} more bytes; see `sparkd logs`]", line.substr(0, kept), line.size() - kept);
+  return fmt::format("{}…[{} more bytes; see `sparkd logs`]", line.substr(0, kept), line.size() - kept);
 }
 
 std::vector<v1::Clue> find_clues(const std::vector<v1::LogLine>& log) {
@@ -52,11 +66,11 @@ std::vector<v1::Clue> find_clues(const std::vector<v1::LogLine>& log) {
   std::deque<std::string> recent;
   for (const v1::LogLine& line : log) {
     if (trim(line.text()).empty()) continue;
-    recent.push_back(truncate_line(line.text()));
-    if (recent.size() > kLastLines) recent.pop_front();
     // NCCL gives up after ten minutes. An engine outlives the exceptions that bad requests cause.
     const std::chrono::nanoseconds age(log.back().unix_ns() - line.unix_ns());
-    const Signature* found = age < 15min && clues.size() < kMaxClues ? match(printable(recent.back())) : nullptr;
+    const Signature* found = age < 15min && clues.size() < kMaxClues ? match(printable(line.text())) : nullptr;
+    recent.push_back(quote(line.text(), found));
+    if (recent.size() > kLastLines) recent.pop_front();
     if (found == nullptr || (found->kind == Signature::Kind::kException && age > 30s) ||
         std::ranges::count(clues, found->id, &v1::Clue::signature) > 0)
       continue;

@@ -67,6 +67,17 @@ void mask(google::protobuf::RepeatedPtrField<v1::Step>& steps, const Masker& mas
   for (v1::Step& step : steps) step.set_text(masker(step.text()));
 }
 
+std::string mask_ends(std::string text, const Strings& secrets) {
+  constexpr size_t kMinPartLength = 8;
+  for (const std::string_view secret : secrets) {
+    for (size_t size = std::min(secret.size(), text.size()); size >= kMinPartLength; --size) {
+      if (text.starts_with(secret.substr(secret.size() - size))) text.replace(0, size, kMask);
+      if (text.ends_with(secret.substr(0, size))) text.replace(text.size() - size, size, kMask);
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 bool is_secret_variable(std::string_view name) {
@@ -126,15 +137,13 @@ std::string Masker::operator()(std::string text) const {
 }
 
 std::string Masker::line(std::string text) const {
-  constexpr size_t kMinPartLength = 8;
+  constexpr std::string_view kCut = "…";
   text = (*this)(std::move(text));
-  for (const std::string_view secret : secrets_) {
-    for (size_t size = std::min(secret.size(), text.size()); size >= kMinPartLength; --size) {
-      if (text.starts_with(secret.substr(secret.size() - size))) text.replace(0, size, kMask);
-      if (text.ends_with(secret.substr(0, size))) text.replace(text.size() - size, size, kMask);
-    }
-  }
-  return text;
+  std::string shown;
+  size_t from = 0;
+  for (size_t to = 0; (to = text.find(kCut, from)) != std::string::npos; from = to + kCut.size())
+    shown.append(mask_ends(text.substr(from, to - from), secrets_)).append(kCut);
+  return shown + mask_ends(text.substr(from), secrets_);
 }
 
 v1::Launch Masker::operator()(v1::Launch launch) const {

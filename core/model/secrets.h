@@ -29,7 +29,7 @@ class Masker {
   Masker(const std::string& command, const google::protobuf::RepeatedPtrField<v1::Variable>& env);
 
   std::string operator()(std::string text) const;
-  // Also masks a part of a secret at the start or the end of a line, as is left when a line is cut.
+  // Also masks a part of a secret that is left where a line is cut: at its ends, and beside an ellipsis.
   std::string line(std::string text) const;
   v1::Launch operator()(v1::Launch launch) const;
   v1::Fault operator()(v1::Fault fault) const;

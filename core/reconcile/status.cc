@@ -39,7 +39,7 @@ v1::Phase rank_phase(const v1::Attempt& attempt, const v1::RankReport* report) {
 // While the engine loads, its log says more than the probe can.
 void add_log_summary(const v1::LogSummary& summary, const Masker& mask, v1::RankStatus& rank) {
   v1::LogSummary& log = *rank.mutable_log() = summary;
-  for (v1::Finding& finding : *log.mutable_findings()) finding.set_value(mask(finding.value()));
+  for (v1::Finding& finding : *log.mutable_findings()) finding.set_value(mask.line(finding.value()));
   if (rank.phase() != v1::Phase::STARTING) {
     log.clear_phase();
     log.clear_percent();

@@ -208,7 +208,8 @@ def test_vllm_on_ray_uses_both_nodes_and_each_worker_keeps_its_own_address(clust
     assert {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"} <= set(workers[0]["not_copied"])
     assert re.search(r"^\[rank 1 .*Ray runtime started", cluster.sparkd("logs", "distilgpt2-ray").stdout, re.MULTILINE)
     os.kill(worker_on(cluster.nodes[1], r"ray::Ray\w*Worker|VLLM::Worker"), signal.SIGKILL)
-    assert assert_restarts(cluster, 1, endpoint)["signature"] == "worker-died"
+    failure = assert_restarts(cluster, 1, endpoint)
+    assert failure["signature"] == "worker-died", cluster.sparkd("logs", "distilgpt2-ray", "--failed").stdout
 
 
 @pytest.mark.usefixtures("needs_own_docker")

@@ -2,6 +2,8 @@
 
 #include "core/diagnosis/clues.h"
 #include "core/diagnosis/signatures.h"
+#include "core/model/secrets.h"
+#include "core/text/text.h"
 #include "tests/support/results.h"
 
 namespace sparkd::test {
@@ -67,6 +69,45 @@ TEST(FirstCause, IsTheReasonThatFollowsAValidationError) {
               ::testing::EndsWith("it refuses a setting: Input should be at most 1"));
   EXPECT_THAT(cause("Value error, User-specified max_model_len (9) is greater than the derived max_model_len (8)"),
               HasSubstr("more than the model's configuration allows"));
+}
+
+std::string words(size_t count) {
+  return join(Strings(count, "word"), " ");
+}
+
+TEST(FirstCause, IsFoundAndQuotedAnywhereInALongLine) {
+  for (const size_t before : {0, 99, 250, 1000}) {
+    for (const size_t after : {0, 99, 1000}) {
+      const auto cause = [&](const std::string& error) {
+        const std::string line = fmt::format("{}(Core pid=7) {} {}", words(before), error, words(after));
+        return Crash().rank(0, {{1, line}, {2, "RuntimeError: Executor failed."}}).cause();
+      };
+      SCOPED_TRACE(fmt::format("{} words before and {} after", before, after));
+      const Diagnosis found = cause("RayWorkerProc rank=[1] died unexpectedly");
+      EXPECT_EQ(found.signature, "worker-died");
+      EXPECT_THAT(found.fault.output(),
+                  ::testing::ElementsAre(::testing::AllOf(HasSubstr("RayWorkerProc rank=[1] died unexpectedly"),
+                                                          ::testing::SizeIs(::testing::Lt(1100)))));
+      EXPECT_THAT(cause("KeyError: 'w13'").fault.cause(), HasSubstr("its log shows KeyError: 'w13'"));
+    }
+  }
+}
+
+TEST(FirstCause, IsNeverTakenFromALoggedPromptOrReply) {
+  for (const std::string start :
+       {"Received request chat-1: prompt: ", "Request chat-1 details: prompt: ", "Request chat-1 JSON body: ",
+        "Generated response chat-1 (streaming delta): output: ", "Receive: obj=", "Finish: obj="}) {
+    const std::string line = fmt::format("INFO [a.py:1] {}'What does CUDA out of memory mean?'", start);
+    EXPECT_EQ(Crash().rank(0, {{1, line}, {2, "EngineDeadError"}}).cause().signature, "engine-core") << start;
+  }
+}
+
+TEST(TruncateLine, LeavesNoPartOfAPassphraseThatCannotBeMasked) {
+  const std::string secret = "correcting horse,battery staple";
+  for (size_t before = 190; before < 205; ++before) {
+    const std::string shown = Masker(Strings{secret}).line(truncate_line(words(before) + " " + secret + words(99)));
+    EXPECT_THAT(shown, ::testing::Not(::testing::ContainsRegex("correcting|horse|battery|staple")));
+  }
 }
 
 TEST(Signatures, KnowTheLinesThatEnginesPrint) {

@@ -24,6 +24,7 @@ class AgentCall {
   Result<v1::CallReply> await(std::chrono::milliseconds timeout, const std::function<bool()>& give_up = nullptr);
   platform::Channel<v1::ExecInput>& inputs() { return call_->inputs; }
   bool finished() const { return finished_; }
+  bool lost() const { return call_->lost; }
 
  private:
   OnLoop<Sessions> sessions_;

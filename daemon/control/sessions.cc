@@ -149,6 +149,7 @@ bool Sessions::has_call_for_blob(const std::string& node, const std::string& dig
 void Sessions::fail_calls(const std::string& node) {
   for (const auto& [id, call] : calls_) {
     if (call->node != node || call->replies.closed()) continue;
+    call->lost = true;
     v1::CallReply reply;
     *reply.mutable_fault() = core::to_fault(core::node_is_offline().value());
     call->replies.push_or_replace(std::move(reply));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <map>
 #include <memory>
@@ -31,6 +32,7 @@ struct OpenCall {
   const std::string blob;  // The node may fetch this one meanwhile.
   platform::Channel<v1::CallReply> replies{4};
   platform::Channel<v1::ExecInput> inputs{4};
+  std::atomic<bool> lost = false;  // The call has ended because its node went offline or connected anew.
 };
 
 // Tracks which agents are connected, what they report, what they have been told, and the calls that they have yet to

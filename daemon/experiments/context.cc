@@ -92,14 +92,17 @@ Result<> ExperimentContext::pause() {
 
 Result<> ExperimentContext::retry(const std::function<Result<>()>& operation) {
   const auto began = platform::monotonic_time();
+  const auto lacks_a_node = [&](const core::Cluster& cluster) {
+    return std::ranges::any_of(experiment.nodes(), [&](const std::string& it) {
+      return cluster.nodes.contains(it) && !cluster.node(it).online;
+    });
+  };
   while (true) {
+    // The node that makes the operation fail may be back by the time that it returns.
+    const bool lacked_a_node = control.read(lacks_a_node);
     Result<> done = operation();
     if (done || interrupted_ || done.error().kind == Error::Kind::kBadInput) return done;
-    const bool node_is_away = control.read([&](const core::Cluster& cluster) {
-      return std::ranges::any_of(experiment.nodes(), [&](const std::string& it) {
-        return cluster.nodes.contains(it) && !cluster.node(it).online;
-      });
-    });
+    const bool node_is_away = lacked_a_node || control.read(lacks_a_node);
     const auto now = platform::monotonic_time();
     if (!(node_is_away && now - began < 15min) && !(engine_removed_at_ && now - *engine_removed_at_ < 20s)) return done;
     set_activity("waiting: " + one_line(done.error()));

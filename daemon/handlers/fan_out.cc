@@ -44,8 +44,7 @@ class NodeCall {
 
  private:
   void end(const v1::Fault& fault) {
-    const bool lost =
-        open_->finished() || !control_.read([&](const core::Cluster& cluster) { return cluster.node(node_).online; });
+    const bool lost = open_->finished() || open_->lost();
     open_.reset();
     progress_.clear_transfers();
     if (resume_ && lost && Clock::now() - last_reply_ < 60s) {

@@ -119,8 +119,9 @@ class GrpcControllerClient final : public ControllerClient {
       context.set_deadline(std::chrono::system_clock::now() + std::chrono::milliseconds(call.deadline_ms()));
     std::stop_source cancelled;
     const auto cancel = [&] {
-      cancelled.request_stop();
+      // The stream goes first, or the controller could take the cancelled work's error for the call's result.
       context.TryCancel();
+      cancelled.request_stop();
     };
     const std::stop_callback on_stop(stop, cancel);
     const std::stop_callback on_loss(connection->lost.get_token(), cancel);

@@ -14,6 +14,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// A prompt or a reply may talk of any error, so a line counts only up to where a request log of vLLM or SGLang begins.
+std::string engines_own_words(const std::string& line) {
+  static const RE2 request_log(R"(((Received request|Generated response) \S+.*: |Request \S+ (details|JSON body): |)"
+                               R"((Receive|Receive OpenAI|Finish): obj=|"request\.(received|finished)).*)");
+  std::string text = printable(line);
+  RE2::Replace(&text, request_log, "");
+  return text;
+}
+
 // Tries all patterns at once first, since nearly every line matches none.
 const Signature* match(const std::string& line) {
   static const RE2 any([] {
@@ -21,10 +30,7 @@ const Signature* match(const std::string& line) {
     for (const Signature& it : signatures()) patterns.emplace_back(it.pattern);
     return join(patterns, "|");
   }());
-  // A prompt or a reply may talk of any error. These are the request logs of vLLM and SGLang.
-  static const RE2 users_text(
-      R"((Received request|Generated response) \S+.*: |Request \S+ (details|JSON body): |(Receive|Finish): obj=)");
-  if (!RE2::PartialMatch(line, any) || RE2::PartialMatch(line, users_text)) return nullptr;
+  if (!RE2::PartialMatch(line, any)) return nullptr;
   const auto found =
       std::ranges::find_if(signatures(), [&](const Signature& it) { return RE2::PartialMatch(line, it.pattern); });
   return found != signatures().end() ? &*found : nullptr;
@@ -38,7 +44,7 @@ std::string quote(const std::string& line, const Signature* signature) {
   const std::string text = printable(line);
   re2::StringPiece part;
   RE2(signature->pattern).Match(text, 0, text.size(), RE2::UNANCHORED, &part, 1);
-  return truncate_line("…" + text.substr(text.rfind(' ', part.data() - text.data()) + 1));
+  return truncate_line("…" + text.substr(text.find_last_of(" ,", part.data() - text.data()) + 1));
 }
 
 v1::Clue clue_of(const char* signature, int64_t unix_ns, const std::deque<std::string>& lines, size_t count) {
@@ -68,7 +74,7 @@ std::vector<v1::Clue> find_clues(const std::vector<v1::LogLine>& log) {
     if (trim(line.text()).empty()) continue;
     // NCCL gives up after ten minutes. An engine outlives the exceptions that bad requests cause.
     const std::chrono::nanoseconds age(log.back().unix_ns() - line.unix_ns());
-    const Signature* found = age < 15min && clues.size() < kMaxClues ? match(printable(line.text())) : nullptr;
+    const Signature* found = age < 15min && clues.size() < kMaxClues ? match(engines_own_words(line.text())) : nullptr;
     recent.push_back(quote(line.text(), found));
     if (recent.size() > kLastLines) recent.pop_front();
     if (found == nullptr || (found->kind == Signature::Kind::kException && age > 30s) ||

@@ -96,9 +96,11 @@ TEST(FirstCause, IsFoundAndQuotedAnywhereInALongLine) {
 TEST(FirstCause, IsNeverTakenFromALoggedPromptOrReply) {
   for (const std::string start :
        {"Received request chat-1: prompt: ", "Request chat-1 details: prompt: ", "Request chat-1 JSON body: ",
-        "Generated response chat-1 (streaming delta): output: ", "Receive: obj=", "Finish: obj="}) {
+        "Generated response chat-1 (streaming delta): output: ", "Receive: obj=", "Receive OpenAI: obj=",
+        "Finish: obj=", R"({"event": "request.received", "obj": )"}) {
     const std::string line = fmt::format("INFO [a.py:1] {}'What does CUDA out of memory mean?'", start);
     EXPECT_EQ(Crash().rank(0, {{1, line}, {2, "EngineDeadError"}}).cause().signature, "engine-core") << start;
+    EXPECT_EQ(Crash().rank(0, {{1, "WorkerProc died unexpectedly " + line}}).cause().signature, "worker-died") << start;
   }
 }
 

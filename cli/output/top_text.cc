@@ -85,8 +85,8 @@ std::string notes_on(const v1::WorkloadStatus& workload) {
     if (!note.empty()) notes += fmt::format("\n{}: {}", workload.name(), note);
   }
   const v1::GroupStatus& group = workload.groups(0);
-  if (group.stage() >= v1::Attempt::READY || group.startup_seconds().empty()) return notes;
-  const v1::Amount& phase = *group.startup_seconds().rbegin();
+  if (group.stage() >= v1::Attempt::READY || group.stage_seconds().empty()) return notes;
+  const v1::Amount& phase = *group.stage_seconds().rbegin();
   notes += fmt::format("\n{}: {} for {:.0f} s", workload.name(), phase.name(), phase.value());
   for (const v1::RankStatus& rank : group.ranks()) {
     if (!rank.activity().empty()) notes += fmt::format("; rank {}: {}", rank.rank(), rank.activity());

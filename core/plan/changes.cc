@@ -53,6 +53,7 @@ Table settings_of(const v1::Launch& launch) {
   if (own.hang_timeout_s() != 0) table["hang_timeout_s"] = std::to_string(own.hang_timeout_s());
   if (own.probe_interval_s() != 0) table["probe_interval_s"] = std::to_string(own.probe_interval_s());
   if (own.no_nccl_probe()) table["nccl_probe"] = "false";
+  if (own.has_fast_start()) table["fast_start"] = own.fast_start() ? "true" : "false";
   if (own.has_memory_floor_bytes()) table["memory_floor"] = memory_text(own.memory_floor_bytes());
   for (const v1::Variable& variable : launch.env()) table["variable " + variable.name()] = variable.value();
   for (const v1::Mount& mount : sandbox.mounts())

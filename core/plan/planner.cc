@@ -2,6 +2,7 @@
 
 #include "core/admission/demand.h"
 #include "core/engine/registry.h"
+#include "core/model/startup.h"
 #include "core/plan/binding.h"
 #include "core/plan/fabric.h"
 #include "core/plan/hooks.h"
@@ -160,6 +161,8 @@ class Planner {
       *spec.mutable_gpu_device_files() = builder.node.gpu_device_files();
     if (!launch_.no_caches())
       spec.mutable_caches()->Assign(engine_.traits.cache_folders.begin(), engine_.traits.cache_folders.end());
+    spec.set_shares_kernels(!spec.caches().empty() && !engine_.traits.caches_models && !launch_.has_job() &&
+                            launch_.sandbox().executor() == v1::DOCKER && wants_fast_start(launch_.supervision()));
     spec.mutable_ports()->Assign(builder.ports.begin(), builder.ports.end());
     for (const v1::Blob& file : launch_.tuned()) (*spec.add_files() = file).set_name("tuned/" + file.name());
     *spec.mutable_steps() = launch_.before();

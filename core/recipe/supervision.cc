@@ -71,6 +71,7 @@ Result<> read_supervision(Reader& top, Recipe& recipe) {
     return Reader::wrong(*section.value("on_hang"), "restart or warn", "on_hang: warn");
   supervision.set_only_warn(on_hang == "warn");
   supervision.set_no_nccl_probe(!TRY(section.flag("nccl_probe")).value_or(true));
+  if (const std::optional<bool> fast = TRY(section.flag("fast_start"))) supervision.set_fast_start(*fast);
   if (const auto floor = TRY(section.text("memory_floor")))
     supervision.set_memory_floor_bytes(TRY(at(section.value("memory_floor")->place(), parse_floor(*floor))));
   recipe.job = TRY(section.flag("job")).value_or(false);

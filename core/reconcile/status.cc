@@ -70,7 +70,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
   }
   *status.mutable_other_endpoints() = attempt.plan().other_endpoints();
   if (attempt.has_fault()) *status.mutable_fault() = attempt.fault();
-  for (v1::Amount& time : startup_times(attempt, unix_ms)) *status.add_startup_seconds() = std::move(time);
+  for (v1::Amount& time : startup_times(attempt, unix_ms)) *status.add_stage_seconds() = std::move(time);
   const Masker mask(attempt.plan());
   for (const std::string& id : group.nodes()) {
     const v1::RankReport* report = cluster.report(id, attempt.id());

@@ -109,7 +109,7 @@ Json traffic_json(const v1::Traffic& traffic) {
 Json workload_json(const v1::WorkloadStatus& workload) {
   const v1::GroupStatus first = workload.groups().empty() ? v1::GroupStatus() : workload.groups(0);
   Json startup = Json::object();
-  for (const v1::Amount& time : first.startup_seconds()) startup[time.name()] = time.value();
+  for (const v1::Amount& time : first.stage_seconds()) startup[time.name()] = time.value();
   return {
       {"name", workload.name()},
       {"phase", name_of(workload.phase())},

@@ -31,7 +31,7 @@ void add_deployment(core::Series& series, const v1::WorkloadStatus& workload) {
                 "How long our request has had no reply while no rank has made progress.", labels,
                 workload.unanswered_seconds());
   series.add_each("deployment_startup_seconds", "How long each phase of the current start took, or has taken so far.",
-                  labels, "phase", workload.groups(0).startup_seconds());
+                  labels, "phase", workload.groups(0).stage_seconds());
   series.add_if(workload.has_last_start_seconds(), "deployment_last_start_seconds",
                 "How long the last start that succeeded took.", labels, workload.last_start_seconds());
   series.add_if(!workload.endpoint().empty(), "deployment_fallbacks", "Slower choices that the engine's log reports.",

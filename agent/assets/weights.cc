@@ -59,7 +59,11 @@ v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner) {
   v1::ModelFacts facts = core::read_model_config(config);
   uint64_t bytes = 0;
   for (const Path& file : weight_files(place)) {
-    if (const uintmax_t size = std::filesystem::file_size(file, absent); !absent) bytes += size;
+    const uintmax_t size = std::filesystem::file_size(file, absent);
+    if (absent) continue;
+    bytes += size;
+    if (file.extension() == ".safetensors" && size > facts.largest_safetensors_bytes())
+      facts.set_largest_safetensors_bytes(size);
   }
   facts.set_weight_bytes(core::is_float32(config) ? bytes / 2 : bytes);
   return facts;

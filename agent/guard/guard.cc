@@ -111,10 +111,12 @@ std::chrono::milliseconds Guard::step() {
   return order.next_reading;
 }
 
-// Jobs are killed first, and then the most recently started rank.
+// Parked processes are killed first, then jobs, and then the most recently started rank.
 void Guard::kill_one(const core::MemoryReading& reading, core::Alarm alarm) {
   std::optional<size_t> victim;
-  const auto order = [&](size_t slot) { return std::pair(table_.slots[slot].job, table_.slots[slot].start_ticks); };
+  const auto order = [&](size_t slot) {
+    return std::tuple(table_.slots[slot].parked, table_.slots[slot].job, table_.slots[slot].start_ticks);
+  };
   for (size_t slot = 0; slot < watched_.size(); ++slot) {
     if (is_guarded(slot) && table_.slots[slot].killed_for == core::Alarm::kNone &&
         (!victim || order(slot) > order(*victim)))
@@ -125,7 +127,7 @@ void Guard::kill_one(const core::MemoryReading& reading, core::Alarm alarm) {
   entry.available = reading.available;
   entry.floor_at_kill = reading.floor;
   entry.killed_for = alarm;
-  ++table_.kills;
+  if (!entry.parked) ++table_.kills;
   entry.out_of_reach = ::kill(watched_[*victim].root, 0) != 0 && errno == EPERM;
   // A container's other processes die with its first, but only once that has been scheduled.
   if (entry.contained) platform::signal_process(watched_[*victim].process, SIGKILL);

@@ -5,9 +5,9 @@
 #include <csignal>
 
 #include "agent/guard/guard.h"
+#include "agent/runtime/fast_start.h"
 #include "core/admission/node_memory.h"
 #include "platform/clock.h"
-#include "platform/process.h"
 
 namespace sparkd::agent {
 namespace {
@@ -47,7 +47,7 @@ GuardClient::~GuardClient() {
 
 void GuardClient::sync(std::vector<GuardedRank> ranks) {
   const auto same = [](const GuardedRank& a, const GuardedRank& b) {
-    return a.instance.attempt == b.instance.attempt && a.exempt == b.exempt &&
+    return a.key() == b.key() && a.exempt == b.exempt &&
            a.instance.spec.memory_floor_bytes() == b.instance.spec.memory_floor_bytes();
   };
   const std::scoped_lock lock(mutex_);
@@ -82,21 +82,31 @@ GuardSlot* GuardClient::find(const std::string& attempt) const {
   return found != slots.end() ? found : nullptr;
 }
 
+Result<std::optional<platform::ProcessInfo>> GuardClient::find_root(const GuardedRank& rank) const {
+  const pid_t root = TRY(runtime_.executor(rank.instance.spec).root_process(rank.instance));
+  if (!rank.parked || root == 0) return platform::process_info(root);
+  std::vector<platform::ProcessInfo> all = platform::all_processes();
+  const std::vector<platform::ProcessInfo> own = platform::take_process_trees(all, {root});
+  const auto parent = std::ranges::find(own, kParkedName, &platform::ProcessInfo::name);
+  return parent != own.end() ? std::optional(*parent) : std::nullopt;
+}
+
 Result<> GuardClient::register_rank(const GuardedRank& rank) {
   const v1::RankSpec& spec = rank.instance.spec;
-  GuardSlot* entry = find(rank.instance.attempt);
+  GuardSlot* entry = find(rank.key());
   pid_t root = entry != nullptr ? entry->root.load() : 0;
   if (entry == nullptr) {
-    const auto process = platform::process_info(TRY(runtime_.executor(spec).root_process(rank.instance)));
+    const auto process = TRY(find_root(rank));
     if (!process) return {};  // The rank has ended.
     entry = std::ranges::find_if((*table_)->slots, [](const GuardSlot& it) { return it.root == 0; });
     if (entry == (*table_)->slots.end()) return fail(fmt::format("it guards only {} ranks", GuardTable::kMaxSlots));
     root = process->pid;
     entry->start_ticks = process->start_ticks;
     entry->job = spec.job();
-    entry->contained = spec.sandbox().executor() != v1::LOCAL;
+    entry->parked = rank.parked;
+    entry->contained = spec.sandbox().executor() != v1::LOCAL && !rank.parked;
     entry->attempt = {};
-    rank.instance.attempt.copy(entry->attempt.data(), entry->attempt.size() - 1);
+    rank.key().copy(entry->attempt.data(), entry->attempt.size() - 1);
     entry->killed_for = core::Alarm::kNone;
     entry->out_of_reach = false;
   }
@@ -110,7 +120,7 @@ Result<> GuardClient::register_rank(const GuardedRank& rank) {
 
 Result<> GuardClient::update_table(const std::vector<GuardedRank>& ranks) {
   for (GuardSlot& entry : (*table_)->slots) {
-    if (std::ranges::none_of(ranks, [&](const GuardedRank& it) { return it.instance.attempt == entry.attempt.data(); }))
+    if (std::ranges::none_of(ranks, [&](const GuardedRank& it) { return it.key() == entry.attempt.data(); }))
       entry.root = 0;
   }
   Result<> all;

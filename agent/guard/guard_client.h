@@ -7,6 +7,7 @@
 #include "agent/guard/table.h"
 #include "agent/runtime/runtime.h"
 #include "platform/change_notifier.h"
+#include "platform/process.h"
 #include "platform/workers.h"
 
 namespace sparkd::agent {
@@ -21,6 +22,9 @@ class GuardClient {
   struct GuardedRank {
     RankInstance instance;
     bool exempt = false;
+    bool parked = false;  // This stands for the rank's parked process alone.
+
+    std::string key() const { return instance.attempt + (parked ? "/parked" : ""); }
   };
 
   GuardClient(const std::string& node_id, const Path& sysroot, std::optional<uint64_t> floor, const Runtime& runtime,
@@ -36,6 +40,7 @@ class GuardClient {
  private:
   void end_outdated_guard() const;
   GuardSlot* find(const std::string& attempt) const;
+  Result<std::optional<platform::ProcessInfo>> find_root(const GuardedRank& rank) const;
   Result<> register_rank(const GuardedRank& rank);
   Result<> update_table(const std::vector<GuardedRank>& ranks);
   void take_sample(bool with_users);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <memory>
 
 #include "core/guard/rule.h"
@@ -27,7 +28,10 @@ struct GuardSlot {
   uint64_t floor_at_kill;
   std::atomic<core::Alarm> killed_for;
   std::atomic<bool> out_of_reach;  // The guard's user may not signal the rank.
+
+  bool parked;  // `root` is the parent of a rank's parked process. This lies in what 0.1.0 left as padding.
 };
+static_assert(offsetof(GuardSlot, parked) % alignof(GuardSlot) != 0);
 
 // The table that the agent and the guard share. It is in memory, so that neither a full disk nor a busy one can hold
 // either up, and it ends with the boot, as its processes do. Another layout needs another file name.

@@ -3,7 +3,6 @@
 #include "agent/rank/activity.h"
 #include "agent/rank/probe.h"
 #include "core/health/log_progress.h"
-#include "core/lifecycle/log_reader.h"
 #include "core/metrics/exposition.h"
 #include "core/model/probe_port.h"
 #include "platform/clock.h"
@@ -30,7 +29,7 @@ Result<std::string> fetch_metrics(const v1::Probe& probe, const std::stop_token&
 }  // namespace
 
 RankMonitor::RankMonitor(RunningRank rank, Executor& executor)
-    : rank_(std::move(rank)), executor_(executor), tracker_(monotonic_time()) {}
+    : rank_(std::move(rank)), executor_(executor), log_(rank_.release.log_rules()), tracker_(monotonic_time()) {}
 
 template <typename Use>
 auto RankMonitor::with_tracker(Use use) {
@@ -40,16 +39,16 @@ auto RankMonitor::with_tracker(Use use) {
 
 // The log is read from its start again whenever Docker has been away. Lines that were seen before change nothing.
 void RankMonitor::read_log(const std::stop_token& stop) {
-  core::LogReader reader(rank_.release.log_rules());
   core::LogProgress log_progress;
   const LogSink read = [&](const LogLines& lines) {
     if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return log_progress.is_progress(it.text()); }) > 0)
       with_tracker([](core::ProgressTracker& tracker, Time now) { tracker.note_log_progress(now); });
     if (!serving_ && std::ranges::any_of(lines, core::is_fatal, &v1::LogLine::text))
       with_tracker([](core::ProgressTracker& tracker, Time /*now*/) { tracker.note_fatal_line(); });
-    if (std::ranges::count_if(lines, [&](const v1::LogLine& it) { return reader.read(it.text()); }) == 0) return true;
-    const std::scoped_lock lock(mutex_);
-    log_ = reader.summary();
+    for (const v1::LogLine& line : lines) {
+      const std::scoped_lock lock(mutex_);
+      log_.read(line.text(), line.unix_ns() / 1'000'000);
+    }
     return true;
   };
   do {
@@ -59,8 +58,10 @@ void RankMonitor::read_log(const std::stop_token& stop) {
 }
 
 void RankMonitor::watch_progress_bar(const std::stop_token& stop) {
-  const auto note = [this] {
-    with_tracker([](core::ProgressTracker& tracker, Time /*now*/) { tracker.note_progress_bar(); });
+  const auto note = [this](const std::string& line) {
+    const std::scoped_lock lock(mutex_);
+    tracker_.note_progress_bar();
+    log_.read_bar(line, platform::unix_ms());
   };
   do {
     executor_.watch_progress_bar(rank_.instance, note, stop);
@@ -151,7 +152,7 @@ void RankMonitor::send_requests(const std::stop_token& stop) {
 
 void RankMonitor::add_to(v1::RankReport& report) const {
   const std::scoped_lock lock(mutex_);
-  *report.mutable_log() = log_;
+  *report.mutable_log() = log_.summary();
   *report.mutable_vitals() = tracker_.vitals(monotonic_time());
 }
 

@@ -6,6 +6,7 @@
 #include "agent/host/telemetry.h"
 #include "agent/runtime/executor.h"
 #include "core/health/progress_tracker.h"
+#include "core/lifecycle/log_reader.h"
 
 namespace sparkd::agent {
 
@@ -45,7 +46,7 @@ class RankMonitor {
   std::atomic<pid_t> root_ = 0;
   std::atomic<bool> serving_ = false;
   mutable std::mutex mutex_;
-  v1::LogSummary log_;
+  core::LogReader log_;
   core::ProgressTracker tracker_;
 };
 

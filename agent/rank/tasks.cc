@@ -10,8 +10,11 @@
 #include "core/assets/asset.h"
 #include "core/diagnosis/clues.h"
 #include "core/fabric/nccl_probe.h"
+#include "core/lifecycle/log_reader.h"
 #include "core/model/fault.h"
 #include "core/model/secrets.h"
+#include "core/model/startup.h"
+#include "platform/clock.h"
 #include "platform/log.h"
 #include "platform/net.h"
 
@@ -25,6 +28,11 @@ Activity activity_of(const TaskContext& context) {
     if (std::exchange(last, text) != text)
       context.update_report([text](v1::RankReport& report) { report.set_activity(text); });
   };
+}
+
+void enter_phase(const TaskContext& context, v1::StartPhase phase) {
+  context.update_report(
+      [phase, now = platform::unix_ms()](v1::RankReport& it) { core::add_mark(*it.mutable_marks(), phase, now); });
 }
 
 // Repeats the attempt until it works, and shows its last error in the report meanwhile.
@@ -69,6 +77,8 @@ Result<v1::ImagePin> fetch_assets(const TaskContext& context, bool reuse, const 
   const auto progress = [&](const std::vector<v1::Transfer>& transfers) {
     context.update_report(
         [transfers](v1::RankReport& it) { it.mutable_transfers()->Assign(transfers.begin(), transfers.end()); });
+    if (!transfers.empty())
+      enter_phase(context, transfers.back().doing().starts_with("copying") ? v1::COPY : v1::FETCH);
   };
   return context.node.assets.fetch(core::fetch_request_of(spec, context.instance.attempt), {progress, warn},
                                    context.stop);
@@ -82,7 +92,7 @@ Result<v1::ImagePin> launch(const TaskContext& context) {
     return retry(context, [&] { return context.executor.image_of(instance); });  // An earlier agent started it.
   }
   if (platform::exists(control_dir.folder())) TRY(context.executor.stop(instance));
-  TRY(check_ports(context, false));
+  if (!instance.spec.standby()) TRY(check_ports(context, false));
   TRY(check_mounts(instance.spec, context.node.owner));
   const auto warn = [&](const std::string& warning) {
     context.update_report([warning](v1::RankReport& report) { report.add_warnings(warning); });
@@ -97,7 +107,9 @@ Result<v1::ImagePin> launch(const TaskContext& context) {
     TRY(platform::make_folder(spare.folder()));
     TRY(platform::write_file(spare.progress_file(), TRY(platform::read_file(control_dir.progress_file()))));
   }
+  enter_phase(context, v1::FETCH);
   const v1::ImagePin image = TRY(fetch_assets(context, reuse, warn));
+  enter_phase(context, v1::CONTAINER);
   const std::vector<v1::Variable> variables = TRY(check_assets(instance.spec, context.node.owner, warn));
   TRY(control_dir.pack(instance.attempt, instance.spec, variables, reuse ? std::optional(steps.resident) : std::nullopt,
                        context.fetch));
@@ -129,6 +141,9 @@ v1::RankReport post_mortem(const TaskContext& context) {
   if (const Result<> kept = context.node.failure_logs.keep(instance.attempt, log); !kept)
     platform::log_warning("the failure's log is not kept: {}", one_line(kept.error()));
   if (!instance.control_dir().progress().released) return found;
+  core::LogReader reader(context.release.log_rules());
+  for (const v1::LogLine& line : log) reader.read(line.text(), line.unix_ns() / 1'000'000);
+  *found.mutable_log()->mutable_marks() = reader.summary().marks();
   for (v1::Clue& clue : core::find_clues(log)) *found.add_clues() = std::move(clue);
   if (context.served || instance.spec.caches().empty()) return found;
   const CacheState caches = read_caches(context.executor.cache_folders(instance));
@@ -174,18 +189,42 @@ Result<v1::RankReport> await_prepared(const TaskContext& context) {
   TRY(context.instance.control_dir().allow_steps());
   const Activity activity = activity_of(context);
   const auto prepared = [&](const Progress& progress) {
-    if (const v1::Step* step = step_at(context.instance.spec.steps(), progress.step)) activity(label_of(*step));
+    if (const v1::Step* step = step_at(context.instance.spec.steps(), progress.step)) {
+      enter_phase(context, v1::MODS);
+      activity(label_of(*step));
+    }
     return progress.prepared;
   };
   context.instance.control_dir().await(prepared, context.stop);
+  enter_phase(context, v1::WAITING);
   v1::RankReport found;
   const Progress progress = context.instance.control_dir().progress();
+  found.set_engine_version(progress.engine_version);
+  found.set_has_resident_step(!progress.resident.empty());
   if (const v1::Step* step = step_at(context.instance.spec.steps(), progress.step);
       step != nullptr && progress.forgiven) {
     Error error = explain_step(*step, {progress.forgiven});
     error.output = last_lines(context.executor, context.instance, step, context.stop);
     *found.mutable_step_error() = core::to_fault(error);
   }
+  return found;
+}
+
+v1::RankReport park(const TaskContext& context) {
+  const Activity activity = activity_of(context);
+  const auto has_ended = [&](const Progress& progress) {
+    const v1::Parking parking = progress.parking.value_or(v1::Parking());
+    const bool imports = parking.state() == v1::Parking::IMPORTING;
+    enter_phase(context, imports ? v1::IMPORTS : v1::WAITING);
+    activity(imports ? "importing the engine" : "");
+    if (parking.state() == v1::Parking::ENDED) return true;
+    context.update_report([parking](v1::RankReport& report) { *report.mutable_parking() = parking; });
+    return false;
+  };
+  context.instance.control_dir().park(context.release, context.stop);
+  context.instance.control_dir().await(has_ended, context.stop);
+  v1::RankReport found;
+  found.mutable_parking()->set_state(v1::Parking::ENDED);
   return found;
 }
 
@@ -243,7 +282,11 @@ Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
       found.set_model_commit(served_commit(instance.spec, context.node.owner));
       break;
     case core::Task::kAwaitPrepared: return await_prepared(context);
-    case core::Task::kRelease: TRY(release_rank(context)); break;
+    case core::Task::kPark: return park(context);
+    case core::Task::kRelease:
+      found.set_released_unix_ms(platform::unix_ms());
+      TRY(release_rank(context));
+      break;
     case core::Task::kProbe: return probe(context);
     case core::Task::kWatch: return watch(context);
     case core::Task::kStop:

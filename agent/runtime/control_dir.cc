@@ -1,9 +1,11 @@
 #include "agent/runtime/control_dir.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "agent/runtime/embedded_programs.h"
+#include "agent/runtime/fast_start.h"
 #include "core/assets/asset.h"
 #include "core/text/text.h"
 #include "platform/archive.h"
@@ -42,6 +44,13 @@ std::string step_fields(int number, const v1::Step& step) {
                                                      : entry::kCopyStep;
   return field(std::to_string(number)) + field(kind) + field(label_of(step)) + field(std::to_string(step.timeout_s())) +
          field(among_mods ? step.name() : step.text());
+}
+
+v1::Parking parking_of(v1::Parking::State state, uint64_t kibibytes) {
+  v1::Parking parking;
+  parking.set_state(state);
+  parking.set_memory_bytes(kibibytes * 1024);
+  return parking;
 }
 
 }  // namespace
@@ -85,6 +94,7 @@ Result<> ControlDir::pack(const std::string& attempt, const v1::RankSpec& spec,
   // A container that 0.1.0 has created starts with this script, and is still reused.
   TRY(platform::write_file(folder_ / "entry.sh", R"(exec "$SPARKD_DIR/entry")", 0644));
   TRY(platform::write_file(folder_ / "nccl-probe", nccl_probe_program(), 0755));
+  if (!spec.engine_package().empty()) TRY(write_fast_start_scripts(folder_, spec.engine_package()));
   if (spec.finite()) TRY(platform::make_folder(output_folder(), 0755));
   // The newline claims the disk block that the entrypoint will write to.
   TRY(platform::write_file(progress_file(), "\n"));
@@ -121,7 +131,11 @@ Progress ControlDir::progress() const {
     if (event == entry::kStepBegan) progress.step = number;
     if (event == entry::kStepLeftProcess) progress.resident.insert(number);
     if (event == entry::kStepForgiven) progress.forgiven = number;
+    if (event == entry::kEngineFound) progress.engine_version = core::printable(line.substr(line.find(' ') + 1, 64));
     if (event == entry::kPrepared) progress.prepared = true;
+    if (event == entry::kParking) progress.parking.emplace();
+    if (event == entry::kParked) progress.parking = parking_of(v1::Parking::PARKED, std::max(number, 0));
+    if (event == entry::kUnparked) progress.parking = parking_of(v1::Parking::ENDED, 0);
     if (event == entry::kReleased) progress.released = true;
     if (event == entry::kPostStepBegan) progress.post_step = number;
     if (event == entry::kPostStepsEnded) progress.post_status = number;
@@ -139,10 +153,21 @@ bool ControlDir::await(const std::function<bool(const Progress&)>& done, const s
   return true;
 }
 
+// Like the release, this has a prelude, so that both commands pass through as many shells and get the same variables.
+void ControlDir::park(const v1::Release& release, const std::stop_token& stop) const {
+  (void)write_fast_start_settings(folder_, attempt(), release.preload());  // Without them, the parking fails.
+  std::string fields = field(entry::kPark) + field(entry::kCommandTag + std::string(kParkCommand)) +
+                       fields_of(release.env()) + field({entry::kPreludeTag, ':'});
+  for (const std::string& line : release.preload().exports()) fields += field(entry::kPreludeTag + line);
+  deliver(fields, [](const Progress& now) { return now.parking || now.released; }, stop);
+}
+
 bool ControlDir::release(const v1::Release& release, const std::stop_token& stop) const {
   std::string fields = field(entry::kCommandTag + release.command()) + fields_of(release.env());
   if (!release.cached_command().empty()) fields += field(entry::kCachedCommandTag + release.cached_command());
   for (const std::string& line : release.prelude()) fields += field(entry::kPreludeTag + line);
+  if (release.has_preload() && write_fast_start_settings(folder_, attempt(), release.preload()))
+    fields += field(entry::kPreludeTag + std::string(kHookLine));
   for (const v1::Step& step : release.after())
     fields += field(fmt::format("{}{} {}:{}", entry::kPostStepTag, step.timeout_s(), label_of(step), step.text()));
   return deliver(fields, &Progress::released, stop);
@@ -155,11 +180,15 @@ bool ControlDir::begin_post_steps(const std::stop_token& stop) const {
 bool ControlDir::deliver(const std::string& fields, const std::function<bool(const Progress&)>& taken,
                          const std::stop_token& stop) const {
   const std::string message = field("") + field(entry::kBegin) + fields + field(entry::kEnd);
-  while (!taken(progress())) {
-    // Opening fails while the entrypoint is not reading: it is about to, or it has died and the watch will say so.
+  // Opening fails while the entrypoint is not reading: it is about to, or it has died and the watch will say so. The
+  // lock keeps the release out of the midst of an earlier message.
+  const auto send = [&] {
     const platform::Fd pipe(::open(release_pipe().c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-    if (pipe && ::fcntl(pipe.get(), F_SETFL, 0) == 0 && platform::write_all(pipe.get(), message))
-      return await(taken, stop);
+    return pipe && ::flock(pipe.get(), LOCK_EX | LOCK_NB) == 0 && ::fcntl(pipe.get(), F_SETFL, 0) == 0 &&
+           platform::write_all(pipe.get(), message);
+  };
+  while (!taken(progress())) {
+    if (send()) return await(taken, stop);
     if (!platform::pause(stop, 2ms)) return false;
   }
   return true;

@@ -18,7 +18,9 @@ struct Progress {
   std::optional<int> step;      // The step that runs now, or that has failed.
   std::set<int> resident;       // The steps that left a process behind.
   std::optional<int> forgiven;  // The exit status of `step`, if it failed and the spec is forgiving.
+  std::string engine_version;
   bool prepared = false;
+  std::optional<v1::Parking> parking;
   bool released = false;
   std::optional<int> post_step;    // The post step that runs now, or that ran last.
   std::optional<int> post_status;  // The last post step's exit status, once they have ended.
@@ -58,6 +60,8 @@ class ControlDir {
   Progress progress() const;
   // Calls `done` at once and after each change, until it returns true. Returns false if a stop came first.
   bool await(const std::function<bool(const Progress&)>& done, const std::stop_token& stop) const;
+  // Has the entrypoint import the engine for such a release. Returns once it has begun, or if a stop came first.
+  void park(const v1::Release& release, const std::stop_token& stop) const;
   // Returns once the entrypoint has taken the release, now or earlier, or with false if a stop came first.
   bool release(const v1::Release& release, const std::stop_token& stop) const;
   // Returns once the post steps have begun, now or earlier, or with false if a stop came first.

@@ -97,9 +97,9 @@ class Executor {
   // Reads the log of the current attempt.
   virtual Result<> logs(const RankInstance& instance, const LogQuery& query, const LogSink& sink,
                         const std::stop_token& stop) = 0;
-  // Calls `drawn` whenever the output's last line grows without ending. Returns if the output cannot be watched.
-  virtual void watch_progress_bar(const RankInstance& instance, const std::function<void()>& drawn,
-                                  const std::stop_token& stop) = 0;
+  // Calls `drawn` whenever the output's last line grows without ending, with that line if it is a progress bar. Returns
+  // if the output cannot be watched.
+  virtual void watch_progress_bar(const RankInstance& instance, const Activity& drawn, const std::stop_token& stop) = 0;
   // Does the slow housekeeping after an end, which nothing waits for.
   virtual void clean_up(const RankInstance& instance) = 0;
 };

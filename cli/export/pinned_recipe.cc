@@ -150,6 +150,7 @@ std::string own_settings(const v1::Launch& launch, const v1::Serving& serving, u
                   {"hang_timeout_s", unless_zero(it.hang_timeout_s())},
                   {"probe_interval_s", unless_zero(it.probe_interval_s())},
                   {"nccl_probe", it.no_nccl_probe() ? "false" : ""},
+                  {"fast_start", it.has_fast_start() ? fmt::format("{}", it.fast_start()) : ""},
                   {"memory_floor", given(it.has_memory_floor_bytes(), it.memory_floor_bytes())}},
                  "  ");
 }

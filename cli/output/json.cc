@@ -96,6 +96,8 @@ void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_h
          {"endpoint", plan.plan().endpoint()},
          {"other_endpoints", list_of(plan.plan().other_endpoints())},
          {"network", plan.plan().network()},
+         {"loader", core::loader_json(plan.loader())},
+         {"plain_reason", plan.plain_reason()},
          {"pre_exec", list_of(launch.before(), step_json)},
          {"post_exec", list_of(launch.after(), step_json)},
          {"post_commands", list_of(client_hooks, step_json)},
@@ -187,6 +189,8 @@ void print_json(const v1::History& history) {
                         {"image_digest", it.image().digest()},
                         {"ready_unix_ms", served ? Json(outcome.ready_unix_ms()) : Json()},
                         {"start_seconds", served ? Json(outcome.start_seconds()) : Json()},
+                        {"startup_seconds", core::seconds_json(outcome.ledger().whole())},
+                        {"loader", core::loader_json(outcome.loader())},
                         {"failure", outcome.failure()},
                         {"changes", list_of(it.changes())}};
           })}});

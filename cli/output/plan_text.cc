@@ -2,6 +2,7 @@
 
 #include "cli/output/terminal.h"
 #include "core/engine/registry.h"
+#include "core/report/start_up.h"
 
 namespace sparkd::cli {
 namespace {
@@ -41,6 +42,10 @@ std::string summary(const v1::PlanReply& reply) {
   add_sandbox(launch, rows);
   for (const v1::Blob& mod : launch.mods()) rows.push_back({"Mod", mod.name()});
   for (const v1::Blob& file : launch.tuned()) rows.push_back({"Tuned", file.name()});
+  if (reply.has_loader()) rows.push_back({"Loader", core::describe(reply.loader())});
+  if (!reply.has_loader() && reply.plan().has_loader())
+    rows.push_back({"Loader", core::describe(reply.plan().loader())});
+  if (!reply.plain_reason().empty()) rows.push_back({"Start", "plain, since " + reply.plain_reason()});
   rows.push_back({"Network", reply.plan().network()});
   rows.push_back({"Endpoint", reply.plan().endpoint()});
   for (const std::string& endpoint : reply.plan().other_endpoints()) rows.push_back({"Endpoint", endpoint});

@@ -72,6 +72,14 @@ size_t live_width() {
   return (size.ws_col > 0 ? size.ws_col : 80) - 1;
 }
 
+// The width of other characters depends on the terminal.
+std::string live_line(std::string_view text, size_t width) {
+  std::string line = core::replace_all(core::printable(text), "█", "=");
+  for (const char* part : {"▏", "▎", "▍", "▌", "▋", "▊", "▉"}) line = core::replace_all(line, part, " ");
+  std::ranges::replace_if(line, [](char it) { return it < ' ' || it > '~'; }, '?');
+  return line.substr(0, width);
+}
+
 std::string progress_bar(const std::string& node, const v1::Transfer& transfer, size_t width) {
   constexpr size_t kFiguresWidth = 44;
   std::string right = core::figures_of(transfer);
@@ -80,8 +88,7 @@ std::string progress_bar(const std::string& node, const v1::Transfer& transfer, 
     const size_t full = std::min(transfer.done_bytes(), transfer.total_bytes()) * cells / transfer.total_bytes();
     right = fmt::format("[{:<{}}] {:<{}}", std::string(full, '='), cells, right, width >= 100 ? kFiguresWidth : 0);
   }
-  std::string left = core::printable(node + "  " + transfer.doing());
-  std::ranges::replace_if(left, [](char it) { return it < ' ' || it > '~'; }, '?');
+  std::string left = live_line(node + "  " + transfer.doing(), std::string::npos);
   const size_t room = width - std::min(width, right.size() + 1);
   if (left.size() > room) left = room > 2 ? left.substr(0, room - 2) + ".." : "";
   return std::string(core::trim(left + " " + right).substr(0, width));

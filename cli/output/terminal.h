@@ -31,6 +31,8 @@ void add_failure(Result<>& outcome, const Error& error);
 // standard error is no terminal.
 void show_live(const core::Strings& lines);
 size_t live_width();
+// Returns the text as a line of at most `width` columns.
+std::string live_line(std::string_view text, size_t width);
 // Returns one line of at most `width` columns, with a bar if the total is known.
 std::string progress_bar(const std::string& node, const v1::Transfer& transfer, size_t width);
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "cli/output/start_text.h"
 #include "cli/output/terminal.h"
 #include "core/model/phase.h"
 #include "core/report/summary.h"
@@ -88,6 +89,7 @@ std::string notes_on(const v1::WorkloadStatus& workload) {
   if (group.stage() >= v1::Attempt::READY || group.stage_seconds().empty()) return notes;
   const v1::Amount& phase = *group.stage_seconds().rbegin();
   notes += fmt::format("\n{}: {} for {:.0f} s", workload.name(), phase.name(), phase.value());
+  if (group.has_start()) notes += fmt::format(" ({})", present_phase_text(group));
   for (const v1::RankStatus& rank : group.ranks()) {
     if (!rank.activity().empty()) notes += fmt::format("; rank {}: {}", rank.rank(), rank.activity());
   }

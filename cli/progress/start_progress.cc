@@ -1,5 +1,6 @@
 #include "cli/progress/start_progress.h"
 
+#include "cli/output/start_text.h"
 #include "cli/output/terminal.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/model/phase.h"
@@ -22,6 +23,18 @@ void report_nccl_probe(const v1::ProbeRecord& probe) {
   }
 }
 
+// On a terminal, these lines are redrawn in place: the transfers, the engines' progress bars, and the start's phase.
+core::Strings live_lines(const v1::GroupStatus& group, size_t width) {
+  core::Strings lines;
+  for (const v1::RankStatus& rank : group.ranks()) {
+    for (const v1::Transfer& transfer : rank.transfers()) lines.push_back(progress_bar(rank.node(), transfer, width));
+    if (rank.phase() == v1::Phase::STARTING && core::contains(rank.activity(), "%"))
+      lines.push_back(live_line(rank.node() + "  " + rank.activity(), width));
+  }
+  if (group.has_start()) lines.push_back(live_line("Now: " + present_phase_text(group), width));
+  return lines;
+}
+
 }  // namespace
 
 StartProgress::~StartProgress() {
@@ -33,13 +46,14 @@ void StartProgress::show(const Client& client, const v1::GroupStatus& group) {
   const Clock::time_point now = Clock::now();
   if (group.stage() == v1::Attempt::RELEASED && now - began_ > 2s && !follower_.joinable()) follow_logs(client);
   const size_t width = live_width();
-  core::Strings bars;
-  for (const v1::RankStatus& rank : group.ranks()) {
-    for (const v1::Transfer& transfer : rank.transfers()) {
-      if (width > 0) bars.push_back(progress_bar(rank.node(), transfer, width));
-    }
-  }
-  show_live(bars);
+  if (width > 0) show_live(live_lines(group, width));
+  if (!group.plain_reason().empty() && !std::exchange(reported_plain_start_, true))
+    note((group.replaces().empty() ? "Starting plainly, since " : "The fast start has failed, so it starts plainly: ") +
+         group.plain_reason());
+  if (width == 0 && group.has_start() && now - began_ > 2s &&
+      std::exchange(phase_, group.start().last()) != group.start().last())
+    note(fmt::format("{:6.1f}s  now: {}", std::chrono::duration<double>(now - began_).count(),
+                     present_phase_text(group)));
   if (group.probe().has_result() && !group.has_fault() && !std::exchange(reported_nccl_probe_, true))
     report_nccl_probe(group.probe());
   for (const v1::RankStatus& rank : group.ranks()) {
@@ -52,6 +66,7 @@ void StartProgress::show(const Client& client, const v1::GroupStatus& group) {
     // A pull's figures, after the colon, change all the time. Anything else is news.
     const bool same_activity =
         activity.substr(0, activity.rfind(": ")) == shown.activity.substr(0, shown.activity.rfind(": "));
+    if (width > 0 && rank.phase() == shown.phase && same_activity && core::contains(activity, "%")) continue;
     std::string detail;
     if (rank.phase() != shown.phase ||
         (!activity.empty() && activity != shown.activity && (!same_activity || now - shown.at > 2s))) {

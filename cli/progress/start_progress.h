@@ -35,7 +35,9 @@ class StartProgress {
   const std::string workload_;
   const Clock::time_point began_ = Clock::now();
   std::map<uint32_t, Shown> shown_;
+  v1::StartPhase phase_ = v1::UNRECORDED;
   bool reported_nccl_probe_ = false;
+  bool reported_plain_start_ = false;
   std::mutex mutex_;
   std::map<uint32_t, std::string> latest_lines_;
   std::jthread follower_;

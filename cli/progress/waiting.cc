@@ -78,14 +78,14 @@ Result<> await_ready(const Client& client, const std::string& name, const v1::In
       note("Its last start took " + duration_text(workload.last_start_seconds()) + ".");
     const auto found = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
       return it.attempt() == attempt || it.next_attempt() == attempt || it.follows() == attempt ||
-             it.relieves() == attempt;
+             it.relieves() == attempt || it.replaces() == attempt;
     });
     const v1::GroupStatus* group = found != workload.groups().end() ? &*found : nullptr;
     if (group != nullptr && group->follows() == attempt) {
       attempt = group->attempt();
       note("It has failed, and is tried again.");
     }
-    if (group != nullptr && group->relieves() == attempt) attempt = group->attempt();
+    if (group != nullptr && (group->relieves() == attempt || group->replaces() == attempt)) attempt = group->attempt();
     outcome = outcome_of(workload, group, attempt);
     if (group != nullptr && !(outcome && intent.unchanged())) progress.show(current, *group);
     const bool failed = group != nullptr && group->has_fault() && !group->recovering();
@@ -101,7 +101,7 @@ Result<> await_ready(const Client& client, const std::string& name, const v1::In
 Failure see_rollback_through(const Client& client, const v1::WorkloadStatus& workload, const v1::IntentReply& failed,
                              Error failure) {
   const auto rejected = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
-    return it.attempt() == failed.attempt() || it.follows() == failed.attempt();
+    return it.attempt() == failed.attempt() || it.follows() == failed.attempt() || it.replaces() == failed.attempt();
   });
   if (rejected == workload.groups().end() || rejected->role() != v1::Group::REJECTED) return Failure(failure);
   const uint32_t revision = workload.groups(0).revision();

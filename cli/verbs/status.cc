@@ -1,15 +1,22 @@
 // `status`, and `page`, which prints where a browser shows the same.
 #include <algorithm>
 
+#include "cli/output/start_text.h"
 #include "cli/verbs/verbs.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/model/fault.h"
 #include "core/model/phase.h"
+#include "core/model/startup.h"
 #include "core/reconcile/jobs.h"
+#include "core/report/start_up.h"
 #include "core/report/summary.h"
+#include "core/text/sizes.h"
 
 namespace sparkd::cli {
 namespace {
+
+// Only a start of this length is worth a line in the overview.
+constexpr double kLongStartSeconds = 10;
 
 struct StatusOptions : JsonOptions {
   OptionalText name = completed(positional("NAME", "The deployment"));
@@ -38,9 +45,30 @@ void print_nodes(const v1::ClusterStatus& status) {
     print("\nRestored from a backup: nothing starts or stops until you have confirmed with `sparkd restore`.");
 }
 
+std::string slowest_text(const v1::WorkloadStatus& workload) {
+  v1::PhaseTimes slowest;
+  *slowest.add_entries() = core::slowest_phase(workload.last_start().whole());
+  return fmt::format("{}: {}", phases_text(slowest), core::advice_on_start(workload));
+}
+
+void add_start_up(const v1::WorkloadStatus& workload, std::vector<core::Strings>& rows) {
+  const v1::GroupStatus& group = workload.groups(0);
+  if (group.has_start()) rows.push_back({"  this start", present_phase_text(group)});
+  if (workload.has_last_start_seconds()) rows.push_back({"  last start", duration_text(workload.last_start_seconds())});
+  if (workload.has_last_start()) {
+    rows.push_back({"  its phases", phases_text(workload.last_start().whole())});
+    rows.push_back({"  the slowest", slowest_text(workload)});
+  }
+  if (group.has_loader()) rows.push_back({"  loader", core::describe(group.loader())});
+  if (group.has_standby())
+    rows.push_back({"  standby", group.standby().state() == v1::Parking::PARKED
+                                     ? "parked, with " + core::memory_text(group.standby().memory_bytes())
+                                     : "being prepared"});
+}
+
 void print_choices(const v1::WorkloadStatus& workload) {
   std::vector<core::Strings> rows{{"  revision", std::to_string(workload.groups(0).revision())}};
-  if (workload.has_last_start_seconds()) rows.push_back({"  last start", duration_text(workload.last_start_seconds())});
+  add_start_up(workload, rows);
   const v1::GroupStatus& group = workload.groups(0);
   if (group.ranks_size() > 1) rows.push_back({"  network", group.network()});
   if (group.probe().has_result())
@@ -100,6 +128,9 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
       print(fmt::format("\n{0}: its log tells of {1}; see `sparkd status {0}`", workload.name(),
                         core::count_of(fallbacks, "fallback")));
     }
+    if (!all_details && at_rest && workload.phase() == v1::Phase::READY &&
+        workload.last_start_seconds() >= kLongStartSeconds)
+      print(fmt::format("\n{}: the slowest phase of its start was {}", workload.name(), slowest_text(workload)));
     if (workload.nccl_on_sockets())
       print(fmt::format("\n{}: NCCL uses TCP, and not RDMA; run `sparkd doctor`", workload.name()));
   }

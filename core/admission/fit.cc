@@ -167,11 +167,11 @@ Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Gro
 }
 
 std::optional<bool> has_room(const Cluster& cluster, const std::string& workload, const std::string& node,
-                             const v1::Plan& plan, uint64_t need, bool replacing) {
+                             const v1::Plan& plan, uint64_t need, bool replacing, bool unparking) {
   const std::optional<NodeMemory> memory = node_memory(cluster, node, workload, plan.supervision());
   const uint64_t claim = reserved_memory(cluster.node(node), plan.demand(), plan.ranks(0).spec().gpus());
   if (!memory || (claim == 0 && need == 0)) return std::nullopt;
-  uint64_t free = std::min(memory->available + (replacing ? memory->replaced : 0),
+  uint64_t free = std::min(memory->available + (replacing ? memory->replaced : 0) - (unparking ? 0 : memory->parked),
                            less_or_zero(memory->total, memory->reserved_by_others));
   // Other deployments that are starting without a memory fraction are assumed to take what they took last time.
   for (const auto& [name, other] : cluster.workloads) {

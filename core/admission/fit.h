@@ -26,9 +26,10 @@ Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Gro
               const v1::ModelFacts& model);
 
 // Returns whether the node can take one of the plan's ranks with memory to spare, or nothing if that is unknown. `need`
-// is the rank's footprint. With `replacing`, the memory of the deployment's old ranks counts as free.
+// is the rank's footprint. With `replacing`, the memory of the deployment's old ranks counts as free. Without
+// `unparking`, that of parked processes does not.
 std::optional<bool> has_room(const Cluster& cluster, const std::string& workload, const std::string& node,
-                             const v1::Plan& plan, uint64_t need, bool replacing);
+                             const v1::Plan& plan, uint64_t need, bool replacing, bool unparking = true);
 
 struct Shortage {
   int rank = 0;

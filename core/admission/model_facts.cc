@@ -3,6 +3,8 @@
 #include <re2/re2.h>
 #include <nlohmann/json.hpp>
 
+#include "core/text/text.h"
+
 namespace sparkd::core {
 namespace {
 
@@ -38,6 +40,7 @@ v1::ModelFacts read_model_config(const std::string& text) {
   const Json whole = Json::parse(text, [](int depth, Json::parse_event_t, Json&) { return depth < kMaxDepth; }, false);
   const Json& config = whole.contains("text_config") ? whole["text_config"] : whole;
   v1::ModelFacts facts;
+  facts.set_has_e8m0_scales(contains(lower(text), "e8m0"));
   const uint64_t heads = number_at(config, {"num_attention_heads", "n_head"});
   if (heads == 0) return facts;
   const uint64_t latent = number_at(config, {"kv_lora_rank"});

@@ -28,6 +28,11 @@ std::optional<NodeMemory> node_memory(const Cluster& cluster, const std::string&
     return std::nullopt;
   NodeMemory memory{health.memory_total_bytes(), health.memory_available_bytes(),
                     floor_on(health.guard(), supervision)};
+  for (const v1::RankReport& rank : view.report.ranks()) {
+    if (rank.phase() == v1::RankReport::PREPARED && rank.parking().state() == v1::Parking::PARKED)
+      memory.parked += rank.parking().memory_bytes();
+  }
+  memory.available += memory.parked;
   Strings holders;
   for (const auto& [name, other] : cluster.workloads) {
     uint64_t most = 0;  // A deployment's groups take turns.

@@ -17,11 +17,12 @@ uint64_t reserved_memory(const NodeView& node, const v1::Demand& demand, bool us
 
 struct NodeMemory {
   uint64_t total = 0;
-  uint64_t available = 0;
+  uint64_t available = 0;  // With `parked`.
   uint64_t floor = 0;
   uint64_t replaced = 0;            // The memory of this deployment's old ranks, which stop first.
   bool replaced_known = true;       // False if the old ranks may hold more than `replaced`.
   uint64_t reserved_by_others = 0;  // The memory that other starting deployments are yet to take.
+  uint64_t parked = 0;              // What parked processes hold. They are given up for a start that needs it.
   std::string holders;              // Other deployments and the node's largest other users, in words.
 };
 // Returns nothing if the node has not reported its memory, or if its GPUs have memory of their own.

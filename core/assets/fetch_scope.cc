@@ -25,7 +25,7 @@ std::optional<FetchScope> find_fetch_scope(const Cluster& cluster, const Pulls& 
   if (const auto pull = pulls.find({id, node}); pull != pulls.end()) return pull->second;
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
-      const v1::Attempt& attempt = group.attempt();
+      const v1::Attempt& attempt = group.standby().attempt().id() == id ? group.standby().attempt() : group.attempt();
       const auto rank = static_cast<int>(std::ranges::find(group.nodes(), node) - group.nodes().begin());
       if (attempt.id() == id && attempt.stage() == v1::Attempt::PREPARING && rank < attempt.plan().ranks_size())
         return fetch_scope_for(attempt.plan(), rank, id);

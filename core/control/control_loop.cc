@@ -17,7 +17,7 @@ bool must_be_stored(const Change& change) {
 Result<> ControlLoop::commit(std::vector<Change> changes) {
   if (changes.empty()) return {};
   for (Change& change : changes) {
-    stamp_stages(change.workload, effects_.unix_ms());
+    stamp_stages(cluster_, change.workload, effects_.unix_ms());
     settle_settings(change.workload);
   }
   Result<> stored = effects_.save(changes);

@@ -77,7 +77,8 @@ Cluster without(Cluster cluster, const Strings& names) {
       const std::optional<NodeMemory> room = node_memory(cluster, id, name, {});
       if (!room) continue;
       view.report.mutable_health()->set_memory_available_bytes(
-          room->replaced_known ? std::min(room->total, room->available + room->replaced) : room->total);
+          (room->replaced_known ? std::min(room->total, room->available + room->replaced) : room->total) -
+          room->parked);
     }
     cluster.workloads.erase(name);
   }

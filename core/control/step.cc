@@ -5,6 +5,7 @@
 #include "core/control/rollout.h"
 #include "core/reconcile/reconcile.h"
 #include "core/reconcile/recovery.h"
+#include "core/reconcile/standby.h"
 #include "core/reconcile/timers.h"
 
 namespace sparkd::core {
@@ -89,11 +90,18 @@ Result<Changes> roll_out(const Cluster& cluster, Sources& sources, const v1::Wor
   return awaits_first_reports(cluster) ? Changes() : advance_rollout(cluster, sources, workload);
 }
 
+Result<Changes> stand_by(const Cluster& cluster, Sources& sources, const v1::Workload& workload) {
+  if (!is_standby_due(cluster, workload)) return {};
+  const v1::Launch& launch = *TRY(target_launch(cluster, sources, workload.name()));
+  return listed(prepare_standby(cluster, workload.name(), launch, TRY(sources.attempt_inputs())));
+}
+
 }  // namespace
 
 Step step(const Cluster& cluster, Sources& sources, const std::map<std::string, Error>& blocked) {
   if (cluster.held) return {};
-  for (const StepRule rule : {follow_reports, restart_if_due, roll_back_if_due, return_to_own_port, roll_out}) {
+  for (const StepRule rule :
+       {follow_reports, restart_if_due, roll_back_if_due, return_to_own_port, roll_out, stand_by}) {
     for (const auto& [name, workload] : cluster.workloads) {
       if (blocked.contains(name)) continue;
       if (Result<Changes> changes = rule(cluster, sources, workload); !changes || !changes->empty())

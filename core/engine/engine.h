@@ -12,6 +12,9 @@
 // thread.
 namespace sparkd::core {
 
+// Where the GPU's driver keeps what it has compiled.
+inline constexpr const char* kDriverCache = ".nv/ComputeCache";
+
 struct EngineTraits {
   std::string id;            // The id is stored in launches, so it never changes.
   std::string display_name;  // The name that plans show.
@@ -35,9 +38,11 @@ struct EngineTraits {
   std::string tuned_variable;       // The variable that names the folder of tuned files, if any.
   // The engine wants a tuned folder for each Triton version, and then ignores its own files.
   bool tuned_by_triton = false;
-  std::string api_key_variable;           // The variable from which the engine also takes its API key.
-  std::string host_variable;              // The variable that sets the address, for an engine that has no flag for it.
-  Strings cache_folders;                  // These are relative to the home folder.
+  std::string api_key_variable;  // The variable from which the engine also takes its API key.
+  std::string host_variable;     // The variable that sets the address, for an engine that has no flag for it.
+  Strings cache_folders;         // These are relative to the home folder.
+  Environment cache_variables;   // These move caches from temporary folders to the given parts of `cache_folders`.
+  std::string python_package;
   bool caches_models = false;             // `cache_folders` hold downloads, not compiled kernels.
   std::string metrics_path = "/metrics";  // Empty if the engine has no Prometheus metrics.
   std::vector<SeriesRule> series;
@@ -81,6 +86,8 @@ class Engine {
   virtual void plan_rank(RankBuilder& /*rank*/) const {}
   // Points the command at the node's own copy of the model. Returns false if that is not possible.
   virtual bool use_cached_model(RankBuilder& rank, const v1::Model& model) const;
+  // Returns a loader that is faster than the engine's own, unless the command has made a choice.
+  virtual std::optional<v1::Loader> loader(const Command& /*command*/) const { return std::nullopt; }
 
   // Returns the spellings of a setting's flag. If the engine has none, the empty result matches no word of a command.
   Flag flag_for(const std::string& key) const;

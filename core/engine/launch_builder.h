@@ -60,6 +60,8 @@ struct RankBuilder {
   std::vector<uint32_t> client_ports;  // The ports that clients use, besides the API's.
   bool serves = false;
   bool loads_model = true;
+  v1::Preload preload;  // Without its launchers. It has no modules if the engine cannot be imported ahead.
+  std::vector<v1::Workaround> workarounds;
 
   uint32_t count() const { return static_cast<uint32_t>(addresses.size()); }
   std::string note(const std::string& key) const { return note_of(launch, key); }

@@ -46,8 +46,13 @@ std::vector<SeriesRule> llama_series() {
 }
 
 LogRules llama_log_rules() {
-  return {phase("loading weights", "loading model"),
-          phase("warming up", "warming up the model|load_model: initializing"),
+  const auto in_first_reply = [](v1::LogRule rule) {
+    rule.set_start_phase(v1::FIRST_REPLY);
+    return rule;
+  };
+  return {phase("loading weights", v1::WEIGHTS, "(?:^|: +)loading model"),
+          phase("warming up", v1::FIRST_REPLY, "warming up the model|model loaded|load_model: initializing(?:$| s)"),
+          in_first_reply(choice("KV capacity", R"(initializing, .*n_ctx_slot = (\d+))", "\\1 tokens a slot")),
           fallback("GPU layers", R"(offloaded (0/\d+) layers to GPU)"),
           choice("GPU layers", R"(offloaded (\d+/\d+) layers to GPU)"),
           fallback("GPU layers", "no usable GPU found", "none: no usable GPU was found"),
@@ -124,7 +129,7 @@ class LlamaCpp final : public Engine {
                 .keeps_last_prompt = true,
                 .options = llama_options(),
                 .api_key_variable = "LLAMA_API_KEY",
-                .cache_folders = {".cache/llama.cpp"},
+                .cache_folders = {".cache/llama.cpp", kDriverCache},
                 .caches_models = true,
                 .series = llama_series(),
                 .log_rules = llama_log_rules}) {}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "sparkd/v1/model.pb.h"
@@ -16,11 +17,13 @@ inline constexpr const char* kMoeBackendSubject = "MoE backend";
 inline constexpr const char* kTunedFileSubject = "tuned MoE file";
 
 // A group in the pattern is the phase's percentage.
-v1::LogRule phase(const char* name, const char* pattern);
+v1::LogRule phase(const char* name, std::optional<v1::StartPhase> in_ledger, const char* pattern);
 v1::LogRule choice(const char* subject, const char* pattern, const char* value = "\\1");
 v1::LogRule fallback(const char* subject, const char* pattern, const char* value = "\\1");
 
 // Returns the rules that every engine gets. NCCL prints these lines with NCCL_DEBUG=INFO.
 LogRules nccl_rules();
+// Returns the rules for the lines of agent/payload/fast_start.
+LogRules fast_start_rules();
 
 }  // namespace sparkd::core

@@ -53,13 +53,16 @@ std::vector<SeriesRule> sglang_series() {
 }
 
 LogRules sglang_log_rules() {
-  return {phase("meeting the other ranks", "Init (?:torch distributed|parallel) begin"),
-          phase("loading weights", R"((?i:loading)[\w ]* shards: +(\d+)%)"),
-          phase("loading weights", "Load weight begin"),
-          phase("allocating the KV cache", "Load weight end"),
-          phase("capturing CUDA graphs", R"(Capturing batches[^:]*: +(\d+)%)"),
-          phase("capturing CUDA graphs", "Capture .*(?i:cuda) graph begin"),
-          phase("warming up", "Uvicorn running on"),
+  return {phase("meeting the other ranks", v1::RENDEZVOUS, "Init (?:torch distributed|parallel) begin"),
+          phase("loading weights", v1::WEIGHTS, R"((?i:loading)[\w ]* shards: +(\d+)%)"),
+          phase("loading weights", v1::WEIGHTS, "Load weight begin"),
+          phase("allocating the KV cache", v1::PROFILE, "Load weight end|FlashInfer autotune completed"),
+          phase("autotuning", v1::AUTOTUNE, R"(\[AutoTuner\]: Tuning[^%]*: +(\d+)%)"),
+          phase("autotuning", v1::AUTOTUNE, "Running FlashInfer autotune"),
+          phase("compiling", v1::COMPILE, R"(Compiling num tokens[^:]*: +(\d+)%)"),
+          phase("capturing CUDA graphs", v1::GRAPHS, R"(Capturing (?:batches|prefill shape)[^:]*: +(\d+)%)"),
+          phase("capturing CUDA graphs", v1::GRAPHS, "Capture .*(?i:cuda) graph begin"),
+          phase("warming up", v1::FIRST_REPLY, "Uvicorn running on"),
           choice("attention backend", R"(server_args=.*[ ({]'?attention_backend(?:=|': )'(\w+)')"),
           choice("attention backend", R"(Attention backend not [\w ]+\. Use (\w+) backend)"),
           choice("KV capacity", R"(\bmax_total_num_tokens=(\d+))", "\\1 tokens"),
@@ -67,6 +70,16 @@ LogRules sglang_log_rules() {
           fallback(kTunedFileSubject, R"(Using default MoE kernel config.*?(E=\d+,N=\d+,[^/]*?\.json))",
                    "\\1 is wanted and missing"),
           fallback("fallback", R"(\] ([^=]*(?i:falling back|fall ?back to).*))")};
+}
+
+// SGLang's server and scheduler initialise CUDA as they are imported, so only the libraries beneath them are preloaded.
+v1::Preload sglang_preload(const v1::Inventory& node) {
+  v1::Preload preload;
+  for (const char* name : {"sglang", "sglang.cli.main"}) preload.add_modules(name);
+  for (const char* name : {"torch", "triton", "transformers"}) preload.add_late_modules(name);
+  preload.add_plugin_groups("sglang.srt.plugins");
+  preload.set_children(std::max(1U, node.gpus()) + 1);  // The schedulers and the detokenizer.
+  return preload;
 }
 
 // SGLang spans nodes with data parallelism only as DP attention, which divides the TP ranks among themselves. Without
@@ -86,7 +99,10 @@ class Sglang final : public Engine {
                 .options = sglang_options(),
                 .tuned_variable = "SGLANG_MOE_CONFIG_DIR",
                 .tuned_by_triton = true,
-                .cache_folders = {".cache/flashinfer", ".cache/sglang", ".triton"},
+                .cache_folders = {".cache/flashinfer", ".cache/sglang", ".triton", kDriverCache},
+                .cache_variables = {{"TORCHINDUCTOR_CACHE_DIR", ".cache/sglang/inductor"},
+                                    {"CUTE_DSL_CACHE_DIR", ".cache/sglang/cute_dsl"}},
+                .python_package = "sglang",
                 .series = sglang_series(),
                 .log_rules = sglang_log_rules}) {}
 
@@ -127,6 +143,7 @@ class Sglang final : public Engine {
     rank.env["PYTHONUNBUFFERED"] = "1";
     if (rank.node.gpus() > 0) rank.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True";
     if (is_spark(rank.node)) rank.env["CUTE_DSL_ARCH"] = "sm_121a";
+    rank.preload = sglang_preload(rank.node);
     const auto size = static_cast<uint32_t>(rank.count() / to_integer(rank.note("replicas")).value_or(1));
     const uint32_t within = rank.rank % size;
     rank.serves = within == 0;

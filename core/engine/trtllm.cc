@@ -36,7 +36,7 @@ class Trtllm final : public Engine {
                 .host = "127.0.0.1",
                 .multi_node = false,
                 .options = trtllm_options(),
-                .cache_folders = {".cache/flashinfer", ".triton"},
+                .cache_folders = {".cache/flashinfer", ".triton", kDriverCache},
                 .metrics_path = ""}) {}
 
   Result<> finish(LaunchBuilder& builder) const override {

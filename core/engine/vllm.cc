@@ -72,15 +72,24 @@ std::vector<SeriesRule> vllm_series() {
 
 LogRules vllm_log_rules() {
   return {
-      phase("starting the engine", "Initializing a V[01] LLM engine|headless multiproc executor"),
-      phase("meeting the other ranks", R"(world_size=(?:[2-9]|\d\d+) rank=)"),
-      phase("loading weights", R"(Loading \w+ (?:checkpoint shards(?: \(eager\))?|using [\w ]+): +(\d+)%)"),
-      phase("loading weights", "Starting to load model|Loading model from scratch"),
-      phase("profiling", "Model loading took|torch.compile (?:took|takes)"),
-      phase("compiling", "for vLLM's torch.compile|Dynamo bytecode transform|Compiling a graph"),
-      phase("capturing CUDA graphs", R"(Capturing [\w -]*CUDA graph[^:]*: +(\d+)%)"),
-      phase("warming up", "Graph capturing finished|Warming up model"),
-      phase("starting the server", R"(init engine \(profile)"),
+      phase("starting the engine", {}, "Initializing a V[01] LLM engine|headless multiproc executor"),
+      phase("meeting the other ranks", v1::RENDEZVOUS, R"(world_size=(?:[2-9]|\d\d+) rank=)"),
+      phase("starting the engine", v1::SETUP, "world_size=1 rank="),
+      phase(
+          "loading weights", v1::WEIGHTS,
+          R"((?:Loading \w+ (?:checkpoint shards(?: \(eager\))?|using [\w ]+)|Multi-thread loading shards): +(\d+)%)"),
+      phase("loading weights", v1::WEIGHTS, "Starting to load model|Loading model from scratch"),
+      phase("profiling", v1::PROFILE, "Model loading took|torch.compile (?:took|takes)|JIT kernel warmup finished"),
+      phase("compiling", v1::COMPILE,
+            "Starting torch.compile|for vLLM's torch.compile|Dynamo bytecode transform|Compiling a graph|"
+            "Directly load|JIT kernel warmup starting"),
+      phase("autotuning", v1::AUTOTUNE, R"(\[AutoTuner\]: Tuning[^%]*: +(\d+)%)"),
+      phase("autotuning", v1::AUTOTUNE, "Running FlashInfer autotune|Autotuning process starts"),
+      // Only the first rank draws the bar that comes next.
+      phase("capturing CUDA graphs", v1::GRAPHS, "Autotuning process ends"),
+      phase("capturing CUDA graphs", v1::GRAPHS, R"(Capturing [\w -]*CUDA graph[^:]*: +(\d+)%)"),
+      phase("warming up", v1::PROFILE, "Graph capturing finished|Warming up model"),
+      phase("starting the server", v1::FIRST_REPLY, R"(init engine \(profile)"),
       choice(kMoeBackendSubject, R"(Using '?(\S+?)'? (?:\w+ ){0,2}M[oO]E backend)"),
       choice(kMoeBackendSubject, R"(Using (\S+(?: \S+)?) backend for \w+ MoE)"),
       choice("attention backend",
@@ -112,7 +121,10 @@ EngineTraits vllm_traits(const std::string& id) {
           .options = vllm_options(),
           .tuned_variable = "VLLM_TUNED_CONFIG_FOLDER",
           .api_key_variable = "VLLM_API_KEY",
-          .cache_folders = {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang"},
+          .cache_folders = {".cache/vllm", ".cache/flashinfer", ".cache/b12x", ".triton", ".tilelang", kDriverCache},
+          .cache_variables = {{"TORCHINDUCTOR_CACHE_DIR", ".cache/vllm/inductor"},
+                              {"CUTE_DSL_CACHE_DIR", ".cache/vllm/cute_dsl"}},
+          .python_package = "vllm",
           .series = vllm_series(),
           .log_rules = vllm_log_rules};
 }
@@ -230,6 +242,7 @@ void Vllm::add_environment(RankBuilder& rank) {
   if (rank.node.gpus() > 0 && !rank.command.has(pinning) && rank.command.parts_of(pinning).empty())
     rank.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True";
   if (is_spark(rank.node)) rank.env["CUTE_DSL_ARCH"] = "sm_121a";
+  add_start_up(rank);
 }
 
 // With data parallelism, vLLM works each rank's replica out from these flags, and the first rank balances the load.

@@ -19,10 +19,14 @@ class Vllm : public Engine {
   Result<> finish(LaunchBuilder& builder) const override;
   void plan_rank(RankBuilder& rank) const override;
   bool use_cached_model(RankBuilder& rank, const v1::Model& model) const override;
+  std::optional<v1::Loader> loader(const Command& command) const override;
 
  protected:
   static void remove_rank_flags(Command& command);
   static void add_environment(RankBuilder& rank);
+
+ private:
+  static void add_start_up(RankBuilder& rank);
 };
 
 }  // namespace sparkd::core

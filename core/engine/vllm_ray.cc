@@ -71,10 +71,11 @@ class VllmRay final : public Vllm {
   static void keep_own_variables(RankBuilder& rank) {
     Strings names = rank.own_variables;
     names.insert(names.end(), {"RAY_NODE_IP_ADDRESS", "RAY_OVERRIDE_NODE_IP_ADDRESS"});
-    rank.prelude.push_back(
-        fmt::format(R"(export VLLM_CONFIG_ROOT="${{SPARKD_MODS%/*}}/vllm-config" && mkdir -p "$VLLM_CONFIG_ROOT" && )"
-                    R"(echo '["{}"]' > "$VLLM_CONFIG_ROOT/ray_non_carry_over_env_vars.json")",
-                    join(names, R"(", ")")));
+    constexpr const char* kExport = R"(export VLLM_CONFIG_ROOT="${SPARKD_MODS%/*}/vllm-config")";
+    rank.preload.add_exports(kExport);
+    rank.prelude.push_back(fmt::format(R"({} && mkdir -p "$VLLM_CONFIG_ROOT" && )"
+                                       R"(echo '["{}"]' > "$VLLM_CONFIG_ROOT/ray_non_carry_over_env_vars.json")",
+                                       kExport, join(names, R"(", ")")));
   }
 
   static std::string dashboard_flags(RankBuilder& rank) {

@@ -56,7 +56,17 @@ bool is_fatal(std::string_view line) {
 bool PartialLine::grows(std::string_view bytes, std::chrono::milliseconds now) {
   constexpr std::chrono::milliseconds kAWhile{500};
   if (!begun_ || contains(bytes, "\n")) begun_ = bytes.ends_with('\n') ? std::nullopt : std::optional(now);
+  for (const char byte : bytes) {
+    if (byte == '\n' || (text_.ends_with('\r') && byte != '\r')) text_.clear();
+    if (text_.size() > kMaxBarBytes) text_.pop_back();
+    if (byte != '\n') text_ += byte;
+  }
   return begun_ && now - *begun_ >= kAWhile;
+}
+
+// A part of a line could hold a part of a secret, which cannot be masked.
+std::string PartialLine::drawn() const {
+  return text_.size() > kMaxBarBytes || !contains(text_, "%") ? "" : std::string(trim(text_));
 }
 
 }  // namespace sparkd::core

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -33,9 +34,14 @@ class PartialLine {
  public:
   // Returns whether the bytes add to a line that was begun a while ago, unlike a line that is merely written in pieces.
   bool grows(std::string_view bytes, std::chrono::milliseconds now);
+  // Returns the line as it was last drawn, or nothing if it is too long to be a progress bar.
+  std::string drawn() const;
 
  private:
+  static constexpr size_t kMaxBarBytes = 512;
+
   std::optional<std::chrono::milliseconds> begun_;
+  std::string text_;  // From the last carriage return that was followed by more.
 };
 
 }  // namespace sparkd::core

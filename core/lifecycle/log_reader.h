@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -22,11 +23,15 @@ class LogReader {
   ~LogReader();
 
   // Returns whether the summary has changed.
-  bool read(std::string_view line);
+  bool read(std::string_view line, int64_t unix_ms = 0);
+  // Reads a line that is still being drawn.
+  void read_bar(std::string_view line, int64_t unix_ms);
   void start_over() { summary_.Clear(); }
   const v1::LogSummary& summary() const { return summary_; }
 
  private:
+  // Returns nothing if no rule matches.
+  std::optional<bool> apply_rules(const std::string& text, int64_t unix_ms);
   bool add_finding(const v1::LogRule& rule, std::string value);
 
   std::vector<std::pair<v1::LogRule, std::unique_ptr<re2::RE2>>> rules_;

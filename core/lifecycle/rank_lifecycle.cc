@@ -37,7 +37,8 @@ void take_filter(Rank& rank, const Order& order) {
 Report::Phase phase_after(Task task) {
   switch (task) {
     case Task::kLaunch: return Report::LAUNCHED;
-    case Task::kAwaitPrepared: return Report::PREPARED;
+    case Task::kAwaitPrepared:
+    case Task::kPark: return Report::PREPARED;
     case Task::kRelease: return Report::RUNNING;
     case Task::kProbe: return Report::READY;
     case Task::kRemove: return Report::REMOVED;
@@ -56,6 +57,8 @@ std::vector<Task> Rank::tasks() const {
   if (phase() == Report::ACCEPTED) return {Task::kLaunch};
   if (phase() == Report::LAUNCHED) return {Task::kWatch, Task::kAwaitPrepared};
   if (phase() == Report::PREPARED && release) return {Task::kWatch, Task::kRelease};
+  if (phase() == Report::PREPARED && expected && record.report().parking().state() != v1::Parking::ENDED)
+    return {Task::kWatch, Task::kPark};
   if (phase() == Report::RUNNING && release && release->has_probe()) return {Task::kWatch, Task::kProbe};
   return {Task::kWatch};
 }
@@ -107,7 +110,11 @@ void RankLifecycle::follow(const Order& order) {
   if (Rank* rank = find(order.group(), order.attempt())) {
     raise_goal(*rank, order.goal());
     take_filter(*rank, order);
-    if (order.goal() == Order::RUN) rank->release = order.release();
+    if (order.has_release()) (order.goal() == Order::RUN ? rank->release : rank->expected) = order.release();
+    if (rank->record.spec().standby() && order.has_spec() && !order.spec().standby()) {
+      *rank->record.mutable_spec() = order.spec();
+      rank->unsaved = true;
+    }
     rank->serving = rank->serving || order.serving();
     rank->failed = order.failed();
     return;
@@ -146,7 +153,7 @@ void RankLifecycle::finish(const std::string& group, const std::string& attempt,
     if (task == Task::kLaunch || task == Task::kWatch) report.set_phase(Report::ENDED);
     raise_goal(*rank, Order::STOP);
   }
-  if (rank->phase() >= Report::ENDED) rank->release.reset();
+  if (rank->phase() >= Report::ENDED) rank->release = rank->expected = std::nullopt;
   follow_orders();
 }
 

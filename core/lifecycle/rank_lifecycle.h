@@ -16,6 +16,7 @@ enum class Task : unsigned char {
   kLaunch,         // Bring the sandbox up. A failure leaves nothing running.
   kWatch,          // Wait for the sandbox to end, and return why it did.
   kAwaitPrepared,  // Wait until the steps are through.
+  kPark,           // Have the engine imported, and wait until the parked process has ended.
   kRelease,        // Hand over the command.
   kProbe,          // Wait until the probe passes.
   kStop,           // End every process, and never give up.
@@ -31,9 +32,10 @@ inline bool is_exclusive(Task task) {
 struct Rank {
   v1::RankRecord record;
   std::optional<v1::Release> release;
-  bool serving = false;  // Every rank of its group has loaded.
-  bool failed = false;   // Another rank of its group has failed.
-  bool unsaved = false;  // The record must be stored before its tasks begin.
+  std::optional<v1::Release> expected;  // The release for which it is to park its engine.
+  bool serving = false;                 // Every rank of its group has loaded.
+  bool failed = false;                  // Another rank of its group has failed.
+  bool unsaved = false;                 // The record must be stored before its tasks begin.
 
   v1::RankReport::Phase phase() const { return record.report().phase(); }
   const std::string& attempt() const { return record.report().attempt(); }

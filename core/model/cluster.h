@@ -73,9 +73,10 @@ struct Cluster {
 struct Change {
   v1::Workload workload;
   std::vector<v1::Event> events;
-  std::optional<v1::ProbeRecord> probe;  // For its first node to remember.
-  std::optional<v1::Revision> revision;  // A new one, which is stored with the workload.
-  bool only_stops = false;               // Such a change takes effect even if it cannot be stored.
+  std::optional<v1::ProbeRecord> probe;                         // For its first node to remember.
+  std::optional<std::pair<std::string, v1::KnownImage>> image;  // For that node to remember.
+  std::optional<v1::Revision> revision;                         // A new one, which is stored with the workload.
+  bool only_stops = false;  // Such a change takes effect even if it cannot be stored.
 
   void record(EventType type, const std::string& message, v1::Event::Severity severity = v1::Event::INFO);
 };

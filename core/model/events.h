@@ -52,6 +52,7 @@ namespace sparkd::core {
   TYPE(kNodeUndrained, "node-undrained") \
   TYPE(kOutputsLeft, "outputs-left") \
   TYPE(kPcieError, "pcie-error") \
+  TYPE(kPlainStart, "plain-start") \
   TYPE(kPointFailed, "point-failed") \
   TYPE(kReady, "ready") \
   TYPE(kReasoningCutOff, "reasoning-cut-off") \
@@ -70,6 +71,7 @@ namespace sparkd::core {
   TYPE(kRun, "run") \
   TYPE(kSettings, "settings") \
   TYPE(kSlowStart, "slow-start") \
+  TYPE(kStandby, "standby") \
   TYPE(kStart, "start") \
   TYPE(kStartFailed, "start-failed") \
   TYPE(kStarting, "starting") \

@@ -14,11 +14,31 @@ inline std::string name_of(v1::StartPhase phase) {
   return lower(v1::StartPhase_Name(phase));
 }
 
-inline v1::PhaseMark mark_of(v1::StartPhase phase, int64_t unix_ms) {
-  v1::PhaseMark mark;
+// The subject of the findings in which a rank says how it has imported its engine, and how their values begin.
+inline constexpr const char* kStartSubject = "start";
+inline constexpr const char* kFastStart = "fast start";
+inline constexpr const char* kUnparkedStart = "fast start, imported at the release";
+inline constexpr const char* kDoubtedStart = "plain start, since ";
+
+// A mark that changes nothing is left out. So is one that is out of order, as when a log is read again.
+inline void add_mark(google::protobuf::RepeatedPtrField<v1::PhaseMark>& marks, v1::StartPhase phase, int64_t unix_ms) {
+  constexpr int kMaxMarks = 256;
+  if (!marks.empty() && (marks.rbegin()->phase() == phase || marks.rbegin()->unix_ms() > unix_ms)) return;
+  if (marks.size() >= kMaxMarks) marks.RemoveLast();
+  v1::PhaseMark& mark = *marks.Add();
   mark.set_phase(phase);
   mark.set_unix_ms(unix_ms);
-  return mark;
+}
+
+inline int64_t total_ms(const v1::PhaseTimes& times) {
+  int64_t total = 0;
+  for (const v1::PhaseTimes::Entry& it : times.entries()) total += it.ms();
+  return total;
+}
+
+inline int64_t ms_in(const v1::PhaseTimes& times, v1::StartPhase phase) {
+  const auto found = std::ranges::find(times.entries(), phase, &v1::PhaseTimes::Entry::phase);
+  return found != times.entries().end() ? found->ms() : 0;
 }
 
 // The version of a release candidate or a nightly build counts as that of its release.

@@ -2,12 +2,12 @@
 
 #include "core/admission/demand.h"
 #include "core/engine/registry.h"
-#include "core/model/startup.h"
 #include "core/plan/binding.h"
 #include "core/plan/fabric.h"
 #include "core/plan/hooks.h"
 #include "core/plan/models.h"
 #include "core/plan/probe.h"
+#include "core/plan/start_up.h"
 #include "core/plan/variables.h"
 #include "core/recipe/env_tokens.h"
 
@@ -59,6 +59,7 @@ class Planner {
     plan.mutable_warnings()->Assign(network_.warnings.begin(), network_.warnings.end());
     *plan.mutable_supervision() = launch_.supervision();
     if (!launch_.has_job()) *plan.mutable_demand() = demand_of(engine_, launch_, shared);
+    plan_start_up(engine_, launch_, shared, plan);
     Strings addresses;
     for (const RankNetwork& rank : network_.ranks) addresses.push_back(rank.address);
     for (uint32_t number = 0; number < hosts_.size(); ++number) {
@@ -80,6 +81,7 @@ class Planner {
       *rank.mutable_release() = release_of(builder);
       add_variables(builder, rank);
       pin_model(rank);
+      plan_rank_start_up(engine_, builder, plan, rank);
       if (builder.serves || number == 0) rank.add_client_ports(launch_.port());
       rank.mutable_client_ports()->Add(builder.client_ports.begin(), builder.client_ports.end());
     }
@@ -161,8 +163,6 @@ class Planner {
       *spec.mutable_gpu_device_files() = builder.node.gpu_device_files();
     if (!launch_.no_caches())
       spec.mutable_caches()->Assign(engine_.traits.cache_folders.begin(), engine_.traits.cache_folders.end());
-    spec.set_shares_kernels(!spec.caches().empty() && !engine_.traits.caches_models && !launch_.has_job() &&
-                            launch_.sandbox().executor() == v1::DOCKER && wants_fast_start(launch_.supervision()));
     spec.mutable_ports()->Assign(builder.ports.begin(), builder.ports.end());
     for (const v1::Blob& file : launch_.tuned()) (*spec.add_files() = file).set_name("tuned/" + file.name());
     *spec.mutable_steps() = launch_.before();
@@ -188,7 +188,7 @@ class Planner {
     for (const std::string& line : builder.prelude) release.add_prelude(line);
     release.set_command(builder.other_command.empty() ? builder.command.text() : builder.other_command);
     if (builder.serves) *release.mutable_probe() = readiness_probe(engine_, builder.launch, builder.command);
-    for (const LogRules& rules : {engine_.traits.log_rules(), nccl_rules()})
+    for (const LogRules& rules : {fast_start_rules(), engine_.traits.log_rules(), nccl_rules()})
       release.mutable_log_rules()->Add(rules.begin(), rules.end());
     for (const v1::Step& step : launch_.after()) {
       if (builder.rank == 0) *release.add_after() = finish_hook(step, launch_, site_of(0));
@@ -209,6 +209,7 @@ class Planner {
     const std::string& tuned = engine_.traits.tuned_variable;
     std::map<std::string, v1::Variable> own;
     for (const auto& [name, value] : builder.env) own[name] = make_variable(name, value);
+    for (const auto& [name, value] : cache_variables(engine_, builder)) own[name] = make_variable(name, value, true);
     if (!launch_.tuned().empty()) own[tuned] = make_variable(tuned, "$SPARKD_DIR/tuned", true);
     for (const v1::Variable& given : launch_.env()) own[given.name()] = fill_launch_tokens(given, tokens);
     std::set<std::string> late;

@@ -3,6 +3,7 @@
 #include "core/diagnosis/first_cause.h"
 #include "core/model/fault.h"
 #include "core/model/secrets.h"
+#include "core/reconcile/fast_start.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
 
@@ -116,6 +117,27 @@ void record_failure(const Cluster& cluster, Change& change, v1::Group& group, in
     group.mutable_recovery()->set_spent(group.recovery().spent() + 1);
   note_rank_failure(cluster, group, rank, report);
   conclude(change, group);
+}
+
+bool record_fast_start_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank,
+                               const v1::RankReport& report) {
+  v1::Attempt& attempt = *group.mutable_attempt();
+  if (attempt.stage() != v1::Attempt::RELEASED || !is_shortened(attempt) || report.released_unix_ms() == 0 ||
+      report.ending() == v1::REBOOT || report.ending() == v1::UNCLEAN_REBOOT)
+    return false;
+  stop_group(group);
+  note_rank_failure(cluster, group, rank, report);
+  const Diagnosis found = find_first_cause(attempt.rank_failures());
+  const std::string cause = one_line(to_error(found.fault));
+  *group.mutable_next() = plain_attempt(cluster, group, cause);
+  v1::Incident& incident = incident_of(change.workload, group);
+  incident.set_ending(found.ending);
+  incident.set_signature(found.signature);
+  incident.set_response("started plainly at once, which costs no restart");
+  *incident.mutable_fault() = *attempt.mutable_fault() = found.fault;
+  change.record(EventType::kPlainStart, "the fast start has failed, and a plain one follows: " + cause,
+                v1::Event::WARNING);
+  return true;
 }
 
 void add_rank_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank,

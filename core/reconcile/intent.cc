@@ -8,6 +8,7 @@
 #include "core/model/names.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/serving.h"
+#include "core/reconcile/standby.h"
 
 namespace sparkd::core {
 namespace {
@@ -75,7 +76,7 @@ Intent make_target(Change change, v1::Group group, const AttemptInputs& inputs) 
 }
 
 Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            const AttemptInputs& inputs, bool restart) {
+                            AttemptInputs inputs, bool restart) {
   Change change = begin_change(cluster, name);
   v1::Group& target = *find_group(change.workload, v1::Group::TARGET);
   const auto is_closed = [&](const std::string& id) {
@@ -85,7 +86,8 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
   if (std::ranges::any_of(target.nodes(), is_closed) || are_out_of_order(cluster.hosts(target.nodes())))
     return move_workload(cluster, name, launch, inputs);
   v1::Attempt attempt;
-  *attempt.mutable_plan() = TRY(plan_group(cluster, name, launch, target, inputs));
+  *attempt.mutable_plan() =
+      TRY(plan_next_attempt(target, inputs, std::bind_front(plan_group, std::cref(cluster), name, launch)));
   target.set_forced(target.forced() || inputs.force);
   TRY(admit(cluster, name, target, *attempt.mutable_plan(), inputs));
   target.clear_recovery();

@@ -11,7 +11,8 @@ std::map<std::string, std::vector<v1::Group>> find_orphans(const Cluster& cluste
   std::set<std::pair<std::string, std::string>> known;  // Node and attempt.
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
-      for (const std::string& node : group.nodes()) known.emplace(node, group.attempt().id());
+      for (const std::string& node : group.nodes())
+        known.insert({{node, group.attempt().id()}, {node, group.standby().attempt().id()}});
     }
   }
   std::map<std::string, std::vector<v1::Group>> orphans;

@@ -12,10 +12,12 @@
 #include "core/model/secrets.h"
 #include "core/reconcile/exposure.h"
 #include "core/reconcile/failures.h"
+#include "core/reconcile/fast_start.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/nccl_probe.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
+#include "core/reconcile/standby.h"
 #include "core/reconcile/timers.h"
 
 namespace sparkd::core {
@@ -44,10 +46,12 @@ class Reconciler {
   bool is_job() const { return change_.workload.kind() == v1::Workload::JOB; }
 
   bool step(v1::Group& group) {
-    if (notice_nccl_probe(cluster_, change_, group) || notice_results(cluster_, change_, group)) return true;
+    if (notice_nccl_probe(cluster_, change_, group) || notice_results(cluster_, change_, group) ||
+        tend_standby(cluster_, change_, group))
+      return true;
     if (is_live(group.attempt()) && is_job()) return notice_exit(group) || release(group);
     if (is_live(group.attempt()))
-      return notice_exit(group) || notice_address(group) || release(group) || notice_ready(group) ||
+      return notice_exit(group) || notice_address(group) || adapt(group) || release(group) || notice_ready(group) ||
              notice_hang(group) || notice_slow_start(group) || refill(group);
     return confirm_end(group) || end(group) || begin_next(group) || confirm_removal(group);
   }
@@ -75,6 +79,7 @@ class Reconciler {
   }
 
   void fail_group(v1::Group& group, int rank, const v1::RankReport& reported) {
+    if (record_fast_start_failure(cluster_, change_, group, rank, reported)) return;
     reject_if_replacing(group);
     const auto first_new = std::ssize(change_.events);
     record_failure(cluster_, change_, group, rank, reported);
@@ -86,6 +91,7 @@ class Reconciler {
     v1::RankReport found;
     *found.mutable_fault() = to_fault(error);
     found.set_ending(ending);
+    if (ending == v1::HANG) found.set_released_unix_ms(report(group, group.nodes(rank))->released_unix_ms());
     fail_group(group, rank, found);
   }
 
@@ -130,7 +136,8 @@ class Reconciler {
       change_.record(EventType::kRecovered, "the engine makes progress again");
       return true;
     }
-    const std::optional<Hang> hang = find_hang(cluster_, group);
+    std::optional<Hang> hang = find_hang(cluster_, group);
+    if (!hang) hang = find_stalled_fast_start(cluster_, workload(), group);
     if (!hang) return false;
     if (attempt.plan().supervision().only_warn()) {
       attempt.set_hung(true);
@@ -228,6 +235,11 @@ class Reconciler {
     return false;
   }
 
+  bool adapt(v1::Group& group) {
+    return workload().kind() == v1::Workload::SERVICE && group.attempt().stage() == v1::Attempt::PREPARING &&
+           adapt_next_rank(cluster_, group);
+  }
+
   // Prepare the new ranks, stop the old ones, see them gone and their memory back, and only then release. Where both
   // fit, the old ones may stay until the new ones are ready.
   bool release(v1::Group& group) {
@@ -243,19 +255,23 @@ class Reconciler {
         !fits_beside(cluster_, workload().name(), group, report(group, group.nodes(0))->model()))
       group.mutable_attempt()->clear_overlaps();
     if (predecessor != nullptr && !group.attempt().overlaps()) {
+      if (predecessor->attempt().stage() == v1::Attempt::READY && is_importing(cluster_, group)) return false;
       retire_group(*predecessor);
       change_.record(EventType::kReplacing, fmt::format("revision {} is prepared; stopping revision {}",
                                                         group.revision(), predecessor->revision()));
       return true;
     }
     if (awaits_others(group)) return false;
-    if (const auto shortage = find_shortage(cluster_, workload().name(), group)) return await_memory(group, *shortage);
+    for (const auto find : {find_shortage, find_standby_in_the_way}) {
+      if (const auto shortage = find(cluster_, workload().name(), group)) return await_memory(group, *shortage);
+    }
     group.mutable_attempt()->clear_awaits_memory();
     group.mutable_attempt()->set_stage(v1::Attempt::RELEASED);
     group.mutable_attempt()->set_reached(v1::Attempt::RELEASED);
     charge(group);
     note_image(group);
     if (group.outcome().model_commit().empty()) group.mutable_outcome()->set_model_commit(supplied_commit(group, 0));
+    settle_loader(cluster_, workload().name(), group);
     arrange_nccl_probe(cluster_, workload(), group);
     change_.record(EventType::kStarting,
                    is_job()
@@ -267,7 +283,8 @@ class Reconciler {
   // No rank is released before this is on disk, so a model that freezes the head has paid by then.
   void charge(v1::Group& group) {
     v1::Recovery& recovery = *group.mutable_recovery();
-    if (!group.attempt().follows().empty()) recovery.set_spent(recovery.spent() + 1);
+    if (!group.attempt().follows().empty() && group.attempt().replaces().empty())
+      recovery.set_spent(recovery.spent() + 1);
     if (!recovery.available_at_release().empty()) return;
     for (const std::string& node : group.nodes())
       recovery.add_available_at_release(cluster_.node(node).report.health().memory_available_bytes());
@@ -309,6 +326,7 @@ class Reconciler {
     if (outcome.model_commit().empty()) outcome.set_model_commit(first.model_commit());
     if (!first.model_names().empty()) *outcome.mutable_model_names() = first.model_names();
     outcome.set_memory_bytes(footprint(cluster_, group, first.model()));
+    learn_from_start(cluster_, change_, group);
     workload().set_last_good_revision(group.revision());
     change_.record(group.attempt().follows().empty() ? EventType::kReady : EventType::kRecovered,
                    fmt::format("revision {} serves at {}", group.revision(), group.attempt().plan().endpoint()));
@@ -351,15 +369,14 @@ class Reconciler {
       return false;
     group.mutable_attempt()->set_stage(v1::Attempt::ENDED);
     group.mutable_attempt()->clear_rank_failures();
-    if (!group.attempt().succeeded())
+    if (!group.attempt().succeeded() && !group.attempt().was_standby())
       change_.record(EventType::kStopped, fmt::format("every rank of revision {} has ended", group.revision()));
     return true;
   }
 
   static bool begin_next(v1::Group& group) {
     if (group.attempt().stage() != v1::Attempt::ENDED || !group.has_next()) return false;
-    *group.mutable_attempt() = group.next();
-    group.clear_next();
+    enter_attempt(group, group.next());
     return true;
   }
 
@@ -385,12 +402,13 @@ v1::RankOrder order_for(const Cluster& cluster, const v1::Workload& workload, co
   if (!is_live(group.attempt())) {
     order.set_goal(group.role() == v1::Group::RETIRED ? v1::RankOrder::REMOVE : v1::RankOrder::STOP);
     order.set_failed(group.attempt().has_fault());
-  } else if (group.attempt().stage() == v1::Attempt::PREPARING) {
-    *order.mutable_spec() = group.attempt().plan().ranks(rank).spec();
   } else {
-    order.set_goal(v1::RankOrder::RUN);
-    order.set_serving(group.attempt().stage() == v1::Attempt::READY);
-    *order.mutable_release() = group.attempt().plan().ranks(rank).release();
+    const v1::Attempt& attempt = group.attempt();
+    order.set_goal(attempt.stage() == v1::Attempt::PREPARING ? v1::RankOrder::PREPARE : v1::RankOrder::RUN);
+    order.set_serving(attempt.stage() == v1::Attempt::READY);
+    if (!order.serving()) *order.mutable_spec() = attempt.plan().ranks(rank).spec();
+    if (order.goal() == v1::RankOrder::RUN || attempt.plan().ranks(rank).parks())
+      *order.mutable_release() = release_of(attempt.plan(), rank, attempt.uses_loader());
   }
   if (const auto filter = is_live(group.attempt()) ? filter_for(cluster, workload, group, rank) : std::nullopt)
     *order.mutable_filter() = *filter;
@@ -410,10 +428,12 @@ v1::DesiredState desired_state(const std::string& node_id, const Cluster& cluste
   desired.mutable_settings()->mutable_controllers()->Assign(cluster.controllers.begin(), cluster.controllers.end());
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
-      // With no order, the ranks go on.
-      if (draining_requests(cluster, workload, group) > 0) continue;
       for (int rank = 0; rank < group.nodes_size(); ++rank) {
-        if (group.nodes(rank) == node_id) *desired.add_orders() = order_for(cluster, workload, group, rank);
+        if (group.nodes(rank) != node_id) continue;
+        // With no order, the ranks go on.
+        if (draining_requests(cluster, workload, group) == 0)
+          *desired.add_orders() = order_for(cluster, workload, group, rank);
+        if (has_live_standby(group)) *desired.add_orders() = order_for(cluster, workload, as_standby(group), rank);
       }
     }
   }

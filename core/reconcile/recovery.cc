@@ -1,6 +1,7 @@
 #include "core/reconcile/recovery.h"
 
 #include "core/reconcile/orphans.h"
+#include "core/reconcile/standby.h"
 #include "core/reconcile/timers.h"
 #include "core/text/sizes.h"
 
@@ -114,7 +115,7 @@ bool is_restart_due(const Cluster& cluster, const v1::Workload& workload) {
 
 bool is_rollback_due(const v1::Workload& workload) {
   const v1::Group* target = find_group(workload, v1::Group::TARGET);
-  return target != nullptr && target->rolls_back() && target->attempt().has_fault() && !target->recovery().pending();
+  return target != nullptr && target->rolls_back() && target->attempt().has_fault() && !is_active(*target);
 }
 
 bool are_nodes_back(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
@@ -126,11 +127,12 @@ bool are_nodes_back(const Cluster& cluster, const std::string& name, const v1::L
 }
 
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                    const AttemptInputs& inputs) {
+                                    AttemptInputs inputs) {
   Change change{cluster.workloads.at(name)};
   v1::Group& group = *find_group(change.workload, v1::Group::TARGET);
   v1::Recovery& recovery = *group.mutable_recovery();
-  Result<v1::Plan> plan = plan_restart(cluster, name, launch, group, inputs);
+  Result<v1::Plan> plan =
+      plan_next_attempt(group, inputs, std::bind_front(plan_restart, std::cref(cluster), name, launch));
   const v1::Plan& before = group.attempt().plan();
   const bool degraded = plan && is_degraded(*plan, before);
   if (degraded && time_in_state(cluster, group) < kMaxWaitForLink)
@@ -161,7 +163,7 @@ std::optional<Change> begin_restart(const Cluster& cluster, const std::string& n
   recovery.clear_pending();
   recovery.clear_obstacle();
   recovery.clear_healthy_periods();
-  *group.mutable_attempt() = std::move(attempt);
+  enter_attempt(group, std::move(attempt));
   change.workload.set_restarts(change.workload.restarts() + 1);
   ++(*change.workload.mutable_restarts_by_cause())[cause];
   change.record(EventType::kRestarting,

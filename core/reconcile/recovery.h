@@ -33,7 +33,7 @@ bool is_rollback_due(const v1::Workload& workload);
 
 // `launch` is that of the target's revision. Nothing if the restart cannot be planned, and that is known already.
 std::optional<Change> begin_restart(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                                    const AttemptInputs& inputs);
+                                    AttemptInputs inputs);
 
 // Whether a node went down uncleanly while a revision that has never served was loading. Such a start is not tried
 // again, and the revision that served last takes its place.

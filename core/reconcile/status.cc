@@ -10,9 +10,11 @@
 #include "core/model/fault.h"
 #include "core/model/health_limits.h"
 #include "core/model/secrets.h"
+#include "core/reconcile/ledger.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
+#include "core/reconcile/standby.h"
 #include "core/reconcile/timing.h"
 
 namespace sparkd::core {
@@ -40,9 +42,13 @@ v1::Phase rank_phase(const v1::Attempt& attempt, const v1::RankReport* report) {
 void add_log_summary(const v1::LogSummary& summary, const Masker& mask, v1::RankStatus& rank) {
   v1::LogSummary& log = *rank.mutable_log() = summary;
   for (v1::Finding& finding : *log.mutable_findings()) finding.set_value(mask.line(finding.value()));
+  log.clear_marks();
+  log.clear_bar();
   if (rank.phase() != v1::Phase::STARTING) {
     log.clear_phase();
     log.clear_percent();
+  } else if (!summary.bar().empty() && rank.activity().empty()) {
+    rank.set_activity(mask.line(summary.bar()));
   } else if (!log.phase().empty() && rank.activity().empty()) {
     rank.set_activity(log.has_percent() ? fmt::format("{}: {}%", log.phase(), log.percent()) : log.phase());
   }
@@ -61,7 +67,8 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
   status.set_follows(attempt.follows());
   status.set_stands_in(attempt.stands_in());
   status.set_relieves(attempt.relieves());
-  status.set_recovering(group.recovery().pending());
+  status.set_replaces(attempt.replaces());
+  status.set_recovering(group.recovery().pending() || !group.next().replaces().empty());
   status.set_endpoint(attempt.plan().endpoint());
   status.set_network(attempt.plan().network());
   if (attempt.has_probe()) {
@@ -238,6 +245,17 @@ void explain_rollout(const v1::Workload& workload, const v1::Group& group, Statu
   }
 }
 
+void add_start_up(const Cluster& cluster, const v1::Workload& workload, const v1::Group& group, int64_t unix_ms,
+                  v1::GroupStatus& status) {
+  status.set_plain_reason(group.attempt().plain_reason());
+  if (group.outcome().has_loader()) *status.mutable_loader() = group.outcome().loader();
+  if (has_live_standby(group)) *status.mutable_standby() = describe_standby(cluster, group);
+  if (group.attempt().stage() >= v1::Attempt::READY) return;
+  *status.mutable_start() = ledger_of(cluster, group, unix_ms).whole();
+  if (workload.last_start_seconds() > 0)
+    status.set_seconds_left(seconds_left(status.start(), last_start_of(workload).whole()));
+}
+
 }  // namespace
 
 v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& workload, int64_t unix_ms) {
@@ -245,7 +263,10 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   status.set_name(workload.name());
   status.set_restarts(workload.restarts());
   *status.mutable_serving() = workload.serving();
-  if (workload.last_start_seconds() > 0) status.set_last_start_seconds(workload.last_start_seconds());
+  if (workload.last_start_seconds() > 0) {
+    status.set_last_start_seconds(workload.last_start_seconds());
+    *status.mutable_last_start() = last_start_of(workload);
+  }
   for (const char* cause : kRestartCauses) {
     v1::Amount& restarts = *status.add_restarts_by_cause();
     restarts.set_name(cause);
@@ -257,6 +278,7 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   for (const v1::Group* group : groups) {
     *status.add_groups() = group_status(cluster, *group, unix_ms);
     status.mutable_groups()->rbegin()->set_draining_requests(draining_requests(cluster, workload, *group));
+    add_start_up(cluster, workload, *group, unix_ms, *status.mutable_groups()->rbegin());
     if (group->attempt().stage() == v1::Attempt::READY) status.set_endpoint(group->attempt().plan().endpoint());
   }
   status.set_phase(phase_of(*groups.front(), status.groups(0)));

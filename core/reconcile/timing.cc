@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "core/model/cluster.h"
+#include "core/reconcile/fast_start.h"
+#include "core/reconcile/ledger.h"
 
 namespace sparkd::core {
 
-void stamp_stages(v1::Workload& workload, int64_t unix_ms) {
+void stamp_stages(const Cluster& cluster, v1::Workload& workload, int64_t unix_ms) {
   for (v1::Incident& incident : *workload.mutable_incidents()) {
     if (incident.unix_ms() == 0) incident.set_unix_ms(unix_ms);
   }
@@ -21,6 +22,8 @@ void stamp_stages(v1::Workload& workload, int64_t unix_ms) {
                                     1000);
     group.mutable_outcome()->set_start_seconds(workload.last_start_seconds());
     group.mutable_outcome()->set_ready_unix_ms(unix_ms);
+    *workload.mutable_last_start() = *group.mutable_outcome()->mutable_ledger() = ledger_of(cluster, group, unix_ms);
+    note_plain_start(workload, group);
   }
 }
 

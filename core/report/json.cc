@@ -1,6 +1,8 @@
 #include "core/report/json.h"
 
 #include "core/model/phase.h"
+#include "core/model/startup.h"
+#include "core/report/start_up.h"
 #include "core/report/summary.h"
 #include "core/text/text.h"
 
@@ -81,7 +83,39 @@ Json rank_json(const v1::RankStatus& rank) {
           {"gpu_memory_bytes", or_null(rank.has_gpu_memory_bytes(), rank.gpu_memory_bytes())}};
 }
 
+Json present_start_json(const v1::GroupStatus& group) {
+  Json stages = Json::object();
+  for (const v1::Amount& time : group.stage_seconds()) stages[time.name()] = time.value();
+  return or_null(group.has_start(), Json{{"phase", name_of(group.start().last())},
+                                         {"seconds", seconds_json(group.start())},
+                                         {"stage_seconds", stages},
+                                         {"seconds_left", or_null(group.has_seconds_left(), group.seconds_left())}});
+}
+
+Json last_start_json(const v1::WorkloadStatus& workload) {
+  if (!workload.has_last_start()) return nullptr;
+  const v1::Ledger& ledger = workload.last_start();
+  return {{"fast", ledger.fast()},
+          {"parked", ledger.parked()},
+          {"plain_reason", ledger.plain_reason()},
+          {"slowest_phase", name_of(slowest_phase(ledger.whole()).phase())},
+          {"advice", advice_on_start(workload)},
+          {"rank_seconds", list_of(ledger.ranks(), seconds_json)}};
+}
+
 }  // namespace
+
+Json seconds_json(const v1::PhaseTimes& times) {
+  Json seconds = Json::object();
+  for (const v1::PhaseTimes::Entry& it : times.entries())
+    seconds[name_of(it.phase())] = static_cast<double>(it.ms()) / 1000;
+  return seconds;
+}
+
+Json loader_json(const v1::LoaderChoice& loader) {
+  return or_null(!loader.reason().empty(),
+                 Json{{"name", or_null(!loader.name().empty(), loader.name())}, {"reason", loader.reason()}});
+}
 
 std::string dump(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
@@ -108,8 +142,6 @@ Json traffic_json(const v1::Traffic& traffic) {
 
 Json workload_json(const v1::WorkloadStatus& workload) {
   const v1::GroupStatus first = workload.groups().empty() ? v1::GroupStatus() : workload.groups(0);
-  Json startup = Json::object();
-  for (const v1::Amount& time : first.stage_seconds()) startup[time.name()] = time.value();
   return {
       {"name", workload.name()},
       {"phase", name_of(workload.phase())},
@@ -135,7 +167,12 @@ Json workload_json(const v1::WorkloadStatus& workload) {
       {"attempt", first.attempt()},
       {"ranks", list_of(first.ranks(), rank_json)},
       {"failure", fault_json(workload.fault())},
-      {"startup_seconds", startup},
+      {"start", present_start_json(first)},
+      {"loader", loader_json(first.loader())},
+      {"standby", or_null(first.has_standby(), Json{{"parked", first.standby().state() == v1::Parking::PARKED},
+                                                    {"memory_bytes", first.standby().memory_bytes()}})},
+      {"last_start", last_start_json(workload)},
+      {"startup_seconds", seconds_json(workload.last_start().whole())},
       {"last_start_seconds", or_null(workload.has_last_start_seconds(), workload.last_start_seconds())},
       {"choices", list_of(findings_of(first),
                           [](const v1::Finding& it) {

@@ -33,6 +33,8 @@ Json or_null(bool known, const T& value) {
 }
 
 Json fault_json(const v1::Fault& fault);
+Json seconds_json(const v1::PhaseTimes& times);
+Json loader_json(const v1::LoaderChoice& loader);
 Json traffic_json(const v1::Traffic& traffic);
 Json workload_json(const v1::WorkloadStatus& workload);
 Json job_json(const v1::WorkloadStatus& job);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/reconcile/exposure.h"
+#include "core/reconcile/fast_start.h"
 #include "core/reconcile/nccl_probe.h"
 #include "core/report/summary.h"
 #include "platform/clock.h"
@@ -51,6 +52,10 @@ void State::publish(std::span<const core::Change> changes) {
       probe->set_unix_ms(platform::unix_ms());
       // If the result cannot be stored, the next start only runs the NCCL probe again.
       (void)change_node(probe->nodes(0), [&](v1::Node& node) { core::remember_nccl_probe(node, *probe); });
+    }
+    if (auto image = change.image) {
+      image->second.set_unix_ms(platform::unix_ms());
+      (void)change_node(image->first, [&](v1::Node& node) { core::remember_image(node, image->second); });
     }
     for (const v1::Event& event : change.events) announce(event);
   }

@@ -6,6 +6,8 @@
 #include "core/model/image.h"
 #include "core/model/names.h"
 #include "core/model/secrets.h"
+#include "core/plan/changes.h"
+#include "core/reconcile/fast_start.h"
 #include "core/reconcile/serving.h"
 #include "daemon/control/agent_call.h"
 #include "daemon/handlers/asset_sources.h"
@@ -106,10 +108,16 @@ Result<v1::PlanReply> plan_deployment(const ControlHandle& control, const v1::Ru
     const core::Cluster& cluster = state.cluster();
     core::AttemptInputs inputs = TRY(state.attempt_inputs());
     inputs.serving = resolved.serving;
-    const v1::Group group = TRY(core::place_group(cluster, request.name(), resolved.launch, inputs));
+    v1::Group group = TRY(core::place_group(cluster, request.name(), resolved.launch, inputs));
+    if (const auto present = core::target_launch(cluster, state, request.name());
+        present && core::describe_changes(**present, resolved.launch).empty())
+      *group.mutable_outcome() = (*core::find_target(cluster, request.name()))->outcome();
+    const core::ForeseenStart start = core::foresee_start(cluster, request.name(), group, model);
     v1::PlanReply reply;
+    if (start.loader) *reply.mutable_loader() = *start.loader;
+    reply.set_plain_reason(start.plain_reason);
     *reply.mutable_launch() = core::masked(resolved.launch);
-    *reply.mutable_plan() = core::masked(group.attempt().plan());
+    *reply.mutable_plan() = core::masked(start.plan);
     for (const std::string& warning : resolved.warnings) reply.mutable_plan()->add_warnings(warning);
     const core::Fit fit = core::check_fit(cluster, request.name(), group, group.attempt().plan(), model);
     if (fit.refusal) reply.mutable_plan()->add_warnings(core::refusal_warning(*fit.refusal));

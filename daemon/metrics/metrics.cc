@@ -2,6 +2,7 @@
 
 #include "core/experiments/experiment.h"
 #include "core/model/phase.h"
+#include "core/model/startup.h"
 #include "core/report/summary.h"
 
 namespace sparkd::daemon {
@@ -45,6 +46,21 @@ void add_deployment(core::Series& series, const v1::WorkloadStatus& workload) {
   }
 }
 
+void add_start_up(core::Series& series, const v1::WorkloadStatus& workload) {
+  const core::Labels labels{{"deployment", workload.name()}};
+  const v1::Ledger& ledger = workload.last_start();
+  for (int rank = 0; rank < ledger.ranks_size(); ++rank) {
+    for (const v1::PhaseTimes::Entry& it : ledger.ranks(rank).entries())
+      series.add("deployment_last_start_phase_seconds", "How long each rank spent in each phase of the last start.",
+                 with_labels(labels, {{"rank", std::to_string(rank)}, {"phase", core::name_of(it.phase())}}),
+                 static_cast<double>(it.ms()) / 1000);
+  }
+  series.add_if(workload.has_last_start(), "deployment_last_start_fast",
+                "1 if the last start imported its engine once.", labels, ledger.fast() ? 1 : 0);
+  series.add_if(workload.groups(0).has_standby(), "deployment_standby_memory_bytes",
+                "What the deployment's standby holds on a node.", labels, workload.groups(0).standby().memory_bytes());
+}
+
 void add_engine(core::Series& series, const core::EngineReading& engine) {
   const core::Labels labels{{"deployment", engine.workload}, {"node", engine.node}};
   series.add("engine_metrics_up", "1 while the engine's metrics can be read.", labels, engine.error.empty() ? 1 : 0);
@@ -82,7 +98,10 @@ std::string metrics_text(const v1::ClusterStatus& status, const core::EngineMetr
   series.add("restore_unconfirmed", "1 while the controller waits for a restore to be confirmed.", {},
              status.held() ? 1 : 0);
   for (const v1::NodeStatus& node : status.nodes()) add_node(series, node);
-  for (const v1::WorkloadStatus& workload : status.workloads()) add_deployment(series, workload);
+  for (const v1::WorkloadStatus& workload : status.workloads()) {
+    add_deployment(series, workload);
+    add_start_up(series, workload);
+  }
   add_fabric(series, status);
   add_gateway(series, gateway);
   add_experiments(series, experiments);

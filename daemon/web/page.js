@@ -92,6 +92,10 @@ function chart(label, tone, points, current, now) {
     row(`${minutes} min ago`, "now"));
 }
 
+function phaseName(name) {
+  return name.replace("_", " ");
+}
+
 function steps(times) {
   const reached = Object.keys(times).length;
   return make("div.steps", ["preparing", "starting", "ready"].map((phase, index) => make("div",
@@ -107,14 +111,16 @@ function rankLine(rank) {
 
 function deploymentCard(it, history, now) {
   const traffic = it.traffic ?? {};
-  const times = Object.values(it.startup_seconds);
   const series = (column) => history.map((point) => [point[0], point[column]]);
   const lines = it.failure?.last_lines ?? [];
   const figures = [
     figure("Running", traffic.requests_running, number),
     figure("Waiting", traffic.requests_waiting, number),
     figure("KV cache", traffic.kv_cache_usage_ratio, percent, traffic.kv_cache_usage_ratio > 0.95),
-    it.phase === "ready" && times.length > 0 && figure("Started in", times.reduce((a, b) => a + b), duration),
+    it.phase === "ready" && figure("Started in", it.last_start_seconds, duration),
+    it.phase === "ready" && figure("Slowest phase", it.last_start?.slowest_phase, phaseName),
+    figure("Now", it.start?.phase, phaseName),
+    figure("Time left", it.start?.seconds_left, duration),
     TONES[it.phase] === "busy" && figure("Last start", it.last_start_seconds, duration),
     (it.endpoint || it.restarts > 0) && figure("Restarts", it.restarts, number),
   ];
@@ -122,7 +128,7 @@ function deploymentCard(it, history, now) {
     make("div.head", make("h3", it.name), badge(it.phase),
       make("span.faint", [it.model, it.engine].filter(Boolean).join(" · ")),
       it.endpoint && make("code.aside", it.endpoint)),
-    TONES[it.phase] === "busy" && steps(it.startup_seconds),
+    TONES[it.phase] === "busy" && steps(it.start?.stage_seconds ?? {}),
     it.endpoint && history.some((point) => point[1] != null) && make("div.charts",
       chart("generated tokens/s", "good", series(1), traffic.generation_tokens_per_second, now),
       chart("prompt tokens/s", "busy", series(2), traffic.prompt_tokens_per_second, now)),

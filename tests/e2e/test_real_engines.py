@@ -91,8 +91,9 @@ def assert_tokens_cross_the_fabric(cluster, endpoint):
 
 def worker_on(node, title):
     """Returns the host's PID of the node's process whose title matches."""
-    (container,) = node.docker("ps", "--quiet", "--filter=label=sparkd.node").stdout.split()
-    rows = [it.split(maxsplit=1) for it in node.docker("top", container, "-o", "pid,args").stdout.splitlines()]
+    containers = node.docker("ps", "--quiet", "--filter=label=sparkd.node").stdout.split()
+    listed = "".join(node.docker("top", it, "-o", "pid,args").stdout for it in containers)
+    rows = [it.split(maxsplit=1) for it in listed.splitlines()]
     (pid,) = [pid for pid, words in rows if re.match(title, words)]
     return int(pid)
 
@@ -161,8 +162,11 @@ class TestVllmOnTwoNodes:
     def test_every_token_crosses_the_fabric_even_after_a_kill_and_a_freeze(self, cluster, endpoint):
         assert_only_the_api_is_open(cluster)
         assert_tokens_cross_the_fabric(cluster, endpoint)
+        eventually(lambda: (cluster.status()["deployments"][0]["standby"] or {}).get("parked"), 300)
         os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGKILL)
         assert assert_restarts(cluster, 1, endpoint)["kind"] in ("crash", "hang")
+        notes = [it["value"] for it in cluster.status()["deployments"][0]["choices"] if it["subject"] == "start"]
+        assert notes == ["fast start, parked"]
         os.kill(worker_on(cluster.nodes[1], "VLLM::Worker"), signal.SIGSTOP)
         failure = assert_restarts(cluster, 2, endpoint)
         assert (failure["kind"], failure["place"]) == ("hang", "rank 1 on spark-2")

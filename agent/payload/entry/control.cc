@@ -28,15 +28,15 @@ Strings read_list(const char* name) {
 }
 
 Strings await_message() {
+  // The pipe stays open, and for writing too, so that it loses nothing between two senders.
+  static const File pipe = open_file(control_path(kMessagePipe), "r+e");
   Strings content;
-  while (true) {
-    const File pipe = open_file(control_path(kMessagePipe), "re");
-    while (const std::optional<std::string> field = read_field(pipe, '\0')) {
-      if (field == kEnd) return content;
-      content.push_back(*field);
-      if (field == kBegin) content.clear();
-    }
+  while (const std::optional<std::string> field = read_field(pipe, '\0')) {
+    if (field == kEnd) return content;
+    content.push_back(*field);
+    if (field == kBegin) content.clear();
   }
+  throw std::runtime_error("cannot read the agent's message");
 }
 
 Strings tagged(const Strings& fields, char tag) {

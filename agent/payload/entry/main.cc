@@ -32,9 +32,10 @@ int run_rank() {
   raise_descriptor_limit();
   export_variables(read_list(kEnvFile));
   if (const int status = run_steps(); status != 0) return status;
+  inspect_engine();
   report(kPrepared);
 
-  const Strings release = await_message();
+  const Strings release = await_release();
   report(kReleased);
   export_variables(release);
   guard_hub_token();

@@ -4,9 +4,10 @@
 //
 // The two talk through the control directory, which the agent fills and $SPARKD_DIR names. One start goes like this:
 //   1. `entry` reports kStarted, and waits until the agent has closed the rank's ports and removed kHoldFile.
-//   2. `entry` exports kEnvFile, runs the steps of kStepsFile, and reports kPrepared.
-//   3. The agent sends the release. `entry` reports kReleased, exports the release's variables, and becomes the engine.
-//   4. Once the engine answers, the agent sends kRunPostSteps, and a process that `entry` has left behind runs them.
+//   2. `entry` exports kEnvFile, runs the steps of kStepsFile and then kInspectFile, and reports kPrepared.
+//   3. The agent may send kPark. `entry` reports kParking, and runs that message as it would a release, in a child.
+//   4. The agent sends the release. `entry` reports kReleased, exports the release's variables, and becomes the engine.
+//   5. Once the engine answers, the agent sends kRunPostSteps, and a process that `entry` has left behind runs them.
 //
 // A rank outlives the agent that started it. So kEnvFile, the messages and the progress lines may gain kinds of field
 // or line, which readers skip if they do not know them, but those below must keep their form.
@@ -28,6 +29,10 @@ inline constexpr const char* kForgivingFile = "forgiving";  // If this exists, a
 inline constexpr const char* kOutputFolder = "output";      // Only a job has this. It becomes $SPARKD_OUTPUT.
 inline constexpr const char* kMessagePipe = "release";      // A named pipe, so that secrets reach no disk.
 inline constexpr const char* kProgressFile = "progress";    // `entry` appends a line for each event.
+inline constexpr const char* kInspectFile = "inspect";      // A list of scripts, whose failure does not matter.
+
+// The scripts of kInspectFile and the command of kPark get the progress file as this descriptor.
+inline constexpr int kProgressDescriptor = 3;
 
 // Kinds of step.
 inline constexpr const char* kModStep = "mod";        // Copies the files to $SPARKD_MODS/TEXT, and runs run.sh there.
@@ -36,9 +41,10 @@ inline constexpr const char* kCopyStep = "copy";      // Copies the files to TEX
 inline constexpr const char* kScriptStep = "script";  // Runs TEXT in the shell. The timeout is in seconds; 0 is none.
 
 // A message is a list: an empty field, kBegin, the content, kEnd. The first two fields make the reader drop the start
-// of a message whose sender has died. The content is the release, or the one field kRunPostSteps.
+// of a message whose sender has died. The content is the release, kPark and a release, or the one field kRunPostSteps.
 inline constexpr const char* kBegin = "begin";
 inline constexpr const char* kEnd = "end";
+inline constexpr const char* kPark = "park";
 inline constexpr const char* kRunPostSteps = "after";
 
 // In the release and in the lists of variables, a field's first byte is a tag that says what follows.
@@ -54,7 +60,11 @@ inline constexpr const char* kStarted = "started";
 inline constexpr const char* kStepBegan = "step";            // With the step's number.
 inline constexpr const char* kStepLeftProcess = "resident";  // With the step's number.
 inline constexpr const char* kStepForgiven = "forgiven";     // With the failed step's exit status.
+inline constexpr const char* kEngineFound = "engine";        // With its version, from a script of kInspectFile.
 inline constexpr const char* kPrepared = "prepared";
+inline constexpr const char* kParking = "parking";
+inline constexpr const char* kParked = "parked";  // With the KiB that the parked process holds, from its parent.
+inline constexpr const char* kUnparked = "unparked";
 inline constexpr const char* kReleased = "released";
 inline constexpr const char* kPostStepBegan = "after";         // With the post step's index.
 inline constexpr const char* kPostStepsEnded = "after-ended";  // With the last one's exit status.

@@ -9,6 +9,10 @@ namespace entry {
 // Runs the mods, copies and hooks that prepare the rank, each in a child process with no input. Returns 0, or the exit
 // status of the step that has failed the start.
 int run_steps();
+// Runs the scripts that report which engine the steps have left.
+void inspect_engine();
+// Blocks until the release has come, and parks the engine meanwhile if the agent asks for that.
+Strings await_release();
 // Leaves a process behind that runs the release's post steps when the agent asks for them.
 void schedule_post_steps(const Strings& release);
 // Gives the workspace and the output folder to $SPARKD_USER, and changes to that user. Does nothing if none is named.

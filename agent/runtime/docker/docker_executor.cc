@@ -139,14 +139,14 @@ class DockerExecutor final : public Executor {
   }
 
   // Docker's log holds a line back until it ends, and an attached client gets each write.
-  void watch_progress_bar(const RankInstance& instance, const std::function<void()>& drawn,
-                          const std::stop_token& stop) override {
+  void watch_progress_bar(const RankInstance& instance, const Activity& drawn, const std::stop_token& stop) override {
     std::string unread;
     std::array<core::PartialLine, 2> lines;
     platform::HttpRequest request{"POST", path(instance) + "/attach?stream=1&stdout=1&stderr=1"};
     request.on_data = [&](std::string_view data) {
       take_frames(unread.append(data), [&](std::string_view frame, bool standard_error) {
-        if (lines.at(standard_error ? 1 : 0).grows(frame, platform::monotonic_time())) drawn();
+        core::PartialLine& line = lines.at(standard_error ? 1 : 0);
+        if (line.grows(frame, platform::monotonic_time())) drawn(line.drawn());
       });
       return true;
     };

@@ -190,10 +190,10 @@ class LocalExecutor final : public Executor {
     return {};
   }
 
-  void watch_progress_bar(const RankInstance& instance, const std::function<void()>& drawn,
-                          const std::stop_token& stop) override {
+  void watch_progress_bar(const RankInstance& instance, const Activity& drawn, const std::stop_token& stop) override {
     while (platform::pause(stop, 1s)) {
-      if (::unlink((instance.folder / kDrawnFile).c_str()) == 0) drawn();
+      const Result<std::string> line = platform::read_file(instance.folder / kDrawnFile);
+      if (line && ::unlink((instance.folder / kDrawnFile).c_str()) == 0) drawn(*line);
     }
   }
 

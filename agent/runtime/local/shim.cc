@@ -89,7 +89,7 @@ class Shim {
     if (count <= 0) return false;
     const std::string_view bytes(buffer.data(), count);
     log.write(bytes);
-    if (line_.grows(bytes, platform::monotonic_time())) (void)platform::write_file(kDrawnFile, "");
+    if (line_.grows(bytes, platform::monotonic_time())) (void)platform::write_file(kDrawnFile, line_.drawn());
     return true;
   }
 

@@ -316,7 +316,7 @@ TEST(Timing, EachPhaseRunsUntilTheNextBegins) {
   v1::Attempt& attempt = *workload.add_groups()->mutable_attempt();
   const auto times_after = [&](v1::Attempt::Stage stage, int64_t unix_ms) {
     attempt.set_stage(stage);
-    stamp_stages(workload, unix_ms);
+    stamp_stages({}, workload, unix_ms);
     std::string text;
     for (const v1::Amount& it : startup_times(attempt, unix_ms + 500))
       text += fmt::format("{} {};", it.name(), it.value());

@@ -42,7 +42,7 @@ class Recovering : public ::testing::Test {
   v1::WorkloadStatus status() const { return workload_status(cluster, cluster.workloads.at("demo"), 0); }
 
   void commit(Change change) {
-    stamp_stages(change.workload, 1);
+    stamp_stages(cluster, change.workload, 1);
     apply(cluster, change);
   }
   void settle() {

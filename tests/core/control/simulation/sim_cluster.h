@@ -52,7 +52,6 @@ using Tally = std::map<std::string, int>;
 
 // What a group has been through since the user last had it started.
 struct GroupRecord {
-  std::string started;    // The attempt that the user asked for.
   uint32_t releases = 0;  // Those of automatic restarts.
   uint32_t strikes = 0;
 };
@@ -89,6 +88,7 @@ class SimCluster : public MemoryController {
       const auto workload = cluster.workloads.find(change.workload.name());
       if (workload == cluster.workloads.end()) continue;
       for (v1::Group& group : *workload->second.mutable_groups()) {
+        audit_fallback(group);
         audit_restart(workload->first, group);
         audit(group);
         slim(*group.mutable_attempt());
@@ -121,12 +121,14 @@ class SimCluster : public MemoryController {
     }
   }
 
-  // The attempts of the workload that are alive, once for each rank.
+  // The attempts of the workload that are alive, once for each rank. A serving group's standby does not count.
   std::multiset<std::string> running(const std::string& name) const {
+    const v1::Group* serving = serving_group(cluster, name);
+    const std::string standby = serving != nullptr ? serving->standby().attempt().id() : "";
     std::multiset<std::string> attempts;
     for (const auto& [id, node] : nodes) {
       for (const auto& [attempt, sandbox] : node.sandboxes) {
-        if (sandbox.alive && sandbox.workload == name) attempts.insert(attempt);
+        if (sandbox.alive && sandbox.workload == name && attempt != standby) attempts.insert(attempt);
       }
     }
     return attempts;
@@ -317,6 +319,15 @@ class SimCluster : public MemoryController {
     loop->settle();
   }
 
+  // A slow start may take twice as long as the last plain one.
+  void audit_fallback(const v1::Group& group) {
+    const std::string& fast = group.next().replaces();
+    if (fast.empty()) return;
+    require(doomed.contains(fast) || slow_starts_.contains(fast), "a sound fast start was given up");
+    require(group.attempt().replaces().empty(), "a plain start was replaced by another");
+    doomed.insert(fast);
+  }
+
   void audit_restart(const std::string& name, const v1::Group& group) {
     if (group.attempt().reached() == v1::Attempt::READY) served_.emplace(name, group.revision());
     const std::string& failed = group.attempt().follows();
@@ -337,7 +348,9 @@ class SimCluster : public MemoryController {
     for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
       const bool probed = rank.release().has_probe();
       const std::string url = rank.release().probe().base_url();
+      const bool preloads = rank.release().has_preload();
       rank.clear_release();
+      if (preloads) rank.mutable_release()->mutable_preload();
       if (probed) rank.mutable_release()->mutable_probe()->set_base_url(url);
       rank.mutable_spec()->clear_env();
       rank.mutable_spec()->clear_step_env();
@@ -349,8 +362,10 @@ class SimCluster : public MemoryController {
   // No schedule lasts long enough for strikes to be forgotten, and each ten minutes may give one restart back.
   void audit(const v1::Group& group) {
     const v1::Attempt& attempt = group.attempt();
-    GroupRecord& record = records_[group.id()];
-    if (attempt.follows().empty() && record.started != attempt.id()) record = {attempt.id()};
+    const std::string& before = attempt.replaces().empty() ? attempt.follows() : attempt.replaces();
+    GroupRecord& record =
+        records_[origins_.emplace(attempt.id(), before.empty() ? attempt.id() : origins_.at(before)).first->second];
+    if (group.has_standby() && !is_live(group.standby().attempt())) ++tally["promotion"];
     if (attempt.reached() == v1::Attempt::PREPARING) return;
     if (const auto [needs, added] = needs_.try_emplace(attempt.id(), Needs{attempt.plan().demand().fraction()});
         added) {
@@ -371,7 +386,9 @@ class SimCluster : public MemoryController {
     }
     if (faulty && !first_nodes_.contains(attempt.id()) && dice.percent(10))
       slow_starts_[attempt.id()] = {static_cast<SimSlowStart::Work>(dice.below(4)), now_ + 8min};
-    if (!first_nodes_.emplace(attempt.id(), group.nodes(0)).second || attempt.follows().empty()) return;
+    if (!first_nodes_.emplace(attempt.id(), group.nodes(0)).second || attempt.follows().empty() ||
+        !attempt.replaces().empty())
+      return;
     require(group.recovery().spent() > 0, "a release was stored without its charge");
     require(++record.releases <= kBudget + (now_ / kHealthyPeriod), "the budget was overdrawn");
     require(record.strikes < kMaxStrikes, "a group that took its machine down twice was released again");
@@ -384,7 +401,8 @@ class SimCluster : public MemoryController {
       const auto sandbox = node.sandboxes.find(rank.attempt());
       const bool alive = sandbox != node.sandboxes.end() && sandbox->second.alive;
       for (const Task task : rank.tasks()) {
-        if (task != Task::kWatch || !alive) wanted.emplace_back(group, task);
+        const bool waits = task == Task::kWatch ? alive : task == Task::kPark && rank.record.report().has_parking();
+        if (!waits) wanted.emplace_back(group, task);
       }
     }
     if (wanted.empty()) return;
@@ -437,7 +455,8 @@ class SimCluster : public MemoryController {
   }
 
   std::map<std::string, Stream> streams_;
-  std::map<std::string, GroupRecord> records_;  // By group.
+  std::map<std::string, GroupRecord> records_;  // By the attempt that the user asked for.
+  std::map<std::string, std::string> origins_;  // That attempt, for each that has come of it.
   std::set<std::string> struck_;
   std::set<std::string> overlapping_;
   std::set<std::string> restarted_;

@@ -10,6 +10,7 @@
 
 #include "core/health/progress_tracker.h"
 #include "core/lifecycle/rank_lifecycle.h"
+#include "core/model/startup.h"
 
 namespace sparkd::test {
 
@@ -42,6 +43,7 @@ class SimNode {
   std::map<std::string, v1::RankRecord> disk;
   core::RankLifecycle agent{{}};
   std::map<std::string, core::ProgressTracker> pulses;  // By attempt.
+  bool has_python = false;                              // Its engines can be parked.
 
   void restart_agent() {
     std::vector<v1::RankRecord> records;
@@ -66,6 +68,20 @@ class SimNode {
     }
   }
 
+  v1::RankReport news_of(const core::Rank& rank, core::Task task) const {
+    v1::RankReport news;
+    if (!has_python) return news;
+    news.set_engine_version("0.36.0");
+    if (task != core::Task::kRelease) return news;
+    news.set_released_unix_ms(1);
+    news.mutable_log()->add_marks()->set_phase(v1::WEIGHTS);
+    if (!rank.release->has_preload()) return news;
+    v1::Finding& finding = *news.mutable_log()->add_findings();
+    finding.set_subject(core::kStartSubject);
+    finding.set_value(core::kFastStart);
+    return news;
+  }
+
   // Does to the machine what the task does. Nothing where the task would go on waiting.
   std::optional<Result<v1::RankReport>> perform(const core::Rank& rank, core::Task task) {
     const v1::RankReport& report = rank.record.report();
@@ -81,12 +97,15 @@ class SimNode {
         ended.set_ending(found != sandboxes.end() ? found->second.ending : v1::CRASH);
         return ended;
       }
+      case core::Task::kPark:
+        if (alive) agent.report_of(report.group(), rank.attempt())->mutable_parking()->set_state(v1::Parking::PARKED);
+        return std::nullopt;
       case core::Task::kAwaitPrepared:
       case core::Task::kProbe:
       case core::Task::kRelease:
         if (!alive) return std::nullopt;
         if (task == core::Task::kRelease) found->second.released = true;
-        break;
+        return news_of(rank, task);
       case core::Task::kStop:
         if (alive) found->second.alive = false;
         break;

@@ -9,6 +9,7 @@ class SingleReplicas : public SimCluster {
   SingleReplicas(uint64_t seed, Tally& counts) : SimCluster(seed, counts) {
     // The second is in use through the gateway, and its updates take new ports, so they overlap.
     cluster.usage.deployments[names_[1]].since_last_request = 0s;
+    for (auto& [id, node] : nodes) node.has_python = seed % 2 == 0;
   }
 
  protected:
@@ -28,6 +29,8 @@ class SingleReplicas : public SimCluster {
       const v1::Attempt& attempt = group.attempt();
       if (!attempt.follows().empty() && is_wanted(attempt.follows()))
         orders_[change.workload.name()].attempt = attempt.id();
+      if (!group.next().replaces().empty() && is_wanted(group.next().replaces()))
+        orders_[change.workload.name()].attempt = group.next().id();
     }
   }
 
@@ -103,7 +106,7 @@ class SingleReplicas : public SimCluster {
 TEST(Simulation, KeepsItsPromisesThroughFaults) {
   simulate<SingleReplicas>(schedule_count(),
                            "slow-start served replacing overlap rejected failed recovered gave-up stall crash hang "
-                           "reboot guard unclean_reboot drain node-offline store-failed");
+                           "reboot guard unclean_reboot drain node-offline store-failed plain-start standby promotion");
 }
 
 }  // namespace

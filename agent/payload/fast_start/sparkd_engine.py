@@ -1,0 +1,119 @@
+"""Imports the engine, forks its spare children, and becomes it. The arguments are options, as JSON, and its command.
+
+With the option `channel`, this is the parked process, and the real command comes later from sparkd_parking.py.
+"""
+
+import json
+import os
+import runpy
+import socket
+import sys
+import time
+from typing import Any
+
+from sparkd_children import Spares, become_child
+from sparkd_handover import SHELL_VARIABLES
+from sparkd_imports import Imports, import_modules, imported_files, modules_of, version_of_file
+from sparkd_process import STREAMS, Command, receive, say, send
+from sparkd_settings import Settings
+
+_GENERATIONS = 2  # vLLM's server starts the engine core, which starts the workers.
+
+
+def _read_arguments() -> tuple[dict[str, Any], Command]:
+    options = json.loads(sys.argv[1])
+    command = Command(sys.argv[2:], Command.of_this_process().environment)
+    if options.get("libraries"):
+        del command.environment["LD_PRELOAD"], os.environ["LD_PRELOAD"]
+    return options, command
+
+
+def _take_words(words: list[str]) -> None:
+    sys.argv = ["-m", *words[3:]] if words[1] == "-m" else words[1:]
+    sys.orig_argv = words
+
+
+def _await_command(channel: socket.socket, began_ns: int) -> list[str]:
+    """Exits if a file has changed since it was imported, as it would if the rank's command patches the engine."""
+    versions = {it: version_of_file(it) for it in imported_files()}
+    # Writing bytecode changes a folder.
+    changed = [it for it, version in versions.items() if it.endswith(".py") and version[1:] >= (began_ns,)]
+    send(channel, None)
+    (sys.executable, words, environment), streams = receive(channel)
+    changed += [it for it, version in versions.items() if version != version_of_file(it)]
+    send(channel, f"{min(changed)} has changed since it was imported" if changed else "")
+    if changed:
+        os._exit(0)
+    for number, stream in zip(STREAMS, streams, strict=True):
+        os.dup2(stream, number)
+        os.close(stream)
+    for name in SHELL_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ.update({name: environment[name] for name in SHELL_VARIABLES if name in environment})
+    return list(words)
+
+
+def _import_engine(settings: Settings, options: dict[str, Any], command: Command) -> Imports:
+    """Starts again with fewer modules if one of them does harm that the engine's first process would have escaped."""
+    own_path = list(sys.path)
+    sys.path[0] = command.first_path()
+    _take_words(command.words)
+    imports = import_modules(modules_of(settings)[: options.get("count")])
+    if imports.doubt and imports.count > 0 and (imports.failed or imports.count >= len(settings.modules)):
+        sys.path = own_path
+        settings.importer(command, **options | {"count": imports.count}).execute()
+    return imports
+
+
+def _run(words: list[str]) -> None:
+    _take_words(words)
+    if words[1] == "-m":
+        sys.modules.pop(words[2], None)  # runpy would warn of it.
+        runpy.run_module(words[2], run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(words[1], run_name="__main__")
+
+
+def main() -> None:
+    began_ns = time.time_ns()
+    settings = Settings.read()
+    options, command = _read_arguments()
+    imports = _import_engine(settings, options, command)
+    words = command.words
+    if "channel" in options:
+        readers = sorted(imports.argument_readers - set(settings.argument_readers))
+        if imports.doubt or readers:
+            say(f"nothing is parked, since {imports.doubt or readers[0] + ' reads the arguments as it is imported'}")
+            os._exit(0)
+        with socket.socket(fileno=options["channel"]) as channel:
+            try:
+                words = _await_command(channel, began_ns)
+            except (EOFError, OSError):
+                os._exit(0)
+    if imports.failed:
+        say(f"plain start, since {imports.doubt}")
+        command.execute()
+    for stream, output in zip((sys.stdout, sys.stderr), imports.output, strict=True):
+        stream.buffer.write(output)  # type: ignore[union-attr]
+        stream.flush()
+    if imports.doubt:
+        say(f"plain start, since {imports.doubt}")
+        _run(words)
+        return
+    say(f"fast start, imported at the release, since {options['why']}" if "why" in options else "fast start, parked")
+    spares = Spares(imports.variables, options.get("libraries", []))
+    to_parent = None
+    for _ in range(_GENERATIONS):
+        if (channel_of_spare := spares.fork(settings.children)) is None:
+            break
+        if to_parent:
+            to_parent.close()
+        to_parent = channel_of_spare
+    if to_parent:
+        become_child(to_parent)
+    else:
+        _run(words)
+
+
+if __name__ == "__main__":
+    main()

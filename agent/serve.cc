@@ -69,7 +69,8 @@ class Agent {
                 {{std::bind_front(&ControllerClient::identify, controller_.get()),
                   std::bind_front(&ControllerClient::locate, controller_.get())},
                  [this] { return loop_.call([this] { return supervisor_.live_specs(); }); },
-                 [this] { return loop_.call([this] { return address_; }); }}),
+                 [this] { return loop_.call([this] { return address_; }); },
+                 std::bind_front(&Agent::cache_folder, this)}),
         telemetry_(loop_, sysroot_, first_inventory_, clock_cap_),
         monitors_(loop_, runtime_,
                   {[this] { return telemetry_.gpus(); },
@@ -135,6 +136,12 @@ class Agent {
     if (TRY(blobs_.put(content)) != digest)
       return fail("a file from the controller does not match its hash", "run the recipe again");
     return content;
+  }
+
+  Path cache_folder(const std::string& cache) const {
+    RankInstance instance;
+    instance.spec.add_caches(cache);
+    return runtime_.containers->executor().cache_folders(instance).at(0);
   }
 
   void sample_docker() {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "platform/crypto.h"
 #include "platform/ownership.h"
@@ -161,9 +162,14 @@ Result<> ConfinedDir::hard_link(const Fd& file, const Path& path) const {
   return system_failure("make the link", (root_ / path).native());
 }
 
-Result<> ConfinedDir::rename(const Path& from, const Path& to) const {
+Result<> ConfinedDir::rename_to_new(const Path& from, const Path& to) const {
+  return rename(from, to, RENAME_NOREPLACE);
+}
+
+Result<> ConfinedDir::rename(const Path& from, const Path& to, unsigned flags) const {
   const Fd folder = TRY(make_folder(to.parent_path()));
-  if (::renameat(find(from.parent_path()).get(), from.filename().c_str(), folder.get(), to.filename().c_str()) != 0)
+  if (::renameat2(find(from.parent_path()).get(), from.filename().c_str(), folder.get(), to.filename().c_str(),
+                  flags) != 0)
     return system_failure("give the file its name", (root_ / to).native());
   return {};
 }

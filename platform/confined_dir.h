@@ -36,12 +36,15 @@ class ConfinedDir {
   Result<> link(const Path& target, const Path& path) const;
   // Gives an open file of the same file system one more name.
   Result<> hard_link(const Fd& file, const Path& path) const;
-  Result<> rename(const Path& from, const Path& to) const;
+  Result<> rename(const Path& from, const Path& to) const { return rename(from, to, 0); }
+  // Fails if something has the name `to`.
+  Result<> rename_to_new(const Path& from, const Path& to) const;
   // Removes the path with all that is in it. A link goes, and not its target.
   Result<> remove(const Path& path) const;
 
  private:
   Fd find(const Path& path) const;
+  Result<> rename(const Path& from, const Path& to, unsigned flags) const;
   Result<Fd> make_folder(const Path& path) const;
   void chown_to_owner(const Fd& folder, const Path& name) const;
 

@@ -8,6 +8,7 @@
 #include "agent/assets/hub_cache_store.h"
 #include "agent/assets/hub_client.h"
 #include "agent/assets/image_fetcher.h"
+#include "agent/assets/kernel_fetcher.h"
 #include "agent/assets/maintenance.h"
 #include "agent/assets/model_fetcher.h"
 #include "agent/host/amounts.h"
@@ -42,6 +43,7 @@ AssetManager::AssetManager(Owner owner, const Path& state_folder, ImageStore& im
       limits_(limits),
       callbacks_(std::move(callbacks)),
       hash_caches_(state_folder / "ledgers"),
+      kernels_(owner_.account.home, callbacks_.cache_folder, hash_caches_),
       limiter_(limits.always),
       server_({[this](const v1::AssetRequest& content, const v1::File& file) {
                  return store_of(content.asset())->open_for_peer(content.wanted(), file);
@@ -50,7 +52,8 @@ AssetManager::AssetManager(Owner owner, const Path& state_folder, ImageStore& im
                [this](size_t size, const std::stop_token& stop) {
                  counters_.sent += size;
                  limiter_.acquire(size, stop);
-               }}) {}
+               },
+               std::bind_front(&KernelStore::list, &kernels_), std::bind_front(&KernelStore::open, &kernels_)}) {}
 
 Path AssetManager::cache_of(const v1::Asset& asset) const {
   return asset.cache().empty() ? owner_.model_cache : owner_.on_node(asset.cache());
@@ -116,9 +119,12 @@ Result<v1::ImagePin> AssetManager::fetch(const v1::FetchRequest& request, const 
     const FetchContext context{request, asset, callbacks_.locator, fetching_,         counters_,
                                meter,   warn,  throttle,           cancel.get_token()};
     const Result<> done = catching([&] {
-      return asset.has_image()
-                 ? fetch_image(context, images_, hash_caches_).map([&](const v1::ImagePin& it) { image = it; })
-                 : fetch_model(context, *store_of(asset), cache_of(asset));
+      if (!asset.has_image()) return fetch_model(context, *store_of(asset), cache_of(asset));
+      return fetch_image(context, images_, hash_caches_).map([&](const v1::ImagePin& it) {
+        image = it;
+        meter.end();
+        if (!request.kernel_caches().empty()) fetch_kernels(context, image, kernels_);
+      });
     });
     meter.end();
     if (!done && cancel.request_stop()) outcome = done;
@@ -175,6 +181,9 @@ Result<v1::LocalAsset> AssetManager::describe_local(const v1::AssetRequest& requ
     if (const std::optional<Image> image = TRY(find_local_image(images_, hash_caches_, wanted))) {
       *found.mutable_image() = image->pin;
       found.set_dated_unix_ms(image->created_unix_ms);
+      found.set_kernels(std::ranges::any_of(request.kernel_caches(), [&](const std::string& cache) {
+        return kernels_.may_offer(cache, image->pin.identity());
+      }));
     }
     return found;
   }
@@ -245,7 +254,9 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
   } else if (call.has_grant()) {
     last.set_peer_port(TRY(server_.grant(call.grant(), core::is_loopback(callbacks_.address()))));
   } else {
-    if (call.has_pull()) TRY(fetch(call.pull(), observer, stop));
+    v1::FetchRequest pull = call.pull();
+    pull.clear_kernel_caches();  // They are copied only once, and by the first start the peers may have more.
+    if (call.has_pull()) TRY(fetch(pull, observer, stop));
     if (call.has_maintenance()) TRY(maintain(call.maintenance(), observer, *last.mutable_progress(), stop));
     last.mutable_progress()->set_done(true);
   }

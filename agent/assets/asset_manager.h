@@ -3,6 +3,7 @@
 #include <list>
 
 #include "agent/assets/fetch_context.h"
+#include "agent/assets/kernel_store.h"
 #include "agent/assets/model_store.h"
 #include "agent/assets/peer_server.h"
 #include "agent/host/owner.h"
@@ -30,6 +31,7 @@ class AssetManager {
     AssetLocator locator;
     std::function<std::vector<v1::RankSpec>()> live_ranks;
     std::function<std::string()> address;
+    KernelStore::FolderOf cache_folder;
   };
 
   AssetManager(Owner owner, const Path& state_folder, ImageStore& images, TransferLimits limits, Callbacks callbacks);
@@ -68,6 +70,7 @@ class AssetManager {
   const TransferLimits limits_;
   const Callbacks callbacks_;
   HashCaches hash_caches_;
+  KernelStore kernels_;
   TransferCounters counters_;
   RateLimiter limiter_;
   Claims fetching_;

@@ -10,6 +10,9 @@
 //   > file HASH OFFSET            Or: image LAYERS, with how many of the first layers to leave out.
 //   < SIZE                        Then that many bytes. This repeats until a size of 0, which ends the reply.
 //
+// `kernels CACHE` asks for a Manifest of the granted cache with that number, and `kernel FILE` for the file with that
+// number in the last Manifest. The reply is empty if the file has changed since.
+//
 // In place of `ok` or a size, a line that starts with ! tells why the connection ends.
 namespace sparkd::agent {
 

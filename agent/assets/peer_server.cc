@@ -77,6 +77,7 @@ Result<> PeerServer::serve_connection(platform::BlockingSocket& wire, const std:
   if (!granted.pass.key().empty()) TRY(wire.secure(granted.pass.key(), true));
   wire.set_timeout(600s);
   const v1::AssetRequest& content = *granted.content;
+  if (!content.kernel_caches().empty()) return serve_kernels(wire, content, stop);
   for (platform::Fd file;;) {
     const Result<std::string> line = wire.read_line();
     // Only the next request proves that the socket has released the last file's pages.
@@ -91,6 +92,29 @@ Result<> PeerServer::serve_connection(platform::BlockingSocket& wire, const std:
     file = callbacks_.open_file(content, *wanted);
     if (!file) return fail(wanted->path() + " is no longer there");
     TRY(send_file(wire, file.get(), number, wanted->size(), stop));
+  }
+}
+
+Result<> PeerServer::serve_kernels(platform::BlockingSocket& wire, const v1::AssetRequest& content,
+                                   const std::stop_token& stop) const {
+  std::string cache;
+  for (v1::Manifest listed;;) {
+    const core::Strings words = core::words_of(TRY(wire.read_line()));
+    const int64_t number = words.size() == 2 ? core::to_integer(words[1]).value_or(-1) : -1;
+    if (number < 0) return fail("the request is garbled");
+    if (words[0] == "kernels" && number < content.kernel_caches_size()) {
+      cache = content.kernel_caches(static_cast<int>(number));
+      listed = callbacks_.list_kernels(cache, content.image().identity());
+      const std::string text = listed.SerializeAsString();
+      TRY(wire.write(text.empty() ? "0\n" : fmt::format("{}\n{}0\n", text.size(), text)));
+      callbacks_.throttle(text.size(), stop);
+    } else if (words[0] == "kernel" && number < listed.files_size()) {
+      const v1::File& wanted = listed.files(static_cast<int>(number));
+      const platform::Fd file = callbacks_.open_kernel(cache, wanted);
+      TRY(send_file(wire, file.get(), 0, file ? wanted.size() : 0, stop));
+    } else {
+      return fail("that was not granted");
+    }
   }
 }
 

@@ -12,8 +12,8 @@
 
 namespace sparkd::agent {
 
-// Serves peers the files and images that the controller has granted them. Its port is open only while some grant may
-// still be used. Any thread may call it.
+// Serves peers the files, images and kernels that the controller has granted them. Its port is open only while some
+// grant may still be used. Any thread may call it.
 class PeerServer {
  public:
   // A connection must begin within this time, and may then last.
@@ -25,6 +25,8 @@ class PeerServer {
     std::function<Result<>(const v1::ImagePin&, size_t left_out, const Sink&, const std::stop_token&)> save_image;
     // The throttle gets the size of each chunk sent, and may block to limit the rate.
     std::function<void(size_t, const std::stop_token&)> throttle;
+    std::function<v1::Manifest(const std::string& cache, const std::string& image)> list_kernels;
+    std::function<platform::Fd(const std::string& cache, const v1::File&)> open_kernel;
   };
 
   explicit PeerServer(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
@@ -43,6 +45,8 @@ class PeerServer {
   bool still_needed();
   Result<Granted> authorize(const std::string& greeting, const std::string& address);
   Result<> serve_connection(platform::BlockingSocket& wire, const std::string& address, const std::stop_token& stop);
+  Result<> serve_kernels(platform::BlockingSocket& wire, const v1::AssetRequest& content,
+                         const std::stop_token& stop) const;
   Result<> relay(platform::BlockingSocket& wire, const v1::Pass& pass, const std::stop_token& stop) const;
   Result<> send_file(platform::BlockingSocket& wire, int file, uint64_t offset, uint64_t size,
                      const std::stop_token& stop) const;

@@ -77,6 +77,7 @@ v1::FetchRequest fetch_request_of(const v1::RankSpec& spec, const std::string& i
     image.set_source(sandbox.image_source());
     image.set_advice(sandbox.image_advice());
     if (spec.has_pinned_image()) *image.mutable_pin() = spec.pinned_image();
+    if (spec.shares_kernels()) *request.mutable_kernel_caches() = spec.caches();
   }
   for (const std::string& path : spec.required_paths()) request.add_assets()->set_folder(path);
   for (const v1::Model& model : spec.models()) {

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kAskTimeout = 5s;
+constexpr auto kKernelsTimeout = 2s;  // A start can do without them.
 
 Result<core::FetchScope> find_scope(const ControlHandle& control, OnLoop<Fetches> fetches, const std::string& node,
                                     const v1::AssetRequest& request) {
@@ -28,7 +29,9 @@ Result<core::FetchScope> find_scope(const ControlHandle& control, OnLoop<Fetches
     return it.kind_case() == asked.kind_case() && core::name_of(it) == core::name_of(asked) &&
            it.cache() == asked.cache();
   };
-  if (!scope || std::ranges::none_of(scope->request.assets(), same))
+  const auto shared = [&](const std::string& cache) { return core::has(scope->request.kernel_caches(), cache); };
+  if (!scope || std::ranges::none_of(scope->request.assets(), same) ||
+      !std::ranges::all_of(request.kernel_caches(), shared))
     return unavailable("this node has no use for that now");
   return *std::move(scope);
 }
@@ -205,11 +208,12 @@ core::AssetCopies find_copies(const ControlHandle& control, const std::string& n
     return nodes;
   });
   v1::Call call;
-  call.set_deadline_ms(std::chrono::milliseconds(kAskTimeout).count());
+  const std::chrono::milliseconds timeout = request.kernel_caches().empty() ? kAskTimeout : kKernelsTimeout;
+  call.set_deadline_ms(static_cast<uint32_t>(timeout.count()));
   *call.mutable_local_asset() = request;
   std::list<AgentCall> calls;
   for (const core::AssetCopy& copy : asked) calls.emplace_back(control, copy.id, call);
-  const Clock::time_point deadline = Clock::now() + kAskTimeout;
+  const Clock::time_point deadline = Clock::now() + timeout;
   core::AssetCopies copies;
   for (auto copy = asked.begin(); AgentCall& remote : calls) {
     const std::optional<v1::CallReply> reply =
@@ -247,6 +251,7 @@ Result<v1::Sources> locate_asset(const ControlHandle& control, OnLoop<Fetches> f
     const v1::LocalAsset& held = copy.local;
     if (copy.id != node && held.fetching()) sources.set_fetcher(copy.name);
     if (copy.id == node || (!held.has_image() && held.manifest().files().empty())) continue;
+    if (!request.kernel_caches().empty() && !held.kernels()) continue;
     v1::Offer offer;
     v1::AssetRequest content = request;
     offer.set_node(copy.name);

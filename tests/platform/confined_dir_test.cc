@@ -27,5 +27,15 @@ TEST(ConfinedDir, FollowsALinkOnlyWhileItEndsInside) {
   EXPECT_THAT(platform::list_folder(folder / "cache-2"), ElementsAre("secret"));
 }
 
+TEST(ConfinedDir, RenamesToANewNameOnly) {
+  const TempFolder folder;
+  folder.write("first", "1");
+  folder.write("second", "2");
+  const platform::ConfinedDir tree(folder.path());
+  EXPECT_FALSE(tree.rename_to_new("first", "second"));
+  must(tree.rename_to_new("first", "deep/third"));
+  EXPECT_EQ(tree.read("second", 9) + tree.read("deep/third", 9), "21");
+}
+
 }  // namespace
 }  // namespace sparkd::test

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "agent/runtime/docker/json.h"
+#include "core/assets/kernels.h"
 #include "core/model/mounts.h"
 #include "core/model/names.h"
 #include "core/text/text.h"
@@ -15,14 +16,28 @@ namespace {
 
 constexpr uint64_t kSharedMemoryBytes = uint64_t{32} << 30U;  // A ceiling; unused pages cost nothing.
 
+Json bind_mount(const std::string& source, const std::string& target, bool read_only) {
+  return {{"Type", "bind"}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}};
+}
+
+bool user_mounts(const v1::RankSpec& spec, const Path& target) {
+  return std::ranges::any_of(spec.sandbox().mounts(),
+                             [&](const v1::Mount& it) { return Path(it.target()) / "" == target / ""; });
+}
+
+bool is_driver_cache(const v1::Mount& mount) {
+  return mount.target() == std::string("/root/") + core::kDriverCache;
+}
+
 Json mounts_of(const RankInstance& instance, const NodeFolders& folders) {
   std::map<std::string, Json> by_target;
   const auto bind = [&](const std::string& source, const std::string& target, bool read_only) {
-    by_target[target] = {{"Type", "bind"}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}};
+    by_target[target] = bind_mount(source, target, read_only);
   };
   bind(folders.model_cache, core::kModelCacheForRoot, false);
   bind(folders.model_cache, core::kModelCacheForAll, false);
   for (const v1::Mount& mount : folders.mounts) {
+    if (is_driver_cache(mount) && std::ranges::none_of(instance.spec.sandbox().mounts(), is_driver_cache)) continue;
     bind(mount.source(), mount.target(), mount.read_only());
     if (core::is_volume(mount)) by_target[mount.target()]["Type"] = "volume";
   }
@@ -71,6 +86,14 @@ void add_unhashed_rights(const v1::RankSpec& spec, const NodeFolders& folders, J
   const auto is_memlock = [](const Json& it) { return it["Name"] == "memlock"; };
   if (folders.locking.unlimited && std::ranges::none_of(config["Ulimits"], is_memlock))
     config["Ulimits"].push_back({{"Name", "memlock"}, {"Soft", -1}, {"Hard", -1}});
+}
+
+// The driver's cache is left out of the hash for the same reason. A mount of the user's own takes its place.
+void add_driver_cache(const v1::RankSpec& spec, const NodeFolders& folders, Json& config) {
+  const auto cache = std::ranges::find_if(folders.mounts, is_driver_cache);
+  if (cache == folders.mounts.end()) return;
+  if (!user_mounts(spec, cache->target()) && !user_mounts(spec, Path(cache->target()).parent_path()))
+    config["Mounts"].push_back(bind_mount(cache->source(), cache->target(), false));
 }
 
 void add_limits(const v1::RankSpec& spec, Json& config) {
@@ -169,6 +192,7 @@ std::string container_request(const RankInstance& instance, const std::string& n
   request.erase("Cmd");
   request["Labels"][kRequestLabel] = hash;
   add_unhashed_rights(instance.spec, folders, request["HostConfig"]);
+  add_driver_cache(instance.spec, folders, request["HostConfig"]);
   if (!image.empty()) request["Image"] = image;
   return text();
 }

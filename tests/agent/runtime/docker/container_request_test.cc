@@ -153,6 +153,30 @@ TEST(ContainerRequest, LocksMemoryWithoutRdmaAsFarAsTheNodeAllows) {
   EXPECT_EQ(all["Labels"], request_with({})["Labels"]) << "an earlier container is still used again";
 }
 
+TEST(ContainerRequest, KeepsTheDriversCacheUnlessTheUserMountsIt) {
+  const auto request_with = [](bool cache, const std::string& users_target) {
+    v1::RankSpec spec;
+    agent::NodeFolders folders{"/hf"};
+    const auto add = [&](const std::string& source, const std::string& target) {
+      folders.mounts.emplace_back().set_source(source);
+      folders.mounts.back().set_target(target);
+      return folders.mounts.back();
+    };
+    if (cache) add("/kept", "/root/.nv/ComputeCache");
+    *spec.mutable_sandbox()->add_mounts() = add("/theirs", users_target);
+    return Json::parse(agent::container_request({"g", "a", spec, "/state/g"}, "node-id", folders));
+  };
+  Json kept = request_with(true, "/data");
+  EXPECT_THAT(
+      kept["HostConfig"]["Mounts"],
+      Contains(Json{{"Type", "bind"}, {"Source", "/kept"}, {"Target", "/root/.nv/ComputeCache"}, {"ReadOnly", false}}));
+  EXPECT_EQ(kept["Labels"], request_with(false, "/data")["Labels"]) << "an earlier container is still used again";
+  for (const char* target : {"/root/.nv/ComputeCache", "/root/.nv/ComputeCache/", "/root/.nv"}) {
+    EXPECT_EQ(request_with(true, target), request_with(false, target));
+    EXPECT_THAT(request_with(true, target).dump(), HasSubstr("/theirs"));
+  }
+}
+
 TEST(Seccomp, ARelativeProfileIsInTheHomeFolder) {
   const auto file_of = [](const char* option) {
     v1::Sandbox sandbox;

@@ -54,7 +54,7 @@ class KernelCopy {
     uint64_t bytes = 0;
     for (int index = 0; index < offered.files_size(); ++index) {
       const std::string& path = offered.files(index).path();
-      if (!core::is_kernel_file(cache_, path) || tree_.status(path) || tree_.escapes_root(path)) continue;
+      if (!core::is_kernel_file(cache_, path) || tree_.status(path)) continue;
       missing.push_back(index);
       bytes += offered.files(index).size();
     }
@@ -131,6 +131,7 @@ class KernelCopy {
     for (const Path& name : path) {
       top /= name;
       if (tree_.status(top)) continue;
+      if (!tree_.link_target(top).empty()) break;  // It leads out of the cache, or nowhere.
       const Result<> moved = tree_.rename_to_new(kKernelStage / top, top);
       if (moved || !tree_.status(top)) return moved;
     }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time four starts of real vLLM on two ranks, against `docker run` of the same command, each to its first completion."""
+"""Time four starts of real vLLM on two ranks to their first completion, against `docker run` of the same command."""
 
 import json
 import os

@@ -14,23 +14,28 @@ constexpr int kMaxKnownImages = 32;
 constexpr int kMaxLoaderFailures = 32;
 
 v1::KnownImage image_of(const v1::RankSpec& spec, const v1::RankReport& report) {
+  std::string names;
   std::string steps;
-  for (const v1::Step& step : spec.steps()) steps += step.digest() + step.text() + "\n";
+  for (const v1::Step& step : spec.steps()) {
+    names += step.name() + "\n";
+    steps += step.digest() + step.text() + "\n";
+  }
   v1::KnownImage image;
   image.set_name(spec.sandbox().image());
   image.set_identity(report.image().identity());
   image.set_engine_package(spec.engine_package());
   image.set_engine_version(report.engine_version());
-  image.set_steps_key(fingerprint(steps));
+  image.set_steps_key(fingerprint(names) + fingerprint(steps));
   return image;
 }
 
 bool is_same_engine(const v1::KnownImage& a, const v1::KnownImage& b, bool by_name = false) {
-  return a.engine_package() == b.engine_package() && a.steps_key() == b.steps_key() &&
+  const size_t length = a.steps_key().size() / (by_name ? 2 : 1);
+  return a.engine_package() == b.engine_package() && b.steps_key().starts_with(a.steps_key().substr(0, length)) &&
          (by_name ? a.name() == b.name() : a.identity() == b.identity() && a.engine_version() == b.engine_version());
 }
 
-// Without a report, the image is known only by its name.
+// Without a report, the image and the mods are known only by their names, as in `sparkd plan`.
 const v1::KnownImage* find_known_image(const Cluster& cluster, const v1::RankSpec& spec, const v1::RankReport* report) {
   const v1::KnownImage wanted = image_of(spec, report != nullptr ? *report : v1::RankReport());
   const v1::KnownImage* latest = nullptr;

@@ -10,6 +10,7 @@ Each of the three logs a line of what it can see of itself. Environment:
 import json
 import re
 import subprocess
+import uuid
 
 from harness import FAKE_ENGINE
 
@@ -36,7 +37,7 @@ def tell(role):
     parent = multiprocessing.parent_process()
     seen = {"role": role, "argv": sys.argv, "path": sys.path, "environ": dict(os.environ), "cwd": os.getcwd(),
             "read_at_import": vllm.READ_AT_IMPORT, "patched": vllm.PATCHED, "uid": os.getuid(),
-            "files": resource.getrlimit(resource.RLIMIT_NOFILE), "utf8": sys.flags.utf8_mode,
+            "files": resource.getrlimit(resource.RLIMIT_NOFILE), "encoding": sys.getfilesystemencoding(),
             "main": os.path.basename(sys.modules["__main__"].__file__),
             "is_child": parent is None or parent.pid == os.getppid(),
             "imported_by": vllm.IMPORTED_BY, "pid": os.getpid()}
@@ -96,7 +97,7 @@ def install(harness, version="0.32.0"):
     seen_as = "/opt/engine/bin" if harness.docker else folder
     harness.options = [it.replace(str(FAKE_ENGINE), str(folder)) for it in harness.options]
     # The cluster remembers what has failed with an image and its mods, so each test has a mod of its own.
-    harness.options += ["-e", f"PYTHONPATH={seen_as}/lib", "--apply-mod", harness.mod("own", f"# {folder}")]
+    harness.options += ["-e", f"PYTHONPATH={seen_as}/lib", "--apply-mod", harness.mod(uuid.uuid4().hex, "")]
     return seen_as
 
 

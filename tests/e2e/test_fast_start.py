@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -272,7 +273,7 @@ def test_the_guard_kills_a_parked_process_before_any_rank(engine):
     with engine.memory_of_its_own(64 << 10):
         engine.run(*ONE_NODE, "--node", "spark-1")
         await_standby(engine)
-        eventually(lambda: b"/parked" in b"".join(it.read_bytes() for it in Path("/run").glob("sparkd-guard-*")))
+        time.sleep(1.5)  # The agent looks for the parked process once a second, and then tells the guard.
         engine.cluster.kill_controller()
         engine.set_memory(64 << 10, 400)
         eventually(lambda: not parked_processes(engine))

@@ -14,6 +14,7 @@ import subprocess
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 from sparkd_handover import circumstances, is_of_this_rank
 from sparkd_process import Command, receive, send
@@ -53,9 +54,9 @@ def _await_claim(listener: socket.socket, channel: socket.socket, pid: int) -> s
     raise EOFError
 
 
-def _offer(claimant: socket.socket, own: dict[str, object], channel: socket.socket) -> str:
+def _offer(claim: tuple[Any, list[int]], own: dict[str, object], channel: socket.socket) -> str:
     """Returns why the parked process cannot be the engine, or nothing if it now is."""
-    (wanted, *command), streams = receive(claimant)
+    (wanted, *command), streams = claim
     if differing := sorted(it for it in own.keys() | wanted.keys() if own.get(it) != wanted.get(it)):
         return f"{differing[0]} is not as it was for the parked process"
     send(channel, command, streams)
@@ -78,8 +79,9 @@ def _attend(
         claimant = _await_claim(listener, channel, engine.pid)
     _set_name("sparkd-waiter")
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    claim = receive(claimant)
     threading.Thread(target=_kill_once_gone, args=(claimant, engine), daemon=True).start()
-    refusal = _offer(claimant, own, channel)
+    refusal = _offer(claim, own, channel)
     send(claimant, refusal or engine.pid)
     if not refusal:
         send(claimant, engine.wait())

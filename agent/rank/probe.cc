@@ -42,9 +42,9 @@ class Prober {
       if (passed || stop_.stop_requested()) return passed;
       if (limit() > 0s && Clock::now() - since_ >= limit()) return overdue(passed.error());
       activity_(loading_ ? "" : passed.error().cause);  // With no activity, the controller shows the phase in the log.
-      // An engine offers no event for readiness. The pause adds at most a twentieth to the start.
+      // An engine offers no event for readiness. The pause adds at most a fiftieth to the start.
       const auto waited = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
-      platform::pause(stop_, stage_ == kInference ? 500ms : std::clamp(waited / 20, 20ms, 500ms));
+      platform::pause(stop_, stage_ == kInference ? 500ms : std::clamp(waited / 50, 20ms, 500ms));
     }
   }
 

@@ -60,6 +60,7 @@ struct RankBuilder {
   std::vector<uint32_t> client_ports;  // The ports that clients use, besides the API's.
   bool serves = false;
   bool loads_model = true;
+  uint32_t stop_grace_s = 0;
   v1::Preload preload;  // Without its launchers. It has no modules if the engine cannot be imported ahead.
   std::vector<v1::Workaround> workarounds;
 

@@ -79,6 +79,7 @@ LogRules vllm_log_rules() {
           "loading weights", v1::WEIGHTS,
           R"((?:Loading \w+ (?:checkpoint shards(?: \(eager\))?|using [\w ]+)|Multi-thread loading shards): +(\d+)%)"),
       phase("loading weights", v1::WEIGHTS, "Starting to load model|Loading model from scratch"),
+      phase("profiling", v1::PROFILE, R"(Using \w+ KV cache layout)"),
       phase("profiling", v1::PROFILE, "Model loading took|torch.compile (?:took|takes)|JIT kernel warmup finished"),
       phase("compiling", v1::COMPILE,
             "Starting torch.compile|for vLLM's torch.compile|Dynamo bytecode transform|Compiling a graph|"
@@ -261,6 +262,7 @@ void Vllm::plan_rank(RankBuilder& rank) const {
   if (module && module->value == "vllm.entrypoints.openai.api_server")
     rank.command.rewrite(*module, "vllm.entrypoints.cli.main serve");
   rank.command.append({"--headless"});
+  rank.stop_grace_s = 1;  // On SIGTERM, it only waits for a worker that does not end without the first rank.
 }
 
 // A snapshot's path cannot be used if a file may set the served name, or if Ray hands it to nodes with other home

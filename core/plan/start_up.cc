@@ -40,6 +40,7 @@ void plan_rank_start_up(const Engine& engine, const RankBuilder& builder, const 
   if (launch.has_job()) return;
   v1::RankSpec& spec = *rank.mutable_spec();
   spec.set_engine_package(engine.traits.python_package);
+  if (wants_fast_start(launch.supervision())) spec.set_stop_grace_s(builder.stop_grace_s);
   spec.set_shares_kernels(!spec.caches().empty() && !engine.traits.caches_models &&
                           launch.sandbox().executor() == v1::DOCKER && wants_fast_start(launch.supervision()));
   for (const v1::Workaround& it : builder.workarounds) {

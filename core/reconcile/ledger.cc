@@ -111,13 +111,13 @@ std::optional<std::string> start_finding(const Cluster& cluster, const v1::Group
 
 double seconds_left(const v1::PhaseTimes& so_far, const v1::PhaseTimes& last) {
   // Compiling and profiling take turns, and a rank that waits has done what it could.
-  v1::StartPhase from = so_far.last() == v1::PROFILE ? v1::COMPILE : so_far.last();
-  if (from == v1::WAITING && !so_far.entries().empty()) from = so_far.entries().rbegin()->phase();
+  int from = so_far.last() == v1::PROFILE ? v1::COMPILE : so_far.last();
+  if (from == v1::WAITING && !so_far.entries().empty()) from = so_far.entries().rbegin()->phase() + 1;
   int64_t left = 0;
   for (const v1::PhaseTimes::Entry& it : last.entries()) {
     if (it.phase() == v1::UNRECORDED)
       left += std::max<int64_t>(0, it.ms() - total_ms(so_far));
-    else if (it.phase() >= std::max(from, v1::CONTAINER))
+    else if (it.phase() >= std::max<int>(from, v1::CONTAINER))
       left += std::max<int64_t>(0, it.ms() - ms_in(so_far, it.phase()));
   }
   return static_cast<double>(left) / 1000;

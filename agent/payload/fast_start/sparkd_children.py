@@ -22,7 +22,6 @@ from typing import Any
 from sparkd_process import STREAMS, open_descriptors, receive, say, send
 
 # An engine starts its children together, and a spare holds on to memory that the engine no longer shares with it.
-_UNUSED_S = 60
 _AFTER_FIRST_USE_S = 3
 # The interpreter and native libraries read these as they load, unseen by os.environ.
 _READ_ON_LOAD = ("LD_", "PYTHON", "LC_", "LANG", "MALLOC_", "GLIBC_", "OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_")
@@ -43,9 +42,9 @@ class Spares:
         self._parent = 0
         self._deadline = 0.0
 
-    def fork(self, count: int) -> socket.socket | None:
+    def fork(self, count: int, unused_s: float) -> socket.socket | None:
         """Returns nothing in the caller. In a spare, returns once it is needed, with the channel for become_child()."""
-        self._parent, self._deadline = os.getpid(), time.monotonic() + _UNUSED_S
+        self._parent, self._deadline = os.getpid(), time.monotonic() + unused_s
         for _ in range(count):
             ours, theirs = socket.socketpair()
             if (pid := os.fork()) == 0:
@@ -120,7 +119,7 @@ def become_child(channel: socket.socket) -> None:
         sys.modules["torch"].set_num_threads(int(environment[_THREADS]))
     for name in os.environ.keys() - environment.keys():
         del os.environ[name]
-    os.environ.update(environment)
+    os.environ.update(environment.items() - os.environ.items())
     if "numpy.random" in sys.modules:  # Unlike Python's own generator, this is not seeded anew by a fork.
         sys.modules["numpy.random"].seed()
     sys.argv = ["-c", "--multiprocessing-fork"]

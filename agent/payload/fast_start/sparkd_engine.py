@@ -3,6 +3,7 @@
 With the option `channel`, this is the parked process, and the real command comes later from sparkd_parking.py.
 """
 
+import gc
 import json
 import os
 import runpy
@@ -12,12 +13,13 @@ import time
 from typing import Any
 
 from sparkd_children import Spares, become_child
-from sparkd_handover import SHELL_VARIABLES
 from sparkd_imports import Imports, import_modules, imported_files, modules_of, version_of_file
-from sparkd_process import STREAMS, Command, receive, say, send
+from sparkd_process import SHELL_VARIABLES, STREAMS, Command, receive, say, send
 from sparkd_settings import Settings
 
-_GENERATIONS = 2  # vLLM's server starts the engine core, which starts the workers.
+# How long each generation of spares waits. vLLM's server starts the engine core once it has read the model's
+# configuration, and the core starts the workers at once.
+_UNUSED_S = (60, 5)
 
 
 def _read_arguments() -> tuple[dict[str, Any], Command]:
@@ -79,6 +81,8 @@ def main() -> None:
     settings = Settings.read()
     options, command = _read_arguments()
     imports = _import_engine(settings, options, command)
+    # Each collection would walk the modules' objects again, and so copy the pages that a child shares with its parent.
+    gc.freeze()
     words = command.words
     if "channel" in options:
         readers = sorted(imports.argument_readers - set(settings.argument_readers))
@@ -103,8 +107,8 @@ def main() -> None:
     say(f"fast start, imported at the release, since {options['why']}" if "why" in options else "fast start, parked")
     spares = Spares(imports.variables, options.get("libraries", []))
     to_parent = None
-    for _ in range(_GENERATIONS):
-        if (channel_of_spare := spares.fork(settings.children)) is None:
+    for unused_s in _UNUSED_S:
+        if (channel_of_spare := spares.fork(settings.children, unused_s)) is None:
             break
         if to_parent:
             to_parent.close()

@@ -11,11 +11,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from sparkd_process import STREAMS, Command, open_descriptors, receive, send
+from sparkd_process import SHELL_VARIABLES, STREAMS, Command, open_descriptors, receive, send
 from sparkd_settings import Settings
-
-# The shell sets these for each program.
-SHELL_VARIABLES = ("_", "SHLVL", "PWD", "OLDPWD")
 
 _INHERITED = ("Umask", "Uid", "Gid", "Groups", "SigBlk", "SigIgn", "Cap", "NoNewPrivs", "Seccomp", "Cpus_", "Mems_")
 _NOT_FORWARDED = {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL}

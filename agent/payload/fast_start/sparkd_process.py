@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, NoReturn
 
 FOLDER = Path(__file__).parent
 STREAMS = (0, 1, 2)
+# The shell sets these for each program.
+SHELL_VARIABLES = ("_", "SHLVL", "PWD", "OLDPWD")
 
 _LENGTH_BYTES = 8
 _MAX_DESCRIPTORS = 253

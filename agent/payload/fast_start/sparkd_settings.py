@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from sparkd_process import FOLDER, Command
+from sparkd_process import FOLDER, SHELL_VARIABLES, Command
 
 # All that pip's and uv's scripts name, besides the module that they import.
 _NAMES_IN_A_SCRIPT = {"__doc__", "__name__", "argv", "endswith", "exit", "main", "re", "removesuffix", "sub", "sys"}
@@ -47,7 +47,8 @@ class Settings(NamedTuple):
         """Returns the command that imports the engine and then runs `command`, whose words `ps` still shows."""
         folders = [Path(it) for it in sys.path if it.endswith("-packages")]
         libraries = [str(it) for pattern in self.libraries for folder in folders for it in folder.glob(pattern)]
-        environment = dict(command.environment)
+        # setproctitle finds the process's title through its first variable, so that must be one that stays.
+        environment = dict(sorted(command.environment.items(), key=lambda it: it[0] in SHELL_VARIABLES))
         if libraries and "LD_PRELOAD" not in environment:
             environment["LD_PRELOAD"] = ":".join(libraries)
             options["libraries"] = libraries

@@ -107,8 +107,8 @@ class DockerExecutor final : public Executor {
 
   Result<> stop(const RankInstance& instance) override {
     if (!is_running(TRY(inspect(instance)))) return {};
-    const platform::HttpReply reply =
-        TRY(docker_.call("POST", fmt::format("{}/stop?t={}", path(instance), kStopGrace.count())));
+    const int64_t grace_s = instance.spec.stop_grace_s() > 0 ? instance.spec.stop_grace_s() : kStopGrace.count();
+    const platform::HttpReply reply = TRY(docker_.call("POST", fmt::format("{}/stop?t={}", path(instance), grace_s)));
     if (is_running(TRY(inspect(instance)))) return refused("stop", reply);
     return {};
   }

@@ -313,7 +313,9 @@ TEST_F(Board, ForgetsWhatIsGone) {
 
 TEST(Timing, EachPhaseRunsUntilTheNextBegins) {
   v1::Workload workload;
-  v1::Attempt& attempt = *workload.add_groups()->mutable_attempt();
+  workload.add_groups()->add_nodes("spark-1");
+  v1::Attempt& attempt = *workload.mutable_groups(0)->mutable_attempt();
+  attempt.mutable_plan()->add_ranks();
   const auto times_after = [&](v1::Attempt::Stage stage, int64_t unix_ms) {
     attempt.set_stage(stage);
     stamp_stages({}, workload, unix_ms);

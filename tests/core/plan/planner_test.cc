@@ -160,7 +160,7 @@ TEST(Plan, VariablesFollowTheirPrecedence) {
   EXPECT_EQ(env["PYTHONUNBUFFERED"], "0");
   EXPECT_EQ(env["A"], "$flag");
   for (const v1::Variable& variable : plan.ranks(1).spec().env())
-    EXPECT_EQ(variable.expand(), variable.name() == "P") << variable.name();
+    EXPECT_EQ(variable.expand(), variable.name() == "P" || variable.name().ends_with("_CACHE_DIR")) << variable.name();
 }
 
 TEST(Plan, WarnsOfAnInterfaceThatANodeLacks) {

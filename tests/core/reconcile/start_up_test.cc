@@ -39,7 +39,7 @@ class StartUp : public ::testing::Test, public MemoryController {
     v1::DeployRequest request;
     request.set_name(name);
     request.mutable_bundle()->add_recipe()->set_text(
-        fmt::format("command: vllm serve m -tp 2 --port {} {}\n{}", 8000 + name.size(), flags, more));
+        fmt::format("container: image\ncommand: vllm serve m -tp 2 --port {} {}\n{}", 8000 + name.size(), flags, more));
     must(loop->apply(must(run_deployment(cluster, *this, request))));
     obey();
   }

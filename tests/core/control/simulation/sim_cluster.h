@@ -350,6 +350,7 @@ class SimCluster : public MemoryController {
       const std::string url = rank.release().probe().base_url();
       const bool preloads = rank.release().has_preload();
       rank.clear_release();
+      rank.clear_probe_line();
       if (preloads) rank.mutable_release()->mutable_preload();
       if (probed) rank.mutable_release()->mutable_probe()->set_base_url(url);
       rank.mutable_spec()->clear_env();

@@ -172,7 +172,7 @@ std::vector<Firewall::Entry> Supervisor::filtered_ranks() {
 std::vector<v1::RankSpec> Supervisor::live_specs() {
   std::vector<v1::RankSpec> specs;
   for (const auto& [group, rank] : ranks().all()) {
-    if (rank.phase() < v1::RankReport::ENDED) specs.push_back(rank.record.spec());
+    if (rank.phase() < v1::RankReport::ENDED && !rank.record.spec().standby()) specs.push_back(rank.record.spec());
   }
   return specs;
 }

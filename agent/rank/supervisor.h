@@ -41,7 +41,7 @@ class Supervisor {
   std::vector<RunningRank> running_ranks();
   std::vector<GuardClient::GuardedRank> guarded_ranks();
   std::vector<Firewall::Entry> filtered_ranks();
-  // Returns the specs of the ranks that have not ended.
+  // Returns the specs of the ranks that have not ended, and are no standbys.
   std::vector<v1::RankSpec> live_specs();
   // Returns the blobs that some rank may need again.
   std::set<std::string> digests();

@@ -1,5 +1,7 @@
 #include "agent/rank/tasks.h"
 
+#include <sys/stat.h>
+
 #include "agent/assets/weights.h"
 #include "agent/rank/activity.h"
 #include "agent/rank/exit_reason.h"
@@ -84,6 +86,24 @@ Result<v1::ImagePin> fetch_assets(const TaskContext& context, bool reuse, const 
                                    context.stop);
 }
 
+// A sandbox keeps what it has mounted, even after an editor has saved another file under that name.
+std::string identify_sources(const TaskContext& context) {
+  const v1::RankSpec& spec = context.instance.spec;
+  std::vector<Path> sources = context.executor.cache_folders(context.instance);
+  sources.push_back(context.node.owner.model_cache_for(spec.sandbox()));
+  for (const v1::Mount& mount : spec.sandbox().mounts()) sources.push_back(context.node.owner.on_node(mount.source()));
+  std::string text = std::to_string(describe_model(spec, context.node.owner).weight_bytes());
+  for (const Path& source : sources) {
+    struct stat info{};
+    if (::stat(source.c_str(), &info) == 0) text += fmt::format(" {}:{}", info.st_dev, info.st_ino);
+  }
+  return text;
+}
+
+Path sources_file(const RankInstance& instance) {
+  return instance.control_dir().folder() / "sources";
+}
+
 Result<v1::ImagePin> launch(const TaskContext& context) {
   const RankInstance& instance = context.instance;
   const ControlDir control_dir = instance.control_dir();
@@ -115,6 +135,8 @@ Result<v1::ImagePin> launch(const TaskContext& context) {
                        context.fetch));
   Result<v1::ImagePin> identity =
       context.executor.start(instance, reuse, image.id()).and_then([&] { return context.executor.image_of(instance); });
+  if (identity && instance.spec.standby())
+    (void)platform::write_file(sources_file(instance), identify_sources(context));
   if (identity && !image.digest().empty()) identity->set_digest(image.digest());
   // A call that failed may still have started a sandbox. That is never released, so it holds next to no memory.
   if (!identity && !context.stop.stop_requested()) (void)context.executor.stop(instance);
@@ -212,12 +234,14 @@ Result<v1::RankReport> await_prepared(const TaskContext& context) {
 
 v1::RankReport park(const TaskContext& context) {
   const Activity activity = activity_of(context);
+  // The parked process's parent gives up sooner, unless it has been killed.
+  const auto deadline = platform::monotonic_time() + 200s;
   const auto has_ended = [&](const Progress& progress) {
     const v1::Parking parking = progress.parking.value_or(v1::Parking());
     const bool imports = parking.state() == v1::Parking::IMPORTING;
     enter_phase(context, imports ? v1::IMPORTS : v1::WAITING);
     activity(imports ? "importing the engine" : "");
-    if (parking.state() == v1::Parking::ENDED) return true;
+    if (parking.state() == v1::Parking::ENDED || (imports && platform::monotonic_time() > deadline)) return true;
     context.update_report([parking](v1::RankReport& report) { *report.mutable_parking() = parking; });
     return false;
   };
@@ -262,6 +286,11 @@ Result<v1::RankReport> probe(const TaskContext& context) {
 Result<> release_rank(const TaskContext& context) {
   const RankInstance& instance = context.instance;
   if (!instance.control_dir().progress().released) {
+    if (platform::exists(sources_file(instance)) &&
+        platform::read_attribute(sources_file(instance)) != identify_sources(context)) {
+      context.update_report([](v1::RankReport& report) { report.set_outdated(true); });
+      return fail("the model or a mounted file has changed since it was prepared");
+    }
     TRY(retry_if_asked(context, [&] { return check_ports(context, true); }));
     TRY(close_ports(context));
     free_page_cache(instance.spec, context.node.owner, context.node.sysroot);

@@ -11,7 +11,8 @@ namespace sparkd::agent {
 
 // This comes last in a fast start's prelude.
 inline constexpr const char* kHookLine = R"(export PYTHONPATH="$SPARKD_DIR/fast-start${PYTHONPATH+:$PYTHONPATH}")";
-inline constexpr const char* kParkCommand = R"(exec python3 "$SPARKD_DIR/fast-start/sparkd_parking.py")";
+inline constexpr const char* kParkCommand =
+    R"([ -z "$PYTHONSAFEPATH" ] && exec python3 "$SPARKD_DIR/fast-start/sparkd_parking.py")";
 // The parked process's parent has this name until the process has become the engine.
 inline constexpr const char* kParkedName = "sparkd-parked";
 

@@ -4,13 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "core/model/mounts.h"
 #include "sparkd/v1/assets.pb.h"
 
 // Chooses the files of a compile cache that another node may get. Pure; any thread.
 namespace sparkd::core {
-
-// Where the GPU's driver keeps what it has compiled, relative to the home folder.
-inline constexpr const char* kDriverCache = ".nv/ComputeCache";
 
 // A regular file of a compile cache. Its path is relative to the cache.
 struct CacheFile {

@@ -7,13 +7,11 @@
 #include "core/engine/log_rules.h"
 #include "core/engine/options.h"
 #include "core/metrics/measures.h"
+#include "core/model/mounts.h"
 
 // The interface that each inference engine implements. Engines are constant, and registry.h lists them. Pure; any
 // thread.
 namespace sparkd::core {
-
-// Where the GPU's driver keeps what it has compiled.
-inline constexpr const char* kDriverCache = ".nv/ComputeCache";
 
 struct EngineTraits {
   std::string id;            // The id is stored in launches, so it never changes.

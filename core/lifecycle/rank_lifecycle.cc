@@ -17,6 +17,7 @@ Report report_for(const Order& order) {
   report.set_attempt(order.attempt());
   report.set_workload(order.spec().workload());
   report.set_rank(order.spec().rank());
+  report.set_standby(order.spec().standby());
   return report;
 }
 
@@ -113,6 +114,7 @@ void RankLifecycle::follow(const Order& order) {
     if (order.has_release()) (order.goal() == Order::RUN ? rank->release : rank->expected) = order.release();
     if (rank->record.spec().standby() && order.has_spec() && !order.spec().standby()) {
       *rank->record.mutable_spec() = order.spec();
+      rank->record.mutable_report()->clear_standby();
       rank->unsaved = true;
     }
     rank->serving = rank->serving || order.serving();

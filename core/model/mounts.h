@@ -9,6 +9,8 @@ namespace sparkd::core {
 inline constexpr const char* kModelCacheForRoot = "/root/.cache/huggingface";
 inline constexpr const char* kModelCacheForAll = "/cache/huggingface";
 inline constexpr const char* kRuntimeCache = "/cache/runtime";
+// Where the GPU's driver keeps what it has compiled, under the home folder.
+inline constexpr const char* kDriverCache = ".nv/ComputeCache";
 
 // Returns whether the mount's source is the name of a Docker volume, not a path.
 inline bool is_volume(const v1::Mount& mount) {

@@ -4,6 +4,7 @@
 #include "core/model/fault.h"
 #include "core/model/secrets.h"
 #include "core/reconcile/fast_start.h"
+#include "core/reconcile/ledger.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
 
@@ -74,6 +75,16 @@ v1::Incident& incident_of(v1::Workload& workload, const v1::Group& group) {
   return incident;
 }
 
+// Of the ways to shorten a start, only a loader takes memory. Compilers take it too, and less at the second try.
+bool may_work_plainly(const Cluster& cluster, const v1::Group& group, int rank, const v1::RankReport& report) {
+  if (!is_shortened(group.attempt()) || report.released_unix_ms() == 0) return false;
+  if (report.ending() == v1::CRASH || report.ending() == v1::HANG) return true;
+  const bool lacked_memory = report.ending() == v1::OUT_OF_MEMORY ||
+                             (report.ending() == v1::GUARD && group.recovery().strikes() + 1 < kMaxStrikes);
+  return lacked_memory && group.attempt().uses_loader() &&
+         !(report.cold_caches() && has_logged(cluster, group, rank, v1::COMPILE));
+}
+
 void conclude(Change& change, v1::Group& group) {
   v1::Attempt& attempt = *group.mutable_attempt();
   v1::Recovery& recovery = *group.mutable_recovery();
@@ -122,9 +133,15 @@ void record_failure(const Cluster& cluster, Change& change, v1::Group& group, in
 bool record_fast_start_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank,
                                const v1::RankReport& report) {
   v1::Attempt& attempt = *group.mutable_attempt();
-  if (attempt.stage() != v1::Attempt::RELEASED || !is_shortened(attempt) || report.released_unix_ms() == 0 ||
-      report.ending() == v1::REBOOT || report.ending() == v1::UNCLEAN_REBOOT)
-    return false;
+  if (attempt.stage() != v1::Attempt::RELEASED || group.role() != v1::Group::TARGET) return false;
+  if (report.outdated()) {
+    stop_group(group);
+    *group.mutable_next() = repeated_attempt(attempt);
+    change.record(EventType::kStandby, "the standby is not used: " + report.fault().cause());
+    return true;
+  }
+  if (!may_work_plainly(cluster, group, rank, report)) return false;
+  if (report.ending() == v1::GUARD) group.mutable_recovery()->set_strikes(group.recovery().strikes() + 1);
   stop_group(group);
   note_rank_failure(cluster, group, rank, report);
   const Diagnosis found = find_first_cause(attempt.rank_failures());

@@ -83,6 +83,10 @@ int64_t comparable_ms(int64_t since_release, const v1::PhaseTimes& times) {
   return since_release;
 }
 
+bool is_plain_retry(const v1::Attempt& attempt) {
+  return !attempt.replaces().empty() && !attempt.plain_reason().empty();
+}
+
 v1::LoaderChoice engines_own_loader(std::string reason) {
   v1::LoaderChoice choice;
   choice.set_reason(std::move(reason));
@@ -163,9 +167,7 @@ ForeseenStart foresee_start(const Cluster& cluster, const std::string& workload,
   ForeseenStart start{plan};
   if (plan.ranks(0).release().has_preload()) start.plain_reason = reason_to_start_plainly(plan, known);
   if (!plan.has_loader()) return start;
-  if (!start.plain_reason.empty()) {
-    start.loader = engines_own_loader("the start is a plain one");
-  } else if (group.outcome().has_loader()) {
+  if (group.outcome().has_loader()) {
     start.loader = group.outcome().loader();
   } else if (known != nullptr && model.weight_bytes() > 0) {
     start.loader = choose_loader(cluster, workload, group, *known, model);
@@ -178,7 +180,7 @@ ForeseenStart foresee_start(const Cluster& cluster, const std::string& workload,
 
 void settle_loader(const Cluster& cluster, const std::string& workload, v1::Group& group) {
   v1::Attempt& attempt = *group.mutable_attempt();
-  if (!attempt.plan().has_loader() || !attempt.plain_reason().empty()) return;
+  if (!attempt.plan().has_loader() || is_plain_retry(attempt)) return;
   const v1::KnownImage image = first_image_of(cluster, group);
   const auto has_same_version = [&](const std::string& node) {
     return cluster.report(node, attempt.id())->engine_version() == image.engine_version();
@@ -212,6 +214,8 @@ std::optional<Hang> find_stalled_fast_start(const Cluster& cluster, const v1::Wo
   if (attempt.stage() != v1::Attempt::RELEASED || !is_shortened(attempt) || !vitals ||
       attempt.plan().supervision().only_warn() || attempt.stage_unix_ms_size() <= v1::Attempt::RELEASED)
     return std::nullopt;
+  // The hooks that follow the first reply may take any time.
+  if (has_logged(cluster, group, 0, v1::FIRST_REPLY)) return std::nullopt;
   const int64_t elapsed = time_in_state(cluster, group).count();
   const v1::Ledger ledger = ledger_of(cluster, group, attempt.stage_unix_ms(v1::Attempt::RELEASED) + elapsed);
   // While one rank compiles, the others wait for it.
@@ -235,26 +239,31 @@ std::optional<Hang> find_stalled_fast_start(const Cluster& cluster, const v1::Wo
       0, fail(fmt::format("it has stalled for {} s before loading its weights", vitals->quiet.count() / 1000)).value()};
 }
 
-v1::Attempt plain_attempt(const Cluster& cluster, const v1::Group& group, const std::string& cause) {
-  const v1::Attempt& failed = group.attempt();
-  v1::Attempt plain;
-  plain.set_id(fingerprint(failed.id()));
-  plain.set_replaces(failed.id());
-  plain.set_plain_reason(cause);
-  plain.set_created_unix_ms(failed.created_unix_ms());
-  plain.set_restart(failed.restart());
-  plain.set_follows(failed.follows());
-  plain.set_overlaps(failed.overlaps());
-  plain.set_stands_in(failed.stands_in());
-  plain.set_relieves(failed.relieves());
-  *plain.mutable_plan() = failed.plan();
-  for (int number = 0; number < group.nodes_size(); ++number) {
-    if (failed.uses_loader() && has_logged(cluster, group, number, v1::WEIGHTS)) plain.set_blames_loader(true);
-    v1::RankPlan& rank = *plain.mutable_plan()->mutable_ranks(number);
+v1::Attempt repeated_attempt(const v1::Attempt& failed) {
+  v1::Attempt next;
+  next.set_id(fingerprint(failed.id()));
+  next.set_replaces(failed.id());
+  next.set_created_unix_ms(failed.created_unix_ms());
+  next.set_restart(failed.restart());
+  next.set_follows(failed.follows());
+  next.set_overlaps(failed.overlaps());
+  next.set_stands_in(failed.stands_in());
+  next.set_relieves(failed.relieves());
+  *next.mutable_plan() = failed.plan();
+  for (v1::RankPlan& rank : *next.mutable_plan()->mutable_ranks()) {
     rank.clear_parks();
-    rank.mutable_release()->clear_preload();
     if (failed.has_probe() && !rank.probe_line().empty())
       rank.mutable_release()->mutable_prelude()->DeleteSubrange(static_cast<int>(rank.probe_place()), 1);
+  }
+  return next;
+}
+
+v1::Attempt plain_attempt(const Cluster& cluster, const v1::Group& group, const std::string& cause) {
+  v1::Attempt plain = repeated_attempt(group.attempt());
+  plain.set_plain_reason(cause);
+  for (int rank = 0; rank < group.nodes_size(); ++rank) {
+    plain.mutable_plan()->mutable_ranks(rank)->mutable_release()->clear_preload();
+    if (group.attempt().uses_loader() && has_logged(cluster, group, rank, v1::WEIGHTS)) plain.set_blames_loader(true);
   }
   return plain;
 }
@@ -272,7 +281,7 @@ void learn_from_start(const Cluster& cluster, Change& change, v1::Group& group) 
     failures.Add(model_of(attempt.plan()));
     *group.mutable_outcome()->mutable_loader() =
         engines_own_loader(attempt.plan().loader().name() + " has failed: " + attempt.plain_reason());
-  } else if (!attempt.replaces().empty()) {
+  } else if (is_plain_retry(attempt)) {
     image.set_fast_start_failure(attempt.plain_reason());
   } else if (const std::optional<std::string> doubt = start_finding(cluster, group, kDoubtedStart)) {
     image.set_fast_start_failure(*doubt);

@@ -35,7 +35,9 @@ bool is_shortened(const v1::Attempt& attempt);
 // A bad fork may hang. This finds that sooner than find_hang() would, since the plain start that follows costs little.
 std::optional<Hang> find_stalled_fast_start(const Cluster& cluster, const v1::Workload& workload,
                                             const v1::Group& group);
-// Returns the attempt that takes the place of the group's, which has failed for that cause.
+// Returns an attempt with the same plan, which takes the place of one that was released.
+v1::Attempt repeated_attempt(const v1::Attempt& failed);
+// The same for the group's attempt, which has failed for that cause, and without all that shortens the start.
 v1::Attempt plain_attempt(const Cluster& cluster, const v1::Group& group, const std::string& cause);
 
 // Notes what a start that is newly ready has shown about its image and its loader.

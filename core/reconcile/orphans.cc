@@ -11,14 +11,18 @@ std::map<std::string, std::vector<v1::Group>> find_orphans(const Cluster& cluste
   std::set<std::pair<std::string, std::string>> known;  // Node and attempt.
   for (const auto& [name, workload] : cluster.workloads) {
     for (const v1::Group& group : workload.groups()) {
-      for (const std::string& node : group.nodes())
-        known.insert({{node, group.attempt().id()}, {node, group.standby().attempt().id()}});
+      for (const std::string& node : group.nodes()) {
+        known.emplace(node, group.attempt().id());
+        if (!is_live(group.standby().attempt())) known.emplace(node, group.standby().attempt().id());
+      }
     }
   }
   std::map<std::string, std::vector<v1::Group>> orphans;
   for (const auto& [id, view] : cluster.nodes) {
     for (const v1::RankReport& rank : view.report.ranks()) {
-      if (rank.phase() >= before || known.contains({id, rank.attempt()}) || !check_name(rank.workload(), "")) continue;
+      if (rank.phase() >= before || rank.standby() || known.contains({id, rank.attempt()}) ||
+          !check_name(rank.workload(), ""))
+        continue;
       std::vector<v1::Group>& groups = orphans[rank.workload()];
       const auto same =
           std::ranges::find(groups, rank.attempt(), [](const v1::Group& it) { return it.attempt().id(); });

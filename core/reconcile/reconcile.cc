@@ -251,7 +251,8 @@ class Reconciler {
       return false;
     v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
     if (refuse(group, predecessor != nullptr) || refuse_mixed_commits(group)) return true;
-    if (group.attempt().overlaps() &&
+    // The memory of a failed fast start may not be back yet, and it has fitted.
+    if (group.attempt().overlaps() && group.attempt().replaces().empty() &&
         !fits_beside(cluster_, workload().name(), group, report(group, group.nodes(0))->model()))
       group.mutable_attempt()->clear_overlaps();
     if (predecessor != nullptr && !group.attempt().overlaps()) {
@@ -437,6 +438,7 @@ v1::DesiredState desired_state(const std::string& node_id, const Cluster& cluste
       }
     }
   }
+  remove_unknown_standbys(cluster.node(node_id), desired);
   return desired;
 }
 

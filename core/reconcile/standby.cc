@@ -141,7 +141,16 @@ Change prepare_standby(const Cluster& cluster, const std::string& name, const v1
 
 bool tend_standby(const Cluster& cluster, Change& change, v1::Group& group) {
   if (!group.has_standby() || group.next().id() == group.standby().attempt().id()) return false;
-  if (may_need_standby(cluster, change.workload, group)) {
+  // A restored controller may find that its standby has begun to serve since the backup. That makes it an orphan.
+  const auto serves = [&](const std::string& node) {
+    const v1::RankReport* report = cluster.report(node, group.standby().attempt().id());
+    return report != nullptr && !report->standby() && report->phase() < v1::RankReport::ENDED;
+  };
+  if (has_live_standby(group) && std::ranges::any_of(group.nodes(), serves)) {
+    group.clear_standby();
+    return true;
+  }
+  if (may_need_standby(cluster, change.workload, group) && group.standby().attempt().stage() != v1::Attempt::STOPPING) {
     if (!has_live_standby(group)) return false;
     const std::string shortage = shortage_for_standby(cluster, group);
     const std::string why = shortage.empty() ? failure_of_standby(cluster, group) : shortage;
@@ -151,7 +160,9 @@ bool tend_standby(const Cluster& cluster, Change& change, v1::Group& group) {
       *group.mutable_standby()->mutable_attempt() = standby.attempt();
       return true;
     }
-    if (shortage.empty()) group.mutable_attempt()->set_lost_standby(true);
+    // If it is not prepared yet, its own mods may have taken the memory.
+    if (shortage.empty() || !std::ranges::all_of(group.standby().attempt().plan().ranks(), &v1::RankPlan::adapted))
+      group.mutable_attempt()->set_lost_standby(true);
     change.record(EventType::kStandby, "the standby is given up: " + why);
   }
   retire_standby(change.workload, group);
@@ -193,9 +204,23 @@ void enter_attempt(v1::Group& group, v1::Attempt attempt) {
     spare.mutable_attempt()->set_stage(v1::Attempt::ENDED);
     group.set_id(group.standby().sandbox());
     *group.mutable_standby() = std::move(spare);
+  } else if (has_live_standby(group)) {
+    group.mutable_standby()->mutable_attempt()->set_stage(v1::Attempt::STOPPING);  // It was prepared for another plan.
   }
   *group.mutable_attempt() = std::move(attempt);
   group.clear_next();
+}
+
+void remove_unknown_standbys(const NodeView& node, v1::DesiredState& desired) {
+  for (const v1::RankReport& rank : node.report.ranks()) {
+    if (!rank.standby() || rank.phase() == v1::RankReport::REMOVED ||
+        std::ranges::count(desired.orders(), rank.attempt(), &v1::RankOrder::attempt) > 0)
+      continue;
+    v1::RankOrder& order = *desired.add_orders();
+    order.set_group(rank.group());
+    order.set_attempt(rank.attempt());
+    order.set_goal(v1::RankOrder::REMOVE);
+  }
 }
 
 v1::Parking describe_standby(const Cluster& cluster, const v1::Group& group) {

@@ -32,6 +32,9 @@ Result<v1::Plan> plan_next_attempt(const v1::Group& group, AttemptInputs& inputs
 // Makes the attempt the group's, in the standby's sandbox if it is the standby's. The group's own must have ended.
 void enter_attempt(v1::Group& group, v1::Attempt attempt);
 
+// A restored controller does not know the standbys that were made after its backup. They serve nothing, so they go.
+void remove_unknown_standbys(const NodeView& node, v1::DesiredState& desired);
+
 // Returns how far the standby's ranks are, taken together.
 v1::Parking describe_standby(const Cluster& cluster, const v1::Group& group);
 

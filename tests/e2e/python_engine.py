@@ -58,6 +58,12 @@ def worker(pipe):
     pipe.send(1)
     multiprocessing.parent_process().join()
 
+def patient(pipe):
+    pipe.send(1)
+    before = {it: os.fstat(it) for it in range(64) if os.path.exists(f"/proc/self/fd/{it}")}
+    while all(os.fstat(it).st_ino == before[it].st_ino for it in before):
+        time.sleep(0.1)
+
 def core(pipe):
     tell("core")
     spawn(worker)

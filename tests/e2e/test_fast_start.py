@@ -10,6 +10,7 @@ import pytest
 
 import python_engine
 from harness import NO_RESTARTS, RECIPE, Metrics, eventually
+from mock_hub import Repository
 from python_engine import processes_of
 
 PLAIN = ("-o", "sparkd.fast_start=false")
@@ -153,6 +154,12 @@ def test_a_process_that_is_unsafe_to_fork_is_not_forked_and_that_is_remembered(e
     assert start_notes(engine) == []
 
 
+def test_several_children_keep_their_descriptors_after_the_spares_have_gone(engine):
+    before = "pair = [spawn(patient) for _ in 'ab']; time.sleep(7); assert all(it.is_alive() for it in pair)"
+    engine.run(*ONE_NODE, "-e", f"BEFORE_CORE={before}")
+    assert engine.events("plain-start") == []
+
+
 def test_a_driver_that_is_only_loaded_does_not_prevent_a_fork(engine):
     engine.run(*ONE_NODE, "-e", f"AT_IMPORT=import ctypes; ctypes.CDLL('{engine.engine}/libcuda.so.1')")
     assert imports_of(engine) == 1
@@ -244,6 +251,17 @@ def test_a_request_wakes_an_on_demand_model_from_its_standby(engine, gateway):
     assert engine.status()["last_start"]["parked"]
 
 
+@pytest.mark.usefixtures("needs_docker")
+def test_a_restart_gets_a_mounted_file_that_was_saved_anew_after_the_standby_began(engine):
+    template = engine.write("chat.jinja", "old")
+    engine.run("-v", f"{template}:/chat.jinja", "-e", "FAKE_READ=/chat.jinja")
+    await_standby(engine)
+    engine.write("saved", "new").rename(template)
+    engine.sparkd("restart", "demo")
+    assert [list(it["files"].values()) for it in engine.ranks()] == [["new"], ["new"]]
+    assert (imports_of(engine), engine.events("plain-start")) == (1, [])
+
+
 def parked_processes(harness):
     def is_parked(pid):
         return b'"channel"' in Path(f"/proc/{pid}/cmdline").read_bytes()
@@ -281,6 +299,23 @@ def test_the_guard_kills_a_parked_process_before_any_rank(engine):
         engine.cluster.start_controller()
         eventually(lambda: engine.status()["standby"] is None)
         assert (engine.complete().status, engine.status()["restarts"]) == (200, 0)
+
+
+def test_a_restart_reads_none_of_the_models_files(engine, tmp_path):
+    def bytes_read():
+        return int(Path(f"/proc/{engine.cluster.nodes[0].agent.process.pid}/io").read_text().split()[1])
+
+    size = 64 << 20
+    Repository("fake/large", {"config.json": b"{}", "model.safetensors": os.urandom(size)}).put_in(tmp_path / "cache")
+    engine.write("demo.yaml", RECIPE + f"cluster_config: {{remote_cache_dir: {tmp_path}/cache}}\n")
+    options = (*ONE_NODE, "--node", "spark-1", "-o", "model=fake/large")
+    before = bytes_read()
+    engine.run(*options, *NO_RESTARTS)
+    checked = bytes_read()
+    engine.sparkd("restart", "demo")
+    engine.run(*options, "-e", "OTHER=1")
+    assert (checked - before) // size == 1
+    assert bytes_read() - checked < size / 4
 
 
 def test_the_loader_is_chosen_once_shown_by_plan_and_dropped_if_it_fails(engine):

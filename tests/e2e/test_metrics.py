@@ -34,6 +34,7 @@ def test_series_follow_nodes_and_deployments(harness):
     harness.sparkd("stop", "demo")
     left = {name for name, _, _ in Metrics(cluster).select(".*", deployment="demo")}
     kept = "info phase serving restarts_total restarts_left hung nccl_on_sockets last_start_seconds open"
+    kept += " last_start_phase_seconds last_start_fast"
     of_gateway = {"sparkd_gateway_requests_in_flight", "sparkd_gateway_requests_waiting"}
     assert left == {f"sparkd_deployment_{it}" for it in kept.split()} | of_gateway
     harness.sparkd("rm", "demo")

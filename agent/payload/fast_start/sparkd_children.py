@@ -30,6 +30,13 @@ _THREADS = "OMP_NUM_THREADS"
 _LIMITS = sorted({getattr(resource, it) for it in dir(resource) if it.startswith("RLIMIT_")})
 
 
+def _out_of_the_way(channel: socket.socket) -> socket.socket:
+    """A child takes the numbers that its parent has given it, and those are the lowest that were free there."""
+    lowest = min(900, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+    with channel:
+        return socket.socket(fileno=fcntl.fcntl(channel, fcntl.F_DUPFD_CLOEXEC, lowest))
+
+
 class Spares:
     def __init__(self, variables_read: set[str], libraries: list[str]) -> None:
         self._variables_read = variables_read
@@ -46,7 +53,7 @@ class Spares:
         """Returns nothing in the caller. In a spare, returns once it is needed, with the channel for become_child()."""
         self._parent, self._deadline = os.getpid(), time.monotonic() + unused_s
         for _ in range(count):
-            ours, theirs = socket.socketpair()
+            ours, theirs = map(_out_of_the_way, socket.socketpair())
             if (pid := os.fork()) == 0:
                 ours.close()
                 while self._idle:

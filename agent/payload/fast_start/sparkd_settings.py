@@ -28,7 +28,7 @@ class Settings(NamedTuple):
 
     def is_engine(self, words: list[str]) -> bool:
         """A script of the engine's name that does more than call it is a wrapper, which must run before any import."""
-        if len(words) < 3:
+        if len(words) < 3 or getattr(sys.flags, "safe_path", False):
             return False
         named = [words[1] if words[1] == "-m" else Path(words[1]).name, *words[2:]]
         if not any(named[: len(it.split())] == it.split() for it in self.launchers):

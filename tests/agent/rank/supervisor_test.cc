@@ -41,7 +41,7 @@ class InstantExecutor final : public agent::Executor {
                 const agent::LogSink& /*sink*/, const std::stop_token& /*stop*/) override {
     return {};
   }
-  void watch_progress_bar(const agent::RankInstance& /*instance*/, const Activity& /*drawn*/,
+  void watch_progress_bar(const agent::RankInstance& /*instance*/, const agent::Activity& /*drawn*/,
                           const std::stop_token& /*stop*/) override {}
   void clean_up(const agent::RankInstance& /*instance*/) override {}
 

@@ -5,6 +5,7 @@
 #include "core/lifecycle/log_reader.h"
 #include "core/model/startup.h"
 #include "core/reconcile/ledger.h"
+#include "core/reconcile/orphans.h"
 #include "core/reconcile/reconcile.h"
 #include "core/reconcile/standby.h"
 #include "core/reconcile/status.h"
@@ -50,6 +51,9 @@ class StartUp : public ::testing::Test, public MemoryController {
     v1::RankReport report;
     report.set_attempt(order.attempt());
     report.set_phase(kPhases.at(order.goal()));
+    report.set_group(order.group());
+    report.set_workload("a");
+    report.set_standby(order.spec().standby());
     report.set_engine_version(version);
     *report.mutable_model() = model;
     if (!order.release().has_preload()) return report;
@@ -166,15 +170,31 @@ TEST_F(StartUp, ARecipeThatFitsWithoutAStandbyStillFits) {
   must(loop->apply(must(remove_deployment(cluster, "bb"))));
   obey();
 
-  // The engine asks for 66 GiB, of which the standby holds one.
+  // The engine asks for 66 GiB, which there are only with the standby's.
   const std::string standby = target().standby().attempt().id();
   run("bb", "--gpu-memory-utilization 0.55");
-  EXPECT_EQ(target("bb").attempt().awaits_memory(), true);
-  EXPECT_FALSE(target().has_standby());
-  set_available(66);
-  obey();
   EXPECT_EQ(target("bb").attempt().stage(), v1::Attempt::READY);
   EXPECT_NE(target().standby().attempt().id(), standby);
+}
+
+TEST_F(StartUp, ARestoredControllerLeavesAStandbyThatNowServesAndRemovesOneThatItDoesNotKnow) {
+  run("a", kSmall);
+  const v1::Workload backup = cluster.workloads.at("a");
+  must(loop->apply(must(restart_deployment(cluster, *this, "a", false))));
+  obey();
+  const std::string serving = target().attempt().id();
+  const std::string unknown = target().standby().attempt().id();
+  cluster.workloads["a"] = backup;
+  stop_group(*cluster.workloads["a"].mutable_groups(0));
+  loop->settle();
+  const auto orders = desired_state("spark-1", cluster).orders();
+  EXPECT_EQ(std::ranges::count(orders, serving, &v1::RankOrder::attempt), 0);
+  const auto removal = std::ranges::find(orders, unknown, &v1::RankOrder::attempt);
+  ASSERT_NE(removal, orders.end());
+  EXPECT_EQ(removal->goal(), v1::RankOrder::REMOVE);
+  const std::vector<v1::Group> orphans = find_orphans(cluster, v1::RankReport::ENDED).at("a");
+  ASSERT_EQ(orphans.size(), 1);
+  EXPECT_EQ(orphans[0].attempt().id(), serving);
 }
 
 std::string times_text(const v1::PhaseTimes& times) {

@@ -75,6 +75,8 @@ TEST_P(SparkRank, UsesBothTwinsOfTheCabledPort) {
                              {"PYTHONUNBUFFERED", "1"},
                              {"VLLM_ENGINE_READY_TIMEOUT_S", "86400"},
                              {"CUTE_DSL_ARCH", "sm_121a"},
+                             {"CUTE_DSL_CACHE_DIR", "${CUTE_DSL_CACHE_DIR:-/root/.cache/vllm/cute_dsl}"},
+                             {"TORCHINDUCTOR_CACHE_DIR", "${TORCHINDUCTOR_CACHE_DIR:-/root/.cache/vllm/inductor}"},
                              {"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"}};
   for (const char* name : {"NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "MN_IF_NAME",
                            "OMPI_MCA_btl_tcp_if_include", "UCX_NET_DEVICES"}) {

@@ -321,10 +321,10 @@ class SimCluster : public MemoryController {
 
   // A slow start may take twice as long as the last plain one.
   void audit_fallback(const v1::Group& group) {
-    const std::string& fast = group.next().replaces();
+    const std::string& fast = (group.has_next() ? group.next() : group.attempt()).replaces();
     if (fast.empty()) return;
     require(doomed.contains(fast) || slow_starts_.contains(fast), "a sound fast start was given up");
-    require(group.attempt().replaces().empty(), "a plain start was replaced by another");
+    require(!group.has_next() || group.attempt().replaces().empty(), "a plain start was replaced by another");
     doomed.insert(fast);
   }
 

@@ -29,8 +29,9 @@ class SingleReplicas : public SimCluster {
       const v1::Attempt& attempt = group.attempt();
       if (!attempt.follows().empty() && is_wanted(attempt.follows()))
         orders_[change.workload.name()].attempt = attempt.id();
-      if (!group.next().replaces().empty() && is_wanted(group.next().replaces()))
-        orders_[change.workload.name()].attempt = group.next().id();
+      const v1::Attempt& latest = group.has_next() ? group.next() : attempt;
+      if (!latest.replaces().empty() && is_wanted(latest.replaces()))
+        orders_[change.workload.name()].attempt = latest.id();
     }
   }
 

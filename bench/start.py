@@ -14,9 +14,10 @@ from lab import IMAGE, MODEL, Cluster, LabError, Mode, fetch, vllm_arguments, wa
 from report import ROOT, report
 from temporary_cluster import temporary_cluster
 
-ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 3
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 5
 NAME = "distilgpt2"
-PROMPT = {"model": MODEL, "prompt": "One, two, three,", "max_tokens": 8, "temperature": 0}
+PROMPT = {"model": MODEL, "prompt": "One, two, three,", "temperature": 0}
+TOKENS = 8
 
 
 class Starts:
@@ -28,12 +29,12 @@ class Starts:
         self._url = f"http://{cluster.nodes[0].address}:8000"
         self._key = cluster.sparkd("key", "create", "bench").stdout.strip()
 
-    def _completes(self, url: str, headers: dict[str, str] | None = None) -> bool:
+    def _completes(self, url: str, headers: dict[str, str] | None = None, tokens: int = TOKENS) -> bool:
         try:
-            reply = fetch(url + "/v1/completions", PROMPT, headers=headers)
+            reply = fetch(url + "/v1/completions", PROMPT | {"max_tokens": tokens}, headers=headers)
         except LabError:
             return False
-        if reply.status == 200:
+        if reply.status == 200 and tokens == TOKENS:
             self.texts.add(json.loads(reply.text)["choices"][0]["text"])
         return reply.status == 200
 
@@ -75,11 +76,11 @@ class Starts:
         return self._time_to_completion(lambda: self._cluster.sparkd("run", *self._recipe, "--detach"))
 
     def changed_flag(self) -> float:
-        """The outage lasts from the old revision's last completion."""
+        """The outage lasts from the old revision's last completion, which is short so that its time is known well."""
         self._await_standby()
         self._cluster.sparkd("run", *self._recipe, "-o", "max_model_len=256", "--detach")
         last = time.monotonic()
-        while self._completes(self._url):
+        while self._completes(self._url, tokens=1):
             last = time.monotonic()
             time.sleep(0.1)
         self._until(lambda: self._completes(self._url))

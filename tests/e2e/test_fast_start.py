@@ -320,7 +320,7 @@ def test_a_restart_reads_none_of_the_models_files(engine, tmp_path):
 
 def test_the_loader_is_chosen_once_shown_by_plan_and_dropped_if_it_fails(engine):
     def planned(*options):
-        return json.loads(engine.sparkd("plan", engine.recipe, *engine.options, *options, "--json").stdout)
+        return json.loads(engine.sparkd("plan", engine.recipe, "--json", *engine.options, *options).stdout)
 
     def strategies():
         return [" ".join(it["argv"]).count("--safetensors-load-strategy eager") for it in engine.ranks()]

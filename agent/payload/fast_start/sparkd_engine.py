@@ -61,9 +61,9 @@ def _import_engine(settings: Settings, options: dict[str, Any], command: Command
     sys.path[0] = command.first_path()
     _take_words(command.words)
     imports = import_modules(modules_of(settings)[: options.get("count")])
-    if imports.doubt and imports.count > 0 and (imports.failed or imports.count >= len(settings.modules)):
+    if imports.doubt and imports.good > 0 and (imports.failed or imports.good >= len(settings.modules)):
         sys.path = own_path
-        settings.importer(command, **options | {"count": imports.count}).execute()
+        settings.importer(command, **options | {"count": imports.good}).execute()
     return imports
 
 
@@ -98,7 +98,7 @@ def main() -> None:
         say(f"plain start, since {imports.doubt}")
         command.execute()
     for stream, output in zip((sys.stdout, sys.stderr), imports.output, strict=True):
-        stream.buffer.write(output)  # type: ignore[union-attr]
+        stream.buffer.write(output)
         stream.flush()
     if imports.doubt:
         say(f"plain start, since {imports.doubt}")

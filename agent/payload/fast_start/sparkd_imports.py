@@ -22,9 +22,9 @@ _THREADS_THAT_SURVIVE_A_FORK = {"jemalloc_bg_thd"}
 
 
 class Imports(NamedTuple):
-    """How far the modules were imported. `doubt` is about the one after the first `count`."""
+    """How far the modules were imported. `doubt` is about the one after the first `good`."""
 
-    count: int
+    good: int
     doubt: str
     failed: bool
     variables: set[str]  # Those that were read or written.

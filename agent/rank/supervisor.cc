@@ -76,7 +76,10 @@ void Supervisor::run_tasks(const std::string& group, const core::Rank& rank) {
   for (Running& running : running_) {
     if (running.group != group) continue;
     busy = true;
-    if (running.attempt != rank.attempt() || std::erase(wanted, running.task) == 0) running.stop.request_stop();
+    // The watch begins anew with the release, by whose rules and secrets it reads a failed rank's log.
+    const bool outdated = running.task == core::Task::kWatch && running.has_release != rank.release.has_value();
+    if (running.attempt != rank.attempt() || outdated || std::erase(wanted, running.task) == 0)
+      running.stop.request_stop();
   }
   // No task starts before the record is written, so a removal cannot race with a write either.
   if (saving_.contains(group)) return;
@@ -87,7 +90,8 @@ void Supervisor::run_tasks(const std::string& group, const core::Rank& rank) {
 
 void Supervisor::start(const core::Rank& rank, core::Task task) {
   const RankInstance instance = instance_of(rank);
-  const auto running = running_.insert(running_.end(), {instance.group, instance.attempt, task});
+  const auto running =
+      running_.insert(running_.end(), {instance.group, instance.attempt, task, rank.release.has_value()});
   running->stop = workers_.start(
       [this, running, instance, task, served = rank.serving, failed = rank.failed || rank.record.report().has_fault(),
        release = (task == core::Task::kPark ? rank.expected : rank.release).value_or(v1::Release()),

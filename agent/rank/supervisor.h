@@ -51,6 +51,7 @@ class Supervisor {
     std::string group;
     std::string attempt;
     core::Task task;
+    bool has_release = false;
     std::stop_source stop;
   };
 

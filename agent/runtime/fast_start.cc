@@ -14,7 +14,7 @@ constexpr const char* kScriptsFolder = "fast-start";
 constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kFastStartScripts{{
     {
         "sitecustomize.py",
-#include "sitecustomize.py.inc"
+#include "sparkd_hook.py.inc"
     },
     {
         "sparkd_children.py",

@@ -32,7 +32,7 @@ std::string phases_text(const v1::PhaseTimes& times) {
 }
 
 std::string present_phase_text(const v1::GroupStatus& group) {
-  const std::string phase = words_for(group.start().last());
+  std::string phase = words_for(group.start().last());
   if (group.seconds_left() < 1) return phase;
   // Nothing says how long a download will take, but its own bar.
   const bool transfers = group.start().last() == v1::FETCH || group.start().last() == v1::COPY;

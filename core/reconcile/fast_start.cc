@@ -83,6 +83,10 @@ int64_t comparable_ms(int64_t since_release, const v1::PhaseTimes& times) {
   return since_release;
 }
 
+bool preloads(const v1::Attempt& attempt) {
+  return std::ranges::any_of(attempt.plan().ranks(), [](const v1::RankPlan& it) { return it.release().has_preload(); });
+}
+
 bool is_plain_retry(const v1::Attempt& attempt) {
   return !attempt.replaces().empty() && !attempt.plain_reason().empty();
 }
@@ -203,8 +207,7 @@ v1::Release release_of(const v1::Plan& plan, int rank, bool with_loader) {
 }
 
 bool is_shortened(const v1::Attempt& attempt) {
-  const auto preloads = [](const v1::RankPlan& it) { return it.release().has_preload(); };
-  return attempt.uses_loader() || std::ranges::any_of(attempt.plan().ranks(), preloads);
+  return attempt.uses_loader() || preloads(attempt);
 }
 
 std::optional<Hang> find_stalled_fast_start(const Cluster& cluster, const v1::Workload& workload,
@@ -261,6 +264,7 @@ v1::Attempt repeated_attempt(const v1::Attempt& failed) {
 v1::Attempt plain_attempt(const Cluster& cluster, const v1::Group& group, const std::string& cause) {
   v1::Attempt plain = repeated_attempt(group.attempt());
   plain.set_plain_reason(cause);
+  plain.set_blames_loader(!preloads(group.attempt()));
   for (int rank = 0; rank < group.nodes_size(); ++rank) {
     plain.mutable_plan()->mutable_ranks(rank)->mutable_release()->clear_preload();
     if (group.attempt().uses_loader() && has_logged(cluster, group, rank, v1::WEIGHTS)) plain.set_blames_loader(true);

@@ -1,6 +1,7 @@
 """Real vLLM behaves in a fast start as in a plain one."""
 
 import json
+import re
 
 import pytest
 
@@ -22,9 +23,10 @@ WORKER = """\
 import os, sys, vllm.envs
 READ, IMPORTED_BY = os.environ.get("READ_AT_IMPORT"), os.getpid()
 CPUWorker.seen = lambda self: {
-    "read": READ, "secret": os.environ["OWN_TOKEN"], "wrapped": os.environ.get("WRAPPED"), "path": sys.path,
-    "key": repr(vllm.envs.compile_factors()), "config": self.vllm_config.model_config.compute_hash(),
-    "forked": IMPORTED_BY != os.getpid()}
+    "read": READ, "secret": os.environ["OWN_TOKEN"], "wrapped": os.environ.get("WRAPPED"),
+    "path": list(dict.fromkeys(sys.path)),  # Each import of Ray adds the same folder again.
+    "key": {name: repr(it) for name, it in vllm.envs.compile_factors().items()},
+    "config": self.vllm_config.model_config.compute_hash(), "forked": IMPORTED_BY != os.getpid()}
 """
 WRAPPER = """\
 mkdir -p /wrapper && printf '#!/bin/bash\\nexport WRAPPED=yes\\nexec /opt/engine/bin/vllm "$@"\\n' > /wrapper/vllm
@@ -58,8 +60,12 @@ def test_a_mod_a_wrapper_a_variable_that_is_read_at_import_and_a_secret(harness,
 
     how, plain = start(*wrapped, "-o", "sparkd.fast_start=false")
     assert (how, plain["read"], plain["secret"], plain["wrapped"]) == ((False, False), "early", KEY, "yes")
-    assert start(*wrapped) == ((True, False), plain)
-    assert start() == ((True, True), plain | {"wrapped": None})
+    how, seen = start(*wrapped)
+    assert how == (True, False)
+    assert seen == plain
+    how, seen = start()
+    assert how == (True, True)
+    assert seen == plain | {"wrapped": None}
 
     assert KEY not in harness.sparkd("logs", "demo").stdout
     for node in harness.cluster.nodes:
@@ -71,7 +77,8 @@ def test_an_import_that_fails(harness, run):
 
     def failure(*more):
         result = run("--apply-mod", mod, *more, check=False)
-        return result.returncode, harness.status()["failure"], harness.sparkd("logs", "demo").stdout.splitlines()
+        log = re.sub(r"W\d{4} [\d:.]+ \d+", "", harness.sparkd("logs", "demo").stdout)
+        return result.returncode, harness.status()["failure"], log.splitlines()
 
     plain = failure("-o", "sparkd.fast_start=false")
     assert plain[0] == 1 and "libno.so" in plain[2][-1]

@@ -21,9 +21,9 @@ using namespace core;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-class StartUp : public ::testing::Test, public MemoryController {
+class StartUp : public ::testing::Test {
  protected:
-  StartUp() : MemoryController(cluster_of(2)) {
+  StartUp() {
     set_available(115);
     model.set_weight_bytes(80 * kGiB);
     model.set_largest_safetensors_bytes(5 * kGiB);
@@ -41,7 +41,7 @@ class StartUp : public ::testing::Test, public MemoryController {
     request.set_name(name);
     request.mutable_bundle()->add_recipe()->set_text(
         fmt::format("container: image\ncommand: vllm serve m -tp 2 --port {} {}\n{}", 8000 + name.size(), flags, more));
-    must(loop->apply(must(run_deployment(cluster, *this, request))));
+    must(controller.loop->apply(must(run_deployment(cluster, controller, request))));
     obey();
   }
 
@@ -73,13 +73,15 @@ class StartUp : public ::testing::Test, public MemoryController {
         view.report.clear_ranks();
         for (const v1::RankOrder& order : desired.orders()) *view.report.add_ranks() = answer(order);
       }
-      loop->settle();
+      controller.loop->settle();
     }
   }
 
   const v1::Group& target(const std::string& name = "a") const { return *must(find_target(cluster, name)); }
   v1::Release release(const char* node = "spark-1") const { return desired_state(node, cluster).orders(0).release(); }
 
+  MemoryController controller{cluster_of(2)};
+  Cluster& cluster = controller.cluster;
   std::string version = "0.30.0";
   v1::ModelFacts model;
   v1::Parking::State parking = v1::Parking::PARKED;
@@ -113,7 +115,7 @@ TEST_F(StartUp, TheLoaderMustFitAndIsChosenOnlyOnce) {
   run("a", kSmall);
   EXPECT_THAT(target().outcome().loader().reason(), HasSubstr("78.0 GiB beside the weights, which spark-1 cannot"));
   model.set_largest_safetensors_bytes(24 * kGiB);
-  must(loop->apply(must(restart_deployment(cluster, *this, "a", false))));
+  must(controller.loop->apply(must(restart_deployment(cluster, controller, "a", false))));
   obey();
   EXPECT_FALSE(target().attempt().uses_loader());
   run("a", kSmall + std::string(" --seed 1"));
@@ -146,7 +148,7 @@ TEST_F(StartUp, ARestartKeepsTheCommandAndEveryVariable) {
   };
   const std::string first = key();
   const std::string standby = target().standby().attempt().id();
-  must(loop->apply(must(restart_deployment(cluster, *this, "a", false))));
+  must(controller.loop->apply(must(restart_deployment(cluster, controller, "a", false))));
   obey();
   EXPECT_EQ(target().attempt().id(), standby);
   EXPECT_EQ(key(), first);
@@ -167,7 +169,7 @@ TEST_F(StartUp, ARecipeThatFitsWithoutAStandbyStillFits) {
   set_available(65);
   run("bb", "--gpu-memory-utilization 0.4");
   EXPECT_TRUE(has_live_standby(target()));
-  must(loop->apply(must(remove_deployment(cluster, "bb"))));
+  must(controller.loop->apply(must(remove_deployment(cluster, "bb"))));
   obey();
 
   // The engine asks for 66 GiB, which there are only with the standby's.
@@ -180,13 +182,13 @@ TEST_F(StartUp, ARecipeThatFitsWithoutAStandbyStillFits) {
 TEST_F(StartUp, ARestoredControllerLeavesAStandbyThatNowServesAndRemovesOneThatItDoesNotKnow) {
   run("a", kSmall);
   const v1::Workload backup = cluster.workloads.at("a");
-  must(loop->apply(must(restart_deployment(cluster, *this, "a", false))));
+  must(controller.loop->apply(must(restart_deployment(cluster, controller, "a", false))));
   obey();
   const std::string serving = target().attempt().id();
   const std::string unknown = target().standby().attempt().id();
   cluster.workloads["a"] = backup;
   stop_group(*cluster.workloads["a"].mutable_groups(0));
-  loop->settle();
+  controller.loop->settle();
   const auto orders = desired_state("spark-1", cluster).orders();
   EXPECT_EQ(std::ranges::count(orders, serving, &v1::RankOrder::attempt), 0);
   const auto removal = std::ranges::find(orders, unknown, &v1::RankOrder::attempt);

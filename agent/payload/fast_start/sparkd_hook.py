@@ -1,7 +1,7 @@
-"""The hook of a fast start, which every Python program of the rank's command runs first, through $PYTHONPATH.
+"""The hook of a fast start, which every Python program of the rank's command runs first.
 
-It takes itself out of the environment. If the program is the engine, it hands over to a process that has imported the
-engine. Any other program starts again as it would have without the hook.
+It lies on $PYTHONPATH as sitecustomize.py, and takes itself out of the environment. If the program is the engine, it
+hands over to a process that has imported that. Any other program starts again as it would have without the hook.
 """
 
 import os

@@ -19,6 +19,10 @@ class BundleLoader {
       *bundle.add_recipe() = recipe.document;
       if (!recipe.trusted()) result_.untrusted.push_back(recipe.document.source());
     }
+    if (!chain_.empty()) {
+      *bundle.mutable_origin() = chain_.front().origin;
+      result_.warnings = chain_.front().warnings;
+    }
     const core::Recipe recipe = TRY(core::parse_recipe(bundle));
     for (const core::Value& entry : recipe.mods) bundle.add_mods()->set_name(mod_name(entry.text));
     for (const std::string& given : given_mods) bundle.add_mods()->set_name(mod_name(given));

@@ -15,6 +15,8 @@ struct RecipeFile {
   v1::Document document;
   Path file;  // Empty for a recipe from a URL.
   std::optional<Registry> registry;
+  v1::Origin origin;
+  std::vector<std::string> warnings;  // Of turning something else into this recipe.
 
   bool trusted() const { return registry ? registry->trusted : !file.empty(); }
 };

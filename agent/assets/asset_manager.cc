@@ -13,6 +13,7 @@
 #include "agent/assets/model_fetcher.h"
 #include "agent/host/amounts.h"
 #include "core/assets/asset.h"
+#include "core/assets/hub_requests.h"
 #include "core/model/fault.h"
 #include "core/text/ipv4.h"
 
@@ -21,11 +22,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
+Failure hub_is_off() {
+  return unavailable("HF_HUB_OFFLINE is set for the node's agent", "unset it");
+}
+
 v1::Identification ask_hub(const v1::Call::AskHub& question, const Path& cache, const std::stop_token& stop) {
   HubClient hub(question.hub(), cache, question.model().repository());
-  const Result<v1::Manifest> listed = hub_is_offline()
-                                          ? unavailable("HF_HUB_OFFLINE is set for the node's agent", "unset it")
-                                          : hub.list(question.model().revision(), stop);
+  Result<v1::Manifest> listed = hub_is_offline() ? hub_is_off() : hub.list(question.model().revision(), stop);
+  if (!listed && listed.error().kind == Error::Kind::kBadInput && question.model().revision().empty())
+    listed.error().remedy += ". For a folder in the image, pass --no-fetch";
   v1::Identification answer;
   if (listed) *answer.mutable_manifest() = *listed;
   if (!listed) *answer.mutable_fault() = core::to_fault(listed.error());
@@ -231,7 +236,8 @@ Result<> AssetManager::maintain(v1::MaintenanceRequest request, const FetchObser
 }
 
 bool AssetManager::handles(const v1::Call& call) {
-  return call.has_local_asset() || call.has_ask_hub() || call.has_grant() || call.has_pull() || call.has_maintenance();
+  return call.has_local_asset() || call.has_ask_hub() || call.has_read_hub() || call.has_grant() || call.has_pull() ||
+         call.has_maintenance();
 }
 
 Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const std::stop_token& stop) {
@@ -251,6 +257,11 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
     *last.mutable_local_asset() = std::move(found);
   } else if (call.has_ask_hub()) {
     *last.mutable_listing() = ask_hub(call.ask_hub(), owner_.model_cache, stop);
+  } else if (call.has_read_hub()) {
+    if (hub_is_offline()) return hub_is_off();
+    HubClient hub(call.read_hub().hub(), owner_.model_cache, core::repository_in(call.read_hub().path()));
+    v1::HubReply found = TRY(hub.read(call.read_hub(), stop));
+    *last.mutable_hub() = std::move(found);
   } else if (call.has_grant()) {
     last.set_peer_port(TRY(server_.grant(call.grant(), core::is_loopback(callbacks_.address()))));
   } else {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/assets/hub_requests.h"
 #include "core/assets/listing.h"
 #include "core/text/url.h"
 #include "platform/confined_dir.h"
@@ -51,34 +52,15 @@ HubClient::HubClient(const v1::HubAccess& access, const Path& cache, std::string
 }
 
 Failure HubClient::error_for(const platform::HttpReply& reply, bool own) {
-  constexpr long kTooMany = 429;
-  const std::string code = own ? reply.header("x-error-code") : "";
-  const std::string said =
-      reply.header("x-error-message").empty() ? "" : fmt::format(" ({:.300})", reply.header("x-error-message"));
-  const char* about_token =
-      token_.empty() ? "run `sparkd secret set HF_TOKEN`" : "check that HF_TOKEN is valid and may read it";
-  if (code == "GatedRepo")
-    return fail(repository_ + " is a gated model" + said,
-                fmt::format("accept its terms at {}/{}, and {}", host_of(endpoint_), repository_, about_token));
-  if (code == "RevisionNotFound") return bad_input(repository_ + " has no such revision", "check `model_revision`");
-  if (code == "EntryNotFound") return bad_input("the Hub has no such file" + said, "try again with --pull");
-  if (code == "RepoNotFound" || (own && reply.status == 401))
-    return bad_input(fmt::format("the Hub has no model {}, or it is private{}", repository_, said),
-                     fmt::format("check its name, and if it is private, {}. For a folder in the image, pass --no-fetch",
-                                 about_token));
-  if (!code.empty() && reply.status / 100 == 4 && reply.status != kTooMany)
-    return fail(fmt::format("the Hub refuses {}: {}{}", repository_, code, said), about_token);
-  if (reply.status == kTooMany) {
+  if (reply.status == core::kTooManyRequests) {
     retry_s_ =
         std::max(1U, core::seconds_to_wait(reply.header("ratelimit"),
                                            reply.header("retry-after").empty() ? "10" : reply.header("retry-after")));
-    return unavailable("the Hub limits the rate of our requests",
-                       token_.empty() ? "a token raises the limit: `sparkd secret set HF_TOKEN`" : "try again later");
   }
   if (reply.status == 408 || reply.status / 100 == 5) retry_s_ = 1;
-  return unavailable(fmt::format("{} answers HTTP {} for {}{}", own ? host_of(endpoint_) : "the Hub's file server",
-                                 reply.status, repository_, said),
-                     "check the model's name, the token, HF_ENDPOINT and any proxy");
+  return core::explain_refusal({reply.status, reply.header("x-error-code"), reply.header("x-error-message"),
+                                repository_, own ? host_of(endpoint_) : "",
+                                token_.empty() ? "run `sparkd secret set HF_TOKEN`" : ""});
 }
 
 // Redirects are followed here, so that the token goes to the Hub's own origin and no other.
@@ -125,6 +107,19 @@ Result<v1::Manifest> HubClient::list(const std::string& revision, const std::sto
     if (url.starts_with('/')) url.insert(0, core::origin_of(endpoint_));
   }
   return manifest;
+}
+
+Result<v1::HubReply> HubClient::read(const v1::HubRead& wanted, const std::stop_token& stop) {
+  constexpr uint64_t kMaxBytes = 16 * platform::kMiB;
+  if (!wanted.path().starts_with('/')) return bad_input("this is no path on the Hub", "begin it with a slash");
+  const uint64_t most_bytes = std::clamp<uint64_t>(wanted.most_bytes(), 1, kMaxBytes);
+  v1::HubReply result;
+  platform::HttpRequest request{.url = endpoint_ + wanted.path(), .timeout = 60s};
+  request.headers = core::headers_for_start(wanted.path(), most_bytes);
+  request.on_data = [&](std::string_view data) { return result.mutable_body()->append(data).size() <= most_bytes; };
+  const platform::HttpReply reply = TRY(get(request, stop));
+  result.set_next_path(core::next_path(reply.header("link")));
+  return result;
 }
 
 Result<> HubClient::download(const std::string& commit, const v1::File& file, VerifyingWriter& writer,

@@ -20,6 +20,7 @@ class HubClient {
   HubClient(const v1::HubAccess& access, const Path& cache, std::string repository);
 
   Result<v1::Manifest> list(const std::string& revision, const std::stop_token& stop);
+  Result<v1::HubReply> read(const v1::HubRead& wanted, const std::stop_token& stop);
   // Downloads the file from the writer's present offset.
   Result<> download(const std::string& commit, const v1::File& file, VerifyingWriter& writer,
                     const std::stop_token& stop);

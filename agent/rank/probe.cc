@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/health/log_progress.h"
+#include "core/health/tool_call.h"
 #include "core/model/names.h"
 #include "core/text/json_pointer.h"
 
@@ -173,6 +174,20 @@ platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& 
 
 HealthCheck health_check(const v1::Probe& probe, const std::stop_token& stop) {
   return std::bind_front(&Prober::check, Prober(probe, [](const std::string& /*activity*/) {}, stop));
+}
+
+v1::ToolCall try_tool_call(const v1::Probe& probe, const std::string& model, const std::stop_token& stop) {
+  Json body = Json::parse(probe.tool_request(), nullptr, false);
+  if (body.is_object()) body["model"] = model;
+  platform::HttpRequest request = engine_request(probe, "/v1/chat/completions");
+  request.method = "POST";
+  request.body = body.dump(-1, ' ', false, Json::error_handler_t::replace);
+  request.timeout = 120s;
+  const Result<platform::HttpReply> reply = platform::http(request, stop);
+  v1::ToolCall result;
+  result.set_failure(reply ? core::tool_call_failure(reply->status, reply->body)
+                           : "no reply came: " + reply.error().cause);
+  return result;
 }
 
 Result<core::Strings> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {

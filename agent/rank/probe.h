@@ -16,6 +16,9 @@ platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& 
 // engine lists; the one that answered is first.
 Result<core::Strings> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop);
 
+// Asks the model to call a tool, once.
+v1::ToolCall try_tool_call(const v1::Probe& probe, const std::string& model, const std::stop_token& stop);
+
 // Runs the probe once (without `prompts`, only its list of models), and returns whether the engine answered. A refusal
 // counts as an answer, and a server error does not.
 using HealthCheck = std::function<bool(bool prompts, std::chrono::milliseconds timeout)>;

@@ -277,6 +277,11 @@ Result<v1::RankReport> probe(const TaskContext& context) {
     names.error().output = last_lines(context.executor, context.instance, nullptr, context.stop);
   v1::RankReport found;
   for (const std::string& name : TRY(std::move(names))) found.add_model_names(name);
+  if (const v1::Probe& asked = context.release.probe(); !asked.tool_request().empty()) {
+    activity("trying a tool call");
+    *found.mutable_tool_call() =
+        try_tool_call(asked, found.model_names().empty() ? asked.model() : found.model_names(0), context.stop);
+  }
   run_post_steps(context, activity);
   // The commit is read again, since the engine may have fetched the model itself.
   found.set_model_commit(served_commit(context.instance.spec, context.node.owner));

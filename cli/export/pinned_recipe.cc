@@ -4,6 +4,7 @@
 
 #include <re2/re2.h>
 
+#include "cli/export/comments.h"
 #include "core/engine/registry.h"
 #include "core/model/secrets.h"
 #include "core/plan/models.h"
@@ -151,6 +152,7 @@ std::string own_settings(const v1::Launch& launch, const v1::Serving& serving, u
                   {"probe_interval_s", unless_zero(it.probe_interval_s())},
                   {"nccl_probe", it.no_nccl_probe() ? "false" : ""},
                   {"fast_start", it.has_fast_start() ? fmt::format("{}", it.fast_start()) : ""},
+                  {"tool_check", launch.readiness().tool_call() ? "true" : ""},
                   {"memory_floor", given(it.has_memory_floor_bytes(), it.memory_floor_bytes())}},
                  "  ");
 }
@@ -196,7 +198,8 @@ class RecipeWriter {
       : revision_(revision), replicas_(replicas), launch_(std::move(launch)), engine_(engine), get_blob_(get_blob) {}
 
   Result<PinnedRecipe> write(bool split) {
-    std::string text = "# Exported by `sparkd export`.\n" + head();
+    const std::string& summary = revision_.origin().summary();
+    std::string text = "# Exported by `sparkd export`.\n" + (summary.empty() ? "" : comment(summary + ".")) + head();
     text += section("defaults", TRY(defaults()));
     const std::string environment = variables();
     text += section("env", environment);
@@ -214,7 +217,7 @@ class RecipeWriter {
     const auto masked = [](const v1::Step& it) { return core::contains(it.text(), core::kMask); };
     if (std::ranges::any_of(launch_.before(), masked) || core::contains(after + environment, core::kMask))
       result_.warnings.emplace_back("a hook or a variable has *** where it may have held a secret; edit those places");
-    result_.text = std::move(text);
+    result_.text = with_comments(text, revision_.origin());
     return std::move(result_);
   }
 

@@ -5,6 +5,7 @@
 #include "core/engine/registry.h"
 #include "core/model/cluster.h"
 #include "core/model/fault.h"
+#include "core/model/image.h"
 #include "core/model/phase.h"
 #include "core/report/summary.h"
 
@@ -80,12 +81,15 @@ void print_json(const v1::WebAccess& access) {
   write({{"urls", list_of(access.urls())}, {"address", access.address()}, {"token", access.token()}});
 }
 
-void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks) {
+void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks, const v1::Origin& origin) {
   const v1::Launch& launch = plan.launch();
+  const auto choice_json = [](const v1::Setting& it) { return Json{{"key", it.key()}, {"reason", it.value()}}; };
   const auto mount_json = [](const v1::Mount& it) {
     return Json{{"source", it.source()}, {"target", it.target()}, {"read_only", it.read_only()}};
   };
   write({{"name", plan.plan().ranks(0).spec().workload()},
+         {"origin", origin.summary()},
+         {"reasons", list_of(origin.choices(), choice_json)},
          {"engine", core::engine_name(launch)},
          {"engine_reason", launch.engine_reason()},
          {"model", launch.model()},
@@ -197,7 +201,10 @@ void print_json(const v1::History& history) {
 }
 
 void print_json(const v1::ClusterSettings& settings) {
-  write({{"expose", settings.expose_lan() ? "lan" : "cluster"}, {"hub_mirror", settings.hub_mirror()}});
+  write({{"expose", settings.expose_lan() ? "lan" : "cluster"},
+         {"hub_mirror", settings.hub_mirror()},
+         {"vllm_image", core::default_image(settings, "vllm_image")},
+         {"llama_cpp_image", core::default_image(settings, "llama_cpp_image")}});
 }
 
 void print_json(const v1::Secrets& secrets) {

@@ -53,7 +53,7 @@ void print_json(const std::vector<RecipeRow>& recipes);
 void print_json(const RecipeRow& recipe, bool trusted, const std::vector<v1::Document>& documents);
 void print_json(const std::vector<LintRow>& results);
 void print_json(const v1::ClusterStatus& status);
-void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks);
+void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks, const v1::Origin& origin);
 void print_json(const v1::TokenReply& token);
 void print_json(const v1::WebAccess& access);
 void print_json(const v1::ClusterProgress& progress);

@@ -96,6 +96,12 @@ std::string image_note(const v1::Sandbox& sandbox) {
              : fmt::format("no registry has {}; {}", sandbox.image(), sandbox.image_advice());
 }
 
+std::string origin_text(const v1::Origin& origin) {
+  Rows rows;
+  for (const v1::Setting& choice : origin.choices()) rows.push_back({choice.key(), choice.value()});
+  return origin.summary() + (rows.empty() ? ".\n" : ":\n" + indented(table(rows)));
+}
+
 std::string indented(const std::string& text) {
   return "  " + core::replace_all(core::trim(text), "\n", "\n  ") + "\n";
 }

@@ -16,4 +16,7 @@ std::string image_note(const v1::Sandbox& sandbox);
 
 std::string indented(const std::string& text);
 
+// Says where a recipe that sparkd wrote or chose comes from, and why it is as it is.
+std::string origin_text(const v1::Origin& origin);
+
 }  // namespace sparkd::cli

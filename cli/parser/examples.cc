@@ -5,6 +5,7 @@ namespace {
 
 // Each line belongs to the innermost verb that it names.
 constexpr const char* kExamples = R"(sparkd run qwen.yaml --tp 2 -o max_model_len=32768 -- --enforce-eager
+sparkd run Qwen/Qwen3-8B
 sparkd run --image IMAGE -v ~/models:/models -- vllm serve /models/qwen
 sparkd plan qwen.yaml --tp 2 --assume-nodes 2
 sparkd apply -f cluster.yaml --diff

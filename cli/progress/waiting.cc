@@ -183,6 +183,7 @@ void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& in
     print(fmt::format("{} is {}ready at {}", workload.name(), intent.unchanged() ? "unchanged, and " : "",
                       core::join(endpoints, " and ")));
     note(way_in(workload));
+    if (workload.reason_code() == v1::WorkloadStatus::TOOL_CALL_FAILED) warn(workload.reason());
   } else if (workload.phase() == v1::Phase::STOPPED ||
              (workload.phase() == v1::Phase::STOPPING && intent.attempt().empty())) {
     print(workload.name() +

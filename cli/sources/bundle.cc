@@ -18,6 +18,7 @@ class BundleLoader {
     for (const RecipeFile& recipe : chain_) {
       *bundle.add_recipe() = recipe.document;
       if (!recipe.trusted()) result_.untrusted.push_back(recipe.document.source());
+      if (!recipe.needs_consent.empty()) result_.untrusted.push_back(recipe.needs_consent);
     }
     if (!chain_.empty()) {
       *bundle.mutable_origin() = chain_.front().origin;
@@ -97,7 +98,11 @@ class BundleLoader {
 Result<LoadedBundle> load_bundle(const BundleSpec& spec, ModFiles files) {
   if (spec.name) TRY(core::check_name(*spec.name, "deployment"));
   std::vector<RecipeFile> chain;
-  if (!spec.recipe.empty()) chain = TRY(load_recipe(spec.recipe));
+  if (spec.model && names_model(spec.recipe)) {
+    chain = TRY(recipe_for_model(spec.recipe, spec.options, *spec.model));
+  } else if (!spec.recipe.empty()) {
+    chain = TRY(load_recipe(spec.recipe));
+  }
   LoadedBundle loaded = TRY(BundleLoader(std::move(chain), files).load(spec.options, spec.mods));
   const v1::Launch& launch = loaded.resolved.launch;
   const std::string usual =

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/sources/model_recipe.h"
 #include "core/plan/resolve.h"
 #include "sparkd/v1/client.pb.h"
 
@@ -15,7 +16,8 @@ struct BundleSpec {
   std::string recipe;               // If it is empty, `options` must hold a script.
   std::optional<std::string> name;  // The default is the recipe's name, or the model's.
   v1::RunOptions options;
-  core::Strings mods;  // Applied after the recipe's own.
+  core::Strings mods;                 // Applied after the recipe's own.
+  std::optional<ModelOptions> model;  // Set where `recipe` may also name a model.
 };
 
 // Whether the mods, and the files that hooks copy, are packed for upload or only looked for.

@@ -84,8 +84,9 @@ Result<> read_command(const RecipeOptions& given, bool has_recipe, core::Strings
 }  // namespace
 
 Failure no_recipe_given() {
-  return bad_input("no recipe was given",
-                   "write `sparkd run RECIPE`, or `sparkd run --image IMAGE -- vllm serve MODEL`");
+  return bad_input(
+      "no recipe was given",
+      "write `sparkd run RECIPE`, `sparkd run ORG/MODEL`, or `sparkd run --image IMAGE -- vllm serve MODEL`");
 }
 
 Result<BundleSpec> bundle_spec(const RecipeOptions& options, const std::string& recipe, const core::Strings& words,
@@ -118,8 +119,10 @@ Result<BundleSpec> bundle_spec(const RecipeOptions& options, const std::string& 
   return spec;
 }
 
-Result<LoadedBundle> load_deployment(const DeployOptions& options, ModFiles files) {
+Result<LoadedBundle> load_deployment(const DeployOptions& options, ModFiles files,
+                                     std::optional<uint32_t> assumed_nodes) {
   BundleSpec spec = TRY(bundle_spec(options, options.recipe, options.rest));
+  spec.model = {assumed_nodes, files == ModFiles::kPack, options.force};
   if (options.on_demand) add_override(spec.options, "sparkd.on_demand", "true");
   if (options.replicas) add_override(spec.options, "sparkd.replicas", *options.replicas);
   if (options.expose) add_override(spec.options, "sparkd.expose", *options.expose);

@@ -46,6 +46,11 @@ struct RecipeOptions : Options {
 
 // The options of `run` and `plan`, and of each deployment in a cluster file.
 struct DeployOptions : RecipeOptions {
+  DeployOptions() {
+    parameter_of(&recipe).help =
+        "A recipe (a path, a name, @REGISTRY/NAME or a URL), or a model (ORG/MODEL[:QUANT] or its folder)";
+  }
+
   OptionalText replicas = option("--replicas", "N", "Run so many copies, among which the gateway balances");
   Flag on_demand =
       flag("--on-demand", "Let a request to the gateway start it, and another model's evict it while it is idle");
@@ -68,7 +73,8 @@ Result<BundleSpec> bundle_spec(const RecipeOptions& options, const std::string& 
 
 Failure no_recipe_given();
 
-Result<LoadedBundle> load_deployment(const DeployOptions& options, ModFiles files);
+Result<LoadedBundle> load_deployment(const DeployOptions& options, ModFiles files,
+                                     std::optional<uint32_t> assumed_nodes = {});
 
 // Loads the recipe, or else just --image or --executor, for a verb that runs its own command in place of the engine.
 // Asks about untrusted sources, and prints the warnings.

@@ -17,8 +17,10 @@ struct RecipeFile {
   std::optional<Registry> registry;
   v1::Origin origin;
   std::vector<std::string> warnings;  // Of turning something else into this recipe.
+  bool written = false;               // By sparkd, for a model.
+  std::string needs_consent;          // What a written recipe would run that the user has not vouched for.
 
-  bool trusted() const { return registry ? registry->trusted : !file.empty(); }
+  bool trusted() const { return written || (registry ? registry->trusted : !file.empty()); }
 };
 
 // `reference` is a URL, @REGISTRY/NAME, a path with or without its ending, or a name in ./recipes or in a registry. The

@@ -1,10 +1,11 @@
 #include "cli/verbs/verbs.h"
+#include "core/model/image.h"
 
 namespace sparkd::cli {
 namespace {
 
 struct SettingOptions : JsonOptions {
-  Text key = required("KEY", "expose or hub_mirror");
+  Text key = required("KEY", "expose, hub_mirror, vllm_image or llama_cpp_image");
   Text value = required("VALUE", "Its new value");
 };
 
@@ -14,9 +15,15 @@ struct UnsetOptions : SettingOptions {
 
 void print_settings(const v1::ClusterSettings& settings, bool json) {
   if (json) return print_json(settings);
+  const auto image = [&](const char* key) {
+    const std::string name = core::default_image(settings, key);
+    return core::Strings{key, name.empty() ? "(the usual one)" : name};
+  };
   print(table({{"SETTING", "VALUE"},
                {"expose", settings.expose_lan() ? "lan" : "cluster"},
-               {"hub_mirror", settings.hub_mirror().empty() ? "(none)" : settings.hub_mirror()}}));
+               {"hub_mirror", settings.hub_mirror().empty() ? "(none)" : settings.hub_mirror()},
+               image("vllm_image"),
+               image("llama_cpp_image")}));
 }
 
 Result<> list_settings(const JsonOptions& options) {
@@ -52,8 +59,10 @@ Result<> change_setting(const Own& options) {
 Verb config_verb() {
   Verb verb{"config", "Show or change the cluster's settings", list_settings};
   verb.footer =
-      "expose      cluster or lan: who reaches the engines of deployments that were given no --expose\n"
-      "hub_mirror  a URL that is asked in place of the Hugging Face Hub, and is given HF_TOKEN";
+      "expose           cluster or lan: who reaches the engines of deployments that were given no --expose\n"
+      "hub_mirror       a URL that is asked in place of the Hugging Face Hub, and is given HF_TOKEN\n"
+      "vllm_image       the default image for a model that is run by its name or folder\n"
+      "llama_cpp_image  the same for a GGUF model";
   verb.verbs = {{"set", "Change a setting", change_setting<SettingOptions>},
                 {"unset", "Give a setting its default", change_setting<UnsetOptions>}};
   return verb;

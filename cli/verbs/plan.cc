@@ -2,6 +2,7 @@
 #include "cli/sources/recipe_options.h"
 #include "cli/verbs/verbs.h"
 #include "core/admission/fit.h"
+#include "core/derive/derived_recipe.h"
 #include "core/model/secrets.h"
 #include "platform/process.h"
 
@@ -37,14 +38,16 @@ Result<v1::PlanReply> make_plan(const LoadedBundle& loaded, const PlanOptions& o
 }
 
 Result<> plan(const PlanOptions& options) {
-  const LoadedBundle loaded = TRY(load_deployment(options, ModFiles::kCheck));
+  const LoadedBundle loaded = TRY(load_deployment(options, ModFiles::kCheck, options.assume_nodes));
   v1::PlanReply reply = TRY(make_plan(loaded, options));
-  for (const std::string& warning : options.warnings) reply.mutable_plan()->add_warnings(warning);
+  for (const std::string& warning : loaded.warnings) reply.mutable_plan()->add_warnings(warning);
   for (const Error& error : loaded.missing_mods) reply.mutable_plan()->add_warnings(core::refusal_warning(error));
   const core::Masker mask(loaded.resolved.launch.command(), loaded.resolved.launch.env());
   std::vector<v1::Step> client_hooks = loaded.resolved.client_hooks;
   for (v1::Step& hook : client_hooks) hook.set_text(mask(hook.text()));
-  if (options.json) return print_json_result(reply, client_hooks);
+  const v1::Origin origin = core::origin_in_force(loaded.request.bundle());
+  if (options.json) return print_json_result(reply, client_hooks, origin);
+  if (!origin.summary().empty()) print(origin_text(origin));
   print(core::trim(plan_text(reply, client_hooks, false)));
   for (const std::string& warning : reply.plan().warnings()) warn(warning);
   return {};

@@ -48,6 +48,8 @@ Result<> run(const DeployOptions& options) {
   LoadedBundle loaded = TRY(load_deployment(options, ModFiles::kPack));
   loaded.request.set_rollback_on_failure(options.rollback_on_failure);
   loaded.request.set_force(options.force);
+  if (const v1::Origin& origin = loaded.request.bundle().origin(); !origin.summary().empty())
+    note(origin.summary() + ".");
   TRY(confirm_untrusted(loaded, options.trust));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
   if (options.pull) {

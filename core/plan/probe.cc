@@ -1,6 +1,7 @@
 #include "core/plan/probe.h"
 
 #include "core/engine/registry.h"
+#include "core/health/tool_call.h"
 #include "core/model/health_limits.h"
 #include "core/plan/variables.h"
 #include "core/recipe/json.h"
@@ -75,6 +76,8 @@ v1::Probe readiness_probe(const Engine& engine, const v1::Launch& launch, const 
   add(any, "/pooling", R"({"input":PROMPT})", "/data/0");
   add(any, "/v1/audio/transcriptions", R"({"max_completion_tokens":1})", "/text");
   if (any) probe.mutable_requests()->rbegin()->set_audio(true);
+  if (readiness.tool_call() && style != v1::Readiness::NO_INFERENCE)
+    probe.set_tool_request(tool_call_request(!contains(lower(launch.command()), "mistral")));
   if (command.has(engine.flag_for("enable_sleep_mode"))) {
     probe.mutable_asleep()->set_path("/is_sleeping");
     probe.mutable_asleep()->set_expect("/is_sleeping");

@@ -74,6 +74,7 @@ Result<> read_supervision(Reader& top, Recipe& recipe) {
   if (const std::optional<bool> fast = TRY(section.flag("fast_start"))) supervision.set_fast_start(*fast);
   if (const auto floor = TRY(section.text("memory_floor")))
     supervision.set_memory_floor_bytes(TRY(at(section.value("memory_floor")->place(), parse_floor(*floor))));
+  recipe.readiness.set_tool_call(TRY(section.flag("tool_check")).value_or(false));
   recipe.job = TRY(section.flag("job")).value_or(false);
   TRY(read_serving(section, recipe));
   return section.finish();

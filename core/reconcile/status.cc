@@ -245,6 +245,18 @@ void explain_rollout(const v1::Workload& workload, const v1::Group& group, Statu
   }
 }
 
+// Any other reason matters more.
+void explain_tool_call(const Cluster& cluster, const v1::Group& group, Status& status) {
+  const v1::Attempt& attempt = group.attempt();
+  const v1::RankReport* report =
+      attempt.stage() == v1::Attempt::READY ? cluster.report(group.nodes(0), attempt.id()) : nullptr;
+  if (report == nullptr || !report->has_tool_call()) return;
+  const std::string failure = Masker(attempt.plan()).line(report->tool_call().failure());
+  status.mutable_tool_call()->set_failure(failure);
+  if (!failure.empty() && status.reason_code() == Status::NO_REASON)
+    set_reason(status, Status::TOOL_CALL_FAILED, "it serves, but a tool call failed: " + failure);
+}
+
 void add_start_up(const Cluster& cluster, const v1::Workload& workload, const v1::Group& group, int64_t unix_ms,
                   v1::GroupStatus& status) {
   status.set_plain_reason(group.attempt().plain_reason());
@@ -285,6 +297,7 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   explain(status);
   explain_recovery(cluster, workload, *groups.front(), status);
   explain_rollout(workload, *groups.front(), status);
+  explain_tool_call(cluster, *groups.front(), status);
   if (cluster.held)
     set_reason(status, Status::RESTORED, "this is as the backup has it; `sparkd restore` shows what differs");
   return status;

@@ -155,6 +155,7 @@ Json workload_json(const v1::WorkloadStatus& workload) {
       {"restarts", workload.restarts()},
       {"restarts_left", workload.restarts_left()},
       {"hung", workload.hung()},
+      {"tool_call", or_null(workload.has_tool_call(), workload.tool_call().failure().empty() ? "works" : "fails")},
       {"network", first.network()},
       {"nccl_probe", nccl_probe_json(first.probe())},
       {"nccl_on_sockets", workload.nccl_on_sockets()},

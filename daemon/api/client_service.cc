@@ -114,6 +114,7 @@ class ClientApi final : public v1::ClientService::Service {
   UNARY(RemoveSecret, Secret, Secrets, control_.call(remove_secret, request->name(), request->force()))
 
   UNARY(Configure, Setting, ClusterSettings, control_.call(configure, *request))
+  UNARY(ReadHub, HubRead, HubReply, read_hub(control_, *request))
 
   UNARY(Explain, WorkloadRef, Explanation, explain_deployment(control_, request->name()))
   UNARY(DrainNode, NodeRequest, NodeReply, control_.change(drain_node, *request))

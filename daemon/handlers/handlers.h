@@ -82,6 +82,8 @@ Result<v1::Secrets> remove_secret(State& state, const std::string& name, bool fo
 // Sets one of the cluster's settings.
 Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting);
 
+Result<v1::HubReply> read_hub(const ControlHandle& control, const v1::HubRead& request);
+
 // Checks tuned MoE files that have been uploaded, and adds them to the cluster's.
 Result<> add_tuned(const ControlHandle& control, const platform::BlobStore& blobs, const v1::TunedFiles& request);
 Result<v1::TunedFiles> list_tuned(State& state);

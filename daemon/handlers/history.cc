@@ -1,4 +1,5 @@
 #include "core/control/rollback.h"
+#include "core/derive/derived_recipe.h"
 #include "core/model/secrets.h"
 #include "core/plan/changes.h"
 #include "core/recipe/include.h"
@@ -67,6 +68,7 @@ Result<v1::History> history_of(const ControlHandle& control, const Path& state_f
     entry.set_created_unix_ms(revision.created_unix_ms());
     *entry.mutable_launch() = mask(core::masked(revision.launch()));
     *entry.mutable_outcome() = outcome;
+    *entry.mutable_origin() = core::origin_in_force(revision.bundle());
     *entry.mutable_image() = core::first_image(outcome, now.target);
     entry.set_current(number == now.target.revision());
     if (entry.current()) history.set_benchmark(mask(benchmark_of(revision.bundle())));

@@ -1,3 +1,4 @@
+#include "core/plan/images.h"
 #include "core/text/url.h"
 #include "daemon/handlers/handlers.h"
 
@@ -18,10 +19,15 @@ Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting) 
       return bad_input("this is not an http or https URL without a user or a query", "give one like https://HOST",
                        "hub_mirror");
     settings.set_hub_mirror(value.substr(0, value.find_last_not_of('/') + 1));
+  } else if (setting.key() == "vllm_image" || setting.key() == "llama_cpp_image") {
+    if (!value.empty()) TRY(at(setting.key(), core::check_image_name(value)));
+    const auto old = std::ranges::find(*settings.mutable_images(), setting.key(), &v1::Setting::key);
+    *(old != settings.mutable_images()->end() ? &*old : settings.add_images()) = setting;
   } else {
-    return bad_input(fmt::format("there is no setting `{:.80}`{}", setting.key(),
-                                 core::did_you_mean(setting.key(), {"expose", "hub_mirror"})),
-                     "`sparkd config` lists them");
+    return bad_input(
+        fmt::format("there is no setting `{:.80}`{}", setting.key(),
+                    core::did_you_mean(setting.key(), {"expose", "hub_mirror", "vllm_image", "llama_cpp_image"})),
+        "`sparkd config` lists them");
   }
   TRY(state.configure(settings));
   state.record(core::EventType::kConfig, "", fmt::format("{} is {}", setting.key(), value.empty() ? "unset" : value),

@@ -28,6 +28,9 @@ void add_deployment(core::Series& series, const v1::WorkloadStatus& workload) {
              workload.hung() ? 1 : 0);
   series.add("deployment_nccl_on_sockets", "1 while NCCL uses TCP between nodes that have RDMA devices, unasked.",
              labels, workload.nccl_on_sockets() ? 1 : 0);
+  series.add_if(workload.has_tool_call(), "deployment_tool_call_works",
+                "1 if the model called a tool when it was asked to at its start.", labels,
+                workload.tool_call().failure().empty() ? 1 : 0);
   series.add_if(workload.has_unanswered_seconds(), "deployment_stalled_seconds",
                 "How long our request has had no reply while no rank has made progress.", labels,
                 workload.unanswered_seconds());

@@ -62,8 +62,9 @@ class Redirect {
 // names a socket that does not exist, so that no verb finds or starts a real cluster.
 inline CliResult run_cli(const core::Strings& words, Variables variables = {}, const Path& folder = {}) {
   const TempFolder home;
-  variables.insert({{"HOME", home.path()}, {"SPARKD_SOCKET", home / "sparkd.sock"}});
-  for (const char* name : {"SPARKD_HOST", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"})
+  variables.insert(
+      {{"HOME", home.path()}, {"SPARKD_SOCKET", home / "sparkd.sock"}, {"HF_ENDPOINT", "http://127.0.0.1:1"}});
+  for (const char* name : {"SPARKD_HOST", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_TOKEN"})
     variables.emplace(name, "");
   const Variables variables_before = set_variables(variables);
   const Path folder_before = std::filesystem::current_path();

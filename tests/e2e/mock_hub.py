@@ -19,8 +19,17 @@ def sharded(count, size):
     }
 
 
+class Sparse(bytes):
+    """The start of a file that the Hub lists with a larger size."""
+
+    def __new__(cls, size, start=b""):
+        content = super().__new__(cls, start)
+        content.size = int(size)
+        return content
+
+
 def is_large(path):
-    return not path.endswith((".json", ".md", ".txt"))
+    return not path.endswith((".json", ".md", ".txt", ".jinja"))
 
 
 class Repository:
@@ -72,8 +81,9 @@ class Repository:
 
     def tree(self):
         for path, content in self.files.items():
-            entry = {"type": "file", "path": path, "size": len(content), "oid": self.git_hashes[path]}
-            yield entry | ({"lfs": {"oid": self.hashes[path], "size": len(content)}} if is_large(path) else {})
+            size = getattr(content, "size", len(content))
+            entry = {"type": "file", "path": path, "size": size, "oid": self.git_hashes[path]}
+            yield entry | ({"lfs": {"oid": self.hashes[path], "size": size}} if is_large(path) else {})
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -89,6 +99,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, url = self.server.hub, urlsplit(self.path)
+        if url.path == "/api/models":
+            base = parse_qs(url.query)["filter"][0].removeprefix("base_model:quantized:")
+            self.reply(200, json.dumps([{"id": it} for it in hub.quantizations.get(base, [])]).encode())
+            return
         parts = [unquote(it) for it in url.path.removeprefix("/api/models").split("/")[1:]]
         name, verb, revision, path = "/".join(parts[:2]), parts[2], parts[3], "/".join(parts[4:])
         token = self.headers["Authorization"]
@@ -120,7 +134,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_file(self, hub, repository, path):
         content, fault = repository.files[path], hub.take_fault(path)
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if fault != "no range" else 0
+        first, last = (self.headers.get("Range", "bytes=0-") if fault != "no range" else "bytes=0-")[6:].split("-")
+        start = int(first)
+        if last:
+            self.reply(206, content[start : int(last) + 1])
+            return
         hub.downloads.append((path, start))
         body = bytes(len(content) - start) if fault == "wrong" else content[start:]
         if fault == "short range":
@@ -136,6 +154,7 @@ class Handler(BaseHTTPRequestHandler):
 class MockHub:
     def __init__(self, address, port):
         self.revisions = {}
+        self.quantizations = {}  # The names of repositories, by the model that they were made from.
         self.token = None  # Setting a token makes every model a gated one.
         self.faults = {}  # The faults for the next requests, by a file's path or by `revision`, `tree` or `resolve`.
         self.requests = []  # Each is (went to the file server, path, Authorization header).

@@ -23,8 +23,10 @@ from lab import (
     vllm_arguments,
 )
 from lab.commands import run
-from lab.model import repository_folder
+from lab.gguf import gguf_file
+from lab.model import CHAT_MODEL, download_model, repository_folder
 from lab.vllm import vllm_environment
+from mock_hub import MockHub
 from reachability import accepts_from, open_ports, ports_of
 
 pytestmark = pytest.mark.real_engine
@@ -125,6 +127,30 @@ def test_two_empty_nodes_download_once_and_serve(choice):
         )
         assert (found["warnings"], found["mismatches"], found["layers"]) == ([], [], 6)
         assert downloaded == found["size"] <= received
+
+
+def test_a_models_name_alone_leads_to_a_chat_reply(choice, needs_docker):
+    """The lab's image has no engine, so each is mounted into it."""
+    engines = [or_skip("the engine", it, choice.mode) for it in (vllm_arguments, llama_cpp_arguments)]
+    snapshot = download_model(vllm_environment() / "bin/python", CHAT_MODEL)
+    files = {it.name: it.read_bytes() for it in snapshot.iterdir()}
+    # With this, the template takes tools, which so small a model then fails to call.
+    settings = json.loads(files["tokenizer_config.json"])
+    settings["chat_template"] += "{% if tools %}<tool_call>{% endif %}"
+    files["tokenizer_config.json"] = json.dumps(settings).encode()
+    with new_cluster(choice.mode, 1, empty=True) as empty, MockHub(empty.host_address, empty.hub_port) as hub:
+        hub.add(files, "lab/chat")
+        hub.add({gguf_file().name: gguf_file().read_bytes()}, "lab/chat-GGUF")
+        for model, engine, setting, tool_call in zip(
+            ("lab/chat", "lab/chat-GGUF:F16"), engines, ("vllm_image", "llama_cpp_image"), ("fails", None), strict=True
+        ):
+            empty.sparkd("config", "set", setting, IMAGE)
+            result = empty.sparkd("run", model, "--json", *engine, *listen_arguments(choice.mode), timeout=900)
+            deployment = json.loads(result.stdout)
+            assert_knows_the_capital(deployment["endpoint"], model)
+            assert deployment["tool_call"] == tool_call
+            assert "HTTP" not in deployment["reason"]
+            empty.sparkd("stop", "--all")
 
 
 def test_a_cache_of_the_hubs_own_client_is_used_as_it_is(cluster):

@@ -76,7 +76,9 @@ coding  alias  qwen        ready  2          0
 bench-1  running  40 of 96, about 12 min left  1970-01-01 00:00:00  qwen
 )"},
            {"alias ls", "ALIAS   MODEL  URL  DEFAULTS  FORCED\ncoding  qwen   -    -         {\"n\":1}\n"},
-           {"config", "SETTING     VALUE\nexpose      lan\nhub_mirror  (none)\n"},
+           {"config",
+            "SETTING          VALUE\nexpose           lan\nhub_mirror       (none)\nvllm_image       (the usual "
+            "one)\nllama_cpp_image  (the usual one)\n"},
            {"tuned list", "SHA-256       NAME\n0123456789ab  E=8.json\n"},
            {"logs qwen", "[rank 0 spark-1] red\\x07\n"},
            {"events", "1970-01-01 00:00:00  warning  restarting    qwen: it exited\n"},
@@ -118,7 +120,8 @@ TEST(Reports, AsJson) {
            {"tuned list --json", "/files/0/sha256", R"("0123456789abcdef")"},
            {"bench list --json", "/experiments/0/phase", R"("running")"},
            {"token --json", "", R"({"expires_unix_ms":9,"token":"abc"})"},
-           {"config --json unset expose", "", R"({"expose":"cluster","hub_mirror":"http://mirror"})"}}) {
+           {"config --json unset expose", "",
+            R"({"expose":"cluster","hub_mirror":"http://mirror","llama_cpp_image":"","vllm_image":""})"}}) {
     const CliResult result = controller.run(line);
     ASSERT_EQ(result.status, 0) << line << "\n" << result.err;
     EXPECT_EQ(nlohmann::json::parse(result.out).at(nlohmann::json::json_pointer(pointer)).dump(), value) << line;

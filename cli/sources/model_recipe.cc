@@ -1,10 +1,14 @@
 #include "cli/sources/model_recipe.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
+
 #include "cli/connection/find_controller.h"
 #include "cli/sources/model_files.h"
 #include "cli/sources/registry_match.h"
 #include "core/assets/asset.h"
 #include "core/derive/offer.h"
+#include "core/model/image.h"
+#include "core/model/names.h"
 #include "core/recipe/json.h"
 #include "platform/process.h"
 
@@ -13,9 +17,10 @@ namespace {
 
 // People paste the address of a model's page.
 std::string without_hub_prefix(const std::string& reference) {
-  static const RE2 page(R"((?:hf://|(?:https://)?(?:huggingface|hf)\.co/)([^/]+/[^/]+?)(?:/|/tree/main/?)?)");
+  static const RE2 page(R"((?:hf://|(?:https://)?(?:huggingface|hf)\.co/)([^/]+/[^/]+?))"
+                        R"((?:/|/tree/main/?|/(?:blob|resolve)/main/(?:.*/)?([^/]+)\.gguf(?:\?.*)?)?)");
   std::string name = reference;
-  RE2::FullMatch(reference, page, &name);
+  if (std::string file; RE2::FullMatch(reference, page, &name, &file) && !file.empty()) name += ":" + file;
   return name;
 }
 
@@ -48,13 +53,16 @@ class ModelRecipeMaker {
     core::ModelFiles files = TRY(open_folder(folder));
     v1::Model wanted;
     wanted.set_served(true);
-    wanted.set_quantization(is_file ? local.path.filename().native() : local.quantization);
+    wanted.set_quantization(local.quantization);
+    if (is_file) files.manifest = core::only_gguf(files.manifest, local.path.filename());
     core::RecipeInputs inputs{.metadata = TRY(core::read_metadata(files, wanted))};
     TRY(at(folder, core::check_whole(files, inputs.metadata)));
     inputs.model = inputs.metadata.gguf_file.empty() ? folder : folder / inputs.metadata.gguf_file;
+    if (!inputs.metadata.projector.empty()) inputs.projector = folder / inputs.metadata.projector;
     const core::Strings cached = core::cached_names_in(local.path);
-    inputs.served_name =
-        !cached.empty() ? cached.front() : (is_file ? local.path.stem() : local.path.filename()).string();
+    inputs.served_name = !cached.empty()
+                             ? cached.front()
+                             : core::name_from((is_file ? local.path.stem() : local.path.filename()).native());
     origin_.set_reference(local.path.native() + (local.quantization.empty() ? "" : ":" + local.quantization));
     TRY(find_nodes());
     return derive(files, inputs, nullptr);
@@ -69,7 +77,7 @@ class ModelRecipeMaker {
     model.set_consolidated(true);
     origin_.set_reference(name_of(model));
     const Result<core::ModelFiles> files = open(model);
-    found_nothing_ = !files;
+    found_nothing_ = !files && model.revision().empty();
     const Result<core::ModelMetadata> metadata =
         files.and_then([&](const core::ModelFiles& it) { return core::read_metadata(it, model); });
     // A registry's recipe needs no metadata, but a misspelt name must not start a cluster.
@@ -102,7 +110,8 @@ class ModelRecipeMaker {
     }
     model.set_repository(TRY(files).name);
     if (model.quantization().empty() || !core::gguf_quantizations(files->manifest).empty()) return files;
-    for (const std::string& ending : {model.quantization(), std::string("GGUF")}) {
+    for (const std::string& ending :
+         {model.quantization(), boost::to_upper_copy(model.quantization()), std::string("GGUF")}) {
       Result<core::ModelFiles> beside = core::open_repository(hub_, fmt::format("{}-{}", files->name, ending));
       if (!beside) continue;
       model.set_repository(beside->name);
@@ -143,6 +152,11 @@ class ModelRecipeMaker {
 
   Result<core::Sizing> size(const core::ModelFiles& files, const core::ModelMetadata& model, const core::ReadHub* hub) {
     const core::SizeWishes wishes = TRY(core::wishes_in(options_, !model.gguf_file.empty()));
+    if (const uint32_t ranks = wishes.tensor_parallel;
+        ranks > 0 && model.gguf_file.empty() && model.shape.heads % ranks != 0 && !how_.force)
+      return bad_input(
+          fmt::format("the model's {} attention heads cannot be divided among {} ranks", model.shape.heads, ranks),
+          fmt::format("leave out --tp, or pass --tp 1 --pp {}", ranks), files.name);
     if (const std::optional<core::Sizing> fitting = core::choose_size(model, offer_.nodes, wishes)) return *fitting;
     if (how_.force) return core::largest_size(model, offer_.nodes, wishes);
     Error error = core::explain_misfit(model, offer_.nodes, wishes);
@@ -165,7 +179,8 @@ class ModelRecipeMaker {
     inputs.settings = offer_.settings;
     RecipeFile own{.written = true};
     origin_.set_summary("The recipe is derived from the model's own files");
-    const bool may_borrow = inputs.metadata.gguf_file.empty() && inputs.size.node.has_gpu && options_.image().empty();
+    const bool may_borrow = inputs.metadata.gguf_file.empty() && inputs.size.node.has_gpu && options_.image().empty() &&
+                            core::default_image(offer_.settings, "vllm_image").empty();
     if (std::optional<RegistryMatch> match = may_borrow ? find_relative(hub_, files.name, shape) : std::nullopt) {
       origin_.set_summary(
           fmt::format("The recipe is adapted from {}, which is for the same architecture and quantization",

@@ -1,7 +1,9 @@
 #include "cli/sources/registry_match.h"
 
 #include "cli/sources/catalog.h"
+#include "core/admission/demand.h"
 #include "core/assets/asset.h"
+#include "core/engine/registry.h"
 #include "core/fabric/network.h"
 
 namespace sparkd::cli {
@@ -38,8 +40,11 @@ Result<> check_suits(const v1::Launch& launch, const core::ModelMetadata& model,
   if (launch.node_count() > nodes.size()) return fail("it needs " + core::count_of(launch.node_count(), "node"));
   if (!launch.sandbox().image_advice().empty()) return fail("its image must be built first");
   if (!std::ranges::all_of(nodes, &core::OfferedNode::has_gpu)) return fail("it is for a GPU");
+  // A table that stays on disk makes the files' size say nothing.
+  const core::Engine& engine = *TRY(core::find_engine(launch.engine()));
+  if (core::demand_of(engine, launch, TRY(engine.parse(launch.command()))).leaves_on_disk()) return {};
   if (model.weight_bytes == 0 || core::suits_every_node(model, nodes, TRY(core::wishes_of(launch)))) return {};
-  return fail("it needs nodes with more memory");
+  return fail("it needs more memory");
 }
 
 bool is_trusted(const RegistryMatch& match) {

@@ -118,7 +118,9 @@ class RecipeDraft {
   void configure_llama_cpp() {
     if (size_.context_tokens > 0) set("defaults", "ctx_size", std::to_string(size_.context_tokens), context_reason());
     if (size_.node.has_gpu) set("defaults", "n_gpu_layers", "999", "every layer runs on the GPU");
-    if (model_.pools) set("defaults", "embeddings", "true", "the file is of an embedding model");
+    if (!in_.projector.empty()) set("", "mmproj", yaml_text(in_.projector), "the folder has a projector for images");
+    if (model_.pools)
+      set("defaults", model_.reranks ? "reranking" : "embeddings", "true", "the model gives embeddings or scores");
     if (model_.chats) set("defaults", "jinja", "true", "llama.cpp reads tool calls and reasoning by the chat template");
   }
 
@@ -159,8 +161,16 @@ class RecipeDraft {
     if (!parsers.reasoning.empty())
       set("defaults", "reasoning_parser", parsers.reasoning,
           fmt::format("{}, since the model thinks, and {}", parsers.reasoning, parsers.evidence));
-    if (!model_.chats && !model_.pools)
+    if (parsers.thinks_only_if_asked)
+      set("defaults", "default_chat_template_kwargs", "{enable_thinking: false}",
+          "the model thinks only if a request asks it to, and the reasoning parser must know that");
+    if (model_.reranks && !contains(shape_.architecture, "Classification")) {
+      result_.warnings.emplace_back(
+          "this reranker scores by the odds of tokens, so /rerank needs the --hf-overrides and the template that "
+          "vLLM documents for it");
+    } else if (!model_.chats && !model_.pools) {
       result_.warnings.emplace_back("the model has no chat template, so it refuses chat requests");
+    }
   }
 
   void avoid_spark_faults() {
@@ -199,7 +209,8 @@ Result<SizeWishes> wishes_of(const v1::Launch& launch) {
                     .data_parallel = std::max(1U, number("data_parallel", kMaxRanks)),
                     .fraction = demand.fraction(),
                     .context_tokens = std::max(number("ctx_size", INT32_MAX), number("max_model_len", INT32_MAX)),
-                    .kv_value_bytes = demand.kv_value_bytes() == 1 ? 1U : 2U};
+                    .kv_value_bytes = demand.kv_value_bytes() == 1 ? 1U : 2U,
+                    .quantizes = command.has(engine.flag_for("quantization"))};
 }
 
 // The options are applied to a recipe that decides nothing, so that every way of spelling them counts.

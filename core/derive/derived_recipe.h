@@ -19,6 +19,7 @@ struct Relative {
 struct RecipeInputs {
   std::string model;        // ORG/NAME[:QUANTIZATION], or an absolute path.
   std::string served_name;  // Set for a path.
+  std::string projector;    // Set for a path, if the model has one.
   ModelMetadata metadata;
   Sizing size;
   v1::ClusterSettings settings;

@@ -51,7 +51,10 @@ Result<ModelMetadata> read_gguf_metadata(const ModelFiles& files, const std::str
   const std::string chat_template = header.texts.contains(kTemplate) ? header.texts[kTemplate] : files.chat_template;
   ModelMetadata model{.shape = shape_of_gguf(header), .gguf_file = file};
   const std::vector<uint64_t>& pooling = header.numbers[model.shape.architecture + ".pooling_type"];
-  model.pools = !pooling.empty() && pooling.front() > 0;
+  constexpr uint64_t kRanking = 4;
+  model.projector = choose_gguf(paths_in(files.manifest), {}).projector;
+  model.pools = (!pooling.empty() && pooling.front() > 0) || contains(model.shape.architecture, "bert");
+  model.reranks = model.pools && (has(pooling, kRanking) || contains(lower(file), "rerank"));
   model.chats = !model.pools;  // llama.cpp has a template for a file that has none.
   if (model.chats) model.parsers.has_tools = choose_parsers(chat_template, "", files.name).has_tools;
   return model;
@@ -79,12 +82,17 @@ Result<ModelMetadata> read_transformers_metadata(const ModelFiles& files) {
       ".*(Bert|BERT|Roberta|MPNet|Embedding|Qwen[23]|Gemma3Text|Mistral|Llama)Model");
   model.pools = has(paths, "modules.json") || RE2::FullMatch(architecture, pooling) ||
                 contains(lower(files.name.substr(files.name.rfind('/') + 1)), "embedding");
-  if (model.pools) return model;
+  model.reranks = contains(lower(files.name), "rerank");
+  // A tokenizer or a processor may have code too.
+  model.shape.has_own_code = model.shape.has_own_code || std::ranges::any_of(paths, [](const std::string& it) {
+                               return it.ends_with(".py") && !contains(it, "/");
+                             });
+  if (model.pools || model.reranks) return model;
   // Mistral's own tokenizer writes the prompts itself.
   const std::string chat_template = TRY(read_chat_template(files));
   const bool by_mistral = chat_template.empty() && has(paths, "tekken.json");
   model.parsers = by_mistral
-                      ? Parsers{true, "mistral", "", "it has Mistral's tokenizer"}
+                      ? Parsers{true, "mistral", "", false, "it has Mistral's tokenizer"}
                       : choose_parsers(chat_template, architecture, files.name.substr(files.name.rfind('/') + 1));
   model.chats = !chat_template.empty() || model.parsers.has_tools;
   return model;
@@ -94,11 +102,27 @@ Result<ModelMetadata> read_transformers_metadata(const ModelFiles& files) {
 
 uint64_t weights_on_disk(const v1::Manifest& manifest, const v1::Model& wanted) {
   static const RE2 loaded(R"([^/]*\.safetensors|pytorch_model[^/]*\.bin|.*\.gguf)");
+  Files files = select_files(manifest, wanted).value_or(Files());
+  if (std::ranges::any_of(files, [](const v1::File& it) { return it.path().starts_with("model-00001-of-"); }))
+    std::erase_if(files, [](const v1::File& it) { return it.path() == "model.safetensors"; });
   uint64_t bytes = 0;
-  for (const v1::File& file : select_files(manifest, wanted).value_or(Files())) {
+  for (const v1::File& file : files) {
     if (RE2::FullMatch(file.path(), loaded)) bytes += file.size();
   }
   return bytes;
+}
+
+v1::Manifest only_gguf(const v1::Manifest& manifest, const std::string& file) {
+  const Strings parts = parts_of(file);
+  // Where several models share a folder, a projector may be another's.
+  const bool alone = std::ranges::all_of(paths_in(manifest), [&](const std::string& it) {
+    return !it.ends_with(".gguf") || contains(it, "mmproj") || has(parts, it);
+  });
+  v1::Manifest kept;
+  for (const v1::File& it : manifest.files()) {
+    if (has(parts, it.path()) || (alone && contains(it.path(), "mmproj"))) *kept.add_files() = it;
+  }
+  return kept;
 }
 
 Strings gguf_quantizations(const v1::Manifest& manifest) {

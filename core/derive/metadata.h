@@ -26,12 +26,17 @@ struct ModelMetadata {
   Parsers parsers;
   uint64_t weight_bytes = 0;  // As they are in memory.
   std::string gguf_file;      // Empty unless the model is a GGUF file.
-  bool pools = false;         // It gives embeddings or scores, and no text.
+  std::string projector;      // The GGUF file for vision, if there is one.
+  bool reranks = false;
+  bool pools = false;  // It gives embeddings or scores, and no text.
   bool chats = false;
 };
 
 // Returns the size of the weights that would be fetched for `wanted`, which is 0 if there are none.
 uint64_t weights_on_disk(const v1::Manifest& manifest, const v1::Model& wanted);
+
+// Leaves out every file but that GGUF file's parts, and the projectors.
+v1::Manifest only_gguf(const v1::Manifest& manifest, const std::string& file);
 
 // Returns each quantization among the GGUF files, such as Q4_K_M.
 Strings gguf_quantizations(const v1::Manifest& manifest);

@@ -74,10 +74,8 @@ bool thinks(const std::string& chat_template, const std::string& name, const std
           (contains(chat_template, "enable_thinking") || RE2::PartialMatch(name, named)));
 }
 
-}  // namespace
-
-Parsers choose_parsers(const std::string& chat_template, const std::string& architecture, const std::string& name) {
-  static const RE2 uses_tools(R"(\{[%{][^}]*\b(?:custom_)?tools\b)", RE2::Latin1);
+Parsers match_format(const std::string& chat_template, const std::string& architecture, const std::string& name) {
+  static const RE2 uses_tools(R"(\{[%{][^}]*\b(?:custom_|xml_)?tools\b)", RE2::Latin1);
   Parsers parsers{RE2::PartialMatch(chat_template, uses_tools)};
   for (const ChatFormat& format : kChatFormats) {
     const Strings markers = words_of(format.markers);
@@ -96,6 +94,19 @@ Parsers choose_parsers(const std::string& chat_template, const std::string& arch
     parsers.reasoning = contains(chat_template, "enable_thinking") ? "qwen3" : "deepseek_r1";
     parsers.evidence = "its chat template has <think>";
   }
+  return parsers;
+}
+
+}  // namespace
+
+Parsers choose_parsers(const std::string& chat_template, const std::string& architecture, const std::string& name) {
+  static const RE2 on_by_default(
+      R"re((?i)enable_thinking (?:is false|== ?false|is not defined or|is undefined or|is defined and not )|)re"
+      R"re(enable_thinking ?(?:= ?true|\| ?default\(true|is defined else true))re",
+      RE2::Latin1);
+  Parsers parsers = match_format(chat_template, architecture, name);
+  parsers.thinks_only_if_asked = parsers.reasoning == "qwen3" && contains(chat_template, "enable_thinking") &&
+                                 !RE2::PartialMatch(chat_template, on_by_default);
   return parsers;
 }
 

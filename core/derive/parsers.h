@@ -9,7 +9,8 @@ struct Parsers {
   bool has_tools = false;  // The model can be given tools, even if no parser is known for its calls.
   std::string tool_calls;
   std::string reasoning;
-  std::string evidence;  // What identified the format, such as "its chat template has <tool_call>".
+  bool thinks_only_if_asked = false;  // Although its parser expects thoughts unless it is told otherwise.
+  std::string evidence;               // What identified the format, such as "its chat template has <tool_call>".
 };
 
 // `name` is the model's. Some models share a template with a sibling that thinks, and only their name tells them apart.

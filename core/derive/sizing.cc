@@ -41,7 +41,9 @@ class Split {
   uint32_t shards() const { return tensor_ * pipeline_; }
   uint32_t node_count() const { return shards() * wishes_->data_parallel; }
   bool is_pipelined() const { return pipeline_ > 1; }
-  uint64_t weights() const { return model_->weight_bytes / shards(); }
+  uint64_t weights() const {
+    return model_->weight_bytes / (wishes_->quantizes && model_->shape.quantization.empty() ? 2 : 1) / shards();
+  }
   // llama.cpp gives each node whole layers.
   uint64_t request(uint64_t tokens) const {
     const uint32_t by_heads = model_->gguf_file.empty() ? tensor_ : 1;
@@ -191,7 +193,9 @@ Error explain_misfit(const ModelMetadata& model, const std::vector<OfferedNode>&
 bool suits_every_node(const ModelMetadata& model, const std::vector<OfferedNode>& nodes, const SizeWishes& recipe) {
   const Split split(model, recipe, std::max(1U, recipe.tensor_parallel), std::max(1U, recipe.pipeline_parallel));
   return std::ranges::all_of(nodes, [&](const OfferedNode& it) {
-    return it.memory_bytes > kIdealSparkMemory / 10 * 9 || split.fits(it, true);
+    // Files can hold parts that are never loaded.
+    return it.memory_bytes > kIdealSparkMemory / 10 * 9 ? split.weights() / 10 * 9 < share_of(it, split.limit(it, true))
+                                                        : split.fits(it, true);
   });
 }
 

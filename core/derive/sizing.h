@@ -26,6 +26,7 @@ struct SizeWishes {
   double fraction = 0;
   uint64_t context_tokens = 0;
   uint32_t kv_value_bytes = 2;
+  bool quantizes = false;  // Weights of 16 bits are given 8 or fewer as they are loaded.
 };
 
 struct Sizing {

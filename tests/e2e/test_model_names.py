@@ -89,6 +89,8 @@ def test_a_small_model_leaves_room_and_options_are_sized_for(client):
     assert flag(plan(client, "acme/dense-8B", "-o", "max_model_len=4096"), "--gpu-memory-utilization") == "0.23"
     assert len(plan(client, "acme/dense-8B", "--tp", "2")["ranks"]) == 2
     assert len(plan(client, "acme/dense-70B-AWQ", "--", "--gpu-memory-utilization", "0.3")["ranks"]) == 2
+    assert len(plan(client, "acme/dense-70B", "--", "--quantization", "fp8")["ranks"]) == 1
+    assert_explains(client("plan", "acme/dense-8B", "--assume-nodes", "3", "--tp", "3", check=False), 2, "--pp 3")
     three = plan(client, "acme/moe-235B-Instruct-FP8", nodes=3)
     assert (flag(three, "--tensor-parallel-size"), flag(three, "--pipeline-parallel-size")) == ("1", "3")
     assert "--enable-expert-parallel" in plan(client, "acme/moe-235B-Instruct-FP8", "--tp", "8")["ranks"][0]["command"]
@@ -110,7 +112,8 @@ def test_a_model_that_cannot_fit_says_by_how_much_and_what_would(client):
 
 def test_names_as_people_write_them_and_what_is_no_model(client):
     assert plan(client, "https://huggingface.co/acme/dense-8B/tree/main")["name"] == "dense-8B"
-    assert plan(client, "acme/dense-70B:AWQ")["model"] == "acme/dense-70B-AWQ"
+    assert plan(client, "acme/dense-70B:awq")["model"] == "acme/dense-70B-AWQ"
+    assert plan(client, "hf.co/acme/dense-70B-GGUF/blob/main/dense-70B-Q8_0.gguf")["model"].endswith(":dense-70B-Q8_0")
     assert plan(client, "acme/dense-70B:Q8_0")["model"] == "acme/dense-70B-GGUF:Q8_0"
     client.hub.add({"adapter_config.json": b"{}", "adapter_model.safetensors": b"x"}, "acme/adapter")
     client.hub.add({"config.json": b"{", "model.safetensors": b"x"}, "acme/broken")
@@ -146,12 +149,28 @@ def test_a_folder_is_read_where_it_lies(client):
         (folder / name).write_bytes(content)
     planned = plan(client, "my models/tiny one/")
     assert (planned["name"], planned["model"]) == ("tiny-one", str(folder))
-    assert flag(planned, "--reasoning-parser") == "qwen3"
+    assert (flag(planned, "--reasoning-parser"), flag(planned, "--served-model-name")) == ("qwen3", "tiny-one")
     (folder / "model-00002-of-00002.safetensors").unlink()
     assert_explains(client("plan", folder, "--assume-nodes", "1", check=False), 2, "lacks model-00002-of-00002")
     (folder.parent / "tiny-Q8_0.gguf").write_bytes(llama_gguf(0))
     assert flag(plan(client, "my models/tiny-Q8_0.gguf"), "-m") == str(folder.parent / "tiny-Q8_0.gguf")
     assert client.hub.requests == []
+
+
+def test_a_gguf_file_is_served_itself_and_with_a_projector_that_is_its_own(client):
+    for name in ("tiny-Q8_0.gguf", "mmproj-F16.gguf"):
+        (client.folder / name).write_bytes(llama_gguf(0))
+    assert flag(plan(client, "tiny-Q8_0.gguf"), "--mmproj") == str(client.folder / "mmproj-F16.gguf")
+    (client.folder / "distilled-tiny-Q8_0.gguf").write_bytes(llama_gguf(0))
+    planned = plan(client, "tiny-Q8_0.gguf")
+    assert (flag(planned, "-m"), flag(planned, "--mmproj")) == (str(client.folder / "tiny-Q8_0.gguf"), None)
+
+
+@pytest.mark.parametrize(("test", "told"), [("is defined and enable_thinking is false", False), ("is true", True)])
+def test_the_parser_is_told_if_thinking_is_off_by_default(client, test, told):
+    client.hub.add(repository(DENSE, GB, JSON_CALLS + f"{{% if enable_thinking {test} %}}<think>"), "acme/switch")
+    kwargs = flag(plan(client, "acme/switch"), "--default-chat-template-kwargs")
+    assert kwargs == ('{"enable_thinking":false}' if told else None)
 
 
 def test_a_registry_recipe_for_the_model_comes_first_if_the_nodes_can_run_it(client):
@@ -163,6 +182,8 @@ def test_a_registry_recipe_for_the_model_comes_first_if_the_nodes_can_run_it(cli
     alone = plan(client, "acme/dense-8B", nodes=1)
     assert "@team/own is for this model, but it needs 2 nodes" in alone["warnings"]
     assert len(alone["ranks"]) == 1
+    client.hub.add(MODELS["acme/dense-70B"], "acme/dense-8B")
+    assert_explains(client("plan", "acme/dense-8B", "--assume-nodes", "2", "--solo", check=False), 2, "does not fit")
 
 
 def test_a_recipe_for_the_same_kind_of_model_lends_only_what_is_not_its_models_own(client):
@@ -227,7 +248,7 @@ def test_a_failed_tool_call_is_told_while_the_model_serves_and_the_export_runs(e
 
 def test_consent_is_asked_for_an_untrusted_registry_and_for_a_models_own_code(empty, client):
     options = through(empty, client)
-    empty.hub.add(TINY | {"config.json": json.dumps(DENSE | {"auto_map": {}}).encode()}, "other/dense-4B")
+    empty.hub.add(TINY | {"tokenization_own.py": b"pass"}, "other/dense-4B")
     recipes = {"recipes/small.yaml": BORROWED, "mods/patch/run.sh": "true"}
     with as_sparks(empty, dict.fromkeys(empty.cluster.nodes, 121)):
         empty.hub.add(TINY, "acme/tiny")
@@ -253,7 +274,7 @@ def test_each_nodes_own_memory_counts(empty, client):
         add_registry(client, {"recipes/big.yaml": "model: acme/hybrid-coder-80B-FP8\n"})
         pinned = json.loads(client("plan", "acme/hybrid-coder-80B-FP8", "--json").stdout)
         assert [it["node"] for it in pinned["ranks"]] == [large.name]
-        assert "@team/big is for this model, but it needs nodes with more memory" in pinned["warnings"]
+        assert "@team/big is for this model, but it needs more memory" in pinned["warnings"]
         named = client("plan", "acme/hybrid-coder-80B-FP8", "--node", small.name, "--node", other.name, "--json")
         assert len(json.loads(named.stdout)["ranks"]) == 2
         assert_explains(client("plan", "acme/huge", check=False), 2, "does not fit", "fits on 4 nodes of 121")

@@ -32,7 +32,7 @@ sparkd_library(platform Boost::headers CURL::libcurl OpenSSL::SSL LibArchive::Li
                spdlog::spdlog Threads::Threads)
 sparkd_library(daemon sparkd_core sparkd_platform sparkd_api SQLiteCpp)
 sparkd_library(agent sparkd_core sparkd_platform sparkd_api ${CMAKE_DL_LIBS})
-sparkd_library(cli sparkd_core sparkd_platform sparkd_api CLI11::CLI11)
+sparkd_library(cli sparkd_core sparkd_platform sparkd_api CLI11::CLI11 PkgConfig::edit)
 
 add_executable(sparkd cli/main.cc)
 target_link_libraries(sparkd PRIVATE sparkd_cli sparkd_daemon sparkd_agent)

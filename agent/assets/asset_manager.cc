@@ -237,7 +237,7 @@ Result<> AssetManager::maintain(v1::MaintenanceRequest request, const FetchObser
 
 bool AssetManager::handles(const v1::Call& call) {
   return call.has_local_asset() || call.has_ask_hub() || call.has_read_hub() || call.has_grant() || call.has_pull() ||
-         call.has_maintenance();
+         call.has_maintenance() || call.has_ask_registry();
 }
 
 Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const std::stop_token& stop) {
@@ -262,6 +262,8 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
     HubClient hub(call.read_hub().hub(), owner_.model_cache, core::repository_in(call.read_hub().path()));
     v1::HubReply found = TRY(hub.read(call.read_hub(), stop));
     *last.mutable_hub() = std::move(found);
+  } else if (call.has_ask_registry()) {
+    last.set_registry_digest(TRY(images_.ask_registry(call.ask_registry(), stop)));
   } else if (call.has_grant()) {
     last.set_peer_port(TRY(server_.grant(call.grant(), core::is_loopback(callbacks_.address()))));
   } else {

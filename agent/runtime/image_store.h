@@ -36,11 +36,13 @@ class ImageStore {
   virtual Result<ImageStorage> storage() = 0;
   virtual Result<std::optional<Image>> find(const std::string& name) = 0;
   virtual Result<std::vector<Image>> list() = 0;
-  // Returns the ids of the images that some container uses, running or not.
-  virtual Result<core::Strings> ids_in_use() = 0;
+  // Returns the ids of the images that some container uses.
+  virtual Result<core::Strings> ids_in_use(bool only_running) = 0;
   virtual Result<> tag(const std::string& id, const std::string& name) = 0;
-  // Removes a tag or a digest. The image goes with its last name.
-  virtual Result<> untag(const std::string& name) = 0;
+  // Removes a tag or a digest. The image goes with its last name, which takes `force` if a stopped container has it.
+  virtual Result<> untag(const std::string& name, bool force) = 0;
+  // Returns the digest, as sha256:…, that the name stands for in its registry. Nothing is pulled.
+  virtual Result<std::string> ask_registry(const std::string& name, const std::stop_token& stop) = 0;
   // Returns the image, with the digest that this pull has brought in its pin.
   virtual Result<Image> pull(const std::string& name, const OnProgress& progress, const std::stop_token& stop) = 0;
   // Streams the image's archive, with no tag, and without as many of its first `left_out` layers as can be recognised.

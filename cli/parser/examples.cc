@@ -8,6 +8,14 @@ constexpr const char* kExamples = R"(sparkd run qwen.yaml --tp 2 -o max_model_le
 sparkd run Qwen/Qwen3-8B
 sparkd run --image IMAGE -v ~/models:/models -- vllm serve /models/qwen
 sparkd plan qwen.yaml --tp 2 --assume-nodes 2
+sparkd set qwen -o max_model_len=65536 -- --enforce-eager
+sparkd set qwen --unset max_model_len --dry-run
+sparkd update qwen --dry-run
+sparkd profile save day
+sparkd profile use night
+sparkd profile list
+sparkd profile rm day
+sparkd ps
 sparkd apply -f cluster.yaml --diff
 sparkd status qwen --json
 sparkd top --once
@@ -45,11 +53,13 @@ sparkd model verify Qwen/Qwen3.5-9B
 sparkd model rm Qwen/Qwen3.5-9B --node spark-2
 sparkd model prune --older-than 30d --dry-run
 sparkd image list
+sparkd image rm vllm-node:old
 sparkd image prune --dry-run
 sparkd recipe list
 sparkd recipe search qwen fp8
 sparkd recipe show qwen3.5-9b
 sparkd recipe lint --strict recipes
+sparkd mod list
 sparkd registry add eugr
 sparkd registry add https://example.org/team/recipes.git --name team
 sparkd registry list

@@ -18,7 +18,7 @@ struct OldFlag {
 using enum OldFlag::Effect;
 
 constexpr auto kOldFlags = std::to_array<OldFlag>({
-    {"--nodes -n --hosts -H=", kBecomes, "--node %"},
+    {"-n --hosts -H=", kBecomes, "--node %"},
     {"--tensor-parallel --tensor-parallel-size=", kBecomes, "--tp %"},
     {"--pipeline-parallel=", kBecomes, "--pp %"},
     {"--data-parallel=", kBecomes, "--dp %"},
@@ -100,13 +100,15 @@ bool asks_for_a_plan(const core::Strings& words, size_t at, bool follows_recipe)
 Result<Translated> translate_old_flags(const core::Strings& words, const Options& ours) {
   Translated result{{words.front()}};
   core::Strings added;  // These go last, so that a dedicated flag beats -o.
+  const bool has_dry_run = std::ranges::count(ours.parameters(), "--dry-run", &Parameter::name) > 0;
   bool has_recipe = false;
   for (size_t at = 1; at < words.size(); ++at) {
     const std::string& word = words[at];
     const std::string name = word.starts_with("--") ? word.substr(0, word.find('=')) : word;
     const OldFlag* flag = find_old_flag(name);
     if (asks_for_a_plan(words, at, has_recipe)) {
-      result.words.front() = "plan";
+      if (has_dry_run) added.emplace_back("--dry-run");
+      if (!has_dry_run) result.words.front() = "plan";
     } else if (word == "exec" && at + 1 < words.size() && !words[at + 1].starts_with('-')) {
       return bad_input("`exec` is a word of launch-cluster.sh",
                        "write `--` in its place: sparkd run --image IMAGE -- vllm serve …");

@@ -58,6 +58,18 @@ Options::Number Options::number(const char* names, const char* value, Range rang
   return parsed(names, value, [range](const std::string& word) { return parse_number(word, range); }, help);
 }
 
+Options::Number Options::nodes_option(List names, Range counts, const char* help) {
+  using Count = std::optional<uint32_t>;
+  const auto convert = [counts, &names,
+                        store_names = parameter_of(&names).store](core::Strings words) -> Result<Count> {
+    if (core::to_integer(words.back())) return TRY(parse_number(words.back(), counts));
+    words.insert(words.begin(), names.begin(), names.end());
+    TRY(store_names(words));
+    return std::nullopt;
+  };
+  return add<Count>({"--nodes", "NODES", help}, convert);
+}
+
 Options::Number Options::duration(const char* names, const char* help) {
   return parsed(names, "TIME", parse_duration, help);
 }

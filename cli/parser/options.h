@@ -69,6 +69,8 @@ class Options {
   // Like repeatable(), and commas separate the values too.
   List comma_list(const char* names, const char* value, const char* help);
   Number number(const char* names, const char* value, Range range, const char* help);
+  // --nodes, as every verb has it: a number is the field's value, and names are added to `names`, the field of --node.
+  Number nodes_option(List names, Range counts, const char* help);
   // The seconds of a time such as 90s, 30m, 12h or 7d.
   Number duration(const char* names, const char* help);
   // An option whose value `parse` converts, returning a Result.

@@ -50,9 +50,9 @@ Result<v1::WorkloadStatus> await_job(const Client& client, const std::string& na
     const v1::GroupStatus& group = job->groups(0);
     if (group.stage() == v1::Attempt::PREPARING) {
       progress.show(current, group);
-    } else if (show == Show::kOutput && !log.joinable()) {
+    } else if (!log.joinable()) {
       show_live({});
-      log = std::jthread(std::bind_front(print_log, current, name, group.ranks_size() > 1));
+      if (show == Show::kOutput) log = std::jthread(std::bind_front(print_log, current, name, group.ranks_size() > 1));
     }
     return core::has_ended(*job);
   }));

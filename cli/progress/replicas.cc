@@ -28,9 +28,20 @@ Result<v1::Rollout> await_rollout(const Client& client, const std::string& name,
   return reachable.map([&] { return rollout; });
 }
 
+// Most of what holds for one replica holds for all, and is said once.
+v1::IntentReply without_repeats(v1::IntentReply reply, std::set<std::string>& told) {
+  for (auto* lines : {reply.mutable_changes(), reply.mutable_warnings(), reply.mutable_notes()}) {
+    for (const std::string& line : std::exchange(*lines, {})) {
+      if (told.insert(line).second) *lines->Add() = line;
+    }
+  }
+  return reply;
+}
+
 Result<std::vector<Started>> follow_rollout(const Client& client, const std::string& name, const std::string& id,
                                             bool detached) {
   std::vector<Started> all;
+  std::set<std::string> told;
   for (int turn = 0;; ++turn) {
     const v1::Rollout rollout = TRY(await_rollout(client, name, id, [&](const v1::Rollout& it) {
       return detached || (turn < it.replicas_size() && it.replicas(turn).has_reply());
@@ -41,8 +52,8 @@ Result<std::vector<Started>> follow_rollout(const Client& client, const std::str
     if (rollout.state() == v1::Rollout::FAILED) return Failure(core::to_error(rollout.fault()));
     if (turn == rollout.replicas_size()) break;
     const v1::Rollout::Replica& replica = rollout.replicas(turn);
-    if (rollout.replicas_size() > 1 && !detached) note(replica.name() + ":");
-    Result<v1::WorkloadStatus> started = see_start_through(client, replica.name(), replica.reply(), detached);
+    Result<v1::WorkloadStatus> started =
+        see_start_through(client, replica.name(), without_repeats(replica.reply(), told), detached);
     if (!started && replica.optional()) continue;  // The rollout goes on, and ends with this error.
     all.emplace_back().workload = TRY(std::move(started));
     all.back().workload.set_name(replica.name());
@@ -108,6 +119,9 @@ void print_outcomes(const std::vector<Started>& all, bool json) {
       print_outcome(it.workload, it.intent, json);
     }
   }
+  const Started& first = all.front();
+  const bool is_news = !first.intent.notes().empty() || (first.intent.changes().empty() && !first.intent.unchanged());
+  if (!json && is_news && first.workload.phase() == v1::Phase::READY) note(way_in(first.workload));
 }
 
 }  // namespace sparkd::cli

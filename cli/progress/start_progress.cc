@@ -17,22 +17,14 @@ void report_nccl_probe(const v1::ProbeRecord& probe) {
   if (probe.slow()) {
     warn(text + "; " + core::remedy_for(probe));
   } else if (probe.result().verdict() == v1::NcclResult::PASSED) {
-    note("         " + text);
+    note(text);
   } else {
     warn(text + "; the start goes on");
   }
 }
 
-// On a terminal, these lines are redrawn in place: the transfers, the engines' progress bars, and the start's phase.
-core::Strings live_lines(const v1::GroupStatus& group, size_t width) {
-  core::Strings lines;
-  for (const v1::RankStatus& rank : group.ranks()) {
-    for (const v1::Transfer& transfer : rank.transfers()) lines.push_back(progress_bar(rank.node(), transfer, width));
-    if (rank.phase() == v1::Phase::STARTING && core::contains(rank.activity(), "%"))
-      lines.push_back(live_line(rank.node() + "  " + rank.activity(), width));
-  }
-  if (group.has_start()) lines.push_back(live_line("Now: " + present_phase_text(group), width));
-  return lines;
+bool has_figures(const v1::RankStatus& rank) {
+  return !rank.transfers().empty() || core::contains(rank.activity(), "%");
 }
 
 }  // namespace
@@ -41,48 +33,93 @@ StartProgress::~StartProgress() {
   show_live({});
 }
 
-void StartProgress::show(const Client& client, const v1::GroupStatus& group) {
-  constexpr size_t kMaxLogLineLength = 160;
-  const Clock::time_point now = Clock::now();
-  if (group.stage() == v1::Attempt::RELEASED && now - began_ > 2s && !follower_.joinable()) follow_logs(client);
-  const size_t width = live_width();
-  if (width > 0) show_live(live_lines(group, width));
+void StartProgress::show(const Client& client, const v1::GroupStatus& group, const std::string& meanwhile) {
+  if (group.stage() == v1::Attempt::RELEASED && Clock::now() - began_ > 2s && !follower_.joinable())
+    follow_logs(client);
+  if (const size_t width = live_width(); width > 0) {
+    show_live(display(group, meanwhile, width));
+  } else {
+    log_stage(group);
+    log_progress(group);
+  }
+  if (warnings_ == Warnings::kShown) report_news(group);
+}
+
+void StartProgress::report_news(const v1::GroupStatus& group) {
   if (!group.plain_reason().empty() && !std::exchange(reported_plain_start_, true))
     note((group.replaces().empty() ? "Starting plainly, since " : "The fast start has failed, so it starts plainly: ") +
          group.plain_reason());
-  if (width == 0 && group.has_start() && now - began_ > 2s &&
-      std::exchange(phase_, group.start().last()) != group.start().last())
-    note(fmt::format("{:6.1f}s  now: {}", std::chrono::duration<double>(now - began_).count(),
-                     present_phase_text(group)));
   if (group.probe().has_result() && !group.has_fault() && !std::exchange(reported_nccl_probe_, true))
     report_nccl_probe(group.probe());
   for (const v1::RankStatus& rank : group.ranks()) {
-    Shown& shown = shown_[rank.rank()];
-    for (; shown.warnings < rank.warnings_size(); ++shown.warnings)
-      warn(fmt::format("{}: {}", rank.node(), rank.warnings(shown.warnings)));
-    if (width > 0 && !rank.transfers().empty()) continue;
-    const std::string activity = rank.has_error() ? rank.error().cause() : rank.activity();
-    const std::string log_line = rank.phase() == v1::Phase::STARTING ? latest_line(rank.rank()) : shown.log_line;
-    // A pull's figures, after the colon, change all the time. Anything else is news.
-    const bool same_activity =
-        activity.substr(0, activity.rfind(": ")) == shown.activity.substr(0, shown.activity.rfind(": "));
-    if (width > 0 && rank.phase() == shown.phase && same_activity && core::contains(activity, "%")) continue;
-    std::string detail;
-    if (rank.phase() != shown.phase ||
-        (!activity.empty() && activity != shown.activity && (!same_activity || now - shown.at > 2s))) {
-      detail = activity.empty() ? "" : ": " + activity;
-      shown.phase = rank.phase();
-      shown.activity = activity;
-    } else if (log_line != shown.log_line && now - shown.at > 5s) {
-      detail = fmt::format(" | {:.{}}", core::printable(log_line), kMaxLogLineLength);
-      shown.log_line = log_line;
-    } else {
-      continue;
-    }
-    shown.at = now;
-    note(fmt::format("{:6.1f}s  rank {} on {}  {}{}", std::chrono::duration<double>(now - began_).count(), rank.rank(),
-                     rank.node(), core::name_of(rank.phase()), detail));
+    for (int& shown = warnings_shown_[rank.rank()]; shown < rank.warnings_size(); ++shown)
+      warn(fmt::format("{}: {}", rank.node(), rank.warnings(shown)));
   }
+}
+
+core::Strings StartProgress::display(const v1::GroupStatus& group, const std::string& meanwhile, size_t width) {
+  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - began_).count();
+  const char* doing = group.stage() == v1::Attempt::PREPARING ? "Preparing"
+                      : group.stage() <= v1::Attempt::READY   ? "Starting"
+                                                              : "Stopping";
+  core::Strings lines{fmt::format("{} {} [{}:{:02}]{}", doing, workload_, seconds / 60, seconds % 60,
+                                  group.has_start() ? "  " + present_phase_text(group) : "")};
+  for (const v1::RankStatus& rank : group.ranks()) {
+    const std::string activity = activity_of(rank);
+    lines.push_back(
+        !rank.transfers().empty() && width > 2
+            ? "  " + progress_bar(rank.node(), *rank.transfers().rbegin(), width - 2)
+            : fmt::format("  {}  {}", rank.node(), activity.empty() ? core::name_of(rank.phase()) : activity));
+  }
+  if (!meanwhile.empty()) lines.push_back("  (" + meanwhile + ")");
+  for (std::string& line : lines) line = live_line(line, width);
+  return lines;
+}
+
+void StartProgress::log_stage(const v1::GroupStatus& group) {
+  const bool prepares = group.stage() == v1::Attempt::PREPARING;
+  const auto is_prepared = [](const v1::RankStatus& it) { return it.phase() == v1::Phase::PREPARED; };
+  if (group.stage() > v1::Attempt::READY || (prepares && std::ranges::all_of(group.ranks(), is_prepared))) return;
+  const std::string stage = (prepares ? "preparing " : "starting ") + workload_;
+  if (std::exchange(stage_, stage + group.attempt()) == stage + group.attempt()) return;
+  core::Strings places;
+  for (const v1::RankStatus& rank : group.ranks())
+    places.push_back(prepares ? rank.node() : fmt::format("rank {} on {}", rank.rank(), rank.node()));
+  log(stage + (prepares ? " on " : ": ") + core::join(places, ", "));
+}
+
+// A phase that lasts gets one rank's figures, and then a sign of life each minute.
+void StartProgress::log_progress(const v1::GroupStatus& group) {
+  const Clock::time_point now = Clock::now();
+  if (group.stage() >= v1::Attempt::READY || group.ranks().empty() || now - began_ < 2s) return;
+  if (group.has_start() && std::exchange(phase_, group.start().last()) != group.start().last()) {
+    log("now: " + present_phase_text(group));
+    detail_.clear();
+  }
+  const v1::RankStatus& rank = *std::ranges::max_element(group.ranks(), {}, [&](const v1::RankStatus& it) {
+    return std::pair(has_figures(it), !activity_of(it).empty());
+  });
+  const std::string activity = activity_of(rank);
+  if (activity.empty() || activity == detail_ ||
+      now - logged_at_ < (has_figures(rank) && detail_.empty() ? 500ms : 1min))
+    return;
+  constexpr size_t kMaxLength = 160;
+  log(fmt::format("  {}: {:.{}}", rank.node(), core::printable(detail_ = activity), kMaxLength));
+}
+
+void StartProgress::log(const std::string& text) {
+  logged_at_ = Clock::now();
+  note(fmt::format("{:6.1f}s  {}", std::chrono::duration<double>(logged_at_ - began_).count(), text));
+}
+
+// The engine's last line stands in where all that is known is that it loads.
+std::string StartProgress::activity_of(const v1::RankStatus& rank) {
+  if (rank.has_error()) return rank.error().cause();
+  const std::scoped_lock lock(mutex_);
+  const std::string& line = latest_lines_[rank.rank()];
+  const bool only_loads =
+      rank.phase() == v1::Phase::STARTING && (rank.activity().empty() || rank.activity() == "loading");
+  return only_loads && !line.empty() ? line : rank.activity();
 }
 
 void StartProgress::follow_logs(const Client& client) {
@@ -102,11 +139,6 @@ void StartProgress::follow_logs(const Client& client) {
         },
         stop);
   });
-}
-
-std::string StartProgress::latest_line(uint32_t rank) {
-  const std::scoped_lock lock(mutex_);
-  return latest_lines_[rank];
 }
 
 }  // namespace sparkd::cli

@@ -30,13 +30,14 @@ Result<> with_trial(const Client& client, const LoadedBundle& loaded, std::optio
   std::promise<Result<v1::WorkloadStatus>> settled;
   std::future<Result<v1::WorkloadStatus>> result = settled.get_future();
   const std::jthread holder([&](const std::stop_token& stop) {
-    StartProgress progress(loaded.request.name());
+    std::optional<StartProgress> progress(loaded.request.name());
     bool reported = false;
     const auto each = [&](const v1::WorkloadStatus& status) {
       if (reported) return true;
-      progress.show(client, status.groups(0));
+      progress->show(client, status.groups(0));
       const std::optional<Result<>> outcome = outcome_of(status.groups(0));
       reported = outcome.has_value();
+      if (reported) progress.reset();
       if (reported) settled.set_value(outcome->map([&] { return status; }));
       return true;
     };

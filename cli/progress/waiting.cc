@@ -8,6 +8,7 @@
 #include <cstring>
 #include <set>
 
+#include "cli/output/change_text.h"
 #include "cli/output/json.h"
 #include "cli/output/terminal.h"
 #include "cli/progress/start_progress.h"
@@ -64,6 +65,11 @@ std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1:
   return Failure(error);
 }
 
+// Such a reason belongs to any update, and is no news.
+bool is_routine(const v1::WorkloadStatus& workload) {
+  return core::has(std::array{v1::WorkloadStatus::REPLACING, v1::WorkloadStatus::ROLLING_OUT}, workload.reason_code());
+}
+
 // Leaves the last status that it saw in `workload`.
 Result<> await_ready(const Client& client, const std::string& name, const v1::IntentReply& intent,
                      v1::WorkloadStatus& workload) {
@@ -74,7 +80,7 @@ Result<> await_ready(const Client& client, const std::string& name, const v1::In
   TRY(watch_until(client, [&](const Client& current, const v1::ClusterStatus& status) {
     const bool first = workload.name().empty();
     workload = find_workload(status, name);
-    if (first && !intent.unchanged() && workload.has_last_start_seconds())
+    if (first && !intent.unchanged() && workload.has_last_start_seconds() && live_width() == 0)
       note("Its last start took " + duration_text(workload.last_start_seconds()) + ".");
     const auto found = std::ranges::find_if(workload.groups(), [&](const v1::GroupStatus& it) {
       return it.attempt() == attempt || it.next_attempt() == attempt || it.follows() == attempt ||
@@ -87,11 +93,12 @@ Result<> await_ready(const Client& client, const std::string& name, const v1::In
     }
     if (group != nullptr && (group->relieves() == attempt || group->replaces() == attempt)) attempt = group->attempt();
     outcome = outcome_of(workload, group, attempt);
-    if (group != nullptr && !(outcome && intent.unchanged())) progress.show(current, *group);
+    if (group != nullptr && !(outcome && intent.unchanged()))
+      progress.show(current, *group, is_routine(workload) ? workload.reason() : "");
     const bool failed = group != nullptr && group->has_fault() && !group->recovering();
-    if (!outcome && !failed && workload.reason_code() != v1::WorkloadStatus::NO_REASON &&
+    if (!outcome && !failed && workload.reason_code() != v1::WorkloadStatus::NO_REASON && !is_routine(workload) &&
         std::exchange(told, workload.reason()) != workload.reason())
-      note("         " + told);
+      note(name + ": " + told);
     return outcome.has_value();
   }));
   return outcome.value_or(Result<>());
@@ -115,15 +122,6 @@ Failure see_rollback_through(const Client& client, const v1::WorkloadStatus& wor
   return fail(fmt::format("revision {} has failed, and revision {} serves again at {}", rejected->revision(), revision,
                           serving.endpoint()),
               fmt::format("`sparkd logs {} --rejected` has the failed one's log", workload.name()));
-}
-
-std::string way_in(const v1::WorkloadStatus& workload) {
-  if (workload.expose() != "lan")
-    return "Only the cluster's machines reach that. Others use `sparkd gateway` with a key, or run it with `--expose "
-           "lan`.";
-  return core::contains(workload.endpoint(), "//127.")
-             ? fmt::format("Other machines connect to that port on {}.", workload.groups(0).ranks(0).node())
-             : "Other machines connect to the same address.";
 }
 
 }  // namespace
@@ -162,8 +160,7 @@ Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::st
                                              const v1::IntentReply& intent, bool detached, bool rolls_back) {
   for (const std::string& warning : intent.warnings()) warn(warning);
   if (!intent.changes().empty())
-    note(fmt::format("Replacing {}:\n  {}", name,
-                     core::join({intent.changes().begin(), intent.changes().end()}, "\n  ")));
+    note(fmt::format("Replacing {}:\n{}", name, changes_text({intent.changes().begin(), intent.changes().end()})));
   for (const std::string& line : intent.notes()) note(line);
   if (detached || intent.attempt().empty()) return status_of(client, name);
   v1::WorkloadStatus workload;
@@ -174,6 +171,15 @@ Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::st
                                                    : Failure(ready.error());
 }
 
+std::string way_in(const v1::WorkloadStatus& workload) {
+  if (workload.expose() != "lan")
+    return "Only the cluster's machines reach that. Others use `sparkd gateway` with a key, or run it with `--expose "
+           "lan`.";
+  return core::contains(workload.endpoint(), "//127.")
+             ? fmt::format("Other machines connect to that port on {}.", workload.groups(0).ranks(0).node())
+             : "Other machines connect to the same address.";
+}
+
 void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& intent, bool json) {
   if (json) {
     print_json(workload, intent);
@@ -182,7 +188,6 @@ void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& in
     for (const std::string& other : workload.groups(0).other_endpoints()) endpoints.push_back(other);
     print(fmt::format("{} is {}ready at {}", workload.name(), intent.unchanged() ? "unchanged, and " : "",
                       core::join(endpoints, " and ")));
-    note(way_in(workload));
     if (workload.reason_code() == v1::WorkloadStatus::TOOL_CALL_FAILED) warn(workload.reason());
   } else if (workload.phase() == v1::Phase::STOPPED ||
              (workload.phase() == v1::Phase::STOPPING && intent.attempt().empty())) {

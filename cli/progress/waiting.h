@@ -16,6 +16,8 @@ Result<> outlast_controller(Client client, const std::function<Result<>(const Cl
 Result<v1::WorkloadStatus> see_start_through(const Client& client, const std::string& name,
                                              const v1::IntentReply& intent, bool detached, bool rolls_back = false);
 
+// Says who can reach the engine of a deployment that is ready.
+std::string way_in(const v1::WorkloadStatus& workload);
 void print_outcome(const v1::WorkloadStatus& workload, const v1::IntentReply& intent, bool json);
 
 // Both give an empty status where there is no such workload.

@@ -24,6 +24,9 @@ class BundleLoader {
       *bundle.mutable_origin() = chain_.front().origin;
       result_.warnings = chain_.front().warnings;
     }
+    std::error_code ignored;
+    bundle.mutable_origin()->set_folder(std::filesystem::current_path(ignored));
+    for (const std::string& given : given_mods) bundle.mutable_origin()->add_mods(lasting_mod_reference(given));
     const core::Recipe recipe = TRY(core::parse_recipe(bundle));
     for (const core::Value& entry : recipe.mods) bundle.add_mods()->set_name(mod_name(entry.text));
     for (const std::string& given : given_mods) bundle.add_mods()->set_name(mod_name(given));
@@ -98,18 +101,52 @@ class BundleLoader {
 Result<LoadedBundle> load_bundle(const BundleSpec& spec, ModFiles files) {
   if (spec.name) TRY(core::check_name(*spec.name, "deployment"));
   std::vector<RecipeFile> chain;
+  v1::RunOptions options = spec.options;
   if (spec.model && names_model(spec.recipe)) {
-    chain = TRY(recipe_for_model(spec.recipe, spec.options, *spec.model));
+    // The model is sized for as many nodes as were asked for.
+    const auto is_degree = [](const v1::Setting& it) { return it.key().ends_with("_parallel"); };
+    if (spec.node_count && std::ranges::none_of(options.overrides(), is_degree)) {
+      v1::Setting& degree = *options.add_overrides();
+      degree.set_key("tensor_parallel");
+      degree.set_value(std::to_string(*spec.node_count));
+    }
+    chain = TRY(recipe_for_model(spec.recipe, options, *spec.model));
   } else if (!spec.recipe.empty()) {
     chain = TRY(load_recipe(spec.recipe));
   }
-  LoadedBundle loaded = TRY(BundleLoader(std::move(chain), files).load(spec.options, spec.mods));
+  LoadedBundle loaded = TRY(BundleLoader(std::move(chain), files).load(options, spec.mods));
+  if (spec.node_count) TRY(resolve_again(loaded, spec.node_count));
   const v1::Launch& launch = loaded.resolved.launch;
   const std::string usual =
       core::name_from(spec.recipe.empty() ? base_name(launch.model().empty() ? launch.engine() : launch.model())
                                           : launch.recipe_name());
   loaded.request.set_name(spec.name.value_or(usual.empty() ? launch.engine() : usual));
   return loaded;
+}
+
+Result<> resolve_again(LoadedBundle& loaded, std::optional<uint32_t> node_count) {
+  const v1::Inventory spark = core::ideal_sparks(1).front().inventory;
+  v1::Bundle& bundle = *loaded.request.mutable_bundle();
+  loaded.resolved = TRY(core::resolve(bundle, {}, spark));
+  const uint32_t needed = loaded.resolved.launch.node_count();
+  if (node_count.value_or(needed) == needed) return {};
+  Failure failure =
+      bad_input(fmt::format("these options need {}, and not {}", core::count_of(needed, "node"), *node_count),
+                "leave out --nodes, or change --tp, --pp or --dp", "--nodes");
+  if (std::ranges::count(bundle.options().overrides(), "tensor_parallel", &v1::Setting::key) > 0) return failure;
+  // The other kinds of parallelism stay, and each takes its share of the nodes.
+  v1::Setting& degree = *bundle.mutable_options()->add_overrides();
+  degree.set_key("tensor_parallel");
+  for (uint32_t ranks = *node_count; ranks > 0; --ranks) {
+    if (*node_count % ranks != 0) continue;
+    degree.set_value(std::to_string(ranks));
+    Result<core::Resolved> resolved = at("--nodes", core::resolve(bundle, {}, spark));
+    if (!resolved && ranks == *node_count) failure = Failure(resolved.error());
+    if (!resolved || resolved->launch.node_count() != *node_count) continue;
+    loaded.resolved = *std::move(resolved);
+    return {};
+  }
+  return failure;
 }
 
 Result<v1::PlanReply> plan_for_ideal_sparks(const LoadedBundle& loaded) {

@@ -18,6 +18,7 @@ struct BundleSpec {
   v1::RunOptions options;
   core::Strings mods;                 // Applied after the recipe's own.
   std::optional<ModelOptions> model;  // Set where `recipe` may also name a model.
+  std::optional<uint32_t> node_count;
 };
 
 // Whether the mods, and the files that hooks copy, are packed for upload or only looked for.
@@ -33,6 +34,9 @@ struct LoadedBundle {
 };
 
 Result<LoadedBundle> load_bundle(const BundleSpec& spec, ModFiles files);
+
+// Resolves the bundle again after a change. With `node_count`, it gets the tensor parallelism that takes so many nodes.
+Result<> resolve_again(LoadedBundle& loaded, std::optional<uint32_t> node_count = {});
 
 Result<v1::PlanReply> plan_for_ideal_sparks(const LoadedBundle& loaded);
 

@@ -172,6 +172,10 @@ Result<FoundMod> find_given_mod(const std::string& reference) {
   return (platform::exists(reference) ? std::nullopt : find_shipped(reference)).value_or(FoundMod{reference});
 }
 
+std::string lasting_mod_reference(const std::string& reference) {
+  return platform::exists(reference) ? lasting_path(reference) : reference;
+}
+
 Result<> check_mod_exists(const core::Value& entry, const RecipeFile& recipe) {
   if (entry.text.starts_with('@') || TRY(has_fallback(recipe))) return {};
   const Path mod = TRY(find_mod(entry, recipe)).path;

@@ -24,6 +24,9 @@ Result<FoundMod> find_mod(const core::Value& entry, const RecipeFile& recipe);
 // Finds a mod that --apply-mod names: a path, or @REGISTRY/NAME.
 Result<FoundMod> find_given_mod(const std::string& reference);
 
+// Returns what names that mod from any folder.
+std::string lasting_mod_reference(const std::string& reference);
+
 // Both functions check that a mod exists, as far as can be told without fetching a registry or opening a zip.
 Result<> check_mod_exists(const core::Value& entry, const RecipeFile& recipe);
 Result<> check_given_mod_exists(const std::string& reference);

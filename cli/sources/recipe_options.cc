@@ -89,12 +89,20 @@ Failure no_recipe_given() {
       "write `sparkd run RECIPE`, `sparkd run ORG/MODEL`, or `sparkd run --image IMAGE -- vllm serve MODEL`");
 }
 
+void add_serving_options(const DeployOptions& options, v1::RunOptions& run) {
+  if (options.on_demand) add_override(run, "sparkd.on_demand", "true");
+  if (options.replicas) add_override(run, "sparkd.replicas", *options.replicas);
+  if (options.expose) add_override(run, "sparkd.expose", *options.expose);
+  if (options.idle_timeout_s) add_override(run, "sparkd.idle_timeout_s", std::to_string(*options.idle_timeout_s));
+}
+
 Result<BundleSpec> bundle_spec(const RecipeOptions& options, const std::string& recipe, const core::Strings& words,
                                const core::Strings& sweep) {
   BundleSpec spec{recipe, options.name, {}, options.mods};
   v1::RunOptions& run = spec.options;
   TRY(read_settings(options, sweep, run));
   TRY(read_command(options, !recipe.empty(), words, run));
+  spec.node_count = options.node_count;
   run.mutable_nodes()->Assign(options.nodes.begin(), options.nodes.end());
   for (const std::string& volume : options.volumes) {
     std::error_code ignored;
@@ -123,21 +131,19 @@ Result<LoadedBundle> load_deployment(const DeployOptions& options, ModFiles file
                                      std::optional<uint32_t> assumed_nodes) {
   BundleSpec spec = TRY(bundle_spec(options, options.recipe, options.rest));
   spec.model = {assumed_nodes, files == ModFiles::kPack, options.force};
-  if (options.on_demand) add_override(spec.options, "sparkd.on_demand", "true");
-  if (options.replicas) add_override(spec.options, "sparkd.replicas", *options.replicas);
-  if (options.expose) add_override(spec.options, "sparkd.expose", *options.expose);
-  if (options.idle_timeout_s)
-    add_override(spec.options, "sparkd.idle_timeout_s", std::to_string(*options.idle_timeout_s));
+  add_serving_options(options, spec.options);
   LoadedBundle loaded = TRY(load_bundle(spec, files));
   loaded.warnings.insert(loaded.warnings.begin(), options.warnings.begin(), options.warnings.end());
   return loaded;
 }
 
-Result<LoadedBundle> load_for_command(const RecipeOptions& options) {
+Result<LoadedBundle> load_for_command(const RecipeOptions& options, bool is_job) {
   // A bundle with no recipe needs some command, though this one never runs.
   const core::Strings stand_in =
       options.recipe.empty() && !options.launch_script ? core::Strings{"bash"} : core::Strings();
-  LoadedBundle loaded = TRY(load_bundle(TRY(bundle_spec(options, options.recipe, stand_in)), ModFiles::kPack));
+  BundleSpec spec = TRY(bundle_spec(options, options.recipe, stand_in));
+  if (is_job) spec.node_count.reset();
+  LoadedBundle loaded = TRY(load_bundle(spec, ModFiles::kPack));
   TRY(confirm_untrusted(loaded, options.trust));
   std::ranges::for_each(options.warnings, warn);
   std::ranges::for_each(loaded.warnings, warn);

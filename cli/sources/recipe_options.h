@@ -22,6 +22,7 @@ struct RecipeOptions : Options {
   Number dp = number("--dp", "N", kRankCounts, "Data parallelism");
   Flag solo = flag("--solo", "One node, whatever the recipe's defaults say");
   List nodes = comma_list("--node", "NAME", "Use this node; give one for each rank, in rank order");
+  Number node_count = nodes_option(nodes, kRankCounts, "How many nodes to use, or which: N, or NAME,NAME");
   Number port = number("--port", "PORT", kPorts, "The engine's port");
   List overrides = repeatable("--option,-o", "KEY=VALUE",
                               "Override a default, `model`, a key of `executor_config` or sparkd.KEY; repeatable");
@@ -73,11 +74,14 @@ Result<BundleSpec> bundle_spec(const RecipeOptions& options, const std::string& 
 
 Failure no_recipe_given();
 
+// Adds the options that only a deployment has.
+void add_serving_options(const DeployOptions& options, v1::RunOptions& run);
+
 Result<LoadedBundle> load_deployment(const DeployOptions& options, ModFiles files,
                                      std::optional<uint32_t> assumed_nodes = {});
 
 // Loads the recipe, or else just --image or --executor, for a verb that runs its own command in place of the engine.
-// Asks about untrusted sources, and prints the warnings.
-Result<LoadedBundle> load_for_command(const RecipeOptions& options);
+// Asks about untrusted sources, and prints the warnings. A job has its number of nodes whatever its recipe says.
+Result<LoadedBundle> load_for_command(const RecipeOptions& options, bool is_job = true);
 
 }  // namespace sparkd::cli

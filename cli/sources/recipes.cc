@@ -46,6 +46,7 @@ Result<RecipeFile> read(const Path& file, const std::optional<Registry>& registr
   if (!text) return bad_input(text.error().cause, text.error().remedy, source);
   recipe.document.set_source(source);
   recipe.document.set_text(*text);
+  recipe.origin.set_reference(registry ? source : lasting_path(file));
   return recipe;
 }
 
@@ -53,6 +54,7 @@ Result<RecipeFile> download(const std::string& url, const std::string& source) {
   RecipeFile recipe;
   recipe.document.set_source(source);
   recipe.document.set_text(TRY(download_recipe(url)));
+  recipe.origin.set_reference(is_url(source) ? url : source);
   return recipe;
 }
 
@@ -152,6 +154,13 @@ Result<std::vector<RecipeFile>> load_recipe(const std::string& reference) {
 std::optional<std::string> unknown_recipe_hint(const std::string& reference) {
   const Result<Lookup> lookup = look_up(reference);
   return lookup && !lookup->found ? std::optional(lookup->hint) : std::nullopt;
+}
+
+std::string lasting_path(const Path& path) {
+  std::error_code ignored;
+  const std::string whole = std::filesystem::absolute(path, ignored);
+  const bool is_stream = whole == "/dev/stdin" || whole.starts_with("/dev/fd/") || whole.starts_with("/proc/");
+  return is_stream || std::filesystem::is_fifo(path, ignored) ? "" : core::replace_all(whole, "/./", "/");
 }
 
 std::string reference_to(const Registry& registry, const Path& relative) {

@@ -30,6 +30,9 @@ Result<std::vector<RecipeFile>> load_recipe(const std::string& reference);
 // which is "; did you mean `NAME`?" or empty.
 std::optional<std::string> unknown_recipe_hint(const std::string& reference);
 
+// Returns the path from the root, or "" for a stream such as /dev/stdin, which cannot be read again.
+std::string lasting_path(const Path& path);
+
 // Returns @REGISTRY/FOLDER/NAME, without the file's ending.
 std::string reference_to(const Registry& registry, const Path& relative);
 

@@ -20,7 +20,10 @@ std::string mod_text(const v1::Blob& mod, const std::string& archive) {
 Result<std::string> what_would_run(const LoadedBundle& loaded) {
   const v1::Bundle& bundle = loaded.request.bundle();
   std::string text = plan_text(TRY(plan_for_ideal_sparks(loaded)), loaded.resolved.client_hooks, true);
-  for (const v1::Blob& mod : bundle.mods()) text += mod_text(mod, loaded.blobs.at(mod.digest()));
+  for (const v1::Blob& mod : bundle.mods()) {
+    // One that the controller has already is not read again.
+    if (loaded.blobs.contains(mod.digest())) text += mod_text(mod, loaded.blobs.at(mod.digest()));
+  }
   for (const core::Override& entry : TRY(core::parse_recipe(bundle)).overrides) {
     text += fmt::format("\nWhere {} holds, the recipe sets:", core::python_text(entry.when));
     if (!entry.image.empty()) text += "\n  container: " + entry.image;

@@ -4,6 +4,7 @@
 #include "cli/progress/transfers.h"
 #include "cli/verbs/verbs.h"
 #include "core/assets/asset.h"
+#include "core/plan/images.h"
 
 namespace sparkd::cli {
 namespace {
@@ -17,6 +18,7 @@ struct AssetOptions : JsonOptions {
   OptionalText older_than = option("--older-than", "TIME", "How long unused, such as 7d or 0 (default: 30d)");
   Flag history = flag("--history", "Also what only earlier revisions need");
   List nodes = comma_list("--node", "NAME", "Only on this node; repeatable");
+  Number node_count = nodes_option(nodes, {1, 1'000'000}, "Only on these nodes: NAME,NAME");
   Flag dry_run = flag("--dry-run", "Only show what would go");
   Flag yes = flag("--yes,-y", "Do not ask");
 };
@@ -35,6 +37,13 @@ struct PruneModelsOptions : AssetOptions {
 };
 struct ListImagesOptions : ModelsOptions {
   ListImagesOptions() { omit({&models}); }
+};
+struct RemoveImagesOptions : RemoveModelsOptions {
+  RemoveImagesOptions() {
+    parameter_of(&models).names = "IMAGE";
+    parameter_of(&models).help = "Its name, or its identity in `sparkd image list`";
+    parameter_of(&yes).help = "Do not ask, even if a stopped deployment, a profile or a rollback needs them";
+  }
 };
 struct PruneImagesOptions : AssetOptions {
   PruneImagesOptions() { omit({&models, &older_than}); }
@@ -60,10 +69,11 @@ std::string table_of(const NodeItems& items, bool images) {
       {images ? "IMAGE" : "MODEL", "NODE", images ? "IDENTITY" : "COMMIT", "SIZE", "STATE", "LAST USED", "NEEDED BY"}};
   for (const auto& [node, item] : items) {
     const std::string users = core::join({item.used_by().begin(), item.used_by().end()}, " ");
-    rows.push_back({core::printable(item.name()), node, item.version().substr(0, 12),
-                    core::size_text(static_cast<double>(item.bytes())), state_of(item),
-                    item.used_unix_ms() > 0 ? local_time(item.used_unix_ms()) : "not by sparkd",
-                    images && !item.notes().empty() ? "history" : users});
+    rows.push_back(
+        {core::printable(item.name()), node, item.version().substr(0, 12),
+         core::size_text(static_cast<double>(item.bytes())), state_of(item),
+         item.used_unix_ms() > 0 ? local_time(item.used_unix_ms()) : "not by sparkd",
+         users.empty() && images && !item.notes().empty() ? core::replace_all(item.notes(0), " needs it", "") : users});
   }
   for (core::Strings& row : rows) {
     if (images) row.erase(row.begin() + 4);
@@ -71,7 +81,8 @@ std::string table_of(const NodeItems& items, bool images) {
   return table(rows);
 }
 
-v1::MaintainAssetsRequest request_of(const AssetOptions& options, Order::Action action, bool images) {
+Result<v1::MaintainAssetsRequest> request_of(const AssetOptions& options, Order::Action action, bool images) {
+  if (options.node_count) return bad_input("a number does not say which nodes are meant", "write --nodes NAME,NAME");
   v1::MaintainAssetsRequest request;
   request.mutable_order()->set_action(action);
   request.mutable_order()->set_images(images);
@@ -85,14 +96,15 @@ Result<> check_found(const v1::MaintainAssetsRequest& request, const v1::Cluster
   const NodeItems items = items_of(progress);
   for (const std::string& name : request.order().names()) {
     if (std::ranges::none_of(items, [&](const auto& it) { return it.second.name() == name; }))
-      return bad_input(fmt::format("no node has `{}`", name), "give a name from `sparkd model list`");
+      return bad_input(fmt::format("no node has `{}`", name),
+                       fmt::format("give a name from `sparkd {} list`", request.order().images() ? "image" : "model"));
   }
   return {};
 }
 
 template <typename Own>
 Result<> list_assets(bool images, const Own& options) {
-  const v1::MaintainAssetsRequest request = request_of(options, Order::LIST, images);
+  const v1::MaintainAssetsRequest request = TRY(request_of(options, Order::LIST, images));
   const v1::ClusterProgress progress = TRY(follow_maintenance(TRY(find_controller()), request));
   const NodeItems items = items_of(progress);
   options.json ? print_json(progress) : print(items.empty() ? "The nodes have none." : table_of(items, images));
@@ -100,7 +112,7 @@ Result<> list_assets(bool images, const Own& options) {
 }
 
 Result<> verify(const ModelsOptions& options) {
-  const v1::MaintainAssetsRequest request = request_of(options, Order::VERIFY, false);
+  const v1::MaintainAssetsRequest request = TRY(request_of(options, Order::VERIFY, false));
   const v1::ClusterProgress progress = TRY(follow_maintenance(TRY(find_controller()), request));
   if (options.json) print_json(progress);
   size_t problems = 0;
@@ -131,6 +143,8 @@ std::string still_needed(const NodeItems& items, const v1::ClusterStatus& status
     for (const std::string& user : item.used_by()) {
       if (!serves(user)) needed.insert(fmt::format("{}, which {} needs", item.name(), user));
     }
+    if (item.kind() == v1::Item::IMAGE && item.used_by().empty() && !item.notes().empty())
+      needed.insert(fmt::format("{}, although {}", item.name(), item.notes(0)));
   }
   return core::join({needed.begin(), needed.end()}, "; ");
 }
@@ -163,12 +177,18 @@ Result<> delete_assets(const AssetOptions& options, v1::MaintainAssetsRequest re
 
 Result<> remove_models(const RemoveModelsOptions& options) {
   if (options.models.empty()) return bad_input("no model is named", "write `sparkd model rm ORG/NAME`");
-  return delete_assets(options, request_of(options, Order::REMOVE, false));
+  return delete_assets(options, TRY(request_of(options, Order::REMOVE, false)));
+}
+
+Result<> remove_images(const RemoveImagesOptions& options) {
+  if (options.models.empty()) return bad_input("no image is named", "write `sparkd image rm IMAGE`");
+  for (const std::string& name : options.models) TRY(at(name, core::check_image_name(name)));
+  return delete_assets(options, TRY(request_of(options, Order::REMOVE, true)));
 }
 
 template <typename Own>
 Result<> prune(bool images, const Own& options) {
-  v1::MaintainAssetsRequest request = request_of(options, Order::PRUNE, images);
+  v1::MaintainAssetsRequest request = TRY(request_of(options, Order::PRUNE, images));
   if (options.older_than != "0")
     request.mutable_order()->set_unused_seconds(
         TRY(at("--older-than", parse_duration(options.older_than.value_or("30d")))));
@@ -193,6 +213,8 @@ Verb model_verb() {
 Verb image_verb() {
   return verb_group("image", "Look after the nodes' images",
                     {{"list", "Show what is where, and what needs it", {list_assets<ListImagesOptions>, true}},
+                     {"rm", "Delete images that no running container has", remove_images,
+                      "As with `docker rmi`, a tag goes alone while the image has another."},
                      {"prune",
                       "Delete the images that only sparkd keeps, and that no revision needs",
                       {prune<PruneImagesOptions>, true},

@@ -42,7 +42,9 @@ struct RepeatOptions : Options {
 // too.
 std::string launch_flag(const BenchOptions& options) {
   const RecipeOptions& it = options.launch;
-  const std::string flag = it.first_given_except({&it.env, &it.volumes, &it.nodes, &it.executor, &it.trust});
+  if (it.node_count) return "--nodes";
+  const std::string flag =
+      it.first_given_except({&it.env, &it.volumes, &it.nodes, &it.node_count, &it.executor, &it.trust});
   return flag.empty() && !options.sweep.empty() ? "--sweep" : flag;
 }
 

@@ -1,11 +1,11 @@
 #include <unistd.h>
 
-#include <iostream>
-
+#include "cli/input/line_editor.h"
 #include "cli/verbs/verbs.h"
 #include "core/gateway/api.h"
 #include "core/report/json.h"
 #include "core/text/json_pointer.h"
+#include "platform/state_folders.h"
 
 namespace sparkd::cli {
 namespace {
@@ -130,7 +130,9 @@ Result<> chat(const ChatOptions& options) {
     return ask(client, request, TRY(platform::read_file("/dev/stdin", 2 * platform::kMiB)), options.json);
   note("/clear begins anew, and /exit or Ctrl-D ends the conversation.");
   const Json opening = request["messages"];
-  for (std::string line; platform::write_all(STDERR_FILENO, "> ") && std::getline(std::cin, line);) {
+  LineEditor editor(platform::user_state_root() / "chat-history");
+  while (const std::optional<std::string> typed = editor.read()) {
+    const std::string& line = *typed;
     if (core::trim(line) == "/exit") return {};
     if (core::trim(line) == "/clear") request["messages"] = opening;
     if (core::trim(line).empty() || core::trim(line) == "/clear") continue;
@@ -144,7 +146,8 @@ Result<> chat(const ChatOptions& options) {
 
 Verb chat_verb() {
   return {"chat", "Talk to a model through the gateway, and see its tokens per second", chat,
-          "The answer goes to standard output, and reasoning and figures to standard error. It needs no key."};
+          "The answer goes to standard output, and reasoning and figures to standard error. It needs no key.\n"
+          "In a conversation, the arrow keys edit a line and bring back earlier ones, and Ctrl-R searches those."};
 }
 
 }  // namespace sparkd::cli

@@ -33,7 +33,7 @@ Result<> shell(const ShellOptions& options) {
   block_resize_signal();
   const uint32_t rank = options.terminal.rank.value_or(0);
   if (options.recipe.empty() && !options.image && !options.launch_script) return no_recipe_given();
-  const LoadedBundle loaded = TRY(load_for_command(options));
+  const LoadedBundle loaded = TRY(load_for_command(options, false));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
   TRY(client.put_blobs(loaded.blobs));
   return with_trial(client, loaded, rank, [&](const v1::WorkloadStatus& trial) {

@@ -17,10 +17,10 @@ struct FabricTestOptions : RecipeOptions {
     omit({&name, &port, &no_fetch, &no_tuned, &no_cache_dirs, &solo});
     parameter_of(&recipe).help =
         "The deployment or the recipe whose image and settings NCCL gets (default: the largest deployment)";
+    parameter_of(&node_count).help =
+        "How many nodes to probe, or which: N, or NAME,NAME (default: the recipe's, or all with a GPU)";
   }
 
-  Number node_count =
-      number("--nodes", "N", kRankCounts, "Probe on N nodes (default: the recipe's, or all with a GPU)");
   Number seconds = number("--seconds", "N", {1, 60}, "For each link and direction (default: 1)");
   Flag links_only = flag("--links-only", "Leave NCCL out");
   Flag nccl_only = flag("--nccl-only", "Leave the links out");

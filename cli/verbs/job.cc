@@ -15,8 +15,6 @@ namespace {
 struct RunJobOptions : RecipeOptions {
   RunJobOptions() { parameter_of(&name).help = "The job's name (default: a new one)"; }
 
-  Number node_count =
-      number("--nodes", "N", kRankCounts, "Run it on N nodes (default: those of --node, or else the recipe's)");
   Number timeout_s = duration("--timeout", "End it after so long, such as 90s or 2h");
   Text against = text("--against", "NAME",
                       "Run it beside this deployment, with OPENAI_BASE_URL, OPENAI_API_KEY and SPARKD_SERVED_NAME");

@@ -52,6 +52,8 @@ Result<> choose(const PullOptions& options, v1::PullRequest& request) {
       return bad_input("--revision, --include and --exclude are for a model", "for a recipe, pass -o model_revision=");
     return confirm_untrusted(*loaded, options.trust);
   }
+  if (options.node_count)
+    return bad_input("a model goes to all nodes, or to those that you name", "write --nodes NAME,NAME");
   if (asset->has_model()) {
     v1::Model& model = *asset->mutable_model();
     if (options.revision != "main") model.set_revision(options.revision.value_or(""));

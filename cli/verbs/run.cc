@@ -1,3 +1,5 @@
+#include "cli/verbs/run.h"
+
 #include <unistd.h>
 
 #include "cli/progress/replicas.h"
@@ -27,23 +29,23 @@ Result<> finish_hooks(const Client& client, const core::Resolved& resolved, std:
   return {};
 }
 
-Result<> prepare_only(const Client& client, const LoadedBundle& loaded, const DeployOptions& options) {
+Result<> prepare_only(const Client& client, const LoadedBundle& loaded, bool json) {
   core::Strings warnings = loaded.resolved.warnings;
   warnings.insert(warnings.end(), loaded.warnings.begin(), loaded.warnings.end());
   for (const std::string& warning : warnings) warn(warning);
   return with_trial(client, loaded, std::nullopt, [&](const v1::WorkloadStatus& trial) -> Result<> {
     core::Strings nodes;
     for (const v1::RankStatus& rank : trial.groups(0).ranks()) nodes.push_back(rank.node());
-    options.json ? print_json_list("prepared", nodes, warnings)
-                 : print(fmt::format("{} can be prepared on {}. No engine was started or stopped.",
-                                     loaded.request.name(), core::join(nodes, ", ")));
+    json ? print_json_list("prepared", nodes, warnings)
+         : print(fmt::format("{} can be prepared on {}. No engine was started or stopped.", loaded.request.name(),
+                             core::join(nodes, ", ")));
     return {};
   });
 }
 
 Result<> run(const DeployOptions& options) {
-  if (options.prepare_only && (options.detach || options.rollback_on_failure))
-    return bad_input("--prepare-only starts nothing to detach from or to roll back", "leave the other option out");
+  const RunSteps steps{options.pull, options.prepare_only, options.detach, options.json};
+  TRY(check_run_steps(steps, options.rollback_on_failure));
   // A recipe that cannot work is refused before a cluster is started for it.
   LoadedBundle loaded = TRY(load_deployment(options, ModFiles::kPack));
   loaded.request.set_rollback_on_failure(options.rollback_on_failure);
@@ -52,25 +54,36 @@ Result<> run(const DeployOptions& options) {
     note(origin.summary() + ".");
   TRY(confirm_untrusted(loaded, options.trust));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
-  if (options.pull) {
-    v1::PullRequest pull;
-    *pull.mutable_run() = loaded.request;
-    pull.set_refresh(true);
-    TRY(check_nodes(TRY(follow_pull(client, pull))));
-  }
-  TRY(client.put_blobs(loaded.blobs));
-  if (options.prepare_only) return prepare_only(client, loaded, options);
-
-  const core::Resolved& resolved = loaded.resolved;
-  if (options.detach && (!resolved.client_hooks.empty() || resolved.stop_after_hooks))
-    loaded.warnings.emplace_back("with --detach, `post_commands` and `stop_after_post` have no effect");
-  std::vector<Started> all = TRY(deploy(client, loaded, options.detach));
-  if (!options.detach) TRY(finish_hooks(client, resolved, all, options.json));
-  print_outcomes(all, options.json);
-  return {};
+  return run_bundle(client, std::move(loaded), steps);
 }
 
 }  // namespace
+
+Result<> check_run_steps(const RunSteps& steps, bool rolls_back) {
+  if (!steps.prepare_only || (!steps.detach && !rolls_back)) return {};
+  return bad_input("--prepare-only starts nothing to detach from or to roll back", "leave the other option out");
+}
+
+Result<> pull_newest(const Client& client, const LoadedBundle& loaded) {
+  v1::PullRequest pull;
+  *pull.mutable_run() = loaded.request;
+  pull.set_refresh(true);
+  return check_nodes(TRY(follow_pull(client, pull)));
+}
+
+Result<> run_bundle(const Client& client, LoadedBundle loaded, const RunSteps& steps) {
+  if (steps.pull) TRY(pull_newest(client, loaded));
+  TRY(client.put_blobs(loaded.blobs));
+  if (steps.prepare_only) return prepare_only(client, loaded, steps.json);
+
+  const core::Resolved& resolved = loaded.resolved;
+  if (steps.detach && (!resolved.client_hooks.empty() || resolved.stop_after_hooks))
+    loaded.warnings.emplace_back("with --detach, `post_commands` and `stop_after_post` have no effect");
+  std::vector<Started> all = TRY(deploy(client, loaded, steps.detach));
+  if (!steps.detach) TRY(finish_hooks(client, resolved, all, steps.json));
+  print_outcomes(all, steps.json);
+  return {};
+}
 
 Result<> run_post_commands(const core::Resolved& resolved, const v1::WorkloadStatus& workload, bool keep_output_clean) {
   const core::HookSite site{workload.name(), workload.groups(0).id(), workload.endpoint()};

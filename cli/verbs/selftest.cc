@@ -66,11 +66,13 @@ Result<SelftestSetup> load_selftest(const SelftestOptions& options, const Client
       !core::has(std::array{v1::Phase::STOPPED, v1::Phase::FAILED, v1::Phase::SUCCEEDED}, earlier.phase()))
     return fail("another self-test is under way", fmt::format("wait for it, or run `sparkd rm {}`", earlier.name()));
 
+  if (options.node_count > 2U) return bad_input("the self-test's model runs on one or two nodes", "pass --nodes 2");
   const bool shipped = options.recipe.empty();
   const auto usable = std::ranges::count_if(status.nodes(), [&](const v1::NodeStatus& it) {
     return it.online() && !it.drained() && (!shipped || it.inventory().gpus() > 0);
   });
-  const auto ranks = std::clamp<ptrdiff_t>(options.nodes.empty() ? usable : std::ssize(options.nodes), 1, 2);
+  const auto ranks = std::clamp<ptrdiff_t>(
+      options.node_count.value_or(options.nodes.empty() ? usable : std::ssize(options.nodes)), 1, 2);
   const std::string recipe = shipped ? (platform::shipped_folder() / "recipes/selftest.yaml").native() : options.recipe;
   // Under its own name, the model gets no request that is meant for another deployment of it.
   BundleSpec spec = TRY(bundle_spec(options, recipe, {"--served-model-name", TestWorkload::kName},

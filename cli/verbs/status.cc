@@ -1,4 +1,4 @@
-// `status`, and `page`, which prints where a browser shows the same.
+// `status`, its short form `ps`, and `page`, which prints where a browser shows the same.
 #include <algorithm>
 
 #include "cli/output/start_text.h"
@@ -107,7 +107,7 @@ void print_access(const v1::ClusterStatus& status) {
     print(fmt::format("\nEvery model is at {}; see `sparkd gateway`.", status.gateway_url()));
 }
 
-void print_workloads(const v1::ClusterStatus& status, bool all_details) {
+std::string deployments_table(const v1::ClusterStatus& status) {
   std::vector<core::Strings> rows{{"DEPLOYMENT", "PHASE", "ENDPOINT", "NODES", "RESTARTS", "MODEL"}};
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     core::Strings nodes;
@@ -117,7 +117,11 @@ void print_workloads(const v1::ClusterStatus& status, bool all_details) {
                     sleeps ? "(on demand)" : or_dash(workload.endpoint()), core::join(nodes, ","),
                     std::to_string(workload.restarts()), or_dash(workload.model())});
   }
-  print("\n" + (rows.size() > 1 ? table(rows) : "No deployments. Start one with `sparkd run RECIPE`."));
+  return rows.size() > 1 ? table(rows) : "No deployments. Start one with `sparkd run RECIPE`.";
+}
+
+void print_workloads(const v1::ClusterStatus& status, bool all_details) {
+  print("\n" + deployments_table(status));
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     const bool at_rest =
         workload.reason().empty() && (workload.phase() == v1::Phase::READY || workload.phase() == v1::Phase::STOPPED);
@@ -160,6 +164,11 @@ Result<> status(const StatusOptions& options) {
   return {};
 }
 
+Result<> list_deployments(const JsonOptions& options) {
+  const v1::ClusterStatus status = TRY(TRY(find_controller()).status());
+  return print_result(status, options.json, deployments_table(status));
+}
+
 Result<> page(const JsonOptions& options) {
   const v1::WebAccess access = TRY(TRY(find_controller()).call(&Api::GetWebAccess));
   if (options.json) return print_json_result(access);
@@ -175,6 +184,10 @@ Result<> page(const JsonOptions& options) {
 
 Verb status_verb() {
   return {"status", "Show the nodes and the deployments, or what one's engine chose and why it failed", status};
+}
+
+Verb ps_verb() {
+  return {"ps", "List the deployments, one on each line", list_deployments};
 }
 
 Verb page_verb() {

@@ -2,6 +2,7 @@
 
 #include "cli/connection/find_controller.h"
 #include "cli/output/bench_json.h"
+#include "cli/output/change_json.h"
 #include "cli/output/fabric_json.h"
 #include "cli/output/json.h"
 #include "cli/output/maintenance_json.h"
@@ -42,6 +43,11 @@ std::vector<Verb> all_verbs(const Roles& roles);
 
 Verb run_verb();
 Verb plan_verb();
+Verb set_verb();
+Verb update_verb();
+Verb profile_verb();
+Verb ps_verb();
+Verb mod_verb();
 Verb apply_verb();
 Verb chat_verb();
 Verb gateway_verb();

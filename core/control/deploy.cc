@@ -1,5 +1,7 @@
 #include "core/control/deploy.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include "core/control/on_demand.h"
 #include "core/control/ports.h"
 #include "core/plan/changes.h"
@@ -32,6 +34,7 @@ class Deployer {
       change.record(EventType::kSettings, join(left, ", "));
     }
     for (const std::string& setting : changed_settings(workload_)) decision.reply.add_notes("Setting " + setting);
+    TRY(keep_bundle(decision));
     return decision;
   }
 
@@ -73,6 +76,17 @@ class Deployer {
                              : Strings();
   }
 
+  // A revision that stays remembers how it was last asked for, since `set` and `update` go on from that.
+  Result<> keep_bundle(Decision& decision) {
+    if (std::ranges::any_of(decision.changes, [](const Change& it) { return it.revision.has_value(); })) return {};
+    v1::Revision revision =
+        TRY(sources_.revision(name_, find_group(decision.workload(cluster_, name_), v1::Group::TARGET)->revision()));
+    if (google::protobuf::util::MessageDifferencer::Equals(revision.bundle(), candidate_.request.bundle())) return {};
+    *revision.mutable_bundle() = candidate_.request.bundle();
+    decision.change_to(cluster_, name_).revision = std::move(revision);
+    return {};
+  }
+
   // On a node that cannot filter, only a new start changes who reaches the engine.
   Result<bool> must_rebind() {
     v1::Group group = *target_;
@@ -111,7 +125,7 @@ class Deployer {
     const auto start = [&](const Cluster& cluster) {
       return run_workload(cluster, name_, launch_, inputs, request.rolls_back(), candidate_.pins);
     };
-    Decision decision = sleeps() ? Decision(TRY(store_asleep(cluster_, name_, launch_, inputs)))
+    Decision decision = sleeps() ? Decision(TRY(store_asleep(cluster_, name_, launch_, inputs, candidate_.pins)))
                         : candidate_.resolved.serving.selftest() ? Decision(TRY(start(cluster_)))
                                                                  : TRY(start_with_room(cluster_, name_, start));
     v1::Launch stored = launch_;
@@ -155,13 +169,36 @@ Result<Decision> run_stored(const Cluster& cluster, Sources& sources, const std:
   return start_with_room(cluster, name, [&](const Cluster& it) { return verb(it, name, launch, inputs); });
 }
 
+// The image and the model commit that the deployment has, as far as the launch still names the same. A new replica
+// gets those of the first.
+Result<v1::Outcome> present_versions(const Cluster& cluster, Sources& sources, const v1::DeployRequest& request,
+                                     const v1::Launch& launch) {
+  std::string name = request.name();
+  const std::string suffix = replica_name("", request.bundle().options().replica());
+  if (!find_target(cluster, name) && name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+  const v1::Outcome& outcome = TRY(find_target(cluster, name))->outcome();
+  const v1::Launch& present = *TRY(target_launch(cluster, sources, name));
+  const auto model_of = [](const v1::Launch& it) {
+    return it.models().empty() ? "" : it.models(0).repository() + "@" + it.models(0).revision();
+  };
+  v1::Outcome pins;
+  if (present.sandbox().image() == launch.sandbox().image() &&
+      std::ranges::equal(present.node_images(), launch.node_images(), {}, &v1::Setting::value, &v1::Setting::value))
+    *pins.mutable_images() = outcome.images();
+  if (present.model() == launch.model() && model_of(present) == model_of(launch))
+    pins.set_model_commit(outcome.model_commit());
+  return pins;
+}
+
 }  // namespace
 
 Result<Candidate> candidate_of(const Cluster& cluster, Sources& sources, v1::DeployRequest request, Strings drift) {
   const bool exists = find_target(cluster, request.name()).has_value();
   const v1::Launch* current = exists ? TRY(target_launch(cluster, sources, request.name())) : nullptr;
   Resolved resolved = with_own_port(cluster, request, current, TRY(resolve_request(typical_node(cluster), request)));
-  return Candidate{std::move(request), std::move(resolved), std::move(drift)};
+  if (!request.keeps_versions()) return Candidate{std::move(request), std::move(resolved), std::move(drift)};
+  v1::Outcome pins = TRY(present_versions(cluster, sources, request, resolved.launch));
+  return Candidate{std::move(request), std::move(resolved), {}, std::move(pins)};
 }
 
 Result<Decision> deploy_replica(const Cluster& cluster, Sources& sources, const Candidate& candidate) {

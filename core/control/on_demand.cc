@@ -3,6 +3,7 @@
 #include "core/admission/fit.h"
 #include "core/admission/node_memory.h"
 #include "core/reconcile/orphans.h"
+#include "core/reconcile/profile_wait.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/timers.h"
@@ -68,25 +69,6 @@ Strings evictable(const Cluster& cluster, const std::string& name) {
     return std::tuple(!has_active_group(workload), is_idle(cluster, workload), unused_for(cluster, workload), it);
   });
   return names;
-}
-
-// The cluster as it would be once the named workloads have ended.
-Cluster without(Cluster cluster, const Strings& names) {
-  for (const std::string& name : names) {
-    for (auto& [id, view] : cluster.nodes) {
-      const std::optional<NodeMemory> room = node_memory(cluster, id, name, {});
-      if (!room) continue;
-      view.report.mutable_health()->set_memory_available_bytes(
-          (room->replaced_known ? std::min(room->total, room->available + room->replaced) : room->total) -
-          room->parked);
-    }
-    cluster.workloads.erase(name);
-  }
-  return cluster;
-}
-
-v1::Attempt& coming_attempt(v1::Group& target) {
-  return target.has_next() ? *target.mutable_next() : *target.mutable_attempt();
 }
 
 // Whether the start has room to spare. One whose need is not known must share no node with an evictable workload.
@@ -163,6 +145,20 @@ Strings wanted(const Cluster& cluster) {
 
 }  // namespace
 
+Cluster without(Cluster cluster, const Strings& names) {
+  for (const std::string& name : names) {
+    for (auto& [id, view] : cluster.nodes) {
+      const std::optional<NodeMemory> room = node_memory(cluster, id, name, {});
+      if (!room) continue;
+      view.report.mutable_health()->set_memory_available_bytes(
+          (room->replaced_known ? std::min(room->total, room->available + room->replaced) : room->total) -
+          room->parked);
+    }
+    cluster.workloads.erase(name);
+  }
+  return cluster;
+}
+
 // A failed start is tried again after a pause. What has spent its restarts, or put a machine at risk, is not.
 bool may_wake(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* target = find_group(workload, v1::Group::TARGET);
@@ -218,10 +214,10 @@ Result<Decision> start_with_room(const Cluster& cluster, const std::string& name
 }
 
 Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            AttemptInputs inputs) {
+                            AttemptInputs inputs, const v1::Outcome& pins) {
   inputs.asleep = true;
-  Intent intent = TRY(run_workload(cluster, name, launch, inputs).or_else([&](const Error& /*error*/) {
-    return run_workload(without(cluster, evictable(cluster, name)), name, launch, inputs);
+  Intent intent = TRY(run_workload(cluster, name, launch, inputs, false, pins).or_else([&](const Error& /*error*/) {
+    return run_workload(without(cluster, evictable(cluster, name)), name, launch, inputs, false, pins);
   }));
   v1::Group& group = *find_group(intent.change->workload, v1::Group::TARGET);
   stop_group(group);

@@ -21,6 +21,9 @@ struct Turn {
 // A start of the workload, as it would be in the given cluster.
 using Start = std::function<Result<Intent>(const Cluster&)>;
 
+// The cluster as it would be once the named workloads have ended.
+Cluster without(Cluster cluster, const Strings& names);
+
 // Whether a request would start the workload.
 bool may_wake(const Cluster& cluster, const v1::Workload& workload);
 
@@ -31,6 +34,6 @@ Result<Decision> start_with_room(const Cluster& cluster, const std::string& name
 
 // Stores a revision for a request to start.
 Result<Intent> store_asleep(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
-                            AttemptInputs inputs);
+                            AttemptInputs inputs, const v1::Outcome& pins = {});
 
 }  // namespace sparkd::core

@@ -57,7 +57,8 @@ Result<Decision> take_turn(const Cluster& cluster, Sources& sources, const std::
   const Result<const v1::Group*> before = find_target(cluster, replica.name());
   const bool differs = !before || !decision.reply.changes().empty() || !decision.reply.notes().empty();
   Change& first = decision.change_to(cluster, name);
-  if (first.revision && (differs || has(first.workload.partial_revisions(), (*before)->revision())))
+  const bool is_new = first.revision && first.revision->number() > cluster.workload(name).last_revision();
+  if (is_new && (differs || has(first.workload.partial_revisions(), (*before)->revision())))
     mark_partial(first.workload, first.revision->number());
   if (rollout.action() == v1::Rollout::ROLL_BACK || (rollout.action() == v1::Rollout::DEPLOY && differs))
     first.workload.set_uneven(true);

@@ -1,6 +1,7 @@
 #include "core/control/step.h"
 
 #include "core/admission/node_memory.h"
+#include "core/control/profile_switch.h"
 #include "core/control/rollback.h"
 #include "core/control/rollout.h"
 #include "core/reconcile/reconcile.h"
@@ -23,6 +24,10 @@ Changes listed(std::optional<Change> change) {
 
 Result<Changes> follow_reports(const Cluster& cluster, Sources& /*sources*/, const v1::Workload& workload) {
   return listed(reconcile(workload, cluster));
+}
+
+Result<Changes> switch_profile(const Cluster& cluster, Sources& /*sources*/, const v1::Workload& workload) {
+  return advance_profile(cluster, workload);
 }
 
 // Whether the on-demand deployments on one of the group's nodes ask for more than all its memory. That happens when a
@@ -101,7 +106,7 @@ Result<Changes> stand_by(const Cluster& cluster, Sources& sources, const v1::Wor
 Step step(const Cluster& cluster, Sources& sources, const std::map<std::string, Error>& blocked) {
   if (cluster.held) return {};
   for (const StepRule rule :
-       {follow_reports, restart_if_due, roll_back_if_due, return_to_own_port, roll_out, stand_by}) {
+       {follow_reports, switch_profile, restart_if_due, roll_back_if_due, return_to_own_port, roll_out, stand_by}) {
     for (const auto& [name, workload] : cluster.workloads) {
       if (blocked.contains(name)) continue;
       if (Result<Changes> changes = rule(cluster, sources, workload); !changes || !changes->empty())

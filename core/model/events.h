@@ -54,6 +54,7 @@ namespace sparkd::core {
   TYPE(kPcieError, "pcie-error") \
   TYPE(kPlainStart, "plain-start") \
   TYPE(kPointFailed, "point-failed") \
+  TYPE(kProfile, "profile") \
   TYPE(kReady, "ready") \
   TYPE(kReasoningCutOff, "reasoning-cut-off") \
   TYPE(kRecovered, "recovered") \

@@ -12,12 +12,13 @@
 #include "core/plan/planner.h"
 #include "core/plan/stored_secrets.h"
 #include "core/reconcile/exposure.h"
+#include "core/reconcile/profile_wait.h"
 
 namespace sparkd::core {
 namespace {
 
 bool has_port(const v1::Group& group, const std::string& node, uint32_t port) {
-  const auto& ranks = (group.has_next() ? group.next() : group.attempt()).plan().ranks();
+  const auto& ranks = coming_attempt(group).plan().ranks();
   const auto rank = std::ranges::find(group.nodes(), node) - group.nodes().begin();
   return rank < ranks.size() &&
          std::ranges::count(ranks[static_cast<int>(rank)].spec().ports(), port, &v1::Port::number) > 0;
@@ -25,11 +26,13 @@ bool has_port(const v1::Group& group, const std::string& node, uint32_t port) {
 
 // The name of the workload that has the port on the node, or nothing. Another comes before `own`.
 std::string port_holder(const Cluster& cluster, const std::string& own, const std::string& node, uint32_t port) {
+  // A deployment that a profile displaces keeps its ports until then, and so can be restarted.
+  const auto holds = [&](const v1::Group& it) {
+    return wants(it, node) && has_port(it, node, port) && !has(coming_attempt(it).displaces(), own);
+  };
   std::string holder;
   for (const auto& [name, workload] : cluster.workloads) {
-    if (std::ranges::none_of(workload.groups(),
-                             [&](const v1::Group& it) { return wants(it, node) && has_port(it, node, port); }))
-      continue;
+    if (std::ranges::none_of(workload.groups(), holds)) continue;
     if (name != own) return name;
     holder = name;
   }
@@ -301,6 +304,10 @@ std::optional<uint32_t> choose_spare_port(const Cluster& cluster, const std::str
       return port;
   }
   return std::nullopt;
+}
+
+bool is_port_held(const Cluster& cluster, const std::string& node, uint32_t port) {
+  return is_spoken_for(cluster, "", node, port);
 }
 
 Result<std::string> find_node(const Cluster& cluster, const std::string& name) {

@@ -45,6 +45,9 @@ std::optional<uint32_t> choose_other_port(const Cluster& cluster, const std::str
 std::optional<uint32_t> choose_spare_port(const Cluster& cluster, const std::string& workload,
                                           const v1::Launch& launch);
 
+// Whether any workload has the port on that node, or takes it when a request loads it.
+bool is_port_held(const Cluster& cluster, const std::string& node, uint32_t port);
+
 // The id of the node with that name or address.
 Result<std::string> find_node(const Cluster& cluster, const std::string& name);
 

@@ -15,6 +15,7 @@
 #include "core/reconcile/fast_start.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/nccl_probe.h"
+#include "core/reconcile/profile_wait.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/standby.h"
@@ -225,10 +226,11 @@ class Reconciler {
       const bool may_stay = attempt.overlaps() && other.role() == v1::Group::PREDECESSOR;
       if (&other != &group && !may_stay && is_in_the_way(other, group)) return true;
     }
-    for (const auto& [name, evicted] : cluster_.workloads) {
-      for (const v1::Group& other : evicted.groups()) {
-        if (has(attempt.awaits(), other.attempt().id()) && other.attempt().stage() != v1::Attempt::ENDED &&
-            is_in_the_way(other, group))
+    for (const auto& [name, awaited] : cluster_.workloads) {
+      for (const v1::Group& other : awaited.groups()) {
+        const v1::Attempt& theirs = other.attempt();
+        if ((has(attempt.awaits(), theirs.id()) || has(attempt.awaits(), theirs.replaces())) &&
+            theirs.stage() != v1::Attempt::ENDED && theirs.stage() != v1::Attempt::READY && is_in_the_way(other, group))
           return true;
       }
     }
@@ -250,7 +252,10 @@ class Reconciler {
         !std::ranges::all_of(group.nodes(), prepared))
       return false;
     v1::Group* predecessor = find_group(workload(), v1::Group::PREDECESSOR);
-    if (refuse(group, predecessor != nullptr) || refuse_mixed_commits(group)) return true;
+    // A profile has more room than there is now, once the deployments that it displaces have ended.
+    const bool has_its_room = !awaits_profile(group.attempt());
+    if (refuse(group, predecessor != nullptr && has_its_room) || refuse_mixed_commits(group)) return true;
+    if (!has_its_room) return false;
     // The memory of a failed fast start may not be back yet, and it has fitted.
     if (group.attempt().overlaps() && group.attempt().replaces().empty() &&
         !fits_beside(cluster_, workload().name(), group, report(group, group.nodes(0))->model()))

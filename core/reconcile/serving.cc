@@ -5,15 +5,12 @@
 #include "core/reconcile/timers.h"
 
 namespace sparkd::core {
-namespace {
 
 using namespace std::chrono_literals;
 
 std::chrono::seconds drain_timeout(const v1::Serving& serving) {
   return serving.has_drain_timeout_s() ? std::chrono::seconds(serving.drain_timeout_s()) : 5min;
 }
-
-}  // namespace
 
 std::chrono::seconds wait_timeout(const v1::Serving& serving) {
   return serving.has_wait_timeout_s() ? std::chrono::seconds(serving.wait_timeout_s()) : 20min;

@@ -6,6 +6,7 @@
 namespace sparkd::core {
 
 std::chrono::seconds wait_timeout(const v1::Serving& serving);
+std::chrono::seconds drain_timeout(const v1::Serving& serving);
 std::string_view name_of(v1::Serving::Expose expose);
 
 // Settings belong to a revision. This puts those of the revision in charge into force; every commit calls it.

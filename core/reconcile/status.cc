@@ -12,6 +12,7 @@
 #include "core/model/secrets.h"
 #include "core/reconcile/ledger.h"
 #include "core/reconcile/orphans.h"
+#include "core/reconcile/profile_wait.h"
 #include "core/reconcile/recovery.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/standby.h"
@@ -257,6 +258,20 @@ void explain_tool_call(const Cluster& cluster, const v1::Group& group, Status& s
     set_reason(status, Status::TOOL_CALL_FAILED, "it serves, but a tool call failed: " + failure);
 }
 
+void explain_profile(const Cluster& cluster, const v1::Group& group, Status& status) {
+  const v1::Attempt& attempt = coming_attempt(group);
+  if (attempt.stage() != v1::Attempt::PREPARING ||
+      (status.reason_code() != Status::NO_REASON && status.reason_code() != Status::REPLACING))
+    return;
+  if (awaits_profile(attempt)) set_reason(status, Status::REPLACING, "it waits until all of its profile is prepared");
+  for (const auto& [name, other] : cluster.workloads) {
+    const v1::Group* earlier = find_group(other, v1::Group::TARGET);
+    if (earlier != nullptr && earlier->attempt().stage() == v1::Attempt::RELEASED &&
+        has(attempt.awaits(), earlier->attempt().id()))
+      set_reason(status, Status::REPLACING, fmt::format("it starts once {} is ready", name));
+  }
+}
+
 void add_start_up(const Cluster& cluster, const v1::Workload& workload, const v1::Group& group, int64_t unix_ms,
                   v1::GroupStatus& status) {
   status.set_plain_reason(group.attempt().plain_reason());
@@ -296,6 +311,7 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   status.set_phase(phase_of(*groups.front(), status.groups(0)));
   explain(status);
   explain_recovery(cluster, workload, *groups.front(), status);
+  explain_profile(cluster, *groups.front(), status);
   explain_rollout(workload, *groups.front(), status);
   explain_tool_call(cluster, *groups.front(), status);
   if (cluster.held)

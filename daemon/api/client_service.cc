@@ -8,6 +8,7 @@
 #include "daemon/handlers/gateway.h"
 #include "daemon/handlers/handlers.h"
 #include "daemon/handlers/jobs.h"
+#include "daemon/handlers/profiles.h"
 #include "daemon/handlers/trials.h"
 #include "daemon/store/backup.h"
 #include "platform/version.h"
@@ -76,6 +77,13 @@ class ClientApi final : public v1::ClientService::Service {
   }
   UNARY(Rollback, RollbackRequest, IntentReply,
         control_.change(roll_back_deployment, request->name(), request->revision()))
+
+  UNARY(GetRequest, WorkloadRef, RunRequest, control_.call(request_of_deployment, request->name()))
+
+  UNARY(SaveProfile, WorkloadRef, Profiles, control_.change(save_profile, controller_.experiments(), request->name()))
+  UNARY(ListProfiles, Empty, Profiles, control_.call(list_profiles))
+  UNARY(RemoveProfile, WorkloadRef, Profiles, control_.call(remove_profile, request->name()))
+  UNARY(UseProfile, WorkloadRef, ProfileReply, control_.change(use_profile, request->name()))
 
   Status Try(ServerContext* context, const v1::TrialRequest* request,
              grpc::ServerWriter<v1::WorkloadStatus>* writer) override {

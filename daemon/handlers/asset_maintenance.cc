@@ -48,6 +48,15 @@ Result<AssetUsers> find_uses(State& state) {
       }
     }
   }
+  for (const v1::Profile& profile : TRY(state.store().profiles())) {
+    for (const v1::Profile::Member& member : profile.members()) {
+      core::Strings keys = versions_in(member.group().outcome());
+      std::ranges::copy(core::cached_names_in(member.revision().launch().DebugString()), std::back_inserter(keys));
+      for (const v1::RankPlan& rank : member.group().attempt().plan().ranks())
+        std::ranges::copy(names_in(rank), std::back_inserter(keys));
+      for (const std::string& key : keys) uses.present[key].insert("profile:" + profile.name());
+    }
+  }
   uses.present.erase("");
   return uses;
 }
@@ -74,7 +83,8 @@ Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsR
   const AssetUsers uses = TRY(control.call([&](State& state) -> Result<AssetUsers> {
     if (order.action() >= v1::MaintenanceRequest::REMOVE) TRY(check_not_held(state.cluster()));
     AssetUsers found = TRY(find_uses(state));
-    if (order.action() == v1::MaintenanceRequest::REMOVE) TRY(check_unused(state.cluster(), found, request, nodes));
+    if (order.action() == v1::MaintenanceRequest::REMOVE && !order.images())
+      TRY(check_unused(state.cluster(), found, request, nodes));
     return found;
   }));
   for (const auto& [key, users] : uses.present) order.add_keep(key);

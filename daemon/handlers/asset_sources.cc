@@ -51,24 +51,6 @@ v1::Identification refused(const Error& error) {
   return answer;
 }
 
-// The head is the likeliest to have the internet, and the asking node to have a token.
-v1::Identification ask_hub(const ControlHandle& control, core::AssetCopies nodes, const std::string& asker,
-                           const core::FetchScope& scope, const v1::Model& model) {
-  std::erase_if(nodes, [&](const core::AssetCopy& it) { return !it.head && it.id != asker; });
-  std::ranges::stable_partition(nodes, &core::AssetCopy::head);
-  v1::Call call;
-  *call.mutable_ask_hub()->mutable_model() = model;
-  *call.mutable_ask_hub()->mutable_hub() = scope.hub;
-  v1::Identification best = refused(unavailable("no node could ask the Hub", "try again").value());
-  for (const core::AssetCopy& node : nodes) {
-    const Result<v1::CallReply> reply = ask_node(control, node.id, call, 300s);
-    if (!reply) continue;
-    if (!reply->listing().has_fault()) return reply->listing();
-    if (best.fault().kind() == v1::Fault::UNAVAILABLE && best.retry_s() == 0) best = reply->listing();
-  }
-  return best;
-}
-
 v1::Identification identify_model(const ControlHandle& control, const std::string& node, const core::FetchScope& scope,
                                   v1::AssetRequest request) {
   // A node that asks again keeps to the commit that it was told.
@@ -194,6 +176,24 @@ Result<> grant_transfers(const ControlHandle& control, const std::vector<core::T
 }
 
 }  // namespace
+
+// The head is the likeliest to have the internet, and the asking node to have a token.
+v1::Identification ask_hub(const ControlHandle& control, core::AssetCopies nodes, const std::string& asker,
+                           const core::FetchScope& scope, const v1::Model& model) {
+  std::erase_if(nodes, [&](const core::AssetCopy& it) { return !it.head && it.id != asker; });
+  std::ranges::stable_partition(nodes, &core::AssetCopy::head);
+  v1::Call call;
+  *call.mutable_ask_hub()->mutable_model() = model;
+  *call.mutable_ask_hub()->mutable_hub() = scope.hub;
+  v1::Identification best = refused(unavailable("no node could ask the Hub", "try again").value());
+  for (const core::AssetCopy& node : nodes) {
+    const Result<v1::CallReply> reply = ask_node(control, node.id, call, 300s);
+    if (!reply) continue;
+    if (!reply->listing().has_fault()) return reply->listing();
+    if (best.fault().kind() == v1::Fault::UNAVAILABLE && best.retry_s() == 0) best = reply->listing();
+  }
+  return best;
+}
 
 core::AssetCopies find_copies(const ControlHandle& control, const std::string& node, const v1::AssetRequest& request) {
   core::AssetCopies asked = control.read([&](const core::Cluster& cluster) {

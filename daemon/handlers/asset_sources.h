@@ -18,5 +18,8 @@ Result<v1::Sources> locate_asset(const ControlHandle& control, OnLoop<Fetches> f
 
 // Asks the online nodes for their copies of the asset. For an image, only nodes of the architecture of `node` count.
 core::AssetCopies find_copies(const ControlHandle& control, const std::string& node, const v1::AssetRequest& request);
+// Has the head, or else the asker, list the model on the Hub. Only those among `nodes` are tried.
+v1::Identification ask_hub(const ControlHandle& control, core::AssetCopies nodes, const std::string& asker,
+                           const core::FetchScope& scope, const v1::Model& model);
 
 }  // namespace sparkd::daemon

@@ -3,6 +3,7 @@
 #include "core/admission/fit.h"
 #include "core/control/commands.h"
 #include "core/control/ports.h"
+#include "core/control/stored_request.h"
 #include "core/model/image.h"
 #include "core/model/names.h"
 #include "core/model/secrets.h"
@@ -11,6 +12,7 @@
 #include "core/reconcile/serving.h"
 #include "daemon/control/agent_call.h"
 #include "daemon/handlers/asset_sources.h"
+#include "daemon/handlers/newer_versions.h"
 
 namespace sparkd::daemon {
 namespace {
@@ -85,6 +87,7 @@ Result<v1::DeployRequest> deploy_request(State& state, const v1::RunRequest& req
   deploy.set_force(request.force());
   deploy.set_may_sleep(request.may_sleep());
   deploy.set_rolls_back(request.rollback_on_failure());
+  deploy.set_keeps_versions(request.keeps_versions());
   return deploy;
 }
 
@@ -150,7 +153,7 @@ Result<v1::IntentReply> run_deployment(const ControlHandle& control, const platf
   TRY(check_serves(asked));
   const v1::ModelFacts model = ask_about_model(control, request.name(), asked.launch);
   std::map<std::string, core::Strings> drift;
-  for (uint32_t number = 1; number <= asked.replicas; ++number) {
+  for (uint32_t number = 1; number <= asked.replicas && !request.keeps_versions(); ++number) {
     const std::string replica = core::replica_name(request.name(), number);
     drift[replica] = find_drift(control, replica, asked.launch);
   }
@@ -164,10 +167,16 @@ Result<v1::IntentReply> run_deployment(const ControlHandle& control, const platf
 Result<v1::RunDiff> diff_deployment(const ControlHandle& control, const v1::RunRequest& request) {
   TRY(check_serves(TRY(resolve_request(control, request))));
   core::Candidate candidate = TRY(control.call(candidate_of, request));
-  candidate.drift = find_drift(control, request.name(), candidate.resolved.launch);
+  if (!request.keeps_versions()) candidate.drift = find_drift(control, request.name(), candidate.resolved.launch);
+  v1::RunDiff diff;
+  if (request.asks_for_newer()) {
+    const NewerVersions newer = TRY(find_newer_versions(control, request.name(), candidate.resolved.launch));
+    std::ranges::copy_if(newer.found, std::back_inserter(candidate.drift),
+                         [&](const std::string& it) { return !core::has(candidate.drift, it); });
+    diff.mutable_warnings()->Assign(newer.warnings.begin(), newer.warnings.end());
+  }
   const core::Preview preview =
       TRY(control.call([&](State& state) { return core::preview_deploy(state.cluster(), state, candidate); }));
-  v1::RunDiff diff;
   diff.mutable_changes()->Assign(preview.changes.begin(), preview.changes.end());
   diff.set_action(preview.creates            ? v1::RunDiff::CREATE
                   : !preview.changes.empty() ? v1::RunDiff::UPDATE
@@ -191,6 +200,13 @@ Result<v1::Explanation> explain_deployment(const ControlHandle& control, const s
       explanation.mutable_incidents()->Assign(all.at(name).incidents().rbegin(), all.at(name).incidents().rend());
     return explanation;
   });
+}
+
+Result<v1::RunRequest> request_of_deployment(State& state, const std::string& name) {
+  v1::RunRequest request;
+  request.set_name(name);
+  *request.mutable_bundle() = TRY(core::stored_request(state.cluster(), state, name)).bundle();
+  return request;
 }
 
 Result<v1::IntentReply> start_deployment(State& state, const std::string& name) {

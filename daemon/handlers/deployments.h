@@ -24,6 +24,7 @@ Result<v1::IntentReply> run_deployment(const ControlHandle& control, const platf
                                        const v1::RunRequest& request);
 Result<v1::Explanation> explain_deployment(const ControlHandle& control, const std::string& name);
 
+Result<v1::RunRequest> request_of_deployment(State& state, const std::string& name);
 Result<v1::IntentReply> start_deployment(State& state, const std::string& name);
 Result<v1::IntentReply> restart_deployment(State& state, const std::string& name, bool skip_drain);
 Result<v1::IntentReply> roll_back_deployment(State& state, const std::string& name, uint32_t revision);

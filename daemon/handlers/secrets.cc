@@ -26,6 +26,12 @@ Result<core::Strings> users_of(State& state, const std::string& secret) {
         core::names_secret(*TRY(state.launch(name, group->revision())), secret))
       users.push_back("the deployment " + name);
   }
+  for (const v1::Profile& profile : TRY(state.store().profiles())) {
+    if (std::ranges::any_of(profile.members(), [&](const v1::Profile::Member& it) {
+          return core::names_secret(it.revision().launch(), secret);
+        }))
+      users.push_back("the profile " + profile.name());
+  }
   for (const auto& [name, alias] : TRY(state.store().gateway_config()).aliases) {
     if (alias.api_key_secret() == secret) users.push_back("the alias " + name);
   }

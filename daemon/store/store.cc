@@ -32,12 +32,14 @@ constexpr const char* kSchema = R"(
   CREATE TABLE api_keys (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   CREATE TABLE experiments (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), message BLOB NOT NULL);
+  CREATE TABLE profiles (name TEXT PRIMARY KEY, message BLOB NOT NULL);
 )";
 
 constexpr int kOldestFormat = 3;  // The format of sparkd 0.1.0.
 // Each migration leads from one format to the next, and never changes once it is released.
 constexpr std::array<const char*, Store::kFormat - kOldestFormat> kMigrations{
     "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), message BLOB NOT NULL)",
+    "CREATE TABLE profiles (name TEXT PRIMARY KEY, message BLOB NOT NULL)",
 };
 
 constexpr int kBusyTimeoutMs = 2000;
@@ -283,12 +285,16 @@ Result<std::set<std::string>> Store::digests() const {
     std::set<std::string> digests;
     query(*database_, "SELECT digest FROM tuned",
           [&](SQLite::Statement& row) { digests.insert(row.getColumn(0).getString()); });
-    query(*database_, "SELECT message FROM revisions", [&](SQLite::Statement& row) {
-      const auto revision = message_in<v1::Revision>(row);
+    const auto add = [&](const v1::Revision& revision) {
       for (const v1::Blob& mod : revision.launch().mods()) digests.insert(mod.digest());
       for (const v1::Step& step : revision.launch().before()) digests.insert(step.digest());
       for (const v1::Blob& file : revision.launch().tuned()) digests.insert(file.digest());
-    });
+    };
+    query(*database_, "SELECT message FROM revisions",
+          [&](SQLite::Statement& row) { add(message_in<v1::Revision>(row)); });
+    for (const v1::Profile& profile : messages_in<v1::Profile>(*database_, "SELECT message FROM profiles")) {
+      for (const v1::Profile::Member& member : profile.members()) add(member.revision());
+    }
     query(*database_, "SELECT message FROM workloads", [&](SQLite::Statement& row) {
       const auto workload = message_in<v1::Workload>(row);
       for (const v1::Group& group : workload.groups()) {
@@ -443,6 +449,18 @@ Result<> Store::set_secret(const v1::Secret& secret) {
 
 Result<> Store::remove_secret(const std::string& name) {
   return write([&] { execute(*database_, "DELETE FROM secrets WHERE name = ?", name); });
+}
+
+Result<std::vector<v1::Profile>> Store::profiles() const {
+  return read([&] { return messages_in<v1::Profile>(*database_, "SELECT message FROM profiles ORDER BY name"); });
+}
+
+Result<> Store::set_profile(const v1::Profile& profile) {
+  return write([&] { execute(*database_, "INSERT OR REPLACE INTO profiles VALUES (?, ?)", profile.name(), profile); });
+}
+
+Result<> Store::remove_profile(const std::string& name) {
+  return write([&] { execute(*database_, "DELETE FROM profiles WHERE name = ?", name); });
 }
 
 Result<> Store::set_held(bool held) {

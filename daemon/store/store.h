@@ -28,7 +28,7 @@ struct StoredToken {
 // thread uses an instance: the loop has the one that writes, and other threads open read-only ones.
 class Store {
  public:
-  static constexpr int kFormat = 4;
+  static constexpr int kFormat = 5;
   static constexpr int kEventsKept = 20000;
   static constexpr int kRevisionsKept = 100;  // For each workload, besides the revisions in use.
 
@@ -45,7 +45,7 @@ class Store {
   Result<v1::Revision> revision(const std::string& workload, uint32_t number) const;
   // Returns the outcome of each of the workload's revisions, by revision number.
   Result<std::map<uint32_t, v1::Outcome>> outcomes(const std::string& workload) const;
-  // Returns the digest of every blob that a revision, a tuned file, a job or an experiment names.
+  // Returns the digest of every blob that a revision, a profile, a tuned file, a job or an experiment names.
   Result<std::set<std::string>> digests() const;
 
   Result<> add_event(const v1::Event& event);
@@ -81,6 +81,10 @@ class Store {
   Result<std::vector<v1::Secret>> secrets() const;
   Result<> set_secret(const v1::Secret& secret);
   Result<> remove_secret(const std::string& name);
+
+  Result<std::vector<v1::Profile>> profiles() const;
+  Result<> set_profile(const v1::Profile& profile);
+  Result<> remove_profile(const std::string& name);
 
   Result<> set_held(bool held);
   Result<> set_settings(const v1::ClusterSettings& settings);

@@ -16,7 +16,7 @@ _SYSTEM = (
 # The machines reach no mirror, so apt could not fetch these with the package.
 _DEPENDENCIES = (
     "nftables,libarchive13,libcurl4,libcurl3-gnutls,libc-ares2,libfmt9,libspdlog1.10,libsqlite3-0,libyaml-cpp0.7,"
-    "libprometheus-cpp-core1.0"
+    "libprometheus-cpp-core1.0,libedit2"
 )
 
 

@@ -1,6 +1,8 @@
+import contextlib
 import fcntl
 import os
 import pty
+import re
 import select
 import struct
 import subprocess
@@ -17,6 +19,7 @@ class Terminal:
         self.client = subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs, env=cluster.env)
         os.close(theirs)
         self._seen = b""
+        self._all = b""
 
     def __enter__(self):
         return self
@@ -32,8 +35,23 @@ class Terminal:
     def type(self, text):
         os.write(self._fd, text.encode())
 
+    def _read(self):
+        assert select.select([self._fd], [], [], 30)[0], self._seen
+        data = os.read(self._fd, 4096)
+        self._seen += data
+        self._all += data
+
     def expect(self, text):
         while text.encode() not in self._seen:
-            assert select.select([self._fd], [], [], 30)[0], self._seen
-            self._seen += os.read(self._fd, 4096)
+            self._read()
         self._seen = self._seen.partition(text.encode())[2]
+
+    def lines_left(self):
+        """Waits for the client's end, and returns the lines that it has not erased again."""
+        with contextlib.suppress(OSError):
+            while True:
+                self._read()
+        lines = []
+        for erased, line in re.findall(r"\x1b\[(\d+)F\x1b\[J|(.*?)\r\n", self._all.decode()):
+            lines = lines[: -int(erased)] if erased else [*lines, line]
+        return lines

@@ -59,6 +59,21 @@ def test_what_the_backup_ran_starts_once_confirmed_with_its_mods_and_secrets(har
     assert "the mod ran" in harness.sparkd("logs", "demo").stdout
 
 
+def test_a_profile_comes_back_from_a_backup_with_its_mods(local):
+    backup = local.folder / "backup"
+    local.run("--apply-mod", local.mod("patch", "echo the profile has this mod"))
+    local.sparkd("profile", "save", "day")
+    local.sparkd("rm", "demo")
+    local.sparkd("backup", backup)
+    local.sparkd("profile", "rm", "day")
+
+    restore(local, backup)
+    local.sparkd("restore", "--yes")
+    local.sparkd("profile", "use", "day")
+    local.sparkd("profile", "rm", "day")
+    assert "the profile has this mod" in local.sparkd("logs", "demo").stdout
+
+
 def test_a_damaged_or_later_backup_is_refused_and_changes_nothing(harness):
     good = harness.folder / "good"
     harness.sparkd("backup", good)

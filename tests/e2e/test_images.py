@@ -75,6 +75,32 @@ def test_the_heads_image_wins_and_only_new_layers_travel(harness):
     assert_explains(harness.sparkd("rollback", "demo", check=False), 1, "that one is gone", "still serves")
 
 
+def test_an_image_is_removed_by_name_unless_something_needs_it(harness):
+    head, other, _ = harness.cluster.nodes
+    build(head, "first")
+    harness.run("--image", NAME)
+    harness.sparkd("profile", "save", "kept")
+    assert_explains(harness.sparkd("image", "rm", NAME, "--yes", check=False), 1, "in use")
+    harness.sparkd("stop", "demo")
+    assert_explains(harness.sparkd("image", "rm", NAME, check=False), 2, "which demo needs")
+    harness.sparkd("image", "rm", NAME, "--yes", "--nodes", other.name)
+    assert other.docker("image", "inspect", NAME, check=False).returncode != 0
+
+    harness.sparkd("rm", "demo")
+    head.docker("tag", NAME, "second")
+    harness.sparkd("image", "rm", NAME, "--yes")
+    head.docker("rmi", "second")
+    harness.sparkd("image", "prune", "--history", "--yes")
+    harness.sparkd("profile", "use", "kept")
+    assert words(harness) == ["first"] * 2
+
+    (identity,) = {it.split()[2] for it in harness.sparkd("image", "list").stdout.splitlines() if "demo" in it}
+    harness.sparkd("rm", "demo")
+    harness.sparkd("profile", "rm", "kept")
+    harness.sparkd("image", "rm", identity)
+    assert_explains(harness.sparkd("image", "rm", identity, check=False), 2, "no node has", "sparkd image list")
+
+
 def test_a_cut_copy_names_nothing_and_is_made_again(harness):
     head, other, _ = harness.cluster.nodes
     harness.sparkd("pull", harness.recipe)
@@ -118,7 +144,10 @@ def test_one_node_pulls_and_a_tag_moves_only_with_pull(harness):
     first = head.docker("inspect", "--format={{.Id}}", PULLED).stdout.strip()
     with registry(*harness.cluster.nodes):
         assert "unchanged" in harness.run("--image", PULLED).stdout
+        assert harness.report("update", "demo", "--dry-run")["changes"] == [f"image: {PULLED} has new content"]
+        assert head.docker("inspect", "--format={{.Id}}", PULLED).stdout.strip() == first
         harness.run("--image", PULLED, "--pull")
+        assert harness.sparkd("update", "demo", "--dry-run").stdout == "demo would not change\n"
     old, new = digests()
     assert old != new
     assert len({harness.sparkd("exec", "demo", "--rank", it, "--", "cksum", "/noise").stdout for it in "01"}) == 1

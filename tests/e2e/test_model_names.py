@@ -246,6 +246,17 @@ def test_a_failed_tool_call_is_told_while_the_model_serves_and_the_export_runs(e
     assert json.loads(client("run", "kept.yaml", "--name", "tiny", "--json").stdout)["tool_call"] == "works"
 
 
+def test_a_model_is_set_and_updated_by_its_deployments_name(empty, client):
+    options = through(empty, client)
+    empty.hub.add(TINY, "acme/tiny")
+    client("run", "acme/tiny", *options, "--nodes", "2")
+    client("set", "tiny", "-e", "MINE=1")
+    assert "unchanged" in client("update", "tiny").stdout
+    new = empty.hub.add(TINY | {"generation_config.json": b"{}"}, "acme/tiny")
+    updated = json.loads(client("update", "tiny", "--json").stdout)
+    assert ([it[-12:] for it in updated["changes"]], len(updated["ranks"])) == ([new.commit[:12]], 2)
+
+
 def test_consent_is_asked_for_an_untrusted_registry_and_for_a_models_own_code(empty, client):
     options = through(empty, client)
     empty.hub.add(TINY | {"tokenization_own.py": b"pass"}, "other/dense-4B")

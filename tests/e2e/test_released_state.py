@@ -50,3 +50,6 @@ def test_a_released_state_reports_the_same_and_serves_again(version, tmp_path):
         assert reply["fake_request"]["temperature"] == 0.6
         shown = daemons.sparkd("exec", "old", "--", "sh", "-c", 'test "$GREETING" = "caf\u00e9 s3cret" && echo same')
         assert shown.stdout == "same\n"
+
+        assert daemons.report("set", "old", "-e", "ADDED=1")["changes"] == ["variable ADDED: added, 1"]
+        assert daemons.sparkd("exec", "old", "--", "printenv", "ADDED").stdout == "1\n"

@@ -110,17 +110,26 @@ Result<std::vector<Image>> DockerImages::list() {
   return images;
 }
 
-Result<core::Strings> DockerImages::ids_in_use() {
+Result<core::Strings> DockerImages::ids_in_use(bool only_running) {
   core::Strings ids;
-  for (const Json& container : parse_json(TRY(docker_.get("/containers/json?all=1"))))
+  for (const Json& container :
+       parse_json(TRY(docker_.get(only_running ? "/containers/json" : "/containers/json?all=1"))))
     ids.push_back(text_at(container, "/ImageID"));
   return ids;
 }
 
-Result<> DockerImages::untag(const std::string& name) {
-  const platform::HttpReply reply = TRY(docker_.call("DELETE", "/images/" + platform::url_escape(name)));
+Result<> DockerImages::untag(const std::string& name, bool force) {
+  const platform::HttpReply reply =
+      TRY(docker_.call("DELETE", "/images/" + platform::url_escape(name) + (force ? "?force=1" : "")));
   if (reply.ok() || reply.status == 404) return {};
   return fail(fmt::format("Docker cannot remove {}: {}", name, docker_message(reply)), "try `docker rmi` on that node");
+}
+
+Result<std::string> DockerImages::ask_registry(const std::string& name, const std::stop_token& stop) {
+  const platform::HttpRequest request{.url = "/distribution/" + platform::url_escape(name) + "/json"};
+  const platform::HttpReply reply = TRY(docker_.send(request, stop));
+  if (reply.ok()) return text_at(parse_json(reply.body), "/Descriptor/digest");
+  return fail(docker_message(reply), "check the image's name, and the network");
 }
 
 Result<> DockerImages::tag(const std::string& id, const std::string& name) {
@@ -211,7 +220,7 @@ Result<std::string> DockerImages::load(const Source& source, const std::stop_tok
   messages.feed(reply.body + "\n");
   if (reply.ok() && messages.error().empty() && !messages.loaded().empty()) return messages.loaded();
   // A half-loaded image would pass for whole.
-  if (!messages.loaded().empty()) (void)untag(messages.loaded());
+  if (!messages.loaded().empty()) (void)untag(messages.loaded(), false);
   return fail("Docker cannot load the image: " + (messages.error().empty() ? docker_message(reply) : messages.error()),
               "check that its disk has room, and Docker's own log");
 }

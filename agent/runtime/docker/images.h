@@ -15,9 +15,10 @@ class DockerImages final : public ImageStore {
   Result<ImageStorage> storage() override;
   Result<std::optional<Image>> find(const std::string& name) override;
   Result<std::vector<Image>> list() override;
-  Result<core::Strings> ids_in_use() override;
+  Result<core::Strings> ids_in_use(bool only_running) override;
   Result<> tag(const std::string& id, const std::string& name) override;
-  Result<> untag(const std::string& name) override;
+  Result<> untag(const std::string& name, bool force) override;
+  Result<std::string> ask_registry(const std::string& name, const std::stop_token& stop) override;
   Result<Image> pull(const std::string& name, const OnProgress& progress, const std::stop_token& stop) override;
   Result<> save(const v1::ImagePin& image, size_t left_out, const Sink& sink, const std::stop_token& stop) override;
   Result<std::string> load(const Source& source, const std::stop_token& stop) override;

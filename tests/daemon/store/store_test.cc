@@ -68,7 +68,8 @@ TEST(Store, OldRevisionsGoUnlessAGroupRunsThem) {
 TEST(Store, ADatabaseOfFormatThreeIsMigratedWholeAndKeepsAnExperimentsFiles) {
   const TempFolder folder;
   must(must(Store::open(folder.path())).save(adding_revision(7, 7)));
-  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE).exec("DROP TABLE settings; PRAGMA user_version = 3");
+  SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
+      .exec("DROP TABLE settings; DROP TABLE profiles; PRAGMA user_version = 3");
 
   v1::Experiment experiment;
   experiment.set_name("b");
@@ -80,6 +81,18 @@ TEST(Store, ADatabaseOfFormatThreeIsMigratedWholeAndKeepsAnExperimentsFiles) {
   EXPECT_THAT(must(store.digests()), ElementsAre("7", "8"));
   must(store.remove_experiment("b"));
   EXPECT_THAT(must(store.digests()), ElementsAre("7"));
+}
+
+TEST(Store, AProfileKeepsItsFilesWithoutItsDeployment) {
+  const TempFolder folder;
+  Store store = must(Store::open(folder.path()));
+  v1::Profile profile;
+  profile.set_name("day");
+  profile.add_members()->mutable_revision()->mutable_launch()->add_mods()->set_digest("ab");
+  must(store.set_profile(profile));
+  EXPECT_THAT(must(store.digests()), ElementsAre("ab"));
+  must(store.remove_profile("day"));
+  EXPECT_THAT(must(store.digests()), IsEmpty());
 }
 
 TEST(Store, AFormatThatNoReleaseWroteIsRefused) {

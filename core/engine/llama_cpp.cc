@@ -112,6 +112,37 @@ std::string wanted_draft(const LaunchBuilder& builder) {
   return "";
 }
 
+// Returns what the variable holds when the server starts, or "" if only the shell can tell.
+std::string known_variable(const LaunchBuilder& builder, const std::string& name) {
+  std::optional<Word> assigned = builder.command.assigned(name);
+  for (const Word& word : builder.command.words()) {
+    if (word.value.starts_with(name + "=")) assigned = Word{{}, word.value.substr(name.size() + 1)};
+  }
+  const std::string value = assigned ? assigned->value : builder.variable(name);
+  return value.find_first_of("$`{") == std::string::npos ? value : "";
+}
+
+// llama.cpp takes each flag from a variable too, and the flag wins. The settings that sparkd acts on become flags, so
+// that they are read and changed in one way.
+void write_variables_as_flags(LaunchBuilder& builder) {
+  Command& command = builder.command;
+  if (!command.recognised()) return;
+  const auto write = [&](const char* name, const Flag& flag) {
+    const std::string value = known_variable(builder, std::string("LLAMA_ARG_") + name);
+    if (value.empty() || command.has(flag)) return false;
+    command.set(flag, {value});
+    return true;
+  };
+  for (const auto& [name, key] :
+       {std::pair("HOST", "host"), {"PORT", "port"}, {"ALIAS", "served_model_name"}, {"CTX_SIZE", "ctx_size"}}) {
+    if (write(name, builder.engine.flag_for(key)) && builder.generated)
+      builder.settings.set(key, text_value(*builder.read(key)), Settings::Origin::kBuiltIn);
+  }
+  if (!command.has(builder.engine.traits.model_flag) && !write("HF_REPO", hub_flag())) write("MODEL", {"-m"});
+  write("HF_FILE", {"--hf-file", "-hff"});
+  write("MMPROJ", projector_flag());
+}
+
 // llama.cpp. The first node runs the server and reaches the others' GPUs by RPC, so only the first needs the model.
 class LlamaCpp final : public Engine {
  public:
@@ -119,7 +150,7 @@ class LlamaCpp final : public Engine {
       : Engine({.id = "llama-cpp",
                 .display_name = "llama-cpp",
                 .runtimes = {"llama-cpp", "llama.cpp"},
-                .programs = {{"llama-server"}},
+                .programs = {{"llama-server"}, {"llama", "serve"}},
                 .model_flag = {"-m", "--model", "-hf", "-hfr", "--hf-repo"},
                 .image = "scitrera/dgx-spark-llama-cpp:latest",
                 .host = "127.0.0.1",
@@ -145,6 +176,7 @@ class LlamaCpp final : public Engine {
   }
 
   void adapt(LaunchBuilder& builder) const override {
+    write_variables_as_flags(builder);
     Settings& settings = builder.settings;
     const bool length_decides = settings.from_user("max_model_len")
                                     ? !settings.from_user("ctx_size")
@@ -220,7 +252,12 @@ class LlamaCpp final : public Engine {
 
   bool use_cached_model(RankBuilder& rank, const v1::Model& model) const override {
     Command& command = rank.command;
-    if (command.has({"--hf-file", "-hff"}) || !Engine::use_cached_model(rank, model)) return false;
+    constexpr const char* kRepository = "LLAMA_ARG_HF_REPO";  // It would have the file downloaded after all.
+    if (command.has({"--hf-file", "-hff"}) || contains(command.text(), kRepository) ||
+        !Engine::use_cached_model(rank, model))
+      return false;
+    if (std::ranges::count(rank.launch.env(), kRepository, &v1::Variable::name) > 0)
+      command.prefix(fmt::format("env -u {}", kRepository));
     if (command.has(hub_flag())) {
       command.remove(hub_flag());
       command.append_shell_text("-m \"$SPARKD_MODEL_FILE\"");

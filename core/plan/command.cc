@@ -1,10 +1,13 @@
 #include "core/plan/command.h"
 
+#include "core/engine/program.h"
 #include "core/engine/registry.h"
 #include "core/model/names.h"
+#include "core/plan/layers.h"
 #include "core/plan/models.h"
 #include "core/recipe/template.h"
 #include "core/shell/repair.h"
+#include "core/shell/wrapper.h"
 
 namespace sparkd::core {
 namespace {
@@ -35,7 +38,7 @@ bool is_odd_model(const Settings& settings) {
   return settings.from_user("model") && shell_path(settings.peek("model")->text) != settings.peek("model")->text;
 }
 
-Result<std::string> render_command(const Recipe& recipe, Settings& settings) {
+Result<std::string> render_command(const Recipe& recipe, const ProgramHints& hints, Settings& settings) {
   const std::string text = repair_continuations(recipe.command.text);
   std::map<std::string, std::string> values = settings.texts();
   const bool odd_name = is_odd_name(settings, "served_model_name");
@@ -48,10 +51,11 @@ Result<std::string> render_command(const Recipe& recipe, Settings& settings) {
     if (std::ranges::none_of(script.comments, holds_gap))
       return unfilled(gap.name, line_of_command(rendered.text, gap.offset), settings);
   }
-  TRY(check_statements(rendered.text, script));
+  const std::string command = with_program(rendered.text, hints);
+  TRY(check_statements(command, TRY(scan_shell(command))));
   settings.used.merge(TRY(render(without_comments(text), values)).used);
   if (odd_name) settings.used.erase("served_model_name");
-  return rendered.text;
+  return command;
 }
 
 Result<std::string> generate_command(const Engine& engine, Settings& settings) {
@@ -111,6 +115,13 @@ bool misses_the_engine(const LaunchBuilder& builder, const std::string& key, con
   return std::ranges::none_of(words, [&](const Word& it) { return !it.literal || contains(it.value, text); });
 }
 
+// A launcher has its own way to the parallelism that its recipe states, and may refuse the engine's flag for it.
+bool launcher_knows(const LaunchBuilder& builder, const std::string& key, const std::string& text) {
+  const auto stated = builder.recipe.defaults.find(key);
+  return !builder.generated && !builder.command.recognised() && !builder.command.has(builder.engine.flag_for(key)) &&
+         (!builder.settings.from_user(key) || (stated != builder.recipe.defaults.end() && stated->second.text == text));
+}
+
 // An override reaches the engine even where the command has no placeholder for it. So do the few defaults that decide
 // where and how the engine runs, unless the command has decided.
 Result<> apply_settings(LaunchBuilder& builder) {
@@ -124,6 +135,7 @@ Result<> apply_settings(LaunchBuilder& builder) {
   for (const auto& [key, entry] : builder.settings.entries()) {
     const Option* option = traits.options.find(key);
     if (option == nullptr || (!traits.takes_flags && !has_flag(key))) continue;
+    if (has(degrees, key) && launcher_knows(builder, key, entry.value.text)) continue;
     const bool user = entry.origin == Settings::Origin::kUser;
     if (builder.settings.used.contains(key) && !(user && misses_the_engine(builder, key, *option))) continue;
     const bool needed = has(structural, key) && !has_flag(key) && (!has(degrees, key) || entry.value.text != "1");
@@ -184,7 +196,12 @@ Result<> fit_node_limits(LaunchBuilder& builder, const v1::RunOptions& options) 
   }
   for (const std::string& key : degrees) {
     const std::string wanted = key == degrees.back() ? std::to_string(allowed) : "1";
-    if (builder.read(key).value_or("1") != wanted) builder.write(key, wanted);
+    if (builder.read(key).value_or("1") == wanted) continue;
+    if (!options.solo() && launcher_knows(builder, key, wanted)) {
+      builder.settings.set(key, text_value(wanted), Settings::Origin::kRecipe);
+    } else {
+      builder.write(key, wanted);
+    }
   }
   if (allowed > 1) builder.warnings.push_back(fmt::format("{}, so it runs at TP {}", limit, allowed));
   return {};
@@ -231,24 +248,30 @@ void warn_of_hidden_values(const LaunchBuilder& builder) {
   }
 }
 
-// Every command is run by bash, so one that is all `bash -c SCRIPT` is that script, and can take flags.
-std::string unwrapped(const std::string& text, v1::Launch& launch) {
-  const std::optional<WrappedScript> script = unwrap_shell(text);
-  if (script && script->login) {
-    launch.add_prelude(
-        R"(. /etc/profile; for f in ~/.bash_profile ~/.bash_login ~/.profile; do [ -r "$f" ] && { . "$f"; break; }; done; true)");
+// Returns the command that the user or the recipe has written, or "". Every command is run by bash, so a script needs
+// no `bash -c` around it, and without that it can take flags.
+Result<std::string> written_command(const Recipe& recipe, const v1::RunOptions& options, const Environment& env,
+                                    Settings& settings, v1::Launch& launch) {
+  ProgramHints hints = program_hints(recipe, options, settings);
+  std::string text;
+  if (!options.script().empty()) {
+    text = with_program(options.script(), hints);
+  } else if (!recipe.command.is_null() && !trim(recipe.command.text).empty()) {
+    text = TRY(render_command(recipe, hints, settings));
+  } else if (hints.model.empty() && (env.contains("LLAMA_ARG_MODEL") || env.contains("LLAMA_ARG_HF_REPO"))) {
+    text = with_program("", {hints.image, "llama-cpp", "", true});
   }
-  return script ? repair_continuations(script->text) : text;
+  const Unwrapped unwrapped = unwrap_shells(text, starts_an_engine);
+  launch.mutable_prelude()->Add(unwrapped.prelude.begin(), unwrapped.prelude.end());
+  return unwrapped.text;
 }
 
 }  // namespace
 
 Result<LaunchBuilder> build_command(const Recipe& recipe, const v1::RunOptions& options, const Environment& env,
                                     Settings& settings, v1::Launch& launch, Strings& warnings) {
-  const bool generated = options.script().empty() && (recipe.command.is_null() || trim(recipe.command.text).empty());
-  std::string text = options.script();
-  if (text.empty() && !generated) text = TRY(render_command(recipe, settings));
-  text = unwrapped(text, launch);
+  std::string text = TRY(written_command(recipe, options, env, settings, launch));
+  const bool generated = text.empty();
   const Script script = TRY(scan_shell(text));
   const EngineChoice choice = TRY(choose_engine({recipe, options, settings, script}));
   const Engine& engine = *choice.engine;
@@ -256,6 +279,7 @@ Result<LaunchBuilder> build_command(const Recipe& recipe, const v1::RunOptions& 
   launch.set_engine(engine.traits.id);
   launch.set_engine_reason(choice.reason);
 
+  if (!recipe.job) text = in_foreground(TRY(engine.parse(text)), starts_an_engine, warnings);
   Command command = TRY(engine.parse(text));
   LaunchBuilder builder{engine, recipe, env, settings, launch, warnings, std::move(command), generated};
   const std::optional<Word> written_master_port = builder.command.value({"--master-port", "--master-p[ort]"});

@@ -3,6 +3,7 @@
 #include "core/engine/registry.h"
 #include "core/recipe/condition.h"
 #include "core/shell/repair.h"
+#include "core/shell/wrapper.h"
 #include "core/text/sizes.h"
 
 namespace sparkd::core {
@@ -47,7 +48,9 @@ Facts facts_of(const Recipe& recipe, const v1::RunOptions& options, const Settin
 
 Result<const Engine*> likely_engine(const Recipe& recipe, const v1::RunOptions& options, Settings settings) {
   const std::string text = options.script().empty() ? repair_continuations(recipe.command.text) : options.script();
-  return TRY(choose_engine({recipe, options, settings, scan_shell(text).value_or(Script())})).engine;
+  const Unwrapped command =
+      unwrap_shells(with_program(text, program_hints(recipe, options, settings)), starts_an_engine);
+  return TRY(choose_engine({recipe, options, settings, scan_shell(command.text).value_or(Script())})).engine;
 }
 
 // A `model_revision` belongs to the recipe's model, so it goes when the user names another.
@@ -62,6 +65,12 @@ void unpin_other_model(const Recipe& recipe, Settings& settings, Strings& warnin
 }
 
 }  // namespace
+
+ProgramHints program_hints(const Recipe& recipe, const v1::RunOptions& options, const Settings& settings) {
+  const Value* model = settings.peek("model");
+  return {options.image().empty() ? recipe.sandbox.image() : options.image(),
+          recipe.runtime.is_null() ? "" : recipe.runtime.text, model != nullptr ? model->text : ""};
+}
 
 Result<MergedValues> apply_layers(const Recipe& recipe, const v1::RunOptions& options, const v1::Inventory& node,
                                   Strings& warnings) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine/engine.h"
+#include "core/engine/program.h"
 
 // Merges the engine's defaults, the recipe, its overrides and the command line. Pure; any thread.
 namespace sparkd::core {
@@ -11,6 +11,8 @@ struct MergedValues {
   Members env;
   std::string image;
 };
+
+ProgramHints program_hints(const Recipe& recipe, const v1::RunOptions& options, const Settings& settings);
 
 // Merges, in rising precedence, the engine's defaults, the recipe, its overrides that match `node`, and the command
 // line.

@@ -3,6 +3,7 @@
 #include "core/model/names.h"
 #include "core/model/tuned.h"
 #include "core/plan/command.h"
+#include "core/plan/download_dir.h"
 #include "core/plan/images.h"
 #include "core/plan/layers.h"
 #include "core/plan/models.h"
@@ -215,6 +216,7 @@ Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, 
   LaunchBuilder builder =
       TRY(in_command(recipe, build_command(recipe, options, env, merged.settings, launch, resolved.warnings)));
   TRY(add_sandbox(builder, options, merged.image));
+  settle_download_dir(builder);
   TRY(at(recipe.source, place_models(builder, options.no_fetch())));
   launch.set_offline(options.offline());
   launch.mutable_prelude()->Add(recipe.prelude.begin(), recipe.prelude.end());

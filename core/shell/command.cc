@@ -154,19 +154,13 @@ std::optional<Word> Command::assigned(const std::string& name) const {
   return last;
 }
 
-std::optional<WrappedScript> unwrap_shell(std::string_view text) {
-  const Script script = scan_shell(text).value_or(Script());
-  if (script.statements.size() != 1) return std::nullopt;
-  Statement words = script.statements.front();
-  if (words.front().value == "exec") words.erase(words.begin());
-  if (words.size() != 3 || !runs_quoted_script(words) || words.back().span.end != text.size()) return std::nullopt;
-  return WrappedScript{words.back().value, words[1].value == "-lc"};
-}
-
 bool runs_quoted_script(const Statement& statement) {
+  static const RE2 takes_script("-[a-z]*c[a-z]*");
   return std::ranges::any_of(std::array{"bash", "sh"}, [&](const char* shell) {
-    const std::optional<Word> option = word_after(statement, {shell});
-    return option && (option->value == "-c" || option->value == "-lc");
+    for (auto at = find_program(statement, {shell}).end(); at != statement.end() && is_flag(*at); ++at) {
+      if (RE2::FullMatch(at->value, takes_script)) return true;
+    }
+    return false;
   });
 }
 

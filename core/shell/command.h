@@ -80,11 +80,4 @@ std::optional<Word> word_after(const Statement& statement, const Strings& progra
 // Returns whether the statement is like `bash -c SCRIPT`.
 bool runs_quoted_script(const Statement& statement);
 
-struct WrappedScript {
-  std::string text;
-  bool login = false;
-};
-// Returns SCRIPT, if all of `text` is one `bash -c SCRIPT`.
-std::optional<WrappedScript> unwrap_shell(std::string_view text);
-
 }  // namespace sparkd::core

@@ -8,6 +8,7 @@
 
 #include "core/diagnosis/clues.h"
 #include "core/diagnosis/first_cause.h"
+#include "core/engine/program.h"
 #include "core/engine/registry.h"
 #include "core/health/log_progress.h"
 #include "core/lifecycle/log_reader.h"
@@ -15,6 +16,7 @@
 #include "core/model/join_token.h"
 #include "core/recipe/template.h"
 #include "core/shell/repair.h"
+#include "core/shell/wrapper.h"
 #include "platform/archive.h"
 
 namespace sparkd::fuzz {
@@ -49,7 +51,7 @@ void shell(std::string_view input) {
     for (const core::Word& word : statement) require(word.span.begin <= word.span.end && word.span.end <= text.size());
   }
   (void)core::check_statements(text, *script);
-  (void)core::unwrap_shell(text);
+  (void)core::unwrap_shells(core::with_program(text, {}), core::starts_an_engine);
   Result<core::Command> command = core::vllm().parse(text);
   if (!command) return;
   command->remove({"--node-rank"});

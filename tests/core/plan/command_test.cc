@@ -26,7 +26,8 @@ TEST(HandWrittenRecipe, ACommandThatIsAllBashDashCIsItsScript) {
   EXPECT_EQ(launch.command(), "true && vllm serve org/m --port 9000 -tp 2");
   EXPECT_EQ(launch.port(), 9000);
   EXPECT_THAT(launch.prelude(), ElementsAre(HasSubstr("/etc/profile")));
-  EXPECT_THAT(running("cd /x; bash -c 'vllm serve m'").args({"--a"}).error(), HasSubstr("inside a quoted script"));
+  EXPECT_EQ(running("cd /x; bash -c 'vllm serve m'").args({"--a"}).command(), "cd /x; ( vllm serve m --a )");
+  EXPECT_THAT(running("cd /x; bash -i -c 'serve.py m'").args({"--a"}).error(), HasSubstr("inside a quoted script"));
   EXPECT_EQ(running("/app/server -c 8192").args({"--a"}).command(), "/app/server -c 8192 --a");
 }
 

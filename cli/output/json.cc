@@ -233,6 +233,10 @@ void print_json_export(uint32_t revision, const std::string& recipe, const core:
   write({{"revision", revision}, {"recipe", recipe}, {"warnings", list_of(warnings)}});
 }
 
+void print_json_cluster_file(const std::string& text, const core::Strings& warnings) {
+  write({{"cluster_file", text}, {"warnings", list_of(warnings)}});
+}
+
 void print_json_init(const std::string& join_command, const std::string& model_cache, const core::Strings& hosts) {
   write({{"join_command", join_command}, {"model_cache", model_cache}, {"hosts", list_of(hosts)}});
 }

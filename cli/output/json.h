@@ -67,6 +67,7 @@ void print_json(const v1::ClusterSettings& settings);
 void print_json(const v1::BackupListing& listing, const std::string& file);
 void print_json(const v1::Differences& differences);
 void print_json_export(uint32_t revision, const std::string& recipe, const core::Strings& warnings);
+void print_json_cluster_file(const std::string& text, const core::Strings& warnings);
 void print_json_init(const std::string& join_command, const std::string& model_cache, const core::Strings& hosts);
 void print_json(const v1::TunedFiles& tuned);
 // Prints the deployment as `status` shows it, and what the command did.

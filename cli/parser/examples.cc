@@ -17,6 +17,7 @@ sparkd profile list
 sparkd profile rm day
 sparkd ps
 sparkd apply -f cluster.yaml --diff
+sparkd apply -f llama-swap.yaml
 sparkd status qwen --json
 sparkd top --once
 sparkd page
@@ -40,6 +41,7 @@ sparkd shell qwen.yaml --apply-mod mods/mine
 sparkd history qwen
 sparkd rollback qwen 3
 sparkd export qwen --output pinned.yaml
+sparkd export --all --output cluster.yaml
 sparkd config
 sparkd config set expose lan
 sparkd config unset hub_mirror

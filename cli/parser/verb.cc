@@ -7,6 +7,7 @@
 #include "cli/output/terminal.h"
 #include "cli/parser/examples.h"
 #include "cli/parser/old_flags.h"
+#include "core/paste/paste.h"
 #include "platform/process.h"
 #include "platform/version.h"
 
@@ -105,6 +106,28 @@ Failure wrong_usage(const CLI::App& root, const CLI::ParseError& error, const Ve
                    remedy);
 }
 
+// A `docker run` line needs no `--` before it. Two options that no engine has may also follow it.
+void set_docker_line_apart(core::Strings& words) {
+  auto line = words.begin() + 1;
+  for (; line != words.end() && *line != "--"; ++line) {
+    const bool is_value = core::contains(*line, "=") && (line - 1)->starts_with('-');
+    if (!is_value && core::is_docker_run(core::Strings(line, words.end()))) break;
+  }
+  if (line == words.end() || *line == "--") return;
+  core::Strings own(words.begin(), line);
+  core::Strings rest{"--"};
+  for (; line != words.end(); ++line) {
+    if (*line == "--assume-nodes" && line + 1 != words.end()) {
+      own.push_back(*line++);
+      own.push_back(*line);
+    } else {
+      (*line == "--json" ? own : rest).push_back(*line);
+    }
+  }
+  words = std::move(own);
+  words.insert(words.end(), rest.begin(), rest.end());
+}
+
 Result<> parse_and_run(std::vector<Verb>& verbs, core::Strings words, Dispatch mode) {
   CLI::App app("Serves language models on NVIDIA DGX Sparks.", "sparkd");
   app.set_version_flag("--version", "sparkd " + platform::version());
@@ -118,6 +141,7 @@ Result<> parse_and_run(std::vector<Verb>& verbs, core::Strings words, Dispatch m
   }
   const Verb* outer = nullptr;
   if (words.empty() || !words.front().starts_with('-')) outer = TRY(name_verbs(verbs, words));
+  if (outer != nullptr && outer->rest == Rest::kEngineFlags) set_docker_line_apart(words);
   // What follows `--` belongs to the engine, and no parser may touch it.
   const auto dashes = std::ranges::find(words, "--");
   const core::Strings rest(dashes == words.end() ? dashes : dashes + 1, words.end());

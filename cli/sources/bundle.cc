@@ -100,9 +100,9 @@ class BundleLoader {
 
 Result<LoadedBundle> load_bundle(const BundleSpec& spec, ModFiles files) {
   if (spec.name) TRY(core::check_name(*spec.name, "deployment"));
-  std::vector<RecipeFile> chain;
+  std::vector<RecipeFile> chain = spec.chain;
   v1::RunOptions options = spec.options;
-  if (spec.model && names_model(spec.recipe)) {
+  if (chain.empty() && spec.model && names_model(spec.recipe)) {
     // The model is sized for as many nodes as were asked for.
     const auto is_degree = [](const v1::Setting& it) { return it.key().ends_with("_parallel"); };
     if (spec.node_count && std::ranges::none_of(options.overrides(), is_degree)) {
@@ -111,16 +111,17 @@ Result<LoadedBundle> load_bundle(const BundleSpec& spec, ModFiles files) {
       degree.set_value(std::to_string(*spec.node_count));
     }
     chain = TRY(recipe_for_model(spec.recipe, options, *spec.model));
-  } else if (!spec.recipe.empty()) {
+  } else if (chain.empty() && !spec.recipe.empty()) {
     chain = TRY(load_recipe(spec.recipe));
   }
+  const std::string own_name = chain.empty() ? "" : chain.front().name;
   LoadedBundle loaded = TRY(BundleLoader(std::move(chain), files).load(options, spec.mods));
   if (spec.node_count) TRY(resolve_again(loaded, spec.node_count));
   const v1::Launch& launch = loaded.resolved.launch;
   const std::string usual =
       core::name_from(spec.recipe.empty() ? base_name(launch.model().empty() ? launch.engine() : launch.model())
                                           : launch.recipe_name());
-  loaded.request.set_name(spec.name.value_or(usual.empty() ? launch.engine() : usual));
+  loaded.request.set_name(spec.name.value_or(!own_name.empty() ? own_name : usual.empty() ? launch.engine() : usual));
   return loaded;
 }
 

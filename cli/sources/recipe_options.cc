@@ -3,6 +3,7 @@
 #include "cli/input/user_files.h"
 #include "cli/output/terminal.h"
 #include "cli/sources/trust.h"
+#include "core/paste/paste.h"
 #include "core/recipe/encoding.h"
 #include "core/recipe/template.h"
 #include "core/shell/repair.h"
@@ -63,6 +64,14 @@ Result<> read_settings(const RecipeOptions& given, const core::Strings& sweep, v
   return {};
 }
 
+// Returns the words as one line if they are a `docker run`, which is a recipe and no command. Otherwise returns "".
+std::string docker_line_in(core::Strings words) {
+  if (words.size() == 1 && core::is_docker_run(words.front())) return words.front();
+  if (!core::is_docker_run(words)) return "";
+  for (std::string& word : words) word = core::shell_quote(word);
+  return core::join(words, " ");
+}
+
 // If there is no recipe, the words after `--` are the command.
 Result<> read_command(const RecipeOptions& given, bool has_recipe, core::Strings words, v1::RunOptions& options) {
   if (given.launch_script) {
@@ -101,7 +110,14 @@ Result<BundleSpec> bundle_spec(const RecipeOptions& options, const std::string& 
   BundleSpec spec{recipe, options.name, {}, options.mods};
   v1::RunOptions& run = spec.options;
   TRY(read_settings(options, sweep, run));
-  TRY(read_command(options, !recipe.empty(), words, run));
+  spec.chain = options.chain;
+  if (recipe.empty() && !options.launch_script && options.executor != v1::LOCAL) spec.recipe = docker_line_in(words);
+  TRY(read_command(options, !spec.recipe.empty(), spec.recipe == recipe ? words : core::Strings(), run));
+  if (spec.recipe.empty() && options.launch_script && !options.image && !options.executor &&
+      core::is_docker_run(run.script())) {
+    spec.recipe = *options.launch_script;
+    run.clear_script();
+  }
   spec.node_count = options.node_count;
   run.mutable_nodes()->Assign(options.nodes.begin(), options.nodes.end());
   for (const std::string& volume : options.volumes) {

@@ -43,13 +43,16 @@ struct RecipeOptions : Options {
   Flag no_cache_dirs = flag("--no-cache-dirs", "Keep no compile caches between runs");
   Flag no_tuned = flag("--no-tuned", "Leave out the files from `sparkd tuned add`");
   Flag trust = flag("--trust", "Run a recipe or mod from a URL or an untrusted registry without asking");
+
+  std::vector<RecipeFile> chain;  // What `recipe` stands for, if a file of several deployments has it.
 };
 
 // The options of `run` and `plan`, and of each deployment in a cluster file.
 struct DeployOptions : RecipeOptions {
   DeployOptions() {
     parameter_of(&recipe).help =
-        "A recipe (a path, a name, @REGISTRY/NAME or a URL), or a model (ORG/MODEL[:QUANT] or its folder)";
+        "A recipe (a path, a name, @REGISTRY/NAME or a URL), a model (ORG/MODEL[:QUANT] or its folder), a `docker run` "
+        "line or script, or a Compose file (FILE or FILE#SERVICE)";
   }
 
   OptionalText replicas = option("--replicas", "N", "Run so many copies, among which the gateway balances");

@@ -1,5 +1,6 @@
 #include "cli/sources/recipes.h"
 
+#include "cli/sources/pasted.h"
 #include "cli/sources/registry_store.h"
 #include "cli/sources/remote.h"
 #include "core/recipe/include.h"
@@ -133,8 +134,20 @@ Result<RecipeFile> locate_base(const RecipeFile& child, const core::Value& inclu
 }  // namespace
 
 Result<std::vector<RecipeFile>> load_recipe(const std::string& reference) {
+  const bool is_line = core::is_docker_run(reference) && !platform::exists(split_part(reference).first);
+  const auto [path, part] = is_line ? std::pair(reference, std::string()) : split_part(reference);
+  RecipeFile file = is_line ? typed_line(reference) : TRY(locate(path));
+  if (const std::optional<core::Pasted> pasted = TRY(read_pasted_file(file, part, core::Parts::kOne)))
+    return std::vector{recipe_of_part(file, pasted->recipes.front(), pasted->warnings)};
+  if (is_line) return bad_input("the text reaches no `docker run`", "give that line alone");
+  if (!part.empty() && !is_url(path))
+    return bad_input(fmt::format("a recipe has no part `{}`", part), "leave out what follows the #", path);
+  return with_includes(std::move(file));
+}
+
+Result<std::vector<RecipeFile>> with_includes(RecipeFile recipe) {
   std::vector<RecipeFile> chain;
-  chain.push_back(TRY(locate(reference)));
+  chain.push_back(std::move(recipe));
   core::Strings sources{chain.back().document.source()};
   while (const std::optional<core::Value> include = TRY(core::included_by(chain.back().document))) {
     RecipeFile base = TRY(locate_base(chain.back(), *include));
@@ -148,6 +161,7 @@ Result<std::vector<RecipeFile>> load_recipe(const std::string& reference) {
     }
     chain.push_back(std::move(base));
   }
+  TRY(take_docker_command(chain));
   return chain;
 }
 

@@ -17,15 +17,19 @@ struct RecipeFile {
   std::optional<Registry> registry;
   v1::Origin origin;
   std::vector<std::string> warnings;  // Of turning something else into this recipe.
-  bool written = false;               // By sparkd, for a model.
+  bool written = false;               // By sparkd, or by the user on the command line.
   std::string needs_consent;          // What a written recipe would run that the user has not vouched for.
+  std::string name;                   // The deployment's usual name, if that is not the file's stem.
+  std::vector<std::string> secrets;   // The values in the text that are not to be shown.
 
   bool trusted() const { return written || (registry ? registry->trusted : !file.empty()); }
 };
 
 // `reference` is a URL, @REGISTRY/NAME, a path with or without its ending, or a name in ./recipes or in a registry. The
-// result is that recipe, then the one that it includes, and so on.
+// result is that recipe, then the one that it includes, and so on. A `docker run` line, or a file or FILE#PART
+// that pasted.h reads, gives the recipe that is made of it.
 Result<std::vector<RecipeFile>> load_recipe(const std::string& reference);
+Result<std::vector<RecipeFile>> with_includes(RecipeFile recipe);
 // Returns nothing if `reference` names a recipe, even a broken one. Otherwise returns the text to append to an error,
 // which is "; did you mean `NAME`?" or empty.
 std::optional<std::string> unknown_recipe_hint(const std::string& reference);

@@ -2,6 +2,7 @@
 #include "cli/input/user_files.h"
 #include "cli/progress/replicas.h"
 #include "cli/progress/waiting.h"
+#include "cli/sources/pasted.h"
 #include "cli/sources/recipe_options.h"
 #include "cli/sources/trust.h"
 #include "cli/verbs/verbs.h"
@@ -16,7 +17,8 @@ namespace {
 struct ApplyOptions : JsonOptions {
   ApplyOptions() { parameter_of(&file).count = Parameter::Count::kRequired; }
 
-  Text file = text("--file,-f", "FILE", "The cluster file, or - for standard input");
+  Text file =
+      text("--file,-f", "FILE", "A cluster file, llama-swap's configuration or a Compose file; - is standard input");
   Flag diff = flag("--diff,--dry-run", "Only show what would change");
   Flag prune = flag("--prune", "Remove the deployments and aliases that the file does not list");
   Flag yes = flag("--yes,-y", "Do not ask before --prune removes them");
@@ -30,15 +32,39 @@ struct Wanted {
   std::vector<v1::Alias> aliases;
 };
 
-Result<LoadedBundle> load_entry(const core::ClusterFile::Deployment& entry) {
+Result<LoadedBundle> load_entry(const core::ClusterFile::Deployment& entry, const Path& path) {
   DeployOptions options;
+  if (!entry.recipe_text.empty()) {
+    RecipeFile recipe{{}, path.filename()};
+    recipe.document.set_source("its recipe");
+    recipe.document.set_text(entry.recipe_text);
+    options.chain = TRY(with_includes(std::move(recipe)));
+  }
   options.rest = entry.arguments;
   for (const auto& [name, words] : entry.parameters) TRY(options.set(name, words));
   return load_deployment(options, ModFiles::kPack);
 }
 
+Result<Wanted> load_pasted(const RecipeFile& file, const core::Pasted& pasted) {
+  std::ranges::for_each(pasted.warnings, warn);
+  Wanted wanted{{}, pasted.aliases};
+  for (const core::PastedRecipe& it : pasted.recipes) {
+    BundleSpec spec{it.document.source()};
+    spec.chain = {recipe_of_part(file, it, {})};
+    wanted.deployments.push_back(TRY(load_bundle(spec, ModFiles::kPack)));
+    wanted.deployments.back().request.set_may_sleep(!it.preloads);
+  }
+  return wanted;
+}
+
 Result<Wanted> read_file(const Path& path) {
   const std::string bytes = TRY(read_input(path == "-" ? "/dev/stdin" : path, 2 * core::kMaxYamlBytes));
+  RecipeFile other{{}, path};
+  other.document.set_source(path);
+  other.document.set_text(bytes);
+  if (path != "-") other.origin.set_reference(std::filesystem::absolute(path));
+  if (const std::optional<core::Pasted> pasted = TRY(read_pasted_file(other, "", core::Parts::kAll)))
+    return load_pasted(other, *pasted);
   const core::ClusterFile file = TRY(core::parse_cluster_file(bytes, path));
   // The paths in a cluster file are relative to the file's own folder.
   std::error_code ignored;
@@ -46,7 +72,7 @@ Result<Wanted> read_file(const Path& path) {
   std::filesystem::current_path(path.parent_path(), ignored);
   Wanted wanted{{}, file.aliases};
   for (const core::ClusterFile::Deployment& it : file.deployments) {
-    Result<LoadedBundle> loaded = load_entry(it);
+    Result<LoadedBundle> loaded = load_entry(it, path);
     if (!loaded) loaded.error().place = it.place + (loaded.error().place.empty() ? "" : ", " + loaded.error().place);
     wanted.deployments.push_back(TRY(std::move(loaded)));
     wanted.deployments.back().request.set_may_sleep(true);

@@ -1,11 +1,16 @@
+#include "cli/export/cluster_text.h"
 #include "cli/export/pinned_recipe.h"
 #include "cli/input/user_files.h"
 #include "cli/verbs/verbs.h"
+#include "core/cluster_file/cluster_file.h"
 
 namespace sparkd::cli {
 namespace {
 
 struct ExportOptions : DeploymentOptions {
+  ExportOptions() { parameter_of(&name).count = Parameter::Count::kOptional; }
+
+  Flag all = flag("--all", "Write every deployment and alias, as a file for `sparkd apply`");
   Number revision = number("REVISION", "", kRevisions, "Another than the one that serves");
   Text output = text("--output", "FILE", "In place of standard output");
 };
@@ -19,8 +24,37 @@ Result<v1::History::Entry> chosen_entry(const v1::History& history, std::optiona
   return *found;
 }
 
+Result<> export_cluster(const Client& client, const ExportOptions& options) {
+  std::vector<ExportedDeployment> deployments;
+  core::Strings warnings;
+  const v1::ClusterStatus status = TRY(client.status());
+  for (const v1::WorkloadStatus& it : status.workloads()) {
+    if (!it.serving().replica_of().empty() || it.phase() == v1::Phase::REMOVING) continue;
+    const v1::History history = TRY(client.history(it.name()));
+    const v1::History::Entry entry = TRY(at(it.name(), chosen_entry(history, std::nullopt)));
+    Result<PinnedRecipe> recipe = pinned_recipe(
+        entry, history.replicas(), [&](const std::string& digest) { return client.get_blob(digest); }, false);
+    if (!recipe) return fail(recipe.error().cause, fmt::format("export {} by itself", it.name()), it.name());
+    const auto& nodes = entry.launch().pinned_nodes();
+    deployments.push_back({it.name(), recipe->text, {nodes.begin(), nodes.end()}});
+    for (const std::string& warning : recipe->warnings) warnings.push_back(it.name() + ": " + warning);
+  }
+  const v1::GatewayStatus gateway = TRY(client.gateway());
+  const std::string text = cluster_text(deployments, {gateway.aliases().begin(), gateway.aliases().end()});
+  if (const auto sound = core::parse_cluster_file(text, "the cluster file"); !sound)
+    return fail(one_line(sound.error()), "export each deployment by itself");
+  if (!options.output.empty()) TRY(write_output(options.output, text));
+  std::ranges::for_each(warnings, warn);
+  if (options.json) print_json_cluster_file(text, warnings);
+  if (!options.json && options.output.empty()) print_bytes(text);
+  return {};
+}
+
 Result<> export_recipe(const ExportOptions& options) {
+  if (options.all == !options.name.empty())
+    return bad_input(options.all ? "--all takes no name" : "no deployment is named", "give a NAME, or --all");
   const Client client = TRY(find_controller());
+  if (options.all) return export_cluster(client, options);
   const v1::History all = TRY(client.history(options.name));
   const v1::History::Entry entry = TRY(chosen_entry(all, options.revision));
   const Path file = options.output;
@@ -47,7 +81,7 @@ Result<> export_recipe(const ExportOptions& options) {
 
 Verb export_verb() {
   return {
-      "export", "Write what a deployment runs as one pinned recipe", export_recipe,
+      "export", "Write a deployment as one pinned recipe, or all of them as a cluster file", export_recipe,
       "Mods and tuned files are inside it; secrets are not. A mod too large for that is written to mods/ beside FILE."};
 }
 

@@ -4,6 +4,7 @@
 #include "cli/sources/recipes.h"
 #include "cli/sources/registry_store.h"
 #include "cli/verbs/verbs.h"
+#include "core/model/secrets.h"
 #include "core/recipe/encoding.h"
 #include "core/recipe/include.h"
 #include "core/recipe/json.h"
@@ -60,7 +61,8 @@ Result<> show_recipe(const ShowRecipeOptions& options) {
     // Only yaml-cpp reads UTF-16, so such a recipe is shown as JSON, which is YAML too.
     const v1::Document& saved = recipe.document;
     const core::Value parsed = TRY(core::parse_yaml(saved.text(), saved.source()));
-    documents.back().set_text(core::decode_text(saved.text(), saved.source()).value_or(core::json_text(parsed)));
+    documents.back().set_text(core::Masker(recipe.secrets)(
+        core::decode_text(saved.text(), saved.source()).value_or(core::json_text(parsed))));
   }
   if (options.json)
     return print_json_result(row_of(documents.front().source(), documents.front().text()),

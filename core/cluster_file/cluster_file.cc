@@ -36,8 +36,13 @@ Result<ClusterFile::Deployment> read_deployment(Reader entry, const Value& writt
   ClusterFile::Deployment deployment{written.key, written.place(), {{"--name", {written.key}}}};
   auto& parameters = deployment.parameters;
   for (const std::string& key : words_of("recipe tp pp dp port image executor replicas idle_timeout expose")) {
-    if (const auto text = TRY(entry.text(key)))
+    if (const Value* value = entry.value(key);
+        key == "recipe" && value != nullptr && value->kind == Value::Kind::kMap) {
+      deployment.recipe_text = json_text(*value);
+      parameters["RECIPE"] = {"its recipe"};
+    } else if (const auto text = TRY(entry.text(key))) {
       parameters[key == "recipe" ? "RECIPE" : "--" + replace_all(key, "_", "-")] = {*text};
+    }
   }
   for (const auto& [key, flag] : {std::pair("nodes", "--node"), {"mods", "--apply-mod"}, {"volumes", "--volume"}})
     parameters[flag] = TRY(entry.texts(key));

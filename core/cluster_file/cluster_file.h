@@ -18,6 +18,7 @@ struct ClusterFile {
     std::string place;
     std::map<std::string, Strings> parameters;  // The parameters of `sparkd run`, keyed by flag.
     Strings arguments;                          // The words that would follow `--`.
+    std::string recipe_text;                    // Set if the recipe stands in the file itself.
   };
   std::vector<Deployment> deployments;
   std::vector<v1::Alias> aliases;

@@ -41,9 +41,13 @@ Result<> check_launch_token(std::string_view token) {
 }  // namespace
 
 Result<v1::Variable> fill_config_tokens(const std::string& name, const Value& value, Settings& settings) {
-  const std::string written = python_text(value);
   v1::Variable variable;
   variable.set_name(name);
+  if (const Value* literal = value.find("literal"); literal != nullptr && value.items.size() == 1) {
+    variable.set_value(python_text(*literal));
+    return variable;
+  }
+  const std::string written = python_text(value);
   variable.set_expand(contains(written, "$"));
   std::string& filled = *variable.mutable_value();
   for (std::string_view rest = written; !rest.empty() && filled.size() <= kMaxCommandLength;) {

@@ -48,10 +48,16 @@ std::vector<Value> members_of(std::vector<Value> flat, const YAML::Mark& mark) {
   return members;
 }
 
+Value go_value(const std::string& text) {
+  if (has(words_of("true True TRUE false False FALSE"), text)) return {Value::Kind::kBool, lower(text)};
+  return {to_number(text) ? Value::Kind::kNumber : Value::Kind::kText, text};
+}
+
 // Builds the tree from the parser's events, so that the limits hold before memory is spent.
 class Builder : public YAML::EventHandler {
  public:
-  explicit Builder(const std::string& source) : source_(std::make_shared<const std::string>(source)) {}
+  Builder(const std::string& source, YamlDialect dialect)
+      : source_(std::make_shared<const std::string>(source)), go_(dialect == YamlDialect::kGo) {}
 
   Value take() { return std::move(root_); }
 
@@ -61,6 +67,8 @@ class Builder : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
     if (contains(text, {"\0", 1})) throw YAML::Exception(mark, "a value holds a zero byte");
+    if (go_ && tag == "!reset") return scalar(mark, anchor, {Value::Kind::kNull, tag});
+    if (go_ && (tag == "?" || tag == "!override")) return scalar(mark, anchor, go_value(text));
     const bool quoted = tag == "!" || tag == "tag:yaml.org,2002:str";
     if (!quoted && tag != "?" && !tag.starts_with("tag:yaml.org,2002:")) {
       throw YAML::Exception(mark, fmt::format("unknown tag {}; quote a value that starts with `!`", tag));
@@ -74,13 +82,13 @@ class Builder : public YAML::EventHandler {
     spend(mark, found->second.weight);
     add(found->second, YAML::NullAnchor, mark);
   }
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    open(mark, anchor, Value::Kind::kList);
+    open(mark, tag, anchor, Value::Kind::kList);
   }
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
-    open(mark, anchor, Value::Kind::kMap);
+    open(mark, tag, anchor, Value::Kind::kMap);
   }
   void OnSequenceEnd() override { close(); }
   void OnMapEnd() override { close(); }
@@ -111,10 +119,14 @@ class Builder : public YAML::EventHandler {
     spend(mark, weight);
     add({std::move(value), weight}, anchor, mark);
   }
-  void open(const YAML::Mark& mark, YAML::anchor_t anchor, Value::Kind kind) {
+  void open(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor, Value::Kind kind) {
     check_depth(mark, 1);
     spend(mark, kWeightOfAValue);
-    open_.push_back({{Value{kind, ""}, kWeightOfAValue, 1}, anchor, mark});
+    const bool tagged = go_ && (tag == "!reset" || tag == "!override");
+    open_.push_back(
+        {{Value{tagged && tag == "!reset" ? Value::Kind::kNull : kind, tagged ? tag : ""}, kWeightOfAValue, 1},
+         anchor,
+         mark});
   }
   void close() {
     Open last = std::move(open_.back());
@@ -141,6 +153,7 @@ class Builder : public YAML::EventHandler {
   }
 
   std::shared_ptr<const std::string> source_;
+  bool go_;
   Value root_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Measured> anchors_;
@@ -182,7 +195,7 @@ Result<std::string> parser_input(std::string_view bytes, const std::string& sour
 
 }  // namespace
 
-Result<Value> parse_yaml(std::string_view bytes, const std::string& source) {
+Result<Value> parse_yaml(std::string_view bytes, const std::string& source, YamlDialect dialect) {
   if (bytes.size() > kMaxYamlBytes) {
     return bad_input(fmt::format("the file is larger than the limit of {} KiB", kMaxYamlBytes / 1024),
                      "check that it is the file you meant", source);
@@ -191,7 +204,7 @@ Result<Value> parse_yaml(std::string_view bytes, const std::string& source) {
   std::istringstream stream(text);
   try {
     YAML::Parser parser(stream);
-    Builder builder(source);
+    Builder builder(source, dialect);
     parser.HandleNextDocument(builder);
     Value root = builder.take();
     if (parser.HandleNextDocument(builder)) {

@@ -10,6 +10,8 @@
 #include "agent/runtime/docker/json.h"
 #include "agent/runtime/docker/log_frames.h"
 #include "core/health/log_progress.h"
+#include "core/model/image_entrypoint.h"
+#include "core/shell/scan.h"
 #include "core/text/text.h"
 #include "platform/clock.h"
 #include "platform/fd.h"
@@ -46,6 +48,7 @@ class DockerExecutor final : public Executor {
 
   Result<> start(const RankInstance& instance, bool reuse, const std::string& image) override {
     if (!reuse) TRY(create(instance, image));
+    TRY(offer_image_entrypoint(instance));
     const platform::HttpReply reply = TRY(docker_.call("POST", path(instance) + "/start"));
     if (!reply.ok()) return refused("start", reply);
     return {};
@@ -223,6 +226,22 @@ class DockerExecutor final : public Executor {
     }
     if (!reply.ok()) return refused("create", reply);
     return {};
+  }
+
+  // Few commands use the script, so an image that Docker can no longer describe keeps no rank from starting.
+  Result<> offer_image_entrypoint(const RankInstance& instance) {
+    const std::string image = text_at(TRY(inspect(instance)), "/Image");
+    const Json about = parse_json(docker_.get("/images/" + image + "/json").value_or("{}"));
+    const auto quoted = [&](const char* pointer) {
+      std::string text;
+      for (const Json& word : value_at(about, pointer))
+        text += word.is_string() ? " " + core::shell_quote(word.get<std::string>()) : "";
+      return text;
+    };
+    return platform::write_file(instance.control_dir().folder() / Path(core::kImageEntrypoint).filename(),
+                                fmt::format("#!/bin/sh\n[ $# -gt 0 ] || set --{}\nexec{} \"$@\"\n",
+                                            quoted("/Config/Cmd"), quoted("/Config/Entrypoint")),
+                                0755);
   }
 
   DockerApi& docker_;

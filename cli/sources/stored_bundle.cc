@@ -2,6 +2,7 @@
 
 #include "cli/output/terminal.h"
 #include "cli/sources/mods.h"
+#include "cli/sources/pasted.h"
 #include "cli/sources/registry_store.h"
 #include "cli/sources/remote.h"
 #include "core/engine/registry.h"
@@ -72,7 +73,7 @@ Result<std::string> recipe_reference(const v1::RunRequest& stored) {
     return bad_input(fmt::format("it is not known where the recipe of {} can be read again", stored.name()), remedy,
                      source);
   // A model's folder may have a quantisation after it.
-  if (reference.starts_with('/') && !platform::exists(reference) &&
+  if (reference.starts_with('/') && !core::is_docker_run(reference) && !platform::exists(split_part(reference).first) &&
       !platform::exists(reference.substr(0, reference.rfind(':'))))
     return bad_input(fmt::format("the recipe of {} is no longer there", stored.name()),
                      remedy + ". `sparkd set` needs no file", reference);

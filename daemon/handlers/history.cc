@@ -69,7 +69,7 @@ Result<v1::History> history_of(const ControlHandle& control, const Path& state_f
     *entry.mutable_launch() = mask(core::masked(revision.launch()));
     *entry.mutable_outcome() = outcome;
     *entry.mutable_origin() = core::origin_in_force(revision.bundle());
-    entry.mutable_origin()->clear_reference();  // A URL may hold a token.
+    entry.mutable_origin()->clear_reference();  // A URL or a typed line may hold a secret.
     *entry.mutable_image() = core::first_image(outcome, now.target);
     entry.set_current(number == now.target.revision());
     if (entry.current()) history.set_benchmark(mask(benchmark_of(revision.bundle())));

@@ -1,7 +1,6 @@
 #include "core/diagnosis/first_cause.h"
 
 #include <fmt/core.h>
-#include <re2/re2.h>
 
 #include "core/diagnosis/signatures.h"
 #include "core/text/text.h"
@@ -20,15 +19,14 @@ struct Candidate {
   explicit operator bool() const { return clue != nullptr; }
 };
 
-// Returns the earliest clue of one of these kinds, on any rank or on `only`.
-Candidate earliest(const RankFailures& rank_failures, std::initializer_list<Signature::Kind> kinds,
-                   const v1::RankFailure* only = nullptr) {
+// Returns the earliest clue that passes the test, on any rank.
+template <typename Test>
+Candidate earliest(const RankFailures& rank_failures, Test test) {
   Candidate best;
   for (const v1::RankFailure& failure : rank_failures) {
     for (const v1::Clue& clue : failure.clues()) {
-      const Signature* signature = find_signature(clue.signature());
-      if (signature == nullptr || !has(kinds, signature->kind) || (only != nullptr && only != &failure)) continue;
-      if (!best || clue.unix_ns() < best.clue->unix_ns()) best = {&failure, &clue, signature};
+      const Candidate it{&failure, &clue, find_signature(clue.signature())};
+      if (it.signature != nullptr && test(it) && (!best || clue.unix_ns() < best.clue->unix_ns())) best = it;
     }
   }
   return best;
@@ -36,24 +34,25 @@ Candidate earliest(const RankFailures& rank_failures, std::initializer_list<Sign
 
 Candidate choose_candidate(const RankFailures& rank_failures, const v1::RankFailure& lead) {
   if (lead.ending() > v1::HANG) return {};
-  if (const Candidate cause = earliest(rank_failures, {kCause, kMemory})) return cause;
-  const Candidate symptom = earliest(rank_failures, {kSymptom}, lead.ending() == v1::HANG ? nullptr : &lead);
-  if (lead.ending() == v1::HANG && !symptom) return {};
-  // Another rank's exception is probably a reaction to this rank's end, unless this rank blames the others.
-  const Candidate exception = earliest(rank_failures, {kException}, symptom ? nullptr : &lead);
-  return exception && (!symptom || exception.clue->unix_ns() <= symptom.clue->unix_ns()) ? exception : symptom;
+  const bool hangs = lead.ending() == v1::HANG;
+  const Candidate symptom = earliest(rank_failures, [&](const Candidate& it) {
+    return it.signature->kind >= kSymptom && (hangs || it.failure == &lead);
+  });
+  const int64_t last_words_ns = lead.clues().empty() ? 0 : lead.clues().rbegin()->unix_ns();
+  const Candidate cause = earliest(rank_failures, [&](const Candidate& it) {
+    if (it.signature->kind <= kMemory) return true;
+    const bool is_line = it.clue->signature() == "error";
+    if (it.signature->kind >= kSymptom || (is_line && hangs)) return false;
+    // An error that comes after this rank's end, or after it has blamed another, is probably a reaction.
+    if (symptom) return it.clue->unix_ns() <= symptom.clue->unix_ns() && !(is_line && it.failure != &lead);
+    return it.failure == &lead || hangs || (!is_line && it.clue->unix_ns() <= last_words_ns);
+  });
+  return cause ? cause : symptom;
 }
 
-std::string words_for(const Candidate& candidate) {
-  if (candidate.signature->kind != kException || candidate.clue->lines().empty()) return candidate.signature->cause;
-  static const RE2 message(R"(([\w.]*[a-z](?:Error|Exception): .*))");
-  static const RE2 reason(R"((?:^|[\])] ) +(?:Value error, |Assertion failed, )?(.*?)(?: \[type=|$))");
-  const std::string line = printable(*candidate.clue->lines().rbegin());
-  std::string words;
-  if (candidate.clue->signature() == "setting" && RE2::PartialMatch(line, reason, &words))
-    return "it refuses a setting: " + words;
-  if (!RE2::PartialMatch(line, message, &words)) words = line;
-  return "its log shows " + words;
+std::string words_for(const Signature& signature, const v1::Clue& clue) {
+  const bool has_root = !clue.root().empty() || clue.lines().empty();
+  return replace_all(signature.cause, "{}", has_root ? clue.root() : printable(*clue.lines().rbegin()));
 }
 
 std::string place_of(const v1::RankFailure& failure) {
@@ -70,16 +69,25 @@ Diagnosis find_first_cause(const RankFailures& rank_failures) {
   fault.set_place(place_of(lead) + (fault.place().empty() ? "" : ", " + fault.place()));
   if (fault.output().empty() && !lead.clues().empty()) *fault.mutable_output() = lead.clues().rbegin()->lines();
   const Candidate candidate = choose_candidate(rank_failures, lead);
-  if (!candidate) return found;
+  if (!candidate) {
+    // A process that a signal ends may have said nothing.
+    const Signature* signal = match_signature(fault.cause());
+    if (signal != nullptr && signal->kind == kSignal && fault.remedy().empty()) {
+      found.signature = signal->id;
+      fault.set_remedy(signal->remedy);
+    }
+    return found;
+  }
 
   found.signature = candidate.signature->id;
   found.node = candidate.failure->node();
   if (candidate.signature->kind == kMemory) found.ending = v1::OUT_OF_MEMORY;
-  if (*candidate.signature->remedy != '\0') fault.set_remedy(candidate.signature->remedy);
+  const std::string remedy = candidate.clue->remedy().empty() ? candidate.signature->remedy : candidate.clue->remedy();
+  if (!remedy.empty()) fault.set_remedy(remedy);
+  const std::string words = words_for(*candidate.signature, *candidate.clue);
   *fault.mutable_output() = candidate.clue->lines();
-  fault.set_cause(candidate.failure == &lead
-                      ? fmt::format("{}: {}", fault.cause(), words_for(candidate))
-                      : fmt::format("{}; then {}: {}", words_for(candidate), fault.place(), fault.cause()));
+  fault.set_cause(candidate.failure == &lead ? fmt::format("{}: {}", fault.cause(), words)
+                                             : fmt::format("{}; then {}: {}", words, fault.place(), fault.cause()));
   fault.set_place(place_of(*candidate.failure));
   return found;
 }

@@ -1,5 +1,7 @@
 #include "core/diagnosis/first_cause.h"
 
+#include <re2/re2.h>
+
 #include "core/diagnosis/clues.h"
 #include "core/diagnosis/signatures.h"
 #include "core/model/secrets.h"
@@ -50,6 +52,38 @@ TEST(FirstCause, IsNeitherAnAnswerToTheEndNorAnOldRequestsError) {
                               .cause();
   EXPECT_EQ(found.fault.cause(), "the engine exited");
   EXPECT_EQ(found.fault.place(), "rank 1 on n1");
+}
+
+TEST(FirstCause, IsTheErrorThatAWrapperOnAnotherRankPassesOn) {
+  const Diagnosis found = Crash()
+                              .rank(0, {{6, "RuntimeError: Worker failed with error 'odd', please check the stack"}})
+                              .rank(1, {{5, "ZeroDivisionError: odd"}})
+                              .cause();
+  EXPECT_EQ(found.fault.cause(), "its log shows ZeroDivisionError: odd; then rank 0 on n0: the engine exited");
+}
+
+TEST(FirstCause, IsNotACrashThatFollowsTheEndOfAnotherRank) {
+  const std::string crash = "Fatal Python error: Segmentation fault";
+  EXPECT_EQ(Crash().rank(0, {{5, "serving"}}).rank(1, {{6, crash}}).cause().signature, "");
+  EXPECT_EQ(Crash().rank(0, {{7, "serving"}}).rank(1, {{6, crash}}).cause().signature, "segfault");
+  EXPECT_EQ(Crash().rank(0, {{5, "KeyError: 'a'"}}).rank(1, {{6, "No space left on device"}}).cause().node, "n0");
+}
+
+TEST(FirstCause, OfAStuckStartIsTheExceptionThatEndedAWorker) {
+  const auto cause = [](const std::string& line) {
+    Crash crash;
+    crash.rank(0, {{1, "loading"}}).rank(1, {{5, line}}).rank_failures[0].set_ending(v1::HANG);
+    return crash.cause().signature;
+  };
+  EXPECT_EQ(cause("(Worker pid=7) KeyError: 'w13'"), "exception");
+  EXPECT_EQ(cause("probe: cannot read the temperature"), "");
+}
+
+TEST(FirstCause, GivesARemedyForASignalThatLeftNoWords) {
+  Crash crash;
+  crash.rank(0, {{1, "loading"}}).rank_failures[0].mutable_fault()->set_cause("it exited with status 139 (SIGSEGV)");
+  EXPECT_EQ(crash.cause().signature, "segfault");
+  EXPECT_THAT(crash.cause().fault.remedy(), HasSubstr("--image"));
 }
 
 TEST(FirstCause, QuotesAnExceptionThatHasNoSignature) {
@@ -125,6 +159,9 @@ TEST(Signatures, KnowTheLinesThatEnginesPrint) {
   for (const auto& [id, line] : lines) EXPECT_EQ(Crash().rank(0, {{1, line}}).cause().signature, id);
   for (const Signature& it : signatures()) {
     EXPECT_EQ(find_signature(it.id), &it);
+    for (const char* pattern : {it.pattern, it.blank, it.after})
+      EXPECT_TRUE(pattern == nullptr || RE2(pattern).ok()) << it.id;
+    EXPECT_FALSE(matches(it, "")) << it.id;
     EXPECT_TRUE(it.kind >= Signature::Kind::kException || *it.remedy != '\0') << it.id;
   }
 }

@@ -6,7 +6,7 @@ Usage: python3 -m lab.prefetch
 import sys
 from collections.abc import Callable
 
-from .conda import LLAMA_CPP, conda_environment
+from .conda import LLAMA_CPP, PYTHONS, conda_environment
 from .console import say
 from .errors import LabError
 from .gguf import gguf_file
@@ -21,6 +21,7 @@ _STEPS: tuple[Callable[[], object], ...] = (
     lambda: download_model(vllm_environment() / "bin/python", EMBEDDING_MODEL),
     lambda: conda_environment(LLAMA_CPP),
     gguf_file,
+    lambda: [conda_environment(it) for it in PYTHONS],
 )
 
 

@@ -41,11 +41,13 @@ class Prober {
     while (true) {
       Result<> passed = try_once();
       if (passed || stop_.stop_requested()) return passed;
+      const bool wants_key = passed.error().cause == kWantsKey;
+      if (wants_key) since_ = Clock::now();
       if (limit() > 0s && Clock::now() - since_ >= limit()) return overdue(passed.error());
       activity_(loading_ ? "" : passed.error().cause);  // With no activity, the controller shows the phase in the log.
       // An engine offers no event for readiness. The pause adds at most a fiftieth to the start.
       const auto waited = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
-      platform::pause(stop_, stage_ == kInference ? 500ms : std::clamp(waited / 50, 20ms, 500ms));
+      platform::pause(stop_, wants_key ? 5s : stage_ == kInference ? 500ms : std::clamp(waited / 50, 20ms, 500ms));
     }
   }
 
@@ -96,8 +98,7 @@ class Prober {
     loading_ = !reply && is_get;
     if (!reply) return unavailable(loading_ ? "loading" : "no reply");
     reach(kListing);
-    if (reply->status == 401)
-      return fail("the engine wants an API key that sparkd cannot see; give it as a flag or in the recipe's `env`");
+    if (reply->status == 401) return fail(kWantsKey);
     return reply;
   }
 

@@ -9,6 +9,9 @@
 // The health probe of an engine, over HTTP. These block, and any thread but the loop may call them.
 namespace sparkd::agent {
 
+// What the probe reports while the engine answers 401. No deadline runs meanwhile.
+inline constexpr const char* kWantsKey = "the engine wants an API key";
+
 // Builds a GET with the engine's API key.
 platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& path);
 

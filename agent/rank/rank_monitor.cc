@@ -154,6 +154,7 @@ void RankMonitor::add_to(v1::RankReport& report) const {
   const std::scoped_lock lock(mutex_);
   *report.mutable_log() = log_.summary();
   *report.mutable_vitals() = tracker_.vitals(monotonic_time());
+  report.mutable_vitals()->set_wants_key(report.activity() == kWantsKey);
 }
 
 }  // namespace sparkd::agent

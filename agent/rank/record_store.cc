@@ -24,6 +24,7 @@ Result<> RecordStore::save(v1::RankRecord record) const {
   if (record.report().has_fault()) record.mutable_report()->mutable_fault()->clear_output();
   if (record.report().has_step_error()) record.mutable_report()->mutable_step_error()->clear_output();
   record.mutable_report()->clear_clues();
+  record.mutable_report()->clear_stacks();
   // Others may traverse the folder, since a local rank can run as another user than the agent.
   TRY(platform::make_folder(folder_, 0711));
   TRY(platform::make_folder(folder_of(record.report().group()), 0711));

@@ -92,26 +92,26 @@ void Supervisor::start(const core::Rank& rank, core::Task task) {
   const RankInstance instance = instance_of(rank);
   const auto running =
       running_.insert(running_.end(), {instance.group, instance.attempt, task, rank.release.has_value()});
-  running->stop = workers_.start(
-      [this, running, instance, task, served = rank.serving, failed = rank.failed || rank.record.report().has_fault(),
-       release = (task == core::Task::kPark ? rank.expected : rank.release).value_or(v1::Release()),
-       filter =
-           rank.record.has_filter() ? std::optional(rank.record.filter()) : std::nullopt](const std::stop_token& stop) {
-        const auto update_report = [&](std::function<void(v1::RankReport&)> change) {
-          loop_.post([this, stop, group = instance.group, attempt = instance.attempt, change = std::move(change)] {
-            v1::RankReport* report = ranks().report_of(group, attempt);
-            if (report == nullptr || stop.stop_requested()) return;
-            change(*report);
-            callbacks_.on_change();
-          });
-        };
-        const auto fetch = [&](const std::string& digest) { return callbacks_.fetch(digest, stop); };
-        const TaskContext context{
-            instance,        release, filter,        failed, served, callbacks_.node.runtime.executor(instance.spec),
-            callbacks_.node, fetch,   update_report, stop};
-        loop_.post(
-            [this, running, instance, outcome = run_task(task, context)] { finished(running, instance, outcome); });
+  running->stop = workers_.start([this, running, instance, task, served = rank.serving,
+                                  failed = rank.failed || rank.record.report().has_fault(), stuck = rank.stuck,
+                                  release = (task == core::Task::kPark ? rank.expected : rank.release)
+                                                .value_or(v1::Release()),
+                                  filter = rank.record.has_filter() ? std::optional(rank.record.filter())
+                                                                    : std::nullopt](const std::stop_token& stop) {
+    const auto update_report = [&](std::function<void(v1::RankReport&)> change) {
+      loop_.post([this, stop, group = instance.group, attempt = instance.attempt, change = std::move(change)] {
+        v1::RankReport* report = ranks().report_of(group, attempt);
+        if (report == nullptr || stop.stop_requested()) return;
+        change(*report);
+        callbacks_.on_change();
       });
+    };
+    const auto fetch = [&](const std::string& digest) { return callbacks_.fetch(digest, stop); };
+    const TaskContext context{
+        instance,        release, filter,        failed, stuck, served, callbacks_.node.runtime.executor(instance.spec),
+        callbacks_.node, fetch,   update_report, stop};
+    loop_.post([this, running, instance, outcome = run_task(task, context)] { finished(running, instance, outcome); });
+  });
 }
 
 void Supervisor::finished(std::list<Running>::iterator running, const RankInstance& instance,

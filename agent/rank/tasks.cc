@@ -9,6 +9,7 @@
 #include "agent/rank/preflight.h"
 #include "agent/rank/probe.h"
 #include "agent/rank/resource_users.h"
+#include "agent/rank/stacks.h"
 #include "core/assets/asset.h"
 #include "core/diagnosis/clues.h"
 #include "core/fabric/nccl_probe.h"
@@ -304,6 +305,17 @@ Result<> release_rank(const TaskContext& context) {
   return {};
 }
 
+// The stacks are read first, before another rank's end moves this one on. The log is read before the stop too, since
+// what an engine says about being stopped is no clue.
+Result<v1::RankReport> stop_rank(const TaskContext& context) {
+  std::vector<v1::Stack> stacks;
+  if (context.stuck) stacks = read_stacks(context.executor, context.instance, context.stop);
+  v1::RankReport found = context.failed ? post_mortem(context) : v1::RankReport();
+  found.mutable_stacks()->Assign(stacks.begin(), stacks.end());
+  TRY(retry(context, [&] { return context.executor.stop(context.instance); }));
+  return found;
+}
+
 }  // namespace
 
 Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
@@ -323,11 +335,7 @@ Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
       break;
     case core::Task::kProbe: return probe(context);
     case core::Task::kWatch: return watch(context);
-    case core::Task::kStop:
-      // The log is read before the stop, since what an engine says about being stopped is no clue.
-      if (context.failed) found = post_mortem(context);
-      TRY(retry(context, [&] { return context.executor.stop(instance); }));
-      break;
+    case core::Task::kStop: return stop_rank(context);
     case core::Task::kRemove:
       TRY(retry(context, [&] {
         return context.executor.remove(instance).and_then([&] { return platform::remove_tree(instance.folder); });

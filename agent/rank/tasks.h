@@ -31,6 +31,7 @@ struct TaskContext {
   v1::Release release;
   std::optional<v1::PortFilter> filter;
   bool failed = false;  // The attempt has failed, on this node or another.
+  bool stuck = false;
   bool served = false;
   Executor& executor;
   const NodeServices& node;

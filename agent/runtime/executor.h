@@ -49,6 +49,7 @@ struct ExecRequest {
   core::Strings arguments;    // These go to the entry program.
   core::Strings environment;  // Each is NAME=VALUE, and may hold a secret.
   std::optional<v1::TerminalSize> terminal;
+  bool privileged = false;  // In a container, it may read the memory of the other processes.
 };
 
 // A user's command in a sandbox. Destroying the session hangs the command up. One thread writes its input while another

@@ -142,15 +142,20 @@ void print_json(const v1::ClusterProgress& progress) {
 }
 
 void print_json(const v1::Explanation& explanation) {
+  const auto stack_json = [](const v1::Stack& it) {
+    return Json{
+        {"rank", it.rank()}, {"process", it.process()}, {"thread", it.thread()}, {"frames", list_of(it.frames())}};
+  };
   write({{"name", explanation.status().name()},
          {"phase", core::name_of(explanation.status().phase())},
          {"reason", explanation.status().reason()},
          {"restarts_left", explanation.status().restarts_left()},
-         {"failures", list_of(explanation.incidents(), [](const v1::Incident& it) {
+         {"failures", list_of(explanation.incidents(), [&](const v1::Incident& it) {
             Json json{{"unix_ms", it.unix_ms()},     {"revision", it.revision()},
                       {"attempt", it.attempt()},     {"kind", core::name_of(it.ending())},
                       {"signature", it.signature()}, {"response", it.response()}};
             json.update(fault_json(it.fault()).is_null() ? Json::object() : fault_json(it.fault()));
+            json["stacks"] = list_of(it.stacks(), stack_json);
             return json;
           })}});
 }

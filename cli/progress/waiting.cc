@@ -50,6 +50,9 @@ std::optional<Result<>> outcome_of(const v1::WorkloadStatus& workload, const v1:
                                    const std::string& attempt) {
   constexpr const char* kRemedy = "`sparkd events` shows what happened";
   if (group == nullptr) return fail("another command has replaced or stopped this start", kRemedy);
+  // Waiting would not help.
+  if (workload.reason_code() == v1::WorkloadStatus::WANTS_KEY && workload.groups(0).attempt() == attempt)
+    return Failure(core::to_error(workload.fault()));
   if (group->attempt() != attempt || group->stage() < v1::Attempt::READY) return std::nullopt;
   if (group->stage() == v1::Attempt::READY)
     return group->stands_in() ? std::nullopt : std::optional(check_ranks(*group));

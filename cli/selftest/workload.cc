@@ -17,7 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 
 bool has_settled(const v1::WorkloadStatus& workload) {
-  return core::has(std::array{v1::Phase::READY, v1::Phase::FAILED, v1::Phase::STOPPED}, workload.phase());
+  return core::has(std::array{v1::Phase::READY, v1::Phase::FAILED, v1::Phase::STOPPED}, workload.phase()) ||
+         workload.reason_code() == v1::WorkloadStatus::WANTS_KEY;
 }
 
 Result<v1::WorkloadStatus> check_serves(v1::WorkloadStatus workload) {

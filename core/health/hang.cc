@@ -66,7 +66,8 @@ std::optional<GroupVitals> vitals_of(const Cluster& cluster, const v1::Group& gr
   GroupVitals all{milliseconds::max()};
   for (const std::string& node : group.nodes()) {
     const v1::RankReport* report = cluster.report(node, group.attempt().id());
-    if (!cluster.node(node).online || report == nullptr || !report->has_vitals() || report->has_error())
+    if (!cluster.node(node).online || report == nullptr || !report->has_vitals() || report->has_error() ||
+        report->vitals().wants_key())
       return std::nullopt;
     all.quiet = std::min(all.quiet, milliseconds(report->vitals().quiet_ms()));
     all.unanswered = std::max(all.unanswered, milliseconds(report->vitals().unanswered_ms()));
@@ -80,6 +81,21 @@ std::optional<Hang> find_hang(const Cluster& cluster, const v1::Group& group) {
   if (!vitals) return std::nullopt;
   const HealthLimits limits(group.attempt().plan().supervision());
   return (group.attempt().stage() == v1::Attempt::READY ? judge_serving : judge_start)(*vitals, limits);
+}
+
+std::optional<Error> find_missing_key(const Cluster& cluster, const v1::Group& group) {
+  const v1::Attempt& attempt = group.attempt();
+  for (int rank = 0; rank < group.nodes_size() && attempt.stage() == v1::Attempt::RELEASED; ++rank) {
+    const v1::RankReport* report = cluster.report(group.nodes(rank), attempt.id());
+    if (report == nullptr || !report->vitals().wants_key()) continue;
+    const bool has_one = !attempt.plan().ranks(rank).release().probe().bearer_token().empty();
+    return fail(fmt::format("the engine wants an API key: it answers 401 to {}",
+                            has_one ? "the one that sparkd has" : "sparkd, which has none"),
+                "run it again with `-- --api-key KEY`, so that sparkd knows the key",
+                fmt::format("rank {} on {}", rank, cluster.node(group.nodes(rank)).node.name()))
+        .value();
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> describe_slow_start(const Cluster& cluster, const v1::Group& group) {

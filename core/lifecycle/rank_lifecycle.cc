@@ -119,6 +119,7 @@ void RankLifecycle::follow(const Order& order) {
     }
     rank->serving = rank->serving || order.serving();
     rank->failed = order.failed();
+    rank->stuck = rank->stuck || order.wants_stacks();
     return;
   }
   // A group has one sandbox on a node. Another attempt takes it over, or has it removed, only once it is idle.
@@ -153,6 +154,7 @@ void RankLifecycle::finish(const std::string& group, const std::string& attempt,
     *report.mutable_fault() = to_fault(outcome.error());
     // After any other failure the sandbox is still up, and ENDED promises that it is not.
     if (task == Task::kLaunch || task == Task::kWatch) report.set_phase(Report::ENDED);
+    if (task == Task::kProbe) rank->stuck = true;  // Only a deadline fails it.
     raise_goal(*rank, Order::STOP);
   }
   if (rank->phase() >= Report::ENDED) rank->release = rank->expected = std::nullopt;

@@ -35,6 +35,7 @@ struct Rank {
   std::optional<v1::Release> expected;  // The release for which it is to park its engine.
   bool serving = false;                 // Every rank of its group has loaded.
   bool failed = false;                  // Another rank of its group has failed.
+  bool stuck = false;                   // Its group hangs, or has not started in time.
   bool unsaved = false;                 // The record must be stored before its tasks begin.
 
   v1::RankReport::Phase phase() const { return record.report().phase(); }

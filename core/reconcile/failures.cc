@@ -32,7 +32,24 @@ void note_rank_failure(const Cluster& cluster, v1::Group& group, int rank, const
       for (const std::string& warning : report.warnings()) clue.add_lines("sparkd had warned: " + warning);
     }
     for (std::string& line : *clue.mutable_lines()) line = mask.line(line);
+    clue.set_root(mask.line(clue.root()));
+    clue.set_remedy(mask.line(clue.remedy()));
   }
+}
+
+// A stuck fast start has its incident too, though a plain start follows it.
+void keep_stacks(v1::Workload& workload, const v1::Group& group, int rank, const v1::RankReport& report) {
+  auto& incidents = *workload.mutable_incidents();
+  const auto incident = std::ranges::find(incidents, group.attempt().id(), &v1::Incident::attempt);
+  if (incident == incidents.end()) return;
+  const Masker mask(group.attempt().plan());
+  for (const v1::Stack& given : report.stacks()) {
+    v1::Stack& stack = *incident->add_stacks() = given;
+    stack.set_rank(rank);
+    stack.set_process(mask.line(stack.process()));
+    for (std::string& frame : *stack.mutable_frames()) frame = mask.line(frame);
+  }
+  std::ranges::stable_sort(*incident->mutable_stacks(), {}, &v1::Stack::rank);
 }
 
 // Replicas are rolled back by their rollout.
@@ -159,12 +176,20 @@ bool record_fast_start_failure(const Cluster& cluster, Change& change, v1::Group
 
 void add_rank_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank,
                       const v1::RankReport& report) {
+  keep_stacks(change.workload, group, rank, report);
   // The user may have asked for something else since.
   if (!group.attempt().has_fault() || group.attempt().rank_failures().empty() || group.has_next() ||
       group.role() == v1::Group::RETIRED)
     return;
   note_rank_failure(cluster, group, rank, report);
   conclude(change, group);
+}
+
+bool wants_stacks(const v1::Workload& workload, const v1::Group& group) {
+  // An agent reads them unasked when a deadline of the recipe's has passed, and the other ranks' are then wanted too.
+  const auto incident = std::ranges::find(workload.incidents(), group.attempt().id(), &v1::Incident::attempt);
+  return std::ranges::count(group.attempt().rank_failures(), v1::HANG, &v1::RankFailure::ending) > 0 ||
+         (incident != workload.incidents().end() && !incident->stacks().empty());
 }
 
 }  // namespace sparkd::core

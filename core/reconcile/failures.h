@@ -12,5 +12,7 @@ bool record_fast_start_failure(const Cluster& cluster, Change& change, v1::Group
                                const v1::RankReport& report);
 // Call this once another rank of a failed group has ended. Its report can change both the cause and the response.
 void add_rank_failure(const Cluster& cluster, Change& change, v1::Group& group, int rank, const v1::RankReport& report);
+// Tells whether the ranks of a failed group are to say where they stand before they are stopped.
+bool wants_stacks(const v1::Workload& workload, const v1::Group& group);
 
 }  // namespace sparkd::core

@@ -408,6 +408,7 @@ v1::RankOrder order_for(const Cluster& cluster, const v1::Workload& workload, co
   if (!is_live(group.attempt())) {
     order.set_goal(group.role() == v1::Group::RETIRED ? v1::RankOrder::REMOVE : v1::RankOrder::STOP);
     order.set_failed(group.attempt().has_fault());
+    order.set_wants_stacks(wants_stacks(workload, group));
   } else {
     const v1::Attempt& attempt = group.attempt();
     order.set_goal(attempt.stage() == v1::Attempt::PREPARING ? v1::RankOrder::PREPARE : v1::RankOrder::RUN);

@@ -218,6 +218,9 @@ void explain_recovery(const Cluster& cluster, const v1::Workload& workload, cons
   if (vitals) status.set_unanswered_seconds(std::floor(std::chrono::duration<double>(stalled).count()));
   if (const auto hang = status.hung() ? find_hang(cluster, group) : std::nullopt) {
     set_reason(status, Status::HUNG, fmt::format("rank {}: {}; `on_hang` is warn", hang->rank, hang->error.cause));
+  } else if (const auto keyless = find_missing_key(cluster, group)) {
+    *status.mutable_fault() = to_fault(*keyless);
+    set_reason(status, Status::WANTS_KEY, one_line(*keyless));
   } else if (const auto slow = describe_slow_start(cluster, group)) {
     set_reason(status, Status::SLOW_START, *slow);
   } else if (stalled >= HealthLimits(attempt.plan().supervision()).stall_timeout / 2) {

@@ -75,7 +75,7 @@ Result<> await_serving(ExperimentContext& context, const std::string& name, cons
   v1::WorkloadStatus status;
   TRY(context.await([&](const core::Cluster& cluster) {
     status = status_of(cluster, name);
-    if (status.groups().empty()) return true;
+    if (status.groups().empty() || status.reason_code() == v1::WorkloadStatus::WANTS_KEY) return true;
     const auto& ranks = status.groups(0).ranks();
     if (status.phase() == v1::Phase::FAILED) return std::ranges::none_of(ranks, core::is_awaited);
     const std::string& detail = status.reason().empty() ? ranks[0].activity() : status.reason();
@@ -87,7 +87,8 @@ Result<> await_serving(ExperimentContext& context, const std::string& name, cons
   }));
   if (status.phase() == v1::Phase::READY) return {};
   const bool own = name == core::engine_of(context.experiment);
-  if (own && status.phase() != v1::Phase::FAILED) return context.stop_by_user();
+  if (own && status.phase() != v1::Phase::FAILED && status.reason_code() != v1::WorkloadStatus::WANTS_KEY)
+    return context.stop_by_user();
   if (!own)
     return fail(name + " does not serve any more", fmt::format("see `sparkd why {}`; start it, and resume", name));
   Error error = core::to_error(status.fault());

@@ -185,6 +185,9 @@ def test_a_fast_start_that_hangs_is_given_up(engine):
     hang = ("-e", f"IN_WORKER={IS_FORKED} and time.sleep(999)")
     engine.run(*ONE_NODE, *hang, "-o", "sparkd.hang_timeout_s=30")
     assert "stalled" in engine.status()["last_start"]["plain_reason"]
+    stacks = [it for it in engine.report("why", "demo")["failures"][0]["stacks"] if it["thread"] == "main thread"]
+    roles = [[frame.split()[-1] for frame in it["frames"] if "/cli/main.py" in frame] for it in stacks]
+    assert roles == [["worker"], ["spawn", "core"], ["spawn", "main"]]
     engine.run(*ONE_NODE, *hang, "-o", "sparkd.fast_start=true")
     assert "twice" in engine.status()["last_start"]["plain_reason"]
 

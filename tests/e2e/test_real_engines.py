@@ -197,6 +197,9 @@ class TestVllmOnTwoNodes:
         failure = assert_restarts(cluster, 2, endpoint)
         assert (failure["kind"], failure["place"]) == ("hang", "rank 1 on spark-2")
         assert "frozen" in failure["cause"]
+        for rank in (0, 1):
+            worker = next(it for it in failure["stacks"] if it["rank"] == rank and "VLLM::Worker" in it["process"])
+            assert any(it.startswith("vllm/") for it in worker["frames"])
         assert "sparkd-probe" not in cluster.sparkd("logs", "distilgpt2").stdout
 
     def test_both_ranks_serve_and_only_the_mod_makes_chat_work(self, cluster, endpoint):

@@ -139,7 +139,8 @@ def test_a_recipe_can_choose_a_warning(harness):
 def test_a_stuck_start_is_ended_and_not_retried(harness):
     result = harness.run("-o", "sparkd.hang_timeout_s=5", "-e", "FAKE_START_DELAY=600", check=False)
     assert_explains(result, 1, "the start is stuck", "Starting to load model")
-    assert "never been ready" in harness.sparkd("why", "demo").stdout
+    told = harness.sparkd("why", "demo").stdout
+    assert "never been ready" in told and told.count(" in pass_time\n") == 2
     harness.assert_nothing_runs()
 
 

@@ -46,6 +46,10 @@ int run_rank() {
 
 int run(const Strings& arguments) {
   if (arguments == Strings{kCheckHubVerb}) return check_hub_endpoint() ? 0 : 1;
+  if (arguments.size() == 2 && arguments[0] == kStacksVerb) {
+    print_stacks(std::stoi(arguments[1]));
+    return 0;
+  }
   (void)shell();  // The first call notes the image's $PATH.
   set_variable("PWD", std::filesystem::current_path());
   if (std::filesystem::is_directory(control_path(kOutputFolder)))

@@ -76,4 +76,11 @@ inline constexpr const char* kExecVerb = "exec";
 inline constexpr const char* kExecFieldPrefix = "sparkd_late_";      // Followed by 0, 1 and so on.
 inline constexpr const char* kTerminalSizeVariable = "sparkd_size";  // ROWS COLUMNS
 
+// `entry stacks PID` prints the Python stacks of that process and its descendants, children before their parents. It
+// needs no control directory. A line is one of these words, and but for a thread's a blank and a description.
+inline constexpr const char* kStacksVerb = "stacks";
+inline constexpr const char* kProcessLine = "process";
+inline constexpr const char* kThreadLine = "thread";  // The main thread comes first.
+inline constexpr const char* kFrameLine = "frame";    // The innermost frame comes first.
+
 }  // namespace entry

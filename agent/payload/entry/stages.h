@@ -22,5 +22,7 @@ void switch_user();
 
 // Serves `sparkd exec` in place of a start: replaces this process with the escaped words, or with a shell.
 [[noreturn]] void exec_beside_rank(Strings words);
+// Serves `entry stacks` in place of a start.
+void print_stacks(int root);
 
 }  // namespace entry

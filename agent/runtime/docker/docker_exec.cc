@@ -86,8 +86,13 @@ Result<std::unique_ptr<ExecSession>> exec_in_container(DockerApi& docker, const 
   const bool terminal = request.terminal.has_value();
   Json command = Json::array({Path(kControlDirMount) / entry::kProgramFile});
   for (const std::string& word : request.arguments) command.push_back(word);
-  const Json body{{"AttachStdin", true}, {"AttachStdout", true}, {"AttachStderr", true},
-                  {"Tty", terminal},     {"Cmd", command},       {"Env", request.environment}};
+  const Json body{{"AttachStdin", true},
+                  {"AttachStdout", true},
+                  {"AttachStderr", true},
+                  {"Tty", terminal},
+                  {"Cmd", command},
+                  {"Env", request.environment},
+                  {"Privileged", request.privileged}};
   const platform::HttpReply reply = TRY(docker.call("POST", container + "/exec", body.dump()));
   if (!reply.ok()) return fail("Docker cannot enter the container: " + docker_message(reply), "see `sparkd status`");
   std::string path = "/exec/" + text_at(parse_json(reply.body), "/Id");

@@ -320,6 +320,45 @@ TEST_F(Recovering, AStartFailsOnEvidence) {
   }
 }
 
+TEST_F(Recovering, OnlyAHangAsksForStacksAndItsIncidentKeepsThem) {
+  const auto wanted = [&] { return desired_state(group().nodes(0), cluster).orders(0).wants_stacks(); };
+  serve();
+  end(1, v1::CRASH);
+  EXPECT_FALSE(wanted());
+  reach(Report::ENDED);
+  load();
+  for (const int rank : {0, 1}) {
+    report(rank).mutable_vitals()->set_quiet_ms(300'000);
+    report(rank).mutable_vitals()->set_unanswered_ms(300'000);
+  }
+  settle();
+  EXPECT_TRUE(wanted());
+  for (const int rank : {1, 0}) {
+    report(rank).add_stacks()->add_frames("a.py:1 in wait");
+    report(rank).set_phase(Report::ENDED);
+    settle();
+  }
+  const auto& stacks = cluster.workloads.at("demo").incidents(1).stacks();
+  ASSERT_EQ(stacks.size(), 2);
+  EXPECT_EQ(std::pair(stacks[0].rank(), stacks[1].rank()), std::pair(0U, 1U));
+}
+
+TEST_F(Recovering, AnEngineThatWantsAKeyIsNotStuck) {
+  commit(*must(ask()).change);
+  reach(Report::PREPARED);
+  for (const int rank : {0, 1}) {
+    report(rank).mutable_vitals()->set_quiet_ms(86'400'000);
+    report(rank).mutable_vitals()->set_idle_ms(86'400'000);
+  }
+  report(0).mutable_vitals()->set_wants_key(true);
+  settle();
+  EXPECT_EQ(status().phase(), v1::Phase::STARTING);
+  EXPECT_EQ(status().reason_code(), v1::WorkloadStatus::WANTS_KEY);
+  report(0).mutable_vitals()->clear_wants_key();
+  settle();
+  EXPECT_EQ(status().phase(), v1::Phase::FAILED);
+}
+
 TEST_F(Recovering, RanksWithDifferentCommitsAreNeverReleased) {
   v1::Model& served = *launch.add_models();
   served.set_repository("m");

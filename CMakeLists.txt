@@ -56,7 +56,7 @@ sparkd_embed(daemon daemon/web/page.html daemon/web/page.css daemon/web/page.js)
 file(GLOB job_scripts CONFIGURE_DEPENDS daemon/experiments/payload/*.py)
 sparkd_embed(daemon ${job_scripts})
 file(GLOB fast_start_scripts CONFIGURE_DEPENDS agent/payload/fast_start/*.py)
-sparkd_embed(agent ${fast_start_scripts})
+sparkd_embed(agent ${fast_start_scripts} agent/payload/list-flags.sh)
 
 # ccache cannot see which programs the assembler puts into this file, and would return an outdated object.
 add_library(embedded_programs OBJECT agent/runtime/embedded_programs.cc)

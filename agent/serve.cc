@@ -244,6 +244,7 @@ class Agent {
     if (call.has_describe_model()) {
       v1::CallReply message;
       *message.mutable_model() = describe_model(call.describe_model(), owner_);
+      add_missing_weights(call.describe_model(), owner_, *message.mutable_model());
       reply(message);
       return {};
     }

@@ -2,9 +2,13 @@
 
 #include <fcntl.h>
 
+#include <fstream>
+
 #include "agent/assets/cached_model.h"
 #include "agent/host/host_stats.h"
+#include "core/admission/missing_weights.h"
 #include "core/admission/model_facts.h"
+#include "core/model/question.h"
 #include "core/text/sizes.h"
 #include "core/text/text.h"
 
@@ -49,6 +53,26 @@ void forget_weights(const v1::RankSpec& spec, const Owner& owner) {
   }
 }
 
+// The rank may see a file where the agent does not: through a mount, or through a link to a path of its own.
+std::optional<uint64_t> size_for_rank(const v1::RankSpec& spec, const Path& file) {
+  const auto supplies = [&](const v1::Mount& it) { return Path(it.target()).filename() == file.filename(); };
+  if (std::ranges::any_of(spec.sandbox().mounts(), supplies)) return core::kUnknownSize;
+  std::error_code error;
+  if (const uintmax_t size = std::filesystem::file_size(file, error); !error) return size;
+  const bool absent = error == std::errc::no_such_file_or_directory;
+  return absent && !std::filesystem::read_symlink(file, error).is_absolute() ? std::nullopt
+                                                                             : std::optional(core::kUnknownSize);
+}
+
+std::string first_bytes_of(const Path& file, size_t most) {
+  std::error_code irregular;
+  const uintmax_t size = std::filesystem::file_size(file, irregular);
+  if (irregular) return "";
+  std::string bytes(std::min<uintmax_t>(size, most), '\0');
+  bytes.resize(std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes)).gcount());
+  return bytes;
+}
+
 }  // namespace
 
 v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner) {
@@ -57,6 +81,10 @@ v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner) {
   const bool described = !place.empty() && std::filesystem::is_regular_file(place / "config.json", absent);
   const std::string config = described ? platform::read_file(place / "config.json").value_or("") : "";
   v1::ModelFacts facts = core::read_model_config(config);
+  // vLLM may take the length from one of these instead.
+  for (const char* name : {"params.json", "sentence_bert_config.json"}) {
+    if (described && platform::exists(place / name)) facts.clear_longest_context();
+  }
   uint64_t bytes = 0;
   for (const Path& file : weight_files(place)) {
     const uintmax_t size = std::filesystem::file_size(file, absent);
@@ -67,6 +95,21 @@ v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner) {
   }
   facts.set_weight_bytes(core::is_float32(config) ? bytes / 2 : bytes);
   return facts;
+}
+
+void add_missing_weights(const v1::RankSpec& spec, const Owner& owner, v1::ModelFacts& facts) {
+  constexpr int kMaxFaults = 200;
+  const Path place = core::find_need(spec.question().programs(), core::kWeightsNeed) ? place_of(spec, owner) : Path();
+  if (!platform::exists(place)) return;
+  const bool is_file = !platform::is_folder(place);
+  const Path root = is_file ? place.parent_path() : place;
+  const core::ModelFolder folder{
+      platform::list_folder(root), [&](const std::string& name) { return size_for_rank(spec, root / name); },
+      [&](const std::string& name, size_t bytes) { return first_bytes_of(root / name, bytes); }};
+  for (const std::string& fault :
+       is_file ? core::find_missing_parts(folder, place.filename()) : core::find_missing_weights(folder)) {
+    if (facts.missing_files_size() < kMaxFaults) facts.add_missing_files(fault);
+  }
 }
 
 void free_page_cache(const v1::RankSpec& spec, const Owner& owner, const Path& sysroot) {

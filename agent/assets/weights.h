@@ -7,6 +7,8 @@ namespace sparkd::agent {
 
 // Describes the model that the rank serves, as far as the node has it.
 v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner);
+// Notes what a model's folder lacks, if the spec's question asks for that.
+void add_missing_weights(const v1::RankSpec& spec, const Owner& owner, v1::ModelFacts& facts);
 
 // Drops the model's files from the page cache, and as root the whole cache if it is large: on a Spark, CUDA counts it
 // as used memory. This and trim_page_cache() act only if the spec asks for it.

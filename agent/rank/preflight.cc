@@ -4,6 +4,7 @@
 
 #include "agent/assets/cached_model.h"
 #include "core/model/mounts.h"
+#include "core/shell/scan.h"
 #include "platform/ownership.h"
 
 namespace sparkd::agent {
@@ -54,8 +55,15 @@ Result<> check_mounts(const v1::RankSpec& spec, const Owner& owner) {
     const auto inside = [&](const std::string& it) {
       return (it + "/").starts_with((Path(mount.source()) / "").native());
     };
-    if (!mount.create() && !core::is_volume(mount) && is_absent(owner.on_node(mount.source())) &&
-        std::ranges::none_of(spec.required_paths(), inside)) {
+    if (core::is_volume(mount) || !is_absent(owner.on_node(mount.source())) ||
+        std::ranges::any_of(spec.required_paths(), inside))
+      continue;
+    if (const std::string home = core::home_in(mount); !home.empty() && is_absent(home)) {
+      return fail(fmt::format("{} is to be mounted, but the node has no home folder {}", mount.source(), home),
+                  fmt::format("it may be the recipe's author's; mount your own with -v {}, or create it there",
+                              core::shell_quote(core::from_own_home(mount))));
+    }
+    if (!mount.create()) {
       return fail(fmt::format("{} is to be mounted, but does not exist on the node", mount.source()),
                   "create it there, or correct the mount");
     }

@@ -10,7 +10,8 @@
 // Checks the node before a rank is launched. Tasks call these on their own threads.
 namespace sparkd::agent {
 
-// Checks that the mounts' sources exist, except those that a copy of the model will make.
+// Checks that the mounts' sources exist, except those that a copy of the model will make, and scratch folders. No home
+// folder is made for those.
 Result<> check_mounts(const v1::RankSpec& spec, const Owner& owner);
 
 // Checks that the node has the folders and the models that the rank needs, and makes the folders that may be made.

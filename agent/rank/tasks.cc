@@ -4,6 +4,7 @@
 
 #include "agent/assets/weights.h"
 #include "agent/rank/activity.h"
+#include "agent/rank/engine_flags.h"
 #include "agent/rank/exit_reason.h"
 #include "agent/rank/logs.h"
 #include "agent/rank/preflight.h"
@@ -223,6 +224,9 @@ Result<v1::RankReport> await_prepared(const TaskContext& context) {
   v1::RankReport found;
   const Progress progress = context.instance.control_dir().progress();
   found.set_engine_version(progress.engine_version);
+  found.mutable_engine_answer()->mutable_missing_programs()->Assign(progress.unmet_needs.begin(),
+                                                                    progress.unmet_needs.end());
+  add_missing_weights(context.instance.spec, context.node.owner, *found.mutable_model());
   found.set_has_resident_step(!progress.resident.empty());
   if (const v1::Step* step = step_at(context.instance.spec.steps(), progress.step);
       step != nullptr && progress.forgiven) {
@@ -329,6 +333,9 @@ Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
       break;
     case core::Task::kAwaitPrepared: return await_prepared(context);
     case core::Task::kPark: return park(context);
+    case core::Task::kAsk:
+      found.mutable_engine_answer()->add_flags(ask_for_flags(context.executor, instance, context.stop));
+      break;
     case core::Task::kRelease:
       found.set_released_unix_ms(platform::unix_ms());
       TRY(release_rank(context));

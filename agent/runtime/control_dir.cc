@@ -6,6 +6,7 @@
 
 #include "agent/runtime/embedded_programs.h"
 #include "agent/runtime/fast_start.h"
+#include "agent/runtime/question.h"
 #include "core/assets/asset.h"
 #include "core/text/text.h"
 #include "platform/archive.h"
@@ -94,7 +95,13 @@ Result<> ControlDir::pack(const std::string& attempt, const v1::RankSpec& spec,
   // A container that 0.1.0 has created starts with this script, and is still reused.
   TRY(platform::write_file(folder_ / "entry.sh", R"(exec "$SPARKD_DIR/entry")", 0644));
   TRY(platform::write_file(folder_ / "nccl-probe", nccl_probe_program(), 0755));
-  if (!spec.engine_package().empty()) TRY(write_fast_start_scripts(folder_, spec.engine_package()));
+  std::string inspections = field(script_for_needs(spec));
+  if (!spec.engine_package().empty()) {
+    TRY(write_fast_start_scripts(folder_));
+    inspections += field(script_for_version(spec));
+  }
+  TRY(platform::write_file(folder_ / entry::kInspectFile, inspections, 0644));
+  TRY(write_script_for_flags(folder_));
   if (spec.finite()) TRY(platform::make_folder(output_folder(), 0755));
   // The newline claims the disk block that the entrypoint will write to.
   TRY(platform::write_file(progress_file(), "\n"));
@@ -132,6 +139,7 @@ Progress ControlDir::progress() const {
     if (event == entry::kStepLeftProcess) progress.resident.insert(number);
     if (event == entry::kStepForgiven) progress.forgiven = number;
     if (event == entry::kEngineFound) progress.engine_version = core::printable(line.substr(line.find(' ') + 1, 64));
+    if (event == entry::kNeedUnmet) progress.unmet_needs.push_back(line.substr(line.find(' ') + 1));
     if (event == entry::kPrepared) progress.prepared = true;
     if (event == entry::kParking) progress.parking.emplace();
     if (event == entry::kParked) progress.parking = parking_of(v1::Parking::PARKED, std::max(number, 0));

@@ -19,6 +19,7 @@ struct Progress {
   std::set<int> resident;       // The steps that left a process behind.
   std::optional<int> forgiven;  // The exit status of `step`, if it failed and the spec is forgiving.
   std::string engine_version;
+  std::vector<std::string> unmet_needs;
   bool prepared = false;
   std::optional<v1::Parking> parking;
   bool released = false;

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "agent/payload/entry/protocol.h"
 #include "core/shell/scan.h"
 #include "core/text/text.h"
 
@@ -11,7 +10,7 @@ namespace {
 
 constexpr const char* kScriptsFolder = "fast-start";
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kFastStartScripts{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kFastStartScripts{{
     {
         "sitecustomize.py",
 #include "sparkd_hook.py.inc"
@@ -23,6 +22,10 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kFastStar
     {
         "sparkd_engine.py",
 #include "sparkd_engine.py.inc"
+    },
+    {
+        "sparkd_flags.py",
+#include "sparkd_flags.py.inc"
     },
     {
         "sparkd_handover.py",
@@ -52,13 +55,17 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kFastStar
 
 }  // namespace
 
-Result<> write_fast_start_scripts(const Path& control_dir, const std::string& package) {
+Result<> write_fast_start_scripts(const Path& control_dir) {
   TRY(platform::make_folder(control_dir / kScriptsFolder, 0755));
   for (const auto& [name, text] : kFastStartScripts)
     TRY(platform::write_file(control_dir / kScriptsFolder / name, text, 0644));
-  const std::string script = fmt::format(R"(exec python3 "$SPARKD_DIR/{}/sparkd_version.py" {} >/dev/null 2>&1)",
-                                         kScriptsFolder, core::shell_quote(package));
-  return platform::write_file(control_dir / entry::kInspectFile, script + '\0', 0644);
+  return {};
+}
+
+std::string script_for_version(const v1::RankSpec& spec) {
+  std::string words = core::shell_quote(spec.engine_package());
+  for (const std::string& flag : spec.question().optional_flags()) words += " " + core::shell_quote(flag);
+  return fmt::format(R"(exec python3 "$SPARKD_DIR/{}/sparkd_version.py" {} >/dev/null 2>&1)", kScriptsFolder, words);
 }
 
 Result<> write_fast_start_settings(const Path& control_dir, const std::string& attempt, const v1::Preload& preload) {

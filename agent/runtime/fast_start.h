@@ -16,8 +16,9 @@ inline constexpr const char* kParkCommand =
 // The parked process's parent has this name until the process has become the engine.
 inline constexpr const char* kParkedName = "sparkd-parked";
 
-// Also has the entrypoint look for the package's version.
-Result<> write_fast_start_scripts(const Path& control_dir, const std::string& package);
+Result<> write_fast_start_scripts(const Path& control_dir);
+// Returns the shell text that reports the version of the engine's package, and the optional flags that it lacks.
+std::string script_for_version(const v1::RankSpec& spec);
 // The first settings of an attempt stay, since its parked process goes by them.
 Result<> write_fast_start_settings(const Path& control_dir, const std::string& attempt, const v1::Preload& preload);
 

@@ -1,5 +1,6 @@
 #include "cli/sources/bundle.h"
 
+#include "cli/sources/local_paths.h"
 #include "cli/sources/mods.h"
 #include "core/model/names.h"
 #include "core/plan/planner.h"
@@ -36,6 +37,9 @@ class BundleLoader {
     }
     for (const core::Value& entry : copied) bundle.add_copies()->set_name(base_name(entry.text));
     result_.resolved = TRY(core::resolve(bundle, {}, core::ideal_sparks(1).front().inventory));
+    if (anchor_model(result_.resolved.launch, chain_.empty() ? nullptr : &chain_.front(), *bundle.mutable_options()))
+      result_.resolved = TRY(core::resolve(bundle, {}, core::ideal_sparks(1).front().inventory));
+    std::ranges::copy(warn_of_paths(result_.resolved.launch), std::back_inserter(result_.warnings));
     if (files_ == ModFiles::kCheck) {
       for (const core::Value& entry : recipe.mods) note_missing(check_mod_exists(entry, origin_of(entry)));
       for (const std::string& given : given_mods) note_missing(check_given_mod_exists(given));

@@ -65,7 +65,7 @@ struct DeployOptions : RecipeOptions {
   Flag prepare_only = flag("--prepare-only", "Try the image and the mods on the nodes, and leave what serves alone");
   Flag rollback_on_failure =
       flag("--rollback-on-failure", "If the new engine fails to start, return to the revision that served");
-  Flag force = flag("--force", "Start it even if its memory or its heads are known not to fit");
+  Flag force = flag("--force", "Start it even if sparkd's checks say that it will fail");
   Flag detach = detach_flag();
   Flag json = json_flag();
 };

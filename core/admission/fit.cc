@@ -4,6 +4,7 @@
 
 #include "core/admission/node_memory.h"
 #include "core/guard/rule.h"
+#include "core/model/question.h"
 #include "core/text/sizes.h"
 
 namespace sparkd::core {
@@ -63,6 +64,38 @@ void check_heads(const v1::Demand& demand, const v1::ModelFacts& model, Fit& fit
               fmt::format("the model's {} attention heads and {} KV heads cannot be divided among {} ranks",
                           model.heads(), model.kv_heads(), ranks),
               fmt::format("pass --tp {}, or --tp 1 --pp {}", fewer, ranks));
+}
+
+// The image may set the variable that allows it, so only a prepared rank can tell for certain.
+void check_context(const v1::Plan& plan, const v1::ModelFacts& model, const v1::RankReport* prepared, Fit& fit) {
+  const v1::Demand& demand = plan.demand();
+  if (!demand.limits_context() || model.longest_context() == 0 || demand.context_tokens() <= model.longest_context())
+    return;
+  const std::optional<std::string> unset =
+      prepared != nullptr ? find_need(prepared->engine_answer().missing_programs(), kVariableNeed) : std::nullopt;
+  // Engines differ in how they scale the model's length, and all take it unscaled.
+  const uint64_t safe = model.context_tokens() > 0 ? model.context_tokens() : model.longest_context();
+  add_finding(
+      fit, unset && !demand.altered(), "",
+      fmt::format("a context of {} tokens is longer than the {} that the model allows", demand.context_tokens(),
+                  model.longest_context()),
+      fmt::format("pass -o max_model_len={}{}", safe,
+                  unset ? fmt::format(", or -e {}=1 at the risk of wrong answers", words_of(*unset).front()) : ""));
+}
+
+// Another node, a mod or the command's own shell text may still supply the files.
+void check_weights(const v1::Plan& plan, const v1::ModelFacts& model, const v1::RankReport* prepared, Fit& fit) {
+  constexpr int kMaxShown = 3;
+  const auto& faults = model.missing_files();
+  if (faults.empty() || plan.ranks(0).spec().required_paths().empty()) return;
+  const v1::RankSpec& spec = plan.ranks(0).spec();
+  const int shown = std::min(faults.size(), kMaxShown);
+  const bool has_pointer = std::ranges::any_of(faults, [](const std::string& it) { return contains(it, "Git LFS"); });
+  add_finding(fit, prepared != nullptr && find_need(spec.question().programs(), kEngineNeed), "",
+              fmt::format("the model {} is not whole: {}{}", spec.required_paths(0),
+                          join({faults.begin(), faults.begin() + shown}, ", "),
+                          faults.size() > shown ? fmt::format(", and {} more", faults.size() - shown) : ""),
+              has_pointer ? "run `git lfs pull` in its folder" : "download or copy those files again");
 }
 
 void check_size(const RankMemory& it, const v1::ModelFacts& model, Fit& fit) {
@@ -150,6 +183,10 @@ std::string refusal_warning(const Error& refusal) {
 Fit check_model(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
                 const v1::ModelFacts& model) {
   Fit fit;
+  const v1::RankReport* report = cluster.report(group.nodes(0), group.attempt().id());
+  const v1::RankReport* prepared = report != nullptr && report->phase() == v1::RankReport::PREPARED ? report : nullptr;
+  check_weights(plan, model, prepared, fit);
+  check_context(plan, model, prepared, fit);
   check_heads(plan.demand(), model, fit);
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
     if (const auto it = rank_memory(cluster, workload, group, plan, model, rank)) check_size(*it, model, fit);

@@ -18,7 +18,7 @@ struct Fit {
 // Words a refusal as a warning, for `sparkd plan`.
 std::string refusal_warning(const Error& refusal);
 
-// Checks that the model suits the plan's parallelism and the nodes' total memory.
+// Checks that the model is whole, and suits the plan's context and parallelism, and the nodes' total memory.
 Fit check_model(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
                 const v1::ModelFacts& model);
 // Does check_model, and checks that the memory is available now, or will be once the deployment's old ranks have gone.

@@ -10,6 +10,8 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr uint64_t kMaxContext = 1'000'000'000;
+
 // Returns the value of the first key that holds a number from 1 to `largest`.
 uint64_t number_at(const Json& config, std::initializer_list<const char*> keys, uint64_t otherwise = 0,
                    uint64_t largest = 100'000) {
@@ -28,6 +30,37 @@ uint64_t full_attention_layers(const Json& config) {
   return number_at(config, {"num_hidden_layers", "n_layer"}) / number_at(config, {"full_attention_interval"}, 1);
 }
 
+// Returns the length that the scaling of positions gives, by the most generous of the rules that vLLM and SGLang have
+// had. A model with several kinds of layer has settings for each.
+double scaled_length(const Json& rope, double length) {
+  if (!rope.is_object()) return length;
+  double longest = length;
+  for (const Json& inner : rope) longest = std::max(longest, scaled_length(inner, length));
+  if (!rope.contains("factor") || !rope["factor"].is_number()) return longest;
+  const Json type = rope.value("rope_type", rope.value("type", Json()));
+  const auto original = static_cast<double>(number_at(rope, {"original_max_position_embeddings"}, 0, kMaxContext));
+  if (original > 0 && (type == "llama3" || type == "su" || type == "longrope")) return longest;
+  return std::max(longest, rope["factor"].get<double>() * (original > 0 && type == "yarn" ? original : length));
+}
+
+// Returns 0 if a part of the configuration leaves its length to a default in the model's code.
+double longest_context_of(const Json& config) {
+  double length = 0;
+  for (const char* key : {"max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "model_max_length",
+                          "max_target_positions", "max_sequence_length", "max_seq_length", "seq_len"}) {
+    if (config.contains(key) && config[key].is_number()) length = std::max(length, config[key].get<double>());
+  }
+  for (const char* key : {"text_config", "llm_config", "language_config", "thinker_config"}) {
+    if (!config.contains(key) || !config[key].is_object()) continue;
+    const double inner = longest_context_of(config[key]);
+    if (inner == 0) return 0;
+    length = std::max(length, inner);
+  }
+  if (length == 0) return 0;
+  return std::max(scaled_length(config.value("rope_scaling", Json()), length),
+                  scaled_length(config.value("rope_parameters", Json()), length));
+}
+
 }  // namespace
 
 bool is_float32(const std::string& config) {
@@ -41,6 +74,8 @@ v1::ModelFacts read_model_config(const std::string& text) {
   const Json& config = whole.contains("text_config") ? whole["text_config"] : whole;
   v1::ModelFacts facts;
   facts.set_has_e8m0_scales(contains(lower(text), "e8m0"));
+  if (const double longest = longest_context_of(whole); longest <= kMaxContext)
+    facts.set_longest_context(static_cast<uint64_t>(longest));
   const uint64_t heads = number_at(config, {"num_attention_heads", "n_head"});
   if (heads == 0) return facts;
   const uint64_t latent = number_at(config, {"kv_lora_rank"});
@@ -51,7 +86,7 @@ v1::ModelFacts read_model_config(const std::string& text) {
   facts.set_kv_values_per_token(full_attention_layers(config) * (latent > 0
                                                                      ? latent + number_at(config, {"qk_rope_head_dim"})
                                                                      : 2 * kv_heads * head_size));
-  facts.set_context_tokens(number_at(config, {"max_position_embeddings", "n_positions"}, 0, 1'000'000'000));
+  facts.set_context_tokens(number_at(config, {"max_position_embeddings", "n_positions"}, 0, kMaxContext));
   return facts;
 }
 

@@ -41,6 +41,8 @@ struct EngineTraits {
   Strings cache_folders;         // These are relative to the home folder.
   Environment cache_variables;   // These move caches from temporary folders to the given parts of `cache_folders`.
   std::string python_package;
+  bool takes_underscores = false;         // In a long flag, they count as dashes.
+  Strings longer_context_variables;       // Unless one is set, the engine refuses a context beyond the model's.
   bool caches_models = false;             // `cache_folders` hold downloads, not compiled kernels.
   std::string metrics_path = "/metrics";  // Empty if the engine has no Prometheus metrics.
   std::vector<SeriesRule> series;

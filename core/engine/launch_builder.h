@@ -55,7 +55,8 @@ struct RankBuilder {
 
   std::string other_command;  // If set, this runs in place of `command`.
   Strings prelude;
-  Environment env;  // The recipe's variables override these.
+  Strings programs;  // The prelude or `other_command` runs one of these.
+  Environment env;   // The recipe's variables override these.
   std::vector<v1::Port> ports;
   std::vector<uint32_t> client_ports;  // The ports that clients use, besides the API's.
   bool serves = false;

@@ -161,6 +161,7 @@ class LlamaCpp final : public Engine {
                 .options = llama_options(),
                 .api_key_variable = "LLAMA_API_KEY",
                 .cache_folders = {".cache/llama.cpp", kDriverCache},
+                .takes_underscores = true,
                 .caches_models = true,
                 .series = llama_series(),
                 .log_rules = llama_log_rules}) {}
@@ -238,6 +239,7 @@ class LlamaCpp final : public Engine {
       // RPC has no authentication, so it listens on the fabric alone. Newer builds have renamed the program.
       rank.other_command = fmt::format("\"$(command -v ggml-rpc-server || echo rpc-server)\" --host {} --port {}",
                                        rank.addresses[rank.rank], rank.master_port);
+      rank.programs = {"ggml-rpc-server", "rpc-server"};
       rank.loads_model = false;
       rank.need_master_port();
       return;

@@ -103,6 +103,7 @@ class Sglang final : public Engine {
                 .cache_variables = {{"TORCHINDUCTOR_CACHE_DIR", ".cache/sglang/inductor"},
                                     {"CUTE_DSL_CACHE_DIR", ".cache/sglang/cute_dsl"}},
                 .python_package = "sglang",
+                .longer_context_variables = {"SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN", "SGLANG_IS_IN_CI"},
                 .series = sglang_series(),
                 .log_rules = sglang_log_rules}) {}
 
@@ -129,8 +130,10 @@ class Sglang final : public Engine {
   Result<> finish(LaunchBuilder& builder) const override {
     const Value* metrics = builder.settings.use("enable_metrics");
     if ((metrics != nullptr ? metrics->truthy() : builder.command.recognised()) &&
-        !builder.command.has({"--enable-metrics"}))
+        !builder.command.has({"--enable-metrics"})) {
       builder.command.append({"--enable-metrics"});
+      if (metrics == nullptr) builder.launch.add_optional_flags("--enable-metrics");
+    }
     const uint32_t replicas = TRY(builder.degree("data_parallel"));
     if (replicas == 1 || has_old_dp_attention(builder.command)) return {};
     builder.note("replicas", std::to_string(replicas));

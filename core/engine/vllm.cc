@@ -126,6 +126,8 @@ EngineTraits vllm_traits(const std::string& id) {
           .cache_variables = {{"TORCHINDUCTOR_CACHE_DIR", ".cache/vllm/inductor"},
                               {"CUTE_DSL_CACHE_DIR", ".cache/vllm/cute_dsl"}},
           .python_package = "vllm",
+          .takes_underscores = true,
+          .longer_context_variables = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN"},
           .series = vllm_series(),
           .log_rules = vllm_log_rules};
 }

@@ -34,6 +34,7 @@ class VllmRay final : public Vllm {
 
   void plan_rank(RankBuilder& rank) const override {
     add_environment(rank);
+    rank.programs = {"ray"};
     if (!rank.note("replicas_span_nodes").empty()) rank.env["VLLM_RAY_DP_PACK_STRATEGY"] = "span";
     rank.env["RAY_AUTH_MODE"] = "token";
     rank.env["RAY_AUTH_TOKEN"] = rank.token;

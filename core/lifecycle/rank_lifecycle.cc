@@ -4,6 +4,7 @@
 
 #include <google/protobuf/util/message_differencer.h>
 #include "core/model/fault.h"
+#include "core/model/question.h"
 
 namespace sparkd::core {
 namespace {
@@ -35,8 +36,27 @@ void take_filter(Rank& rank, const Order& order) {
   rank.unsaved = true;
 }
 
-Report::Phase phase_after(Task task) {
+// The controller adds the command to the spec once it knows that no earlier answer will do.
+void take_question(Rank& rank, const Order& order) {
+  const std::string& command = order.spec().question().help_command();
+  if (command.empty() || !rank.record.spec().question().help_command().empty()) return;
+  rank.record.mutable_spec()->mutable_question()->set_help_command(command);
+  rank.unsaved = true;
+}
+
+std::vector<Task> tasks_of_sandbox(const Rank& rank) {
+  const Report::Phase phase = rank.phase();
+  if (phase == Report::LAUNCHED) return {Task::kWatch, Task::kAwaitPrepared};
+  if (phase == Report::PREPARED && rank.release) return {Task::kWatch, Task::kRelease};
+  if (phase == Report::PREPARED && rank.expected && rank.record.report().parking().state() != v1::Parking::ENDED)
+    return {Task::kWatch, Task::kPark};
+  if (phase == Report::RUNNING && rank.release && rank.release->has_probe()) return {Task::kWatch, Task::kProbe};
+  return {Task::kWatch};
+}
+
+Report::Phase phase_after(Task task, Report::Phase before) {
   switch (task) {
+    case Task::kAsk: return before;
     case Task::kLaunch: return Report::LAUNCHED;
     case Task::kAwaitPrepared:
     case Task::kPark: return Report::PREPARED;
@@ -56,12 +76,11 @@ std::vector<Task> Rank::tasks() const {
   if (phase() >= Report::ENDED) return {};
   if (record.goal() >= Order::STOP) return {Task::kStop};
   if (phase() == Report::ACCEPTED) return {Task::kLaunch};
-  if (phase() == Report::LAUNCHED) return {Task::kWatch, Task::kAwaitPrepared};
-  if (phase() == Report::PREPARED && release) return {Task::kWatch, Task::kRelease};
-  if (phase() == Report::PREPARED && expected && record.report().parking().state() != v1::Parking::ENDED)
-    return {Task::kWatch, Task::kPark};
-  if (phase() == Report::RUNNING && release && release->has_probe()) return {Task::kWatch, Task::kProbe};
-  return {Task::kWatch};
+  std::vector<Task> tasks = tasks_of_sandbox(*this);
+  if (phase() >= Report::PREPARED && !record.spec().question().help_command().empty() &&
+      !was_asked(record.report().engine_answer()))
+    tasks.push_back(Task::kAsk);
+  return tasks;
 }
 
 bool note_reboot(v1::RankRecord& record, bool clean) {
@@ -96,6 +115,12 @@ Rank* RankLifecycle::find(const std::string& group, const std::string& attempt) 
 void RankLifecycle::order(const v1::DesiredState& desired) {
   if (desired.sequence() <= desired_.sequence()) return;
   desired_ = desired;
+  // An answer is long, and the controller has heard it by the time that it says that the start is over.
+  for (const Order& order : desired.orders()) {
+    const bool is_over = order.serving() || order.goal() >= Order::STOP;
+    Report* report = is_over ? report_of(order.group(), order.attempt()) : nullptr;
+    if (report != nullptr && lists_flags(report->engine_answer())) report->mutable_engine_answer()->set_flags(0, "");
+  }
   follow_orders();
 }
 
@@ -111,6 +136,7 @@ void RankLifecycle::follow(const Order& order) {
   if (Rank* rank = find(order.group(), order.attempt())) {
     raise_goal(*rank, order.goal());
     take_filter(*rank, order);
+    take_question(*rank, order);
     if (order.has_release()) (order.goal() == Order::RUN ? rank->release : rank->expected) = order.release();
     if (rank->record.spec().standby() && order.has_spec() && !order.spec().standby()) {
       *rank->record.mutable_spec() = order.spec();
@@ -142,12 +168,14 @@ void RankLifecycle::finish(const std::string& group, const std::string& attempt,
   Rank* rank = find(group, attempt);
   if (rank == nullptr || std::ranges::count(rank->tasks(), task) == 0) return;
   Report& report = *rank->record.mutable_report();
-  report.clear_activity();
-  report.clear_error();
-  report.clear_transfers();
+  if (task != Task::kAsk) {
+    report.clear_activity();
+    report.clear_error();
+    report.clear_transfers();
+  }
   rank->unsaved = true;
   if (outcome) {
-    report.set_phase(phase_after(task));
+    report.set_phase(phase_after(task, report.phase()));
     report.MergeFrom(*outcome);
     if (task == Task::kWatch) raise_goal(*rank, Order::STOP);
   } else {

@@ -17,6 +17,7 @@ enum class Task : unsigned char {
   kWatch,          // Wait for the sandbox to end, and return why it did.
   kAwaitPrepared,  // Wait until the steps are through.
   kPark,           // Have the engine imported, and wait until the parked process has ended.
+  kAsk,            // Ask the engine for its flags, beside the other tasks. It changes no phase.
   kRelease,        // Hand over the command.
   kProbe,          // Wait until the probe passes.
   kStop,           // End every process, and never give up.

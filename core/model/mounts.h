@@ -17,4 +17,17 @@ inline bool is_volume(const v1::Mount& mount) {
   return !mount.source().starts_with('/') && !mount.source().starts_with('~');
 }
 
+// Returns the home folder that the mount's source names, such as /home/ada, or "".
+inline std::string home_in(const v1::Mount& mount) {
+  const std::string& path = mount.source();
+  if (!path.starts_with("/home/") && !path.starts_with("/Users/")) return "";
+  return path.substr(0, path.find('/', path.find('/', 1) + 1));
+}
+
+// Returns the argument of -v that mounts the same folder of the node's own user in its place.
+inline std::string from_own_home(const v1::Mount& mount) {
+  const std::string below = mount.source().substr(home_in(mount).size());
+  return "~" + (below.empty() ? "/" : below) + ":" + mount.target() + (mount.read_only() ? ":ro" : "");
+}
+
 }  // namespace sparkd::core

@@ -146,6 +146,7 @@ Strings describe_changes(v1::Launch before, const v1::Launch& after, const Strin
   before.set_engine_reason(after.engine_reason());
   before.set_recipe_name(after.recipe_name());
   before.set_wanted_port(after.wanted_port());
+  *before.mutable_optional_flags() = after.optional_flags();
   if (MessageDifferencer::Equals(before, after)) return {};
   const Table old_settings = settings_of(masked(before));
   const Table new_settings = settings_of(masked(after));

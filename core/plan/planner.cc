@@ -7,6 +7,7 @@
 #include "core/plan/hooks.h"
 #include "core/plan/models.h"
 #include "core/plan/probe.h"
+#include "core/plan/question.h"
 #include "core/plan/start_up.h"
 #include "core/plan/variables.h"
 #include "core/recipe/env_tokens.h"
@@ -82,6 +83,7 @@ class Planner {
       add_variables(builder, rank);
       pin_model(rank);
       plan_rank_start_up(engine_, builder, plan, rank);
+      plan_question(engine_, builder, plan, rank);
       if (builder.serves || number == 0) rank.add_client_ports(launch_.port());
       rank.mutable_client_ports()->Add(builder.client_ports.begin(), builder.client_ports.end());
     }

@@ -3,6 +3,8 @@
 #include "core/admission/node_memory.h"
 #include "core/model/health_limits.h"
 #include "core/model/startup.h"
+#include "core/reconcile/answers.h"
+#include "core/reconcile/known_images.h"
 #include "core/reconcile/ledger.h"
 #include "core/reconcile/timers.h"
 #include "core/text/sizes.h"
@@ -10,42 +12,10 @@
 namespace sparkd::core {
 namespace {
 
-constexpr int kMaxKnownImages = 32;
 constexpr int kMaxLoaderFailures = 32;
 
-v1::KnownImage image_of(const v1::RankSpec& spec, const v1::RankReport& report) {
-  std::string names;
-  std::string steps;
-  for (const v1::Step& step : spec.steps()) {
-    names += step.name() + "\n";
-    steps += step.digest() + step.text() + "\n";
-  }
-  v1::KnownImage image;
-  image.set_name(spec.sandbox().image());
-  image.set_identity(report.image().identity());
-  image.set_engine_package(spec.engine_package());
-  image.set_engine_version(report.engine_version());
-  image.set_steps_key(fingerprint(names) + fingerprint(steps));
-  return image;
-}
-
-bool is_same_engine(const v1::KnownImage& a, const v1::KnownImage& b, bool by_name = false) {
-  const size_t length = a.steps_key().size() / (by_name ? 2 : 1);
-  return a.engine_package() == b.engine_package() && b.steps_key().starts_with(a.steps_key().substr(0, length)) &&
-         (by_name ? a.name() == b.name() : a.identity() == b.identity() && a.engine_version() == b.engine_version());
-}
-
-// Without a report, the image and the mods are known only by their names, as in `sparkd plan`.
-const v1::KnownImage* find_known_image(const Cluster& cluster, const v1::RankSpec& spec, const v1::RankReport* report) {
-  const v1::KnownImage wanted = image_of(spec, report != nullptr ? *report : v1::RankReport());
-  const v1::KnownImage* latest = nullptr;
-  for (const auto& [id, view] : cluster.nodes) {
-    for (const v1::KnownImage& it : view.node.images()) {
-      if (is_same_engine(it, wanted, report == nullptr) && (latest == nullptr || it.unix_ms() >= latest->unix_ms()))
-        latest = &it;
-    }
-  }
-  return latest;
+const v1::KnownImage* known_image_of(const Cluster& cluster, const v1::RankSpec& spec, const v1::RankReport* report) {
+  return find_known_image(cluster, image_of(spec, report), report == nullptr);
 }
 
 std::string reason_to_start_plainly(const v1::Plan& plan, const v1::KnownImage* known) {
@@ -58,8 +28,8 @@ std::string reason_to_start_plainly(const v1::Plan& plan, const v1::KnownImage* 
 v1::KnownImage first_image_of(const Cluster& cluster, const v1::Group& group) {
   const v1::RankSpec& spec = group.attempt().plan().ranks(0).spec();
   const v1::RankReport& report = *cluster.report(group.nodes(0), group.attempt().id());
-  const v1::KnownImage* known = find_known_image(cluster, spec, &report);
-  v1::KnownImage image = known != nullptr ? *known : image_of(spec, report);
+  const v1::KnownImage* known = known_image_of(cluster, spec, &report);
+  v1::KnownImage image = known != nullptr ? *known : image_of(spec, &report);
   image.set_name(spec.sandbox().image());
   return image;
 }
@@ -134,9 +104,7 @@ bool adapt_next_rank(const Cluster& cluster, v1::Group& group) {
     v1::RankPlan& rank = *attempt.mutable_plan()->mutable_ranks(number);
     const NodeView& node = cluster.node(group.nodes(number));
     const v1::RankReport* report = cluster.report(group.nodes(number), attempt.id());
-    if (rank.adapted() || rank.spec().engine_package().empty() || report == nullptr ||
-        report->phase() != v1::RankReport::PREPARED)
-      continue;
+    if (rank.adapted() || report == nullptr || report->phase() != v1::RankReport::PREPARED) continue;
     rank.set_adapted(true);
     v1::Release& release = *rank.mutable_release();
     const std::string& version = report->engine_version();
@@ -145,7 +113,7 @@ bool adapt_next_rank(const Cluster& cluster, v1::Group& group) {
       release.mutable_env()->MergeFrom(it.env());
       release.mutable_prelude()->MergeFrom(it.prelude());
     }
-    const std::string reason = reason_to_start_plainly(attempt.plan(), find_known_image(cluster, rank.spec(), report));
+    const std::string reason = reason_to_start_plainly(attempt.plan(), known_image_of(cluster, rank.spec(), report));
     if (release.has_preload() && !reason.empty()) attempt.set_plain_reason(reason);
     if (version.empty() || !reason.empty()) release.clear_preload();
     rank.set_parks(release.has_preload() && node.report.health().memory_available_bytes() >= kMemoryToPark);
@@ -167,7 +135,7 @@ bool is_importing(const Cluster& cluster, const v1::Group& group) {
 ForeseenStart foresee_start(const Cluster& cluster, const std::string& workload, const v1::Group& group,
                             const v1::ModelFacts& model) {
   const v1::Plan& plan = group.attempt().plan();
-  const v1::KnownImage* known = find_known_image(cluster, plan.ranks(0).spec(), nullptr);
+  const v1::KnownImage* known = known_image_of(cluster, plan.ranks(0).spec(), nullptr);
   ForeseenStart start{plan};
   if (plan.ranks(0).release().has_preload()) start.plain_reason = reason_to_start_plainly(plan, known);
   if (!plan.has_loader()) return start;
@@ -190,6 +158,9 @@ void settle_loader(const Cluster& cluster, const std::string& workload, v1::Grou
     return cluster.report(node, attempt.id())->engine_version() == image.engine_version();
   };
   if (image.engine_version().empty() || !std::ranges::all_of(group.nodes(), has_same_version)) return;
+  if (const std::string flag = words_of(attempt.plan().loader().flags()).front();
+      lacks_optional_flag(cluster, group, flag))
+    *group.mutable_outcome()->mutable_loader() = engines_own_loader("this build of the engine has no " + flag);
   if (!group.outcome().has_loader())
     *group.mutable_outcome()->mutable_loader() =
         choose_loader(cluster, workload, group, image, cluster.report(group.nodes(0), attempt.id())->model());
@@ -293,14 +264,6 @@ void learn_from_start(const Cluster& cluster, Change& change, v1::Group& group) 
     image.clear_fast_start_failure();
   }
   change.image = {group.nodes(0), std::move(image)};
-}
-
-void remember_image(v1::Node& node, const v1::KnownImage& image) {
-  auto& all = *node.mutable_images();
-  all.erase(std::remove_if(all.begin(), all.end(), [&](const v1::KnownImage& it) { return is_same_engine(it, image); }),
-            all.end());
-  if (all.size() >= kMaxKnownImages) all.erase(all.begin());
-  *all.Add() = image;
 }
 
 void note_plain_start(v1::Workload& workload, const v1::Group& group) {

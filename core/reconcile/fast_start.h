@@ -42,7 +42,6 @@ v1::Attempt plain_attempt(const Cluster& cluster, const v1::Group& group, const 
 
 // Notes what a start that is newly ready has shown about its image and its loader.
 void learn_from_start(const Cluster& cluster, Change& change, v1::Group& group);
-void remember_image(v1::Node& node, const v1::KnownImage& image);
 // Notes the length of a plain start, once the attempt has its ledger.
 void note_plain_start(v1::Workload& workload, const v1::Group& group);
 

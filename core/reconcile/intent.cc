@@ -6,6 +6,7 @@
 #include "core/admission/node_memory.h"
 #include "core/fabric/arrangement.h"
 #include "core/model/names.h"
+#include "core/reconcile/answers.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/serving.h"
 #include "core/reconcile/standby.h"
@@ -37,6 +38,8 @@ Result<> admit(const Cluster& cluster, const std::string& name, const v1::Group&
   if (refused && !group.forced()) return Failure(*fit.refusal);
   if (refused) plan.add_warnings("forced, although " + one_line(*fit.refusal));
   for (const std::string& warning : fit.warnings) plan.add_warnings(warning);
+  if (const auto warning = group.forced() ? std::nullopt : foresee_objection(cluster, plan))
+    plan.add_warnings(*warning);
   return {};
 }
 

@@ -10,6 +10,7 @@
 #include "core/model/health_limits.h"
 #include "core/model/image.h"
 #include "core/model/secrets.h"
+#include "core/reconcile/answers.h"
 #include "core/reconcile/exposure.h"
 #include "core/reconcile/failures.h"
 #include "core/reconcile/fast_start.h"
@@ -38,6 +39,8 @@ class Reconciler {
     bool changed = false;
     while (std::ranges::any_of(*workload().mutable_groups(), [this](v1::Group& group) { return step(group); }))
       changed = true;
+    // A change has room for one image, and a start that is newly ready comes first.
+    for (v1::Group& group : *workload().mutable_groups()) changed = keep_answer(cluster_, change_, group) || changed;
     if (forget_removed_groups() || changed) return std::move(change_);
     return std::nullopt;
   }
@@ -52,8 +55,8 @@ class Reconciler {
       return true;
     if (is_live(group.attempt()) && is_job()) return notice_exit(group) || release(group);
     if (is_live(group.attempt()))
-      return notice_exit(group) || notice_address(group) || adapt(group) || release(group) || notice_ready(group) ||
-             notice_hang(group) || notice_slow_start(group) || refill(group);
+      return notice_objection(group) || notice_exit(group) || notice_address(group) || adapt(group) || release(group) ||
+             notice_ready(group) || notice_hang(group) || notice_slow_start(group) || refill(group);
     return confirm_end(group) || end(group) || begin_next(group) || confirm_removal(group);
   }
 
@@ -169,9 +172,25 @@ class Reconciler {
     return true;
   }
 
+  static bool may_be_refused(const v1::Group& group) {
+    return !group.forced() && (group.attempt().follows().empty() || group.outcome().ready_unix_ms() == 0);
+  }
+
+  // An answer that comes after the release still names the cause, and spares the plain start that would follow.
+  bool notice_objection(v1::Group& group) {
+    if (workload().kind() != v1::Workload::SERVICE || !may_be_refused(group) ||
+        group.attempt().stage() == v1::Attempt::READY)
+      return false;
+    const v1::RankReport* first = report(group, group.nodes(0));
+    if (first != nullptr && first->phase() == v1::RankReport::READY) return false;
+    const std::optional<Objection> objection = find_objection(cluster_, group);
+    if (objection) fail_group(group, objection->rank, objection->error);
+    return objection.has_value();
+  }
+
   // The model's files may only now have arrived.
   bool refuse(v1::Group& group, bool replacing) {
-    if (group.forced() || (!group.attempt().follows().empty() && group.outcome().ready_unix_ms() > 0)) return false;
+    if (!may_be_refused(group)) return false;
     Fit fit = (replacing ? check_fit : check_model)(cluster_, workload().name(), group, group.attempt().plan(),
                                                     report(group, group.nodes(0))->model());
     if (fit.refusal) fail_group(group, 0, *fit.refusal);
@@ -238,8 +257,11 @@ class Reconciler {
   }
 
   bool adapt(v1::Group& group) {
-    return workload().kind() == v1::Workload::SERVICE && group.attempt().stage() == v1::Attempt::PREPARING &&
-           adapt_next_rank(cluster_, group);
+    if (workload().kind() != v1::Workload::SERVICE || group.attempt().stage() != v1::Attempt::PREPARING ||
+        !adapt_next_rank(cluster_, group))
+      return false;
+    settle_question(cluster_, group);
+    return true;
   }
 
   // Prepare the new ranks, stop the old ones, see them gone and their memory back, and only then release. Where both
@@ -256,6 +278,7 @@ class Reconciler {
     const bool has_its_room = !awaits_profile(group.attempt());
     if (refuse(group, predecessor != nullptr && has_its_room) || refuse_mixed_commits(group)) return true;
     if (!has_its_room) return false;
+    if (may_be_refused(group) && awaits_answer(cluster_, group)) return false;
     // The memory of a failed fast start may not be back yet, and it has fitted.
     if (group.attempt().overlaps() && group.attempt().replaces().empty() &&
         !fits_beside(cluster_, workload().name(), group, report(group, group.nodes(0))->model()))
@@ -277,6 +300,7 @@ class Reconciler {
     charge(group);
     note_image(group);
     if (group.outcome().model_commit().empty()) group.mutable_outcome()->set_model_commit(supplied_commit(group, 0));
+    drop_lacking_flags(cluster_, group);
     settle_loader(cluster_, workload().name(), group);
     arrange_nccl_probe(cluster_, workload(), group);
     change_.record(EventType::kStarting,
@@ -414,6 +438,8 @@ v1::RankOrder order_for(const Cluster& cluster, const v1::Workload& workload, co
     order.set_goal(attempt.stage() == v1::Attempt::PREPARING ? v1::RankOrder::PREPARE : v1::RankOrder::RUN);
     order.set_serving(attempt.stage() == v1::Attempt::READY);
     if (!order.serving()) *order.mutable_spec() = attempt.plan().ranks(rank).spec();
+    if (order.spec().has_question() && !asks_engine(attempt.plan().ranks(rank)))
+      order.mutable_spec()->mutable_question()->clear_help_command();
     if (order.goal() == v1::RankOrder::RUN || attempt.plan().ranks(rank).parks())
       *order.mutable_release() = release_of(attempt.plan(), rank, attempt.uses_loader());
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/reconcile/exposure.h"
-#include "core/reconcile/fast_start.h"
+#include "core/reconcile/known_images.h"
 #include "core/reconcile/nccl_probe.h"
 #include "core/report/summary.h"
 #include "platform/clock.h"

@@ -8,6 +8,7 @@
 #include "core/model/names.h"
 #include "core/model/secrets.h"
 #include "core/plan/changes.h"
+#include "core/reconcile/answers.h"
 #include "core/reconcile/fast_start.h"
 #include "core/reconcile/serving.h"
 #include "daemon/control/agent_call.h"
@@ -124,6 +125,7 @@ Result<v1::PlanReply> plan_deployment(const ControlHandle& control, const v1::Ru
     for (const std::string& warning : resolved.warnings) reply.mutable_plan()->add_warnings(warning);
     const core::Fit fit = core::check_fit(cluster, request.name(), group, group.attempt().plan(), model);
     if (fit.refusal) reply.mutable_plan()->add_warnings(core::refusal_warning(*fit.refusal));
+    if (const auto warning = core::foresee_objection(cluster, start.plan)) reply.mutable_plan()->add_warnings(*warning);
     if (model.ByteSizeLong() == 0 && !resolved.launch.models().empty() && !resolved.launch.models(0).unmanaged())
       reply.mutable_plan()->add_warnings("the model's size is not known yet; `run` checks the fit once it is fetched");
     if (const auto target = core::find_target(cluster, request.name()); target && core::is_live((*target)->attempt()))

@@ -61,6 +61,7 @@ inline constexpr const char* kStepBegan = "step";            // With the step's 
 inline constexpr const char* kStepLeftProcess = "resident";  // With the step's number.
 inline constexpr const char* kStepForgiven = "forgiven";     // With the failed step's exit status.
 inline constexpr const char* kEngineFound = "engine";        // With its version, from a script of kInspectFile.
+inline constexpr const char* kNeedUnmet = "unmet";           // With the need, from a script of kInspectFile.
 inline constexpr const char* kPrepared = "prepared";
 inline constexpr const char* kParking = "parking";
 inline constexpr const char* kParked = "parked";  // With the KiB that the parked process holds, from its parent.

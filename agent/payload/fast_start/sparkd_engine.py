@@ -6,15 +6,15 @@ With the option `channel`, this is the parked process, and the real command come
 import gc
 import json
 import os
-import runpy
 import socket
 import sys
 import time
 from typing import Any
 
 from sparkd_children import Spares, become_child
+from sparkd_flags import answer_in_a_fork, listen_for_question
 from sparkd_imports import Imports, import_modules, imported_files, modules_of, version_of_file
-from sparkd_process import SHELL_VARIABLES, STREAMS, Command, receive, say, send
+from sparkd_process import SHELL_VARIABLES, STREAMS, Command, receive, run_program, say, send, take_words
 from sparkd_settings import Settings
 
 # How long each generation of spares waits. vLLM's server starts the engine core once it has read the model's
@@ -28,11 +28,6 @@ def _read_arguments() -> tuple[dict[str, Any], Command]:
     if options.get("libraries"):
         del command.environment["LD_PRELOAD"], os.environ["LD_PRELOAD"]
     return options, command
-
-
-def _take_words(words: list[str]) -> None:
-    sys.argv = ["-m", *words[3:]] if words[1] == "-m" else words[1:]
-    sys.orig_argv = words
 
 
 def _await_command(channel: socket.socket, began_ns: int) -> list[str]:
@@ -59,21 +54,15 @@ def _import_engine(settings: Settings, options: dict[str, Any], command: Command
     """Starts again with fewer modules if one of them does harm that the engine's first process would have escaped."""
     own_path = list(sys.path)
     sys.path[0] = command.first_path()
-    _take_words(command.words)
-    imports = import_modules(modules_of(settings)[: options.get("count")])
+    take_words(command.words)
+    with listen_for_question(settings) as listener:
+        # The first modules have the parser, and the question is answered while the late ones are imported.
+        after = {settings.modules[-1]: lambda: answer_in_a_fork(listener)}
+        imports = import_modules(modules_of(settings)[: options.get("count")], after)
     if imports.doubt and imports.good > 0 and (imports.failed or imports.good >= len(settings.modules)):
         sys.path = own_path
         settings.importer(command, **options | {"count": imports.good}).execute()
     return imports
-
-
-def _run(words: list[str]) -> None:
-    _take_words(words)
-    if words[1] == "-m":
-        sys.modules.pop(words[2], None)  # runpy would warn of it.
-        runpy.run_module(words[2], run_name="__main__", alter_sys=True)
-    else:
-        runpy.run_path(words[1], run_name="__main__")
 
 
 def main() -> None:
@@ -102,7 +91,7 @@ def main() -> None:
         stream.flush()
     if imports.doubt:
         say(f"plain start, since {imports.doubt}")
-        _run(words)
+        run_program(words)
         return
     say(f"fast start, imported at the release, since {options['why']}" if "why" in options else "fast start, parked")
     spares = Spares(imports.variables, options.get("libraries", []))
@@ -116,7 +105,7 @@ def main() -> None:
     if to_parent:
         become_child(to_parent)
     else:
-        _run(words)
+        run_program(words)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -150,8 +150,8 @@ def _import(name: str, essential: bool) -> None:
             raise
 
 
-def import_modules(modules: list[str]) -> Imports:
-    """Stops after the first module that fails, or that makes a fork unsafe."""
+def import_modules(modules: list[str], after: Mapping[str, Callable[[], None]]) -> Imports:
+    """Stops after the first module that fails, or that makes a fork unsafe. `after` has what follows a sound one."""
     count, doubt, failed = 0, "", False
     arguments = sys.argv = _NotingArguments(sys.argv)
     with _output_held_back() as output, _variables_noted() as variables:
@@ -162,6 +162,8 @@ def import_modules(modules: list[str]) -> Imports:
                 doubt = _danger_in_forking(own_descriptors)
             except BaseException as error:
                 doubt, failed = f"raises {type(error).__name__}", True
+            if not doubt and modules[count] in after:
+                after[modules[count]]()
             count += not doubt
     readers = arguments.readers
     sys.argv = sys.argv.copy()

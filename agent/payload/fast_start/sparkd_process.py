@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import runpy
 import socket
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,20 @@ class Command(NamedTuple):
 
     def execute(self) -> NoReturn:
         os.execve(sys.executable, self.words, self.environment)
+
+
+def take_words(words: list[str]) -> None:
+    sys.argv = ["-m", *words[3:]] if words[1] == "-m" else words[1:]
+    sys.orig_argv = words
+
+
+def run_program(words: list[str]) -> None:
+    take_words(words)
+    if words[1] == "-m":
+        sys.modules.pop(words[2], None)  # runpy would warn of it.
+        runpy.run_module(words[2], run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(words[1], run_name="__main__")
 
 
 def say(text: str) -> None:

@@ -12,6 +12,14 @@ from sparkd_process import FOLDER, SHELL_VARIABLES, Command
 _NAMES_IN_A_SCRIPT = {"__doc__", "__name__", "argv", "endswith", "exit", "main", "re", "removesuffix", "sub", "sys"}
 
 
+def names_in_script(path: str) -> set[str] | None:
+    """Returns what a script names beyond the usual, or nothing if it is not Python."""
+    try:
+        return set(compile(Path(path).read_bytes(), path, "exec").co_names) - _NAMES_IN_A_SCRIPT
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
 class Settings(NamedTuple):
     address: str  # Of the parked process, in the abstract namespace.
     launchers: list[str]
@@ -33,11 +41,8 @@ class Settings(NamedTuple):
         named = [words[1] if words[1] == "-m" else Path(words[1]).name, *words[2:]]
         if not any(named[: len(it.split())] == it.split() for it in self.launchers):
             return False
-        try:
-            names = () if words[1] == "-m" else compile(Path(words[1]).read_bytes(), words[1], "exec").co_names
-        except (OSError, SyntaxError, ValueError):
-            return False
-        return set(names) <= {*_NAMES_IN_A_SCRIPT, *self.modules}
+        names = set() if words[1] == "-m" else names_in_script(words[1])
+        return names is not None and names <= set(self.modules)
 
     def expected_words(self) -> list[str]:
         program, *rest = self.launchers[0].split()

@@ -89,6 +89,7 @@ class SimNode {
     const auto found = sandboxes.find(rank.attempt());
     const bool alive = found != sandboxes.end() && found->second.alive;
     switch (task) {
+      case core::Task::kAsk:
       case core::Task::kLaunch: break;
       case core::Task::kWatch: {
         if (alive) return std::nullopt;

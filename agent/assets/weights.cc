@@ -99,7 +99,7 @@ v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner) {
 
 void add_missing_weights(const v1::RankSpec& spec, const Owner& owner, v1::ModelFacts& facts) {
   constexpr int kMaxFaults = 200;
-  const Path place = core::find_need(spec.question().programs(), core::kWeightsNeed) ? place_of(spec, owner) : Path();
+  const Path place = core::find_need(spec.question().needs(), core::kWeightsNeed) ? place_of(spec, owner) : Path();
   if (!platform::exists(place)) return;
   const bool is_file = !platform::is_folder(place);
   const Path root = is_file ? place.parent_path() : place;
@@ -108,7 +108,7 @@ void add_missing_weights(const v1::RankSpec& spec, const Owner& owner, v1::Model
       [&](const std::string& name, size_t bytes) { return first_bytes_of(root / name, bytes); }};
   for (const std::string& fault :
        is_file ? core::find_missing_parts(folder, place.filename()) : core::find_missing_weights(folder)) {
-    if (facts.missing_files_size() < kMaxFaults) facts.add_missing_files(fault);
+    if (facts.faults_size() < kMaxFaults) facts.add_faults(fault);
   }
 }
 

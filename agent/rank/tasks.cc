@@ -224,8 +224,7 @@ Result<v1::RankReport> await_prepared(const TaskContext& context) {
   v1::RankReport found;
   const Progress progress = context.instance.control_dir().progress();
   found.set_engine_version(progress.engine_version);
-  found.mutable_engine_answer()->mutable_missing_programs()->Assign(progress.unmet_needs.begin(),
-                                                                    progress.unmet_needs.end());
+  found.mutable_engine_answer()->mutable_unmet()->Assign(progress.unmet_needs.begin(), progress.unmet_needs.end());
   add_missing_weights(context.instance.spec, context.node.owner, *found.mutable_model());
   found.set_has_resident_step(!progress.resident.empty());
   if (const v1::Step* step = step_at(context.instance.spec.steps(), progress.step);

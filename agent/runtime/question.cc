@@ -48,8 +48,8 @@ std::string script_for_needs(const v1::RankSpec& spec) {
     script += fmt::format("{} || printf '{} %s\\n' {} >&{}\n", test, entry::kNeedUnmet, core::shell_quote(need),
                           entry::kProgressDescriptor);
   };
-  for (const std::string& need : question.programs()) add(test_of_need(need), need);
-  if (const auto engine = core::find_need(question.programs(), core::kEngineNeed);
+  for (const std::string& need : question.needs()) add(test_of_need(need), need);
+  if (const auto engine = core::find_need(question.needs(), core::kEngineNeed);
       engine && !core::contains(*engine, " ") && !question.flags().empty())
     add(test_of_help(*engine, spec.engine_package()), kHelpNeed);
   return script;

@@ -72,7 +72,7 @@ void check_context(const v1::Plan& plan, const v1::ModelFacts& model, const v1::
   if (!demand.limits_context() || model.longest_context() == 0 || demand.context_tokens() <= model.longest_context())
     return;
   const std::optional<std::string> unset =
-      prepared != nullptr ? find_need(prepared->engine_answer().missing_programs(), kVariableNeed) : std::nullopt;
+      prepared != nullptr ? find_need(prepared->engine_answer().unmet(), kVariableNeed) : std::nullopt;
   // Engines differ in how they scale the model's length, and all take it unscaled.
   const uint64_t safe = model.context_tokens() > 0 ? model.context_tokens() : model.longest_context();
   add_finding(
@@ -86,12 +86,12 @@ void check_context(const v1::Plan& plan, const v1::ModelFacts& model, const v1::
 // Another node, a mod or the command's own shell text may still supply the files.
 void check_weights(const v1::Plan& plan, const v1::ModelFacts& model, const v1::RankReport* prepared, Fit& fit) {
   constexpr int kMaxShown = 3;
-  const auto& faults = model.missing_files();
+  const auto& faults = model.faults();
   if (faults.empty() || plan.ranks(0).spec().required_paths().empty()) return;
   const v1::RankSpec& spec = plan.ranks(0).spec();
   const int shown = std::min(faults.size(), kMaxShown);
   const bool has_pointer = std::ranges::any_of(faults, [](const std::string& it) { return contains(it, "Git LFS"); });
-  add_finding(fit, prepared != nullptr && find_need(spec.question().programs(), kEngineNeed), "",
+  add_finding(fit, prepared != nullptr && find_need(spec.question().needs(), kEngineNeed), "",
               fmt::format("the model {} is not whole: {}{}", spec.required_paths(0),
                           join({faults.begin(), faults.begin() + shown}, ", "),
                           faults.size() > shown ? fmt::format(", and {} more", faults.size() - shown) : ""),

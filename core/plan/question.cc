@@ -102,15 +102,15 @@ void ask_about_server(const Engine& engine, const RankBuilder& builder, const v1
                       v1::EngineQuestion& question) {
   const Strings launcher = launcher_in(engine, server);
   const bool is_module = has(launcher, "-m");
-  question.add_programs(
+  question.add_needs(
       need(kEngineNeed, server.front().value + (is_module ? " -m " + split(launcher[2], '.').front() : "")));
   if (launcher.empty() || builder.rank > 0 || !engine.traits.takes_flags) return;
   if (const std::optional<Word> model = engine.model_word(builder.command);
       model && model->literal && is_relative_model(engine, model->value) &&
       !builder.command.has({"-hf", "-hfr", "--hf-repo", "-mu", "--model-url", "-dr", "--docker-repo"}))
-    question.add_programs(need(kPathNeed, model->value));
+    question.add_needs(need(kPathNeed, model->value));
   if (plan.demand().limits_context())
-    question.add_programs(need(kVariableNeed, join(engine.traits.longer_context_variables, " ")));
+    question.add_needs(need(kVariableNeed, join(engine.traits.longer_context_variables, " ")));
   // For a model that writes no text, `sglang serve` chooses another server, with other flags.
   if (builder.launch.readiness().style() == v1::Readiness::NO_INFERENCE && engine.traits.id == "sglang") return;
   question.set_help_command(help_command_of(engine, launcher));
@@ -128,7 +128,7 @@ void plan_question(const Engine& engine, const RankBuilder& builder, const v1::P
   if (plan.has_loader()) question.add_optional_flags(words_of(plan.loader().flags()).front());
   const std::string format = builder.command.value(engine.flag_for("load_format")).value_or(Word()).value;
   if (builder.rank == 0 && !launch.model_folder().empty() && builder.command.recognised() && format != "dummy")
-    question.add_programs(need(kWeightsNeed));
+    question.add_needs(need(kWeightsNeed));
 
   const PlainText text(engine);
   if (!std::ranges::all_of(launch.prelude(), [&](const std::string& it) { return text.is_harmless(it); }) ||
@@ -136,7 +136,7 @@ void plan_question(const Engine& engine, const RankBuilder& builder, const v1::P
     return;
   if (const Statement server = text.server_of(builder.command); builder.other_command.empty() && !server.empty())
     ask_about_server(engine, builder, plan, server, question);
-  if (!builder.programs.empty()) question.add_programs(need(kProgramNeed, join(builder.programs, " ")));
+  if (!builder.programs.empty()) question.add_needs(need(kProgramNeed, join(builder.programs, " ")));
 }
 
 std::optional<std::string> model_from_working_folder(const Engine& engine, const v1::Launch& launch) {

@@ -21,7 +21,7 @@ const v1::RankReport* answering_report(const Cluster& cluster, const v1::Group& 
 
 // Besides the image and the mods, the program's name, the mounts and a few variables decide which engine answers.
 v1::KnownImage record_for_answer(const v1::RankSpec& spec, const v1::RankReport* report) {
-  std::string engine = find_need(spec.question().programs(), kEngineNeed).value_or("");
+  std::string engine = find_need(spec.question().needs(), kEngineNeed).value_or("");
   for (const v1::Mount& mount : spec.sandbox().mounts()) {
     if (spec.required_paths().empty() || !spec.required_paths(0).starts_with(mount.source()))
       engine += fmt::format("\n{}:{}", mount.source(), mount.target());
@@ -81,7 +81,7 @@ std::optional<Error> unmet_need(const v1::RankSpec& spec, const v1::EngineAnswer
   const std::string holder = holder_of_engine(spec);
   const std::string remedy = spec.sandbox().image().empty() ? "install it there, or pass its folder with -e PATH=..."
                                                             : "pass an --image that has it, or install it with a mod";
-  if (const std::optional<std::string> engine = find_need(answer.missing_programs(), kEngineNeed)) {
+  if (const std::optional<std::string> engine = find_need(answer.unmet(), kEngineNeed)) {
     const Strings words = words_of(*engine);
     return objection_of(
         contains(*engine, " -m ")
@@ -89,14 +89,14 @@ std::optional<Error> unmet_need(const v1::RankSpec& spec, const v1::EngineAnswer
             : fmt::format("{} has no program `{}`{}", holder, *engine, contains(*engine, "/") ? "" : " on its PATH"),
         remedy);
   }
-  if (const std::optional<std::string> programs = find_need(answer.missing_programs(), kProgramNeed)) {
+  if (const std::optional<std::string> programs = find_need(answer.unmet(), kProgramNeed)) {
     if (*programs == "ray")
       return objection_of(holder + " has no Ray: there is no program `ray` on its PATH", "pass --no-ray, or " + remedy);
     return objection_of(fmt::format("{} has no program `{}` on its PATH, which the engine needs to span nodes", holder,
                                     replace_all(*programs, " ", "` or `")),
                         remedy);
   }
-  if (const std::optional<std::string> path = find_need(answer.missing_programs(), kPathNeed))
+  if (const std::optional<std::string> path = find_need(answer.unmet(), kPathNeed))
     return objection_of(
         fmt::format("the model {} is a relative path, and the rank's working folder does not have it", *path),
         "name the folder on the node by its whole path, with -o model=/PATH");
@@ -170,7 +170,7 @@ bool keep_answer(const Cluster& cluster, Change& change, v1::Group& group) {
 bool lacks_optional_flag(const Cluster& cluster, const v1::Group& group, const std::string& flag) {
   for (int rank = 0; rank < group.nodes_size(); ++rank) {
     const v1::RankReport* report = answering_report(cluster, group, rank);
-    if (report != nullptr && has(report->engine_answer().missing_programs(), need(kFlagNeed, flag))) return true;
+    if (report != nullptr && has(report->engine_answer().unmet(), need(kFlagNeed, flag))) return true;
   }
   const v1::RankReport* report = answering_report(cluster, group);
   if (report == nullptr) return false;

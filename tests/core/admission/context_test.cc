@@ -38,8 +38,8 @@ std::string verdict_on(const std::string& command, const std::string& recipe = "
   const v1::Plan plan = Request(fmt::format("command: {}\n{}", command, recipe)).plan();
   v1::RankReport& report = *cluster.nodes.at("spark-1").report.add_ranks();
   report.set_phase(v1::RankReport::PREPARED);
-  for (const std::string& need : plan.ranks(0).spec().question().programs()) {
-    if (need.starts_with("variable") && !image_allows) report.mutable_engine_answer()->add_missing_programs(need);
+  for (const std::string& need : plan.ranks(0).spec().question().needs()) {
+    if (need.starts_with("variable") && !image_allows) report.mutable_engine_answer()->add_unmet(need);
   }
   v1::ModelFacts model;
   model.set_longest_context(32000);

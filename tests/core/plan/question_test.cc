@@ -34,7 +34,7 @@ TEST(Question, TheEngineIsAskedByTheWordsThatStartIt) {
            {"uv run vllm serve m", "uv", ""},
            {"python3 /launch.py", "python3", ""}}) {
     const v1::EngineQuestion question = question_for(command);
-    EXPECT_THAT(question.programs(), ElementsAre("engine " + engine)) << command;
+    EXPECT_THAT(question.needs(), ElementsAre("engine " + engine)) << command;
     EXPECT_EQ(question.help_command(), help) << command;
   }
 }
@@ -46,8 +46,8 @@ TEST(Question, NothingIsAskedWhereShellTextMayChangeTheEngine) {
         "vllm serve m --new || vllm serve m --old", "vllm serve m || /fallback.sh", "$BIN/vllm serve m",
         "vllm() { real \"$@\"; }; vllm serve m", "~/bin/vllm serve m", "env -i vllm serve m"})
     EXPECT_EQ(question_for(command).programs_size() + question_for(command).flags_size(), 0) << command;
-  EXPECT_THAT(question_for("vllm serve m", "executor_config: {env_file: /e}").programs(), IsEmpty());
-  EXPECT_THAT(question_for("vllm serve m", "env: {PATH: $A_TOKEN, A_TOKEN: x}").programs(), IsEmpty());
+  EXPECT_THAT(question_for("vllm serve m", "executor_config: {env_file: /e}").needs(), IsEmpty());
+  EXPECT_THAT(question_for("vllm serve m", "env: {PATH: $A_TOKEN, A_TOKEN: x}").needs(), IsEmpty());
 }
 
 TEST(Question, FlagsAreAskedByTheNamesThatTheEngineLooksUp) {
@@ -60,27 +60,27 @@ TEST(Question, FlagsAreAskedByTheNamesThatTheEngineLooksUp) {
 
 TEST(Question, EveryRankIsAskedForWhatItRuns) {
   const std::string ray = "runtime: vllm-ray";
-  EXPECT_THAT(question_for("vllm serve m -tp 2", ray).programs(), ElementsAre("engine vllm", "program ray"));
-  EXPECT_THAT(question_for("vllm serve m -tp 2", ray, 1).programs(), ElementsAre("program ray"));
-  EXPECT_THAT(question_for("pip install x; vllm serve m", ray).programs(), ElementsAre("program ray"));
+  EXPECT_THAT(question_for("vllm serve m -tp 2", ray).needs(), ElementsAre("engine vllm", "program ray"));
+  EXPECT_THAT(question_for("vllm serve m -tp 2", ray, 1).needs(), ElementsAre("program ray"));
+  EXPECT_THAT(question_for("pip install x; vllm serve m", ray).needs(), ElementsAre("program ray"));
   EXPECT_THAT(question_for("vllm serve m -tp 2").flags(), Contains("--nnodes"));
   EXPECT_THAT(question_for("vllm serve m -tp 2", "", 1).flags(), IsEmpty());
-  EXPECT_THAT(question_for("llama-server -hf a/b", "defaults: {tensor_parallel: 2}", 1).programs(),
+  EXPECT_THAT(question_for("llama-server -hf a/b", "defaults: {tensor_parallel: 2}", 1).needs(),
               ElementsAre("program ggml-rpc-server rpc-server"));
 }
 
 TEST(Question, OnlyARelativeModelIsLookedForInTheSandbox) {
   for (const char* path : {"./m", "../m", "models/a/b"})
-    EXPECT_THAT(question_for(fmt::format("vllm serve {}", path)).programs(), Contains(core::need("path ", path)));
-  EXPECT_THAT(question_for("llama-server -m m.gguf").programs(), Contains("path m.gguf"));
+    EXPECT_THAT(question_for(fmt::format("vllm serve {}", path)).needs(), Contains(core::need("path ", path)));
+  EXPECT_THAT(question_for("llama-server -m m.gguf").needs(), Contains("path m.gguf"));
   for (const char* command : {"vllm serve a/b", "vllm serve /in/image", "vllm serve s3://a/b/c",
                               "vllm serve a/b/c.gguf", "llama-server -m m.gguf --model-url http://a/b"})
-    EXPECT_FALSE(core::find_need(question_for(command).programs(), core::kPathNeed)) << command;
+    EXPECT_FALSE(core::find_need(question_for(command).needs(), core::kPathNeed)) << command;
 }
 
 TEST(Question, AFoldersWeightsAreCheckedUnlessTheyAreNotRead) {
-  EXPECT_THAT(question_for("vllm serve /m", "model: /m").programs(), Contains("weights "));
-  EXPECT_THAT(question_for("vllm serve /m --load-format dummy", "model: /m").programs(), Not(Contains("weights ")));
+  EXPECT_THAT(question_for("vllm serve /m", "model: /m").needs(), Contains("weights "));
+  EXPECT_THAT(question_for("vllm serve /m --load-format dummy", "model: /m").needs(), Not(Contains("weights ")));
 }
 
 TEST(Question, OnlyAFlagThatNobodyHasAskedForIsOptional) {

@@ -65,7 +65,7 @@ struct AskedNode {
         report.mutable_model()->set_largest_safetensors_bytes(1);
         if (is_old_agent) continue;
         report.mutable_engine_answer();
-        if (order.attempt() == attempt && !unmet.empty()) report.mutable_engine_answer()->add_missing_programs(unmet);
+        if (order.attempt() == attempt && !unmet.empty()) report.mutable_engine_answer()->add_unmet(unmet);
         if (answers.contains(order.attempt())) report.mutable_engine_answer()->add_flags(answers.at(order.attempt()));
       }
       controller.loop->settle();

@@ -81,9 +81,12 @@ v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner) {
   const bool described = !place.empty() && std::filesystem::is_regular_file(place / "config.json", absent);
   const std::string config = described ? platform::read_file(place / "config.json").value_or("") : "";
   v1::ModelFacts facts = core::read_model_config(config);
-  // vLLM may take the length from one of these instead.
+  // vLLM may take the length from one of these instead, and a mount may replace the configuration.
   for (const char* name : {"params.json", "sentence_bert_config.json"}) {
     if (described && platform::exists(place / name)) facts.clear_longest_context();
+  }
+  for (const v1::Mount& mount : spec.sandbox().mounts()) {
+    if (mount.target().ends_with("/config.json")) facts.clear_longest_context();
   }
   uint64_t bytes = 0;
   for (const Path& file : weight_files(place)) {

@@ -58,7 +58,7 @@ Result<> check_mounts(const v1::RankSpec& spec, const Owner& owner) {
     if (core::is_volume(mount) || !is_absent(owner.on_node(mount.source())) ||
         std::ranges::any_of(spec.required_paths(), inside))
       continue;
-    if (const std::string home = core::home_in(mount); !home.empty() && is_absent(home)) {
+    if (const std::string home = core::home_in(mount); !home.empty() && is_absent(home) && !core::is_scratch(mount)) {
       return fail(fmt::format("{} is to be mounted, but the node has no home folder {}", mount.source(), home),
                   fmt::format("it may be the recipe's author's; mount your own with -v {}, or create it there",
                               core::shell_quote(core::from_own_home(mount))));

@@ -37,7 +37,7 @@ class BundleLoader {
     }
     for (const core::Value& entry : copied) bundle.add_copies()->set_name(base_name(entry.text));
     result_.resolved = TRY(core::resolve(bundle, {}, core::ideal_sparks(1).front().inventory));
-    if (anchor_model(result_.resolved.launch, chain_.empty() ? nullptr : &chain_.front(), *bundle.mutable_options()))
+    if (anchor_model(result_.resolved.launch, chain_.empty() ? nullptr : &chain_.front(), bundle))
       result_.resolved = TRY(core::resolve(bundle, {}, core::ideal_sparks(1).front().inventory));
     std::ranges::copy(warn_of_paths(result_.resolved.launch), std::back_inserter(result_.warnings));
     if (files_ == ModFiles::kCheck) {

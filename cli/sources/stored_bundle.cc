@@ -1,6 +1,7 @@
 #include "cli/sources/stored_bundle.h"
 
 #include "cli/output/terminal.h"
+#include "cli/sources/local_paths.h"
 #include "cli/sources/mods.h"
 #include "cli/sources/pasted.h"
 #include "cli/sources/registry_store.h"
@@ -138,7 +139,7 @@ Result<LoadedBundle> change_bundle(const v1::RunRequest& stored, const BundleSpe
 
 Result<LoadedBundle> reload_bundle(const v1::RunRequest& stored, const std::string& recipe) {
   const std::string reference = recipe.empty() ? TRY(recipe_reference(stored)) : recipe;
-  BundleSpec spec{reference, stored.name(), stored.bundle().options()};
+  BundleSpec spec{reference, stored.name(), without_anchor(stored.bundle())};
   spec.model = {.force = stored.force()};
   v1::Bundle earlier = stored.bundle();
   TRY(refresh_registries(earlier, spec.recipe));

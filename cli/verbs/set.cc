@@ -105,6 +105,7 @@ Result<> update_deployment(const UpdateOptions& options) {
   stored.set_force(options.force);
   LoadedBundle loaded = TRY(reload_bundle(stored, options.recipe));
   loaded.request.set_rollback_on_failure(true);
+  loaded.request.set_may_sleep(true);
   loaded.request.set_force(options.force);
   if (options.dry_run) return show_difference(client, loaded, true, options.json);
   TRY(confirm_untrusted(loaded, options.trust));

@@ -24,6 +24,12 @@ inline std::string home_in(const v1::Mount& mount) {
   return path.substr(0, path.find('/', path.find('/', 1) + 1));
 }
 
+// Returns whether the mount is a cache or the like, which may as well begin empty.
+inline bool is_scratch(const v1::Mount& mount) {
+  const std::string below = mount.source().substr(home_in(mount).size());
+  return mount.create() && (below.find("cache") != std::string::npos || below.starts_with("/."));
+}
+
 // Returns the argument of -v that mounts the same folder of the node's own user in its place.
 inline std::string from_own_home(const v1::Mount& mount) {
   const std::string below = mount.source().substr(home_in(mount).size());

@@ -56,7 +56,8 @@ class Reconciler {
     if (is_live(group.attempt()) && is_job()) return notice_exit(group) || release(group);
     if (is_live(group.attempt()))
       return notice_objection(group) || notice_exit(group) || notice_address(group) || adapt(group) || release(group) ||
-             notice_ready(group) || notice_hang(group) || notice_slow_start(group) || refill(group);
+             notice_ready(group) || notice_missing_key(group) || notice_hang(group) || notice_slow_start(group) ||
+             refill(group);
     return confirm_end(group) || end(group) || begin_next(group) || confirm_removal(group);
   }
 
@@ -188,6 +189,14 @@ class Reconciler {
     return objection.has_value();
   }
 
+  // An engine that wants an unknown key is left running, unless the revision before it is to return.
+  bool notice_missing_key(v1::Group& group) {
+    const bool returns = group.rolls_back() && workload().last_good_revision() > 0;
+    const std::optional<Error> error = returns ? find_missing_key(cluster_, group) : std::nullopt;
+    if (error) fail_group(group, 0, fail(error->cause, error->remedy).value());
+    return error.has_value();
+  }
+
   // The model's files may only now have arrived.
   bool refuse(v1::Group& group, bool replacing) {
     if (!may_be_refused(group)) return false;
@@ -249,7 +258,8 @@ class Reconciler {
       for (const v1::Group& other : awaited.groups()) {
         const v1::Attempt& theirs = other.attempt();
         if ((has(attempt.awaits(), theirs.id()) || has(attempt.awaits(), theirs.replaces())) &&
-            theirs.stage() != v1::Attempt::ENDED && theirs.stage() != v1::Attempt::READY && is_in_the_way(other, group))
+            theirs.stage() != v1::Attempt::ENDED && theirs.stage() != v1::Attempt::READY &&
+            is_in_the_way(other, group) && !find_missing_key(cluster_, other))
           return true;
       }
     }

@@ -143,6 +143,30 @@ def test_a_profile_is_prepared_while_the_other_serves_and_needs_no_client(day_an
     assert_explains(harness.sparkd("profile", "use", "nigth", check=False), 2, "did you mean `night`")
 
 
+def test_an_engine_that_wants_an_unknown_key_is_rolled_back_and_holds_up_no_profile(local, needs_namespaces):
+    keyed = RECIPE.replace("vllm serve", f"VLLM_API_KEY=$(cat {local.write('key', 'sesame-sesame')}) vllm serve")
+    local.run("--solo", "--node", "spark-1")
+    local.recipe.write_text(keyed)
+    assert_explains(local.sparkd("update", "demo", check=False), 1, "wants an API key")
+    eventually(lambda: phases(local) == {"demo": "ready"})
+
+    local.run("--name", "a", "--solo", "--node", "spark-1", check=False)
+    local.sparkd("profile", "save", "keyed")
+    local.sparkd("stop", "--all")
+    used = local.sparkd("profile", "use", "keyed", check=False)
+    local.sparkd("profile", "rm", "keyed")
+    assert_explains(used, 1, "wants an API key")
+    assert phases(local) == {"a": "starting", "demo": "ready"}
+
+
+def test_update_leaves_a_sleeping_model_asleep(local):
+    local.run("--on-demand")
+    local.sparkd("stop", "demo")
+    local.recipe.write_text(RECIPE + "env: {NEW: x}\n")
+    local.sparkd("update", "demo")
+    assert (local.status()["phase"], local.status()["revision"]) == ("stopped", 2)
+
+
 def test_a_profile_keeps_its_model_and_its_secret(empty):
     empty.hub.add(FAKE_MODEL)
     assert_explains(empty.sparkd("profile", "save", "p", check=False), 2, "nothing to save")

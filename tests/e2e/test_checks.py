@@ -153,11 +153,16 @@ def test_a_relative_model_is_found_beside_the_recipe_or_in_the_current_folder(ha
         plan = planned(*arguments)
         assert (f" {path} " in plan["ranks"][0]["command"] + " ", plan["warnings"]) == (True, [])
     assert "relative path" in planned(harness.recipe, "-o", "model=./none")["warnings"][0]
+    mounted = planned("--image", "i", "-v", "/srv/other:/app/org", "--", "llama-server", "-m", "org/m/a.gguf")
+    assert (" org/m/a.gguf" in mounted["ranks"][0]["command"], mounted["warnings"]) == (True, [])
 
     harness.run(*ONE_NODE, "-e", f"FAKE_READ={beside}/a.gguf")
     assert list(harness.ranks()[0]["files"].values()) == ["GGUF"]
     assert json.loads(harness.ask("/v1/models").text)["data"][0]["id"] == "./org/m/"
     assert_refused(harness, [*ONE_NODE, "-o", "model=./none"], "./none is a relative path", "-o model=/PATH")
+    harness.run(*ONE_NODE)
+    harness.write("demo.yaml", RECIPE.replace("fake/model", "./here/org/m/"))
+    assert str(here) in harness.sparkd("update", "demo", "--dry-run").stdout
 
 
 @pytest.mark.usefixtures("needs_docker")
@@ -167,3 +172,5 @@ def test_a_mount_from_the_authors_home_is_refused_and_not_created(harness):
     assert "no home folder /home/an-author" in plan_warnings(harness, "--assume-nodes", "2")
     assert_refused(harness, ONE_NODE, "the node has no home folder /home/an-author", "~/models:/models")
     harness.run(*ONE_NODE, "-v", f"{harness.folder}:/models")
+    cache = ("-v", f"{harness.folder}:/models", "-v", "/home/an-author/.cache/vllm:/scratch")
+    assert "no home folder" not in plan_warnings(harness, "--assume-nodes", "2", *cache)

@@ -45,7 +45,7 @@ TEST(Question, NothingIsAskedWhereShellTextMayChangeTheEngine) {
         "export PYTHONPATH=/patched; vllm serve m", "echo x >> /vllm/main.py; vllm serve m", "cd /app; ./vllm serve m",
         "vllm serve m --new || vllm serve m --old", "vllm serve m || /fallback.sh", "$BIN/vllm serve m",
         "vllm() { real \"$@\"; }; vllm serve m", "~/bin/vllm serve m", "env -i vllm serve m"})
-    EXPECT_EQ(question_for(command).programs_size() + question_for(command).flags_size(), 0) << command;
+    EXPECT_EQ(question_for(command).needs_size() + question_for(command).flags_size(), 0) << command;
   EXPECT_THAT(question_for("vllm serve m", "executor_config: {env_file: /e}").needs(), IsEmpty());
   EXPECT_THAT(question_for("vllm serve m", "env: {PATH: $A_TOKEN, A_TOKEN: x}").needs(), IsEmpty());
 }

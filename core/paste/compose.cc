@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <ranges>
+
 #include "core/paste/docker_run.h"
 #include "core/paste/members.h"
 #include "core/recipe/reader.h"
@@ -249,9 +251,9 @@ class ServiceReader {
 
   // Returns what the project says under a top-level key, and makes paths start at the file that says it.
   const Value& declared(const std::string& key, const std::string& name, std::string& folder) const {
-    for (auto file = project_.files.rbegin(); file != project_.files.rend(); ++file) {
-      folder = file->folder;
-      if (const Value& found = child(child(file->root, key), name); !found.is_null()) return found;
+    for (const ComposeFile& file : std::views::reverse(project_.files)) {
+      folder = file.folder;
+      if (const Value& found = child(child(file.root, key), name); !found.is_null()) return found;
     }
     return child(project_.files.front().root, "");
   }
@@ -321,7 +323,7 @@ class ServiceReader {
         known.values.emplace(it.value.substr(0, equals), it.value.substr(equals + 1));
     }
     for (const auto& [name, value] : TRY(read_dotenv(*bytes, file, known)))
-      result_.add("env", name + "=" + value, "env_file");
+      result_.add("env", fmt::format("{}={}", name, value), "env_file");
     result_.variables.secrets = known.secrets;
     result_.variables.unset = known.unset;
     return {};
@@ -383,8 +385,7 @@ Result<> add_included(ComposeFiles& files, const Project& outer, const std::stri
   const std::string home = directory.is_null() ? inner.files.front().folder : TRY(path(directory));
   for (ComposeFile& file : inner.files) file.folder = home;
   const std::vector<Value> named = list_in(child(entry, "env_file"));
-  for (auto file = named.rbegin(); file != named.rend(); ++file)
-    TRY(add_dotenv(files, TRY(path(*file)), inner.variables));
+  for (const Value& file : std::views::reverse(named)) TRY(add_dotenv(files, TRY(path(file)), inner.variables));
   if (named.empty()) TRY(add_dotenv(files, home + "/.env", inner.variables));
   return add_project(files, inner, depth + 1, listing);
 }

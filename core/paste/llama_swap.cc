@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <ranges>
+
 #include "core/gateway/alias.h"
 #include "core/paste/docker_run.h"
 #include "core/paste/members.h"
@@ -49,13 +51,13 @@ class Macros {
   Result<Value> filled(Value value) {
     for (Value& item : value.items) item = TRY(filled(item));
     if (value.kind != Value::Kind::kText) return value;
-    for (auto macro = all_.rbegin(); macro != all_.rend(); ++macro) {
-      const std::string reference = "${" + macro->key + "}";
-      if (value.text == reference) value.kind = macro->kind;
+    for (const auto& macro : std::views::reverse(all_)) {
+      const std::string reference = "${" + macro.key + "}";
+      if (value.text == reference) value.kind = macro.kind;
       const size_t uses = (value.text.size() - replace_all(value.text, reference, "").size()) / reference.size();
-      if (value.text.size() + (uses * macro->text.size()) > kMaxCommandLength)
+      if (value.text.size() + (uses * macro.text.size()) > kMaxCommandLength)
         return at(value.place(), Result<Value>(too_long("with its macros filled in, the value")));
-      value.text = replace_all(value.text, reference, macro->text);
+      value.text = replace_all(value.text, reference, macro.text);
     }
     return value;
   }

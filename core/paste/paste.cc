@@ -83,7 +83,7 @@ Result<Entries> choose_entries(const Listing& listing, const std::string& source
     return bad_input(
         fmt::format("there is no {} `{}` to run{}{}", listing.noun, part, reasons, did_you_mean(part, names)),
         "use one of " + join(names, ", "), source);
-  const Entries best = likeliest(listing);
+  Entries best = likeliest(listing);
   if (best.size() == 1 || (parts == Parts::kAll && (best.empty() ? !listing.aliases.empty() : best.front()->active)))
     return best;
   for (const Listing::Entry& entry : best.empty() ? listing.entries : std::vector<Listing::Entry>())

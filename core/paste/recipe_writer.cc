@@ -129,21 +129,24 @@ class ContainerWriter {
     if (is_secret_variable(name)) secrets_.push_back(value);
   }
 
-  // A secret stays in a variable of its own, where it is masked and kept off the nodes' disks. Returns false if the
-  // container has another value under that name.
-  bool offer_secret(const std::string& name) {
+  // A secret stays in a variable of its own, where it is masked and kept off the nodes' disks. Returns the name of
+  // that variable, which is a new one if the container has another value under the secret's.
+  std::string offer_secret(const std::string& name) {
     const Values& known = container_.variables.secrets;
     if (!known.contains(name)) {
       note(
           {"$" + name, fmt::format("not set here, so the cluster's secret is used; see `sparkd secret set {}`", name)});
-      return true;
+      return name;
     }
+    const std::string& value = known.at(name);
+    std::string holder = name;
     const auto is_other = [&](const std::string& it) {
-      return it.starts_with(name + "=") && container_.variables.settled(it) != name + "=" + known.at(name);
+      return it.starts_with(holder + "=") && container_.variables.settled(it) != holder + "=" + value;
     };
-    if (std::ranges::any_of(container_.values("env"), is_other)) return false;
-    set_variable(name, known.at(name));
-    return true;
+    while (std::ranges::any_of(container_.values("env"), is_other) || (holder != name && known.contains(holder)))
+      holder.insert(0, "PASTED_");
+    set_variable(holder, value);
+    return holder;
   }
 
   Result<> add_variable(const Container::Option& option) {
@@ -176,8 +179,8 @@ class ContainerWriter {
     bool refers = has_mark(value, Mark::kSecret) && (!is_known || !is_secret_variable(name));
     std::string referring;
     for (const Piece& piece : refers ? pieces : std::vector<Piece>()) {
-      const bool is_reference = piece.mark == Mark::kSecret && offer_secret(piece.text);
-      referring += is_reference ? "${" + piece.text + "}"
+      const bool is_reference = piece.mark == Mark::kSecret;
+      referring += is_reference ? "${" + offer_secret(piece.text) + "}"
                                 : TRY(plain(piece.mark ? marked(*piece.mark, piece.text) : piece.text));
       if (!is_reference && is_known && contains(piece.text, "$")) refers = false;
     }
@@ -223,15 +226,16 @@ class ContainerWriter {
         text += (pending.empty() ? "" : shell_quote(std::exchange(pending, ""))) + piece.text;
         continue;
       }
-      if (piece.mark != Mark::kPlaceholder && (piece.mark != Mark::kSecret || !offer_secret(piece.text))) {
+      if (piece.mark != Mark::kPlaceholder && piece.mark != Mark::kSecret) {
         pending += piece.mark ? TRY(container_.variables.settled(marked(*piece.mark, piece.text))) : piece.text;
         continue;
       }
       if (!pending.empty()) text += shell_quote(std::exchange(pending, ""));
-      text += piece.mark == Mark::kPlaceholder ? "{" + piece.text + "}"
+      const std::string name = piece.mark == Mark::kSecret ? offer_secret(piece.text) : piece.text;
+      text += piece.mark == Mark::kPlaceholder ? "{" + name + "}"
               : container_.variables.secrets.contains(piece.text)
-                  ? "\"${" + piece.text + "}\""
-                  : fmt::format(R"("${{{0}:?run sparkd secret set {0}}}")", piece.text);
+                  ? "\"${" + name + "}\""
+                  : fmt::format(R"("${{{0}:?run sparkd secret set {0}}}")", name);
     }
     return text + (pending.empty() && !text.empty() ? "" : shell_quote(pending));
   }
@@ -244,7 +248,7 @@ class ContainerWriter {
     const Statement arguments = statement_of(container_.command);
     ProgramHints hints{image_, placeholder("runtime"), placeholder("model"), entrypoint_is_engine(image_)};
     const Engine* engine = engine_in_image(image_) != nullptr ? engine_in_image(image_) : engine_of_flags(arguments);
-    const std::string guessed = with_program(words, hints);
+    std::string guessed = with_program(words, hints);
     const bool lacks_program = words.empty() || guessed != words || words == "serve" || words.starts_with("serve ");
     if (!lacks_program) return words;
     // Python's engines are on the PATH of any image, but llama.cpp may be anywhere.

@@ -32,6 +32,13 @@ struct Block {
   Truth runs = Truth::kYes;
   Truth taken = Truth::kNo;  // Whether a branch of this `if` has run.
   Memory before;
+  bool is_subshell = false;
+};
+
+// What the `local` names of a function held before.
+struct Hidden {
+  Strings names;
+  Memory memory;
 };
 
 // One text that is being read: the script, a function's body or a sourced file.
@@ -42,18 +49,52 @@ struct Passage {
   size_t at = 0;
   std::vector<Block> blocks;
   Truth last = Truth::kYes;
+  std::vector<Memory> returns;  // The memory at each `return` that may have run.
+  bool has_ended = false;
 
   std::string_view written(const Word& word) const {
     return std::string_view(text).substr(word.span.begin, word.span.end - word.span.begin);
   }
   // Returns what stands between the statement and the one before it.
-  std::string gap(size_t index) const {
+  std::string whole_gap(size_t index) const {
     const size_t begin = index == 0 ? 0 : statements[index - 1].back().span.end;
     const size_t end = index == statements.size() ? text.size() : statements[index].front().span.begin;
-    const std::string between = text.substr(begin, end - begin);
+    return text.substr(begin, end - begin);
+  }
+  std::string gap(size_t index) const {
+    const std::string between = whole_gap(index);
     return between.substr(0, between.find('#'));
   }
+  // Returns whether what follows these operators runs.
+  Truth gate_after(std::string_view operators) const {
+    return contains(operators, "&&") ? last : contains(operators, "||") ? opposite(last) : Truth::kYes;
+  }
 };
+
+// Takes here-documents, quoted text and comments out of what stands between two statements.
+std::string operators_in(std::string gap) {
+  static const RE2 document(R"((?:^|[^<])<<-?[ \t]*['"\\]?(\w+))", RE2::Latin1);
+  static const RE2 inert(R"('[^']*'|"[^"]*"|#.*|\$\([^)]*\))", RE2::Latin1);
+  if (std::string end; RE2::PartialMatch(gap, document, &end))
+    RE2::Replace(&gap, RE2(R"((?ms)\n.*?^\s*)" + end + "$", RE2::Latin1), "");
+  RE2::GlobalReplace(&gap, inert, "");
+  return gap;
+}
+
+// Returns the program that a command starts with, looking into `bash -c`.
+std::string first_program(Strings words) {
+  Statement statement = statement_of(words);
+  for (std::string& word : words) word = shell_quote(word);
+  const std::string line = join(words, " ");
+  const Script outer = scan_shell(line).value_or(Script());
+  if (outer.statements.empty()) return "";
+  if (const std::optional<ShellCall> call = shell_call(line, outer.statements.front())) {
+    const Script inner = scan_shell(call->script).value_or(Script());
+    if (!inner.statements.empty()) statement = inner.statements.front();
+  }
+  const auto program = std::ranges::find_if(statement, [](const Word& it) { return !contains(it.value, "="); });
+  return program == statement.end() ? "" : program->value;
+}
 
 // Takes away what is copied along with a command: code fences, and PowerShell's and cmd's marks of continued lines.
 std::string without_decoration(std::string text) {
@@ -93,12 +134,15 @@ class ScriptReader {
     shell_.set_arguments({});
     values()["0"] = values()["BASH_SOURCE"] = around.file;
     values()["PWD"] = around.working_folder;
-    values()["UID"] = marked(Mark::kUnknown, "$(id -u)");
+    values()["UID"] = values()["EUID"] = marked(Mark::kUnknown, "$(id -u)");
     values()["RANDOM"] = marked(Mark::kUnknown, "$RANDOM");
   }
 
   Result<Listing> read(const std::string& text) {
     TRY(read_passage(without_decoration(text)));
+    if (exits_ && listing_.entries.empty() && !shell_.in_template && mentions_docker_run(text))
+      return bad_input("the script exits here, before it starts a container",
+                       "set what it tests for, or give sparkd the `docker run` line alone", place_);
     for (const std::string& program : others_)
       listing_.notes.push_back({program, "left out, since sparkd runs only the script's container"});
     return std::move(listing_);
@@ -107,6 +151,10 @@ class ScriptReader {
  private:
   Values& values() { return shell_.variables.values; }
   Memory memory() { return {values(), shell_.arrays}; }
+  void restore(const Memory& before) {
+    values() = before.values;
+    shell_.arrays = before.arrays;
+  }
 
   // What may or may not have been assigned is unknown from here on.
   void blur(const Memory& before) {
@@ -127,7 +175,8 @@ class ScriptReader {
     if (++depth_ > kMaxDepth)
       return bad_input(fmt::format("functions and files call each other more than {} deep", kMaxDepth),
                        "give sparkd the `docker run` line alone", place_);
-    for (; passage.at < passage.statements.size(); ++passage.at) {
+    for (; passage.at < passage.statements.size() && !passage.has_ended; ++passage.at) {
+      follow_brackets(passage);
       const size_t begin = passage.statements[passage.at].front().span.begin;
       if (passage.is_top)
         place_ = fmt::format("{}:{}", source_,
@@ -137,8 +186,52 @@ class ScriptReader {
                          "give sparkd the `docker run` line alone", place_);
       if (!define_function(passage)) TRY(at(place_, read_statement(passage)));
     }
+    if (!passage.has_ended) follow_brackets(passage);
+    for (const Memory& returned : passage.returns) blur(returned);
     --depth_;
     return {};
+  }
+
+  // Reads what another process runs. Neither its assignments nor its `exit` reach the script.
+  Result<> read_apart(std::string text) {
+    const Memory before = memory();
+    TRY(read_passage(std::move(text)));
+    restore(before);
+    exits_ = false;
+    return {};
+  }
+
+  // Enters and leaves the subshells whose brackets stand before the present statement.
+  void follow_brackets(Passage& passage) {
+    constexpr size_t kMaxBlocks = 200;
+    const std::string operators = operators_in(passage.whole_gap(passage.at));
+    std::vector<Block>& blocks = passage.blocks;
+    for (size_t index = 0; index < operators.size(); ++index) {
+      if (operators[index] == '(' && blocks.size() < kMaxBlocks) {
+        const Truth gate = passage.gate_after(std::string_view(operators).substr(0, index));
+        blocks.push_back({gate, Truth::kNo, memory(), true});
+      } else if (operators[index] == ')' && !blocks.empty() && blocks.back().is_subshell) {
+        restore(blocks.back().before);
+        blocks.pop_back();
+      }
+    }
+  }
+
+  // Follows an `exit` or a `return`. Either ends only the subshell that it is in.
+  void leave(bool is_exit, Truth gate, Passage& passage) {
+    exits_ = false;
+    for (size_t index = passage.blocks.size(); index-- > 0;) {
+      Block& block = passage.blocks[index];
+      if (block.is_subshell) {
+        if (gate == Truth::kYes) block.runs = Truth::kNo;
+        passage.last = Truth::kMaybe;
+        return;
+      }
+      gate = std::min(gate, block.runs);
+    }
+    passage.has_ended = gate == Truth::kYes;
+    exits_ = is_exit && passage.has_ended && passage.returns.empty();
+    if (!is_exit && !passage.has_ended) passage.returns.push_back(memory());
   }
 
   bool define_function(Passage& passage) {
@@ -150,7 +243,8 @@ class ScriptReader {
     for (size_t index = passage.at; index < passage.statements.size(); ++index) {
       for (const Word& word : passage.statements[index]) {
         if (passage.written(word) == "{" && open++ == 0) begin = word.span.end;
-        if (passage.written(word) != "}" || open == 0 || --open > 0) continue;
+        if (passage.written(word) != "}" || open == 0) continue;
+        if (--open > 0) continue;
         functions_[head[has_keyword ? 1 : 0].value] = passage.text.substr(begin, word.span.begin - begin);
         passage.at = index;
         return true;
@@ -167,7 +261,8 @@ class ScriptReader {
       blocks.push_back({word == "case" || word == "until" ? Truth::kMaybe : Truth::kYes, Truth::kNo, memory()});
       return true;
     }
-    if (blocks.empty() || !has(words_of("then do elif else fi done esac }"), word)) return false;
+    if (blocks.empty() || blocks.back().is_subshell || !has(words_of("then do elif else fi done esac }"), word))
+      return false;
     Block& block = blocks.back();
     if (block.runs == Truth::kMaybe) blur(block.before);
     block.before = memory();
@@ -187,7 +282,7 @@ class ScriptReader {
     const std::string gap = passage.gap(passage.at);
     const bool and_then = contains(gap, "&&");
     const bool or_else = !and_then && contains(gap, "||");
-    Truth gate = and_then ? passage.last : or_else ? opposite(passage.last) : Truth::kYes;
+    Truth gate = passage.gate_after(gap);
     Statement words = passage.statements[passage.at];
     std::string keyword;
     while (!words.empty() && follow_keyword(words.front().value, gate, passage)) {
@@ -208,6 +303,8 @@ class ScriptReader {
     if (gate == Truth::kMaybe) blur(before);
     if (negated) result = opposite(result);
     passage.last = and_then ? std::min(passage.last, result) : or_else ? std::max(passage.last, result) : result;
+    if (exits_ || (words.front().value == "return" && keyword != "for" && keyword != "case"))
+      leave(exits_, gate, passage);
     return {};
   }
 
@@ -254,12 +351,45 @@ class ScriptReader {
     return true;
   }
 
+  // Keeps what the names of a declaration hold, if it makes them a function's own.
+  void hide_names(const Statement& statement) {
+    if (calls_.empty() || !has(words_of("local declare typeset"), statement.front().value)) return;
+    Hidden& hidden = calls_.back();
+    for (size_t index = 1; index < statement.size(); ++index) {
+      const std::string& word = statement[index].value;
+      if (word.starts_with('-') && contains(word, "g")) return;
+      const std::string name = word.substr(0, name_length(word));
+      if (name.empty() || has(hidden.names, name)) continue;
+      hidden.names.push_back(name);
+      if (values().contains(name)) hidden.memory.values[name] = values().at(name);
+      hidden.memory.arrays[name] = shell_.arrays[name];
+      if (name != word) continue;
+      values().erase(name);
+      shell_.arrays.erase(name);
+    }
+  }
+
+  Result<> call_function(const std::string& body, const Strings& arguments) {
+    const Strings own = shell_.arrays["@"];
+    shell_.set_arguments(arguments);
+    calls_.emplace_back();
+    TRY(read_passage(body));
+    const Hidden& hidden = calls_.back();
+    for (const std::string& name : hidden.names) values().erase(name);
+    values().insert(hidden.memory.values.begin(), hidden.memory.values.end());
+    for (const auto& [name, items] : hidden.memory.arrays) shell_.arrays[name] = items;
+    calls_.pop_back();
+    shell_.set_arguments(own);
+    return {};
+  }
+
   Result<Truth> run(const Statement& statement, const Passage& passage) {
     const bool declares = has(words_of("export local declare readonly typeset"), statement.front().value);
     if (declares || std::ranges::all_of(statement, [&](const Word& it) {
           const std::string_view rest = passage.written(it).substr(name_length(passage.written(it)));
           return rest.starts_with('=') || rest.starts_with("+=");
         })) {
+      hide_names(statement);
       for (const Word& word : statement) TRY(assign(passage.written(word)));
       return contains(statement.back().value, "$(") && !declares ? Truth::kMaybe : Truth::kYes;
     }
@@ -282,10 +412,7 @@ class ScriptReader {
   Result<bool> read_called_script(const Strings& words) {
     const Strings arguments(words.begin() + 1, words.end());
     if (functions_.contains(words.front())) {
-      const Strings own = shell_.arrays["@"];
-      shell_.set_arguments(arguments);
-      TRY(read_passage(functions_.at(words.front())));
-      shell_.set_arguments(own);
+      TRY(call_function(functions_.at(words.front()), arguments));
       return true;
     }
     std::optional<std::string> script;
@@ -298,8 +425,10 @@ class ScriptReader {
     for (std::string& word : quoted) word = shell_quote(word);
     const std::string line = join(quoted, " ");
     if (const std::optional<ShellCall> call = shell_call(line, TRY(scan_shell(line)).statements.front());
-        call && mentions_docker_run(call->script))
-      script = call->script;
+        call && mentions_docker_run(call->script)) {
+      TRY(read_apart(call->script));
+      return true;
+    }
     if (script) TRY(read_passage(*script));
     return script.has_value();
   }
@@ -319,9 +448,8 @@ class ScriptReader {
     }
     values()["0"] = values()["BASH_SOURCE"] = path;
     shell_.set_arguments({program + 1, words.end()});
-    TRY(read_passage(without_decoration(TRY(decode_text(*bytes, path)))));
-    values() = before.values;
-    shell_.arrays = before.arrays;
+    TRY(read_apart(without_decoration(TRY(decode_text(*bytes, path)))));
+    restore(before);
     return true;
   }
 
@@ -356,10 +484,18 @@ class ScriptReader {
   Truth run_built_in(const Strings& words) {
     const std::string& program = words.front();
     if (has(words_of("[ [[ test"), program) || words.back() == "]]") return test(words);
+    if (program == "0" && words.size() > 1) return test(words);
     // With no arguments, a loop over them does not run. `0` is what is left of (( $# )).
     if (program == "false" || (shell_.arrays["@"].empty() && (program == "getopts" || program == "0")))
       return Truth::kNo;
     if (program == "cd" && words.size() > 1) values()["PWD"] = path_from(values()["PWD"], words.back());
+    exits_ = program == "exit";
+    if (program == "set" && words.size() > 1) {
+      const auto dashes = std::ranges::find(words, "--");
+      const bool has_options = words[1].find_first_of("-+") == 0;
+      if (!has_options || dashes != words.end())
+        shell_.set_arguments({(has_options ? dashes : words.begin()) + 1, words.end()});
+    }
     if (program == "shift" && !shell_.arrays["@"].empty())
       shell_.set_arguments({shell_.arrays["@"].begin() + 1, shell_.arrays["@"].end()});
     for (const std::string& name : program == "read" || program == "unset" ? words : Strings()) {
@@ -388,15 +524,20 @@ class ScriptReader {
         {is_new ? name : std::to_string(listing_.entries.size() + 1), read.map([&] { return container; }), likelihood});
   }
 
-  // A script may start a container that only waits, and then the engine in it.
+  // A script may start a container that only waits, and then the engine in it. Any other step there gets a note.
   bool enter_container(const Strings& words, size_t verb) {
     Container inner(around_);
     inner.variables = shell_.variables;
     if (!read_docker_words(words, verb, around_, values()["PWD"], inner)) return false;
     const auto entry = std::ranges::find(listing_.entries, std::exchange(inner.image, ""), &Listing::Entry::name);
     if (entry == listing_.entries.end() || !entry->container || entry->likelihood == Likelihood::kCertain ||
-        likelihood_of(inner) != Likelihood::kCertain)
-      return false;
+        likelihood_of(inner) != Likelihood::kCertain) {
+      const std::string program = inner.variables.settled(first_program(inner.command)).value_or("");
+      const Note note{fmt::format("docker exec … {}", program),
+                      "left out; if the engine needs this step, put it in a mod, which runs before the engine starts"};
+      if (!program.empty() && !has(listing_.notes, note)) listing_.notes.push_back(note);
+      return !program.empty();
+    }
     Container& outer = *entry->container;
     outer.entrypoint = Strings();
     outer.command = inner.command;
@@ -409,7 +550,7 @@ class ScriptReader {
 
   // Knows the commands with which scripts find their own folder.
   Result<std::optional<std::string>> output_of(const std::string& script) {
-    if (mentions_docker_run(script)) return read_passage(script).map([] { return std::optional<std::string>(); });
+    if (mentions_docker_run(script)) return read_apart(script).map([] { return std::optional<std::string>(); });
     Passage passage{script, scan_shell(script).value_or(Script()).statements};
     std::string folder = values()["PWD"];
     std::string output;
@@ -441,8 +582,10 @@ class ScriptReader {
   Listing listing_{"container", "script"};
   Strings others_;
   std::string place_ = source_;
+  std::vector<Hidden> calls_;
   size_t depth_ = 0;
   size_t steps_ = 0;
+  bool exits_ = false;   // The present statement is an `exit`, or has called a passage that surely ends in one.
   bool is_sure_ = true;  // Whether the present statement runs in any case.
 };
 

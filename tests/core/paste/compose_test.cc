@@ -30,6 +30,13 @@ TEST(Compose, CommandsAreSplitAsComposeDoes) {
   EXPECT_THAT(machine.warnings(one_service("command: m && true")), HasSubstr("command from `&&` on: left out"));
 }
 
+TEST(Compose, ASecretWhoseNameIsTakenGetsAnother) {
+  PastingMachine machine;
+  machine.variables.insert({{"HFT", "hf_one1"}, {"HF_TOKEN", "hf_two2"}});
+  EXPECT_EQ(machine.env(one_service("command: m\nenvironment:\n  HF_TOKEN: ${HFT}\n  AUTH: Bearer ${HF_TOKEN}")),
+            (Values{{"HF_TOKEN", "hf_one1"}, {"PASTED_HF_TOKEN", "hf_two2"}, {"AUTH", "<Bearer ${PASTED_HF_TOKEN}>"}}));
+}
+
 TEST(Compose, VariablesComeFromTheShellAndThenFromDotEnv) {
   PastingMachine machine;
   machine.variables.insert({{"A", "shell"}, {"EMPTY", ""}});

@@ -146,6 +146,42 @@ start "$MODEL" "$@"
   EXPECT_EQ(machine.command("```bash\ndocker run `\n i vllm serve m\n```"), "vllm serve m");
 }
 
+TEST(DockerRun, FunctionsAndSubshellsKeepTheirScopeAndEndWhereBashDoes) {
+  const PastingMachine machine;
+  const std::string line = "\ndocker run -v \"$PWD/models:/m\" i vllm serve $M \"$@\"";
+  for (const char* script :
+       {"f(){ local M=a/wrong; }; M=a/right; f", "f(){ declare -g M=a/right; }; M=a/wrong; f",
+        "M=a/right; ( M=a/wrong )", "M=a/right; f(){ ( M=a/wrong ); }; f",
+        "M=a/right # (\n( case x in y) ;; esac; cat <<E\n1) a\nE\nM=a/wrong )",
+        "pick(){ [ -z \"$X\" ] && return 0; M=a/wrong; }; M=a/right; pick",
+        "die(){ exit 1; }; x || die; y || exit 1; ( die ); M=a/right", "f(){ x && return; exit 1; }; f; M=a/right",
+        "(( $# == 0 )) || exit 1; [ $EUID -ne 0 ] && exit 1; M=a/right"})
+    EXPECT_EQ(machine.command(script + line), "vllm serve a/right") << script;
+  EXPECT_THAT(machine.mounts("M=m; (cd /tmp && git pull)" + line), ElementsAre("/p/models:/m"));
+  EXPECT_EQ(machine.command("M=m; set -e; set -- --enforce-eager" + line), "vllm serve m --enforce-eager");
+  EXPECT_EQ(machine.command("docker run i vllm serve a/right\nexit 0" + line), "vllm serve a/right");
+  EXPECT_THAT(machine.error("M=m; f(){ exit 0; }\nf" + line), HasSubstr("f:2: the script exits here"));
+  EXPECT_THAT(machine.error("f(){ x && return; M=b; }; M=a; f" + line), HasSubstr("which branch sets $M"));
+}
+
+TEST(DockerRun, AStepInTheContainerIsNamedByItsProgram) {
+  for (const char* step : {"pip install -U transformers", "bash -c 'A=b pip install x'"}) {
+    const std::string script =
+        fmt::format("docker run -d --name a i sleep infinity\ndocker exec a {}\ndocker exec a vllm serve a/b", step);
+    EXPECT_EQ(PastingMachine().command(script), "vllm serve a/b");
+    EXPECT_THAT(PastingMachine().warnings(script), AllOf(HasSubstr("docker exec … pip"), HasSubstr("a mod")));
+  }
+}
+
+TEST(DockerRun, ASecretWhoseNameIsTakenGetsAnother) {
+  PastingMachine machine;
+  machine.variables["API_KEY"] = "one1";
+  const std::string line = R"(docker run -e API_KEY=other i vllm serve m --header "Bearer ${API_KEY}")";
+  EXPECT_EQ(machine.command(line), R"(vllm serve m --header 'Bearer '"${PASTED_API_KEY}")");
+  EXPECT_EQ(machine.env(line), (Values{{"API_KEY", "other"}, {"PASTED_API_KEY", "one1"}}));
+  EXPECT_THAT(masked(machine.request(line).plan()).DebugString(), Not(HasSubstr("one1")));
+}
+
 TEST(DockerRun, AFileOfVariablesIsTakenAsItStands) {
   PastingMachine machine;
   machine.files["/p/e"] = "# no\nA=\"q\" # c\n B=$x\nC=1\nHOME\n";

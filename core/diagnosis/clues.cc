@@ -62,13 +62,23 @@ bool tells(const Reading& reading) {
 }
 
 // A compiler or a library writes to the log by itself, above the exception of the code that called it.
+bool is_output_for(const Reading& output, const Reading& caller) {
+  const size_t at = output.line->number;
+  if (!output.error->is_line() || output.line->level != LogEntry::Level::kNone || output.signature->kind > kMemory ||
+      at >= caller.line->number || at + kLinesOfATool <= caller.line->number)
+    return false;
+  // Other processes may work on while the caller waits for its tool.
+  return !output.error->survived || (caller.signature->kind == kWrapper && caller.error->progress_above <= at &&
+                                     output.error->progress_below > caller.line->number);
+}
+
+// The nearest output counts, except that a compiler's general errors follow from the one before.
 const Reading* output_above(const Readings& suspects, const Reading& caller) {
-  const auto found = std::ranges::find_if(suspects, [&](const Reading& it) {
-    return it.error->is_line() && it.line->level == LogEntry::Level::kNone && it.signature->kind <= kMemory &&
-           it.line->number < caller.line->number && it.line->number + kLinesOfATool > caller.line->number &&
-           (!it.error->survived || caller.signature->kind == kWrapper);
-  });
-  return found != suspects.end() ? &*found : nullptr;
+  const Reading* output = nullptr;
+  for (const Reading& it : suspects) {
+    if (is_output_for(it, caller) && (output == nullptr || it.signature != find_signature("compile"))) output = &it;
+  }
+  return output;
 }
 
 // Of the exceptions that end a process, the first counts, since the others follow from it. Where the log does not say
@@ -113,7 +123,7 @@ const Reading* best_consequence(const Readings& suspects) {
   // Other processes may work on for a while after one has crashed.
   const auto crash = std::ranges::find(suspects, kSignal, [](const Reading& it) { return it.signature->kind; });
   if (crash != suspects.end() && (!crash->error->survived || first != nullptr || relay != nullptr) &&
-      !(first != nullptr && first->signature->kind == kSymptom && first < &*crash && !first->error->harmless))
+      (first == nullptr || first->signature->kind != kSymptom || first >= &*crash || first->error->harmless))
     return &*crash;
   // A process that has said why it dies says more than the one that sees it die.
   const bool has_said = first != nullptr && first->signature->kind == kDeath && relay != nullptr &&

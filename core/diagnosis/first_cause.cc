@@ -44,7 +44,7 @@ Candidate choose_candidate(const RankFailures& rank_failures, const v1::RankFail
     const bool is_line = it.clue->signature() == "error";
     if (it.signature->kind >= kSymptom || (is_line && hangs)) return false;
     // An error that comes after this rank's end, or after it has blamed another, is probably a reaction.
-    if (symptom) return it.clue->unix_ns() <= symptom.clue->unix_ns() && !(is_line && it.failure != &lead);
+    if (symptom) return it.clue->unix_ns() <= symptom.clue->unix_ns() && (!is_line || it.failure == &lead);
     return it.failure == &lead || hangs || (!is_line && it.clue->unix_ns() <= last_words_ns);
   });
   return cause ? cause : symptom;

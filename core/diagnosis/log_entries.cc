@@ -56,6 +56,7 @@ std::vector<LogEntry> read_entries(const std::vector<v1::LogLine>& log) {
                                R"((Receive|Receive OpenAI|Finish): obj=|"request\.(received|finished)).*)");
   static const RE2 next_writer(R"(\(\w+ pid=\d+\) )");
   static const RE2 group_margin(R"( {2,}[|+](?: |$))");
+  static const RE2 nccl_info(R"(\[\d+\] NCCL INFO )");
   std::vector<LogEntry> entries;
   for (size_t number = 0; number < log.size(); ++number) {
     std::string line = printable(log[number].text());
@@ -73,6 +74,11 @@ std::vector<LogEntry> read_entries(const std::vector<v1::LogLine>& log) {
       entry.text.assign(rest.data(), length);
       rest.remove_prefix(length);
       entry.text.erase(entry.text.find_last_not_of(" \t") + 1);
+      // NCCL's prefix stays, since such a line is no sign of progress either.
+      if (RE2::PartialMatch(entry.text, nccl_info)) {
+        entry.level = LogEntry::Level::kInfo;
+        entry.stamped = true;
+      }
       if (!entry.text.empty()) entries.push_back(std::move(entry));
     }
   }

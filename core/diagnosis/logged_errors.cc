@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 
 #include <re2/re2.h>
@@ -71,7 +72,8 @@ class ErrorReader {
  public:
   void read(const LogEntry& entry) {
     Writer& writer = writers_[entry.process + entry.logger];
-    if (!read_traceback(writer, entry) && !read_exception(writer, entry) && !read_message(writer, entry))
+    if (!read_panic(writer, entry) && !read_traceback(writer, entry) && !read_exception(writer, entry) &&
+        !read_message(writer, entry))
       read_line(writer, entry);
     writer.previous = &entry;
   }
@@ -79,16 +81,20 @@ class ErrorReader {
   // Work that follows a fatal error is that of the processes that have not noticed yet, and shows nothing.
   std::vector<LoggedError> finish() {
     size_t end = SIZE_MAX;
-    for (auto error = errors_.rbegin(); error != errors_.rend(); ++error) {
-      const LogEntry& last = *error->chain.back().lines.front();
+    for (LoggedError& error : std::views::reverse(errors_)) {
+      const LogEntry& last = *error.chain.back().lines.front();
       const auto follows = [&](const std::set<size_t>& lines) {
         const auto next = lines.upper_bound(last.number);
         return next != lines.end() && *next < end;
       };
       // The end of one process is not undone by the work of the others.
-      const bool ends_one = error->uncaught && !last.process.empty();
-      error->survived = !error->fatal && (follows(work_[last.process]) || (!ends_one && follows(progress_)));
-      if (error->fatal) end = last.number;
+      const bool ends_one = error.uncaught && !last.process.empty();
+      error.survived = !error.fatal && (follows(work_[last.process]) || (!ends_one && follows(progress_)));
+      if (error.fatal) end = last.number;
+      const std::set<size_t>& own = own_progress_[last.process];
+      const auto below = own.upper_bound(last.number);
+      if (below != own.begin()) error.progress_above = *std::prev(below);
+      if (below != own.end()) error.progress_below = *below;
     }
     return std::move(errors_);
   }
@@ -126,6 +132,16 @@ class ErrorReader {
 
   bool follows_line(const Writer& writer) const {
     return writer.last_line && errors_[*writer.last_line].chain.front().lines.back() == writer.previous;
+  }
+
+  // Rust gives the place of a panic on one line, and its message on the next.
+  bool read_panic(const Writer& writer, const LogEntry& entry) {
+    static const RE2 panic(R"(^thread '.*panicked at \S+:$)");
+    if (!writer.last_line || !follows_line(writer) || (entry.stamped && entry.logger.empty()) ||
+        !RE2::PartialMatch(writer.previous->text, panic))
+      return false;
+    errors_[*writer.last_line].chain.front().lines.push_back(&entry);
+    return true;
   }
 
   bool read_traceback(Writer& writer, const LogEntry& entry) {
@@ -220,7 +236,10 @@ class ErrorReader {
   void read_line(Writer& writer, const LogEntry& entry) {
     if (const Work work = work_in(entry); work != Work::kNone) {
       work_[entry.process].insert(entry.number);
-      if (work == Work::kProgress) progress_.insert(entry.number);
+      if (work == Work::kProgress) {
+        progress_.insert(entry.number);
+        own_progress_[entry.process].insert(entry.number);
+      }
       return;
     }
     if (entry.text.starts_with(' ') && follows_line(writer))
@@ -236,8 +255,9 @@ class ErrorReader {
 
   std::map<std::string, Writer> writers_;
   std::vector<LoggedError> errors_;
-  std::map<std::string, std::set<size_t>> work_;  // By process: the numbers of its lines that show any work.
-  std::set<size_t> progress_;                     // The numbers of the lines that show progress.
+  std::map<std::string, std::set<size_t>> work_;          // By process: the numbers of its lines that show any work.
+  std::set<size_t> progress_;                             // The numbers of the lines that show progress.
+  std::map<std::string, std::set<size_t>> own_progress_;  // The same, by process.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,10 @@ struct LoggedError {
   bool fatal = false;         // The log says that it ends its process.
   bool uncaught = false;      // Python has printed it on the way out.
   bool survived = false;      // Ordinary work follows it.
+
+  // The numbers of the nearest lines in which its own process shows progress.
+  size_t progress_above = 0;
+  size_t progress_below = SIZE_MAX;
 
   const LogEntry& first_line() const { return *chain.front().lines.front(); }
   bool is_line() const { return chain.front().type.empty(); }

@@ -31,11 +31,18 @@ bool is_terse(const Raised& raised) {
   return words_of(raised.lines.front()->text).size() <= 2;
 }
 
+bool is_bad_syntax(const Raised& raised) {
+  return raised.type == "SyntaxError" || raised.type == "IndentationError" || raised.type == "TabError";
+}
+
 std::string place_in_code(const Raised& raised) {
   if (raised.frames.empty()) return "";
   const CodeFrame& frame = raised.frames.back();
+  const std::string source = frame.source.empty() ? "" : ": " + frame.source;
+  // A file that cannot be parsed has no function to be known by.
+  if (frame.function.empty()) return fmt::format(" at {}:{}{}", frame.file, frame.line, source);
   return fmt::format(" at {}:{} in {}{}", frame.file.substr(frame.file.rfind('/') + 1), frame.line, frame.function,
-                     frame.source.empty() ? "" : ": " + frame.source);
+                     source);
 }
 
 // Pydantic's first line only counts the reasons. Each is indented, and may have its field's name above it.
@@ -85,7 +92,7 @@ Reading read_raised(const LoggedError& error, const Raised& raised, const std::s
       reading.words = fmt::format("{}: {}", raised.type, trim(replace_all(raised.lines[1]->text, "what():", "")));
     } else if (is_first && raised.lines.size() > 1 && reading.words.ends_with(':')) {
       reading.words += fmt::format(" {}", trim(raised.lines[1]->text));
-    } else if (is_first && (is_terse(raised) || error.is_line())) {
+    } else if (is_first && (is_terse(raised) || is_bad_syntax(raised) || error.is_line())) {
       reading.words += place_in_code(raised);
     }
   }
@@ -101,6 +108,15 @@ bool is_expected(const Raised& raised, const Raised& next) {
   return next.while_handling && RE2::FullMatch(raised.type, usual);
 }
 
+// A function that misses a module or a file may give up with vaguer words of its own.
+bool is_reworded(const Raised& raised, const Raised& next) {
+  static const RE2 missing("(Import|ModuleNotFound|FileNotFound)Error");
+  return RE2::FullMatch(raised.type, missing) && !next.frames.empty() &&
+         std::ranges::any_of(raised.frames, [&](const CodeFrame& it) {
+           return it.file == next.frames.back().file && it.function == next.frames.back().function;
+         });
+}
+
 }  // namespace
 
 Reading read_root(const LoggedError& error, const std::string& log) {
@@ -108,7 +124,9 @@ Reading read_root(const LoggedError& error, const std::string& log) {
   std::vector<Reading> readings;
   for (size_t at = 0; at < chain.size() && (at == 0 || !chain[at].while_handling || !is_clean_up(chain[at])); ++at) {
     Reading reading = read_raised(error, chain[at], log);
-    if (at > 0 && reading.signature->kind <= kException && is_expected(chain[at - 1], chain[at])) readings.pop_back();
+    if (at > 0 && reading.signature->kind <= kException && is_expected(chain[at - 1], chain[at]) &&
+        !(reading.signature == find_signature("exception") && is_reworded(chain[at - 1], chain[at])))
+      readings.pop_back();
     readings.push_back(std::move(reading));
   }
   // The most particular of the known causes counts, and otherwise the earliest exception that tells anything.

@@ -314,7 +314,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
      "a process has aborted: {}", kIfKernelsFail},
 
     {"actor-failed", kWrapper, "an error raised in its creation task", "its log shows {}", ""},
-    {"worker-died", kDeath, "(Worker proc|WorkerProc).* died unexpectedly|ActorDiedError|scheduler is dead|': -9\\b",
+    {"worker-died", kDeath,
+     "(Worker proc|WorkerProc|Engine core proc).* died unexpectedly|ActorDiedError|scheduler is dead|': -9\\b",
      "a worker process has died", "look in `sparkd events` and that node's kernel log for what ended it"},
     {"peer-lost", kSymptom, "Connection (closed|reset) by peer|remote process exited|ncclRemoteError",
      "it lost its connection to another rank", "check the other ranks' logs, and the link"},

@@ -82,7 +82,7 @@ TEST(Clues, FindTheRootInEveryEnginesLog) {
       {raised("NotImplementedError", "rope", "raise NotImplementedError"), "exception",
        "NotImplementedError at inner.py:9 in rope: raise NotImplementedError"},
       {raised("OSError: the first") + kCausing + raised("ValueError: the second"), "exception", "OSError: the first"},
-      {raised("ImportError: no fast path") + kWhileHandling + raised("TypeError: in the slow one"), "exception",
+      {raised("ImportError: no fast path") + kWhileHandling + raised("TypeError: in the slow one", "slow"), "exception",
        "TypeError: in the slow one"},
       {raised("KeyError: 'a' 'b'") + kWhileHandling + raised("TypeError: is None", "shutdown"), "exception",
        "KeyError: 'a' 'b'"},
@@ -105,14 +105,15 @@ TEST(Clues, FindTheRootInEveryEnginesLog) {
     const std::string survived = raised("ModuleNotFoundError: No module named 'extra'") + dialect.progress;
     const std::string afterwards = "Exception ignored in: <function X.__del__>\n" + raised("AttributeError: gone");
     for (const auto& [error, signature, words] : cases) {
-      const std::string log = survived + dialect.fatal(error) + afterwards;
+      const std::string log = fmt::format("{}{}{}", survived, dialect.fatal(error), afterwards);
       SCOPED_TRACE(log);
       EXPECT_EQ(root_in(log).signature(), signature);
       EXPECT_EQ(root_in(log).root(), words);
     }
     EXPECT_EQ(root_in(survived).signature(), "");
     for (const std::string output : {"/usr/bin/ld: cannot find -lcuda", "as: error: unknown opcode"})
-      EXPECT_EQ(root_in(survived + output + "\n" + dialect.fatal(failed)).root(), output) << dialect.fatal(failed);
+      EXPECT_EQ(root_in(fmt::format("{}{}\n{}", survived, output, dialect.fatal(failed))).root(), output)
+          << dialect.fatal(failed);
   }
 }
 
@@ -167,6 +168,75 @@ TEST(Clues, BlameNothingThatTheEngineHasSurvived) {
             "engine-core");
 }
 
+std::string core_fails(const std::string& exception) {
+  return dialects().front().fatal(raised(exception));
+}
+
+TEST(Clues, BlameNoRemarkOfNccl) {
+  const std::string remarks = prefixed("n:7:7 [0] NCCL INFO ",
+                                       "NET/Plugin: libnccl-net.so: cannot open shared object file\n"
+                                       "dlvsym failed on probe - libmlx5.so: undefined symbol: probe\nInit COMPLETE");
+  EXPECT_EQ(root_in(remarks + core_fails("TypeError: one argument too many")).root(),
+            "TypeError: one argument too many");
+  EXPECT_EQ(root_in(raised("TypeError: one argument too many") + remarks).signature(), "exception");
+  const std::string warning = "n:7:7 [0] ibvwrap.cc:3 NCCL WARN Call to ibv_modify_qp failed with 110\n";
+  EXPECT_EQ(
+      root_in(remarks + warning + remarks + core_fails("RuntimeError: NCCL error: unhandled system error")).signature(),
+      "rdma");
+}
+
+TEST(Clues, BlameASurvivedLineOnlyIfItsCallerGotNoFurther) {
+  const std::string no_nvcc = "/bin/sh: 1: nvcc: not found\n";
+  const std::string other = "(APIServer pid=1) INFO 05-01 10:00:00 [a.py:1] Read the chat template\n";
+  const std::string ninja = core_fails("subprocess.CalledProcessError: Command '['ninja']' returned 1.");
+  EXPECT_EQ(
+      root_in(no_nvcc + dialects().front().progress + core_fails("RuntimeError: NCCL error: unhandled system error"))
+          .signature(),
+      "nccl");
+  EXPECT_EQ(root_in("(APIServer pid=1) No answer from the Hub (NameResolutionError)\n" + other + ninja).signature(),
+            "wrapper");
+  EXPECT_EQ(root_in(no_nvcc + other + ninja).signature(), "no-compiler");
+  EXPECT_EQ(root_in(no_nvcc + other + "ld: cannot find -lz\n" + other + ninja).signature(), "library");
+  EXPECT_EQ(root_in("ptxas k.ptx, line 5; fatal : Unsupported .version 9.0\nptxas fatal : Ptx assembly aborted\n" +
+                    other + ninja)
+                .signature(),
+            "ptxas");
+}
+
+TEST(Clues, SeeThatTheCoreProcessHasDied) {
+  const std::string died =
+      "(APIServer pid=1) ERROR 05-01 10:00:00 [c.py:6] Engine core proc EngineCore_DP0 died unexpectedly, "
+      "shutting down client.\n";
+  EXPECT_EQ(root_in(died).signature(), "worker-died");
+  EXPECT_EQ(root_in(core_fails("ValueError: its own reason") + died).root(), "ValueError: its own reason");
+}
+
+TEST(Clues, KeepWhatIsMissingIfItsHandlerOnlyGivesUp) {
+  for (const std::string missing : {"ModuleNotFoundError: No module named 'fast'", "ImportError: no fast path",
+                                    "FileNotFoundError: [Errno 2] No such file or directory: '/a/b'"}) {
+    const std::string handled = raised(missing) + kWhileHandling;
+    EXPECT_EQ(root_in(handled + raised("RuntimeError: no back end")).root(), missing);
+    EXPECT_EQ(root_in(handled + raised("RuntimeError: no back end", "other")).root(), "RuntimeError: no back end");
+    EXPECT_EQ(root_in(handled + raised("RuntimeError: CUDA out of memory")).signature(), "gpu-memory");
+  }
+}
+
+TEST(Clues, NameTheFileThatCannotBeParsed) {
+  for (const std::string error : {"SyntaxError: invalid syntax", "IndentationError: unexpected indent",
+                                  "TabError: inconsistent use of tabs and spaces in indentation"}) {
+    const std::string place = "  File \"/lib/patched.py\", line 12\n    x = 1\n    ^\n";
+    EXPECT_EQ(root_in(raised(place + error)).root(), error + " at /lib/patched.py:12: x = 1");
+    EXPECT_EQ(root_in(place + error).root(), error + " at /lib/patched.py:12: x = 1");
+  }
+}
+
+TEST(Clues, ReadTheMessageOfARustPanic) {
+  const std::string panic = "thread 'main' panicked at src/main.rs:10:5:";
+  const std::string note = "\nnote: run with `RUST_BACKTRACE=1` environment variable to display a backtrace\n";
+  EXPECT_EQ(root_in(panic + "\nload_layer: odd shape" + note).root(), panic + " load_layer: odd shape");
+  EXPECT_EQ(root_in(panic + "\nbind: Address already in use" + note).signature(), "port");
+}
+
 TEST(Clues, ReadNativeCrashes) {
   const std::string died = "(Core pid=2) ERROR 05-01 10:00:00 [e.py:1] Worker proc W-0 died unexpectedly\n";
   EXPECT_EQ(root_in("Fatal Python error: Segmentation fault\n\nThread 0x1 (most recent call first):\n"
@@ -178,7 +248,8 @@ TEST(Clues, ReadNativeCrashes) {
   for (const std::string crash :
        {"!!!!!!! Segfault encountered !!!!!!!", "(W pid=9) *** SIGSEGV received at time=1 ***",
         "[n:9 :0:9] Caught signal 11 (Segmentation fault: address not mapped)", "[2026-05-01 10:00:00] Exit code: -11"})
-    EXPECT_EQ(root_in(crash + "\n(W pid=8) INFO 05-01 10:00:00 [w.py:1] Loading\n" + died).signature(), "segfault")
+    EXPECT_EQ(root_in(fmt::format("{}\n(W pid=8) INFO 05-01 10:00:00 [w.py:1] Loading\n{}", crash, died)).signature(),
+              "segfault")
         << crash;
   const std::string aborted = "Fatal Python error: Aborted\n" + died;
   const std::string thrown = "terminate called after throwing an instance of 'std::length_error'\n  what():  ";

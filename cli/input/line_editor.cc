@@ -54,6 +54,8 @@ LineEditor::~LineEditor() = default;
 
 std::optional<std::string> LineEditor::read() {
   int length = 0;
+  // The library would show the prompt first, and the terminal would take the earliest keys for itself.
+  el_set(library_->editor.get(), EL_PREP_TERM, 1);
   const char* text = el_gets(library_->editor.get(), &length);
   if (text == nullptr || length <= 0) return std::nullopt;
   std::string line = text;

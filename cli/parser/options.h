@@ -110,7 +110,7 @@ class Options {
  private:
   void append(const std::shared_ptr<Parameter>& parameter);
   template <typename Field, typename Convert>
-  const Field& add(Parameter parameter, Convert convert) {
+  const Field& add(Parameter parameter, const Convert& convert) {
     const auto field = std::make_shared<Field>();
     parameter.field = fields_.emplace_back(field).get();
     parameter.store = [field, convert](const core::Strings& words) -> Result<> {

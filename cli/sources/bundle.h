@@ -19,7 +19,7 @@ struct BundleSpec {
   core::Strings mods;                 // Applied after the recipe's own.
   std::optional<ModelOptions> model;  // Set where `recipe` may also name a model.
   std::optional<uint32_t> node_count;
-  std::vector<RecipeFile> chain;      // What `recipe` stands for, if that has been read already.
+  std::vector<RecipeFile> chain;  // What `recipe` stands for, if that has been read already.
 };
 
 // Whether the mods, and the files that hooks copy, are packed for upload or only looked for.

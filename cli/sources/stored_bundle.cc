@@ -67,8 +67,7 @@ Result<std::string> recipe_reference(const v1::RunRequest& stored) {
   if (bundle.recipe().empty()) return "";
   const std::string& source = bundle.recipe(0).source();
   const bool is_lasting = source.starts_with('@') || is_url(source) || lasting_path(source) == source;
-  const std::string reference =
-      bundle.origin().reference().empty() && is_lasting ? source : bundle.origin().reference();
+  std::string reference = bundle.origin().reference().empty() && is_lasting ? source : bundle.origin().reference();
   const std::string remedy = fmt::format("name it: `sparkd update {} RECIPE`", stored.name());
   if (reference.empty())
     return bad_input(fmt::format("it is not known where the recipe of {} can be read again", stored.name()), remedy,

@@ -38,7 +38,8 @@ class RecipeDraft {
     gguf ? configure_llama_cpp() : configure_vllm();
     if (model_.parsers.has_tools)
       set("sparkd", "tool_check", "true", "each start asks for one tool call, since the model takes tools");
-    for (const auto& [section, lines] : sections_) result_.text += (section.empty() ? "" : section + ":\n") + lines;
+    for (const auto& [section, lines] : sections_)
+      result_.text += section.empty() ? lines : fmt::format("{}:\n{}", section, lines);
     return std::move(result_);
   }
 

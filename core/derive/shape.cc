@@ -22,7 +22,7 @@ uint64_t size_at(const ModelJson& config, std::string_view keys, uint64_t larges
 }
 
 // A model with vision or audio nests its language model's configuration.
-const ModelJson& language_config(const ModelJson& config) {
+ModelJson language_config(const ModelJson& config) {
   for (const char* key : {"text_config", "llm_config", "language_config", "thinker_config"}) {
     if (const ModelJson& inner = member_of(config, key); inner.is_object()) return language_config(inner);
   }
@@ -112,7 +112,7 @@ uint64_t context_of(const ModelJson& config) {
 
 void add_dividends(const ModelJson& whole, const ModelJson& quantization, ModelShape& shape) {
   constexpr uint64_t kVocabularyPadding = 64;
-  const ModelJson& config = language_config(whole);
+  const ModelJson config = language_config(whole);
   const ModelJson& blocks = member_of(quantization, "weight_block_size");
   const bool in_blocks = blocks.is_array() && !blocks.empty() && blocks[0].is_number_unsigned() && blocks[0] > 0;
   const uint64_t block = in_blocks ? blocks[0].get<uint64_t>() : size_at(quantization, "group_size", kWidest, 1);
@@ -134,7 +134,7 @@ void add_dividends(const ModelJson& whole, const ModelJson& quantization, ModelS
 Result<ModelShape> shape_of_config(const std::string& config_text, const std::string& quantization_text) {
   const ModelJson whole = TRY(parse_model_json(config_text));
   const ModelJson beside = parse_model_json(quantization_text).value_or(ModelJson());
-  const ModelJson& config = language_config(whole);
+  const ModelJson config = language_config(whole);
   ModelJson quantization = ModelJson::object();
   for (const ModelJson* it : {&member_of(whole, "quantization_config"), &member_of(config, "quantization_config"),
                               &member_of(beside, "quantization"), &member_of(whole, "quantization")}) {

@@ -50,7 +50,7 @@ std::optional<Sizing> choose_size(const ModelMetadata& model, std::vector<Offere
 Sizing largest_size(const ModelMetadata& model, std::vector<OfferedNode> nodes, const SizeWishes& wishes);
 
 // Says by how much a model does not fit. The remedy names the nodes that would do.
-Error explain_misfit(const ModelMetadata& model, const std::vector<OfferedNode>& nodes, const SizeWishes& wishes);
+Error explain_misfit(const ModelMetadata& model, const std::vector<OfferedNode>& offered, const SizeWishes& wishes);
 
 // Returns whether a recipe with these settings suits any of the nodes. Its author has tried it on a large Spark.
 bool suits_every_node(const ModelMetadata& model, const std::vector<OfferedNode>& nodes, const SizeWishes& recipe);

@@ -51,7 +51,7 @@ Result<std::string> render_command(const Recipe& recipe, const ProgramHints& hin
     if (std::ranges::none_of(script.comments, holds_gap))
       return unfilled(gap.name, line_of_command(rendered.text, gap.offset), settings);
   }
-  const std::string command = with_program(rendered.text, hints);
+  std::string command = with_program(rendered.text, hints);
   TRY(check_statements(command, TRY(scan_shell(command))));
   settings.used.merge(TRY(render(without_comments(text), values)).used);
   if (odd_name) settings.used.erase("served_model_name");

@@ -1,5 +1,7 @@
 #include "core/shell/wrapper.h"
 
+#include <ranges>
+
 #include <re2/re2.h>
 
 #include "core/shell/repair.h"
@@ -175,10 +177,10 @@ std::string in_foreground(const Command& command, const Command::Recogniser& is_
   }
   if (any(0, "trap", "EXIT")) return text + "\nwait";
   // A trap also holds where the script says `exit`. The last one that is set counts.
-  for (auto it = statements.rbegin(); it != statements.rend(); ++it) {
-    const Span span{it->front().span.begin, it->back().span.end};
-    if (span.begin > ampersand && stands_in_for_waiting(*it)) text.replace(span.begin, span.end - span.begin, ":");
-    const size_t own = span.end == end || (span.end < end && is_server(*it)) ? ampersand_after(text, *it) : text.size();
+  for (const Statement& it : std::views::reverse(statements)) {
+    const Span span{it.front().span.begin, it.back().span.end};
+    if (span.begin > ampersand && stands_in_for_waiting(it)) text.replace(span.begin, span.end - span.begin, ":");
+    const size_t own = span.end == end || (span.end < end && is_server(it)) ? ampersand_after(text, it) : text.size();
     if (own < text.size()) text.insert(own + 1, kWaitAtExit);
   }
   return text;

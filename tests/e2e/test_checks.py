@@ -172,5 +172,5 @@ def test_a_mount_from_the_authors_home_is_refused_and_not_created(harness):
     assert "no home folder /home/an-author" in plan_warnings(harness, "--assume-nodes", "2")
     assert_refused(harness, ONE_NODE, "the node has no home folder /home/an-author", "~/models:/models")
     harness.run(*ONE_NODE, "-v", f"{harness.folder}:/models")
-    cache = ("-v", f"{harness.folder}:/models", "-v", "/home/an-author/.cache/vllm:/scratch")
-    assert "no home folder" not in plan_warnings(harness, "--assume-nodes", "2", *cache)
+    harness.write("demo.yaml", RECIPE + "executor_config: {volumes: [/home/an-author/.cache/vllm:/scratch]}\n")
+    assert "no home folder" not in plan_warnings(harness, "--assume-nodes", "2")

@@ -11,7 +11,7 @@ from fake_spark import FakeSpark
 from harness import FAKE_ENGINE, Metrics, assert_explains
 from lab import IMAGE, Mode, engine_arguments, listen_arguments
 from lone_client import Client
-from mock_hub import MockHub, Sparse
+from mock_hub import MockHub
 from model_fixtures import DENSE, GB, JSON_CALLS, MODELS, NVFP4, THINKS, llama_gguf, repository
 
 TINY = repository(DENSE | {"num_hidden_layers": 2}, 0, JSON_CALLS + THINKS)
@@ -273,7 +273,7 @@ def test_each_nodes_own_memory_counts(empty, client):
     through(empty, client)
     for name in ("acme/dense-8B", "acme/hybrid-coder-80B-FP8", "acme/dense-70B"):
         empty.hub.add(MODELS[name], name)
-    empty.hub.add(repository(DENSE, 0) | {"model.safetensors": Sparse(300 * GB)}, "acme/huge")
+    empty.hub.add(repository(DENSE, 300 * GB), "acme/huge")
     small, other, large = empty.cluster.nodes
     with as_sparks(empty, {small: 60, other: 60, large: 121}):
         client("config", "set", "vllm_image", IMAGE)

@@ -14,9 +14,10 @@ TEST(Pasted, ALineIsTakenBareQuotedAfterDashesInAScriptAndInARecipe) {
   const std::string plan = "plan --assume-nodes 1 --json -e B=2 ";
   core::Strings quoted = core::words_of(plan);
   quoted.push_back(line);
-  for (const core::Strings& words : {core::words_of(plan + line), core::words_of(plan + "-- sudo " + line), quoted,
-                                     core::words_of(plan + "start.sh"), core::words_of(plan + "r.yaml"),
-                                     core::words_of("plan -e B=2 " + line + " --json --assume-nodes 1")}) {
+  for (const core::Strings& words :
+       {core::words_of(plan + line), core::words_of(fmt::format("{}-- sudo {}", plan, line)), quoted,
+        core::words_of(plan + "start.sh"), core::words_of(plan + "r.yaml"),
+        core::words_of("plan -e B=2 " + line + " --json --assume-nodes 1")}) {
     const CliResult result = run_cli(words, {}, folder.path());
     ASSERT_EQ(result.status, 0) << result.err;
     const nlohmann::json json = nlohmann::json::parse(result.out);

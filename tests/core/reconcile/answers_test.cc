@@ -97,6 +97,7 @@ struct AskedNode {
   std::map<std::string, std::string> released;
 };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): a property test makes an AskedNode too, and cannot make a fixture.
 class Answers : public ::testing::Test, protected AskedNode {
  protected:
   void serve_and_answer() {

@@ -125,7 +125,7 @@ Reading read_root(const LoggedError& error, const std::string& log) {
   for (size_t at = 0; at < chain.size() && (at == 0 || !chain[at].while_handling || !is_clean_up(chain[at])); ++at) {
     Reading reading = read_raised(error, chain[at], log);
     if (at > 0 && reading.signature->kind <= kException && is_expected(chain[at - 1], chain[at]) &&
-        !(reading.signature == find_signature("exception") && is_reworded(chain[at - 1], chain[at])))
+        (reading.signature != find_signature("exception") || !is_reworded(chain[at - 1], chain[at])))
       readings.pop_back();
     readings.push_back(std::move(reading));
   }

@@ -1,4 +1,5 @@
 #include "core/assets/selection.h"
+#include "core/engine/program.h"
 #include "core/engine/registry.h"
 
 namespace sparkd::core {
@@ -206,6 +207,8 @@ class LlamaCpp final : public Engine {
 
   Result<> finish(LaunchBuilder& builder) const override {
     set_load_mode(builder);
+    if (builder.generated && is_own_llama_image(builder.launch.sandbox().image()))
+      builder.launch.add_prelude(R"(export PATH="$PATH:/app")");
     if (builder.launch.node_count() > 1 && builder.command.has({"--rpc"}))
       builder.warnings.emplace_back("the command's --rpc is replaced by the addresses of the other ranks");
     const bool in_template = contains(builder.command.text(), "$SPARKD_MODEL_PROJECTOR");

@@ -13,11 +13,6 @@ std::string repository_of(const std::string& image) {
   return name.substr(0, name.find(':', name.rfind('/') + 1));
 }
 
-// The images of llama.cpp's own Dockerfiles keep the programs in /app, which is not on their PATH.
-bool is_own_llama_image(const std::string& image) {
-  return split(repository_of(image), '/').back() == "llama.cpp";
-}
-
 bool names_a_model(const std::string& word, const ProgramHints& hints) {
   static const RE2 program(R"((?:\.|s?bin|build|scripts?|tools?|app|src)/.*|.*/s?bin/.*|.*\.(?:sh|bash|py|js))");
   static const RE2 repository(R"(\w[\w.-]*/\w[\w.:-]*)");
@@ -104,6 +99,10 @@ const Engine* engine_of_flags(const Statement& arguments) {
   }
   const bool gguf = std::ranges::any_of(arguments, [](const Word& it) { return it.value.ends_with(".gguf"); });
   return gguf ? &llama_cpp() : nullptr;
+}
+
+bool is_own_llama_image(const std::string& image) {
+  return split(repository_of(image), '/').back() == "llama.cpp";
 }
 
 bool entrypoint_is_engine(const std::string& image) {

@@ -11,6 +11,8 @@ bool starts_an_engine(const Statement& statement);
 const Engine* engine_in_image(const std::string& image);
 // Returns the engine whose flags these are, or null.
 const Engine* engine_of_flags(const Statement& arguments);
+// The images of llama.cpp's own Dockerfiles keep the programs in /app, which is not on their PATH.
+bool is_own_llama_image(const std::string& image);
 // Returns whether the image is one of the engines' own, which give their arguments to the engine.
 bool entrypoint_is_engine(const std::string& image);
 

@@ -71,12 +71,13 @@ def test_the_engine_and_its_children_see_what_they_see_in_a_plain_start(either):
 
 
 def test_the_phases_of_each_rank_add_up_and_are_stored_with_the_revision(engine):
-    slow = ("-e", "AT_IMPORT=__import__('time').sleep(1.5)", "-e", "FAKE_START_DELAY=0.5")
+    # The load outlasts the time that a busy agent takes to report a line of the log.
+    slow = ("-e", "AT_IMPORT=__import__('time').sleep(1.5)", "-e", "FAKE_START_DELAY=3")
     engine.run("--apply-mod", engine.mod("slow", "sleep 1"), *slow)
     status = engine.status()
     for seconds in (status["startup_seconds"], *status["last_start"]["rank_seconds"]):
         assert sum(seconds.values()) == pytest.approx(status["last_start_seconds"])
-        assert seconds["mods"] > 0.9 and seconds["imports"] >= 1.4 and seconds["weights"] >= 0.4
+        assert seconds["mods"] > 0.9 and seconds["imports"] >= 1.4 and seconds["weights"] >= 2.4
     assert engine.report("history", "demo")["revisions"][0]["startup_seconds"] == status["startup_seconds"]
     assert "the slowest" in engine.sparkd("status", "demo").stdout
     seconds = Metrics(engine.cluster).value("sparkd_deployment_last_start_phase_seconds", rank="1", phase="mods")

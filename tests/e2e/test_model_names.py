@@ -157,6 +157,12 @@ def test_a_folder_is_read_where_it_lies(client):
     assert client.hub.requests == []
 
 
+def test_llama_cpps_own_image_has_its_programs_found(client):
+    options = ("plan", "acme/encoder-GGUF", "--assume-nodes", "1")
+    assert 'PATH="$PATH:/app"' in client(*options, "--image", "ghcr.io/ggml-org/llama.cpp:server-cuda").stdout
+    assert ":/app" not in client(*options).stdout
+
+
 def test_a_gguf_file_is_served_itself_and_with_a_projector_that_is_its_own(client):
     for name in ("tiny-Q8_0.gguf", "mmproj-F16.gguf"):
         (client.folder / name).write_bytes(llama_gguf(0))

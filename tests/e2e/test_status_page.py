@@ -58,7 +58,9 @@ def test_the_page_follows_a_deployment_from_start_to_traffic(browser, harness):
     assert "serves at" in text_of(browser, "#events")
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(it => it.name)")
     assert {urlsplit(url).path for url in loaded} == {"/status.json"}
-    assert [it["message"] for it in browser.get_log("browser") if "401" not in it["message"]] == []
+    # Chromium drops a request when another test's cluster adds an interface to this machine.
+    messages = [it["message"] for it in browser.get_log("browser")]
+    assert [it for it in messages if "401" not in it and "ERR_NETWORK_CHANGED" not in it] == []
 
     harness.cluster.kill_controller()
     eventually(lambda: "does not answer" in text_of(browser, "#connection"))

@@ -108,9 +108,18 @@ Result<std::vector<core::FirewalledRank>> Firewall::closed_ranks(const std::vect
     }
     const RankCgroup& found = cgroups_.at(entry.instance.attempt);
     struct stat cgroup{};
-    if (found.cgroup.empty() || ::stat((root.native() + found.cgroup).c_str(), &cgroup) != 0) continue;
+    if (found.cgroup.empty() || ::stat((root.native() + found.cgroup).c_str(), &cgroup) != 0) {
+      // The rank has most likely ended. If it has not, the next look finds it, and until then it must not go on.
+      const bool asks = entry.instance.attempt == asking;
+      if (asks || found.cgroup.empty()) cgroups_.erase(entry.instance.attempt);
+      if (asks) return unavailable("the rank's ports cannot be closed, since its cgroup is not found");
+      continue;
+    }
     core::FirewalledRank& rank = ranks.emplace_back(rank_in(root, found.cgroup));
+    rank.id = cgroup.st_ino;
     rank.filter = entry.filter;
+    for (const v1::Port& port : entry.instance.spec.ports())
+      rank.planned_ports.insert(static_cast<uint16_t>(port.number()));
     for (const platform::TcpSocket& it : listeners) {
       if (it.cgroup != cgroup.st_ino && found.sockets.contains(it.inode)) rank.earlier_ports.insert(it.port);
     }

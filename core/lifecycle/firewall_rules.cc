@@ -29,8 +29,8 @@ Strings addresses_like(const auto& is_address, const v1::PortFilter& filter) {
   return addresses;
 }
 
-std::string chain_for(size_t number, const v1::PortFilter& filter) {
-  return fmt::format("  chain rank{} {{\n{}{}{}    meta l4proto tcp reject with tcp reset\n    drop\n  }}\n", number,
+std::string chain_for(const std::string& name, const v1::PortFilter& filter) {
+  return fmt::format("  chain {} {{\n{}{}{}    meta l4proto tcp reject with tcp reset\n    drop\n  }}\n", name,
                      rule_with("ip saddr", addresses_like(parse_ipv4, filter), "accept"),
                      rule_with("ip6 saddr", addresses_like(is_ipv6, filter), "accept"),
                      rule_with("tcp dport", filter.open_ports(), "accept"));
@@ -40,6 +40,10 @@ std::string chain_for(size_t number, const v1::PortFilter& filter) {
 
 // The rules look only at packets that open a connection, so replies to a rank's own downloads and look-ups pass. An
 // `accept` here decides nothing for the node's other tables.
+//
+// The rule with `socket wildcard` takes each packet that has a listening or connected socket. Any other packet can
+// still reach a rank: it may meet a connection in TIME-WAIT, which has no cgroup, or the rank may begin to listen just
+// after the look-up. So such a packet is judged by its port.
 std::string firewall_rules(const std::string& table, const std::vector<FirewalledRank>& ranks, const Strings& bridges) {
   std::string script = fmt::format("table inet {0}\ndelete table inet {0}\n", table);
   if (ranks.empty()) return script;
@@ -48,19 +52,30 @@ std::string firewall_rules(const std::string& table, const std::vector<Firewalle
     if (!contains(name, "\"")) local.push_back("\"" + name + "\"");
   }
   std::string chains;
-  std::string jumps = rule_with("iifname", local, "accept");
-  for (size_t number = 0; const FirewalledRank& rank : ranks) {
-    chains += chain_for(number, rank.filter);
-    jumps += fmt::format("    socket cgroupv2 level {} \"{}\" goto rank{}\n", rank.level, rank.cgroup, number);
-    jumps += rule_with("tcp dport", rank.earlier_ports, fmt::format("goto rank{}", number));
-    ++number;
+  std::string by_socket;
+  std::string by_port;
+  for (const FirewalledRank& rank : ranks) {
+    const std::string chain = fmt::format("rank{}", rank.id);
+    chains += chain_for(chain, rank.filter);
+    by_socket += fmt::format("    socket cgroupv2 level {} \"{}\" goto {}\n", rank.level, rank.cgroup, chain);
+    by_socket += rule_with("tcp dport", rank.earlier_ports, "goto " + chain);
+    by_port += rule_with("tcp dport", rank.earlier_ports, "goto " + chain);
+    by_port += rule_with("tcp dport", rank.planned_ports, "goto " + chain);
   }
-  return script + fmt::format(
-                      "table inet {} {{\n{}  chain ranks {{\n{}  }}\n  chain input {{\n"
-                      "    type filter hook input priority filter; policy accept;\n"
-                      "    tcp flags & (syn | ack) == syn goto ranks\n"
-                      "    meta l4proto udp ct state new goto ranks\n  }}\n}}\n",
-                      table, chains, jumps);
+  return script + fmt::format(R"(table inet {} {{
+{}  chain sockets {{
+{}  }}
+  chain ranks {{
+{}    socket wildcard {{ 0, 1 }} goto sockets
+{}  }}
+  chain input {{
+    type filter hook input priority filter; policy accept;
+    tcp flags & (syn | ack) == syn goto ranks
+    meta l4proto udp ct state new goto ranks
+  }}
+}}
+)",
+                              table, chains, by_socket, rule_with("iifname", local, "accept"), by_port);
 }
 
 }  // namespace sparkd::core

@@ -15,12 +15,14 @@ namespace sparkd::core {
 struct FirewalledRank {
   std::string cgroup;                // The cgroup's path, relative to /sys/fs/cgroup.
   uint32_t level = 0;                // The cgroup's depth in the hierarchy.
-  std::set<uint32_t> earlier_ports;  // The ports that the rank opened before it had the cgroup.
+  uint64_t id = 0;                   // The cgroup's id. A container that starts again has the same path and a new id.
+  std::set<uint16_t> earlier_ports;  // The ports that the rank opened before it had the cgroup.
+  std::set<uint16_t> planned_ports;
   v1::PortFilter filter;
 };
 
 // Returns a script for `nft -f` that replaces the table in one step, or deletes it if there are no ranks. `bridges` are
-// the interfaces of the node's containers.
+// the interfaces of the node's containers. Equal scripts give equal rules.
 std::string firewall_rules(const std::string& table, const std::vector<FirewalledRank>& ranks, const Strings& bridges);
 
 }  // namespace sparkd::core

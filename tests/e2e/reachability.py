@@ -6,12 +6,21 @@ import socket
 CONNECT = "import socket, sys; socket.create_connection((sys.argv[1], int(sys.argv[2])), 3)"
 
 
-def accepts(address, port):
+def accepts(address, port, source_port=None):
     try:
-        socket.create_connection((address, port), 3).close()
+        socket.create_connection((address, port), 3, source_port and ("", source_port)).close()
     except OSError:
         return False
     return True
+
+
+def leave_in_time_wait(address, port):
+    """Makes an HTTP server close a connection first, and returns this side's port, which is free again."""
+    with socket.create_connection((address, port), 10, ("", 0)) as client:
+        client.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        while client.recv(4096):
+            pass
+        return client.getsockname()[1]
 
 
 def accepts_from(node, address, port):
@@ -30,3 +39,11 @@ def open_ports(cluster):
 
 def rules_of(node):
     return node.run(["nft", "list", "ruleset"]).stdout
+
+
+def assert_closed(node, port):
+    """Something listens on the port, and this machine cannot connect. A failure shows what decides that."""
+    assert not accepts(node.address, port), "\n".join(
+        [f"again: {accepts(node.address, port)}", rules_of(node), node.run(["ss", "-tanpe"]).stdout]
+    )
+    assert port in ports_of(node)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -14,7 +15,7 @@ from harness import RECIPE, eventually
 from lab import IMAGE, fetch
 from lab.commands import NO_FIREWALL
 from mock_hub import FAKE_MODEL, MockHub
-from reachability import accepts, accepts_from, open_ports, ports_of, rules_of
+from reachability import accepts, accepts_from, assert_closed, leave_in_time_wait, open_ports, ports_of, rules_of
 
 SERVE = ["python3", "-m", "http.server"]
 TOKEN = "hf_0123456789abcdefghij"
@@ -75,13 +76,54 @@ def test_the_rules_outlast_the_agent_and_not_the_rank(either):
     head.run(["nft", "flush", "ruleset"])
     eventually(lambda: not accepts(head.address, 8000))
     head.agent.stop()
-    assert 8000 in ports_of(head)
-    assert not accepts(head.address, 8000)
+    assert_closed(head, 8000)
     for process in either.processes():
         os.kill(process, signal.SIGKILL)
     eventually(lambda: 8000 not in ports_of(head))
     with own_server(head, 8000):
         assert accepts(head.address, 8000)
+
+
+def test_a_former_client_does_not_get_back_in_from_the_same_port(local):
+    head = local.cluster.nodes[0]
+    local.run("--tp", "1", "--expose", "lan")
+    with own_server(head, 7002):
+        sources = {port: leave_in_time_wait(head.address, port) for port in (8000, 7002)}
+        local.run("--tp", "1")
+        eventually(lambda: not accepts(head.address, 8000))
+        assert f":{sources[8000]} " in head.run(["ss", "-Htn", "state", "time-wait"]).stdout.replace("\n", " ")
+        assert not accepts(head.address, 8000, sources[8000])
+        assert accepts(head.address, 7002, sources[7002])
+
+
+def test_a_container_that_starts_again_while_nft_is_slow_is_closed(needs_docker, harness, tmp_path):
+    head, hold, held = harness.cluster.nodes[0], tmp_path / "hold", tmp_path / "held"
+    slow = tmp_path / "bin/nft"
+    slow.parent.mkdir()
+    slow.write_text(
+        f'#!/bin/sh\n{shutil.which("nft")} "$@" || exit\nwhile [ -e {hold} ]; do touch {held}; sleep 0.05; done\n'
+    )
+    slow.chmod(0o755)
+
+    def starts():
+        return head.docker("inspect", "--format={{.State.StartedAt}} {{.State.Running}}", container).stdout
+
+    head.agent.stop()
+    head.start_agent(env={"PATH": f"{slow.parent}:{head.env['PATH']}"})
+    try:
+        harness.run("--tp", "1")
+        (container,) = harness.containers()
+        first = starts()
+        hold.touch()
+        eventually(held.exists)
+        with harness.start("restart", "demo") as restart:
+            eventually(lambda: (now := starts()) != first and "true" in now)
+            hold.unlink()
+            assert restart.wait(60) == 0
+        assert_closed(head, 8000)
+    finally:
+        hold.unlink(missing_ok=True)
+        head.agent.stop()
 
 
 def test_a_rank_reaches_out_and_a_local_container_reaches_in(local):
@@ -170,7 +212,7 @@ def test_what_an_earlier_release_serves_is_closed_by_running_it_again(either):
     assert either.processes() == processes
     either.run("--tp", "1", "-e", "CHANGED=1")
     either.sparkd("rollback", "demo", "1")
-    assert not accepts(head.address, 8000)
+    assert_closed(head, 8000)
 
 
 def test_an_agent_that_cannot_filter_binds_narrowly(local, gateway):

@@ -2,8 +2,9 @@
 
 #include <re2/re2.h>
 
+#include "core/paste/control_flow.h"
+#include "core/paste/docker_calls.h"
 #include "core/paste/docker_run.h"
-#include "core/paste/shell_words.h"
 #include "core/recipe/encoding.h"
 #include "core/shell/repair.h"
 #include "core/shell/wrapper.h"
@@ -11,90 +12,11 @@
 namespace sparkd::core {
 namespace {
 
-enum class Truth : unsigned char { kNo, kMaybe, kYes };
-
-Truth opposite(Truth truth) {
-  return truth == Truth::kMaybe ? truth : truth == Truth::kYes ? Truth::kNo : Truth::kYes;
-}
-
-Truth truth_of(bool holds) {
-  return holds ? Truth::kYes : Truth::kNo;
-}
-
-// What a script has in its variables.
-struct Memory {
-  Values values;
-  std::map<std::string, Strings> arrays;
-};
-
-// A branch, a loop or a group of statements.
-struct Block {
-  Truth runs = Truth::kYes;
-  Truth taken = Truth::kNo;  // Whether a branch of this `if` has run.
-  Memory before;
-  bool is_subshell = false;
-};
-
 // What the `local` names of a function held before.
 struct Hidden {
   Strings names;
-  Memory memory;
+  ShellMemory memory;
 };
-
-// One text that is being read: the script, a function's body or a sourced file.
-struct Passage {
-  std::string text;
-  std::vector<Statement> statements;
-  bool is_top = false;
-  size_t at = 0;
-  std::vector<Block> blocks;
-  Truth last = Truth::kYes;
-  std::vector<Memory> returns;  // The memory at each `return` that may have run.
-  bool has_ended = false;
-
-  std::string_view written(const Word& word) const {
-    return std::string_view(text).substr(word.span.begin, word.span.end - word.span.begin);
-  }
-  // Returns what stands between the statement and the one before it.
-  std::string whole_gap(size_t index) const {
-    const size_t begin = index == 0 ? 0 : statements[index - 1].back().span.end;
-    const size_t end = index == statements.size() ? text.size() : statements[index].front().span.begin;
-    return text.substr(begin, end - begin);
-  }
-  std::string gap(size_t index) const {
-    const std::string between = whole_gap(index);
-    return between.substr(0, between.find('#'));
-  }
-  // Returns whether what follows these operators runs.
-  Truth gate_after(std::string_view operators) const {
-    return contains(operators, "&&") ? last : contains(operators, "||") ? opposite(last) : Truth::kYes;
-  }
-};
-
-// Takes here-documents, quoted text and comments out of what stands between two statements.
-std::string operators_in(std::string gap) {
-  static const RE2 document(R"((?:^|[^<])<<-?[ \t]*['"\\]?(\w+))", RE2::Latin1);
-  static const RE2 inert(R"('[^']*'|"[^"]*"|#.*|\$\([^)]*\))", RE2::Latin1);
-  if (std::string end; RE2::PartialMatch(gap, document, &end))
-    RE2::Replace(&gap, RE2(R"((?ms)\n.*?^\s*)" + end + "$", RE2::Latin1), "");
-  RE2::GlobalReplace(&gap, inert, "");
-  return gap;
-}
-
-// Returns the program that a command starts with, looking into `bash -c`.
-std::string first_program(Strings words) {
-  Statement statement = statement_of(words);
-  for (std::string& word : words) word = shell_quote(word);
-  const std::string line = join(words, " ");
-  const Script outer = scan_shell(line).value_or(Script());
-  if (outer.statements.empty()) return "";
-  if (const std::optional<ShellCall> call = shell_call(line, outer.statements.front())) {
-    const Script inner = scan_shell(call->script).value_or(Script());
-    if (!inner.statements.empty()) statement = inner.statements.front();
-  }
-  const auto program = std::ranges::find_if(statement, [](const Word& it) { return !contains(it.value, "="); });
-  return program == statement.end() ? "" : program->value;
-}
 
 // Takes away what is copied along with a command: code fences, and PowerShell's and cmd's marks of continued lines.
 std::string without_decoration(std::string text) {
@@ -150,21 +72,8 @@ class ScriptReader {
 
  private:
   Values& values() { return shell_.variables.values; }
-  Memory memory() { return {values(), shell_.arrays}; }
-  void restore(const Memory& before) {
-    values() = before.values;
-    shell_.arrays = before.arrays;
-  }
-
-  // What may or may not have been assigned is unknown from here on.
-  void blur(const Memory& before) {
-    const auto unknown = [](const std::string& it) { return marked(Mark::kUnknown, "which branch sets $" + it); };
-    for (auto& [name, value] : values()) {
-      if (!before.values.contains(name) || before.values.at(name) != value) value = unknown(name);
-    }
-    for (auto& [name, items] : shell_.arrays) {
-      if (items != (before.arrays.contains(name) ? before.arrays.at(name) : Strings())) items = {unknown(name)};
-    }
+  DockerCall docker_call(const Strings& words, size_t verb) {
+    return {words, verb, shell_.variables, values()["PWD"], place_};
   }
 
   Result<> read_passage(std::string text) {
@@ -176,7 +85,7 @@ class ScriptReader {
       return bad_input(fmt::format("functions and files call each other more than {} deep", kMaxDepth),
                        "give sparkd the `docker run` line alone", place_);
     for (; passage.at < passage.statements.size() && !passage.has_ended; ++passage.at) {
-      follow_brackets(passage);
+      passage.follow_brackets(shell_);
       const size_t begin = passage.statements[passage.at].front().span.begin;
       if (passage.is_top)
         place_ = fmt::format("{}:{}", source_,
@@ -186,52 +95,19 @@ class ScriptReader {
                          "give sparkd the `docker run` line alone", place_);
       if (!define_function(passage)) TRY(at(place_, read_statement(passage)));
     }
-    if (!passage.has_ended) follow_brackets(passage);
-    for (const Memory& returned : passage.returns) blur(returned);
+    if (!passage.has_ended) passage.follow_brackets(shell_);
+    for (const ShellMemory& returned : passage.returns) blur(shell_, returned);
     --depth_;
     return {};
   }
 
   // Reads what another process runs. Neither its assignments nor its `exit` reach the script.
   Result<> read_apart(std::string text) {
-    const Memory before = memory();
+    const ShellMemory before = memory_of(shell_);
     TRY(read_passage(std::move(text)));
-    restore(before);
+    restore(shell_, before);
     exits_ = false;
     return {};
-  }
-
-  // Enters and leaves the subshells whose brackets stand before the present statement.
-  void follow_brackets(Passage& passage) {
-    constexpr size_t kMaxBlocks = 200;
-    const std::string operators = operators_in(passage.whole_gap(passage.at));
-    std::vector<Block>& blocks = passage.blocks;
-    for (size_t index = 0; index < operators.size(); ++index) {
-      if (operators[index] == '(' && blocks.size() < kMaxBlocks) {
-        const Truth gate = passage.gate_after(std::string_view(operators).substr(0, index));
-        blocks.push_back({gate, Truth::kNo, memory(), true});
-      } else if (operators[index] == ')' && !blocks.empty() && blocks.back().is_subshell) {
-        restore(blocks.back().before);
-        blocks.pop_back();
-      }
-    }
-  }
-
-  // Follows an `exit` or a `return`. Either ends only the subshell that it is in.
-  void leave(bool is_exit, Truth gate, Passage& passage) {
-    exits_ = false;
-    for (size_t index = passage.blocks.size(); index-- > 0;) {
-      Block& block = passage.blocks[index];
-      if (block.is_subshell) {
-        if (gate == Truth::kYes) block.runs = Truth::kNo;
-        passage.last = Truth::kMaybe;
-        return;
-      }
-      gate = std::min(gate, block.runs);
-    }
-    passage.has_ended = gate == Truth::kYes;
-    exits_ = is_exit && passage.has_ended && passage.returns.empty();
-    if (!is_exit && !passage.has_ended) passage.returns.push_back(memory());
   }
 
   bool define_function(Passage& passage) {
@@ -253,31 +129,6 @@ class ScriptReader {
     return false;
   }
 
-  // Follows a word that opens, divides or closes a block. Returns false for any other word.
-  bool follow_keyword(const std::string& word, Truth gate, Passage& passage) {
-    std::vector<Block>& blocks = passage.blocks;
-    if (has(words_of("if while for until select case {"), word)) {
-      blocks.push_back({gate, Truth::kNo, memory()});
-      blocks.push_back({word == "case" || word == "until" ? Truth::kMaybe : Truth::kYes, Truth::kNo, memory()});
-      return true;
-    }
-    if (blocks.empty() || blocks.back().is_subshell || !has(words_of("then do elif else fi done esac }"), word))
-      return false;
-    Block& block = blocks.back();
-    if (block.runs == Truth::kMaybe) blur(block.before);
-    block.before = memory();
-    block.runs = opposite(block.taken);
-    if (word == "then" || word == "do") {
-      block.runs = std::min({block.runs, passage.last, word == "do" ? Truth::kMaybe : Truth::kYes});
-      block.taken = std::max(block.taken, passage.last);
-    } else if (word != "elif" && word != "else") {
-      blocks.pop_back();
-      if (blocks.back().runs == Truth::kMaybe) blur(blocks.back().before);
-      blocks.pop_back();
-    }
-    return true;
-  }
-
   Result<> read_statement(Passage& passage) {
     const std::string gap = passage.gap(passage.at);
     const bool and_then = contains(gap, "&&");
@@ -285,26 +136,26 @@ class ScriptReader {
     Truth gate = passage.gate_after(gap);
     Statement words = passage.statements[passage.at];
     std::string keyword;
-    while (!words.empty() && follow_keyword(words.front().value, gate, passage)) {
+    while (!words.empty() && passage.follow_keyword(words.front().value, gate, shell_)) {
       keyword = words.front().value;
       gate = Truth::kYes;
       words.erase(words.begin());
     }
     const bool negated = !words.empty() && words.front().value == "!";
     if (negated) words.erase(words.begin());
-    const auto is_skipped = [](const Block& it) { return it.runs == Truth::kNo; };
+    const auto is_skipped = [](const Passage::Block& it) { return it.runs == Truth::kNo; };
     if (words.empty() || gate == Truth::kNo || std::ranges::any_of(passage.blocks, is_skipped)) return {};
     is_sure_ = gate == Truth::kYes &&
-               std::ranges::all_of(passage.blocks, [](const Block& it) { return it.runs == Truth::kYes; });
-    const Memory before = gate == Truth::kMaybe ? memory() : Memory();
+               std::ranges::all_of(passage.blocks, [](const Passage::Block& it) { return it.runs == Truth::kYes; });
+    const ShellMemory before = gate == Truth::kMaybe ? memory_of(shell_) : ShellMemory();
     Truth result = keyword == "for" || keyword == "select" ? TRY(begin_loop(words, passage))
                    : keyword == "case"                     ? Truth::kMaybe
                                                            : TRY(run(words, passage));
-    if (gate == Truth::kMaybe) blur(before);
+    if (gate == Truth::kMaybe) blur(shell_, before);
     if (negated) result = opposite(result);
     passage.last = and_then ? std::min(passage.last, result) : or_else ? std::max(passage.last, result) : result;
     if (exits_ || (words.front().value == "return" && keyword != "for" && keyword != "case"))
-      leave(exits_, gate, passage);
+      exits_ = passage.leave(exits_, gate, shell_);
     return {};
   }
 
@@ -398,10 +249,11 @@ class ScriptReader {
     if (words.empty()) return Truth::kYes;
     if (const std::optional<size_t> verb = find_docker_verb(words, "run")) {
       TRY(check_docker_line(passage));
-      add_container(words, *verb);
+      add_container(docker_call(words, *verb), around_, listing_);
       return Truth::kMaybe;
     }
-    if (const std::optional<size_t> verb = find_docker_verb(words, "exec"); verb && enter_container(words, *verb))
+    if (const std::optional<size_t> verb = find_docker_verb(words, "exec");
+        verb && enter_container(docker_call(words, *verb), around_, listing_))
       return Truth::kMaybe;
     if (TRY(read_called_script(words)) || TRY(read_other_file(words))) return Truth::kMaybe;
     shell_.variables.unset = unset;
@@ -442,14 +294,14 @@ class ScriptReader {
     const std::string path = shell_.variables.path_here(*program, values()["PWD"]).value_or("");
     const std::optional<std::string> bytes = path != values()["0"] ? file_at(path) : std::nullopt;
     if (!bytes || !bytes->starts_with("#!") || !mentions_docker_run(*bytes)) return false;
-    const Memory before = memory();
+    const ShellMemory before = memory_of(shell_);
     for (auto it = words.begin(); it != program; ++it) {
       if (contains(*it, "=")) values()[split(*it, '=').front()] = it->substr(it->find('=') + 1);
     }
     values()["0"] = values()["BASH_SOURCE"] = path;
     shell_.set_arguments({program + 1, words.end()});
     TRY(read_apart(without_decoration(TRY(decode_text(*bytes, path)))));
-    restore(before);
+    restore(shell_, before);
     return true;
   }
 
@@ -457,34 +309,10 @@ class ScriptReader {
     return shell_.variables.path_here(path, values()["PWD"]).and_then(around_.read).value_or(std::nullopt);
   }
 
-  Truth test(Strings words) {
-    std::erase_if(words, [](const std::string& it) { return has(words_of("[ [[ ] ]] test"), it); });
-    if (!words.empty() && words.front() == "!") return opposite(test({words.begin() + 1, words.end()}));
-    for (std::string& word : words) {
-      const Result<std::string> known = shell_.variables.settled(word);
-      if (!known || (known->empty() && !word.empty()) || has_mark(word, Mark::kPlaceholder)) return Truth::kMaybe;
-      word = *known;
-    }
-    if (words.size() == 2 && (words[0] == "-z" || words[0] == "-n"))
-      return truth_of(words[1].empty() == (words[0] == "-z"));
-    if (words.size() == 2 && words[0] == "-f" && !around_.file.empty()) {
-      // A file that is there may be too large to read.
-      const auto bytes = shell_.variables.path_here(words[1], values()["PWD"]).and_then(around_.read);
-      return truth_of(!bytes || bytes->has_value());
-    }
-    if (words.size() != 3 || words[2].find_first_of("*?[") != std::string::npos) return Truth::kMaybe;
-    if (has(words_of("= == != -eq -ne"), words[1]))
-      return truth_of((words[0] == words[2]) != (words[1] == "!=" || words[1] == "-ne"));
-    const std::optional<int64_t> left = to_integer(words[0]);
-    const std::optional<int64_t> right = to_integer(words[2]);
-    if (!left || !right || !has(words_of("-gt -ge -lt -le"), words[1])) return Truth::kMaybe;
-    return truth_of(*left == *right ? words[1][2] == 'e' : (*left > *right) == (words[1][1] == 'g'));
-  }
-
   Truth run_built_in(const Strings& words) {
     const std::string& program = words.front();
-    if (has(words_of("[ [[ test"), program) || words.back() == "]]") return test(words);
-    if (program == "0" && words.size() > 1) return test(words);
+    if (has(words_of("[ [[ test"), program) || words.back() == "]]" || (program == "0" && words.size() > 1))
+      return evaluate_test(words, shell_.variables, around_, values()["PWD"]);
     // With no arguments, a loop over them does not run. `0` is what is left of (( $# )).
     if (program == "false" || (shell_.arrays["@"].empty() && (program == "getopts" || program == "0")))
       return Truth::kNo;
@@ -509,43 +337,6 @@ class ScriptReader {
         shell_.variables.settled(words[first] + (has_verb ? " " + words[first + 1] : "")).value_or("");
     if ((is_sure_ || has_verb) && !name.empty() && !has(others_, name)) others_.push_back(name);
     return Truth::kMaybe;
-  }
-
-  void add_container(const Strings& words, size_t verb) {
-    Container container(around_);
-    container.place = place_;
-    container.variables = shell_.variables;
-    const Result<> read = at(place_, read_docker_words(words, verb, around_, values()["PWD"], container));
-    const Strings names = container.values("name");
-    const std::string name = names.empty() ? "" : container.variables.settled(names.back()).value_or("");
-    const Likelihood likelihood = read ? likelihood_of(container) : Likelihood::kCertain;
-    const bool is_new = !name.empty() && std::ranges::count(listing_.entries, name, &Listing::Entry::name) == 0;
-    listing_.entries.push_back(
-        {is_new ? name : std::to_string(listing_.entries.size() + 1), read.map([&] { return container; }), likelihood});
-  }
-
-  // A script may start a container that only waits, and then the engine in it. Any other step there gets a note.
-  bool enter_container(const Strings& words, size_t verb) {
-    Container inner(around_);
-    inner.variables = shell_.variables;
-    if (!read_docker_words(words, verb, around_, values()["PWD"], inner)) return false;
-    const auto entry = std::ranges::find(listing_.entries, std::exchange(inner.image, ""), &Listing::Entry::name);
-    if (entry == listing_.entries.end() || !entry->container || entry->likelihood == Likelihood::kCertain ||
-        likelihood_of(inner) != Likelihood::kCertain) {
-      const std::string program = inner.variables.settled(first_program(inner.command)).value_or("");
-      const Note note{fmt::format("docker exec … {}", program),
-                      "left out; if the engine needs this step, put it in a mod, which runs before the engine starts"};
-      if (!program.empty() && !has(listing_.notes, note)) listing_.notes.push_back(note);
-      return !program.empty();
-    }
-    Container& outer = *entry->container;
-    outer.entrypoint = Strings();
-    outer.command = inner.command;
-    outer.variables = inner.variables;
-    outer.options.insert(outer.options.end(), inner.options.begin(), inner.options.end());
-    outer.notes.push_back({"docker exec", "its command runs in place of the container's own", false});
-    entry->likelihood = Likelihood::kCertain;
-    return true;
   }
 
   // Knows the commands with which scripts find their own folder.

@@ -127,7 +127,8 @@ Result<v1::PlanReply> plan_deployment(const ControlHandle& control, const v1::Ru
     if (fit.refusal) reply.mutable_plan()->add_warnings(core::refusal_warning(*fit.refusal));
     if (const auto warning = core::foresee_objection(cluster, start.plan)) reply.mutable_plan()->add_warnings(*warning);
     if (model.ByteSizeLong() == 0 && !resolved.launch.models().empty() && !resolved.launch.models(0).unmanaged())
-      reply.mutable_plan()->add_warnings("the model's size is not known yet; `run` checks the fit once it is fetched");
+      reply.mutable_plan()->add_warnings(
+          "the model's size is not known to the nodes yet; `run` checks the fit there once it is fetched");
     if (const auto target = core::find_target(cluster, request.name()); target && core::is_live((*target)->attempt()))
       reply.mutable_plan()->add_warnings(fmt::format(
           "{} is running; `run` replaces it if anything differs, unless --name gives another name", request.name()));

@@ -43,6 +43,17 @@ def test_a_url_needs_consent_and_its_copy_outlasts_the_server(client):
     assert_explains(client("run", f"{base}/r.yaml", "--trust", check=False), 1, "copy from last time", "no controller")
 
 
+def test_update_fetches_a_url_again_and_asks_for_consent(local, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(local.folder / "cache"))
+    with web_server(local.write("www/demo.yaml", RECIPE).parent) as base:
+        local.sparkd("run", f"{base}/demo.yaml", *local.options, "--solo", "--trust")
+        local.write("www/demo.yaml", RECIPE + "env: {NEW: 1}\n")
+        assert_explains(local.sparkd("update", "demo", check=False), 2, "consent")
+        assert "NEW" not in local.ranks()[0]["environ"]
+        local.sparkd("update", "demo", "--trust")
+    assert local.ranks()[0]["environ"]["NEW"] == "1"
+
+
 @pytest.mark.parametrize(("answer", "outcome"), [("y", "no controller"), ("", "did not consent")])
 def test_consent_at_a_terminal(client, answer, outcome):
     client("registry", "add", client.commit("plain", {"one.yaml": RECIPE}))

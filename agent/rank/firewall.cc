@@ -32,6 +32,12 @@ core::FirewalledRank rank_in(const Path& root, const std::string& cgroup) {
           static_cast<uint32_t>(std::ranges::count(cgroup, '/'))};
 }
 
+std::set<uint16_t> ports_of(const v1::RankSpec& spec) {
+  std::set<uint16_t> ports;
+  for (const v1::Port& port : spec.ports()) ports.insert(static_cast<uint16_t>(port.number()));
+  return ports;
+}
+
 // A local rank's cgroup goes below the agent's own, so that it keeps the limits of the agent's service.
 Path own_cgroup() {
   return platform::cgroup_of(::getpid());
@@ -45,7 +51,7 @@ Result<> check_support(const std::string& table) {
     return fail("the agent cannot make cgroups", "give it a writable /sys/fs/cgroup");
   if (const auto listed = platform::tcp_listeners(); !listed)
     return fail(listed.error().cause, "use a kernel with the module tcp_diag");
-  return run_nft(core::firewall_rules(table, {rank_in(root, "/.")}, {}), true);
+  return run_nft(core::firewall_rules(table, {rank_in(root, "/.")}, {}, {}), true);
 }
 
 }  // namespace
@@ -75,34 +81,41 @@ Result<Firewall::RankCgroup> Firewall::find_cgroup(const RankInstance& instance)
   const pid_t root = TRY(runtime_.executor(instance.spec).root_process(instance));
   RankCgroup found{platform::cgroup_of(root)};
   if (found.cgroup.empty()) return found;  // The rank has ended.
+  if (found.cgroup.starts_with("/../")) {
+    return fail("the rank's ports cannot be closed, since the agent cannot see the rank's cgroup",
+                "run the agent in the host's cgroup namespace; for a container, that is `--cgroupns=host`");
+  }
   const std::string name = fmt::format("{}_{}", table_, instance.attempt);
   if (instance.spec.sandbox().executor() == v1::DOCKER && RE2::PartialMatch(found.cgroup, of_container) &&
       found.cgroup != own_cgroup())
     return found;
-  if (!found.cgroup.ends_with(name)) {
-    found.cgroup = own_cgroup() / name;
-    TRY(platform::move_to_cgroup(root, found.cgroup));
-  }
+  if (!found.cgroup.ends_with(name)) found.cgroup = own_cgroup() / name;
+  TRY(platform::move_to_cgroup(root, found.cgroup));
   std::vector<platform::ProcessInfo> processes = platform::all_processes();
   for (const platform::ProcessInfo& process : platform::take_process_trees(processes, {root}))
     found.sockets.merge(platform::sockets_of(process.pid));
   return found;
 }
 
-Result<std::vector<core::FirewalledRank>> Firewall::closed_ranks(const std::vector<Entry>& entries,
-                                                                 const std::string& asking) {
+Result<Firewall::Rules> Firewall::rules_for(const std::vector<Entry>& entries, const std::string& asking) {
   const Path root = TRY(platform::cgroup_root());
   const std::vector<platform::TcpSocket> listeners = TRY(platform::tcp_listeners());
   std::erase_if(cgroups_, [&](const auto& it) {
     return std::ranges::none_of(entries, [&](const Entry& entry) { return entry.instance.attempt == it.first; });
   });
+  Rules rules;
   std::vector<core::FirewalledRank> ranks;
   for (const Entry& entry : entries) {
     if (!cgroups_.contains(entry.instance.attempt)) {
       Result<RankCgroup> result = find_cgroup(entry.instance);
       // While Docker is away, no container's cgroup can be found, and the table must stay as it is. Any other error
-      // fails only the start of the rank that has it.
-      if (!result && result.error().kind != Error::Kind::kUnavailable && entry.instance.attempt != asking) continue;
+      // fails only the start of the rank that has it. A rank that runs already is closed by its ports meanwhile.
+      if (!result && result.error().kind != Error::Kind::kUnavailable && entry.instance.attempt != asking) {
+        rules.complete = Failure(result.error());
+        if (!entry.instance.spec.standby())
+          ranks.push_back({.earlier_ports = ports_of(entry.instance.spec), .filter = entry.filter});
+        continue;
+      }
       RankCgroup found = TRY(std::move(result));
       cgroups_[entry.instance.attempt] = std::move(found);
     }
@@ -118,13 +131,17 @@ Result<std::vector<core::FirewalledRank>> Firewall::closed_ranks(const std::vect
     core::FirewalledRank& rank = ranks.emplace_back(rank_in(root, found.cgroup));
     rank.id = cgroup.st_ino;
     rank.filter = entry.filter;
-    for (const v1::Port& port : entry.instance.spec.ports())
-      rank.planned_ports.insert(static_cast<uint16_t>(port.number()));
+    rank.planned_ports = ports_of(entry.instance.spec);
     for (const platform::TcpSocket& it : listeners) {
       if (it.cgroup != cgroup.st_ino && found.sockets.contains(it.inode)) rank.earlier_ports.insert(it.port);
     }
   }
-  return ranks;
+  core::Listeners by_port;
+  for (const platform::TcpSocket& it : listeners) by_port[it.port].insert(it.cgroup);
+  rules.has_ranks = !ranks.empty();
+  rules.script =
+      core::firewall_rules(table_, ranks, by_port, rules.has_ranks ? platform::container_bridges() : core::Strings());
+  return rules;
 }
 
 // The kernel refuses to remove a cgroup that is still in use.
@@ -147,16 +164,14 @@ Result<> Firewall::apply(const Entry* also, bool even_if_unchanged) {
   // A container's cgroup may go between our look at it and nft's.
   Result<> done;
   for (int tries = 0; tries < 3; ++tries) {
-    const std::vector<core::FirewalledRank> ranks =
-        TRY(closed_ranks(entries, also != nullptr ? also->instance.attempt : ""));
-    std::string script =
-        core::firewall_rules(table_, ranks, ranks.empty() ? core::Strings() : platform::container_bridges());
-    if (script == applied_ && (!even_if_unchanged || ranks.empty())) return {};
-    done = run_nft(script);
-    if (!done) continue;
-    applied_ = std::move(script);
-    remove_cgroups();
-    break;
+    Rules rules = TRY(rules_for(entries, also != nullptr ? also->instance.attempt : ""));
+    if (rules.script != applied_ || (even_if_unchanged && rules.has_ranks)) {
+      done = run_nft(rules.script);
+      if (!done) continue;
+      applied_ = std::move(rules.script);
+      remove_cgroups();
+    }
+    return also != nullptr ? Result<>() : rules.complete;
   }
   return done;
 }

@@ -29,11 +29,20 @@ Strings addresses_like(const auto& is_address, const v1::PortFilter& filter) {
   return addresses;
 }
 
+// A rank that waits to start may plan a port that another rank or program still has.
+std::set<uint16_t> own_or_free_ports(const FirewalledRank& rank, const Listeners& listeners) {
+  std::set<uint16_t> ports = rank.earlier_ports;
+  for (const uint16_t port : rank.planned_ports) {
+    if (!listeners.contains(port) || listeners.at(port).contains(rank.id)) ports.insert(port);
+  }
+  return ports;
+}
+
 std::string chain_for(const std::string& name, const v1::PortFilter& filter) {
   return fmt::format("  chain {} {{\n{}{}{}    meta l4proto tcp reject with tcp reset\n    drop\n  }}\n", name,
-                     rule_with("ip saddr", addresses_like(parse_ipv4, filter), "accept"),
-                     rule_with("ip6 saddr", addresses_like(is_ipv6, filter), "accept"),
-                     rule_with("tcp dport", filter.open_ports(), "accept"));
+                     rule_with("ip saddr", addresses_like(parse_ipv4, filter), "return"),
+                     rule_with("ip6 saddr", addresses_like(is_ipv6, filter), "return"),
+                     rule_with("tcp dport", filter.open_ports(), "return"));
 }
 
 }  // namespace
@@ -43,8 +52,9 @@ std::string chain_for(const std::string& name, const v1::PortFilter& filter) {
 //
 // The rule with `socket wildcard` takes each packet that has a listening or connected socket. Any other packet can
 // still reach a rank: it may meet a connection in TIME-WAIT, which has no cgroup, or the rank may begin to listen just
-// after the look-up. So such a packet is judged by its port.
-std::string firewall_rules(const std::string& table, const std::vector<FirewalledRank>& ranks, const Strings& bridges) {
+// after the look-up. So such a packet is judged by its port, and each rank that may get the port has to let it in.
+std::string firewall_rules(const std::string& table, const std::vector<FirewalledRank>& ranks,
+                           const Listeners& listeners, const Strings& bridges) {
   std::string script = fmt::format("table inet {0}\ndelete table inet {0}\n", table);
   if (ranks.empty()) return script;
   Strings local{"\"lo\""};
@@ -54,13 +64,13 @@ std::string firewall_rules(const std::string& table, const std::vector<Firewalle
   std::string chains;
   std::string by_socket;
   std::string by_port;
-  for (const FirewalledRank& rank : ranks) {
-    const std::string chain = fmt::format("rank{}", rank.id);
+  for (size_t index = 0; const FirewalledRank& rank : ranks) {
+    const std::string chain = fmt::format("rank{}_{}", index++, rank.id);
     chains += chain_for(chain, rank.filter);
-    by_socket += fmt::format("    socket cgroupv2 level {} \"{}\" goto {}\n", rank.level, rank.cgroup, chain);
+    if (!rank.cgroup.empty())
+      by_socket += fmt::format("    socket cgroupv2 level {} \"{}\" goto {}\n", rank.level, rank.cgroup, chain);
     by_socket += rule_with("tcp dport", rank.earlier_ports, "goto " + chain);
-    by_port += rule_with("tcp dport", rank.earlier_ports, "goto " + chain);
-    by_port += rule_with("tcp dport", rank.planned_ports, "goto " + chain);
+    by_port += rule_with("tcp dport", own_or_free_ports(rank, listeners), "jump " + chain);
   }
   return script + fmt::format(R"(table inet {} {{
 {}  chain sockets {{

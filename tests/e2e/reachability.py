@@ -6,12 +6,11 @@ import socket
 CONNECT = "import socket, sys; socket.create_connection((sys.argv[1], int(sys.argv[2])), 3)"
 
 
-def accepts(address, port, source_port=None):
-    try:
-        socket.create_connection((address, port), 3, source_port and ("", source_port)).close()
-    except OSError:
-        return False
-    return True
+def accepts(address, port, source_port=0):
+    with socket.socket() as client:
+        client.settimeout(3)
+        client.bind(("", source_port))
+        return client.connect_ex((address, port)) == 0
 
 
 def leave_in_time_wait(address, port):

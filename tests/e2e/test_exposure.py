@@ -11,6 +11,7 @@ import subprocess
 
 import pytest
 
+from docker_relay import relay
 from harness import RECIPE, eventually
 from lab import IMAGE, fetch
 from lab.commands import NO_FIREWALL
@@ -117,13 +118,28 @@ def test_a_container_that_starts_again_while_nft_is_slow_is_closed(needs_docker,
         hold.touch()
         eventually(held.exists)
         with harness.start("restart", "demo") as restart:
-            eventually(lambda: (now := starts()) != first and "true" in now)
-            hold.unlink()
+            try:
+                eventually(lambda: (now := starts()) != first and "true" in now)
+            finally:
+                hold.unlink()
             assert restart.wait(60) == 0
         assert_closed(head, 8000)
     finally:
         hold.unlink(missing_ok=True)
         head.agent.stop()
+
+
+def test_a_running_rank_that_docker_will_not_describe_is_closed_by_its_ports(needs_docker, harness):
+    head = harness.cluster.nodes[0]
+    harness.run("--tp", "1")
+    head.agent.stop()
+    head.run(["nft", "flush", "ruleset"])
+    assert accepts(head.address, 8000)
+    with relay(head, reply=lambda it: it.replace(b"200 OK", b"500 No") if b'"Paused"' in it else it) as docker:
+        head.start_agent(env={"DOCKER_HOST": docker})
+        eventually(lambda: not accepts(head.address, 8000))
+        assert "socket cgroupv2" not in rules_of(head)
+        assert_closed(head, 8000)
 
 
 def test_a_rank_reaches_out_and_a_local_container_reaches_in(local):
@@ -197,8 +213,9 @@ def test_what_an_earlier_release_serves_is_closed_by_running_it_again(either):
     head.agent.stop()
     cluster.controller.stop()
     with contextlib.closing(sqlite3.connect(cluster.controller_dir / "sparkd.db")) as database, database:
-        (stored,) = database.execute("SELECT message FROM workloads").fetchone()
-        database.execute("UPDATE workloads SET message = ?", [strip_field(strip_field(stored, 3, 9, 8), 10, 6)])
+        (stored,) = database.execute("SELECT message FROM workloads WHERE name = 'demo'").fetchone()
+        stripped = strip_field(strip_field(stored, 3, 9, 8), 10, 6)
+        database.execute("UPDATE workloads SET message = ? WHERE name = 'demo'", [stripped])
     for record in head.state_dir.glob("ranks/*/record"):
         record.write_bytes(strip_field(record.read_bytes(), 5))
     cluster.start_controller()

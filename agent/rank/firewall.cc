@@ -32,12 +32,6 @@ core::FirewalledRank rank_in(const Path& root, const std::string& cgroup) {
           static_cast<uint32_t>(std::ranges::count(cgroup, '/'))};
 }
 
-std::set<uint16_t> ports_of(const v1::RankSpec& spec) {
-  std::set<uint16_t> ports;
-  for (const v1::Port& port : spec.ports()) ports.insert(static_cast<uint16_t>(port.number()));
-  return ports;
-}
-
 // A local rank's cgroup goes below the agent's own, so that it keeps the limits of the agent's service.
 Path own_cgroup() {
   return platform::cgroup_of(::getpid());
@@ -97,24 +91,21 @@ Result<Firewall::RankCgroup> Firewall::find_cgroup(const RankInstance& instance)
   return found;
 }
 
-Result<Firewall::Rules> Firewall::rules_for(const std::vector<Entry>& entries, const std::string& asking) {
+Result<std::string> Firewall::rules_for(const std::vector<Entry>& entries, const std::string& asking) {
   const Path root = TRY(platform::cgroup_root());
   const std::vector<platform::TcpSocket> listeners = TRY(platform::tcp_listeners());
   std::erase_if(cgroups_, [&](const auto& it) {
     return std::ranges::none_of(entries, [&](const Entry& entry) { return entry.instance.attempt == it.first; });
   });
-  Rules rules;
   std::vector<core::FirewalledRank> ranks;
   for (const Entry& entry : entries) {
     if (!cgroups_.contains(entry.instance.attempt)) {
       Result<RankCgroup> result = find_cgroup(entry.instance);
-      // While Docker is away, no container's cgroup can be found, and the table must stay as it is. Any other error
-      // fails only the start of the rank that has it. A rank that runs already is closed by its ports meanwhile.
+      // The table must stay as it is, since an earlier agent may have put this rank's rules there. Other starts wait.
       if (!result && result.error().kind != Error::Kind::kUnavailable && entry.instance.attempt != asking) {
-        rules.complete = Failure(result.error());
-        if (!entry.instance.spec.standby())
-          ranks.push_back({.earlier_ports = ports_of(entry.instance.spec), .filter = entry.filter});
-        continue;
+        const std::string& other = entry.instance.spec.workload();
+        return unavailable(fmt::format("the packet filter waits for {}: {}", other, result.error().cause),
+                           fmt::format("if that lasts, stop {}", other));
       }
       RankCgroup found = TRY(std::move(result));
       cgroups_[entry.instance.attempt] = std::move(found);
@@ -131,17 +122,15 @@ Result<Firewall::Rules> Firewall::rules_for(const std::vector<Entry>& entries, c
     core::FirewalledRank& rank = ranks.emplace_back(rank_in(root, found.cgroup));
     rank.id = cgroup.st_ino;
     rank.filter = entry.filter;
-    rank.planned_ports = ports_of(entry.instance.spec);
+    for (const v1::Port& port : entry.instance.spec.ports())
+      rank.planned_ports.insert(static_cast<uint16_t>(port.number()));
     for (const platform::TcpSocket& it : listeners) {
       if (it.cgroup != cgroup.st_ino && found.sockets.contains(it.inode)) rank.earlier_ports.insert(it.port);
     }
   }
   core::Listeners by_port;
   for (const platform::TcpSocket& it : listeners) by_port[it.port].insert(it.cgroup);
-  rules.has_ranks = !ranks.empty();
-  rules.script =
-      core::firewall_rules(table_, ranks, by_port, rules.has_ranks ? platform::container_bridges() : core::Strings());
-  return rules;
+  return core::firewall_rules(table_, ranks, by_port, ranks.empty() ? core::Strings() : platform::container_bridges());
 }
 
 // The kernel refuses to remove a cgroup that is still in use.
@@ -164,14 +153,13 @@ Result<> Firewall::apply(const Entry* also, bool even_if_unchanged) {
   // A container's cgroup may go between our look at it and nft's.
   Result<> done;
   for (int tries = 0; tries < 3; ++tries) {
-    Rules rules = TRY(rules_for(entries, also != nullptr ? also->instance.attempt : ""));
-    if (rules.script != applied_ || (even_if_unchanged && rules.has_ranks)) {
-      done = run_nft(rules.script);
-      if (!done) continue;
-      applied_ = std::move(rules.script);
-      remove_cgroups();
-    }
-    return also != nullptr ? Result<>() : rules.complete;
+    std::string script = TRY(rules_for(entries, also != nullptr ? also->instance.attempt : ""));
+    if (script == applied_ && (!even_if_unchanged || entries.empty())) return {};
+    done = run_nft(script);
+    if (!done) continue;
+    applied_ = std::move(script);
+    remove_cgroups();
+    break;
   }
   return done;
 }

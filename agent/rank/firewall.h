@@ -37,14 +37,8 @@ class Firewall {
     std::set<uint64_t> sockets;  // The rank's sockets when this agent first saw it.
   };
 
-  struct Rules {
-    std::string script;
-    bool has_ranks = false;
-    Result<> complete;  // An error says why a rank is closed only by its planned ports.
-  };
-
   Result<RankCgroup> find_cgroup(const RankInstance& instance) const;
-  Result<Rules> rules_for(const std::vector<Entry>& entries, const std::string& asking);
+  Result<std::string> rules_for(const std::vector<Entry>& entries, const std::string& asking);
   void remove_cgroups() const;
   Result<> apply(const Entry* also, bool even_if_unchanged);
   void run(const std::stop_token& stop);

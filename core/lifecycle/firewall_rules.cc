@@ -64,11 +64,10 @@ std::string firewall_rules(const std::string& table, const std::vector<Firewalle
   std::string chains;
   std::string by_socket;
   std::string by_port;
-  for (size_t index = 0; const FirewalledRank& rank : ranks) {
-    const std::string chain = fmt::format("rank{}_{}", index++, rank.id);
+  for (const FirewalledRank& rank : ranks) {
+    const std::string chain = fmt::format("rank{}", rank.id);
     chains += chain_for(chain, rank.filter);
-    if (!rank.cgroup.empty())
-      by_socket += fmt::format("    socket cgroupv2 level {} \"{}\" goto {}\n", rank.level, rank.cgroup, chain);
+    by_socket += fmt::format("    socket cgroupv2 level {} \"{}\" goto {}\n", rank.level, rank.cgroup, chain);
     by_socket += rule_with("tcp dport", rank.earlier_ports, "goto " + chain);
     by_port += rule_with("tcp dport", own_or_free_ports(rank, listeners), "jump " + chain);
   }

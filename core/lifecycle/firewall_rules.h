@@ -14,10 +14,10 @@ namespace sparkd::core {
 // A rule matches a socket by the cgroup that it was made in. So it covers each port from the moment that the rank
 // opens it, and none that another program has, whether or not the agent runs.
 struct FirewalledRank {
-  std::string cgroup;                // The cgroup's path, relative to /sys/fs/cgroup. It is empty if it is unknown.
+  std::string cgroup;                // The cgroup's path, relative to /sys/fs/cgroup.
   uint32_t level = 0;                // The cgroup's depth in the hierarchy.
   uint64_t id = 0;                   // The cgroup's id. A container that starts again has the same path and a new id.
-  std::set<uint16_t> earlier_ports;  // The ports that the cgroup misses, such as those opened before the rank had it.
+  std::set<uint16_t> earlier_ports;  // The ports that the rank opened before it had the cgroup.
   std::set<uint16_t> planned_ports;
   v1::PortFilter filter;
 };

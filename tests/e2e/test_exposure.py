@@ -129,17 +129,29 @@ def test_a_container_that_starts_again_while_nft_is_slow_is_closed(needs_docker,
         head.agent.stop()
 
 
-def test_a_running_rank_that_docker_will_not_describe_is_closed_by_its_ports(needs_docker, harness):
+def test_a_running_rank_that_docker_will_not_describe_keeps_its_rules(needs_docker, harness):
     head = harness.cluster.nodes[0]
     harness.run("--tp", "1")
     head.agent.stop()
-    head.run(["nft", "flush", "ruleset"])
-    assert accepts(head.address, 8000)
     with relay(head, reply=lambda it: it.replace(b"200 OK", b"500 No") if b'"Paused"' in it else it) as docker:
         head.start_agent(env={"DOCKER_HOST": docker})
-        eventually(lambda: not accepts(head.address, 8000))
-        assert "socket cgroupv2" not in rules_of(head)
+        eventually(lambda: "the packet filter waits for demo" in head.agent.log.read_text())
+        assert "socket cgroupv2" in rules_of(head)
         assert_closed(head, 8000)
+
+
+def test_a_closed_rank_that_waits_for_an_open_port_does_not_close_it(local):
+    head, hold = local.cluster.nodes[0], local.write("hold", "")
+    local.run("--tp", "1", "--expose", "lan")
+    waits = local.mod("waits", f"while [ -e {hold} ]; do sleep 0.1; done")
+    with local.start("run", local.recipe, *local.options, "--tp", "1", "--apply-mod", waits) as update:
+        try:
+            eventually(lambda: rules_of(head).count("socket cgroupv2") == 2)
+            assert accepts(head.address, 8000, leave_in_time_wait(head.address, 8000))
+        finally:
+            hold.unlink()
+        assert update.wait(60) == 0
+    assert_closed(head, 8000)
 
 
 def test_a_rank_reaches_out_and_a_local_container_reaches_in(local):

@@ -83,7 +83,8 @@ Result<v1::GatewayStatus> open_gateway(OnLoop<GatewaySync> sync, Gateway& gatewa
 Result<std::unique_ptr<Gateway>> serve_gateway(Controller& controller, const ControllerOptions& options,
                                                ChatEndpoint& chat) {
   auto gateway = std::make_unique<Gateway>(controller.route_table());
-  const v1::GatewayStatus listener = TRY(open_gateway(controller.gateway(), *gateway, options));
+  v1::GatewayStatus listener = TRY(open_gateway(controller.gateway(), *gateway, options));
+  listener.set_id(gateway->id());
   controller.gateway().call([&](GatewaySync& it) { it.listener = listener; });
   chat.key = platform::random_hex(32);
   const uint16_t port = TRY(gateway->listen({"127.0.0.1", 0}, std::nullopt, chat.key));
@@ -181,6 +182,8 @@ Result<> serve(const ControllerOptions& options) {
   platform::log_info("stopping; engines are left running");
   drain(*gateway);
   gateway.reset();  // A chat would hold up the client socket's end.
+  if (const Result<> saved = controller->gateway().call([](GatewaySync& it) { return it.request_log.save(); }); !saved)
+    platform::log_warning("the latest usage is lost: {}", saved.error().cause);
   return {};
 }
 

@@ -46,3 +46,8 @@ def python_package(requirement: str) -> Path:
         run([python_with_pip(), *pip], env=download_environment(), timeout=900, remedy="check that PyPI can be reached")
 
     return cached(f"{requirement.partition('=')[0]}-{fingerprint(requirement)}", install)
+
+
+def uv() -> Path:
+    """The installer for large Python environments."""
+    return python_package((Path(__file__).parent / "requirements/uv.txt").read_text().strip()) / "bin/uv"

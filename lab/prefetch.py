@@ -6,6 +6,7 @@ Usage: python3 -m lab.prefetch
 import sys
 from collections.abc import Callable
 
+from .clients import claude_code, codex
 from .conda import LLAMA_CPP, PYTHONS, conda_environment
 from .console import say
 from .errors import LabError
@@ -21,6 +22,8 @@ _STEPS: tuple[Callable[[], object], ...] = (
     lambda: download_model(vllm_environment() / "bin/python", EMBEDDING_MODEL),
     lambda: conda_environment(LLAMA_CPP),
     gguf_file,
+    claude_code,
+    codex,
     lambda: [conda_environment(it) for it in PYTHONS],
 )
 

@@ -221,6 +221,16 @@ Result<int> run_program(const std::vector<std::string>& words, int output) {
   return shell_status(status);
 }
 
+Result<> become(const std::vector<std::string>& words, const std::map<std::string, std::string>& variables) {
+  std::vector<std::string> all = environment();
+  std::erase_if(all, [&](const std::string& it) { return variables.contains(it.substr(0, it.find('='))); });
+  for (const auto& [name, value] : variables) all.push_back(fmt::format("{}={}", name, value));
+  (void)::signal(SIGPIPE, SIG_DFL);
+  ::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC);
+  ::execvpe(words.front().c_str(), pointers(words).data(), pointers(all).data());
+  return system_failure("start the program", words.front());
+}
+
 Result<CapturedOutput> run_captured(const std::vector<std::string>& words) {
   const Fd output(::memfd_create("output", MFD_CLOEXEC));
   if (!output) return system_failure("make a buffer");

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -83,6 +84,9 @@ int shell_status(int wait_status);
 
 // Runs a program as `from_path` describes it, and waits for its status. `output` gets its standard output and error.
 Result<int> run_program(const std::vector<std::string>& words, int output);
+
+// Replaces this process with a program from the PATH, with more variables. Returns only an error.
+Result<> become(const std::vector<std::string>& words, const std::map<std::string, std::string>& variables);
 
 struct CapturedOutput {
   int status = 0;

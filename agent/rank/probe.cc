@@ -31,6 +31,13 @@ Form audio_form(const Json& members) {
   return form;
 }
 
+std::string body_of(const v1::Probe::Request& request, const Json& model) {
+  Json body = Json::parse(request.body(), nullptr, false);
+  if (!body.is_object()) return request.body();
+  body["model"] = model;
+  return body.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 class Prober {
  public:
   Prober(const v1::Probe& probe, Activity activity, std::stop_token stop)
@@ -51,7 +58,31 @@ class Prober {
     }
   }
 
-  const core::Strings& names() const { return names_; }
+  // Describes the model that has answered.
+  v1::RankReport findings() {
+    v1::RankReport found;
+    found.mutable_model_names()->Assign(names_.begin(), names_.end());
+    v1::ModelCard& card = *found.mutable_card();
+    card.set_context_tokens(listed_context_);
+    if (passed_last_ < probe_.requests_size() && !probe_.requests(passed_last_).capability().empty())
+      card.add_capabilities(probe_.requests(passed_last_).capability());
+    card.mutable_capabilities()->MergeFrom(probe_.capabilities());
+    check_timeout_ = 5s;
+    std::map<std::string, Json> replies;
+    for (const v1::Probe::Request& fact : probe_.facts()) {
+      if (!replies.contains(fact.path())) {
+        const std::string body = body_of(fact, names_.empty() ? probe_.model() : names_.front());
+        replies[fact.path()] = Json::parse(ask(fact.path(), body).value_or(platform::HttpReply()).body, nullptr, false);
+      }
+      const Json value = core::value_at(replies[fact.path()], fact.expect().c_str());
+      if (fact.capability().empty()) {
+        if (value.is_number_unsigned()) card.set_context_tokens(value.get<uint64_t>());
+      } else if (value == true || core::has(value, fact.capability())) {
+        card.add_capabilities(fact.capability());
+      }
+    }
+    return found;
+  }
 
   bool check(bool prompts, std::chrono::milliseconds timeout) {
     check_timeout_ = timeout;
@@ -125,6 +156,11 @@ class Prober {
       if (id.empty() || id.size() > core::kMaxModelNameLength) continue;
       names_.insert(id == probe_.model() || id == probe_.model() + ":latest" ? names_.begin() : names_.end(), id);
       if (names_.size() > kMaxNames) names_.pop_back();
+      // vLLM and SGLang state it in the first way, and llama.cpp in the second.
+      for (const char* place : {"/max_model_len", "/meta/n_ctx"}) {
+        const Json length = core::value_at(entry, place);
+        if (id == names_.front() && length.is_number_unsigned()) listed_context_ = length.get<uint64_t>();
+      }
     }
     return names_.empty() ? list["/data/0/id"_json_pointer] : Json(names_.front());
   }
@@ -137,11 +173,9 @@ class Prober {
     for (int tries = 0; tries < probe_.requests_size(); ++tries) {
       const int number = (passed_last_ + tries) % probe_.requests_size();
       const v1::Probe::Request& request = probe_.requests(number);
-      Json body = Json::parse(request.body(), nullptr, false);
-      if (body.is_object()) body["model"] = model;
-      const platform::HttpReply reply =
-          TRY(request.audio() ? ask(request.path(), "", audio_form(body))
-                              : ask(request.path(), body.dump(-1, ' ', false, Json::error_handler_t::replace)));
+      const std::string body = body_of(request, model);
+      const platform::HttpReply reply = TRY(
+          request.audio() ? ask(request.path(), "", audio_form(Json::parse(body, nullptr, false))) : ask(request.path(), body));
       if (reply.ok() && Json::parse(reply.body, nullptr, false).contains(Json::json_pointer(request.expect()))) {
         passed_last_ = number;
         return {};
@@ -162,6 +196,7 @@ class Prober {
   bool loading_ = false;  // The engine did not reply to the last GET.
   int passed_last_ = 0;
   core::Strings names_;
+  uint64_t listed_context_ = 0;
 };
 
 }  // namespace
@@ -191,10 +226,10 @@ v1::ToolCall try_tool_call(const v1::Probe& probe, const std::string& model, con
   return result;
 }
 
-Result<core::Strings> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {
+Result<v1::RankReport> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop) {
   Prober prober(probe, activity, stop);
   TRY(prober.run());
-  return prober.names();
+  return prober.findings();
 }
 
 }  // namespace sparkd::agent

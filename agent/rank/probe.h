@@ -15,9 +15,9 @@ inline constexpr const char* kWantsKey = "the engine wants an API key";
 // Builds a GET with the engine's API key.
 platform::HttpRequest engine_request(const v1::Probe& probe, const std::string& path);
 
-// Repeats the probe until it passes or a deadline is over, and reports why each try failed. Returns the models that the
-// engine lists; the one that answered is first.
-Result<core::Strings> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop);
+// Repeats the probe until it passes or a deadline is over, and reports why each try failed. The result has the names
+// that the engine lists, and the card of the model that answered, whose name is first.
+Result<v1::RankReport> await_probe(const v1::Probe& probe, const Activity& activity, const std::stop_token& stop);
 
 // Asks the model to call a tool, once.
 v1::ToolCall try_tool_call(const v1::Probe& probe, const std::string& model, const std::stop_token& stop);

@@ -276,11 +276,10 @@ void run_post_steps(const TaskContext& context, const Activity& activity) {
 
 Result<v1::RankReport> probe(const TaskContext& context) {
   const Activity activity = activity_of(context);
-  Result<core::Strings> names = await_probe(context.release.probe(), activity, context.stop);
-  if (!names && !context.stop.stop_requested())
-    names.error().output = last_lines(context.executor, context.instance, nullptr, context.stop);
-  v1::RankReport found;
-  for (const std::string& name : TRY(std::move(names))) found.add_model_names(name);
+  Result<v1::RankReport> passed = await_probe(context.release.probe(), activity, context.stop);
+  if (!passed && !context.stop.stop_requested())
+    passed.error().output = last_lines(context.executor, context.instance, nullptr, context.stop);
+  v1::RankReport found = TRY(std::move(passed));
   if (const v1::Probe& asked = context.release.probe(); !asked.tool_request().empty()) {
     activity("trying a tool call");
     *found.mutable_tool_call() =

@@ -44,29 +44,6 @@ Json rank_plan_json(const v1::RankPlan& rank, const std::string& node) {
           {"devices", list_of(rank.spec().rdma_device_files())}};
 }
 
-Json route_json(const v1::GatewayStatus::Model& it) {
-  return {{"name", it.name()},      {"kind", it.kind()},     {"deployment", text_or_null(it.deployment())},
-          {"state", it.state()},    {"reason", it.reason()}, {"in_flight", it.in_flight()},
-          {"waiting", it.waiting()}};
-}
-
-Json alias_json(const v1::Alias& it) {
-  const auto object = [](const std::string& text) { return text.empty() ? Json::object() : Json::parse(text); };
-  return {{"name", it.name()},
-          {"model", text_or_null(it.model())},
-          {"url", text_or_null(it.url())},
-          {"api_key_secret", text_or_null(it.api_key_secret())},
-          {"defaults", object(it.defaults())},
-          {"force", object(it.forced())}};
-}
-
-Json key_json(const v1::ApiKey& it) {
-  return {{"name", it.name()},
-          {"ends_with", it.hint()},
-          {"created_unix_ms", it.created_unix_ms()},
-          {"requests", it.requests()}};
-}
-
 }  // namespace
 
 void print_json(const v1::ClusterStatus& status) {
@@ -208,6 +185,7 @@ void print_json(const v1::History& history) {
 void print_json(const v1::ClusterSettings& settings) {
   write({{"expose", settings.expose_lan() ? "lan" : "cluster"},
          {"hub_mirror", settings.hub_mirror()},
+         {"cors_origins", list_of(settings.cors_origins())},
          {"vllm_image", core::default_image(settings, "vllm_image")},
          {"llama_cpp_image", core::default_image(settings, "llama_cpp_image")}});
 }
@@ -298,21 +276,6 @@ void print_json(const std::vector<LintRow>& results) {
                         {"warnings", list_of(it.warnings)},
                         {"error", fault_json(core::to_fault(it.error.value_or(Error())))}};
           })}});
-}
-
-void print_json(const v1::GatewayStatus& status) {
-  write({{"urls", list_of(status.urls())},
-         {"trouble", status.error()},
-         {"connections", status.connections()},
-         {"models", list_of(status.models(), route_json)},
-         {"aliases", list_of(status.aliases(), alias_json)},
-         {"keys", list_of(status.keys(), key_json)}});
-}
-
-void print_json(const v1::ApiKey& key) {
-  Json json = key_json(key);
-  json["key"] = key.key();
-  write(json);
 }
 
 void print_json(const std::vector<ApplyItem>& differences, bool applied) {

@@ -7,7 +7,6 @@
 #include "core/text/text.h"
 #include "platform/result.h"
 #include "sparkd/v1/client.pb.h"
-#include "sparkd/v1/gateway.pb.h"
 
 // What --json prints for most verbs. Programs rely on these fields: add to them, and never rename one. Main thread
 // only.
@@ -45,8 +44,6 @@ struct ApplyItem {
   std::optional<Error> failure;
 };
 
-void print_json(const v1::GatewayStatus& status);
-void print_json(const v1::ApiKey& key);
 void print_json(const std::vector<ApplyItem>& differences, bool applied);
 void print_json(const std::vector<RegistryRow>& registries);
 void print_json(const std::vector<RecipeRow>& recipes);

@@ -22,13 +22,20 @@ sparkd status qwen --json
 sparkd top --once
 sparkd page
 sparkd chat qwen 'Name three rivers.'
+sparkd connect claude-code --
+sparkd connect codex qwen --write
 sparkd gateway
 sparkd alias set coding qwen --default temperature=0.6 --forced chat_template_kwargs.enable_thinking=false
+sparkd alias set 'claude-*' qwen
 sparkd alias list
 sparkd alias rm coding
 sparkd key create laptop
+sparkd key create batch --priority low --max-concurrent 8 --model qwen
+sparkd key set laptop --priority high
 sparkd key list
 sparkd key revoke laptop
+sparkd usage --daily --days 7
+sparkd requests -f --key laptop
 sparkd logs qwen -f --rank 1
 sparkd why qwen
 sparkd events qwen -n 20

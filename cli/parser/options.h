@@ -45,6 +45,7 @@ class Options {
   };
 
   core::Strings rest;      // The words after `--`.
+  bool has_rest = false;   // There was a `--`, with words after it or not.
   core::Strings warnings;  // About the flags of other launchers that have no effect.
 
   const std::vector<std::shared_ptr<Parameter>>& parameters() const { return parameters_; }

@@ -144,7 +144,8 @@ Result<> parse_and_run(std::vector<Verb>& verbs, core::Strings words, Dispatch m
   if (outer != nullptr && outer->rest == Rest::kEngineFlags) set_docker_line_apart(words);
   // What follows `--` belongs to the engine, and no parser may touch it.
   const auto dashes = std::ranges::find(words, "--");
-  const core::Strings rest(dashes == words.end() ? dashes : dashes + 1, words.end());
+  const bool has_rest = dashes != words.end();
+  const core::Strings rest(has_rest ? dashes + 1 : dashes, words.end());
   words.erase(dashes, words.end());
   Translated line{words};
   if (outer != nullptr && outer->rest == Rest::kEngineFlags) {
@@ -172,6 +173,7 @@ Result<> parse_and_run(std::vector<Verb>& verbs, core::Strings words, Dispatch m
   if (mode == Dispatch::kCheckSyntax) return {};
   Options& options = *verb->handler.options;
   options.rest = rest;
+  options.has_rest = has_rest;
   options.warnings = line.warnings;
   TRY(store_values(*parser, options));
   return verb->handler.run(options);

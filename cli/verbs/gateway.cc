@@ -10,7 +10,7 @@ namespace {
 using Rows = std::vector<core::Strings>;
 
 struct SetAliasOptions : JsonOptions {
-  Text name = required("NAME", "What clients give as `model`");
+  Text name = required("NAME", "What clients give as `model`. A * stands for any text, so '*' is the default model");
   Text model = text("MODEL", "", "A deployment, or a model that one serves; with --url, that server's name for it");
   List defaults = repeatable("--default", "KEY=VALUE", "A parameter for requests that lack it; repeatable");
   List forced = repeatable("--forced", "KEY=VALUE", "A parameter for all requests; repeatable");
@@ -27,6 +27,45 @@ struct KeyOptions : JsonOptions {
   Text name = required("NAME", "Whose key it is; the metrics are labelled with it");
 };
 
+Result<v1::ApiKey::Priority> parse_priority(const std::string& text) {
+  if (text == "high") return v1::ApiKey::HIGH;
+  if (text == "normal") return v1::ApiKey::NORMAL;
+  if (text == "low") return v1::ApiKey::LOW;
+  return bad_input(fmt::format("`{:.80}` is no priority", text), "give high, normal or low");
+}
+
+struct KeyRightsOptions : KeyOptions {
+  const std::optional<v1::ApiKey::Priority>& priority =
+      parsed("--priority", "LEVEL", parse_priority, "high, normal or low; a key's prompts make way for a higher key's");
+  Number max_concurrent =
+      number("--max-concurrent", "N", {0, 100'000}, "The requests that it may have running; more wait. 0 is no limit");
+  List models = comma_list("--model", "NAME", "A model, deployment or pattern that it may use; repeatable. '*' is all");
+};
+
+// Changes only what the options name.
+v1::ApiKey with_rights(v1::ApiKey key, const KeyRightsOptions& options, const v1::GatewayStatus& status) {
+  key.set_priority(options.priority.value_or(key.priority()));
+  key.set_max_concurrent(options.max_concurrent.value_or(key.max_concurrent()));
+  if (!options.models.empty()) key.mutable_models()->Assign(options.models.begin(), options.models.end());
+  if (core::has(options.models, "*")) key.clear_models();
+  for (const std::string& name : options.models) {
+    const auto is_named = [&](const v1::GatewayStatus::Model& it) { return core::matches(name, it.name()); };
+    if (name != "*" && std::ranges::none_of(status.models(), is_named))
+      warn(fmt::format("the gateway has no model `{}` now; `sparkd gateway` lists them", name));
+  }
+  return key;
+}
+
+std::string keys_text(const v1::GatewayStatus& status) {
+  Rows rows{{"KEY", "ENDS WITH", "MADE", "REQUESTS", "PRIORITY", "AT ONCE", "MODELS"}};
+  for (const v1::ApiKey& it : status.keys()) {
+    rows.push_back({it.name(), it.hint(), local_time(it.created_unix_ms()), std::to_string(it.requests()), priority_name(it),
+                    it.max_concurrent() > 0 ? std::to_string(it.max_concurrent()) : "-",
+                    it.models().empty() ? "*" : core::join({it.models().begin(), it.models().end()}, ",")});
+  }
+  return rows.size() > 1 ? table(rows) : "No keys. Make one with `sparkd key create NAME`.";
+}
+
 std::string access_text(const v1::GatewayStatus& status) {
   if (status.urls().empty()) return "There is no gateway: " + status.error();
   std::string text = "The gateway is at " + core::join({status.urls().begin(), status.urls().end()}, " and ") + ".\n";
@@ -37,9 +76,9 @@ std::string access_text(const v1::GatewayStatus& status) {
 
 Result<> show_gateway(const JsonOptions& options) {
   const v1::GatewayStatus status = TRY(TRY(find_controller()).gateway());
-  Rows rows{{"MODEL", "KIND", "DEPLOYMENT", "STATE", "IN FLIGHT", "WAITING", "NOTE"}};
+  Rows rows{{"MODEL", "KIND", "DEPLOYMENT", "STATE", "CONTEXT", "IN FLIGHT", "WAITING", "NOTE"}};
   for (const v1::GatewayStatus::Model& it : status.models()) {
-    rows.push_back({it.name(), it.kind(), or_dash(it.deployment()), it.state(), std::to_string(it.in_flight()),
+    rows.push_back({it.name(), it.kind(), or_dash(it.deployment()), it.state(), it.context_tokens() > 0 ? std::to_string(it.context_tokens()) : "-", std::to_string(it.in_flight()),
                     std::to_string(it.waiting()), it.reason()});
   }
   return print_result(status, options.json,
@@ -101,21 +140,28 @@ Result<> remove_alias(const RemoveAliasOptions& options) {
                       "The alias " + options.name + " is removed");
 }
 
-Result<> create_key(const KeyOptions& options) {
+Result<> create_key(const KeyRightsOptions& options) {
   const Client client = TRY(find_controller(LocalCluster::kCreate));
-  const v1::ApiKey key = TRY(client.call(&Api::CreateKey, named<v1::ApiKey>(options.name)));
+  const v1::ApiKey key = TRY(client.call(&Api::CreateKey, with_rights(named<v1::ApiKey>(options.name), options, TRY(client.gateway()))));
   options.json ? print_json(key) : print(key.key());
   note("It is shown only this once. " + access_text(TRY(client.gateway())));
   return {};
 }
 
+Result<> set_key(const KeyRightsOptions& options) {
+  if (options.first_given_except({&options.name, &options.json}).empty())
+    return bad_input("nothing is to be changed", "give --priority, --max-concurrent or --model");
+  const Client client = TRY(find_controller());
+  const v1::GatewayStatus before = TRY(client.gateway());
+  const auto known = std::ranges::find(before.keys(), options.name, &v1::ApiKey::name);
+  const v1::ApiKey key = known != before.keys().end() ? *known : named<v1::ApiKey>(options.name);
+  const v1::GatewayStatus status = TRY(client.call(&Api::SetKey, with_rights(key, options, before)));
+  return print_result(status, options.json, keys_text(status));
+}
+
 Result<> list_keys(const JsonOptions& options) {
   const v1::GatewayStatus status = TRY(TRY(find_controller()).gateway());
-  Rows rows{{"KEY", "ENDS WITH", "MADE", "REQUESTS"}};
-  for (const v1::ApiKey& it : status.keys())
-    rows.push_back({it.name(), it.hint(), local_time(it.created_unix_ms()), std::to_string(it.requests())});
-  return print_result(status, options.json,
-                      rows.size() > 1 ? table(rows) : "No keys. Make one with `sparkd key create NAME`.");
+  return print_result(status, options.json, keys_text(status));
 }
 
 Result<> revoke_key(const KeyOptions& options) {
@@ -141,6 +187,7 @@ Verb alias_verb() {
 Verb key_verb() {
   return verb_group("key", "Manage the gateway's API keys",
                     {{"create", "Make a key and print it; from then on, every request needs one", create_key},
+                     {"set", "Change a key's priority, limit or models", set_key},
                      {"list", "List the keys, with their requests since the controller started", list_keys},
                      {"revoke", "Refuse a key from now on", revoke_key}});
 }

@@ -4,6 +4,7 @@
 #include "cli/output/bench_json.h"
 #include "cli/output/change_json.h"
 #include "cli/output/fabric_json.h"
+#include "cli/output/gateway_json.h"
 #include "cli/output/json.h"
 #include "cli/output/maintenance_json.h"
 #include "cli/output/terminal.h"
@@ -51,6 +52,9 @@ Verb mod_verb();
 Verb apply_verb();
 Verb chat_verb();
 Verb gateway_verb();
+Verb connect_verb();
+Verb usage_verb();
+Verb requests_verb();
 Verb alias_verb();
 Verb key_verb();
 Verb status_verb();

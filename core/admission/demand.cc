@@ -63,6 +63,7 @@ v1::Demand demand_of(const Engine& engine, const v1::Launch& launch, const Comma
   demand.set_leaves_on_disk(contains(command.text(), "disk_offload") ||
                             (given("lazy_mode") && text("lazy_mode") != "off") ||
                             std::ranges::count(launch.env(), "LLAMA_ARG_LAZY_MODE", &v1::Variable::name) > 0);
+  demand.set_text_only(given("language_model_only"));
   if (!engine.traits.shards_heads || !command.recognised()) return demand;
 
   if (const double fraction = to_number(text("gpu_memory_utilization")).value_or(0); fraction > 0 && fraction <= 1)

@@ -74,6 +74,7 @@ v1::ModelFacts read_model_config(const std::string& text) {
   const Json& config = whole.contains("text_config") ? whole["text_config"] : whole;
   v1::ModelFacts facts;
   facts.set_has_e8m0_scales(contains(lower(text), "e8m0"));
+  facts.set_has_vision(whole.contains("vision_config"));
   if (const double longest = longest_context_of(whole); longest <= kMaxContext)
     facts.set_longest_context(static_cast<uint64_t>(longest));
   const uint64_t heads = number_at(config, {"num_attention_heads", "n_head"});

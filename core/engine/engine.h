@@ -13,6 +13,14 @@
 // thread.
 namespace sparkd::core {
 
+// Where a running engine tells the length of its context, or else one of its capabilities.
+struct FactRule {
+  const char* path;
+  const char* pointer;
+  const char* capability = "";
+  const char* body = "";  // Empty for a GET.
+};
+
 struct EngineTraits {
   std::string id;            // The id is stored in launches, so it never changes.
   std::string display_name;  // The name that plans show.
@@ -45,6 +53,7 @@ struct EngineTraits {
   Strings longer_context_variables;       // Unless one is set, the engine refuses a context beyond the model's.
   bool caches_models = false;             // `cache_folders` hold downloads, not compiled kernels.
   std::string metrics_path = "/metrics";  // Empty if the engine has no Prometheus metrics.
+  std::vector<FactRule> facts;            // What the list of models does not tell.
   std::vector<SeriesRule> series;
   LogRules (*log_rules)() = [] { return LogRules(); };
 };

@@ -164,6 +164,9 @@ class LlamaCpp final : public Engine {
                 .cache_folders = {".cache/llama.cpp", kDriverCache},
                 .takes_underscores = true,
                 .caches_models = true,
+                .facts = {{"/props", "/default_generation_settings/n_ctx"},
+                          {"/props", "/chat_template_caps/supports_tool_calls", "tools"},
+                          {"/props", "/modalities/vision", "vision"}},
                 .series = llama_series(),
                 .log_rules = llama_log_rules}) {}
 

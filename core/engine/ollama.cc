@@ -23,7 +23,11 @@ class Ollama final : public Engine {
                 .host_variable = "OLLAMA_HOST",
                 .cache_folders = {".ollama"},
                 .caches_models = true,
-                .metrics_path = ""}) {}
+                .metrics_path = "",
+                .facts = {{"/api/ps", "/models/0/context_length"},
+                          {"/api/show", "/capabilities", "tools", "{}"},
+                          {"/api/show", "/capabilities", "thinking", "{}"},
+                          {"/api/show", "/capabilities", "vision", "{}"}}}) {}
 
   Result<Strings> generate(const std::string& model) const override {
     return Strings{"bash", "-c",

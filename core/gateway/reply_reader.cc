@@ -40,15 +40,36 @@ void ReplyReader::feed_line(std::string_view piece) {
 
 void ReplyReader::take(const JsonScanner::Member& member) {
   const std::string_view key = member.key;
-  if (member.depth == 1 && key == "error" && member.text != "null") error_ = true;
-  constexpr std::array<std::string_view, 4> kLastEvents{"message_stop", "response.completed", "response.incomplete",
+  if (member.depth == 1 && (key == "error" ? member.text != "null" : member.text == "response.failed")) error_ = true;
+  constexpr std::array<std::string_view, 5> kLastEvents{"message_stop", "response.completed", "response.incomplete", "response.failed",
                                                         "transcript.text.done"};
   if (member.depth == 1 && key == "type" && has(kLastEvents, member.text)) ended_ = true;
   if (member.kind == '"' && !member.text.empty()) return take_text(member);
+  if (member.depth <= 4 && key.ends_with("_tokens")) take_count(member);
+}
+
+// vLLM's first Anthropic event counts the whole prompt as input, and its last one moves a part of that to the cache.
+void ReplyReader::take_count(const JsonScanner::Member& member) {
+  constexpr int64_t kMaxCount = int64_t{1} << 40U;  // No sum of such counts overflows.
+  const std::string_view key = member.key;
+  const int64_t count = to_integer(member.text).value_or(-1);
+  if (count < 0 || count > kMaxCount) return;
+  if (key == "cached_tokens" && member.parent.ends_with("_tokens_details")) cached_tokens_ = count;
   if (member.parent != "usage" || member.depth > 3) return;
-  const auto count = static_cast<uint64_t>(std::max<int64_t>(0, to_integer(member.text).value_or(0)));
-  if (key == "prompt_tokens" || key == "input_tokens") prompt_tokens_ = std::max(prompt_tokens_, count);
   if (key == "completion_tokens" || key == "output_tokens") generated_tokens_ = count;
+  if (key == "prompt_tokens" || key == "input_tokens") {
+    whole_prompt_tokens_ = std::max<uint64_t>(whole_prompt_tokens_, count);
+    prompt_tokens_ = count;
+  }
+  if (key == "cache_read_input_tokens") cache_read_tokens_ = count;
+  if (key == "cache_creation_input_tokens") cache_write_tokens_ = count;
+}
+
+TokenCounts ReplyReader::tokens() const {
+  const uint64_t generated = generated_tokens_.value_or(events_with_output_);
+  if (dialect_ != Dialect::kAnthropic) return {whole_prompt_tokens_, cached_tokens_, generated};
+  return {std::max(whole_prompt_tokens_, prompt_tokens_ + cache_read_tokens_ + cache_write_tokens_), cache_read_tokens_,
+          generated};
 }
 
 void ReplyReader::take_text(const JsonScanner::Member& member) {
@@ -65,6 +86,8 @@ void ReplyReader::take_text(const JsonScanner::Member& member) {
     content = key == "text" || key == "partial_json" || (key == "type" && text == "tool_use");
     ran_out_ = ran_out_ || (key == "stop_reason" && text == "max_tokens");
   } else {
+    if (key == "id" && (is_stream_ ? parent == "response" && member.depth == 2 : member.depth == 1))
+      response_id_ = text;
     // Only the type says what a text is, and the type may come after the text.
     const bool is_type = key == "type" && parent != "tools" && parent != "tool_choice";
     reasoning_ = reasoning_ || (is_type && contains(text, "reasoning"));

@@ -8,6 +8,18 @@
 
 namespace sparkd::core {
 
+struct TokenCounts {
+  uint64_t prompt = 0;
+  uint64_t cached = 0;  // A part of `prompt`.
+  uint64_t generated = 0;
+
+  void add(const TokenCounts& more) {
+    prompt += more.prompt;
+    cached += more.cached;
+    generated += more.generated;
+  }
+};
+
 // Reads token counts and errors from a reply's body as it passes, without keeping the body. Pure; one thread at a time.
 class ReplyReader {
  public:
@@ -15,9 +27,10 @@ class ReplyReader {
 
   void feed(std::string_view piece);
 
-  uint64_t prompt_tokens() const { return prompt_tokens_; }
-  // If a stream reports no usage, this counts its events with output. Most engines send one for each token.
-  uint64_t generated_tokens() const { return generated_tokens_.value_or(events_with_output_); }
+  // If a stream reports no usage, its events with output count as generated. Most engines send one for each token.
+  TokenCounts tokens() const;
+  // Empty unless this is a reply of the Responses API.
+  const std::string& response_id() const { return response_id_; }
   bool has_output() const { return events_with_output_ > 0; }
   bool has_error() const { return error_; }
   // Returns whether the stream's last event has passed, after which clients may hang up.
@@ -29,6 +42,7 @@ class ReplyReader {
   void feed_line(std::string_view piece);
   void take(const JsonScanner::Member& member);
   void take_text(const JsonScanner::Member& member);
+  void take_count(const JsonScanner::Member& member);
 
   Dialect dialect_;
   bool is_stream_;
@@ -38,13 +52,18 @@ class ReplyReader {
   bool in_event_ = false;
   bool line_has_output_ = false;
   uint64_t events_with_output_ = 0;
-  uint64_t prompt_tokens_ = 0;
+  uint64_t prompt_tokens_ = 0;        // The latest count.
+  uint64_t whole_prompt_tokens_ = 0;  // The highest.
+  uint64_t cached_tokens_ = 0;
+  uint64_t cache_read_tokens_ = 0;  // Anthropic's API counts these two apart from the prompt's.
+  uint64_t cache_write_tokens_ = 0;
   std::optional<uint64_t> generated_tokens_;
   bool reasoning_ = false;
   bool content_ = false;
   bool ran_out_ = false;
   bool error_ = false;
   bool ended_ = false;
+  std::string response_id_;
   std::string opening_;  // The first bytes of the line's data.
 };
 

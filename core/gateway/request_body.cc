@@ -61,6 +61,7 @@ Result<> RequestBody::add(std::string_view piece) {
   }
   if (is_form()) return too_many_fields();
   const bool sound = scanner_.feed(piece, [this](const JsonScanner::Member& it) {
+    if (it.depth > 1) messages_.take(it, *bytes_);
     if (it.depth == 1 && fields_.size() <= kMaxFields)
       fields_.push_back({unescaped(it.key), it.begin, it.value_begin, it.end});
   });
@@ -105,42 +106,68 @@ Result<> RequestBody::finish() {
   return {};
 }
 
-std::string_view RequestBody::value_of(std::string_view name) const {
+Conversation RequestBody::take_conversation() {
+  for (const char* field : {"previous_response_id", "prompt_cache_key"}) {
+    if (const std::string_view id = value_of(field); id.size() > 2 && id.starts_with('"'))
+      return Conversation::named(id.substr(1, id.size() - 2));
+  }
+  return messages_.finish();
+}
+
+const std::string* RequestBody::Changes::find(std::string_view name) const {
+  const auto found = std::ranges::find_if(fields, [&](const auto& it) { return it.first == name; });
+  return found != fields.end() ? &found->second : nullptr;
+}
+
+void RequestBody::Changes::set(std::string_view name, std::string value) {
+  const auto found = std::ranges::find_if(fields, [&](const auto& it) { return it.first == name; });
+  (found != fields.end() ? *found : fields.emplace_back(name, "")).second = std::move(value);
+}
+
+std::string_view RequestBody::value_of(std::string_view name, const Changes& changes) const {
+  if (const std::string* changed = changes.find(name)) return *changed;
   const auto found = std::find_if(fields_.rbegin(), fields_.rend(), [&](const Field& it) { return it.name == name; });
   return found != fields_.rend() ? span(found->value_begin, found->end) : std::string_view();
 }
 
-std::vector<RequestBody::Piece> RequestBody::rewritten(const std::string& model, const std::string& defaults,
-                                                       const std::string& forced) const {
-  if (model == model_ && defaults.empty() && forced.empty() && std::ranges::count(fields_, "model", &Field::name) == 1)
-    return {{"", *bytes_}};
-  Json changes{{"model", model}};
+RequestBody::Changes RequestBody::changes_for(const std::string& model, const std::string& defaults,
+                                              const std::string& forced) const {
+  Changes changes;
+  if (model != model_ || std::ranges::count(fields_, "model", &Field::name) != 1) changes.set("model", dump(model, -1));
+  if (defaults.empty() && forced.empty()) return changes;
   const Json weak = object_in(defaults);
   const Json strong = object_in(forced);
   for (const auto& [name, value] : weak.items()) {
     if (const std::string_view given = value_of(name); given.empty() || given == "null") {
-      changes[name] = value;
+      changes.set(name, dump(value, -1));
     } else if (const Json own = object_in(given); own.is_object() && value.is_object()) {
-      changes[name] = merged(value, own);
+      changes.set(name, dump(merged(value, own), -1));
     }
   }
   for (const auto& [name, value] : strong.items()) {
-    Json result = merged(changes.contains(name) ? changes[name] : object_in(value_of(name)), value);
-    changes[name] = std::move(result);
+    const std::string* changed = changes.find(name);
+    changes.set(name, dump(merged(changed != nullptr ? Json::parse(*changed) : object_in(value_of(name)), value), -1));
   }
+  return changes;
+}
 
-  std::string opening = is_form() ? "" : dump(changes, -1);
-  if (!is_form()) opening.pop_back();
-  for (const auto& [name, value] : changes.items()) {
-    if (is_form())
-      opening += fmt::format("{}\r\nContent-Disposition: form-data; name=\"{}\"\r\n\r\n{}",
-                             opening.empty() ? delimiter_.substr(2) : delimiter_, name,
-                             value.is_string() ? value.get<std::string>() : dump(value, -1));
+// The names of changes need no escapes. No change removes `model`, so the result has a field.
+std::vector<RequestBody::Piece> RequestBody::rewritten(const Changes& changes) const {
+  if (changes.fields.empty()) return {{"", *bytes_}};
+  std::vector<Piece> pieces;
+  pieces.reserve((2 * (changes.fields.size() + fields_.size())) + 1);
+  const auto add = [&](Piece piece) {
+    pieces.push_back({"", pieces.empty() ? (is_form() ? "" : "{") : (is_form() ? "\r\n" : ",")});
+    pieces.push_back(std::move(piece));
+  };
+  for (const auto& [name, value] : changes.fields) {
+    if (value.empty()) continue;
+    add({is_form() ? fmt::format("{}\r\nContent-Disposition: form-data; name=\"{}\"\r\n\r\n{}", delimiter_.substr(2), name,
+                                 value.starts_with('"') ? unescaped(value.substr(1, value.size() - 2)) : value)
+                   : fmt::format("\"{}\":{}", name, value)});
   }
-  std::vector<Piece> pieces{{opening}};
   for (const Field& field : fields_) {
-    if (!changes.contains(field.name))
-      pieces.insert(pieces.end(), {{is_form() ? "\r\n" : ","}, {"", span(field.begin, field.end)}});
+    if (changes.find(field.name) == nullptr) add({"", span(field.begin, field.end)});
   }
   pieces.push_back({is_form() ? delimiter_ + "--\r\n" : "}"});
   return pieces;

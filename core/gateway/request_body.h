@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/gateway/conversation.h"
 #include "core/gateway/json_scanner.h"
 #include "platform/result.h"
 
@@ -22,6 +23,14 @@ class RequestBody {
     std::string_view text() const { return own.empty() ? shared : own; }
   };
 
+  // New values for top-level fields, as JSON text. An empty value removes its field.
+  struct Changes {
+    void set(std::string_view name, std::string value);
+    const std::string* find(std::string_view name) const;
+
+    std::vector<std::pair<std::string, std::string>> fields;
+  };
+
   // A form has a boundary in its type. Anything else is taken for JSON.
   RequestBody(std::string_view content_type, size_t expected_bytes);
 
@@ -34,8 +43,14 @@ class RequestBody {
   bool streams() const { return streams_; }
   std::shared_ptr<const std::string> bytes() const { return bytes_; }
 
+  // Call this once, after finish().
+  Conversation take_conversation();
+  // Returns the text of the field after the changes, or "". Of several, it is the last, which engines take.
+  std::string_view value_of(std::string_view name, const Changes& changes = {}) const;
+
   // `defaults` and `forced` are JSON objects, or empty. Objects within them are merged with the request's.
-  std::vector<Piece> rewritten(const std::string& model, const std::string& defaults, const std::string& forced) const;
+  Changes changes_for(const std::string& model, const std::string& defaults, const std::string& forced) const;
+  std::vector<Piece> rewritten(const Changes& changes) const;
 
  private:
   struct Field {
@@ -46,13 +61,12 @@ class RequestBody {
   };
 
   Result<> find_parts();
-  // Returns the last field of that name, which is the one that engines take, or "".
-  std::string_view value_of(std::string_view name) const;
   std::string_view span(size_t begin, size_t end) const { return std::string_view(*bytes_).substr(begin, end - begin); }
 
   std::shared_ptr<std::string> bytes_ = std::make_shared<std::string>();
   size_t expected_bytes_;
   JsonScanner scanner_;
+  MessageHasher messages_;
   std::string delimiter_;
   size_t searched_ = 0;
   std::vector<size_t> delimiters_;

@@ -1,18 +1,16 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
 
+#include "core/gateway/reply_reader.h"
 #include "core/gateway/routes.h"
 
-// The gateway's request counters and histograms, from which its metrics are made. Pure; any thread.
+// What the gateway records of its requests, for its metrics, its usage and its log. Pure; any thread.
 namespace sparkd::core {
-
-// These two stand in for a key's name. No real key can have either name.
-inline constexpr const char* kNoKey = "(none)";
-inline constexpr const char* kChatKey = "(chat)";
 
 // The outcome of one request.
 struct RequestRecord {
@@ -20,12 +18,40 @@ struct RequestRecord {
   std::string key = kNoKey;
   unsigned status = 0;
   std::string error;
-  uint64_t prompt_tokens = 0;
-  uint64_t generated_tokens = 0;
+  TokenCounts tokens;
   std::optional<double> queue_seconds;
   std::optional<double> first_token_seconds;
   bool resent = false;
   bool ran_out_while_reasoning = false;
+  bool lowered_limit = false;
+  bool moved = false;  // Its conversation had been at another replica.
+
+  // Only a request for a model has these.
+  std::string_view path;  // An operation's, so it lives for ever.
+  std::string asked_model;
+  std::string replica;
+  std::string wait_reason;
+  int64_t arrived_unix_ms = 0;
+  double seconds = 0;
+};
+
+// Returns what the gateway has done to the request that may have cost time, for the log of requests.
+Strings notes_on(const RequestRecord& record);
+
+inline constexpr size_t kRequestsKept = 10000;
+
+// The requests for models that have ended since they were last stored.
+struct EndedRequests {
+  struct Sum {
+    uint64_t requests = 0;
+    uint64_t failed = 0;
+    TokenCounts tokens;
+  };
+
+  void add(RequestRecord record);
+
+  std::deque<RequestRecord> latest;                          // At most kRequestsKept.
+  std::map<std::pair<std::string, std::string>, Sum> usage;  // Of them all, keyed by API key and model.
 };
 
 struct DurationHistogram {
@@ -41,10 +67,11 @@ struct DurationHistogram {
 struct RequestStats {
   std::map<unsigned, uint64_t> requests;  // Keyed by HTTP status.
   std::map<std::string, uint64_t> errors;
-  uint64_t prompt_tokens = 0;
-  uint64_t generated_tokens = 0;
+  TokenCounts tokens;
   uint64_t resent = 0;
   uint64_t ran_out_while_reasoning = 0;
+  uint64_t lowered_limits = 0;
+  uint64_t moved = 0;
   DurationHistogram queue;
   DurationHistogram first_token;
 };

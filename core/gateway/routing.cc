@@ -25,6 +25,15 @@ Strings model_names(const v1::Group& group) {
   return names;
 }
 
+// Until the engine has said how long its context is, that comes from its command too.
+ModelCard card_of(const v1::Group& group) {
+  const v1::ModelCard& card = group.outcome().card();
+  const v1::Plan& plan = group.attempt().plan();
+  return {card.context_tokens() > 0 ? card.context_tokens() : plan.demand().context_tokens(),
+          {card.capabilities().begin(), card.capabilities().end()},
+          !plan.ranks().empty() && !plan.ranks(0).release().probe().bearer_token().empty()};
+}
+
 // Memory that stands still is no reason to hold requests back, however little there is.
 bool falls_near_floor(const NodeView& view, const v1::Supervision& own) {
   const v1::Health& health = view.report.health();
@@ -43,7 +52,8 @@ void offer(Route& route, State state, std::string reason) {
 
 void add_backends(const Cluster& cluster, const std::string& name, const v1::Group& group, Route& route) {
   const v1::Plan& plan = group.attempt().plan();
-  Backend backend{.attempt = group.attempt().id(), .models = model_names(group)};
+  Backend backend{.attempt = group.attempt().id(), .models = model_names(group), .replica = name,
+ .context_tokens = group.outcome().card().context_tokens()};
   for (const std::string& node : group.nodes()) {
     if (falls_near_floor(cluster.node(node), plan.supervision()))
       backend.low_memory_node = cluster.node(node).node.name();
@@ -109,7 +119,8 @@ void add_outside(const v1::Alias& alias, const Result<Environment>& secrets, Rou
   route.backends.push_back({.id = alias.name() + " at " + alias.url(),
                             .url = parse_base_url(alias.url()).value_or(Url()),
                             .api_key = secret.empty() ? "" : secrets->at(secret),
-                            .models = {alias.model().empty() ? alias.name() : alias.model()}});
+                            .models = {alias.model().empty() ? alias.name() : alias.model()},
+ .replica = parse_base_url(alias.url()).value_or(Url()).origin});
 }
 
 // Returns the state of one model of a deployment whose other replicas or revisions may serve other models.
@@ -122,22 +133,29 @@ State state_for(const Route& route, const v1::Group& group, const std::string& s
 
 // A name that several deployments serve goes to the one that is nearest to answering.
 void add_names(const Cluster& cluster, Routes& routes) {
+  std::map<std::string, ModelCard> cards;
   for (const auto& [name, workload] : cluster.workloads) {
     const std::string& deployment = deployment_of(workload);
     if (!routes.routes.contains(deployment)) continue;
+    if (const v1::Group* serving = serving_group(workload)) {
+      cards[deployment] = card_of(*serving);
+    } else if (const v1::Group* target = find_group(workload, v1::Group::TARGET)) {
+      cards.try_emplace(deployment, card_of(*target));
+    }
     for (const v1::Group& group : workload.groups()) {
       if (group.role() != v1::Group::TARGET && group.role() != v1::Group::PREDECESSOR) continue;
       for (const std::string& served : model_names(group)) {
         const NamedModel offered{.kind = "model",
                                  .route = deployment,
                                  .engine_name = served,
-                                 .exactly = state_for(routes.routes.at(deployment), group, served)};
+                                 .exactly = state_for(routes.routes.at(deployment), group, served),
+ .card = card_of(group)};
         NamedModel& model = routes.models.try_emplace(served, offered).first->second;
         if (offered.exactly < model.exactly) model = offered;
       }
     }
   }
-  for (const auto& [name, route] : routes.routes) routes.models[name] = {"deployment", name, name};
+  for (const auto& [name, route] : routes.routes) routes.models[name] = {.kind = "deployment", .route = name, .engine_name = name, .card = cards[name]};
 }
 
 }  // namespace
@@ -150,11 +168,11 @@ Routes routes_of(const Cluster& cluster, const GatewayConfig& config, const Resu
       add_workload(cluster, workload, holds, routes.routes[deployment_of(workload)]);
   }
   add_names(cluster, routes);
-  const std::map<std::string, NamedModel> plain = routes.models;
+  const NamedModels plain = routes.models;
   for (const auto& [name, alias] : config.aliases) {
+    const auto* target = alias.url().empty() ? find_model(plain, alias.model()) : nullptr;
     // No deployment's name has a blank.
-    NamedModel model = alias.url().empty() && plain.contains(alias.model()) ? plain.at(alias.model())
-                                                                            : NamedModel{"", "alias " + name};
+    const NamedModel model = target != nullptr ? target->second : NamedModel{"", "alias " + name};
     if (!alias.url().empty()) {
       add_outside(alias, secrets, routes.routes[model.route]);
     } else if (model.kind.empty()) {
@@ -162,9 +180,11 @@ Routes routes_of(const Cluster& cluster, const GatewayConfig& config, const Resu
             fmt::format("{} stands for `{}`, which {}; see `sparkd gateway`", name, alias.model(),
                         config.aliases.contains(alias.model()) ? "is an alias itself" : "no deployment serves"));
     }
-    routes.models[name] = {"alias", model.route, model.engine_name, alias.defaults(), alias.forced(), model.exactly};
+    routes.models[name] = {"alias", model.route, model.engine_name, alias.defaults(), alias.forced(), model.exactly, model.card};
   }
-  for (const auto& [name, key] : config.keys) routes.keys[key.hash()] = name;
+  for (const auto& [name, key] : config.keys)
+    routes.keys[key.hash()] = {name, key.hash(), key.priority(), key.max_concurrent(), {key.models().begin(), key.models().end()}};
+  routes.cors_origins = {cluster.settings.cors_origins().begin(), cluster.settings.cors_origins().end()};
   return routes;
 }
 

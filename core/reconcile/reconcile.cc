@@ -365,6 +365,9 @@ class Reconciler {
     outcome.clear_failure();
     if (outcome.model_commit().empty()) outcome.set_model_commit(first.model_commit());
     if (!first.model_names().empty()) *outcome.mutable_model_names() = first.model_names();
+    *outcome.mutable_card() = first.card();
+    if (first.model().has_vision() && !group.attempt().plan().demand().text_only())
+      outcome.mutable_card()->add_capabilities("vision");
     outcome.set_memory_bytes(footprint(cluster_, group, first.model()));
     learn_from_start(cluster_, change_, group);
     workload().set_last_good_revision(group.revision());

@@ -152,8 +152,15 @@ class ClientApi final : public v1::ClientService::Service {
   UNARY(GetGateway, Empty, GatewayStatus, Result<v1::GatewayStatus>(controller_.gateway().call(&GatewaySync::status)))
   UNARY(SetAlias, Alias, GatewayStatus, control_.call(set_alias, controller_.gateway(), *request))
   UNARY(RemoveAlias, Alias, GatewayStatus, control_.call(remove_alias, controller_.gateway(), request->name()))
-  UNARY(CreateKey, ApiKey, ApiKey, control_.call(create_key, controller_.gateway(), request->name()))
+  UNARY(CreateKey, ApiKey, ApiKey, control_.call(create_key, controller_.gateway(), *request))
+  UNARY(SetKey, ApiKey, GatewayStatus, control_.call(set_key, controller_.gateway(), *request))
   UNARY(RevokeKey, ApiKey, GatewayStatus, control_.call(revoke_key, controller_.gateway(), request->name()))
+  UNARY(GetUsage, UsageQuery, UsageRows, report_usage(controller_.gateway(), controller_.folder, *request))
+  Status Requests(ServerContext* context, const v1::RequestsQuery* request,
+                  grpc::ServerWriter<v1::RequestEntries>* writer) override {
+    const Result<> sent = stream_requests(controller_.gateway(), controller_.folder, *request, writing_to(context, writer));
+    return context->IsCancelled() ? Status::CANCELLED : to_status(sent);
+  }
   Status Chat(ServerContext* /*context*/, const v1::Chunk* request, grpc::ServerWriter<v1::Chunk>* writer) override {
     return to_status(relay_chat(options_.chat, request->data(), std::bind_front(write_chunk, writer)));
   }

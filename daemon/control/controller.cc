@@ -64,6 +64,8 @@ void Controller::start_timers() {
   });
   loop_.every(core::EngineMetrics::kStep,
               [this] { engines_.step(state_.cluster(), platform::monotonic_time(), platform::unix_ms()); });
+  // After a failure, the next turn tries again.
+  loop_.every(1s, [this] { (void)gateway_.request_log.save(); });
   loop_.every(500ms, [this] {
     note_addresses();
     for (const v1::Event& event : links_.step(state_.cluster(), platform::monotonic_time())) state_.record(event);

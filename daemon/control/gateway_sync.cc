@@ -12,6 +12,7 @@ GatewaySync::GatewaySync(State& state, std::function<void()> call_soon)
     : route_table([this, call_soon = std::move(call_soon)] {
         if (!is_called_.exchange(true)) call_soon();
       }),
+      request_log(route_table, state.store()),
       state_(state) {}
 
 void GatewaySync::note_usage() {
@@ -35,12 +36,16 @@ void GatewaySync::observe(const std::map<std::string, v1::Traffic>& traffic) {
   constexpr double kOfPrompts = 50;
   is_called_ = false;
   busy_.clear();
+  std::map<std::string, uint32_t> running;
   for (const auto& [name, it] : traffic) {
     const std::string& deployment = core::deployment_of(state_.cluster().workloads.at(name));
+    if (it.has_requests_running() && it.requests_running() >= 0)
+      running[name] = static_cast<uint32_t>(std::min<double>(it.requests_running(), UINT32_MAX));
     if (it.requests_running() + it.requests_waiting() > 0) busy_.insert(name);
     if (it.generation_tokens_per_second() >= kGenerated || it.prompt_tokens_per_second() >= kOfPrompts)
       last_worked_[deployment] = monotonic_time();
   }
+  route_table.set_running(running);
   std::erase_if(last_worked_, [&](const auto& it) { return !state_.cluster().workloads.contains(it.first); });
   note_usage();
   explain_cut_offs();
@@ -81,6 +86,9 @@ v1::GatewayStatus GatewaySync::status() const {
     model.set_reason(route.reason);
     model.set_in_flight(usage.of(named.route).in_flight);
     model.set_waiting(usage.of(named.route).waiting);
+    model.set_context_tokens(named.card.context_tokens);
+    model.mutable_capabilities()->Assign(named.card.capabilities.begin(), named.card.capabilities.end());
+    model.set_wants_key(named.card.wants_key);
   }
   for (const auto& [name, alias] : config.aliases) *status.add_aliases() = alias;
   const core::RequestStatsMap request_stats = route_table.request_stats();

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "core/gateway/routing.h"
+#include "daemon/control/request_log.h"
 #include "daemon/control/state.h"
 #include "daemon/gateway/route_table.h"
 
@@ -24,6 +25,7 @@ class GatewaySync {
   core::GatewayConfig config;
   v1::GatewayStatus listener;  // Says where the gateway listens, or why it does not.
   RouteTable route_table;
+  RequestLog request_log;
 
  private:
   using Time = std::chrono::milliseconds;

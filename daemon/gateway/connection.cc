@@ -86,13 +86,13 @@ std::optional<Refusal> Connection::handle_head() {
                     : head.field("anthropic-version").empty() ? core::Dialect::kOpenAi
                                                               : core::Dialect::kAnthropic,
                     !head.is_http10, head.method != "HEAD", head.keep_alive && !context_.draining};
-  const auto is_private = [&](const std::string& it) {
-    return platform::sha256_hex(it) == platform::sha256_hex(private_key_);
-  };
-  const Result<std::string> key =
-      private_key_.empty() ? authenticate(head, stream_->is_from_loopback(), *context_.route_table.routes())
-      : std::ranges::any_of(keys_in(head), is_private) ? Result<std::string>(core::kChatKey)
-                                                       : fail("this port is the controller's own");
+  const std::shared_ptr<const core::Routes> routes = context_.route_table.routes();
+  reply_.options.origin = allowed_origin(head, *routes);
+  // These need no key, and tell no more than a refusal would.
+  if (head.method == "OPTIONS" && !head.field("access-control-request-method").empty()) return answer_preflight();
+  if ((path == "/health" && head.method == "GET") || ((path == "/health" || path == "/") && head.method == "HEAD"))
+    return answer({}, fmt::format(R"({{"status":"ok","id":"{}"}})", context_.id));
+  const Result<std::shared_ptr<const core::Key>> key = find_key(head, routes);
   if (!key) return core::refusal_of(401, "invalid_api_key", key.error());
   key_ = *key;
   const std::optional<std::string> listed = operation != nullptr ? std::nullopt : core::model_in_path(path);
@@ -114,6 +114,16 @@ std::optional<Refusal> Connection::handle_head() {
   return std::nullopt;
 }
 
+Result<std::shared_ptr<const core::Key>> Connection::find_key(const platform::HttpHead& head,
+                                                              const std::shared_ptr<const core::Routes>& routes) const {
+  if (private_key_.empty()) return authenticate(head, stream_->is_from_loopback(), routes);
+  const auto is_private = [&](const std::string& it) {
+    return platform::sha256_hex(it) == platform::sha256_hex(private_key_);
+  };
+  if (std::ranges::none_of(keys_in(head), is_private)) return fail("this port is the controller's own");
+  return std::make_shared<const core::Key>(core::Key{core::kChatKey});
+}
+
 Refusal Connection::too_large() const {
   return {413, "too_large",
           fmt::format("the body is larger than the limit of {} MiB; send fewer or smaller files",
@@ -130,11 +140,22 @@ std::optional<Refusal> Connection::check_body(const platform::HttpHead& head) co
 }
 
 std::optional<Refusal> Connection::list_models(const std::string& name) {
-  const Result<std::string> list = core::model_list(*context_.route_table.routes(), name);
+  const Result<std::string> list = core::model_list(*context_.route_table.routes(), *key_, name);
   if (!list) return core::refusal_of(404, "model_not_found", list.error());
+  context_.route_table.record({.key = key_->name, .status = 200});
+  return answer({}, *list);
+}
+
+std::optional<Refusal> Connection::answer_preflight() {
+  if (!reply_.options.origin.empty()) return answer(preflight_fields(parser_.head()), "{}");
+  return Refusal{403, "origin_not_allowed",
+                 "this web page may not call the gateway; name it with `sparkd config set cors_origins ORIGIN`"};
+}
+
+// The request's body is not read, so the connection ends if there is one.
+std::optional<Refusal> Connection::answer(platform::HttpFields fields, std::string_view json) {
   if (parser_.head().chunked || parser_.head().length > 0U) reply_.options.keep_alive = false;
-  reply_.send_json(200, {}, *list);
-  context_.route_table.record({.key = key_, .status = 200});
+  reply_.send_json(200, std::move(fields), json);
   finish_reply();
   return std::nullopt;
 }
@@ -155,11 +176,14 @@ std::optional<Refusal> Connection::handle_body(std::string_view piece, bool is_l
 }
 
 void Connection::reject(const Refusal& refusal) {
-  request_.reset();
   reply_.options.keep_alive = false;
   reply_.refuse(refusal);
-  context_.route_table.record(
-      {.key = key_.empty() ? core::kNoKey : key_, .status = refusal.status, .error = refusal.code});
+  context_.route_table.record({.key = key_ ? key_->name : core::kNoKey,
+                               .status = refusal.status,
+                               .error = refusal.code,
+                               .path = request_ ? request_->operation.path : "",
+                               .arrived_unix_ms = platform::unix_ms()});
+  request_.reset();
   finish_reply();
 }
 
@@ -179,7 +203,7 @@ void Connection::on_drained() {
     stream_->resume();
     return stream_->finish();
   }
-  key_.clear();
+  key_.reset();
   parser_.restart();
   reply_.restart();
   if (parser_.unread() <= HttpParser::kMaxHeadBytes) stream_->resume();

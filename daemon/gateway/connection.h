@@ -31,9 +31,13 @@ class Connection final : private platform::Stream::Listener, public std::enable_
   void enter(State state);
   void advance();
   std::optional<core::Refusal> handle_head();
+  Result<std::shared_ptr<const core::Key>> find_key(const platform::HttpHead& head,
+ const std::shared_ptr<const core::Routes>& routes) const;
   std::optional<core::Refusal> check_body(const platform::HttpHead& head) const;
   std::optional<core::Refusal> handle_body(std::string_view piece, bool is_last);
   std::optional<core::Refusal> list_models(const std::string& name);
+  std::optional<core::Refusal> answer_preflight();
+  std::optional<core::Refusal> answer(platform::HttpFields fields, std::string_view json);
   core::Refusal too_large() const;
   void finish_reply();
 
@@ -47,7 +51,7 @@ class Connection final : private platform::Stream::Listener, public std::enable_
   Time since_;
   Time last_received_{};
   std::pair<uint64_t, Time> progress_;  // The bytes sent so far, and when that count last grew.
-  std::string key_;
+  std::shared_ptr<const core::Key> key_;
   std::unique_ptr<Request> request_;
   std::unique_ptr<Exchange> exchange_;
 };

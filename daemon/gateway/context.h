@@ -7,6 +7,7 @@
 #include "daemon/gateway/connection_pool.h"
 #include "daemon/gateway/limits.h"
 #include "daemon/gateway/route_table.h"
+#include "daemon/gateway/waiting_line.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -18,6 +19,8 @@ struct GatewayContext {
   const GatewayLimits limits;
   RouteTable& route_table;
   platform::Reactor& reactor;
+  const std::string id;  // As in v1::GatewayStatus.
+  WaitingLine waiting{reactor};
   ConnectionPool pool;
   size_t buffered_bytes = 0;
   bool draining = false;

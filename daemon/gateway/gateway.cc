@@ -2,6 +2,7 @@
 
 #include "daemon/gateway/connection.h"
 #include "platform/clock.h"
+#include "platform/crypto.h"
 
 namespace sparkd::daemon {
 namespace {
@@ -17,7 +18,7 @@ GatewayLimits within_descriptors(GatewayLimits limits) {
 }  // namespace
 
 Gateway::Gateway(RouteTable& route_table, GatewayLimits limits)
-    : context_{within_descriptors(limits), route_table, reactor_} {
+    : context_{within_descriptors(limits), route_table, reactor_, platform::random_hex(8)} {
   reactor_.post([this] { reactor_.every(std::chrono::milliseconds(250), [this] { tick(); }); });
   route_table.on_routes([this] { reactor_.post([this] { tick(); }); });
 }
@@ -61,6 +62,7 @@ void Gateway::accept(std::unique_ptr<platform::Stream> stream, const std::string
 }
 
 void Gateway::tick() {
+  context_.waiting.serve_all();
   const auto now = platform::monotonic_time();
   for (const auto& connection : connections_) connection->tick(now);
   context_.pool.sweep(now);

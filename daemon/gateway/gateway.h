@@ -22,6 +22,7 @@ class Gateway {
                           const std::string& private_key = {});
   // Takes no more requests, and refuses those that wait. Returns how many are still being answered.
   size_t drain();
+  const std::string& id() const { return context_.id; }
 
  private:
   void accept(std::unique_ptr<platform::Stream> stream, const std::string& private_key);

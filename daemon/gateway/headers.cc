@@ -24,10 +24,16 @@ bool fits_in_a_header(const std::string& key) {
 
 }  // namespace
 
-std::string head_for_engine(const platform::HttpHead& request, const core::Operation& operation,
+std::string head_for_engine(const platform::HttpHead& request, const core::Operation& operation, std::string_view path,
                             const core::Backend& backend, bool is_anonymous, size_t body_bytes) {
   platform::HttpHead head{.method = "POST", .target = backend.url.path, .keep_alive = true, .length = body_bytes};
-  head.target.append(operation.engine_path).append(request.target, operation.path.size());
+  // The base URL stands for /v1, and a path outside it is beside that.
+  if (path.starts_with("/v1/")) {
+    path.remove_prefix(3);
+  } else if (head.target.ends_with("/v1")) {
+    head.target.resize(head.target.size() - 3);
+  }
+  head.target.append(path).append(request.target, operation.path.size());
   head.fields.emplace_back("host", backend.url.origin.substr(backend.url.origin.find("//") + 2));
   std::string key = backend.api_key;
   if (is_anonymous && !key.empty() && !backend.attempt.empty())
@@ -48,8 +54,18 @@ std::string head_for_engine(const platform::HttpHead& request, const core::Opera
 
 platform::HttpFields fields_for_client(const platform::HttpHead& reply) {
   platform::HttpFields fields = reply.fields;
-  std::erase_if(fields, [](const auto& it) { return core::has(kHopByHopHeaders, it.first); });
+  std::erase_if(fields, [](const auto& it) { return core::has(kHopByHopHeaders, it.first) || it.first.starts_with("access-control-"); });
   return fields;
+}
+
+core::Conversation conversation_of(const platform::HttpHead& request, core::RequestBody& body) {
+  // Those of Codex, Claude Code, OpenCode and Open WebUI. A session may have several threads.
+  constexpr std::array kNames{"thread_id"sv,    "thread-id"sv,          "session_id"sv,  "session-id"sv, "x-claude-code-session-id"sv,
+                              "x-session-id"sv, "x-session-affinity"sv, "x-openwebui-chat-id"sv};
+  for (const std::string_view name : kNames) {
+    if (const std::string_view id = request.field(name); !id.empty()) return core::Conversation::named(id);
+  }
+  return body.take_conversation();
 }
 
 }  // namespace sparkd::daemon

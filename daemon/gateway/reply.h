@@ -16,6 +16,7 @@ class Reply {
     bool can_chunk = true;
     bool has_body = true;
     bool keep_alive = false;
+    std::string origin;  // The web page that may read the reply.
   };
 
   explicit Reply(platform::Stream& client) : client_(client) {}

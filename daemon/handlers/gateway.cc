@@ -1,10 +1,12 @@
 #include "daemon/handlers/gateway.h"
 
+#include <thread>
+
 #include "core/gateway/alias.h"
-#include "core/model/names.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 #include "platform/http_client.h"
+#include "platform/log.h"
 
 namespace sparkd::daemon {
 namespace {
@@ -16,6 +18,23 @@ v1::GatewayStatus record_and_publish(State& state, GatewaySync& gateway, core::E
   state.record(type, "", message, v1::Event::INFO);
   gateway.publish();
   return gateway.status();
+}
+
+v1::ApiKey with_rights_of(const v1::ApiKey& wanted, v1::ApiKey key) {
+  key.set_priority(wanted.priority());
+  key.set_max_concurrent(wanted.max_concurrent());
+  *key.mutable_models() = wanted.models();
+  return key;
+}
+
+Failure no_such_key() {
+  return bad_input("there is no key of that name", "`sparkd key list` shows their names");
+}
+
+// What is stored can be read on a full disk too, so a failure is only logged.
+void save_requests(GatewaySync& gateway) {
+  if (const Result<> saved = gateway.request_log.save(); !saved)
+    platform::log_warning("the latest requests are not stored yet: {}", saved.error().cause);
 }
 
 }  // namespace
@@ -40,9 +59,10 @@ Result<v1::GatewayStatus> remove_alias(State& state, GatewaySync& gateway, const
   return record_and_publish(state, gateway, core::EventType::kAlias, fmt::format("the alias {} is removed", name));
 }
 
-Result<v1::ApiKey> create_key(State& state, GatewaySync& gateway, const std::string& name) {
+Result<v1::ApiKey> create_key(State& state, GatewaySync& gateway, const v1::ApiKey& wanted) {
   auto& keys = gateway.config.keys;
-  TRY(core::check_name(name, "key"));
+  const std::string& name = wanted.name();
+  TRY(core::check_key(wanted));
   if (keys.contains(name))
     return bad_input(fmt::format("there is a key `{}` already", name),
                      fmt::format("give another name, or run `sparkd key revoke {}` first", name));
@@ -50,12 +70,12 @@ Result<v1::ApiKey> create_key(State& state, GatewaySync& gateway, const std::str
     return bad_input(fmt::format("there are {} keys, which is the limit", kMaxAliasesOrKeys), "revoke one");
   // With 192 random bits, a fast hash is as safe as a slow one.
   const std::string secret = "sk-sparkd-" + platform::random_hex(24);
-  v1::ApiKey key;
+  v1::ApiKey key = with_rights_of(wanted, {});
   key.set_name(name);
   key.set_hash(platform::sha256_hex(secret));
   key.set_hint(secret.substr(secret.size() - 4));
   key.set_created_unix_ms(platform::unix_ms());
-  TRY(state.store().add_key(key));
+  TRY(state.store().set_key(key));
   keys[name] = key;
   record_and_publish(state, gateway, core::EventType::kKey, fmt::format("the key {} is made", name));
   key.clear_hash();
@@ -63,12 +83,38 @@ Result<v1::ApiKey> create_key(State& state, GatewaySync& gateway, const std::str
   return key;
 }
 
+Result<v1::GatewayStatus> set_key(State& state, GatewaySync& gateway, const v1::ApiKey& wanted) {
+  const auto known = gateway.config.keys.find(wanted.name());
+  if (known == gateway.config.keys.end()) return no_such_key();
+  TRY(core::check_key(wanted));
+  const v1::ApiKey key = with_rights_of(wanted, known->second);
+  TRY(state.store().set_key(key));
+  known->second = key;
+  return record_and_publish(state, gateway, core::EventType::kKey, fmt::format("the key {} is changed", key.name()));
+}
+
 Result<v1::GatewayStatus> revoke_key(State& state, GatewaySync& gateway, const std::string& name) {
-  if (!gateway.config.keys.contains(name))
-    return bad_input("there is no key of that name", "`sparkd key list` shows their names");
+  if (!gateway.config.keys.contains(name)) return no_such_key();
   TRY(state.store().remove_key(name));
   gateway.config.keys.erase(name);
   return record_and_publish(state, gateway, core::EventType::kKey, fmt::format("the key {} is revoked", name));
+}
+
+Result<v1::UsageRows> report_usage(OnLoop<GatewaySync> gateway, const Path& state_folder, const v1::UsageQuery& query) {
+  gateway.call(save_requests);
+  return TRY(Store::open_read_only(state_folder)).usage(query);
+}
+
+Result<> stream_requests(OnLoop<GatewaySync> gateway, const Path& state_folder, v1::RequestsQuery query,
+                         const std::function<bool(const v1::RequestEntries&)>& write) {
+  gateway.call(save_requests);
+  const Store store = TRY(Store::open_read_only(state_folder));
+  for (uint64_t last = 0;; query.set_limit(core::kRequestsKept)) {
+    const v1::RequestEntries entries = TRY(store.requests(query, last));
+    if (!entries.requests().empty()) last = entries.requests().rbegin()->id();
+    if (!write(entries) || !query.follow()) return {};
+    std::this_thread::sleep_for(std::chrono::milliseconds(250));
+  }
 }
 
 Result<> relay_chat(const ChatEndpoint& endpoint, const std::string& body,

@@ -1,3 +1,4 @@
+#include "core/gateway/alias.h"
 #include "core/plan/images.h"
 #include "core/text/url.h"
 #include "daemon/handlers/handlers.h"
@@ -19,6 +20,9 @@ Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting) 
       return bad_input("this is not an http or https URL without a user or a query", "give one like https://HOST",
                        "hub_mirror");
     settings.set_hub_mirror(value.substr(0, value.find_last_not_of('/') + 1));
+  } else if (setting.key() == "cors_origins") {
+    const core::Strings origins = TRY(at(setting.key(), core::parse_origins(value)));
+    settings.mutable_cors_origins()->Assign(origins.begin(), origins.end());
   } else if (setting.key() == "vllm_image" || setting.key() == "llama_cpp_image") {
     if (!value.empty()) TRY(at(setting.key(), core::check_image_name(value)));
     const auto old = std::ranges::find(*settings.mutable_images(), setting.key(), &v1::Setting::key);
@@ -26,7 +30,7 @@ Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting) 
   } else {
     return bad_input(
         fmt::format("there is no setting `{:.80}`{}", setting.key(),
-                    core::did_you_mean(setting.key(), {"expose", "hub_mirror", "vllm_image", "llama_cpp_image"})),
+                    core::did_you_mean(setting.key(), {"expose", "hub_mirror", "cors_origins", "vllm_image", "llama_cpp_image"})),
         "`sparkd config` lists them");
   }
   TRY(state.configure(settings));

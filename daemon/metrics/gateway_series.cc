@@ -24,8 +24,14 @@ void add_request_stats(core::Series& series, const core::Labels& labels, const c
     series.add("gateway_errors_total", "Requests that have failed.", with_labels(labels, {{"reason", reason}}), count);
   if (labels.at("model").empty()) return;
   series.add("gateway_prompt_tokens_total", "Prompt tokens, of the replies that state them.", labels,
-             stats.prompt_tokens);
-  series.add("gateway_generation_tokens_total", "Generated tokens.", labels, stats.generated_tokens);
+             stats.tokens.prompt);
+  series.add("gateway_cached_tokens_total", "Prompt tokens that came from the cache, of the replies that state them.",
+             labels, stats.tokens.cached);
+  series.add("gateway_generation_tokens_total", "Generated tokens.", labels, stats.tokens.generated);
+  series.add("gateway_lowered_limits_total", "Requests whose limit on tokens was lowered to fit the context.", labels,
+             stats.lowered_limits);
+  series.add("gateway_moved_conversations_total", "Requests that left the replica of their conversation.", labels,
+             stats.moved);
   series.add("gateway_resent_total", "Requests that were sent again, after an engine was lost before its reply.",
              labels, stats.resent);
   series.add("gateway_reasoning_cut_offs_total", "Replies that reached their length with reasoning and no content.",

@@ -3,12 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include <SQLiteCpp/Database.h>
-#include <SQLiteCpp/Statement.h>
-#include <SQLiteCpp/Transaction.h>
-#include <sqlite3.h>
-
 #include "core/experiments/experiment.h"
+#include "daemon/store/sql.h"
 #include "platform/clock.h"
 #include "platform/state_folders.h"
 
@@ -33,6 +29,10 @@ constexpr const char* kSchema = R"(
   CREATE TABLE experiments (name TEXT PRIMARY KEY, message BLOB NOT NULL);
   CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), message BLOB NOT NULL);
   CREATE TABLE profiles (name TEXT PRIMARY KEY, message BLOB NOT NULL);
+  CREATE TABLE requests (id INTEGER PRIMARY KEY, key TEXT NOT NULL, model TEXT NOT NULL, message BLOB NOT NULL);
+  CREATE TABLE usage (day TEXT NOT NULL, key TEXT NOT NULL, model TEXT NOT NULL, requests INTEGER NOT NULL,
+                      failed INTEGER NOT NULL, prompt INTEGER NOT NULL, cached INTEGER NOT NULL,
+                      completion INTEGER NOT NULL, UNIQUE (day, key, model));
 )";
 
 constexpr int kOldestFormat = 3;  // The format of sparkd 0.1.0.
@@ -40,63 +40,18 @@ constexpr int kOldestFormat = 3;  // The format of sparkd 0.1.0.
 constexpr std::array<const char*, Store::kFormat - kOldestFormat> kMigrations{
     "CREATE TABLE settings (id INTEGER PRIMARY KEY CHECK (id = 1), message BLOB NOT NULL)",
     "CREATE TABLE profiles (name TEXT PRIMARY KEY, message BLOB NOT NULL)",
+    R"(
+  CREATE TABLE requests (id INTEGER PRIMARY KEY, key TEXT NOT NULL, model TEXT NOT NULL, message BLOB NOT NULL);
+  CREATE TABLE usage (day TEXT NOT NULL, key TEXT NOT NULL, model TEXT NOT NULL, requests INTEGER NOT NULL,
+                      failed INTEGER NOT NULL, prompt INTEGER NOT NULL, cached INTEGER NOT NULL,
+                      completion INTEGER NOT NULL, UNIQUE (day, key, model));
+)",
 };
 
 constexpr int kBusyTimeoutMs = 2000;
 
 // An expired token is remembered this long, so that its holder is told the true reason.
 constexpr int64_t kExpiredTokensKeptMs = int64_t{30} * 24 * 3600 * 1000;
-
-void bind(SQLite::Statement& statement, int index, const std::string& text) {
-  statement.bind(index, text);
-}
-void bind(SQLite::Statement& statement, int index, int64_t number) {
-  statement.bind(index, number);
-}
-void bind(SQLite::Statement& statement, int index, const google::protobuf::Message& message) {
-  const std::string bytes = message.SerializeAsString();
-  statement.bind(index, static_cast<const void*>(bytes.data()), static_cast<int>(bytes.size()));
-}
-
-// Calls `row` for each row of the result.
-template <typename Row, typename... Values>
-void query(SQLite::Database& database, const char* sql, Row row, const Values&... values) {
-  SQLite::Statement statement(database, sql);
-  [[maybe_unused]] int index = 0;
-  (daemon::bind(statement, ++index, values), ...);
-  while (statement.executeStep()) row(statement);
-}
-
-template <typename... Values>
-void execute(SQLite::Database& database, const char* sql, const Values&... values) {
-  query(database, sql, [](SQLite::Statement&) {}, values...);
-}
-
-template <typename Message>
-Message message_in(SQLite::Statement& row, const char* column = "message") {
-  Message message;
-  if (!message.ParseFromString(row.getColumn(column).getString())) {
-    throw SQLite::Exception("a row cannot be read", SQLITE_CORRUPT);
-  }
-  return message;
-}
-
-template <typename Message>
-std::vector<Message> messages_in(SQLite::Database& database, const char* sql) {
-  std::vector<Message> messages;
-  query(database, sql, [&](SQLite::Statement& row) { messages.push_back(message_in<Message>(row)); });
-  return messages;
-}
-
-Failure failure_of(const SQLite::Exception& error, const Path& file) {
-  if (error.getErrorCode() == SQLITE_FULL)
-    return fail("the head's disk is full, so the database cannot be written", "free some space on that disk", file);
-  const bool damaged = error.getErrorCode() == SQLITE_CORRUPT || error.getErrorCode() == SQLITE_NOTADB;
-  return fail(fmt::format("the database {}: {}", damaged ? "is damaged" : "cannot be used", error.what()),
-              damaged ? "run `sparkd restore BACKUP`; engines that are running stay up"
-                      : "check that the disk has room and that the folder is writable",
-              file);
-}
 
 void insert_event(SQLite::Database& database, v1::Event event) {
   event.set_unix_ms(platform::unix_ms());
@@ -138,58 +93,12 @@ void save_change(SQLite::Database& database, const core::Change& change) {
   for (const v1::Event& event : change.events) insert_event(database, event);
 }
 
-// The ballast is a file that reserves disk space, and is deleted when a write finds the disk full.
-Path ballast_of(const Path& file) {
-  return file.parent_path() / "ballast";
-}
-
-// Returns true if the ballast was deleted, so that the failed write is worth another try.
-bool drop_ballast(const SQLite::Exception& error, const Path& file) {
-  const bool full = error.getErrorCode() == SQLITE_FULL || error.getErrorCode() == SQLITE_IOERR;
-  return full && platform::exists(ballast_of(file)) && platform::remove_tree(ballast_of(file));
-}
-
-void create_ballast(const Path& file) {
-  constexpr size_t kBallastBytes = platform::kMiB;
-  if (!platform::exists(ballast_of(file)) && !platform::write_file(ballast_of(file), std::string(kBallastBytes, '#'))) {
-    (void)platform::remove_tree(ballast_of(file));
-  }
-}
-
 }  // namespace
 
 Store::Store(Path file, std::unique_ptr<SQLite::Database> database)
     : file_(std::move(file)), database_(std::move(database)) {}
 Store::Store(Store&&) noexcept = default;
 Store::~Store() = default;
-
-template <typename Work>
-auto Store::read(Work work) const -> Result<decltype(work())> {
-  try {
-    if constexpr (std::is_void_v<decltype(work())>) {
-      work();
-      return {};
-    } else {
-      return work();
-    }
-  } catch (const SQLite::Exception& error) {
-    return failure_of(error, file_);
-  }
-}
-
-template <typename Work>
-Result<> Store::write(Work work) {
-  while (true) {
-    try {
-      SQLite::Transaction transaction(*database_);
-      work();
-      transaction.commit();
-      return {};
-    } catch (const SQLite::Exception& error) {
-      if (!drop_ballast(error, file_)) return failure_of(error, file_);
-    }
-  }
-}
 
 Result<Store> Store::open(const Path& folder) {
   const Path file = folder / platform::kDatabaseFile;
@@ -393,8 +302,8 @@ Result<> Store::remove_alias(const std::string& name) {
   return write([&] { execute(*database_, "DELETE FROM aliases WHERE name = ?", name); });
 }
 
-Result<> Store::add_key(const v1::ApiKey& key) {
-  return write([&] { execute(*database_, "INSERT INTO api_keys VALUES (?, ?)", key.name(), key); });
+Result<> Store::set_key(const v1::ApiKey& key) {
+  return write([&] { execute(*database_, "INSERT OR REPLACE INTO api_keys VALUES (?, ?)", key.name(), key); });
 }
 
 Result<> Store::remove_key(const std::string& name) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/gateway/request_stats.h"
 #include "core/gateway/routing.h"
 #include "core/model/cluster.h"
 #include "platform/files.h"
@@ -28,9 +29,10 @@ struct StoredToken {
 // thread uses an instance: the loop has the one that writes, and other threads open read-only ones.
 class Store {
  public:
-  static constexpr int kFormat = 5;
+  static constexpr int kFormat = 6;
   static constexpr int kEventsKept = 20000;
   static constexpr int kRevisionsKept = 100;  // For each workload, besides the revisions in use.
+  static constexpr int kUsageRowsKept = 100000;  // A row is one key's use of one model on one day.
 
   // Creates or migrates the database. A damaged one, or one of an unknown format, is refused and left as it is.
   static Result<Store> open(const Path& folder);
@@ -67,8 +69,14 @@ class Store {
   Result<core::GatewayConfig> gateway_config() const;
   Result<> set_alias(const v1::Alias& alias);
   Result<> remove_alias(const std::string& name);
-  Result<> add_key(const v1::ApiKey& key);
+  Result<> set_key(const v1::ApiKey& key);
   Result<> remove_key(const std::string& name);
+
+  // The rows are added to those of the same day, key and model.
+  Result<> add_requests(std::span<const v1::RequestEntry> requests, std::span<const v1::UsageRow> usage);
+  // Returns the last requests after the id `after`, in the order in which they ended.
+  Result<v1::RequestEntries> requests(const v1::RequestsQuery& wanted, uint64_t after) const;
+  Result<v1::UsageRows> usage(const v1::UsageQuery& wanted) const;
 
   Result<std::vector<v1::Blob>> tuned() const;
   Result<> add_tuned(const std::vector<v1::Blob>& files);

@@ -3,6 +3,7 @@ import zlib
 
 import pytest
 
+from agents import AGENTS
 from fake_spark import FakeSpark
 from gateway_client import Gateway
 from harness import Harness, new_cluster
@@ -16,6 +17,13 @@ from mock_hub import FAKE_MODEL, MockHub, Repository
 
 def pytest_addoption(parser):
     parser.addoption("--forbid-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--all-clients", action="store_true", help="run Aider and Open WebUI too, which take 8 GB")
+
+
+def pytest_generate_tests(metafunc):
+    if "agent_kind" in metafunc.fixturenames:
+        kinds = [it for it in AGENTS if it.is_small or metafunc.config.getoption("--all-clients")]
+        metafunc.parametrize("agent_kind", kinds, ids=lambda it: it.name)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -89,7 +89,7 @@ class Metrics:
 class Harness:
     """Runs and inspects the deployment `demo`, with a folder for its recipe and mods."""
 
-    def __init__(self, cluster, folder, docker):
+    def __init__(self, cluster, folder, docker, programs=FAKE_ENGINE):
         self.cluster = cluster
         self.sparkd = cluster.sparkd
         self.folder = folder
@@ -97,7 +97,7 @@ class Harness:
         self._began_ms = time.time() * 1000
         self.recipe = self.write("demo.yaml", RECIPE)
         self._mark = f"TEST_MARK={uuid.uuid4().hex}"
-        engine = engine_arguments(Mode.ISOLATED if docker else Mode.LOCAL, FAKE_ENGINE)
+        engine = engine_arguments(Mode.ISOLATED if docker else Mode.LOCAL, programs)
         self._listening = listen_arguments(cluster.mode)
         self.options = [*self._listening, *engine, "-e", self._mark]
 

@@ -20,7 +20,7 @@ ReplyReader after(Dialect dialect, const Strings& events, size_t piece = 3) {
 
 TEST(ReplyReader, TakesTheUsageOfEachDialectOrElseCountsEvents) {
   const auto tokens = [](const ReplyReader& it) {
-    return fmt::format("{} {}", it.prompt_tokens(), it.generated_tokens());
+    return fmt::format("{} {}", it.tokens().prompt, it.tokens().generated);
   };
   const std::string token = R"({"choices":[{"delta":{"content":"\"usage\":{"}}]})";
   EXPECT_EQ(tokens(after(Dialect::kOpenAi, {R"({"choices":[{"delta":{"content":""}}]})", token, token, "[DONE]"})),

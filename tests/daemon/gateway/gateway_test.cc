@@ -126,6 +126,14 @@ class Gateway : public ::testing::Test {
     return {platform::accept_tcp(listener).first, HttpParser::Kind::kRequest};
   }
 
+  // The key's name is its text too.
+  void add_key(const std::string& name, core::Key key = {}) {
+    key.name = name;
+    key.hash = platform::sha256_hex(name);
+    routes.keys[key.hash] = key;
+    route_table.set_routes(routes);
+  }
+
   void take_engine_away() {
     core::Routes starting = routes;
     starting.routes["m"] = {core::Route::State::kStarting, {}, "m is starting", 30s};
@@ -141,8 +149,7 @@ class Gateway : public ::testing::Test {
 };
 
 TEST_F(Gateway, EachPieceOfAStreamArrivesBeforeTheNextIsSentAndUnchanged) {
-  routes.keys[platform::sha256_hex("mine")] = "name";
-  route_table.set_routes(routes);
+  add_key("mine");
   End asking = client(post(kStreamed, "Authorization: Bearer mine\r\nX-Trace: 1\r\nAccept-Encoding: gzip\r\n",
                            "/v1/messages?beta=true"));
   End serving = engine();
@@ -298,8 +305,7 @@ TEST_F(Gateway, AClientOfHttp10GetsAStreamWithoutChunksThatEndsWithTheConnection
 }
 
 TEST_F(Gateway, OnceThereIsAKeyLoopbackNeedsItToo) {
-  routes.keys[platform::sha256_hex("right")] = "name";
-  route_table.set_routes(routes);
+  add_key("right");
   for (const auto& [field, status] :
        {std::pair("X: y", 401U), {"x-api-key: wrong", 401U}, {"authorization: bearer right", 200U}})
     EXPECT_EQ(client(fmt::format("GET /v1/models HTTP/1.1\r\n{}\r\n\r\n", field)).status(), status) << field;

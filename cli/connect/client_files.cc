@@ -1,0 +1,56 @@
+#include "cli/connect/client_files.h"
+
+#include "cli/input/user_files.h"
+#include "platform/process.h"
+#include "platform/state_folders.h"
+
+namespace sparkd::cli {
+
+Path path_of(const core::ClientFile& file) {
+  if (const auto folder = platform::environment_variable(file.folder_variable.c_str())) return Path(*folder) / file.name;
+  if (!file.folder.starts_with('~')) return file.name;
+  return Path(platform::own_account().home.native() + file.folder.substr(1)) / file.name;
+}
+
+Result<MergedFile> merge_into(const Path& path, const core::ClientFile& file) {
+  MergedFile merged{path};
+  if (platform::exists(path)) merged.before = TRY(read_input(path, platform::kMiB));
+  merged.after = TRY(core::merge_settings(merged.before.value_or(""), file.format, file.settings, path));
+  return merged;
+}
+
+// The file may hold a key from now on, so only its owner can read it. A link to it, as from dotfiles, stays a link.
+Result<Path> save(const MergedFile& file) {
+  if (file.before == file.after) return Path();
+  std::error_code ignored;
+  const Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(file.path, ignored), ignored);
+  TRY(platform::make_folder(path.parent_path()));
+  Path copy;
+  if (file.before) {
+    copy = file.path.native() + ".bak";
+    for (int number = 2; platform::exists(copy); ++number) copy = fmt::format("{}.bak{}", file.path.native(), number);
+    TRY(platform::write_file_durably(std::filesystem::absolute(copy, ignored), *file.before));
+  }
+  TRY(platform::write_file_durably(path, file.after));
+  return copy;
+}
+
+Result<> check_installed(const core::ClientSetup& setup) {
+  const std::string& program = setup.command.front();
+  if (TRY(platform::run_captured({"sh", "-c", R"(command -v "$0")", program})).status == 0) return {};
+  return fail(fmt::format("there is no program `{}` on the PATH", program), "install it, or leave out `--`");
+}
+
+Result<> start_client(const core::ClientSetup& setup, const std::string& name, const core::Strings& arguments) {
+  core::Strings command = setup.command;
+  if (const auto word = std::ranges::find(command, core::ClientSetup::kFile); word != command.end()) {
+    const Path file = platform::user_state_root() / "connect" / (name + ".json");
+    TRY(platform::make_folder(file.parent_path()));
+    TRY(platform::write_file_durably(file, core::dump(setup.files.back().settings, 2)));
+    *word = file;
+  }
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return platform::become(command, setup.variables);
+}
+
+}  // namespace sparkd::cli

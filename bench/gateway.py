@@ -194,7 +194,9 @@ def measure(nginx: Path, litellm: Path) -> None:
         start("direct", [sys.executable, Path(__file__).with_name("streaming_engine.py"), str(PORTS["direct"])])
         ours = start("sparkd", [BINARY, "controller", "--state-dir", home, "--gateway", f"127.0.0.1:{PORTS['sparkd']}"])
         wait_until(lambda: run([BINARY, "gateway"], env=env, check=False).returncode == 0, 30)
-        key = run([BINARY, "key", "create", "bench"], env=env).stdout.strip()
+        rights = ["--priority", "low", "--max-concurrent", str(2 * STREAMS), "--model", "chat"]
+        key = run([BINARY, "key", "create", "bench", *rights], env=env).stdout.strip()
+        run([BINARY, "config", "set", "cors_origins", "https://page.example"], env=env)
         run([BINARY, "alias", "set", "chat", "fake", "--url", f"http://127.0.0.1:{PORTS['direct']}"], env=env)
         (home / "nginx.conf").write_text(NGINX)
         peer = start("nginx", [nginx, "-p", home, "-c", home / "nginx.conf", "-e", "stderr"])

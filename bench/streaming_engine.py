@@ -13,6 +13,8 @@ EVENT = (
     b'data: {"id":"chatcmpl-1","object":"chat.completion.chunk","created":1,"model":"fake",'
     b'"choices":[{"index":0,"delta":{"content":"<%d>"},"finish_reason":null}]}\n\n'
 )
+LAST = b'data: {"id":"chatcmpl-1","choices":[{"index":0,"delta":{},"finish_reason":"length"}]}\n\n'
+USAGE = b'data: {"id":"chatcmpl-1","choices":[],"usage":{"prompt_tokens":240,"completion_tokens":%d}}\n\n'
 
 
 def chunk(data: bytes) -> bytes:
@@ -24,13 +26,14 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         while length := re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n")):
             request = json.loads(await reader.readexactly(int(length[1])))
             unsent = HEAD
-            for _ in range(request["max_tokens"]):
-                if request["seed"]:
+            for number in range(request["max_tokens"]):
+                if request["seed"] and number > 0:
                     writer.write(unsent)
                     await writer.drain()
                     await asyncio.sleep(request["seed"] / 1000)
                     unsent = b""
                 unsent += chunk(EVENT % time.monotonic_ns())
+            unsent += chunk(LAST) + (chunk(USAGE % request["max_tokens"]) if "stream_options" in request else b"")
             writer.write(unsent + chunk(b"data: [DONE]\n\n") + chunk(b""))
 
 

@@ -174,8 +174,9 @@ class Prober {
       const int number = (passed_last_ + tries) % probe_.requests_size();
       const v1::Probe::Request& request = probe_.requests(number);
       const std::string body = body_of(request, model);
-      const platform::HttpReply reply = TRY(
-          request.audio() ? ask(request.path(), "", audio_form(Json::parse(body, nullptr, false))) : ask(request.path(), body));
+      const platform::HttpReply reply =
+          TRY(request.audio() ? ask(request.path(), "", audio_form(Json::parse(body, nullptr, false)))
+                              : ask(request.path(), body));
       if (reply.ok() && Json::parse(reply.body, nullptr, false).contains(Json::json_pointer(request.expect()))) {
         passed_last_ = number;
         return {};

@@ -20,8 +20,9 @@ std::string remedy_for(const v1::GatewayStatus& gateway, const core::Url& head) 
   const core::Url bound = core::parse_url(gateway.urls(0)).value_or(core::Url());
   if (bound.tls) return "give --url the name in the gateway's certificate, which this machine must trust";
   if (head.host.empty()) return "check `sparkd gateway`, and this machine's firewall";
-  const std::string tunnel = fmt::format("ssh -fN{0} -L {1}:{2}:{1} {3}{4}{5}", head.port != 22 ? fmt::format(" -p {}", head.port) : "",
-                                         bound.port, bound.host, head.user, head.user.empty() ? "" : "@", head.host);
+  const std::string tunnel =
+      fmt::format("ssh -fN{0} -L {1}:{2}:{1} {3}{4}{5}", head.port != 22 ? fmt::format(" -p {}", head.port) : "",
+                  bound.port, bound.host, head.user, head.user.empty() ? "" : "@", head.host);
   const std::string opening = gateway.loopback_only()
                                   ? fmt::format("run `sudo sparkd init --gateway 0.0.0.0:{}` on the head", bound.port)
                                   : fmt::format("open port {} in the head's firewall", bound.port);
@@ -61,10 +62,10 @@ Result<std::string> find_gateway(const Client& client, const v1::GatewayStatus& 
     if (reached) return url;
     failures.push_back(fmt::format("{}: {}", url, reached.error().cause));
   }
-  Failure failure = fail(gateway.loopback_only() && !head.host.empty()
-                             ? "the gateway listens only on the head's loopback"
-                             : "the gateway cannot be reached from this machine",
-                         remedy_for(gateway, head));
+  Failure failure =
+      fail(gateway.loopback_only() && !head.host.empty() ? "the gateway listens only on the head's loopback"
+                                                         : "the gateway cannot be reached from this machine",
+           remedy_for(gateway, head));
   failure.value().output = failures;
   return failure;
 }

@@ -7,7 +7,8 @@
 namespace sparkd::cli {
 
 Path path_of(const core::ClientFile& file) {
-  if (const auto folder = platform::environment_variable(file.folder_variable.c_str())) return Path(*folder) / file.name;
+  if (const auto folder = platform::environment_variable(file.folder_variable.c_str()))
+    return Path(*folder) / file.name;
   if (!file.folder.starts_with('~')) return file.name;
   return Path(platform::own_account().home.native() + file.folder.substr(1)) / file.name;
 }

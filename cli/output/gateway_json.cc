@@ -6,9 +6,15 @@ namespace sparkd::cli {
 namespace {
 
 Json route_json(const v1::GatewayStatus::Model& it) {
-  return {{"name", it.name()},      {"kind", it.kind()},     {"deployment", text_or_null(it.deployment())},
-          {"state", it.state()},    {"reason", it.reason()}, {"in_flight", it.in_flight()},
-          {"waiting", it.waiting()}, {"context_tokens", or_null(it.context_tokens() > 0, it.context_tokens())}, {"capabilities", list_of(it.capabilities())}};
+  return {{"name", it.name()},
+          {"kind", it.kind()},
+          {"deployment", text_or_null(it.deployment())},
+          {"state", it.state()},
+          {"reason", it.reason()},
+          {"in_flight", it.in_flight()},
+          {"waiting", it.waiting()},
+          {"context_tokens", or_null(it.context_tokens() > 0, it.context_tokens())},
+          {"capabilities", list_of(it.capabilities())}};
 }
 
 Json alias_json(const v1::Alias& it) {
@@ -25,16 +31,26 @@ Json key_json(const v1::ApiKey& it) {
   return {{"name", it.name()},
           {"ends_with", it.hint()},
           {"created_unix_ms", it.created_unix_ms()},
-          {"requests", it.requests()}, {"priority", priority_name(it)}, {"max_concurrent", or_null(it.max_concurrent() > 0, it.max_concurrent())}, {"models", list_of(it.models())}};
+          {"requests", it.requests()},
+          {"priority", priority_name(it)},
+          {"max_concurrent", or_null(it.max_concurrent() > 0, it.max_concurrent())},
+          {"models", list_of(it.models())}};
 }
 
 Json with_tokens(Json json, const v1::TokenCounts& tokens) {
-  json.update({{"prompt_tokens", tokens.prompt()}, {"cached_tokens", tokens.cached()}, {"completion_tokens", tokens.completion()}});
+  json.update({{"prompt_tokens", tokens.prompt()},
+               {"cached_tokens", tokens.cached()},
+               {"completion_tokens", tokens.completion()}});
   return json;
 }
 
 Json usage_json(const v1::UsageRow& it) {
-  return with_tokens({{"day", text_or_null(it.day())}, {"key", it.key()}, {"model", it.model()}, {"requests", it.requests()}, {"failed", it.failed()}}, it.tokens());
+  return with_tokens({{"day", text_or_null(it.day())},
+                      {"key", it.key()},
+                      {"model", it.model()},
+                      {"requests", it.requests()},
+                      {"failed", it.failed()}},
+                     it.tokens());
 }
 
 }  // namespace

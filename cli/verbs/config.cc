@@ -19,12 +19,15 @@ void print_settings(const v1::ClusterSettings& settings, bool json) {
     const std::string name = core::default_image(settings, key);
     return core::Strings{key, name.empty() ? "(the usual one)" : name};
   };
-  print(table({{"SETTING", "VALUE"},
-               {"expose", settings.expose_lan() ? "lan" : "cluster"},
-               {"hub_mirror", settings.hub_mirror().empty() ? "(none)" : settings.hub_mirror()},
-               {"cors_origins", settings.cors_origins().empty() ? "(none)" : core::join({settings.cors_origins().begin(), settings.cors_origins().end()}, ",")},
-               image("vllm_image"),
-               image("llama_cpp_image")}));
+  print(
+      table({{"SETTING", "VALUE"},
+             {"expose", settings.expose_lan() ? "lan" : "cluster"},
+             {"hub_mirror", settings.hub_mirror().empty() ? "(none)" : settings.hub_mirror()},
+             {"cors_origins", settings.cors_origins().empty()
+                                  ? "(none)"
+                                  : core::join({settings.cors_origins().begin(), settings.cors_origins().end()}, ",")},
+             image("vllm_image"),
+             image("llama_cpp_image")}));
 }
 
 Result<> list_settings(const JsonOptions& options) {
@@ -62,7 +65,8 @@ Verb config_verb() {
   verb.footer =
       "expose           cluster or lan: who reaches the engines of deployments that were given no --expose\n"
       "hub_mirror       a URL that is asked in place of the Hugging Face Hub, and is given HF_TOKEN\n"
-      "cors_origins     the web pages that may call the gateway from a browser, such as https://chat.example,app://notes\n"
+      "cors_origins     the web pages that may call the gateway from a browser, such as "
+      "https://chat.example,app://notes\n"
       "vllm_image       the default image for a model that is run by its name or folder\n"
       "llama_cpp_image  the same for a GGUF model";
   verb.verbs = {{"set", "Change a setting", change_setting<SettingOptions>},

@@ -15,16 +15,19 @@ namespace {
 
 struct ConnectOptions : JsonOptions {
   Text client = required("CLIENT", "claude-code, codex, opencode, open-webui or aider");
-  Text model = completed(text("MODEL", "", "A name from `sparkd gateway` (default: the default model, or the only one)"));
+  Text model =
+      completed(text("MODEL", "", "A name from `sparkd gateway` (default: the default model, or the only one)"));
   Flag write = flag("--write", "Merge the settings into the client's own file, and keep a copy of the old one");
   Text url = text("--url", "URL", "The gateway's address as the client sees it (default: one that answers from here)");
   Text key = text("--key", "NAME", "Make or reuse the key of this name, even where none is needed");
-  Number context = number("--context", "TOKENS", {256, 1'000'000'000}, "The context length, if the engine does not tell it");
+  Number context =
+      number("--context", "TOKENS", {256, 1'000'000'000}, "The context length, if the engine does not tell it");
   Flag yes = flag("--yes,-y", "Do not ask before making the gateway's first key");
 };
 
 Result<> ask_for_first_key(const ConnectOptions& options) {
-  constexpr const char* kEffect = "From then on, programs on the head need a key too, and those without one are refused";
+  constexpr const char* kEffect =
+      "From then on, programs on the head need a key too, and those without one are refused";
   if (options.yes) return {};
   if (options.json || !has_terminal())
     return bad_input(fmt::format("this would make the gateway's first key. {}; nothing was changed", kEffect),
@@ -36,11 +39,15 @@ Result<> ask_for_first_key(const ConnectOptions& options) {
 void warn_of_model(const v1::GatewayStatus::Model& model, const core::ClientSetup& setup, uint64_t context_tokens) {
   if (model.state() == "down") warn(model.reason());
   if (context_tokens == 0)
-    warn(fmt::format("the context length of {} is not known, so the client will guess it; give --context, or connect again "
-                     "once the model has started", model.name()));
+    warn(fmt::format(
+        "the context length of {} is not known, so the client will guess it; give --context, or connect again "
+        "once the model has started",
+        model.name()));
   if (setup.needs_tools && !model.capabilities().empty() && !core::has(model.capabilities(), "tools"))
-    warn(fmt::format("{} does not seem to take tools, which {} needs; vLLM takes them with --enable-auto-tool-choice and "
-                     "--tool-call-parser", model.name(), setup.command.front()));
+    warn(fmt::format(
+        "{} does not seem to take tools, which {} needs; vLLM takes them with --enable-auto-tool-choice and "
+        "--tool-call-parser",
+        model.name(), setup.command.front()));
 }
 
 Result<std::vector<MergedFile>> merge_all(const core::ClientSetup& setup) {
@@ -56,7 +63,8 @@ Result<std::string> text_of(const core::ClientFile& file) {
 // Standard output has only what a shell or the file takes.
 Result<> print_settings(const core::ClientSetup& setup) {
   if (setup.needs_only_variables) {
-    for (const auto& [name, value] : setup.variables) print(fmt::format("export {}={}", name, core::shell_quote(value)));
+    for (const auto& [name, value] : setup.variables)
+      print(fmt::format("export {}={}", name, core::shell_quote(value)));
     return {};
   }
   for (const core::ClientFile& file : setup.files) {
@@ -121,14 +129,16 @@ Result<> connect_client(const ConnectOptions& options) {
     connection.key = key.key();
   }
   setup = TRY(core::set_up_client(options.client, connection));
-  note(fmt::format("{} uses {} at {}{}, with {}.", options.client, model.name(), connection.url,
-                   connection.context_tokens > 0 ? fmt::format(" ({} tokens of context)", connection.context_tokens) : "",
-                   key.name().empty() ? "no key" : "the key " + key.name()));
+  note(fmt::format(
+      "{} uses {} at {}{}, with {}.", options.client, model.name(), connection.url,
+      connection.context_tokens > 0 ? fmt::format(" ({} tokens of context)", connection.context_tokens) : "",
+      key.name().empty() ? "no key" : "the key " + key.name()));
   warn_of_model(model, setup, connection.context_tokens);
   const std::vector<Path> copies = options.write ? TRY(write_settings(setup)) : std::vector<Path>();
   if (!setup.advice.empty()) note(setup.advice);
   if (options.has_rest)
-    return start_client(setup, options.client + "-" + core::fingerprint(connection.url + connection.model), options.rest);
+    return start_client(setup, options.client + "-" + core::fingerprint(connection.url + connection.model),
+                        options.rest);
   if (!options.json) return options.write ? Result<>() : print_settings(setup);
   Json json{{"client", options.client}, {"key_name", text_or_null(key.name())}, {"key", text_or_null(key.key())}};
   json.update(TRY(connection_json(connection, setup, copies)));
@@ -139,10 +149,11 @@ Result<> connect_client(const ConnectOptions& options) {
 }  // namespace
 
 Verb connect_verb() {
-  return {"connect", "Set up a coding agent or a chat page to use a model", connect_client,
-          "It prints the client's settings. With `--` at the end it starts the client with them instead, changes none of\n"
-          "its files, and passes on what follows. On another machine, set SPARKD_HOST=ssh://HEAD first.",
-          Rest::kCommand};
+  return {
+      "connect", "Set up a coding agent or a chat page to use a model", connect_client,
+      "It prints the client's settings. With `--` at the end it starts the client with them instead, changes none of\n"
+      "its files, and passes on what follows. On another machine, set SPARKD_HOST=ssh://HEAD first.",
+      Rest::kCommand};
 }
 
 }  // namespace sparkd::cli

@@ -59,8 +59,8 @@ v1::ApiKey with_rights(v1::ApiKey key, const KeyRightsOptions& options, const v1
 std::string keys_text(const v1::GatewayStatus& status) {
   Rows rows{{"KEY", "ENDS WITH", "MADE", "REQUESTS", "PRIORITY", "AT ONCE", "MODELS"}};
   for (const v1::ApiKey& it : status.keys()) {
-    rows.push_back({it.name(), it.hint(), local_time(it.created_unix_ms()), std::to_string(it.requests()), priority_name(it),
-                    it.max_concurrent() > 0 ? std::to_string(it.max_concurrent()) : "-",
+    rows.push_back({it.name(), it.hint(), local_time(it.created_unix_ms()), std::to_string(it.requests()),
+                    priority_name(it), it.max_concurrent() > 0 ? std::to_string(it.max_concurrent()) : "-",
                     it.models().empty() ? "*" : core::join({it.models().begin(), it.models().end()}, ",")});
   }
   return rows.size() > 1 ? table(rows) : "No keys. Make one with `sparkd key create NAME`.";
@@ -78,7 +78,8 @@ Result<> show_gateway(const JsonOptions& options) {
   const v1::GatewayStatus status = TRY(TRY(find_controller()).gateway());
   Rows rows{{"MODEL", "KIND", "DEPLOYMENT", "STATE", "CONTEXT", "IN FLIGHT", "WAITING", "NOTE"}};
   for (const v1::GatewayStatus::Model& it : status.models()) {
-    rows.push_back({it.name(), it.kind(), or_dash(it.deployment()), it.state(), it.context_tokens() > 0 ? std::to_string(it.context_tokens()) : "-", std::to_string(it.in_flight()),
+    rows.push_back({it.name(), it.kind(), or_dash(it.deployment()), it.state(),
+                    it.context_tokens() > 0 ? std::to_string(it.context_tokens()) : "-", std::to_string(it.in_flight()),
                     std::to_string(it.waiting()), it.reason()});
   }
   return print_result(status, options.json,
@@ -142,7 +143,8 @@ Result<> remove_alias(const RemoveAliasOptions& options) {
 
 Result<> create_key(const KeyRightsOptions& options) {
   const Client client = TRY(find_controller(LocalCluster::kCreate));
-  const v1::ApiKey key = TRY(client.call(&Api::CreateKey, with_rights(named<v1::ApiKey>(options.name), options, TRY(client.gateway()))));
+  const v1::ApiKey key =
+      TRY(client.call(&Api::CreateKey, with_rights(named<v1::ApiKey>(options.name), options, TRY(client.gateway()))));
   options.json ? print_json(key) : print(key.key());
   note("It is shown only this once. " + access_text(TRY(client.gateway())));
   return {};

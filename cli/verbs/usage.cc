@@ -39,7 +39,8 @@ Result<> show_usage(const UsageOptions& options) {
     rows.push_back(std::move(row));
   };
   for (const v1::UsageRow& it : usage.rows()) {
-    const std::array counts{it.requests(), it.failed(), it.tokens().prompt(), it.tokens().cached(), it.tokens().completion()};
+    const std::array counts{it.requests(), it.failed(), it.tokens().prompt(), it.tokens().cached(),
+                            it.tokens().completion()};
     add_row({it.day(), it.key(), it.model()}, counts);
     std::ranges::transform(sums, counts, sums.begin(), std::plus());
   }

@@ -40,8 +40,10 @@ ClientSetup claude_code(const Connection& to) {
 ClientSetup codex(const Connection& to) {
   Json settings{{"model", to.model}, {"model_provider", "sparkd"}};
   if (to.context_tokens > 0) settings["model_context_window"] = to.context_tokens;
-  const Json provider{
-      {"name", "sparkd"}, {"base_url", to.url + "/v1"}, {"wire_api", "responses"}, {"stream_idle_timeout_ms", kPatienceMs}};
+  const Json provider{{"name", "sparkd"},
+                      {"base_url", to.url + "/v1"},
+                      {"wire_api", "responses"},
+                      {"stream_idle_timeout_ms", kPatienceMs}};
   Strings command{"codex", "-c", R"(model_providers.sparkd.env_key="SPARKD_API_KEY")"};
   for (const auto& [prefix, table] : {std::pair("", settings), {"model_providers.sparkd.", provider}}) {
     for (const auto& [name, value] : table.items())
@@ -56,7 +58,8 @@ ClientSetup codex(const Connection& to) {
 ClientSetup opencode(const Connection& to) {
   Json model{{"name", to.model}};
   if (to.context_tokens > 0) model["limit"] = {{"context", to.context_tokens}, {"output", output_tokens(to)}};
-  if (has(to.capabilities, "vision")) model["modalities"] = {{"input", Strings{"text", "image"}}, {"output", Strings{"text"}}};
+  if (has(to.capabilities, "vision"))
+    model["modalities"] = {{"input", Strings{"text", "image"}}, {"output", Strings{"text"}}};
   Json settings{{"model", "sparkd/" + to.model}};
   settings["provider"]["sparkd"] = {{"npm", "@ai-sdk/openai-compatible"},
                                     {"name", "sparkd"},
@@ -72,14 +75,15 @@ ClientSetup open_webui(const Connection& to) {
                                                {"OPENAI_API_KEY", to.key},
                                                {"ENABLE_OLLAMA_API", "false"},
                                                {"DEFAULT_MODELS", to.model}};
-  return {.files = {{"open-webui.env", FileFormat::kEnv, env, "."}},
-          .command = {"open-webui"},
-          .variables = env,
-          .needs_only_variables = true,
-          .needs_tools = false,
-          .advice =
-              "Open WebUI reads these at its first start. Later, enter the URL and the key under Admin Settings, "
-              "Connections.\nA container takes the file with --env-file, and reaches 127.0.0.1 only with --network host."};
+  return {
+      .files = {{"open-webui.env", FileFormat::kEnv, env, "."}},
+      .command = {"open-webui"},
+      .variables = env,
+      .needs_only_variables = true,
+      .needs_tools = false,
+      .advice =
+          "Open WebUI reads these at its first start. Later, enter the URL and the key under Admin Settings, "
+          "Connections.\nA container takes the file with --env-file, and reaches 127.0.0.1 only with --network host."};
 }
 
 ClientSetup aider(const Connection& to) {
@@ -90,12 +94,14 @@ ClientSetup aider(const Connection& to) {
              {"input_cost_per_token", 0},
              {"output_cost_per_token", 0},
              {"supports_vision", has(to.capabilities, "vision")}};
-  if (to.context_tokens > 0) facts.update({{"max_input_tokens", to.context_tokens}, {"max_output_tokens", output_tokens(to)}});
-  const Json options{{"model", name}, {"openai-api-base", to.url + "/v1"}, {"openai-api-key", to.key}, {"timeout", timeout_s}};
+  if (to.context_tokens > 0)
+    facts.update({{"max_input_tokens", to.context_tokens}, {"max_output_tokens", output_tokens(to)}});
+  const Json options{
+      {"model", name}, {"openai-api-base", to.url + "/v1"}, {"openai-api-key", to.key}, {"timeout", timeout_s}};
   return {.files = {{".aider.conf.yml", FileFormat::kYaml, options},
                     {".aider.model.metadata.json", FileFormat::kJson, {{name, facts}}}},
-          .command = {"aider", "--model", name, "--openai-api-base", to.url + "/v1", "--timeout", std::to_string(timeout_s),
-                      "--model-metadata-file", ClientSetup::kFile},
+          .command = {"aider", "--model", name, "--openai-api-base", to.url + "/v1", "--timeout",
+                      std::to_string(timeout_s), "--model-metadata-file", ClientSetup::kFile},
           .variables = {{"AIDER_OPENAI_API_KEY", to.key}},
           .needs_tools = false};
 }

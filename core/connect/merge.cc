@@ -39,7 +39,8 @@ Result<std::string> merge_yaml(std::string text, const Json& settings, const std
     const std::string value = dump(json, -1);
     if (expected[name] == nlohmann::json(json)) continue;
     expected[name] = json;
-    text = with_line(std::move(text), fmt::format(R"(["']?{}["']?[ \t]*:)", name), " " + value, fmt::format("{}: {}", name, value));
+    text = with_line(std::move(text), fmt::format(R"(["']?{}["']?[ \t]*:)", name), " " + value,
+                     fmt::format("{}: {}", name, value));
   }
   if (yaml_content(text, source).value_or(nullptr) == expected) return text;
   return cannot_merge("the file does not have one setting to a line", source);

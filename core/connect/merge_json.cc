@@ -23,7 +23,8 @@ class JsonMerger {
       : text_(text), bare_(blanked(text, R"((//[^\n]*|/\*.*?\*/))")), strict_(blanked(bare_, R"((,)\s*[}\]])")) {}
 
   Result<std::string> merge(const Json& settings, const std::string& source) {
-    if (trim(strict_).empty()) return text_ + (text_.empty() || text_.ends_with('\n') ? "" : "\n") + dump(settings, 2) + "\n";
+    if (trim(strict_).empty())
+      return text_ + (text_.empty() || text_.ends_with('\n') ? "" : "\n") + dump(settings, 2) + "\n";
     JsonScanner scanner;
     if (!scanner.feed(strict_, [](const JsonScanner::Member& /*member*/) {}) || !Json::accept(strict_)) {
       const auto line = std::ranges::count(std::string_view(text_).substr(0, scanner.offset()), '\n') + 1;

@@ -29,7 +29,8 @@ void Adapter::fit_limit(const RequestBody& body, RequestBody::Changes& changes) 
   const uint64_t most = fitted_.value_or(context_tokens_ > 1 ? context_tokens_ - 1 : UINT64_MAX);
   limit_ = 0;
   for (const std::string_view field : {operation_.limit_field, std::string_view("max_completion_tokens")}) {
-    const auto asked = static_cast<uint64_t>(std::max<int64_t>(0, to_integer(body.value_of(field, changes)).value_or(0)));
+    const auto asked =
+        static_cast<uint64_t>(std::max<int64_t>(0, to_integer(body.value_of(field, changes)).value_or(0)));
     limit_ = std::max(limit_, std::min(asked, most));
     if (asked <= most) continue;
     changes.set(field, most > 0 ? std::to_string(most) : "");
@@ -44,7 +45,8 @@ void Adapter::ask_for_usage(const RequestBody& body, RequestBody::Changes& chang
   if (!given.empty() && given != "null") {
     Json options = Json::parse(given.substr(0, kMaxOptionsBytes), nullptr, false);
     // With the second option, asking would add the counts to every event.
-    if (!options.is_object() || options["include_usage"] == true || value_at(options, "/continuous_usage_stats") == true)
+    if (!options.is_object() || options["include_usage"] == true ||
+        value_at(options, "/continuous_usage_stats") == true)
       return;
     options["include_usage"] = true;
     wanted = dump(options, -1);

@@ -36,7 +36,7 @@ class Adapter {
 
   const Operation& operation_;
   uint64_t context_tokens_ = 0;
-  uint64_t limit_ = 0;             // What was last sent. 0 is none.
+  uint64_t limit_ = 0;              // What was last sent. 0 is none.
   std::optional<uint64_t> fitted_;  // Set after a refusal. 0 leaves the limit out.
   Overflow overflow_;
   bool counting_ = false;

@@ -1,7 +1,7 @@
 #include "core/gateway/alias.h"
 
-#include <nlohmann/json.hpp>
 #include <re2/re2.h>
+#include <nlohmann/json.hpp>
 
 #include "core/gateway/json_scanner.h"
 #include "core/gateway/routes.h"
@@ -75,7 +75,8 @@ Result<Strings> parse_origins(const std::string& text) {
   static const RE2 form(R"(\*|[a-z][a-z0-9+.-]{0,40}://(?:[a-z0-9_.-]{1,253}|\[[0-9a-f:]{2,40}\])(?::\d{1,5})?)");
   static const RE2 usual_port("^(?:(http://.*):80|(https://.*):443)$");
   Strings origins = words_of(replace_all(lower(text), ",", " "));
-  if (origins.size() > kMaxOrigins) return bad_input(fmt::format("there are over {} origins", kMaxOrigins), "give fewer");
+  if (origins.size() > kMaxOrigins)
+    return bad_input(fmt::format("there are over {} origins", kMaxOrigins), "give fewer");
   for (std::string& origin : origins) {
     if (origin.ends_with('/')) origin.pop_back();
     if (!RE2::FullMatch(origin, form))

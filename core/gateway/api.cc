@@ -12,26 +12,26 @@
 namespace sparkd::core {
 namespace {
 
-constexpr auto kOperations = std::to_array<Operation>(
-    {{"/v1/chat/completions", Dialect::kOpenAi, "max_tokens"},
-     {"/v1/completions", Dialect::kOpenAi, "max_tokens", "/tokenize"},
-     {"/v1/responses", Dialect::kResponses, "max_output_tokens"},
-     {"/v1/responses/compact", Dialect::kResponses},
-     {"/v1/messages", Dialect::kAnthropic, "max_tokens", "/v1/messages/count_tokens"},
-     {"/v1/messages/count_tokens", Dialect::kAnthropic},
-     {"/v1/embeddings"},
-     {"/v1/rerank"},
-     {.path = "/v2/rerank", .engine_path = "/v1/rerank"},
-     {.path = "/rerank", .engine_path = "/v1/rerank"},
-     {"/v1/score"},
-     {.path = "/score", .engine_path = "/v1/score"},
-     {"/v1/audio/transcriptions"},
-     {"/v1/audio/translations"},
-     {.path = "/v1/audio/speech", .streams_events = false},
-     {"/v1/images/generations"},
-     {"/v1/images/edits"},
-     {"/tokenize"},
-     {"/detokenize"}});
+constexpr auto kOperations =
+    std::to_array<Operation>({{"/v1/chat/completions", Dialect::kOpenAi, "max_tokens"},
+                              {"/v1/completions", Dialect::kOpenAi, "max_tokens", "/tokenize"},
+                              {"/v1/responses", Dialect::kResponses, "max_output_tokens"},
+                              {"/v1/responses/compact", Dialect::kResponses},
+                              {"/v1/messages", Dialect::kAnthropic, "max_tokens", "/v1/messages/count_tokens"},
+                              {"/v1/messages/count_tokens", Dialect::kAnthropic},
+                              {"/v1/embeddings"},
+                              {"/v1/rerank"},
+                              {.path = "/v2/rerank", .engine_path = "/v1/rerank"},
+                              {.path = "/rerank", .engine_path = "/v1/rerank"},
+                              {"/v1/score"},
+                              {.path = "/score", .engine_path = "/v1/score"},
+                              {"/v1/audio/transcriptions"},
+                              {"/v1/audio/translations"},
+                              {.path = "/v1/audio/speech", .streams_events = false},
+                              {"/v1/images/generations"},
+                              {"/v1/images/edits"},
+                              {"/tokenize"},
+                              {"/detokenize"}});
 
 const char* type_of(unsigned status, Dialect dialect) {
   const bool anthropic = dialect == Dialect::kAnthropic;

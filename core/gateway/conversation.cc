@@ -16,8 +16,9 @@ Conversation Conversation::named(std::string_view id) {
 
 void MessageHasher::take(const JsonScanner::Member& member, std::string_view body) {
   if (member.kind == '"' && (member.key == "content" || member.key == "text"))
-    boost::hash_combine(hash_, std::hash<std::string_view>()(body.substr(member.value_begin, member.end - member.value_begin)));
-  if (member.depth != 2 || (member.parent != "messages" && member.parent != "input")) return;
+    boost::hash_combine(
+        hash_, std::hash<std::string_view>()(body.substr(member.value_begin, member.end - member.value_begin)));
+  if (member.depth != 3 || (member.parent != "messages" && member.parent != "input")) return;
   if (contains(body.substr(message_end_, member.begin - message_end_), "}")) end_message();
   has_user_ = has_user_ || (member.key == "role" && member.text == "user");
   message_hash_ = hash_;

@@ -15,7 +15,7 @@ class JsonScanner {
   static constexpr size_t kMaxKeptBytes = 1024;
 
   struct Member {
-    size_t depth = 0;         // The outermost object has depth 1.
+    size_t depth = 0;         // The outermost object has depth 1, and arrays count too.
     std::string_view parent;  // The key of the enclosing member, not counting arrays.
     std::string_view key;     // `key` and `text` are as written, without quotes, and may be cut.
     char kind = 0;            // The value's first character.

@@ -41,8 +41,8 @@ void ReplyReader::feed_line(std::string_view piece) {
 void ReplyReader::take(const JsonScanner::Member& member) {
   const std::string_view key = member.key;
   if (member.depth == 1 && (key == "error" ? member.text != "null" : member.text == "response.failed")) error_ = true;
-  constexpr std::array<std::string_view, 5> kLastEvents{"message_stop", "response.completed", "response.incomplete", "response.failed",
-                                                        "transcript.text.done"};
+  constexpr std::array<std::string_view, 5> kLastEvents{"message_stop", "response.completed", "response.incomplete",
+                                                        "response.failed", "transcript.text.done"};
   if (member.depth == 1 && key == "type" && has(kLastEvents, member.text)) ended_ = true;
   if (member.kind == '"' && !member.text.empty()) return take_text(member);
   if (member.depth <= 4 && key.ends_with("_tokens")) take_count(member);

@@ -162,8 +162,8 @@ std::vector<RequestBody::Piece> RequestBody::rewritten(const Changes& changes) c
   };
   for (const auto& [name, value] : changes.fields) {
     if (value.empty()) continue;
-    add({is_form() ? fmt::format("{}\r\nContent-Disposition: form-data; name=\"{}\"\r\n\r\n{}", delimiter_.substr(2), name,
-                                 value.starts_with('"') ? unescaped(value.substr(1, value.size() - 2)) : value)
+    add({is_form() ? fmt::format("{}\r\nContent-Disposition: form-data; name=\"{}\"\r\n\r\n{}", delimiter_.substr(2),
+                                 name, value.starts_with('"') ? unescaped(value.substr(1, value.size() - 2)) : value)
                    : fmt::format("\"{}\":{}", name, value)});
   }
   for (const Field& field : fields_) {

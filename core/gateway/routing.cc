@@ -52,8 +52,10 @@ void offer(Route& route, State state, std::string reason) {
 
 void add_backends(const Cluster& cluster, const std::string& name, const v1::Group& group, Route& route) {
   const v1::Plan& plan = group.attempt().plan();
-  Backend backend{.attempt = group.attempt().id(), .models = model_names(group), .replica = name,
- .context_tokens = group.outcome().card().context_tokens()};
+  Backend backend{.attempt = group.attempt().id(),
+                  .models = model_names(group),
+                  .replica = name,
+                  .context_tokens = group.outcome().card().context_tokens()};
   for (const std::string& node : group.nodes()) {
     if (falls_near_floor(cluster.node(node), plan.supervision()))
       backend.low_memory_node = cluster.node(node).node.name();
@@ -120,7 +122,7 @@ void add_outside(const v1::Alias& alias, const Result<Environment>& secrets, Rou
                             .url = parse_base_url(alias.url()).value_or(Url()),
                             .api_key = secret.empty() ? "" : secrets->at(secret),
                             .models = {alias.model().empty() ? alias.name() : alias.model()},
- .replica = parse_base_url(alias.url()).value_or(Url()).origin});
+                            .replica = parse_base_url(alias.url()).value_or(Url()).origin});
 }
 
 // Returns the state of one model of a deployment whose other replicas or revisions may serve other models.
@@ -149,13 +151,14 @@ void add_names(const Cluster& cluster, Routes& routes) {
                                  .route = deployment,
                                  .engine_name = served,
                                  .exactly = state_for(routes.routes.at(deployment), group, served),
- .card = card_of(group)};
+                                 .card = card_of(group)};
         NamedModel& model = routes.models.try_emplace(served, offered).first->second;
         if (offered.exactly < model.exactly) model = offered;
       }
     }
   }
-  for (const auto& [name, route] : routes.routes) routes.models[name] = {.kind = "deployment", .route = name, .engine_name = name, .card = cards[name]};
+  for (const auto& [name, route] : routes.routes)
+    routes.models[name] = {.kind = "deployment", .route = name, .engine_name = name, .card = cards[name]};
 }
 
 }  // namespace
@@ -180,10 +183,12 @@ Routes routes_of(const Cluster& cluster, const GatewayConfig& config, const Resu
             fmt::format("{} stands for `{}`, which {}; see `sparkd gateway`", name, alias.model(),
                         config.aliases.contains(alias.model()) ? "is an alias itself" : "no deployment serves"));
     }
-    routes.models[name] = {"alias", model.route, model.engine_name, alias.defaults(), alias.forced(), model.exactly, model.card};
+    routes.models[name] = {"alias",        model.route,   model.engine_name, alias.defaults(),
+                           alias.forced(), model.exactly, model.card};
   }
   for (const auto& [name, key] : config.keys)
-    routes.keys[key.hash()] = {name, key.hash(), key.priority(), key.max_concurrent(), {key.models().begin(), key.models().end()}};
+    routes.keys[key.hash()] = {
+        name, key.hash(), key.priority(), key.max_concurrent(), {key.models().begin(), key.models().end()}};
   routes.cors_origins = {cluster.settings.cors_origins().begin(), cluster.settings.cors_origins().end()};
   return routes;
 }

@@ -70,7 +70,7 @@ v1::Probe readiness_probe(const Engine& engine, const v1::Launch& launch, const 
 
   const std::string prompt = json_text(text_value(readiness.prompt().empty() ? "Hello" : readiness.prompt()));
   const auto add = [&](bool wanted, const char* path, const char* body, const char* expect,
- const char* capability = "completion") {
+                       const char* capability = "completion") {
     if (!wanted) return;
     v1::Probe::Request& request = *probe.add_requests();
     request.set_path(path);

@@ -158,7 +158,8 @@ class ClientApi final : public v1::ClientService::Service {
   UNARY(GetUsage, UsageQuery, UsageRows, report_usage(controller_.gateway(), controller_.folder, *request))
   Status Requests(ServerContext* context, const v1::RequestsQuery* request,
                   grpc::ServerWriter<v1::RequestEntries>* writer) override {
-    const Result<> sent = stream_requests(controller_.gateway(), controller_.folder, *request, writing_to(context, writer));
+    const Result<> sent =
+        stream_requests(controller_.gateway(), controller_.folder, *request, writing_to(context, writer));
     return context->IsCancelled() ? Status::CANCELLED : to_status(sent);
   }
   Status Chat(ServerContext* /*context*/, const v1::Chunk* request, grpc::ServerWriter<v1::Chunk>* writer) override {

@@ -6,8 +6,8 @@
 namespace sparkd::daemon {
 namespace {
 
-// A web page can make a browser send requests to loopback, or point a name of its own there. So without a key, a page of
-// another site is let in only if the owner has named it: `*` does not count.
+// A web page can make a browser send requests to loopback, or point a name of its own there. So without a key, a page
+// of another site is let in only if the owner has named it: `*` does not count.
 bool is_local(const platform::HttpHead& request, const core::Routes& routes) {
   const std::string_view origin = request.field("origin");
   return core::names_loopback(request.field("host")) &&

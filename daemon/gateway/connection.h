@@ -32,7 +32,7 @@ class Connection final : private platform::Stream::Listener, public std::enable_
   void advance();
   std::optional<core::Refusal> handle_head();
   Result<std::shared_ptr<const core::Key>> find_key(const platform::HttpHead& head,
- const std::shared_ptr<const core::Routes>& routes) const;
+                                                    const std::shared_ptr<const core::Routes>& routes) const;
   std::optional<core::Refusal> check_body(const platform::HttpHead& head) const;
   std::optional<core::Refusal> handle_body(std::string_view piece, bool is_last);
   std::optional<core::Refusal> list_models(const std::string& name);

@@ -32,8 +32,8 @@ class Exchange final : private platform::Stream::Listener, private WaitingLine::
   using Time = std::chrono::milliseconds;
 
   // `on_done` must not destroy the exchange.
-  Exchange(GatewayContext& context, Reply& reply, std::unique_ptr<Request> request, std::shared_ptr<const core::Key> key,
-           std::function<void()> on_done);
+  Exchange(GatewayContext& context, Reply& reply, std::unique_ptr<Request> request,
+           std::shared_ptr<const core::Key> key, std::function<void()> on_done);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange() override;

@@ -54,14 +54,17 @@ std::string head_for_engine(const platform::HttpHead& request, const core::Opera
 
 platform::HttpFields fields_for_client(const platform::HttpHead& reply) {
   platform::HttpFields fields = reply.fields;
-  std::erase_if(fields, [](const auto& it) { return core::has(kHopByHopHeaders, it.first) || it.first.starts_with("access-control-"); });
+  std::erase_if(fields, [](const auto& it) {
+    return core::has(kHopByHopHeaders, it.first) || it.first.starts_with("access-control-");
+  });
   return fields;
 }
 
 core::Conversation conversation_of(const platform::HttpHead& request, core::RequestBody& body) {
   // Those of Codex, Claude Code, OpenCode and Open WebUI. A session may have several threads.
-  constexpr std::array kNames{"thread_id"sv,    "thread-id"sv,          "session_id"sv,  "session-id"sv, "x-claude-code-session-id"sv,
-                              "x-session-id"sv, "x-session-affinity"sv, "x-openwebui-chat-id"sv};
+  constexpr std::array kNames{
+      "thread_id"sv,    "thread-id"sv,          "session_id"sv,         "session-id"sv, "x-claude-code-session-id"sv,
+      "x-session-id"sv, "x-session-affinity"sv, "x-openwebui-chat-id"sv};
   for (const std::string_view name : kNames) {
     if (const std::string_view id = request.field(name); !id.empty()) return core::Conversation::named(id);
   }

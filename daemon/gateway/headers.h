@@ -5,8 +5,8 @@
 #include "core/gateway/routes.h"
 #include "platform/http_parser.h"
 
-// Reads and filters the headers that the gateway forwards: hop-by-hop headers and the client's credentials stay behind. Pure; any
-// thread.
+// Reads and filters the headers that the gateway forwards: hop-by-hop headers and the client's credentials stay behind.
+// Pure; any thread.
 namespace sparkd::daemon {
 
 // Returns the head of the request to the engine. A client that was let in without a key is not lent the deployment's

@@ -5,7 +5,9 @@ namespace sparkd::daemon {
 void Reply::open(unsigned status, platform::HttpFields fields, std::optional<uint64_t> length) {
   status_ = status;
   if (!options.origin.empty()) {
-    fields.insert(fields.end(), {{"access-control-allow-origin", options.origin}, {"access-control-expose-headers", "*"}, {"vary", "Origin"}});
+    fields.insert(
+        fields.end(),
+        {{"access-control-allow-origin", options.origin}, {"access-control-expose-headers", "*"}, {"vary", "Origin"}});
   }
   chunked_ = !length && options.can_chunk;
   options.keep_alive = options.keep_alive && (length || chunked_);

@@ -28,10 +28,10 @@ Result<v1::ClusterSettings> configure(State& state, const v1::Setting& setting) 
     const auto old = std::ranges::find(*settings.mutable_images(), setting.key(), &v1::Setting::key);
     *(old != settings.mutable_images()->end() ? &*old : settings.add_images()) = setting;
   } else {
-    return bad_input(
-        fmt::format("there is no setting `{:.80}`{}", setting.key(),
-                    core::did_you_mean(setting.key(), {"expose", "hub_mirror", "cors_origins", "vllm_image", "llama_cpp_image"})),
-        "`sparkd config` lists them");
+    return bad_input(fmt::format("there is no setting `{:.80}`{}", setting.key(),
+                                 core::did_you_mean(setting.key(), {"expose", "hub_mirror", "cors_origins",
+                                                                    "vllm_image", "llama_cpp_image"})),
+                     "`sparkd config` lists them");
   }
   TRY(state.configure(settings));
   state.record(core::EventType::kConfig, "", fmt::format("{} is {}", setting.key(), value.empty() ? "unset" : value),

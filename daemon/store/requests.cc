@@ -24,8 +24,8 @@ Result<> Store::add_requests(std::span<const v1::RequestEntry> requests, std::sp
               "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE SET "
               "requests = requests + ?4, failed = failed + ?5, prompt = prompt + ?6, cached = cached + ?7, "
               "completion = completion + ?8",
-              row.day(), row.key(), row.model(), count(row.requests()), count(row.failed()), count(row.tokens().prompt()),
-              count(row.tokens().cached()), count(row.tokens().completion()));
+              row.day(), row.key(), row.model(), count(row.requests()), count(row.failed()),
+              count(row.tokens().prompt()), count(row.tokens().cached()), count(row.tokens().completion()));
     }
     execute(*database_, "DELETE FROM usage WHERE rowid <= (SELECT max(rowid) FROM usage) - ?", kUsageRowsKept);
     transaction.commit();

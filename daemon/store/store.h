@@ -31,7 +31,7 @@ class Store {
  public:
   static constexpr int kFormat = 6;
   static constexpr int kEventsKept = 20000;
-  static constexpr int kRevisionsKept = 100;  // For each workload, besides the revisions in use.
+  static constexpr int kRevisionsKept = 100;     // For each workload, besides the revisions in use.
   static constexpr int kUsageRowsKept = 100000;  // A row is one key's use of one model on one day.
 
   // Creates or migrates the database. A damaged one, or one of an unknown format, is refused and left as it is.

@@ -10,26 +10,33 @@ from harness import BINARY, eventually, or_skip
 from lab import LabError, clients, fetch
 from lab.commands import SYSTEM_PATH, run
 
+BRIEF = "You are a helpful assistant."
+
 
 class Agent(contextlib.ExitStack):
-    """With `written`, the client is started by itself after `connect --write`. Otherwise `connect` starts it."""
+    """With `written`, the client is started by itself after `connect --write`. Otherwise `connect` starts it.
+
+    With `brief`, its own instructions to the model are replaced by one line.
+    """
 
     is_small = True
     has_tools = True
     variables = ()
 
-    def __init__(self, cluster, folder, *, written=False):
+    def __init__(self, cluster, folder, *, model="", written=False, brief=False):
         super().__init__()
         self.node = cluster.nodes[1]
         self.home = folder / f"home-{self.name}"
         self.home.mkdir()
+        self.model = model
         self.written = written
+        self.brief = brief
         programs = or_skip(self.name, self.install)
         self.env = {"HOME": str(self.home), "PATH": f"{programs}:{SYSTEM_PATH}", **dict(self.variables)}
         self.env["SPARKD_SOCKET"] = cluster.env["SPARKD_SOCKET"]
 
     def argv(self, *arguments):
-        connect = [BINARY, "connect", self.name, "--yes"]
+        connect = [BINARY, "connect", self.name, *self.model.split(), "--yes"]
         if not self.written:
             return self.node.inside([*connect, "--", *arguments])
         run(self.node.inside([*connect, "--write"]), env=self.env, cwd=self.home)
@@ -38,6 +45,7 @@ class Agent(contextlib.ExitStack):
     def ask(self, text, *, again=False):
         """Returns all that the client prints for one turn. `again` goes on with the last conversation."""
         result = run(self.argv(*self.arguments(text, again)), env=self.env, cwd=self.home, timeout=1500, check=False)
+        self.status = result.returncode
         return result.stdout + result.stderr
 
 
@@ -48,7 +56,8 @@ class ClaudeCode(Agent):
     variables = (("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),)
 
     def arguments(self, text, again):
-        return ["-p", text, *(["--continue"] if again else []), "--allowedTools", "Bash"]
+        tools = ["--system-prompt", BRIEF, "--bare", "--tools", ""] if self.brief else ["--allowedTools", "Bash"]
+        return ["-p", text, *(["--continue"] if again else []), *tools]
 
 
 class Codex(Agent):
@@ -58,6 +67,9 @@ class Codex(Agent):
 
     def arguments(self, text, again):
         settings = ("check_for_update_on_startup=false", "analytics.enabled=false", 'sandbox_mode="danger-full-access"')
+        if self.brief:
+            (self.home / "brief.md").write_text(BRIEF)
+            settings += (f'model_instructions_file="{self.home}/brief.md"',)
         words = [word for it in settings for word in ("-c", it)]
         return [*words, "exec", *(["resume", "--last"] if again else []), "--skip-git-repo-check", text]
 
@@ -125,7 +137,9 @@ class OpenWebUi(Agent):
         request |= {"chat_id": chat, "id": reply, "session_id": "test", "tool_ids": ["sums"]}
         self.call("/api/chat/completions", request | {"params": {"function_calling": "native", "max_tokens": 64}})
         eventually(lambda: not self.call(f"/api/tasks/chat/{chat}")["task_ids"], 1500)
-        return json.dumps(self.call(f"/api/v1/chats/{chat}")["chat"]["history"]["messages"][reply])
+        message = self.call(f"/api/v1/chats/{chat}")["chat"]["history"]["messages"][reply]
+        self.status = int("error" in message)
+        return json.dumps(message)
 
 
 AGENTS = (ClaudeCode, Codex, Aider, OpenWebUi)

@@ -34,6 +34,7 @@ class Answer(NamedTuple):
 class Gateway:
     def __init__(self, cluster, name="tester"):
         self.cluster = cluster
+        self.name = name
         self.address = cluster.gateway
         self.key = cluster.sparkd("key", "create", name).stdout.strip()
 

@@ -67,7 +67,11 @@ def check_errors():
             ("error", "authentication_error"),
         )
     error = error_of(
-        openai.BadRequestError, lambda: clients()[0].completions.create(model="steady", prompt="a", max_tokens=10**6)
+        openai.BadRequestError, lambda: clients()[0].completions.create(model="steady", prompt="a " * 600)
+    )
+    assert error.code == "context_length_exceeded"
+    error = error_of(
+        openai.BadRequestError, lambda: clients()[0].completions.create(model="steady", prompt="a", max_tokens=-1)
     )
     assert "max" in error.message
 
@@ -80,7 +84,7 @@ def serving():
 
 
 def waiting():
-    """Each request gets a keep-alive comment before its wait times out, so the error comes within the stream."""
+    """Each request gets a keep-alive before its wait times out, so the error comes within the stream."""
     first, second = clients()
     streams = (
         (openai.APIError, lambda: first.chat.completions.create(model="slow", messages=HELLO, stream=True)),
@@ -91,12 +95,16 @@ def waiting():
         ),
     )
 
+    def helper():
+        with first.responses.stream(model="slow", input="Hello") as events:
+            yield from events
+
     def check(kind, begin):
         stream = begin()
         assert "slow is starting" in str(error_of(kind, lambda: list(stream)))
 
     with ThreadPoolExecutor() as pool:
-        for it in [pool.submit(check, *it) for it in streams]:
+        for it in [pool.submit(check, *it) for it in (*streams, (openai.APIError, helper))]:
             it.result()
 
 

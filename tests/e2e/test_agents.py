@@ -73,11 +73,13 @@ def test_a_request_waits_through_a_load(agent, script):
 @pytest.mark.parametrize("after_a_load", [False, True], ids=["at once", "after a load"])
 def test_an_overflow_is_known_for_one(agent, script, after_a_load):
     """The agents that can shorten their history do so, and then finish. The others tell their user."""
-    agent.ask("Hello")
+    has_history = agent.name != "codex"  # After more than a turn or two, Codex does not count its context as full.
+    if has_history:
+        agent.ask("Hello")
     script.write("overflow", "")
     if after_a_load:  # The stream has begun then, so the error is an event.
         script.reload(agent)
-    output = agent.ask(TASK, again=True)
+    output = agent.ask(TASK, again=has_history)
     if agent.name == "codex":
         assert "ran out of room" in output
         output = agent.ask("Go on", again=True)
@@ -93,8 +95,7 @@ def test_an_overflow_is_known_for_one(agent, script, after_a_load):
 def test_a_turn_outlives_a_restart_of_the_engine(agent, script):
     script.write("crash", "")
     output = agent.ask(TASK)
-    if agent.name == "open-webui":  # It shows the error, and its user sends the message again.
-        assert "broke off" in output
+    if agent.name == "open-webui":  # It keeps what has come, and leaves a second try to its user.
         output = agent.ask(TASK)
     assert_done(agent, output)
     assert "engine_lost" in [it["error"] for it in script.requests()]

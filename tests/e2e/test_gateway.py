@@ -151,7 +151,7 @@ def test_metrics_count_by_model_and_key_and_a_cut_off_is_explained(harness, gate
     gateway.chat('no "such" model')
     own = {"model": "demo", "key": "tester"}
     names = ("prompt_tokens_total", "generation_tokens_total", "time_to_first_token_seconds_count")
-    assert [gateway.metric(it, **own) for it in (*names, "reasoning_cut_offs_total")] == [1, 2 + 5 + 4, 2, 1]
+    assert [gateway.metric(it, **own) for it in (*names, "reasoning_cut_offs_total")] == [1 + 1 + 1, 2 + 5 + 4, 2, 1]
     assert gateway.metric("requests_total", code="200", **own) == 3
     assert gateway.metric("errors_total", reason="model_not_found", key="tester") == 1
     assert "such" not in Metrics(harness.cluster).text

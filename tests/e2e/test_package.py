@@ -1,6 +1,7 @@
 """The Debian package, installed on machines that run systemd and have never seen the checkout."""
 
 import json
+import re
 import shlex
 import shutil
 import tempfile
@@ -247,6 +248,15 @@ def test_a_laptop_works_over_ssh_with_its_own_files(install, files):
     laptop.user(host + f"sparkd run demo.yaml --tp 1 --apply-mod mine {options}")
     assert "from the laptop" in laptop.user(host + "sparkd logs demo").stdout
     assert laptop.user(host + "echo in | sparkd exec demo -- sh -c 'cat; hostname'").stdout == f"in\n{head.name}\n"
+
+    closed = laptop.user(host + "sparkd connect codex", check=False)
+    assert_explains(closed, 1, "only on the head's loopback", "sudo sparkd init --gateway 0.0.0.0:8433")
+    laptop.user(re.search("`(ssh .*?)`", closed.stderr)[1] + " </dev/null >/dev/null 2>&1")
+    assert "at http://127.0.0.1:8433, with no key" in laptop.user(host + "sparkd connect codex").stderr
+    head.user("sudo sparkd init --gateway 0.0.0.0:8433")
+    assert_explains(laptop.user(host + "sparkd connect claude-code", check=False), 2, "first key", "--yes")
+    ask = 'curl -sf -H "x-api-key: $ANTHROPIC_AUTH_TOKEN" "$ANTHROPIC_BASE_URL/v1/models/$ANTHROPIC_MODEL"'
+    assert '"id":"demo"' in laptop.user(host + 'eval "$(sparkd connect claude-code --yes)"; ' + ask).stdout
     assert "rollback" in laptop.user("man sparkd").stdout
     complete = ". /usr/share/bash-completion/completions/sparkd; COMP_WORDS=(sparkd logs d) COMP_CWORD=2; _sparkd"
     assert head.user(complete + "; echo $COMPREPLY").stdout == "demo\n"

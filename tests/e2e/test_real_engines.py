@@ -311,10 +311,17 @@ def test_llama_cpp_is_measured_with_its_key_and_under_the_common_names(cluster, 
     assert cluster.sparkd("logs", "smollm2-llama-cpp").stdout == log
 
 
-def test_ollama_is_ready_with_its_model_loaded(serve):
+def test_ollama_is_ready_with_its_model_loaded(cluster, serve):
     endpoint = serve("smollm2-ollama", engine=ollama_arguments)
     assert [it["name"] for it in ask(endpoint + "/api/ps")["models"]] == ["smollm2-lab:135m"]
     assert_knows_the_capital(endpoint, "smollm2-lab:135m")
+    gateway = Gateway(cluster)
+    (loaded,) = ask(endpoint + "/api/ps")["models"]
+    assert gateway.ask("/v1/models/smollm2-lab").json["max_model_len"] == loaded["context_length"]
+    request = CHAT | {"model": "smollm2-lab"}
+    own = gateway.ask("/v1/chat/completions", request).json["usage"]["prompt_tokens"]
+    assert "usage" not in gateway.ask("/v1/chat/completions", request | {"stream": True}).text
+    assert gateway.metric("prompt_tokens_total", model="smollm2-lab:135m") == 2 * own
 
 
 @pytest.mark.usefixtures("needs_own_docker")

@@ -83,6 +83,23 @@ def test_markup_is_shown_as_text(browser, harness):
     assert browser.title == "sparkd"
 
 
+def test_a_page_of_a_named_origin_can_call_the_gateway(browser, cluster, gateway):
+    call = """
+        const [url, key, done] = arguments;
+        fetch(url, {headers: {Authorization: "Bearer " + key}}).then(it => done(it.status), () => done("blocked"));
+    """
+    origin = f"http://{cluster.web_access()['address']}"
+    url = f"http://{gateway.address}/v1/models"
+    browser.execute_cdp_cmd("Page.setBypassCSP", {"enabled": True})  # The status page itself may call nothing else.
+    browser.get(origin)
+    assert browser.execute_async_script(call, url, gateway.key) == "blocked"
+    cluster.sparkd("config", "set", "cors_origins", f"app://notes, {origin}/")
+    try:
+        assert [browser.execute_async_script(call, url, it) for it in (gateway.key, "wrong")] == [200, 401]
+    finally:
+        cluster.sparkd("config", "unset", "cors_origins")
+
+
 def test_the_page_asks_for_the_token(browser, cluster):
     if not cluster.mode.has_namespaces:
         pytest.skip("needs an address beyond loopback, and so network namespaces")

@@ -69,15 +69,16 @@ revision 2  1970-01-01 00:00:00  serving, started in 1 min 15 s
            {"gateway", R"(The gateway is at http://head:8433/v1.
 Every request needs a key; see `sparkd key list`.
 
-MODEL   KIND   DEPLOYMENT  STATE  IN FLIGHT  WAITING  NOTE
-coding  alias  qwen        ready  2          0
+MODEL   KIND   DEPLOYMENT  STATE  CONTEXT  IN FLIGHT  WAITING  NOTE
+coding  alias  qwen        ready  -        2          0
 )"},
            {"bench list", R"(NAME     PHASE    DONE                         STARTED              OF
 bench-1  running  40 of 96, about 12 min left  1970-01-01 00:00:00  qwen
 )"},
            {"alias ls", "ALIAS   MODEL  URL  DEFAULTS  FORCED\ncoding  qwen   -    -         {\"n\":1}\n"},
            {"config",
-            "SETTING          VALUE\nexpose           lan\nhub_mirror       (none)\nvllm_image       (the usual "
+            "SETTING          VALUE\nexpose           lan\nhub_mirror       (none)\ncors_origins     "
+            "(none)\nvllm_image       (the usual "
             "one)\nllama_cpp_image  (the usual one)\n"},
            {"tuned list", "SHA-256       NAME\n0123456789ab  E=8.json\n"},
            {"logs qwen", "[rank 0 spark-1] red\\x07\n"},
@@ -99,29 +100,30 @@ TEST(Reports, AsJson) {
     const char* value;
   };
   const FakeController controller(kBusyCluster);
-  for (const auto& [line, pointer, value] : std::initializer_list<Field>{
-           {"status --json", "/nodes/0/state", R"("online")"},
-           {"status --json", "/deployments/0/phase", R"("ready")"},
-           {"status qwen --json", "/deployments/0/ranks/0/rank", "0"},
-           {"top --once --json", "/deployments/0/name", R"("qwen")"},
-           {"node list --json", "/nodes/0/deployments", R"(["qwen"])"},
-           {"job list --json", "/jobs/0/phase", R"("succeeded")"},
-           {"why qwen --json", "/phase", R"("failed")"},
-           {"why qwen --json", "/failures/0/remedy", R"("free some")"},
-           {"history qwen --json", "/revisions/0/start_seconds", "null"},
-           {"history qwen --json", "/revisions/1/start_seconds", "75.0"},
-           {"logs qwen --json", "/unix_ms", "5"},
-           {"events --json", "/severity", R"("warning")"},
-           {"alias list --json", "/aliases/0",
-            R"({"api_key_secret":null,"defaults":{},"force":{"n":1},"model":"qwen","name":"coding","url":null})"},
-           {"key list --json", "/keys/0/ends_with", R"("wxyz")"},
-           {"secret list --json", "/secrets/0/outdated_in", R"(["qwen"])"},
-           {"webhook list --json", "/webhooks/0/format", R"("ntfy")"},
-           {"tuned list --json", "/files/0/sha256", R"("0123456789abcdef")"},
-           {"bench list --json", "/experiments/0/phase", R"("running")"},
-           {"token --json", "", R"({"expires_unix_ms":9,"token":"abc"})"},
-           {"config --json unset expose", "",
-            R"({"expose":"cluster","hub_mirror":"http://mirror","llama_cpp_image":"","vllm_image":""})"}}) {
+  for (
+      const auto& [line, pointer, value] : std::initializer_list<Field>{
+          {"status --json", "/nodes/0/state", R"("online")"},
+          {"status --json", "/deployments/0/phase", R"("ready")"},
+          {"status qwen --json", "/deployments/0/ranks/0/rank", "0"},
+          {"top --once --json", "/deployments/0/name", R"("qwen")"},
+          {"node list --json", "/nodes/0/deployments", R"(["qwen"])"},
+          {"job list --json", "/jobs/0/phase", R"("succeeded")"},
+          {"why qwen --json", "/phase", R"("failed")"},
+          {"why qwen --json", "/failures/0/remedy", R"("free some")"},
+          {"history qwen --json", "/revisions/0/start_seconds", "null"},
+          {"history qwen --json", "/revisions/1/start_seconds", "75.0"},
+          {"logs qwen --json", "/unix_ms", "5"},
+          {"events --json", "/severity", R"("warning")"},
+          {"alias list --json", "/aliases/0",
+           R"({"api_key_secret":null,"defaults":{},"force":{"n":1},"model":"qwen","name":"coding","url":null})"},
+          {"key list --json", "/keys/0/ends_with", R"("wxyz")"},
+          {"secret list --json", "/secrets/0/outdated_in", R"(["qwen"])"},
+          {"webhook list --json", "/webhooks/0/format", R"("ntfy")"},
+          {"tuned list --json", "/files/0/sha256", R"("0123456789abcdef")"},
+          {"bench list --json", "/experiments/0/phase", R"("running")"},
+          {"token --json", "", R"({"expires_unix_ms":9,"token":"abc"})"},
+          {"config --json unset expose", "",
+           R"({"cors_origins":[],"expose":"cluster","hub_mirror":"http://mirror","llama_cpp_image":"","vllm_image":""})"}}) {
     const CliResult result = controller.run(line);
     ASSERT_EQ(result.status, 0) << line << "\n" << result.err;
     EXPECT_EQ(nlohmann::json::parse(result.out).at(nlohmann::json::json_pointer(pointer)).dump(), value) << line;

@@ -32,6 +32,23 @@ TEST(ReplyReader, TakesTheUsageOfEachDialectOrElseCountsEvents) {
   EXPECT_EQ(tokens(after(Dialect::kResponses, {R"({"usage":{"input_tokens":7,"output_tokens":9}})"})), "7 9");
 }
 
+TEST(ReplyReader, CachedTokensAreAPartOfThePromptInEachDialect) {
+  const std::vector<std::pair<Dialect, Strings>> cases{
+      {Dialect::kOpenAi, {R"({"usage":{"prompt_tokens":30,"prompt_tokens_details":{"cached_tokens":20}}})"}},
+      {Dialect::kResponses,
+       {"{}", R"({"response":{"usage":{"input_tokens":30,"input_tokens_details":{"cached_tokens":20}}}})"}},
+      {Dialect::kAnthropic,
+       {R"({"message":{"usage":{"cache_read_input_tokens":20,"input_tokens":10}}})",
+        R"({"usage":{"output_tokens":1}})"}},
+      {Dialect::kAnthropic,
+       {R"({"message":{"usage":{"input_tokens":30}}})",
+        R"({"usage":{"input_tokens":0,"cache_read_input_tokens":20,"cache_creation_input_tokens":10}})"}}};
+  for (const auto& [dialect, events] : cases) {
+    const TokenCounts tokens = after(dialect, events).tokens();
+    EXPECT_EQ(fmt::format("{} {}", tokens.prompt, tokens.cached), "30 20") << events.back();
+  }
+}
+
 TEST(ReplyReader, FindsAReplyThatRanOutWhileReasoning) {
   const std::vector<std::tuple<Dialect, std::string, std::string, std::string>> cases{
       {Dialect::kOpenAi, R"({"choices":[{"delta":{"reasoning_content":"a","content":""}}]})",

@@ -22,7 +22,8 @@ Result<RequestBody> body_of(std::string_view text, size_t piece = 1, const char*
 std::string sent(const RequestBody& body, const std::string& model, const std::string& defaults = "",
                  const std::string& forced = "") {
   std::string text;
-  for (const RequestBody::Piece& piece : body.rewritten(body.changes_for(model, defaults, forced))) text += piece.text();
+  for (const RequestBody::Piece& piece : body.rewritten(body.changes_for(model, defaults, forced)))
+    text += piece.text();
   return text;
 }
 

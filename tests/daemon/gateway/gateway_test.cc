@@ -272,6 +272,126 @@ TEST_F(Gateway, AWaitingStreamGetsCommentsAndThenTheEnginesReplyOrItsError) {
   }
 }
 
+TEST_F(Gateway, EachProtocolIsKeptAliveAndToldOfAnErrorInItsOwnWay) {
+  limits.keep_alive = 1ms;
+  End messages = client(post(kStreamed, "", "/v1/messages"));
+  const End silent = engine();
+  EXPECT_THAT(messages.read("}\n\n"), HasSubstr("event: ping\ndata: {\"type\":\"ping\"}\n\n"));
+
+  End responses = client(post(kStreamed, "", "/v1/responses"));
+  End serving = engine();
+  serving.read();
+  const std::string waiting = responses.read("response.in_progress\"");
+  EXPECT_LT(waiting.find("event: response.created"), waiting.find("event: response.in_progress"));
+  serving.send(kStreamHead + chunk("data: {\"response\":{\"id\":\"its\"}}\n\n"));
+  responses.read(R"("response":{"id":"its","object")");
+  serving.socket = {};
+  EXPECT_THAT(responses.read(),
+              ::testing::ContainsRegex("event: response.failed\n.*\"id\":\"its\".*\"code\":\"engine_lost\""));
+}
+
+TEST_F(Gateway, NothingIsPutIntoTheMiddleOfAnEvent) {
+  limits.keep_alive = 1ms;
+  End asking = client(post(kStreamed, "", "/v1/messages"));
+  End serving = engine();
+  serving.read();
+  serving.send(kStreamHead + chunk("data: {\"a\":\n"));
+  std::this_thread::sleep_for(600ms);
+  serving.send(chunk("data: 1}\n\n") + chunk(""));
+  EXPECT_THAT(asking.read(), ::testing::EndsWith("data: {\"a\":\ndata: 1}\n\n"));
+}
+
+TEST_F(Gateway, AnOverflowInAStreamsFirstEventIsMendedToo) {
+  End asking = client(post(R"({"model":"m","stream":true,"max_tokens":90})"));
+  End refusing = engine();
+  refusing.read();
+  refusing.send(
+      kStreamHead +
+      chunk(R"(data: {"error": {"message": "maximum context length of 100 tokens: 40 tokens from the input"}})"
+            "\n\n"));
+  End serving = engine();
+  EXPECT_THAT(serving.read(), HasSubstr(R"("max_tokens":59)"));
+  serving.send(kStreamHead + chunk("data: 1\n\n") + chunk(""));
+  EXPECT_EQ(asking.read(), "data: 1\n\n");
+}
+
+TEST_F(Gateway, AnyOtherErrorOfTheEnginesPassesAsItIs) {
+  End asking = client(post(kPlain));
+  End serving = engine();
+  serving.read();
+  serving.send("HTTP/1.1 418 x\r\nX-Own: 1\r\nTransfer-Encoding: chunked\r\n\r\n" + chunk("not ") + chunk("JSON") +
+               chunk(""));
+  EXPECT_EQ(asking.read(), "not JSON");
+  EXPECT_EQ(asking.head.status, 418U);
+  EXPECT_EQ(asking.head.field("x-own"), "1");
+}
+
+TEST_F(Gateway, EachRouteReachesItsPlaceAtTheEngine) {
+  routes.routes["m"].backends[0].url.path = "/far/v1";
+  route_table.set_routes(routes);
+  for (const auto& [path, target] : {std::pair("/tokenize", "/far/tokenize"),
+                                     {"/score", "/far/v1/score"},
+                                     {"/v1/audio/speech", "/far/v1/audio/speech"},
+                                     {"/v1/images/generations", "/far/v1/images/generations"}}) {
+    const End asking = client(post(kPlain, "", path));
+    End serving = engine();
+    serving.read();
+    EXPECT_EQ(serving.head.target, target);
+  }
+}
+
+TEST_F(Gateway, RequestsBeyondAKeysLimitWaitAndGoInTheirOrder) {
+  add_key("k", {.max_concurrent = 1});
+  std::vector<End> asking;
+  const auto body = [](size_t number) { return fmt::format(R"({{"model":"m","n":{}}})", number); };
+  for (size_t number = 0; number < 4; ++number) {
+    asking.push_back(client(post(body(number), "x-api-key: k\r\n")));
+    while (route_table.usage().of("m").waiting + route_table.usage().of("m").in_flight <= number)
+      std::this_thread::yield();
+  }
+  End serving = engine();
+  for (size_t number = 0; number < 4; ++number) {
+    EXPECT_EQ(serving.read(), body(number));
+    EXPECT_FALSE(is_dialled(0ms));
+    serving.send(kEmptyReply);
+    EXPECT_EQ(asking[number].status(), 200U);
+  }
+}
+
+TEST_F(Gateway, OnlyTheOriginsThatTheOwnerNamesMayAskAndRead) {
+  const auto preflight = [&](const char* origin) {
+    End asking =
+        client(fmt::format("OPTIONS /v1/completions HTTP/1.1\r\nOrigin: {}\r\nAccess-Control-Request-Method: POST\r\n"
+                           "Access-Control-Request-Headers: authorization\r\n\r\n",
+                           origin));
+    const unsigned status = asking.status();
+    return fmt::format("{} {} {}", status, asking.head.field("access-control-allow-origin"),
+                       asking.head.field("access-control-allow-headers"));
+  };
+  routes.cors_origins = {"https://page.example"};
+  route_table.set_routes(routes);
+  EXPECT_EQ(preflight("https://page.example"), "200 https://page.example authorization");
+  EXPECT_EQ(preflight("https://page.example.other.example"), "403  ");
+  for (const auto& [origin, allowed] :
+       {std::pair("https://page.example", "https://page.example"), {"http://localhost:1", ""}}) {
+    End asking = client(post(kPlain, fmt::format("Origin: {}\r\n", origin)));
+    End serving = engine();
+    serving.read();
+    serving.send("HTTP/1.1 200 OK\r\nAccess-Control-Allow-Origin: *\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+    EXPECT_EQ(asking.status(), 200U);
+    EXPECT_EQ(asking.head.field("access-control-allow-origin"), allowed);
+  }
+  routes.cors_origins = {"*"};
+  route_table.set_routes(routes);
+  EXPECT_EQ(client(post(kPlain, "Origin: https://page.example\r\n")).status(), 401U);
+}
+
+TEST_F(Gateway, HealthNeedsNoKey) {
+  add_key("k");
+  EXPECT_THAT(client("GET /health HTTP/1.1\r\n\r\n").read(), HasSubstr(R"("status":"ok")"));
+  EXPECT_EQ(client("GET / HTTP/1.1\r\n\r\n").status(), 401U);
+}
+
 TEST_F(Gateway, WhatIsMalformedOrTooLargeIsRefusedBeforeItHasAllArrived) {
   limits.body_bytes = platform::kMiB;
   const std::string line = "POST /v1/completions HTTP/1.1\r\n";

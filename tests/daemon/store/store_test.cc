@@ -39,6 +39,32 @@ TEST(Store, StopsGrowingOnceItHasAllTheEventsThatItKeeps) {
   EXPECT_LT(size_after(3), full * 21 / 20);
 }
 
+TEST(Store, KeepsOnlyTheLatestRequestsAndUsageRowsAndSumsThose) {
+  const TempFolder folder;
+  Store store = must(Store::open(folder.path()));
+  std::vector<v1::UsageRow> rows(Store::kUsageRowsKept + 10);
+  for (size_t at = 0; at < rows.size(); ++at) {
+    rows[at].set_day(fmt::format("{}-01-01", 1000 + (at / 1000)));
+    rows[at].set_key(at < 10 ? "oldest" : "k");
+    rows[at].set_model(std::to_string(at % 1000));
+    rows[at].mutable_tokens()->set_prompt(uint64_t{1} << 33U);
+  }
+  must(store.add_requests(std::vector<v1::RequestEntry>(core::kRequestsKept + 10), rows));
+  must(store.add_requests({}, {&rows.back(), 1}));
+  v1::RequestsQuery all;
+  all.set_limit(1'000'000);
+  EXPECT_EQ(must(store.requests(all, 0)).requests(0).id(), 11U);
+  v1::UsageQuery query;
+  query.set_model("9");
+  const v1::UsageRows sums = must(store.usage(query));
+  ASSERT_EQ(sums.rows_size(), 1);
+  EXPECT_EQ(sums.rows(0).tokens().prompt(), uint64_t{101} << 33U);
+  query.set_daily(true);
+  EXPECT_EQ(must(store.usage(query)).rows_size(), 100);
+  query.set_days(30);
+  EXPECT_EQ(must(store.usage(query)).rows_size(), 0);
+}
+
 TEST(Store, WhatWasSavedIsThereAfterReopening) {
   const TempFolder folder;
   must(must(Store::open(folder.path())).save(adding_revision(7, 7)));
@@ -69,7 +95,7 @@ TEST(Store, ADatabaseOfFormatThreeIsMigratedWholeAndKeepsAnExperimentsFiles) {
   const TempFolder folder;
   must(must(Store::open(folder.path())).save(adding_revision(7, 7)));
   SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
-      .exec("DROP TABLE settings; DROP TABLE profiles; PRAGMA user_version = 3");
+      .exec("DROP TABLE settings; DROP TABLE profiles; DROP TABLE requests; DROP TABLE usage; PRAGMA user_version = 3");
 
   v1::Experiment experiment;
   experiment.set_name("b");

@@ -70,7 +70,8 @@ Result<std::string> find_gateway(const Client& client, const v1::GatewayStatus& 
   return failure;
 }
 
-Result<v1::ApiKey> obtain_key(const Client& client, const v1::GatewayStatus& gateway, const std::string& name) {
+Result<v1::ApiKey> obtain_key(const Client& client, const v1::GatewayStatus& gateway, const std::string& name,
+                              bool is_chosen) {
   std::string free = name;
   for (int number = 2;; ++number) {
     const auto taken = std::ranges::find(gateway.keys(), free, &v1::ApiKey::name);
@@ -78,6 +79,10 @@ Result<v1::ApiKey> obtain_key(const Client& client, const v1::GatewayStatus& gat
     v1::ApiKey key = *taken;
     key.set_key(platform::read_attribute(key_file(key)));
     if (key.key().ends_with(key.hint())) return key;
+    if (is_chosen)
+      return bad_input(
+          fmt::format("the key {} was not made by `connect` on this machine, and sparkd stores only its hash", name),
+          "give another name, and that key its limits with `sparkd key set`", "--key");
     free = fmt::format("{}-{}", name, number);
   }
   TRY(platform::make_folder(key_file({}).parent_path()));

@@ -1,19 +1,38 @@
 #include "cli/connect/client_files.h"
 
+#include <re2/re2.h>
+
 #include "cli/input/user_files.h"
+#include "cli/output/terminal.h"
 #include "platform/process.h"
 #include "platform/state_folders.h"
 
 namespace sparkd::cli {
 
 Path path_of(const core::ClientFile& file) {
-  if (const auto folder = platform::environment_variable(file.folder_variable.c_str()))
-    return Path(*folder) / file.name;
-  if (!file.folder.starts_with('~')) return file.name;
-  return Path(platform::own_account().home.native() + file.folder.substr(1)) / file.name;
+  const std::string usual =
+      file.folder.starts_with('~') ? platform::own_account().home.native() + file.folder.substr(1) : "";
+  const Path folder = platform::environment_variable(file.folder_variable.c_str()).value_or(usual);
+  return folder /
+         (!file.other_name.empty() && platform::exists(folder / file.other_name) ? file.other_name : file.name);
+}
+
+void warn_of_overrides(const core::ClientFile& file) {
+  const Path path = path_of(file);
+  if (std::string setting;
+      !file.overrides.empty() && RE2::PartialMatch(read_input(path).value_or(""), RE2(file.overrides), &setting))
+    warn(fmt::format("{} sets {}, which may beat sparkd's settings; take it out if it is meant for another model",
+                     path.native(), setting));
 }
 
 Result<MergedFile> merge_into(const Path& path, const core::ClientFile& file) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (fs::exists(status) ? (status.permissions() & fs::perms::owner_write) == fs::perms::none
+                         : fs::is_symlink(path, ignored))
+    return bad_input("the file is read-only, or a link to nothing",
+                     "mend that, or leave out --write and copy the settings by hand", path);
   MergedFile merged{path};
   if (platform::exists(path)) merged.before = TRY(read_input(path, platform::kMiB));
   merged.after = TRY(core::merge_settings(merged.before.value_or(""), file.format, file.settings, path));

@@ -7,6 +7,8 @@
 namespace sparkd::cli {
 
 Path path_of(const core::ClientFile& file);
+// Such settings are the user's, so they are left as they are.
+void warn_of_overrides(const core::ClientFile& file);
 
 struct MergedFile {
   Path path;

@@ -39,7 +39,7 @@ Json key_json(const v1::ApiKey& it) {
 
 Json with_tokens(Json json, const v1::TokenCounts& tokens) {
   json.update({{"prompt_tokens", tokens.prompt()},
-               {"cached_tokens", tokens.cached()},
+               {"cached_tokens", or_null(tokens.has_cached(), tokens.cached())},
                {"completion_tokens", tokens.completion()}});
   return json;
 }

@@ -19,7 +19,7 @@ struct ConnectOptions : JsonOptions {
       completed(text("MODEL", "", "A name from `sparkd gateway` (default: the default model, or the only one)"));
   Flag write = flag("--write", "Merge the settings into the client's own file, and keep a copy of the old one");
   Text url = text("--url", "URL", "The gateway's address as the client sees it (default: one that answers from here)");
-  Text key = text("--key", "NAME", "Make or reuse the key of this name, even where none is needed");
+  Text key = text("--key", "NAME", "Name the key that is made and then reused, even where none is needed");
   Number context =
       number("--context", "TOKENS", {256, 1'000'000'000}, "The context length, if the engine does not tell it");
   Flag yes = flag("--yes,-y", "Do not ask before making the gateway's first key");
@@ -125,7 +125,7 @@ Result<> connect_client(const ConnectOptions& options) {
   if (!is_local || !gateway.keys().empty() || model.wants_key() || !options.key.empty()) {
     if (gateway.keys().empty()) TRY(ask_for_first_key(options));
     const std::string usual = core::name_from(options.client + "-" + core::split(platform::host_name(), '.').front());
-    key = TRY(obtain_key(client, gateway, options.key.empty() ? usual : options.key));
+    key = TRY(obtain_key(client, gateway, options.key.empty() ? usual : options.key, !options.key.empty()));
     connection.key = key.key();
   }
   setup = TRY(core::set_up_client(options.client, connection));
@@ -133,6 +133,9 @@ Result<> connect_client(const ConnectOptions& options) {
       "{} uses {} at {}{}, with {}.", options.client, model.name(), connection.url,
       connection.context_tokens > 0 ? fmt::format(" ({} tokens of context)", connection.context_tokens) : "",
       key.name().empty() ? "no key" : "the key " + key.name()));
+  if (!core::allows(gateway, {key.models().begin(), key.models().end()}, model.name()))
+    warn(fmt::format("the key {0} may not use {1}; see `sparkd key list`", key.name(), model.name()));
+  std::ranges::for_each(setup.files, warn_of_overrides);
   warn_of_model(model, setup, connection.context_tokens);
   const std::vector<Path> copies = options.write ? TRY(write_settings(setup)) : std::vector<Path>();
   if (!setup.advice.empty()) note(setup.advice);

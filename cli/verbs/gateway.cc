@@ -1,5 +1,6 @@
 // `gateway`, and the two verbs that configure it: `alias` and `key`.
 #include "cli/verbs/verbs.h"
+#include "core/connect/target.h"
 #include "core/gateway/alias.h"
 #include "core/gateway/routes.h"
 #include "core/recipe/json.h"
@@ -49,7 +50,7 @@ v1::ApiKey with_rights(v1::ApiKey key, const KeyRightsOptions& options, const v1
   if (!options.models.empty()) key.mutable_models()->Assign(options.models.begin(), options.models.end());
   if (core::has(options.models, "*")) key.clear_models();
   for (const std::string& name : options.models) {
-    const auto is_named = [&](const v1::GatewayStatus::Model& it) { return core::matches(name, it.name()); };
+    const auto is_named = [&](const v1::GatewayStatus::Model& it) { return core::allows(status, {name}, it.name()); };
     if (name != "*" && std::ranges::none_of(status.models(), is_named))
       warn(fmt::format("the gateway has no model `{}` now; `sparkd gateway` lists them", name));
   }

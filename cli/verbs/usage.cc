@@ -61,7 +61,7 @@ core::Strings request_row(const v1::RequestEntry& it) {
           or_dash(it.replica()),
           std::to_string(it.status()),
           grouped(it.tokens().prompt()),
-          grouped(it.tokens().cached()),
+          it.tokens().has_cached() ? grouped(it.tokens().cached()) : "-",
           grouped(it.tokens().completion()),
           seconds(it.has_queue_seconds(), it.queue_seconds()),
           seconds(it.has_first_token_seconds(), it.first_token_seconds()),
@@ -100,7 +100,8 @@ Result<> show_requests(const RequestsOptions& options) {
 
 Verb usage_verb() {
   return {"usage", "Show requests and tokens by key, model and day", show_usage,
-          "PROMPT, CACHED and COMPLETION are tokens, as the engines count them. CACHED is a part of PROMPT."};
+          "PROMPT, CACHED and COMPLETION are tokens, as the engines count them. CACHED is a part of PROMPT,\nwhich "
+          "vLLM reports only with --enable-prompt-tokens-details, and SGLang only with --enable-cache-report."};
 }
 
 Verb requests_verb() {

@@ -28,7 +28,13 @@ ClientSetup claude_code(const Connection& to) {
     env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = std::to_string(to.context_tokens);
     env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = std::to_string(output_tokens(to));
   }
-  return {.files = {{"settings.json", FileFormat::kJson, {{"env", env}}, "~/.claude", "CLAUDE_CONFIG_DIR"}},
+  return {.files = {{"settings.json",
+                     FileFormat::kJson,
+                     {{"env", env}},
+                     "~/.claude",
+                     "CLAUDE_CONFIG_DIR",
+                     "",
+                     R"re("(CLAUDE_CODE_USE_(?:BEDROCK|VERTEX|FOUNDRY))"\s*:\s*"?[1t])re"}},
           .command = {"claude", "--settings", ClientSetup::kFile},  // Its own file would beat the variables.
           .variables = env,
           .needs_only_variables = true,
@@ -50,7 +56,8 @@ ClientSetup codex(const Connection& to) {
       command.insert(command.end(), {"-c", fmt::format("{}{}={}", prefix, name, dump(value, -1))});
   }
   (settings["model_providers"]["sparkd"] = provider)["experimental_bearer_token"] = to.key;
-  return {.files = {{"config.toml", FileFormat::kToml, settings, "~/.codex", "CODEX_HOME"}},
+  return {.files = {{"config.toml", FileFormat::kToml, settings, "~/.codex", "CODEX_HOME", "",
+                     R"((?m)^(profile|model_auto_compact_token_limit)\s*=)"}},
           .command = command,
           .variables = {{"SPARKD_API_KEY", to.key}}};
 }
@@ -65,7 +72,8 @@ ClientSetup opencode(const Connection& to) {
                                     {"name", "sparkd"},
                                     {"options", {{"baseURL", to.url + "/v1"}, {"apiKey", to.key}, {"timeout", false}}},
                                     {"models", {{to.model, model}}}};
-  return {.files = {{"opencode/opencode.json", FileFormat::kJson, settings, "~/.config", "XDG_CONFIG_HOME"}},
+  return {.files = {{"opencode/opencode.json", FileFormat::kJson, settings, "~/.config", "XDG_CONFIG_HOME",
+                     "opencode/opencode.jsonc"}},
           .command = {"opencode"},
           .variables = {{"OPENCODE_CONFIG_CONTENT", dump(settings, -1)}}};
 }

@@ -23,6 +23,8 @@ struct ClientFile {
   Json settings;
   std::string folder = "~";     // It begins with ~ or with a dot.
   std::string folder_variable;  // Names another folder, if it is set.
+  std::string other_name;       // The client reads this file too, which is taken if it exists.
+  std::string overrides;        // A regular expression that captures a setting of the user's which beats ours.
 };
 
 struct ClientSetup {

@@ -8,6 +8,13 @@ namespace {
 
 using Offered = v1::GatewayStatus::Model;
 
+NamedModels names_of(const v1::GatewayStatus& gateway) {
+  NamedModels names;
+  for (const Offered& it : gateway.models())
+    names[it.name()].route = it.deployment().empty() ? kOwnRoute : it.deployment();
+  return names;
+}
+
 Result<std::string> usual_model(const v1::GatewayStatus& gateway) {
   const auto fallback = std::ranges::find(gateway.aliases(), "*", &v1::Alias::name);
   if (fallback != gateway.aliases().end()) return fallback->url().empty() ? fallback->model() : "default";
@@ -24,10 +31,16 @@ Result<std::string> usual_model(const v1::GatewayStatus& gateway) {
 
 }  // namespace
 
+bool allows(const v1::GatewayStatus& gateway, const Strings& listed, const std::string& name) {
+  const NamedModels names = names_of(gateway);
+  const auto* found = find_model(names, name);
+  return found != nullptr && Key{.models = listed}.allows(*found);
+}
+
 Result<Offered> choose_model(const v1::GatewayStatus& gateway, const std::string& name) {
   const std::string wanted = name.empty() ? TRY(usual_model(gateway)) : name;
-  Routes routes;
-  for (const Offered& it : gateway.models()) routes.models[it.name()];
+  if (is_pattern(wanted)) return bad_input("a client needs a name, and not a pattern", "give a name that it matches");
+  const Routes routes{.models = names_of(gateway)};
   const auto* found = find_model(routes.models, wanted);
   if (found == nullptr || printable(wanted) != wanted || contains(wanted, "\n")) {
     Error error = unknown_model(routes, {}, wanted);

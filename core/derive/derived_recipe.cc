@@ -136,6 +136,8 @@ class RecipeDraft {
       set("defaults", "max_num_seqs", "32",
           "each request keeps a recurrent state, and vLLM wants room for all of them");
     choose_output();
+    if (!model_.pools)
+      set("defaults", "enable_prompt_tokens_details", "true", "`sparkd usage` then counts the cached tokens");
     if (size_.node.is_spark && !in_.relative) avoid_spark_faults();
     if (!size_.node.has_gpu) {
       set("defaults", "enforce_eager", "true", "the nodes have no GPU");

@@ -80,12 +80,14 @@ Adapter::Verdict Adapter::judge(unsigned status, std::string_view reply) {
   return Verdict::kSendAgain;
 }
 
-// Some engines keep the context's last token free.
+// Some engines keep the context's last token free. With no numbers to go by, a much lower limit is tried.
 Adapter::Verdict Adapter::lower_limit() {
   const uint64_t taken = overflow_.prompt_tokens + 1;
-  if (overflow_.prompt_tokens == 0 || taken >= overflow_.context_tokens || overflow_.context_tokens - taken >= limit_)
-    return Verdict::kOverflow;
-  fitted_ = overflow_.context_tokens - taken;
+  const uint64_t room = overflow_.prompt_tokens == 0 || overflow_.context_tokens == 0
+                            ? limit_ / 4
+                            : overflow_.context_tokens - std::min(taken, overflow_.context_tokens);
+  if (room == 0 || room >= limit_) return Verdict::kOverflow;
+  fitted_ = room;
   return Verdict::kSendAgain;
 }
 

@@ -94,7 +94,7 @@ std::string OwnEvents::begin_response(const std::string& response_id) {
   return std::exchange(has_begun_, true) || !response_id.empty() ? "" : response_event("response.created", "");
 }
 
-// Claude Code and Codex do not take a comment for a sign of life, so they get an event too.
+// Codex counts only events as signs of life. Claude Code counts pings, for as long as its settings allow.
 std::string OwnEvents::keep_alive(std::string_view reason, const std::string& response_id) {
   std::string text = fmt::format(": {}\n\n", replace_all(printable(reason), "\n", " "));
   if (dialect_ == Dialect::kAnthropic) text += event_text({{"type", "ping"}});

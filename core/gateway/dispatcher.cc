@@ -36,7 +36,7 @@ bool Dispatcher::set_routes(Routes routes) {
   std::erase_if(queues_, [&](const auto& it) {
     return !routes_->routes.contains(it.first) && it.second.in_flight == 0 && it.second.arrivals.empty();
   });
-  std::erase_if(key_loads_, [](const auto& it) { return it.second == 0; });
+  std::erase_if(key_loads_, [](const auto& it) { return it.second.in_flight == 0 && it.second.held == 0; });
   top_priorities_.clear();
   for (const auto& model : routes_->models) {
     int& top = top_priorities_[model.second.route];
@@ -80,7 +80,7 @@ const Backend* Dispatcher::choose(Ticket& ticket, const Route& route, const Queu
   // A server outside may be slow to answer without being busy, so only the owner's priorities hold requests for it.
   const auto must_wait = [&](const Backend& it) {
     return (is_outranked || (!it.attempt.empty() && queue.keys.has_other_than(key.name, now))) &&
-           loads_.at(it.id).requests.has_share_of(key.name);
+           loads_.at(it.id).requests.has_share_of(key.name, !is_outranked);
   };
   const auto health = [](const Backend& it) { return std::pair(it.node_offline, !it.low_memory_node.empty()); };
   const auto in_flight = [&](const Backend& it) { return loads_.at(it.id).requests.in_flight(); };
@@ -102,7 +102,7 @@ const Backend* Dispatcher::choose(Ticket& ticket, const Route& route, const Queu
   const bool stays =
       home != nullptr && health(*home) == health(*best) && !is_overloaded(in_flight(*home), in_flight(*best));
   const Backend* chosen = stays ? home : best;
-  const bool is_at_limit = key.max_concurrent > 0 && key_loads_[key.name] >= key.max_concurrent;
+  const bool is_at_limit = key.max_concurrent > 0 && key_loads_[key.name].in_flight >= key.max_concurrent;
   if (is_at_limit || must_wait(*chosen)) {
     ticket.held = true;
     ticket.reason = is_at_limit ? fmt::format("the key {} is at its limit of {} at once", key.name,
@@ -139,19 +139,30 @@ std::optional<Refusal> Dispatcher::dispatch(Ticket& ticket, Time now) {
     load.requests.add(ticket.number, ticket.key->name, ticket.bytes, ticket.streams);
     affinity_.remember(hash_of(name), ticket.conversation, load.hash);
     ++queue.in_flight;
-    ++key_loads_[ticket.key->name];
+    ++key_loads_[ticket.key->name].in_flight;
     return std::nullopt;
   }
-  if (ticket.held) {
-    ++queue.held;
-  } else if (std::optional<Refusal> refusal = keep_waiting(ticket, route, now)) {
+  if (std::optional<Refusal> refusal = ticket.held ? hold(ticket, queue, !was_held) : keep_waiting(ticket, route, now))
     return refusal;
-  } else if (queue.arrivals.size() - queue.held >= kMaxQueueLength) {
+  if (!ticket.held && queue.arrivals.size() - queue.held >= kMaxQueueLength)
     return Refusal{429, "queue_full",
                    fmt::format("{}, and {} requests wait for it; try again later", ticket.reason, kMaxQueueLength), 10};
-  }
   queue.arrivals.insert(ticket.arrived);
   ticket.queued = true;
+  return std::nullopt;
+}
+
+std::optional<Refusal> Dispatcher::hold(Ticket& ticket, Queue& queue, bool is_new) {
+  KeyLoad& load = key_loads_[ticket.key->name];
+  if (is_new && (load.held >= kMaxHeldRequests || load.held_bytes >= kMaxHeldBytes)) {
+    ticket.held = false;
+    return Refusal{429, "queue_full",
+                   fmt::format("{}, and {} of its requests wait already; send fewer at once", ticket.reason, load.held),
+                   10};
+  }
+  ++queue.held;
+  ++load.held;
+  load.held_bytes += ticket.bytes;
   return std::nullopt;
 }
 
@@ -214,13 +225,18 @@ bool Dispatcher::leave(Ticket& ticket, Time now) {
   Queue& queue = queues_.at(ticket.model().route);
   queue.last_request = now;
   if (std::exchange(ticket.queued, false)) {
-    queue.held -= std::exchange(ticket.held, false) ? 1 : 0;
+    if (std::exchange(ticket.held, false)) {
+      KeyLoad& load = key_loads_.at(ticket.key->name);
+      --queue.held;
+      --load.held;
+      load.held_bytes -= ticket.bytes;
+    }
     queue.arrivals.erase(queue.arrivals.find(ticket.arrived));
     return false;
   }
   --queue.in_flight;
   const auto load = loads_.find(std::exchange(ticket.backend, nullptr)->id);
-  --key_loads_.at(ticket.key->name);
+  --key_loads_.at(ticket.key->name).in_flight;
   load->second.requests.remove(ticket.number);
   if (load->second.requests.in_flight() > 0 || load->second.routed) return false;
   loads_.erase(load);

@@ -18,6 +18,9 @@ class Dispatcher {
  public:
   using Time = std::chrono::milliseconds;          // Any monotonic clock will do.
   static constexpr size_t kMaxQueueLength = 1024;  // The limit for one deployment that cannot answer.
+  // What one key may have held. Each is a quarter of the gateway's own limit, so that other keys still get in.
+  static constexpr size_t kMaxHeldRequests = 2048;
+  static constexpr size_t kMaxHeldBytes = size_t{96} << 20U;
   static constexpr std::chrono::seconds kLowMemoryTimeout{5};
   // How long a request waits for a ready engine that cannot be reached.
   static constexpr std::chrono::seconds kUnreachableTimeout{15};
@@ -85,6 +88,13 @@ class Dispatcher {
     RecentKeys keys;
   };
 
+  struct KeyLoad {
+    uint32_t in_flight = 0;
+    size_t held = 0;
+    size_t held_bytes = 0;
+  };
+
+  std::optional<Refusal> hold(Ticket& ticket, Queue& queue, bool is_new);
   std::optional<Refusal> resolve(Ticket& ticket) const;
   const Backend* choose(Ticket& ticket, const Route& route, const Queue& queue, Time now);
   std::optional<Refusal> keep_waiting(Ticket& ticket, Route route, Time now);
@@ -93,7 +103,7 @@ class Dispatcher {
   std::map<std::string, Load> loads_;          // Keyed by backend id.
   std::map<std::string, Queue> queues_;        // Keyed by route name, as the next one is.
   std::map<std::string, int> top_priorities_;  // The highest among the keys that may use the route.
-  std::map<std::string, uint32_t> key_loads_;  // The requests in flight, keyed by key name.
+  std::map<std::string, KeyLoad> key_loads_;   // Keyed by key name.
   Affinity affinity_;
   uint64_t turns_ = 0;
 };

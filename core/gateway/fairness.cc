@@ -22,11 +22,11 @@ void EngineQueue::set_running(std::optional<uint32_t> running) {
 
 // Silence alone does not show that a request waits: a reply that is not streamed is silent to its end. So only as many
 // of the newest count as the engine is not working on, and without its count, only streams do.
-bool EngineQueue::has_share_of(const std::string& key) const {
+bool EngineQueue::has_share_of(const std::string& key, bool only_streams) const {
   size_t bytes = 0;
   uint32_t waiting = in_flight_ - running_.value_or(0);
   for (auto it = silent_.rbegin(); it != silent_.rend() && waiting > 0 && bytes < kShareBytes; ++it, --waiting) {
-    if (it->second.key == key && (running_ || it->second.streams)) bytes += it->second.bytes;
+    if (it->second.key == key && (it->second.streams || (running_ && !only_streams))) bytes += it->second.bytes;
   }
   return bytes >= kShareBytes;
 }

@@ -25,8 +25,9 @@ class EngineQueue {
   void set_running(std::optional<uint32_t> running);
 
   uint32_t in_flight() const { return in_flight_; }
-  // Returns whether the key's requests that wait in the engine come to its share.
-  bool has_share_of(const std::string& key) const;
+  // Returns whether the key's requests that wait in the engine come to its share. A stream shows at once that it has
+  // begun, so holding streams back costs next to nothing. For the others that is known only seconds later.
+  bool has_share_of(const std::string& key, bool only_streams) const;
 
  private:
   struct Request {

@@ -13,7 +13,7 @@ namespace sparkd::core {
 std::optional<Overflow> overflow_in(const std::string& message) {
   static const RE2 refusal(
       R"((?i)^[^{\[]{0,160}(?:maximum context length|maximum model length|(?:model's|exceeds the) context length|)"
-      R"(available context size|cannot be greater than max_model_len|max_(?:completion_)?tokens'? is too large|)"
+      R"(available context size|cannot be greater than max_model_len|)"
       R"(exceed max_seq_len|exceeds the maximum allowed length|prompt is too long))",
       RE2::Latin1);
   static const RE2 context(

@@ -61,15 +61,14 @@ void ReplyReader::take_count(const JsonScanner::Member& member) {
     whole_prompt_tokens_ = std::max<uint64_t>(whole_prompt_tokens_, count);
     prompt_tokens_ = count;
   }
-  if (key == "cache_read_input_tokens") cache_read_tokens_ = count;
+  if (key == "cache_read_input_tokens") cached_tokens_ = count;
   if (key == "cache_creation_input_tokens") cache_write_tokens_ = count;
 }
 
 TokenCounts ReplyReader::tokens() const {
   const uint64_t generated = generated_tokens_.value_or(events_with_output_);
-  if (dialect_ != Dialect::kAnthropic) return {whole_prompt_tokens_, cached_tokens_, generated};
-  return {std::max(whole_prompt_tokens_, prompt_tokens_ + cache_read_tokens_ + cache_write_tokens_), cache_read_tokens_,
-          generated};
+  const uint64_t apart = dialect_ == Dialect::kAnthropic ? cached_tokens_.value_or(0) + cache_write_tokens_ : 0;
+  return {std::max(whole_prompt_tokens_, prompt_tokens_ + apart), cached_tokens_, generated};
 }
 
 void ReplyReader::take_text(const JsonScanner::Member& member) {

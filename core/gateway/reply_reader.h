@@ -10,12 +10,12 @@ namespace sparkd::core {
 
 struct TokenCounts {
   uint64_t prompt = 0;
-  uint64_t cached = 0;  // A part of `prompt`.
+  std::optional<uint64_t> cached;  // A part of `prompt`. Not every engine tells it.
   uint64_t generated = 0;
 
   void add(const TokenCounts& more) {
     prompt += more.prompt;
-    cached += more.cached;
+    if (more.cached) cached = cached.value_or(0) + *more.cached;
     generated += more.generated;
   }
 };
@@ -54,9 +54,8 @@ class ReplyReader {
   uint64_t events_with_output_ = 0;
   uint64_t prompt_tokens_ = 0;        // The latest count.
   uint64_t whole_prompt_tokens_ = 0;  // The highest.
-  uint64_t cached_tokens_ = 0;
-  uint64_t cache_read_tokens_ = 0;  // Anthropic's API counts these two apart from the prompt's.
-  uint64_t cache_write_tokens_ = 0;
+  std::optional<uint64_t> cached_tokens_;
+  uint64_t cache_write_tokens_ = 0;  // Anthropic's API counts these, and the cached ones, apart from the prompt's.
   std::optional<uint64_t> generated_tokens_;
   bool reasoning_ = false;
   bool content_ = false;

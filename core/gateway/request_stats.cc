@@ -15,7 +15,7 @@ Strings notes_on(const RequestRecord& record) {
 void EndedRequests::add(RequestRecord record) {
   if (record.path.empty()) return;
   if (!record.model.empty()) {
-    Sum& sum = usage[{record.key, record.model}];
+    Sum& sum = usage[{record.key, record.used_model}];
     ++sum.requests;
     sum.failed += record.error.empty() ? 0 : 1;
     sum.tokens.add(record.tokens);

@@ -29,6 +29,7 @@ struct RequestRecord {
   // Only a request for a model has these.
   std::string_view path;  // An operation's, so it lives for ever.
   std::string asked_model;
+  std::string used_model;  // Like `model`, but for a pattern it is what that stands for.
   std::string replica;
   std::string wait_reason;
   int64_t arrived_unix_ms = 0;

@@ -55,9 +55,13 @@ bool matches(std::string_view pattern, std::string_view name) {
   return name.ends_with(parts.back());
 }
 
+// A listed name also counts for the entry that it leads to, but for the default model, to which any typo leads.
 bool Key::allows(const NamedModels::value_type& model) const {
+  const std::string& entry = model.first;
+  const std::string& deployment = model.second.route;
   return models.empty() || std::ranges::any_of(models, [&](const std::string& it) {
-           return matches(it, model.first) || matches(it, model.second.route);
+           return matches(it, entry) || (!deployment.starts_with(kOwnRoute) && matches(it, deployment)) ||
+                  entry.starts_with(it + ":") || (entry != "*" && matches(entry, it));
          });
 }
 

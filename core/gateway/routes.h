@@ -42,6 +42,9 @@ struct Route {
 };
 const char* name_of(Route::State state);
 
+// Begins the name of the route of an alias that leads to no deployment. No deployment's name has a blank.
+inline constexpr const char* kOwnRoute = "alias ";
+
 // What a client may want to know of a model.
 struct ModelCard {
   uint64_t context_tokens = 0;  // 0 is unknown.

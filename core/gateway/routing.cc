@@ -174,8 +174,7 @@ Routes routes_of(const Cluster& cluster, const GatewayConfig& config, const Resu
   const NamedModels plain = routes.models;
   for (const auto& [name, alias] : config.aliases) {
     const auto* target = alias.url().empty() ? find_model(plain, alias.model()) : nullptr;
-    // No deployment's name has a blank.
-    const NamedModel model = target != nullptr ? target->second : NamedModel{"", "alias " + name};
+    const NamedModel model = target != nullptr ? target->second : NamedModel{"", kOwnRoute + name, alias.model()};
     if (!alias.url().empty()) {
       add_outside(alias, secrets, routes.routes[model.route]);
     } else if (model.kind.empty()) {

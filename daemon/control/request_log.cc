@@ -9,7 +9,7 @@ namespace {
 
 void add_tokens(const core::TokenCounts& tokens, v1::TokenCounts& sum) {
   sum.set_prompt(sum.prompt() + tokens.prompt);
-  sum.set_cached(sum.cached() + tokens.cached);
+  if (tokens.cached) sum.set_cached(sum.cached() + *tokens.cached);
   sum.set_completion(sum.completion() + tokens.generated);
 }
 

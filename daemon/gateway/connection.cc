@@ -81,7 +81,7 @@ void Connection::advance() {
 std::optional<Refusal> Connection::handle_head() {
   platform::HttpHead& head = parser_.head();
   const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
-  const core::Operation* operation = core::find_operation(path);
+  const core::Operation* operation = operation_ = core::find_operation(path);
   reply_.options = {operation != nullptr                      ? operation->dialect
                     : head.field("anthropic-version").empty() ? core::Dialect::kOpenAi
                                                               : core::Dialect::kAnthropic,
@@ -178,10 +178,12 @@ std::optional<Refusal> Connection::handle_body(std::string_view piece, bool is_l
 void Connection::reject(const Refusal& refusal) {
   reply_.options.keep_alive = false;
   reply_.refuse(refusal);
+  // Strangers must not be able to fill the log of requests.
+  const bool is_listed = operation_ != nullptr && (key_ || stream_->is_from_loopback());
   context_.route_table.record({.key = key_ ? key_->name : core::kNoKey,
                                .status = refusal.status,
                                .error = refusal.code,
-                               .path = request_ ? request_->operation.path : "",
+                               .path = is_listed ? operation_->path : "",
                                .arrived_unix_ms = platform::unix_ms()});
   request_.reset();
   finish_reply();
@@ -204,6 +206,7 @@ void Connection::on_drained() {
     return stream_->finish();
   }
   key_.reset();
+  operation_ = nullptr;
   parser_.restart();
   reply_.restart();
   if (parser_.unread() <= HttpParser::kMaxHeadBytes) stream_->resume();

@@ -52,6 +52,7 @@ class Connection final : private platform::Stream::Listener, public std::enable_
   Time last_received_{};
   std::pair<uint64_t, Time> progress_;  // The bytes sent so far, and when that count last grew.
   std::shared_ptr<const core::Key> key_;
+  const core::Operation* operation_ = nullptr;
   std::unique_ptr<Request> request_;
   std::unique_ptr<Exchange> exchange_;
 };

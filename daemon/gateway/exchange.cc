@@ -54,7 +54,6 @@ void Exchange::proceed() {
   if (done_ || engine_) return;
   if (context_.draining) return refuse({503, "shutting_down", "the gateway is shutting down; try again", 5});
   const std::optional<core::Refusal> refusal = context_.route_table.dispatch(ticket_);
-  record_.model = ticket_.named ? ticket_.named->first : "";
   if (refusal) return refuse(*refusal);
   if (ticket_.queued) return context_.waiting.add(place_, *this);
   context_.waiting.remove(place_);
@@ -290,7 +289,11 @@ void Exchange::finish(unsigned status, const std::string& error) {
   record_.asked_model = ticket_.name;
   record_.wait_reason = ticket_.reason;
   record_.moved = ticket_.moved;
-  if (!record_.queue_seconds && ticket_.named) record_.queue_seconds = record_.seconds;
+  if (ticket_.named) {
+    record_.model = ticket_.named->first;
+    record_.used_model = core::is_pattern(record_.model) ? ticket_.model().engine_name : record_.model;
+    record_.queue_seconds = record_.queue_seconds.value_or(record_.seconds);
+  }
   if (reader_) {
     record_.tokens = reader_->tokens();
     record_.ran_out_while_reasoning = reader_->ran_out_while_reasoning();

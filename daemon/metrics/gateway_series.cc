@@ -26,7 +26,7 @@ void add_request_stats(core::Series& series, const core::Labels& labels, const c
   series.add("gateway_prompt_tokens_total", "Prompt tokens, of the replies that state them.", labels,
              stats.tokens.prompt);
   series.add("gateway_cached_tokens_total", "Prompt tokens that came from the cache, of the replies that state them.",
-             labels, stats.tokens.cached);
+             labels, stats.tokens.cached.value_or(0));
   series.add("gateway_generation_tokens_total", "Generated tokens.", labels, stats.tokens.generated);
   series.add("gateway_lowered_limits_total", "Requests whose limit on tokens was lowered to fit the context.", labels,
              stats.lowered_limits);

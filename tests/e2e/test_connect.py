@@ -40,13 +40,15 @@ def test_the_head_does_without_a_key_until_there_is_one_and_then_keeps_its_own(h
     assert keys_of(head) == []
     assert_explains(head("connect", "codex", "--key", "mine", check=False), 2, "first key")
     head("key", "create", "other")
+    assert fetch(head.url + "/v1/messages", {"model": "far"}).status == 401
+    assert "invalid_api_key" in head("requests").stdout
     first, second = (json.loads(head("connect", "codex", "--json").stdout) for _ in range(2))
     assert first == second
     assert keys_of(head) == [first["key_name"], "other"]
     assert fetch(head.url + "/v1/models", headers={"x-api-key": first["key"]}).status == 200
     head("key", "revoke", first["key_name"])
     assert json.loads(head("connect", "codex", "--json").stdout)["key"] != first["key"]
-    assert json.loads(head("connect", "codex", "--json", "--key", "other").stdout)["key_name"] == "other-2"
+    assert_explains(head("connect", "codex", "--key", "other", check=False), 2, "only its hash")
 
 
 def test_write_keeps_the_rest_of_the_file_its_link_and_every_old_copy(head):
@@ -63,6 +65,15 @@ def test_write_keeps_the_rest_of_the_file_its_link_and_every_old_copy(head):
     assert stat.S_IMODE(real.stat().st_mode) == 0o600
     assert sorted(it.name for it in link.parent.iterdir()) == ["config.toml", "config.toml.bak", "config.toml.bak2"]
     assert link.with_suffix(".toml.bak").read_text() == old
+
+
+def test_write_takes_the_file_that_the_client_has_and_names_a_setting_that_beats_ours(head):
+    head.write({".config/opencode/opencode.jsonc": "// mine\n{}", ".codex/config.toml": 'profile = "work"\n'})
+    (written,) = json.loads(head("connect", "opencode", "--write", "--json").stdout)["files"]
+    assert written["backup"] == str(head.folder / ".config/opencode/opencode.jsonc.bak")
+    assert "config.toml sets profile" in head("connect", "codex", "--write").stderr
+    (head.folder / ".codex/config.toml").chmod(0o444)
+    assert_explains(head("connect", "codex", "--write", check=False), 2, "read-only")
 
 
 def test_what_cannot_work_is_refused_before_a_key_is_made(head):

@@ -79,6 +79,7 @@ def test_a_keys_models_hold_against_patterns_and_across_a_restart(local, gateway
     local.sparkd("alias", "set", "*", "demo", "--forced", "seed=2")
     seeds = [gateway.chat(it).json["fake_request"].get("seed") for it in ("claude-haiku-5", "gpt-9", "demo")]
     assert seeds == [1, 2, None]
+    assert [(it["model"], it["requests"]) for it in local.report("usage", "--key", gateway.name)["rows"]] == [("demo", 3)]
     assert set(gateway.models()) == {"demo", "fake/model"}
     assert "no model `typo`" in local.sparkd("key", "set", gateway.name, "--model", "claude-*,typo").stderr
     local.sparkd("key", "set", gateway.name, "--priority", "high")

@@ -67,6 +67,7 @@ TEST(Overflow, EachEnginesWordingGivesItsNumbers) {
     const Overflow overflow = overflow_in(message).value_or(Overflow{"", 1, 1});
     EXPECT_EQ(std::pair(overflow.context_tokens, overflow.prompt_tokens), std::pair(context, prompt)) << message;
   }
+  EXPECT_FALSE(overflow_in("max_tokens is too large: 32000. This model supports at most 16384 completion tokens"));
   EXPECT_FALSE(overflow_in("max_tokens must be at least 1"));
   EXPECT_FALSE(overflow_in("1 validation error: {'input': 'what is the maximum context length?'}"));
 }
@@ -103,15 +104,15 @@ TEST(Adapter, WithoutTheCountTheLimitIsLeftOutOrThePromptIsCounted) {
   EXPECT_FALSE(chat.sent().contains("max_tokens"));
   EXPECT_EQ(chat.refused(kVague), kOverflow);
 
-  for (const auto& [count, verdict] : {std::pair(R"({"input_tokens":400})", kSendAgain),
-                                       {R"({"input_tokens":999})", kOverflow},
-                                       {"Not Found", kOverflow}}) {
+  for (const auto& [count, verdict, limit] : {std::tuple(R"({"input_tokens":400})", kSendAgain, 599),
+                                              {R"({"input_tokens":999})", kOverflow, 900},
+                                              {"Not Found", kSendAgain, 225}}) {
     Adapted message("/v1/messages", R"("max_tokens":900)");
     ASSERT_EQ(message.refused(kVague), kSendAgain);
     EXPECT_EQ(message.adapter.path(), "/v1/messages/count_tokens");
     ASSERT_EQ(message.adapter.judge(200, count), verdict);
     EXPECT_EQ(message.adapter.path(), "/v1/messages");
-    EXPECT_EQ(message.sent()["max_tokens"], verdict == kSendAgain ? 599 : 900);
+    EXPECT_EQ(message.sent()["max_tokens"], limit);
   }
 }
 

@@ -45,7 +45,7 @@ TEST(ReplyReader, CachedTokensAreAPartOfThePromptInEachDialect) {
         R"({"usage":{"input_tokens":0,"cache_read_input_tokens":20,"cache_creation_input_tokens":10}})"}}};
   for (const auto& [dialect, events] : cases) {
     const TokenCounts tokens = after(dialect, events).tokens();
-    EXPECT_EQ(fmt::format("{} {}", tokens.prompt, tokens.cached), "30 20") << events.back();
+    EXPECT_EQ(fmt::format("{} {}", tokens.prompt, tokens.cached.value_or(0)), "30 20") << events.back();
   }
 }
 

@@ -187,6 +187,37 @@ TEST_F(Shared, KeysOfOnePriorityTakeTurnsOnlyWhileBothAreInUse) {
   EXPECT_TRUE(goes(held));
 }
 
+TEST_F(Shared, BetweenKeysOfOnePriorityWhatIsNotStreamedIsNeverHeld) {
+  serve({"a"}, {{"batch", "batch"}, {"chat", "chat"}});
+  finished(send("chat"));
+  dispatcher.set_running({{"a", 0}});
+  for (int count = 0; count < 50; ++count) EXPECT_TRUE(send("batch", kLong, false).backend);
+}
+
+TEST_F(Shared, AKeysHeldRequestsLeaveRoomForOthers) {
+  for (const size_t bytes : {size_t{1}, Dispatcher::kMaxHeldBytes / 3}) {
+    dispatcher = {};
+    serve({"a"}, {{"batch", "batch", 0, 1}, {"chat", "chat"}});
+    for (size_t count = 0; count <= std::min(Dispatcher::kMaxHeldRequests, Dispatcher::kMaxHeldBytes / bytes); ++count)
+      send("batch", bytes);
+    Ticket more{"m", now, tickets.back().key};
+    EXPECT_EQ(dispatcher.dispatch(more, now).value_or(Refusal()).status, 429U);
+    EXPECT_FALSE(dispatcher.dispatch(tickets.back(), now));
+    EXPECT_TRUE(send("chat").backend);
+  }
+}
+
+TEST(Names, AKeysListCountsForWhatItsNamesLeadTo) {
+  const auto allows = [](const char* listed, const char* name, const char* route) {
+    return Key{.models = {listed}}.allows({name, {.route = route}});
+  };
+  EXPECT_TRUE(allows("claude-sonnet", "claude-*", "m"));
+  EXPECT_TRUE(allows("llama3", "llama3:latest", "m"));
+  EXPECT_FALSE(allows("llama", "llama3:latest", "m"));
+  EXPECT_FALSE(allows("typo", "*", "m"));
+  EXPECT_FALSE(allows("a*", "paid", "alias paid"));
+}
+
 TEST_F(Shared, SilenceHoldsOthersBackOnlyIfTheEngineIsNotWorkingOnIt) {
   serve({"a"}, {{"batch", "batch", -1}});
   send("batch", kLong, false);

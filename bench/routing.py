@@ -108,7 +108,7 @@ def beside_a_batch(batch: Proxy, chat: Proxy, *, stream: bool) -> tuple[float, f
 
 
 def serve(cluster: Cluster, folder: Path) -> subprocess.Popen[bytes]:
-    recipe = [ROOT / "recipes/cpu/distilgpt2.yaml", "-o", f"model={CHAT_MODEL}", "-o", "max_model_len=4096"]
+    recipe = [str(ROOT / "recipes/cpu/distilgpt2.yaml"), "-o", f"model={CHAT_MODEL}", "-o", "max_model_len=4096"]
     options = ["--replicas", "2", "-o", "sparkd.fast_start=false", *vllm_arguments(cluster.mode, CHAT_MODEL)]
     cluster.sparkd("run", *recipe, *options, timeout=900)
     (folder / "nginx.conf").write_text(NGINX.format(*(it.address for it in cluster.nodes), PEER_PORT))
@@ -134,7 +134,10 @@ def measure(cluster: Cluster) -> None:
     compare("Unrelated requests", lambda it, _: unrelated(it), 1)
     chat = with_key("chat", "--priority", "high")
     for stream in (True, False):
-        rounds = [(beside_a_batch(ours, chat, stream=stream), beside_a_batch(peer, peer, stream=stream)) for _ in range(ROUNDS)]
+        rounds = [
+            (beside_a_batch(ours, chat, stream=stream), beside_a_batch(peer, peer, stream=stream))
+            for _ in range(ROUNDS)
+        ]
         print(f"A short request beside {BATCH} long ones that are {'' if stream else 'not '}streamed")
         report(names, [(own[0], other[0]) for own, other in rounds], goal=0.2)
         print("The whole batch", flush=True)

@@ -1,4 +1,4 @@
-"""The real programs that `sparkd connect` sets up. Each function returns a folder for PATH, and installs on first use."""
+"""The real programs that `sparkd connect` sets up. Each function installs one once, and returns a folder for PATH."""
 
 from pathlib import Path
 

@@ -48,7 +48,7 @@ Result<std::string> find_gateway(const Client& client, const v1::GatewayStatus& 
   if (gateway.urls().empty()) return fail("there is no gateway: " + gateway.error(), "see `sparkd init --help`");
   if (!given.empty()) {
     const core::Url url = TRY(at("--url", core::parse_base_url(given)));
-    const std::string base = url.origin + url.path.substr(0, url.path.size() - (url.path.ends_with("/v1") ? 3 : 0));
+    std::string base = url.origin + url.path.substr(0, url.path.size() - (url.path.ends_with("/v1") ? 3 : 0));
     // The settings may be meant for another machine.
     if (const Result<> reached = check_gateway(base, gateway.id()); !reached)
       warn(fmt::format("from here, {} does not lead to the gateway: {}", base, reached.error().cause));

@@ -52,6 +52,7 @@ void warn_of_model(const v1::GatewayStatus::Model& model, const core::ClientSetu
 
 Result<std::vector<MergedFile>> merge_all(const core::ClientSetup& setup) {
   std::vector<MergedFile> merged;
+  merged.reserve(setup.files.size());
   for (const core::ClientFile& file : setup.files) merged.push_back(TRY(merge_into(path_of(file), file)));
   return merged;
 }

@@ -176,7 +176,8 @@ Result<> revoke_key(const KeyOptions& options) {
 }  // namespace
 
 Verb gateway_verb() {
-  return {"gateway", "Show the one endpoint for every model, and what it serves", show_gateway};
+  return {"gateway", "Show the one endpoint for every model, and what it serves", show_gateway,
+          "`sparkd connect CLIENT` sets up a coding agent or a chat page to use it."};
 }
 
 Verb alias_verb() {

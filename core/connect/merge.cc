@@ -11,17 +11,17 @@ namespace sparkd::core {
 namespace {
 
 // Gives a new value to every line that `opening` begins, or else adds `line`. A comment after the value stays.
-std::string with_line(std::string text, const std::string& opening, const std::string& value, const std::string& line) {
+void set_line(std::string& text, const std::string& opening, const std::string& value, const std::string& line) {
   const RE2 setting("(?m)^(" + opening + R"()(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|.*?)([ \t]+#.*)?$)");
-  if (RE2::GlobalReplace(&text, setting, R"(\1)" + replace_all(value, "\\", "\\\\") + R"(\2)") > 0) return text;
-  return text + (text.empty() || text.ends_with('\n') ? "" : "\n") + line + "\n";
+  if (RE2::GlobalReplace(&text, setting, R"(\1)" + replace_all(value, "\\", "\\\\") + R"(\2)") > 0) return;
+  text += (text.empty() || text.ends_with('\n') ? "" : "\n") + line + "\n";
 }
 
 // Docker takes the rest of a line as it stands, so the values have no quotes.
 std::string merge_env(std::string text, const Json& settings) {
   for (const auto& [name, json] : settings.items()) {
     const auto value = json.get<std::string>();
-    text = with_line(std::move(text), "(?:export +)?" + name + "=", value, fmt::format("{}={}", name, value));
+    set_line(text, fmt::format("(?:export +)?{}=", name), value, fmt::format("{}={}", name, value));
   }
   return text;
 }
@@ -39,8 +39,8 @@ Result<std::string> merge_yaml(std::string text, const Json& settings, const std
     const std::string value = dump(json, -1);
     if (expected[name] == nlohmann::json(json)) continue;
     expected[name] = json;
-    text = with_line(std::move(text), fmt::format(R"(["']?{}["']?[ \t]*:)", name), " " + value,
-                     fmt::format("{}: {}", name, value));
+    set_line(text, fmt::format(R"(["']?{}["']?[ \t]*:)", name), fmt::format(" {}", value),
+             fmt::format("{}: {}", name, value));
   }
   if (yaml_content(text, source).value_or(nullptr) == expected) return text;
   return cannot_merge("the file does not have one setting to a line", source);

@@ -27,7 +27,7 @@ struct Request {
 
 // Takes one request to an engine, and its reply back. The destructor cancels the engine's request. The gateway's thread
 // owns it.
-class Exchange final : private platform::Stream::Listener, private WaitingLine::Waiter {
+class Exchange final : private platform::Stream::Listener, public WaitingLine::Waiter {
  public:
   using Time = std::chrono::milliseconds;
 
@@ -40,6 +40,7 @@ class Exchange final : private platform::Stream::Listener, private WaitingLine::
 
   // Asks the route table for an engine, and sends the request if one is ready. Otherwise it joins the waiting line.
   void proceed() override;
+  const RouteTable::Ticket& ticket() const override { return ticket_; }
   // Checks the timeouts, and keeps a silent stream alive. Call it a few times a second.
   void tick(Time now);
   void on_client_drained();
@@ -50,7 +51,6 @@ class Exchange final : private platform::Stream::Listener, private WaitingLine::
   static constexpr int kMaxDeliveries = 2;
   static constexpr size_t kMaxWithheldBytes = size_t{1} << 20U;
 
-  const RouteTable::Ticket& ticket() const override { return ticket_; }
   void send();
   void on_data(std::string_view bytes) override;
   void on_end(const std::string& error) override;

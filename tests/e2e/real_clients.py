@@ -66,9 +66,7 @@ def check_errors():
             ("error", "not_found_error"),
             ("error", "authentication_error"),
         )
-    error = error_of(
-        openai.BadRequestError, lambda: clients()[0].completions.create(model="steady", prompt="a " * 600)
-    )
+    error = error_of(openai.BadRequestError, lambda: clients()[0].completions.create(model="steady", prompt="a " * 600))
     assert error.code == "context_length_exceeded"
     error = error_of(
         openai.BadRequestError, lambda: clients()[0].completions.create(model="steady", prompt="a", max_tokens=-1)

@@ -15,10 +15,16 @@ pytestmark = [pytest.mark.real_engine, pytest.mark.usefixtures("needs_namespaces
 # The agents' prompts are longer than the 8192 tokens that the model was trained on.
 CONTEXT = 32768
 VLLM = [f"--option={it}" for it in (f"model={CHAT_MODEL}", f"max_model_len={CONTEXT}")]
-VLLM += ["-e", "VLLM_CPU_KVCACHE_SPACE=2", "-e", "OMP_NUM_THREADS=2", "--", "--enable-prompt-tokens-details"]
+VLLM += ["-e", "VLLM_CPU_KVCACHE_SPACE=2", "--", "--enable-prompt-tokens-details"]
 VLLM += ["--hf-overrides", json.dumps({"max_position_embeddings": CONTEXT})]
 VLLM += ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
-LLAMA_CPP = ["-o", f"ctx_size={CONTEXT}", "-o", "threads=2", "--", "--override-kv", f"llama.context_length=int:{CONTEXT}"]
+LLAMA_CPP = [
+    "-o",
+    f"ctx_size={CONTEXT}",
+    "--",
+    "--override-kv",
+    f"llama.context_length=int:{CONTEXT}",
+]
 ENGINES = {
     "vllm": ("distilgpt2", lambda mode: vllm_arguments(mode, CHAT_MODEL), VLLM),
     "llama.cpp": ("smollm2-llama-cpp", llama_cpp_arguments, LLAMA_CPP),
@@ -35,7 +41,9 @@ class Served:
     def __init__(self, cluster, engine):
         recipe, install, more = ENGINES[engine]
         options = [*or_skip(engine, install, cluster.mode), *listen_arguments(cluster.mode), *more]
-        result = cluster.sparkd("run", ROOT / f"recipes/cpu/{recipe}.yaml", "--name=real", "--json", *options, timeout=900)
+        result = cluster.sparkd(
+            "run", ROOT / f"recipes/cpu/{recipe}.yaml", "--name=real", "--json", *options, timeout=900
+        )
         self.cluster = cluster
         self.engine = engine
         self.endpoint = json.loads(result.stdout)["endpoint"]
@@ -44,7 +52,9 @@ class Served:
 
     def request(self, path, text, limit, **more):
         messages = [{"role": "user", "content": text}]
-        prompt = {"/v1/completions": {"prompt": text}, "/v1/responses": {"input": text}}.get(path, {"messages": messages})
+        prompt = {"/v1/completions": {"prompt": text}, "/v1/responses": {"input": text}}.get(
+            path, {"messages": messages}
+        )
         return {"model": self.model, **prompt, LIMITS[path]: limit, "temperature": 0, **more}
 
     def last_request(self):
@@ -78,7 +88,10 @@ def test_usage_is_the_engines_own_count_streamed_or_not(served, path):
         last = served.last_request()
         assert (last["prompt_tokens"], last["cached_tokens"], last["completion_tokens"]) == own
     (row,) = json.loads(served.cluster.sparkd("usage", "--json", "--key", name).stdout)["rows"]
-    assert (row["requests"], row["prompt_tokens"], row["cached_tokens"], row["completion_tokens"]) == (2, *(2 * it for it in own))
+    assert (row["requests"], row["prompt_tokens"], row["cached_tokens"], row["completion_tokens"]) == (
+        2,
+        *(2 * it for it in own),
+    )
 
 
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/completions"])
@@ -101,7 +114,9 @@ def test_a_limit_beyond_the_context_is_lowered_and_a_prompt_beyond_it_is_an_over
             assert answer.events[-1]["response"]["error"]["code"] == "context_length_exceeded"
             continue
         assert (answer.status, answer.json["error"]["code"]) == (400, "context_length_exceeded")
-        opening = "prompt is too long" if path == "/v1/messages" else f"This model's maximum context length is {CONTEXT}"
+        opening = (
+            "prompt is too long" if path == "/v1/messages" else f"This model's maximum context length is {CONTEXT}"
+        )
         assert answer.json["error"]["message"].startswith(opening)
 
 
@@ -109,7 +124,9 @@ def test_the_model_list_has_the_context_and_tokenize_is_passed_on(served):
     model = served.gateway.ask("/v1/models/real").json
     assert model["max_model_len"] == CONTEXT
     assert model["capabilities"] == {"vllm": ["completion", "tools"], "llama.cpp": ["completion"]}[served.engine]
-    assert served.gateway.ask("/tokenize", {"model": "real", "prompt": "One, two", "content": "One, two"}).json["tokens"]
+    assert served.gateway.ask("/tokenize", {"model": "real", "prompt": "One, two", "content": "One, two"}).json[
+        "tokens"
+    ]
 
 
 def test_an_agent_gets_an_answer(served, agent_kind, tmp_path, request):

@@ -41,7 +41,14 @@ def test_usage_outlives_the_controller_and_the_key_and_holds_no_text(local, gate
     days = {it["day"] for it in local.report("usage", "--daily", "--days", "2", "--key", gateway.name)["rows"]}
     assert days <= {time.strftime("%F", time.localtime(time.time() - it)) for it in (0, 60)}
     assert days
-    assert local.sparkd("usage", "--key", gateway.name).stdout.splitlines()[-1].split() == ["(all)", "3", "0", "3", "0", "10"]
+    assert local.sparkd("usage", "--key", gateway.name).stdout.splitlines()[-1].split() == [
+        "(all)",
+        "3",
+        "0",
+        "3",
+        "0",
+        "10",
+    ]
     whole, stream, _, unknown = requests_of(gateway)
     assert (whole["replica"], whole["status"], whole["first_token_seconds"]) == ("demo", 200, None)
     assert 0 <= stream["queue_seconds"] < stream["first_token_seconds"] < stream["seconds"]
@@ -79,7 +86,9 @@ def test_a_keys_models_hold_against_patterns_and_across_a_restart(local, gateway
     local.sparkd("alias", "set", "*", "demo", "--forced", "seed=2")
     seeds = [gateway.chat(it).json["fake_request"].get("seed") for it in ("claude-haiku-5", "gpt-9", "demo")]
     assert seeds == [1, 2, None]
-    assert [(it["model"], it["requests"]) for it in local.report("usage", "--key", gateway.name)["rows"]] == [("demo", 3)]
+    assert [(it["model"], it["requests"]) for it in local.report("usage", "--key", gateway.name)["rows"]] == [
+        ("demo", 3)
+    ]
     assert set(gateway.models()) == {"demo", "fake/model"}
     assert "no model `typo`" in local.sparkd("key", "set", gateway.name, "--model", "claude-*,typo").stderr
     local.sparkd("key", "set", gateway.name, "--priority", "high")
@@ -98,7 +107,7 @@ def test_a_conversation_stays_with_its_replica(local, gateway):
     histories = [[{"role": "user", "content": it}] for it in ("one", "two")]
     for history in (*histories, *histories[::-1], histories[0]):
         gateway.chat(messages=history)
-        history += [{"role": "assistant", "content": "yes"}, {"role": "user", "content": "go on"}]
+        history.extend([{"role": "assistant", "content": "yes"}, {"role": "user", "content": "go on"}])
     for _ in range(2):
         gateway.ask("/v1/chat/completions", {"model": "demo"}, {"x-api-key": gateway.key, "X-Session-Id": "a"})
     one, two, *rest = (it["replica"] for it in requests_of(gateway))

@@ -61,7 +61,7 @@ Result<std::string> text_of(const core::ClientFile& file) {
   return core::merge_settings("", file.format, file.settings, file.name);
 }
 
-// Standard output has only what a shell or the file takes.
+// Standard output has only what a shell or the file takes, unless there are several files to tell apart.
 Result<> print_settings(const core::ClientSetup& setup) {
   if (setup.needs_only_variables) {
     for (const auto& [name, value] : setup.variables)
@@ -69,7 +69,7 @@ Result<> print_settings(const core::ClientSetup& setup) {
     return {};
   }
   for (const core::ClientFile& file : setup.files) {
-    note(fmt::format("In {}:", path_of(file).native()));
+    (setup.files.size() > 1 ? print : note)(fmt::format("# In {}:", path_of(file).native()));
     print_bytes(TRY(text_of(file)));
   }
   return {};

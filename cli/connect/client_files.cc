@@ -61,14 +61,18 @@ Result<> check_installed(const core::ClientSetup& setup) {
   return fail(fmt::format("there is no program `{}` on the PATH", program), "install it, or leave out `--`");
 }
 
-Result<> start_client(const core::ClientSetup& setup, const std::string& name, const core::Strings& arguments) {
+Result<> start_client(const core::ClientSetup& setup, const core::Strings& given) {
   core::Strings command = setup.command;
   if (const auto word = std::ranges::find(command, core::ClientSetup::kFile); word != command.end()) {
-    const Path file = platform::user_state_root() / "connect" / (name + ".json");
+    const std::string text = core::dump(setup.files.back().settings, 2);
+    // Clients that run side by side with other settings each have a file.
+    const Path file =
+        platform::user_state_root() / "connect" / fmt::format("{}-{}.json", command.front(), core::fingerprint(text));
     TRY(platform::make_folder(file.parent_path()));
-    TRY(platform::write_file_durably(file, core::dump(setup.files.back().settings, 2)));
+    TRY(platform::write_file_durably(file, text));
     *word = file;
   }
+  const core::Strings& arguments = given.empty() ? setup.usual_arguments : given;
   command.insert(command.end(), arguments.begin(), arguments.end());
   return platform::become(command, setup.variables);
 }

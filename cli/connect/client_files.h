@@ -22,6 +22,6 @@ Result<Path> save(const MergedFile& file);
 // Fails unless the client's program is on the PATH.
 Result<> check_installed(const core::ClientSetup& setup);
 // Replaces this process with the client, and so returns only an error.
-Result<> start_client(const core::ClientSetup& setup, const std::string& name, const core::Strings& arguments);
+Result<> start_client(const core::ClientSetup& setup, const core::Strings& given);
 
 }  // namespace sparkd::cli

@@ -130,7 +130,7 @@ Verb backup_verb(const Roles& roles) {
   return {"backup",
           "Save the controller's state to one file, while it runs",
           {backup, roles},
-          "It holds nodes, deployments, history, mods, secrets and the CA; no models or images."};
+          "It holds nodes, deployments, history, usage, mods, keys, secrets and the CA; no models or images."};
 }
 
 Verb restore_verb(const Roles& roles) {

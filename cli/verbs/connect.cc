@@ -39,10 +39,11 @@ Result<> ask_for_first_key(const ConnectOptions& options) {
 void warn_of_model(const v1::GatewayStatus::Model& model, const core::ClientSetup& setup, uint64_t context_tokens) {
   if (model.state() == "down") warn(model.reason());
   if (context_tokens == 0)
-    warn(fmt::format(
-        "the context length of {} is not known, so the client will guess it; give --context, or connect again "
-        "once the model has started",
-        model.name()));
+    warn(
+        fmt::format("the context length of {} is not known, so the client guesses it or keeps an old one; give "
+                    "--context, or connect again "
+                    "once the model has started",
+                    model.name()));
   if (setup.needs_tools && !model.capabilities().empty() && !core::has(model.capabilities(), "tools"))
     warn(fmt::format(
         "{} does not seem to take tools, which {} needs; vLLM takes them with --enable-auto-tool-choice and "
@@ -140,9 +141,7 @@ Result<> connect_client(const ConnectOptions& options) {
   warn_of_model(model, setup, connection.context_tokens);
   const std::vector<Path> copies = options.write ? TRY(write_settings(setup)) : std::vector<Path>();
   if (!setup.advice.empty()) note(setup.advice);
-  if (options.has_rest)
-    return start_client(setup, options.client + "-" + core::fingerprint(connection.url + connection.model),
-                        options.rest);
+  if (options.has_rest) return start_client(setup, options.rest);
   if (!options.json) return options.write ? Result<>() : print_settings(setup);
   Json json{{"client", options.client}, {"key_name", text_or_null(key.name())}, {"key", text_or_null(key.key())}};
   json.update(TRY(connection_json(connection, setup, copies)));

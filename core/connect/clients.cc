@@ -22,19 +22,14 @@ ClientSetup claude_code(const Connection& to) {
       {"API_TIMEOUT_MS", std::to_string(kPatienceMs)},
       {"CLAUDE_STREAM_IDLE_TIMEOUT_MS", std::to_string(kPatienceMs)},
       {"CLAUDE_CODE_ATTRIBUTION_HEADER", "0"}};  // That line opens the prompt, and would spoil the engine's cache.
+  for (const char* cloud : {"BEDROCK", "VERTEX", "FOUNDRY"}) env[fmt::format("CLAUDE_CODE_USE_{}", cloud)] = "0";
   for (const char* family : {"HAIKU", "SONNET", "OPUS", "FABLE"})
     env[fmt::format("ANTHROPIC_DEFAULT_{}_MODEL", family)] = to.model;
   if (to.context_tokens > 0) {
     env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = std::to_string(to.context_tokens);
     env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = std::to_string(output_tokens(to));
   }
-  return {.files = {{"settings.json",
-                     FileFormat::kJson,
-                     {{"env", env}},
-                     "~/.claude",
-                     "CLAUDE_CONFIG_DIR",
-                     "",
-                     R"re("(CLAUDE_CODE_USE_(?:BEDROCK|VERTEX|FOUNDRY))"\s*:\s*"?[1t])re"}},
+  return {.files = {{"settings.json", FileFormat::kJson, {{"env", env}}, "~/.claude", "CLAUDE_CONFIG_DIR"}},
           .command = {"claude", "--settings", ClientSetup::kFile},  // Its own file would beat the variables.
           .variables = env,
           .needs_only_variables = true,
@@ -86,6 +81,7 @@ ClientSetup open_webui(const Connection& to) {
   return {
       .files = {{"open-webui.env", FileFormat::kEnv, env, "."}},
       .command = {"open-webui"},
+      .usual_arguments = {"serve"},
       .variables = env,
       .needs_only_variables = true,
       .needs_tools = false,

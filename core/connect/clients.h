@@ -32,8 +32,9 @@ struct ClientSetup {
   static constexpr const char* kFile = "FILE";
 
   std::vector<ClientFile> files;
-  // These two start the client without its own files. No key is in the command, which any user can read.
+  // These three start the client without its own files. No key is in the command, which any user can read.
   Strings command;
+  Strings usual_arguments;  // For a user who gives none.
   std::map<std::string, std::string> variables;
   bool needs_only_variables = false;
   bool needs_tools = true;

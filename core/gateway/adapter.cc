@@ -56,38 +56,46 @@ void Adapter::ask_for_usage(const RequestBody& body, RequestBody::Changes& chang
 }
 
 Adapter::Verdict Adapter::judge(unsigned status, std::string_view reply) {
-  if (std::exchange(counting_, false)) {
-    JsonScanner().feed(reply, [&](const JsonScanner::Member& it) {
-      if (it.depth == 1 && (it.key == "input_tokens" || it.key == "count"))
-        overflow_.prompt_tokens = std::max<int64_t>(0, to_integer(it.text).value_or(0));
-    });
-    return lower_limit();
-  }
+  if (std::exchange(counting_, false)) return judge_count(reply);
   if (operation_.limit_field.empty() || status == 401 || status == 429) return Verdict::kPassOn;
-  const std::optional<Overflow> overflow = overflow_in(message_in(reply));
-  if (!overflow) {
-    if (!asks_for_usage_ || !(contains(reply, "stream_options") || contains(reply, "include_usage")))
-      return Verdict::kPassOn;
-    takes_stream_options_ = false;
-    return Verdict::kSendAgain;
+  const std::string message = message_in(reply);
+  if (const uint64_t most = longest_reply_in(message); most > 0 && most < limit_ && !fitted_) return send_with(most);
+  if (const std::optional<Overflow> overflow = overflow_in(message)) {
+    overflow_ = *overflow;
+    if (overflow_.context_tokens == 0) overflow_.context_tokens = context_tokens_;
+    if (limit_ == 0) return Verdict::kOverflow;
+    if (fitted_ || (overflow_.prompt_tokens > 0 && overflow_.context_tokens > 0)) return lower_limit();
+    counting_ = !operation_.count_path.empty();
+    return counting_ ? Verdict::kSendAgain : send_with(0);
   }
-  overflow_ = *overflow;
-  if (overflow_.context_tokens == 0) overflow_.context_tokens = context_tokens_;
-  if (fitted_ || limit_ == 0) return Verdict::kOverflow;
-  if (overflow_.prompt_tokens > 0 && overflow_.context_tokens > 0) return lower_limit();
-  counting_ = !operation_.count_path.empty();
-  if (!counting_) fitted_ = 0;
+  if (!asks_for_usage_ || !(contains(reply, "stream_options") || contains(reply, "include_usage")))
+    return Verdict::kPassOn;
+  takes_stream_options_ = false;
   return Verdict::kSendAgain;
 }
 
-// Some engines keep the context's last token free. With no numbers to go by, a much lower limit is tried.
+Adapter::Verdict Adapter::judge_count(std::string_view reply) {
+  if (overflow_in(message_in(reply))) return Verdict::kOverflow;
+  JsonScanner().feed(reply, [&](const JsonScanner::Member& it) {
+    if (it.depth == 1 && (it.key == "input_tokens" || it.key == "count"))
+      overflow_.prompt_tokens = std::max<int64_t>(0, to_integer(it.text).value_or(0));
+  });
+  return lower_limit();
+}
+
+// Some engines keep the context's last token free. Where the numbers are missing, or do not explain the refusal, a much
+// lower limit is tried.
 Adapter::Verdict Adapter::lower_limit() {
-  const uint64_t taken = overflow_.prompt_tokens + 1;
-  const uint64_t room = overflow_.prompt_tokens == 0 || overflow_.context_tokens == 0
-                            ? limit_ / 4
-                            : overflow_.context_tokens - std::min(taken, overflow_.context_tokens);
-  if (room == 0 || room >= limit_) return Verdict::kOverflow;
-  fitted_ = room;
+  constexpr int kMaxLowerings = 3;
+  const uint64_t context = overflow_.context_tokens > 0 ? overflow_.context_tokens : UINT64_MAX;
+  uint64_t room = context - std::min(overflow_.prompt_tokens + 1, context);
+  if (overflow_.prompt_tokens == 0 || room >= limit_) room = std::min(limit_, context) / 4;
+  return room == 0 || lowerings_ == kMaxLowerings ? Verdict::kOverflow : send_with(room);
+}
+
+Adapter::Verdict Adapter::send_with(uint64_t limit) {
+  ++lowerings_;
+  fitted_ = limit;
   return Verdict::kSendAgain;
 }
 

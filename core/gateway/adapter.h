@@ -25,20 +25,23 @@ class Adapter {
   bool asks_for_usage() const { return asks_for_usage_; }
   bool has_lowered_limit() const { return has_lowered_limit_; }
 
-  // Takes the engine's error, or its count. It says kSendAgain at most three times.
+  // Takes the engine's error, or its count. It says kSendAgain only a few times.
   Verdict judge(unsigned status, std::string_view reply);
   Refusal overflow() const { return refusal_of(overflow_, operation_.dialect); }
 
  private:
   void fit_limit(const RequestBody& body, RequestBody::Changes& changes);
   void ask_for_usage(const RequestBody& body, RequestBody::Changes& changes);
+  Verdict judge_count(std::string_view reply);
   Verdict lower_limit();
+  Verdict send_with(uint64_t limit);
 
   const Operation& operation_;
   uint64_t context_tokens_ = 0;
   uint64_t limit_ = 0;              // What was last sent. 0 is none.
   std::optional<uint64_t> fitted_;  // Set after a refusal. 0 leaves the limit out.
   Overflow overflow_;
+  int lowerings_ = 0;
   bool counting_ = false;
   bool asks_for_usage_ = false;
   bool takes_stream_options_ = true;

@@ -237,7 +237,7 @@ bool Dispatcher::leave(Ticket& ticket, Time now) {
   --queue.in_flight;
   const auto load = loads_.find(std::exchange(ticket.backend, nullptr)->id);
   --key_loads_.at(ticket.key->name).in_flight;
-  load->second.requests.remove(ticket.number);
+  load->second.requests.remove(ticket.number, ticket.streams);
   if (load->second.requests.in_flight() > 0 || load->second.routed) return false;
   loads_.erase(load);
   return true;

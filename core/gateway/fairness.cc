@@ -9,10 +9,11 @@ void EngineQueue::add(uint64_t number, const std::string& key, size_t bytes, boo
   silent_.emplace(number, Request{key, std::max(bytes, kLeastRequestBytes), streams});
 }
 
-void EngineQueue::remove(uint64_t number) {
+// A reply that is not streamed hands its place to the next, since nothing else would tell that this one has begun.
+void EngineQueue::remove(uint64_t number, bool streams) {
   --in_flight_;
   silent_.erase(number);
-  set_running(running_);
+  set_running(streams && running_ > 0U ? std::optional(*running_ - 1) : running_);
 }
 
 // The engine's count is seconds old, and includes the requests of its other clients.

@@ -20,7 +20,7 @@ class EngineQueue {
   // `number` grows with each request.
   void add(uint64_t number, const std::string& key, size_t bytes, bool streams);
   void note_output(uint64_t number) { silent_.erase(number); }
-  void remove(uint64_t number);
+  void remove(uint64_t number, bool streams);
   // Takes the engine's own count of the requests that it is working on, if it has one.
   void set_running(std::optional<uint32_t> running);
 

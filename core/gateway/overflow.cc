@@ -13,7 +13,7 @@ namespace sparkd::core {
 std::optional<Overflow> overflow_in(const std::string& message) {
   static const RE2 refusal(
       R"((?i)^[^{\[]{0,160}(?:maximum context length|maximum model length|(?:model's|exceeds the) context length|)"
-      R"(available context size|cannot be greater than max_model_len|)"
+      R"(available context size|(?:greater than|exceeds the) max_model_len|)"
       R"(exceed max_seq_len|exceeds the maximum allowed length|prompt is too long))",
       RE2::Latin1);
   static const RE2 context(
@@ -21,7 +21,7 @@ std::optional<Overflow> overflow_in(const std::string& message) {
   // vLLM stops counting once it knows that the request is too long, and then says "at least".
   static const RE2 prompt(
       R"((?:(?:contains|has|passed) (\d{1,12}) input tokens|(\d{1,12}) (?:tokens from the input|in the messages)|)"
-      R"((?:request|[Ii]nput|[Ii]nput length|prompt) \((?:length )?(\d{1,12})))");
+      R"((?:(?:request|[Ii]nput|[Ii]nput length|prompt) \((?:length )?|prompt length )(\d{1,12})))");
   if (!RE2::PartialMatch(message, refusal)) return std::nullopt;
   Overflow overflow{message};
   RE2::PartialMatch(message, context, &overflow.context_tokens);
@@ -29,6 +29,13 @@ std::optional<Overflow> overflow_in(const std::string& message) {
   RE2::PartialMatch(message, prompt, counts.data(), &counts[1], &counts[2]);
   overflow.prompt_tokens = to_integer(counts[0] + counts[1] + counts[2]).value_or(0);
   return overflow;
+}
+
+uint64_t longest_reply_in(const std::string& message) {
+  static const RE2 most(R"(^[^{\[]{0,160}supports at most (\d{1,12}) completion tokens)", RE2::Latin1);
+  uint64_t tokens = 0;
+  RE2::PartialMatch(message, most, &tokens);
+  return tokens;
 }
 
 Refusal refusal_of(const Overflow& overflow, Dialect dialect) {

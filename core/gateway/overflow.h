@@ -17,6 +17,8 @@ struct Overflow {
 };
 
 std::optional<Overflow> overflow_in(const std::string& message);
+// SGLang and OpenAI refuse a limit that is too high whatever the prompt. Returns the highest that they name, or 0.
+uint64_t longest_reply_in(const std::string& message);
 // Returns the error after which a client of that API shortens its history.
 Refusal refusal_of(const Overflow& overflow, Dialect dialect);
 

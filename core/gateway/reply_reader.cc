@@ -40,7 +40,8 @@ void ReplyReader::feed_line(std::string_view piece) {
 
 void ReplyReader::take(const JsonScanner::Member& member) {
   const std::string_view key = member.key;
-  if (member.depth == 1 && (key == "error" ? member.text != "null" : member.text == "response.failed")) error_ = true;
+  if (member.depth == 1 && key == "error" && member.text != "null") error_ = true;
+  if (member.depth == 1 && key == "type" && (member.text == "error" || member.text == "response.failed")) error_ = true;
   constexpr std::array<std::string_view, 5> kLastEvents{"message_stop", "response.completed", "response.incomplete",
                                                         "response.failed", "transcript.text.done"};
   if (member.depth == 1 && key == "type" && has(kLastEvents, member.text)) ended_ = true;
@@ -66,7 +67,7 @@ void ReplyReader::take_count(const JsonScanner::Member& member) {
 }
 
 TokenCounts ReplyReader::tokens() const {
-  const uint64_t generated = generated_tokens_.value_or(events_with_output_);
+  const uint64_t generated = generated_tokens_ > 0 || !is_stream_ ? generated_tokens_ : events_with_output_;
   const uint64_t apart = dialect_ == Dialect::kAnthropic ? cached_tokens_.value_or(0) + cache_write_tokens_ : 0;
   return {std::max(whole_prompt_tokens_, prompt_tokens_ + apart), cached_tokens_, generated};
 }

@@ -27,7 +27,7 @@ class ReplyReader {
 
   void feed(std::string_view piece);
 
-  // If a stream reports no usage, its events with output count as generated. Most engines send one for each token.
+  // Until a stream has counted them, its events with output count as generated. Most engines send one for each token.
   TokenCounts tokens() const;
   // Empty unless this is a reply of the Responses API.
   const std::string& response_id() const { return response_id_; }
@@ -56,7 +56,7 @@ class ReplyReader {
   uint64_t whole_prompt_tokens_ = 0;  // The highest.
   std::optional<uint64_t> cached_tokens_;
   uint64_t cache_write_tokens_ = 0;  // Anthropic's API counts these, and the cached ones, apart from the prompt's.
-  std::optional<uint64_t> generated_tokens_;
+  uint64_t generated_tokens_ = 0;
   bool reasoning_ = false;
   bool content_ = false;
   bool ran_out_ = false;

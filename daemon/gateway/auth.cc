@@ -35,8 +35,9 @@ Result<std::shared_ptr<const core::Key>> authenticate(const platform::HttpHead& 
       return std::shared_ptr<const core::Key>(routes, &found->second);
   }
   if (routes->keys.empty() && from_loopback)
-    return bad_input("without a key, the gateway answers only to localhost, and to no web page of another site",
-                     "use 127.0.0.1, or a key from `sparkd key create NAME`");
+    return bad_input(
+        "without a key, the gateway answers only to localhost, and to no web page of another site",
+        "use 127.0.0.1 or a key from `sparkd key create NAME`, and name a page in the setting cors_origins");
   return bad_input(
       keys.empty() ? "the request has no API key as a bearer token" : "the API key is not one of this gateway's",
       "send one from `sparkd key create NAME` as `Authorization: Bearer KEY`, or as `x-api-key`");

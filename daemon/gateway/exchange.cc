@@ -55,7 +55,10 @@ void Exchange::proceed() {
   if (context_.draining) return refuse({503, "shutting_down", "the gateway is shutting down; try again", 5});
   const std::optional<core::Refusal> refusal = context_.route_table.dispatch(ticket_);
   if (refusal) return refuse(*refusal);
-  if (ticket_.queued) return context_.waiting.add(place_, *this);
+  if (ticket_.queued) {
+    record_.wait_reason = ticket_.reason;
+    return context_.waiting.add(place_, *this);
+  }
   context_.waiting.remove(place_);
   send();
   record_.queue_seconds = seconds_so_far();
@@ -145,7 +148,8 @@ void Exchange::handle_withheld() {
   const std::string body = *std::exchange(withheld_, std::nullopt);
   release_engine(true);
   if ((head.status >= 400 || request_->adapter.is_counting()) && mend(head.status, body)) return;
-  if (reply_.status() != 0) return refuse({head.status >= 400 ? head.status : 502, "engine", core::message_in(body)});
+  const unsigned status = head.status >= 400 ? head.status : 502;
+  if (reply_.status() != 0) return refuse({status, error_of_status(status), core::message_in(body)});
   reply_.open(head.status, fields_for_client(head), body.size());
   reply_.add(body);
   reply_.end();
@@ -287,7 +291,6 @@ void Exchange::finish(unsigned status, const std::string& error) {
   record_.error = error;
   record_.seconds = seconds_so_far();
   record_.asked_model = ticket_.name;
-  record_.wait_reason = ticket_.reason;
   record_.moved = ticket_.moved;
   if (ticket_.named) {
     record_.model = ticket_.named->first;

@@ -62,6 +62,7 @@ TEST(Overflow, EachEnginesWordingGivesItsNumbers) {
        4096, 1000},
       {"The input (5000 tokens) is longer than the model's context length (4096 tokens).", 4096, 5000},
       {"request (3923 tokens) exceeds the available context size (512 tokens), try increasing it", 512, 3923},
+      {"The engine prompt length 5000 exceeds the max_model_len 4096. Please reduce prompt.", 4096, 5000},
       {"the input length exceeds the context length", 0, 0}};
   for (const auto& [message, context, prompt] : cases) {
     const Overflow overflow = overflow_in(message).value_or(Overflow{"", 1, 1});
@@ -95,7 +96,23 @@ TEST(Adapter, ARefusalWithTheCountGivesWhatFits) {
       "This model's maximum context length is 1000 tokens and your request has 300 input tokens";
   ASSERT_EQ(request.refused(kExact), kSendAgain);
   EXPECT_EQ(request.sent()["max_tokens"], 699);
+  for (const int limit : {174, 43}) {  // The count may leave something out, such as the tools.
+    ASSERT_EQ(request.refused(kExact), kSendAgain);
+    EXPECT_EQ(request.sent()["max_tokens"], limit);
+  }
   EXPECT_EQ(request.refused(kExact), kOverflow);
+  EXPECT_EQ(
+      Adapted("/v1/messages", R"("max_tokens":9)").refused("request (999 tokens) exceeds the available context size"),
+      kOverflow);
+}
+
+TEST(Adapter, ALimitThatIsTooHighForAnyPromptIsLoweredAndNoOverflow) {
+  Adapted request("/v1/chat/completions", R"("max_tokens":900)");
+  constexpr const char* kTooHigh =
+      "max_completion_tokens is too large: 900.This model supports at most 500 completion tokens.";
+  ASSERT_EQ(request.refused(kTooHigh), kSendAgain);
+  EXPECT_EQ(request.sent()["max_tokens"], 500);
+  EXPECT_EQ(request.refused(kTooHigh), kPassOn);
 }
 
 TEST(Adapter, WithoutTheCountTheLimitIsLeftOutOrThePromptIsCounted) {
@@ -106,6 +123,7 @@ TEST(Adapter, WithoutTheCountTheLimitIsLeftOutOrThePromptIsCounted) {
 
   for (const auto& [count, verdict, limit] : {std::tuple(R"({"input_tokens":400})", kSendAgain, 599),
                                               {R"({"input_tokens":999})", kOverflow, 900},
+                                              {kVague, kOverflow, 900},
                                               {"Not Found", kSendAgain, 225}}) {
     Adapted message("/v1/messages", R"("max_tokens":900)");
     ASSERT_EQ(message.refused(kVague), kSendAgain);

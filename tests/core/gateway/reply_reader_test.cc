@@ -29,6 +29,10 @@ TEST(ReplyReader, TakesTheUsageOfEachDialectOrElseCountsEvents) {
   EXPECT_EQ(tokens(after(Dialect::kAnthropic, {R"({"message":{"usage":{"input_tokens":7,"output_tokens":0}}})",
                                                R"({"usage":{"output_tokens":9}})"})),
             "7 9");
+  EXPECT_EQ(tokens(after(Dialect::kAnthropic, {R"({"message":{"usage":{"input_tokens":7,"output_tokens":0}}})",
+                                               R"({"delta":{"text":"cut"}})"})),
+            "7 1");
+  EXPECT_TRUE(after(Dialect::kResponses, {"{}", R"({"type":"error","message":"boom"})"}).has_error());
   EXPECT_EQ(tokens(after(Dialect::kResponses, {R"({"usage":{"input_tokens":7,"output_tokens":9}})"})), "7 9");
 }
 

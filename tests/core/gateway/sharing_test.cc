@@ -218,6 +218,18 @@ TEST(Names, AKeysListCountsForWhatItsNamesLeadTo) {
   EXPECT_FALSE(allows("a*", "paid", "alias paid"));
 }
 
+TEST_F(Shared, StreamsThatEndLetNoBurstOfPromptsIn) {
+  serve({"a"}, {{"batch", "batch", -1}});
+  for (int count = 0; count < 4; ++count) dispatcher.note_output(send("batch", kLong));
+  dispatcher.set_running({{"a", 4}});
+  send("batch", kLong);
+  Ticket& next = send("batch", kLong);
+  for (size_t at = 0; at < 4; ++at) {
+    finished(tickets[at]);
+    EXPECT_FALSE(goes(next));
+  }
+}
+
 TEST_F(Shared, SilenceHoldsOthersBackOnlyIfTheEngineIsNotWorkingOnIt) {
   serve({"a"}, {{"batch", "batch", -1}});
   send("batch", kLong, false);

@@ -2,6 +2,8 @@
 
 import json
 import os
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("needs_namespaces")]
 
 TASK = "Work out six times seven"
 # The first keep-alive comes after 10 s. Over 300 s shows that no client's own timer ends the wait.
-LOAD_S = int(os.environ.get("SPARKD_TEST_LOAD_S", "16"))
+LOAD_S = int(os.environ.get("SPARKD_TEST_LOAD_S", "11"))
 
 
 class Script(Harness):
@@ -21,9 +23,17 @@ class Script(Harness):
         self.run("--solo", "-e", f"SCRIPT_FOLDER={folder}", "--", "--tool-call-parser", "hermes")
         self.began = max((it["id"] for it in self.all_requests()), default=0)
 
-    def reload(self, agent):
-        self.write("slow", str(LOAD_S + (10 if agent.name == "aider" else 0)))  # Aider takes seconds to start.
+    def reload(self):
+        """Restarts the engine, and lets it finish once a request has waited for LOAD_S."""
+
+        def finish():
+            eventually(lambda: any(it["waiting"] for it in self.report("gateway")["models"]), 300)
+            time.sleep(LOAD_S)
+            slow.unlink()
+
+        slow = self.write("slow", "")
         self.sparkd("restart", "demo", "--detach")
+        threading.Thread(target=finish, daemon=True).start()
 
     def all_requests(self):
         return [json.loads(it) for it in self.sparkd("requests", "--json", "-n", "100").stdout.splitlines()]
@@ -60,14 +70,13 @@ def test_a_tool_is_called_and_its_result_comes_back(agent_kind, script, written)
 
 
 def test_a_request_waits_through_a_load(agent, script):
-    if agent.name == "open-webui":
-        agent.start()
-    script.reload(agent)
+    script.reload()
     assert_done(agent, agent.ask(TASK))
     requests = script.requests()
     assert {it["status"] for it in requests} == {200}
-    assert max(it["queue_seconds"] for it in requests) > 10
-    assert requests[0]["notes"] == ["waited: demo is restarting"]
+    longest = max(requests, key=lambda it: it["queue_seconds"])
+    assert longest["queue_seconds"] >= LOAD_S
+    assert longest["notes"] == ["waited: demo is restarting"]
 
 
 @pytest.mark.parametrize("after_a_load", [False, True], ids=["at once", "after a load"])
@@ -78,7 +87,7 @@ def test_an_overflow_is_known_for_one(agent, script, after_a_load):
         agent.ask("Hello")
     script.write("overflow", "")
     if after_a_load:  # The stream has begun then, so the error is an event.
-        script.reload(agent)
+        script.reload()
     output = agent.ask(TASK, again=has_history)
     if agent.name == "codex":
         assert "ran out of room" in output

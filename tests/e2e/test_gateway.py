@@ -33,6 +33,18 @@ def test_a_deployment_answers_to_its_name_and_to_its_models_with_the_engines_own
     assert "sparkd start demo" in gateway.chat().json["error"]["message"]
 
 
+def test_the_list_says_what_a_model_can_do_under_each_of_its_names(harness, gateway):
+    harness.write("model/config.json", json.dumps({"vision_config": {}}))
+    harness.write("model/model.safetensors", "weights")
+    harness.sparkd("alias", "set", "coding", "demo")
+    options = ["--solo", "-o", f"model={harness.folder}/model", "--", "--max-model-len", "4096"]
+    harness.run(*options, "--reasoning-parser", "qwen3")
+    cards = [(it["max_model_len"], it["capabilities"]) for it in gateway.ask("/v1/models").json["data"]]
+    assert cards == [(4096, ["completion", "thinking", "vision"])] * 3
+    harness.run(*options, "--language-model-only")
+    assert gateway.ask("/v1/models/demo").json["capabilities"] == ["completion"]
+
+
 def test_keys_guard_every_route_and_are_stored_hashed(harness, gateway):
     other = harness.report("key", "create", "other")["key"]
     assert_explains(harness.sparkd("key", "create", "other", check=False), 2, "already")

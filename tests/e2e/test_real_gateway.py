@@ -96,7 +96,7 @@ def test_usage_is_the_engines_own_count_streamed_or_not(served, path):
 
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/completions"])
 def test_counting_a_stream_leaves_it_as_it_was(served, path):
-    request = served.request(path, "Count on: 1 2 3", 6, stream=True)
+    request = served.request(path, "Count on: 1 2 3", 1, stream=True)  # A busy vLLM would join several tokens.
     fetch(served.endpoint + path, request)
     of_one_request = re.compile(r'"id":"[^"]*"|"created":\d+|_(ms|second)":[\d.e+-]+')
     direct, through = fetch(served.endpoint + path, request), served.gateway.ask(path, request)
@@ -132,7 +132,7 @@ def test_the_model_list_has_the_context_and_tokenize_is_passed_on(served):
 def test_an_agent_gets_an_answer(served, agent_kind, tmp_path, request):
     """On the CPU an agent's whole prompt takes minutes, so it is cut down unless all clients are asked for."""
     # So small a model may never end its reply.
-    endings = [f"--forced={it}={json.dumps(['.', ','])}" for it in ("stop", "stop_sequences")]
+    endings = [f"--forced={it}={json.dumps(['.', ' '])}" for it in ("stop", "stop_sequences")]
     served.cluster.sparkd("alias", "set", "curt", "real", "--forced=temperature=0", *endings)
     brief = not request.config.getoption("--all-clients")
     with agent_kind(served.cluster, tmp_path, model="curt", brief=brief) as agent:

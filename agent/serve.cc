@@ -12,6 +12,7 @@
 #include "agent/calls/rank_calls.h"
 #include "agent/host/host_stats.h"
 #include "agent/host/inventory.h"
+#include "agent/host/memory_speed.h"
 #include "agent/host/neighbor_announcer.h"
 #include "agent/host/telemetry.h"
 #include "agent/rank/boot_tracker.h"
@@ -245,6 +246,15 @@ class Agent {
       v1::CallReply message;
       *message.mutable_model() = describe_model(call.describe_model(), owner_);
       add_missing_weights(call.describe_model(), owner_, *message.mutable_model());
+      reply(message);
+      return {};
+    }
+    if (call.has_describe_weights()) {
+      v1::CallReply message;
+      *message.mutable_weights() = describe_weights(call.describe_weights().spec(), owner_);
+      if (call.describe_weights().times_memory() && message.weights().active_bytes() > 0 && inventory().gpus() == 0 &&
+          read_memory(sysroot_).memory_available_bytes() > 4 * core::kGiB)
+        message.mutable_weights()->set_host_bytes_per_second(measure_memory_speed());
       reply(message);
       return {};
     }

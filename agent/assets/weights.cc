@@ -8,6 +8,7 @@
 #include "agent/host/host_stats.h"
 #include "core/admission/missing_weights.h"
 #include "core/admission/model_facts.h"
+#include "core/derive/active_weights.h"
 #include "core/model/question.h"
 #include "core/text/sizes.h"
 #include "core/text/text.h"
@@ -98,6 +99,20 @@ v1::ModelFacts describe_model(const v1::RankSpec& spec, const Owner& owner) {
   }
   facts.set_weight_bytes(core::is_float32(config) ? bytes / 2 : bytes);
   return facts;
+}
+
+v1::WeightFacts describe_weights(const v1::RankSpec& spec, const Owner& owner) {
+  constexpr size_t kMaxConfigBytes = 16 * core::kMiB;
+  const Path place = place_of(spec, owner);
+  if (place.empty()) return {};
+  std::vector<core::WeightFile> files;
+  for (const Path& file : weight_files(place)) {
+    std::error_code absent;
+    const uintmax_t size = std::filesystem::file_size(file, absent);
+    if (!absent) files.push_back({file.filename(), size, std::bind_front(first_bytes_of, file)});
+  }
+  return core::describe_weight_files(files, first_bytes_of(place / "config.json", kMaxConfigBytes),
+                                     first_bytes_of(place / "hf_quant_config.json", kMaxConfigBytes));
 }
 
 void add_missing_weights(const v1::RankSpec& spec, const Owner& owner, v1::ModelFacts& facts) {

@@ -1,9 +1,11 @@
 #include "cli/output/bench_json.h"
 
 #include "cli/output/json_parts.h"
+#include "cli/output/optimization_json.h"
 #include "core/experiments/experiment.h"
 #include "core/experiments/observer.h"
 #include "core/experiments/orders.h"
+#include "core/experiments/speed_limit.h"
 
 namespace sparkd::cli {
 namespace {
@@ -103,11 +105,28 @@ Json setup_json(const v1::Setup& it) {
           {"sparkd_version", it.version()}};
 }
 
+Json speed_limit_json(const v1::Variant& variant) {
+  const std::optional<core::SpeedLimit> limit = core::speed_limit(variant);
+  if (!limit) return {};
+  const std::optional<core::StreamSpeed> speed = core::stream_speed(variant);
+  const double measured = speed ? speed->tokens_per_second : 0;
+  const bool is_slow = speed && measured < core::kUsualShare * limit->tokens_per_second();
+  return {{"tokens_per_second", limit->tokens_per_second()},
+          {"bandwidth_bytes_per_second", limit->bytes_per_second},
+          {"bandwidth_is_measured", limit->is_measured},
+          {"active_weight_bytes", limit->active_bytes},
+          {"ranks", limit->ranks},
+          {"measured_tokens_per_second", or_null(speed.has_value(), measured)},
+          {"ratio", or_null(speed.has_value(), measured / limit->tokens_per_second())},
+          {"likely_causes", is_slow ? core::likely_causes(variant, *speed->point) : core::Strings()}};
+}
+
 Json variant_json(const v1::Variant& it) {
   return {{"label", it.label()},
           {"url", text_or_null(it.url())},
           {"setup", setup_json(it.setup())},
           {"observed", observed_json(core::observed_over(it))},
+          {"speed_limit", speed_limit_json(it)},
           {"notes", list_of(it.notes())},
           {"points", list_of(it.points(), point_json)}};
 }
@@ -179,6 +198,7 @@ void print_json(const v1::Experiment& experiment, const v1::ExperimentStatus& st
   Json json = status_json(status);
   json["variants"] = list_of(experiment.variants(), variant_json);
   json["tuning"] = or_null(experiment.has_tuning(), tuning_json(experiment.tuning()));
+  json["optimization"] = experiment.has_optimization() ? optimization_json(experiment) : Json();
   write(json);
 }
 

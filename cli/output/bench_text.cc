@@ -9,6 +9,7 @@
 #include "core/experiments/observer.h"
 #include "core/experiments/orders.h"
 #include "core/experiments/results.h"
+#include "core/experiments/speed_limit.h"
 #include "core/model/fault.h"
 #include "core/text/sizes.h"
 
@@ -68,6 +69,7 @@ std::string test_title(const std::string& test, uint32_t concurrency, bool with_
 // The columns for llama-benchy are those of its own report.
 Strings columns_of(v1::Point::Tool tool, bool concurrent) {
   if (tool == v1::Point::PROMPTS) return {"found"};
+  if (tool == v1::Point::LOAD) return {"output_throughput", "median_ttft_ms"};
   if (tool == v1::Point::VLLM_BENCH)
     return core::words_of(
         "output_throughput total_token_throughput request_throughput median_ttft_ms p99_ttft_ms median_tpot_ms "
@@ -163,6 +165,44 @@ std::string observed_text(const v1::Observed& seen) {
   return core::join(parts, "; ");
 }
 
+// Answers "is this speed normal?".
+Strings speed_lines(const v1::Variant& variant) {
+  const std::optional<core::SpeedLimit> limit = core::speed_limit(variant);
+  const std::optional<core::StreamSpeed> speed = core::stream_speed(variant);
+  if (!limit && (!speed || !variant.has_weights())) return {};
+  if (!limit)
+    return {fmt::format("The limit for one stream is not known, since sparkd lacks {}",
+                        variant.weights().active_bytes() == 0 ? "the size of the model's active weights"
+                                                              : "these nodes' memory bandwidth")};
+  const double most = limit->tokens_per_second();
+  const std::string method =
+      fmt::format("{}{:.0f} GB/s ({}) over {:.3g} GB of weights that are read for each token",
+                  limit->ranks > 1 ? fmt::format("{} ranks times ", limit->ranks) : "", limit->bytes_per_second / 1e9,
+                  limit->is_measured ? "as the node read its memory just before" : "a Spark's data sheet",
+                  static_cast<double>(limit->active_bytes) / 1e9);
+  if (!speed)
+    return {fmt::format(
+        "Memory bandwidth limits one stream to {:.1f} t/s: {}. `--concurrency 1` measures how near it comes", most,
+        method)};
+  const double share = speed->tokens_per_second / most;
+  Strings lines{
+      fmt::format("One stream: {:.1f} t/s, which is {:.0f}% of the {:.1f} t/s that memory bandwidth allows: {}",
+                  speed->tokens_per_second, share * 100, most, method)};
+  if (share >= core::kUsualShare) {
+    lines.emplace_back(
+        share <= 1 ? "That is normal. Only speculation, smaller weights or more nodes make one stream much faster"
+                   : "That is good. It takes speculation to pass the limit, with several tokens for each read");
+    return lines;
+  }
+  for (const std::string& cause : core::likely_causes(variant, *speed->point))
+    lines.push_back("Likely cause of the gap: " + cause);
+  if (lines.size() == 1)
+    lines.emplace_back(
+        "That is far below, and sparkd has seen no cause. Small models and CPUs are bound by computation; otherwise "
+        "`sparkd optimize --for latency` may help");
+  return lines;
+}
+
 // Points with the same note share a line.
 Strings point_lines(const v1::Variant& variant) {
   Strings lines;
@@ -224,10 +264,12 @@ VariantReport variant_report(const core::ComparedVariant& compared) {
   const v1::Variant& variant = compared.variant;
   VariantReport report{title_of(compared)};
   std::set<std::string> doubts;
-  for (const v1::Point::Tool tool : {v1::Point::LLAMA_BENCHY, v1::Point::VLLM_BENCH, v1::Point::PROMPTS}) {
+  for (const v1::Point::Tool tool :
+       {v1::Point::LLAMA_BENCHY, v1::Point::VLLM_BENCH, v1::Point::PROMPTS, v1::Point::LOAD}) {
     if (Grid grid = results_grid(variant, tool, doubts); !grid.empty()) report.tables.push_back(std::move(grid));
   }
   report.lines.assign(doubts.begin(), doubts.end());
+  std::ranges::copy(speed_lines(variant), std::back_inserter(report.lines));
   std::ranges::copy(point_lines(variant), std::back_inserter(report.lines));
   std::ranges::copy(variant.notes(), std::back_inserter(report.lines));
   std::ranges::copy(setup_lines(variant.setup()), std::back_inserter(report.lines));

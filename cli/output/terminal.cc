@@ -140,6 +140,17 @@ std::string duration_text(double seconds) {
   return seconds < 60 ? fmt::format("{:.1f} s", seconds) : fmt::format("{} min {} s", whole / 60, whole % 60);
 }
 
+std::string span_text(double seconds) {
+  const auto minutes = std::llround(seconds / 60);
+  if (minutes < 1) return fmt::format("{:.0f} s", seconds);
+  if (minutes < 60) return fmt::format("{} min", minutes);
+  return fmt::format("{} h{}", minutes / 60, minutes % 60 > 0 ? fmt::format(" {} min", minutes % 60) : "");
+}
+
+std::string rough_duration_text(double seconds) {
+  return seconds < 30 ? "under a minute" : "about " + span_text(seconds);
+}
+
 std::string local_time(int64_t unix_ms) {
   const std::time_t seconds = unix_ms / 1000;
   std::tm parts{};

@@ -41,6 +41,10 @@ std::string describe(const Error& error);
 std::string table(const std::vector<core::Strings>& rows);
 std::string or_dash(const std::string& text);
 std::string duration_text(double seconds);
+// Formats a time like "2 h 5 min", to the nearest minute.
+std::string span_text(double seconds);
+// Formats an estimate like "about 12 min".
+std::string rough_duration_text(double seconds);
 std::string local_time(int64_t unix_ms);
 
 }  // namespace sparkd::cli

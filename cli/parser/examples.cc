@@ -84,6 +84,15 @@ sparkd bench wait bench-1
 sparkd bench stop bench-1
 sparkd bench resume bench-1
 sparkd bench rm bench-1
+sparkd optimize qwen --for throughput
+sparkd optimize qwen --for latency --budget 3h --keep gpu_memory_utilization --apply
+sparkd optimize qwen --for throughput --try moe_backend=marlin,b12x --dry-run
+sparkd optimize list
+sparkd optimize show optimize-1
+sparkd optimize wait optimize-1
+sparkd optimize stop optimize-1
+sparkd optimize resume optimize-1
+sparkd optimize rm optimize-1
 sparkd tune qwen3.5-122b-fp8 --tp 2
 sparkd tune list
 sparkd tune show tune-1

@@ -1,9 +1,8 @@
 #include "cli/progress/experiments.h"
 
-#include <cmath>
-
 #include "cli/output/bench_json.h"
 #include "cli/output/bench_text.h"
+#include "cli/output/optimization_text.h"
 #include "cli/output/terminal.h"
 #include "cli/progress/waiting.h"
 #include "core/experiments/experiment.h"
@@ -14,24 +13,19 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-std::string time_left(double seconds) {
-  const auto minutes = std::llround(seconds / 60);
-  return minutes < 1    ? "under a minute"
-         : minutes < 60 ? fmt::format("about {} min", minutes)
-                        : fmt::format("about {} h {} min", minutes / 60, minutes % 60);
-}
-
 }  // namespace
 
 std::string progress_text(const v1::ExperimentStatus& status) {
   if (status.total() == 0) return "-";
-  return fmt::format("{} of {}{}{}", status.done(), status.total(),
-                     status.failed_points() > 0 ? fmt::format(" ({} failed)", status.failed_points()) : "",
-                     status.seconds_left() > 0 ? fmt::format(", {} left", time_left(status.seconds_left())) : "");
+  return fmt::format(
+      "{} of {}{}{}", status.done(), status.total(),
+      status.failed_points() > 0 ? fmt::format(" ({} failed)", status.failed_points()) : "",
+      status.seconds_left() > 0 ? fmt::format(", {} left", rough_duration_text(status.seconds_left())) : "");
 }
 
 Result<v1::Experiment> await_experiment(const Client& client, const std::string& name) {
   const auto began = Clock::now();
+  const std::string kind = TRY(client.experiment_status(name)).kind();
   std::string last_key;
   Result<v1::Experiment> ended;
   const auto look = [&](const Client& current) -> Result<bool> {
@@ -55,7 +49,8 @@ Result<v1::Experiment> await_experiment(const Client& client, const std::string&
         if (!over) ended = Failure(over.error());
         return over ? *over : over.error().kind != Error::Kind::kUnavailable;
       },
-      fmt::format("`sparkd bench wait {0}` goes back to it, and `sparkd bench stop {0}` stops it.", name)));
+      fmt::format("`sparkd {1} wait {0}` goes back to it, and `sparkd {1} stop {0}` stops it{2}.", name, kind,
+                  kind == "optimize" ? " and brings the deployment back" : "")));
   return ended;
 }
 
@@ -64,6 +59,8 @@ Result<> print_results(const Client& client, const v1::Experiment& experiment, c
     print_json(experiment, TRY(client.experiment_status(experiment.name())));
   } else if (options.csv) {
     print_bytes(results_csv(compared_variants(experiment)));
+  } else if (experiment.has_optimization()) {
+    print(optimization_result_text(experiment));
   } else if (const std::string text = results_text(experiment, compared_variants(experiment)); !text.empty()) {
     print(text);
   }

@@ -7,7 +7,7 @@
 #include "cli/parser/options.h"
 #include "core/experiments/compare.h"
 
-// Follows a benchmark or a tuning, and prints its results. Main thread only.
+// Follows an experiment, and prints its results. Main thread only.
 namespace sparkd::cli {
 
 // The options that say how to print a result.

@@ -8,7 +8,7 @@
 namespace sparkd::cli {
 namespace {
 
-constexpr const char* kWhichExperiment = "The benchmark or the tuning";
+constexpr const char* kWhichExperiment = "The benchmark, tuning or optimization";
 
 struct ShowExperimentOptions : Options {
   Text name = required("NAME", kWhichExperiment);
@@ -29,7 +29,7 @@ struct ResumeOptions : Options {
 
 struct EndExperimentOptions : JsonOptions {
   List names = positionals("NAME", kWhichExperiment);
-  Flag all = flag("--all", "Every benchmark and every tuning");
+  Flag all = flag("--all", "Every benchmark, tuning and optimization");
 };
 
 Result<> list_experiments(const JsonOptions& options) {
@@ -39,7 +39,9 @@ Result<> list_experiments(const JsonOptions& options) {
   for (const v1::ExperimentStatus& it : all.experiments())
     rows.push_back({it.name(), core::name_of(it.phase()), progress_text(it), local_time(it.created_unix_ms()),
                     fmt::format("{:.60}", core::printable(it.subject()))});
-  print(rows.size() > 1 ? table(rows) : "No benchmarks or tunings. Start one with `sparkd bench` or `sparkd tune`.");
+  print(rows.size() > 1 ? table(rows)
+                        : "No benchmarks, tunings or optimizations. Start one with `sparkd bench`, `sparkd tune` or "
+                          "`sparkd optimize`.");
   for (const v1::ExperimentStatus& it : all.experiments()) {
     if (!it.activity().empty() || it.has_fault())
       print(fmt::format("{}: {}", it.name(), it.has_fault() ? it.fault().cause() : it.activity()));
@@ -121,7 +123,7 @@ Result<> end_experiment(v1::Experiment::Goal goal, const EndExperimentOptions& o
 }  // namespace
 
 std::vector<Verb> experiment_verbs() {
-  return {{"list", "List the benchmarks and tunings", list_experiments},
+  return {{"list", "List the benchmarks, tunings and optimizations", list_experiments},
           {"show", "Print what has been measured so far", show_experiment},
           {"wait", "Show the progress, and then the results", wait_for_experiment},
           {"stop", "Stop, and keep what has been measured", {end_experiment, v1::Experiment::STOP}},

@@ -82,6 +82,7 @@ Verb job_verb();
 Verb job_logs_verb();
 Verb bench_verb();
 Verb compare_verb();
+Verb optimize_verb();
 Verb tune_verb();
 // The inner verbs that `bench` and `tune` share.
 std::vector<Verb> experiment_verbs();

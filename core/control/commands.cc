@@ -1,7 +1,9 @@
 #include "core/control/commands.h"
 
+#include "core/control/on_demand.h"
 #include "core/control/rollback.h"
 #include "core/control/rollout.h"
+#include "core/recipe/recipe.h"
 #include "core/reconcile/serving.h"
 
 namespace sparkd::core {
@@ -41,6 +43,31 @@ Result<Decision> end_deployment(const Cluster& cluster, const std::string& name,
   return decision;
 }
 
+// Whether the deployment is to have fewer replicas with more nodes each, or the reverse.
+Result<bool> is_reshaped(const Cluster& cluster, Sources& sources, const std::string& name, uint32_t replicas,
+                         uint32_t nodes_each) {
+  if (!find_target(cluster, name)) return false;
+  const size_t present = replicas_of(cluster, name).size();
+  const uint32_t present_each = TRY(target_launch(cluster, sources, name))->node_count();
+  return (replicas < present && nodes_each > present_each) || (replicas > present && nodes_each < present_each);
+}
+
+// The replicas that remain need the nodes of the others, so those go first.
+Result<Decision> begin_reshaping(const Cluster& cluster, Sources& sources, const std::string& name,
+                                 v1::Rollout rollout) {
+  Strings surplus = replicas_of(cluster, name);
+  std::erase_if(surplus, [&](const std::string& it) {
+    return std::ranges::count(rollout.replicas(), it, &v1::Rollout::Replica::name) > 0;
+  });
+  rollout.set_reshapes(true);
+  Decision decision = TRY(begin_rollout(without(cluster, surplus), sources, name, std::move(rollout)));
+  for (const std::string& replica : surplus) {
+    follow_on(cluster.workloads.at(replica), decision.change_to(cluster, name));
+    decision.changes.push_back(*TRY(remove_workload(cluster, replica)).change);
+  }
+  return decision;
+}
+
 }  // namespace
 
 Result<Decision> run_deployment(const Cluster& cluster, Sources& sources, const v1::DeployRequest& request,
@@ -59,6 +86,8 @@ Result<Decision> run_deployment(const Cluster& cluster, Sources& sources, const 
   rollout.mutable_request()->clear_rolls_back();
   rollout.set_rolls_back(request.rolls_back() && cluster.workloads.contains(name) &&
                          cluster.workloads.at(name).last_good_revision() > 0);
+  if (TRY(is_reshaped(cluster, sources, name, first.resolved.replicas, first.resolved.launch.node_count())))
+    return begin_reshaping(cluster, sources, name, std::move(rollout));
   Decision decision = TRY(begin_rollout(cluster, sources, name, std::move(rollout)));
   if (!decision.reply.unchanged() || !is_rolling_out(cluster.workloads.at(name))) return decision;
   // The same recipe once more takes nothing away from the rollout that is under way.
@@ -95,6 +124,15 @@ Result<Decision> roll_back_deployment(const Cluster& cluster, Sources& sources, 
                                       uint32_t number) {
   const bool named = number > 0;
   if (!named) number = TRY(last_good_revision(cluster, sources, name));
+  if (const Result<v1::Revision> revision = sources.revision(name, number);
+      revision && deployment_of(cluster.workload(name)) == name) {
+    const uint32_t replicas = parse_recipe(revision->bundle()).map(&Recipe::replicas).value_or(1);
+    const uint32_t each = revision->launch().node_count();
+    if (TRY(is_reshaped(cluster, sources, name, replicas, each)) &&
+        size_t{replicas} * each ==
+            replicas_of(cluster, name).size() * TRY(target_launch(cluster, sources, name))->node_count())
+      return run_deployment(cluster, sources, TRY(request_for_revision(cluster, sources, name, number)));
+  }
   if (!needs_rollout(cluster, name)) return roll_back_replica(cluster, sources, name, number);
   // The first replica may not be the first to move, so what it would refuse is refused now.
   TRY(roll_back_replica(cluster, sources, name, number));

@@ -11,7 +11,8 @@ Result<Decision> run_deployment(const Cluster& cluster, Sources& sources, const 
 // Also takes up an update that has not reached every replica.
 Result<Decision> start_deployment(const Cluster& cluster, Sources& sources, const std::string& name);
 Result<Decision> restart_deployment(const Cluster& cluster, Sources& sources, const std::string& name, bool skip_drain);
-// Revision 0 stands for the last good one.
+// Revision 0 stands for the last good one. The number of replicas stays, unless that revision divided the same nodes
+// into another.
 Result<Decision> roll_back_deployment(const Cluster& cluster, Sources& sources, const std::string& name,
                                       uint32_t number);
 

@@ -169,13 +169,10 @@ Result<Decision> run_stored(const Cluster& cluster, Sources& sources, const std:
   return start_with_room(cluster, name, [&](const Cluster& it) { return verb(it, name, launch, inputs); });
 }
 
-// The image and the model commit that the deployment has, as far as the launch still names the same. A new replica
-// gets those of the first.
-Result<v1::Outcome> present_versions(const Cluster& cluster, Sources& sources, const v1::DeployRequest& request,
+}  // namespace
+
+Result<v1::Outcome> present_versions(const Cluster& cluster, Sources& sources, const std::string& name,
                                      const v1::Launch& launch) {
-  std::string name = request.name();
-  const std::string suffix = replica_name("", request.bundle().options().replica());
-  if (!find_target(cluster, name) && name.ends_with(suffix)) name.resize(name.size() - suffix.size());
   const v1::Outcome& outcome = TRY(find_target(cluster, name))->outcome();
   const v1::Launch& present = *TRY(target_launch(cluster, sources, name));
   const auto model_of = [](const v1::Launch& it) {
@@ -190,14 +187,18 @@ Result<v1::Outcome> present_versions(const Cluster& cluster, Sources& sources, c
   return pins;
 }
 
-}  // namespace
-
 Result<Candidate> candidate_of(const Cluster& cluster, Sources& sources, v1::DeployRequest request, Strings drift) {
   const bool exists = find_target(cluster, request.name()).has_value();
   const v1::Launch* current = exists ? TRY(target_launch(cluster, sources, request.name())) : nullptr;
   Resolved resolved = with_own_port(cluster, request, current, TRY(resolve_request(typical_node(cluster), request)));
-  if (!request.keeps_versions()) return Candidate{std::move(request), std::move(resolved), std::move(drift)};
-  v1::Outcome pins = TRY(present_versions(cluster, sources, request, resolved.launch));
+  if (!request.keeps_versions() && !request.has_pins())
+    return Candidate{std::move(request), std::move(resolved), std::move(drift)};
+  // A new replica gets the versions of the first.
+  std::string name = request.name();
+  const std::string suffix = replica_name("", request.bundle().options().replica());
+  if (!exists && name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+  v1::Outcome pins =
+      request.has_pins() ? request.pins() : TRY(present_versions(cluster, sources, name, resolved.launch));
   return Candidate{std::move(request), std::move(resolved), {}, std::move(pins)};
 }
 

@@ -16,6 +16,10 @@ struct Candidate {
 
 Result<Candidate> candidate_of(const Cluster& cluster, Sources& sources, v1::DeployRequest request, Strings drift = {});
 
+// The image and the model commit that the deployment has, as far as the launch still names the same.
+Result<v1::Outcome> present_versions(const Cluster& cluster, Sources& sources, const std::string& name,
+                                     const v1::Launch& launch);
+
 // Begins a new revision, unless the candidate is what runs already.
 Result<Decision> deploy_replica(const Cluster& cluster, Sources& sources, const Candidate& candidate);
 

@@ -116,14 +116,9 @@ Result<Decision> start_evicting(const Cluster& cluster, const std::string& name,
                                 const Start& start) {
   if (victims.empty()) return Decision(TRY(start(cluster)));
   Decision decision(TRY(start(without(cluster, victims))));
-  decision.changes.reserve(1 + victims.size());  // `attempt` points into the first.
-  v1::Attempt& attempt = coming_attempt(*find_group(decision.changes.front().workload, v1::Group::TARGET));
-  for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
-    for (v1::Port& port : *rank.mutable_spec()->mutable_ports()) port.set_inherited(true);
-  }
   for (const std::string& victim : victims) {
     const v1::Workload& workload = cluster.workloads.at(victim);
-    for (const v1::Group& group : workload.groups()) attempt.add_awaits(group.attempt().id());
+    follow_on(workload, decision.changes.front());
     if (!has_active_group(workload)) continue;
     decision.changes.push_back(unload(cluster, workload, EventType::kEvicted, "unloading, to make room for " + name));
     decision.reply.add_notes(victim + " is idle, and is unloaded to make room.");
@@ -159,11 +154,20 @@ Cluster without(Cluster cluster, const Strings& names) {
   return cluster;
 }
 
+void follow_on(const v1::Workload& leaving, Change& start) {
+  v1::Attempt& attempt = coming_attempt(*find_group(start.workload, v1::Group::TARGET));
+  for (v1::RankPlan& rank : *attempt.mutable_plan()->mutable_ranks()) {
+    for (v1::Port& port : *rank.mutable_spec()->mutable_ports()) port.set_inherited(true);
+  }
+  for (const v1::Group& group : leaving.groups()) attempt.add_awaits(group.attempt().id());
+}
+
 // A failed start is tried again after a pause. What has spent its restarts, or put a machine at risk, is not.
 bool may_wake(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* target = find_group(workload, v1::Group::TARGET);
   if (!workload.serving().on_demand() || target == nullptr || has_active_group(workload) || cluster.held ||
-      target->recovery().strikes() >= kMaxStrikes || !check_not_orphaned(cluster, workload.name()))
+      workload.has_loan() || target->recovery().strikes() >= kMaxStrikes ||
+      !check_not_orphaned(cluster, workload.name()))
     return false;
   const v1::Attempt& attempt = target->attempt();
   return !attempt.has_fault() ||

@@ -24,6 +24,9 @@ using Start = std::function<Result<Intent>(const Cluster&)>;
 // The cluster as it would be once the named workloads have ended.
 Cluster without(Cluster cluster, const Strings& names);
 
+// Has a start that was decided on such a cluster wait for the end of one of those workloads.
+void follow_on(const v1::Workload& leaving, Change& start);
+
 // Whether a request would start the workload.
 bool may_wake(const Cluster& cluster, const v1::Workload& workload);
 

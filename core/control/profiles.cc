@@ -282,6 +282,7 @@ Result<v1::Profile> make_profile(const Cluster& cluster, Sources& sources, const
   v1::Profile profile;
   profile.set_name(name);
   for (const auto& [own, workload] : cluster.workloads) {
+    TRY(check_not_lent(workload));
     const v1::Group* target = find_group(workload, v1::Group::TARGET);
     if (workload.kind() != v1::Workload::SERVICE || target == nullptr || workload.serving().selftest() ||
         has(left_out, own))
@@ -321,6 +322,7 @@ bool is_in_use(const Cluster& cluster, Sources& sources, const v1::Profile& prof
 }
 
 Result<ProfileUse> use_profile(const Cluster& cluster, Sources& sources, const v1::Profile& profile) {
+  for (const auto& [name, workload] : cluster.workloads) TRY(check_not_lent(workload));
   return ProfileUser(cluster, sources, profile).use();
 }
 

@@ -137,6 +137,17 @@ Result<std::optional<uint32_t>> matching_revision(const Cluster& cluster, Source
   return best ? std::optional(std::get<2>(*best)) : std::nullopt;
 }
 
+Result<v1::DeployRequest> request_for_revision(const Cluster& cluster, Sources& sources, const std::string& name,
+                                               uint32_t number) {
+  const v1::Outcome outcome = TRY(outcomes_of(cluster, sources, name))[number];
+  v1::DeployRequest request = request_for(TRY(sources.revision(name, number)), 0);
+  request.set_name(name);
+  request.set_force(outcome.ready_unix_ms() > 0);
+  request.mutable_pins()->set_model_commit(outcome.model_commit());
+  *request.mutable_pins()->mutable_images() = outcome.images();
+  return request;
+}
+
 Result<Decision> copy_revision(const Cluster& cluster, Sources& sources, const std::string& replica,
                                const std::string& from, uint32_t number) {
   const v1::Group& target = *TRY(find_target(cluster, replica));

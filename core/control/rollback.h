@@ -25,4 +25,8 @@ Result<std::optional<uint32_t>> matching_revision(const Cluster& cluster, Source
 Result<Decision> copy_revision(const Cluster& cluster, Sources& sources, const std::string& replica,
                                const std::string& from, uint32_t number);
 
+// The request that runs the revision's recipe again, with its versions and its own number of replicas.
+Result<v1::DeployRequest> request_for_revision(const Cluster& cluster, Sources& sources, const std::string& name,
+                                               uint32_t number);
+
 }  // namespace sparkd::core

@@ -1,5 +1,6 @@
 #include "core/control/rollout.h"
 
+#include "core/control/commands.h"
 #include "core/control/deploy.h"
 #include "core/control/rollback.h"
 #include "core/model/fault.h"
@@ -165,7 +166,15 @@ std::vector<Change> roll_back_after_failure(const Cluster& cluster, Sources& sou
   // A rollout that has changed no launch has nothing to undo but its failed starts.
   const Result<uint32_t> good =
       first.uneven() ? last_good_revision(cluster, sources, first.name()) : first.last_good_revision();
-  Result<Decision> back = good.and_then([&](uint32_t number) {
+  Result<Decision> back = good.and_then([&](uint32_t number) -> Result<Decision> {
+    if (first.rollout().reshapes()) {
+      Decision decision =
+          TRY(run_deployment(cluster, sources, TRY(request_for_revision(cluster, sources, first.name(), number))));
+      v1::Rollout& rollout = *decision.change_to(cluster, first.name()).workload.mutable_rollout();
+      rollout.clear_rolls_back();
+      rollout.set_follows(first.rollout().id());
+      return decision;
+    }
     v1::Rollout rollout = rollback_rollout(cluster, first.name(), number);
     rollout.set_follows(first.rollout().id());
     return begin_rollout(cluster, sources, first.name(), std::move(rollout));
@@ -241,7 +250,7 @@ std::vector<Change> advance_rollout(const Cluster& cluster, Sources& sources, co
     Result<bool> through = true;
     if (replica.has_reply()) {
       through = is_through(cluster, rollout, replica);
-    } else if (must_wait(cluster, replica, waits)) {
+    } else if (must_wait(cluster, replica, waits) || (waits && rollout.reshapes())) {
       return {};
     } else if (Result<Decision> turn = take_turn(cluster, sources, first.name(), rollout, index)) {
       return std::move(turn->changes);

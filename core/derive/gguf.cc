@@ -18,6 +18,7 @@ class GgufCursor {
   explicit GgufCursor(std::string_view bytes) : rest_(bytes) {}
 
   bool ended() const { return ended_; }
+  size_t left() const { return rest_.size(); }
   std::string_view take(uint64_t count) {
     ended_ = ended_ || count > rest_.size();
     if (ended_) return {};
@@ -74,10 +75,17 @@ Result<GgufHeader> read_gguf_header(std::string_view bytes) {
   if (cursor.take(4) != "GGUF") return broken_gguf("the file is not in the GGUF format");
   if (const uint64_t version = cursor.number(4); version < 2 || version > UINT16_MAX)
     return bad_input("the GGUF file is of version 1, or big-endian", "use a newer conversion of the model");
-  cursor.number(8);  // The count of tensors.
+  const uint64_t tensors = cursor.number(8);
   GgufHeader header;
   for (uint64_t left = cursor.number(8); left > 0 && !cursor.ended(); --left) TRY(read_gguf_entry(cursor, header));
   header.whole = !cursor.ended();
+  for (uint64_t left = tensors; left > 0 && !cursor.ended(); --left) {
+    const std::string_view name = cursor.text();
+    cursor.take(8 * cursor.number(4) + 4);  // Its dimensions and its type.
+    header.tensors[cursor.number(8)] = name;
+  }
+  if (cursor.ended()) header.tensors.clear();
+  header.bytes = cursor.ended() ? 0 : bytes.size() - cursor.left();
   return header;
 }
 

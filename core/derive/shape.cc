@@ -151,6 +151,10 @@ Result<ModelShape> shape_of_config(const std::string& config_text, const std::st
   shape.context_tokens = context_of(config);
   shape.heads = size_at(config, "num_attention_heads n_head n_heads", kMostHeads);
   shape.experts = size_at(config, "num_experts num_local_experts n_routed_experts moe_num_experts", kWidest);
+  shape.active_experts = size_at(
+      config, "num_experts_per_tok num_experts_per_token experts_per_token top_k_experts moe_top_k moe_k", kWidest);
+  shape.layers = size_at(config, "num_hidden_layers n_layer n_layers num_layers", kMostLayers);
+  shape.has_latent_attention = size_at(config, "kv_lora_rank", kWidestHead) > 0;
   add_layers(config, shape);
   add_dividends(whole, quantization, shape);
   return shape;
@@ -172,6 +176,8 @@ ModelShape shape_of_gguf(const GgufHeader& header) {
   shape.context_tokens = value("context_length", kLongestContext);
   shape.heads = value("attention.head_count", kMostHeads);
   shape.experts = value("expert_count", kWidest);
+  shape.active_experts = value("expert_used_count", kWidest);
+  shape.layers = value("block_count", kMostLayers) - value("nextn_predict_layers", value("block_count", kMostLayers));
   const uint64_t head_size = value("embedding_length", kWidest) / std::max<uint64_t>(1, shape.heads);
   const uint64_t key_size = value("attention.key_length", kWidestHead, head_size);
   const bool latent = !values("attention.key_length_mla").empty();

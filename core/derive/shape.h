@@ -25,7 +25,10 @@ struct ModelShape {
   bool has_own_code = false;
   uint64_t context_tokens = 0;
   uint64_t heads = 0;
+  uint64_t layers = 0;  // Without those that draft tokens.
   uint64_t experts = 0;
+  uint64_t active_experts = 0;  // For each token.
+  bool has_latent_attention = false;
   std::vector<AttentionLayer> attention;
   uint64_t state_bytes = 0;         // What the recurrent layers keep for one request, over all ranks.
   std::vector<uint64_t> dividends;  // Counts that the tensor-parallel size must divide.

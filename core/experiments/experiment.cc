@@ -1,7 +1,9 @@
 #include "core/experiments/experiment.h"
 
+#include "core/experiments/trials.h"
 #include "core/experiments/tuning.h"
 #include "core/model/names.h"
+#include "core/optimize/search.h"
 
 namespace sparkd::core {
 namespace {
@@ -50,6 +52,15 @@ void add_points(const v1::Experiment& experiment, v1::ExperimentStatus& status) 
                             start_s * launches_left);
 }
 
+void add_trials(const v1::Optimization& optimization, v1::ExperimentStatus& status) {
+  const auto& trials = optimization.trials();
+  status.set_done(trials.size() - (has_running_trial(optimization) ? 1 : 0));
+  status.set_total(has_ended(status) ? status.done() : expected_trials(optimization));
+  status.set_failed_points(std::ranges::count(trials, v1::Trial::FAILED, &v1::Trial::state));
+  status.set_seconds_left(static_cast<double>(status.total() - status.done()) * trial_seconds(optimization) +
+                          optimization.start_seconds());
+}
+
 void add_digests(const v1::Bundle& bundle, std::set<std::string>& digests) {
   for (const auto* blobs : {&bundle.mods(), &bundle.copies()}) {
     for (const v1::Blob& blob : *blobs) digests.insert(blob.digest());
@@ -84,6 +95,10 @@ Result<v1::Experiment> accept_experiment(const v1::Experiment& request) {
   experiment.set_name(request.name());
   experiment.set_subject(request.subject());
   experiment.set_stops_at_knee(request.stops_at_knee());
+  if (request.has_optimization()) {
+    *experiment.mutable_optimization()->mutable_request() = request.optimization().request();
+    return experiment;
+  }
   if (request.has_tuning()) *experiment.mutable_tuning() = accept_tuning(request.tuning());
   int points = 0;
   for (const v1::Variant& variant : request.variants()) {
@@ -110,6 +125,7 @@ void resume(v1::Experiment& experiment) {
   experiment.clear_goal();
   experiment.clear_fault();
   experiment.clear_ended_unix_ms();
+  if (experiment.has_optimization()) return reopen(experiment);
   for (v1::Variant& variant : *experiment.mutable_variants()) {
     for (v1::Point& point : *variant.mutable_points()) {
       if (point.state() != v1::Point::MEASURED) keep_only_order(point);
@@ -128,7 +144,9 @@ v1::ExperimentStatus status_of(const v1::Experiment& experiment) {
   status.set_created_unix_ms(experiment.created_unix_ms());
   status.set_ended_unix_ms(experiment.ended_unix_ms());
   if (experiment.has_fault()) *status.mutable_fault() = experiment.fault();
-  if (experiment.has_tuning() && (experiment.tuning().digest().empty() || experiment.variants().empty())) {
+  if (experiment.has_optimization()) {
+    add_trials(experiment.optimization(), status);
+  } else if (experiment.has_tuning() && (experiment.tuning().digest().empty() || experiment.variants().empty())) {
     add_progress(experiment.tuning(), status);
   } else {
     add_points(experiment, status);
@@ -139,6 +157,7 @@ v1::ExperimentStatus status_of(const v1::Experiment& experiment) {
 
 v1::Experiment without_secrets(v1::Experiment experiment) {
   experiment.clear_engine();
+  if (experiment.has_optimization()) experiment.mutable_optimization()->clear_bundle();
   for (v1::Variant& variant : *experiment.mutable_variants()) {
     variant.clear_bundle();
     variant.mutable_tool_options()->clear_env();
@@ -152,6 +171,8 @@ v1::Experiment without_secrets(v1::Experiment experiment) {
 std::set<std::string> digests_of(const v1::Experiment& experiment) {
   std::set<std::string> digests{experiment.tuning().digest(), experiment.tuning().tuner().digest()};
   add_digests(experiment.tuning().bundle(), digests);
+  add_digests(experiment.optimization().bundle(), digests);
+  for (const v1::Blob& file : experiment.optimization().tuned()) digests.insert(file.digest());
   for (const v1::Variant& variant : experiment.variants()) {
     add_digests(variant.bundle(), digests);
     for (const v1::Blob& file : variant.tuned().files()) digests.insert(file.digest());

@@ -7,7 +7,7 @@
 #include "platform/result.h"
 #include "sparkd/v1/experiments.pb.h"
 
-// Validation, naming and status of experiments, which are benchmarks and tunings. Pure; any thread.
+// Validation, naming and status of experiments, which are benchmarks, tunings and optimizations. Pure; any thread.
 namespace sparkd::core {
 
 inline constexpr int kMaxVariants = 200;
@@ -23,7 +23,7 @@ inline bool is_measured(const v1::Variant& variant) {
   return std::ranges::count(variant.points(), v1::Point::MEASURED, &v1::Point::state) > 0;
 }
 inline const char* kind_of(const v1::Experiment& experiment) {
-  return experiment.has_tuning() ? "tune" : "bench";
+  return experiment.has_tuning() ? "tune" : experiment.has_optimization() ? "optimize" : "bench";
 }
 inline std::string resume_command(const v1::Experiment& experiment) {
   return fmt::format("`sparkd {} resume {}`", kind_of(experiment), experiment.name());

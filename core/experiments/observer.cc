@@ -36,20 +36,26 @@ void RunObserver::see(const Cluster& cluster, const v1::Group& group, const Engi
   if (const auto requests = cluster.usage.requests.find(group.attempt().id());
       requests != cluster.usage.requests.end() && requests->second > 0)
     observed_.set_other_requests(true);
+  see_memory(cluster, group);
   for (const std::string& id : group.nodes()) {
-    if (cluster.node(id).online)
-      see_node(id, cluster.node(id).report.health(), group.attempt().plan().supervision(), seconds);
+    if (cluster.node(id).online) see_node(id, cluster.node(id).report.health(), seconds);
   }
   if (engine != nullptr && engine->error.empty() && (!reading_ || reading_->agent_ms != engine->agent_ms))
     see_engine(*engine);
 }
 
-void RunObserver::see_node(const std::string& id, const v1::Health& health, const v1::Supervision& supervision,
-                           double seconds) {
-  const uint64_t floor = floor_on(health.guard(), supervision);
-  if (const uint64_t available = health.memory_available_bytes(); health.has_memory_available_bytes())
-    note_memory(observed_, less_or_zero(health.memory_total_bytes(), available), available,
-                static_cast<int64_t>(available) - static_cast<int64_t>(floor));
+void RunObserver::see_memory(const Cluster& cluster, const v1::Group& group) {
+  for (const std::string& id : group.nodes()) {
+    const v1::Health& health = cluster.node(id).report.health();
+    const uint64_t floor = floor_on(health.guard(), group.attempt().plan().supervision());
+    const uint64_t available = health.memory_available_bytes();
+    if (cluster.node(id).online && health.has_memory_available_bytes())
+      note_memory(observed_, less_or_zero(health.memory_total_bytes(), available), available,
+                  static_cast<int64_t>(available) - static_cast<int64_t>(floor));
+  }
+}
+
+void RunObserver::see_node(const std::string& id, const v1::Health& health, double seconds) {
   const v1::Health before = std::exchange(before_.try_emplace(id, health).first->second, health);
   observed_.set_guard_warnings(observed_.guard_warnings() + rise(before.guard().warnings(), health.guard().warnings()));
   observed_.set_guard_kills(observed_.guard_kills() + rise(before.guard().kills(), health.guard().kills()));
@@ -61,6 +67,7 @@ void RunObserver::see_node(const std::string& id, const v1::Health& health, cons
     } else if (gpu.has_power_watts()) {
       joules_ = joules_.value_or(0) + gpu.power_watts() * seconds;
     }
+    if (gpu.has_stuck_clock_hertz()) observed_.set_stuck_clock_hertz(gpu.stuck_clock_hertz());
     if (gpu.throttled().empty()) continue;
     const Strings reasons = slowdowns(gpu);
     note_reasons(observed_, reasons);
@@ -81,6 +88,9 @@ void RunObserver::see_engine(const EngineReading& engine) {
   };
   const auto added = [&](Measure measure) { return std::max(value(engine, measure) - value(*before, measure), 0.0); };
   using enum Measure;
+  observed_.set_peak_waiting_requests(std::max(observed_.peak_waiting_requests(), value(engine, kWaiting)));
+  observed_.set_peak_kv_usage_ratio(std::max(observed_.peak_kv_usage_ratio(), value(engine, kKvUsage)));
+  observed_.set_preemptions(observed_.preemptions() + added(kPreemptions));
   if (added(kPromptTokens) + added(kGenerationTokens) + value(engine, kRunning) + value(*before, kRunning) <= 0) return;
   if (joules) observed_.set_energy_joules(observed_.energy_joules() + *joules);
   observed_.set_generated_tokens(observed_.generated_tokens() + added(kGenerationTokens));

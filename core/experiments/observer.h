@@ -16,10 +16,12 @@ class RunObserver {
  public:
   // Call this at least as often as the nodes report. `engine` may be null.
   void see(const Cluster& cluster, const v1::Group& group, const EngineReading* engine, std::chrono::milliseconds now);
+  // Looks only at the memory of the group's nodes.
+  void see_memory(const Cluster& cluster, const v1::Group& group);
   const v1::Observed& observed() const { return observed_; }
 
  private:
-  void see_node(const std::string& id, const v1::Health& health, const v1::Supervision& supervision, double seconds);
+  void see_node(const std::string& id, const v1::Health& health, double seconds);
   void see_engine(const EngineReading& engine);
 
   v1::Observed observed_;

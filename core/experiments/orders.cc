@@ -244,6 +244,7 @@ v1::Point::Order order_for(Flags flags, Tool tool) {
 const char* name_of(v1::Point::Tool tool) {
   return tool == v1::Point::LLAMA_BENCHY ? "llama-benchy"
          : tool == v1::Point::VLLM_BENCH ? "vllm bench serve"
+         : tool == v1::Point::LOAD       ? "load"
                                          : "prompts";
 }
 

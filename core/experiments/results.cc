@@ -159,6 +159,24 @@ void read_answers(const Json& prompts, v1::Point& point) {
   point.mutable_rows()->Add(rows.begin(), rows.end());
 }
 
+void read_load(const Json& report, v1::Point& point) {
+  v1::LoadResult& load = *point.mutable_load();
+  load.set_score(report.at("score"));
+  load.set_dropped(report.at("dropped"));
+  load.set_calibration(report.at("calibration"));
+  for (const Json& it : report.at("checks")) {
+    v1::QualityCheck& check = *load.add_checks();
+    check.set_name(it.at("name"));
+    check.set_total(it.at("total"));
+    check.set_failed(it.at("failed"));
+    check.set_example(it.at("example").get<std::string>());
+  }
+  // A trial that was given up while its requests were still queueing has no tokens either.
+  if (load.score() <= 0 && !load.dropped()) return;
+  v1::Row& row = *point.add_rows() = row_for(point, "load");
+  for (const auto& [name, value] : report.at("figures").items()) add_figure(row, name, {value.get<double>()});
+}
+
 }  // namespace
 
 Reasoning reasoning_of(const v1::Setup& setup) {
@@ -177,6 +195,7 @@ Result<bool> read_result(std::string_view json, Reasoning reasoning, v1::Point& 
   if (point.order().tool() == v1::Point::LLAMA_BENCHY) read_benchy(result.at("report"), reasoning, point);
   if (point.order().tool() == v1::Point::VLLM_BENCH) read_vllm(result.at("report"), reasoning, point);
   if (point.order().tool() == v1::Point::PROMPTS) read_answers(result.at("report"), point);
+  if (point.order().tool() == v1::Point::LOAD) read_load(result.at("report"), point);
   const Strings errors = result.at("errors");
   const std::string failures = errors.empty() ? ""
                                               : fmt::format("{} failed, the first with: {:.500}",

@@ -3,6 +3,7 @@
 #include "core/engine/registry.h"
 #include "core/experiments/experiment.h"
 #include "core/model/secrets.h"
+#include "core/model/startup.h"
 #include "core/plan/images.h"
 #include "core/plan/job.h"
 #include "core/recipe/sandbox.h"
@@ -44,6 +45,8 @@ v1::Setup describe_setup(const Cluster& cluster, const v1::Workload& workload, c
     node.set_driver(view.report.health().nvml().driver());
     node.set_clock_cap_mhz(view.report.health().nvml().clock_cap_mhz());
   }
+  setup.set_context_tokens(group.outcome().card().context_tokens());
+  setup.set_own_start_seconds(own_seconds(group.outcome().ledger().whole()));
   const v1::WorkloadStatus status = workload_status(cluster, workload, 0);
   for (v1::Finding& finding : findings_of(*std::ranges::find(status.groups(), group.id(), &v1::GroupStatus::id)))
     *setup.add_findings() = std::move(finding);
@@ -93,6 +96,7 @@ std::string tool_command(const std::string& folder, const v1::Variant& variant, 
   const v1::Point::Order& order = variant.points(point).order();
   Strings words{order.tool() == v1::Point::LLAMA_BENCHY ? "llama-benchy"
                 : order.tool() == v1::Point::VLLM_BENCH ? "vllm"
+                : order.tool() == v1::Point::LOAD       ? "load"
                                                         : "prompts",
                 "--runs", std::to_string(order.runs()), "--url=" + variant.url(),
                 // Prompts that an earlier run has sent would be in the prefix cache.

@@ -58,25 +58,31 @@ std::optional<double> gain(const v1::Point& before, const v1::Point& after) {
 
 }  // namespace
 
-Result<std::vector<Strings>> combine_sweeps(const Strings& sweeps) {
+Result<std::vector<std::pair<std::string, Strings>>> parse_sweeps(const Strings& sweeps, const std::string& flag) {
   std::vector<std::pair<std::string, Strings>> axes;
   for (const std::string& sweep : sweeps) {
     const size_t equals = sweep.find('=');
     const std::string key(trim(std::string_view(sweep).substr(0, equals)));
     if (equals == std::string::npos || key.empty())
-      return bad_input(fmt::format("`{}` has no name or no values", sweep), "write it as KEY=A,B", "--sweep");
+      return bad_input(fmt::format("`{}` has no name or no values", sweep), "write it as KEY=A,B", flag);
     if (is_secret_variable(replace_all(replace_all(key, "-", "_"), ".", "_")))
-      return bad_input(key + " is a secret, and a sweep's values are shown in its results", "set it with -o",
-                       "--sweep");
+      return bad_input(key + " is a secret, and the values that are tried are shown in the results", "set it with -o",
+                       flag);
     const auto known = std::ranges::find(axes, key, [](const auto& it) { return it.first; });
     Strings& values = (known != axes.end() ? *known : axes.emplace_back(key, Strings())).second;
     for (const std::string& value : split_values(sweep.substr(equals + 1))) values.emplace_back(trim(value));
     if (values.back().empty())
       return bad_input(fmt::format("the last value of `{}` is empty", key),
-                       "drop the comma; an empty value may come first", "--sweep");
+                       "drop the comma; an empty value may come first", flag);
+    if (values.size() > kMaxVariants)
+      return bad_input(fmt::format("`{}` has more than {} values", key, kMaxVariants), "give fewer", flag);
   }
+  return axes;
+}
+
+Result<std::vector<Strings>> combine_sweeps(const Strings& sweeps) {
   std::vector<Strings> all(1);
-  for (const auto& [key, values] : axes) {
+  for (const auto& [key, values] : TRY(parse_sweeps(sweeps, "--sweep"))) {
     if (all.size() * values.size() > kMaxVariants)
       return bad_input(fmt::format("there are more than {} variants", kMaxVariants), "give fewer values", "--sweep");
     for (const Strings& each : std::exchange(all, {})) {

@@ -12,8 +12,10 @@
 // Expands `--sweep` into variants, and decides when a concurrency sweep stops. Pure; any thread.
 namespace sparkd::core {
 
-// Expands texts like KEY=A,B into every combination of KEY=VALUE words. The last key changes fastest, and a repeated
-// key adds values. A comma within brackets or quotes separates nothing.
+// Reads texts like KEY=A,B, which were given to `flag`. A repeated key adds values, and a comma within brackets or
+// quotes separates nothing.
+Result<std::vector<std::pair<std::string, Strings>>> parse_sweeps(const Strings& sweeps, const std::string& flag);
+// Expands them into every combination of KEY=VALUE words. The last key changes fastest.
 Result<std::vector<Strings>> combine_sweeps(const Strings& sweeps);
 
 inline constexpr uint64_t kMinHeadroom = kGiB;

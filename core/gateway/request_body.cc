@@ -61,6 +61,7 @@ Result<> RequestBody::add(std::string_view piece) {
   }
   if (is_form()) return too_many_fields();
   const bool sound = scanner_.feed(piece, [this](const JsonScanner::Member& it) {
+    prefix_marks_.take(it, *bytes_);
     if (it.depth > 1) messages_.take(it, *bytes_);
     if (it.depth == 1 && fields_.size() <= kMaxFields)
       fields_.push_back({unescaped(it.key), it.begin, it.value_begin, it.end});

@@ -6,6 +6,7 @@
 
 #include "core/gateway/conversation.h"
 #include "core/gateway/json_scanner.h"
+#include "core/gateway/prefixes.h"
 #include "platform/result.h"
 
 namespace sparkd::core {
@@ -45,6 +46,7 @@ class RequestBody {
 
   // Call this once, after finish().
   Conversation take_conversation();
+  const PrefixMarks& prefix_marks() const { return prefix_marks_; }
   // Returns the text of the field after the changes, or "". Of several, it is the last, which engines take.
   std::string_view value_of(std::string_view name, const Changes& changes = {}) const;
 
@@ -67,6 +69,7 @@ class RequestBody {
   size_t expected_bytes_;
   JsonScanner scanner_;
   MessageHasher messages_;
+  PrefixMarks prefix_marks_;
   std::string delimiter_;
   size_t searched_ = 0;
   std::vector<size_t> delimiters_;

@@ -34,6 +34,7 @@ struct RequestRecord {
   std::string wait_reason;
   int64_t arrived_unix_ms = 0;
   double seconds = 0;
+  double repeated_ratio = 0;  // As in v1::RequestEntry.
 };
 
 // Returns what the gateway has done to the request that may have cost time, for the log of requests.

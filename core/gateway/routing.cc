@@ -96,6 +96,8 @@ void add_workload(const Cluster& cluster, const v1::Workload& workload, const Ho
   } else if (is_active(target)) {
     const bool again = target.recovery().pending() || target.attempt().restart() || target.next().restart();
     offer(route, State::kStarting, name + (again ? " is restarting" : " is starting"));
+  } else if (const Result<> here = check_not_lent(workload); !here) {
+    offer(route, State::kDown, fmt::format("{}; {}", here.error().cause, here.error().remedy));
   } else if (const auto refused = holds.refused.find(name); refused != holds.refused.end()) {
     offer(route, State::kDown,
           fmt::format("{} cannot be loaded: {}; {}", name, one_line(refused->second), refused->second.remedy));
@@ -167,7 +169,8 @@ Routes routes_of(const Cluster& cluster, const GatewayConfig& config, const Resu
                  const Holds& holds) {
   Routes routes;
   for (const auto& [name, workload] : cluster.workloads) {
-    if (workload.kind() == v1::Workload::SERVICE && find_group(workload, v1::Group::TARGET) != nullptr)
+    if (workload.kind() == v1::Workload::SERVICE && !workload.serving().hidden() &&
+        find_group(workload, v1::Group::TARGET) != nullptr)
       add_workload(cluster, workload, holds, routes.routes[deployment_of(workload)]);
   }
   add_names(cluster, routes);

@@ -33,7 +33,8 @@ const v1::RankReport* Cluster::report(const std::string& node_id, const std::str
 void Change::record(EventType type, const std::string& message, v1::Event::Severity severity) {
   v1::Event& event = events.emplace_back(event_of(type, message, severity));
   event.set_workload(workload.name());
-  event.set_of_trial(workload.kind() == v1::Workload::TRIAL || workload.serving().selftest());
+  event.set_of_trial(workload.kind() == v1::Workload::TRIAL || workload.serving().selftest() ||
+                     workload.serving().hidden());
 }
 
 Change begin_change(const Cluster& cluster, const std::string& name) {

@@ -50,6 +50,7 @@ namespace sparkd::core {
   TYPE(kNodeRefused, "node-refused") \
   TYPE(kNodeRemoved, "node-removed") \
   TYPE(kNodeUndrained, "node-undrained") \
+  TYPE(kOptimizing, "optimizing") \
   TYPE(kOutputsLeft, "outputs-left") \
   TYPE(kPcieError, "pcie-error") \
   TYPE(kPlainStart, "plain-start") \

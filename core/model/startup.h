@@ -41,6 +41,12 @@ inline int64_t ms_in(const v1::PhaseTimes& times, v1::StartPhase phase) {
   return found != times.entries().end() ? found->ms() : 0;
 }
 
+// The length of a start in seconds, without what it had to fetch or wait for.
+inline double own_seconds(const v1::PhaseTimes& times) {
+  const int64_t ms = total_ms(times) - ms_in(times, v1::WAITING) - ms_in(times, v1::FETCH) - ms_in(times, v1::COPY);
+  return static_cast<double>(ms) / 1000;
+}
+
 // The version of a release candidate or a nightly build counts as that of its release.
 inline bool is_in(const v1::VersionRange& range, const std::string& version) {
   const std::vector<int64_t> numbers = version_numbers(version);

@@ -48,17 +48,6 @@ std::string plain_name(const std::string& text) {
   return replace_all(text.substr(std::min(text.find_first_not_of('-'), text.size())), "-", "_");
 }
 
-// The one name for a key of -o and for each spelling of its flag.
-std::string setting_of(const std::string& text, const Options& known) {
-  for (const std::string& key : known.keys()) {
-    if (has(known.find(key)->flag, text)) return key;
-  }
-  const std::string name = plain_name(text);
-  if (name.starts_with("no_") && known.find(name) == nullptr && known.find(name.substr(3)) != nullptr)
-    return known.canonical_key(name.substr(3));
-  return known.canonical_key(name);
-}
-
 // A setting such as `speculative_config` covers its fields too.
 bool covers(const std::string& setting, const std::string& text, const Options& known) {
   const std::string other = setting_of(text, known);
@@ -114,6 +103,16 @@ void make_way_for(const v1::Setting& given, RunOptions& options, const Options& 
 }
 
 }  // namespace
+
+std::string setting_of(const std::string& text, const Options& known) {
+  for (const std::string& key : known.keys()) {
+    if (has(known.find(key)->flag, text)) return key;
+  }
+  const std::string name = plain_name(text);
+  if (name.starts_with("no_") && known.find(name) == nullptr && known.find(name.substr(3)) != nullptr)
+    return known.canonical_key(name.substr(3));
+  return known.canonical_key(name);
+}
 
 void amend(v1::RunOptions& options, const v1::RunOptions& given, const Options& known) {
   for (const v1::Setting& setting : given.overrides()) make_way_for(setting, options, known);

@@ -7,6 +7,9 @@
 // setting are told to be the same. Pure; any thread.
 namespace sparkd::core {
 
+// The one name for a key of -o and for each spelling of its flag.
+std::string setting_of(const std::string& text, const Options& known);
+
 // Adds the given options. Each takes the place of what was said before about the same setting, in whatever form.
 void amend(v1::RunOptions& options, const v1::RunOptions& given, const Options& known);
 

@@ -184,6 +184,11 @@ Result<> add_serving(const LaunchBuilder& builder, const v1::RunOptions& options
     resolved.serving.set_idle_timeout_s(900);  // In case its client is killed.
     resolved.replicas = 1;
   }
+  if (options.hidden()) {
+    resolved.serving = {};
+    resolved.serving.set_hidden(true);
+    resolved.serving.set_expose(v1::Serving::CLUSTER);
+  }
   // Each replica takes the next of the nodes that are named.
   if (auto& nodes = *launch.mutable_pinned_nodes(); options.replica() > 1 && !nodes.empty())
     std::rotate(nodes.begin(),

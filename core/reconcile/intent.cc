@@ -24,7 +24,8 @@ Failure unknown_name(const Cluster& cluster, const std::string& name) {
                    meant.empty() ? "`sparkd status` lists the deployments" : fmt::format("did you mean {}?", meant));
 }
 
-Result<> check_no_job(const Cluster& cluster, const std::string& name) {
+Result<> check_startable(const Cluster& cluster, const std::string& name) {
+  TRY(check_not_lent(cluster.workload(name)));
   if (cluster.workload(name).kind() != v1::Workload::JOB) return {};
   return bad_input(name + " is a job, and runs only once",
                    fmt::format("use `sparkd job run`, or free the name with `sparkd job rm {}`", name));
@@ -112,6 +113,7 @@ Result<Intent> next_attempt(const Cluster& cluster, const std::string& name, con
 Result<Intent> end_workload(const Cluster& cluster, const std::string& name, bool remove) {
   Change change = begin_change(cluster, name);
   const v1::Workload before = change.workload;
+  change.workload.clear_loan();
   for (v1::Group& group : *change.workload.mutable_groups()) {
     if (group.role() != v1::Group::TARGET || remove) retire_group(group);
     stop_group(group);
@@ -152,7 +154,7 @@ Result<const v1::Group*> find_target(const Cluster& cluster, const std::string& 
 Result<Intent> run_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                             const AttemptInputs& inputs, bool rolls_back, const v1::Outcome& pins) {
   TRY(check_name(name, "deployment"));
-  TRY(check_no_job(cluster, name));
+  TRY(check_startable(cluster, name));
   v1::Group group = TRY(admitted_group(cluster, name, launch, inputs, pins));
   Change change = begin_change(cluster, name);
   change.workload.set_last_revision(change.workload.last_revision() + 1);
@@ -165,7 +167,7 @@ Result<Intent> run_workload(const Cluster& cluster, const std::string& name, con
 
 Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const v1::Revision& revision,
                          const v1::Outcome& outcome, const AttemptInputs& inputs) {
-  TRY(check_no_job(cluster, name));
+  TRY(check_startable(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
   if (target.revision() == revision.number()) return start_workload(cluster, name, revision.launch(), inputs);
   const v1::Group* serving = find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR);
@@ -188,7 +190,7 @@ Result<Intent> roll_back(const Cluster& cluster, const std::string& name, const 
 
 Result<Intent> move_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                              AttemptInputs inputs) {
-  TRY(check_no_job(cluster, name));
+  TRY(check_startable(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
   inputs.force = target.forced();
   v1::Group group = TRY(admitted_group(cluster, name, launch, inputs, target.outcome()));
@@ -263,7 +265,7 @@ Intent keep_predecessor(const Cluster& cluster, const std::string& name) {
 
 Result<Intent> start_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                               const AttemptInputs& inputs) {
-  TRY(check_no_job(cluster, name));
+  TRY(check_startable(cluster, name));
   const v1::Group& target = *TRY(find_target(cluster, name));
   if (target.has_next()) return Intent{std::nullopt, target.next().id()};
   if (!is_live(target.attempt())) return next_attempt(cluster, name, launch, inputs, false);
@@ -277,7 +279,7 @@ Result<Intent> start_workload(const Cluster& cluster, const std::string& name, c
 
 Result<Intent> restart_workload(const Cluster& cluster, const std::string& name, const v1::Launch& launch,
                                 const AttemptInputs& inputs) {
-  TRY(check_no_job(cluster, name));
+  TRY(check_startable(cluster, name));
   TRY(find_target(cluster, name));
   if (find_group(cluster.workloads.at(name), v1::Group::PREDECESSOR) != nullptr) {
     return fail(name + " is being replaced", "wait for that to finish, or stop it first");

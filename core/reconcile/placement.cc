@@ -232,7 +232,8 @@ Result<v1::Plan> plan_group(const Cluster& cluster, const std::string& workload,
                             const v1::Group& group, const AttemptInputs& inputs) {
   v1::Plan plan = TRY(plan_ranks(cluster, workload, launch, group, inputs));
   for (int rank = 0; rank < plan.ranks_size(); ++rank) {
-    if (group.outcome().serving().selftest()) plan.mutable_ranks(rank)->mutable_spec()->set_job(true);
+    if (group.outcome().serving().selftest() || group.outcome().serving().hidden())
+      plan.mutable_ranks(rank)->mutable_spec()->set_job(true);
     for (v1::Port& port : *plan.mutable_ranks(rank)->mutable_spec()->mutable_ports()) {
       const std::string holder = port_holder(cluster, workload, group.nodes(rank), port.number());
       if (!holder.empty() && holder != workload) {

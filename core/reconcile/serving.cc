@@ -50,6 +50,13 @@ Strings describe_changes(const v1::Serving& before, const v1::Serving& after) {
   return changes;
 }
 
+Result<> check_not_lent(const v1::Workload& workload) {
+  if (!workload.has_loan()) return {};
+  const std::string& experiment = workload.loan().experiment();
+  return fail(fmt::format("{} is away while {} looks for better settings", deployment_of(workload), experiment),
+              fmt::format("`sparkd optimize stop {}` brings it back now", experiment));
+}
+
 std::string replica_name(const std::string& deployment, uint32_t number) {
   return number < 2 ? deployment : fmt::format("{}.replica-{}", deployment, number);
 }

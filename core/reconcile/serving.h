@@ -25,6 +25,9 @@ inline bool is_rolling_out(const v1::Workload& workload) {
   return workload.has_rollout() && workload.rollout().state() == v1::Rollout::RUNNING;
 }
 
+// Fails while an optimization has the workload's nodes.
+Result<> check_not_lent(const v1::Workload& workload);
+
 // The group that requests should go to, if any.
 const v1::Group* serving_group(const v1::Workload& workload);
 inline const v1::Group* serving_group(const Cluster& cluster, const std::string& name) {

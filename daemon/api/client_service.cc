@@ -135,6 +135,7 @@ class ClientApi final : public v1::ClientService::Service {
 
   UNARY(SubmitExperiment, Experiment, ExperimentStatus,
         submit_experiment(control_, controller_.blobs, controller_.experiments(), *request))
+  UNARY(PlanOptimization, Experiment, Experiment, preview_optimization(control_, controller_.experiments(), *request))
   UNARY(GetExperiment, WorkloadRef, Experiment, controller_.experiments().call(get_experiment, request->name()))
   UNARY(ListExperiments, WorkloadRef, Experiments, controller_.experiments().call(list_experiments, request->name()))
   UNARY(SteerExperiment, SteerRequest, Empty,

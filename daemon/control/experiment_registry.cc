@@ -13,8 +13,9 @@ Result<const v1::Experiment*> ExperimentRegistry::find(const std::string& name) 
   if (experiments_.contains(name)) return &experiments_.at(name);
   core::Strings names;
   for (const auto& [known, experiment] : experiments_) names.push_back(known);
-  return bad_input(fmt::format("there is no benchmark or tuning `{}`{}", name, core::did_you_mean(name, names)),
-                   "`sparkd bench list` shows them");
+  return bad_input(
+      fmt::format("there is no benchmark, tuning or optimization `{}`{}", name, core::did_you_mean(name, names)),
+      "`sparkd bench list` shows them");
 }
 
 const v1::Experiment* ExperimentRegistry::next() const {

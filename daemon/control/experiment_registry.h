@@ -8,7 +8,7 @@
 
 namespace sparkd::daemon {
 
-// The benchmarks and tunings, kept in step with the store. The controller's loop owns the registry.
+// The benchmarks, tunings and optimizations, kept in step with the store. The controller's loop owns the registry.
 class ExperimentRegistry {
  public:
   static constexpr size_t kMaxExperiments = 1000;

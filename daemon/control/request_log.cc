@@ -26,6 +26,7 @@ v1::RequestEntry entry_of(const core::RequestRecord& record) {
   if (record.queue_seconds) entry.set_queue_seconds(*record.queue_seconds);
   if (record.first_token_seconds) entry.set_first_token_seconds(*record.first_token_seconds);
   entry.set_seconds(record.seconds);
+  entry.set_repeated_ratio(record.repeated_ratio);
   for (const std::string& note : core::notes_on(record)) entry.add_notes(note);
   return entry;
 }

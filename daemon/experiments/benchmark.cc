@@ -1,11 +1,13 @@
 #include "daemon/experiments/benchmark.h"
 
+#include "core/control/rollout.h"
 #include "core/experiments/experiment.h"
 #include "core/experiments/observer.h"
 #include "core/experiments/orders.h"
 #include "core/experiments/results.h"
 #include "core/experiments/setup.h"
 #include "core/experiments/sweep.h"
+#include "core/experiments/trials.h"
 #include "core/model/fault.h"
 #include "core/model/names.h"
 #include "core/plan/job.h"
@@ -14,6 +16,7 @@
 #include "daemon/experiments/variant_engine.h"
 #include "daemon/handlers/deployments.h"
 #include "daemon/handlers/jobs.h"
+#include "daemon/handlers/optimization.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -33,6 +36,11 @@ class Measurement {
 
   Result<> run() {
     if (point_.job_attempt().empty()) {
+      TRY(start_engine());
+      if (is_trial() && !core::needs_load(context_.experiment)) {
+        *point_.mutable_observed() = observer_.observed();
+        return {};
+      }
       TRY(begin());
     } else {
       point_.add_notes("the controller was restarted meanwhile, so sparkd's own observations cover only a part");
@@ -58,6 +66,31 @@ class Measurement {
   bool fails_variant = true;
 
  private:
+  bool is_trial() const { return point_.order().tool() == v1::Point::LOAD; }
+
+  // A trial is judged by the memory of all its replicas, and of their starts too: loaders have frozen machines.
+  void observe_replicas(const core::Cluster& cluster) {
+    for (const std::string& name : core::replicas_of(cluster, core::engine_of(context_.experiment))) {
+      const v1::Workload& replica = cluster.workload(name);
+      if (const v1::Group* group = core::find_group(replica, v1::Group::TARGET); group != nullptr && is_trial()) {
+        observer_.see_memory(cluster, *group);
+        if (group->attempt().has_fault()) point_.set_ending(group->attempt().ending());
+      }
+    }
+  }
+
+  // The addresses of all but the first server of the experiment's own engine.
+  core::Strings other_urls(const core::Cluster& cluster) const {
+    core::Strings urls;
+    for (const std::string& name : core::replicas_of(cluster, variant_.setup().deployment())) {
+      const v1::Group* group = core::serving_group(cluster, name);
+      if (group == nullptr) continue;
+      if (name != variant_.setup().deployment()) urls.push_back(group->attempt().plan().endpoint() + "/v1");
+      for (const std::string& endpoint : group->attempt().plan().other_endpoints()) urls.push_back(endpoint + "/v1");
+    }
+    return urls;
+  }
+
   const v1::Group* engine(const core::Cluster& cluster) const {
     const v1::Group* group = core::serving_group(cluster, variant_.setup().deployment());
     return group != nullptr && (point_.engine_attempt().empty() || group->attempt().id() == point_.engine_attempt())
@@ -67,6 +100,7 @@ class Measurement {
 
   // Samples the engine and its nodes. Returns false once the engine has gone.
   bool observe(const core::Cluster& cluster) {
+    observe_replicas(cluster);
     const v1::Group* group = engine(cluster);
     if (group == nullptr) return !variant_.url().empty();
     const auto now = platform::monotonic_time();
@@ -96,6 +130,9 @@ class Measurement {
     platform::Tree files;
     for (const v1::Blob& file : point_.order().files())
       files[core::name_from(file.name())].content = TRY(context_.blobs.get(file.digest()));
+    if (is_trial())
+      files["trial.json"].content = core::load_request(
+          context_.experiment, context_.control.read([&](const core::Cluster& it) { return other_urls(it); }));
     return context_.store_scripts(std::move(files));
   }
 
@@ -120,10 +157,16 @@ class Measurement {
     return {};
   }
 
-  Result<> begin() {
+  Result<> start_engine() {
     TRY(context_.remove_workload(job_));
-    TRY(variant_.url().empty() ? start_variant(context_, variant_)
-                               : context_.remove_workload(core::engine_of(context_.experiment)));
+    if (!variant_.url().empty()) return context_.remove_workload(core::engine_of(context_.experiment));
+    TRY(start_variant(context_, variant_, [&](const core::Cluster& cluster) { observe_replicas(cluster); }));
+    if (!is_trial() && !variant_.has_weights())
+      *variant_.mutable_weights() = ask_about_weights(context_.control, variant_.setup().deployment(), true);
+    return {};
+  }
+
+  Result<> begin() {
     TRY(await_reading(false));
     point_.set_began_unix_ms(platform::unix_ms());
     const std::string scripts = TRY(store_job_files());
@@ -152,6 +195,9 @@ class Measurement {
     context_.control.call([&](State& state) {
       if (engine(state.cluster()) != nullptr) refresh_setup(state, variant_);
     });
+    const v1::ClusterStatus status = context_.control.status();
+    const auto served = std::ranges::find(status.workloads(), variant_.setup().deployment(), &v1::WorkloadStatus::name);
+    if (served != status.workloads().end()) variant_.mutable_setup()->set_nccl_on_sockets(served->nccl_on_sockets());
     return job;
   }
 

@@ -1,9 +1,11 @@
 #include "daemon/experiments/context.h"
 
+#include "core/control/rollout.h"
 #include "core/experiments/experiment.h"
 #include "core/model/fault.h"
 #include "core/plan/job.h"
 #include "core/reconcile/jobs.h"
+#include "core/reconcile/serving.h"
 #include "core/reconcile/status.h"
 #include "daemon/handlers/deployments.h"
 #include "platform/clock.h"
@@ -19,12 +21,24 @@ constexpr auto kScripts = std::to_array<std::pair<const char*, std::string_view>
 #include "ask.py.inc"
     },
     {
+        "client.py",
+#include "client.py.inc"
+    },
+    {
         "job.py",
 #include "job.py.inc"
     },
     {
         "measure.py",
 #include "measure.py.inc"
+    },
+    {
+        "quality.py",
+#include "quality.py.inc"
+    },
+    {
+        "trial.py",
+#include "trial.py.inc"
     },
     {
         "tune.py",
@@ -51,6 +65,21 @@ Failure ExperimentContext::stop_by_user() {
 void ExperimentContext::begin_cleanup() {
   interrupted_ = false;
   cleaning_up_ = true;
+  borrowed_.clear();
+}
+
+void ExperimentContext::borrow(const std::string& deployment, int64_t until_unix_ms) {
+  borrowed_ = deployment;
+  until_unix_ms_ = until_unix_ms;
+}
+
+double ExperimentContext::seconds_left() const {
+  return static_cast<double>(until_unix_ms_ - platform::unix_ms()) / 1000;
+}
+
+bool ExperimentContext::has_loan(const core::Cluster& cluster) const {
+  return std::ranges::all_of(core::replicas_of(cluster, borrowed_),
+                             [&](const std::string& it) { return cluster.workload(it).has_loan(); });
 }
 
 Result<> ExperimentContext::save() {
@@ -81,7 +110,10 @@ Result<> ExperimentContext::await(const Condition& done, std::optional<std::chro
     control.await_change(seen, 1s);
     const bool met = control.read(done);
     if (goal() != v1::Experiment::GO_ON && !cleaning_up_) return interrupt(fail("it was stopped").value());
+    if (!borrowed_.empty() && !control.read([&](const core::Cluster& it) { return has_loan(it); }))
+      return stop_by_user();
     if (met || (limit && platform::monotonic_time() - began >= *limit)) return {};
+    if (!borrowed_.empty() && seconds_left() <= 0) return fail("the budget has ended", "give a longer --budget");
   }
   return interrupt(fail("the controller stops").value());
 }
@@ -90,7 +122,7 @@ Result<> ExperimentContext::pause() {
   return await([](const core::Cluster& /*cluster*/) { return false; }, 1s);
 }
 
-Result<> ExperimentContext::retry(const std::function<Result<>()>& operation) {
+Result<> ExperimentContext::retry(const std::function<Result<>()>& operation, std::chrono::minutes for_a_node) {
   const auto began = platform::monotonic_time();
   const auto lacks_a_node = [&](const core::Cluster& cluster) {
     return std::ranges::any_of(experiment.nodes(), [&](const std::string& it) {
@@ -104,16 +136,16 @@ Result<> ExperimentContext::retry(const std::function<Result<>()>& operation) {
     if (done || interrupted_ || done.error().kind == Error::Kind::kBadInput) return done;
     const bool node_is_away = lacked_a_node || control.read(lacks_a_node);
     const auto now = platform::monotonic_time();
-    if (!(node_is_away && now - began < 15min) && !(engine_removed_at_ && now - *engine_removed_at_ < 20s)) return done;
+    if (!(node_is_away && now - began < for_a_node) && !(engine_removed_at_ && now - *engine_removed_at_ < 20s))
+      return done;
     set_activity("waiting: " + one_line(done.error()));
     TRY(pause());
   }
 }
 
 Result<> ExperimentContext::remove_workload(const std::string& workload) {
-  const bool is_engine = workload == core::engine_of(experiment);
   // The record goes first, or our own removal could be taken for the user's.
-  if (is_engine && experiment.has_engine()) {
+  if (workload == core::engine_of(experiment) && experiment.has_engine()) {
     experiment.clear_engine();
     TRY(save());
   }
@@ -121,13 +153,19 @@ Result<> ExperimentContext::remove_workload(const std::string& workload) {
   if (const auto removed = control.change(remove_deployment, workload, false);
       !removed && removed.error().kind != Error::Kind::kBadInput)
     return interrupt(removed.error());
+  return await_end(workload);
+}
+
+Result<> ExperimentContext::await_end(const std::string& workload) {
   TRY(await([&](const core::Cluster& cluster) {
-    if (!cluster.workloads.contains(workload)) return true;
-    const v1::WorkloadStatus status = core::workload_status(cluster, cluster.workloads.at(workload), 0);
-    return std::ranges::none_of(
-        status.groups(), [](const v1::GroupStatus& it) { return std::ranges::any_of(it.ranks(), core::is_awaited); });
+    return std::ranges::none_of(cluster.workloads, [&](const auto& it) {
+      if (core::deployment_of(it.second) != workload) return false;
+      return std::ranges::any_of(
+          core::workload_status(cluster, it.second, 0).groups(),
+          [](const v1::GroupStatus& group) { return std::ranges::any_of(group.ranks(), core::is_awaited); });
+    });
   }));
-  if (is_engine) engine_removed_at_ = platform::monotonic_time();
+  if (workload == core::engine_of(experiment) || workload == borrowed_) engine_removed_at_ = platform::monotonic_time();
   return {};
 }
 

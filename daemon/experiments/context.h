@@ -31,7 +31,7 @@ struct JobOutput {
   std::string file(const std::string& name) const { return files.contains(name) ? files.at(name).content : ""; }
 };
 
-// The running experiment, and the operations on the cluster that benchmarks and tunings share. Both are straight-line
+// The running experiment, and the operations on the cluster that all kinds share. Each is straight-line
 // code that can start again from whatever was last saved. The runner's thread calls it.
 class ExperimentContext : public ExperimentServices {
  public:
@@ -46,6 +46,9 @@ class ExperimentContext : public ExperimentServices {
   Failure stop_by_user();
   // From this call on, the user's request to stop interrupts nothing.
   void begin_cleanup();
+  // From this call until the cleanup, a wait fails after that time, and a stop of the deployment stops the experiment.
+  void borrow(const std::string& deployment, int64_t until_unix_ms);
+  double seconds_left() const;
 
   Result<> save();
   // Returns what the user last asked of the experiment.
@@ -53,14 +56,18 @@ class ExperimentContext : public ExperimentServices {
   void record(core::EventType type, const std::string& message, v1::Event::Severity severity = v1::Event::INFO);
   // Sets the line that the user sees. A condition may call this too.
   void set_activity(std::string activity) const;
-  // Waits until the condition holds or `limit` has passed. Fails only when the experiment is interrupted.
+  // Waits until the condition holds or `limit` has passed. Fails only when the experiment is interrupted, or is out of
+  // time.
   Result<> await(const Condition& done, std::optional<std::chrono::seconds> limit = std::nullopt);
-  // Waits for a second. Fails only when the experiment is interrupted.
+  // Waits for a second, and fails likewise.
   Result<> pause();
   // Repeats `operation` while it fails because a node reboots, or because an engine's memory has not yet returned.
-  Result<> retry(const std::function<Result<>()>& operation);
+  Result<> retry(const std::function<Result<>()>& operation,
+                 std::chrono::minutes for_a_node = std::chrono::minutes(15));
   // Removes the workload, and waits until the nodes that are online have done so.
   Result<> remove_workload(const std::string& workload);
+  // Waits until the nodes that are online have ended the ranks of all its replicas.
+  Result<> await_end(const std::string& workload);
 
   // Stores sparkd's scripts and `files` as one blob for script_job(), and returns its digest.
   Result<std::string> store_scripts(platform::Tree files) const;
@@ -70,10 +77,13 @@ class ExperimentContext : public ExperimentServices {
 
  private:
   Failure interrupt(Error error);
+  bool has_loan(const core::Cluster& cluster) const;
 
   std::stop_token stop_;
   bool interrupted_ = false;
   bool cleaning_up_ = false;
+  std::string borrowed_;
+  int64_t until_unix_ms_ = 0;
   std::optional<std::chrono::milliseconds> engine_removed_at_;
 };
 

@@ -3,6 +3,7 @@
 #include "core/experiments/experiment.h"
 #include "core/model/fault.h"
 #include "daemon/experiments/benchmark.h"
+#include "daemon/experiments/optimization.h"
 #include "daemon/experiments/tuning.h"
 #include "platform/clock.h"
 #include "platform/log.h"
@@ -44,7 +45,13 @@ Result<> check_measured(const v1::Experiment& experiment) {
               "the others are kept; to try again, run " + core::resume_command(experiment));
 }
 
-Result<> clean_up(ExperimentContext& context) {
+Result<> carry_out(ExperimentContext& context) {
+  if (context.experiment.has_optimization()) return run_optimization(context);
+  TRY(context.experiment.has_tuning() ? run_tuning(context) : measure_variants(context));
+  return check_measured(context.experiment);
+}
+
+Result<> clean_up(ExperimentContext& context, bool stopped) {
   context.begin_cleanup();
   context.set_activity("tidying up");
   TRY(stop_shards(context));
@@ -56,7 +63,7 @@ Result<> clean_up(ExperimentContext& context) {
     return own;
   });
   for (const std::string& name : names) TRY(context.remove_workload(name));
-  return {};
+  return context.experiment.has_optimization() ? return_deployment(context, !stopped) : Result<>();
 }
 
 Result<> finish(ExperimentContext& context, bool stopped) {
@@ -87,15 +94,13 @@ Result<> run_next(const ExperimentServices& services, const std::stop_token& sto
   ExperimentContext context(services, *next, stop);
   bool stopped = next->goal() != v1::Experiment::GO_ON;
   if (!stopped && !next->has_fault()) {
-    const Result<> done = (next->has_tuning() ? run_tuning(context) : measure_variants(context)).and_then([&] {
-      return check_measured(context.experiment);
-    });
+    const Result<> done = carry_out(context);
     stopped = !done && context.interrupted();
     if (stopped && context.goal() == v1::Experiment::GO_ON) return Failure(done.error());
     if (!done && !stopped) *context.experiment.mutable_fault() = core::to_fault(done.error());
     TRY(context.save());
   }
-  TRY(clean_up(context));
+  TRY(clean_up(context, stopped));
   return finish(context, stopped);
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/experiments/variant_engine.h"
 
+#include "core/control/deploy.h"
 #include "core/control/ports.h"
 #include "core/experiments/experiment.h"
 #include "core/experiments/setup.h"
@@ -35,17 +36,31 @@ std::string find_same_deployment(State& state, const v1::Experiment& experiment,
   return "";
 }
 
-// Launches the experiment's own engine. A restart would hide a crash, and no request may load or evict the engine.
-Result<> launch_own(ExperimentContext& context, const v1::Variant& variant, const v1::Launch& launch) {
-  v1::RunRequest request = request_for(variant, core::engine_of(context.experiment));
+// A restart would hide a crash, and no request may load or evict the engine.
+void make_measurable(v1::RunRequest& request) {
   for (const auto& [key, value] :
        {std::pair("max_restarts", "0"), {"on_demand", "false"}, {"idle_timeout_s", "0"}, {"replicas", "1"}}) {
     v1::Setting& setting = *request.mutable_bundle()->mutable_options()->add_overrides();
     setting.set_key(fmt::format("sparkd.{}", key));
     setting.set_value(value);
   }
+}
+
+// An optimization's trials have the very image and model of its deployment.
+Result<> launch_own(ExperimentContext& context, const v1::Variant& variant, const v1::Launch& launch) {
+  v1::RunRequest request = request_for(variant, core::engine_of(context.experiment));
+  std::optional<v1::Outcome> pins;
+  if (context.experiment.has_optimization()) {
+    const std::string& name = context.experiment.optimization().request().deployment();
+    pins = TRY(context.control.call([&](State& state) -> Result<v1::Outcome> {
+      request.set_force(TRY(core::find_target(state.cluster(), name))->forced());
+      return core::present_versions(state.cluster(), state, name, launch);
+    }));
+  } else {
+    make_measurable(request);
+  }
   TRY(context.retry([&] {
-    return run_deployment(context.control, context.blobs, request).map([](const v1::IntentReply& /*reply*/) {});
+    return run_deployment(context.control, context.blobs, request, pins).map([](const v1::IntentReply& /*reply*/) {});
   }));
   *context.experiment.mutable_engine() = launch;
   return context.save();
@@ -67,14 +82,18 @@ Result<std::string> ensure_deployment(ExperimentContext& context, const v1::Vari
   }
   TRY(context.remove_workload(own));
   std::string same = context.control.call(find_same_deployment, context.experiment, variant, launch);
-  if (!same.empty()) return same;
+  if (!same.empty() && !context.experiment.has_optimization()) return same;
   return launch_own(context, variant, launch).map([&] { return own; });
 }
 
-Result<> await_serving(ExperimentContext& context, const std::string& name, const std::string& label) {
+Result<> await_serving(ExperimentContext& context, const std::string& name, const std::string& label,
+                       const Look& look) {
+  const bool own = name == core::engine_of(context.experiment);
   v1::WorkloadStatus status;
   TRY(context.await([&](const core::Cluster& cluster) {
     status = status_of(cluster, name);
+    if (own && !status.groups().empty()) look(cluster);
+    if (own && status.phase() == v1::Phase::READY && core::is_rolling_out(cluster.workloads.at(name))) return false;
     if (status.groups().empty() || status.reason_code() == v1::WorkloadStatus::WANTS_KEY) return true;
     const auto& ranks = status.groups(0).ranks();
     if (status.phase() == v1::Phase::FAILED) return std::ranges::none_of(ranks, core::is_awaited);
@@ -85,8 +104,9 @@ Result<> await_serving(ExperimentContext& context, const std::string& name, cons
         fmt::format("{}: {}{}{}", label, core::name_of(status.phase()), detail.empty() ? "" : ": ", detail));
     return false;
   }));
-  if (status.phase() == v1::Phase::READY) return {};
-  const bool own = name == core::engine_of(context.experiment);
+  if (status.phase() == v1::Phase::READY)
+    return own && status.rollout().has_fault() ? Result<>(Failure(core::to_error(status.rollout().fault())))
+                                               : Result<>();
   if (own && status.phase() != v1::Phase::FAILED && status.reason_code() != v1::WorkloadStatus::WANTS_KEY)
     return context.stop_by_user();
   if (!own)
@@ -99,9 +119,9 @@ Result<> await_serving(ExperimentContext& context, const std::string& name, cons
 
 }  // namespace
 
-Result<> start_variant(ExperimentContext& context, v1::Variant& variant) {
+Result<> start_variant(ExperimentContext& context, v1::Variant& variant, const Look& look) {
   const std::string name = TRY(ensure_deployment(context, variant));
-  TRY(await_serving(context, name, variant.label()));
+  TRY(await_serving(context, name, variant.label(), look));
   return context.control.call([&](State& state) -> Result<> {
     const v1::Group* group = core::serving_group(state.cluster(), name);
     if (group == nullptr) return fail("the engine ended as soon as it was ready", "see `sparkd events`");

@@ -4,6 +4,7 @@
 #include <functional>
 #include <set>
 
+#include "core/gateway/prefixes.h"
 #include "daemon/gateway/connection_pool.h"
 #include "daemon/gateway/limits.h"
 #include "daemon/gateway/route_table.h"
@@ -22,6 +23,7 @@ struct GatewayContext {
   const std::string id;  // As in v1::GatewayStatus.
   WaitingLine waiting{reactor};
   ConnectionPool pool;
+  core::SeenPrefixes prefixes;
   size_t buffered_bytes = 0;
   bool draining = false;
   std::set<BufferReservation*> uploads;  // The bodies that are still arriving.

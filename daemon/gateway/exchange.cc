@@ -38,7 +38,10 @@ Exchange::Exchange(GatewayContext& context, Reply& reply, std::unique_ptr<Reques
               request_->reservation.bytes(),
               request_->body.streams() && request_->operation.streams_events},
       place_(context.waiting.take_place(ticket_.key->priority)),
-      record_{.key = ticket_.key->name, .path = request_->operation.path, .arrived_unix_ms = platform::unix_ms()},
+      record_{.key = ticket_.key->name,
+              .path = request_->operation.path,
+              .arrived_unix_ms = platform::unix_ms(),
+              .repeated_ratio = context.prefixes.add(request_->body.prefix_marks())},
       own_events_(request_->operation.dialect),
       last_sent_(ticket_.arrived) {}
 

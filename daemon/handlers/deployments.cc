@@ -151,7 +151,7 @@ Result<core::Resolved> resolve_uploaded(const ControlHandle& control, const plat
 }
 
 Result<v1::IntentReply> run_deployment(const ControlHandle& control, const platform::BlobStore& blobs,
-                                       const v1::RunRequest& request) {
+                                       const v1::RunRequest& request, const std::optional<v1::Outcome>& pins) {
   const core::Resolved asked = TRY(resolve_uploaded(control, blobs, request));
   TRY(check_serves(asked));
   const v1::ModelFacts model = ask_about_model(control, request.name(), asked.launch);
@@ -163,6 +163,7 @@ Result<v1::IntentReply> run_deployment(const ControlHandle& control, const platf
   return control.change([&](State& state) -> Result<v1::IntentReply> {
     v1::DeployRequest deploy = TRY(deploy_request(state, request));
     *deploy.mutable_model() = model;
+    if (pins) *deploy.mutable_pins() = *pins;
     return state.apply(core::run_deployment(state.cluster(), state, deploy, drift));
   });
 }

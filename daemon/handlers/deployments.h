@@ -21,7 +21,8 @@ Result<core::Resolved> resolve_uploaded(const ControlHandle& control, const plat
 Result<v1::PlanReply> plan_deployment(const ControlHandle& control, const v1::RunRequest& request);
 Result<v1::RunDiff> diff_deployment(const ControlHandle& control, const v1::RunRequest& request);
 Result<v1::IntentReply> run_deployment(const ControlHandle& control, const platform::BlobStore& blobs,
-                                       const v1::RunRequest& request);
+                                       const v1::RunRequest& request,
+                                       const std::optional<v1::Outcome>& pins = std::nullopt);
 Result<v1::Explanation> explain_deployment(const ControlHandle& control, const std::string& name);
 
 Result<v1::RunRequest> request_of_deployment(State& state, const std::string& name);

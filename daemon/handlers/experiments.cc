@@ -5,6 +5,7 @@
 #include "core/experiments/tuning_target.h"
 #include "core/plan/changes.h"
 #include "daemon/handlers/deployments.h"
+#include "daemon/handlers/optimization.h"
 #include "platform/clock.h"
 
 namespace sparkd::daemon {
@@ -15,6 +16,9 @@ namespace {
 Result<> copy_source(const ExperimentRegistry& registry, v1::Variant& variant) {
   const core::Strings parts = core::split(variant.source(), '/');
   const v1::Experiment& source = *TRY(registry.find(parts.front()));
+  if (source.has_optimization())
+    return bad_input(source.name() + " is an optimization",
+                     "run `sparkd optimize` again, or `sparkd bench` on the deployment");
   v1::Variant copy = source.variants(TRY(core::find_variant(source, parts.back())));
   if (!copy.has_bundle() && copy.url().empty() && copy.deployment().empty())
     return bad_input(source.name() + " has not got as far as its benchmark", "run " + core::resume_command(source));
@@ -89,12 +93,22 @@ Result<> complete_tuning(const core::Cluster& cluster, const ExperimentRegistry&
               "`sparkd status` shows what to stop");
 }
 
+Result<> check_not_under_way(const ExperimentRegistry& registry, const v1::Experiment& wanted) {
+  const std::string& deployment = wanted.optimization().request().deployment();
+  for (const auto& [name, other] : registry.all()) {
+    if (!core::has_ended(other) && other.optimization().request().deployment() == deployment)
+      return fail(fmt::format("{} is already being optimized, by {}", deployment, name),
+                  fmt::format("`sparkd optimize wait {0}` follows it, and `sparkd optimize stop {0}` stops it", name));
+  }
+  return {};
+}
+
 Result<v1::ExperimentStatus> store_new(const core::Cluster& cluster, ExperimentRegistry& registry,
                                        v1::Experiment experiment) {
   if (registry.all().size() >= ExperimentRegistry::kMaxExperiments)
-    return fail(
-        fmt::format("there are {} benchmarks and tunings, which is the limit", ExperimentRegistry::kMaxExperiments),
-        "remove some with `sparkd bench rm`");
+    return fail(fmt::format("there are {} benchmarks, tunings and optimizations, which is the limit",
+                            ExperimentRegistry::kMaxExperiments),
+                "remove some with `sparkd bench rm`");
   uint32_t number = 1;
   for (const auto& [name, other] : registry.all()) number = std::max(number, other.number() + 1);
   const auto is_taken = [&] {
@@ -135,6 +149,8 @@ Result<> steer(ExperimentRegistry& registry, v1::Experiment experiment, v1::Expe
 Result<v1::ExperimentStatus> submit_experiment(const ControlHandle& control, const platform::BlobStore& blobs,
                                                OnLoop<ExperimentRegistry> registry, const v1::Experiment& request) {
   v1::Experiment experiment = TRY(core::accept_experiment(request));
+  if (experiment.has_optimization())
+    *experiment.mutable_optimization() = TRY(plan_optimization(control, request.optimization().request()));
   for (const std::string& digest : core::digests_of(experiment)) {
     if (!blobs.has(digest)) return bad_input("a file has not been uploaded", "send it with PutBlob first", digest);
   }
@@ -151,10 +167,19 @@ Result<v1::ExperimentStatus> submit_experiment(const ControlHandle& control, con
   }
   return control.change([&](State& state) -> Result<v1::ExperimentStatus> {
     if (experiment.has_tuning()) TRY(complete_tuning(state.cluster(), *registry, experiment));
+    if (experiment.has_optimization()) TRY(check_not_under_way(*registry, experiment));
     if (unfinished.empty()) return store_new(state.cluster(), *registry, experiment);
     TRY(steer(*registry, with_new_options(*TRY(registry->find(unfinished)), experiment), v1::Experiment::GO_ON));
     return registry->status(registry->all().at(unfinished));
   });
+}
+
+Result<v1::Experiment> preview_optimization(const ControlHandle& control, OnLoop<ExperimentRegistry> registry,
+                                            const v1::Experiment& request) {
+  v1::Experiment experiment = TRY(core::accept_experiment(request));
+  *experiment.mutable_optimization() = TRY(plan_optimization(control, request.optimization().request()));
+  TRY(registry.call(check_not_under_way, experiment));
+  return core::without_secrets(experiment);
 }
 
 Result<v1::Experiment> get_experiment(const ExperimentRegistry& registry, const std::string& name) {

@@ -12,6 +12,8 @@ namespace sparkd::daemon {
 // Refuses what cannot work before anything is launched. A tuning that is asked for again is resumed.
 Result<v1::ExperimentStatus> submit_experiment(const ControlHandle& control, const platform::BlobStore& blobs,
                                                OnLoop<ExperimentRegistry> registry, const v1::Experiment& request);
+Result<v1::Experiment> preview_optimization(const ControlHandle& control, OnLoop<ExperimentRegistry> registry,
+                                            const v1::Experiment& request);
 Result<v1::Experiment> get_experiment(const ExperimentRegistry& registry, const std::string& name);
 Result<v1::Experiments> list_experiments(const ExperimentRegistry& registry, const std::string& name);
 // Stops, resumes or removes an experiment.

@@ -74,17 +74,18 @@ void add_engine(core::Series& series, const core::EngineReading& engine) {
 }
 
 void add_experiments(core::Series& series, const std::vector<v1::ExperimentStatus>& experiments) {
-  for (const char* kind : {"bench", "tune"}) {
+  for (const char* kind : {"bench", "tune", "optimize"}) {
     for (const v1::Experiment::Phase phase : core::kExperimentPhases)
-      series.add(
-          "experiments", "Benchmarks and tunings in the phase.", {{"kind", kind}, {"phase", core::name_of(phase)}},
-          std::ranges::count_if(
-              experiments, [&](const v1::ExperimentStatus& it) { return it.kind() == kind && it.phase() == phase; }));
+      series.add("experiments", "Benchmarks, tunings and optimizations in the phase.",
+                 {{"kind", kind}, {"phase", core::name_of(phase)}},
+                 std::ranges::count_if(experiments, [&](const v1::ExperimentStatus& it) {
+                   return it.kind() == kind && it.phase() == phase;
+                 }));
   }
   for (const v1::ExperimentStatus& experiment : experiments) {
     if (experiment.phase() != v1::Experiment::RUNNING) continue;
     const core::Labels labels{{"experiment", experiment.name()}, {"kind", experiment.kind()}};
-    series.add("experiment_progress_ratio", "The share of its points or timings that is done.", labels,
+    series.add("experiment_progress_ratio", "The share of its points, timings or trials that is done.", labels,
                static_cast<double>(experiment.done()) / static_cast<double>(std::max<uint64_t>(experiment.total(), 1)));
     series.add_if(experiment.has_seconds_left(), "experiment_remaining_seconds",
                   "How long the rest will take at its pace so far.", labels, experiment.seconds_left());

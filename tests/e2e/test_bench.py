@@ -183,5 +183,5 @@ def test_bad_requests_are_refused_before_anything_is_launched(local):
     ):
         assert_explains(sweep(local, *arguments, check=False), 2, phrase)
     assert_explains(local.sparkd("bench", "spark-1:8000", check=False), 2, "no such deployment or recipe", "http://")
-    assert_explains(local.sparkd("bench", "compare", "b", check=False), 2, "no benchmark or tuning `b`")
+    assert_explains(local.sparkd("bench", "compare", "b", check=False), 2, "no benchmark, tuning or optimization `b`")
     assert local.report("bench", "list") == {"experiments": []}

@@ -1,5 +1,6 @@
 """Talks to the server: finds its model, and puts the user's own prompts to it, one at a time."""
 
+import functools
 import http.client
 import json
 import os
@@ -22,16 +23,25 @@ class Server:
     url: str  # The URL ends in /v1.
     name: str  # Requests name the model by this.
 
-    def call(self, path: str, body: Json | None = None, timeout_s: float = REPLY_TIMEOUT_S) -> Any:
+    def open(self, path: str, body: Json | None, timeout_s: float) -> http.client.HTTPResponse:
         headers = {"Content-Type": "application/json"}
         if key := os.environ.get("OPENAI_API_KEY"):
             headers["Authorization"] = f"Bearer {key}"
         request = urllib.request.Request(self.url + path, json.dumps(body).encode() if body else None, headers)
         try:
-            with urllib.request.build_opener().open(request, timeout=timeout_s) as reply:
-                return json.load(reply)
+            response: http.client.HTTPResponse = self.opener.open(request, timeout=timeout_s)
         except urllib.error.HTTPError as error:
             raise OSError(f"HTTP {error.code}: {error.read(300).decode(errors='replace')}") from None
+        return response
+
+    @functools.cached_property
+    def opener(self) -> urllib.request.OpenerDirector:
+        return urllib.request.build_opener()
+
+    def call(self, path: str, body: Json | None = None, timeout_s: float = REPLY_TIMEOUT_S) -> Any:
+        try:
+            with self.open(path, body, timeout_s) as reply:
+                return json.load(reply)
         except (http.client.HTTPException, ValueError) as error:
             raise OSError(f"the reply cannot be read: {error!r}") from None
 
@@ -52,11 +62,15 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).replace("\u2019", "'").casefold().split())
 
 
+def without_thinking(text: str) -> str:
+    return text.rpartition("</think>")[2].partition("<think>")[0]
+
+
 def judge(reply: Json, details: list[list[str]]) -> Json:
     """Looks for each detail in the reply's answer. The reasoning that leads to the answer does not count."""
     message = reply["choices"][0]["message"]
     text = message.get("content") or ""
-    answer = text.rpartition("</think>")[2].partition("<think>")[0]
+    answer = without_thinking(text)
     reasoned = bool(message.get("reasoning") or message.get("reasoning_content")) or answer != text
     return {
         "answer": answer[:LONGEST_KEPT_ANSWER],

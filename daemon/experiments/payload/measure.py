@@ -18,6 +18,7 @@ from pathlib import Path
 
 from ask import Json, Server, ask_prompts
 from job import HERE, JobError, output, run_job, say
+from trial import run_trial
 
 LLAMA_BENCHY = "llama-benchy==0.4.0"
 SHAREGPT = ("anon8231489123/ShareGPT_Vicuna_unfiltered", "ShareGPT_V3_unfiltered_cleaned_split.json")
@@ -194,7 +195,7 @@ def find_server(url: str, words: list[str]) -> Server:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("tool", choices=["llama-benchy", "vllm", "prompts"])
+    parser.add_argument("tool", choices=["llama-benchy", "vllm", "prompts", "load"])
     parser.add_argument("--runs", type=int, required=True)
     parser.add_argument("--first-seed", type=int, required=True)
     parser.add_argument("--url", required=True)
@@ -206,6 +207,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if options.tool == "prompts":
             result = ask_prompts(server, options.runs)
+        elif options.tool == "load":
+            result = run_trial(server)
         else:
             result = (run_vllm_bench if options.tool == "vllm" else run_llama_benchy)(server, options, Path(scratch))
     # JSON has no NaN, and UTF-8 no lone surrogate.

@@ -1,0 +1,254 @@
+#include "cli/output/optimization_text.h"
+
+#include <cmath>
+
+#include "cli/output/terminal.h"
+#include "core/experiments/experiment.h"
+#include "core/experiments/results.h"
+#include "core/experiments/trials.h"
+#include "core/optimize/load.h"
+#include "core/optimize/search.h"
+#include "core/shell/scan.h"
+#include "core/text/sizes.h"
+
+namespace sparkd::cli {
+namespace {
+
+using core::Evidence;
+using core::Strings;
+using core::Tried;
+using v1::Optimization;
+
+std::string load_text(const v1::Load& load) {
+  const v1::Load::Request mean = core::mean_request(load);
+  const std::string source =
+      load.profile().empty() ? fmt::format("the gateway's last {}", core::count_of(load.history_requests(), "request"))
+      : load.history_requests() >= core::kMinHistoryRequests
+          ? "the profile " + load.profile()
+          : fmt::format("the profile {}, as the gateway has seen {} for it", load.profile(),
+                        load.history_requests() == 0 ? "no requests"
+                                                     : "only " + core::count_of(load.history_requests(), "request"));
+  return fmt::format(
+      "The load follows {}:\n  {} at once, with prompts of about {} tokens ({} of them seen before) and replies of {}.",
+      source, load.concurrency(), mean.prompt_tokens(), mean.shared_tokens(), mean.reply_tokens());
+}
+
+std::string direction_text(const v1::Axis& axis, bool rises) {
+  constexpr std::array kConditions{"requests queue", "the KV cache fills", "few drafts are accepted",
+                                   "most drafts are accepted"};
+  Strings labels;
+  for (int index = 0; index < axis.choices_size(); ++index) {
+    if (rises ? std::cmp_greater(index, axis.present()) : std::cmp_less(index, axis.present()))
+      labels.insert(rises ? labels.end() : labels.begin(), axis.choices(index).label());
+  }
+  const v1::Axis::Direction& way = rises ? axis.up() : axis.down();
+  const bool is_conditional = !labels.empty() && axis.ordered() && !way.always();
+  return core::join(labels, ", ") + (is_conditional ? fmt::format(" if {}", kConditions.at(way.symptoms(0))) : "");
+}
+
+std::string axes_text(const Optimization& optimization) {
+  std::vector<Strings> rows{{"  SETTING", "NOW", "MAY TRY"}};
+  for (const v1::Axis& axis : optimization.axes()) {
+    Strings ways{direction_text(axis, true), direction_text(axis, false)};
+    std::erase(ways, "");
+    const bool counts_drafts = axis.key() == "speculative_config" && !axis.asked();
+    rows.push_back({"  " + axis.key() + (counts_drafts ? " (drafted tokens)" : ""),
+                    or_dash(axis.choices(static_cast<int>(axis.present())).label()), core::join(ways, "; ")});
+  }
+  return table(rows);
+}
+
+bool is_for_start(const Optimization& optimization) {
+  return optimization.request().objective() == Optimization::START;
+}
+
+// A start is shown in seconds, of which fewer are better.
+double shown_score(const Optimization& optimization, const Tried& tried) {
+  double sum = 0;
+  int count = 0;
+  for (const v1::Trial& trial : optimization.trials()) {
+    if (core::choices_of(trial) != tried.choices || trial.score() <= 0) continue;
+    sum += is_for_start(optimization) ? 1 / trial.score() : trial.score();
+    ++count;
+  }
+  return sum / std::max(count, 1);
+}
+
+std::string bar_of(double share) {
+  constexpr int kWidth = 24;
+  const auto filled = static_cast<int>(std::ceil(share * kWidth));
+  std::string bar;
+  for (int column = 0; column < kWidth; ++column) bar += column < filled ? "█" : " ";
+  return bar;
+}
+
+std::string trials_plot(const Optimization& optimization, const Evidence& evidence) {
+  constexpr std::array kCaptions{"Tokens a second, in total", "Tokens a second for one request, with its wait",
+                                 "Seconds to start (fewer are better)"};
+  double highest = 1e-9;
+  for (const Tried& it : evidence.all()) highest = std::max(highest, shown_score(optimization, it));
+  Strings lines{kCaptions.at(optimization.request().objective())};
+  for (const Tried& it : evidence.all()) {
+    if (it.last == nullptr) continue;
+    const double score = shown_score(optimization, it);
+    const size_t launches = it.searched.size() + it.confirmed.size();
+    const std::string remark = it.unsound     ? core::lower(v1::Trial::State_Name(it.last->state()))
+                               : it.lost      ? "dropped early"
+                               : launches > 1 ? fmt::format("{} launches", launches)
+                                              : "";
+    lines.push_back(
+        fmt::format("  {} {:>7}  {}{}", bar_of(score / highest), score > 0 ? fmt::format("{:.1f}", score) : "-",
+                    core::describe_choices(optimization, it.choices), remark.empty() ? "" : " (" + remark + ")"));
+  }
+  return core::join(lines, "\n");
+}
+
+// Returns the mean of a figure over the launches of those settings that have it.
+std::optional<double> mean_over(const v1::Experiment& experiment, const Tried& tried,
+                                const std::function<double(const v1::Variant&)>& figure_of) {
+  double sum = 0;
+  int count = 0;
+  for (int index = 0; const v1::Trial& trial : experiment.optimization().trials()) {
+    const v1::Variant& variant = experiment.variants(index++);
+    if (trial.state() != v1::Trial::PASSED || core::choices_of(trial) != tried.choices || figure_of(variant) <= 0)
+      continue;
+    sum += figure_of(variant);
+    ++count;
+  }
+  return count > 0 ? std::optional(sum / count) : std::nullopt;
+}
+
+std::string figures_table(const v1::Experiment& experiment, const Evidence& evidence) {
+  std::vector<const Tried*> sides{&evidence.present()};
+  std::vector<Strings> rows{{"", "PRESENT"}};
+  if (&evidence.leader() != sides[0]) {
+    sides.push_back(&evidence.leader());
+    rows[0].emplace_back(experiment.optimization().verdict() == Optimization::BETTER ? "BEST" : "IN THE LEAD");
+  }
+  const auto add = [&](const char* title, const std::function<double(const v1::Variant&)>& figure_of,
+                       const auto& text_of) {
+    Strings& row = rows.emplace_back(Strings{title});
+    for (const Tried* side : sides) {
+      const std::optional<double> mean = mean_over(experiment, *side, figure_of);
+      row.push_back(mean ? text_of(*mean) : "-");
+    }
+  };
+  const auto figure = [](const char* name) {
+    return [name](const v1::Variant& it) {
+      const v1::Figure* found = it.points(0).rows().empty() ? nullptr : core::find_figure(it.points(0).rows(0), name);
+      return found != nullptr ? found->mean() : 0;
+    };
+  };
+  const auto in_seconds = [](double ms) { return fmt::format("{:.2f} s", ms / 1000); };
+  add("Tokens a second, in total", figure("output_throughput"), [](double it) { return fmt::format("{:.1f}", it); });
+  add("Time to the first token", figure("median_ttft_ms"), in_seconds);
+  add("Time for a request", figure("mean_request_ms"), in_seconds);
+  add("Time to start", [](const v1::Variant& it) { return it.setup().own_start_seconds(); }, duration_text);
+  add(
+      "Memory above the floor",
+      [](const v1::Variant& it) { return static_cast<double>(it.points(0).observed().least_headroom_bytes()); },
+      [](double it) { return core::memory_text(static_cast<uint64_t>(it)); });
+  return table(rows);
+}
+
+// Says why settings were ruled out, and where the gate could not have noticed damage.
+Strings gate_lines(const v1::Experiment& experiment, const Evidence& evidence) {
+  const Optimization& optimization = experiment.optimization();
+  Strings lines;
+  for (const Tried& it : evidence.all()) {
+    if (it.unsound)
+      lines.push_back(fmt::format(
+          "{} {}: {}", core::describe_choices(optimization, it.choices),
+          it.last->state() == v1::Trial::REJECTED ? "was rejected by the quality gate" : "failed", it.last->reason()));
+  }
+  if (&evidence.leader() == &evidence.present()) return lines;
+  Strings passed;
+  Strings blind;
+  const auto& checks = experiment.variants(0).points(0).load().checks();
+  for (const v1::QualityCheck& check : checks)
+    (check.failed() < check.total() ? passed : blind).push_back(check.name());
+  lines.push_back(fmt::format("The quality gate found the settings in the lead no worse in: {}, memory.",
+                              core::join(passed, ", ")));
+  if (!blind.empty())
+    lines.push_back(fmt::format("It says nothing of: {}. The present settings fail all those questions too.",
+                                core::join(blind, ", ")));
+  if (std::ranges::count(checks, "tool calls", &v1::QualityCheck::name) == 0)
+    lines.emplace_back("Tool calls were not checked, since the engine refuses requests with tools.");
+  return lines;
+}
+
+std::string verdict_text(const v1::Experiment& experiment, const Evidence& evidence) {
+  const Optimization& optimization = experiment.optimization();
+  const std::string& name = optimization.request().deployment();
+  const std::optional<core::Gain> gain = evidence.gain();
+  const bool has_leader = &evidence.leader() != &evidence.present();
+  if (optimization.verdict() == Optimization::NOTHING_BETTER)
+    return fmt::format(
+        "Nothing better was found{}. {} keeps its settings.",
+        gain ? fmt::format(": in fresh launches, the settings in the lead were {:.2f} times as fast, which "
+                           "is within the noise or too little",
+                           gain->ratio)
+        : optimization.axes().empty() ? ": sparkd knows no setting that this load would gain from"
+                                      : "",
+        name);
+  if (optimization.verdict() != Optimization::BETTER || !gain) {
+    const bool is_over = optimization.verdict() == Optimization::UNCONFIRMED;
+    return fmt::format(
+        "{} {}.{}", is_over ? "The budget ended before" : "There is no verdict yet on whether",
+        !is_over     ? "other settings are better"
+        : has_leader ? "the lead was confirmed"
+                     : "any change was tried",
+        is_over ? fmt::format(" {} keeps its settings, and {} goes on.", name, core::resume_command(experiment)) : "");
+  }
+  std::string text = fmt::format(
+      "Better settings were found: {:.2f} times as fast in {} fresh launches of each, and at least {:.2f} times "
+      "with 99% confidence.\n",
+      gain->ratio, gain->pairs, gain->lowest);
+  text += optimization.applied_revision() > 0
+              ? fmt::format("They are revision {0} of {1}, which `sparkd rollback {1}` undoes. The difference is:",
+                            optimization.applied_revision(), name)
+              : fmt::format("{} still has its earlier ones. To change them:", name);
+  text += "\n\n  " + set_command(optimization);
+  return text + (core::contains(set_command(optimization), "sparkd.replicas=")
+                     ? "\n\nOnly the gateway spreads requests over replicas."
+                     : "");
+}
+
+}  // namespace
+
+std::string set_command(const Optimization& optimization) {
+  std::string command = "sparkd set " + core::shell_quote(optimization.request().deployment());
+  for (const v1::Setting& it : core::settings_at(optimization, Evidence(optimization).leader().choices))
+    command += " -o " + core::shell_quote(it.key() + "=" + it.value());
+  return command;
+}
+
+std::string optimization_plan_text(const Optimization& optimization) {
+  const Optimization::Request& request = optimization.request();
+  Strings blocks{load_text(optimization.load())};
+  for (const std::string& text : optimization.notes()) blocks.back() += "\nNote: " + text + ".";
+  if (optimization.axes().empty())
+    return blocks.back() + "\nThere is nothing to try; --try KEY=A,B names settings of your own.";
+  const int trials = core::expected_trials(optimization);
+  const double each = core::trial_seconds(optimization);
+  blocks.push_back(axes_text(optimization));
+  blocks.push_back(fmt::format(
+      "Expect some {0} launches, and {1} in all. It ends within the budget of {2}.\n"
+      "{3} is away meanwhile, and its requests are refused. It comes back {4}.",
+      trials, rough_duration_text(trials * each + optimization.start_seconds()), span_text(request.budget_s()),
+      request.deployment(), request.applies() ? "with better settings, if any are confirmed" : "as it is now"));
+  return core::join(blocks, "\n\n");
+}
+
+std::string optimization_result_text(const v1::Experiment& experiment) {
+  const Evidence evidence(experiment.optimization());
+  Strings blocks;
+  if (evidence.present().is_usable())
+    blocks = {trials_plot(experiment.optimization(), evidence), figures_table(experiment, evidence),
+              core::join(gate_lines(experiment, evidence), "\n")};
+  blocks.push_back(verdict_text(experiment, evidence));
+  std::erase(blocks, "");
+  return core::join(blocks, "\n\n");
+}
+
+}  // namespace sparkd::cli

@@ -1,0 +1,158 @@
+#include "core/optimize/plan.h"
+
+#include "core/control/ports.h"
+#include "core/control/rollout.h"
+#include "core/control/stored_request.h"
+#include "core/engine/registry.h"
+#include "core/model/startup.h"
+#include "core/optimize/load.h"
+#include "core/optimize/search.h"
+#include "core/plan/amend.h"
+#include "core/reconcile/ledger.h"
+#include "core/reconcile/serving.h"
+#include "core/reconcile/status.h"
+#include "core/report/summary.h"
+
+namespace sparkd::core {
+namespace {
+
+v1::Setting setting_with(const std::string& key, const std::string& value) {
+  v1::Setting setting;
+  setting.set_key(key);
+  setting.set_value(value);
+  return setting;
+}
+
+Result<v1::DeployRequest> amended(const Cluster& cluster, const v1::Optimization& optimization,
+                                  const std::vector<v1::Setting>& settings) {
+  v1::DeployRequest request;
+  request.set_name(optimization.request().deployment());
+  *request.mutable_bundle() = optimization.bundle();
+  *request.mutable_tuned() = optimization.tuned();
+  const Engine& engine = *TRY(find_engine(TRY(resolve_request(typical_node(cluster), request)).launch.engine()));
+  v1::RunOptions given;
+  given.mutable_overrides()->Assign(settings.begin(), settings.end());
+  amend(*request.mutable_bundle()->mutable_options(), given, engine.traits.options);
+  return request;
+}
+
+Result<> check_budget(const v1::Optimization& optimization) {
+  const uint32_t budget = optimization.request().budget_s();
+  if (budget > kMaxBudgetS)
+    return bad_input("the budget is above the limit of 7 days", "give a shorter one", "--budget");
+  if (optimization.axes().empty() || budget >= least_budget_seconds(optimization)) return {};
+  v1::Optimization longer = optimization;
+  uint32_t minutes = budget / 60;
+  do {
+    longer.mutable_request()->set_budget_s(60 * ++minutes);
+  } while (longer.request().budget_s() < least_budget_seconds(longer));
+  return bad_input(fmt::format("a start of {} takes {:.0f} s, and it takes seven to try one change, confirm it and "
+                               "bring the deployment back",
+                               optimization.request().deployment(), optimization.start_seconds()),
+                   fmt::format("give --budget {}m or more", minutes), "--budget");
+}
+
+}  // namespace
+
+Result<const v1::Group*> check_optimizable(const Cluster& cluster, const std::string& name) {
+  const v1::Group* target = TRY(find_target(cluster, name));
+  if (cluster.workloads.at(name).serving().hidden() || cluster.workloads.at(name).kind() != v1::Workload::SERVICE)
+    return bad_input(name + " is not a deployment of yours", "`sparkd status` lists the deployments");
+  if (target->outcome().ready_unix_ms() == 0)
+    return fail(fmt::format("revision {} of {} has not served yet", target->revision(), name),
+                fmt::format("`sparkd start {0}` waits for that, and `sparkd why {0}` explains a failure", name));
+  for (const std::string& replica : replicas_of(cluster, name)) {
+    const v1::Workload& workload = cluster.workloads.at(replica);
+    if (find_group(workload, v1::Group::PREDECESSOR) != nullptr || is_rolling_out(workload) || workload.uneven())
+      return fail(name + " is being replaced", "wait for that to finish; `sparkd status` shows it");
+    for (const std::string& id : (*find_target(cluster, replica))->nodes()) {
+      const NodeView& view = cluster.node(id);
+      if (!view.online) return at(view.node.name(), Result<const v1::Group*>(node_is_offline()));
+      if (view.node.drained())
+        return fail("the node is drained", fmt::format("run `sparkd node drain --undo {}`", view.node.name()),
+                    view.node.name());
+    }
+  }
+  return target;
+}
+
+Result<v1::Optimization> plan_optimization(const Cluster& cluster, Sources& sources,
+                                           const v1::Optimization::Request& request, const OwnValues& own,
+                                           std::span<const v1::RequestEntry> history, const v1::WeightFacts& weights) {
+  const std::string& name = request.deployment();
+  const v1::DeployRequest stored = TRY(stored_request(cluster, sources, name));
+  const v1::Group& group = *TRY(check_optimizable(cluster, name));
+  const v1::Workload& workload = cluster.workloads.at(name);
+  const v1::Launch launch = *TRY(target_launch(cluster, sources, name));
+  const Strings replicas = replicas_of(cluster, name);
+  if (!v1::Optimization::Objective_IsValid(request.objective()))
+    return bad_input("there is no such objective", "give throughput, latency or start", "--for");
+
+  v1::Optimization optimization;
+  *optimization.mutable_request() = request;
+  if (request.budget_s() == 0) optimization.mutable_request()->set_budget_s(kDefaultBudgetS);
+  optimization.set_revision(group.revision());
+  *optimization.mutable_bundle() = stored.bundle();
+  *optimization.mutable_tuned() = launch.tuned();
+  for (const std::string& replica : replicas) {
+    for (const std::string& id : (*find_target(cluster, replica))->nodes()) {
+      if (!has(optimization.nodes(), cluster.node(id).node.name()))
+        optimization.add_nodes(cluster.node(id).node.name());
+    }
+  }
+  if (const auto port = choose_spare_port(cluster, name, launch); port && on_port(cluster, stored, *port))
+    optimization.set_port(*port);
+  optimization.set_start_seconds(own_seconds(last_start_of(workload).whole()));
+  const uint64_t context = group.outcome().card().context_tokens() > 0
+                               ? group.outcome().card().context_tokens()
+                               : group.attempt().plan().demand().context_tokens();
+  optimization.set_context_tokens(static_cast<uint32_t>(std::min<uint64_t>(context, INT32_MAX)));
+  *optimization.mutable_load() = TRY(choose_load(request, history, replicas, optimization.context_tokens()));
+
+  const Engine& engine = *TRY(find_engine(launch.engine()));
+  const Command command = TRY(engine.parse(launch.command()));
+  const NodeView& first = cluster.node(group.nodes(0));
+  Deployed deployed{engine,
+                    launch,
+                    command,
+                    optimization.load(),
+                    request.objective(),
+                    static_cast<uint32_t>(replicas.size()),
+                    weights,
+                    first.report.inventory(),
+                    findings_of(workload_status(cluster, workload, 0).groups(0)),
+                    group.outcome().loader().name()};
+  deployed.node.set_memory_bytes(first.report.health().memory_total_bytes());
+  const std::vector<v1::Axis> axes = TRY(choose_axes(deployed, request, own, [&](const auto& settings) {
+    return amended(cluster, optimization, settings).and_then(std::bind_front(resolve_request, typical_node(cluster)));
+  }));
+  optimization.mutable_axes()->Assign(axes.begin(), axes.end());
+  if (levers_of(engine).empty() || !command.recognised())
+    optimization.add_notes("sparkd knows no flags of this command, so it tries only what --try names");
+  if (context == 0)
+    optimization.add_notes(
+        fmt::format("the context's length is not known, so the requests fit into {} tokens", kAssumedContext));
+  TRY(check_budget(optimization));
+  return optimization;
+}
+
+Result<v1::DeployRequest> request_with(const Cluster& cluster, const v1::Optimization& optimization,
+                                       const Choices& choices) {
+  return amended(cluster, optimization, settings_at(optimization, choices));
+}
+
+Result<v1::Bundle> trial_bundle(const Cluster& cluster, const v1::Optimization& optimization, const Choices& choices) {
+  std::vector<v1::Setting> settings = settings_at(optimization, choices);
+  settings.push_back(setting_with("sparkd.max_restarts", "0"));
+  if (optimization.port() > 0) settings.push_back(setting_with("port", std::to_string(optimization.port())));
+  v1::DeployRequest request = TRY(amended(cluster, optimization, settings));
+  v1::RunOptions& options = *request.mutable_bundle()->mutable_options();
+  options.set_hidden(true);
+  // Settings that do not go together fail when they are launched, as a trial of their own.
+  const Result<Resolved> resolved = resolve_request(typical_node(cluster), request);
+  if (resolved && std::cmp_less_equal(resolved->launch.node_count() * resolved->replicas, optimization.nodes_size()))
+    *options.mutable_nodes() = optimization.nodes();
+  return request.bundle();
+}
+
+}  // namespace sparkd::core

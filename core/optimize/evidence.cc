@@ -46,14 +46,17 @@ Evidence::Evidence(const v1::Optimization& optimization) : all_{{present_choices
       (trial.state() == v1::Trial::DROPPED ? tried.lost : tried.unsound) = true;
     }
   }
-  double squares = 0;
   for (const Tried& tried : all_) {
     std::vector<double> scores = tried.searched;
     scores.insert(scores.end(), tried.confirmed.begin(), tried.confirmed.end());
-    for (const double mean = mean_of(scores); const double score : scores) squares += std::pow(score - mean, 2);
+    for (const double mean = mean_of(scores); const double score : scores) squares_ += std::pow(score - mean, 2);
     degrees_of_freedom_ += std::max<size_t>(scores.size(), 1) - 1;
   }
-  if (degrees_of_freedom_ > 0) noise_ = std::sqrt(squares / static_cast<double>(degrees_of_freedom_));
+}
+
+double Evidence::doubt() const {
+  constexpr double kUsual = 0.025;
+  return std::sqrt((squares_ + 2 * kUsual * kUsual) / static_cast<double>(degrees_of_freedom_ + 2));
 }
 
 const Tried* Evidence::find(const Choices& choices) const {
@@ -76,7 +79,7 @@ std::optional<Gain> Evidence::gain() const {
   if (&leader() == &present() || ours.empty() || base.empty()) return std::nullopt;
   const double difference = mean_of(ours) - mean_of(base);
   const double error =
-      noise_ * std::sqrt(1.0 / static_cast<double>(ours.size()) + 1.0 / static_cast<double>(base.size()));
+      std::sqrt(squares_ / static_cast<double>(degrees_of_freedom_)) * std::sqrt(1.0 / static_cast<double>(ours.size()) + 1.0 / static_cast<double>(base.size()));
   const boost::math::students_t distribution(static_cast<double>(degrees_of_freedom_));
   return Gain{std::exp(difference), std::exp(difference - boost::math::quantile(distribution, kConfidence) * error),
               std::min(ours.size(), base.size())};

@@ -52,14 +52,15 @@ class Evidence {
   const Tried& present() const { return all_.front(); }
   // The settings in the lead. To take it, later ones must be ahead by kLeastGain.
   const Tried& leader() const;
-  // The standard deviation between launches with the same settings. It is a guess until some have been repeated.
-  double noise() const { return noise_; }
+  // The standard deviation between launches with the same settings, for the search to go by. It leans towards a usual
+  // figure while few have been repeated.
+  double doubt() const;
   // Unset until both sides have been launched again.
   std::optional<Gain> gain() const;
 
  private:
   std::vector<Tried> all_;
-  double noise_ = 0.02;
+  double squares_ = 0;  // Of the scores' distances from the mean of their settings.
   size_t degrees_of_freedom_ = 0;
 };
 

@@ -31,7 +31,16 @@ Result<v1::DeployRequest> amended(const Cluster& cluster, const v1::Optimization
   *request.mutable_tuned() = optimization.tuned();
   const Engine& engine = *TRY(find_engine(TRY(resolve_request(typical_node(cluster), request)).launch.engine()));
   v1::RunOptions given;
-  given.mutable_overrides()->Assign(settings.begin(), settings.end());
+  for (const v1::Setting& it : settings) {
+    constexpr std::string_view kVariable = "env.";
+    if (!it.key().starts_with(kVariable)) {
+      *given.add_overrides() = it;
+      continue;
+    }
+    v1::Variable& variable = *given.add_env();
+    variable.set_name(it.key().substr(kVariable.size()));
+    variable.set_value(it.value());
+  }
   amend(*request.mutable_bundle()->mutable_options(), given, engine.traits.options);
   return request;
 }

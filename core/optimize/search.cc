@@ -97,9 +97,9 @@ std::optional<v1::Trial> next_trial(const Optimization& optimization, double sec
     return it.last->state() == v1::Trial::PASSED ? it.last->seconds() : trial_seconds(optimization);
   };
   // A change is tried only if there would be time to confirm it. A smaller gain needs more launches for that.
-  const bool is_slight = &leader != &present && leader.mean() - present.mean() < 4 * evidence.noise();
+  const bool is_slight = &leader != &present && leader.mean() - present.mean() < 4 * evidence.doubt();
   const double reserve =
-      static_cast<double>(is_slight ? kMostPairs : kLeastPairs) * (seconds_of(present) + seconds_of(leader));
+      static_cast<double>(is_slight ? 2 * kLeastPairs : kLeastPairs) * (seconds_of(present) + seconds_of(leader));
   // The first change is tried regardless: it may well be faster, and even unconfirmed it tells the owner something.
   const bool has_time = seconds_left >= seconds_of(leader) + (evidence.all().size() > 1 ? reserve : 0) &&
                         optimization.trials_size() + 2 * kMostPairs < kMaxTrials;

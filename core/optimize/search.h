@@ -13,7 +13,7 @@ namespace sparkd::core {
 
 inline constexpr int kMaxTrials = 200;
 inline constexpr size_t kLeastPairs = 2;
-inline constexpr size_t kMostPairs = 4;
+inline constexpr size_t kMostPairs = 5;
 
 // For how long the first trial sends new requests. The later ones send as many.
 double load_seconds(const v1::Optimization& optimization);

@@ -45,7 +45,7 @@ class Measurement {
     } else {
       point_.add_notes("the controller was restarted meanwhile, so sparkd's own observations cover only a part");
     }
-    context_.set_activity(fmt::format("{}: {}", variant_.label(), core::describe(point_.order())));
+    context_.set_activity(fmt::format("{}: {}", variant_.label(), is_trial() ? "measuring" : core::describe(point_.order())));
     const v1::WorkloadStatus job = TRY(await_end());
     const JobOutput output = context_.read_output(job);
     point_.set_output_digest(output.digest);

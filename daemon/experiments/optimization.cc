@@ -70,6 +70,7 @@ Result<> begin_trial(ExperimentContext& context, const v1::Trial& trial) {
       TRY(context.control.read(core::trial_bundle, context.experiment.optimization(), core::choices_of(trial)));
   core::add_trial(context.experiment, trial, bundle, platform::unix_ms());
   context.experiment.clear_engine();
+  context.set_activity("");
   return context.save();
 }
 

@@ -1,4 +1,7 @@
+import os
 import shutil
+import signal
+import uuid
 import zlib
 
 import pytest
@@ -135,3 +138,32 @@ def either(request, cluster, tmp_path):
     if request.param == "docker":
         request.getfixturevalue("needs_docker")
     return Harness(cluster, tmp_path, docker=request.param == "docker")
+
+
+@pytest.fixture
+def reboot(harness):
+    """A function that ends every process of both nodes, and starts their daemons with another boot id."""
+    root = harness.folder / "root"
+    boot_id = harness.write("root/proc/sys/kernel/random/boot_id", "")
+    (root / "sys").symlink_to("/sys")
+    (root / "proc/meminfo").symlink_to("/proc/meminfo")
+
+    def again(*, clean, returning=2):
+        harness.cluster.kill_controller()
+        for node in harness.cluster.nodes:
+            node.agent.stop() if clean else node.kill_agent()
+        for pid in harness.processes():
+            os.kill(pid, signal.SIGKILL)
+        for node in harness.cluster.nodes:
+            node.stop_docker()
+        boot_id.write_text(str(uuid.uuid4()))
+        harness.cluster.start_controller()
+        for node in harness.cluster.nodes[:returning]:
+            node.start_agent("--sysroot", root)
+            node.start_docker()
+
+    again(clean=True)
+    yield again
+    harness.sparkd("rm", "--all")
+    for node in harness.cluster.nodes:
+        node.agent.stop()

@@ -200,35 +200,6 @@ def test_a_short_cut_of_the_fabric_is_sat_out_and_a_long_one_is_healed(harness):
     assert "every rank is idle" in harness.await_restart(timeout_s=120)["cause"]
 
 
-@pytest.fixture
-def reboot(harness):
-    """A function that ends every process of both nodes, and starts their daemons with another boot id."""
-    root = harness.folder / "root"
-    boot_id = harness.write("root/proc/sys/kernel/random/boot_id", "")
-    (root / "sys").symlink_to("/sys")
-    (root / "proc/meminfo").symlink_to("/proc/meminfo")
-
-    def again(*, clean, returning=2):
-        harness.cluster.kill_controller()
-        for node in harness.cluster.nodes:
-            node.agent.stop() if clean else node.kill_agent()
-        for pid in harness.processes():
-            os.kill(pid, signal.SIGKILL)
-        for node in harness.cluster.nodes:
-            node.stop_docker()
-        boot_id.write_text(str(uuid.uuid4()))
-        harness.cluster.start_controller()
-        for node in harness.cluster.nodes[:returning]:
-            node.start_agent("--sysroot", root)
-            node.start_docker()
-
-    again(clean=True)
-    yield again
-    harness.sparkd("rm", "--all")
-    for node in harness.cluster.nodes:
-        node.agent.stop()
-
-
 @pytest.mark.usefixtures("needs_own_docker")
 def test_a_deployment_returns_after_a_reboot_of_everything_but_not_after_two_freezes(harness, reboot):
     harness.run()

@@ -31,12 +31,12 @@ def use(cluster: Cluster) -> None:
             raise LabError("a request through the gateway has failed")
 
 
-def optimize(cluster: Cluster, name: str) -> dict[str, Any]:
+def optimize(cluster: Cluster, name: str, *options: str) -> dict[str, Any]:
     arguments = ("optimize", "chat", "--for=throughput", "--budget", BUDGET, "--apply", "--name", name)
-    done = cluster.sparkd(*arguments, timeout=7200)
+    done = cluster.sparkd(*arguments, *options, timeout=7200)
     print(done.stderr.partition("The optimization is")[0] + done.stdout)
     result: dict[str, Any] = json.loads(cluster.sparkd("optimize", "show", name, "--json").stdout)["optimization"]
-    print(f"{len(result['trials'])} launches in {sum(it['seconds'] for it in result['trials']):.0f} s\n", flush=True)
+    print(f"launches: {len(result['trials'])}, in {sum(it['seconds'] for it in result['trials']):.0f} s\n", flush=True)
     return result
 
 
@@ -53,7 +53,8 @@ def main() -> None:
         (it,) = (it for it in compared["figures"] if it["figure"] == "output_throughput")
         print(f"vllm bench serve: {it['base_mean']:.1f} tokens a second before, and {it['mean']:.1f} after")
         print(f"ratio {it['ratio']:.2f}; the goal of at least {GOAL} is {'met' if it['ratio'] >= GOAL else 'missed'}\n")
-        changes = optimize(cluster, "good")["settings"]
+        # With 8 clients, these values cannot matter, so any gain would be noise.
+        changes = optimize(cluster, "good", "--try=max_num_seqs=16,32")["settings"]
         print(f"on the good recipe: {changes or 'no change'}; the goal of none is {'missed' if changes else 'met'}")
 
 

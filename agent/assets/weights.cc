@@ -106,7 +106,10 @@ v1::WeightFacts describe_weights(const v1::RankSpec& spec, const Owner& owner) {
   const Path place = place_of(spec, owner);
   if (place.empty()) return {};
   std::vector<core::WeightFile> files;
-  for (const Path& file : weight_files(place)) {
+  std::vector<Path> paths = weight_files(place);
+  // Quantized models often keep the layers that draft tokens apart.
+  if (!core::has(paths, place / "mtp.safetensors")) paths.push_back(place / "mtp.safetensors");
+  for (const Path& file : paths) {
     std::error_code absent;
     const uintmax_t size = std::filesystem::file_size(file, absent);
     if (!absent) files.push_back({file.filename(), size, std::bind_front(first_bytes_of, file)});

@@ -110,7 +110,6 @@ Json speed_limit_json(const v1::Variant& variant) {
   if (!limit) return {};
   const std::optional<core::StreamSpeed> speed = core::stream_speed(variant);
   const double measured = speed ? speed->tokens_per_second : 0;
-  const bool is_slow = speed && measured < core::kUsualShare * limit->tokens_per_second();
   return {{"tokens_per_second", limit->tokens_per_second()},
           {"bandwidth_bytes_per_second", limit->bytes_per_second},
           {"bandwidth_is_measured", limit->is_measured},
@@ -118,7 +117,7 @@ Json speed_limit_json(const v1::Variant& variant) {
           {"ranks", limit->ranks},
           {"measured_tokens_per_second", or_null(speed.has_value(), measured)},
           {"ratio", or_null(speed.has_value(), measured / limit->tokens_per_second())},
-          {"likely_causes", is_slow ? core::likely_causes(variant, *speed->point) : core::Strings()}};
+          {"likely_causes", speed ? core::likely_causes(variant, *speed->point) : core::Strings()}};
 }
 
 Json variant_json(const v1::Variant& it) {

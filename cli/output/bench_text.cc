@@ -188,18 +188,18 @@ Strings speed_lines(const v1::Variant& variant) {
   Strings lines{
       fmt::format("One stream: {:.1f} t/s, which is {:.0f}% of the {:.1f} t/s that memory bandwidth allows: {}",
                   speed->tokens_per_second, share * 100, most, method)};
-  if (share >= core::kUsualShare) {
+  const Strings causes = core::likely_causes(variant, *speed->point);
+  if (speed->point->observed().has_acceptance_ratio()) {
+    lines.emplace_back("It speculates, which gives several tokens for each read and so can pass that limit");
+  } else if (causes.empty()) {
     lines.emplace_back(
-        share <= 1 ? "That is normal. Only speculation, smaller weights or more nodes make one stream much faster"
-                   : "That is good. It takes speculation to pass the limit, with several tokens for each read");
-    return lines;
+        share >= core::kUsualShare
+            ? "That is normal. Only speculation, smaller weights or more nodes make one stream much faster"
+            : "That is far below, and sparkd has seen no cause. Small models and CPUs are bound by "
+              "computation; otherwise `sparkd optimize --for latency` may help");
   }
-  for (const std::string& cause : core::likely_causes(variant, *speed->point))
-    lines.push_back("Likely cause of the gap: " + cause);
-  if (lines.size() == 1)
-    lines.emplace_back(
-        "That is far below, and sparkd has seen no cause. Small models and CPUs are bound by computation; otherwise "
-        "`sparkd optimize --for latency` may help");
+  for (const std::string& cause : causes)
+    lines.push_back((share < core::kUsualShare ? "Likely cause of the gap: " : "It could be faster: ") + cause);
   return lines;
 }
 

@@ -3,6 +3,7 @@
 #include "cli/output/json_parts.h"
 #include "cli/output/optimization_text.h"
 #include "core/optimize/load.h"
+#include "core/optimize/moves.h"
 #include "core/optimize/search.h"
 
 namespace sparkd::cli {
@@ -38,7 +39,7 @@ Json quality_json(const v1::QualityCheck& it) {
 
 Json trials_json(const v1::Experiment& experiment) {
   const v1::Optimization& optimization = experiment.optimization();
-  const bool for_start = optimization.request().objective() == v1::Optimization::START;
+  const bool for_start = core::is_for_start(optimization);
   Json trials = Json::array();
   for (int index = 0; const v1::Trial& it : optimization.trials()) {
     trials.push_back(
@@ -70,6 +71,7 @@ Json optimization_json(const v1::Experiment& experiment) {
           {"expected_trials", core::expected_trials(it)},
           {"notes", list_of(it.notes())},
           {"trials", trials_json(experiment)},
+          {"untried", core::open_moves(it, evidence).size()},
           {"verdict",
            or_null(it.verdict() != v1::Optimization::OPEN, core::lower(v1::Optimization::Verdict_Name(it.verdict())))},
           {"ratio", or_null(gain.has_value(), gain.value_or(core::Gain()).ratio)},

@@ -6,7 +6,9 @@
 #include "core/experiments/experiment.h"
 #include "core/experiments/results.h"
 #include "core/experiments/trials.h"
+#include "core/optimize/gate.h"
 #include "core/optimize/load.h"
+#include "core/optimize/moves.h"
 #include "core/optimize/search.h"
 #include "core/shell/scan.h"
 #include "core/text/sizes.h"
@@ -58,17 +60,13 @@ std::string axes_text(const Optimization& optimization) {
   return table(rows);
 }
 
-bool is_for_start(const Optimization& optimization) {
-  return optimization.request().objective() == Optimization::START;
-}
-
 // A start is shown in seconds, of which fewer are better.
 double shown_score(const Optimization& optimization, const Tried& tried) {
   double sum = 0;
   int count = 0;
   for (const v1::Trial& trial : optimization.trials()) {
     if (core::choices_of(trial) != tried.choices || trial.score() <= 0) continue;
-    sum += is_for_start(optimization) ? 1 / trial.score() : trial.score();
+    sum += core::is_for_start(optimization) ? 1 / trial.score() : trial.score();
     ++count;
   }
   return sum / std::max(count, 1);
@@ -142,7 +140,7 @@ std::string figures_table(const v1::Experiment& experiment, const Evidence& evid
   const auto in_seconds = [](double ms) { return fmt::format("{:.2f} s", ms / 1000); };
   add("Tokens a second, in total", figure("output_throughput"), [](double it) { return fmt::format("{:.1f}", it); });
   add("Time to the first token", figure("median_ttft_ms"), in_seconds);
-  add("Time for a request", figure("mean_request_ms"), in_seconds);
+  add("Time for a request", figure("median_request_ms"), in_seconds);
   add("Time to start", [](const v1::Variant& it) { return it.setup().own_start_seconds(); }, duration_text);
   add(
       "Memory above the floor",
@@ -165,12 +163,11 @@ Strings gate_lines(const v1::Experiment& experiment, const Evidence& evidence) {
   Strings passed;
   Strings blind;
   const auto& checks = experiment.variants(0).points(0).load().checks();
-  for (const v1::QualityCheck& check : checks)
-    (check.failed() < check.total() ? passed : blind).push_back(check.name());
+  for (const v1::QualityCheck& check : checks) (core::can_reject(check) ? passed : blind).push_back(check.name());
   lines.push_back(fmt::format("The quality gate found the settings in the lead no worse in: {}, memory.",
                               core::join(passed, ", ")));
   if (!blind.empty())
-    lines.push_back(fmt::format("It says nothing of: {}. The present settings fail all those questions too.",
+    lines.push_back(fmt::format("It says nothing of: {}. The present settings fail nearly all those questions too.",
                                 core::join(blind, ", ")));
   if (std::ranges::count(checks, "tool calls", &v1::QualityCheck::name) == 0)
     lines.emplace_back("Tool calls were not checked, since the engine refuses requests with tools.");
@@ -233,9 +230,10 @@ std::string optimization_plan_text(const Optimization& optimization) {
   const double each = core::trial_seconds(optimization);
   blocks.push_back(axes_text(optimization));
   blocks.push_back(fmt::format(
-      "Expect some {0} launches, and {1} in all. It ends within the budget of {2}.\n"
+      "It should take {0}, in {1}, and ends within the budget of {2}.\n"
       "{3} is away meanwhile, and its requests are refused. It comes back {4}.",
-      trials, rough_duration_text(trials * each + optimization.start_seconds()), span_text(request.budget_s()),
+      trials == 1 ? "1 launch" : fmt::format("{} launches", trials),
+      rough_duration_text(trials * each + optimization.start_seconds()), span_text(request.budget_s()),
       request.deployment(), request.applies() ? "with better settings, if any are confirmed" : "as it is now"));
   return core::join(blocks, "\n\n");
 }
@@ -246,6 +244,11 @@ std::string optimization_result_text(const v1::Experiment& experiment) {
   if (evidence.present().is_usable())
     blocks = {trials_plot(experiment.optimization(), evidence), figures_table(experiment, evidence),
               core::join(gate_lines(experiment, evidence), "\n")};
+  const size_t untried = core::open_moves(experiment.optimization(), evidence).size();
+  if (untried > 0 && experiment.optimization().verdict() != Optimization::OPEN)
+    blocks.push_back(fmt::format(
+        "The budget left {} untried. A longer one would reach them{}.", core::count_of(untried, "change"),
+        experiment.optimization().applied_revision() > 0 ? "" : ", as does " + core::resume_command(experiment)));
   blocks.push_back(verdict_text(experiment, evidence));
   std::erase(blocks, "");
   return core::join(blocks, "\n\n");

@@ -52,7 +52,7 @@ Result<bool> is_reshaped(const Cluster& cluster, Sources& sources, const std::st
   return (replicas < present && nodes_each > present_each) || (replicas > present && nodes_each < present_each);
 }
 
-// The replicas that remain need the nodes of the others, so those go first.
+// Extra replicas go first only where the ones that remain need their room.
 Result<Decision> begin_reshaping(const Cluster& cluster, Sources& sources, const std::string& name,
                                  v1::Rollout rollout) {
   Strings surplus = replicas_of(cluster, name);
@@ -60,6 +60,9 @@ Result<Decision> begin_reshaping(const Cluster& cluster, Sources& sources, const
     return std::ranges::count(rollout.replicas(), it, &v1::Rollout::Replica::name) > 0;
   });
   rollout.set_reshapes(true);
+  v1::Rollout unforced = rollout;
+  unforced.mutable_request()->clear_force();
+  if (begin_rollout(cluster, sources, name, unforced)) surplus.clear();
   Decision decision = TRY(begin_rollout(without(cluster, surplus), sources, name, std::move(rollout)));
   for (const std::string& replica : surplus) {
     follow_on(cluster.workloads.at(replica), decision.change_to(cluster, name));

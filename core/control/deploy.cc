@@ -25,6 +25,7 @@ class Deployer {
 
   Result<Decision> deploy() {
     TRY(check_not_orphaned(cluster_, name_));
+    TRY(check_not_lent(workload_));
     Decision decision = TRY(replace(TRY(first_replica())));
     // A new revision has the settings already. One that stays takes them over.
     if (const Strings left = changed_settings(decision.workload(cluster_, name_)); !left.empty()) {

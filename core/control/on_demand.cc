@@ -166,7 +166,7 @@ void follow_on(const v1::Workload& leaving, Change& start) {
 bool may_wake(const Cluster& cluster, const v1::Workload& workload) {
   const v1::Group* target = find_group(workload, v1::Group::TARGET);
   if (!workload.serving().on_demand() || target == nullptr || has_active_group(workload) || cluster.held ||
-      workload.has_loan() || target->recovery().strikes() >= kMaxStrikes ||
+      !check_nodes_not_lent(cluster, workload) || target->recovery().strikes() >= kMaxStrikes ||
       !check_not_orphaned(cluster, workload.name()))
     return false;
   const v1::Attempt& attempt = target->attempt();

@@ -1,5 +1,7 @@
 #include "core/experiments/trials.h"
 
+#include <re2/re2.h>
+
 #include "core/model/fault.h"
 #include "core/optimize/gate.h"
 #include "core/optimize/load.h"
@@ -9,10 +11,6 @@
 namespace sparkd::core {
 namespace {
 
-bool is_for_start(const v1::Optimization& optimization) {
-  return optimization.request().objective() == v1::Optimization::START;
-}
-
 // The present settings pass the gate once, to set its standard.
 bool needs_gate(const v1::Optimization& optimization) {
   return optimization.trials_size() == 1 ||
@@ -20,13 +18,14 @@ bool needs_gate(const v1::Optimization& optimization) {
 }
 
 double start_score(const v1::Variant& variant) {
-  return 1 / std::max(variant.setup().own_start_seconds(), 0.001);
+  return variant.has_setup() ? 1 / std::max(variant.setup().own_start_seconds(), 0.001) : 0;
 }
 
-// The owner's own values may shorten the context: that is their request.
+// The context may shrink where the owner has asked to try a setting for its length.
 bool may_shorten(const v1::Optimization& optimization, const v1::Trial& trial) {
-  for (int index = 0; index < optimization.axes_size(); ++index) {
-    if (optimization.axes(index).asked() && trial.choices(index) != optimization.axes(index).present()) return true;
+  static const RE2 lengths("(?i)len$|length|ctx|context");
+  for (int index = 0; const v1::Axis& axis : optimization.axes()) {
+    if (trial.choices(index++) != axis.present() && axis.asked() && RE2::PartialMatch(axis.key(), lengths)) return true;
   }
   return false;
 }
@@ -80,7 +79,13 @@ std::string load_request(const v1::Experiment& experiment, const Strings& other_
               -1);
 }
 
-void judge_trial(v1::Experiment& experiment, int64_t unix_ms, bool out_of_time) {
+bool has_lost_start(const v1::Optimization& optimization, double seconds) {
+  constexpr double kHopeless = 2;
+  return is_for_start(optimization) && optimization.trials_size() > 1 &&
+         seconds * least_score(optimization, *optimization.trials().rbegin()) > kHopeless;
+}
+
+void judge_trial(v1::Experiment& experiment, int64_t unix_ms, const Circumstances& circumstances) {
   v1::Optimization& optimization = *experiment.mutable_optimization();
   v1::Trial& trial = *optimization.mutable_trials()->rbegin();
   const v1::Variant& variant = *experiment.variants().rbegin();
@@ -90,8 +95,11 @@ void judge_trial(v1::Experiment& experiment, int64_t unix_ms, bool out_of_time) 
   trial.set_seconds(static_cast<double>(std::max<int64_t>(unix_ms - trial.began_unix_ms(), 0)) / 1000);
   if (point.has_ending()) trial.set_ending(point.ending());
   if (point.state() != v1::Point::MEASURED) {
-    trial.set_state(out_of_time ? v1::Trial::CUT : v1::Trial::FAILED);
-    trial.set_reason(out_of_time ? "the budget ended" : one_line(to_error(point.fault())));
+    // Settings under which a node has fallen silent may have frozen it.
+    const std::string& offline = circumstances.offline_node;
+    const bool is_cut = !point.has_ending() && (offline.empty() ? circumstances.out_of_time : !experiment.has_engine());
+    trial.set_state(is_cut ? v1::Trial::CUT : v1::Trial::FAILED);
+    trial.set_reason(offline.empty() ? one_line(to_error(point.fault())) : offline + " went offline");
     return;
   }
   trial.set_score(is_for_start(optimization) ? start_score(variant) : point.load().score());
@@ -102,15 +110,17 @@ void judge_trial(v1::Experiment& experiment, int64_t unix_ms, bool out_of_time) 
   trial.set_reason(objection.value_or(""));
 }
 
+bool is_forgotten(const v1::Optimization& optimization) {
+  const v1::Trial& last = *optimization.trials().rbegin();
+  return last.state() == v1::Trial::RUNNING || last.state() == v1::Trial::CUT ||
+         (last.state() == v1::Trial::FAILED && (optimization.trials_size() == 1 || last.ending() == v1::REBOOT));
+}
+
 void reopen(v1::Experiment& experiment) {
   v1::Optimization& optimization = *experiment.mutable_optimization();
   optimization.clear_verdict();
   optimization.clear_began_unix_ms();
-  if (optimization.trials().empty()) return;
-  const v1::Trial& last = *optimization.trials().rbegin();
-  const bool is_blameless = last.state() == v1::Trial::RUNNING || last.state() == v1::Trial::CUT ||
-                            (last.has_ending() && last.ending() == v1::REBOOT);
-  if (!is_blameless && (optimization.trials_size() > 1 || last.state() == v1::Trial::PASSED)) return;
+  if (optimization.trials().empty() || !is_forgotten(optimization)) return;
   optimization.mutable_trials()->RemoveLast();
   experiment.mutable_variants()->RemoveLast();
 }

@@ -22,10 +22,20 @@ void add_trial(v1::Experiment& experiment, const v1::Trial& trial, const v1::Bun
 bool needs_load(const v1::Experiment& experiment);
 // Returns the job's trial.json. `other_urls` are those of the further replicas.
 std::string load_request(const v1::Experiment& experiment, const Strings& other_urls);
-// Gives the trial its state and its score, once its point has ended.
-void judge_trial(v1::Experiment& experiment, int64_t unix_ms, bool out_of_time);
+// Whether a start that has taken so long is given up, as too slow to win.
+bool has_lost_start(const v1::Optimization& optimization, double seconds);
 
-// Readies an optimization that has ended to go on. A trial that was cut short through no fault of its own is forgotten.
+// What may have ended a trial from outside.
+struct Circumstances {
+  bool out_of_time = false;
+  std::string offline_node;
+};
+// Gives the trial its state and its score, once its point has ended.
+void judge_trial(v1::Experiment& experiment, int64_t unix_ms, const Circumstances& circumstances);
+
+// Whether the trial was cut short through no fault of its settings, or is the first and has failed.
+bool is_forgotten(const v1::Optimization& optimization);
+// Readies an optimization that has ended to go on. Such a trial is then made again.
 void reopen(v1::Experiment& experiment);
 
 }  // namespace sparkd::core

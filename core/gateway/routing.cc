@@ -96,7 +96,9 @@ void add_workload(const Cluster& cluster, const v1::Workload& workload, const Ho
   } else if (is_active(target)) {
     const bool again = target.recovery().pending() || target.attempt().restart() || target.next().restart();
     offer(route, State::kStarting, name + (again ? " is restarting" : " is starting"));
-  } else if (const Result<> here = check_not_lent(workload); !here) {
+  } else if (const Result<> here =
+                 workload.serving().on_demand() ? check_nodes_not_lent(cluster, workload) : check_not_lent(workload);
+             !here) {
     offer(route, State::kDown, fmt::format("{}; {}", here.error().cause, here.error().remedy));
   } else if (const auto refused = holds.refused.find(name); refused != holds.refused.end()) {
     offer(route, State::kDown,

@@ -78,8 +78,8 @@ std::optional<Gain> Evidence::gain() const {
   const std::vector<double>& base = present().confirmed;
   if (&leader() == &present() || ours.empty() || base.empty()) return std::nullopt;
   const double difference = mean_of(ours) - mean_of(base);
-  const double error =
-      std::sqrt(squares_ / static_cast<double>(degrees_of_freedom_)) * std::sqrt(1.0 / static_cast<double>(ours.size()) + 1.0 / static_cast<double>(base.size()));
+  const double error = std::sqrt(squares_ / static_cast<double>(degrees_of_freedom_)) *
+                       std::sqrt(1.0 / static_cast<double>(ours.size()) + 1.0 / static_cast<double>(base.size()));
   const boost::math::students_t distribution(static_cast<double>(degrees_of_freedom_));
   return Gain{std::exp(difference), std::exp(difference - boost::math::quantile(distribution, kConfidence) * error),
               std::min(ours.size(), base.size())};

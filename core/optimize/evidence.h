@@ -13,6 +13,9 @@ using Choices = std::vector<uint32_t>;  // By axis.
 // A smaller gain is not worth a change of settings.
 inline constexpr double kLeastGain = 0.03;
 
+inline bool is_for_start(const v1::Optimization& optimization) {
+  return optimization.request().objective() == v1::Optimization::START;
+}
 inline Choices choices_of(const v1::Trial& trial) {
   return {trial.choices().begin(), trial.choices().end()};
 }

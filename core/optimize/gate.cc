@@ -42,11 +42,16 @@ std::optional<std::string> find_short_memory(const v1::Observed& present, const 
 }  // namespace
 
 std::optional<std::string> find_objection(const v1::Variant& present, const v1::Variant& trial, bool may_shorten) {
+  // A context that fills the free memory varies a little between launches.
   const uint64_t context = trial.setup().context_tokens();
-  if (!may_shorten && context > 0 && context < present.setup().context_tokens())
+  if (!may_shorten && context > 0 && context * 100 < present.setup().context_tokens() * 98)
     return fmt::format("context: it shrank from {} to {} tokens", present.setup().context_tokens(), context);
   if (auto worse = find_worse_answers(present.points(0).load(), trial.points(0).load())) return worse;
   return find_short_memory(present.points(0).observed(), trial.points(0).observed());
+}
+
+bool can_reject(const v1::QualityCheck& present) {
+  return allowed_failures(present) < present.total();
 }
 
 std::vector<v1::Symptom> symptoms_in(const v1::Observed& observed) {

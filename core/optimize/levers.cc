@@ -25,6 +25,10 @@ double number_of(const Deployed& it, const std::string& key, double otherwise) {
   return to_number(it.value(key)).value_or(otherwise);
 }
 
+std::string value_or(const Deployed& it, const std::string& key, const std::string& otherwise) {
+  return it.value(key).empty() ? otherwise : it.value(key);
+}
+
 double sequences_needed(const Deployed& it) {
   return std::ceil(static_cast<double>(it.load.concurrency()) / it.replicas);
 }
@@ -69,6 +73,10 @@ std::string attention_backend(const Deployed& it) {
 
 std::string moe_backend(const Deployed& it) {
   return chosen(it, "moe_backend", kMoeBackendSubject);
+}
+
+bool has_experts_in(const Deployed& it, std::string_view format) {
+  return on_gpu(it) && it.weights.has_experts() && contains(it.weights.quantization(), format);
 }
 
 bool has_usual_attention(const Deployed& it) {
@@ -149,18 +157,20 @@ Strings with_draft_tokens(const Deployed& it, const std::string& value) {
   return {"speculative_config=" + dump(config, -1)};
 }
 
+// vLLM's own limits are higher on a GPU with this much memory.
+bool is_large(const Deployed& it) {
+  return on_gpu(it) && it.node.memory_bytes() >= 70 * kGiB;
+}
+
 std::vector<Lever> vllm_levers() {
-  const auto has_experts_in = [](const Deployed& it, std::string_view format) {
-    return on_gpu(it) && it.weights.has_experts() && contains(it.weights.quantization(), format);
-  };
-  static constexpr auto kHasExpertsIn = +has_experts_in;
   Lever tokens = tokens_lever("max_num_batched_tokens", "");
   tokens.present = [](const Deployed& it) {
-    const std::string given = it.value("max_num_batched_tokens");
-    return !given.empty() ? given : on_gpu(it) && it.node.memory_bytes() >= 70 * kGiB ? "8192" : "2048";
+    return value_or(it, "max_num_batched_tokens", is_large(it) ? "8192" : "2048");
   };
+  Lever sequences = sequences_lever("max_num_seqs", "");
+  sequences.present = [](const Deployed& it) { return value_or(it, "max_num_seqs", is_large(it) ? "1024" : "256"); };
   return {
-      sequences_lever("max_num_seqs", "256"),
+      sequences,
       {.key = "enable_prefix_caching",
        .values = "true",
        .usual = "true",
@@ -183,11 +193,11 @@ std::vector<Lever> vllm_levers() {
       {.key = "async_scheduling", .values = "true", .usual = "true"},
       {.key = "moe_backend",
        .values = "marlin flashinfer_cutlass cutlass",
-       .applies = [](const Deployed& it) { return kHasExpertsIn(it, "nvfp4"); },
+       .applies = [](const Deployed& it) { return has_experts_in(it, "nvfp4"); },
        .present = moe_backend},
       {.key = "moe_backend",
        .values = "triton marlin",
-       .applies = [](const Deployed& it) { return kHasExpertsIn(it, "fp8"); },
+       .applies = [](const Deployed& it) { return has_experts_in(it, "fp8"); },
        .present = moe_backend},
       {.key = "attention_backend",
        .values = "FLASHINFER TRITON_ATTN",
@@ -217,8 +227,7 @@ std::vector<Lever> vllm_levers() {
        .applies = [](const Deployed& it) { return has(Strings{"", "auto", "safetensors"}, it.value("load_format")); },
        .present =
            [](const Deployed& it) {
-             const std::string given = it.value("safetensors_load_strategy");
-             return !given.empty() ? given : it.loader.empty() ? "lazy" : it.loader;
+             return value_or(it, "safetensors_load_strategy", it.loader.empty() ? "lazy" : it.loader);
            },
        // The eager loader holds three files at once.
        .settings =

@@ -24,17 +24,26 @@ constexpr auto kLoadProfiles = std::to_array<LoadProfile>({
     {"batch", 64, 1000, 0, 200},
 });
 
+// All requests are near the mean reply, and share the mean prefix. A trial has time for only a few for each client, and
+// one long reply among those would have it measure a single stream.
+void add_request(v1::Load& load, double fresh, double shared, double reply) {
+  constexpr std::array kScales{1.0, 1.15, 0.85, 1.0};
+  const auto whole = [](double tokens) { return static_cast<uint32_t>(std::lround(std::min(tokens, 1e9))); };
+  const double scale = kScales.at(load.requests_size() % kScales.size());
+  v1::Load::Request& request = *load.add_requests();
+  request.set_shared_tokens(whole(shared));
+  request.set_prompt_tokens(std::max(1U, whole(shared) + whole(fresh)));
+  request.set_reply_tokens(whole(reply * scale));
+}
+
 v1::Load load_of(const LoadProfile& profile, v1::Optimization::Objective objective) {
   v1::Load load;
   load.set_profile(profile.name);
   load.set_concurrency(objective == v1::Optimization::LATENCY ? 1 : profile.concurrency);
   load.set_peak_concurrency(profile.concurrency);
-  for (const double scale : {1.0, 0.75, 1.25, 1.0}) {
-    v1::Load::Request& request = *load.add_requests();
-    request.set_prompt_tokens(static_cast<uint32_t>(profile.prompt_tokens * scale));
-    request.set_shared_tokens(static_cast<uint32_t>(profile.shared_tokens * scale));
-    request.set_reply_tokens(static_cast<uint32_t>(profile.reply_tokens * (2 - scale)));
-  }
+  for (const double scale : {1.0, 0.75, 1.25, 1.0})
+    add_request(load, (profile.prompt_tokens - profile.shared_tokens) * scale, profile.shared_tokens,
+                profile.reply_tokens);
   return load;
 }
 
@@ -58,27 +67,29 @@ std::vector<uint32_t> crowds_of(Entries entries) {
   return crowds;
 }
 
-// Takes requests from all over the range of sizes. The median comes first, then the quartiles, and so on, so that a
-// trial with time for only a few still has typical ones.
-v1::Load load_of(Entries entries, v1::Optimization::Objective objective) {
+// The new parts of the prompts come from all over their range. The median comes first, then the quartiles, and so on,
+// so that a trial with time for only a few still has typical ones.
+v1::Load load_of(const Entries& entries, v1::Optimization::Objective objective) {
   v1::Load load;
   const std::vector<uint32_t> crowds = crowds_of(entries);
   load.set_concurrency(crowds[crowds.size() * (objective == v1::Optimization::LATENCY ? 5 : 9) / 10]);
   load.set_peak_concurrency(crowds.back());
-  // A token of a reply takes about as long as thirty of a prompt.
-  std::ranges::stable_sort(
-      entries, {}, [](const v1::RequestEntry* it) { return it->tokens().prompt() + 30 * it->tokens().completion(); });
-  const auto narrowed = [](double tokens) { return static_cast<uint32_t>(std::min<double>(tokens, INT32_MAX)); };
+  std::vector<double> fresh;
+  double shared = 0;
+  double replies = 0;
+  for (const v1::RequestEntry* it : entries) {
+    const auto prompt = static_cast<double>(it->tokens().prompt());
+    const double seen =
+        std::min(prompt, std::max(static_cast<double>(it->tokens().cached()), it->repeated_ratio() * prompt));
+    fresh.push_back(prompt - seen);
+    shared += seen;
+    replies += static_cast<double>(std::min<uint64_t>(it->tokens().completion(), kMaxReplyTokens));
+  }
+  std::ranges::sort(fresh);
+  const auto count = static_cast<double>(entries.size());
   for (size_t parts = 2; parts <= kSampleSize; parts *= 2) {
-    for (size_t part = 1; part < parts; part += 2) {
-      const v1::RequestEntry& entry = *entries[entries.size() * part / parts];
-      const auto prompt = static_cast<double>(entry.tokens().prompt());
-      v1::Load::Request& request = *load.add_requests();
-      request.set_prompt_tokens(narrowed(prompt));
-      request.set_shared_tokens(narrowed(
-          std::min(prompt, std::max(static_cast<double>(entry.tokens().cached()), entry.repeated_ratio() * prompt))));
-      request.set_reply_tokens(narrowed(static_cast<double>(entry.tokens().completion())));
-    }
+    for (size_t part = 1; part < parts; part += 2)
+      add_request(load, fresh[fresh.size() * part / parts], shared / count, replies / count);
   }
   return load;
 }

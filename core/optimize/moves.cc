@@ -102,7 +102,8 @@ std::vector<Choices> open_moves(const v1::Optimization& optimization, const Evid
     const std::optional<double> effect = known_effect(evidence, move.axis, leader.choices[move.axis], move.choice);
     const bool is_ordered = optimization.axes(static_cast<int>(move.axis)).ordered();
     if (is_unsound(evidence, move.axis, move.choice) || (effect.value_or(0) < far_behind && !is_ordered)) continue;
-    if (effect && *effect < std::log1p(kLeastGain)) move.promise = *effect < far_behind ? Promise::kFaint : Promise::kAgain;
+    if (effect && *effect < std::log1p(kLeastGain))
+      move.promise = *effect < far_behind ? Promise::kFaint : Promise::kAgain;
     const auto has_choice = [&](const Tried& it) { return it.choices[move.axis] == move.choice; };
     if (move.promise == Promise::kExpected && std::ranges::none_of(evidence.all(), has_choice))
       all_expected[move.axis] = move.choice;

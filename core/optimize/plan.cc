@@ -45,6 +45,37 @@ Result<v1::DeployRequest> amended(const Cluster& cluster, const v1::Optimization
   return request;
 }
 
+Strings notes_on(const Cluster& cluster, const Deployed& deployed, const v1::Optimization& optimization) {
+  const std::string& name = optimization.request().deployment();
+  Strings notes;
+  if (levers_of(deployed.engine).empty() || !deployed.command.recognised())
+    notes.emplace_back("sparkd knows no flags of this command, so it tries only what --try names");
+  if (optimization.axes().empty()) return notes;
+  if (optimization.context_tokens() == 0)
+    notes.push_back(
+        fmt::format("the context's length is not known, so the requests fit into {} tokens", kAssumedContext));
+  if (const std::string text = replace_all(deployed.command.text(), "-", "_");
+      contains(text, "cudagraph_capture_size") || contains(text, "cuda_graph_max_bs"))
+    notes.emplace_back(
+        "the command limits the sizes of CUDA graphs, which may hold larger batches back; --try can vary that");
+  if (!is_active(**find_target(cluster, name)) && !cluster.workload(name).serving().on_demand())
+    notes.push_back(name + " is stopped, and stays so unless better settings are applied");
+  for (const auto& [other, workload] : cluster.workloads) {
+    const v1::Group* group = find_group(workload, v1::Group::TARGET);
+    if (group == nullptr || deployment_of(workload) == name || workload.kind() != v1::Workload::SERVICE ||
+        std::ranges::none_of(group->nodes(), [&](const std::string& it) {
+          return has(optimization.nodes(), cluster.node(it).node.name());
+        }))
+      continue;
+    if (is_active(*group)) {
+      notes.push_back(other + " shares these nodes, and its requests add noise to the trials");
+    } else if (workload.serving().on_demand()) {
+      notes.push_back(other + " shares these nodes, and no request loads it meanwhile");
+    }
+  }
+  return notes;
+}
+
 Result<> check_budget(const v1::Optimization& optimization) {
   const uint32_t budget = optimization.request().budget_s();
   if (budget > kMaxBudgetS)
@@ -136,11 +167,7 @@ Result<v1::Optimization> plan_optimization(const Cluster& cluster, Sources& sour
     return amended(cluster, optimization, settings).and_then(std::bind_front(resolve_request, typical_node(cluster)));
   }));
   optimization.mutable_axes()->Assign(axes.begin(), axes.end());
-  if (levers_of(engine).empty() || !command.recognised())
-    optimization.add_notes("sparkd knows no flags of this command, so it tries only what --try names");
-  if (context == 0)
-    optimization.add_notes(
-        fmt::format("the context's length is not known, so the requests fit into {} tokens", kAssumedContext));
+  for (const std::string& note : notes_on(cluster, deployed, optimization)) optimization.add_notes(note);
   TRY(check_budget(optimization));
   return optimization;
 }

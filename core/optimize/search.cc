@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/optimize/load.h"
 #include "core/optimize/moves.h"
 
 namespace sparkd::core {
@@ -34,6 +35,15 @@ const Tried& due_side(const Evidence& evidence) {
   return ours < base || (ours == base && ours % 2 == 0) ? evidence.leader() : evidence.present();
 }
 
+// Goes by the speeds of a large model on a Spark. The warm-up and the quality gate take about as long as the load.
+double guess_job_seconds(const Optimization& optimization) {
+  constexpr double kPromptTokensPerSecond = 2000;
+  constexpr double kReplyTokensPerSecond = 20;
+  const v1::Load::Request mean = mean_request(optimization.load());
+  const double prompts = (optimization.load().concurrency() + 2.0) * mean.prompt_tokens() / kPromptTokensPerSecond;
+  return prompts + 2 * (load_seconds(optimization) + mean.reply_tokens() / kReplyTokensPerSecond);
+}
+
 // The choices that the search may reach before any symptom is known.
 int foreseen_moves(const Optimization& optimization) {
   int moves = 0;
@@ -59,12 +69,12 @@ double trial_seconds(const Optimization& optimization) {
     seconds += trial.seconds();
     ++count;
   }
-  // The warm-up and the quality gate take about twice as long as the load.
-  return count > 0 ? seconds / count : optimization.start_seconds() + 3 * load_seconds(optimization);
+  return count > 0 ? seconds / count : optimization.start_seconds() + guess_job_seconds(optimization);
 }
 
 double least_budget_seconds(const Optimization& optimization) {
-  return (2 + 2 * kLeastPairs) * trial_seconds(optimization) + optimization.start_seconds();
+  return (2 + 2 * kLeastPairs) * (optimization.start_seconds() + 2 * load_seconds(optimization)) +
+         optimization.start_seconds();
 }
 
 int expected_trials(const Optimization& optimization) {
@@ -76,6 +86,7 @@ int expected_trials(const Optimization& optimization) {
     if (trial.began_unix_ms() >= optimization.began_unix_ms()) left -= trial.seconds();
   }
   if (optimization.verdict() != Optimization::OPEN || optimization.axes().empty()) return done;
+  if (done == 0 && foreseen_moves(optimization) == 0) return 1;
   const int confirmed =
       evidence.leader().confirmations > 0 ? evidence.leader().confirmations + evidence.present().confirmations : 0;
   const int moves = confirmed > 0 ? 0
@@ -96,17 +107,14 @@ std::optional<v1::Trial> next_trial(const Optimization& optimization, double sec
   const auto seconds_of = [&](const Tried& it) {
     return it.last->state() == v1::Trial::PASSED ? it.last->seconds() : trial_seconds(optimization);
   };
-  // A change is tried only if there would be time to confirm it. A smaller gain needs more launches for that.
-  const bool is_slight = &leader != &present && leader.mean() - present.mean() < 4 * evidence.doubt();
-  const double reserve =
-      static_cast<double>(is_slight ? 2 * kLeastPairs : kLeastPairs) * (seconds_of(present) + seconds_of(leader));
-  // The first change is tried regardless: it may well be faster, and even unconfirmed it tells the owner something.
-  const bool has_time = seconds_left >= seconds_of(leader) + (evidence.all().size() > 1 ? reserve : 0) &&
-                        optimization.trials_size() + 2 * kMostPairs < kMaxTrials;
-  if (has_time && (&leader == &present || leader.confirmations == 0)) {
+  // Time is kept back to confirm a lead. A slight one needs more launches for that.
+  const double pairs = kLeastPairs + (leader.mean() - present.mean() < 4 * evidence.doubt() ? 1 : 0);
+  const double reserve = &leader == &present ? 0 : pairs * (seconds_of(present) + seconds_of(leader));
+  if (seconds_left >= seconds_of(leader) + reserve && optimization.trials_size() + 2 * kMostPairs < kMaxTrials) {
     if (const std::vector<Choices> open = open_moves(optimization, evidence); !open.empty())
       return trial_of(open.front(), false);
-    if (const std::optional<Choices> again = close_call(evidence)) return trial_of(*again, false);
+    if (const std::optional<Choices> again = close_call(evidence); again && present.confirmations == 0)
+      return trial_of(*again, false);
   }
   const Tried& due = due_side(evidence);
   const bool keeps_failing = present.confirmations - static_cast<int>(present.confirmed.size()) > 1;

@@ -19,7 +19,8 @@ inline constexpr size_t kMostPairs = 5;
 double load_seconds(const v1::Optimization& optimization);
 // How long a trial takes, from those that have run or else from the deployment's last start.
 double trial_seconds(const v1::Optimization& optimization);
-// The budget that has room for one change, its confirmation, and the deployment's return.
+// With less than this budget, even a fast engine has no room for one change, its confirmation, and the deployment's
+// return.
 double least_budget_seconds(const v1::Optimization& optimization);
 // How many trials there will be in all, as far as can be told.
 int expected_trials(const v1::Optimization& optimization);

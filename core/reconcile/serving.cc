@@ -57,6 +57,20 @@ Result<> check_not_lent(const v1::Workload& workload) {
               fmt::format("`sparkd optimize stop {}` brings it back now", experiment));
 }
 
+Result<> check_nodes_not_lent(const Cluster& cluster, const v1::Workload& workload) {
+  TRY(check_not_lent(workload));
+  const auto& nodes = find_group(workload, v1::Group::TARGET)->nodes();
+  for (const auto& [name, other] : cluster.workloads) {
+    if (!other.has_loan() || std::ranges::none_of(find_group(other, v1::Group::TARGET)->nodes(),
+                                                  [&](const std::string& it) { return has(nodes, it); }))
+      continue;
+    return fail(
+        fmt::format("{} is not loaded while {} measures on its nodes", workload.name(), other.loan().experiment()),
+        fmt::format("`sparkd optimize stop {}` ends that", other.loan().experiment()));
+  }
+  return {};
+}
+
 std::string replica_name(const std::string& deployment, uint32_t number) {
   return number < 2 ? deployment : fmt::format("{}.replica-{}", deployment, number);
 }

@@ -28,6 +28,9 @@ inline bool is_rolling_out(const v1::Workload& workload) {
 // Fails while an optimization has the workload's nodes.
 Result<> check_not_lent(const v1::Workload& workload);
 
+// The same for the nodes of any deployment that shares one with the workload, which must have a target.
+Result<> check_nodes_not_lent(const Cluster& cluster, const v1::Workload& workload);
+
 // The group that requests should go to, if any.
 const v1::Group* serving_group(const v1::Workload& workload);
 inline const v1::Group* serving_group(const Cluster& cluster, const std::string& name) {

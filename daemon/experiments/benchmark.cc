@@ -10,8 +10,10 @@
 #include "core/experiments/trials.h"
 #include "core/model/fault.h"
 #include "core/model/names.h"
+#include "core/model/startup.h"
 #include "core/plan/job.h"
 #include "core/reconcile/jobs.h"
+#include "core/reconcile/ledger.h"
 #include "core/reconcile/serving.h"
 #include "daemon/experiments/variant_engine.h"
 #include "daemon/handlers/deployments.h"
@@ -36,8 +38,9 @@ class Measurement {
 
   Result<> run() {
     if (point_.job_attempt().empty()) {
-      TRY(start_engine());
-      if (is_trial() && !core::needs_load(context_.experiment)) {
+      const Result<> started = start_engine();
+      if (!started && (context_.interrupted() || !point_.load().dropped())) return started;
+      if (!started || (is_trial() && !core::needs_load(context_.experiment))) {
         *point_.mutable_observed() = observer_.observed();
         return {};
       }
@@ -45,7 +48,8 @@ class Measurement {
     } else {
       point_.add_notes("the controller was restarted meanwhile, so sparkd's own observations cover only a part");
     }
-    context_.set_activity(fmt::format("{}: {}", variant_.label(), is_trial() ? "measuring" : core::describe(point_.order())));
+    context_.set_activity(
+        fmt::format("{}: {}", variant_.label(), is_trial() ? "measuring" : core::describe(point_.order())));
     const v1::WorkloadStatus job = TRY(await_end());
     const JobOutput output = context_.read_output(job);
     point_.set_output_digest(output.digest);
@@ -73,10 +77,20 @@ class Measurement {
     for (const std::string& name : core::replicas_of(cluster, core::engine_of(context_.experiment))) {
       const v1::Workload& replica = cluster.workload(name);
       if (const v1::Group* group = core::find_group(replica, v1::Group::TARGET); group != nullptr && is_trial()) {
-        observer_.see_memory(cluster, *group);
+        if (group->attempt().stage() != v1::Attempt::PREPARING) observer_.see_memory(cluster, *group);
         if (group->attempt().has_fault()) point_.set_ending(group->attempt().ending());
       }
     }
+  }
+
+  // Returns false once a trial's start has taken too long to win.
+  bool follow_start(const core::Cluster& cluster) {
+    observe_replicas(cluster);
+    const v1::Group* group = core::find_target(cluster, core::engine_of(context_.experiment)).value_or(nullptr);
+    if (!is_trial() || group == nullptr || group->attempt().stage() != v1::Attempt::RELEASED) return true;
+    const double seconds = core::own_seconds(core::ledger_of(cluster, *group, platform::unix_ms()).whole());
+    if (core::has_lost_start(context_.experiment.optimization(), seconds)) point_.mutable_load()->set_dropped(true);
+    return !point_.load().dropped();
   }
 
   // The addresses of all but the first server of the experiment's own engine.
@@ -160,7 +174,7 @@ class Measurement {
   Result<> start_engine() {
     TRY(context_.remove_workload(job_));
     if (!variant_.url().empty()) return context_.remove_workload(core::engine_of(context_.experiment));
-    TRY(start_variant(context_, variant_, [&](const core::Cluster& cluster) { observe_replicas(cluster); }));
+    TRY(start_variant(context_, variant_, [&](const core::Cluster& cluster) { return follow_start(cluster); }));
     if (!is_trial() && !variant_.has_weights())
       *variant_.mutable_weights() = ask_about_weights(context_.control, variant_.setup().deployment(), true);
     return {};

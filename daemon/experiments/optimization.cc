@@ -1,7 +1,10 @@
 #include "daemon/experiments/optimization.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include "core/control/loan.h"
 #include "core/control/rollout.h"
+#include "core/control/stored_request.h"
 #include "core/experiments/experiment.h"
 #include "core/experiments/trials.h"
 #include "core/model/fault.h"
@@ -21,7 +24,11 @@ Result<> lend(State& state, const v1::Experiment& experiment) {
   const core::Cluster& cluster = state.cluster();
   const std::string& name = experiment.optimization().request().deployment();
   if (!core::lent_to(cluster, experiment.name()).empty()) return {};
-  if (TRY(core::check_optimizable(cluster, name))->revision() != experiment.optimization().revision())
+  const uint32_t revision = TRY(core::check_optimizable(cluster, name))->revision();
+  // A change of how it is served makes no new revision.
+  if (revision != experiment.optimization().revision() ||
+      !google::protobuf::util::MessageDifferencer::Equals(TRY(core::stored_request(cluster, state, name)).bundle(),
+                                                          experiment.optimization().bundle()))
     return fail(fmt::format("{} has changed since {} was planned", name, experiment.name()),
                 fmt::format("run `sparkd optimize {}` anew", name));
   TRY(state.apply(core::lend_deployment(cluster, name, experiment.name())));
@@ -49,15 +56,24 @@ bool has_rebooted(const v1::Optimization& optimization) {
   return last.has_ending() && (last.ending() == v1::REBOOT || last.ending() == v1::UNCLEAN_REBOOT);
 }
 
+// Returns the name of one of the borrowed nodes that is offline, if any is.
+std::string offline_node(const core::Cluster& cluster, const v1::Optimization& optimization) {
+  for (const auto& [id, view] : cluster.nodes) {
+    if (!view.online && core::has(optimization.nodes(), view.node.name())) return view.node.name();
+  }
+  return "";
+}
+
 // A trial that fails is only a result, unless nothing can be compared without it or it may have frozen a machine.
-Result<> check_can_go_on(const v1::Experiment& experiment) {
+Result<> check_can_go_on(const v1::Experiment& experiment, const std::string& offline) {
   const v1::Optimization& optimization = experiment.optimization();
   const v1::Trial& last = *optimization.trials().rbegin();
   const v1::Variant& variant = *experiment.variants().rbegin();
-  if (has_rebooted(optimization))
-    return fail(fmt::format("a node rebooted during the trial of {}", variant.label()),
+  if (has_rebooted(optimization) || (!offline.empty() && variant.points(0).has_fault()))
+    return fail(fmt::format("{} during the trial of {}",
+                            offline.empty() ? "a node rebooted" : offline + " went offline", variant.label()),
                 core::resume_command(experiment) + " goes on" +
-                    (last.ending() == v1::UNCLEAN_REBOOT ? ", without those settings" : ""));
+                    (core::is_forgotten(optimization) ? "" : ", without those settings"));
   if (optimization.trials_size() > 1 || last.state() != v1::Trial::FAILED) return {};
   Error error = core::to_error(variant.points(0).fault());
   error.cause = "the present settings cannot be measured: " + error.cause;
@@ -144,8 +160,9 @@ Result<> run_optimization(ExperimentContext& context) {
       TRY(begin_trial(context, *next));
     }
     TRY(measure_variants(context));
-    core::judge_trial(context.experiment, platform::unix_ms(), context.seconds_left() <= 0);
-    TRY(check_can_go_on(context.experiment));
+    const std::string offline = context.control.read(offline_node, optimization);
+    core::judge_trial(context.experiment, platform::unix_ms(), {context.seconds_left() <= 0, offline});
+    TRY(check_can_go_on(context.experiment, offline));
     TRY(context.save());
   }
   optimization.set_verdict(core::conclude(optimization));

@@ -90,9 +90,11 @@ Result<> await_serving(ExperimentContext& context, const std::string& name, cons
                        const Look& look) {
   const bool own = name == core::engine_of(context.experiment);
   v1::WorkloadStatus status;
+  bool given_up = false;
   TRY(context.await([&](const core::Cluster& cluster) {
     status = status_of(cluster, name);
-    if (own && !status.groups().empty()) look(cluster);
+    given_up = own && !status.groups().empty() && !look(cluster);
+    if (given_up) return true;
     if (own && status.phase() == v1::Phase::READY && core::is_rolling_out(cluster.workloads.at(name))) return false;
     if (status.groups().empty() || status.reason_code() == v1::WorkloadStatus::WANTS_KEY) return true;
     const auto& ranks = status.groups(0).ranks();
@@ -104,6 +106,7 @@ Result<> await_serving(ExperimentContext& context, const std::string& name, cons
         fmt::format("{}: {}{}{}", label, core::name_of(status.phase()), detail.empty() ? "" : ": ", detail));
     return false;
   }));
+  if (given_up) return fail("its start was given up");
   if (status.phase() == v1::Phase::READY)
     return own && status.rollout().has_fault() ? Result<>(Failure(core::to_error(status.rollout().fault())))
                                                : Result<>();

@@ -85,7 +85,7 @@ def test_faster_settings_that_damage_answers_or_crash_are_ruled_out_with_the_rea
     assert trials[1]["score"] > trials[0]["score"]
     for reason in (
         "env.DEFECT=tools was rejected by the quality gate: tool arguments: 12 of 12 failed, against 0",
-        "env.DEFECT=leak was rejected by the quality gate: special tokens: 4 of 26 failed",
+        "env.DEFECT=leak was rejected by the quality gate: special tokens: 4 of ",
         "env.DEFECT=loop was rejected by the quality gate: loops: 4 of 26 failed",
         "env.DEFECT=crash failed: ",
         "Nothing better was found",

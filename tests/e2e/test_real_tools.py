@@ -89,6 +89,11 @@ def test_stored_figures_are_those_of_both_tools(harness):
                 theirs[name][it] for it in ("mean", "std", "values")
             ]
         assert point["observed"]["generated_tokens"] >= 4 * 8 * number
+    limit = harness.report("bench", "show", "benchy")["variants"][0]["speed_limit"]
+    # distilgpt2 has 81,912,576 weights, of which the 1024 x 768 for positions are a table. It runs in 32 bits.
+    assert limit["active_weight_bytes"] == 4 * (81_912_576 - 1024 * 768)
+    assert limit["measured_tokens_per_second"] == figure(points[0], "tg8", "tokens_per_second")["mean"]
+    assert "that memory bandwidth allows" in text
     env = dict([benchy[-1].split("=", 1)])
     own = cells(run([vllm_environment() / "bin/python", "-c", OWN_TABLE, file], env=env, timeout=300).stdout)
     assert [cells(text)[0], *cells(text)[3:]] == own

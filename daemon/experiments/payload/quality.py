@@ -1,5 +1,6 @@
 """The questions of the quality gate. This only counts failures; the controller compares the counts."""
 
+import itertools
 import json
 import random
 import re
@@ -23,8 +24,9 @@ TOOL = {
     },
 }
 SUBJECTS = ("how a bicycle's gears work", "why the sea is salty", "how bread rises", "what a library does")
-REASONING_TOKENS = 2048
-SPECIAL_TOKEN = re.compile(r"<[|\uff5c][^<>\s]{1,40}>|<[^<>\s]{1,40}\|>|</?(?:s|eos|bos|pad|unk)>|\[/?INST]|\ufffd")
+MOST_REASONING_TOKENS = 2048
+MOST_LONG_PROMPTS = 8
+SPECIAL_TOKEN = re.compile(r"<[|\uff5c][^<>\s]{1,40}>|<[^<>\s]{1,40}\|>|</?(?:s|eos|bos|pad|unk)>|\[/?INST]")
 REPETITION = re.compile(r"(.{1,120}?)\1{3,}", re.DOTALL)
 
 
@@ -90,20 +92,32 @@ def recall_question(chance: random.Random, letters: int, place: float) -> Questi
     return Question(prompt + "What is the number of the locker?", {"max_tokens": 24}, {"recall": expecting(number)})
 
 
-def make_questions(least: int, long_letters: int, *, takes_tools: bool) -> list[Question]:
+def make_questions(least: int, long_letters: int, prose_tokens: int, *, tools: bool) -> list[Question]:
     """Returns the same questions in every trial."""
     chance = random.Random(1)
-    questions = [recall_question(chance, long_letters, place) for place in (0.2, 0.7)]
-    while len(questions) < max(least, 3):
-        questions += [tool_question(chance, stream=it % 2 == 0) for it in range(12 if takes_tools else 0)]
+    questions: list[Question] = []
+    for turn in itertools.count():
+        if 2 * turn < MOST_LONG_PROMPTS:
+            questions += [recall_question(chance, long_letters, place) for place in (0.2, 0.7)]
+        questions += [tool_question(chance, stream=it % 2 == 0) for it in range(12 if tools else 0)]
         questions += [copy_question(chance) for _ in range(8)]
-        questions += [Question(f"Explain {it}, in one paragraph.", {"max_tokens": 64}) for it in SUBJECTS]
+        questions += [Question(f"Explain {it}, in detail.", {"max_tokens": prose_tokens}) for it in SUBJECTS]
+        if len(questions) >= least:
+            break
     chance.shuffle(questions)
     return questions
 
 
+def reasoning_tokens(server: Server, context_tokens: int) -> int:
+    """Returns how many more tokens each question must allow, which is none unless the model thinks before it answers."""
+    most = min(MOST_REASONING_TOKENS, context_tokens // 4)
+    question = "Which is larger, 17 times 23 or 390? Answer with one word."
+    reply = send(server, question, Reply(), chats=True, max_tokens=most, temperature=0)
+    return most if reply.reasoning or re.search(r"</?think>|<\|channel", reply.text) else 0
+
+
 def special_token_in(reply: Reply) -> str:
-    found = SPECIAL_TOKEN.search(without_thinking(reply.text).rstrip("\ufffd"))  # The limit may cut a character.
+    found = SPECIAL_TOKEN.search(reply.reasoning + without_thinking(reply.text))
     return f"a reply has {found[0]!r}" if found else ""
 
 
@@ -114,32 +128,46 @@ def loop_in(reply: Reply) -> str:
     return ""
 
 
-def ask_questions(
-    servers: list[Server], questions: list[Question], clients: int, *, chats: bool, more_tokens: int
-) -> list[Reply]:
-    replies = [Reply() for _ in questions]
-    waiting = list(zip(questions, replies, strict=True))
-    turns = iter(waiting)
-
-    def client(number: int) -> None:
-        for question, reply in turns:
-            fields = {**question.fields, "temperature": 0, "max_tokens": question.fields["max_tokens"] + more_tokens}
-            send(servers[number % len(servers)], question.prompt, reply, chats=chats, **fields)
-
-    run_clients(clients, client)
-    return replies
-
-
 def tally(name: str, faults: list[str]) -> Json:
     failed = [it for it in faults if it]
     return {"name": name, "total": len(faults), "failed": len(failed), "example": failed[0] if failed else ""}
 
 
-def judge_replies(questions: list[Question], replies: list[Reply]) -> list[Json]:
-    faults: dict[str, list[str]] = {
-        name: [] for name in ("tool calls", "tool arguments", "identifiers", "recall", "special tokens", "loops")
-    }
-    for question, reply in zip(questions, replies, strict=True):
-        for name, judge in {**question.judges, "special tokens": special_token_in, "loops": loop_in}.items():
-            faults[name].append(judge(reply))
-    return [tally(name, found) for name, found in faults.items() if found]
+@dataclass
+class Gate:
+    servers: list[Server]
+    clients: int
+    chats: bool
+    more_tokens: int
+    replies: list[Reply] = field(default_factory=list)
+
+    def ask(self, questions: list[Question]) -> list[Reply]:
+        replies = [Reply() for _ in questions]
+        turns = iter(list(zip(questions, replies, strict=True)))
+
+        def client(number: int) -> None:
+            for question, reply in turns:
+                limit = question.fields["max_tokens"] + self.more_tokens
+                fields = {**question.fields, "temperature": 0, "max_tokens": limit}
+                send(self.servers[number % len(self.servers)], question.prompt, reply, chats=self.chats, **fields)
+
+        run_clients(self.clients, client)
+        self.replies += replies
+        return replies
+
+    def check(self, questions: list[Question], earlier: list[Reply]) -> list[Json]:
+        """`earlier` are the replies to the load, which are searched for special tokens too."""
+        replies = self.ask(questions)
+        checks = []
+        for name in ("tool calls", "tool arguments", "identifiers", "recall", "loops"):
+            judges = [{**it.judges, "loops": loop_in}.get(name) for it in questions]
+            asked = [(it, reply, judge) for it, reply, judge in zip(questions, replies, judges, strict=True) if judge]
+            faults = [judge(reply) for _, reply, judge in asked]
+            # Batching changes a sound model's answers now and then. So a lone failure counts only if it recurs.
+            if sum(map(bool, faults)) == 1:
+                ((place, fault),) = ((place, it) for place, it in enumerate(faults) if it)
+                question, _, judge = asked[place]
+                faults[place] = fault if any(map(judge, self.ask([question] * 4))) else ""
+            if faults:
+                checks.append(tally(name, faults))
+        return [*checks, tally("special tokens", [special_token_in(it) for it in earlier + replies])]

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from ask import Json, Server
 from client import Reply, prose, run_clients, send
 from job import HERE, JobError, say
-from quality import REASONING_TOKENS, TOOL, ask_questions, judge_replies, make_questions, tally
+from quality import TOOL, Gate, make_questions, reasoning_tokens, tally
 
 TASK = "\n\nExplain these notes to a beginner, in your own words and with new examples. Write at least 2000 words."
 MOST_CONVERSATIONS = 8
@@ -23,7 +23,7 @@ class Calibration:
 
     chats: bool
     takes_tools: bool
-    reasons: bool
+    reasoning_tokens: int
     letters_per_token: float
     requests: int = 0
 
@@ -39,7 +39,7 @@ def calibrate(server: Server, context_tokens: int) -> Calibration:
     return Calibration(
         chats=chats,
         takes_tools=chats and not send(server, "Hello", Reply(), chats=True, max_tokens=1, tools=[TOOL]).error,
-        reasons=bool(reply.reasoning) or "<think>" in reply.text,
+        reasoning_tokens=reasoning_tokens(server, context_tokens) if chats else 0,
         letters_per_token=min(max(len(prompt) / max(reply.prompt_tokens, 1), 2), 5),
     )
 
@@ -83,12 +83,15 @@ class Trial:
     def run_load(self) -> Json:
         concurrency, count, began = self.wanted["concurrency"], self.known.requests, time.monotonic()
         turns = itertools.count()
+        limit = count or max(concurrency, 3)
 
         def is_due(turn: int) -> bool:
-            if count:
-                return turn < count
+            """The first trial goes on for its time, and then until every client could have had as many turns."""
+            nonlocal limit
             in_time = time.monotonic() < began + self.wanted["load_seconds"]
-            return turn < max(concurrency, 3) or (in_time and not any(it.error for it in self.replies))
+            if not count and in_time and not any(it.error for it in self.replies):
+                limit = max(limit, (turn // concurrency + 1) * concurrency)
+            return turn < limit
 
         def client(number: int) -> None:
             while is_due(turn := next(turns)):
@@ -108,18 +111,19 @@ class Trial:
         figures = {"output_throughput": generated / seconds}
         if waits := [it.first_token - it.began for it in self.replies if it.first_token and finished]:
             figures["median_ttft_ms"] = 1000 * statistics.median(waits)
-            figures["mean_request_ms"] = 1000 * statistics.mean(it.seconds for it in self.replies)
+            figures["median_request_ms"] = 1000 * statistics.median(it.seconds for it in self.replies)
         score = generated / spent
         return {"score": score, "dropped": score < self.wanted["least_score"], "figures": figures}
 
     def run_gate(self) -> list[Json]:
         context, clients = self.wanted["context_tokens"], max(self.wanted["peak_concurrency"], 4)
-        more_tokens = min(REASONING_TOKENS, context // 4) if self.known.reasons else 0
         long_tokens = min(max(2048, *(it["prompt"] for it in self.shapes)), context // 2)
-        questions = make_questions(2 * clients, self.letters(long_tokens), takes_tools=self.known.takes_tools)
-        replies = ask_questions(self.servers, questions, clients, chats=self.known.chats, more_tokens=more_tokens)
-        self.replies += replies
-        return judge_replies(questions, replies)
+        prose_tokens = int(min(max(8 * self.wanted["load_seconds"], 64), context // 4))
+        questions = make_questions(2 * clients, self.letters(long_tokens), prose_tokens, tools=self.known.takes_tools)
+        gate = Gate(self.servers, clients, self.known.chats, self.known.reasoning_tokens)
+        checks = gate.check(questions, self.replies)
+        self.replies += gate.replies
+        return checks
 
 
 def run_trial(server: Server) -> Json:

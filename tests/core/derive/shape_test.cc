@@ -1,4 +1,5 @@
 #include "core/derive/shape.h"
+#include "core/derive/active_weights.h"
 #include "core/derive/parsers.h"
 #include "tests/support/properties.h"
 #include "tests/support/results.h"
@@ -73,6 +74,60 @@ std::string small_gguf() {
          little_endian(8, 4) + gguf_text("x") + number("block_count", 3) + number("attention.key_length", 8) +
          number("attention.value_length", 4) + gguf_text("x.attention.head_count_kv") + little_endian(9, 4) +
          little_endian(0, 4) + little_endian(3, 8) + std::string("\2\0\1", 3);
+}
+
+core::WeightFile file_of(const std::string& name, const std::string& start, uint64_t data_bytes) {
+  return {name, start.size() + data_bytes, [start](uint64_t most) { return start.substr(0, most); }};
+}
+
+v1::WeightFacts weights_of(const std::vector<std::pair<std::string, uint64_t>>& tensors, const std::string& config) {
+  std::string table = R"({"__metadata__": {"format": "pt"})";
+  uint64_t end = 0;
+  for (const auto& [name, bytes] : tensors) {
+    table += fmt::format(R"(, "{}": {{"data_offsets": [{}, {}]}})", name, end, end + bytes);
+    end += bytes;
+  }
+  table += "}";
+  return core::describe_weight_files({file_of("m.safetensors", little_endian(table.size(), 8) + table, end)}, config,
+                                     "");
+}
+
+TEST(ActiveWeights, AreThoseThatEveryTokenReads) {
+  std::vector<std::pair<std::string, uint64_t>> tensors{{"model.embed_tokens.weight", 1000},
+                                                        {"model.layers.0.self_attn.q_proj.weight", 200},
+                                                        {"model.layers.0.mlp.shared_experts.up_proj.weight", 30},
+                                                        {"model.layers.0.mlp.experts.7.up_proj.weight_scale", 64},
+                                                        {"model.visual.blocks.0.weight", 50000}};
+  const std::string config = R"({"num_hidden_layers": 1, "num_experts": 32, "num_experts_per_tok": 2})";
+  EXPECT_EQ(weights_of(tensors, config).active_bytes(), 1234) << "the table of embeddings is the output head too";
+  EXPECT_FALSE(weights_of(tensors, config).has_mtp());
+  tensors.insert(tensors.end(), {{"lm_head.weight", 5000}, {"model.layers.1.eh_proj.weight", 70000}});
+  EXPECT_EQ(weights_of(tensors, config).active_bytes(), 5234);
+  EXPECT_TRUE(weights_of(tensors, config).has_mtp());
+  EXPECT_EQ(weights_of(tensors, R"({"num_experts": 32})").active_bytes(), 0) << "the experts' share is not known";
+  EXPECT_EQ(weights_of({{"h.0.weight", 800}}, R"({"torch_dtype": "float32"})").active_bytes(), 400);
+}
+
+TEST(ActiveWeights, OfAGgufFileComeFromItsOffsets) {
+  const auto number = [](const std::string& key, uint64_t value) {
+    return gguf_text("x." + key) + little_endian(4, 4) + little_endian(value, 4);
+  };
+  const auto tensor = [](const std::string& name, uint64_t offset) {
+    return gguf_text(name) + little_endian(1, 4) + little_endian(9, 8) + little_endian(0, 4) + little_endian(offset, 8);
+  };
+  const std::string start = "GGUF" + little_endian(3, 4) + little_endian(3, 8) + little_endian(3, 8) +
+                            gguf_text("general.architecture") + little_endian(8, 4) + gguf_text("x") +
+                            number("expert_count", 8) + number("expert_used_count", 2) + tensor("output.weight", 1400) +
+                            tensor("token_embd.weight", 0) + tensor("blk.0.ffn_up_exps.weight", 1000);
+  EXPECT_EQ(core::describe_weight_files({file_of("m.gguf", start, 1430)}, "", "").active_bytes(), 130);
+  for_all([&] {
+    std::string bytes = *rc::gen::element(start, little_endian(31, 8) + R"({"a": {"data_offsets": [0, 99]}})");
+    for (int count = 0; count < 3; ++count)
+      bytes[*rc::gen::inRange<size_t>(0, bytes.size())] = *rc::gen::arbitrary<char>();
+    const v1::WeightFacts facts =
+        core::describe_weight_files({file_of(*rc::gen::element("m.gguf", "m.safetensors"), bytes, 1430)}, "{}", "");
+    RC_ASSERT(facts.active_bytes() <= facts.bytes());
+  });
 }
 
 TEST(Gguf, GivesHeadsByLayerAndKeepsWhatCameBeforeACut) {

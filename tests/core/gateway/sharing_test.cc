@@ -20,6 +20,25 @@ std::string found_among(const Strings& names, const std::string& name) {
   return found != nullptr ? found->first : "(none)";
 }
 
+TEST(Prefixes, TheShareOfAPromptThatBeganAnEarlierOneIsMeasured) {
+  SeenPrefixes seen;
+  const auto share_of = [&](const Json& request) {
+    const std::string body = dump(request, -1);
+    PrefixMarks marks;
+    JsonScanner().feed(body, [&](const JsonScanner::Member& it) { marks.take(it, body); });
+    return seen.add(marks);
+  };
+  const auto chat = [](const std::string& system, const std::string& user) {
+    return Json{{"messages", {{{"role", "system"}, {"content", system}}, {{"role", "user"}, {"content", user}}}}};
+  };
+  const std::string shared(6000, 's');
+  EXPECT_EQ(share_of(chat(shared, std::string(2000, 'a'))), 0);
+  EXPECT_NEAR(share_of(chat(shared, std::string(2000, 'b'))), 0.68, 0.08);
+  EXPECT_EQ(share_of(chat("t" + shared, std::string(2000, 'b'))), 0);
+  EXPECT_NEAR(share_of({{"prompt", shared + std::string(6000, 'c')}}), 0.45, 0.05);
+  EXPECT_EQ(share_of({{"prompt", ""}}), 0);
+}
+
 TEST(Names, AnExactNameBeatsATagAndThatTheLongestPattern) {
   const Strings names{"*",           "claude-*", "claude-*-haiku*", "claude-own", "qwen:8b",
                       "qwen:latest", "phi:4b",   "gem:1b",          "gem:4b"};

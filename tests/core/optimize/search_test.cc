@@ -138,8 +138,8 @@ TEST_P(NoisyEngine, WhereNoSettingMattersAGainIsSeldomClaimed) {
   int claims = 0;
   for (unsigned seed = 1; seed <= 100; ++seed) {
     SimulatedEngine engine(seed, GetParam().percent / 100.0);
-    const Optimization result =
-        searched(engine.start, SimulatedEngine::kGrid / 4.0 - 1, [&](const Choices& /*it*/) { return engine.noisy(50); });
+    const Optimization result = searched(engine.start, SimulatedEngine::kGrid / 4.0 - 1,
+                                         [&](const Choices& /*it*/) { return engine.noisy(50); });
     claims += result.verdict() == Optimization::BETTER ? 1 : 0;
   }
   fmt::print("noise {}%: a gain is claimed in {} of 100 where there is none\n", GetParam().percent, claims);

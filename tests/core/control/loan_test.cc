@@ -76,7 +76,10 @@ TEST_F(Loans, AReturnThatFailsIsTriedAgain) {
   order(end_loan(cluster, controller, "m"));
   load();
   broken.clear();
-  load_all();
+  for (int second = 0; second < 10; ++second) {
+    advance_timers(cluster, std::chrono::seconds(1));
+    load();
+  }
   EXPECT_THAT(replicas(), ElementsAre("a"));
 }
 

@@ -27,7 +27,7 @@ class OptimizationPlan : public ObedientCluster {
   v1::Optimization plan(const std::string& command, const OwnValues& own = {}) {
     v1::DeployRequest request;
     request.set_name("m");
-    request.mutable_bundle()->add_recipe()->set_text("container: i\ncommand: |\n  " + command);
+    request.mutable_bundle()->add_recipe()->set_text("container: i\nenv: {MARK: a}\ncommand: |\n  " + command);
     request.mutable_bundle()->mutable_recipe(0)->set_source("r.yaml");
     order(run_deployment(cluster, controller, request));
     load_all();

@@ -80,7 +80,7 @@ bool has_experts_in(const Deployed& it, std::string_view format) {
 }
 
 bool has_usual_attention(const Deployed& it) {
-  return on_gpu(it) && !it.weights.has_latent_attention();
+  return on_gpu(it) && !it.weights.has_latent_attention() && !contains(lower(attention_backend(it)), "mla");
 }
 
 double weights_share(const Deployed& it, uint32_t nodes) {
@@ -151,6 +151,8 @@ std::string draft_tokens(const Deployed& it) {
 Strings with_draft_tokens(const Deployed& it, const std::string& value) {
   if (value == "0") return {"speculative_config=None"};
   Json config = speculation_of(it);
+  // A match in the prompt is rare, and long when it comes.
+  if (config.is_null() && !it.weights.has_mtp() && value != "4" && value != "7") return {};
   if (config.is_null())
     config = it.weights.has_mtp() ? Json{{"method", "mtp"}} : Json{{"method", "ngram"}, {"prompt_lookup_max", 4}};
   config["num_speculative_tokens"] = to_integer(value).value_or(1);

@@ -23,13 +23,21 @@ v1::Setting setting_with(const std::string& key, const std::string& value) {
   return setting;
 }
 
-Result<v1::DeployRequest> amended(const Cluster& cluster, const v1::Optimization& optimization,
-                                  const std::vector<v1::Setting>& settings) {
+v1::DeployRequest present_request(const v1::Optimization& optimization) {
   v1::DeployRequest request;
   request.set_name(optimization.request().deployment());
   *request.mutable_bundle() = optimization.bundle();
   *request.mutable_tuned() = optimization.tuned();
-  const Engine& engine = *TRY(find_engine(TRY(resolve_request(typical_node(cluster), request)).launch.engine()));
+  return request;
+}
+
+Result<const Engine*> engine_for(const Cluster& cluster, const v1::Optimization& optimization) {
+  return find_engine(TRY(resolve_request(typical_node(cluster), present_request(optimization))).launch.engine());
+}
+
+v1::DeployRequest amended(const Engine& engine, const v1::Optimization& optimization,
+                          const std::vector<v1::Setting>& settings) {
+  v1::DeployRequest request = present_request(optimization);
   v1::RunOptions given;
   for (const v1::Setting& it : settings) {
     constexpr std::string_view kVariable = "env.";
@@ -164,7 +172,7 @@ Result<v1::Optimization> plan_optimization(const Cluster& cluster, Sources& sour
                     group.outcome().loader().name()};
   deployed.node.set_memory_bytes(first.report.health().memory_total_bytes());
   const std::vector<v1::Axis> axes = TRY(choose_axes(deployed, request, own, [&](const auto& settings) {
-    return amended(cluster, optimization, settings).and_then(std::bind_front(resolve_request, typical_node(cluster)));
+    return resolve_request(typical_node(cluster), amended(engine, optimization, settings));
   }));
   optimization.mutable_axes()->Assign(axes.begin(), axes.end());
   for (const std::string& note : notes_on(cluster, deployed, optimization)) optimization.add_notes(note);
@@ -174,14 +182,14 @@ Result<v1::Optimization> plan_optimization(const Cluster& cluster, Sources& sour
 
 Result<v1::DeployRequest> request_with(const Cluster& cluster, const v1::Optimization& optimization,
                                        const Choices& choices) {
-  return amended(cluster, optimization, settings_at(optimization, choices));
+  return amended(*TRY(engine_for(cluster, optimization)), optimization, settings_at(optimization, choices));
 }
 
 Result<v1::Bundle> trial_bundle(const Cluster& cluster, const v1::Optimization& optimization, const Choices& choices) {
   std::vector<v1::Setting> settings = settings_at(optimization, choices);
   settings.push_back(setting_with("sparkd.max_restarts", "0"));
   if (optimization.port() > 0) settings.push_back(setting_with("port", std::to_string(optimization.port())));
-  v1::DeployRequest request = TRY(amended(cluster, optimization, settings));
+  v1::DeployRequest request = amended(*TRY(engine_for(cluster, optimization)), optimization, settings);
   v1::RunOptions& options = *request.mutable_bundle()->mutable_options();
   options.set_hidden(true);
   // Settings that do not go together fail when they are launched, as a trial of their own.

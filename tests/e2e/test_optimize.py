@@ -47,7 +47,10 @@ def test_the_owners_own_load_finds_a_limit_that_is_too_low_and_rollback_undoes_t
 
     def client(number):
         for turn in range(4):
-            messages = [{"role": "system", "content": "Be brief. " * 200}, {"role": "user", "content": f"{number} {turn}"}]
+            messages = [
+                {"role": "system", "content": "Be brief. " * 200},
+                {"role": "user", "content": f"{number} {turn}"},
+            ]
             assert gateway.chat(messages=messages, max_tokens=40).status == 200
 
     with ThreadPoolExecutor(4) as pool:
@@ -120,13 +123,19 @@ def test_replicas_are_tried_against_tensor_parallelism_and_rollback_joins_them_a
 def hold_second_trial(harness):
     """Begins an optimization, and returns once its first change is under a load that waits for the returned file."""
     hold = harness.write("hold", "")
-    optimize(harness, "--detach", "--apply", "--concurrency=2", f"--try=env.HOLD={hold}", "--keep=max_num_batched_tokens")
+    optimize(
+        harness, "--detach", "--apply", "--concurrency=2", f"--try=env.HOLD={hold}", "--keep=max_num_batched_tokens"
+    )
 
     def is_held():
         jobs = harness.report("job", "list")["jobs"]
         return states(harness) == ["passed", "running"] and [it["phase"] for it in jobs] == ["running"]
 
-    eventually(lambda: len(states(harness)) == 2 and len(harness.report("bench", "show", "o")["variants"][1]["setup"] or []) > 0, 60)
+    eventually(
+        lambda: len(states(harness)) == 2
+        and len(harness.report("bench", "show", "o")["variants"][1]["setup"] or []) > 0,
+        60,
+    )
     eventually(is_held, 60)
     return hold
 
@@ -183,7 +192,9 @@ def test_a_trial_that_never_ends_is_cut_at_the_budget(cluster, tmp_path):
 
 @pytest.mark.usefixtures("needs_own_docker")
 def test_a_power_cut_ends_the_search_and_the_deployment_returns(harness, reboot):
-    harness.options = Harness(harness.cluster, harness.folder, docker=True, programs=TUNABLE).options + harness.options[-2:]
+    harness.options = (
+        Harness(harness.cluster, harness.folder, docker=True, programs=TUNABLE).options + harness.options[-2:]
+    )
     harness.run("-e", "TOKEN_S=0.004", "-v", f"{harness.folder}:{harness.folder}")
     hold_second_trial(harness)
     reboot(clean=False)

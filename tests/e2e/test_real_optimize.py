@@ -10,8 +10,15 @@ pytestmark = pytest.mark.real_engine
 
 def test_trials_launch_the_changed_engine_and_send_it_the_same_requests(harness, gateway):
     cluster = harness.cluster
-    options = [*or_skip("vLLM", vllm_arguments, cluster.mode), *listen_arguments(cluster.mode), "-e", "VLLM_API_KEY=k3y!"]
-    cluster.sparkd("run", ROOT / "recipes/cpu/distilgpt2.yaml", "--name=demo", *options, "-o", "max_num_seqs=1", timeout=900)
+    options = [
+        *or_skip("vLLM", vllm_arguments, cluster.mode),
+        *listen_arguments(cluster.mode),
+        "-e",
+        "VLLM_API_KEY=k3y!",
+    ]
+    cluster.sparkd(
+        "run", ROOT / "recipes/cpu/distilgpt2.yaml", "--name=demo", *options, "-o", "max_num_seqs=1", timeout=900
+    )
     request = {"model": "demo", "prompt": "The sea is", "max_tokens": 8}
     assert {gateway.ask("/v1/completions", request).status for _ in range(10)} == {200}
     asked = ("optimize", "demo", "--for=throughput", "--concurrency=4", "--name=o", "--budget=30m")

@@ -18,7 +18,9 @@ SILENCE_TIMEOUT_S = 1800
 @functools.cache
 def paragraphs() -> list[str]:
     """Python's own manual is in every image. Repeated or random words would make speculation seem better or worse."""
-    pieces = (it for topic in importlib.import_module("pydoc_data.topics").topics.values() for it in topic.split("\n\n"))
+    pieces = (
+        it for topic in importlib.import_module("pydoc_data.topics").topics.values() for it in topic.split("\n\n")
+    )
     return sorted(
         {" ".join(it.split()) for it in pieces if len(it) > 150 and sum(map(str.isalpha, it)) > 0.75 * len(it)}
     )

@@ -109,7 +109,7 @@ def make_questions(least: int, long_letters: int, prose_tokens: int, *, tools: b
 
 
 def reasoning_tokens(server: Server, context_tokens: int) -> int:
-    """Returns how many more tokens each question must allow, which is none unless the model thinks before it answers."""
+    """Returns how many more tokens each question must allow: none, unless the model thinks before it answers."""
     most = min(MOST_REASONING_TOKENS, context_tokens // 4)
     question = "Which is larger, 17 times 23 or 390? Answer with one word."
     reply = send(server, question, Reply(), chats=True, max_tokens=most, temperature=0)

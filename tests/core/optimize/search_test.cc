@@ -146,7 +146,8 @@ TEST_P(NoisyEngine, WhereNoSettingMattersAGainIsSeldomClaimed) {
   EXPECT_LE(claims, 5);
 }
 
-INSTANTIATE_TEST_SUITE_P(Search, NoisyEngine, ::testing::Values(Noise{1, 100}, Noise{3, 95}, Noise{5, 80}));
+INSTANTIATE_TEST_SUITE_P(Search, NoisyEngine,
+                         ::testing::Values(Noise{1, 100}, Noise{2, 95}, Noise{3, 90}, Noise{5, 80}));
 
 std::vector<Choices> launches_of(const Optimization& optimization) {
   std::vector<Choices> all;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cli/output/terminal.h"
+#include "core/experiments/compare.h"
 #include "core/experiments/experiment.h"
 #include "core/experiments/results.h"
 #include "core/experiments/trials.h"
@@ -21,11 +22,12 @@ using core::Strings;
 using core::Tried;
 using v1::Optimization;
 
-std::string load_text(const v1::Load& load) {
+std::string load_text(const Optimization& optimization) {
+  const v1::Load& load = optimization.load();
   const v1::Load::Request mean = core::mean_request(load);
   const std::string source =
       load.profile().empty() ? fmt::format("the gateway's last {}", core::count_of(load.history_requests(), "request"))
-      : load.history_requests() >= core::kMinHistoryRequests
+      : !optimization.request().profile().empty()
           ? "the profile " + load.profile()
           : fmt::format("the profile {}, as the gateway has seen {} for it", load.profile(),
                         load.history_requests() == 0 ? "no requests"
@@ -45,7 +47,8 @@ std::string direction_text(const v1::Axis& axis, bool rises) {
   }
   const v1::Axis::Direction& way = rises ? axis.up() : axis.down();
   const bool is_conditional = !labels.empty() && axis.ordered() && !way.always();
-  return core::join(labels, ", ") + (is_conditional ? fmt::format(" if {}", kConditions.at(way.symptoms(0))) : "");
+  return (is_conditional ? fmt::format("only if {}: ", kConditions.at(way.symptoms(0))) : "") +
+         core::join(labels, ", ");
 }
 
 std::string axes_text(const Optimization& optimization) {
@@ -101,19 +104,20 @@ std::string trials_plot(const Optimization& optimization, const Evidence& eviden
   return core::join(lines, "\n");
 }
 
-// Returns the mean of a figure over the launches of those settings that have it.
+// Returns the mean of a figure over the confirming launches of those settings, or else over their others.
 std::optional<double> mean_over(const v1::Experiment& experiment, const Tried& tried,
                                 const std::function<double(const v1::Variant&)>& figure_of) {
-  double sum = 0;
-  int count = 0;
-  for (int index = 0; const v1::Trial& trial : experiment.optimization().trials()) {
-    const v1::Variant& variant = experiment.variants(index++);
-    if (trial.state() != v1::Trial::PASSED || core::choices_of(trial) != tried.choices || figure_of(variant) <= 0)
-      continue;
-    sum += figure_of(variant);
-    ++count;
+  for (const bool confirms : {true, false}) {
+    std::vector<double> values;
+    for (int index = 0; const v1::Trial& trial : experiment.optimization().trials()) {
+      const double value = figure_of(experiment.variants(index++));
+      if (trial.state() == v1::Trial::PASSED && trial.confirms() == confirms &&
+          core::choices_of(trial) == tried.choices && value > 0)
+        values.push_back(value);
+    }
+    if (!values.empty()) return core::summary_of(values).mean;
   }
-  return count > 0 ? std::optional(sum / count) : std::nullopt;
+  return std::nullopt;
 }
 
 std::string figures_table(const v1::Experiment& experiment, const Evidence& evidence) {
@@ -137,7 +141,9 @@ std::string figures_table(const v1::Experiment& experiment, const Evidence& evid
       return found != nullptr ? found->mean() : 0;
     };
   };
-  const auto in_seconds = [](double ms) { return fmt::format("{:.2f} s", ms / 1000); };
+  const auto in_seconds = [](double ms) {
+    return ms < 1000 ? fmt::format("{:.0f} ms", ms) : fmt::format("{:.2f} s", ms / 1000);
+  };
   add("Tokens a second, in total", figure("output_throughput"), [](double it) { return fmt::format("{:.1f}", it); });
   add("Time to the first token", figure("median_ttft_ms"), in_seconds);
   add("Time for a request", figure("median_request_ms"), in_seconds);
@@ -153,6 +159,7 @@ std::string figures_table(const v1::Experiment& experiment, const Evidence& evid
 Strings gate_lines(const v1::Experiment& experiment, const Evidence& evidence) {
   const Optimization& optimization = experiment.optimization();
   Strings lines;
+  for (const std::string& note : experiment.variants(0).points(0).notes()) lines.push_back("Note: " + note + ".");
   for (const Tried& it : evidence.all()) {
     if (it.unsound)
       lines.push_back(fmt::format(
@@ -163,7 +170,10 @@ Strings gate_lines(const v1::Experiment& experiment, const Evidence& evidence) {
   Strings passed;
   Strings blind;
   const auto& checks = experiment.variants(0).points(0).load().checks();
-  for (const v1::QualityCheck& check : checks) (core::can_reject(check) ? passed : blind).push_back(check.name());
+  for (const v1::QualityCheck& check : checks) {
+    const std::string count = fmt::format(" ({} of {} right before)", check.total() - check.failed(), check.total());
+    (core::can_reject(check) ? passed : blind).push_back(check.name() + (check.failed() > 0 ? count : ""));
+  }
   lines.push_back(fmt::format("The quality gate found the settings in the lead no worse in: {}, memory.",
                               core::join(passed, ", ")));
   if (!blind.empty())
@@ -178,7 +188,6 @@ std::string verdict_text(const v1::Experiment& experiment, const Evidence& evide
   const Optimization& optimization = experiment.optimization();
   const std::string& name = optimization.request().deployment();
   const std::optional<core::Gain> gain = evidence.gain();
-  const bool has_leader = &evidence.leader() != &evidence.present();
   if (optimization.verdict() == Optimization::NOTHING_BETTER)
     return fmt::format(
         "Nothing better was found{}. {} keeps its settings.",
@@ -188,19 +197,19 @@ std::string verdict_text(const v1::Experiment& experiment, const Evidence& evide
         : optimization.axes().empty() ? ": sparkd knows no setting that this load would gain from"
                                       : "",
         name);
-  if (optimization.verdict() != Optimization::BETTER || !gain) {
-    const bool is_over = optimization.verdict() == Optimization::UNCONFIRMED;
+  if (optimization.verdict() == Optimization::OPEN)
+    return "There is no verdict yet on whether other settings are better.";
+  if (!evidence.present().is_usable())
     return fmt::format(
-        "{} {}.{}", is_over ? "The budget ended before" : "There is no verdict yet on whether",
-        !is_over     ? "other settings are better"
-        : has_leader ? "the lead was confirmed"
-                     : "any change was tried",
-        is_over ? fmt::format(" {} keeps its settings, and {} goes on.", name, core::resume_command(experiment)) : "");
-  }
+        "The budget ended before the present settings were measured. {} keeps them; give a longer --budget.", name);
+  if (optimization.verdict() != Optimization::BETTER || !gain)
+    return fmt::format("The budget ended before {}. {} keeps its settings, and {} goes on.",
+                       &evidence.leader() != &evidence.present() ? "the lead was confirmed" : "any change was tried",
+                       name, core::resume_command(experiment));
   std::string text = fmt::format(
-      "Better settings were found: {:.2f} times as fast in {} fresh launches of each, and at least {:.2f} times "
+      "Better settings were found: {:.2f} times as fast in {} fresh launches, and at least {:.2f} times "
       "with 99% confidence.\n",
-      gain->ratio, gain->pairs, gain->lowest);
+      gain->ratio, evidence.leader().confirmed.size() + evidence.present().confirmed.size(), gain->lowest);
   text += optimization.applied_revision() > 0
               ? fmt::format("They are revision {0} of {1}, which `sparkd rollback {1}` undoes. The difference is:",
                             optimization.applied_revision(), name)
@@ -222,7 +231,7 @@ std::string set_command(const Optimization& optimization) {
 
 std::string optimization_plan_text(const Optimization& optimization) {
   const Optimization::Request& request = optimization.request();
-  Strings blocks{load_text(optimization.load())};
+  Strings blocks{load_text(optimization)};
   for (const std::string& text : optimization.notes()) blocks.back() += "\nNote: " + text + ".";
   if (optimization.axes().empty())
     return blocks.back() + "\nThere is nothing to try; --try KEY=A,B names settings of your own.";
@@ -231,10 +240,10 @@ std::string optimization_plan_text(const Optimization& optimization) {
   blocks.push_back(axes_text(optimization));
   blocks.push_back(fmt::format(
       "It should take {0}, in {1}, and ends within the budget of {2}.\n"
-      "{3} is away meanwhile, and its requests are refused. It comes back {4}.",
+      "{3} is away meanwhile, and its requests are refused. Afterwards it {4}.",
       trials == 1 ? "1 launch" : fmt::format("{} launches", trials),
       rough_duration_text(trials * each + optimization.start_seconds()), span_text(request.budget_s()),
-      request.deployment(), request.applies() ? "with better settings, if any are confirmed" : "as it is now"));
+      request.deployment(), request.applies() ? "has better settings, if any are confirmed" : "is as it is now"));
   return core::join(blocks, "\n\n");
 }
 

@@ -108,6 +108,8 @@ class BenchmarkBuilder {
     if (!flag.empty())
       return bad_input(fmt::format("{} is for a recipe, and {} is a deployment", flag, target),
                        "give the path of its recipe");
+    if (deployment->reason_code() == v1::WorkloadStatus::OPTIMIZING)
+      return fail(fmt::format("{} is {}", target, deployment->reason()), "measure it once it is back");
     return fail(fmt::format("{} is {}", target, core::name_of(deployment->phase())),
                 fmt::format("run `sparkd start {}`, or give the path of its recipe", target));
   }

@@ -41,8 +41,7 @@ struct OptimizeOptions : Options {
 
 Result<v1::Experiment> experiment_for(const OptimizeOptions& options) {
   if (!options.deployment) return bad_input("no deployment was named", "write `sparkd optimize NAME --for throughput`");
-  if (!options.objective)
-    return bad_input("it is not said what to optimize for", "add --for throughput, --for latency or --for start");
+  if (!options.objective) return bad_input("--for is missing", "add --for throughput, --for latency or --for start");
   if (options.budget_s == 0) return bad_input("the budget is 0", "give a time such as 2h", "--budget");
   v1::Experiment experiment;
   experiment.set_name(options.name);
@@ -74,7 +73,7 @@ Result<> optimize(const OptimizeOptions& options) {
   }
   note(optimization_plan_text(plan) + "\n");
   if (!plan.axes().empty() && !options.yes && !options.format.json && has_terminal() && !confirm("Begin?"))
-    return bad_input("it was not begun", "answer y, or pass --yes");
+    return bad_input("nothing was changed", "to begin, answer y or pass --yes");
   const std::string name = TRY(client.call(&Api::SubmitExperiment, wanted)).name();
   if (!options.detach && !plan.axes().empty())
     note(fmt::format("The optimization is {0}. `sparkd optimize stop {0}` brings {1} back early.", name,

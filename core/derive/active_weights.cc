@@ -13,8 +13,9 @@ constexpr uint64_t kMaxTableBytes = uint64_t{32} << 20U;
 
 using Tensors = std::vector<std::pair<std::string, double>>;  // Names and bytes.
 
-// A safetensors file begins with the length of a JSON object, which has each tensor's offsets.
-Tensors tensors_in_safetensors(const WeightFile& file) {
+// A safetensors file begins with the length of a JSON object, which has each tensor's offsets. Engines load a model of
+// 32 bits at 16.
+Tensors tensors_in_safetensors(const WeightFile& file, bool narrows) {
   static_assert(std::endian::native == std::endian::little);
   uint64_t length = 0;
   const std::string start = file.read_start(sizeof length);
@@ -27,7 +28,8 @@ Tensors tensors_in_safetensors(const WeightFile& file) {
     const ModelJson& offsets = member_of(entry, "data_offsets");
     if (offsets.is_array() && offsets.size() == 2 && offsets[0].is_number_unsigned() &&
         offsets[1].is_number_unsigned() && offsets[0] <= offsets[1] && offsets[1] <= file.bytes)
-      tensors.emplace_back(name, offsets[1].get<double>() - offsets[0].get<double>());
+      tensors.emplace_back(name, (offsets[1].get<double>() - offsets[0].get<double>()) /
+                                     (narrows && text_at(entry, "dtype") == "F32" ? 2 : 1));
   }
   return tensors;
 }
@@ -94,19 +96,16 @@ v1::WeightFacts describe_weight_files(const std::vector<WeightFile>& files, cons
       shape.quantization = "gguf";
       own = tensors_in_gguf(header, file.bytes);
     } else if (file.name.ends_with(".safetensors")) {
-      own = tensors_in_safetensors(file);
+      own = tensors_in_safetensors(file, shape.quantization.empty());
     }
     // A file with no list counts whole.
-    if (own.empty()) own.emplace_back("", file.bytes);
+    if (own.empty()) own.emplace_back("", file.bytes / (shape.float32 ? 2 : 1));
     tensors.insert(tensors.end(), own.begin(), own.end());
     facts.set_bytes(facts.bytes() + file.bytes);
     facts.set_largest_file_bytes(std::max(facts.largest_file_bytes(), file.bytes));
   }
   add_active_bytes(tensors, shape, facts);
-  if (shape.float32) {  // Engines load those at 16 bits.
-    facts.set_bytes(facts.bytes() / 2);
-    facts.set_active_bytes(facts.active_bytes() / 2);
-  }
+  if (shape.float32) facts.set_bytes(facts.bytes() / 2);
   facts.set_quantization(shape.quantization);
   facts.set_has_experts(shape.experts > 1);
   facts.set_has_latent_attention(shape.has_latent_attention);

@@ -87,7 +87,8 @@ bool is_made_by(const v1::Experiment& experiment, const std::string& workload) {
 
 Result<v1::Experiment> accept_experiment(const v1::Experiment& request) {
   constexpr size_t kMaxExperimentName = 64;
-  if (!request.name().empty()) TRY(check_name(request.name(), kind_of(request)));
+  if (!request.name().empty())
+    TRY(check_name(request.name(), request.has_optimization() ? "search" : kind_of(request)));
   if (request.name().size() > kMaxExperimentName)
     return bad_input(fmt::format("the name is longer than the limit of {} characters", kMaxExperimentName),
                      "give a shorter --name");

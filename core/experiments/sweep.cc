@@ -73,7 +73,7 @@ Result<std::vector<std::pair<std::string, Strings>>> parse_sweeps(const Strings&
     for (const std::string& value : split_values(sweep.substr(equals + 1))) values.emplace_back(trim(value));
     if (values.back().empty())
       return bad_input(fmt::format("the last value of `{}` is empty", key),
-                       "drop the comma; an empty value may come first", flag);
+                       "end with a value; an empty one may come first", flag);
     if (values.size() > kMaxVariants)
       return bad_input(fmt::format("`{}` has more than {} values", key, kMaxVariants), "give fewer", flag);
   }

@@ -72,6 +72,7 @@ std::string load_request(const v1::Experiment& experiment, const Strings& other_
                {"context_tokens", optimization.context_tokens() > 0 ? optimization.context_tokens() : kAssumedContext},
                {"per_request", optimization.request().objective() == v1::Optimization::LATENCY},
                {"load_seconds", load_seconds(optimization)},
+               {"job_seconds", optimization.request().budget_s() / 12.0},
                {"least_score", may_be_dropped ? least_score(optimization, *optimization.trials().rbegin()) : 0},
                {"gate", needs_gate(optimization)},
                {"calibration", experiment.variants(0).points(0).load().calibration()},

@@ -77,7 +77,7 @@ class AxisChooser {
     v1::Axis axis;
     axis.set_key(key);
     axis.set_asked(true);
-    axis.add_choices()->set_label(deployed_.value(name));
+    axis.add_choices()->set_label(present_value(name));
     for (const std::string& value : values) {
       const std::string word = fmt::format("{}={}", name == "sparkd.replicas" ? name : key, value);
       if (std::ranges::count(axis.choices(), value, &v1::Axis::Choice::label) > 0 && !value.empty()) continue;
@@ -127,6 +127,15 @@ class AxisChooser {
   }
 
  private:
+  std::string present_value(const std::string& name) const {
+    for (const v1::Variable& it : deployed_.launch.env()) {
+      if (name == "env." + it.name() && !it.secret()) return it.value();
+    }
+    return name == "sparkd.replicas" ? std::to_string(deployed_.replicas)
+           : name == "model"         ? deployed_.launch.model()
+                                     : deployed_.value(name);
+  }
+
   // Returns false for settings that the deployment has already.
   Result<bool> add_choice(v1::Axis& axis, const std::string& label, const std::vector<v1::Setting>& settings) const {
     const Resolved changed = TRY(resolve_with_(settings));

@@ -62,7 +62,7 @@ std::string turned_off(const Deployed& /*it*/) {
 // The flag's value, or else what the engine's log says that it chose.
 std::string chosen(const Deployed& it, const std::string& key, std::string_view subject) {
   const auto found = std::ranges::find(it.findings, subject, &v1::Finding::subject);
-  const std::string given = it.value(key);
+  std::string given = it.value(key);
   if (!given.empty() && given != "auto") return given;
   return found != it.findings.end() ? replace_all(lower(found->value()), "vllm_", "") : "auto";
 }
@@ -206,7 +206,11 @@ std::vector<Lever> vllm_levers() {
        .applies = has_usual_attention,
        .present = attention_backend},
       {.key = "kv_cache_dtype", .values = "fp8", .usual = "auto", .lossy = true, .applies = on_gpu},
+  };
+}
 
+std::vector<Lever> vllm_start_levers() {
+  return {
       {.key = "load_format",
        .values = "instanttensor fastsafetensors auto",
        .usual = "auto",
@@ -345,7 +349,11 @@ std::string Deployed::value(const std::string& key) const {
 
 std::vector<Lever> levers_of(const Engine& engine) {
   const std::string& id = engine.traits.id;
-  if (id.starts_with("vllm")) return vllm_levers();
+  if (id.starts_with("vllm")) {
+    std::vector<Lever> levers = vllm_levers();
+    std::ranges::move(vllm_start_levers(), std::back_inserter(levers));
+    return levers;
+  }
   if (id == "sglang") return sglang_levers();
   if (id == "llama-cpp") return llama_cpp_levers();
   return id == "trtllm" ? trtllm_levers() : std::vector<Lever>();

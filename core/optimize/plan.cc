@@ -1,5 +1,7 @@
 #include "core/optimize/plan.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include "core/control/ports.h"
 #include "core/control/rollout.h"
 #include "core/control/stored_request.h"
@@ -53,6 +55,22 @@ v1::DeployRequest amended(const Engine& engine, const v1::Optimization& optimiza
   return request;
 }
 
+// Other programs' ports are not known here. So this is one of a thousand that are seldom used, and another each time.
+uint32_t trial_port(const Cluster& cluster, int64_t unix_ms) {
+  auto port = static_cast<uint32_t>(27100 + unix_ms % 1000);
+  while (std::ranges::any_of(cluster.nodes, [&](const auto& it) { return is_port_held(cluster, it.first, port); }))
+    ++port;
+  return port;
+}
+
+Result<Resolved> resolve_within(const Cluster& cluster, const v1::DeployRequest& request) {
+  Resolved resolved = TRY(resolve_request(typical_node(cluster), request));
+  if (resolved.launch.node_count() <= cluster.nodes.size()) return resolved;
+  return bad_input(
+      fmt::format("it needs {} nodes, and the cluster has {}", resolved.launch.node_count(), cluster.nodes.size()),
+      "leave that value out");
+}
+
 Strings notes_on(const Cluster& cluster, const Deployed& deployed, const v1::Optimization& optimization) {
   const std::string& name = optimization.request().deployment();
   Strings notes;
@@ -94,10 +112,11 @@ Result<> check_budget(const v1::Optimization& optimization) {
   do {
     longer.mutable_request()->set_budget_s(60 * ++minutes);
   } while (longer.request().budget_s() < least_budget_seconds(longer));
-  return bad_input(fmt::format("a start of {} takes {:.0f} s, and it takes seven to try one change, confirm it and "
-                               "bring the deployment back",
-                               optimization.request().deployment(), optimization.start_seconds()),
-                   fmt::format("give --budget {}m or more", minutes), "--budget");
+  return bad_input(
+      fmt::format("the budget is too short for the seven launches that it takes to try one change, confirm it "
+                  "and bring {} back",
+                  optimization.request().deployment()),
+      fmt::format("give --budget {}m or more", minutes), "--budget");
 }
 
 }  // namespace
@@ -148,8 +167,8 @@ Result<v1::Optimization> plan_optimization(const Cluster& cluster, Sources& sour
         optimization.add_nodes(cluster.node(id).node.name());
     }
   }
-  if (const auto port = choose_spare_port(cluster, name, launch); port && on_port(cluster, stored, *port))
-    optimization.set_port(*port);
+  if (const uint32_t port = trial_port(cluster, TRY(sources.attempt_inputs()).unix_ms); on_port(cluster, stored, port))
+    optimization.set_port(port);
   optimization.set_start_seconds(own_seconds(last_start_of(workload).whole()));
   const uint64_t context = group.outcome().card().context_tokens() > 0
                                ? group.outcome().card().context_tokens()
@@ -172,12 +191,25 @@ Result<v1::Optimization> plan_optimization(const Cluster& cluster, Sources& sour
                     group.outcome().loader().name()};
   deployed.node.set_memory_bytes(first.report.health().memory_total_bytes());
   const std::vector<v1::Axis> axes = TRY(choose_axes(deployed, request, own, [&](const auto& settings) {
-    return resolve_request(typical_node(cluster), amended(engine, optimization, settings));
+    return resolve_within(cluster, amended(engine, optimization, settings));
   }));
   optimization.mutable_axes()->Assign(axes.begin(), axes.end());
   for (const std::string& note : notes_on(cluster, deployed, optimization)) optimization.add_notes(note);
   TRY(check_budget(optimization));
   return optimization;
+}
+
+Result<> check_as_planned(const Cluster& cluster, Sources& sources, const v1::Optimization& optimization) {
+  const std::string& name = optimization.request().deployment();
+  const uint32_t revision = TRY(check_optimizable(cluster, name))->revision();
+  // A change of how it is served makes no new revision.
+  if (revision == optimization.revision() &&
+      google::protobuf::util::MessageDifferencer::Equals(TRY(stored_request(cluster, sources, name)).bundle(),
+                                                         optimization.bundle()))
+    return {};
+  return fail(name + " has been changed since this optimization was planned",
+              fmt::format("begin another with `sparkd optimize {} --for {}`", name,
+                          lower(v1::Optimization::Objective_Name(optimization.request().objective()))));
 }
 
 Result<v1::DeployRequest> request_with(const Cluster& cluster, const v1::Optimization& optimization,

@@ -20,6 +20,9 @@ Result<v1::Optimization> plan_optimization(const Cluster& cluster, Sources& sour
                                            const v1::Optimization::Request& request, const OwnValues& own,
                                            std::span<const v1::RequestEntry> history, const v1::WeightFacts& weights);
 
+// Fails if the deployment cannot be borrowed now, or has been changed since the plan was made.
+Result<> check_as_planned(const Cluster& cluster, Sources& sources, const v1::Optimization& optimization);
+
 // The request that `sparkd set` would make of the choices.
 Result<v1::DeployRequest> request_with(const Cluster& cluster, const v1::Optimization& optimization,
                                        const Choices& choices);

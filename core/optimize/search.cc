@@ -108,7 +108,7 @@ std::optional<v1::Trial> next_trial(const Optimization& optimization, double sec
     return it.last->state() == v1::Trial::PASSED ? it.last->seconds() : trial_seconds(optimization);
   };
   // Time is kept back to confirm a lead. A slight one needs more launches for that.
-  const double pairs = kLeastPairs + (leader.mean() - present.mean() < 4 * evidence.doubt() ? 1 : 0);
+  const double pairs = double{kLeastPairs} + (leader.mean() - present.mean() < 4 * evidence.doubt() ? 1 : 0);
   const double reserve = &leader == &present ? 0 : pairs * (seconds_of(present) + seconds_of(leader));
   if (seconds_left >= seconds_of(leader) + reserve && optimization.trials_size() + 2 * kMostPairs < kMaxTrials) {
     if (const std::vector<Choices> open = open_moves(optimization, evidence); !open.empty())

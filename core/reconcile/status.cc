@@ -317,8 +317,10 @@ v1::WorkloadStatus workload_status(const Cluster& cluster, const v1::Workload& w
   explain_profile(cluster, *groups.front(), status);
   explain_rollout(workload, *groups.front(), status);
   explain_tool_call(cluster, *groups.front(), status);
-  if (const Result<> here = check_not_lent(workload); !here)
-    set_reason(status, Status::OPTIMIZING, fmt::format("{}; {}", here.error().cause, here.error().remedy));
+  if (workload.has_loan())
+    set_reason(status, Status::OPTIMIZING,
+               fmt::format("away while {0} looks for better settings; `sparkd optimize stop {0}` brings it back now",
+                           workload.loan().experiment()));
   if (cluster.held)
     set_reason(status, Status::RESTORED, "this is as the backup has it; `sparkd restore` shows what differs");
   return status;

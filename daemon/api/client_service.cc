@@ -139,7 +139,7 @@ class ClientApi final : public v1::ClientService::Service {
   UNARY(GetExperiment, WorkloadRef, Experiment, controller_.experiments().call(get_experiment, request->name()))
   UNARY(ListExperiments, WorkloadRef, Experiments, controller_.experiments().call(list_experiments, request->name()))
   UNARY(SteerExperiment, SteerRequest, Empty,
-        control_.change([&](State& /*state*/) { return steer_experiment(*controller_.experiments(), *request); }))
+        control_.change([&](State& state) { return steer_experiment(state, *controller_.experiments(), *request); }))
 
   UNARY(Examine, ExamineRequest, Examination, examine_cluster(control_, controller_.folder, *request))
   UNARY(SetUpFabric, SetupRequest, FabricSetup, set_up_fabric(control_, *request))

@@ -38,7 +38,7 @@ class Measurement {
 
   Result<> run() {
     if (point_.job_attempt().empty()) {
-      const Result<> started = start_engine();
+      Result<> started = start_engine();
       if (!started && (context_.interrupted() || !point_.load().dropped())) return started;
       if (!started || (is_trial() && !core::needs_load(context_.experiment))) {
         *point_.mutable_observed() = observer_.observed();

@@ -1,10 +1,7 @@
 #include "daemon/experiments/optimization.h"
 
-#include <google/protobuf/util/message_differencer.h>
-
 #include "core/control/loan.h"
 #include "core/control/rollout.h"
-#include "core/control/stored_request.h"
 #include "core/experiments/experiment.h"
 #include "core/experiments/trials.h"
 #include "core/model/fault.h"
@@ -24,13 +21,7 @@ Result<> lend(State& state, const v1::Experiment& experiment) {
   const core::Cluster& cluster = state.cluster();
   const std::string& name = experiment.optimization().request().deployment();
   if (!core::lent_to(cluster, experiment.name()).empty()) return {};
-  const uint32_t revision = TRY(core::check_optimizable(cluster, name))->revision();
-  // A change of how it is served makes no new revision.
-  if (revision != experiment.optimization().revision() ||
-      !google::protobuf::util::MessageDifferencer::Equals(TRY(core::stored_request(cluster, state, name)).bundle(),
-                                                          experiment.optimization().bundle()))
-    return fail(fmt::format("{} has changed since {} was planned", name, experiment.name()),
-                fmt::format("run `sparkd optimize {}` anew", name));
+  TRY(core::check_as_planned(cluster, state, experiment.optimization()));
   TRY(state.apply(core::lend_deployment(cluster, name, experiment.name())));
   return {};
 }
@@ -44,7 +35,8 @@ Result<> borrow_nodes(ExperimentContext& context) {
     optimization.set_began_unix_ms(platform::unix_ms());
     TRY(context.save());
   }
-  const double seconds = optimization.request().budget_s() - optimization.start_seconds();
+  // The last trial has to end, and the deployment to start.
+  const double seconds = optimization.request().budget_s() * 0.98 - optimization.start_seconds() * 1.1;
   context.borrow(name, optimization.began_unix_ms() + static_cast<int64_t>(seconds * 1000));
   context.set_activity("stopping " + name);
   return context.await_end(name);
@@ -77,6 +69,7 @@ Result<> check_can_go_on(const v1::Experiment& experiment, const std::string& of
   if (optimization.trials_size() > 1 || last.state() != v1::Trial::FAILED) return {};
   Error error = core::to_error(variant.points(0).fault());
   error.cause = "the present settings cannot be measured: " + error.cause;
+  error.remedy = core::replace_all(error.remedy, "choose another with --port", "optimize again, which takes another");
   return Failure(error);
 }
 
@@ -112,7 +105,7 @@ Result<> hand_back(ExperimentContext& context, const std::string& replica) {
     });
   };
   // After a reboot, a restart is the better start: it waits for the fabric's links.
-  const Result<> started =
+  Result<> started =
       rebooted
           ? fail("a node rebooted while it was away")
           : context.retry(
@@ -181,7 +174,7 @@ Result<> return_deployment(ExperimentContext& context, bool may_apply) {
   };
   if (may_apply && optimization.request().applies() && optimization.verdict() == v1::Optimization::BETTER &&
       core::has(lent(), name)) {
-    const Result<> applied = context.retry(
+    Result<> applied = context.retry(
         [&] {
           return context.control.change(apply_leader, optimization).map([&](uint32_t it) {
             optimization.set_applied_revision(it);

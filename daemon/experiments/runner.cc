@@ -66,6 +66,13 @@ Result<> clean_up(ExperimentContext& context, bool stopped) {
   return context.experiment.has_optimization() ? return_deployment(context, !stopped) : Result<>();
 }
 
+std::string outcome_of(const v1::Optimization& optimization) {
+  constexpr std::array kVerdicts{"", ": better settings were found", ": nothing better was found",
+                                 ": the budget ended before a verdict"};
+  return std::string(kVerdicts.at(optimization.verdict())) +
+         (optimization.applied_revision() > 0 ? ", and are applied" : "");
+}
+
 Result<> finish(ExperimentContext& context, bool stopped) {
   v1::Experiment& experiment = context.experiment;
   experiment.set_phase(stopped                  ? v1::Experiment::STOPPED
@@ -77,7 +84,7 @@ Result<> finish(ExperimentContext& context, bool stopped) {
   } else if (stopped) {
     context.record(core::EventType::kExperimentStopped, "it is stopped, and can be resumed");
   } else {
-    context.record(core::EventType::kExperimentDone, "it is done");
+    context.record(core::EventType::kExperimentDone, "it is done" + outcome_of(experiment.optimization()));
   }
   return context.registry.call([&](ExperimentRegistry& registry) {
     const bool unwanted = registry.all().at(experiment.name()).goal() == v1::Experiment::REMOVE;

@@ -3,6 +3,7 @@
 #include "core/experiments/experiment.h"
 #include "core/experiments/setup.h"
 #include "core/experiments/tuning_target.h"
+#include "core/optimize/plan.h"
 #include "core/plan/changes.h"
 #include "daemon/handlers/deployments.h"
 #include "daemon/handlers/optimization.h"
@@ -194,8 +195,13 @@ Result<v1::Experiments> list_experiments(const ExperimentRegistry& registry, con
   return reply;
 }
 
-Result<> steer_experiment(ExperimentRegistry& registry, const v1::SteerRequest& request) {
-  return steer(registry, *TRY(registry.find(request.name())), request.goal());
+Result<> steer_experiment(State& state, ExperimentRegistry& registry, const v1::SteerRequest& request) {
+  const v1::Experiment& experiment = *TRY(registry.find(request.name()));
+  if (experiment.has_optimization() && core::has_ended(experiment) && request.goal() == v1::Experiment::GO_ON) {
+    TRY(check_not_under_way(registry, experiment));
+    TRY(core::check_as_planned(state.cluster(), state, experiment.optimization()));
+  }
+  return steer(registry, experiment, request.goal());
 }
 
 v1::RunRequest request_for(const v1::Variant& variant, const std::string& name) {

@@ -17,7 +17,7 @@ Result<v1::Experiment> preview_optimization(const ControlHandle& control, OnLoop
 Result<v1::Experiment> get_experiment(const ExperimentRegistry& registry, const std::string& name);
 Result<v1::Experiments> list_experiments(const ExperimentRegistry& registry, const std::string& name);
 // Stops, resumes or removes an experiment.
-Result<> steer_experiment(ExperimentRegistry& registry, const v1::SteerRequest& request);
+Result<> steer_experiment(State& state, ExperimentRegistry& registry, const v1::SteerRequest& request);
 
 // Returns the request that would run the variant as a deployment of that name.
 v1::RunRequest request_for(const v1::Variant& variant, const std::string& name);

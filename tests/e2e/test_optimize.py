@@ -107,7 +107,7 @@ def test_a_faster_loader_is_found_and_only_offered(cluster, tmp_path):
 
 @pytest.mark.usefixtures("needs_namespaces")
 def test_replicas_are_tried_against_tensor_parallelism_and_rollback_joins_them_again(cluster, tmp_path):
-    harness = served(cluster, tmp_path, "--tp=2", "-o", "max_num_seqs=1", "-e", "TOKEN_S=0.002")
+    harness = served(cluster, tmp_path, "--tp=2", "-o", "max_num_seqs=1")
     optimize(harness, "--apply", "--concurrency=4", "--keep=max_num_seqs,max_num_batched_tokens")
     assert result_of(harness)["settings"] == {"tensor_parallel": "1", "sparkd.replicas": "2"}
 
@@ -179,6 +179,8 @@ def test_a_stop_of_the_trial_brings_the_deployment_back_and_its_own_stop_is_obey
     assert [(it["name"], it["phase"]) for it in cluster.status()["deployments"]] == [("demo", phase)]
     harness.sparkd("start", "demo")
     assert_serves_as_before(harness)
+    harness.sparkd("set", "demo", "--on-demand")
+    assert_explains(harness.sparkd("optimize", "resume", "o", "-d", check=False), 1, "demo has been changed")
 
 
 def test_a_trial_that_never_ends_is_cut_at_the_budget(cluster, tmp_path):
@@ -223,6 +225,7 @@ def test_what_cannot_work_is_refused_before_anything_stops(cluster, tmp_path):
         (["--try=max_num_seq=1,2"], ["has no effect", "did you mean `max_num_seqs`"]),
         (["--try=max_num_seqs"], ["KEY=A,B", "--try"]),
         (["--try=tensor_parallel=1"], ["no value of `tensor_parallel` changes"]),
+        (["--try=tensor_parallel=64"], ["it needs 64 nodes"]),
         (["--try=env.HF_TOKEN=a"], ["is a secret"]),
         (["--try=max_num_seqs=2", "--keep=max-num-seqs"], ["given to --keep too"]),
         (["--try=max_num_seqs=2", "--budget=5s"], ["give --budget 1m or more"]),

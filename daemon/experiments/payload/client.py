@@ -88,7 +88,7 @@ def events_of(response: http.client.HTTPResponse) -> Iterator[Json]:
 def send(server: Server, prompt: str, reply: Reply, *, chats: bool, stream: bool = True, **fields: object) -> Reply:
     """Fills the reply in as it arrives. A failure is noted in it."""
     body: Json = {"model": server.name, "stream": stream, **fields}
-    body |= {"messages": [{"role": "user", "content": prompt}]} if chats else {"prompt": prompt}
+    body["messages" if chats else "prompt"] = [{"role": "user", "content": prompt}] if chats else prompt
     if stream:
         body["stream_options"] = {"include_usage": True}
     try:

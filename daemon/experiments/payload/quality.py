@@ -92,15 +92,15 @@ def recall_question(chance: random.Random, letters: int, place: float) -> Questi
     return Question(prompt + "What is the number of the locker?", {"max_tokens": 24}, {"recall": expecting(number)})
 
 
-def make_questions(least: int, long_letters: int, prose_tokens: int, *, tools: bool) -> list[Question]:
-    """Returns the same questions in every trial."""
+def make_questions(least: int, count: int, long_letters: int, prose_tokens: int, *, tools: bool) -> list[Question]:
+    """Returns the same questions in every trial: sets with `count` tool calls, until there are at least `least`."""
     chance = random.Random(1)
     questions: list[Question] = []
     for turn in itertools.count():
         if 2 * turn < MOST_LONG_PROMPTS:
             questions += [recall_question(chance, long_letters, place) for place in (0.2, 0.7)]
-        questions += [tool_question(chance, stream=it % 2 == 0) for it in range(12 if tools else 0)]
-        questions += [copy_question(chance) for _ in range(8)]
+        questions += [tool_question(chance, stream=it % 2 == 0) for it in range(count if tools else 0)]
+        questions += [copy_question(chance) for _ in range(count * 2 // 3)]
         questions += [Question(f"Explain {it}, in detail.", {"max_tokens": prose_tokens}) for it in SUBJECTS]
         if len(questions) >= least:
             break
@@ -108,11 +108,11 @@ def make_questions(least: int, long_letters: int, prose_tokens: int, *, tools: b
     return questions
 
 
-def reasoning_tokens(server: Server, context_tokens: int) -> int:
+def reasoning_tokens(server: Server, context_tokens: int, affordable: int) -> int:
     """Returns how many more tokens each question must allow: none, unless the model thinks before it answers."""
     most = min(MOST_REASONING_TOKENS, context_tokens // 4)
     question = "Which is larger, 17 times 23 or 390? Answer with one word."
-    reply = send(server, question, Reply(), chats=True, max_tokens=most, temperature=0)
+    reply = send(server, question, Reply(), chats=True, max_tokens=min(most, max(affordable, 16)), temperature=0)
     return most if reply.reasoning or re.search(r"</?think>|<\|channel", reply.text) else 0
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import os
 import statistics
 import time
@@ -15,6 +16,7 @@ from quality import TOOL, Gate, make_questions, reasoning_tokens, tally
 TASK = "\n\nExplain these notes to a beginner, in your own words and with new examples. Write at least 2000 words."
 MOST_CONVERSATIONS = 8
 WARM_UP_TOKENS = 24
+GATE_TOKENS = 1500
 
 
 @dataclass
@@ -25,23 +27,42 @@ class Calibration:
     takes_tools: bool
     reasoning_tokens: int
     letters_per_token: float
+    scale: float  # Below 1 where the engine is too slow for whole requests within the budget.
     requests: int = 0
 
 
-def calibrate(server: Server, context_tokens: int) -> Calibration:
-    prompt = prose("calibration", min(2000, context_tokens)) + TASK
-    reply = send(server, prompt, Reply(), chats=True, max_tokens=16)
-    chats = not reply.error
-    if not chats:  # A base model has no chat template.
-        reply = send(server, prompt, Reply(), chats=False, max_tokens=16)
-    if reply.error:
-        raise JobError(f"the engine generates no text: {reply.error}", "only a model that generates can be optimized")
+def decode_rate(server: Server, clients: int, *, chats: bool) -> float:
+    """Returns the tokens a second that so many clients get together."""
+    replies = [Reply() for _ in range(clients)]
+    run_clients(clients, lambda it: send(server, f"{it}.", replies[it], chats=chats, max_tokens=8, ignore_eos=True))
+    return max(sum(it.tokens for it in replies), 1) / max(it.seconds for it in replies)
+
+
+def calibrate(server: Server, wanted: Json) -> Calibration:
+    context, clients, allowed_s = wanted["context_tokens"], wanted["concurrency"], wanted["job_seconds"]
+    chats = not send(server, "Hello", Reply(), chats=True, max_tokens=1).error  # A base model has no chat template.
+    for turn in range(2):  # The first requests after a start are slow.
+        prompt = prose(f"calibration {turn}", min(2000, context)) + TASK
+        reply = send(server, prompt, Reply(), chats=chats, max_tokens=1)
+        if reply.error:
+            raise JobError(f"the engine generates no text: {reply.error}", "optimize a model that generates")
+        rate = decode_rate(server, clients, chats=chats)
+    prompt_tokens = reply.prompt_tokens or len(prompt) / 4
+    shape = wanted["requests"][0]
+    reading = min(clients, MOST_CONVERSATIONS) * shape["shared"] + 2 * clients * (shape["prompt"] - shape["shared"])
+    reading += 2 * long_prompt_tokens(wanted)
+    needed_s = reading * reply.seconds / prompt_tokens + (max(clients, 3) * shape["reply"] + GATE_TOKENS) / rate
     return Calibration(
         chats=chats,
         takes_tools=chats and not send(server, "Hello", Reply(), chats=True, max_tokens=1, tools=[TOOL]).error,
-        reasoning_tokens=reasoning_tokens(server, context_tokens) if chats else 0,
-        letters_per_token=min(max(len(prompt) / max(reply.prompt_tokens, 1), 2), 5),
+        reasoning_tokens=reasoning_tokens(server, context, int(rate * allowed_s / 10)) if chats else 0,
+        letters_per_token=min(max(len(prompt) / prompt_tokens, 2), 5),
+        scale=min(max(allowed_s / needed_s, 0.1), 1),
     )
+
+
+def long_prompt_tokens(wanted: Json) -> int:
+    return int(min(max(2048, *(it["prompt"] for it in wanted["requests"])), wanted["context_tokens"] // 2))
 
 
 class Trial:
@@ -49,8 +70,8 @@ class Trial:
         self.wanted = wanted
         self.servers = [server, *(Server(url, server.name) for url in wanted["other_urls"])]
         known = wanted["calibration"]
-        self.known = Calibration(**json.loads(known)) if known else calibrate(server, wanted["context_tokens"])
-        self.shapes: list[Json] = wanted["requests"]
+        self.known = Calibration(**json.loads(known)) if known else calibrate(server, wanted)
+        self.shapes = [{key: math.ceil(it[key] * self.known.scale) for key in it} for it in wanted["requests"]]
         self.replies: list[Reply] = []
 
     def letters(self, tokens: int) -> int:
@@ -69,7 +90,7 @@ class Trial:
         """Has the engine compile what it compiles late, and read what the conversations have said before."""
         shared = max(it["shared"] for it in self.shapes)
         fresh = min(it["prompt"] - it["shared"] for it in self.shapes)
-        shape = {"prompt": shared + fresh, "shared": shared, "reply": WARM_UP_TOKENS}
+        shape = {"prompt": shared + fresh, "shared": shared, "reply": min(WARM_UP_TOKENS, self.shapes[0]["reply"])}
         until = time.monotonic() + self.wanted["load_seconds"] / 3
 
         def client(number: int) -> None:
@@ -117,9 +138,10 @@ class Trial:
 
     def run_gate(self) -> list[Json]:
         context, clients = self.wanted["context_tokens"], max(self.wanted["peak_concurrency"], 4)
-        long_tokens = min(max(2048, *(it["prompt"] for it in self.shapes)), context // 2)
-        prose_tokens = int(min(max(8 * self.wanted["load_seconds"], 64), context // 4))
-        questions = make_questions(2 * clients, self.letters(long_tokens), prose_tokens, tools=self.known.takes_tools)
+        long_letters = self.letters(int(long_prompt_tokens(self.wanted) * self.known.scale))
+        prose_tokens = int(min(max(8 * self.wanted["load_seconds"] * self.known.scale, 32), context // 4))
+        count = max(round(12 * self.known.scale), 4)
+        questions = make_questions(2 * clients, count, long_letters, prose_tokens, tools=self.known.takes_tools)
         gate = Gate(self.servers, clients, self.known.chats, self.known.reasoning_tokens)
         checks = gate.check(questions, self.replies)
         self.replies += gate.replies
@@ -137,6 +159,7 @@ def run_trial(server: Server) -> Json:
     if trial.wanted["gate"] and not report["dropped"]:
         say("checking the answers")
         checks = trial.run_gate()
+    notes = [f"to fit the budget, the requests were cut to {trial.known.scale:.0%} of their length"]
     errors = [it.error for it in trial.replies]
     report |= {"checks": [tally("errors", errors), *checks], "calibration": json.dumps(asdict(trial.known))}
-    return {"report": report, "errors": list(filter(None, errors)), "notes": []}
+    return {"report": report, "errors": list(filter(None, errors)), "notes": notes if trial.known.scale < 1 else []}

@@ -84,7 +84,8 @@ v1::WeightFacts weights_of(const std::vector<std::pair<std::string, uint64_t>>& 
   std::string table = R"({"__metadata__": {"format": "pt"})";
   uint64_t end = 0;
   for (const auto& [name, bytes] : tensors) {
-    table += fmt::format(R"(, "{}": {{"data_offsets": [{}, {}]}})", name, end, end + bytes);
+    table += fmt::format(R"(, "{}": {{"dtype": "{}", "data_offsets": [{}, {}]}})", name,
+                         name.starts_with("h.") ? "F32" : "BF16", end, end + bytes);
     end += bytes;
   }
   table += "}";
@@ -105,7 +106,7 @@ TEST(ActiveWeights, AreThoseThatEveryTokenReads) {
   EXPECT_EQ(weights_of(tensors, config).active_bytes(), 5234);
   EXPECT_TRUE(weights_of(tensors, config).has_mtp());
   EXPECT_EQ(weights_of(tensors, R"({"num_experts": 32})").active_bytes(), 0) << "the experts' share is not known";
-  EXPECT_EQ(weights_of({{"h.0.weight", 800}}, R"({"torch_dtype": "float32"})").active_bytes(), 400);
+  EXPECT_EQ(weights_of({{"h.0.weight", 800}}, "{}").active_bytes(), 400);
 }
 
 TEST(ActiveWeights, OfAGgufFileComeFromItsOffsets) {

@@ -126,6 +126,7 @@ v1::RequestEntry request_at(int64_t unix_ms, double seconds, uint64_t prompt = 1
 
 TEST(OptimizationLoad, ThroughputIsForTheBusyTimesAndLatencyForTheUsualOnes) {
   std::vector<v1::RequestEntry> history;
+  history.reserve(38);
   for (int64_t turn = 0; turn < 30; ++turn) history.push_back(request_at(turn * 1000, 1));
   for (int64_t client = 0; client < 6; ++client) history.push_back(request_at(50000 + client, 2));
   for (v1::RequestEntry& it : history) it.set_repeated_ratio(0.4);

@@ -254,7 +254,7 @@ std::string optimization_result_text(const v1::Experiment& experiment) {
     blocks = {trials_plot(experiment.optimization(), evidence), figures_table(experiment, evidence),
               core::join(gate_lines(experiment, evidence), "\n")};
   const size_t untried = core::open_moves(experiment.optimization(), evidence).size();
-  if (untried > 0 && experiment.optimization().verdict() != Optimization::OPEN)
+  if (untried > 0 && evidence.all().size() > 1 && experiment.optimization().verdict() != Optimization::OPEN)
     blocks.push_back(fmt::format(
         "The budget left {} untried. A longer one would reach them{}.", core::count_of(untried, "change"),
         experiment.optimization().applied_revision() > 0 ? "" : ", as does " + core::resume_command(experiment)));

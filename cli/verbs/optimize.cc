@@ -25,8 +25,8 @@ struct OptimizeOptions : Options {
              "throughput (tokens a second in total), latency (the time of a request) or start (the time to ready)");
   Number budget_s = duration("--budget", "The longest that the deployment may be away (default: 2h)");
   Text profile =
-      text("--profile", "NAME", "Send this load in place of the gateway's history: chat, coding-agent or batch");
-  Number concurrency = number("--concurrency", "N", {1, core::kMaxLoadConcurrency},
+      text("--profile", "chat|coding-agent|batch", "Send this load in place of one from the gateway's history");
+  Number concurrency = number("--clients", "N", {1, core::kMaxLoadConcurrency},
                               "Send this many requests at once (default: as in the history or the profile)");
   List tries = repeatable("--try", "KEY=A,B", "Try these values first, as -o sets them; repeatable");
   List keeps = comma_list("--keep", "KEY", "Leave this setting as it is; repeatable");

@@ -99,7 +99,7 @@ def test_faster_settings_that_damage_answers_or_crash_are_ruled_out_with_the_rea
 
 def test_a_faster_loader_is_found_and_only_offered(cluster, tmp_path):
     harness = served(cluster, tmp_path, "-e", "START_S=3")
-    done = optimize(harness, "--concurrency=2", objective="start")
+    done = optimize(harness, "--clients=2", objective="start")
     assert "sparkd set demo -o safetensors_load_strategy=prefetch\n" in done.stdout
     assert "demo still has its earlier ones" in done.stdout
     assert_serves_as_before(harness)
@@ -108,7 +108,7 @@ def test_a_faster_loader_is_found_and_only_offered(cluster, tmp_path):
 @pytest.mark.usefixtures("needs_namespaces")
 def test_replicas_are_tried_against_tensor_parallelism_and_rollback_joins_them_again(cluster, tmp_path):
     harness = served(cluster, tmp_path, "--tp=2", "-o", "max_num_seqs=1")
-    optimize(harness, "--apply", "--concurrency=4", "--keep=max_num_seqs,max_num_batched_tokens")
+    optimize(harness, "--apply", "--clients=4", "--keep=max_num_seqs,max_num_batched_tokens")
     assert result_of(harness)["settings"] == {"tensor_parallel": "1", "sparkd.replicas": "2"}
 
     def layout():
@@ -123,9 +123,7 @@ def test_replicas_are_tried_against_tensor_parallelism_and_rollback_joins_them_a
 def hold_second_trial(harness):
     """Begins an optimization, and returns once its first change is under a load that waits for the returned file."""
     hold = harness.write("hold", "")
-    optimize(
-        harness, "--detach", "--apply", "--concurrency=2", f"--try=env.HOLD={hold}", "--keep=max_num_batched_tokens"
-    )
+    optimize(harness, "--detach", "--apply", "--clients=2", f"--try=env.HOLD={hold}", "--keep=max_num_batched_tokens")
 
     def is_held():
         jobs = harness.report("job", "list")["jobs"]
@@ -209,7 +207,7 @@ def test_a_power_cut_ends_the_search_and_the_deployment_returns(harness, reboot)
 @pytest.mark.alone
 def test_settings_that_the_guard_has_to_end_are_ruled_out(cluster, tmp_path):
     harness = served(cluster, tmp_path, "-o", f"sparkd.memory_floor={(memory_available() >> 20) - 2000}MB")
-    optimize(harness, "--concurrency=1", "--try=env.DEFECT=hog", "--keep=max_num_batched_tokens")
+    optimize(harness, "--clients=1", "--try=env.DEFECT=hog", "--keep=max_num_batched_tokens")
     assert states(harness) == ["passed", "failed"]
     assert "the floor" in result_of(harness)["trials"][1]["reason"]
     assert_serves_as_before(harness)

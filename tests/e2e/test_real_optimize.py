@@ -21,7 +21,7 @@ def test_trials_launch_the_changed_engine_and_send_it_the_same_requests(harness,
     )
     request = {"model": "demo", "prompt": "The sea is", "max_tokens": 8}
     assert {gateway.ask("/v1/completions", request).status for _ in range(10)} == {200}
-    asked = ("optimize", "demo", "--for=throughput", "--concurrency=4", "--name=o", "--budget=30m")
+    asked = ("optimize", "demo", "--for=throughput", "--clients=4", "--name=o", "--budget=30m")
     eventually(lambda: harness.report(*asked, "--dry-run")["optimization"]["load"]["profile"] is None)
     harness.sparkd(*asked, "--detach")
     eventually(lambda: harness.report("optimize", "show", "o")["done"] >= 2, 1200)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import RECIPE, Harness, Metrics, assert_explains, eventually
+from gateway_client import Gateway
+from harness import RECIPE, Harness, Metrics, assert_explains, eventually, new_cluster
 from lab import memory_available
 
 TUNABLE = Path(__file__).with_name("tunable_engine")
@@ -24,7 +25,8 @@ def served(cluster, folder, *options, docker=False):
 
 
 def optimize(harness, *options, objective="throughput", check=True):
-    return harness.cluster.sparkd(*OPTIMIZE, "--for", objective, *options, check=check, timeout=300)
+    """The shared cluster's history has other tests' requests, so the load is a profile's."""
+    return harness.cluster.sparkd(*OPTIMIZE, "--for", objective, "--profile=chat", *options, check=check, timeout=300)
 
 
 def result_of(harness):
@@ -42,7 +44,16 @@ def assert_serves_as_before(harness, revision=1):
     assert harness.complete().status == 200
 
 
-def test_the_owners_own_load_finds_a_limit_that_is_too_low_and_rollback_undoes_the_change(cluster, tmp_path, gateway):
+@pytest.fixture
+def unused_cluster(choice, request):
+    """A cluster whose gateway has seen no request."""
+    request.getfixturevalue("fake_model")
+    with new_cluster(choice.mode, 1) as cluster:
+        yield cluster
+
+
+def test_the_owners_own_load_finds_a_limit_that_is_too_low_and_rollback_undoes_the_change(unused_cluster, tmp_path):
+    cluster, gateway = unused_cluster, Gateway(unused_cluster)
     harness = served(cluster, tmp_path, "--", "--max-num-seqs", "1", "--no-enable-prefix-caching")
 
     def client(number):
@@ -64,7 +75,7 @@ def test_the_owners_own_load_finds_a_limit_that_is_too_low_and_rollback_undoes_t
     assert {it["key"]: it["values"] for it in planned["candidates"]}["enable_prefix_caching"] == ["true"]
 
     keep = "--keep=enable-prefix-caching,max_num_batched_tokens"
-    done = optimize(harness, "--apply", keep)
+    done = cluster.sparkd(*OPTIMIZE, "--for=throughput", "--apply", keep, timeout=300)
     assert "demo is away meanwhile" in done.stderr
     assert "sparkd set demo -o max_num_seqs=4\n" in done.stdout
     assert "█" in done.stdout

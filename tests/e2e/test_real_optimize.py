@@ -17,11 +17,11 @@ def test_trials_launch_the_changed_engine_and_send_it_the_same_requests(harness,
         "VLLM_API_KEY=k3y!",
     ]
     cluster.sparkd(
-        "run", ROOT / "recipes/cpu/distilgpt2.yaml", "--name=demo", *options, "-o", "max_num_seqs=1", timeout=900
+        "run", ROOT / "recipes/cpu/distilgpt2.yaml", "--name=slow", *options, "-o", "max_num_seqs=1", timeout=900
     )
-    request = {"model": "demo", "prompt": "The sea is", "max_tokens": 8}
+    request = {"model": "slow", "prompt": "The sea is", "max_tokens": 8}
     assert {gateway.ask("/v1/completions", request).status for _ in range(10)} == {200}
-    asked = ("optimize", "demo", "--for=throughput", "--clients=4", "--name=o", "--budget=30m")
+    asked = ("optimize", "slow", "--for=throughput", "--clients=4", "--name=o", "--budget=30m")
     eventually(lambda: harness.report(*asked, "--dry-run")["optimization"]["load"]["profile"] is None)
     harness.sparkd(*asked, "--detach")
     eventually(lambda: harness.report("optimize", "show", "o")["done"] >= 2, 1200)
@@ -34,6 +34,6 @@ def test_trials_launch_the_changed_engine_and_send_it_the_same_requests(harness,
     assert [it["name"] for it in first["checks"]] == ["errors", "identifiers", "recall", "loops", "special tokens"]
     assert [(it["checks"][0]["failed"], it["score"] > 0) for it in (first, second)] == [(0, True)] * 2
     assert "k3y!" not in str(report)
-    status = harness.status()
+    (status,) = cluster.status()["deployments"]
     assert (status["phase"], status["revision"]) == ("ready", 1)
     assert fetch(status["endpoint"] + "/v1/models", headers={"Authorization": "Bearer k3y!"}).status == 200

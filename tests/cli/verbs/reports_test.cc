@@ -139,7 +139,7 @@ TEST(Reports, AnEmptyListSaysHowToFillIt) {
                                      {"secret list", "`sparkd secret set NAME`"},
                                      {"webhook list", "`sparkd webhook add NAME URL`"},
                                      {"tuned list", "`sparkd tuned add PATH`"},
-                                     {"tune list", "`sparkd bench` or `sparkd tune`"}})
+                                     {"tune list", "`sparkd bench`, `sparkd tune` or `sparkd optimize`"}})
     EXPECT_THAT(controller.run(line).out, HasSubstr(advice)) << line;
 }
 

@@ -9,9 +9,9 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Units.cmake)
 
-# These files are compiled on their own. Every byte that passes the gateway goes through the scanner, and the sockets
-# need the kernel's TCP header, which clashes with the C library's.
-set_source_files_properties(core/gateway/json_scanner.cc platform/sockets.cc platform/version.cc
+# These files are compiled on their own. Every byte that passes the gateway goes through the scanner, the sockets need
+# the kernel's TCP header, which clashes with the C library's, and the console's files change often.
+set_source_files_properties(core/gateway/json_scanner.cc platform/sockets.cc platform/version.cc daemon/web/files.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(core/gateway/json_scanner.cc PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(platform/version.cc PROPERTIES COMPILE_DEFINITIONS SPARKD_VERSION="${PROJECT_VERSION}")
@@ -52,7 +52,15 @@ function(sparkd_embed library)
   target_include_directories(sparkd_${library} PRIVATE ${CMAKE_BINARY_DIR}/generated)
 endfunction()
 
-sparkd_embed(daemon daemon/web/page.html daemon/web/page.css daemon/web/page.js)
+find_file(CHART_JS javascript/chart.js/chart.min.js PATHS /usr/share NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+file(GLOB console_files CONFIGURE_DEPENDS daemon/web/console/*)
+sparkd_embed(daemon ${console_files} ${CHART_JS})
+foreach(path ${console_files} ${CHART_JS})
+  cmake_path(GET path FILENAME name)
+  string(APPEND console_table "{\"${name}\",\n#include \"${name}.inc\"\n},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/console_files.inc CONTENT "${console_table}")
+
 file(GLOB job_scripts CONFIGURE_DEPENDS daemon/experiments/payload/*.py)
 sparkd_embed(daemon ${job_scripts})
 file(GLOB fast_start_scripts CONFIGURE_DEPENDS agent/payload/fast_start/*.py)

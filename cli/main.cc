@@ -12,17 +12,23 @@
 namespace sparkd::cli {
 namespace {
 
+Result<std::optional<platform::TlsFiles>> tls_files(const char* flag, const std::optional<std::string>& certificate,
+                                                    const std::optional<std::string>& key) {
+  if (certificate && key) return platform::TlsFiles{*certificate, *key};
+  if (!certificate && !key) return std::nullopt;
+  return bad_input("TLS needs both a certificate and its key", fmt::format("give {0}-cert and {0}-key", flag));
+}
+
 Result<> run_controller(const ControllerOptions& given) {
   daemon::ControllerOptions options{given.state_folder()};
   options.listen = given.listen.value_or(platform::Endpoint{"0.0.0.0", 7433});
-  options.http = given.http.value_or(platform::Endpoint{"127.0.0.1", 9433});
-  options.http_required = given.http.has_value();
+  options.web = {given.http.value_or(platform::Endpoint{"127.0.0.1", 9433}), given.http.has_value(), given.https,
+                 TRY(tls_files("--https", given.https_cert, given.https_key))};
+  if (options.web.tls && !given.https) return bad_input("nothing would use the certificate", "give --https ADDR:PORT");
   if (given.gateway != "none")
     options.gateway = TRY(at("--gateway", platform::parse_endpoint(given.gateway.value_or("127.0.0.1:8433"))));
   options.gateway_required = given.gateway.has_value();
-  if (given.gateway_cert.has_value() != given.gateway_key.has_value())
-    return bad_input("TLS needs both a certificate and its key", "give --gateway-cert and --gateway-key");
-  if (given.gateway_cert) options.gateway_tls = {*given.gateway_cert, *given.gateway_key};
+  options.gateway_tls = TRY(tls_files("--gateway", given.gateway_cert, given.gateway_key));
   options.users = given.users;
   if (given.certificate_lifetime_s) options.certificate_lifetime = std::chrono::seconds(*given.certificate_lifetime_s);
   return daemon::serve(options);

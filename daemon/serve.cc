@@ -9,12 +9,9 @@
 #include "daemon/experiments/runner.h"
 #include "daemon/gateway/gateway.h"
 #include "daemon/handlers/trials.h"
-#include "daemon/web/access.h"
-#include "daemon/web/routes.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
 #include "platform/discovery.h"
-#include "platform/http_server.h"
 #include "platform/log.h"
 #include "platform/ownership.h"
 #include "platform/process.h"
@@ -26,30 +23,6 @@ namespace sparkd::daemon {
 namespace {
 
 using namespace std::chrono_literals;
-
-Error with_flag(Error error, const char* flag) {
-  error.place = flag;
-  error.remedy = fmt::format("end the program that has the port, or give {} another address", flag);
-  return error;
-}
-
-// Returns null if the port is busy and not required.
-Result<std::unique_ptr<platform::HttpServer>> serve_http(Controller& controller, const ControllerOptions& options,
-                                                         ClientServiceOptions& for_clients) {
-  const std::string token = TRY(load_http_token(options.state_folder));
-  auto server = platform::HttpServer::start(options.http, std::bind_front(answer_web, std::ref(controller), token));
-  if (!server) {
-    const Error error = with_flag(server.error(), "--http");
-    if (options.http_required) return Failure(error);
-    platform::log_warning("{}; there are no metrics and no status page until --http names a free port", error.cause);
-    for_clients.web_access = [error] { return Failure(error); };
-    return nullptr;
-  }
-  const platform::Endpoint bound{options.http.host, (*server)->port()};
-  for_clients.web_access = [bound, token] { return describe_access(bound, platform::local_addresses(), token); };
-  platform::log_info("the status page and /metrics are served on {}; `sparkd page` prints the address", bound.text());
-  return server;
-}
 
 void set_urls(const platform::Endpoint& bound, bool tls, v1::GatewayStatus& access) {
   access.clear_urls();
@@ -160,8 +133,8 @@ Result<> serve(const ControllerOptions& options) {
   const ControlHandle control = controller->control();
   control.call(remove_trials);
 
-  ClientServiceOptions for_clients{authority};
-  const auto http = TRY(serve_http(*controller, options, for_clients));
+  const std::unique_ptr<WebServer> web = TRY(WebServer::start(*controller, options.web));
+  ClientServiceOptions for_clients{authority, web.get()};
   std::unique_ptr<Gateway> gateway = TRY(serve_gateway(*controller, options, for_clients.chat));
   const std::jthread sweeper = sweep_blobs(folder, controller->blobs);
   const std::jthread collector = collect_outputs(control, controller->blobs);

@@ -2,17 +2,16 @@
 
 #include <optional>
 
+#include "daemon/web/access.h"
 #include "platform/files.h"
 #include "platform/net.h"
-#include "platform/reactor.h"
 
 namespace sparkd::daemon {
 
 struct ControllerOptions {
   Path state_folder;
   platform::Endpoint listen;
-  platform::Endpoint http;
-  bool http_required = true;  // If false, a busy port only costs the metrics and the page.
+  WebOptions web;
   std::optional<platform::Endpoint> gateway;
   bool gateway_required = true;  // If false, a busy port only costs the gateway.
   std::optional<platform::TlsFiles> gateway_tls;

@@ -46,7 +46,7 @@ class Cluster:
         Without `real_hub`, their Hub is whatever the caller serves at `host_address` and `hub_port`.
         With `docker_in_memory`, each node's own Docker engine keeps its images and containers on tmpfs.
         """
-        listen_port, http_port, hub_port, gateway_port = free_ports(4)
+        listen_port, http_port, hub_port, gateway_port, https_port = free_ports(5)
         settings = Settings(
             folder=folder.resolve(),
             mode=mode,
@@ -61,6 +61,7 @@ class Cluster:
             real_hub=real_hub,
             gateway_port=gateway_port,
             docker_in_memory=docker_in_memory,
+            https_port=https_port,
         )
         self._adopt(settings)
 
@@ -134,8 +135,13 @@ class Cluster:
         return status
 
     def web_access(self) -> dict[str, Any]:
-        access: dict[str, Any] = json.loads(self.sparkd("page", "--json").stdout)
+        access: dict[str, Any] = json.loads(self.sparkd("page", "--read-only", "--json").stdout)
         return access
+
+    def console_link(self, *options: Argument, cwd: Path | None = None) -> str:
+        """A link that signs a browser in, over TLS."""
+        link: str = json.loads(self.sparkd("page", "--json", *options, cwd=cwd).stdout)["links"][-1]
+        return link
 
     def start(self) -> None:
         """Return once every node is online. A failure leaves nothing behind."""
@@ -151,6 +157,8 @@ class Cluster:
 
     def start_controller(self, *extra_arguments: Argument) -> None:
         options: list[Argument] = ["--state-dir", self.controller_dir, "--listen", self.listen, "--http", self._http]
+        if self._settings.https_port:
+            options += ["--https", f"{self.nodes[0].address}:{self._settings.https_port}"]
         argv = self.nodes[0].inside([self.binary, "controller", *options, "--gateway", self.gateway, *extra_arguments])
         self.controller.start(argv, daemon_environment(self.folder / "home"))
         self.controller.wait_for("answer", lambda: self._poll_status() is not None)

@@ -28,6 +28,7 @@ class Settings:
     real_hub: bool
     gateway_port: int
     docker_in_memory: bool = False
+    https_port: int = 0
 
     def save(self) -> None:
         fields = dataclasses.asdict(self).items()

@@ -78,6 +78,13 @@ Result<> BlockingSocket::secure(const std::string& key, bool as_server) {
   return unavailable("the TLS handshake failed");
 }
 
+Result<> BlockingSocket::serve_tls(const TlsFiles& files) {
+  tls_.reset(SSL_new(TRY(make_server_context(files)).get()));
+  SSL_set_num_tickets(tls_.get(), 0);
+  SSL_set_fd(tls_.get(), socket_.get());
+  return SSL_accept(tls_.get()) == 1 ? Result<>() : broken();
+}
+
 Result<> BlockingSocket::write(std::string_view data) {
   while (!data.empty()) {
     errno = 0;

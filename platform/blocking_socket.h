@@ -8,6 +8,7 @@
 #include <string>
 
 #include "platform/fd.h"
+#include "platform/tls.h"
 
 struct ssl_st;
 
@@ -26,6 +27,8 @@ class BlockingSocket {
   void set_timeout(std::chrono::seconds timeout);
   // Switches to TLS 1.3, in which each end proves that it has the key.
   Result<> secure(const std::string& key, bool as_server);
+  // Switches to TLS, as a server with this certificate.
+  Result<> serve_tls(const TlsFiles& files);
 
   Result<> write(std::string_view data);
   Result<> write_file(int file, uint64_t offset, size_t size);

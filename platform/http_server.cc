@@ -1,117 +1,134 @@
 #include "platform/http_server.h"
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/empty_body.hpp>
-#include <boost/beast/http/read.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
+#include <poll.h>
 
-#include "platform/loop.h"
+#include <array>
+#include <atomic>
+#include <list>
+
+#include "platform/blocking_socket.h"
+#include "platform/http_parser.h"
 
 namespace sparkd::platform {
 namespace {
 
-namespace asio = boost::asio;
-namespace web = boost::beast::http;
-using asio::ip::tcp;
-using boost::system::error_code;
-
 constexpr std::chrono::seconds kRequestTime{10};
-constexpr int kMaxConnections = 256;
+constexpr std::chrono::seconds kTimeToTakeBytes{60};
+constexpr size_t kMaxConnections = 256;
 
 // One request and its reply.
-class Exchange : public std::enable_shared_from_this<Exchange> {
+class Exchange {
  public:
-  Exchange(tcp::socket socket, std::shared_ptr<const HttpServer::Handler> handler)
-      : socket_(std::move(socket)), deadline_(socket_.get_executor(), kRequestTime), handler_(std::move(handler)) {}
+  Exchange(Fd socket, const std::stop_token& stop) : descriptor_(socket.get()), socket_(std::move(socket), stop) {
+    socket_.set_timeout(kTimeToTakeBytes);
+  }
 
-  void start() {
-    deadline_.async_wait([weak = weak_from_this()](const error_code& error) {
-      if (const auto self = weak.lock(); self && !error) self->socket_.close();
-    });
-    web::async_read(socket_, buffer_, request_, [self = shared_from_this()](const error_code& error, size_t) {
-      if (!error) self->reply();
-    });
+  // Answers by itself a request that is malformed or too large.
+  std::optional<WebRequest> receive(const std::string& peer, const std::optional<TlsFiles>& tls) {
+    if (tls && !socket_.serve_tls(*tls)) return std::nullopt;
+    HttpParser parser(HttpParser::Kind::kRequest);
+    std::string body;
+    for (auto step = parser.step(body); step != HttpParser::Step::kDone; step = parser.step(body)) {
+      if (step > HttpParser::Step::kDone) return refuse(400, "The request is not HTTP, or its head is too large.\n");
+      if (body.size() > HttpServer::kMaxBodyBytes) break;
+      if (step != HttpParser::Step::kMore) continue;
+      std::array<char, 16384> room{};
+      const Result<size_t> size = socket_.read(room);
+      if (!size) return std::nullopt;
+      parser.feed({room.data(), *size});
+    }
+    if (body.size() > HttpServer::kMaxBodyBytes) return refuse(413, "The request is over the limit of 512 KiB.\n");
+    const HttpHead& head = parser.head();
+    const size_t mark = std::min(head.target.find('?'), head.target.size());
+    return WebRequest{.path = head.target.substr(0, mark),
+                      .host = std::string(head.field("host")),
+                      .authorization = std::string(head.field("authorization")),
+                      .from_loopback = peer.starts_with("127."),
+                      .over_tls = tls.has_value(),
+                      .method = head.method,
+                      .origin = std::string(head.field("origin")),
+                      .fetch_site = std::string(head.field("sec-fetch-site")),
+                      .query = head.target.substr(std::min(mark + 1, head.target.size())),
+                      .user_agent = std::string(head.field("user-agent")),
+                      .peer = peer,
+                      .body = std::move(body)};
+  }
+
+  void send(const WebResponse& reply, bool head_only) {
+    HttpHead head{.status = reply.status, .fields = {reply.headers.begin(), reply.headers.end()}};
+    head.fields.insert(
+        head.fields.end(),
+        {{"Content-Type", reply.content_type}, {"Cache-Control", "no-store"}, {"X-Content-Type-Options", "nosniff"}});
+    head.chunked = static_cast<bool>(reply.stream);
+    if (!head.chunked) head.length = reply.body.size();
+    if (!socket_.write(serialize_head(head) + (head_only ? "" : reply.body)) || head_only || !reply.stream) return;
+    const auto write_chunk = [this](std::string_view bytes) {
+      std::string chunk;
+      append_chunk(chunk, bytes);
+      return socket_.write(chunk).has_value();
+    };
+    reply.stream({[&](std::string_view bytes) { return bytes.empty() || write_chunk(bytes); },
+                  [this] {
+                    pollfd closed{descriptor_, POLLRDHUP, 0};
+                    return ::poll(&closed, 1, 0) <= 0;
+                  }});
+    write_chunk("");
   }
 
  private:
-  WebRequest summary() const {
-    const std::string target(request_.target());
-    error_code gone;
-    const bool from_loopback = socket_.remote_endpoint(gone).address().is_loopback() && !gone;
-    return {target.substr(0, target.find('?')), std::string(request_[web::field::host]),
-            std::string(request_[web::field::authorization]), from_loopback};
+  std::nullopt_t refuse(unsigned status, const char* text) {
+    send({"text/plain", text, status}, false);
+    return std::nullopt;
   }
 
-  void reply() {
-    const bool head = request_.method() == web::verb::head;
-    if (!head && request_.method() != web::verb::get) {
-      reply_.result(web::status::method_not_allowed);
-    } else {
-      WebResponse page = (*handler_)(summary());
-      reply_.result(page.status);
-      reply_.set(web::field::content_type, page.content_type);
-      for (const auto& [name, value] : page.headers) reply_.set(name, value);
-      reply_.body() = std::move(page.body);
-    }
-    reply_.set(web::field::cache_control, "no-store");
-    reply_.set("X-Content-Type-Options", "nosniff");
-    reply_.keep_alive(false);
-    reply_.prepare_payload();
-    if (head) reply_.body().clear();
-    web::async_write(socket_, reply_, [self = shared_from_this()](const error_code&, size_t) {});
-  }
-
-  tcp::socket socket_;
-  asio::steady_timer deadline_;
-  std::shared_ptr<const HttpServer::Handler> handler_;
-  boost::beast::flat_buffer buffer_;
-  web::request<web::empty_body> request_;
-  web::response<web::string_body> reply_;
+  const int descriptor_;
+  BlockingSocket socket_;
 };
 
-class Server final : public HttpServer {
- public:
-  // Throws if the address cannot be bound.
-  Server(const Endpoint& endpoint, Handler handler)
-      : handler_(std::make_shared<Handler>(std::move(handler))),
-        acceptor_(loop_.context(), {asio::ip::make_address(endpoint.host), endpoint.port}),
-        port_(acceptor_.local_endpoint().port()) {
-    loop_.post([this] { accept(); });
-  }
-  ~Server() override { loop_.stop(); }
-
-  uint16_t port() const override { return port_; }
-
- private:
-  void accept() {
-    acceptor_.async_accept([this](const error_code& error, tcp::socket socket) {
-      if (error) return loop_.after(kPauseAfterFailedAccept, [this] { accept(); });
-      // Every open exchange holds the handler.
-      if (handler_.use_count() <= kMaxConnections) {
-        std::make_shared<Exchange>(std::move(socket), handler_)->start();
-      }
-      accept();
-    });
-  }
-
-  std::shared_ptr<const Handler> handler_;
-  Loop loop_;
-  tcp::acceptor acceptor_;
-  uint16_t port_;
+struct Visit {
+  const std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() + kRequestTime;
+  std::atomic<bool> received = false;
+  std::atomic<bool> done = false;
+  std::jthread thread;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<HttpServer>> HttpServer::start(const Endpoint& endpoint, Handler handler) {
-  try {
-    return std::make_unique<Server>(endpoint, std::move(handler));
-  } catch (const boost::system::system_error& error) {
-    return fail(fmt::format("cannot listen on {}: {}", endpoint.text(), error.code().message()));
+Result<std::unique_ptr<HttpServer>> HttpServer::start(const Endpoint& endpoint, Handler handler,
+                                                      std::optional<TlsFiles> tls) {
+  if (tls) TRY(make_server_context(*tls));
+  Listener listener = TRY(listen_tcp(endpoint));
+  return std::unique_ptr<HttpServer>(new HttpServer(std::move(listener), std::move(handler), std::move(tls)));
+}
+
+HttpServer::HttpServer(Listener listener, Handler handler, std::optional<TlsFiles> tls)
+    : listener_(std::move(listener)),
+      handler_(std::move(handler)),
+      tls_(std::move(tls)),
+      acceptor_([this](const std::stop_token& stop) { accept_all(stop); }) {}
+
+void HttpServer::accept_all(const std::stop_token& stop) const {
+  std::list<Visit> visits;
+  while (!stop.stop_requested()) {
+    const Wake wake = wait_readable(listener_.socket.get(), stop, std::chrono::seconds(1));
+    visits.remove_if([](const Visit& it) { return it.done.load(); });
+    for (Visit& it : visits) {
+      if (!it.received && std::chrono::steady_clock::now() > it.deadline) it.thread.request_stop();
+    }
+    if (wake != Wake::kReadable) continue;
+    std::pair<Fd, std::string> client = accept_tcp(listener_);
+    if (!client.first) pause(stop, kPauseAfterFailedAccept);
+    if (!client.first || visits.size() >= kMaxConnections) continue;
+    Visit& visit = visits.emplace_back();
+    visit.thread = std::jthread([this, &visit, client = std::move(client)](const std::stop_token& own) mutable {
+      Exchange exchange(std::move(client.first), own);
+      const std::optional<WebRequest> request = exchange.receive(client.second, tls_);
+      visit.received = true;
+      if (request) exchange.send(handler_(*request), request->method == "HEAD");
+      visit.done = true;
+    });
   }
+  for (Visit& it : visits) it.thread.request_stop();
 }
 
 }  // namespace sparkd::platform

@@ -28,17 +28,7 @@ using Executor = asio::io_context::executor_type;
 using TcpSocket = asio::basic_stream_socket<tcp, Executor>;
 
 Result<std::shared_ptr<ssl::context>> server_context(const TlsFiles& files) {
-  auto context = std::make_shared<ssl::context>(ssl::context::tls_server);
-  SSL_CTX_set_min_proto_version(context->native_handle(), TLS1_2_VERSION);
-  SSL_CTX_set_default_passwd_cb(context->native_handle(), [](char*, int, int, void*) { return 0; });
-  TRY(read_file(files.certificate));
-  TRY(read_file(files.key));
-  if (SSL_CTX_use_certificate_chain_file(context->native_handle(), files.certificate.c_str()) != 1)
-    return bad_input("this is no certificate", "give one as PEM, with its chain after it", files.certificate);
-  if (SSL_CTX_use_PrivateKey_file(context->native_handle(), files.key.c_str(), SSL_FILETYPE_PEM) != 1 ||
-      SSL_CTX_check_private_key(context->native_handle()) != 1)
-    return bad_input("this is not the certificate's key", "give that as PEM, without a passphrase", files.key);
-  return context;
+  return std::make_shared<ssl::context>(TRY(make_server_context(files)).release());
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "platform/files.h"
 #include "platform/loop.h"
 #include "platform/net.h"
+#include "platform/tls.h"
 
 // Asynchronous TCP streams, for the gateway. Only the reactor's thread may use it and its streams.
 namespace sparkd::platform {
@@ -51,11 +52,6 @@ class Stream {
 
  private:
   std::shared_ptr<Socket> socket_;
-};
-
-struct TlsFiles {
-  Path certificate;  // The file holds the certificate and its chain.
-  Path key;
 };
 
 // A loop that serves many streams.

@@ -116,6 +116,20 @@ Extensions leaf_extensions(const char* purpose) {
 
 }  // namespace
 
+Result<TlsContext> make_server_context(const TlsFiles& files) {
+  TlsContext context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  SSL_CTX_set_default_passwd_cb(context.get(), [](char*, int, int, void*) { return 0; });
+  TRY(read_file(files.certificate));
+  TRY(read_file(files.key));
+  if (SSL_CTX_use_certificate_chain_file(context.get(), files.certificate.c_str()) != 1)
+    return bad_input("this is no certificate", "give one as PEM, with its chain after it", files.certificate);
+  if (SSL_CTX_use_PrivateKey_file(context.get(), files.key.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(context.get()) != 1)
+    return bad_input("this is not the certificate's key", "give that as PEM, without a passphrase", files.key);
+  return context;
+}
+
 Result<std::string> make_key() {
   const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   if (!key) return tls_failure("make a key");

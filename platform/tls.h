@@ -1,9 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
+#include "platform/files.h"
 #include "platform/net.h"
 #include "platform/result.h"
+
+struct ssl_ctx_st;
 
 // Makes and checks the cluster's P-256 keys and certificates, all as PEM text. Any thread.
 namespace sparkd::platform {
@@ -15,6 +19,14 @@ struct Credentials {
   std::string key;
   std::string certificate;
 };
+
+struct TlsFiles {
+  Path certificate;  // The file holds the certificate and its chain.
+  Path key;
+};
+using TlsContext = std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)>;
+// Reads a server's files, which need not be the cluster's own.
+Result<TlsContext> make_server_context(const TlsFiles& files);
 
 Result<std::string> make_key();
 Result<Credentials> make_authority();

@@ -1,5 +1,5 @@
 set(out ${CMAKE_CURRENT_BINARY_DIR})
-set(model recovery startup samples fabric model assets checkup gateway optimization experiments)
+set(model recovery startup samples fabric model assets checkup gateway optimization experiments console)
 list(TRANSFORM model REPLACE ".+" "${out}/sparkd/v1/\\0.pb.cc" OUTPUT_VARIABLE model_sources)
 file(GLOB protos sparkd/v1/*.proto)
 

@@ -14,12 +14,19 @@
 #include "core/model/fault.h"
 #include "core/model/protocol.h"
 #include "platform/net.h"
+#include "platform/process.h"
 #include "platform/state_folders.h"
 #include "platform/version.h"
 
 namespace sparkd::cli {
 
 using namespace std::chrono_literals;
+
+void Client::name_caller(grpc::ClientContext& context) const {
+  static const std::string user = platform::environment_variable("SUDO_USER").value_or(platform::own_account().name);
+  context.AddMetadata(core::kCallerMetadata, platform::environment_variable(core::kCallerVariable)
+                                                 .value_or(name_ ? user : user + "@" + platform::host_name()));
+}
 
 Result<> Client::check(const grpc::Status& status) const {
   if (status.ok()) return {};

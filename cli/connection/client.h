@@ -45,6 +45,7 @@ class Client {
                      const std::type_identity_t<Request>& request = {},
                      std::chrono::seconds timeout = std::chrono::seconds(30)) const {
     grpc::ClientContext context;
+    name_caller(context);
     context.set_deadline(std::chrono::system_clock::now() + timeout);
     Reply reply;
     TRY(check((*api_.*method)(&context, request, &reply)));
@@ -56,6 +57,7 @@ class Client {
                   const std::type_identity_t<Request>& request, const std::type_identity_t<Each<Reply>>& each,
                   const std::stop_token& stop = {}) const {
     grpc::ClientContext context;
+    name_caller(context);
     const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
     const auto reader = (*api_.*method)(&context, request);
     bool wanted = true;
@@ -93,6 +95,7 @@ class Client {
  private:
   Client(Path socket, std::shared_ptr<platform::SocketName> name, const std::shared_ptr<grpc::Channel>& channel)
       : socket_(std::move(socket)), name_(std::move(name)), api_(v1::ClientService::NewStub(channel)) {}
+  void name_caller(grpc::ClientContext& context) const;
   Result<> check(const grpc::Status& status) const;
   Result<> check(const v1::ClusterStatus& status) const;
 

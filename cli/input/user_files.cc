@@ -2,7 +2,20 @@
 
 #include <fcntl.h>
 
+#include "core/model/protocol.h"
+#include "platform/process.h"
+
 namespace sparkd::cli {
+
+Path original_path(const Path& path) {
+  std::error_code ignored;
+  std::string whole = std::filesystem::absolute(path, ignored);
+  const std::string here = std::filesystem::current_path(ignored);
+  if (const auto original = platform::environment_variable(core::kCopiedFolderVariable);
+      original && (whole + "/").starts_with(here + "/"))
+    whole.replace(0, here.size(), *original);
+  return whole;
+}
 
 Result<std::string> read_input(const Path& file, size_t limit) {
   Result<std::string> bytes = platform::read_file(file, limit);

@@ -4,6 +4,7 @@
 #include "core/fabric/drawing.h"
 #include "core/fabric/link_speed.h"
 #include "core/model/fault.h"
+#include "core/report/fabric.h"
 #include "core/text/ipv4.h"
 
 namespace sparkd::cli {
@@ -11,14 +12,6 @@ namespace {
 
 std::string address_json(const v1::Address& address) {
   return core::cidr_text(address.ip(), address.prefix_length());
-}
-
-Json interface_json(const v1::Interface* it) {
-  return {{"name", it->name()},
-          {"addresses", list_of(it->addresses(), address_json)},
-          {"mtu", it->mtu()},
-          {"speed_bits_per_second", or_null(it->speed_mbps() > 0, it->speed_mbps() * 1e6)},
-          {"rdma_device", it->rdma_device()}};
 }
 
 Json link_json(const v1::LinkResult& it) {
@@ -54,21 +47,8 @@ Json network_json(const core::Hosts& hosts) {
 
 void print_json_fabric(const v1::ClusterStatus& status) {
   const core::Hosts hosts = core::hosts_in_rank_order(status);
-  const auto port_json = [&](const core::Port& it) {
-    return Json{{"node", hosts[it.host].name}, {"interfaces", list_of(it.twins, interface_json)}};
-  };
-  Json json{{"topology", core::shape_of(hosts)},
-            {"nodes", list_of(hosts, [](const core::Host& it) { return it.name; })}};
-  for (const char* list : {"offline", "cables", "loose_ports", "link_tests", "nccl_probes"}) json[list] = Json::array();
-  for (const core::Cable& cable : core::find_cables(hosts)) {
-    if (cable.ports.size() == 1) {
-      json["loose_ports"].push_back(port_json(cable.ports.front()));
-    } else {
-      json["cables"].push_back({{"switch", cable.ports.size() > 2},
-                                {"confirmed", cable.confirmed},
-                                {"ports", list_of(cable.ports, port_json)}});
-    }
-  }
+  Json json = core::cabling_json(hosts);
+  for (const char* list : {"offline", "link_tests", "nccl_probes"}) json[list] = Json::array();
   for (const v1::NodeStatus& node : status.nodes()) {
     if (!node.online()) json["offline"].push_back(node.name());
     for (const v1::LinkResult& result : node.link_results()) json["link_tests"].push_back(link_json(result));

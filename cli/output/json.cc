@@ -44,6 +44,18 @@ Json rank_plan_json(const v1::RankPlan& rank, const std::string& node) {
           {"devices", list_of(rank.spec().rdma_device_files())}};
 }
 
+Json room_json(const v1::RoomReport& room) {
+  const bool known = room.knows_weights() && !room.ranks().empty();
+  return {{"verdict", room.has_refusal() ? "refused" : room.doubtful() ? "doubtful" : known ? "fits" : "unknown"},
+          {"refusal", fault_json(room.refusal())},
+          {"nodes", list_of(room.ranks(), [](const v1::RoomReport::Rank& it) {
+             return Json{{"name", it.node()},
+                         {"need_bytes", or_null(it.need_bytes() > 0, it.need_bytes())},
+                         {"available_bytes", it.available_bytes()},
+                         {"total_bytes", it.total_bytes()}};
+           })}};
+}
+
 }  // namespace
 
 void print_json(const v1::ClusterStatus& status) {
@@ -55,7 +67,24 @@ void print_json_line(const v1::ClusterStatus& status) {
 }
 
 void print_json(const v1::WebAccess& access) {
-  write({{"urls", list_of(access.urls())}, {"address", access.address()}, {"token", access.token()}});
+  write({{"urls", list_of(access.urls())},
+         {"address", access.address()},
+         {"token", access.token()},
+         {"links", list_of(access.links())},
+         {"link_expires_unix_ms", or_null(!access.links().empty(), access.link_expires_unix_ms())},
+         {"certificate_sha256", text_or_null(access.certificate_sha256())}});
+}
+
+void print_json(const v1::ConsoleSessionList& sessions) {
+  write({{"sessions", list_of(sessions.sessions(), [](const v1::ConsoleSession& it) {
+            return Json{{"id", it.id()},
+                        {"user", it.user()},
+                        {"signed_in", it.signed_in()},
+                        {"address", text_or_null(it.address())},
+                        {"browser", text_or_null(it.browser())},
+                        {"created_unix_ms", it.created_unix_ms()},
+                        {"expires_unix_ms", it.expires_unix_ms()}};
+          })}});
 }
 
 void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks, const v1::Origin& origin) {
@@ -79,6 +108,7 @@ void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_h
          {"network", plan.plan().network()},
          {"loader", core::loader_json(plan.loader())},
          {"plain_reason", plan.plain_reason()},
+         {"fit", or_null(plan.has_room(), room_json(plan.room()))},
          {"pre_exec", list_of(launch.before(), step_json)},
          {"post_exec", list_of(launch.after(), step_json)},
          {"post_commands", list_of(client_hooks, step_json)},
@@ -132,6 +162,9 @@ void print_json(const v1::Explanation& explanation) {
                       {"attempt", it.attempt()},     {"kind", core::name_of(it.ending())},
                       {"signature", it.signature()}, {"response", it.response()}};
             json.update(fault_json(it.fault()).is_null() ? Json::object() : fault_json(it.fault()));
+            json["deciding_lines"] = list_of(it.deciding_lines(), [](const v1::Incident::Line& line) {
+              return Json{{"rank", line.rank()}, {"text", line.text()}};
+            });
             json["stacks"] = list_of(it.stacks(), stack_json);
             return json;
           })}});

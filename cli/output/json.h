@@ -53,6 +53,7 @@ void print_json(const v1::ClusterStatus& status);
 void print_json(const v1::PlanReply& plan, const std::vector<v1::Step>& client_hooks, const v1::Origin& origin);
 void print_json(const v1::TokenReply& token);
 void print_json(const v1::WebAccess& access);
+void print_json(const v1::ConsoleSessionList& sessions);
 void print_json(const v1::ClusterProgress& progress);
 void print_json(const v1::History& history);
 void print_json(const v1::Explanation& explanation);

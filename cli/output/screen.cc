@@ -1,6 +1,7 @@
 #include "cli/output/screen.h"
 
 #include <poll.h>
+#include <re2/re2.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -46,27 +47,45 @@ void Screen::leave() {
   if (saved_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*saved_);
 }
 
-void Screen::draw(const std::string& text) {
-  enter();
+std::pair<size_t, size_t> Screen::size() {
   winsize size{};
   if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || size.ws_row == 0) size = {24, 80};
-  print_bytes("\x1b[H\x1b[J" + fit(text, size.ws_col, size.ws_row));
+  return {size.ws_col, size.ws_row};
 }
 
-bool Screen::wait(std::chrono::milliseconds duration) {
+void Screen::draw(const std::string& text) {
+  enter();
+  const auto [columns, rows] = size();
+  print_bytes("\x1b[H\x1b[J" + fit(text, columns, rows));
+}
+
+std::optional<core::Strings> Screen::wait(std::chrono::milliseconds duration) {
   std::array<pollfd, 2> sources{{{signals_.get(), POLLIN, 0}, {saved_ ? STDIN_FILENO : -1, POLLIN, 0}}};
-  if (::poll(sources.data(), sources.size(), static_cast<int>(duration.count())) <= 0) return true;
+  if (::poll(sources.data(), sources.size(), static_cast<int>(duration.count())) <= 0) return core::Strings();
   if (sources[1].revents != 0) {
-    std::array<char, 64> keys{};
-    const ssize_t count = ::read(STDIN_FILENO, keys.data(), keys.size());
-    return count > 0 && std::string_view(keys.data(), count).find_first_of("qQ\x04") == std::string_view::npos;
+    const std::string typed = platform::read_some(STDIN_FILENO, {}).value_or("\x04");
+    return core::contains(typed, "\x04") ? std::nullopt : std::optional(keys_in(typed));
   }
   signalfd_siginfo signal{};
-  if (::read(signals_.get(), &signal, sizeof signal) != sizeof signal) return false;
-  if (signal.ssi_signo != SIGTSTP) return signal.ssi_signo == SIGWINCH;
-  leave();
-  ::raise(SIGSTOP);
-  return true;
+  if (::read(signals_.get(), &signal, sizeof signal) != sizeof signal) return std::nullopt;
+  if (signal.ssi_signo != SIGTSTP && signal.ssi_signo != SIGWINCH) return std::nullopt;
+  if (signal.ssi_signo == SIGTSTP) {
+    leave();
+    ::raise(SIGSTOP);
+  }
+  return core::Strings();
+}
+
+core::Strings keys_in(std::string_view bytes) {
+  static const RE2 key(R"((?s)(\x1b(?:\[[0-?]*[@-~]|O.)|.))", RE2::Latin1);
+  static const std::map<std::string, std::string> names{{"\x1b[A", "up"},       {"\x1bOA", "up"},
+                                                        {"\x1b[B", "down"},     {"\x1bOB", "down"},
+                                                        {"\x1b[5~", "page-up"}, {"\x1b[6~", "page-down"},
+                                                        {"\x1b", "escape"}};
+  core::Strings keys;
+  re2::StringPiece rest(bytes.data(), bytes.size());
+  for (std::string it; RE2::Consume(&rest, key, &it);) keys.push_back(names.contains(it) ? names.at(it) : core::lower(it));
+  return keys;
 }
 
 std::string fit(const std::string& text, size_t columns, size_t rows) {

@@ -113,12 +113,13 @@ void TopText::remember(const v1::ClusterStatus& status) {
   }
 }
 
-std::string TopText::deployments(const v1::ClusterStatus& status) const {
-  std::vector<Strings> rows{{"DEPLOYMENT", "PHASE", "RUN", "WAIT", "KV", "PROMPT/S", "TOKENS/S", ""}};
+std::string TopText::deployments(const v1::ClusterStatus& status, const std::string& selected) const {
+  const std::string margin = selected.empty() ? "" : "  ";
+  std::vector<Strings> rows{{margin + "DEPLOYMENT", "PHASE", "RUN", "WAIT", "KV", "PROMPT/S", "TOKENS/S", ""}};
   std::string notes;
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     const v1::Traffic& it = workload.traffic();
-    rows.push_back({workload.name(), core::name_of(workload.phase()),
+    rows.push_back({(workload.name() == selected ? "> " : margin) + workload.name(), core::name_of(workload.phase()),
                     figure(it.has_requests_running(), it.requests_running()),
                     figure(it.has_requests_waiting(), it.requests_waiting()),
                     figure(it.has_kv_cache_usage_ratio(), 100 * it.kv_cache_usage_ratio(), "%"),
@@ -130,9 +131,9 @@ std::string TopText::deployments(const v1::ClusterStatus& status) const {
   return rows.size() > 1 ? table(rows) + notes : "No deployments.";
 }
 
-std::string TopText::next(const v1::ClusterStatus& status) {
+std::string TopText::next(const v1::ClusterStatus& status, const std::string& selected) {
   remember(status);
-  return fmt::format("sparkd {}  {}\n\n{}\n\n{}{}", status.version(), local_time(status.unix_ms()), deployments(status),
+  return fmt::format("sparkd {}  {}\n\n{}\n\n{}{}", status.version(), local_time(status.unix_ms()), deployments(status, selected),
                      nodes(status), links(status));
 }
 

@@ -21,6 +21,9 @@ sparkd apply -f llama-swap.yaml
 sparkd status qwen --json
 sparkd top --once
 sparkd page
+sparkd page --url https://spark.example.net
+sparkd session list
+sparkd session revoke --all
 sparkd chat qwen 'Name three rivers.'
 sparkd connect claude-code --
 sparkd connect codex qwen --write

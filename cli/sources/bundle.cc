@@ -1,5 +1,6 @@
 #include "cli/sources/bundle.h"
 
+#include "cli/input/user_files.h"
 #include "cli/sources/local_paths.h"
 #include "cli/sources/mods.h"
 #include "core/model/names.h"
@@ -26,7 +27,7 @@ class BundleLoader {
       result_.warnings = chain_.front().warnings;
     }
     std::error_code ignored;
-    bundle.mutable_origin()->set_folder(std::filesystem::current_path(ignored));
+    bundle.mutable_origin()->set_folder(original_path(std::filesystem::current_path(ignored)));
     for (const std::string& given : given_mods) bundle.mutable_origin()->add_mods(lasting_mod_reference(given));
     const core::Recipe recipe = TRY(core::parse_recipe(bundle));
     for (const core::Value& entry : recipe.mods) bundle.add_mods()->set_name(mod_name(entry.text));

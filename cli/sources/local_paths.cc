@@ -1,5 +1,6 @@
 #include "cli/sources/local_paths.h"
 
+#include "cli/input/user_files.h"
 #include "core/engine/registry.h"
 #include "core/plan/question.h"
 
@@ -61,7 +62,7 @@ bool anchor_model(const v1::Launch& launch, const RecipeFile* recipe, v1::Bundle
       setting.set_value(value);
       if (!typed) *bundle.mutable_origin()->add_choices() = setting;
     };
-    set("model", path);
+    set("model", original_path(path));
     // The Python engines serve a model under the name by which it was given.
     const Result<core::Command> command = engine.parse(launch.command());
     if (!engine.traits.python_package.empty() && command && !command->has(engine.flag_for("served_model_name")) &&

@@ -134,6 +134,7 @@ class ModelRecipeMaker {
 
   std::vector<RecipeFile> adopt(const std::string& name, RegistryMatch match, const core::ModelMetadata& metadata) {
     origin_.set_summary(fmt::format("The recipe is {}, which is for this very model", match.found.reference));
+    origin_.set_weight_bytes(metadata.weight_bytes);
     RecipeFile own{.origin = origin_, .written = true};
     own.document.set_source(name);
     own.document.set_text(fmt::format("include: {}\n{}", core::json_text(core::text_value(match.found.reference)),
@@ -179,6 +180,7 @@ class ModelRecipeMaker {
     inputs.settings = offer_.settings;
     RecipeFile own{.written = true};
     origin_.set_summary("The recipe is derived from the model's own files");
+    origin_.set_weight_bytes(inputs.metadata.weight_bytes);
     const bool may_borrow = inputs.metadata.gguf_file.empty() && inputs.size.node.has_gpu && options_.image().empty() &&
                             core::default_image(offer_.settings, "vllm_image").empty();
     if (std::optional<RegistryMatch> match = may_borrow ? find_relative(hub_, files.name, shape) : std::nullopt) {

@@ -17,8 +17,8 @@ Result<std::optional<std::string>> read_if_there(const std::string& path) {
 core::Surroundings surroundings_of(const RecipeFile& file) {
   if (file.registry || !file.trusted()) return {.working_folder = "~"};
   std::error_code ignored;
-  core::Surroundings around{.working_folder = std::filesystem::current_path(ignored), .read = read_if_there};
-  if (!file.file.empty()) around.file = std::filesystem::absolute(file.file, ignored).lexically_normal();
+  core::Surroundings around{.working_folder = original_path(std::filesystem::current_path(ignored)), .read = read_if_there};
+  if (!file.file.empty()) around.file = original_path(file.file).lexically_normal();
   for (const std::string& pair : platform::environment())
     around.variables.emplace(pair.substr(0, pair.find('=')), pair.substr(pair.find('=') + 1));
   return around;

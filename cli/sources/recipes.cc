@@ -1,5 +1,6 @@
 #include "cli/sources/recipes.h"
 
+#include "cli/input/user_files.h"
 #include "cli/sources/pasted.h"
 #include "cli/sources/registry_store.h"
 #include "cli/sources/remote.h"
@@ -172,7 +173,7 @@ std::optional<std::string> unknown_recipe_hint(const std::string& reference) {
 
 std::string lasting_path(const Path& path) {
   std::error_code ignored;
-  const std::string whole = std::filesystem::absolute(path, ignored);
+  const std::string whole = original_path(path);
   const bool is_stream = whole == "/dev/stdin" || whole.starts_with("/dev/fd/") || whole.starts_with("/proc/");
   return is_stream || std::filesystem::is_fifo(path, ignored) ? "" : core::replace_all(whole, "/./", "/");
 }

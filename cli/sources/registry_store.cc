@@ -17,10 +17,10 @@ namespace {
 constexpr int kFormat = 1;
 
 Path list_file() {
-  return platform::user_config_root() / "registries.json";
+  return platform::user_config_root() / kRegistriesFile;
 }
 Path clone_of(const std::string& url) {
-  return platform::user_cache_root() / "registries" / platform::sha256_hex(url).substr(0, 16);
+  return platform::user_cache_root() / relative_clone(url);
 }
 
 Result<Registries> read_list() {
@@ -46,9 +46,7 @@ auto edit_list(Change change) -> decltype(change(std::declval<Registries&>())) {
   Registries list = TRY(read_list());
   auto result = change(list);
   if (!result) return result;
-  const nlohmann::json json{{"format", kFormat}, {"registries", list}};
-  TRY(platform::write_file_durably(list_file(),
-                                   json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n"));
+  TRY(platform::write_file_durably(list_file(), list_text(list)));
   return result;
 }
 
@@ -85,6 +83,15 @@ std::string name_in(std::string url) {
 }
 
 }  // namespace
+
+Path relative_clone(const std::string& url) {
+  return Path("registries") / platform::sha256_hex(url).substr(0, 16);
+}
+
+std::string list_text(const Registries& list) {
+  const nlohmann::json json{{"format", kFormat}, {"registries", list}};
+  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+}
 
 Result<Registries> load_registries() {
   Registries list = TRY(read_list());

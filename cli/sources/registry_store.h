@@ -11,6 +11,11 @@ namespace sparkd::cli {
 
 using Registries = std::vector<Registry>;
 
+// The list's file and its text, and a clone's folder below the cache.
+inline constexpr const char* kRegistriesFile = "registries.json";
+std::string list_text(const Registries& list);
+Path relative_clone(const std::string& url);
+
 // Returns the registries that the user has added, then the bundled one.
 Result<Registries> load_registries();
 

@@ -7,6 +7,7 @@
 #include "core/recipe/recipe.h"
 #include "core/shell/scan.h"
 #include "platform/archive.h"
+#include "platform/crypto.h"
 
 namespace sparkd::cli {
 namespace {
@@ -39,18 +40,33 @@ Result<std::string> what_would_run(const LoadedBundle& loaded) {
   return core::Masker(core::join(arguments, " "), bundle.options().env())(text);
 }
 
+std::string consent_code(const LoadedBundle& loaded) {
+  const v1::Bundle& bundle = loaded.request.bundle();
+  std::string hashes;
+  for (const v1::Document& document : bundle.recipe()) hashes += platform::sha256_hex(document.text());
+  for (const auto* blobs : {&bundle.mods(), &bundle.copies()}) {
+    for (const v1::Blob& blob : *blobs) hashes += blob.digest();
+  }
+  return platform::sha256_hex(hashes).substr(0, 32);
+}
+
 }  // namespace
 
-Result<> confirm_untrusted(const LoadedBundle& loaded, bool trust) {
+Result<> confirm_untrusted(const LoadedBundle& loaded, bool trust, const std::optional<std::string>& consent) {
   if (loaded.untrusted.empty() || trust) return {};
+  const std::string code = consent_code(loaded);
+  if (consent == code) return {};
   const std::string sources = core::join(loaded.untrusted, ", ");
   note(fmt::format("You have not trusted {}. This is what would run, as root, on a Spark:\n\n{}\n", sources,
                    TRY(what_would_run(loaded))));
-  constexpr const char* kRemedy =
-      "read what it runs, above, and pass --trust; `sparkd registry add --trust` trusts a whole registry";
-  if (!has_terminal()) return bad_input("running it needs your consent", kRemedy, sources);
+  const std::string remedy =
+      fmt::format("read what it runs, above, and pass --trust{}; `sparkd registry add --trust` trusts a whole registry",
+                  consent ? fmt::format(", or --consent {} to run it only if it has not changed", code) : "");
+  if (!has_terminal())
+    return bad_input(consent.value_or("").empty() ? "running it needs your consent" : "it has changed since you consented",
+                     remedy, sources);
   if (confirm("Run it?")) return {};
-  return bad_input("you did not consent, so nothing was run", kRemedy, sources);
+  return bad_input("you did not consent, so nothing was run", remedy, sources);
 }
 
 }  // namespace sparkd::cli

@@ -6,7 +6,7 @@
 namespace sparkd::cli {
 
 // If any source is untrusted, shows all that would run and asks. Fails if there is no terminal to ask at. `trust` is
-// --trust, which skips the question.
-Result<> confirm_untrusted(const LoadedBundle& loaded, bool trust);
+// --trust, which skips the question. `consent` is --consent, for the verb that has it.
+Result<> confirm_untrusted(const LoadedBundle& loaded, bool trust, const std::optional<std::string>& consent = {});
 
 }  // namespace sparkd::cli

@@ -18,13 +18,15 @@ struct ChatOptions : Options {
   List prompt = positionals("PROMPT", "Ask only this (default: what is piped in, or else a conversation)");
   OptionalText system = option("--system", "TEXT", "A system prompt");
   Number max_tokens = number("--max-tokens", "N", {1, 100'000'000}, "The longest reply");
+  Flag messages = flag("--messages", "What is piped in is a whole conversation: a JSON list of OpenAI's messages");
+  Flag pieces = flag("--pieces", "With --json, first print an object for each piece of the reply as it comes");
   Flag json = flag("--json", "Print one JSON object for each reply");
 };
 
 // One reply, as it streams.
 class StreamedReply {
  public:
-  explicit StreamedReply(bool shown) : shown_(shown) {}
+  explicit StreamedReply(const ChatOptions& options) : shown_(!options.json), shown_as_json_(options.pieces) {}
 
   void add(const std::string& piece) {
     for (const std::string& line : core::take_lines(unfinished_, piece)) {
@@ -68,9 +70,11 @@ class StreamedReply {
     if (shown_ && whole.empty() && !reasoning.empty()) note("\n");
     whole += text;
     if (shown_) (void)platform::write_all(descriptor, core::printable(text));
+    if (shown_as_json_) print_bytes(core::dump({{"piece", text}, {"of", &whole == &content ? "content" : "reasoning"}}, -1) + "\n");
   }
 
   const bool shown_;
+  const bool shown_as_json_;
   const Clock::time_point began_ = Clock::now();
   Clock::time_point first_ = began_;
   Clock::time_point last_ = began_;
@@ -80,9 +84,10 @@ class StreamedReply {
   std::string comment_;
 };
 
-Result<> ask(const Client& client, Json& request, const std::string& question, bool json) {
-  request["messages"].push_back({{"role", "user"}, {"content", question}});
-  StreamedReply answer(!json);
+// Has the last message answered, and takes it back if that fails.
+Result<> answer_last(const Client& client, Json& request, const ChatOptions& options) {
+  const bool json = options.json;
+  StreamedReply answer(options);
   v1::Chunk body;
   body.set_data(core::dump(request, -1));
   const Result<> sent = client.stream(&Api::Chat, body, [&](const v1::Chunk& chunk) {
@@ -113,7 +118,31 @@ Result<> ask(const Client& client, Json& request, const std::string& question, b
   return {};
 }
 
+Result<> ask(const Client& client, Json& request, const std::string& question, const ChatOptions& options) {
+  request["messages"].push_back({{"role", "user"}, {"content", question}});
+  return answer_last(client, request, options);
+}
+
+Result<> answer_input(const Client& client, Json& request, const ChatOptions& options) {
+  constexpr int kMaxDepth = 16;
+  const std::string input = TRY(platform::read_file("/dev/stdin", 2 * platform::kMiB));
+  if (!options.messages) return ask(client, request, input, options);
+  bool too_deep = false;
+  const auto is_shallow = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    too_deep = too_deep || depth > kMaxDepth;
+    return !too_deep;
+  };
+  const Json given = Json::parse(input, is_shallow, false);
+  if (too_deep || !given.is_array() || given.empty())
+    return bad_input("this is no list of messages", R"(pipe in [{"role": "user", "content": "Hello"}])", "standard input");
+  request["messages"].insert(request["messages"].end(), given.begin(), given.end());
+  return answer_last(client, request, options);
+}
+
 Result<> chat(const ChatOptions& options) {
+  if (options.pieces && !options.json) return bad_input("--pieces is a form of JSON output", "add --json");
+  if (options.messages && !options.prompt.empty())
+    return bad_input("--messages takes no prompt", "make the prompt the last of the messages");
   Json request{{"model", options.name}, {"messages", Json::array()}, {"stream", true}};
   request["stream_options"]["include_usage"] = true;
   if (options.max_tokens) request["max_tokens"] = *options.max_tokens;
@@ -125,9 +154,8 @@ Result<> chat(const ChatOptions& options) {
   if (!core::has(names, options.name))
     return bad_input(fmt::format("there is no model `{}`{}", options.name, core::did_you_mean(options.name, names)),
                      "`sparkd gateway` shows the models");
-  if (!options.prompt.empty()) return ask(client, request, core::join(options.prompt, " "), options.json);
-  if (::isatty(STDIN_FILENO) == 0)
-    return ask(client, request, TRY(platform::read_file("/dev/stdin", 2 * platform::kMiB)), options.json);
+  if (!options.prompt.empty()) return ask(client, request, core::join(options.prompt, " "), options);
+  if (options.messages || ::isatty(STDIN_FILENO) == 0) return answer_input(client, request, options);
   note("/clear begins anew, and /exit or Ctrl-D ends the conversation.");
   const Json opening = request["messages"];
   LineEditor editor(platform::user_state_root() / "chat-history");
@@ -136,7 +164,7 @@ Result<> chat(const ChatOptions& options) {
     if (core::trim(line) == "/exit") return {};
     if (core::trim(line) == "/clear") request["messages"] = opening;
     if (core::trim(line).empty() || core::trim(line) == "/clear") continue;
-    if (const Result<> answered = ask(client, request, line, options.json); !answered) print_error(answered.error());
+    if (const Result<> answered = ask(client, request, line, options); !answered) print_error(answered.error());
   }
   note("");
   return {};

@@ -25,7 +25,7 @@ Result<> events(const EventsOptions& options) {
       options.json ? print_json(event)
                    : print(fmt::format("{}  {:7}  {:12}  {}: {}", local_time(event.unix_ms()),
                                        core::lower(v1::Event::Severity_Name(event.severity())), event.type(),
-                                       core::subject_of(event), event.message()));
+                                       core::subject_of(event), core::message_of(event)));
     }
     return true;
   }));

@@ -32,7 +32,8 @@ struct InitOptions : JsonOptions {
   Flag ssh = flag("--ssh", "Join the HOSTs too, or else those of your sparkrun or spark-vllm-docker set-up");
   List hosts = positionals("HOST", "[USER@]HOST, with sparkd installed");
   OptionalText listen = option("--listen", "ADDR:PORT", "Where agents connect (default: 0.0.0.0:7433)");
-  OptionalText http = option("--http", "ADDR:PORT", "Where the status page and /metrics are (default: 127.0.0.1:9433)");
+  OptionalText http = option("--http", "ADDR:PORT", "Where the console and /metrics are (default: 127.0.0.1:9433)");
+  OptionalText https = option("--https", "ADDR:PORT", "Also serve them over TLS, where other machines can sign in");
   OptionalText gateway = option("--gateway", "ADDR:PORT", "Where clients reach every model (default: 127.0.0.1:8433)");
   NodeSetupOptions node = include<NodeSetupOptions>();
 };
@@ -86,7 +87,7 @@ Result<> configure_controller(const InitOptions& options, const platform::Accoun
   std::string words = TRY(read_settings("controller"))["SPARKD_OPTIONS"];
   if (user.uid != 0 && !core::has(core::words_of(words), user.name)) words += " --allow-user " + user.name;
   for (const auto& [flag, given] :
-       {std::pair("--listen", options.listen), {"--http", options.http}, {"--gateway", options.gateway}}) {
+       {std::pair("--listen", options.listen), {"--http", options.http}, {"--https", options.https}, {"--gateway", options.gateway}}) {
     if (!given) continue;
     std::string value = *given;
     if (value != "none" || std::string_view(flag) != "--gateway")

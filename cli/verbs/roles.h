@@ -29,7 +29,11 @@ struct ControllerOptions : DaemonOptions {
              "Where agents connect, over mutual TLS (default: 0.0.0.0:7433)");
   const std::optional<platform::Endpoint>& http =
       parsed("--http", "ADDR:PORT", platform::parse_endpoint,
-             "Where the status page and /metrics are; beyond loopback they need a token (default: 127.0.0.1:9433)");
+             "Where the console and /metrics are; beyond loopback they need a token (default: 127.0.0.1:9433)");
+  const std::optional<platform::Endpoint>& https = parsed(
+      "--https", "ADDR:PORT", platform::parse_endpoint, "Also serve them over TLS, where other machines can sign in");
+  OptionalText https_cert = option("--https-cert", "FILE", "The certificate for that (default: one that sparkd makes)");
+  OptionalText https_key = option("--https-key", "FILE", "The certificate's key");
   List users = repeatable("--allow-user", "USER", "Let this user run the client too; repeatable");
   Number certificate_lifetime_s =
       duration("--certificate-lifetime", "Of the nodes' certificates, which renew themselves (default: 90d)");

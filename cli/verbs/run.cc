@@ -52,7 +52,7 @@ Result<> run(const DeployOptions& options) {
   loaded.request.set_force(options.force);
   if (const v1::Origin& origin = loaded.request.bundle().origin(); !origin.summary().empty())
     note(origin.summary() + ".");
-  TRY(confirm_untrusted(loaded, options.trust));
+  TRY(confirm_untrusted(loaded, options.trust, options.consent));
   const Client client = TRY(find_controller(LocalCluster::kCreate));
   return run_bundle(client, std::move(loaded), steps);
 }

@@ -81,7 +81,7 @@ Result<> set_options(const SetOptions& options) {
   loaded.resolved.client_hooks.clear();
   loaded.resolved.stop_after_hooks = false;
   if (options.dry_run) return show_difference(client, loaded, options.pull, options.json);
-  TRY(confirm_untrusted(loaded, options.trust));
+  TRY(confirm_untrusted(loaded, options.trust, options.consent));
   return run_bundle(client, std::move(loaded), steps);
 }
 

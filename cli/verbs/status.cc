@@ -1,4 +1,4 @@
-// `status`, its short form `ps`, and `page`, which prints where a browser shows the same.
+// `status`, and its short form `ps`.
 #include <algorithm>
 
 #include "cli/output/start_text.h"
@@ -169,17 +169,6 @@ Result<> list_deployments(const JsonOptions& options) {
   return print_result(status, options.json, deployments_table(status));
 }
 
-Result<> page(const JsonOptions& options) {
-  const v1::WebAccess access = TRY(TRY(find_controller()).call(&Api::GetWebAccess));
-  if (options.json) return print_json_result(access);
-  for (const std::string& url : access.urls()) print(url);
-  if (access.loopback_only()) {
-    note(fmt::format("From another machine: ssh -L {0}:{1} USER@HEAD, or start the controller with --http 0.0.0.0:{0}",
-                     core::split(access.address(), ':').back(), access.address()));
-  }
-  return {};
-}
-
 }  // namespace
 
 Verb status_verb() {
@@ -188,11 +177,6 @@ Verb status_verb() {
 
 Verb ps_verb() {
   return {"ps", "List the deployments, one on each line", list_deployments};
-}
-
-Verb page_verb() {
-  return {"page", "Print the address of the status page", page,
-          "Beyond loopback, the page and /metrics need a token, which these addresses hold. It only lets one look."};
 }
 
 }  // namespace sparkd::cli

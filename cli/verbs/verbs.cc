@@ -31,7 +31,7 @@ Result<> dial_stdio(const Options& /*options*/) {
 std::vector<Verb> all_verbs(const Roles& roles) {
   std::vector<Verb> verbs{
       run_verb(),         plan_verb(),         set_verb(),       update_verb(),    apply_verb(),
-      profile_verb(),     status_verb(),       ps_verb(),        top_verb(),       page_verb(),
+      profile_verb(),     status_verb(),       ps_verb(),        top_verb(),       page_verb(), session_verb(),
       chat_verb(),        connect_verb(),      gateway_verb(),   alias_verb(),     key_verb(),
       usage_verb(),       requests_verb(),     logs_verb(),      why_verb(),       events_verb(),
       stop_verb(),        start_verb(),        restart_verb(),   remove_verb(),    exec_verb(),

@@ -60,6 +60,7 @@ Verb key_verb();
 Verb status_verb();
 Verb top_verb();
 Verb page_verb();
+Verb session_verb();
 Verb logs_verb();
 Verb events_verb();
 Verb why_verb();

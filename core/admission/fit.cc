@@ -4,6 +4,7 @@
 
 #include "core/admission/node_memory.h"
 #include "core/guard/rule.h"
+#include "core/model/fault.h"
 #include "core/model/question.h"
 #include "core/text/sizes.h"
 
@@ -25,6 +26,10 @@ struct RankMemory {
   // Files can hold parts that are never loaded, such as a vision tower.
   bool weights_surely_exceed(uint64_t limit) const {
     return demand->holds_weights() && !demand->altered() && weights / 10 * 9 > limit;
+  }
+  // What is available once the ranks that this one replaces have ended.
+  uint64_t free() const {
+    return std::min(memory.available + memory.replaced, less_or_zero(memory.total, memory.reserved_by_others));
   }
   std::string fraction_for(uint64_t bytes) const {
     return fmt::format("-o gpu_memory_utilization={:.2f}",
@@ -137,8 +142,7 @@ void check_size(const RankMemory& it, const v1::ModelFacts& model, Fit& fit) {
 
 void check_room(const RankMemory& it, Fit& fit) {
   const NodeMemory& memory = it.memory;
-  const uint64_t soon = std::min(memory.total, memory.available + memory.replaced);
-  const uint64_t free = std::min(soon, less_or_zero(memory.total, memory.reserved_by_others));
+  const uint64_t free = it.free();
   // The memory of the ranks being replaced is known only roughly, so a refusal allows for a tenth more.
   const uint64_t at_most = memory.replaced_known ? free + (memory.replaced / 10) : memory.total;
   const uint64_t safe = less_or_zero(free, std::max(memory.floor, kOwnUse));
@@ -201,6 +205,26 @@ Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Gro
     if (const auto it = rank_memory(cluster, workload, group, plan, model, rank)) check_room(*it, fit);
   }
   return fit;
+}
+
+v1::RoomReport report_room(const Cluster& cluster, const std::string& workload, const v1::Group& group,
+                           v1::ModelFacts model, uint64_t weight_bytes) {
+  if (model.weight_bytes() == 0) model.set_weight_bytes(weight_bytes);
+  const Fit fit = check_fit(cluster, workload, group, group.attempt().plan(), model);
+  v1::RoomReport report;
+  report.set_knows_weights(model.weight_bytes() > 0);
+  if (fit.refusal) *report.mutable_refusal() = to_fault(*fit.refusal);
+  report.set_doubtful(!fit.warnings.empty());
+  for (int rank = 0; rank < group.nodes_size(); ++rank) {
+    const auto it = rank_memory(cluster, workload, group, group.attempt().plan(), model, rank);
+    if (!it) continue;
+    v1::RoomReport::Rank& room = *report.add_ranks();
+    room.set_node(it->node);
+    room.set_need_bytes(std::max(it->claim, it->weights));
+    room.set_available_bytes(it->free());
+    room.set_total_bytes(it->memory.total);
+  }
+  return report;
 }
 
 std::optional<bool> has_room(const Cluster& cluster, const std::string& workload, const std::string& node,

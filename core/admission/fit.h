@@ -25,6 +25,10 @@ Fit check_model(const Cluster& cluster, const std::string& workload, const v1::G
 Fit check_fit(const Cluster& cluster, const std::string& workload, const v1::Group& group, const v1::Plan& plan,
               const v1::ModelFacts& model);
 
+// Reports the verdict of check_fit with each rank's figures. Until a node has the model, `weight_bytes` is its size.
+v1::RoomReport report_room(const Cluster& cluster, const std::string& workload, const v1::Group& group,
+                           v1::ModelFacts model, uint64_t weight_bytes);
+
 // Returns whether the node can take one of the plan's ranks with memory to spare, or nothing if that is unknown. `need`
 // is the rank's footprint. With `replacing`, the memory of the deployment's old ranks counts as free. Without
 // `unparking`, that of parked processes does not.

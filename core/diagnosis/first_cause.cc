@@ -59,6 +59,20 @@ std::string place_of(const v1::RankFailure& failure) {
   return fmt::format("rank {} on {}", failure.rank(), failure.node());
 }
 
+// A clue's last line is its error. The chosen clue comes first, and each other rank's is the last that it logged.
+void add_deciding_lines(const RankFailures& rank_failures, const Candidate& chosen, Diagnosis& found) {
+  const auto add = [&](const v1::RankFailure& failure, const v1::Clue& clue) {
+    if (clue.signature().empty() || clue.lines().empty()) return;
+    v1::Incident::Line& line = *found.deciding_lines.Add();
+    line.set_rank(failure.rank());
+    line.set_text(*clue.lines().rbegin());
+  };
+  if (chosen) add(*chosen.failure, *chosen.clue);
+  for (const v1::RankFailure& failure : rank_failures) {
+    if (&failure != chosen.failure && !failure.clues().empty()) add(failure, *failure.clues().rbegin());
+  }
+}
+
 }  // namespace
 
 Diagnosis find_first_cause(const RankFailures& rank_failures) {
@@ -69,6 +83,7 @@ Diagnosis find_first_cause(const RankFailures& rank_failures) {
   fault.set_place(place_of(lead) + (fault.place().empty() ? "" : ", " + fault.place()));
   if (fault.output().empty() && !lead.clues().empty()) *fault.mutable_output() = lead.clues().rbegin()->lines();
   const Candidate candidate = choose_candidate(rank_failures, lead);
+  add_deciding_lines(rank_failures, candidate, found);
   if (!candidate) {
     // A process that a signal ends may have said nothing.
     const Signature* signal = match_signature(fault.cause());

@@ -12,6 +12,7 @@ struct Diagnosis {
   v1::Ending ending = v1::CRASH;
   std::string signature;
   std::string node;
+  google::protobuf::RepeatedPtrField<v1::Incident::Line> deciding_lines;
 };
 
 // Returns what went wrong first, on any rank. The first failure must have a fault.

@@ -12,12 +12,14 @@ namespace sparkd::core {
 // clang-format off
 #define SPARKD_EVENT_TYPES(TYPE) \
   TYPE(kAlias, "alias") \
+  TYPE(kAssets, "assets") \
   TYPE(kClockCap, "clock-cap") \
   TYPE(kConfig, "config") \
   TYPE(kDatabase, "database") \
   TYPE(kDegraded, "degraded") \
   TYPE(kDiagnosed, "diagnosed") \
   TYPE(kEvicted, "evicted") \
+  TYPE(kExperiment, "experiment") \
   TYPE(kExperimentDone, "experiment-done") \
   TYPE(kExperimentFailed, "experiment-failed") \
   TYPE(kExperimentStopped, "experiment-stopped") \
@@ -71,6 +73,8 @@ namespace sparkd::core {
   TYPE(kRolloutDone, "rollout-done") \
   TYPE(kRolloutFailed, "rollout-failed") \
   TYPE(kRun, "run") \
+  TYPE(kSecret, "secret") \
+  TYPE(kSession, "session") \
   TYPE(kSettings, "settings") \
   TYPE(kSlowStart, "slow-start") \
   TYPE(kStandby, "standby") \
@@ -82,11 +86,13 @@ namespace sparkd::core {
   TYPE(kStoreFailed, "store-failed") \
   TYPE(kSucceeded, "succeeded") \
   TYPE(kTest, "test") \
+  TYPE(kToken, "token") \
   TYPE(kTrial, "trial") \
   TYPE(kTuned, "tuned") \
   TYPE(kUpgrade, "upgrade") \
   TYPE(kWaiting, "waiting") \
-  TYPE(kWanted, "wanted")
+  TYPE(kWanted, "wanted") \
+  TYPE(kWebhook, "webhook")
 
 #define SPARKD_ENUMERATOR(enumerator, name) enumerator,
 #define SPARKD_NAME(enumerator, name) std::string_view(name),

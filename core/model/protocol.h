@@ -17,6 +17,13 @@ inline constexpr uint32_t kOldestProtocol = 1;
 inline constexpr uint32_t kClientProtocol = 2;
 inline constexpr const char* kClientAgent = "sparkd-client/2";
 
+// A client says in this metadata who is calling: the user, or else what the variable holds.
+inline constexpr const char* kCallerMetadata = "sparkd-by-bin";
+inline constexpr const char* kCallerVariable = "SPARKD_BY";
+// The console's commands run in kCopiedFolder of their home. The variable names the folder that it is a copy of.
+inline constexpr const char* kCopiedFolder = "work";
+inline constexpr const char* kCopiedFolderVariable = "SPARKD_COPY_OF";
+
 struct PeerVersion {
   std::string version;
   uint32_t protocol = kProtocol;

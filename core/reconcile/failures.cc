@@ -132,6 +132,7 @@ void conclude(Change& change, v1::Group& group) {
   group.mutable_outcome()->set_failure(cause);
   incident.set_ending(found.ending);
   incident.set_signature(found.signature);
+  *incident.mutable_deciding_lines() = found.deciding_lines;
   incident.set_response(response.words);
   *incident.mutable_fault() = *attempt.mutable_fault() = found.fault;
 }
@@ -167,6 +168,7 @@ bool record_fast_start_failure(const Cluster& cluster, Change& change, v1::Group
   v1::Incident& incident = incident_of(change.workload, group);
   incident.set_ending(found.ending);
   incident.set_signature(found.signature);
+  *incident.mutable_deciding_lines() = found.deciding_lines;
   incident.set_response("started plainly at once, which costs no restart");
   *incident.mutable_fault() = *attempt.mutable_fault() = found.fault;
   change.record(EventType::kPlainStart, "the fast start has failed, and a plain one follows: " + cause,

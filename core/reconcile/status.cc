@@ -105,6 +105,7 @@ v1::GroupStatus group_status(const Cluster& cluster, const v1::Group& group, int
       *rank.mutable_transfers() = report->transfers();
       if (!rank.transfers().empty()) rank.set_activity(describe(*rank.transfers().rbegin()));
       *rank.mutable_warnings() = report->warnings();
+      if (is_live(attempt)) rank.set_memory_bytes(report->vitals().memory_bytes());
       if (report->has_step_error() && is_live(attempt)) *rank.mutable_step_error() = mask(report->step_error());
       if (report->has_error()) *rank.mutable_error() = mask(report->error());
       for (const v1::Amount& held : cluster.node(id).report.health().nvml().memory_bytes()) {

@@ -80,6 +80,7 @@ Json rank_json(const v1::RankStatus& rank) {
           {"progress", or_null(!rank.log().phase().empty(),
                                Json{{"phase", rank.log().phase()},
                                     {"percent", or_null(rank.log().has_percent(), rank.log().percent())}})},
+          {"memory_bytes", or_null(rank.memory_bytes() > 0, rank.memory_bytes())},
           {"gpu_memory_bytes", or_null(rank.has_gpu_memory_bytes(), rank.gpu_memory_bytes())}};
 }
 
@@ -240,7 +241,8 @@ Json event_json(const v1::Event& event) {
           {"type", event.type()},
           {"deployment", event.workload()},
           {"node", event.node()},
-          {"message", event.message()}};
+          {"message", event.message()},
+ {"by", or_null(!event.by().empty(), event.by())}};
 }
 
 }  // namespace sparkd::core

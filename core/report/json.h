@@ -6,7 +6,7 @@
 
 #include "sparkd/v1/model.pb.h"
 
-// The cluster as JSON, for the client and the status page. Programs rely on these fields: add to them, and never rename
+// The cluster as JSON, for the client and the console. Programs rely on these fields: add to them, and never rename
 // one. Pure; any thread.
 namespace sparkd::core {
 

@@ -46,6 +46,10 @@ inline std::string subject_of(const v1::Event& event) {
   return !event.workload().empty() ? event.workload() : !event.node().empty() ? event.node() : "cluster";
 }
 
+inline std::string message_of(const v1::Event& event) {
+  return event.by().empty() ? event.message() : event.message() + ", by " + event.by();
+}
+
 inline std::string state_of(const v1::NodeStatus& node) {
   return std::string(node.online() ? "online" : "offline") + (node.drained() ? ", drained" : "");
 }

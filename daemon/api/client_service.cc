@@ -37,9 +37,9 @@ Result<> check_client(const ServerContext& context) {
               "install the same version of sparkd here and on the head");
 }
 
-// Defines a method with one request and one reply. The last argument gives its Result, and may use `request`.
+// Defines a method with one request and one reply. The last argument gives its Result, and may use `context` and `request`.
 #define UNARY(Method, Request, Reply, ...)                                                                            \
-  Status Method(ServerContext* /*context*/, [[maybe_unused]] const v1::Request* request, v1::Reply* reply) override { \
+  Status Method([[maybe_unused]] ServerContext* context, [[maybe_unused]] const v1::Request* request, v1::Reply* reply) override { \
     return answer(__VA_ARGS__, reply);                                                                                \
   }
 
@@ -49,7 +49,7 @@ class ClientApi final : public v1::ClientService::Service {
       : controller_(controller), options_(std::move(options)), socket_(std::move(socket)) {}
 
   UNARY(CreateToken, TokenRequest, TokenReply,
-        control_.call(create_token, options_.authority, controller_.listen, *request))
+        caller(context).call(create_token, options_.authority, controller_.listen, *request))
 
   Status PutBlob(ServerContext* context, grpc::ServerReader<v1::Chunk>* reader, v1::BlobRef* reply) override {
     std::string content;
@@ -64,30 +64,30 @@ class ClientApi final : public v1::ClientService::Service {
     return to_status(controller_.blobs.put(content).map([&](const std::string& digest) { reply->set_digest(digest); }));
   }
 
-  UNARY(PlanRun, RunRequest, PlanReply, plan_deployment(control_, *request))
-  UNARY(DiffRun, RunRequest, RunDiff, diff_deployment(control_, *request))
-  UNARY(Run, RunRequest, IntentReply, run_deployment(control_, controller_.blobs, *request))
-  UNARY(Start, WorkloadRef, IntentReply, control_.change(start_deployment, request->name()))
-  UNARY(Restart, WorkloadRef, IntentReply, control_.change(restart_deployment, request->name(), request->skip_drain()))
-  UNARY(Stop, WorkloadRef, IntentReply, control_.change(stop_deployment, request->name(), request->skip_drain()))
-  UNARY(Remove, WorkloadRef, IntentReply, control_.change(remove_deployment, request->name(), request->skip_drain()))
-  Status SuspendLoading(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::Empty* /*reply*/) override {
-    control_.call(&State::suspend_loading);
+  UNARY(PlanRun, RunRequest, PlanReply, plan_deployment(caller(context), *request))
+  UNARY(DiffRun, RunRequest, RunDiff, diff_deployment(caller(context), *request))
+  UNARY(Run, RunRequest, IntentReply, run_deployment(caller(context), controller_.blobs, *request))
+  UNARY(Start, WorkloadRef, IntentReply, caller(context).change(start_deployment, request->name()))
+  UNARY(Restart, WorkloadRef, IntentReply, caller(context).change(restart_deployment, request->name(), request->skip_drain()))
+  UNARY(Stop, WorkloadRef, IntentReply, caller(context).change(stop_deployment, request->name(), request->skip_drain()))
+  UNARY(Remove, WorkloadRef, IntentReply, caller(context).change(remove_deployment, request->name(), request->skip_drain()))
+  Status SuspendLoading(ServerContext* context, const v1::Empty* /*request*/, v1::Empty* /*reply*/) override {
+    caller(context).call(&State::suspend_loading);
     return Status::OK;
   }
   UNARY(Rollback, RollbackRequest, IntentReply,
-        control_.change(roll_back_deployment, request->name(), request->revision()))
+        caller(context).change(roll_back_deployment, request->name(), request->revision()))
 
-  UNARY(GetRequest, WorkloadRef, RunRequest, control_.call(request_of_deployment, request->name()))
+  UNARY(GetRequest, WorkloadRef, RunRequest, caller(context).call(request_of_deployment, request->name()))
 
-  UNARY(SaveProfile, WorkloadRef, Profiles, control_.change(save_profile, controller_.experiments(), request->name()))
-  UNARY(ListProfiles, Empty, Profiles, control_.call(list_profiles))
-  UNARY(RemoveProfile, WorkloadRef, Profiles, control_.call(remove_profile, request->name()))
-  UNARY(UseProfile, WorkloadRef, ProfileReply, control_.change(use_profile, request->name()))
+  UNARY(SaveProfile, WorkloadRef, Profiles, caller(context).change(save_profile, controller_.experiments(), request->name()))
+  UNARY(ListProfiles, Empty, Profiles, caller(context).call(list_profiles))
+  UNARY(RemoveProfile, WorkloadRef, Profiles, caller(context).call(remove_profile, request->name()))
+  UNARY(UseProfile, WorkloadRef, ProfileReply, caller(context).change(use_profile, request->name()))
 
   Status Try(ServerContext* context, const v1::TrialRequest* request,
              grpc::ServerWriter<v1::WorkloadStatus>* writer) override {
-    return to_status(run_trial(control_, controller_.blobs, *request, writing_to(context, writer)));
+    return to_status(run_trial(caller(context), controller_.blobs, *request, writing_to(context, writer)));
   }
 
   Status Exec(ServerContext* context, grpc::ServerReaderWriter<v1::ExecOutput, v1::ExecRequest>* stream) override {
@@ -97,12 +97,12 @@ class ClientApi final : public v1::ClientService::Service {
       v1::ExecRequest next;
       return stream->Read(&next) ? std::optional(next.input()) : std::nullopt;
     };
-    return to_status(relay_exec(control_, first.start(),
+    return to_status(relay_exec(caller(context), first.start(),
                                 {read, [&](const v1::ExecOutput& it) { return stream->Write(it); },
                                  [&] { return context->IsCancelled(); }, [&] { context->TryCancel(); }}));
   }
 
-  UNARY(GetHistory, WorkloadRef, History, history_of(control_, controller_.folder, request->name()))
+  UNARY(GetHistory, WorkloadRef, History, history_of(caller(context), controller_.folder, request->name()))
   Status GetBlob(ServerContext* /*context*/, const v1::BlobRef* request,
                  grpc::ServerWriter<v1::Chunk>* writer) override {
     return send_blob(controller_.blobs, request->digest(), writer);
@@ -110,52 +110,52 @@ class ClientApi final : public v1::ClientService::Service {
 
   Status Pull(ServerContext* context, const v1::PullRequest* request,
               grpc::ServerWriter<v1::ClusterProgress>* writer) override {
-    return to_status(pull_assets(control_, controller_.fetches(), *request, writing_to(context, writer)));
+    return to_status(pull_assets(caller(context), controller_.fetches(), *request, writing_to(context, writer)));
   }
   Status MaintainAssets(ServerContext* context, const v1::MaintainAssetsRequest* request,
                         grpc::ServerWriter<v1::ClusterProgress>* writer) override {
-    return to_status(maintain_assets(control_, *request, writing_to(context, writer)));
+    return to_status(maintain_assets(caller(context), *request, writing_to(context, writer)));
   }
 
-  UNARY(SetSecret, Secret, Secrets, control_.call(set_secret, *request))
-  UNARY(ListSecrets, Empty, Secrets, control_.call(list_secrets))
-  UNARY(RemoveSecret, Secret, Secrets, control_.call(remove_secret, request->name(), request->force()))
+  UNARY(SetSecret, Secret, Secrets, caller(context).call(set_secret, *request))
+  UNARY(ListSecrets, Empty, Secrets, caller(context).call(list_secrets))
+  UNARY(RemoveSecret, Secret, Secrets, caller(context).call(remove_secret, request->name(), request->force()))
 
-  UNARY(Configure, Setting, ClusterSettings, control_.call(configure, *request))
-  UNARY(ReadHub, HubRead, HubReply, read_hub(control_, *request))
+  UNARY(Configure, Setting, ClusterSettings, caller(context).call(configure, *request))
+  UNARY(ReadHub, HubRead, HubReply, read_hub(caller(context), *request))
 
-  UNARY(Explain, WorkloadRef, Explanation, explain_deployment(control_, request->name()))
-  UNARY(DrainNode, NodeRequest, NodeReply, control_.change(drain_node, *request))
-  UNARY(RemoveNode, NodeRequest, NodeReply, control_.change(remove_node, controller_.sessions(), *request))
+  UNARY(Explain, WorkloadRef, Explanation, explain_deployment(caller(context), request->name()))
+  UNARY(DrainNode, NodeRequest, NodeReply, caller(context).change(drain_node, *request))
+  UNARY(RemoveNode, NodeRequest, NodeReply, caller(context).change(remove_node, controller_.sessions(), *request))
   Status UpgradeNode(ServerContext* context, const v1::UpgradeRequest* request, v1::Empty* /*reply*/) override {
-    return to_status(upgrade_node(control_, *request, [&] { return context->IsCancelled(); }));
+    return to_status(upgrade_node(caller(context), *request, [&] { return context->IsCancelled(); }));
   }
 
-  UNARY(RunJob, JobRequest, IntentReply, submit_job(control_, controller_.blobs, *request))
+  UNARY(RunJob, JobRequest, IntentReply, submit_job(caller(context), controller_.blobs, *request))
 
   UNARY(SubmitExperiment, Experiment, ExperimentStatus,
-        submit_experiment(control_, controller_.blobs, controller_.experiments(), *request))
-  UNARY(PlanOptimization, Experiment, Experiment, preview_optimization(control_, controller_.experiments(), *request))
+        submit_experiment(caller(context), controller_.blobs, controller_.experiments(), *request))
+  UNARY(PlanOptimization, Experiment, Experiment, preview_optimization(caller(context), controller_.experiments(), *request))
   UNARY(GetExperiment, WorkloadRef, Experiment, controller_.experiments().call(get_experiment, request->name()))
   UNARY(ListExperiments, WorkloadRef, Experiments, controller_.experiments().call(list_experiments, request->name()))
   UNARY(SteerExperiment, SteerRequest, Empty,
-        control_.change([&](State& state) { return steer_experiment(state, *controller_.experiments(), *request); }))
+        caller(context).change([&](State& state) { return steer_experiment(state, *controller_.experiments(), *request); }))
 
-  UNARY(Examine, ExamineRequest, Examination, examine_cluster(control_, controller_.folder, *request))
-  UNARY(SetUpFabric, SetupRequest, FabricSetup, set_up_fabric(control_, *request))
+  UNARY(Examine, ExamineRequest, Examination, examine_cluster(caller(context), controller_.folder, *request))
+  UNARY(SetUpFabric, SetupRequest, FabricSetup, set_up_fabric(caller(context), *request))
   Status TestLinks(ServerContext* context, const v1::LinksRequest* request,
                    grpc::ServerWriter<v1::LinkResult>* writer) override {
-    return to_status(test_links(control_, controller_.links(), *request,
+    return to_status(test_links(caller(context), controller_.links(), *request,
                                 {writing_to(context, writer), [&] { return context->IsCancelled(); }}));
   }
-  UNARY(CapClock, ClockRequest, Empty, control_.change(cap_clock, *request))
+  UNARY(CapClock, ClockRequest, Empty, caller(context).change(cap_clock, *request))
 
   UNARY(GetGateway, Empty, GatewayStatus, Result<v1::GatewayStatus>(controller_.gateway().call(&GatewaySync::status)))
-  UNARY(SetAlias, Alias, GatewayStatus, control_.call(set_alias, controller_.gateway(), *request))
-  UNARY(RemoveAlias, Alias, GatewayStatus, control_.call(remove_alias, controller_.gateway(), request->name()))
-  UNARY(CreateKey, ApiKey, ApiKey, control_.call(create_key, controller_.gateway(), *request))
-  UNARY(SetKey, ApiKey, GatewayStatus, control_.call(set_key, controller_.gateway(), *request))
-  UNARY(RevokeKey, ApiKey, GatewayStatus, control_.call(revoke_key, controller_.gateway(), request->name()))
+  UNARY(SetAlias, Alias, GatewayStatus, caller(context).call(set_alias, controller_.gateway(), *request))
+  UNARY(RemoveAlias, Alias, GatewayStatus, caller(context).call(remove_alias, controller_.gateway(), request->name()))
+  UNARY(CreateKey, ApiKey, ApiKey, caller(context).call(create_key, controller_.gateway(), *request))
+  UNARY(SetKey, ApiKey, GatewayStatus, caller(context).call(set_key, controller_.gateway(), *request))
+  UNARY(RevokeKey, ApiKey, GatewayStatus, caller(context).call(revoke_key, controller_.gateway(), request->name()))
   UNARY(GetUsage, UsageQuery, UsageRows, report_usage(controller_.gateway(), controller_.folder, *request))
   Status Requests(ServerContext* context, const v1::RequestsQuery* request,
                   grpc::ServerWriter<v1::RequestEntries>* writer) override {
@@ -167,24 +167,24 @@ class ClientApi final : public v1::ClientService::Service {
     return to_status(relay_chat(options_.chat, request->data(), std::bind_front(write_chunk, writer)));
   }
 
-  UNARY(AddWebhook, Webhook, Webhooks, control_.call(add_webhook, controller_.webhooks(), *request))
-  UNARY(RemoveWebhook, Webhook, Webhooks, control_.call(remove_webhook, controller_.webhooks(), request->name()))
-  UNARY(TestWebhook, Webhook, Webhooks, test_webhook(control_, controller_.webhooks(), request->name()))
+  UNARY(AddWebhook, Webhook, Webhooks, caller(context).call(add_webhook, controller_.webhooks(), *request))
+  UNARY(RemoveWebhook, Webhook, Webhooks, caller(context).call(remove_webhook, controller_.webhooks(), request->name()))
+  UNARY(TestWebhook, Webhook, Webhooks, test_webhook(caller(context), controller_.webhooks(), request->name()))
 
   Status Backup(ServerContext* /*context*/, const v1::Empty* /*request*/,
                 grpc::ServerWriter<v1::Chunk>* writer) override {
     return to_status(stream_backup(controller_.folder, std::bind_front(write_chunk, writer)));
   }
-  Status GetDifferences(ServerContext* /*context*/, const v1::Empty* /*request*/, v1::Differences* reply) override {
-    control_.await_nodes();
-    *reply = control_.read(find_differences);
+  Status GetDifferences(ServerContext* context, const v1::Empty* /*request*/, v1::Differences* reply) override {
+    caller(context).await_nodes();
+    *reply = caller(context).read(find_differences);
     return Status::OK;
   }
-  UNARY(ConfirmRestore, Differences, Empty, control_.call(confirm_restore, *request))
+  UNARY(ConfirmRestore, Differences, Empty, caller(context).call(confirm_restore, *request))
 
   Status GetStatus(ServerContext* context, const v1::Empty* /*request*/, v1::ClusterStatus* reply) override {
     if (const Result<> fits = check_client(*context); !fits) return to_status(fits);
-    *reply = control_.status();
+    *reply = caller(context).status();
     return Status::OK;
   }
 
@@ -192,31 +192,41 @@ class ClientApi final : public v1::ClientService::Service {
                      grpc::ServerWriter<v1::ClusterStatus>* writer) override {
     if (const Result<> fits = check_client(*context); !fits) return to_status(fits);
     for (uint64_t seen = 0; !context->IsCancelled();) {
-      if (control_.await_change(seen) && !writer->Write(control_.status())) break;
+      if (caller(context).await_change(seen) && !writer->Write(caller(context).status())) break;
     }
     return Status::CANCELLED;
   }
 
   Status Logs(ServerContext* context, const v1::LogsRequest* request,
               grpc::ServerWriter<v1::LogsReply>* writer) override {
-    return to_status(stream_logs(control_, *request, writing_to(context, writer)));
+    return to_status(stream_logs(caller(context), *request, writing_to(context, writer)));
   }
 
   Status Events(ServerContext* context, const v1::EventsRequest* request,
                 grpc::ServerWriter<v1::EventsReply>* writer) override {
-    const Result<> sent = stream_events(control_, controller_.folder, *request, writing_to(context, writer));
+    const Result<> sent = stream_events(caller(context), controller_.folder, *request, writing_to(context, writer));
     return context->IsCancelled() ? Status::CANCELLED : to_status(sent);
   }
 
-  UNARY(GetWebAccess, Empty, WebAccess, options_.web_access())
+  UNARY(GetWebAccess, Empty, WebAccess, options_.web->access())
+  UNARY(CreateLink, LinkRequest, WebAccess, options_.web->create_link(caller(context), *request))
+  UNARY(ListSessions, Empty, ConsoleSessionList, options_.web->list_sessions())
+  UNARY(RevokeSession, WorkloadRef, ConsoleSessionList, options_.web->revoke_session(caller(context), request->name()))
 
-  UNARY(AddTuned, TunedFiles, Empty, add_tuned(control_, controller_.blobs, *request))
-  UNARY(ListTuned, Empty, TunedFiles, control_.call(list_tuned))
-  UNARY(RemoveTuned, TunedFiles, Empty, control_.call(remove_tuned, *request))
+  UNARY(AddTuned, TunedFiles, Empty, add_tuned(caller(context), controller_.blobs, *request))
+  UNARY(ListTuned, Empty, TunedFiles, caller(context).call(list_tuned))
+  UNARY(RemoveTuned, TunedFiles, Empty, caller(context).call(remove_tuned, *request))
 
  private:
+  // The caller says who it is. Whoever may open the socket is root on every node, so nothing rests on that.
+  ControlHandle caller(const ServerContext* context) const {
+    constexpr size_t kMaxBytes = 200;
+    const auto found = context->client_metadata().find(core::kCallerMetadata);
+    if (found == context->client_metadata().end()) return controller_.control().as("a client");
+    return controller_.control().as({found->second.data(), std::min(found->second.size(), kMaxBytes)});
+  }
+
   Controller& controller_;
-  const ControlHandle control_ = controller_.control();
   const ClientServiceOptions options_;
   const platform::SocketName socket_;  // The name must stay valid for as long as gRPC may use it.
 };

@@ -8,6 +8,7 @@
 #include "daemon/control/controller.h"
 #include "daemon/handlers/enrollment.h"
 #include "daemon/handlers/gateway.h"
+#include "daemon/web/web_server.h"
 
 // The two gRPC services, whose methods run on gRPC's threads and pass each request to its handler. Each service has a
 // server of its own, so nothing that arrives over TCP can reach the client service.
@@ -26,8 +27,8 @@ struct RpcServer {
 // What the client service needs besides the controller.
 struct ClientServiceOptions {
   Authority authority;
+  WebServer* web = nullptr;
   ChatEndpoint chat;
-  std::function<Result<v1::WebAccess>()> web_access;  // Any thread may call it.
 };
 
 Result<std::unique_ptr<RpcServer>> serve_agents(Controller& controller, const Authority& authority);

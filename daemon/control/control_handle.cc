@@ -8,6 +8,10 @@ namespace sparkd::daemon {
 ControlHandle::ControlHandle(Controller& controller)
     : controller_(&controller), state_(controller.state()), sessions_(controller.sessions()) {}
 
+void ControlHandle::record(core::EventType type, const std::string& message) const {
+  call([&](State& state) { state.record(type, "", message, v1::Event::INFO); });
+}
+
 v1::ClusterStatus ControlHandle::status() const {
   return controller_->loop_.call([this] { return controller_->status(); });
 }

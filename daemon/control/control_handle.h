@@ -16,6 +16,15 @@ class ControlHandle {
  public:
   explicit ControlHandle(Controller& controller);
 
+  // Returns a handle whose changes are recorded as made by `caller`.
+  ControlHandle as(std::string caller) const {
+    ControlHandle copy = *this;
+    copy.caller_ = std::move(caller);
+    return copy;
+  }
+  const std::string& caller() const { return caller_; }
+  void record(core::EventType type, const std::string& message) const;
+
   // Runs `work(const core::Cluster&, args...)`.
   template <typename Work, typename... Args>
   auto read(Work work, const Args&... args) const {
@@ -25,7 +34,12 @@ class ControlHandle {
   // Runs `work(State&, args...)`.
   template <typename Work, typename... Args>
   auto call(Work work, const Args&... args) const {
-    return state_.call(work, args...);
+    return state_.call(
+        [&](State& state, auto&... rest) {
+          const State::Acting acting(state, caller_);
+          return std::invoke(work, state, rest...);
+        },
+        args...);
   }
   // Runs `work(State&, args...)` that starts or stops something. It waits for the nodes' first reports, and is refused
   // while a restore awaits confirmation.
@@ -53,6 +67,7 @@ class ControlHandle {
   Controller* controller_;
   OnLoop<State> state_;
   OnLoop<Sessions> sessions_;
+  std::string caller_;
 };
 
 // Fails while the controller waits for a restore to be confirmed.

@@ -64,7 +64,9 @@ void Controller::start_timers() {
   });
   loop_.every(core::EngineMetrics::kStep,
               [this] { engines_.step(state_.cluster(), platform::monotonic_time(), platform::unix_ms()); });
+  loop_.every(core::EngineMetrics::kStep, [this] { (void)state_.store().set_samples(means_.add(status())); });
   // After a failure, the next turn tries again.
+  loop_.every(15s, [this] { (void)state_.store().set_samples(means_.so_far()); });
   loop_.every(1s, [this] { (void)gateway_.request_log.save(); });
   loop_.every(500ms, [this] {
     note_addresses();

@@ -63,6 +63,7 @@ class Controller {
   Fetches fetches_;
   core::EngineMetrics engines_;
   core::LinkMonitor links_;
+  core::MinuteMeans means_;
   platform::ChangeNotifier changes_;
   platform::Loop loop_;
 };

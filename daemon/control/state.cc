@@ -14,8 +14,16 @@ namespace sparkd::daemon {
 
 void State::announce(const v1::Event& event) const {
   platform::log(event.severity() == v1::Event::INFO ? platform::LogLevel::kInfo : platform::LogLevel::kWarning,
-                core::printable(core::subject_of(event) + ": " + event.message()));
+                core::printable(core::subject_of(event) + ": " + core::message_of(event)));
   on_event_(event);
+}
+
+Result<v1::IntentReply> State::apply(Result<core::Decision> decision) {
+  core::Decision signed_decision = TRY(std::move(decision));
+  for (core::Change& change : signed_decision.changes) {
+    for (v1::Event& event : change.events) event.set_by(caller_);
+  }
+  return loop_.apply(std::move(signed_decision));
 }
 
 Result<const v1::Launch*> State::launch(const std::string& workload, uint32_t revision) {
@@ -120,6 +128,7 @@ void State::record(core::EventType type, const std::string& node, const std::str
                    v1::Event::Severity severity) {
   v1::Event event = core::event_of(type, message, severity);
   event.set_node(node);
+  event.set_by(caller_);
   record(event);
 }
 

@@ -14,6 +14,18 @@ namespace sparkd::daemon {
 // belongs to the controller's loop.
 class State final : public core::Effects {
  public:
+  // While it lives, the events of commands say that the caller asked for them. Those of the control loop do not.
+  class Acting {
+   public:
+    Acting(State& state, const std::string& caller) : state_(state) { state_.caller_ = caller; }
+    Acting(const Acting&) = delete;
+    Acting& operator=(const Acting&) = delete;
+    ~Acting() { state_.caller_.clear(); }
+
+   private:
+    State& state_;
+  };
+
   State(Store store, core::Cluster cluster) : store_(std::move(store)), cluster_(std::move(cluster)) {}
   // Only a State that has not been used yet may be moved.
   State(State&& other) noexcept : State(std::move(other.store_), std::move(other.cluster_)) {}
@@ -23,7 +35,7 @@ class State final : public core::Effects {
   Store& store() { return store_; }
   core::ControlLoop& loop() { return loop_; }
   // Commits what one of core's commands decides, such as core::stop_deployment.
-  Result<v1::IntentReply> apply(Result<core::Decision> decision) { return loop_.apply(TRY(std::move(decision))); }
+  Result<v1::IntentReply> apply(Result<core::Decision> decision);
 
   Result<const v1::Launch*> launch(const std::string& workload, uint32_t revision) override;
   Result<v1::Revision> revision(const std::string& workload, uint32_t number) override {
@@ -61,6 +73,7 @@ class State final : public core::Effects {
   void announce(const v1::Event& event) const;
 
   Store store_;
+  std::string caller_;
   core::Cluster cluster_;
   std::map<std::string, std::map<uint32_t, v1::Launch>> launches_;
   core::ControlLoop loop_{cluster_, *this};

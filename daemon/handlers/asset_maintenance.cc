@@ -95,6 +95,12 @@ Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsR
       if (!engine->traits.caches_models && !core::has(order.compile_caches(), cache)) order.add_compile_caches(cache);
     }
   }
+  if (order.action() >= v1::MaintenanceRequest::REMOVE && !order.dry_run()) {
+    const std::string named = core::join({order.names().begin(), order.names().end()}, ", ");
+    const char* unused = order.images() ? "unused images" : "unused models";
+    control.record(core::EventType::kAssets, fmt::format("deleting {:.500} on {}", named.empty() ? unused : named,
+                                                         core::count_of(nodes.size(), "node")));
+  }
   std::map<std::string, v1::Call> calls;
   for (const std::string& node : nodes) calls[node] = call;
   fan_out(control, calls, false, progress, [&](v1::ClusterProgress shown) {

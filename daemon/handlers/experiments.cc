@@ -166,13 +166,16 @@ Result<v1::ExperimentStatus> submit_experiment(const ControlHandle& control, con
     TRY(at(launch.recipe_name(), core::check_tunable(launch)));
     unfinished = find_unfinished(control, blobs, registry, experiment, launch);
   }
-  return control.change([&](State& state) -> Result<v1::ExperimentStatus> {
+  const auto store = [&](State& state) -> Result<v1::ExperimentStatus> {
     if (experiment.has_tuning()) TRY(complete_tuning(state.cluster(), *registry, experiment));
     if (experiment.has_optimization()) TRY(check_not_under_way(*registry, experiment));
     if (unfinished.empty()) return store_new(state.cluster(), *registry, experiment);
     TRY(steer(*registry, with_new_options(*TRY(registry->find(unfinished)), experiment), v1::Experiment::GO_ON));
     return registry->status(registry->all().at(unfinished));
-  });
+  };
+  v1::ExperimentStatus stored = TRY(control.change(store));
+  control.record(core::EventType::kExperiment, stored.name() + " is queued");
+  return stored;
 }
 
 Result<v1::Experiment> preview_optimization(const ControlHandle& control, OnLoop<ExperimentRegistry> registry,
@@ -201,7 +204,10 @@ Result<> steer_experiment(State& state, ExperimentRegistry& registry, const v1::
     TRY(check_not_under_way(registry, experiment));
     TRY(core::check_as_planned(state.cluster(), state, experiment.optimization()));
   }
-  return steer(registry, experiment, request.goal());
+  TRY(steer(registry, experiment, request.goal()));
+  const std::string goal = core::replace_all(core::lower(v1::Experiment::Goal_Name(request.goal())), "_", " ");
+  state.record(core::EventType::kExperiment, "", fmt::format("{} is told to {}", request.name(), goal), v1::Event::INFO);
+  return {};
 }
 
 v1::RunRequest request_for(const v1::Variant& variant, const std::string& name) {

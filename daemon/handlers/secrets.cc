@@ -71,6 +71,7 @@ Result<v1::Secrets> set_secret(State& state, v1::Secret secret) {
   secret.clear_outdated_in();
   secret.clear_needed_by();
   TRY(state.store().set_secret(secret));
+  state.record(core::EventType::kSecret, "", fmt::format("the secret {} is set", secret.name()), v1::Event::INFO);
   return list_secrets(state);
 }
 
@@ -80,6 +81,7 @@ Result<v1::Secrets> remove_secret(State& state, const std::string& name, bool fo
   if (const core::Strings users = TRY(users_of(state, name)); !force && !users.empty())
     return bad_input(users.front() + " names this secret", "change or remove that first, or pass --yes", name);
   TRY(state.store().remove_secret(name));
+  state.record(core::EventType::kSecret, "", fmt::format("the secret {} is removed", name), v1::Event::INFO);
   return list_secrets(state);
 }
 

@@ -6,7 +6,9 @@ namespace sparkd::daemon {
 Result<> add_tuned(const ControlHandle& control, const platform::BlobStore& blobs, const v1::TunedFiles& request) {
   const std::vector<v1::Blob> files(request.files().begin(), request.files().end());
   for (const v1::Blob& file : files) TRY(core::check_tuned_file(file.name(), TRY(blobs.get(file.digest()))));
-  return control.call([&](State& state) { return state.store().add_tuned(files); });
+  TRY(control.call([&](State& state) { return state.store().add_tuned(files); }));
+  control.record(core::EventType::kTuned, "added " + core::count_of(files.size(), "tuned file"));
+  return {};
 }
 
 Result<v1::TunedFiles> list_tuned(State& state) {
@@ -23,7 +25,9 @@ Result<> remove_tuned(State& state, const v1::TunedFiles& request) {
       return bad_input("there is no such tuned file", "`sparkd tuned list` shows their names", file.name());
     }
   }
-  return state.store().remove_tuned(files);
+  TRY(state.store().remove_tuned(files));
+  state.record(core::EventType::kTuned, "", "removed " + core::count_of(files.size(), "tuned file"), v1::Event::INFO);
+  return {};
 }
 
 }  // namespace sparkd::daemon

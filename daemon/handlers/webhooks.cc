@@ -33,6 +33,7 @@ Result<v1::Webhooks> add_webhook(State& state, WebhookNotifier& notifier, const 
     return bad_input(fmt::format("there are {} webhooks, which is the limit", WebhookNotifier::kMaxWebhooks),
                      "remove one");
   TRY(state.store().set_webhook(hook));
+  state.record(core::EventType::kWebhook, "", fmt::format("the webhook {} is set", hook.name()), v1::Event::INFO);
   notifier.add(hook);
   return list_webhooks(notifier);
 }
@@ -41,6 +42,7 @@ Result<v1::Webhooks> remove_webhook(State& state, WebhookNotifier& notifier, con
   TRY(find_webhook(state, name));
   TRY(state.store().remove_webhook(name));
   notifier.remove(name);
+  state.record(core::EventType::kWebhook, "", fmt::format("the webhook {} is removed", name), v1::Event::INFO);
   return list_webhooks(notifier);
 }
 

@@ -96,11 +96,12 @@ void add_experiments(core::Series& series, const std::vector<v1::ExperimentStatu
 }  // namespace
 
 std::string metrics_text(const v1::ClusterStatus& status, const core::EngineMetrics::Readings& engines,
-                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments) {
+                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments, size_t console_sessions) {
   core::Series series;
   series.add("build_info", "The controller's version.", {{"version", status.version()}}, 1);
   series.add("restore_unconfirmed", "1 while the controller waits for a restore to be confirmed.", {},
              status.held() ? 1 : 0);
+  series.add("console_sessions", "Browsers that are signed in to the console.", {}, console_sessions);
   for (const v1::NodeStatus& node : status.nodes()) add_node(series, node);
   for (const v1::WorkloadStatus& workload : status.workloads()) {
     add_deployment(series, workload);

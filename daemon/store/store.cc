@@ -33,6 +33,10 @@ constexpr const char* kSchema = R"(
   CREATE TABLE usage (day TEXT NOT NULL, key TEXT NOT NULL, model TEXT NOT NULL, requests INTEGER NOT NULL,
                       failed INTEGER NOT NULL, prompt INTEGER NOT NULL, cached INTEGER NOT NULL,
                       completion INTEGER NOT NULL, UNIQUE (day, key, model));
+  CREATE TABLE samples (unix_ms INTEGER NOT NULL, subject TEXT NOT NULL, generation_tokens_per_second REAL,
+                        prompt_tokens_per_second REAL, requests_running REAL, memory_used_bytes REAL,
+                        cpu_busy_ratio REAL, gpu_utilization_ratio REAL, power_watts REAL, temperature_celsius REAL,
+                        sent_bytes_per_second REAL, PRIMARY KEY (unix_ms, subject)) WITHOUT ROWID;
 )";
 
 constexpr int kOldestFormat = 3;  // The format of sparkd 0.1.0.
@@ -45,6 +49,12 @@ constexpr std::array<const char*, Store::kFormat - kOldestFormat> kMigrations{
   CREATE TABLE usage (day TEXT NOT NULL, key TEXT NOT NULL, model TEXT NOT NULL, requests INTEGER NOT NULL,
                       failed INTEGER NOT NULL, prompt INTEGER NOT NULL, cached INTEGER NOT NULL,
                       completion INTEGER NOT NULL, UNIQUE (day, key, model));
+)",
+    R"(
+  CREATE TABLE samples (unix_ms INTEGER NOT NULL, subject TEXT NOT NULL, generation_tokens_per_second REAL,
+                        prompt_tokens_per_second REAL, requests_running REAL, memory_used_bytes REAL,
+                        cpu_busy_ratio REAL, gpu_utilization_ratio REAL, power_watts REAL, temperature_celsius REAL,
+                        sent_bytes_per_second REAL, PRIMARY KEY (unix_ms, subject)) WITHOUT ROWID;
 )",
 };
 

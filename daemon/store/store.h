@@ -10,6 +10,7 @@
 #include "core/gateway/request_stats.h"
 #include "core/gateway/routing.h"
 #include "core/model/cluster.h"
+#include "core/report/history.h"
 #include "platform/files.h"
 #include "sparkd/v1/client.pb.h"
 
@@ -29,7 +30,7 @@ struct StoredToken {
 // thread uses an instance: the loop has the one that writes, and other threads open read-only ones.
 class Store {
  public:
-  static constexpr int kFormat = 6;
+  static constexpr int kFormat = 7;
   static constexpr int kEventsKept = 20000;
   static constexpr int kRevisionsKept = 100;     // For each workload, besides the revisions in use.
   static constexpr int kUsageRowsKept = 100000;  // A row is one key's use of one model on one day.
@@ -77,6 +78,12 @@ class Store {
   // Returns the last requests after the id `after`, in the order in which they ended.
   Result<v1::RequestEntries> requests(const v1::RequestsQuery& wanted, uint64_t after) const;
   Result<v1::UsageRows> usage(const v1::UsageQuery& wanted) const;
+
+  // Each replaces the sample of its minute and subject.
+  Result<> set_samples(std::span<const core::HistorySample> samples);
+  // Returns the subject's mean for each `step_ms`, oldest first.
+  Result<std::vector<core::HistorySample>> samples(const std::string& subject, int64_t since_unix_ms,
+                                                   int64_t step_ms) const;
 
   Result<std::vector<v1::Blob>> tuned() const;
   Result<> add_tuned(const std::vector<v1::Blob>& files);

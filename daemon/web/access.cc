@@ -21,12 +21,47 @@ Result<std::string> load_http_token(const Path& state_folder) {
   return token;
 }
 
-bool may_read(const platform::WebRequest& request, const std::string& token) {
-  if (request.from_loopback && core::names_loopback(request.host)) return true;
+std::string bearer_of(const platform::WebRequest& request) {
   const core::Strings words = core::words_of(request.authorization);
+  return words.size() == 2 && core::lower(words[0]) == "bearer" ? words[1] : "";
+}
+
+bool may_read(const platform::WebRequest& request, const std::string& token) {
   // Hashes are compared, so the time that it takes says nothing about the token.
-  return words.size() == 2 && core::lower(words[0]) == "bearer" &&
-         platform::sha256_hex(words[1]) == platform::sha256_hex(token);
+  return (request.from_loopback && core::names_loopback(request.host)) ||
+         platform::sha256_hex(bearer_of(request)) == platform::sha256_hex(token);
+}
+
+Result<> check_session_route(const platform::WebRequest& request, const std::string& origin) {
+  if (!request.over_tls && !request.from_loopback)
+    return fail("a session from another machine needs TLS or a tunnel",
+                "use an SSH tunnel, or run `sudo sparkd init --https 0.0.0.0:9443` on the head");
+  // Whoever owns a name can point it at this machine. An address cannot be pointed elsewhere.
+  const std::string host = core::lower(request.host);
+  const bool is_own_host =
+      core::names_loopback(host) || (request.over_tls && platform::is_ipv4(host.substr(0, host.find(':'))));
+  if (!is_own_host && "https://" + host != origin)
+    return fail(fmt::format("the session is not for the host name {:.100}", host),
+                "if that name is yours, `sparkd page --url https://NAME` prints a link for it");
+  const std::string own = (request.over_tls ? "https://" : "http://") + host;
+  const bool is_own_origin = request.origin.empty() || request.origin == origin || (is_own_host && request.origin == own);
+  if (!is_own_origin || !core::has(std::array{"", "same-origin", "none"}, request.fetch_site))
+    return fail("the request comes from another site", "use the console's own page");
+  return {};
+}
+
+core::Strings sign_in_origins(const WebListeners& listeners, const std::vector<platform::LocalAddress>& addresses,
+                              const std::string& given) {
+  if (!given.empty()) return {given};
+  core::Strings origins;
+  if (const std::string host = reachable_hosts(listeners.http, addresses).front(); core::is_loopback(host))
+    origins.push_back(fmt::format("http://{}:{}", host, listeners.http.port));
+  if (!listeners.https) return origins;
+  for (const std::string& host : reachable_hosts(*listeners.https, addresses)) {
+    if (!core::is_loopback(host) || core::is_loopback(listeners.https->host))
+      origins.push_back(fmt::format("https://{}:{}", host, listeners.https->port));
+  }
+  return origins;
 }
 
 core::Strings reachable_hosts(const platform::Endpoint& bound, const std::vector<platform::LocalAddress>& addresses) {

@@ -1,5 +1,6 @@
 """A Spark's hardware for an agent that has none: its /sys, /proc and /dev, and its NVML."""
 
+import contextlib
 import socket
 import subprocess
 from pathlib import Path
@@ -77,7 +78,21 @@ class FakeSpark:
         with (self.root / "dev/kmsg").open("a") as kmsg:
             kmsg.write(f"4,2,2,-;{text}\n")
 
-    def take_over(self, node, wait=True, **env):
+    def take_over(self, node, *options, wait=True, **env):
         node.agent.stop()
         nvml = str(self.root / "nvml")
-        node.start_agent("--sysroot", self.root, wait=wait, env={"LD_LIBRARY_PATH": nvml, "FAKE_NVML": nvml} | env)
+        node.start_agent("--sysroot", self.root, *options, wait=wait, env={"LD_LIBRARY_PATH": nvml, "FAKE_NVML": nvml} | env)
+
+
+@contextlib.contextmanager
+def as_sparks(empty, gibibytes, *agent_options):
+    for node, size in gibibytes.items():
+        fake = FakeSpark(empty.folder / node.name)
+        (fake.root / "proc").unlink()
+        fake.write("proc/meminfo", f"MemTotal: {size << 20} kB\nMemAvailable: {size - 4 << 20} kB")
+        fake.take_over(node, *agent_options)
+    try:
+        yield
+    finally:
+        for node in gibibytes:
+            node.agent.stop()

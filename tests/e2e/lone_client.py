@@ -1,5 +1,10 @@
 """The client in a home folder of its own, with no cluster."""
 
+import contextlib
+import functools
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 from harness import BINARY
 from lab.commands import NO_FIREWALL, SYSTEM_PATH, run
 
@@ -30,3 +35,13 @@ class Client:
         for step in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m change"):
             run(["git", *step.split()], env=self.env, cwd=folder)
         return folder
+
+
+@contextlib.contextmanager
+def web_server(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

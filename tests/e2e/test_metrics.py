@@ -124,6 +124,24 @@ def test_top_is_live_outlasts_the_controller_and_restores_the_terminal(harness):
         await_text(b"Trying again")
         harness.cluster.start_controller()
         await_text(b"ready")
+        harness.run("--name", "broken", "-e", "FAKE_EXIT_AT_START=1:3", "-e", "FAKE_LAST_WORDS=farewell", check=False)
+        for keys, shown in (
+            (b"\x1b[A", b"> broken"),
+            (b"w", b"exited with status 3"),
+            (b"l", b"[1] farewell"),
+            (b"q\x1b[B", b"> demo"),
+            (b"sy", b"sparkd stop demo? [y/N]"),  # A yes that comes before the question does not count.
+            (b"n", b"s stop"),
+            (b"r", b"sparkd restart demo? [y/N]"),
+            (b"y", b"demo is told to restart"),
+        ):
+            os.write(ours, keys)
+            await_text(shown)
+        eventually(lambda: harness.status()["restarts"] == 1)
+        assert harness.events("stop") == []
+        for keys, shown in ((b"s", b"[y/N]"), (b"y", b"stopped")):
+            os.write(ours, keys)
+            await_text(shown)
         os.write(ours, b"q")
         await_text(b"\x1b[?1049l")
         assert top.wait(30) == 0

@@ -1,13 +1,12 @@
 """Plans and deployments from a model's name or folder. test_real_engines.py has the same with real engines."""
 
-import contextlib
 import json
 import shlex
 
 import pytest
 import yaml
 
-from fake_spark import FakeSpark
+from fake_spark import as_sparks
 from harness import FAKE_ENGINE, Metrics, assert_explains
 from lab import IMAGE, Mode, engine_arguments, listen_arguments
 from lone_client import Client
@@ -211,20 +210,6 @@ def through(empty, client):
     client.env["SPARKD_SOCKET"] = empty.cluster.env["SPARKD_SOCKET"]
     client.env["HF_ENDPOINT"] = "http://127.0.0.1:1"
     return [*listen_arguments(empty.cluster.mode), *engine_arguments(Mode.LOCAL, FAKE_ENGINE)]
-
-
-@contextlib.contextmanager
-def as_sparks(empty, gibibytes):
-    for node, size in gibibytes.items():
-        fake = FakeSpark(empty.folder / node.name)
-        (fake.root / "proc").unlink()
-        fake.write("proc/meminfo", f"MemTotal: {size << 20} kB\nMemAvailable: {size - 4 << 20} kB")
-        fake.take_over(node)
-    try:
-        yield
-    finally:
-        for node in gibibytes:
-            node.agent.stop()
 
 
 def test_a_failed_tool_call_is_told_while_the_model_serves_and_the_export_runs(empty, client):

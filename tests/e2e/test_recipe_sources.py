@@ -1,33 +1,19 @@
 """Recipes from URLs and registries, consent, and harmful files. tests/cli/verbs/recipes_test.cc has the look-ups."""
 
-import contextlib
-import functools
 import os
 import pty
 import subprocess
-import threading
 import zipfile
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from harness import BINARY, RECIPE, assert_explains
-from lone_client import Client
+from lone_client import Client, web_server
 
 
 @pytest.fixture
 def client(tmp_path):
     return Client(tmp_path)
-
-
-@contextlib.contextmanager
-def web_server(folder):
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 def test_a_url_needs_consent_and_its_copy_outlasts_the_server(client):

@@ -84,7 +84,7 @@ bench-1  running  40 of 96, about 12 min left  1970-01-01 00:00:00  qwen
            {"logs qwen", "[rank 0 spark-1] red\\x07\n"},
            {"events", "1970-01-01 00:00:00  warning  restarting    qwen: it exited\n"},
            {"token", "abc\n"},
-           {"page", "http://head:9433/\n"},
+           {"page --read-only", "http://head:9433/\n"},
            {"complete -- logs q", "qwen\n"},
            {"complete -- job logs q", ""}}) {
     const CliResult result = controller.run(line);

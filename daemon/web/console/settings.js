@@ -1,0 +1,36 @@
+// Changes a deployment's settings, once the difference has been shown.
+import { act } from "./actions.js";
+import { run } from "./api.js";
+import { h, redraw } from "./dom.js";
+import { withOptions } from "./format.js";
+import { changeList, optionFields, optionWords } from "./options.js";
+import { block, card, commandBox, failureNote, form, go, loaded, note, warnings } from "./parts.js";
+
+export function settingsTab(scope) {
+  const typed = {};
+  let review = {};
+  async function showDifference(name, command) {
+    review = { loading: true };
+    review = await run(withOptions(command, "--dry-run"), { signal: scope.signal });
+    if (review.data && review.data.action !== "none") {
+      act({ title: `Change ${name}?`, verb: "Apply", command: withOptions(command, "-d"), done: `${name} is being changed`,
+        asks: [review.data.changes.length > 0 ? changeList(review.data.changes) : h("p", "Nothing differs, and it is started as it is."), warnings(review.data.warnings)],
+        then: () => void go("deployment", name) });
+    }
+    redraw();
+  }
+  return (it) => {
+    const name = it.replica_of ?? it.name;
+    const command = ["set", name, ...optionWords(typed)];
+    return [
+      card("Change a setting", null, form(() => showDifference(name, command),
+        h("div.fields", optionFields(typed, "as it is")),
+        review.failure && failureNote(review.failure),
+        review.data?.action === "none" && note("warn", h("p", "That would change nothing.")),
+        commandBox(command),
+        h("div", h("button.primary", { disabled: command.length === 2 }, review.loading && h("span.spinner"), "Show the difference")))),
+      card(`As it runs now: revision ${it.revision}`, null,
+        loaded(scope.report("export", ["export", name], it.revision), ({ recipe }) => block(recipe, "The recipe")), commandBox(["export", name])),
+    ];
+  };
+}

@@ -135,12 +135,12 @@ class Cluster:
         return status
 
     def web_access(self) -> dict[str, Any]:
-        access: dict[str, Any] = json.loads(self.sparkd("page", "--read-only", "--json").stdout)
+        access: dict[str, Any] = json.loads(self.sparkd("page", "--json").stdout)
         return access
 
     def console_link(self, *options: Argument, cwd: Path | None = None) -> str:
         """A link that signs a browser in, over TLS."""
-        link: str = json.loads(self.sparkd("page", "--json", *options, cwd=cwd).stdout)["links"][-1]
+        link: str = json.loads(self.sparkd("page", "--sign-in", "--json", *options, cwd=cwd).stdout)["links"][-1]
         return link
 
     def start(self) -> None:
@@ -189,6 +189,7 @@ class Cluster:
         for secret in json.loads(self.sparkd("secret", "list", "--json").stdout)["secrets"]:
             self.sparkd("secret", "rm", "--force", secret["name"])
         self.sparkd("tuned", "rm", "--all")
+        self.sparkd("session", "revoke", "--all")
 
     def tear_down(self) -> None:
         """Remove all that the lab made, its folder last. Each step runs even if one before it fails."""

@@ -117,15 +117,17 @@ def explain(cluster: Cluster, key: str) -> None:
     engines = [it for it in cluster.nodes if cluster.mode is Mode.ISOLATED]
     dockers = "".join(f"\n  docker -H unix://{it.docker_socket} ps" for it in engines)
     say(f"""
-The cluster is still running. Its status page, for a browser on this machine:
+The cluster is still running. This link opens its console once, in a browser on this machine, which will warn of the
+lab's own certificate:
 
-  {web["urls"][0]}
+  {cluster.console_link("--ttl", "1h")}
 
 To look around{" (as root)" if cluster.mode.has_namespaces else ""}:
 
   export SPARKD_SOCKET={cluster.socket}
   {sparkd} status
   {sparkd} top
+  {sparkd} page
   {sparkd} logs -f {RECIPE.stem}
   {sparkd} events{dockers}
   {sparkd} gateway

@@ -7,6 +7,10 @@
 
 namespace sparkd::cli {
 
+bool reads_copies() {
+  return platform::environment_variable(core::kCopiedFolderVariable).has_value();
+}
+
 Path original_path(const Path& path) {
   std::error_code ignored;
   std::string whole = std::filesystem::absolute(path, ignored);

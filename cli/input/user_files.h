@@ -5,8 +5,9 @@
 // Reads and writes the files that a command line names. The functions block; any thread.
 namespace sparkd::cli {
 
-// Returns the absolute path by which the user and the nodes know a file. The console's commands read copies, and so
-// get the path of the original.
+// Whether this is one of the console's commands, which see only copies of some of the user's files.
+bool reads_copies();
+// Returns the absolute path by which the user and the nodes know a file. For a copy, that is its original's.
 Path original_path(const Path& path);
 
 // A file that cannot be read is bad input.

@@ -46,7 +46,10 @@ Json rank_plan_json(const v1::RankPlan& rank, const std::string& node) {
 
 Json room_json(const v1::RoomReport& room) {
   const bool known = room.knows_weights() && !room.ranks().empty();
-  return {{"verdict", room.has_refusal() ? "refused" : room.doubtful() ? "doubtful" : known ? "fits" : "unknown"},
+  return {{"verdict", room.has_refusal() ? "refused"
+                      : room.doubtful()  ? "doubtful"
+                      : known            ? "fits"
+                                         : "unknown"},
           {"refusal", fault_json(room.refusal())},
           {"nodes", list_of(room.ranks(), [](const v1::RoomReport::Rank& it) {
              return Json{{"name", it.node()},

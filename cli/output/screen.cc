@@ -78,13 +78,13 @@ std::optional<core::Strings> Screen::wait(std::chrono::milliseconds duration) {
 
 core::Strings keys_in(std::string_view bytes) {
   static const RE2 key(R"((?s)(\x1b(?:\[[0-?]*[@-~]|O.)|.))", RE2::Latin1);
-  static const std::map<std::string, std::string> names{{"\x1b[A", "up"},       {"\x1bOA", "up"},
-                                                        {"\x1b[B", "down"},     {"\x1bOB", "down"},
-                                                        {"\x1b[5~", "page-up"}, {"\x1b[6~", "page-down"},
-                                                        {"\x1b", "escape"}};
+  static const std::map<std::string, std::string> names{
+      {"\x1b[A", "up"},       {"\x1bOA", "up"},         {"\x1b[B", "down"}, {"\x1bOB", "down"},
+      {"\x1b[5~", "page-up"}, {"\x1b[6~", "page-down"}, {"\x1b", "escape"}};
   core::Strings keys;
   re2::StringPiece rest(bytes.data(), bytes.size());
-  for (std::string it; RE2::Consume(&rest, key, &it);) keys.push_back(names.contains(it) ? names.at(it) : core::lower(it));
+  for (std::string it; RE2::Consume(&rest, key, &it);)
+    keys.push_back(names.contains(it) ? names.at(it) : core::lower(it));
   return keys;
 }
 

@@ -40,7 +40,8 @@ void TopControls::move(int lines) {
     return;
   }
   const int last = static_cast<int>(names_.size()) - 1;
-  const int index = std::clamp(static_cast<int>(std::ranges::find(names_, selected_) - names_.begin()) + lines, 0, last);
+  const int index =
+      std::clamp(static_cast<int>(std::ranges::find(names_, selected_) - names_.begin()) + lines, 0, last);
   selected_ = names_[index];
   const int line = kLinesAboveDeployments + index;
   scroll_ = std::max(std::min(scroll_, index), line + 1 - page_);

@@ -7,8 +7,8 @@
 
 namespace sparkd::cli {
 
-// What the keys of `sparkd top` have chosen: a deployment, a view of it, and perhaps a question. No I/O; one thread at a
-// time.
+// What the keys of `sparkd top` have chosen: a deployment, a view of it, and perhaps a question. No I/O; one thread at
+// a time.
 class TopControls {
  public:
   enum class View : unsigned char { kCluster, kLogs, kWhy };

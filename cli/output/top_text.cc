@@ -133,8 +133,8 @@ std::string TopText::deployments(const v1::ClusterStatus& status, const std::str
 
 std::string TopText::next(const v1::ClusterStatus& status, const std::string& selected) {
   remember(status);
-  return fmt::format("sparkd {}  {}\n\n{}\n\n{}{}", status.version(), local_time(status.unix_ms()), deployments(status, selected),
-                     nodes(status), links(status));
+  return fmt::format("sparkd {}  {}\n\n{}\n\n{}{}", status.version(), local_time(status.unix_ms()),
+                     deployments(status, selected), nodes(status), links(status));
 }
 
 }  // namespace sparkd::cli

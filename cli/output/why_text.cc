@@ -36,8 +36,8 @@ std::string why_text(const v1::Explanation& explanation) {
   const v1::WorkloadStatus& status = explanation.status();
   const auto& incidents = explanation.incidents();
   const bool told_below = status.phase() == v1::Phase::FAILED || status.reason().empty();
-  core::Strings lines{
-      fmt::format("{} is {}{}", status.name(), core::name_of(status.phase()), told_below ? "." : ": " + status.reason())};
+  core::Strings lines{fmt::format("{} is {}{}", status.name(), core::name_of(status.phase()),
+                                  told_below ? "." : ": " + status.reason())};
   if (status.reason_code() == v1::WorkloadStatus::WANTS_KEY) lines.push_back("  remedy: " + status.fault().remedy());
   if (incidents.empty()) return core::join(lines, "\n") + "\nIt has not failed.";
   add_incident(incidents[0], lines);

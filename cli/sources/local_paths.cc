@@ -96,7 +96,7 @@ core::Strings warn_of_paths(const v1::Launch& launch) {
         *name));
   for (const v1::Mount& mount : launch.sandbox().mounts()) {
     const std::string home = core::home_in(mount);
-    if (home.empty() || core::is_scratch(mount) || platform::exists(home) ||
+    if (home.empty() || reads_copies() || core::is_scratch(mount) || platform::exists(home) ||
         launch.model_folder().starts_with(mount.source()))
       continue;
     warnings.push_back(

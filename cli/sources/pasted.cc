@@ -17,18 +17,28 @@ Result<std::optional<std::string>> read_if_there(const std::string& path) {
 core::Surroundings surroundings_of(const RecipeFile& file) {
   if (file.registry || !file.trusted()) return {.working_folder = "~"};
   std::error_code ignored;
-  core::Surroundings around{.working_folder = original_path(std::filesystem::current_path(ignored)), .read = read_if_there};
-  if (!file.file.empty()) around.file = original_path(file.file).lexically_normal();
+  core::Surroundings around{.working_folder = std::filesystem::current_path(ignored), .read = read_if_there};
+  if (!file.file.empty()) around.file = std::filesystem::absolute(file.file, ignored).lexically_normal();
   for (const std::string& pair : platform::environment())
     around.variables.emplace(pair.substr(0, pair.find('=')), pair.substr(pair.find('=') + 1));
   return around;
+}
+
+// The console has neither the user's variables nor files such as .env, and would silently take their defaults.
+template <typename Read>
+Result<std::optional<core::Pasted>> read_in_surroundings(const RecipeFile& file, Read read) {
+  Result<std::optional<core::Pasted>> pasted = read(surroundings_of(file));
+  if (!reads_copies() || file.registry || !file.trusted() || !pasted || !*pasted) return pasted;
+  return bad_input("a `docker run` line or a Compose file depends on your own variables and files",
+                   "run it in a terminal; the console can then operate it", file.document.source());
 }
 
 }  // namespace
 
 Result<std::optional<core::Pasted>> read_pasted_file(const RecipeFile& file, const std::string& part,
                                                      core::Parts parts) {
-  return core::read_pasted(file.document, surroundings_of(file), part, parts);
+  return read_in_surroundings(
+      file, [&](const auto& around) { return core::read_pasted(file.document, around, part, parts); });
 }
 
 RecipeFile recipe_of_part(RecipeFile file, const core::PastedRecipe& part, const core::Strings& warnings) {
@@ -65,7 +75,8 @@ Result<> take_docker_command(std::vector<RecipeFile>& chain) {
   // The command may come from a recipe that is included.
   const auto foreign = std::ranges::find_if(chain, [](const RecipeFile& it) { return it.registry || !it.trusted(); });
   const std::optional<core::Pasted> pasted =
-      TRY(core::read_docker_command(bundle, surroundings_of(foreign != chain.end() ? *foreign : chain.front())));
+      TRY(read_in_surroundings(foreign != chain.end() ? *foreign : chain.front(),
+                               [&](const auto& around) { return core::read_docker_command(bundle, around); }));
   if (!pasted) return {};
   RecipeFile over = recipe_of_part(chain.front(), pasted->recipes.front(), pasted->warnings);
   over.origin.set_reference(chain.front().origin.reference());

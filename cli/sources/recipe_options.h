@@ -55,7 +55,8 @@ struct DeployOptions : RecipeOptions {
         "line or script, or a Compose file (FILE or FILE#SERVICE)";
   }
 
-  Text consent = text("--consent", "CODE", "Like --trust, but only for the recipe and mods that this code was shown for");
+  Text consent =
+      text("--consent", "CODE", "Like --trust, but only for the recipe and mods that this code was shown for");
   OptionalText replicas = option("--replicas", "N", "Run so many copies, among which the gateway balances");
   Flag on_demand =
       flag("--on-demand", "Let a request to the gateway start it, and another model's evict it while it is idle");

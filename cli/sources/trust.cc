@@ -63,8 +63,9 @@ Result<> confirm_untrusted(const LoadedBundle& loaded, bool trust, const std::op
       fmt::format("read what it runs, above, and pass --trust{}; `sparkd registry add --trust` trusts a whole registry",
                   consent ? fmt::format(", or --consent {} to run it only if it has not changed", code) : "");
   if (!has_terminal())
-    return bad_input(consent.value_or("").empty() ? "running it needs your consent" : "it has changed since you consented",
-                     remedy, sources);
+    return bad_input(
+        consent.value_or("").empty() ? "running it needs your consent" : "it has changed since you consented", remedy,
+        sources);
   if (confirm("Run it?")) return {};
   return bad_input("you did not consent, so nothing was run", remedy, sources);
 }

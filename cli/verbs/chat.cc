@@ -70,7 +70,8 @@ class StreamedReply {
     if (shown_ && whole.empty() && !reasoning.empty()) note("\n");
     whole += text;
     if (shown_) (void)platform::write_all(descriptor, core::printable(text));
-    if (shown_as_json_) print_bytes(core::dump({{"piece", text}, {"of", &whole == &content ? "content" : "reasoning"}}, -1) + "\n");
+    if (shown_as_json_)
+      print_bytes(core::dump({{"piece", text}, {"of", &whole == &content ? "content" : "reasoning"}}, -1) + "\n");
   }
 
   const bool shown_;
@@ -134,7 +135,8 @@ Result<> answer_input(const Client& client, Json& request, const ChatOptions& op
   };
   const Json given = Json::parse(input, is_shallow, false);
   if (too_deep || !given.is_array() || given.empty())
-    return bad_input("this is no list of messages", R"(pipe in [{"role": "user", "content": "Hello"}])", "standard input");
+    return bad_input("this is no list of messages", R"(pipe in [{"role": "user", "content": "Hello"}])",
+                     "standard input");
   request["messages"].insert(request["messages"].end(), given.begin(), given.end());
   return answer_last(client, request, options);
 }

@@ -86,8 +86,10 @@ Result<std::string> set_up_agent(const Roles& roles, const NodeSetupOptions& opt
 Result<> configure_controller(const InitOptions& options, const platform::Account& user) {
   std::string words = TRY(read_settings("controller"))["SPARKD_OPTIONS"];
   if (user.uid != 0 && !core::has(core::words_of(words), user.name)) words += " --allow-user " + user.name;
-  for (const auto& [flag, given] :
-       {std::pair("--listen", options.listen), {"--http", options.http}, {"--https", options.https}, {"--gateway", options.gateway}}) {
+  for (const auto& [flag, given] : {std::pair("--listen", options.listen),
+                                    {"--http", options.http},
+                                    {"--https", options.https},
+                                    {"--gateway", options.gateway}}) {
     if (!given) continue;
     std::string value = *given;
     if (value != "none" || std::string_view(flag) != "--gateway")

@@ -10,6 +10,7 @@ constexpr uint32_t kMaxLinkSeconds = 24 * 3600;
 
 struct PageOptions : JsonOptions {
   Flag read_only = flag("--read-only", "Print addresses that only let one look, and that last");
+  Flag sign_in = flag("--sign-in", "Make the link even with --json, which otherwise has only those addresses");
   Text url = text("--url", "URL", "The https://NAME by which the browser reaches the head, directly or by a proxy");
   Number ttl_s = duration("--ttl", "How long the link waits to be opened, up to 1d (default: 10m)");
 };
@@ -33,28 +34,39 @@ void advise_on_reach(const v1::WebAccess& access, bool read_only) {
   const std::string port = core::split(access.address(), ':').back();
   const std::string tunnel = fmt::format("`ssh -L {}:{} USER@HEAD`", port, access.address());
   if (!access.certificate_sha256().empty()) {
-    note("A browser warns of the certificate that sparkd has made. Its SHA-256 is " + access.certificate_sha256() + ".");
+    note("A browser warns of the certificate that sparkd has made. Its SHA-256 is " + access.certificate_sha256() +
+         ".");
   } else if (read_only && access.loopback_only()) {
     note(fmt::format("From another machine, use {}, or run `sudo sparkd init --http 0.0.0.0:{}`.", tunnel, port));
   } else if (!read_only && access.links().empty()) {
     warn("this only lets one look; signing in needs `sudo sparkd init --https 0.0.0.0:9443`");
   } else if (!read_only && access.links().rbegin()->starts_with("http:")) {
-    note(fmt::format("From another machine, use {}. For a phone, run `sudo sparkd init --https 0.0.0.0:9443`.", tunnel));
+    note(
+        fmt::format("From another machine, use {}. For a phone, run `sudo sparkd init --https 0.0.0.0:9443`.", tunnel));
   }
 }
 
 Result<> page(const PageOptions& options) {
-  if (options.read_only && (options.ttl_s || !options.url.empty()))
-    return bad_input("--url and --ttl are for a link that signs in", "leave out --read-only");
+  const bool asks_for_link = options.sign_in || options.ttl_s || !options.url.empty();
+  if (options.read_only && asks_for_link)
+    return bad_input("--sign-in, --url and --ttl are for a link that signs in", "leave out --read-only");
   if (options.ttl_s && (*options.ttl_s == 0 || *options.ttl_s > kMaxLinkSeconds))
     return bad_input("a link lasts from a second to a day", "give a time such as 10m", "--ttl");
   const Client client = TRY(find_controller());
-  const v1::WebAccess access = TRY(options.read_only ? client.call(&Api::GetWebAccess) : create_link(client, options));
+  // A script that reads the token must not also be handed the whole cluster.
+  const bool makes_link = asks_for_link || (!options.read_only && !options.json);
+  const v1::WebAccess access = TRY(makes_link ? create_link(client, options) : client.call(&Api::GetWebAccess));
   if (options.json) return print_json_result(access);
-  for (const std::string& url : access.links().empty() ? access.urls() : access.links()) print(url);
+  for (const std::string& link : access.links()) print(link);
   if (!access.links().empty())
     note(fmt::format("The link works once, within {}. Whoever opens it can do what you can.",
                      span_text(options.ttl_s.value_or(kDefaultLinkSeconds))));
+  if (access.links().empty()) {
+    for (const std::string& url : access.urls()) print(url);
+  } else if (!access.loopback_only() && access.links().rbegin()->starts_with("http:")) {
+    note("These addresses only let one look, and they last:");
+    for (const std::string& url : access.urls() | std::views::drop(1)) print(url);
+  }
   advise_on_reach(access, options.read_only);
   return {};
 }

@@ -1,3 +1,4 @@
+#include "cli/sources/console_home.h"
 #include "cli/sources/registry_store.h"
 #include "cli/sources/remote.h"
 #include "cli/verbs/verbs.h"
@@ -33,6 +34,19 @@ void show(const Registries& registries, bool json) {
        : print(rows.empty() ? "No registries. Add one with `sparkd registry add URL`." : table(lines));
 }
 
+// A trust that is withdrawn here must not live on in a browser.
+void tell_console() {
+  const Result<Client> client = find_controller();
+  if (!client || client->call(&Api::ListSessions).value_or(v1::ConsoleSessionList()).sessions().empty()) return;
+  const Result<> told = platform::pack(copy_registries()).and_then([&](const std::string& archive) -> Result<> {
+    v1::BlobRef files;
+    files.set_digest(TRY(client->put_blob(archive)));
+    TRY(client->call(&Api::ShareRegistries, files));
+    return {};
+  });
+  if (!told) warn("the console's sessions keep the earlier registries: " + one_line(told.error()));
+}
+
 Result<> add_registry(const AddRegistryOptions& options) {
   const core::Strings& words = options.words;
   if (words.empty() || words.size() > 2)
@@ -47,6 +61,7 @@ Result<> add_registry(const AddRegistryOptions& options) {
     url = std::filesystem::canonical(url, ignored);
   }
   show(TRY(add_registries(url, name, options.trust)), options.json);
+  tell_console();
   return {};
 }
 
@@ -68,11 +83,13 @@ Result<> update(const UpdateRegistryOptions& options) {
     registry ? updated.push_back(*registry) : add_failure(outcome, registry.error());
   }
   if (outcome || !updated.empty()) show(updated, options.json);
+  tell_console();
   return outcome;
 }
 
 Result<> forget_registry(const RemoveRegistryOptions& options) {
   TRY(remove_registry(options.name));
+  tell_console();
   options.json ? print_json_list("removed", {options.name}, {}) : print(fmt::format("{} is removed", options.name));
   return {};
 }

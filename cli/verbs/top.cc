@@ -18,13 +18,23 @@ std::string log_tail(const Client& client, const std::string& name) {
   constexpr uint32_t kLinesOfEachRank = 500;
   auto request = named<v1::LogsRequest>(name);
   request.set_tail(kLinesOfEachRank);
-  core::Strings lines;
-  const Result<> read = client.stream(&Api::Logs, request, [&](const v1::LogsReply& reply) {
-    if (reply.has_fault()) lines.push_back(describe(core::to_error(reply.fault())));
-    for (const v1::LogLine& line : reply.lines()) lines.push_back(fmt::format("[{}] {}", line.rank(), line.text()));
-    return true;
+  // No key is read meanwhile, and a node that hangs would hold up the call for long.
+  const std::stop_source patience;
+  const std::jthread timer([patience](const std::stop_token& stop) {
+    if (platform::pause(stop, std::chrono::seconds(2))) std::stop_source(patience).request_stop();
   });
-  if (!read) lines.push_back(describe(read.error()));
+  core::Strings lines;
+  const Result<> read = client.stream(
+      &Api::Logs, request,
+      [&](const v1::LogsReply& reply) {
+        if (reply.has_fault()) lines.push_back(describe(core::to_error(reply.fault())));
+        for (const v1::LogLine& line : reply.lines()) lines.push_back(fmt::format("[{}] {}", line.rank(), line.text()));
+        return true;
+      },
+      patience.get_token());
+  if (!read)
+    lines.push_back(patience.stop_requested() ? "A node is slow to send its log. `sparkd logs` waits for it."
+                                              : describe(read.error()));
   return lines.empty() ? name + " has logged nothing." : core::join(lines, "\n");
 }
 
@@ -56,7 +66,8 @@ Result<> show_live(std::chrono::seconds interval) {
   TopText cluster;
   TopControls controls;
   while (true) {
-    const Result<std::string> text = client.and_then([&](const Client& it) { return view_text(it, controls, cluster); });
+    const Result<std::string> text =
+        client.and_then([&](const Client& it) { return view_text(it, controls, cluster); });
     if (!text) client = find_controller();
     const auto [columns, rows] = Screen::size();
     screen.draw(controls.frame(text ? *text : describe(text.error()) + "\n\nTrying again", columns, rows));
@@ -92,9 +103,10 @@ Result<> top(const TopOptions& options) {
 }  // namespace
 
 Verb top_verb() {
-  return {"top", "Watch deployments, nodes and links live", top,
-          "The arrows select a deployment. Then l shows its logs and w why it failed; r restarts it and s stops it, after\n"
-"a question. q goes back, or quits. A dash stands for what a node or an engine does not report."};
+  return {
+      "top", "Watch deployments, nodes and links live", top,
+      "The arrows select a deployment. Then l shows its logs and w why it failed; r restarts it and s stops it, after\n"
+      "a question. q goes back, or quits. A dash stands for what a node or an engine does not report."};
 }
 
 }  // namespace sparkd::cli

@@ -29,19 +29,21 @@ Result<> dial_stdio(const Options& /*options*/) {
 }  // namespace
 
 std::vector<Verb> all_verbs(const Roles& roles) {
-  std::vector<Verb> verbs{
-      run_verb(),         plan_verb(),         set_verb(),       update_verb(),    apply_verb(),
-      profile_verb(),     status_verb(),       ps_verb(),        top_verb(),       page_verb(), session_verb(),
-      chat_verb(),        connect_verb(),      gateway_verb(),   alias_verb(),     key_verb(),
-      usage_verb(),       requests_verb(),     logs_verb(),      why_verb(),       events_verb(),
-      stop_verb(),        start_verb(),        restart_verb(),   remove_verb(),    exec_verb(),
-      shell_verb(),       history_verb(),      rollback_verb(),  export_verb(),    secret_verb(),
-      config_verb(),      pull_verb(),         model_verb(),     image_verb(),     recipe_verb(),
-      mod_verb(),         registry_verb(),     bench_verb(),     optimize_verb(),  tune_verb(),
-      tuned_verb(),       node_verb(),         webhook_verb(),   doctor_verb(),    selftest_verb(),
-      fabric_verb(),      job_verb(),          init_verb(roles), join_verb(roles), token_verb(),
-      backup_verb(roles), restore_verb(roles), upgrade_verb(),   shutdown_verb(),  controller_verb(roles),
-      agent_verb(roles),  completion_verb(),   complete_verb()};
+  std::vector<Verb> verbs{run_verb(),          plan_verb(),       set_verb(),      update_verb(),
+                          apply_verb(),        profile_verb(),    status_verb(),   ps_verb(),
+                          top_verb(),          page_verb(),       session_verb(),  chat_verb(),
+                          connect_verb(),      gateway_verb(),    alias_verb(),    key_verb(),
+                          usage_verb(),        requests_verb(),   logs_verb(),     why_verb(),
+                          events_verb(),       stop_verb(),       start_verb(),    restart_verb(),
+                          remove_verb(),       exec_verb(),       shell_verb(),    history_verb(),
+                          rollback_verb(),     export_verb(),     secret_verb(),   config_verb(),
+                          pull_verb(),         model_verb(),      image_verb(),    recipe_verb(),
+                          mod_verb(),          registry_verb(),   bench_verb(),    optimize_verb(),
+                          tune_verb(),         tuned_verb(),      node_verb(),     webhook_verb(),
+                          doctor_verb(),       selftest_verb(),   fabric_verb(),   job_verb(),
+                          init_verb(roles),    join_verb(roles),  token_verb(),    backup_verb(roles),
+                          restore_verb(roles), upgrade_verb(),    shutdown_verb(), controller_verb(roles),
+                          agent_verb(roles),   completion_verb(), complete_verb()};
   // These verbs are for programs and for the documentation. They have no summary, so the help hides them.
   verbs.push_back({.name = "dial-stdio", .handler = dial_stdio});
   verbs.push_back({.name = "manual", .handler = print_manual});

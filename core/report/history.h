@@ -15,10 +15,15 @@ namespace sparkd::core {
 inline constexpr std::chrono::hours kHistoryKept{24 * 7};
 inline constexpr int64_t kSampleStepMs = 60'000;
 // These are the names in JSON, and those of the database's columns in their order.
-inline constexpr std::array kFigureNames{
-    "generation_tokens_per_second", "prompt_tokens_per_second", "requests_running", "memory_used_bytes",
-    "cpu_busy_ratio",               "gpu_utilization_ratio",    "power_watts",      "temperature_celsius",
-    "sent_bytes_per_second"};
+inline constexpr std::array kFigureNames{"generation_tokens_per_second",
+                                         "prompt_tokens_per_second",
+                                         "requests_running",
+                                         "memory_used_bytes",
+                                         "cpu_busy_ratio",
+                                         "gpu_utilization_ratio",
+                                         "power_watts",
+                                         "temperature_celsius",
+                                         "sent_bytes_per_second"};
 
 inline constexpr const char* kClusterSubject = "cluster";
 // `kind` is "node" or "deployment".

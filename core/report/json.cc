@@ -242,7 +242,7 @@ Json event_json(const v1::Event& event) {
           {"deployment", event.workload()},
           {"node", event.node()},
           {"message", event.message()},
- {"by", or_null(!event.by().empty(), event.by())}};
+          {"by", or_null(!event.by().empty(), event.by())}};
 }
 
 }  // namespace sparkd::core

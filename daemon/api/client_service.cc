@@ -37,10 +37,12 @@ Result<> check_client(const ServerContext& context) {
               "install the same version of sparkd here and on the head");
 }
 
-// Defines a method with one request and one reply. The last argument gives its Result, and may use `context` and `request`.
-#define UNARY(Method, Request, Reply, ...)                                                                            \
-  Status Method([[maybe_unused]] ServerContext* context, [[maybe_unused]] const v1::Request* request, v1::Reply* reply) override { \
-    return answer(__VA_ARGS__, reply);                                                                                \
+// Defines a method with one request and one reply. The last argument gives its Result, and may use `context` and
+// `request`.
+#define UNARY(Method, Request, Reply, ...)                                                            \
+  Status Method([[maybe_unused]] ServerContext* context, [[maybe_unused]] const v1::Request* request, \
+                v1::Reply* reply) override {                                                          \
+    return answer(__VA_ARGS__, reply);                                                                \
   }
 
 class ClientApi final : public v1::ClientService::Service {
@@ -68,9 +70,11 @@ class ClientApi final : public v1::ClientService::Service {
   UNARY(DiffRun, RunRequest, RunDiff, diff_deployment(caller(context), *request))
   UNARY(Run, RunRequest, IntentReply, run_deployment(caller(context), controller_.blobs, *request))
   UNARY(Start, WorkloadRef, IntentReply, caller(context).change(start_deployment, request->name()))
-  UNARY(Restart, WorkloadRef, IntentReply, caller(context).change(restart_deployment, request->name(), request->skip_drain()))
+  UNARY(Restart, WorkloadRef, IntentReply,
+        caller(context).change(restart_deployment, request->name(), request->skip_drain()))
   UNARY(Stop, WorkloadRef, IntentReply, caller(context).change(stop_deployment, request->name(), request->skip_drain()))
-  UNARY(Remove, WorkloadRef, IntentReply, caller(context).change(remove_deployment, request->name(), request->skip_drain()))
+  UNARY(Remove, WorkloadRef, IntentReply,
+        caller(context).change(remove_deployment, request->name(), request->skip_drain()))
   Status SuspendLoading(ServerContext* context, const v1::Empty* /*request*/, v1::Empty* /*reply*/) override {
     caller(context).call(&State::suspend_loading);
     return Status::OK;
@@ -80,7 +84,8 @@ class ClientApi final : public v1::ClientService::Service {
 
   UNARY(GetRequest, WorkloadRef, RunRequest, caller(context).call(request_of_deployment, request->name()))
 
-  UNARY(SaveProfile, WorkloadRef, Profiles, caller(context).change(save_profile, controller_.experiments(), request->name()))
+  UNARY(SaveProfile, WorkloadRef, Profiles,
+        caller(context).change(save_profile, controller_.experiments(), request->name()))
   UNARY(ListProfiles, Empty, Profiles, caller(context).call(list_profiles))
   UNARY(RemoveProfile, WorkloadRef, Profiles, caller(context).call(remove_profile, request->name()))
   UNARY(UseProfile, WorkloadRef, ProfileReply, caller(context).change(use_profile, request->name()))
@@ -135,11 +140,13 @@ class ClientApi final : public v1::ClientService::Service {
 
   UNARY(SubmitExperiment, Experiment, ExperimentStatus,
         submit_experiment(caller(context), controller_.blobs, controller_.experiments(), *request))
-  UNARY(PlanOptimization, Experiment, Experiment, preview_optimization(caller(context), controller_.experiments(), *request))
+  UNARY(PlanOptimization, Experiment, Experiment,
+        preview_optimization(caller(context), controller_.experiments(), *request))
   UNARY(GetExperiment, WorkloadRef, Experiment, controller_.experiments().call(get_experiment, request->name()))
   UNARY(ListExperiments, WorkloadRef, Experiments, controller_.experiments().call(list_experiments, request->name()))
-  UNARY(SteerExperiment, SteerRequest, Empty,
-        caller(context).change([&](State& state) { return steer_experiment(state, *controller_.experiments(), *request); }))
+  UNARY(SteerExperiment, SteerRequest, Empty, caller(context).change([&](State& state) {
+    return steer_experiment(state, *controller_.experiments(), *request);
+  }))
 
   UNARY(Examine, ExamineRequest, Examination, examine_cluster(caller(context), controller_.folder, *request))
   UNARY(SetUpFabric, SetupRequest, FabricSetup, set_up_fabric(caller(context), *request))
@@ -210,6 +217,7 @@ class ClientApi final : public v1::ClientService::Service {
 
   UNARY(GetWebAccess, Empty, WebAccess, options_.web->access())
   UNARY(CreateLink, LinkRequest, WebAccess, options_.web->create_link(caller(context), *request))
+  UNARY(ShareRegistries, BlobRef, Empty, options_.web->share_registries(caller(context), request->digest()))
   UNARY(ListSessions, Empty, ConsoleSessionList, options_.web->list_sessions())
   UNARY(RevokeSession, WorkloadRef, ConsoleSessionList, options_.web->revoke_session(caller(context), request->name()))
 

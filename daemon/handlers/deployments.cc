@@ -124,7 +124,8 @@ Result<v1::PlanReply> plan_deployment(const ControlHandle& control, const v1::Ru
     *reply.mutable_plan() = core::masked(start.plan);
     for (const std::string& warning : resolved.warnings) reply.mutable_plan()->add_warnings(warning);
     const core::Fit fit = core::check_fit(cluster, request.name(), group, group.attempt().plan(), model);
-    *reply.mutable_room() = core::report_room(cluster, request.name(), group, model, request.bundle().origin().weight_bytes());
+    *reply.mutable_room() =
+        core::report_room(cluster, request.name(), group, model, request.bundle().origin().weight_bytes());
     if (fit.refusal) reply.mutable_plan()->add_warnings(core::refusal_warning(*fit.refusal));
     if (const auto warning = core::foresee_objection(cluster, start.plan)) reply.mutable_plan()->add_warnings(*warning);
     if (model.ByteSizeLong() == 0 && !resolved.launch.models().empty() && !resolved.launch.models(0).unmanaged())

@@ -69,7 +69,8 @@ Result<v1::TokenReply> create_token(State& state, const Authority& authority, co
   reply.set_token(core::encode_token(token));
   reply.set_expires_unix_ms(platform::unix_ms() + (int64_t{1000} * request.ttl_seconds()));
   TRY(state.store().add_token({platform::sha256_hex(token.secret), reply.expires_unix_ms(), request.uses()}));
-  state.record(core::EventType::kToken, "", "a join token is made for " + core::count_of(request.uses(), "node"), v1::Event::INFO);
+  state.record(core::EventType::kToken, "", "a join token is made for " + core::count_of(request.uses(), "node"),
+               v1::Event::INFO);
   return reply;
 }
 

@@ -206,7 +206,8 @@ Result<> steer_experiment(State& state, ExperimentRegistry& registry, const v1::
   }
   TRY(steer(registry, experiment, request.goal()));
   const std::string goal = core::replace_all(core::lower(v1::Experiment::Goal_Name(request.goal())), "_", " ");
-  state.record(core::EventType::kExperiment, "", fmt::format("{} is told to {}", request.name(), goal), v1::Event::INFO);
+  state.record(core::EventType::kExperiment, "", fmt::format("{} is told to {}", request.name(), goal),
+               v1::Event::INFO);
   return {};
 }
 

@@ -96,7 +96,8 @@ void add_experiments(core::Series& series, const std::vector<v1::ExperimentStatu
 }  // namespace
 
 std::string metrics_text(const v1::ClusterStatus& status, const core::EngineMetrics::Readings& engines,
-                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments, size_t console_sessions) {
+                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments,
+                         size_t console_sessions) {
   core::Series series;
   series.add("build_info", "The controller's version.", {{"version", status.version()}}, 1);
   series.add("restore_unconfirmed", "1 while the controller waits for a restore to be confirmed.", {},

@@ -20,7 +20,8 @@ struct GatewayReading {
 
 // Returns the body of /metrics: our own series, and then the engines'.
 std::string metrics_text(const v1::ClusterStatus& status, const core::EngineMetrics::Readings& engines,
-                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments, size_t console_sessions = 0);
+                         const GatewayReading& gateway, const std::vector<v1::ExperimentStatus>& experiments,
+                         size_t console_sessions = 0);
 
 // Adds the series of a node's machine, GPUs and links.
 void add_node(core::Series& series, const v1::NodeStatus& node);

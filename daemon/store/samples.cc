@@ -7,14 +7,17 @@ namespace sparkd::daemon {
 Result<> Store::set_samples(std::span<const core::HistorySample> samples) {
   if (samples.empty()) return {};
   if (!create_ballast(file_)) return failure_of({"", SQLITE_FULL}, file_);
-  return read([&] {
+  // A power cut may cost the last samples. Waiting for a busy disk would hold up the loop.
+  TRY(read([&] { database_->exec("PRAGMA synchronous = NORMAL"); }));
+  Result<> written = read([&] {
     SQLite::Transaction transaction(*database_);
     SQLite::Statement insert(*database_, "INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
     for (const core::HistorySample& sample : samples) {
       int index = 0;
       insert.bind(++index, sample.unix_ms);
       insert.bind(++index, sample.subject);
-      for (const std::optional<double>& figure : sample.figures) figure ? insert.bind(++index, *figure) : insert.bind(++index);
+      for (const std::optional<double>& figure : sample.figures)
+        figure ? insert.bind(++index, *figure) : insert.bind(++index);
       insert.exec();
       insert.reset();
     }
@@ -23,6 +26,8 @@ Result<> Store::set_samples(std::span<const core::HistorySample> samples) {
             samples.front().unix_ms - std::chrono::milliseconds(core::kHistoryKept).count(), core::kSampleStepMs);
     transaction.commit();
   });
+  TRY(read([&] { database_->exec("PRAGMA synchronous = FULL"); }));
+  return written;
 }
 
 Result<std::vector<core::HistorySample>> Store::samples(const std::string& subject, int64_t since_unix_ms,

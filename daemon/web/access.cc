@@ -44,7 +44,8 @@ Result<> check_session_route(const platform::WebRequest& request, const std::str
     return fail(fmt::format("the session is not for the host name {:.100}", host),
                 "if that name is yours, `sparkd page --url https://NAME` prints a link for it");
   const std::string own = (request.over_tls ? "https://" : "http://") + host;
-  const bool is_own_origin = request.origin.empty() || request.origin == origin || (is_own_host && request.origin == own);
+  const bool is_own_origin =
+      request.origin.empty() || request.origin == origin || (is_own_host && request.origin == own);
   if (!is_own_origin || !core::has(std::array{"", "same-origin", "none"}, request.fetch_site))
     return fail("the request comes from another site", "use the console's own page");
   return {};

@@ -16,10 +16,10 @@ namespace {
 
 using platform::Fd;
 
-constexpr std::array kConsoleVerbs{"alias",    "bench",   "chat",     "connect", "doctor", "events", "export", "gateway",
-                                   "history",  "key",     "logs",     "model",   "node",   "plan",    "profile",
-                                   "recipe",   "requests", "restart", "rm",      "rollback", "run",   "session",
-                                   "set",      "start",   "stop",     "usage",   "why"};
+constexpr std::array kConsoleVerbs{"alias",   "bench",   "chat",     "connect", "doctor", "events",   "export",
+                                   "gateway", "history", "key",      "logs",    "model",  "node",     "plan",
+                                   "profile", "recipe",  "requests", "restart", "rm",     "rollback", "run",
+                                   "session", "set",     "start",    "stop",    "usage",  "why"};
 
 Result<Fd> memory_file(std::string_view content) {
   Fd file(::memfd_create("sparkd-console", MFD_CLOEXEC));
@@ -41,7 +41,8 @@ Result<core::Json> run_and_relay(platform::Spawn process, const std::string& inp
   writer = Fd();
   bool ended = false;
   while (!ended && stream.wanted() && allowed()) {
-    if (platform::wait_readable(reader.get(), {}, std::chrono::milliseconds(250)) != platform::Wake::kReadable) continue;
+    if (platform::wait_readable(reader.get(), {}, std::chrono::milliseconds(250)) != platform::Wake::kReadable)
+      continue;
     const std::optional<std::string> piece = platform::read_some(reader.get(), {});
     ended = !piece;
     if (piece && !stream.write(*piece)) break;

@@ -87,6 +87,19 @@ std::optional<v1::ConsoleSession> ConsoleSessions::find(const std::string& secre
   return found->second;
 }
 
+Result<> ConsoleSessions::replace_folders(const std::string& user, const platform::Tree& tree) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [hash, session] : by_hash_) {
+    if (session.user() != user) continue;
+    const Path fresh = folder_ / session.id() / "fresh";
+    TRY(platform::remove_tree(fresh));
+    TRY(platform::write_tree(tree, fresh));
+    for (const std::string& name : platform::list_folder(fresh))
+      TRY(platform::replace_folder(home_of(session) / name, fresh / name));
+  }
+  return {};
+}
+
 v1::ConsoleSessionList ConsoleSessions::list(int64_t unix_ms) {
   const std::scoped_lock lock(mutex_);
   drop_expired(unix_ms);

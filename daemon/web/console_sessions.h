@@ -33,6 +33,8 @@ class ConsoleSessions {
   Result<Issued> sign_in(const std::string& link_secret, const platform::WebRequest& request, int64_t unix_ms);
   // Finds the session or the unopened link that has this secret.
   std::optional<v1::ConsoleSession> find(const std::string& secret, int64_t unix_ms) const;
+  // In the home of each of the user's sessions, replaces the folders that are at the top of `tree`.
+  Result<> replace_folders(const std::string& user, const platform::Tree& tree);
   // Also deletes those that have expired.
   v1::ConsoleSessionList list(int64_t unix_ms);
   Result<v1::ConsoleSession> revoke(const std::string& id);

@@ -96,7 +96,10 @@ WebResponse Site::read(const WebRequest& request, const std::optional<v1::Consol
                    "on the head, `sparkd page --read-only --json` shows the token");
   if (request.path == "/status.json") {
     core::Json status = read_status(controller_, request.query);
-    status["session"] = session ? core::Json{{"id", session->id()}, {"user", session->user()}} : core::Json();
+    status["session"] = session ? core::Json{{"id", session->id()},
+                                             {"user", session->user()},
+                                             {"created_unix_ms", session->created_unix_ms()}}
+                                : core::Json();
     return json_reply(status);
   }
   if (request.path == "/fabric.json") return json_reply(read_fabric(controller_));
@@ -111,8 +114,9 @@ WebResponse Site::read(const WebRequest& request, const std::optional<v1::Consol
 WebResponse Site::sign_in(const WebRequest& request) {
   const Result<ConsoleSessions::Issued> issued = sessions_.sign_in(bearer_of(request), request, platform::unix_ms());
   if (!issued) return refusal(issued.error().kind == Error::Kind::kBadInput ? 401 : 500, issued.error());
-  controller_.control().as(holder_of(issued->session)).record(core::EventType::kSession,
-                                                              "a browser has signed in from " + request.peer);
+  controller_.control()
+      .as(holder_of(issued->session))
+      .record(core::EventType::kSession, "a browser has signed in from " + request.peer);
   return json_reply({{"secret", issued->secret}});
 }
 

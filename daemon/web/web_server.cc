@@ -21,7 +21,8 @@ Result<std::unique_ptr<WebServer>> WebServer::start(Controller& controller, cons
   return server;
 }
 
-// The certificate lasts, so that a browser's exception for it does too. No node trusts its signer, whose key is dropped.
+// The certificate lasts, so that a browser's exception for it does too. No node trusts its signer, whose key is
+// dropped.
 Result<platform::TlsFiles> WebServer::own_certificate() {
   const Path file = controller_.folder / "https.pem";
   if (!platform::exists(file)) {
@@ -38,7 +39,8 @@ Result<> WebServer::listen(const WebOptions& options) {
   if (!plain) {
     listeners_ = Failure(with_flag(plain.error(), "--http"));
     if (options.http_required) return Failure(listeners_.error());
-    platform::log_warning("{}; there are no metrics and no console until --http names a free port", plain.error().cause);
+    platform::log_warning("{}; there are no metrics and no console until --http names a free port",
+                          plain.error().cause);
     return {};
   }
   listeners_ = WebListeners{{options.http.host, (*plain)->port()}};
@@ -72,11 +74,17 @@ Result<v1::WebAccess> WebServer::create_link(const ControlHandle& caller, v1::Li
   if (origins.empty()) return reply;
   platform::Tree home = TRY(platform::unpack(TRY(controller_.blobs.get(request.files()))));
   home[core::kCopiedFolder].type = platform::TreeEntry::Type::kFolder;
-  const ConsoleSessions::Issued issued = TRY(sessions_.create_link(request, caller.caller(), home, platform::unix_ms()));
+  const ConsoleSessions::Issued issued =
+      TRY(sessions_.create_link(request, caller.caller(), home, platform::unix_ms()));
+  caller.record(core::EventType::kSession, "a link is made for the console session " + issued.session.id());
   for (const std::string& origin : origins) reply.add_links(fmt::format("{}/#link={}", origin, issued.secret));
   reply.set_link_expires_unix_ms(issued.session.expires_unix_ms());
   if (request.origin().empty()) reply.set_certificate_sha256(certificate_sha256_);
   return reply;
+}
+
+Result<> WebServer::share_registries(const ControlHandle& caller, const std::string& digest) {
+  return sessions_.replace_folders(caller.caller(), TRY(platform::unpack(TRY(controller_.blobs.get(digest)))));
 }
 
 Result<v1::ConsoleSessionList> WebServer::list_sessions() {

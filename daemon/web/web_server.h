@@ -15,6 +15,7 @@ class WebServer {
 
   Result<v1::WebAccess> access() const;
   Result<v1::WebAccess> create_link(const ControlHandle& caller, v1::LinkRequest request);
+  Result<> share_registries(const ControlHandle& caller, const std::string& digest);
   Result<v1::ConsoleSessionList> list_sessions();
   Result<v1::ConsoleSessionList> revoke_session(const ControlHandle& caller, const std::string& id);
 

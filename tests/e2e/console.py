@@ -7,6 +7,8 @@ from harness import ROOT, or_skip
 from lab import wait_until
 from lab.browser import WIDTHS, install_chromium, open_browser
 
+SCREENSHOTS = ROOT / "build/screenshots"
+
 
 @contextlib.contextmanager
 def browser_for(cluster, folder, device="desk"):
@@ -14,7 +16,6 @@ def browser_for(cluster, folder, device="desk"):
     with open_browser(folder, cluster.nodes[0].address) as browser:
         browser.use(device)
         yield browser
-    cluster.sparkd("session", "revoke", "--all", check=False)
 
 
 def sign_in(browser, cluster, cwd=None):
@@ -29,7 +30,7 @@ def look(browser, name):
         red = browser.script("return +getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
         assert (red > 128) == (scheme == "light")
         if scheme == "light" or browser.device == "desk":
-            browser.save(ROOT / f"build/screenshots/{browser.device}-{scheme}-{name}.png")
+            browser.save(SCREENSHOTS / f"{browser.device}-{scheme}-{name}.png")
     assert browser.script("return document.documentElement.scrollWidth") <= WIDTHS[browser.device][0], name
     assert browser.errors() == []
 

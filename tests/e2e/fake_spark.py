@@ -89,6 +89,7 @@ def as_sparks(empty, gibibytes, *agent_options):
     for node, size in gibibytes.items():
         fake = FakeSpark(empty.folder / node.name)
         (fake.root / "proc").unlink()
+        fake.write("sys/bus/pci/devices/000f:01:00.0/device", "0x2e12")
         fake.write("proc/meminfo", f"MemTotal: {size << 20} kB\nMemAvailable: {size - 4 << 20} kB")
         fake.take_over(node, *agent_options)
     try:

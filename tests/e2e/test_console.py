@@ -1,11 +1,12 @@
 """What an owner does in the console, in Chromium, at a desk and on a phone."""
 
 import os
+import signal
 
 import pytest
 
 from benchmark_tools import add_llama_benchy
-from console import browser_for, confirm, look, sign_in, typed
+from console import SCREENSHOTS, browser_for, confirm, look, sign_in, typed
 from fake_spark import as_sparks
 from harness import RECIPE, eventually
 from lab import fetch
@@ -15,6 +16,10 @@ from model_fixtures import DENSE, repository
 pytestmark = pytest.mark.heavy
 
 TAB, ENTER, ESCAPE = "\ue004", "\ue007", "\ue00c"
+LAST_LINE_IS_IN_SIGHT = """
+    const bottom = (selector) => document.querySelector(selector).getBoundingClientRect().bottom;
+    return Math.abs(bottom(".log") - bottom(".log p:last-child")) < 4;
+"""
 
 
 @pytest.fixture(params=WIDTHS)
@@ -177,6 +182,7 @@ def test_understand(browser, local):
     with feed.open("a") as file:
         file.write("a (new) line\n")
     browser.expect("a (new) line", ".log")
+    assert browser.script(LAST_LINE_IS_IN_SIGHT)
     assert len(browser.text(".log p").splitlines()) < 600
     look(browser, "logs")
     browser.fill("Search", "LINE 123 of")
@@ -188,17 +194,23 @@ def test_understand(browser, local):
     browser.script("document.querySelector('.log button').click()")
     browser.expect("line 124 of the log", ".log")
 
-    local.cluster.nodes[1].agent.stop()
+    os.kill(local.cluster.nodes[1].agent.process.pid, signal.SIGSTOP)
+    try:
+        browser.visit("Doctor")
+        browser.expect("Examining the nodes")
+        look(browser, "loading")
+    finally:
+        local.cluster.nodes[1].kill_agent()
+    browser.visit("Overview")
+    browser.expect("spark-2: it is offline")
+    look(browser, "overview-offline")
     browser.visit("Doctor")
     finding = next(it for it in local.findings().values() if it["subject"] == "spark-2")
     browser.expect(finding["remedy"].replace("`", ""), ".entries")
     look(browser, "doctor")
-    browser.visit("Overview")
-    browser.expect("spark-2: it is offline")
-    look(browser, "overview-offline")
     local.cluster.kill_controller()
     browser.expect("The controller does not answer")
-    browser.errors()
+    browser.save(SCREENSHOTS / f"{browser.device}-light-lost.png")
     local.cluster.start_controller()
     browser.expect("live", "#connection")
     assert "Read-only" not in browser.script("return document.querySelector('.who').textContent")

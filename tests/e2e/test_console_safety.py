@@ -100,7 +100,8 @@ def head(tmp_path):
 
 
 def test_a_change_needs_a_session_even_on_loopback_and_the_token_only_reads(head):
-    access = head.report("page")
+    assert head.report("page")["links"] == head.report("session", "list")["sessions"] == []
+    access = head.report("page", "--sign-in")
     assert "link" not in access["urls"][0]
     for secret in (None, access["token"], "0" * 32, secret_of(access["links"][0])):
         assert head.site.ask("/status.json", secret)[0] == 200
@@ -120,7 +121,7 @@ def test_a_link_works_once_and_expires(head):
     time.sleep(1.1)
     assert head.site.sign_in(brief) == 401
     assert len(head.report("session", "list")["sessions"]) == 1
-    assert head.report("page", "--read-only")["links"] == []
+    assert head.sparkd("page", "--read-only").stdout == f"{head.site.url.geturl()}/\n"
     assert_explains(head.sparkd("page", "--ttl", "2d", check=False), 2, "--ttl")
 
 
@@ -133,7 +134,7 @@ def test_a_session_outlasts_a_restart_until_it_is_revoked(head):
     assert "\nsparkd_console_sessions 2\n" in head.site.ask("/metrics")[1]
     assert not [it for it in head.folder.rglob("*") if it.is_file() and secret.encode() in it.read_bytes()]
     with head.site.open("/command", secret, json.dumps({"words": ["events", "--follow"]})) as following:
-        assert b"signed in" in following.readline()
+        assert b"a link is made" in following.readline()
         head.sparkd("session", "revoke", first["id"])
         assert b"the session or the controller has ended" in following.read()
     head.daemon.kill()
@@ -190,12 +191,11 @@ def test_another_machine_changes_only_over_tls(cluster):
     assert [secure.command(it, "gateway")[0] for it in (secret, access["token"])] == [200, 401]
     assert secure.command(secret, "gateway", Host="site.example")[0] == 403
     assert [secure.ask("/status.json", it)[0] for it in (None, access["token"], secret)] == [401, 200, 200]
-    cluster.sparkd("session", "revoke", "--all")
 
 
 def test_the_certificate_lasts_and_the_owners_own_is_taken(head):
     def served():
-        link = head.report("page")["links"][-1]
+        link = head.report("page", "--sign-in")["links"][-1]
         return ssl.get_server_certificate((urlsplit(link).hostname, urlsplit(link).port))
 
     certificates = []
@@ -204,7 +204,7 @@ def test_the_certificate_lasts_and_the_owners_own_is_taken(head):
     for options in ((), (), ("--https-cert", own, "--https-key", key)):
         head.daemon.stop()
         head.start("--https", "127.0.0.1:0", *options)
-        certificates.append((hashlib.sha256(ssl.PEM_cert_to_DER_cert(served())).hexdigest(), head.report("page")["certificate_sha256"]))
+        certificates.append((hashlib.sha256(ssl.PEM_cert_to_DER_cert(served())).hexdigest(), head.report("page", "--sign-in")["certificate_sha256"]))
     assert len({*certificates[0], *certificates[1]}) == 1
     assert (served(), certificates[2][1]) == (own.read_text(), None)
 
@@ -241,6 +241,35 @@ def test_commands_are_limited_and_end_with_their_client(head):
     eventually(lambda: head.site.command(secret, "gateway")[0] == 200)
     time.sleep(1)
     assert children() == []
+
+
+def test_a_session_has_the_owners_linked_recipes_and_follows_their_registries(local):
+    client = Client(local.folder / "home")
+    client.folder.mkdir()
+    client.env["SPARKD_SOCKET"] = str(local.cluster.socket)
+    repository = client.commit("plain", {"recipes/theirs.yaml": RECIPE})
+    client("registry", "add", "--trust", repository)
+    work = local.write("work/recipes/compose.yaml", "services: {a: {image: b, command: 'vllm serve ${M:-small}'}}").parents[1]
+    (work / "recipes/linked.yaml").symlink_to(local.write("elsewhere.yaml", RECIPE + "mods: [mods/chat-template]\n"))
+    (work / "mods").mkdir()
+    (work / "mods/chat-template").symlink_to("../../mods/own")
+    (local.mod("own", "true") / "inner").symlink_to("/etc/passwd")
+    link = run([BINARY, "page"], env=client.env, cwd=work).stdout.split()[-1]
+    site = Site(link)
+    secret = site.sign_in(link)
+
+    def start(recipe):
+        return site.command(secret, "run", recipe, "-d", *local.options)[1]
+
+    assert '"status":0' in start("recipes/linked.yaml")
+    again = local.sparkd("run", "recipes/linked.yaml", *local.options, "--json", cwd=work)
+    assert json.loads(again.stdout)["changes"] == []
+    assert "run it in a terminal" in start("recipes/compose.yaml")
+    assert '"status":0' in start("@plain/theirs")
+    client("registry", "add", repository)
+    assert "needs your consent" in start("@plain/theirs")
+    client("registry", "remove", "plain")
+    assert "there is no registry" in start("@plain/theirs")
 
 
 def test_every_change_says_who_made_it(local):

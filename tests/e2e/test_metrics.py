@@ -125,10 +125,11 @@ def test_top_is_live_outlasts_the_controller_and_restores_the_terminal(harness):
         harness.cluster.start_controller()
         await_text(b"ready")
         harness.run("--name", "broken", "-e", "FAKE_EXIT_AT_START=1:3", "-e", "FAKE_LAST_WORDS=farewell", check=False)
+        await_text(b"broken")
         for keys, shown in (
             (b"\x1b[A", b"> broken"),
             (b"w", b"exited with status 3"),
-            (b"l", b"[1] farewell"),
+            (b"l", b"[1] ERROR"),
             (b"q\x1b[B", b"> demo"),
             (b"sy", b"sparkd stop demo? [y/N]"),  # A yes that comes before the question does not count.
             (b"n", b"s stop"),

@@ -21,14 +21,14 @@ TEST(Endpoint, TakesAnAddressAndAPort) {
 
 TEST(Http, ServesPagesAndHoldsItsPort) {
   const auto server = must(HttpServer::start({"127.0.0.1", 0}, [](const WebRequest& request) {
-    return WebResponse{"text/plain", request.authorization + "hello",
+    return WebResponse{"text/plain", request.authorization + request.body + "hello",
                        request.path == "/a" && request.from_loopback ? 200U : 404U};
   }));
   const std::string base = fmt::format("http://127.0.0.1:{}", server->port());
   EXPECT_EQ(must(http({.url = base + "/a?query"})).body, "hello");
   EXPECT_EQ(must(http({.url = base + "/a", .headers = {"Authorization: x"}})).body, "xhello");
   EXPECT_EQ(must(http({.url = base + "/b"})).status, 404);
-  EXPECT_EQ(must(http({.method = "POST", .url = base + "/a", .body = ""})).status, 405);
+  EXPECT_EQ(must(http({.method = "POST", .url = base + "/a", .body = "y"})).body, "yhello");
   EXPECT_TRUE(port_in_use(server->port()));
   EXPECT_FALSE(try_bind({"127.0.0.1", server->port()}));
 }

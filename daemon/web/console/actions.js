@@ -6,13 +6,14 @@ import { withOptions } from "./format.js";
 import { block, button, commandBox, failureNote, prose, warnings } from "./parts.js";
 
 // Where the command would have asked a question at a terminal, its remedy names the option that answers it.
-const ANSWERS = [[/--consent \w+/, "Trust and run"], [/--yes\b/, "Go ahead"], [/--force\b/, "Do it regardless"]];
+const ANSWERS = [[/--consent \w+/, "Trust and run"], [/--yes\b/, "Go ahead"], [/--force\b/, "Do it regardless", ["run", "set", "node"]]];
 
 let open = null;
 let toast = null;
 
-// `asks` is a question to confirm; without one, the command runs at once. `then(data)` is called after a success, and
-// what it returns is shown. Otherwise the dialog closes, and `done` is said.
+// `asks` is a question to confirm; without one, the command runs at once. `then(data, notes)` is called after a
+// success. What it returns is shown, as are warnings that have not been `said`. Otherwise the dialog closes, and `done`
+// is said.
 export function act(action) {
   open = { ...action, state: "asking" };
   if (!action.asks) carryOut(open);
@@ -23,12 +24,12 @@ async function carryOut(action, ...answer) {
   const base = action.command.filter((word, index, all) => word !== "--consent" && all[index - 1] !== "--consent");
   Object.assign(action, { state: "running", failure: null,
     command: withOptions(answer[0] === "--consent" ? base : action.command, ...answer) });
-  const { data, failure } = await run(action.command);
+  const { data, failure, notes } = await run(action.command);
   await refresh();
   dispatchEvent(new Event("changed"));
   action.failure = failure;
-  action.shown = failure ? null : action.then?.(data);
-  action.warnings = failure ? [] : data?.warnings ?? [];
+  action.shown = failure ? null : action.then?.(data, notes);
+  action.warnings = failure ? [] : (data?.warnings ?? []).filter((it) => !action.said?.includes(it));
   action.state = failure ? "failed" : "done";
   // What must be read is shown even if the dialog was closed meanwhile.
   if (failure || action.shown || action.warnings.length > 0) open = action;
@@ -47,7 +48,7 @@ function buttonsOf(action) {
   if (action.state === "running") return [h("span.faint", h("span.spinner"), "Working"), close("Hide")];
   if (action.state === "done") return close("Close", "primary");
   if (action.state === "asking") return [close("Cancel"), button(action.danger ? "danger" : "primary", action.verb, () => carryOut(action))];
-  const [pattern, label] = ANSWERS.find(([it]) => it.test(action.failure.remedy)) ?? [];
+  const [pattern, label] = ANSWERS.find(([it, , verbs]) => it.test(action.failure.remedy) && (verbs?.includes(action.command[0]) ?? true)) ?? [];
   return [close(pattern ? "Cancel" : "Close"),
     pattern && button("danger", label, () => carryOut(action, ...action.failure.remedy.match(pattern)[0].split(" ")))];
 }

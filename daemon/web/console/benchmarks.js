@@ -2,8 +2,8 @@
 import { act } from "./actions.js";
 import { cluster } from "./cluster.js";
 import { h } from "./dom.js";
-import { compact, moment, number, words } from "./format.js";
-import { address, badge, card, choice, commandBox, empty, failureNote, form, heading, loaded, note, table, toneOf } from "./parts.js";
+import { compact, moment, number, percent, words } from "./format.js";
+import { address, badge, card, choice, commandBox, empty, failureNote, form, heading, loaded, note, sentence, table, toneOf } from "./parts.js";
 import { barPlot } from "./plot.js";
 
 const TITLES = { tokens_per_second: "Tokens a second", e2e_ttft_ms: "Time to the first token, ms", output_throughput: "Generated tokens a second", found_share: "Share of the details found" };
@@ -31,6 +31,9 @@ function results(report) {
     report.failure && failureNote(report.failure),
     h("div.stack", report.variants.flatMap((it) => it.points).filter((it) => it.failure).slice(0, 3).map((it) => failureNote(it.failure))),
     toneOf(report.phase) === "busy" && note("busy", h("p", h("span.spinner"), `${report.done} of ${report.total} measured. `, report.activity)),
+    h("div.stack", report.variants.filter((it) => it.speed_limit?.ratio != null).map(({ label, speed_limit: limit }) => note("idle",
+      h("p", h("b", label), ` reaches ${percent(limit.ratio)} of the ${number(limit.tokens_per_second)} tokens a second that its memory bandwidth allows one request.`),
+      limit.likely_causes.map((cause) => h("p.faint", sentence(cause)))))),
     h("div.columns", plots(report.variants, rows)),
     card("Every figure", null, figures.length === 0 ? empty("Nothing is measured yet.") : table([
       ["Test", (it) => [h("b", testOf(it.row)), report.variants.length > 1 && h("small", it.variant.label)], "lead"], ["Figure", (it) => [words(it.name), h("small", it.figure.doubt)]],

@@ -2,16 +2,18 @@
 import { act } from "./actions.js";
 import { h } from "./dom.js";
 import { commandLine, option } from "./format.js";
-import { block, card, choice, commandBox, copyButton, empty, facts, field, form, heading, loaded, prose } from "./parts.js";
+import { block, card, choice, commandBox, copyButton, empty, facts, field, form, heading, loaded, prose, warnings } from "./parts.js";
 
 const CLIENTS = [["claude-code", "Claude Code"], ["codex", "Codex"], ["opencode", "opencode"], ["open-webui", "Open WebUI"], ["aider", "Aider"]];
 
-function settings({ url, model, key_name: key, env, files }) {
+function settings({ url, model, key_name: key, env, files }, notes) {
+  const advice = notes.split("\n").filter((it) => it && !/^(Made the key|\S+ uses )/.test(it));
   const quoted = (value) => commandLine([value]).slice("sparkd ".length);
   const variables = Object.entries(env).map(([name, value]) => `export ${name}=${quoted(value)}`).join("\n");
   // The command's home folder is the session's, and the reader's own is meant.
   const texts = variables ? [["In the client's shell", variables]] : files.map((it) => [`In ${it.path.replace(/^.*\/sessions\/\w+\/home/, "~")}`, it.text]);
   return h("div.stack", facts(["Gateway", url], ["Model", model], ["Key", key ?? "none is needed"]),
+    advice.map((it) => (it.startsWith("warning: ") ? warnings([it.slice("warning: ".length)]) : h("p.faint", prose(it)))),
     texts.map(([place, text]) => [h("div.between", h("h3", place), copyButton(text)), block(text, place)]));
 }
 

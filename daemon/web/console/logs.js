@@ -7,8 +7,10 @@ import { button, card, choice, commandBox, empty, failureNote, field, note, spin
 const LIMIT = 100000;
 const LINE_HEIGHT = 20;
 const SPARE_LINES = 20;
+const PADDING = 20;
+const NARROW = 500;
 
-const convert = (line) => ({ ms: line.unix_ms, rank: line.rank, text: plain(line.text) });
+const convert = (line) => ({ ms: line.unix_ms, rank: line.rank, text: plain(line.text).replaceAll(/[\t\r]/g, " ") });
 
 function marked(text, pattern) {
   if (!pattern) return text;
@@ -18,35 +20,55 @@ function marked(text, pattern) {
 // Looks only at the lines that are new since the last call.
 function matcher(search, rank) {
   const pattern = search && new RegExp(`(${search.replaceAll(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i");
-  const result = { pattern, lines: [], longest: 0 };
+  const result = { pattern, lines: [] };
   let next = 0;
   return (items) => {
     for (; next < items.length; ++next) {
       const line = items[next];
       if ((rank !== "" && `${line.rank}` !== rank) || (pattern && !pattern.test(line.text))) continue;
       result.lines.push(line);
-      result.longest = Math.max(result.longest, line.text.length);
     }
     return result;
   };
 }
 
-function drawLines(box, { lines, pattern, longest }, state, choose) {
-  const size = { height: `${lines.length * LINE_HEIGHT}px`, width: `${longest + 16}ch` };
-  const show = (first, rows) => patch(box, [h("div", { style: size }, h("div", { style: { transform: `translateY(${first * LINE_HEIGHT}px)` } }, rows))]);
-  if (!box.firstChild) show(0, []);
-  Object.assign(box.firstChild.style, size);
+let letterWidth = null;
+
+// Returns where each line begins, and last where they end. All letters are equally wide, so none needs to be laid out.
+function topsOf(box, found) {
+  letterWidth ??= Object.assign(document.createElement("canvas").getContext("2d"), { font: getComputedStyle(box).font }).measureText("0").width;
+  const showsTime = found.pattern || box.clientWidth > NARROW;
+  const columns = Math.max(10, Math.floor((box.clientWidth - PADDING) / letterWidth) - (showsTime ? 11 : 2));
+  if (found.columns !== columns) Object.assign(found, { columns, showsTime, tops: [0] });
+  const { lines, tops } = found;
+  while (tops.length <= lines.length) tops.push(tops.at(-1) + LINE_HEIGHT * (Math.ceil(lines[tops.length - 1].text.length / columns) || 1));
+  return tops;
+}
+
+function indexAt(tops, y) {
+  let [low, high] = [0, tops.length - 1];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if (tops[middle] <= y) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
+function drawLines(box, found, state, choose) {
+  const { lines, pattern } = found;
+  const tops = topsOf(box, found);
   const chosenAt = state.jumps ? lines.indexOf(state.chosen) : -1;
-  if (chosenAt >= 0) box.scrollTop = chosenAt * LINE_HEIGHT - box.clientHeight / 2;
-  else if (state.follows) box.scrollTop = box.scrollHeight;
-  state.jumps = false;
-  state.scrolledTo = box.scrollTop;
+  const top = chosenAt >= 0 ? tops[chosenAt] - box.clientHeight / 2 : state.follows ? tops.at(-1) - box.clientHeight : box.scrollTop;
   // The window moves in steps, so that a selection outlasts a little scrolling and a few new lines.
-  const first = Math.max(0, (Math.floor(box.scrollTop / LINE_HEIGHT / SPARE_LINES) - 1) * SPARE_LINES);
-  show(first, lines.slice(first, first + Math.ceil(box.clientHeight / LINE_HEIGHT) + 3 * SPARE_LINES).map((line) =>
+  const first = Math.max(0, (Math.floor(indexAt(tops, top) / SPARE_LINES) - 1) * SPARE_LINES);
+  const rows = lines.slice(first, indexAt(tops, top + box.clientHeight) + SPARE_LINES).map((line) =>
     h("p", { class: line === state.chosen && "deciding" },
-      pattern ? button("link", seconds(line.ms), () => choose(line), { title: "Show it among its neighbours" }) : h("time", seconds(line.ms)),
-      h("b", { class: `c${line.rank % 8}` }, line.rank), h("span", marked(line.text, pattern)))));
+      pattern ? button("link", seconds(line.ms), () => choose(line), { title: "Show it among its neighbours" }) : found.showsTime && h("time", seconds(line.ms)),
+      h("b", { class: `c${line.rank % 8}` }, line.rank), h("span", marked(line.text, pattern))));
+  patch(box, [h("div", { style: { minHeight: `${tops.at(-1)}px`, paddingTop: `${tops[first]}px` } }, rows)]);
+  if (chosenAt >= 0 || state.follows) box.scrollTop = chosenAt >= 0 ? top : box.scrollHeight;
+  Object.assign(state, { jumps: false, scrolledTo: box.scrollTop });
 }
 
 export function logsTab(scope) {

@@ -47,7 +47,7 @@ export function nodeView(scope, name) {
             ["Clock", withUnit("MHz")(gpu.clock_hertz && gpu.clock_hertz / 1e6)], ["Power", withUnit("W")(gpu.power_watts)]]),
           node.temperature_celsius != null && ["Hottest", withUnit("°C")(node.temperature_celsius)]),
         facts(["sparkd", node.version], ["Docker", node.docker_version],
-          ...node.filesystems.map((it) => [`Disk ${it.mount_point}`, `${size(it.available_bytes)} of ${size(it.size_bytes)} free`]))),
+          ...node.filesystems.map((it) => ["Disk", `${size(it.available_bytes)} of ${size(it.size_bytes)} free at ${it.mount_point}`]))),
       node.links.length > 0 && card("Links", null, table([
         ["Interface", (it) => [h("b", it.interface), h("small", it.rdma_device)], "lead"],
         ["Speed", (it) => (it.up ? bitRate(it.speed_bytes_per_second) : badge("down"))],

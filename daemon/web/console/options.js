@@ -6,7 +6,7 @@ import { field } from "./parts.js";
 export const optionFields = (typed, placeholder) => [
   field("Nodes", typed, "nodes", { placeholder, title: "How many, or which: NAME,NAME" }),
   field("Context length", typed, "context", { placeholder, inputmode: "numeric" }),
-  field("Share of memory, 0 to 1", typed, "share", { placeholder, inputmode: "decimal" }),
+  field("Memory share, 0 to 1", typed, "share", { placeholder, inputmode: "decimal" }),
   h("div.whole", field("More options, as on the command line", typed, "more", { placeholder: "-o max_num_seqs=8 -e NAME=VALUE -- --enforce-eager" })),
 ];
 

@@ -9,7 +9,7 @@ let library = null;
 
 function configure(element, { type, series, format, labels, from, to, gap, stacked, max, binary }) {
   const colour = (name) => getComputedStyle(element).getPropertyValue(`--${name}`).trim();
-  const ticks = { color: colour("faint"), maxRotation: 0, font: { size: 11 } };
+  const ticks = { color: colour("faint"), maxRotation: 0, font: { size: 11, family: getComputedStyle(element).fontFamily } };
   const datasets = series.map(({ label, points }, index) => ({
     label, data: points, borderColor: colour(`c${index % 8}`),
     ...(type === "line"

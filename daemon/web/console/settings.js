@@ -13,8 +13,9 @@ export function settingsTab(scope) {
     review = { loading: true };
     review = await run(withOptions(command, "--dry-run"), { signal: scope.signal });
     if (review.data && review.data.action !== "none") {
-      act({ title: `Change ${name}?`, verb: "Apply", command: withOptions(command, "-d"), done: `${name} is being changed`,
-        asks: [review.data.changes.length > 0 ? changeList(review.data.changes) : h("p", "Nothing differs, and it is started as it is."), warnings(review.data.warnings)],
+      act({ title: `Change ${name}?`, verb: "Apply", said: review.data.warnings, command: withOptions(command, "-d"), done: `${name} is being changed`,
+        asks: [review.data.changes.length > 0 ? changeList(review.data.changes) : h("p", "Nothing differs, and it is started as it is."),
+          h("p.faint", "If the engine must restart for this, the present one serves until the new one is prepared."), warnings(review.data.warnings)],
         then: () => void go("deployment", name) });
     }
     redraw();

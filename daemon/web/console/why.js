@@ -47,7 +47,8 @@ export function whyTab(scope) {
       rankLogs(scope, it, last),
       stacks.length > 0 && card("Where it stood", null, block(stacks.join("\n\n"), "Stacks")),
       earlier.length > 0 && card("Before that", null, shortened(state, "earlier", earlier, 5, (rows) =>
-        table([["When", (row) => moment(row.unix_ms), "lead nowrap"], ["Cause", (row) => row.cause, "grow wide"]], rows))),
+        table([["When", (row) => moment(row.unix_ms), "lead nowrap"], ["Cause", (row) => row.cause, "grow wide"],
+          ["What sparkd did", (row) => row.response, "grow wide"]], rows))),
     ];
   });
 }

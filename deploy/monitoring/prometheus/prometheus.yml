@@ -5,7 +5,7 @@ global:
 rule_files: [alerts.yml]
 
 scrape_configs:
-  # `stack` writes the two files from `sparkd page --read-only --json`.
+  # `stack` writes the two files from `sparkd page --json`.
   - job_name: sparkd
     authorization: {credentials_file: token}
     file_sd_configs:

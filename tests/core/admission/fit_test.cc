@@ -48,5 +48,23 @@ TEST(Admission, AFloorThatLeavesNoRoomForTheWeightsIsNamedAsTheCause) {
   EXPECT_EQ(remedy(1, 2), "");
 }
 
+TEST(Admission, AReportTakesTheClientsSizeUntilANodeHasTheModel) {
+  core::Cluster cluster = cluster_of(1);
+  v1::Health& health = *cluster.nodes.at("spark-1").report.mutable_health();
+  health.set_memory_total_bytes(100 * core::kGiB);
+  health.set_memory_available_bytes(90 * core::kGiB);
+  v1::Group group;
+  group.add_nodes("spark-1");
+  *group.mutable_attempt()->mutable_plan() = Request("command: vllm serve m --gpu-memory-utilization 0.5").plan();
+  const v1::RoomReport unknown = core::report_room(cluster, "demo", group, {}, 0);
+  EXPECT_FALSE(unknown.knows_weights());
+  EXPECT_EQ(unknown.ranks(0).need_bytes(), 50 * core::kGiB);
+  EXPECT_EQ(unknown.ranks(0).available_bytes(), 90 * core::kGiB);
+  EXPECT_TRUE(core::report_room(cluster, "demo", group, {}, 200 * core::kGiB).has_refusal());
+  v1::ModelFacts model;
+  model.set_weight_bytes(10 * core::kGiB);
+  EXPECT_FALSE(core::report_room(cluster, "demo", group, model, 200 * core::kGiB).has_refusal());
+}
+
 }  // namespace
 }  // namespace sparkd::test

@@ -43,6 +43,10 @@ TEST(FirstCause, IsFoundOnAnotherRankThanTheOneThatExited) {
   EXPECT_EQ(found.fault.place(), "rank 1 on n1");
   EXPECT_EQ(found.fault.cause(), "the GPU ran out of memory; then rank 0 on n0: the engine exited");
   EXPECT_THAT(found.fault.output(), ::testing::ElementsAre("loading", HasSubstr("CUDA out")));
+  Strings deciding;
+  for (const v1::Incident::Line& it : found.deciding_lines)
+    deciding.push_back(fmt::format("{} {:.12}", it.rank(), it.text()));
+  EXPECT_THAT(deciding, ::testing::ElementsAre("1 torch.OutOfM", "0 RuntimeError"));
 }
 
 TEST(FirstCause, IsNeitherAnAnswerToTheEndNorAnOldRequestsError) {

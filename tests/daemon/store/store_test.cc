@@ -95,7 +95,9 @@ TEST(Store, ADatabaseOfFormatThreeIsMigratedWholeAndKeepsAnExperimentsFiles) {
   const TempFolder folder;
   must(must(Store::open(folder.path())).save(adding_revision(7, 7)));
   SQLite::Database(folder / "sparkd.db", SQLite::OPEN_READWRITE)
-      .exec("DROP TABLE settings; DROP TABLE profiles; DROP TABLE requests; DROP TABLE usage; DROP TABLE samples; PRAGMA user_version = 3");
+      .exec(
+          "DROP TABLE settings; DROP TABLE profiles; DROP TABLE requests; DROP TABLE usage; DROP TABLE samples; PRAGMA "
+          "user_version = 3");
 
   v1::Experiment experiment;
   experiment.set_name("b");

@@ -39,5 +39,13 @@ TEST(WebAccess, EveryAddressThatIsUpGetsALink) {
   EXPECT_EQ(access.address(), "127.0.0.1:80");
 }
 
+TEST(WebAccess, ALinkIsOnlyForAddressesWhereNobodyListensIn) {
+  const std::vector<platform::LocalAddress> own{{"lo", "127.0.0.1", 8, true}, {"a", "192.0.2.1", 24, true}};
+  EXPECT_THAT(sign_in_origins({{"0.0.0.0", 80}}, own, ""), ElementsAre("http://127.0.0.1:80"));
+  EXPECT_THAT(sign_in_origins({{"192.0.2.1", 80}}, own, ""), ElementsAre());
+  EXPECT_THAT(sign_in_origins({{"127.0.0.1", 80}, platform::Endpoint{"0.0.0.0", 9443}}, own, ""),
+              ElementsAre("http://127.0.0.1:80", "https://192.0.2.1:9443"));
+}
+
 }  // namespace
 }  // namespace sparkd::test

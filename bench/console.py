@@ -30,9 +30,9 @@ SEARCH = """const field = document.querySelector("[name=search]");
     field.value = arguments[0]; field.dispatchEvent(new Event("input"))"""
 ACTIONS = {
     "open the overview": ("location.hash = '#/'", "document.querySelector('.verdict') && document.querySelector('table')"),
-    "open the log": ("location.hash = '#/deployment/talker/logs'", "document.querySelector('.log')?.innerText.includes('complete')"),
+    "open the log": ("location.hash = '#/deployment/talker/logs'", "parseInt(document.querySelector('.tally')?.innerText.replace(',', '')) > arguments[1]"),
     "search the log": (SEARCH, "document.querySelector('.log mark')"),
-    "scroll the log": ("document.querySelector('.log').scrollTop = 0", "document.querySelector('.log').innerText.includes('line 1 ')"),
+    "scroll the log": ("document.querySelector('.log').scrollTop = 0", "/line ...? of/.test(document.querySelector('.log').innerText)"),
 }
 
 
@@ -78,14 +78,14 @@ def measure_cost(cluster: Cluster, browser: Browser) -> None:
         print(f"the view /{view:24} adds {cost:.2f} %; the goal of under {MOST_PERCENT} is {verdict}")
 
 
-def measure_actions(browser: Browser) -> dict[str, float]:
+def measure_actions(browser: Browser, lines: int) -> dict[str, float]:
     samples: dict[str, list[float]] = {name: [] for name in ACTIONS}
-    browser.driver.set_script_timeout(120)
+    browser.driver.set_script_timeout(40)
     for _ in range(ROUNDS):
         browser.script("location.hash = '#/profiles'")
         browser.expect("Save what runs now")
         for name, (action, shown) in ACTIONS.items():
-            samples[name].append(browser.driver.execute_async_script(TIMED % (action, shown), "of what an ENGINE"))
+            samples[name].append(browser.driver.execute_async_script(TIMED % (action, shown), "of what an ENGINE", lines - 1))
     return {name: statistics.median(it) for name, it in samples.items()}
 
 
@@ -116,9 +116,9 @@ def main() -> None:
         (folder / "recipe.yaml").write_text(RECIPE)
         deploy_talker(cluster, folder, LINES // 100)
         measure_cost(cluster, browser)
-        small = measure_actions(browser)
+        small = measure_actions(browser, LINES // 100)
         crowd(cluster, folder, agents)
-        large = measure_actions(browser)
+        large = measure_actions(browser, LINES)
         print(f"{'median, ms':18} 2 nodes and {LINES // 100} lines, then {NODES} nodes, {DEPLOYMENTS} deployments and {LINES} lines")
         for name in ACTIONS:
             print(f"{name:18} {small[name]:6.0f} {large[name]:6.0f}  ratio {large[name] / small[name]:.1f}")

@@ -30,7 +30,8 @@ function controls({ name, phase, endpoint, replica_of: first }) {
 
 function rankActivity(rank) {
   const progress = rank.progress && [rank.progress.phase, rank.progress.percent != null && `${rank.progress.percent}%`].filter(Boolean).join(" ");
-  return [rank.trouble?.cause ?? (rank.phase === "starting" && progress ? progress : rank.activity), ...rank.warnings].filter(Boolean).join("; ");
+  const activity = rank.transfers.at(-1)?.doing ?? (rank.phase === "starting" && progress ? progress : rank.activity);
+  return [rank.trouble?.cause ?? activity, ...rank.warnings].filter(Boolean).join("; ");
 }
 
 function summaryTab(scope) {

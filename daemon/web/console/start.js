@@ -47,7 +47,7 @@ function planDetails(plan) {
     refusal && failureNote(refusal),
     warnings(plan.warnings.filter((it) => !isSaid(it))),
     facts(["Name", plan.name], ["Recipe", plan.origin], ["Model", plan.model], ["Engine", plan.engine], ["Image", plan.image],
-      ["Mods", plan.mods.join(", ")], ["Network", plan.ranks.length > 1 && plan.network], ...plan.reasons.map((it) => [it.key, prose(it.reason)])),
+      ["Mods", plan.mods.join(", ")], ["Network", plan.ranks.length > 1 && plan.network], ...plan.reasons.map((it) => [it.key.replaceAll("_", " "), prose(it.reason)])),
     h("div.stack", plan.ranks.map((rank) => h("details", { open: rank.rank === 0 }, h("summary", `What rank ${rank.rank} runs on ${rank.node}`),
       block(rank.command, "Its command"), h("details", h("summary", "Its variables"), block(variables(rank), "Its variables"))))));
 }

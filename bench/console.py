@@ -29,10 +29,19 @@ TIMED = """
 SEARCH = """const field = document.querySelector("[name=search]");
     field.value = arguments[0]; field.dispatchEvent(new Event("input"))"""
 ACTIONS = {
-    "open the overview": ("location.hash = '#/'", "document.querySelector('.verdict') && document.querySelector('table')"),
-    "open the log": ("location.hash = '#/deployment/talker/logs'", "parseInt(document.querySelector('.tally')?.innerText.replace(',', '')) > arguments[1]"),
+    "open the overview": (
+        "location.hash = '#/'",
+        "document.querySelector('.verdict') && document.querySelector('table')",
+    ),
+    "open the log": (
+        "location.hash = '#/deployment/talker/logs'",
+        "parseInt(document.querySelector('.tally')?.innerText.replace(',', '')) > arguments[1]",
+    ),
     "search the log": (SEARCH, "document.querySelector('.log mark')"),
-    "scroll the log": ("document.querySelector('.log').scrollTop = 0", "/line ...? of/.test(document.querySelector('.log').innerText)"),
+    "scroll the log": (
+        "document.querySelector('.log').scrollTop = 0",
+        "/line ...? of/.test(document.querySelector('.log').innerText)",
+    ),
 }
 
 
@@ -85,7 +94,9 @@ def measure_actions(browser: Browser, lines: int) -> dict[str, float]:
         browser.script("location.hash = '#/profiles'")
         browser.expect("Save what runs now")
         for name, (action, shown) in ACTIONS.items():
-            samples[name].append(browser.driver.execute_async_script(TIMED % (action, shown), "of what an ENGINE", lines - 1))
+            samples[name].append(
+                browser.driver.execute_async_script(TIMED % (action, shown), "of what an ENGINE", lines - 1)
+            )
     return {name: statistics.median(it) for name, it in samples.items()}
 
 
@@ -119,7 +130,7 @@ def main() -> None:
         small = measure_actions(browser, LINES // 100)
         crowd(cluster, folder, agents)
         large = measure_actions(browser, LINES)
-        print(f"{'median, ms':18} 2 nodes and {LINES // 100} lines, then {NODES} nodes, {DEPLOYMENTS} deployments and {LINES} lines")
+        print(f"ms with 2 nodes and {LINES // 100} lines, and with {NODES}, {DEPLOYMENTS} deployments and {LINES}:")
         for name in ACTIONS:
             print(f"{name:18} {small[name]:6.0f} {large[name]:6.0f}  ratio {large[name] / small[name]:.1f}")
         began = time.monotonic()

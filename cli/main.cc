@@ -22,8 +22,10 @@ Result<std::optional<platform::TlsFiles>> tls_files(const char* flag, const std:
 Result<> run_controller(const ControllerOptions& given) {
   daemon::ControllerOptions options{given.state_folder()};
   options.listen = given.listen.value_or(platform::Endpoint{"0.0.0.0", 7433});
-  options.web = {given.http.value_or(platform::Endpoint{"127.0.0.1", 9433}), given.http.has_value(), given.https,
+  options.web = {given.http.value_or(platform::Endpoint{"127.0.0.1", 9433}), given.http.has_value(), std::nullopt,
                  TRY(tls_files("--https", given.https_cert, given.https_key))};
+  if (given.https.value_or("none") != "none")
+    options.web.https = TRY(at("--https", platform::parse_endpoint(*given.https)));
   if (options.web.tls && !given.https) return bad_input("nothing would use the certificate", "give --https ADDR:PORT");
   if (given.gateway != "none")
     options.gateway = TRY(at("--gateway", platform::parse_endpoint(given.gateway.value_or("127.0.0.1:8433"))));

@@ -33,7 +33,8 @@ struct InitOptions : JsonOptions {
   List hosts = positionals("HOST", "[USER@]HOST, with sparkd installed");
   OptionalText listen = option("--listen", "ADDR:PORT", "Where agents connect (default: 0.0.0.0:7433)");
   OptionalText http = option("--http", "ADDR:PORT", "Where the console and /metrics are (default: 127.0.0.1:9433)");
-  OptionalText https = option("--https", "ADDR:PORT", "Also serve them over TLS, where other machines can sign in");
+  OptionalText https =
+      option("--https", "ADDR:PORT", "Also serve them over TLS, where other machines can sign in (default: none)");
   OptionalText gateway = option("--gateway", "ADDR:PORT", "Where clients reach every model (default: 127.0.0.1:8433)");
   NodeSetupOptions node = include<NodeSetupOptions>();
 };
@@ -92,7 +93,7 @@ Result<> configure_controller(const InitOptions& options, const platform::Accoun
                                     {"--gateway", options.gateway}}) {
     if (!given) continue;
     std::string value = *given;
-    if (value != "none" || std::string_view(flag) != "--gateway")
+    if (value != "none" || !core::has(core::Strings{"--gateway", "--https"}, flag))
       value = TRY(at(flag, platform::parse_endpoint(value))).text();
     words = with_option(words, flag, value);
   }

@@ -30,8 +30,8 @@ struct ControllerOptions : DaemonOptions {
   const std::optional<platform::Endpoint>& http =
       parsed("--http", "ADDR:PORT", platform::parse_endpoint,
              "Where the console and /metrics are; beyond loopback they need a token (default: 127.0.0.1:9433)");
-  const std::optional<platform::Endpoint>& https = parsed("--https", "ADDR:PORT", platform::parse_endpoint,
-                                                          "Also serve them over TLS, where other machines can sign in");
+  OptionalText https =
+      option("--https", "ADDR:PORT", "Also serve them over TLS, where other machines can sign in (default: none)");
   OptionalText https_cert = option("--https-cert", "FILE", "The certificate for that (default: one that sparkd makes)");
   OptionalText https_key = option("--https-key", "FILE", "The certificate's key");
   List users = repeatable("--allow-user", "USER", "Let this user run the client too; repeatable");

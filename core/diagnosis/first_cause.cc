@@ -62,14 +62,17 @@ std::string place_of(const v1::RankFailure& failure) {
 // A clue's last line is its error. The chosen clue comes first, and each other rank's is the last that it logged.
 void add_deciding_lines(const RankFailures& rank_failures, const Candidate& chosen, Diagnosis& found) {
   const auto add = [&](const v1::RankFailure& failure, const v1::Clue& clue) {
-    if (clue.signature().empty() || clue.lines().empty()) return;
+    if (clue.lines().empty()) return;
     v1::Incident::Line& line = *found.deciding_lines.Add();
     line.set_rank(failure.rank());
     line.set_text(*clue.lines().rbegin());
   };
   if (chosen) add(*chosen.failure, *chosen.clue);
   for (const v1::RankFailure& failure : rank_failures) {
-    if (&failure != chosen.failure && !failure.clues().empty()) add(failure, *failure.clues().rbegin());
+    const auto& clues = failure.clues();
+    const auto last =
+        std::find_if(clues.rbegin(), clues.rend(), [](const v1::Clue& it) { return !it.signature().empty(); });
+    if (&failure != chosen.failure && last != clues.rend()) add(failure, *last);
   }
 }
 

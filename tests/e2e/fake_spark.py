@@ -81,7 +81,9 @@ class FakeSpark:
     def take_over(self, node, *options, wait=True, **env):
         node.agent.stop()
         nvml = str(self.root / "nvml")
-        node.start_agent("--sysroot", self.root, *options, wait=wait, env={"LD_LIBRARY_PATH": nvml, "FAKE_NVML": nvml} | env)
+        node.start_agent(
+            "--sysroot", self.root, *options, wait=wait, env={"LD_LIBRARY_PATH": nvml, "FAKE_NVML": nvml} | env
+        )
 
 
 @contextlib.contextmanager

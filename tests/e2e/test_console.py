@@ -82,7 +82,7 @@ def test_see_start_and_try(browser, harness):
     browser.expect("demo ", ".key")
     assert browser.script("return document.querySelectorAll('.spark').length") == 2
     if harness.cluster.mode.has_namespaces:
-        assert "b/s on a 10 Gb/s cable" in browser.script("return document.querySelector('.cable').textContent")
+        assert "10 Gb/s" in browser.script("return document.querySelector('.cable').textContent")
     look(browser, "overview")
     browser.press("spark-2")
     browser.expect("History")
@@ -162,7 +162,9 @@ def test_operate(browser, local):
 
 def test_understand(browser, local):
     error = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"
-    local.run("--name", "broken-" + "long" * 12, "-e", "FAKE_EXIT_AT_START=1:3", "-e", f"FAKE_LAST_WORDS={error}", check=False)
+    local.run(
+        "--name", "broken-" + "long" * 12, "-e", "FAKE_EXIT_AT_START=1:3", "-e", f"FAKE_LAST_WORDS={error}", check=False
+    )
     feed = local.write("feed", "".join(f"line {it} of the log\n" for it in range(3000)))
     local.run("--apply-mod", local.mod("talk", f"tail -n +1 -f {feed} &"))
     sign_in(browser, local.cluster)
@@ -295,7 +297,10 @@ def test_a_hub_id_is_downloaded_and_deleted_again(empty, device):
     weights |= {it: os.urandom(3 << 20) for it in weights if it.endswith(".safetensors")}
     model = empty.hub.add(weights, "acme/tiny")
     node = empty.cluster.nodes[0]
-    with as_sparks(empty, {node: 121}, "--transfer-limit", "1MB"), browser_for(empty.cluster, empty.folder, device) as browser:
+    with (
+        as_sparks(empty, {node: 121}, "--transfer-limit", "1MB"),
+        browser_for(empty.cluster, empty.folder, device) as browser,
+    ):
         sign_in(browser, empty.cluster)
         browser.visit("Start a model")
         browser.fill("Search the recipes, or type a Hub id or a URL", "acme/tiny" + ENTER)

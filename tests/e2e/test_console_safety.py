@@ -1,7 +1,6 @@
 """Who may use the console, and what it refuses."""
 
 import hashlib
-import http.client
 import json
 import re
 import socket
@@ -15,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from console import browser_for, confirm, look, sign_in, typed
+from console_site import Site, secret_of
 from harness import BINARY, RECIPE, assert_explains, eventually
 from lab import fetch
 from lab.commands import environment, run
@@ -24,40 +24,6 @@ from lab.settings import daemon_environment
 from lone_client import Client, web_server
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script><b id=injected>&amp;"
-
-
-class Site:
-    """The console's server at one origin, without a browser."""
-
-    def __init__(self, url):
-        self.url = urlsplit(url)
-
-    def open(self, path, secret=None, body=None, method=None, **headers):
-        if self.url.scheme == "https":
-            context = ssl.create_default_context()
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            connection = http.client.HTTPSConnection(self.url.netloc, timeout=30, context=context)
-        else:
-            connection = http.client.HTTPConnection(self.url.netloc, timeout=30)
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        headers |= {"Authorization": f"Bearer {secret}"} if secret else {}
-        connection.request(method or ("GET" if body is None else "POST"), path, body, headers)
-        return connection.getresponse()
-
-    def ask(self, *arguments, **headers):
-        with self.open(*arguments, **headers) as reply:
-            return reply.status, reply.read().decode()
-
-    def sign_in(self, link, **headers):
-        status, text = self.ask("/sign-in", secret_of(link), "", **headers)
-        return json.loads(text)["secret"] if status == 200 else status
-
-    def command(self, secret, *words, **headers):
-        return self.ask("/command", secret, json.dumps({"words": words}), **headers)
-
-
-def secret_of(link):
-    return link.partition("#link=")[2]
 
 
 class Head:
@@ -204,7 +170,12 @@ def test_the_certificate_lasts_and_the_owners_own_is_taken(head):
     for options in ((), (), ("--https-cert", own, "--https-key", key)):
         head.daemon.stop()
         head.start("--https", "127.0.0.1:0", *options)
-        certificates.append((hashlib.sha256(ssl.PEM_cert_to_DER_cert(served())).hexdigest(), head.report("page", "--sign-in")["certificate_sha256"]))
+        certificates.append(
+            (
+                hashlib.sha256(ssl.PEM_cert_to_DER_cert(served())).hexdigest(),
+                head.report("page", "--sign-in")["certificate_sha256"],
+            )
+        )
     assert len({*certificates[0], *certificates[1]}) == 1
     assert (served(), certificates[2][1]) == (own.read_text(), None)
 
@@ -229,7 +200,11 @@ def test_every_reply_has_the_policy_and_bad_requests_are_refused(head):
 
 def test_commands_are_limited_and_end_with_their_client(head):
     def children():
-        return [it for task in Path(f"/proc/{head.daemon.process.pid}/task").glob("*/children") for it in task.read_text().split()]
+        return [
+            it
+            for task in Path(f"/proc/{head.daemon.process.pid}/task").glob("*/children")
+            for it in task.read_text().split()
+        ]
 
     secret = head.session()
     following = [head.site.open("/command", secret, json.dumps({"words": ["events", "-f"]})) for _ in range(32)]
@@ -249,7 +224,9 @@ def test_a_session_has_the_owners_linked_recipes_and_follows_their_registries(lo
     client.env["SPARKD_SOCKET"] = str(local.cluster.socket)
     repository = client.commit("plain", {"recipes/theirs.yaml": RECIPE})
     client("registry", "add", "--trust", repository)
-    work = local.write("work/recipes/compose.yaml", "services: {a: {image: b, command: 'vllm serve ${M:-small}'}}").parents[1]
+    work = local.write(
+        "work/recipes/compose.yaml", "services: {a: {image: b, command: 'vllm serve ${M:-small}'}}"
+    ).parents[1]
     (work / "recipes/linked.yaml").symlink_to(local.write("elsewhere.yaml", RECIPE + "mods: [mods/chat-template]\n"))
     (work / "mods").mkdir()
     (work / "mods/chat-template").symlink_to("../../mods/own")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from console_site import Site
 from harness import FAKE_ENGINE, RECIPE, ROOT, assert_explains, eventually, or_skip
 from lab import MODEL, Mode, engine_arguments, fetch, vllm_arguments
 from lab.commands import run
@@ -105,6 +106,24 @@ def test_two_lines_make_a_cluster_that_serves_a_real_model(cluster, install):
     endpoint = json.loads(head.user(shlex.join(words), timeout=900).stdout)["endpoint"]
     chat = {"model": MODEL, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
     assert fetch(endpoint + "/v1/chat/completions", chat).status == 200
+
+
+def test_the_console_runs_the_owners_recipe_from_within_the_units_sandbox(install, files):
+    head = install()
+    head.user("sudo sparkd init --https 0.0.0.0:9443")
+    head.user(f"mkdir recipes; cp {files}/demo.yaml recipes")
+    links = head.user("sparkd page").stdout.split()
+    assert links[0].startswith("http://127.0.0.1:9433/#link=")
+    (link,) = [it for it in links if it.startswith(f"https://{head.address}:9443/")]
+    site = Site(link)
+    secret = site.sign_in(link)
+    assert "@sparkd/qwen3.5-9b" in site.command(secret, "recipe", "list")[1]
+    engine = map(str, engine_arguments(Mode.LOCAL, files / "fake_engine"))
+    assert "demo is ready" in site.command(secret, "run", "recipes/demo.yaml", "--solo", *engine)[1]
+    assert f"by {USER} (console session" in head.user("sparkd events demo").stdout
+    assert "unchanged" in head.user("sparkd update demo").stdout
+    head.user("sparkd rm demo; sudo sparkd init --https none")
+    assert "https" not in head.user("sparkd page").stdout
 
 
 def test_upgrade_watchdog_and_removal_leave_engines_serving(install, files):

@@ -5,6 +5,7 @@ import { redraw } from "./dom.js";
 export const STEP_MS = 2000;
 export const RECENT_MS = 600000;
 const FABRIC_MS = 30000;
+const NAMES = new Intl.Collator("en", { numeric: true });
 
 export const cluster = {
   status: null,
@@ -39,6 +40,7 @@ async function readCluster() {
     return endSession();
   }
   if (signedIn && !isSignedIn()) return endSession();
+  for (const list of [cluster.status.nodes, cluster.status.deployments]) list.sort((a, b) => NAMES.compare(a.name, b.name));
   addRates(cluster.status.history);
   const wiring = cluster.status.nodes.map((node) => [node.name, node.state, node.links.map((it) => it.up)]);
   const now = JSON.stringify([wiring, Math.floor(Date.now() / FABRIC_MS)]);

@@ -18,17 +18,17 @@ function trafficOf(port) {
 function box(node, left, width) {
   const isOnline = node.state === "online";
   const inner = width - 20;
-  const letters = Math.floor((inner - 10) / 7.2);
+  const letters = Math.floor((inner + 6) / 7);
   let at = 10;
   const parts = isOnline ? memoryParts(node) : [];
   return h("a.spark", { href: address("node", node.name), class: !isOnline && "off", "aria-label": `${node.name}, ${node.state}` },
     h("g", { transform: `translate(${left} 1)` },
       h("rect.case", { width, height: BOX_HEIGHT, rx: 9 }),
       h("text.label", { x: 10, y: 22 }, node.name.length > letters ? `…${node.name.slice(1 - letters)}` : node.name),
-      h("circle.lamp", { cx: width - 13, cy: 17, r: 3.5 }),
+      h("circle.lamp", { cx: width - 13, cy: 50, r: 3.5 }),
       h("rect.track", { x: 10, y: 32, width: inner, height: 7, rx: 1 }),
       h("g", parts.map((it) => h("rect.part", { class: it.colour, x: (at += it.share * inner) - it.share * inner, y: 32, width: it.share * inner, height: 7 }))),
-      h("text", { x: 10, y: 54 }, isOnline ? `${percent(usedMemory(node) / (node.memory_total_bytes || 1))}${width > 110 ? " of memory" : ""}` : "offline")));
+      h("text", { x: 10, y: 54 }, isOnline ? `${percent(usedMemory(node) / (node.memory_total_bytes || 1))}${width > 130 ? " of memory" : ""}` : "offline")));
 }
 
 // A cable drops from each port to its own lane. Where it joins more than two, the lane is a switch.
@@ -43,12 +43,12 @@ function cable(it, xs, y) {
   return h("g.cable", { class: bytes > BUSY_BYTES_PER_SECOND && "active" },
     h("path.wire", { d }), h("path.flow", { d }),
     xs.map((x) => h("rect.plug", { x: x - 5, y: top - 1, width: 10, height: 8, rx: 1.5 })),
-    h("text", { x: (left + right) / 2, y: y + 17 }, h("tspan.label", bitRate(bytes)), right - left > 130 ? ` on a ${kind}` : ""));
+    h("text", { x: (left + right) / 2, y: y + 17 }, h("tspan.label", bitRate(bytes)), right - left > 185 ? ` on a ${kind}` : speed && right - left > 125 && ` of ${bitRate(speed / 8)}`));
 }
 
 function drawing(nodes, cables, room) {
-  const slot = Math.min(Math.max(room / nodes.length, 84), 230);
-  const width = Math.min(slot - 12, 160);
+  const slot = Math.min(Math.max(room / nodes.length, 75), 230);
+  const width = Math.min(slot - 8, 160);
   const indexOf = (port) => nodes.findIndex((it) => it.name === port.node);
   const reach = (it) => Math.max(...it.ports.map(indexOf)) - Math.min(...it.ports.map(indexOf));
   const sorted = cables.filter((it) => it.ports.every((port) => indexOf(port) >= 0)).sort((a, b) => reach(a) - reach(b));

@@ -87,7 +87,7 @@ export function overviewView(scope) {
     return [
       heading("Overview", null, startLink),
       verdict(state, status),
-      h("div.columns",
+      h("div", { class: status.nodes.length > 4 && status.nodes.length <= 8 ? "view" : "columns" },
         card("Fabric", null, fabricDrawing()),
         card("Generated tokens a second", rangePicker(state), tokenPlot(scope, "", state.hours, "generation"))),
       card("Deployments", null, status.deployments.length > 0 ? shortened(state, "deployments", stoppedLast, 12, deploymentTable)

@@ -20,7 +20,9 @@ export const colourOf = (name) => `c${cluster.status.deployments.findIndex((it) 
 
 // Our own messages put commands in backquotes.
 export const prose = (text) => text.split("`").map((piece, index) => (index % 2 === 1 ? h("code", piece) : piece));
-export const sentence = (text) => prose(text.replace(/^(?!sparkd)[a-z](?=[a-z]*[ ,'])/, (it) => it.toUpperCase()));
+// A message may begin with a name, whose case matters.
+const FIRST_WORDS = /^(a|an|the|this|that|there|it|its|no|not|too|only|with|you|rank|running|waiting|nothing) /;
+export const sentence = (text) => prose(FIRST_WORDS.test(text) ? text[0].toUpperCase() + text.slice(1) : text);
 
 export const heading = (title, subtitle, ...actions) => h("header.heading",
   h("div", h("h1", { tabindex: -1 }, title), subtitle && h("p.faint", subtitle)), h("div.buttons", actions));

@@ -68,10 +68,12 @@ std::optional<TopControls::Action> TopControls::press(const std::string& key) {
   return std::nullopt;
 }
 
-std::string TopControls::footer() const {
+std::string TopControls::footer(size_t columns) const {
+  constexpr size_t kColumnsForWords = 66;
   if (asked_) return fmt::format("sparkd {} {}? [y/N]", asked_ == Action::kStop ? "stop" : "restart", selected_);
   if (!told_.empty()) return told_;
   if (selected_.empty()) return "q quits";
+  if (columns < kColumnsForWords) return "↑↓ l w r s q";
   if (view_ == View::kCluster) return "↑↓ select  l logs  w why  r restart  s stop  space more  q quits";
   return fmt::format("sparkd {} {}  ↑↓ scroll  {}  r restart  s stop  q back", view_ == View::kLogs ? "logs -f" : "why",
                      selected_, view_ == View::kLogs ? "w why" : "l logs");
@@ -79,7 +81,7 @@ std::string TopControls::footer() const {
 
 std::string TopControls::frame(const std::string& text, size_t columns, size_t rows) {
   const core::Strings lines = view_ == View::kCluster ? core::split(text, '\n') : wrapped_lines(text, columns);
-  const core::Strings below = wrapped_lines(footer(), columns);
+  const core::Strings below = wrapped_lines(footer(columns), columns);
   page_ = std::max(1, static_cast<int>(rows) - 1 - static_cast<int>(below.size()));
   const int hidden = std::max(0, static_cast<int>(lines.size()) - page_);
   scroll_ = std::clamp(scroll_, 0, hidden);

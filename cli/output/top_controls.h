@@ -29,7 +29,7 @@ class TopControls {
 
  private:
   void move(int lines);
-  std::string footer() const;
+  std::string footer(size_t columns) const;
 
   core::Strings names_;
   std::string selected_;

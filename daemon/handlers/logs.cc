@@ -128,11 +128,14 @@ Result<> stream_logs(const ControlHandle& control, const v1::LogsRequest& reques
     rank.rank = number;
     rank.node = source.node_names[number];
   }
-  while (!std::ranges::all_of(ranks, &RankLog::is_done)) {
+  for (bool flows = false; !std::ranges::all_of(ranks, &RankLog::is_done);) {
+    // While one rank's lines flow, waiting for a quiet one would let only a reply through at each wait.
+    const bool flowed = std::exchange(flows, false);
     for (RankLog& rank : ranks) {
       const bool busy = std::ranges::any_of(ranks, [&](const RankLog& it) { return it.is_awaited(request.follow()); });
-      const std::optional<v1::Fault> fault =
-          rank.refill(request.follow(), busy && !rank.is_awaited(request.follow()) ? 0ms : 50ms);
+      const bool waits = rank.is_awaited(request.follow()) || (!busy && !flowed && !flows);
+      const std::optional<v1::Fault> fault = rank.refill(request.follow(), waits ? 50ms : 0ms);
+      flows = flows || !rank.lines.empty();
       if (!fault) continue;
       v1::LogsReply reply;
       *reply.mutable_fault() = *fault;

@@ -89,6 +89,16 @@ def test_ranks_meet_over_the_fastest_link(harness, needs_own_docker):
         assert "NCCL_NET" not in rank["environ"]
 
 
+@pytest.mark.usefixtures("needs_docker")
+def test_a_quiet_rank_does_not_hold_back_the_log_of_another(harness):
+    harness.run()
+    harness.sparkd("exec", "demo", "--", "bash", "-c", "for it in {1..20000}; do echo line $it; done >/proc/1/fd/1")
+    argv = ["timeout", "60", BINARY, "logs", "-f", "demo"]
+    with subprocess.Popen(argv, env=harness.cluster.env, stdout=subprocess.PIPE, text=True) as follower:
+        assert any(line.endswith("] line 20000\n") for line in follower.stdout)
+        follower.terminate()
+
+
 def test_logs_follow_every_rank_until_it_ends(either):
     either.run()
     with subprocess.Popen(

@@ -20,6 +20,11 @@ export function act(action) {
   redraw();
 }
 
+// A question belongs to the view that asked it.
+export function dismissQuestion() {
+  if (open?.state === "asking") open = null;
+}
+
 async function carryOut(action, ...answer) {
   const base = action.command.filter((word, index, all) => word !== "--consent" && all[index - 1] !== "--consent");
   Object.assign(action, { state: "running", failure: null,

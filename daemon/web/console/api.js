@@ -89,6 +89,7 @@ export async function run(command, options = {}) {
   let output = "";
   try {
     const outcome = await relay(command, (text) => (output += text), options);
+    if (/^[^{]/.test(output)) throw new Failure({ cause: "the command has given no report", notes: output });
     return { ...outcome, data: output ? JSON.parse(output) : null };
   } catch (error) {
     return { notes: "", failure: asFailure(error), data: null };

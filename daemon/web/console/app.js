@@ -1,5 +1,5 @@
 // The frame around the views: the navigation, the connection's state, and which view the address names.
-import { actionLayer } from "./actions.js";
+import { actionLayer, dismissQuestion } from "./actions.js";
 import { asFailure, takeSecretFromAddress } from "./api.js";
 import { benchmarksView } from "./benchmarks.js";
 import { chatView } from "./chat.js";
@@ -82,6 +82,7 @@ function page() {
   const version = [name, rest, cluster.connection === "locked", cluster.status != null, isSignedIn()];
   const describe = root.keep("view", version, (scope) => openView(scope, name, rest));
   document.title = name ? `${VIEWS.get(name)?.title ?? rest[0] ?? name} · sparkd` : "sparkd";
+  if (!isSignedIn()) dismissQuestion();
   const isLost = cluster.connection === "lost";
   return [
     button("skip", "Skip to the content", () => document.querySelector("h1")?.focus()),
@@ -105,6 +106,7 @@ async function takeSecret() {
 
 addEventListener("hashchange", async () => {
   if (!location.hash.startsWith("#/")) await takeSecret().then(refresh);
+  dismissQuestion();
   const wasOnTab = document.activeElement.closest(".tabs") != null;
   redraw();
   requestAnimationFrame(() => {
@@ -114,6 +116,7 @@ addEventListener("hashchange", async () => {
 });
 addEventListener("changed", () => root.reload());
 addEventListener("resize", redraw);
+addEventListener("keydown", (event) => event.key === "Escape" && isMenuOpen && ((isMenuOpen = false), redraw()));
 await takeSecret();
 mount(document.getElementById("app"), page);
 watchCluster();

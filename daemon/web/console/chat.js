@@ -33,7 +33,8 @@ const turnOf = (it) => [
   h("li.question", it.question),
   h("li.answer",
     it.reasoning && h("details", { open: !it.content }, h("summary", "Reasoning"), h("p.faint", it.reasoning)),
-    h("p.content", it.content, !it.ended && h("span.spinner")),
+    h("p.content", it.content, !it.ended && h("span.spinner"),
+      !it.ended && !it.content && !it.reasoning && it.loads && h("span.faint", "Waiting for the model to load")),
     it.failure && failureNote(it.failure),
     it.ended && !it.failure && h("small", `${it.model} · `, it.figures ? speed(it.figures) : "stopped")),
 ];
@@ -50,7 +51,8 @@ function conversation(scope, models) {
   const running = state.turns.find((it) => !it.ended);
   const send = () => {
     if (running || state.text.trim() === "") return;
-    state.turns.push({ question: state.text, model: state.model, content: "", reasoning: "", stop: new AbortController() });
+    state.turns.push({ question: state.text, model: state.model, content: "", reasoning: "", stop: new AbortController(),
+      loads: models.find((it) => it.name === state.model).state !== "ready" });
     state.text = "";
     ask(scope, state.turns.at(-1));
   };
@@ -61,7 +63,7 @@ function conversation(scope, models) {
     h("div.chat", { tabindex: 0, role: "log", "aria-label": "Conversation", "aria-busy": `${Boolean(running)}` }, h("span", { draw: keepAtEnd }),
       state.turns.length === 0 ? empty("Ask something. The reply streams through the gateway, with its speed.") : h("ol", state.turns.map(turnOf))),
     form(send, h("div.composer",
-      h("textarea", { name: "text", rows: 2, "aria-label": "Message", placeholder: "Message", value: state.text, onkeydown, oninput: (event) => (state.text = event.target.value) }),
+      h("textarea", { name: "text", rows: 2, "data-focus": true, "aria-label": "Message", placeholder: "Message", value: state.text, onkeydown, oninput: (event) => (state.text = event.target.value) }),
       running ? button("plain", "Stop", () => running.stop.abort(), { key: "stop" }) : h("button.primary", "Send"))),
     commandBox(["chat", state.model]));
 }

@@ -1,11 +1,11 @@
 // One deployment: what can be done to it, its summary, and the tabs for the rest.
 import { act } from "./actions.js";
-import { deploymentNamed, isSignedIn } from "./cluster.js";
+import { cluster, deploymentNamed, isSignedIn } from "./cluster.js";
 import { h } from "./dom.js";
-import { number, percent, size } from "./format.js";
+import { count, number, percent, size } from "./format.js";
 import { rangePicker, tokenPlot } from "./history.js";
 import { logsTab } from "./logs.js";
-import { address, badge, button, card, empty, facts, failureNote, figures, go, heading, nodeLink, note, sentence, signInHint, table } from "./parts.js";
+import { address, badge, button, card, empty, facts, failureNote, figures, go, heading, nodeLink, note, prose, sentence, signInHint, table } from "./parts.js";
 import { lastStart, presentStart } from "./progress.js";
 import { revisionsTab } from "./revisions.js";
 import { settingsTab } from "./settings.js";
@@ -13,7 +13,9 @@ import { whyTab } from "./why.js";
 
 function controls({ name, phase, endpoint, replica_of: first }) {
   const atRest = phase === "stopped" || phase === "failed";
-  const control = (kind, verb, action) => button(kind, verb, () => act({ title: `${verb} ${name}?`, verb, ...action }), { key: verb });
+  const others = cluster.status.deployments.filter((it) => it.replica_of === name).length;
+  const subject = others > 0 ? `${name} and its ${count(others, "other replica")}` : name;
+  const control = (kind, verb, action) => button(kind, verb, () => act({ title: `${verb} ${subject}?`, verb, ...action }), { key: verb });
   const watch = () => void go("deployment", name);
   return [
     endpoint && h("a.button.plain", { href: address("chat", first ?? name) }, "Chat"),
@@ -37,7 +39,8 @@ function rankActivity(rank) {
 function summaryTab(scope) {
   const state = { hours: 0 };
   return (it) => [
-    it.phase === "failed" && it.failure ? failureNote(it.failure) : it.reason && note("warn", h("p", sentence(it.reason))),
+    it.phase === "failed" && it.failure ? failureNote(it.failure) : it.reason && note("warn", h("p", sentence(it.reason)),
+      it.failure?.remedy && h("p", h("b", "Remedy: "), prose(it.failure.remedy)), h("a", { href: address("deployment", it.name, "why") }, "See why")),
     it.start && presentStart(it),
     it.traffic && card(null, null, figures(
       ["Tokens a second", number(it.traffic.generation_tokens_per_second)], ["Prompt tokens a second", number(it.traffic.prompt_tokens_per_second)],

@@ -5,7 +5,7 @@ import { badge, button, card, commandBox, heading, loaded, prose, sentence, shor
 
 const entry = (it) => h("li",
   h("h3", badge(it.level), " ", it.subject, " ", h("span.faint", it.id)), h("p", sentence(it.message)),
-  it.evidence && h("p.faint", it.evidence), it.remedy && h("p", h("b", "Remedy: "), prose(it.remedy)));
+  it.evidence && h("p.faint", sentence(it.evidence)), it.remedy && h("p", h("b", "Remedy: "), prose(it.remedy)));
 
 export function doctorView(scope) {
   const state = {};

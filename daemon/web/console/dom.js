@@ -70,8 +70,12 @@ let due = false;
 export function mount(root, describe) {
   drawPage = () => {
     due = false;
+    const focused = document.activeElement;
     patch(root, describe());
     for (const draw of drawings.splice(0)) draw();
+    // If the focus has gone with its element, the keyboard goes on from the view's own start.
+    if (!focused.isConnected && document.activeElement === document.body)
+      (root.querySelector("[data-focus]") ?? root.querySelector("h1"))?.focus({ preventScroll: true });
   };
   drawPage();
 }

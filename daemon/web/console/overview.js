@@ -36,7 +36,7 @@ function verdict(state, status) {
       h("ul.problems", shown.map(([, subject, text]) => h("li", subject, ": ", prose(text))))),
     figures(
       ["Nodes online", `${online.length} of ${status.nodes.length}`],
-      ["Models serving", number(status.deployments.filter((it) => it.endpoint).length)],
+      ["Models serving", number(status.deployments.filter((it) => it.endpoint && !it.replica_of).length)],
       ["Tokens a second", traffic("generation_tokens_per_second")],
       ["Requests running", traffic("requests_running")],
       ["Memory in use", size(sum(online.map(usedMemory)))],
@@ -82,7 +82,8 @@ export function overviewView(scope) {
     const troubledFirst = [...status.nodes.filter(troubleOf), ...status.nodes.filter((it) => !troubleOf(it))];
     const stoppedLast = [false, true].flatMap((last) => status.deployments.filter((it) => (it.phase === "stopped") === last));
     if (status.nodes.length === 0) {
-      return [heading("Overview"), card(null, null, empty("No node has joined. Run `sparkd token` on the head, and `sudo sparkd join TOKEN` on each node."))];
+      return [heading("Overview"), card(null, null, empty("No node has joined. Run `sparkd token` on the head, and `sudo sparkd join TOKEN` on each node.")),
+        status.deployments.length > 0 && card("Deployments", null, deploymentTable(status.deployments))];
     }
     return [
       heading("Overview", null, startLink),

@@ -83,7 +83,7 @@ export const bar = (label, ...parts) => h("div.bar", { role: "img", "aria-label"
 // The next three keep their value in form[name].
 export const field = (label, form, name, more = {}) => h("label.field", h("span", label),
   h("input", { name, value: form[name] ?? "", oninput: (event) => (form[name] = event.target.value),
-    autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...more }));
+    autocomplete: "off", autocapitalize: "off", spellcheck: "false", pattern: more.required && ".*\\S.*", ...more }));
 
 export const choice = (label, form, name, options) => h("label.field", h("span", label),
   h("select", { name, value: form[name], onchange: (event) => (form[name] = event.target.value) },

@@ -3,6 +3,7 @@ import { h } from "./dom.js";
 import { duration, size, words } from "./format.js";
 import { bar, card, prose, sentence } from "./parts.js";
 
+const LONG_START_SECONDS = 10;
 const PHASES = "fetch copy container mods probe imports setup rendezvous weights compile profile autotune graphs first_reply".split(" ");
 
 export function startSummary({ start, phase }) {
@@ -40,4 +41,4 @@ export function presentStart(it) {
 
 export const lastStart = (it) => card(`Started in ${duration(it.last_start_seconds)}`, null,
   phaseBars(it.startup_seconds, {}),
-  it.last_start?.advice && h("p.faint", h("b", `${words(it.last_start.slowest_phase)} took longest. `), sentence(it.last_start.advice)));
+  it.last_start_seconds >= LONG_START_SECONDS && it.last_start?.advice && h("p.faint", h("b", `${words(it.last_start.slowest_phase)} took longest. `), sentence(it.last_start.advice)));

@@ -3,14 +3,15 @@ import { act } from "./actions.js";
 import { h } from "./dom.js";
 import { duration, moment } from "./format.js";
 import { changeList } from "./options.js";
-import { badge, button, card, commandBox, go, loaded, shortened } from "./parts.js";
+import { badge, button, card, commandBox, go, loaded, note, shortened } from "./parts.js";
 
 function rollBack(name, target, all) {
   const current = all.find((it) => it.current)?.revision ?? Infinity;
   const [low, high] = [Math.min(target.revision, current), Math.max(target.revision, current)];
   const between = all.filter((it) => it.revision > low && it.revision <= high).flatMap((it) => it.changes);
   act({ title: `Return ${name} to revision ${target.revision}?`, verb: "Roll back", danger: true,
-    asks: [h("p", `It runs with the image, the model and the mods that it had. This ${target.revision < current ? "undoes" : "makes"} these changes:`), changeList(between)],
+    asks: [target.failure && note("warn", h("p", `That revision has failed: ${target.failure}`)),
+      h("p", `It runs with the image, the model and the mods that it had. This ${target.revision < current ? "undoes" : "makes"} these changes:`), changeList(between)],
     command: ["rollback", name, `${target.revision}`, "-d"], done: `${name} is rolling back`, then: () => void go("deployment", name) });
 }
 

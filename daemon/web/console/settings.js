@@ -6,16 +6,21 @@ import { withOptions } from "./format.js";
 import { changeList, optionFields, optionWords } from "./options.js";
 import { block, card, commandBox, failureNote, form, go, loaded, note, warnings } from "./parts.js";
 
+function effectOn({ endpoint, on_demand: onDemand, phase }) {
+  if (endpoint) return "If the engine must restart for this, the present one serves until the new one is prepared.";
+  return onDemand && phase === "stopped" ? "It is stopped, and a request loads it with these settings." : "It is not serving now, and this starts it.";
+}
+
 export function settingsTab(scope) {
   const typed = {};
   let review = {};
-  async function showDifference(name, command) {
+  async function showDifference(name, command, effect) {
     review = { loading: true };
     review = await run(withOptions(command, "--dry-run"), { signal: scope.signal });
     if (review.data && review.data.action !== "none") {
       act({ title: `Change ${name}?`, verb: "Apply", said: review.data.warnings, command: withOptions(command, "-d"), done: `${name} is being changed`,
         asks: [review.data.changes.length > 0 ? changeList(review.data.changes) : h("p", "Nothing differs, and it is started as it is."),
-          h("p.faint", "If the engine must restart for this, the present one serves until the new one is prepared."), warnings(review.data.warnings)],
+          h("p", effect), warnings(review.data.warnings)],
         then: () => void go("deployment", name) });
     }
     redraw();
@@ -24,7 +29,7 @@ export function settingsTab(scope) {
     const name = it.replica_of ?? it.name;
     const command = ["set", name, ...optionWords(typed)];
     return [
-      card("Change a setting", null, form(() => showDifference(name, command),
+      card("Change a setting", null, form(() => showDifference(name, command, effectOn(it)),
         h("div.fields", optionFields(typed, "as it is")),
         review.failure && failureNote(review.failure),
         review.data?.action === "none" && note("warn", h("p", "That would change nothing.")),

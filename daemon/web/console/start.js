@@ -6,6 +6,7 @@ import { moment, option, size, withOptions } from "./format.js";
 import { optionFields, optionWords } from "./options.js";
 import { badge, bar, block, button, card, commandBox, empty, facts, failureNote, field, form, go, heading, loaded, prose, shortened, tick, warnings } from "./parts.js";
 
+const state = {};
 const VERDICTS = { fits: "It fits", doubtful: "It may not fit", refused: "It does not fit", unknown: "Not known yet whether it fits" };
 
 // The owner's own recipes come first, and those that ship with sparkd last.
@@ -13,7 +14,7 @@ const nearness = ({ name }) => name.startsWith("@") + name.startsWith("@sparkd/"
 
 const ageOfCopies = () => `Recipes and mods from your own folders are as \`sparkd page\` found them on ${moment(cluster.status.session.created_unix_ms)}.`;
 
-function search(scope, state, choose) {
+function search(scope, choose) {
   const typed = (state.search ?? "").trim();
   const terms = typed.toLowerCase().split(/\s+/);
   const matches = (it) => terms.every((term) => [it.name, it.model, it.runtime, it.description].join("\n").toLowerCase().includes(term));
@@ -52,7 +53,7 @@ function planDetails(plan) {
       block(rank.command, "Its command"), h("details", h("summary", "Its variables"), block(variables(rank), "Its variables"))))));
 }
 
-function setUp(scope, state) {
+function setUp(scope) {
   const { recipe, typed } = state;
   const words = [recipe, ...option("--name", typed.name), ...(typed.onDemand ? ["--on-demand"] : []), ...optionWords(typed)];
   state.planned ??= words;
@@ -65,7 +66,7 @@ function setUp(scope, state) {
   const start = () => act({ title: `Start ${plan.data.name}`, command, said: plan.data.warnings, asks: replaces && [replaces, age].filter(Boolean).join(". "), verb: "Replace it", danger: true,
     done: `${plan.data.name} is starting`, then: (data) => void go("deployment", data.name) });
   return [
-    card(recipe, button("plain", "Choose another", () => (state.recipe = null)), form(() => (isCurrent ? plan.reload() : (state.planned = words)),
+    card(recipe, button("plain", "Choose another", () => go("start")), form(() => (isCurrent ? plan.reload() : (state.planned = words)),
       h("div.fields", field("Name", typed, "name", { placeholder: "automatic" }), optionFields(typed, "automatic")),
       tick("Load it on demand, and let other models take its place while it is idle", typed, "onDemand"),
       age && h("p.faint", prose(age)),
@@ -76,12 +77,11 @@ function setUp(scope, state) {
   ];
 }
 
-export function startView(scope) {
-  const state = {};
+// The address says only which step this is. A recipe in it would let any link have the head fetch one.
+export function startView(scope, step) {
   const choose = (recipe) => {
     Object.assign(state, { recipe, typed: {}, planned: null });
-    scrollTo(0, 0);
-    document.querySelector("h1").focus();
+    go("start", "plan");
   };
-  return () => [heading("Start a model"), h("div.view", { key: state.recipe }, state.recipe ? setUp(scope, state) : search(scope, state, choose))];
+  return () => [heading("Start a model"), step === "plan" && state.recipe ? setUp(scope) : search(scope, choose)];
 }

@@ -122,7 +122,7 @@ def main() -> None:
     with (
         temporary_cluster(Mode.LOCAL) as (cluster, folder),
         contextlib.ExitStack() as agents,
-        open_browser(folder, cluster.nodes[0].address) as browser,
+        open_browser(folder, cluster) as browser,
     ):
         (folder / "recipe.yaml").write_text(RECIPE)
         deploy_talker(cluster, folder, LINES // 100)

@@ -3,15 +3,18 @@
 import base64
 import contextlib
 import importlib
-from collections.abc import Iterator
+import shlex
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from . import apt
+from .cluster import Cluster
 from .errors import LabError
 from .waiting import wait_until
 
 WIDTHS = {"desk": (1280, 860), "phone": (360, 740)}
+_CLEAR = "\ue009a\ue000\ue003"  # Ctrl-A, and Backspace.
 
 # Finds what can be pressed or filled in. While a dialog is open, nothing behind it can.
 _FIND = """
@@ -52,23 +55,32 @@ class Browser:
         if not wait_until(lambda: text in " ".join(self.text(selector).split()), timeout_s, longest_pause_s=0.2):
             raise LabError(f"{selector} does not show {text!r}. The page has:\n{self.text()[:3000]}\n{self.errors()}")
 
-    def _find(self, selector: str, label: str, within: str = "") -> Any:
-        if not wait_until(lambda: self.script(_FIND, selector, label, within), 30, longest_pause_s=0.2):
+    def _use(self, selector: str, label: str, within: str, action: Callable[[Any], None]) -> None:
+        errors = importlib.import_module("selenium.common.exceptions")
+
+        def attempt() -> bool:
+            # A live page may move or replace the control just as it is reached for.
+            with contextlib.suppress(errors.StaleElementReferenceException, errors.ElementClickInterceptedException):
+                if control := self.script(_FIND, selector, label, within):
+                    action(control)
+                    return True
+            return False
+
+        if not wait_until(attempt, 30, longest_pause_s=0.2):
             raise LabError(f"there is no control {label!r}. The page has:\n{self.text()[:3000]}\n{self.errors()}")
-        return self.script(_FIND, selector, label, within)
+        self.await_frame()
 
     def press(self, label: str, within: str = "") -> None:
         """Presses a button or a link. `within` is a text in its row or card."""
-        self._find("button, a, summary", label, within).click()
-        self.await_frame()
+        self._use("button, a, summary", label, within, lambda it: it.click())
 
     def fill(self, label: str, text: str, within: str = "") -> None:
         """Replaces a field's text, or picks the option that begins with it."""
-        field = self._find("input, textarea, select", label, within)
-        if field.tag_name != "select":
-            field.send_keys("\ue009a\ue000\ue003")  # Ctrl-A, and Backspace.
-        field.send_keys(text)
-        self.await_frame()
+
+        def enter(field: Any) -> None:
+            field.send_keys(text if field.tag_name == "select" else _CLEAR + text)
+
+        self._use("input, textarea, select", label, within, enter)
 
     def keys(self, text: str) -> None:
         self.driver.switch_to.active_element.send_keys(text)
@@ -84,9 +96,7 @@ class Browser:
 
     def errors(self) -> list[str]:
         """Returns what the browser has logged since the last call."""
-        messages = (it["message"] for it in self.driver.get_log("browser"))
-        # Chromium drops a request when another lab adds an interface to this machine.
-        return [it for it in messages if "ERR_NETWORK_CHANGED" not in it]
+        return [it["message"] for it in self.driver.get_log("browser")]
 
     def save(self, path: Path) -> None:
         """Saves a picture of the whole page, or of the screen while a dialog is open."""
@@ -108,14 +118,21 @@ def install_chromium() -> None:
 
 
 @contextlib.contextmanager
-def open_browser(folder: Path, host: str) -> Iterator[Browser]:
-    """A browser that reaches no other host, and that accepts the controller's own certificate."""
+def open_browser(folder: Path, cluster: Cluster) -> Iterator[Browser]:
+    """A browser on the last node, which reaches only the head, and that accepts the controller's own certificate."""
     install_chromium()
     webdriver = importlib.import_module("selenium.webdriver")
     options = webdriver.ChromeOptions()
+    # Chromium drops its requests when an interface comes or goes, as those of other labs do on this machine.
+    program = folder / "chromium.sh"
+    command = shlex.join(map(str, cluster.nodes[-1].inside(["/usr/bin/chromium"])))
+    program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    program.chmod(0o755)
+    options.binary_location = str(program)
+    options.add_argument("--remote-debugging-pipe")
     for flag in ("--headless", "--no-sandbox", "--no-proxy-server", "--ignore-certificate-errors"):
         options.add_argument(flag)
-    options.add_argument(f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {host}, EXCLUDE 127.0.0.1")
+    options.add_argument(f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {cluster.nodes[0].address}")
     options.add_argument(f"--user-data-dir={folder}/chromium")
     options.ignore_local_proxy_environment_variables()
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})

@@ -13,7 +13,7 @@ SCREENSHOTS = ROOT / "build/screenshots"
 @contextlib.contextmanager
 def browser_for(cluster, folder, device="desk"):
     or_skip("Chromium", install_chromium)
-    with open_browser(folder, cluster.nodes[0].address) as browser:
+    with open_browser(folder, cluster) as browser:
         browser.use(device)
         yield browser
 

@@ -56,12 +56,15 @@ def test_see_start_and_try(browser, harness):
     look(browser, "start-refused")
     browser.fill("Nodes", "2")
     browser.fill("Context length", "2048")
-    more = [*harness.options, "-e", "FAKE_START_DELAY=4", "-e", "FAKE_TOKEN_S=0.05", "-e", "WORDS=a 'b' $c"]
+    gate = harness.write("gate/keep", "").with_name("open")
+    more = [*harness.options, *(("-v", f"{gate.parent}:{gate.parent}") if harness.docker else ())]
+    more += ["-e", f"FAKE_COMPLETIONS_FAIL_UNTIL={gate}", "-e", "FAKE_TOKEN_S=0.05", "-e", "WORDS=a 'b' $c"]
     browser.fill("More options, as on the command line", typed(more) + ENTER)
     browser.expect("--max-model-len 2048", "details")
     look(browser, "start-plan")
     browser.press("Start")
     browser.expect("There is no earlier start")
+    gate.touch()
     browser.expect("ready", "h1")
     assert harness.ranks()[1]["environ"]["WORDS"] == "a 'b' $c"
     assert "console session" in harness.events("run")[0]["by"]
@@ -93,6 +96,7 @@ def test_see_start_and_try(browser, harness):
     browser.press("demo")
     browser.expect("Started in")
     look(browser, "deployment")
+    gate.unlink()
     browser.press("Restart")
     confirm(browser, "Restart", "restart demo")
     browser.expect("and is shown in grey")
@@ -303,7 +307,7 @@ def test_benchmarks_are_plotted(cluster, local):
 @pytest.mark.parametrize("device", WIDTHS)
 def test_a_hub_id_is_downloaded_and_deleted_again(empty, device):
     weights = repository(DENSE | {"num_hidden_layers": 2}, 0)
-    weights |= {it: os.urandom(3 << 20) for it in weights if it.endswith(".safetensors")}
+    weights |= {it: os.urandom(5 << 20) for it in weights if it.endswith(".safetensors")}
     model = empty.hub.add(weights, "acme/tiny")
     node = empty.cluster.nodes[0]
     with (

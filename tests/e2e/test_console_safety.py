@@ -200,11 +200,7 @@ def test_every_reply_has_the_policy_and_bad_requests_are_refused(head):
 
 def test_commands_are_limited_and_end_with_their_client(head):
     def children():
-        return [
-            it
-            for task in Path(f"/proc/{head.daemon.process.pid}/task").glob("*/children")
-            for it in task.read_text().split()
-        ]
+        return run(["pgrep", "--parent", str(head.daemon.process.pid)], check=False).stdout.split()
 
     secret = head.session()
     following = [head.site.open("/command", secret, json.dumps({"words": ["events", "-f"]})) for _ in range(32)]
@@ -213,9 +209,8 @@ def test_commands_are_limited_and_end_with_their_client(head):
     assert len(children()) == 32
     for it in following:
         it.close()
-    eventually(lambda: head.site.command(secret, "gateway")[0] == 200)
-    time.sleep(1)
-    assert children() == []
+    eventually(lambda: children() == [])
+    assert head.site.command(secret, "gateway")[0] == 200
 
 
 def test_a_session_has_the_owners_linked_recipes_and_follows_their_registries(local):

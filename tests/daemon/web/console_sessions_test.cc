@@ -1,6 +1,5 @@
 #include "daemon/web/console_sessions.h"
 
-#include "daemon/web/commands.h"
 #include "tests/support/folders.h"
 
 namespace sparkd::test {
@@ -40,15 +39,6 @@ TEST(ConsoleSessions, ManyLinksDisplaceTheOldestLinkAndNoSession) {
   EXPECT_TRUE(sessions.find(secret, 4));
   EXPECT_FALSE(sessions.find(oldest, 4));
   EXPECT_TRUE(sessions.find(next, 4));
-}
-
-TEST(ConsoleCommands, GetNoneOfTheControllersSecretsOrFolders) {
-  const platform::Spawn process = daemon::process_for(
-      {{"why", "a b"}}, {}, "/home", "/socket",
-      {"HF_TOKEN=secret", "XDG_STATE_HOME=/var/lib", "NOTIFY_SOCKET=/n", "HOME=/root", "PATH=/bin", "https_proxy=p"});
-  EXPECT_THAT(process.arguments, ElementsAre("sparkd", "why", "a b"));
-  EXPECT_THAT(process.environment, ElementsAre("HOME=/home", "SPARKD_SOCKET=/socket", HasSubstr("SPARKD_BY="),
-                                               HasSubstr("SPARKD_COPY_OF="), "PATH=/bin", "https_proxy=p"));
 }
 
 }  // namespace

@@ -129,11 +129,11 @@ Result<> answer_input(const Client& client, Json& request, const ChatOptions& op
   const std::string input = TRY(platform::read_file("/dev/stdin", 2 * platform::kMiB));
   if (!options.messages) return ask(client, request, input, options);
   bool too_deep = false;
-  const auto is_shallow = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+  const auto note_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
     too_deep = too_deep || depth > kMaxDepth;
-    return !too_deep;
+    return true;
   };
-  const Json given = Json::parse(input, is_shallow, false);
+  const Json given = Json::parse(input, note_depth, false);
   if (too_deep || !given.is_array() || given.empty())
     return bad_input("this is no list of messages", R"(pipe in [{"role": "user", "content": "Hello"}])",
                      "standard input");

@@ -57,14 +57,13 @@ Result<core::Json> run_and_relay(platform::Spawn process, const std::string& inp
 }  // namespace
 
 Result<ConsoleCommand> parse_command(const std::string& body) {
-  // The callback keeps out nested values, which the library would copy and free by recursion.
-  const core::Json json = core::Json::parse(
-      body, [](int depth, core::Json::parse_event_t /*event*/, core::Json& /*value*/) { return depth <= 2; }, false);
+  // The library copies a nested value by recursion, so none is copied before it is known to be text.
+  const core::Json json = core::Json::parse(body, nullptr, false);
   const auto is_word = [](const core::Json& it) {
     return it.is_string() && !core::contains(it.get<std::string>(), {"\0", 1});
   };
   if (!json.contains("words") || !json["words"].is_array() || json["words"].empty() ||
-      !std::ranges::all_of(json["words"], is_word) || !json.value("input", core::Json("")).is_string())
+      !std::ranges::all_of(json["words"], is_word) || (json.contains("input") && !json["input"].is_string()))
     return bad_input("this is no command", R"(send {"words": ["why", "NAME", "--json"]})");
   ConsoleCommand command{json["words"].get<core::Strings>(), json.value("input", "")};
   if (!core::has(kConsoleVerbs, command.words.front()))

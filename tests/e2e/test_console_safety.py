@@ -191,6 +191,9 @@ def test_every_reply_has_the_policy_and_bad_requests_are_refused(head):
         assert head.site.command(secret, verb)[0] == 400
     for body in ("", "[]", '{"words": []}', '{"words": [1]}', '{"words": ["why", "\\u0000"]}', "[" * 400_000):
         assert head.site.ask("/command", secret, body)[0] == 400
+    deep = "[" * 200_000 + "]" * 200_000
+    for body in ('{"words": [{"a": {"b": 1}}]}', f'{{"words": {deep}}}', f'{{"words": ["why"], "input": {deep}}}'):
+        assert head.site.ask("/command", secret, body)[0] == 400
     assert head.site.ask("/command", secret, " " * (512 * 1024 + 1))[0] == 413
     assert [head.site.ask(f"/history.json?hours={it}")[0] for it in ("0", "x", "169", "168")] == [400, 400, 400, 200]
     with socket.create_connection(("127.0.0.1", head.site.url.port)) as connection:

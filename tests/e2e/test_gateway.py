@@ -179,6 +179,13 @@ def test_chat_streams_and_needs_no_key(harness):
     assert "[4 tokens at " in result.stderr
     reply = json.loads(harness.pipe(b"Hello", "chat", "demo", "--json").stdout)
     assert (reply["content"], reply["tokens_per_second"] > 0) == ("0 1 2 ", True)
+    conversation = ("chat", "demo", "--messages", "--pieces", "--json")
+    *pieces, whole = map(
+        json.loads, harness.pipe(b'[{"role": "user", "content": "a"}]', *conversation).stdout.splitlines()
+    )
+    assert ([it["piece"] for it in pieces], whole["content"]) == (["0 ", "1 ", "2 "], "0 1 2 ")
+    for wrong in (b"Hello", b"[]", b'[{"a": ' * 50_000 + b"1" + b"}]" * 50_000):
+        assert b"this is no list of messages" in harness.pipe(wrong, *conversation).stderr
     assert_explains(harness.sparkd("chat", "demi", "Hello", check=False), 2, "did you mean `demo`")
     harness.sparkd("stop", "demo")
     assert_explains(harness.sparkd("chat", "demo", "Hello", check=False), 1, "is stopped")

@@ -17,7 +17,7 @@ RC_GTEST_PROP(ConsoleCommands, KeepTheirWordsAndSurviveAnyDamage, ()) {
   body.replace(*rc::gen::inRange<size_t>(0, body.size()), *rc::gen::inRange<size_t>(0, 9),
                *rc::gen::element<std::string>("", "[", "]", "{}", "\"", "1", "null", "\xff", ","));
   const Result<daemon::ConsoleCommand> damaged = daemon::parse_command(body);
-  RC_ASSERT(!damaged.has_value() || damaged->words.front() == "why");
+  if (damaged) RC_ASSERT(damaged->words.front() == "why");
 }
 
 TEST(ConsoleCommands, GetNoneOfTheControllersSecretsOrFolders) {

@@ -64,7 +64,8 @@ file(CONFIGURE OUTPUT generated/console_files.inc CONTENT "${console_table}")
 file(GLOB job_scripts CONFIGURE_DEPENDS daemon/experiments/payload/*.py)
 sparkd_embed(daemon ${job_scripts})
 file(GLOB fast_start_scripts CONFIGURE_DEPENDS agent/payload/fast_start/*.py)
-sparkd_embed(agent ${fast_start_scripts} agent/payload/list-flags.sh)
+sparkd_embed(agent ${fast_start_scripts} agent/payload/list-flags.sh agent/payload/build/build-image.sh
+             agent/payload/build/docker.sh)
 
 # ccache cannot see which programs the assembler puts into this file, and would return an outdated object.
 add_library(embedded_programs OBJECT agent/runtime/embedded_programs.cc)

@@ -4,7 +4,7 @@
 JOBS ?= $(shell awk -v cores="$$(nproc)" '/^MemAvailable/ {n = int($$2 / 1500000); print (n < 1 ? 1 : n < cores ? n : cores)}' /proc/meminfo)
 WERROR ?= OFF
 PYTHON := /usr/bin/python3
-BENCHMARKS ?= start launchers launch plan idle_agent transfer recovery guard gateway routing optimize scale console soak
+BENCHMARKS ?= start launchers launch plan idle_agent transfer download recovery guard gateway routing optimize scale console soak
 
 .PHONY: all configure unit-tests check test test-vm lint format package release bench demo demo-stop monitoring monitoring-stop clean
 

@@ -8,6 +8,7 @@
 #include "daemon/control/output_collector.h"
 #include "daemon/experiments/runner.h"
 #include "daemon/gateway/gateway.h"
+#include "daemon/handlers/new_images.h"
 #include "daemon/handlers/trials.h"
 #include "platform/clock.h"
 #include "platform/crypto.h"
@@ -138,6 +139,7 @@ Result<> serve(const ControllerOptions& options) {
   std::unique_ptr<Gateway> gateway = TRY(serve_gateway(*controller, options, for_clients.chat));
   const std::jthread sweeper = sweep_blobs(folder, controller->blobs);
   const std::jthread collector = collect_outputs(control, controller->blobs);
+  const std::jthread distributor = distribute_images(control, controller->fetches());
   const auto agents = TRY(serve_agents(*controller, authority));
   const std::jthread discovery = answer_discovery(listen, authority);
   const std::jthread runner =

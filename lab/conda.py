@@ -11,6 +11,7 @@ from .errors import LabError
 
 LLAMA_CPP = "llama.cpp=9222=cpu*"
 OLLAMA = "ollama=0.24.0=cpu*"
+OPEN_MPI = ("openmpi=4.1.6", "openmpi=5.0.8")  # TensorRT-LLM's images have had both.
 # Those whose stacks sparkd reads, besides Debian 12's own.
 PYTHONS = ("python=3.10", "python=3.12", "python=3.13", "python=3.14")
 

@@ -1,5 +1,6 @@
 """One node of a lab: its place in the network, its Docker engine and its agent."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -94,6 +95,11 @@ class Node:
         """Stop the engine as its service manager would, and with it the running containers."""
         self._require(self._settings.mode is Mode.ISOLATED, "Docker engine of its own")
         self._engine.stop()
+
+    def frozen_docker(self) -> contextlib.AbstractContextManager[None]:
+        """Keep the engine's daemon from running for a while, though not its containers."""
+        self._require(self._settings.mode is Mode.ISOLATED, "Docker engine of its own")
+        return self._engine.frozen()
 
     def start_agent(self, *extra_arguments: Argument, wait: bool = True, env: Mapping[str, str] | None = None) -> None:
         """Start the agent and, unless told not to, wait until the controller shows it online."""

@@ -1,7 +1,10 @@
 """A Docker engine of one node's own, in which the host network is the node's namespace."""
 
+import contextlib
 import json
 import os
+import signal
+from collections.abc import Iterator
 from pathlib import Path
 
 from .commands import Argument, environment, run
@@ -57,6 +60,15 @@ class NodeDocker:
         """Shut down in good order, which stops the containers and keeps them."""
         self._dockerd.stop(_GRACE_S)
         self._containerd.stop()
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        pid = int((self._folder / "dockerd.pid").read_text())
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def remove_containers(self) -> None:
         if self._dockerd.running() and (containers := self.client.containers()):

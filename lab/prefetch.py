@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 
 from .clients import claude_code, codex
-from .conda import LLAMA_CPP, PYTHONS, conda_environment
+from .conda import LLAMA_CPP, OPEN_MPI, PYTHONS, conda_environment
 from .console import say
 from .errors import LabError
 from .gguf import gguf_file
@@ -24,7 +24,7 @@ _STEPS: tuple[Callable[[], object], ...] = (
     gguf_file,
     claude_code,
     codex,
-    lambda: [conda_environment(it) for it in PYTHONS],
+    lambda: [conda_environment(it) for it in (*PYTHONS, *OPEN_MPI)],
 )
 
 

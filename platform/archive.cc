@@ -139,12 +139,12 @@ void describe(archive_entry* header, const TreeEntry& entry) {
 
 }  // namespace
 
-Result<Tree> read_tree(const Path& folder) {
+Result<Tree> read_tree(const Path& folder, const std::function<bool(const std::string&)>& skips) {
   Tree tree;
   size_t room = kMaxTreeBytes;
   std::error_code code;
   for (fs::recursive_directory_iterator it(folder, code), end; !code && it != end; it.increment(code)) {
-    if (it->path().filename() == ".git") {
+    if (it->path().filename() == ".git" || (skips && skips(it->path().lexically_relative(folder)))) {
       it.disable_recursion_pending();
       continue;
     }

@@ -24,8 +24,8 @@ using Tree = std::map<std::string, TreeEntry>;
 inline constexpr size_t kMaxTreeBytes = 200 * kMiB;
 inline constexpr size_t kMaxTreeEntries = 20000;
 
-// read_tree and unpack both leave out `.git`.
-Result<Tree> read_tree(const Path& folder);
+// read_tree and unpack both leave out `.git`. `skips` gets each relative path, and may leave out more.
+Result<Tree> read_tree(const Path& folder, const std::function<bool(const std::string&)>& skips = nullptr);
 // Takes a zip or a tar. An entry that would land outside the folder is an error.
 Result<Tree> unpack(std::string_view archive);
 

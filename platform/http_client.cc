@@ -70,25 +70,30 @@ void set_up_remote(CURL* easy) {
 }
 
 // Uses the multi interface, because only that can be woken the moment a stop is requested.
-CURLcode perform(CURL* easy, const std::stop_token& stop) {
-  const std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi(curl_multi_init(), curl_multi_cleanup);
-  const std::stop_callback on_stop(stop, [&] { curl_multi_wakeup(multi.get()); });
-  curl_multi_add_handle(multi.get(), easy);
+CURLcode perform(CURL* easy, const HttpConnection& connection, const std::stop_token& stop) {
+  CURLM* multi = connection.multi();
+  const std::stop_callback on_stop(stop, [&] { curl_multi_wakeup(multi); });
+  curl_multi_add_handle(multi, easy);
   int running = 1;
-  while (!stop.stop_requested() && curl_multi_perform(multi.get(), &running) == CURLM_OK && running > 0) {
-    curl_multi_poll(multi.get(), nullptr, 0, 60'000, nullptr);
+  while (!stop.stop_requested() && curl_multi_perform(multi, &running) == CURLM_OK && running > 0) {
+    curl_multi_poll(multi, nullptr, 0, 60'000, nullptr);
   }
   int left = 0;
-  const CURLMsg* message = curl_multi_info_read(multi.get(), &left);
+  const CURLMsg* message = curl_multi_info_read(multi, &left);
   const CURLcode code = message != nullptr ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
-  curl_multi_remove_handle(multi.get(), easy);
+  curl_multi_remove_handle(multi, easy);
   return code;
 }
 
 }  // namespace
 
-Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop) {
+HttpConnection::HttpConnection() {
   [[maybe_unused]] static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
+  multi_.reset(curl_multi_init(), curl_multi_cleanup);
+}
+
+Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop) {
+  const HttpConnection connection = request.connection != nullptr ? *request.connection : HttpConnection();
   curl_slist* list = curl_slist_append(nullptr, "Expect:");
   const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(list, curl_slist_free_all);
   for (const std::string& header : request.headers) curl_slist_append(list, header.c_str());
@@ -128,7 +133,7 @@ Result<HttpReply> http(const HttpRequest& request, const std::stop_token& stop) 
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, &transfer);
   if (request.on_head) curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, kBulkBuffer);
 
-  const CURLcode code = perform(easy, stop);
+  const CURLcode code = perform(easy, connection, stop);
   if (code != CURLE_OK && !transfer.ended_by_reader) {
     return unavailable(why[0] != 0 && code != CURLE_COULDNT_CONNECT ? why.data() : curl_easy_strerror(code));
   }

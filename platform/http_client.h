@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -31,6 +32,16 @@ struct FormField {
   std::string content_type;
 };
 
+// Keeps a connection open from one request to the next. One thread at a time may use it.
+class HttpConnection {
+ public:
+  HttpConnection();
+  void* multi() const { return multi_.get(); }
+
+ private:
+  std::shared_ptr<void> multi_;
+};
+
 struct HttpRequest {
   std::string method = "GET";
   std::string url;
@@ -46,7 +57,8 @@ struct HttpRequest {
   std::function<bool(const HttpReply&)> on_head;
   // Gives a POST's body piece by piece. 0 ends it.
   std::function<Result<size_t>(std::span<char>)> upload;
-  std::vector<FormField> form;  // A multipart body for a POST, in place of `body`.
+  std::vector<FormField> form;           // A multipart body for a POST, in place of `body`.
+  HttpConnection* connection = nullptr;  // Without one, the request has its own.
 };
 
 // Any status is a reply; an error is of kind kUnavailable and means that no whole reply came.

@@ -9,6 +9,7 @@
 #include "agent/assets/hub_client.h"
 #include "agent/assets/image_fetcher.h"
 #include "agent/assets/kernel_fetcher.h"
+#include "agent/assets/layer_spool.h"
 #include "agent/assets/maintenance.h"
 #include "agent/assets/model_fetcher.h"
 #include "agent/host/amounts.h"
@@ -44,6 +45,7 @@ AssetManager::AssetManager(Owner owner, const Path& state_folder, ImageStore& im
                            Callbacks callbacks)
     : owner_(std::move(owner)),
       compile_caches_(state_folder / "caches"),
+      spools_(state_folder / "arriving-layers"),
       images_(images),
       limits_(limits),
       callbacks_(std::move(callbacks)),
@@ -125,7 +127,8 @@ Result<v1::ImagePin> AssetManager::fetch(const v1::FetchRequest& request, const 
                                meter,   warn,  throttle,           cancel.get_token()};
     const Result<> done = catching([&] {
       if (!asset.has_image()) return fetch_model(context, *store_of(asset), cache_of(asset));
-      return fetch_image(context, images_, hash_caches_).map([&](const v1::ImagePin& it) {
+      return fetch_image(context, images_, hash_caches_, spools_).map([&](const v1::ImagePin& it) {
+        if (asset.image().optional()) return;
         image = it;
         meter.end();
         if (!request.kernel_caches().empty()) fetch_kernels(context, image, kernels_);
@@ -186,6 +189,8 @@ Result<v1::LocalAsset> AssetManager::describe_local(const v1::AssetRequest& requ
     if (const std::optional<Image> image = TRY(find_local_image(images_, hash_caches_, wanted))) {
       *found.mutable_image() = image->pin;
       found.set_dated_unix_ms(image->created_unix_ms);
+      found.set_named_unix_ms(image->named_unix_ms);
+      found.set_built(!image->origin.empty());
       found.set_kernels(std::ranges::any_of(request.kernel_caches(), [&](const std::string& cache) {
         return kernels_.may_offer(cache, image->pin.identity());
       }));
@@ -222,13 +227,20 @@ Result<bool> AssetManager::unless_used(const std::string& name, const std::funct
   return true;
 }
 
-Result<> AssetManager::maintain(v1::MaintenanceRequest request, const FetchObserver& observer, v1::NodeProgress& work,
+Result<> AssetManager::maintain(const v1::Call& call, const FetchObserver& observer, v1::NodeProgress& work,
                                 const std::stop_token& stop) {
+  v1::MaintenanceRequest request = call.maintenance();
   for (std::string& name : *request.mutable_keep()) name = owner_.on_node(name);
   std::list<ProgressMeter> meters(1);
   const Maintenance maintenance{
-      request, hash_caches_, std::bind_front(&AssetManager::unless_used, this), {&meters.front(), stop}};
+      request, hash_caches_, std::bind_front(&AssetManager::unless_used, this), {&meters.front(), stop}, observer.warn};
   return report_progress(meters, observer, [&] {
+    if (call.has_archive())
+      return archive_model(call.archive(), maintenance, owner_.model_cache).map([&](const v1::ArchiveReply& it) {
+        *work.mutable_archive() = it;
+      });
+    if (request.images() && request.action() == v1::MaintenanceRequest::PRUNE && !request.dry_run())
+      remove_idle_spools(spools_, 0h);
     return (request.images() ? maintain_images(maintenance, images_)
                              : maintain_models(maintenance, owner_, compile_caches_))
         .map([&](const Items& items) { work.mutable_items()->Assign(items.begin(), items.end()); });
@@ -237,7 +249,7 @@ Result<> AssetManager::maintain(v1::MaintenanceRequest request, const FetchObser
 
 bool AssetManager::handles(const v1::Call& call) {
   return call.has_local_asset() || call.has_ask_hub() || call.has_read_hub() || call.has_grant() || call.has_pull() ||
-         call.has_maintenance() || call.has_ask_registry();
+         call.has_maintenance() || call.has_archive() || call.has_ask_registry();
 }
 
 Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const std::stop_token& stop) {
@@ -270,7 +282,7 @@ Result<> AssetManager::answer(const v1::Call& call, const Reply& reply, const st
     v1::FetchRequest pull = call.pull();
     pull.clear_kernel_caches();  // They are copied only once, and by the first start the peers may have more.
     if (call.has_pull()) TRY(fetch(pull, observer, stop));
-    if (call.has_maintenance()) TRY(maintain(call.maintenance(), observer, *last.mutable_progress(), stop));
+    if (!call.has_pull()) TRY(maintain(call, observer, *last.mutable_progress(), stop));
     last.mutable_progress()->set_done(true);
   }
   reply(last);

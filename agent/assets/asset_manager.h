@@ -60,12 +60,13 @@ class AssetManager {
                            const std::function<Result<>()>& work);
   Result<v1::LocalAsset> describe_local(const v1::AssetRequest& request);
   std::optional<v1::Transfer> hash_in_background(const v1::Asset& asset, const v1::Manifest& manifest);
-  Result<> maintain(v1::MaintenanceRequest request, const FetchObserver& observer, v1::NodeProgress& work,
+  Result<> maintain(const v1::Call& call, const FetchObserver& observer, v1::NodeProgress& work,
                     const std::stop_token& stop);
   Result<bool> unless_used(const std::string& name, const std::function<Result<>()>& removal);
 
   const Owner owner_;
   const Path compile_caches_;
+  const Path spools_;
   ImageStore& images_;
   const TransferLimits limits_;
   const Callbacks callbacks_;

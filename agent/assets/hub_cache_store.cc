@@ -1,5 +1,7 @@
 #include "agent/assets/hub_cache_store.h"
 
+#include "agent/assets/model_archive.h"
+#include "core/assets/archive.h"
 #include "core/assets/asset.h"
 #include "core/assets/listing.h"
 #include "platform/ownership.h"
@@ -15,7 +17,11 @@ HubCacheStore::HubCacheStore(const Path& cache, v1::Model model, HashCaches& has
     : ModelStore(platform::ConfinedDir(cache / "hub"),
                  hash_caches.open(cache / "hub" / core::cache_folder_of(model.repository()))),
       model_(std::move(model)),
-      folder_(core::cache_folder_of(model_.repository())) {}
+      folder_(core::cache_folder_of(model_.repository())),
+      archive_(
+          hash_caches.open(std::string(kArchiveSubject) + model_.repository())->read([](const v1::HashCacheFile& it) {
+            return it.archive();
+          })) {}
 
 core::Strings HubCacheStore::commits() const {
   core::Strings names = platform::list_folder(tree.root() / folder_ / "snapshots");
@@ -96,7 +102,22 @@ bool HubCacheStore::may_be_incomplete(const v1::Manifest& manifest) const {
          (!any(".gguf") && !any("config.json") && !any("params.json"));
 }
 
+// The archive speaks for a model that the cache lacks, or has only begun to get back.
 Result<v1::LocalAsset> HubCacheStore::describe() {
+  v1::LocalAsset cached = TRY(describe_cached());
+  if (cached.whole() || archive_.empty()) return cached;
+  const v1::ArchiveIndex index = ModelArchive(archive_, model_.repository()).read_index().value_or(v1::ArchiveIndex());
+  if (index.format() == 0) cached.set_absent_archive(archive_);
+  v1::LocalAsset archived = core::describe_archived(index, model_);
+  const bool has_moved_on = cached.dated_unix_ms() > 0 && cached.manifest().commit() != archived.manifest().commit();
+  return archived.archived() && !has_moved_on ? archived : cached;
+}
+
+platform::Fd HubCacheStore::open_archived(const v1::File& file) const {
+  return archive_.empty() ? platform::Fd() : ModelArchive(archive_, model_.repository()).open(file);
+}
+
+Result<v1::LocalAsset> HubCacheStore::describe_cached() {
   for (const char* part : {"", "blobs", "snapshots"}) {
     if (tree.escapes_root(folder_ / part))
       return fail("it is a link that leads out of the cache", "move the folder itself there",

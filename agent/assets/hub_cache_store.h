@@ -19,6 +19,7 @@ class HubCacheStore final : public ModelStore {
   Result<FileState> check(const v1::Manifest& manifest, const v1::File& file, const ReadContext& progress) override;
   std::vector<Path> candidate_paths(const v1::Manifest& manifest, const v1::File& file) const override;
   StagingPaths staging(const v1::Manifest& manifest, const v1::File& file) const override;
+  platform::Fd open_archived(const v1::File& file) const override;
   void begin(const v1::Manifest& manifest, const core::Files& wanted, const core::Files& missing) override;
   Result<> install(const v1::Manifest& manifest, const v1::File& file) override;
   Result<> finish(const v1::Manifest& manifest, const core::Files& wanted, bool refreshed) override;
@@ -37,6 +38,7 @@ class HubCacheStore final : public ModelStore {
   }
   Path blob(const std::string& hash) const { return folder_ / "blobs" / hash; }
   Path ref() const { return folder_ / "refs" / (model_.revision().empty() ? "main" : model_.revision()); }
+  Result<v1::LocalAsset> describe_cached();
   void add_gaps(const std::string& commit, const core::Strings& unrecorded,
                 std::map<std::string, v1::File>& files) const;
   bool may_be_incomplete(const v1::Manifest& manifest) const;
@@ -44,6 +46,7 @@ class HubCacheStore final : public ModelStore {
 
   const v1::Model model_;
   const Path folder_;
+  const Path archive_;  // Empty unless the node has archived the model.
 };
 
 }  // namespace sparkd::agent

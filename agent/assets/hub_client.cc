@@ -4,7 +4,9 @@
 
 #include "core/assets/hub_requests.h"
 #include "core/assets/listing.h"
+#include "core/assets/ranges.h"
 #include "core/text/url.h"
+#include "platform/clock.h"
 #include "platform/confined_dir.h"
 #include "platform/process.h"
 #include "platform/version.h"
@@ -14,6 +16,8 @@ namespace {
 
 using namespace std::chrono_literals;
 using platform::environment_variable;
+
+constexpr long kPartialContent = 206;
 
 std::string escaped_path(const std::string& path) {
   core::Strings parts = core::split(path, '/');
@@ -64,7 +68,8 @@ Failure HubClient::error_for(const platform::HttpReply& reply, bool own) {
 }
 
 // Redirects are followed here, so that the token goes to the Hub's own origin and no other.
-Result<platform::HttpReply> HubClient::get(platform::HttpRequest request, const std::stop_token& stop) {
+Result<platform::HttpReply> HubClient::get(platform::HttpRequest request, const std::stop_token& stop,
+                                           std::string* final_url) {
   constexpr int kMaxRedirects = 10;
   request.remote = true;
   request.follow = false;
@@ -81,6 +86,7 @@ Result<platform::HttpReply> HubClient::get(platform::HttpRequest request, const 
     if (!reply)
       return unavailable(fmt::format("cannot reach {}: {}", host_of(origin), reply.error().cause),
                          "check the node's internet, or set HTTPS_PROXY or HF_ENDPOINT in /etc/sparkd/agent.env");
+    if (final_url != nullptr) *final_url = request.url;
     if (reply->ok() || reply->status == 416) return reply;
     if (reply->redirect.empty()) return error_for(*reply, own);
     request.url = reply->redirect;
@@ -122,25 +128,54 @@ Result<v1::HubReply> HubClient::read(const v1::HubRead& wanted, const std::stop_
   return result;
 }
 
-Result<> HubClient::download(const std::string& commit, const v1::File& file, VerifyingWriter& writer,
+Result<> HubClient::read_range(const std::string& url, RangePool::Slot& slot, uint64_t offset,
+                               const std::stop_token& stop) {
+  platform::HttpRequest request{.url = url, .connection = &slot.connection};
+  request.on_head = [](const platform::HttpReply& reply) { return reply.status == kPartialContent; };
+  request.on_data = [&](std::string_view data) {
+    const bool fits = slot.bytes.size() + data.size() <= slot.size;
+    if (fits) slot.bytes.append(data);
+    return fits;
+  };
+  while (slot.bytes.size() < slot.size) {
+    const size_t before = slot.bytes.size();
+    request.headers = {"Range: " + core::range_of(offset + before, slot.size - before)};
+    const Result<platform::HttpReply> reply = get(request, stop);
+    if (slot.bytes.size() == before) return reply ? unavailable("the range was refused") : Failure(reply.error());
+  }
+  return {};
+}
+
+// One small range goes first, which shows where the file is, and whether its server knows ranges. The others go
+// straight there, since the Hub counts its own requests. Once that address has expired, or a range has failed, the same
+// begins again, with fewer streams if the server seems to take only so many.
+Result<> HubClient::download(const std::string& commit, const v1::File& file, RangePool& pool, VerifyingWriter& writer,
                              const std::stop_token& stop) {
-  constexpr long kPartial = 206;
   platform::HttpRequest request{
       .url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, commit, escaped_path(file.path()))};
   Result<> written;
   // A server may ignore the range, and send all.
   request.on_head = [&](const platform::HttpReply& reply) {
-    return (written = reply.status == kPartial ? Result<>() : writer.reset()).has_value();
+    return (written = reply.status == kPartialContent ? Result<>() : writer.reset()).has_value();
   };
   request.on_data = [&](std::string_view data) { return (written = writer.write(data)).has_value(); };
-  for (bool goes_on = true; goes_on;) {
+  for (size_t streams = kMaxRangeStreams; writer.size() < file.size();) {
     const uint64_t before = writer.size();
-    const std::string range = core::next_range(before, file.size());
+    const bool divided = streams > 1 && core::is_worth_dividing(file.size() - before);
+    const std::string range =
+        divided ? core::range_of(before, core::kSmallestRange) : core::next_range(before, file.size());
     request.headers = range.empty() ? core::Strings() : core::Strings{"Range: " + range};
-    const platform::HttpReply reply = TRY(get(request, stop));
+    std::string url;
+    const platform::HttpReply reply = TRY(get(request, stop, &url));
     TRY(written);
     if (!reply.ok()) TRY(writer.reset());
-    goes_on = reply.status == kPartial && before < writer.size() && writer.size() < file.size();
+    if (reply.status != kPartialContent || writer.size() <= before) break;
+    if (!divided) continue;
+    const auto began = platform::monotonic_time();
+    const Result<> rest =
+        append_ranges(pool, streams, std::bind_front(&HubClient::read_range, this, url), file.size(), writer, stop);
+    if (!rest && rest.error().kind != Error::Kind::kUnavailable) return rest;
+    if (platform::monotonic_time() - began < 30s) streams /= 2;
   }
   if (writer.size() < file.size()) return unavailable("the Hub has sent less than the file's size", "try again later");
   return {};

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <stop_token>
 
-#include "agent/assets/verifying_writer.h"
+#include "agent/assets/range_download.h"
 #include "platform/files.h"
 #include "platform/http_client.h"
 
@@ -21,14 +21,16 @@ class HubClient {
 
   Result<v1::Manifest> list(const std::string& revision, const std::stop_token& stop);
   Result<v1::HubReply> read(const v1::HubRead& wanted, const std::stop_token& stop);
-  // Downloads the file from the writer's present offset.
-  Result<> download(const std::string& commit, const v1::File& file, VerifyingWriter& writer,
+  // Downloads the file from the writer's present offset, and a large one over the pool's connections.
+  Result<> download(const std::string& commit, const v1::File& file, RangePool& pool, VerifyingWriter& writer,
                     const std::stop_token& stop);
   // Returns the seconds to wait after a rate limit or a server error, or else 0.
   uint32_t retry_s() const { return retry_s_; }
 
  private:
-  Result<platform::HttpReply> get(platform::HttpRequest request, const std::stop_token& stop);
+  Result<platform::HttpReply> get(platform::HttpRequest request, const std::stop_token& stop,
+                                  std::string* final_url = nullptr);
+  Result<> read_range(const std::string& url, RangePool::Slot& slot, uint64_t offset, const std::stop_token& stop);
   Failure error_for(const platform::HttpReply& reply, bool own);
 
   std::string endpoint_;

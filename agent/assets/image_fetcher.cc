@@ -2,6 +2,7 @@
 
 #include <sys/statvfs.h>
 
+#include "agent/assets/layer_spool.h"
 #include "agent/assets/peer_client.h"
 #include "core/assets/asset.h"
 #include "core/model/fault.h"
@@ -27,8 +28,8 @@ std::string tag_for(const std::string& name) {
 
 class ImageFetcher {
  public:
-  ImageFetcher(const FetchContext& context, ImageStore& images, HashCaches& hash_caches)
-      : context_(context), images_(images), hash_caches_(hash_caches) {}
+  ImageFetcher(const FetchContext& context, ImageStore& images, HashCaches& hash_caches, const Path& spools)
+      : context_(context), images_(images), hash_caches_(hash_caches), spools_(spools) {}
 
   Result<v1::ImagePin> run() {
     if (wanted_.refresh()) TRY(refresh());
@@ -38,6 +39,7 @@ class ImageFetcher {
         const v1::Identification reply = TRY(context_.locator.identify(context_.request(), context_.stop));
         if (reply.has_fault()) return Failure(core::to_error(reply.fault()));
         if (reply.has_image()) *exact.mutable_pin() = reply.image();
+        if (!reply.has_image() && wanted_.optional()) return v1::ImagePin();
       }
       if (const std::optional<Image> own = TRY(find_local_image(images_, hash_caches_, exact))) return adopt(*own);
       TRY(run_round(exact));
@@ -69,7 +71,7 @@ class ImageFetcher {
     pin.clear_bytes();
     const std::optional<Image> named = TRY(images_.find(name_));
     const bool same = named && named->pin.identity() == pin.identity();
-    if (same || wanted_.has_pin()) {
+    if (same || (wanted_.has_pin() && !wanted_.takes_name())) {
       if (same) pin.set_id(name_);
       return pin;
     }
@@ -182,13 +184,17 @@ class ImageFetcher {
     const uint64_t bytes = offer.image().bytes() - std::min(offer.image().bytes(), shared_bytes);
     TRY(check_disk_space(store.images, bytes));
 
-    const Result<std::string> id = load(offer, shared, bytes);
+    remove_idle_spools(spools_, 24h);
+    LayerSpool spool(spools_ / platform::sha256_hex(offer.image().identity()).substr(0, 24), bytes);
+    const Result<std::string> id = load(offer, shared, bytes, spool);
     last_tried_ = Clock::now();
+    const bool refused = !id && id.error().kind != Error::Kind::kUnavailable && !context_.stop.stop_requested();
+    if (id || refused) spool.discard();
     if (!id) {
-      const bool local = id.error().kind != Error::Kind::kUnavailable;
-      if (local && (shared == 0 || std::exchange(whole_only_, true))) return give_up(id.error());
+      if (refused && spool.keys().empty() && (shared == 0 || std::exchange(whole_only_, true)))
+        return give_up(id.error());
       copy_error_ = id.error();
-      ++failures_[offer.node()];
+      failures_[offer.node()] = spool.has_grown() ? 0 : failures_[offer.node()] + 1;
       return context_.wait("", 1s);
     }
     const Image loaded = TRY(images_.find(*id)).value_or(Image());
@@ -205,15 +211,20 @@ class ImageFetcher {
     return keep(loaded);
   }
 
-  Result<std::string> load(const v1::Offer& offer, size_t shared, uint64_t bytes) {
+  Result<std::string> load(const v1::Offer& offer, size_t shared, uint64_t bytes, LayerSpool& spool) {
     context_.meter.begin(fmt::format("waiting for Docker on {} to read {} out", offer.node(), name_));
     PeerClient peer(offer, 0, context_.stop);
-    TRY(peer.request(fmt::format("image {}", shared), 1800s));
+    TRY(peer.request(fmt::format("image {} {}", core::join(spool.keys(), " "), shared), 1800s));
     if (!peer.fallback_warning().empty()) context_.warn(peer.fallback_warning());
     uint64_t done = 0;
     const std::string copying = fmt::format("copying {} from {}", name_, offer.node());
     const auto source = [&](std::span<char> buffer) -> Result<size_t> {
+      if (const size_t kept = TRY(spool.replay(buffer)); kept > 0) {
+        context_.meter.begin("reading the layers of " + name_ + " that have arrived", done += kept, bytes);
+        return kept;
+      }
       const size_t size = TRY(peer.read(buffer));
+      spool.record({buffer.data(), size});
       done += size;
       size > 0 ? context_.meter.begin(copying, done, bytes) : context_.meter.begin("unpacking " + name_);
       context_.counters.received += size;
@@ -236,6 +247,7 @@ class ImageFetcher {
   const FetchContext& context_;
   ImageStore& images_;
   HashCaches& hash_caches_;
+  const Path& spools_;
   const v1::Asset::Image& wanted_ = context_.asset.image();
   const std::string& name_ = wanted_.name();
   std::map<std::string, int> failures_;  // Failed copies, by the node that offered the image.
@@ -270,8 +282,9 @@ Result<std::optional<Image>> find_local_image(ImageStore& images, HashCaches& ha
   return std::nullopt;
 }
 
-Result<v1::ImagePin> fetch_image(const FetchContext& context, ImageStore& images, HashCaches& hash_caches) {
-  return ImageFetcher(context, images, hash_caches).run();
+Result<v1::ImagePin> fetch_image(const FetchContext& context, ImageStore& images, HashCaches& hash_caches,
+                                 const Path& spools) {
+  return ImageFetcher(context, images, hash_caches, spools).run();
 }
 
 }  // namespace sparkd::agent

@@ -14,8 +14,10 @@ inline constexpr std::string_view kKeptRepository = "sparkd-kept:";
 Result<std::optional<Image>> find_local_image(ImageStore& images, HashCaches& hash_caches,
                                               const v1::Asset::Image& wanted);
 
-// Returns once the node has the image that the cluster agrees on. The pin's id is a name to start it by.
-Result<v1::ImagePin> fetch_image(const FetchContext& context, ImageStore& images, HashCaches& hash_caches);
+// Returns once the node has the image that the cluster agrees on. The pin's id is a name to start it by. `spools`
+// is the folder for the layers of unfinished copies.
+Result<v1::ImagePin> fetch_image(const FetchContext& context, ImageStore& images, HashCaches& hash_caches,
+                                 const Path& spools);
 
 std::shared_ptr<HashCache> hash_cache_of(HashCaches& hash_caches, const Image& image);
 

@@ -25,6 +25,7 @@ v1::Item image_item(const Image& image, const std::string& name, HashCache& hash
   item.set_version(image.pin.identity());
   item.set_bytes(image.pin.bytes());
   item.set_whole(true);
+  item.set_origin(image.origin);
   item.set_used_unix_ms(hashes.used_unix_ms());
   return item;
 }

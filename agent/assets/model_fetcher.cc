@@ -77,6 +77,7 @@ class ModelFetcher {
     for (int tries = 1;;) {
       const v1::Identification reply = TRY(context_.locator.identify(request_, context_.stop));
       not_found_ = reply.unheard_of();
+      for (const std::string& warning : reply.warnings()) context_.warn(warning);
       if (reply.has_busy()) {
         context_.meter.begin(reply.busy().doing(), reply.busy().done_bytes(), reply.busy().total_bytes());
         TRY(context_.wait("", 100ms));
@@ -139,6 +140,10 @@ class ModelFetcher {
     *request_.mutable_wanted() = manifest_;
     request_.mutable_wanted()->mutable_files()->Assign(missing.begin(), missing.end());
 
+    core::Files archived = missing;
+    std::erase_if(archived,
+                  [&](const v1::File& it) { return unrestored_.contains(it.path()) || !store_.open_archived(it); });
+    if (!archived.empty()) return restore(archived);
     const v1::Sources sources = TRY(context_.locator.locate(request_, context_.stop));
     if (const std::vector<v1::Offer> offers = usable(sources); !offers.empty()) return copy(offers);
     if (!sources.fetcher().empty())
@@ -148,6 +153,22 @@ class ModelFetcher {
         return context_.wait(fmt::format("waiting for {}, which has {}, to come back", node, name_), 300ms);
     }
     return fetch_from_hub(missing);
+  }
+
+  Result<> restore(const core::Files& files) {
+    context_.meter.begin(fmt::format("copying {} from its archive", name_), total_ - left_, total_);
+    const TransferResult result = TRY(copy_from_archive(context_, store_, manifest_, files));
+    for (const auto& [source, path] : result.mismatched) {
+      unrestored_.insert(path);
+      context_.warn(fmt::format("{} of {} is damaged in the archive", path, name_));
+    }
+    for (const auto& [source, error] : context_.stop.stop_requested() ? decltype(result.errors)() : result.errors) {
+      for (const v1::File& file : files) unrestored_.insert(file.path());
+      peer_error_ =
+          fail(fmt::format("the archive of {} cannot be read: {}", name_, error.cause), "connect its disk").value();
+      context_.warn(peer_error_->cause);
+    }
+    return {};
   }
 
   std::vector<v1::Offer> usable(const v1::Sources& sources) {
@@ -274,6 +295,7 @@ class ModelFetcher {
   // Each node, path and time of modification. A node that has mended its copy is asked again.
   std::set<std::tuple<std::string, std::string, int64_t>> damaged_copies_;
   std::set<std::string> damaged_downloads_;
+  std::set<std::string> unrestored_;          // The files that the archive has failed to give.
   std::map<std::string, int> peer_failures_;  // Consecutive failures, by each node that has made an offer.
   std::optional<Error> peer_error_;
   int hub_failures_ = 0;

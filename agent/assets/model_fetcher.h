@@ -3,7 +3,7 @@
 #include "agent/assets/fetch_context.h"
 #include "agent/assets/model_store.h"
 
-// Brings a model onto this node, from peers or the Hub. These block, and any thread may call them.
+// Brings a model onto this node, from its archive, peers or the Hub. These block, and any thread may call them.
 namespace sparkd::agent {
 
 // Returns once the store has every file that the model needs, whole. `cache` may hold the Hub's token.

@@ -1,6 +1,7 @@
 #include "agent/assets/folder_store.h"
 #include "agent/assets/garbage.h"
 #include "agent/assets/maintenance.h"
+#include "agent/assets/model_archive.h"
 #include "agent/assets/model_fetcher.h"
 #include "core/assets/asset.h"
 #include "platform/clock.h"
@@ -55,6 +56,24 @@ class ModelMaintenance {
     if (request_.action() <= Request::VERIFY) return add(item);
     if (request_.action() == Request::PRUNE && !is_unused(item)) return {};
     return remove(item, name, [&] { return folder.remove_copies(); });
+  }
+
+  // The archive's disk is not touched. Once the cache has nothing to remove, a removal only forgets the place.
+  void visit_archive(HashCache& record, const std::string& name) {
+    const bool forgets = request_.action() == Request::REMOVE && std::ranges::count(items, name, &v1::Item::name) == 0;
+    if (request_.action() != Request::LIST && !forgets) return;
+    v1::Item& item = items.emplace_back();
+    item.set_kind(v1::Item::ARCHIVE);
+    item.set_name(name);
+    item.set_whole(true);
+    record.read([&](const v1::HashCacheFile& it) {
+      item.set_origin(it.archive());
+      item.set_bytes(forgets ? 0 : it.archived_bytes());
+      item.set_used_unix_ms(it.used_unix_ms());
+    });
+    if (!forgets || request_.dry_run()) return;
+    record.erase();
+    maintenance_.warn(fmt::format("the archive of {} is forgotten, and its files stay in {}", name, item.origin()));
   }
 
   // The parts of a compile cache depend on each other, so it is emptied whole or not at all.
@@ -155,6 +174,8 @@ Result<Items> maintain_models(const Maintenance& maintenance, const Owner& owner
     TRY(models.visit(repository, name));
   }
   for (const std::string& subject : maintenance.hash_caches.subjects()) {
+    if (subject.starts_with(kArchiveSubject) && asked(subject.substr(kArchiveSubject.size())))
+      models.visit_archive(*maintenance.hash_caches.open(subject), subject.substr(kArchiveSubject.size()));
     const std::string name =
         subject.starts_with(FolderStore::kSubject) ? subject.substr(FolderStore::kSubject.size()) : "";
     if (name.empty() || !asked(name)) continue;

@@ -48,7 +48,7 @@ platform::Fd ModelStore::open_for_peer(const v1::Manifest& manifest, const v1::F
                                                                              : hashes->hash_of(status_of(found));
     if (known.empty() || known == file.hash()) return found;
   }
-  return {};
+  return open_archived(file);
 }
 
 uint64_t ModelStore::unchecked_bytes(const v1::Manifest& manifest, const v1::File& file) {

@@ -44,6 +44,8 @@ class ModelStore {
   // Returns where the file's content may be, best first.
   virtual std::vector<Path> candidate_paths(const v1::Manifest& manifest, const v1::File& file) const = 0;
   virtual StagingPaths staging(const v1::Manifest& manifest, const v1::File& file) const = 0;
+  // Opens the file in the archive that the model was moved to, if that can be read now.
+  virtual platform::Fd open_archived(const v1::File& /*file*/) const { return {}; }
 
   // begin() runs before anything is written, install() once each file has its final name, and finish() once all are
   // whole.

@@ -167,12 +167,24 @@ Result<TransferResult> copy_from_peers(const FetchContext& context, ModelStore& 
   return transfer.run(streams);
 }
 
+// One stream, since more would slow a spinning disk down.
+Result<TransferResult> copy_from_archive(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
+                                         const core::Files& files) {
+  constexpr const char* kSource = "the archive";
+  ParallelTransfer transfer(context, store, manifest);
+  for (const v1::File& file : files) transfer.add(kSource, file);
+  return transfer.run({{kSource, [&](const v1::File& file, VerifyingWriter& writer) {
+                          return copy_rest(store.open_archived(file).get(), writer, transfer.stop());
+                        }}});
+}
+
 Result<TransferResult> download_from_hub(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
                                          const core::Files& files, HubClient& hub) {
   ParallelTransfer transfer(context, store, manifest);
   for (const v1::File& file : files) transfer.add("", file);
+  RangePool pool;
   const auto read_into = [&](const v1::File& file, VerifyingWriter& writer) {
-    return hub.download(manifest.commit(), file, writer, transfer.stop());
+    return hub.download(manifest.commit(), file, pool, writer, transfer.stop());
   };
   return transfer.run(std::vector<Stream>(kMaxStreams, {"", read_into}));
 }

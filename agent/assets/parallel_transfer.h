@@ -4,8 +4,8 @@
 #include "agent/assets/hub_client.h"
 #include "agent/assets/model_store.h"
 
-// Fetches files over several streams at once. Each stream carries whole files, since a file is hashed in order, and
-// hashing is slower than one stream. These block, and any thread may call them.
+// Fetches files over several streams at once. A stream from a peer carries whole files, since a file is hashed in
+// order, and hashing is slower than that stream. These block, and any thread may call them.
 namespace sparkd::agent {
 
 struct TransferResult {
@@ -15,9 +15,11 @@ struct TransferResult {
   std::set<std::pair<std::string, std::string>> mismatched;  // Source and path of each file whose hash did not match.
 };
 
-// These two return an error only if a retry would not help, as with a full disk.
+// These three return an error only if a retry would not help, as with a full disk.
 Result<TransferResult> copy_from_peers(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
                                        const std::vector<v1::Offer>& offers);
+Result<TransferResult> copy_from_archive(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
+                                         const core::Files& files);
 Result<TransferResult> download_from_hub(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
                                          const core::Files& files, HubClient& hub);
 

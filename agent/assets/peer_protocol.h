@@ -7,7 +7,8 @@
 //
 //   > sparkd-peer 1 TICKET        A relay passes this on, and then all bytes both ways.
 //   < ok                          TLS begins here, if the pass has a key.
-//   > file HASH OFFSET            Or: image LAYERS, with how many of the first layers to leave out.
+//   > file HASH OFFSET            Or: image KEY... LAYERS, which leaves out the layers with those keys, and
+//                                 so many of the first.
 //   < SIZE                        Then that many bytes. This repeats until a size of 0, which ends the reply.
 //
 // `kernels CACHE` asks for a Manifest of the granted cache with that number, and `kernel FILE` for the file with that

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "agent/assets/layer_spool.h"
 #include "agent/assets/peer_protocol.h"
 #include "agent/assets/progress.h"
 #include "core/text/text.h"
@@ -85,7 +86,7 @@ Result<> PeerServer::serve_connection(platform::BlockingSocket& wire, const std:
     const core::Strings words = core::words_of(TRY(line));
     const int64_t number = words.empty() ? -1 : core::to_integer(words.back()).value_or(-1);
     if (number < 0) return fail("the request is garbled");
-    if (words[0] == "image" && content.has_image()) return send_image(wire, content.image(), number, stop);
+    if (words[0] == "image" && content.has_image()) return send_image(wire, content.image(), number, words, stop);
     const auto& files = content.wanted().files();
     const auto wanted = words.size() == 3 ? std::ranges::find(files, words[1], &v1::File::hash) : files.end();
     if (wanted == files.end()) return fail("that was not granted");
@@ -145,7 +146,7 @@ Result<> PeerServer::send_file(platform::BlockingSocket& wire, int file, uint64_
 }
 
 Result<> PeerServer::send_image(platform::BlockingSocket& wire, const v1::ImagePin& image, size_t left_out,
-                                const std::stop_token& stop) const {
+                                const core::Strings& keys, const std::stop_token& stop) const {
   Result<> sent;
   const Sink send = [&](std::string_view data) {
     if (data.empty()) return true;
@@ -153,7 +154,14 @@ Result<> PeerServer::send_image(platform::BlockingSocket& wire, const v1::ImageP
     callbacks_.throttle(data.size(), stop);
     return sent.has_value();
   };
-  const Result<> saved = callbacks_.save_image(image, left_out, send, stop);
+  bool arrived = false;
+  platform::TarStream rest(
+      [&](const platform::TarStream::Entry& entry, std::string_view piece, bool is_first, bool /*is_last*/) {
+        if (is_first) arrived = core::has(keys, layer_key(entry));
+        return arrived || send(piece);
+      });
+  const Result<> saved =
+      callbacks_.save_image(image, left_out, std::bind_front(&platform::TarStream::feed, &rest), stop);
   TRY(sent);
   if (!saved) return fail(saved.error().cause);
   return wire.write("0\n");

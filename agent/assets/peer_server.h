@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "core/text/text.h"
 #include "platform/blocking_socket.h"
 #include "platform/net.h"
 #include "platform/workers.h"
@@ -51,7 +52,7 @@ class PeerServer {
   Result<> send_file(platform::BlockingSocket& wire, int file, uint64_t offset, uint64_t size,
                      const std::stop_token& stop) const;
   Result<> send_image(platform::BlockingSocket& wire, const v1::ImagePin& image, size_t left_out,
-                      const std::stop_token& stop) const;
+                      const core::Strings& keys, const std::stop_token& stop) const;
 
   const Callbacks callbacks_;
   std::mutex mutex_;

@@ -132,4 +132,21 @@ Result<bool> VerifyingWriter::finish() {
   return written_ == file_.size() && hasher_.finish() == file_.hash();
 }
 
+Result<> copy_rest(int source, VerifyingWriter& writer, const std::stop_token& stop) {
+  ::posix_fadvise(source, 0, 0, POSIX_FADV_SEQUENTIAL);
+  while (!stop.stop_requested()) {
+    const std::span<char> space = writer.buffer();
+    const auto place = static_cast<off_t>(writer.size());
+    const ssize_t size = ::pread(source, space.data(), space.size(), place);
+    if (size < 0) return unavailable(platform::system_failure("read the file").value().cause, "check its disk");
+    if (size == 0) {
+      ::posix_fadvise(source, 0, 0, POSIX_FADV_DONTNEED);
+      return {};
+    }
+    TRY(writer.commit(size));
+    if (place / kWindow != (place + size) / kWindow) drop_before(source, place);
+  }
+  return unavailable("it was cancelled");
+}
+
 }  // namespace sparkd::agent

@@ -16,7 +16,7 @@ Result<> hash_file(int file, platform::Hasher& hasher, const std::function<void(
                    const std::stop_token& stop);
 
 // Appends to a file that is arriving, while a thread of its own hashes it. The bytes go to the disk as they come, and
-// stay out of the page cache, which on a Spark is the GPU's memory too. Use it from one thread.
+// stay out of the page cache, which on a Spark is the GPU's memory too. One thread at a time may use it.
 class VerifyingWriter {
  public:
   // `count` receives the size of each chunk, and a negative size for discarded bytes.
@@ -55,5 +55,8 @@ class VerifyingWriter {
   std::atomic<int> unhashed_ = 0;
   std::jthread hashing_;
 };
+
+// Appends the source's bytes from the writer's present offset to its end, and leaves none in the page cache.
+Result<> copy_rest(int source, VerifyingWriter& writer, const std::stop_token& stop);
 
 }  // namespace sparkd::agent

@@ -41,7 +41,7 @@ void raise_priority(GuardTable& table) {
   (void)platform::write_all(score.get(), "-1000");
   // Only pages that the guard has touched are locked, so it runs through a kill once, with signal 0.
   table.locked = ::mlockall(MCL_CURRENT | MCL_ONFAULT) == 0;
-  signal_descendants_of(::getpid(), 0);
+  signal_descendants_of(::getpid(), 0, 1);
   platform::signal_process({}, 0);
   ::kill(::getpid(), 0);
 }
@@ -111,11 +111,12 @@ std::chrono::milliseconds Guard::step() {
   return order.next_reading;
 }
 
-// Parked processes are killed first, then jobs, and then the most recently started rank.
+// Parked processes are killed first, then builds, then other jobs, and then the most recently started rank.
 void Guard::kill_one(const core::MemoryReading& reading, core::Alarm alarm) {
   std::optional<size_t> victim;
   const auto order = [&](size_t slot) {
-    return std::tuple(table_.slots[slot].parked, table_.slots[slot].job, table_.slots[slot].start_ticks);
+    const GuardSlot& it = table_.slots[slot];
+    return std::tuple(it.parked, it.mark != 0, it.job, it.start_ticks);
   };
   for (size_t slot = 0; slot < watched_.size(); ++slot) {
     if (is_guarded(slot) && table_.slots[slot].killed_for == core::Alarm::kNone &&
@@ -131,7 +132,7 @@ void Guard::kill_one(const core::MemoryReading& reading, core::Alarm alarm) {
   entry.out_of_reach = ::kill(watched_[*victim].root, 0) != 0 && errno == EPERM;
   // A container's other processes die with its first, but only once that has been scheduled.
   if (entry.contained) platform::signal_process(watched_[*victim].process, SIGKILL);
-  signal_descendants_of(watched_[*victim].root, SIGKILL);
+  signal_descendants_of(watched_[*victim].root, SIGKILL, entry.mark);
 }
 
 int run_guard(const std::vector<std::string>& arguments) {

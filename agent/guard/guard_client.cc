@@ -7,7 +7,9 @@
 #include "agent/guard/guard.h"
 #include "agent/runtime/fast_start.h"
 #include "core/admission/node_memory.h"
+#include "core/assets/asset.h"
 #include "platform/clock.h"
+#include "platform/crypto.h"
 
 namespace sparkd::agent {
 namespace {
@@ -25,6 +27,7 @@ std::string describe_alarm(core::Alarm alarm, uint64_t available, uint64_t floor
 GuardClient::GuardClient(const std::string& node_id, const Path& sysroot, std::optional<uint64_t> floor,
                          const Runtime& runtime, FindMemoryUsers find_memory_users)
     : path_(SharedTable::path_for(node_id)),
+      build_mark_(std::stoul("5" + platform::sha256_hex(node_id).substr(0, 7), nullptr, 16)),
       sysroot_(std::filesystem::absolute(sysroot)),
       floor_(floor),
       runtime_(runtime),
@@ -104,6 +107,7 @@ Result<> GuardClient::register_rank(const GuardedRank& rank) {
     entry->start_ticks = process->start_ticks;
     entry->job = spec.job();
     entry->parked = rank.parked;
+    entry->mark = core::builds_image(spec) ? build_mark_ : 0;
     entry->contained = spec.sandbox().executor() != v1::LOCAL && !rank.parked;
     entry->attempt = {};
     rank.key().copy(entry->attempt.data(), entry->attempt.size() - 1);
@@ -163,8 +167,12 @@ std::optional<Error> GuardClient::kill_reason(const std::string& attempt) {
   const GuardSlot* entry = table_ ? find(attempt) : nullptr;
   if (entry == nullptr || entry->killed_for == core::Alarm::kNone) return std::nullopt;
   take_sample(false);
-  return fail("the guard has killed the rank: " +
-                  describe_alarm(entry->killed_for, entry->available, entry->floor_at_kill, sample()),
+  const std::string alarm = describe_alarm(entry->killed_for, entry->available, entry->floor_at_kill, sample());
+  if (entry->mark != 0)
+    return fail("the guard has killed the build: " + alarm,
+                "pass a lower -j or another --node, or stop what serves there")
+        .value();
+  return fail("the guard has killed the rank: " + alarm,
               "lower gpu_memory_utilization, max_model_len or max_num_seqs, or end what else holds memory there")
       .value();
 }

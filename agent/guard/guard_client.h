@@ -34,6 +34,8 @@ class GuardClient {
   // Takes every rank that has a sandbox, and never blocks.
   void sync(std::vector<GuardedRank> ranks);
   v1::GuardSample sample() const;
+  // What marks the processes of a build on this node. It never changes, since it is part of the key of Docker's cache.
+  uint32_t build_mark() const { return build_mark_; }
   // Returns why the guard has killed the attempt's rank, if it has. The call may block.
   std::optional<Error> kill_reason(const std::string& attempt);
 
@@ -47,6 +49,7 @@ class GuardClient {
   void run(const std::stop_token& stop);
 
   const Path path_;
+  const uint32_t build_mark_;
   const Path sysroot_;
   const std::optional<uint64_t> floor_;
   const Runtime& runtime_;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -55,7 +56,7 @@ size_t list_processes(std::span<ProcessEntry> processes) {
 
 }  // namespace
 
-void signal_descendants_of(pid_t root, int signal) {
+void signal_descendants_of(pid_t root, int signal, uint32_t mark) {
   static std::array<ProcessEntry, 32768> all;
   all.fill({});  // Touches every page, so that all are locked from the first call on.
   const size_t count = list_processes(all);
@@ -68,7 +69,11 @@ void signal_descendants_of(pid_t root, int signal) {
       ::kill(all[at].pid, signal);
       std::swap(all[at], all[family++]);
     }
-    if (next == family) return;
+    if (next == family) break;
+  }
+  for (size_t at = family; at < count && mark != 0; ++at) {
+    if (rlimit limit{}; ::prlimit(all[at].pid, RLIMIT_LOCKS, nullptr, &limit) == 0 && limit.rlim_max == mark)
+      ::kill(all[at].pid, signal);
   }
 }
 

@@ -29,9 +29,12 @@ struct GuardSlot {
   std::atomic<core::Alarm> killed_for;
   std::atomic<bool> out_of_reach;  // The guard's user may not signal the rank.
 
-  bool parked;  // `root` is the parent of a rank's parked process. This lies in what 0.1.0 left as padding.
+  // The agent writes these two, which lie in what 0.1.0 left as padding.
+  bool parked;    // `root` is the parent of a rank's parked process.
+  uint32_t mark;  // Unless it is 0, processes with this limit of file locks are the rank's too, whoever started them.
 };
-static_assert(offsetof(GuardSlot, parked) % alignof(GuardSlot) != 0);
+static_assert(offsetof(GuardSlot, parked) % alignof(GuardSlot) != 0 &&
+              sizeof(GuardSlot) - offsetof(GuardSlot, parked) < alignof(GuardSlot));
 
 // The table that the agent and the guard share. It is in memory, so that neither a full disk nor a busy one can hold
 // either up, and it ends with the boot, as its processes do. Another layout needs another file name.

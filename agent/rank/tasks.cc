@@ -4,6 +4,7 @@
 
 #include "agent/assets/weights.h"
 #include "agent/rank/activity.h"
+#include "agent/rank/baked_steps.h"
 #include "agent/rank/engine_flags.h"
 #include "agent/rank/exit_reason.h"
 #include "agent/rank/logs.h"
@@ -12,6 +13,7 @@
 #include "agent/rank/resource_users.h"
 #include "agent/rank/stacks.h"
 #include "core/assets/asset.h"
+#include "core/diagnosis/build_failure.h"
 #include "core/diagnosis/clues.h"
 #include "core/fabric/nccl_probe.h"
 #include "core/lifecycle/log_reader.h"
@@ -31,6 +33,12 @@ Activity activity_of(const TaskContext& context) {
   return [&context, last = std::string()](const std::string& text) mutable {
     if (std::exchange(last, text) != text)
       context.update_report([text](v1::RankReport& report) { report.set_activity(text); });
+  };
+}
+
+Activity warning_of(const TaskContext& context) {
+  return [&context](const std::string& warning) {
+    context.update_report([warning](v1::RankReport& report) { report.add_warnings(warning); });
   };
 }
 
@@ -116,9 +124,7 @@ Result<v1::ImagePin> launch(const TaskContext& context) {
   if (platform::exists(control_dir.folder())) TRY(context.executor.stop(instance));
   if (!instance.spec.standby()) TRY(check_ports(context, false));
   TRY(check_mounts(instance.spec, context.node.owner));
-  const auto warn = [&](const std::string& warning) {
-    context.update_report([warning](v1::RankReport& report) { report.add_warnings(warning); });
-  };
+  const Activity warn = warning_of(context);
   // Packing erases the record of the steps that have run, so a copy is kept: an interrupted restart must not need their
   // downloads again.
   const ControlDir spare(instance.folder / "prepared");
@@ -132,9 +138,13 @@ Result<v1::ImagePin> launch(const TaskContext& context) {
   enter_phase(context, v1::FETCH);
   const v1::ImagePin image = TRY(fetch_assets(context, reuse, warn));
   enter_phase(context, v1::CONTAINER);
-  const std::vector<v1::Variable> variables = TRY(check_assets(instance.spec, context.node.owner, warn));
-  TRY(control_dir.pack(instance.attempt, instance.spec, variables, reuse ? std::optional(steps.resident) : std::nullopt,
-                       context.fetch));
+  std::vector<v1::Variable> variables = TRY(check_assets(instance.spec, context.node.owner, warn));
+  if (core::builds_image(instance.spec)) {
+    variables.emplace_back().set_name("SPARKD_BUILD_MARK");
+    variables.back().set_value(std::to_string(context.node.guard.build_mark()));
+  }
+  TRY(control_dir.pack(instance.attempt, instance.spec, variables,
+                       reuse ? steps.resident : TRY(choose_steps(context, image.id(), warn)), context.fetch));
   Result<v1::ImagePin> identity =
       context.executor.start(instance, reuse, image.id()).and_then([&] { return context.executor.image_of(instance); });
   if (identity && instance.spec.standby())
@@ -165,6 +175,7 @@ v1::RankReport post_mortem(const TaskContext& context) {
   if (const Result<> kept = context.node.failure_logs.keep(instance.attempt, log); !kept)
     platform::log_warning("the failure's log is not kept: {}", one_line(kept.error()));
   if (!instance.control_dir().progress().released) return found;
+  if (core::builds_image(instance.spec)) return found;  // The clues are those of engines.
   core::LogReader reader(context.release.log_rules());
   for (const v1::LogLine& line : log) reader.read(line.text(), line.unix_ns() / 1'000'000);
   *found.mutable_log()->mutable_marks() = reader.summary().marks();
@@ -190,6 +201,20 @@ Result<v1::RankReport> watch(const TaskContext& context) {
   error.output = last_lines(context.executor, context.instance, step, context.stop);
   const bool done =
       finite && progress.released && exit.status == 0 && !context.node.guard.kill_reason(context.instance.attempt);
+  if (done && context.instance.spec.new_image().baked()) {
+    activity_of(context)("saving the image");
+    if (const Result<> baked = bake_image(context, warning_of(context)); !baked) {
+      v1::RankReport failed;
+      *failed.mutable_fault() = core::to_fault(baked.error());
+      return failed;
+    }
+  }
+  if (!done && progress.released && core::builds_image(context.instance.spec)) {
+    core::Strings log;
+    for (const v1::LogLine& line : read_log_end(context.executor, context.instance, context.stop))
+      log.push_back(line.text());
+    error = core::explain_build(log, error);
+  }
   v1::RankReport found = done ? v1::RankReport() : post_mortem(context);
   // The rank may have ended before its log was being read.
   for (const std::string& line : error.output) {

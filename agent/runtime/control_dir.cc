@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "agent/runtime/build_scripts.h"
 #include "agent/runtime/embedded_programs.h"
 #include "agent/runtime/fast_start.h"
 #include "agent/runtime/question.h"
@@ -102,6 +103,7 @@ Result<> ControlDir::pack(const std::string& attempt, const v1::RankSpec& spec,
   }
   TRY(platform::write_file(folder_ / entry::kInspectFile, inspections, 0644));
   TRY(write_script_for_flags(folder_));
+  if (core::builds_image(spec)) TRY(write_build_scripts(folder_));
   if (spec.finite()) TRY(platform::make_folder(output_folder(), 0755));
   // The newline claims the disk block that the entrypoint will write to.
   TRY(platform::write_file(progress_file(), "\n"));

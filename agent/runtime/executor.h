@@ -92,6 +92,11 @@ class Executor {
   virtual std::vector<Path> cache_folders(const RankInstance& instance) const = 0;
   // Once this returns an Exit, no process of the sandbox is left.
   virtual Result<Exit> wait(const RankInstance& instance, const std::stop_token& stop) = 0;
+  // Makes the spec's new image from the sandbox, which has ended. The keys say which steps it holds.
+  virtual Result<> commit(const RankInstance& /*instance*/, const core::Strings& /*step_keys*/,
+                          const std::stop_token& /*stop*/) {
+    return fail("only a container can become an image");
+  }
   // Sends SIGTERM, and SIGKILL after kStopGrace. Both stop() and remove() succeed if there is no sandbox.
   virtual Result<> stop(const RankInstance& instance) = 0;
   virtual Result<> remove(const RankInstance& instance) = 0;

@@ -16,6 +16,9 @@ struct Image {
   core::Strings tags;
   int64_t created_unix_ms = 0;
   core::Strings digests;  // Each is NAME@sha256:…, and keeps the image on the node as a tag does.
+  int64_t named_unix_ms = 0;
+  std::string origin;         // What sparkd has made it from.
+  core::Strings baked_steps;  // Their keys.
 };
 
 struct ImageStorage {

@@ -137,6 +137,8 @@ void print_json(const v1::ClusterProgress& progress) {
                 {"whole", it.whole()},
                 {"used_unix_ms", it.used_unix_ms() > 0 ? Json(it.used_unix_ms()) : Json()},
                 {"used_by", list_of(it.used_by())},
+                {"built_from", or_null(it.kind() == v1::Item::IMAGE && !it.origin().empty(), it.origin())},
+                {"folder", or_null(it.kind() == v1::Item::ARCHIVE, it.origin())},
                 {"problems", list_of(it.problems())},
                 {"notes", list_of(it.notes())}};
   };

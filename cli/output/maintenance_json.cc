@@ -46,4 +46,16 @@ void print_json_upgrade(const std::string& version, const std::vector<UpgradedNo
   write({{"version", version}, {"nodes", list_of(nodes, node_json)}});
 }
 
+void print_json_archive(const v1::ArchiveModelRequest& request, const v1::ClusterProgress& progress) {
+  const auto node_json = [](const v1::NodeProgress& it) {
+    return Json{{"name", it.node()},
+                {"freed_bytes", it.archive().freed_bytes()},
+                {"failure", fault_json(it.fault())},
+                {"warnings", list_of(it.warnings())}};
+  };
+  std::vector<v1::NodeProgress> nodes(progress.nodes().begin(), progress.nodes().end());
+  std::ranges::sort(nodes, {}, &v1::NodeProgress::node);
+  write({{"model", request.model()}, {"folder", request.folder()}, {"nodes", list_of(nodes, node_json)}});
+}
+
 }  // namespace sparkd::cli

@@ -62,9 +62,14 @@ sparkd pull Qwen/Qwen3.5-9B
 sparkd pull qwen.yaml --tp 2
 sparkd model list
 sparkd model verify Qwen/Qwen3.5-9B
+sparkd model archive Qwen/Qwen3.5-9B --to /mnt/nas/models
 sparkd model rm Qwen/Qwen3.5-9B --node spark-2
 sparkd model prune --older-than 30d --dry-run
 sparkd image list
+sparkd image build recipes/deepseek.yaml
+sparkd image build ~/spark-vllm-docker -t vllm-node -- --vllm-ref main
+sparkd image build ./my-image -t my-vllm --build-arg VERSION=2
+sparkd image bake qwen
 sparkd image rm vllm-node:old
 sparkd image prune --dry-run
 sparkd recipe list

@@ -23,7 +23,7 @@ constexpr auto kOldFlags = std::to_array<OldFlag>({
     {"--pipeline-parallel=", kBecomes, "--pp %"},
     {"--data-parallel=", kBecomes, "--dp %"},
     {"--host=", kBecomes, "-o host=%"},
-    {"--gpu-mem --gpu-memory-utilization=", kBecomes, "-o gpu_memory_utilization=%"},
+    {"--gpu-mem --gpu-memory-utilization --mem-fraction-static=", kBecomes, "-o gpu_memory_utilization=%"},
     {"--max-model-len=", kBecomes, "-o max_model_len=%"},
     {"--served-model-name=", kBecomes, "-o served_model_name=%"},
     {"-t --container=", kBecomes, "--image %"},
@@ -31,6 +31,7 @@ constexpr auto kOldFlags = std::to_array<OldFlag>({
     {"--daemon --no-ready-wait", kBecomes, "--detach"},
     {"--head-port --init-port --ray-port=", kBecomes, "--master-port %"},
     {"--dashboard", kBecomes, "-o dashboard=true"},
+    {"--no-dashboard", kBecomes, "-o dashboard=false"},
     {"--dashboard-port=", kBecomes, "-o dashboard=true -o dashboard_port=%"},
     {"--nccl-debug=", kBecomes, "-e NCCL_DEBUG=%"},
     {"-j=", kBecomes, "-e MAX_JOBS=% -e CMAKE_BUILD_PARALLEL_LEVEL=% -e NINJAFLAGS=-j% -e MAKEFLAGS=-j%"},
@@ -48,12 +49,13 @@ constexpr auto kOldFlags = std::to_array<OldFlag>({
     {"--shm-size-gb=", kBecomes, "-o shm_size=%g"},
     {"--label=", kBecomes, "-o labels=%"},
     {"--no-sync-tuning", kBecomes, "--no-tuned"},
+    {"--no-runtime-cache", kBecomes, "--no-cache-dirs"},
 
-    {"--no-follow --no-rm --no-auto-detect", kIgnored, ""},
+    {"--no-follow --no-rm --no-auto-detect --online --runtime-cache --no-rebuild --timings --no-timings", kIgnored, ""},
+    {"--fail-on=", kIgnored, "a warning stops no run; `sparkd recipe lint` shows them all"},
     {"--follow --foreground", kIgnored,
      "`run` returns once the model is ready; `sparkd logs -f NAME` follows it, and `sparkd stop` ends it"},
     {"--ensure", kIgnored, "`run` leaves an unchanged deployment alone, and replaces a changed one"},
-    {"--setup", kIgnored, ""},
     {"--keep-entrypoint", kIgnored, "the image's entrypoint is never run; put it at the start of the command"},
     {"--earlyoom", kIgnored, "sparkd has a guard of its own; -o sparkd.memory_floor=6GB sets its floor"},
     {"--earlyoom-args=", kIgnored, "sparkd has a guard of its own; -o sparkd.memory_floor=6GB sets its floor"},
@@ -69,8 +71,11 @@ constexpr auto kOldFlags = std::to_array<OldFlag>({
      "`sparkd fabric` shows the nodes and their network, and `sparkd plan` each rank's variables"},
     {"-p --publish", kRefused, "ranks use their node's network; choose the port with --port"},
     {"--executor-args", kRefused, "use -v, -e, and -o with a key of `executor_config`, such as -o shm_size=64g"},
-    {"--build-only --force-build --rebuild --apply-vllm-pr", kRefused,
-     "sparkd builds no images; use spark-vllm-docker's build-and-copy.sh, or --apply-mod for a patch"},
+    {"--build-only --force-build --rebuild", kRefused, "`sparkd image build RECIPE` builds the image anew"},
+    {"--apply-vllm-pr", kRefused,
+     "for Python changes, pass --apply-mod vllm-pr -e MOD_VLLM_PRS=NUMBER; for others, run `sparkd image build RECIPE "
+     "-- "
+     "--apply-vllm-pr NUMBER`"},
     {"--download-only", kRefused, "use `sparkd pull RECIPE`"},
     {"-l --list", kRefused, "use `sparkd recipe list`"},
 });
@@ -86,6 +91,10 @@ bool takes_a_value(const Options& options, const std::string& word) {
   return std::ranges::any_of(options.parameters(), [&](const auto& it) {
     return !it->value.empty() && core::has(core::split(it->names, ','), word);
   });
+}
+
+bool is_nccl_level(const std::string& word) {
+  return core::has(core::Strings{"version", "warn", "info", "trace"}, core::lower(word));
 }
 
 // -n is a list of hosts to spark-vllm-docker, and a dry run to sparkrun.
@@ -109,6 +118,10 @@ Result<Translated> translate_old_flags(const core::Strings& words, const Options
     if (asks_for_a_plan(words, at, has_recipe)) {
       if (has_dry_run) added.emplace_back("--dry-run");
       if (!has_dry_run) result.words.front() = "plan";
+    } else if (word == "--setup") {
+      if (std::ranges::count(ours.parameters(), "--build", &Parameter::name) > 0) added.emplace_back("--build");
+    } else if (word == "--nccl-debug" && (at + 1 == words.size() || !is_nccl_level(words[at + 1]))) {
+      added.insert(added.end(), {"-e", "NCCL_DEBUG=INFO"});
     } else if (word == "exec" && at + 1 < words.size() && !words[at + 1].starts_with('-')) {
       return bad_input("`exec` is a word of launch-cluster.sh",
                        "write `--` in its place: sparkd run --image IMAGE -- vllm serve …");
@@ -135,8 +148,10 @@ Result<Translated> translate_old_flags(const core::Strings& words, const Options
 std::string advice_for_old_verb(const std::string& word) {
   static const std::map<std::string, std::string> advice{
       {"benchmark", "use `sparkd bench`"},
+      {"build", "use `sparkd image build`"},
       {"cluster", "`sparkd init` and `sparkd join` make the cluster, and `sparkd node list` shows it"},
       {"list", "use `sparkd recipe list`, or `sparkd status` for the deployments"},
+      {"model-cache", "use `sparkd model`"},
       {"proxy", "use `sparkd gateway`"},
       {"search", "use `sparkd recipe search`"},
       {"setup", "use `sparkd init`, `sparkd fabric setup` or `sparkd doctor`"},

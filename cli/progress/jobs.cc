@@ -2,6 +2,7 @@
 
 #include "cli/output/terminal.h"
 #include "cli/progress/start_progress.h"
+#include "cli/progress/transfers.h"
 #include "cli/progress/waiting.h"
 #include "core/reconcile/jobs.h"
 
@@ -40,7 +41,9 @@ Result<v1::WorkloadStatus> await_job(const Client& client, const std::string& na
   Result<v1::WorkloadStatus> job = TRY(find_job(TRY(client.status()), name));
   const std::string attempt = job->groups(0).attempt();
   StartProgress progress(name);
+  TransferPrinter show_copies;
   std::jthread log;
+  bool released = false;
   TRY(watch_until(client, [&](const Client& current, const v1::ClusterStatus& status) {
     job = find_job(status, name);
     if (!job || job->groups(0).attempt() != attempt) {
@@ -50,9 +53,18 @@ Result<v1::WorkloadStatus> await_job(const Client& client, const std::string& na
     const v1::GroupStatus& group = job->groups(0);
     if (group.stage() == v1::Attempt::PREPARING) {
       progress.show(current, group);
-    } else if (!log.joinable()) {
+    } else if (!std::exchange(released, true)) {
       show_live({});
       if (show == Show::kOutput) log = std::jthread(std::bind_front(print_log, current, name, group.ranks_size() > 1));
+    }
+    if (job->has_new_image()) progress.report_news(group);
+    if (job->has_new_image() && job->phase() == v1::Phase::COLLECTING && !job->has_fault() &&
+        !group.ranks(0).transfers().empty()) {
+      if (log.joinable()) log.join();
+      v1::ClusterProgress copies;
+      copies.add_nodes()->set_node(name);
+      *copies.mutable_nodes(0)->mutable_transfers() = group.ranks(0).transfers();
+      show_copies(copies);
     }
     return core::has_ended(*job);
   }));

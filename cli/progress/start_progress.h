@@ -23,11 +23,12 @@ class StartProgress {
 
   // `meanwhile` says what the start waits for, or what serves until it is done.
   void show(const Client& client, const v1::GroupStatus& group, const std::string& meanwhile = "");
+  // Shows only the warnings and findings that have not been shown yet.
+  void report_news(const v1::GroupStatus& group);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  void report_news(const v1::GroupStatus& group);
   core::Strings display(const v1::GroupStatus& group, const std::string& meanwhile, size_t width);
   void log_stage(const v1::GroupStatus& group);
   void log_progress(const v1::GroupStatus& group);

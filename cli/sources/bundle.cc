@@ -25,6 +25,7 @@ class BundleLoader {
     if (!chain_.empty()) {
       *bundle.mutable_origin() = chain_.front().origin;
       result_.warnings = chain_.front().warnings;
+      result_.recipe = chain_.front();
     }
     std::error_code ignored;
     bundle.mutable_origin()->set_folder(original_path(std::filesystem::current_path(ignored)));

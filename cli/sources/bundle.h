@@ -27,6 +27,7 @@ enum class ModFiles : unsigned char { kPack, kCheck };
 
 struct LoadedBundle {
   v1::RunRequest request;
+  RecipeFile recipe;                         // Empty for a bare command.
   core::Resolved resolved;                   // As on an ideal Spark.
   std::map<std::string, std::string> blobs;  // By digest. Only with ModFiles::kPack.
   core::Strings untrusted;                   // The sources that the user has not vouched for.

@@ -14,15 +14,13 @@ namespace {
 
 using platform::Tree;
 
-constexpr const char* kFallback = "eugr";
-
 Path normal(const Path& path) {
   std::error_code ignored;
   const Path whole = std::filesystem::absolute(path, ignored).lexically_normal();
   return whole.has_filename() ? whole : whole.parent_path();
 }
 
-// Mods are looked for in the recipe's folder, the root of the repository that holds it, and the current folder.
+// These are the recipe's folder, the root of the repository that holds it, and the current folder.
 std::vector<Path> search_roots(const Path& recipe_file) {
   const Path home = normal(recipe_file).parent_path();
   std::vector<Path> roots{home, home.parent_path()};
@@ -128,10 +126,19 @@ Result<FoundMod> find_by_reference(const std::string& reference) {
 Result<bool> has_fallback(const RecipeFile& recipe) {
   const std::optional<Registry> known = recipe.registry ? well_known_registry(recipe.registry->name) : std::nullopt;
   const Registries added = TRY(load_registries());
-  return std::ranges::count(added, kFallback, &Registry::name) > 0 || (known && known->url == recipe.registry->url);
+  return std::ranges::count(added, kScriptsRegistry, &Registry::name) > 0 ||
+         (known && known->url == recipe.registry->url);
 }
 
 }  // namespace
+
+std::vector<Path> repository_roots(const RecipeFile& recipe) {
+  std::vector<Path> roots;
+  for (const Path& root : recipe.file.empty() ? std::vector<Path>() : search_roots(recipe.file)) {
+    if (!core::has(roots, root) && (!recipe.registry || is_inside(root, recipe.registry->root))) roots.push_back(root);
+  }
+  return roots;
+}
 
 std::string base_name(const std::string& path) {
   return normal(path).filename();
@@ -148,8 +155,7 @@ Result<FoundMod> find_mod(const core::Value& entry, const RecipeFile& recipe) {
   const std::string bare = without_prefix(name);
   core::Strings searched;
   std::vector<Path> places;
-  for (const Path& root : recipe.file.empty() ? std::vector<Path>() : search_roots(recipe.file)) {
-    if (core::has(searched, root.native()) || (recipe.registry && !is_inside(root, recipe.registry->root))) continue;
+  for (const Path& root : repository_roots(recipe)) {
     if (searched.empty()) places.push_back(root / bare);
     places.insert(places.end(), {root / name, root / "mods" / bare});
     searched.push_back(root);
@@ -157,7 +163,7 @@ Result<FoundMod> find_mod(const core::Value& entry, const RecipeFile& recipe) {
   std::optional<FoundMod> found = bare.empty() ? std::nullopt : find_among(places, recipe.registry);
   if (!found && recipe.registry) found = find_in_registry(*recipe.registry, name);
   if (!found && !bare.empty() && TRY(has_fallback(recipe)))
-    found = find_in_registry(TRY(open_registry(kFallback)), name);
+    found = find_in_registry(TRY(open_registry(kScriptsRegistry)), name);
   if (!found && !bare.empty() && recipe.trusted()) found = find_shipped(name);
   if (found) return *found;
   return bad_input(

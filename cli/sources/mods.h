@@ -13,6 +13,12 @@ struct FoundMod {
   std::optional<Registry> registry;
 };
 
+// The registry of spark-vllm-docker, whose mods and build script other recipes use as if they were their own.
+inline constexpr const char* kScriptsRegistry = "eugr";
+
+// Returns the folders that may be the root of the recipe's repository, nearest first.
+std::vector<Path> repository_roots(const RecipeFile& recipe);
+
 std::string base_name(const std::string& path);
 // Returns the base name without `.zip`.
 std::string mod_name(const std::string& reference);

@@ -64,6 +64,7 @@ struct DeployOptions : RecipeOptions {
   OptionalText expose =
       option("--expose", "cluster|lan|gateway", "Who reaches the engine's own port (default: the cluster's machines)");
   Flag pull = pull_flag();
+  Flag build = flag("--build", "If no node has the image that the recipe's `build_args` ask for, build it first");
   Flag prepare_only = flag("--prepare-only", "Try the image and the mods on the nodes, and leave what serves alone");
   Flag rollback_on_failure =
       flag("--rollback-on-failure", "If the new engine fails to start, return to the revision that served");

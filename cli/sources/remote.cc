@@ -30,6 +30,16 @@ Result<std::string> get(std::string url) {
   return text;
 }
 
+Result<platform::CapturedOutput> run_git(const core::Strings& arguments) {
+  // A repository that nobody has vouched for must not get one of the user's own as its submodule.
+  const std::string protocols = core::has(arguments, "submodule") ? "git:http:https:ssh" : "file:git:http:https:ssh";
+  core::Strings words{
+      "GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL=" + protocols, "git", "-c", "http.lowSpeedLimit=1", "-c",
+      "http.lowSpeedTime=30"};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  return platform::run_captured(words);
+}
+
 }  // namespace
 
 std::string without_credentials(std::string url) {
@@ -53,11 +63,7 @@ Result<std::string> download_recipe(const std::string& url) {
 
 Result<> git_clone(const std::string& url, const Path& folder) {
   TRY(platform::make_folder(folder.parent_path()));
-  const auto clone = [&](const char* depth) {
-    return platform::run_captured({"GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL=file:git:http:https:ssh", "git", "-c",
-                                   "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30", "clone", "--quiet", depth,
-                                   "--", url, folder});
-  };
+  const auto clone = [&](const char* depth) { return run_git({"clone", "--quiet", depth, "--", url, folder}); };
   platform::CapturedOutput git = TRY(clone("--depth=1"));
   if (git.status != 0 && core::contains(git.output, "shallow")) git = TRY(clone("--single-branch"));
   if (git.status == 0) return {};
@@ -68,6 +74,31 @@ Result<> git_clone(const std::string& url, const Path& folder) {
            without_credentials(url));
   failure.value().output = core::split(core::replace_all(core::trim(git.output), url, without_credentials(url)), '\n');
   return failure;
+}
+
+Result<> git_check_out(const Path& folder, const std::string& ref) {
+  const auto git = [&](core::Strings words, const std::string& cause, const char* remedy) -> Result<> {
+    words.insert(words.begin(), {"-C", folder});
+    const platform::CapturedOutput done = TRY(run_git(words));
+    if (done.status == 0) return {};
+    Failure failure = bad_input(cause, remedy);
+    failure.value().output = {without_credentials(core::split(core::trim(done.output), '\n').back())};
+    return failure;
+  };
+  if (!ref.empty()) {
+    const std::string cause = fmt::format("git cannot fetch `{}`", ref);
+    TRY(git({"fetch", "--quiet", "--depth=1", "--", "origin", ref}, cause, "name a branch, a tag or a whole commit"));
+    TRY(git({"checkout", "--quiet", "FETCH_HEAD"}, cause, "try `git checkout` in a clone"));
+  }
+  return git({"submodule", "--quiet", "update", "--init", "--recursive"}, "git cannot fetch the submodules",
+             "clone the repository yourself, and build that folder");
+}
+
+std::string git_commit(const Path& folder) {
+  if (!platform::exists(folder / ".git")) return "";
+  const Result<platform::CapturedOutput> git =
+      run_git({"-C", folder, "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"});
+  return git && git->status == 0 ? std::string(core::trim(git->output)) : "";
 }
 
 }  // namespace sparkd::cli

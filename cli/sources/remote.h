@@ -19,5 +19,10 @@ Result<std::string> download_recipe(const std::string& url);
 
 // `folder` must not exist yet. Git asks no questions.
 Result<> git_clone(const std::string& url, const Path& folder);
+// Moves a clone to the branch, tag or commit, unless `ref` is empty, and fetches its submodules.
+Result<> git_check_out(const Path& folder, const std::string& ref);
+// Returns the start of the folder's commit, with "-dirty" if files have changed since. Empty if it is no checkout's
+// root.
+std::string git_commit(const Path& folder);
 
 }  // namespace sparkd::cli

@@ -12,6 +12,8 @@
 namespace sparkd::cli {
 namespace {
 
+constexpr const char* kNeedsConsent = "running it needs your consent";
+
 std::string mod_text(const v1::Blob& mod, const std::string& archive) {
   platform::Tree tree = platform::unpack(archive).value_or(platform::Tree());
   return fmt::format("\nThe mod {} has {}. Its run.sh:\n{}", mod.name(), core::count_of(tree.size(), "file"),
@@ -50,24 +52,30 @@ std::string consent_code(const LoadedBundle& loaded) {
   return platform::sha256_hex(hashes).substr(0, 32);
 }
 
+Result<> ask_for_consent(const core::Strings& untrusted, const std::string& text, const std::string& cause,
+                         const std::string& other_way) {
+  const std::string sources = core::join(untrusted, ", ");
+  note(fmt::format("You have not trusted {}. This is what would run, as root, on a Spark:\n\n{}\n", sources, text));
+  const std::string remedy = fmt::format(
+      "read what it runs, above, and pass --trust{}; `sparkd registry add --trust` trusts a whole registry", other_way);
+  if (!has_terminal()) return bad_input(cause, remedy, sources);
+  if (confirm("Run it?")) return {};
+  return bad_input("you did not consent, so nothing was run", remedy, sources);
+}
+
 }  // namespace
 
 Result<> confirm_untrusted(const LoadedBundle& loaded, bool trust, const std::optional<std::string>& consent) {
   if (loaded.untrusted.empty() || trust) return {};
   const std::string code = consent_code(loaded);
   if (consent == code) return {};
-  const std::string sources = core::join(loaded.untrusted, ", ");
-  note(fmt::format("You have not trusted {}. This is what would run, as root, on a Spark:\n\n{}\n", sources,
-                   TRY(what_would_run(loaded))));
-  const std::string remedy =
-      fmt::format("read what it runs, above, and pass --trust{}; `sparkd registry add --trust` trusts a whole registry",
-                  consent ? fmt::format(", or --consent {} to run it only if it has not changed", code) : "");
-  if (!has_terminal())
-    return bad_input(
-        consent.value_or("").empty() ? "running it needs your consent" : "it has changed since you consented", remedy,
-        sources);
-  if (confirm("Run it?")) return {};
-  return bad_input("you did not consent, so nothing was run", remedy, sources);
+  return ask_for_consent(loaded.untrusted, TRY(what_would_run(loaded)),
+                         consent.value_or("").empty() ? kNeedsConsent : "it has changed since you consented",
+                         consent ? fmt::format(", or --consent {} to run it only if it has not changed", code) : "");
+}
+
+Result<> confirm_source(const core::Strings& untrusted, const std::string& text) {
+  return ask_for_consent(untrusted, text, kNeedsConsent, "");
 }
 
 }  // namespace sparkd::cli

@@ -9,4 +9,7 @@ namespace sparkd::cli {
 // --trust, which skips the question. `consent` is --consent, for the verb that has it.
 Result<> confirm_untrusted(const LoadedBundle& loaded, bool trust, const std::optional<std::string>& consent = {});
 
+// Asks likewise about other sources. `text` is what they would run.
+Result<> confirm_source(const core::Strings& untrusted, const std::string& text);
+
 }  // namespace sparkd::cli

@@ -2,6 +2,7 @@
 #include <set>
 #include "cli/input/prompt.h"
 #include "cli/progress/transfers.h"
+#include "cli/verbs/new_images.h"
 #include "cli/verbs/verbs.h"
 #include "core/assets/asset.h"
 #include "core/plan/images.h"
@@ -61,12 +62,16 @@ NodeItems items_of(const v1::ClusterProgress& progress) {
 std::string state_of(const v1::Item& item) {
   if (item.kind() == v1::Item::COMPILE_CACHE) return "compile cache";
   if (item.kind() == v1::Item::LEFTOVERS) return "leftovers";
+  if (item.kind() == v1::Item::ARCHIVE) return "archived in " + core::printable(item.origin());
   return !item.whole() ? "incomplete" : item.kind() == v1::Item::FOLDER ? "whole copy" : "whole";
 }
 
 std::string table_of(const NodeItems& items, bool images) {
   std::vector<core::Strings> rows{
       {images ? "IMAGE" : "MODEL", "NODE", images ? "IDENTITY" : "COMMIT", "SIZE", "STATE", "LAST USED", "NEEDED BY"}};
+  const bool has_origins =
+      images && std::ranges::any_of(items, [](const auto& it) { return !it.second.origin().empty(); });
+  if (has_origins) rows.back().emplace_back("BUILT FROM");
   for (const auto& [node, item] : items) {
     const std::string users = core::join({item.used_by().begin(), item.used_by().end()}, " ");
     rows.push_back(
@@ -74,6 +79,7 @@ std::string table_of(const NodeItems& items, bool images) {
          core::size_text(static_cast<double>(item.bytes())), state_of(item),
          item.used_unix_ms() > 0 ? local_time(item.used_unix_ms()) : "not by sparkd",
          users.empty() && images && !item.notes().empty() ? core::replace_all(item.notes(0), " needs it", "") : users});
+    if (has_origins) rows.back().push_back(core::printable(item.origin()));
   }
   for (core::Strings& row : rows) {
     if (images) row.erase(row.begin() + 4);
@@ -203,6 +209,7 @@ Verb model_verb() {
       "model", "Look after the nodes' models and compile caches",
       {{"list", "Show what is where, and when it was last used", {list_assets<ModelsOptions>, false}},
        {"verify", "Read every file, and compare it with its hash", verify},
+       model_archive_verb(),
        {"rm", "Delete models that are not in use", remove_models},
        {"prune",
         "Delete unused models and compile caches, old snapshots and unfinished files",
@@ -213,6 +220,8 @@ Verb model_verb() {
 Verb image_verb() {
   return verb_group("image", "Look after the nodes' images",
                     {{"list", "Show what is where, and what needs it", {list_assets<ListImagesOptions>, true}},
+                     image_build_verb(),
+                     image_bake_verb(),
                      {"rm", "Delete images that no running container has", remove_images,
                       "As with `docker rmi`, a tag goes alone while the image has another."},
                      {"prune",

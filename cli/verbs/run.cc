@@ -8,6 +8,7 @@
 #include "cli/progress/waiting.h"
 #include "cli/sources/recipe_options.h"
 #include "cli/sources/trust.h"
+#include "cli/verbs/new_images.h"
 #include "cli/verbs/verbs.h"
 #include "core/plan/hooks.h"
 #include "platform/process.h"
@@ -44,7 +45,7 @@ Result<> prepare_only(const Client& client, const LoadedBundle& loaded, bool jso
 }
 
 Result<> run(const DeployOptions& options) {
-  const RunSteps steps{options.pull, options.prepare_only, options.detach, options.json};
+  const RunSteps steps{options.pull, options.prepare_only, options.detach, options.json, options.build, options.trust};
   TRY(check_run_steps(steps, options.rollback_on_failure));
   // A recipe that cannot work is refused before a cluster is started for it.
   LoadedBundle loaded = TRY(load_deployment(options, ModFiles::kPack));
@@ -72,6 +73,7 @@ Result<> pull_newest(const Client& client, const LoadedBundle& loaded) {
 }
 
 Result<> run_bundle(const Client& client, LoadedBundle loaded, const RunSteps& steps) {
+  TRY(offer_build(client, loaded, steps.build, steps.trust, steps.json));
   if (steps.pull) TRY(pull_newest(client, loaded));
   TRY(client.put_blobs(loaded.blobs));
   if (steps.prepare_only) return prepare_only(client, loaded, steps.json);

@@ -11,6 +11,8 @@ struct RunSteps {
   bool prepare_only = false;
   bool detach = false;
   bool json = false;
+  bool build = false;
+  bool trust = false;  // For the build's script.
 };
 
 Result<> check_run_steps(const RunSteps& steps, bool rolls_back);

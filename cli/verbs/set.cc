@@ -62,7 +62,7 @@ Result<> show_difference(const Client& client, const LoadedBundle& loaded, bool 
 }
 
 Result<> set_options(const SetOptions& options) {
-  const RunSteps steps{options.pull, options.prepare_only, options.detach, options.json};
+  const RunSteps steps{options.pull, options.prepare_only, options.detach, options.json, options.build, options.trust};
   TRY(check_run_steps(steps, options.rollback_on_failure));
   if (options.rest.empty() && options.first_given_except({&options.recipe, &options.json, &options.detach}).empty())
     return bad_input("no option was given",

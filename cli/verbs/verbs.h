@@ -97,6 +97,7 @@ Verb secret_verb();
 Verb config_verb();
 Verb pull_verb();
 Verb model_verb();
+Verb model_archive_verb();
 Verb image_verb();
 Verb completion_verb();
 Verb complete_verb();

@@ -79,6 +79,11 @@ v1::FetchRequest fetch_request_of(const v1::RankSpec& spec, const std::string& i
     if (spec.has_pinned_image()) *image.mutable_pin() = spec.pinned_image();
     if (spec.shares_kernels()) *request.mutable_kernel_caches() = spec.caches();
   }
+  for (const std::string& base : spec.new_image().bases()) {
+    v1::Asset::Image& image = *request.add_assets()->mutable_image();
+    image.set_name(base);
+    image.set_optional(true);
+  }
   for (const std::string& path : spec.required_paths()) request.add_assets()->set_folder(path);
   for (const v1::Model& model : spec.models()) {
     if (model.unmanaged()) continue;

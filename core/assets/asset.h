@@ -49,4 +49,8 @@ std::string describe(const v1::Transfer& transfer);
 // Parses "500MB" or "2G" as bytes a second. "none" is 0.
 Result<uint64_t> parse_rate(const std::string& text);
 
+inline bool builds_image(const v1::RankSpec& spec) {
+  return spec.has_new_image() && !spec.new_image().baked();
+}
+
 }  // namespace sparkd::core

@@ -54,7 +54,12 @@ std::optional<v1::ImagePin> choose_image(AssetCopies copies) {
   const auto order = [](const AssetCopy& it) {
     return std::tuple(!it.head, -it.local.dated_unix_ms(), it.local.image().identity(), it.name);
   };
-  return std::ranges::min(copies, {}, order).local.image();
+  v1::LocalAsset chosen = std::ranges::min(copies, {}, order).local;
+  // A build on another node must not lose to the image that it was to replace.
+  for (const AssetCopy& it : copies) {
+    if (it.local.built() && it.local.named_unix_ms() > chosen.named_unix_ms()) chosen = it.local;
+  }
+  return chosen.image();
 }
 
 }  // namespace sparkd::core

@@ -107,10 +107,4 @@ uint32_t seconds_to_wait(const std::string& rate_limit, const std::string& retry
   return static_cast<uint32_t>(std::clamp<int64_t>(to_integer(seconds).value_or(0), 0, kMaxSeconds));
 }
 
-// The Hub refuses to send some hundred gigabytes at once.
-std::string next_range(uint64_t done, uint64_t size) {
-  if (size > 50 * kGiB) return fmt::format("bytes={}-{}", done, std::min(done + kGiB, size) - 1);
-  return done > 0 ? fmt::format("bytes={}-", done) : "";
-}
-
 }  // namespace sparkd::core

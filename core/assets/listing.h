@@ -21,7 +21,4 @@ std::string next_page(const std::string& header);
 // Returns the wait that the RateLimit and Retry-After headers ask for, or 0.
 uint32_t seconds_to_wait(const std::string& rate_limit, const std::string& retry_after);
 
-// Returns the Range header for the next request of a file of which `done` bytes have come. "" asks for the whole file.
-std::string next_range(uint64_t done, uint64_t size);
-
 }  // namespace sparkd::core

@@ -50,6 +50,7 @@ struct Cluster {
   std::chrono::milliseconds uptime{};           // Of the controller.
   std::chrono::milliseconds loading_resumes{};  // Until this uptime, no request loads a model.
   Usage usage;
+  std::map<std::string, std::vector<v1::Transfer>> image_copies;  // By the attempt that has made the image.
   v1::ClusterSettings settings;
   Strings addresses;    // Of the head and every node, sorted.
   Strings controllers;  // Where agents reach the controller, best first.
@@ -104,6 +105,12 @@ bool wants(const v1::Group& group, const std::string& node_id);
 // Whether the group runs, or will without another word from the user.
 inline bool is_active(const v1::Group& group) {
   return is_live(group.attempt()) || group.has_next() || group.recovery().pending();
+}
+
+// The image that the group's job makes, if any.
+inline const v1::NewImage* new_image_of(const v1::Group& group) {
+  const auto& ranks = group.attempt().plan().ranks();
+  return !ranks.empty() && ranks[0].spec().has_new_image() ? &ranks[0].spec().new_image() : nullptr;
 }
 
 void stop_group(v1::Group& group);

@@ -86,7 +86,8 @@ class ServiceReader {
     if (result_.image.empty()) result_.image = builds_ ? project_.name + "-" + lower(name) : "";
     if (builds_)
       result_.notes.push_back(
-          {"build", fmt::format("sparkd builds no images; run `docker compose build {}` on the head first", name)});
+          {"build",
+           fmt::format("`run` does not build it; first run `sparkd image build FOLDER -t {}`", result_.image)});
     // What `environment` sets beats the files, whichever of the merged services names them.
     std::ranges::stable_partition(result_.options,
                                   [](const Container::Option& it) { return it.written == "env_file"; });

@@ -144,6 +144,7 @@ Table settings_of(const v1::Launch& launch) {
 Strings describe_changes(v1::Launch before, const v1::Launch& after, const Strings& ignored) {
   // These fields say how the launch came about, not what it runs.
   before.set_engine_reason(after.engine_reason());
+  if (before.has_sandbox()) before.mutable_sandbox()->set_image_advice(after.sandbox().image_advice());
   before.set_recipe_name(after.recipe_name());
   before.set_wanted_port(after.wanted_port());
   *before.mutable_optional_flags() = after.optional_flags();

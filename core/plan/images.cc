@@ -2,17 +2,8 @@
 
 #include <re2/re2.h>
 
-#include "core/shell/scan.h"
-
 namespace sparkd::core {
 namespace {
-
-bool needs_a_build(const Strings& arguments) {
-  static const RE2 forcing(
-      "--(use-wheels|exp-mxfp4|rebuild-.*|vllm-ref|vllm-repo|flashinfer-ref|torch.*-version|gpu-arch|force-.*download|"
-      "apply-.*-prs?)(=.*)?");
-  return std::ranges::any_of(arguments, [](const std::string& it) { return RE2::FullMatch(it, forcing); });
-}
 
 std::string stock_image(const Recipe& recipe, bool b12x) {
   const char* variant = b12x ? "-b12x" : "";
@@ -22,6 +13,13 @@ std::string stock_image(const Recipe& recipe, bool b12x) {
 
 }  // namespace
 
+bool needs_a_build(const Strings& arguments) {
+  static const RE2 forcing(
+      "--(use-wheels|exp(erimental)?-mxfp4|rebuild-.*|vllm-(ref|repo|source-dir)|flashinfer-ref|torch.*-version|"
+      "gpu-arch|force-.*download|apply-.*-prs?)(=.*)?");
+  return std::ranges::any_of(arguments, [](const std::string& it) { return RE2::FullMatch(it, forcing); });
+}
+
 Result<> check_image_name(const std::string& image) {
   static const RE2 name(R"(([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?)");
   if (RE2::FullMatch(image, name) && !contains(image, "..")) return {};
@@ -29,7 +27,7 @@ Result<> check_image_name(const std::string& image) {
                    "write it like vllm/vllm-openai:latest, or with @sha256: and 64 digits");
 }
 
-void trace_image(const Recipe& recipe, v1::Sandbox& sandbox) {
+Strings trace_image(const Recipe& recipe, v1::Sandbox& sandbox) {
   const std::string& image = sandbox.image();
   const std::string name = image.ends_with(":latest") ? image.substr(0, image.rfind(':')) : image;
   // A recipe's build_args say nothing of an image that the user chose instead.
@@ -37,15 +35,11 @@ void trace_image(const Recipe& recipe, v1::Sandbox& sandbox) {
   if (name == "vllm-node-mxfp4" && !has(arguments, "--exp-mxfp4")) arguments.emplace_back("--exp-mxfp4");
   if (recipe.pull_as_named || contains(name, "/") || contains(name, "@") ||
       (!name.starts_with("vllm") && arguments.empty()))
-    return;
+    return {};
 
   const std::string stock = stock_image(recipe, name == "vllm-node-b12x" || has(arguments, "--exp-b12x"));
   if (needs_a_build(arguments)) {
-    for (std::string& word : arguments) word = shell_quote(word);
-    sandbox.set_image_advice(
-        fmt::format("it is built from source: in a clone of github.com/eugr/spark-vllm-docker, run "
-                    "`./build-and-copy.sh -t {} {} -c`",
-                    image, join(arguments, " ")));
+    sandbox.set_image_advice("it is built from source: pass --build, or run `sparkd image build RECIPE`");
   } else if (has(Strings{"vllm-node", "vllm-node-tf5", "vllm-node-b12x"}, name) || !arguments.empty()) {
     sandbox.set_image_source(stock);
   } else {
@@ -53,6 +47,7 @@ void trace_image(const Recipe& recipe, v1::Sandbox& sandbox) {
         "it is the recipe's author's own build, so follow their notes; to try the stock image, pass --image {}",
         stock));
   }
+  return arguments;
 }
 
 }  // namespace sparkd::core

@@ -155,6 +155,7 @@ class Planner {
     spec.set_offline(launch_.offline());
     spec.set_job(launch_.has_job());
     spec.set_finite(launch_.has_job());
+    if (launch_.job().has_image()) *spec.mutable_new_image() = launch_.job().image();
     *spec.mutable_sandbox() = sandbox_on(hosts_[builder.rank], launch_, builder.loads_model);
     spec.set_gpus(builder.node.gpus() > 0 && launch_.sandbox().gpus() != v1::Sandbox::NONE);
     spec.set_frees_page_cache(!launch_.job().nccl_probe() && spec.gpus() && is_spark(builder.node));
@@ -173,6 +174,7 @@ class Planner {
       step.set_name(mod.name());
       step.set_digest(mod.digest());
     }
+    for (const v1::Variable& given : launch_.env()) spec.add_recipe_variables(given.name());
     for (v1::Variable& told : hook_variables(launch_, site_of(builder.rank))) *spec.add_step_env() = std::move(told);
     for (const v1::Model& model : launch_.models()) {
       if (!model.ranks().empty() && !has(model.ranks(), builder.rank)) continue;

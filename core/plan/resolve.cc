@@ -52,7 +52,8 @@ Result<Environment> add_variables(MergedValues& merged, const v1::RunOptions& op
   return env;
 }
 
-Result<> add_sandbox(const LaunchBuilder& builder, const v1::RunOptions& options, const std::string& image) {
+Result<> add_sandbox(const LaunchBuilder& builder, const v1::RunOptions& options, const std::string& image,
+                     Resolved& resolved) {
   v1::Sandbox& sandbox = *builder.launch.mutable_sandbox();
   sandbox = builder.recipe.sandbox;
   if (sandbox.executor() == v1::LOCAL) {
@@ -73,7 +74,8 @@ Result<> add_sandbox(const LaunchBuilder& builder, const v1::RunOptions& options
     return bad_input("no image is named", "pass --image IMAGE or --executor local, or give the recipe a `container`",
                      builder.recipe.source);
   TRY(at(options.image().empty() ? builder.recipe.source : "--image", check_image_name(sandbox.image())));
-  trace_image(builder.recipe, sandbox);
+  resolved.build_arguments = trace_image(builder.recipe, sandbox);
+  resolved.build_branch = builder.recipe.build_branch;
   for (const v1::Setting& own : options.image().empty() ? builder.recipe.node_images : std::vector<v1::Setting>()) {
     TRY(at(builder.recipe.source, check_image_name(own.value())));
     *builder.launch.add_node_images() = own;
@@ -220,7 +222,7 @@ Result<Resolved> resolve_recipe(const Recipe& recipe, const v1::Bundle& bundle, 
   const Environment env = TRY(add_variables(merged, options, resolved));
   LaunchBuilder builder =
       TRY(in_command(recipe, build_command(recipe, options, env, merged.settings, launch, resolved.warnings)));
-  TRY(add_sandbox(builder, options, merged.image));
+  TRY(add_sandbox(builder, options, merged.image, resolved));
   settle_download_dir(builder);
   TRY(at(recipe.source, place_models(builder, options.no_fetch())));
   launch.set_offline(options.offline());

@@ -17,6 +17,8 @@ struct Resolved {
   bool stop_after_hooks = false;
   v1::Serving serving;
   uint32_t replicas = 1;
+  Strings build_arguments;                              // For the script that builds the image.
+  std::string build_branch;                             // Of spark-vllm-docker, whose script that is then.
   bool job = false;                                     // The command is meant to end.
   std::map<std::string, std::string> unused_overrides;  // Maps each `-o` key that has no effect to the reason.
 };

@@ -50,7 +50,8 @@ Result<> read_builder(Reader& top, Reader& runtime_config, Recipe& recipe) {
   const std::string builder = lower(TRY(top.text("builder")).value_or("eugr"));
   recipe.pull_as_named = TRY(top.flag("pull_image")).value_or(false) || builder == "docker-pull";
   Reader config = TRY(top.map("builder_config"));
-  config.warn_unsupported({"branch", "rebuild"}, "sparkd builds no images");
+  recipe.build_branch = TRY(config.text("branch")).value_or("");
+  config.warn_unsupported({"rebuild"}, "`sparkd image build RECIPE` builds the image anew");
   if (builder == "uv-venv") {
     TRY(add_python_environment(config, recipe));
   } else if (builder != "eugr" && builder != "docker-pull") {

@@ -63,6 +63,7 @@ struct Recipe {
   v1::Sandbox sandbox;
   std::vector<v1::Setting> node_images;
   Strings build_arguments;
+  std::string build_branch;
   bool pull_as_named = false;
   RuntimeCache runtime_cache;
   std::string command_prefix;

@@ -70,6 +70,13 @@ v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& worklo
   status.set_created_unix_ms(attempt.created_unix_ms());
   status.set_ended_unix_ms(attempt.ended_unix_ms());
   if (attempt.has_exit_status()) status.set_exit_status(attempt.exit_status());
+  if (const v1::NewImage* image = new_image_of(group)) {
+    *status.mutable_new_image() = *image;
+    status.set_command(fmt::format("({} {})", image->baked() ? "baking" : "building", image->name()));
+  }
+  if (const auto copies = cluster.image_copies.find(attempt.id()); copies != cluster.image_copies.end())
+    status.mutable_groups(0)->mutable_ranks(0)->mutable_transfers()->Assign(copies->second.begin(),
+                                                                            copies->second.end());
   for (int index = 0; index < attempt.results_size(); ++index) {
     v1::RankStatus& rank = *status.mutable_groups(0)->mutable_ranks(index);
     *rank.mutable_result() = attempt.results(index);
@@ -132,8 +139,10 @@ std::vector<Uncollected> uncollected_outputs(const Cluster& cluster) {
     for (int rank = 0; group != nullptr && rank < group->attempt().results_size(); ++rank) {
       const std::string& node = group->nodes(rank);
       if (awaits_collection(cluster, *group, rank) && has(group->attempt().ended_on(), node) &&
-          cluster.node(node).online)
+          cluster.node(node).online) {
         all.push_back({name, group->id(), group->attempt().id(), node, rank});
+        if (new_image_of(*group) != nullptr && group->attempt().succeeded()) all.back().image = *new_image_of(*group);
+      }
     }
   }
   return all;
@@ -146,6 +155,8 @@ std::optional<Change> note_outputs(const Cluster& cluster, const Uncollected& wh
   v1::RankResult& result = *group->mutable_attempt()->mutable_results(which.rank);
   result.MergeFrom(outputs);
   result.set_collected(true);
+  for (const std::string& warning : outputs.image_warnings())
+    change.record(EventType::kOutputsLeft, warning, v1::Event::WARNING);
   if (outputs.has_output_fault())
     change.record(
         EventType::kOutputsLeft,

@@ -21,6 +21,7 @@ struct Uncollected {
   std::string attempt;
   std::string node;
   int rank = 0;
+  std::optional<v1::NewImage> image;  // If the job has made one, that is all its output.
 };
 // The outputs still to be fetched from ranks that have ended, on nodes that are online.
 std::vector<Uncollected> uncollected_outputs(const Cluster& cluster);

@@ -192,10 +192,18 @@ Json job_json(const v1::WorkloadStatus& job) {
     json["output_failure"] = fault_json(result.output_fault());
     return json;
   };
+  const v1::NewImage& made = job.new_image();
+  const v1::RankResult& first = job.groups(0).ranks(0).result();
+  const Json image{{"name", made.name()},
+                   {"built_from", made.origin()},
+                   {"build_jobs", or_null(!made.baked(), made.parallelism())},
+                   {"nodes", list_of(first.image_nodes())},
+                   {"warnings", list_of(first.image_warnings())}};
   return {{"name", job.name()},
           {"phase", name_of(job.phase())},
           {"exit_status", or_null(job.has_exit_status(), job.exit_status())},
           {"command", job.command()},
+          {"image", job.has_new_image() ? image : Json()},
           {"reason", job.reason()},
           {"created_unix_ms", job.created_unix_ms()},
           {"ended_unix_ms", or_null(job.ended_unix_ms() > 0, job.ended_unix_ms())},

@@ -121,6 +121,10 @@ class ClientApi final : public v1::ClientService::Service {
                         grpc::ServerWriter<v1::ClusterProgress>* writer) override {
     return to_status(maintain_assets(caller(context), *request, writing_to(context, writer)));
   }
+  Status ArchiveModel(ServerContext* context, const v1::ArchiveModelRequest* request,
+                      grpc::ServerWriter<v1::ClusterProgress>* writer) override {
+    return to_status(archive_model(caller(context), *request, writing_to(context, writer)));
+  }
 
   UNARY(SetSecret, Secret, Secrets, caller(context).call(set_secret, *request))
   UNARY(ListSecrets, Empty, Secrets, caller(context).call(list_secrets))

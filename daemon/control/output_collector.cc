@@ -50,7 +50,7 @@ std::jthread collect_outputs(const ControlHandle& control, const platform::BlobS
       return cluster.held ? std::vector<core::Uncollected>() : core::uncollected_outputs(cluster);
     });
     for (const core::Uncollected& which : due) {
-      if (!collect(control, blobs, which, stop)) platform::pause(stop, 1s);
+      if (!which.image && !collect(control, blobs, which, stop)) platform::pause(stop, 1s);
     }
   });
 }

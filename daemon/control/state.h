@@ -60,6 +60,10 @@ class State final : public core::Effects {
   // Brings the list of the cluster's addresses up to date, with those of this machine.
   void note_addresses(const core::Strings& of_head, const core::Strings& controllers);
   void note_usage(core::Usage usage) { cluster_.usage = std::move(usage); }
+  void show_image_copies(const std::string& attempt, const std::vector<v1::Transfer>& transfers) {
+    cluster_.image_copies = {{attempt, transfers}};
+    on_commit_();
+  }
   // No request loads a model for ten minutes, or until the controller ends.
   void suspend_loading() { cluster_.loading_resumes = cluster_.uptime + std::chrono::minutes(10); }
   void record(core::EventType type, const std::string& node, const std::string& message, v1::Event::Severity severity);

@@ -61,11 +61,12 @@ Result<AssetUsers> find_uses(State& state) {
   return uses;
 }
 
-// Refuses the whole removal, before any node has begun, if a running rank needs one of the names.
-Result<> check_unused(const core::Cluster& cluster, const AssetUsers& uses, const v1::MaintainAssetsRequest& request,
+// Refuses the whole removal, before any node has begun, if a running rank needs one of the names. With no
+// `nodes`, a rank on any node counts.
+Result<> check_unused(const core::Cluster& cluster, const AssetUsers& uses, const core::Strings& names,
                       const core::Strings& nodes) {
   for (const auto& [place, users] : uses.live) {
-    if (core::has(request.order().names(), place.second) && (request.nodes().empty() || core::has(nodes, place.first)))
+    if (core::has(names, place.second) && (nodes.empty() || core::has(nodes, place.first)))
       return fail(fmt::format("{} is in use by {}", place.second, *users.begin()),
                   fmt::format("run `sparkd stop {}` first", *users.begin()), cluster.node(place.first).node.name());
   }
@@ -73,6 +74,13 @@ Result<> check_unused(const core::Cluster& cluster, const AssetUsers& uses, cons
 }
 
 }  // namespace
+
+Result<> check_removable(const ControlHandle& control, const std::string& model, const core::Strings& nodes) {
+  return control.call([&](State& state) -> Result<> {
+    TRY(check_not_held(state.cluster()));
+    return check_unused(state.cluster(), TRY(find_uses(state)), {model}, nodes);
+  });
+}
 
 Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsRequest& request,
                          const ProgressSink& sink) {
@@ -84,7 +92,8 @@ Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsR
     if (order.action() >= v1::MaintenanceRequest::REMOVE) TRY(check_not_held(state.cluster()));
     AssetUsers found = TRY(find_uses(state));
     if (order.action() == v1::MaintenanceRequest::REMOVE && !order.images())
-      TRY(check_unused(state.cluster(), found, request, nodes));
+      TRY(check_unused(state.cluster(), found, {order.names().begin(), order.names().end()},
+                       request.nodes().empty() ? core::Strings() : nodes));
     return found;
   }));
   for (const auto& [key, users] : uses.present) order.add_keep(key);

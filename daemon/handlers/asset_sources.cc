@@ -81,6 +81,16 @@ v1::Identification identify_model(const ControlHandle& control, const std::strin
     if (listed.has_fault() && listed.retry_s() == 0 && at_commit.revision() != model.revision())
       listed = ask_hub(control, copies, node, scope, model);
   }
+  const auto unplugged =
+      std::ranges::find_if(copies, [](const auto& it) { return !it.local.absent_archive().empty(); });
+  const std::string lost = usable || refresh || unplugged == copies.end()
+                               ? ""
+                               : fmt::format("{} is archived in {}, which {} cannot read now", model.repository(),
+                                             unplugged->local.absent_archive(), unplugged->name);
+  if (!lost.empty() && listed.has_fault())
+    return refused(
+        fail(fmt::format("{}, and {}", lost, listed.fault().cause()), "connect that disk, and mount it").value());
+  if (!lost.empty()) listed.add_warnings(lost + ", so it is downloaded again");
   if (!listed.has_fault()) return listed;
   if (usable) return answer;
   v1::Fault& fault = *listed.mutable_fault();

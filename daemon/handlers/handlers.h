@@ -18,9 +18,16 @@ namespace sparkd::daemon {
 // error of the handler.
 Result<> pull_assets(const ControlHandle& control, OnLoop<Fetches> fetches, const v1::PullRequest& request,
                      const ProgressSink& sink);
+// Copies an asset that some node has to the nodes with these ids.
+v1::ClusterProgress copy_to_nodes(const ControlHandle& control, OnLoop<Fetches> fetches, const v1::Asset& asset,
+                                  const core::Strings& nodes, const ProgressSink& sink);
 // Lists, verifies, removes or prunes the nodes' models and images. A failure on one node goes to the sink here too.
 Result<> maintain_assets(const ControlHandle& control, const v1::MaintainAssetsRequest& request,
                          const ProgressSink& sink);
+// Fails if a running rank on one of the nodes, which are given by id, needs the model.
+Result<> check_removable(const ControlHandle& control, const std::string& model, const core::Strings& nodes);
+// Moves a model from the nodes' caches to a folder. A failure on one node goes to the sink, and ends the work.
+Result<> archive_model(const ControlHandle& control, const v1::ArchiveModelRequest& request, const ProgressSink& sink);
 
 // Asks all online nodes for a checkup at once, and waits for none longer than three seconds.
 core::DoctorInput gather_checkups(const ControlHandle& control);

@@ -2,6 +2,7 @@
 
 #include "core/control/decision.h"
 #include "core/plan/job.h"
+#include "core/reconcile/image_jobs.h"
 #include "core/reconcile/jobs.h"
 #include "core/reconcile/orphans.h"
 #include "core/reconcile/serving.h"
@@ -25,6 +26,8 @@ Result<v1::Launch> launch_of_deployment(State& state, const v1::JobRequest& requ
   pins = group.outcome();
   launch.set_master_port(0);  // The deployment may have its own.
   *launch.mutable_pinned_nodes() = request.run().bundle().options().nodes();
+  if (request.job().image().baked() && launch.pinned_nodes().empty())
+    launch.add_pinned_nodes(state.cluster().node(group.nodes(0)).node.name());
   if (!launch.pinned_nodes().empty() || (request.node_count() != 0 && request.node_count() != launch.node_count()))
     return launch;
   for (const std::string& id : group.nodes()) launch.add_pinned_nodes(state.cluster().node(id).node.name());
@@ -44,12 +47,22 @@ Result<v1::IntentReply> begin_job(State& state, const v1::JobRequest& request, c
     core::target_deployment(state.cluster().node(group.nodes(0)).node.name(), group,
                             *TRY(state.launch(request.against(), group.revision())), base);
   }
+  if (job.image().baked()) {
+    core::Strings parts{base.sandbox().image()};
+    for (const v1::Blob& mod : base.mods()) parts.push_back(mod.name());
+    job.mutable_image()->set_origin(
+        fmt::format("the deployment {}: {}", request.deployment(), core::join(parts, " + ")));
+  }
   *pins.mutable_serving() = resolved.serving;
   v1::Revision revision;
   *revision.mutable_launch() = TRY(core::as_job(base, job, request.node_count()));
   *revision.mutable_bundle() = request.run().bundle();
+  const core::Strings warnings = job.has_image()
+                                     ? TRY(core::place_image_job(state.cluster(), request.run().name(),
+                                                                 revision.bundle(), *revision.mutable_launch()))
+                                     : resolved.warnings;
   v1::IntentReply reply = TRY(store_job(state, request.run().name(), revision, pins));
-  for (const std::string& warning : resolved.warnings) reply.add_warnings(warning);
+  for (const std::string& warning : warnings) reply.add_warnings(warning);
   return reply;
 }
 

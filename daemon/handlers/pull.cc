@@ -80,6 +80,17 @@ bool run_fetches(const ControlHandle& control, OnLoop<Fetches> fetches, FetchSco
 
 }  // namespace
 
+v1::ClusterProgress copy_to_nodes(const ControlHandle& control, OnLoop<Fetches> fetches, const v1::Asset& asset,
+                                  const core::Strings& nodes, const ProgressSink& sink) {
+  FetchScopes scopes;
+  for (const std::string& node : nodes) *scopes[node].request.add_assets() = asset;
+  v1::PullRequest request;
+  request.set_offline(true);
+  v1::ClusterProgress progress;
+  run_fetches(control, fetches, scopes, request, progress, sink);
+  return progress;
+}
+
 Result<> pull_assets(const ControlHandle& control, OnLoop<Fetches> fetches, const v1::PullRequest& request,
                      const ProgressSink& sink) {
   if (request.refresh() && (request.offline() || request.run().bundle().options().offline()))

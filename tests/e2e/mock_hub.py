@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
@@ -132,12 +133,29 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.send_file(hub, repository, path)
 
+    def send_range(self, hub, path, content, start, end, fault):
+        body = bytes(end - start) if fault == "wrong" else content[start:end]
+        with hub.lock:
+            hub.open_ranges += 1
+            hub.most_open_ranges = max(hub.most_open_ranges, hub.open_ranges)
+            refused = fault == "expired" or hub.open_ranges > hub.range_limit
+        time.sleep(hub.range_delay_s)
+        with hub.lock:
+            hub.open_ranges -= 1
+        if refused:
+            self.reply(403 if fault else 503)
+            return
+        hub.ranges.append((path, start, end))
+        part = body[: len(body) // 2]
+        sizes = {"Content_Length": len(body)} if fault == "cut" else {}
+        self.reply(206, part if fault in ("cut", "short range") else body, **sizes)
+
     def send_file(self, hub, repository, path):
         content, fault = repository.files[path], hub.take_fault(path)
         first, last = (self.headers.get("Range", "bytes=0-") if fault != "no range" else "bytes=0-")[6:].split("-")
         start = int(first)
         if last:
-            self.reply(206, content[start : int(last) + 1])
+            self.send_range(hub, path, content, start, int(last) + 1, fault)
             return
         hub.downloads.append((path, start))
         body = bytes(len(content) - start) if fault == "wrong" else content[start:]
@@ -151,6 +169,10 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(206 if start else 200, body[: len(body) // 2] if fault == "cut" else body, Content_Length=len(body))
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 class MockHub:
     def __init__(self, address, port):
         self.revisions = {}
@@ -159,9 +181,12 @@ class MockHub:
         self.faults = {}  # The faults for the next requests, by a file's path or by `revision`, `tree` or `resolve`.
         self.requests = []  # Each is (went to the file server, path, Authorization header).
         self.downloads = []  # Each is (path, offset).
+        self.ranges = []  # The requests that name their end too. Each is (path, start, end).
+        self.range_delay_s, self.range_limit = 0, 1000  # More ranges at once are refused.
+        self.lock, self.open_ranges, self.most_open_ranges = threading.Lock(), 0, 0
         # Until the event `resume` is set, longer downloads stall after so many bytes. They are then cut.
         self.resume, self.pause_after_bytes, self.paused = None, 0, False
-        self.server, self.file_server = (ThreadingHTTPServer((address, it), Handler) for it in (port, 0))
+        self.server, self.file_server = (Server((address, it), Handler) for it in (port, 0))
         self.url, self.files_url = (f"http://{address}:{it.server_port}" for it in (self.server, self.file_server))
 
     def __enter__(self):

@@ -111,6 +111,46 @@ def test_a_download_survives_rate_limits_cuts_and_wrong_bytes(empty, faults, off
 
 
 @pytest.mark.parametrize(
+    "faults",
+    [[], ["no range"], [None, "no range"], [None] * 5 + ["cut", "short range", "expired"], ["cut", None, "wrong"]],
+)
+def test_a_large_file_comes_in_ranges_whatever_the_server_does(empty, faults):
+    model = empty.hub.add(FAKE_MODEL | {"model.safetensors": os.urandom((20 << 20) + 7)})
+    empty.hub.faults, empty.hub.token, empty.hub.range_delay_s = {"model.safetensors": list(faults)}, "hf_made-up", 0.02
+    empty.pipe(b"hf_made-up", "secret", "set", "HF_TOKEN")
+    empty.sparkd("pull", "fake/model", *ON_HEAD)
+    assert model.is_whole_in(head_cache(empty))
+    assert (empty.hub.most_open_ranges > 1) == (faults != ["no range"])
+    assert {token for elsewhere, _, token in empty.hub.requests if elsewhere} == {None}
+    assert sum("safetensors" in path and not elsewhere for elsewhere, path, _ in empty.hub.requests) <= 1 + len(faults)
+
+
+def test_a_server_that_takes_few_connections_gets_fewer(empty):
+    model = empty.hub.add(FAKE_MODEL | {"model.safetensors": os.urandom(30 << 20)})
+    empty.hub.range_limit, empty.hub.range_delay_s = 1, 0.1
+    assert "waiting" not in empty.sparkd("pull", "fake/model", *ON_HEAD).stderr
+    assert model.is_whole_in(head_cache(empty))
+
+
+def test_an_interrupted_download_in_ranges_leaves_a_true_start_of_the_file_and_goes_on_from_it(empty):
+    head = empty.cluster.nodes[0]
+    model = empty.hub.add(FAKE_MODEL | {"model.safetensors": (content := os.urandom(60 << 20))})
+    partial = model.blob(head.hf_home, "model.safetensors").with_suffix(".incomplete")
+    pull = empty.start("pull", "fake/model", "--limit", "5MB", *ON_HEAD)
+    eventually(lambda: partial.exists() and partial.stat().st_size > 5 << 20)
+    head.kill_agent()
+    pull.kill()
+    pull.communicate()
+    arrived = partial.read_bytes()
+    assert content.startswith(arrived)
+    head.start_agent()
+    empty.hub.ranges.clear()
+    empty.sparkd("pull", "fake/model", *ON_HEAD)
+    assert model.is_whole_in(head.hf_home)
+    assert min(start for _, start, _ in empty.hub.ranges) >= len(arrived)
+
+
+@pytest.mark.parametrize(
     "present",
     [["config.json", "training_args.bin"], ["config.json", SHARD], [SHARD, "model-00002-of-00002.safetensors"]],
 )

@@ -1,6 +1,7 @@
 """Images go from node to node. Only the head starts with one."""
 
 import contextlib
+import os
 import re
 import subprocess
 import sys
@@ -112,6 +113,40 @@ def test_a_cut_copy_names_nothing_and_is_made_again(harness):
     other.start_agent()
     assert pull.wait(60) == 0, pull.stdout.read()
     assert other.docker("run", "--rm", "--network=host", NAME, "cat", "/word").stdout == "large\n"
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_cut_copy_goes_on_from_the_layers_that_arrived(harness, damaged):
+    head, other, _ = harness.cluster.nodes
+    harness.sparkd("pull", harness.recipe)
+    harness.write(
+        "Dockerfile", f"FROM {IMAGE}\n" + "".join(f"RUN head -c 4000000 /dev/urandom > /{it}\n" for it in "abcd")
+    )
+    head.docker("build", "--network=host", "--no-cache", "--tag", NAME, harness.folder)
+    spools = other.state_dir / "arriving-layers"
+
+    def arrived():
+        return [it for it in spools.glob("*/*") if it.name != "arriving"]
+
+    pull = harness.start(
+        "pull", harness.recipe, "--image", NAME, "--limit", "40MB" if has_containerd_store(other) else "3MB"
+    )
+    eventually(lambda: len(arrived()) >= 2)
+    other.kill_agent()
+    pull.kill()
+    pull.communicate()
+    kept = sum(it.stat().st_size for it in arrived())
+    if damaged:
+        os.truncate(arrived()[0], 100_000)
+    other.start_agent()
+    harness.sparkd("pull", harness.recipe, "--image", NAME)
+    sums = {
+        it.docker("run", "--rm", "--network=host", NAME, "cksum", "/a", "/b", "/c", "/d").stdout for it in (head, other)
+    }
+    assert len(sums) == 1
+    assert list(spools.iterdir()) == []
+    if not damaged and not has_containerd_store(other):
+        assert harness.moved(other, "received") < 16_200_000 - kept
 
 
 @contextlib.contextmanager

@@ -127,9 +127,7 @@ def test_a_command_needs_no_recipe_and_its_mount_is_checked(harness):
 def test_local_image_names(harness):
     node = harness.cluster.nodes[0]
     add(harness, "recipe_version: 1\n")
-    assert_explains(
-        harness.run("--solo", "-t", "vllm-node-mxfp4", check=False), 1, "./build-and-copy.sh", "--exp-mxfp4"
-    )
+    assert_explains(harness.run("--solo", "-t", "vllm-node-mxfp4", check=False), 1, "--build", "sparkd image build")
     node.docker("tag", IMAGE, "eugr/spark-vllm:latest")
     harness.run("--solo", "-t", "vllm-node")
     assert node.docker("ps", "--format={{.Image}}").stdout == "vllm-node\n"

@@ -81,6 +81,24 @@ def test_pip_install_installs_into_the_engines_environment(cluster, tmp_path):
     assert files_read(harness) == ["# Installed."]
 
 
+def test_vllm_pr_patches_the_package_once_and_refuses_compiled_code(local):
+    def diff(*paths):
+        return "".join(
+            f"diff --git a/{it} b/{it}\n--- a/{it}\n+++ b/{it}\n@@ -1 +1 @@\n-# old\n+# new\n" for it in paths
+        )
+
+    package = local.write("packages/vllm/__init__.py", "# old\n")
+    python = local.write("1.diff", diff("tests/test_it.py", "vllm/__init__.py")).as_uri()
+    compiled = local.write("2.diff", diff("vllm/__init__.py", "csrc/it.cu")).as_uri()
+    options = ["--solo", "-e", f"PYTHONPATH={package.parents[1]}"]
+    refused = local.run(*options, *mod("vllm-pr", MOD_VLLM_PRS=compiled), check=False)
+    assert_explains(refused, 1, "changes compiled code", "sparkd image build")
+    assert package.read_text() == "# old\n"
+    local.run(*options, *mod("vllm-pr", MOD_VLLM_PRS=f"{python} {python}"))
+    assert package.read_text() == "# new\n"
+    assert "already" in local.sparkd("logs", "demo").stdout
+
+
 def test_drop_model_cache_keeps_dropping(either):
     weights = either.cluster.folder / "weights/model.bin"  # The test's own folder may be in memory.
     weights.parent.mkdir(exist_ok=True)

@@ -50,7 +50,12 @@ int run(const Strings& arguments) {
     print_stacks(std::stoi(arguments[1]));
     return 0;
   }
+  if (arguments.size() > 2 && arguments[0] == kMpiStartVerb) {
+    start_mpi_daemon({arguments.begin() + 1, arguments.end()});
+    return 0;
+  }
   (void)shell();  // The first call notes the image's $PATH.
+  if (arguments.size() == 2 && arguments[0] == kMpiWaitVerb) return run_mpi_daemon(arguments[1]);
   set_variable("PWD", std::filesystem::current_path());
   if (std::filesystem::is_directory(control_path(kOutputFolder)))
     set_variable("SPARKD_OUTPUT", control_path(kOutputFolder));

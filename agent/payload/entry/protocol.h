@@ -77,6 +77,13 @@ inline constexpr const char* kExecVerb = "exec";
 inline constexpr const char* kExecFieldPrefix = "sparkd_late_";      // Followed by 0, 1 and so on.
 inline constexpr const char* kTerminalSizeVariable = "sparkd_size";  // ROWS COLUMNS
 
+// `entry mpi-wait ADDRESS` listens there until `entry mpi-start ADDRESS WORD...` has sent it the words, and has a
+// shell run them. core/engine/trtllm.cc writes these commands and variables.
+inline constexpr const char* kMpiWaitVerb = "mpi-wait";
+inline constexpr const char* kMpiStartVerb = "mpi-start";
+inline constexpr const char* kMpiPortVariable = "SPARKD_MPI_PORT";
+inline constexpr const char* kMpiTokenVariable = "SPARKD_MPI_TOKEN";
+
 // `entry stacks PID` prints the Python stacks of that process and its descendants, children before their parents. It
 // needs no control directory. A line is one of these words, and but for a thread's a blank and a description.
 inline constexpr const char* kStacksVerb = "stacks";

@@ -24,5 +24,8 @@ void switch_user();
 [[noreturn]] void exec_beside_rank(Strings words);
 // Serves `entry stacks` in place of a start.
 void print_stacks(int root);
+// These two serve `entry mpi-wait` and `entry mpi-start`.
+int run_mpi_daemon(const std::string& own_address);
+void start_mpi_daemon(const Strings& words);
 
 }  // namespace entry

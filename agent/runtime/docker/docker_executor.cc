@@ -108,6 +108,16 @@ class DockerExecutor final : public Executor {
     }
   }
 
+  Result<> commit(const RankInstance& instance, const core::Strings& step_keys, const std::stop_token& stop) override {
+    const Json container = TRY(inspect(instance));
+    const std::string image = TRY(docker_.get("/images/" + text_at(container, "/Image") + "/json"));
+    const platform::HttpReply reply =
+        TRY(docker_.send(commit_request(container.dump(), image, instance.spec.new_image(), step_keys), stop));
+    if (reply.ok()) return {};
+    return fail("Docker cannot make an image of the container: " + docker_message(reply),
+                "check that its disk has room");
+  }
+
   Result<> stop(const RankInstance& instance) override {
     if (!is_running(TRY(inspect(instance)))) return {};
     const int64_t grace_s = instance.spec.stop_grace_s() > 0 ? instance.spec.stop_grace_s() : kStopGrace.count();

@@ -25,6 +25,17 @@ std::pair<std::string, std::string> split_tag(const std::string& name) {
   return {name.substr(0, colon), colon == std::string::npos ? "latest" : name.substr(colon + 1)};
 }
 
+// Docker gives this time alone in its own time zone.
+int64_t named_at(const std::string& time) {
+  static const RE2 zone(R"(([+-])(\d\d):(\d\d)$)");
+  std::string sign;
+  int64_t hours = 0;
+  int64_t minutes = 0;
+  RE2::PartialMatch(time, zone, &sign, &hours, &minutes);
+  if (time.starts_with("0001")) return 0;
+  return (parse_timestamp(time) / 1'000'000) - ((sign == "-" ? -1 : 1) * ((hours * 60) + minutes) * 60'000);
+}
+
 }  // namespace
 
 Image read_image(std::string_view inspected) {
@@ -43,6 +54,10 @@ Image read_image(std::string_view inspected) {
   Image image{{}, texts_at(about, "/RepoTags"), parse_timestamp(text_at(about, "/Created")) / 1'000'000};
   image.pin.set_identity(platform::sha256_hex(content));
   image.pin.set_id(text_at(about, "/Id"));
+  image.named_unix_ms = named_at(text_at(about, "/Metadata/LastTagTime"));
+  const auto label = [&](const char* name) { return text_at(about, fmt::format("/Config/Labels/{}", name).c_str()); };
+  image.origin = label(kOriginLabel);
+  image.baked_steps = core::words_of(label(kBakedStepsLabel));
   image.pin.set_bytes(number_at(about, "/Size"));
   for (const std::string& layer : texts_at(about, "/RootFS/Layers")) image.pin.add_layers(layer);
   std::erase_if(image.tags, [](const std::string& it) { return core::contains(it, "@"); });
@@ -54,6 +69,25 @@ Image read_image(std::string_view inspected) {
       image.pin.set_digest(digest);
   }
   return image;
+}
+
+// Docker fills in from the container whatever these settings lack, so what must not carry over is set to nothing.
+platform::HttpRequest commit_request(std::string_view container, std::string_view image, const v1::NewImage& wanted,
+                                     const core::Strings& step_keys) {
+  const Json own = parse_json(container);
+  Json settings = value_at(parse_json(image), "/Config");
+  if (settings["Entrypoint"].is_null()) settings["Entrypoint"] = Json::array();
+  const Json labels = value_at(own, "/Config/Labels");
+  for (const auto& [name, value] : labels.items()) {
+    if (!settings["Labels"].contains(name)) settings["Labels"][name] = "";
+  }
+  settings["Labels"][kOriginLabel] = wanted.origin();
+  settings["Labels"][kBakedStepsLabel] = core::join(step_keys, " ");
+  const auto [repository, version] = split_tag(wanted.name());
+  return {.method = "POST",
+          .url = fmt::format("/commit?container={}&repo={}&tag={}", text_at(own, "/Id"),
+                             platform::url_escape(repository), version),
+          .body = settings.dump(-1, ' ', false, Json::error_handler_t::replace)};
 }
 
 // In a digest, Docker leaves out the tag, Docker Hub's host and `library/`.

@@ -7,6 +7,9 @@
 
 namespace sparkd::agent {
 
+inline constexpr const char* kOriginLabel = "sparkd.built-from";  // payload/build/build-image.sh sets it too.
+inline constexpr const char* kBakedStepsLabel = "sparkd.baked-steps";
+
 // The image store of a Docker daemon. Any thread may call it.
 class DockerImages final : public ImageStore {
  public:
@@ -34,6 +37,11 @@ Image read_image(std::string_view inspected);
 std::string listed_digest(const Image& image, const std::string& name);
 // Returns the data folder that the text of containerd's config.toml names.
 std::string containerd_root(const std::string& config);
+
+// Returns the request that makes an image of a container, with the settings of the image that the container came from.
+// Both are given as Docker describes them.
+platform::HttpRequest commit_request(std::string_view container, std::string_view image, const v1::NewImage& wanted,
+                                     const core::Strings& step_keys);
 
 // Sums up the stream of messages that a pull or a load sends.
 class PullProgress {

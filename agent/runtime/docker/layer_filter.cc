@@ -1,6 +1,5 @@
 #include "agent/runtime/docker/layer_filter.h"
 
-#include <re2/re2.h>
 #include <nlohmann/json.hpp>
 
 #include "platform/crypto.h"
@@ -8,18 +7,8 @@
 namespace sparkd::agent {
 namespace {
 
-constexpr size_t kBlock = 512;
 constexpr uint64_t kMaxReadBytes = 1'048'576;
 constexpr std::string_view kAlgorithm = "sha256:";
-
-// A tar header gives the size in octal, or else in base 256 after a first byte with its top bit set.
-uint64_t size_in(std::string_view header) {
-  const std::string field(header.substr(124, 12));
-  if (field[0] < '\x80') return std::strtoull(field.c_str(), nullptr, 8);
-  uint64_t size = 0;
-  for (const unsigned byte : field.substr(4)) size = (size << 8U) | byte;
-  return size;
-}
 
 }  // namespace
 
@@ -53,52 +42,17 @@ bool LayerFilter::is_left_out(const std::string& description, const std::string&
   });
 }
 
-bool LayerFilter::begin_entry() {
-  constexpr size_t kTypeAt = 156;
-  const std::string_view header = std::string_view(held_).substr(header_at_);
-  name_ = header.substr(0, std::min<size_t>(header.find('\0'), 100));
-  size_ = std::exchange(next_size_, std::nullopt).value_or(size_in(header));
-  left_ = (size_ + kBlock - 1) / kBlock * kBlock;
-  content_.clear();
-  const bool small = size_ <= kMaxReadBytes;
-  mode_ = header[kTypeAt] == 'x' && small     ? Mode::kExtension
-          : unwanted_.contains(name_)         ? Mode::kDrop
-          : name_.ends_with("/json") && small ? Mode::kRead
-                                              : Mode::kPass;
-  if (mode_ == Mode::kExtension) return true;
-  header_at_ = 0;
-  const std::string headers = std::exchange(held_, {});
-  return mode_ == Mode::kDrop || sink_(headers);
-}
-
-void LayerFilter::end_entry() {
-  static const RE2 size_record(R"((?m)^\d+ size=(\d+)$)", RE2::Latin1);
-  if (mode_ == Mode::kExtension) {
-    if (uint64_t size = 0; RE2::PartialMatch(content_, size_record, &size)) next_size_ = size;
-    header_at_ = held_.append(content_).size();
-  } else if (const std::string folder = name_.substr(0, name_.find('/'));
-             mode_ == Mode::kRead && is_left_out(content_.substr(0, size_), folder)) {
-    unwanted_.insert(folder + "/layer.tar");
+bool LayerFilter::pass(const platform::TarStream::Entry& entry, std::string_view piece, bool is_first, bool is_last) {
+  if (entry.name.ends_with("/json") && entry.size <= kMaxReadBytes) {
+    is_first ? content_.erase() : content_.append(piece);
+    const std::string folder = entry.name.substr(0, entry.name.find('/'));
+    if (is_last && is_left_out(content_.substr(0, entry.size), folder)) unwanted_.insert(folder + "/layer.tar");
   }
+  return unwanted_.contains(entry.name) || sink_(piece);
 }
 
 bool LayerFilter::feed(std::string_view data) {
-  if (chains_.empty()) return sink_(data);
-  while (!data.empty()) {
-    const bool in_header = left_ == 0;
-    const std::string_view piece = data.substr(0, in_header ? header_at_ + kBlock - held_.size() : left_);
-    data.remove_prefix(piece.size());
-    if (in_header) {
-      if (held_.append(piece).size() < header_at_ + kBlock) continue;
-      if (!begin_entry()) return false;
-    } else {
-      left_ -= piece.size();
-      if (mode_ >= Mode::kRead) content_ += piece;
-      if ((mode_ == Mode::kPass || mode_ == Mode::kRead) && !sink_(piece)) return false;
-    }
-    if (left_ == 0) end_entry();
-  }
-  return true;
+  return chains_.empty() ? sink_(data) : entries_.feed(data);
 }
 
 }  // namespace sparkd::agent

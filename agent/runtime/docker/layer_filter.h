@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/text/text.h"
+#include "platform/tar_stream.h"
 
 namespace sparkd::agent {
 
@@ -15,26 +16,21 @@ class LayerFilter {
   using Sink = std::function<bool(std::string_view)>;
 
   LayerFilter(const core::Strings& layers, size_t left_out, Sink sink);
+  LayerFilter(const LayerFilter&) = delete;
+  LayerFilter& operator=(const LayerFilter&) = delete;
 
   // Returns false once the sink has refused.
   bool feed(std::string_view data);
 
  private:
-  bool begin_entry();
-  void end_entry();
+  bool pass(const platform::TarStream::Entry& entry, std::string_view piece, bool is_first, bool is_last);
   bool is_left_out(const std::string& description, const std::string& folder) const;
 
   const Sink sink_;
   std::set<std::string> unwanted_;  // The entries' names.
   core::Strings chains_;            // Docker's ids for each unwanted layer on top of those below.
-  std::string held_;                // A header in the making, after any extended one.
-  std::string name_;
-  std::string content_;  // The content of an entry that describes another.
-  uint64_t size_ = 0;
-  uint64_t left_ = 0;  // The entry's unread bytes, with its padding.
-  std::optional<uint64_t> next_size_;
-  size_t header_at_ = 0;
-  enum class Mode : unsigned char { kPass, kDrop, kRead, kExtension } mode_ = Mode::kPass;
+  std::string content_;             // The content of an entry that describes another.
+  platform::TarStream entries_{std::bind_front(&LayerFilter::pass, this)};
 };
 
 }  // namespace sparkd::agent

@@ -214,7 +214,7 @@ class LocalExecutor final : public Executor {
     static const RE2 inherited(
         "(PATH|LD_LIBRARY_PATH|LANG|LC_[A-Z]+|TZ|TMPDIR|VIRTUAL_ENV|CONDA_PREFIX|CUDA_HOME|CUDA_VISIBLE_DEVICES|HF_"
         "ENDPOINT|HF_HUB_\\w+|"
-        "SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(?i:(https?|no)_proxy))=");
+        "DOCKER_HOST|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(?i:(https?|no)_proxy))=");
     std::vector<std::string> variables = platform::environment();
     std::erase_if(variables,
                   [](const std::string& it) { return !RE2::FullMatch(it.substr(0, it.find('=') + 1), inherited); });

@@ -30,14 +30,6 @@ TEST(Listing, AnyPageGivesOnlySafeNamesAndRealHashes) {
   });
 }
 
-TEST(Listing, AHugeFileIsAskedForInPieces) {
-  constexpr uint64_t kHuge = 400'000'000'000;
-  EXPECT_EQ(next_range(0, 100), "");
-  EXPECT_EQ(next_range(7, 100), "bytes=7-");
-  EXPECT_EQ(next_range(0, kHuge), "bytes=0-1073741823");
-  EXPECT_EQ(next_range(kHuge - 2, kHuge), "bytes=399999999998-399999999999");
-}
-
 TEST(Listing, ReadsTheHubsHeaders) {
   EXPECT_EQ(next_page(R"(<https://h/a>; rel="prev", <https://h/b?c=1,2>; rel="next")"), "https://h/b?c=1,2");
   EXPECT_EQ(seconds_to_wait(R"("api";r=0;t=55)", "3"), 55);

@@ -187,7 +187,7 @@ TEST(Atlas, CountsExpertRanksAndSpellsItsBooleans) {
   EXPECT_EQ(Request("runtime: atlas\ncommand: spark serve m --tp-size 2 --ep-size 2").launch().node_count(), 2);
 }
 
-TEST(Trtllm, WritesItsExtraOptionsAndRunsOnOneNode) {
+TEST(Trtllm, WritesItsExtraOptions) {
   Request request(
       "runtime: trtllm\nmodel: org/m\ndefaults: {max_model_len: 9, kv_cache_dtype: fp8, kv_cache_enable_block_reuse: "
       "no}");
@@ -197,7 +197,23 @@ TEST(Trtllm, WritesItsExtraOptionsAndRunsOnOneNode) {
           "trtllm-serve org/m --host 0.0.0.0 --max_seq_len 9 --port 8000 --backend pytorch --extra_llm_api_options "));
   EXPECT_THAT(request.launch().prelude(),
               ElementsAre(HasSubstr(R"({"kv_cache_config":{"dtype":"fp8","enable_block_reuse":false}})")));
-  EXPECT_THAT(request.set("tensor_parallel", "2").error(), HasSubstr("one node only"));
+  EXPECT_THAT(request.set("kv_cache_free_gpu_memory_fraction", "0.5").launch().prelude(),
+              ElementsAre(HasSubstr(R"("free_gpu_memory_fraction":0.5)")));
+}
+
+TEST(Trtllm, RunsUnderMpirunOnItsFirstRankAlone) {
+  const v1::Plan plan = Request("command: cd /x && A=1 trtllm-serve org/m --tensor_parallel_size 2 --ep_size 2").plan();
+  ASSERT_EQ(plan.ranks_size(), 2);
+  EXPECT_THAT(
+      plan.ranks(0).release().command(),
+      HasSubstr("A=1 mpirun -np 2 --bind-to none trtllm-llmapi-launch trtllm-serve org/m --tensor_parallel_size 2"));
+  EXPECT_THAT(plan.ranks(0).release().prelude(), Contains(HasSubstr(" 192.168.100.1 192.168.100.2 > ")));
+  EXPECT_EQ(plan.ranks(1).release().command(), "\"$SPARKD_DIR\"/entry mpi-wait 192.168.100.2");
+  EXPECT_EQ(environment_of(plan.ranks(1)).at("OMPI_MCA_btl_tcp_if_include"), "192.168.100.0/24");
+  EXPECT_THAT(plan.ranks(1).spec().DebugString(), Not(HasSubstr("SPARKD_MPI_TOKEN")));
+  EXPECT_EQ(Request("command: trtllm-serve m --tp_size 2 --pp_size 2 --cp_size 2").launch().node_count(), 8);
+  EXPECT_THAT(Request("command: mpirun trtllm-llmapi-launch trtllm-serve m --tp_size 2").command(),
+              ::testing::StartsWith("mpirun trtllm-llmapi-launch trtllm-serve m"));
 }
 
 TEST(Generic, AddsNothingAndFindsThePort) {

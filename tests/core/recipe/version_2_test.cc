@@ -174,9 +174,11 @@ TEST(Images, LocalNamesResolveAsTheirToolsDo) {
   };
   EXPECT_EQ(traced("recipe_version: 1\ncontainer: vllm-node-tf5\nbuild_args: [--tf5]"), "eugr/spark-vllm:latest");
   EXPECT_EQ(traced("container: vllm-node-b12x"), "ghcr.io/spark-arena/dgx-vllm-eugr-nightly-b12x:latest");
-  EXPECT_THAT(traced("container: vllm-node-mxfp4"), HasSubstr("./build-and-copy.sh -t vllm-node-mxfp4 --exp-mxfp4"));
+  EXPECT_THAT(traced("container: vllm-node-mxfp4"), HasSubstr("sparkd image build"));
+  EXPECT_THAT(must(Request("container: vllm-node-mxfp4\nmodel: m").resolve()).build_arguments,
+              ElementsAre("--exp-mxfp4"));
   EXPECT_THAT(traced("container: vllm-node\nruntime_config: {build_args: [--apply-vllm-pr, 1]}"),
-              HasSubstr("--apply-vllm-pr 1"));
+              HasSubstr("built from source"));
   EXPECT_THAT(traced("container: vllm-own"), HasSubstr("author's own build"));
   EXPECT_EQ(traced("container: vllm-node\npull_image: true"), "");
   EXPECT_EQ(traced("container: localhost:5000/a/b@sha256:" + std::string(64, 'a')), "");
@@ -206,7 +208,7 @@ TEST(LocalExecutor, TakesAnEnvironmentBuilderAndAPrefix) {
 
 TEST(Keys, ThatCannotBeHonouredGetAWarningWithTheirLine) {
   for (const char* key :
-       {"scheduler: greedy", "min_sparkrun_version: 0.10.0", "builder: other", "builder_config: {branch: x}",
+       {"scheduler: greedy", "min_sparkrun_version: 0.10.0", "builder: other", "builder_config: {rebuild: true}",
         "stop_after_post: true", "executor_config: {network: bridge}", "executor_config: {restart_policy: always}",
         "executor_config: {entrypoint: x}", "runtime_cache: {prune: {enabled: true}}", "readiness: {port_timeout: 1}",
         "sparkd: {x: 1}", "runtime_config: {x: 1}", "env: {A: }"}) {

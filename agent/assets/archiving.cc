@@ -1,4 +1,6 @@
 // Moves a repository from the node's cache to an archive. The original goes last, and only if all else has worked.
+#include <linux/magic.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 
 #include "agent/assets/garbage.h"
@@ -11,6 +13,11 @@
 
 namespace sparkd::agent {
 namespace {
+
+bool is_in_memory(const char* folder) {
+  struct statfs disk{};
+  return ::statfs(folder, &disk) == 0 && disk.f_type == TMPFS_MAGIC;
+}
 
 class Archiving {
  public:
@@ -36,6 +43,11 @@ class Archiving {
       return bad_input("this folder is in the model cache itself", "name a folder on another disk", folder_);
     const std::optional<dev_t> disk = disk_of(folder_) ? disk_of(folder_) : disk_of(folder_.parent_path());
     const bool own = disk == disk_of(store_.tree.root()) || disk == disk_of("/");
+    // A USB disk's mount point is often under /run.
+    if (disk && !own && std::ranges::any_of(std::array{"/run", "/dev/shm", "/tmp"}, [&](const char* it) {
+          return disk == disk_of(it) && is_in_memory(it);
+        }))
+      return bad_input("this folder is in the node's memory, which a reboot empties", "mount the disk first", folder_);
     if (disk && !own) reply_.set_folder(v1::ArchiveReply::OTHER_DISK);
     if (disk_of(folder_) && own) reply_.set_folder(v1::ArchiveReply::SAME_DISK);
     reply_.set_archived(TRY(archive_.read_index()).format() > 0);
@@ -43,12 +55,12 @@ class Archiving {
   }
 
   Result<> move() {
-    v1::ArchiveIndex index = TRY(archive_.read_index());
-    if (!reply_.cached()) return remember(index);
+    if (!reply_.cached()) return adopt();
     const v1::ArchiveIndex own = TRY(take_stock());
     TRY(archive_.begin_writing());
+    v1::ArchiveIndex index = TRY(archive_.read_index());
     const Result<> copied = copy_files().and_then([&] {
-      for (const v1::File& it : core::add_to_index(index, own))
+      for (const v1::File& it : core::add_to_index(index, own, request_.index()))
         maintenance_.warn(
             fmt::format("the archive had another {}, which stays there as blobs/{}", it.path(), it.hash()));
       index.set_format(ModelArchive::kFormat);
@@ -68,6 +80,24 @@ class Archiving {
       TRY(remember(index));
       return remove();
     });
+  }
+
+  // The archive is verified here too, since other nodes delete their copies on its word.
+  Result<> adopt() {
+    const v1::ArchiveIndex& index = *reply_.mutable_index() = TRY(archive_.read_index());
+    std::map<std::string, v1::File> files;
+    uint64_t total = 0;
+    for (const v1::Manifest& snapshot : index.snapshots()) {
+      for (const v1::File& file : snapshot.files())
+        total += !file.hash().empty() && files.emplace(file.hash(), file).second ? file.size() : 0;
+    }
+    maintenance_.progress.meter->begin("reading the archive of " + name_, 0, total);
+    for (const auto& [hash, file] : files) {
+      if (TRY(at(folder_, archive_.verify(file, maintenance_.progress)))) continue;
+      return fail(fmt::format("{} of {} is damaged in the archive", file.path(), name_),
+                  "`sparkd pull` the model to this node, and archive it again", folder_);
+    }
+    return remember(index);
   }
 
   Result<> drop() {
@@ -104,6 +134,11 @@ class Archiving {
     return {};
   }
 
+  Failure unreadable(const Path& path) const {
+    return fail("the agent cannot read all of this, so nothing was moved",
+                "give it to the agent's user with `sudo chown -R`", store_.tree.root() / path);
+  }
+
   // The archive takes snapshots and refs. Anything else that is not the Hub client's own would be lost.
   Result<> check_nothing_else() {
     const Path& home = store_.folder();
@@ -115,6 +150,10 @@ class Archiving {
       if (!core::has(core::Strings{"blobs", "refs", "snapshots", "trees", ".no_exist"}, name))
         return refuse(home / name);
     }
+    std::error_code code;
+    for (std::filesystem::recursive_directory_iterator it(store_.tree.root() / home, code), end; !code && it != end;)
+      it.increment(code);
+    if (code) return unreadable(home);
     const core::Strings paths = store_.tree.files(home / "snapshots", core::kMaxFiles);
     if (paths.size() > core::kMaxFiles)
       return fail(fmt::format("{} has more than the limit of {} files", name_, core::kMaxFiles), "prune it first");
@@ -148,11 +187,13 @@ class Archiving {
   }
 
   Result<> note_file(const v1::Manifest& snapshot, v1::File& file, FileState state) {
+    const std::vector<Path> places = store_.candidate_paths(snapshot, file);
     if (state == FileState::kAbsent) {
       file.clear_hash();
-      return {};
+      const auto there =
+          std::ranges::find_if(places, [&](const Path& it) { return store_.tree.status(it).has_value(); });
+      return there == places.end() ? Result<>() : unreadable(*there);
     }
-    const std::vector<Path> places = store_.candidate_paths(snapshot, file);
     const Path& path = state == FileState::kUnlinked ? places.front() : places.back();
     const platform::Fd source = store_.tree.open(path);
     if (state == FileState::kEdited || file.hash().empty()) {

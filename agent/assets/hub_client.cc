@@ -159,7 +159,8 @@ Result<> HubClient::download(const std::string& commit, const v1::File& file, Ra
     return (written = reply.status == kPartialContent ? Result<>() : writer.reset()).has_value();
   };
   request.on_data = [&](std::string_view data) { return (written = writer.write(data)).has_value(); };
-  for (size_t streams = kMaxRangeStreams; writer.size() < file.size();) {
+  while (writer.size() < file.size()) {
+    const size_t streams = pool.streams;
     const uint64_t before = writer.size();
     const bool divided = streams > 1 && core::is_worth_dividing(file.size() - before);
     const std::string range =
@@ -175,7 +176,9 @@ Result<> HubClient::download(const std::string& commit, const v1::File& file, Ra
     const Result<> rest =
         append_ranges(pool, streams, std::bind_front(&HubClient::read_range, this, url), file.size(), writer, stop);
     if (!rest && rest.error().kind != Error::Kind::kUnavailable) return rest;
-    if (platform::monotonic_time() - began < 30s) streams /= 2;
+    if (rest) pool.streams = std::min(2 * streams, kMaxRangeStreams);
+    if (!rest && platform::monotonic_time() - began < 30s) pool.streams = streams / 2;
+    if (!rest) platform::pause(stop, 500ms);  // The server may still count the connections that were given up.
   }
   if (writer.size() < file.size()) return unavailable("the Hub has sent less than the file's size", "try again later");
   return {};

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <google/protobuf/util/json_util.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "agent/assets/verifying_writer.h"
@@ -28,7 +29,9 @@ ModelArchive::ModelArchive(const Path& folder, const std::string& repository)
 Result<> ModelArchive::begin_writing() {
   if (!disk_of(tree_.root())) TRY(platform::make_owned_folder(tree_.root()));
   disk_ = disk_of(tree_.root());
-  return {};
+  lock_ = TRY(tree_.open_to_write(home_ / "lock"));
+  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return {};
+  return fail("another command is writing to this archive", "wait for it to end", tree_.root() / home_);
 }
 
 Result<> ModelArchive::check_disk() const {
@@ -54,7 +57,8 @@ Result<> ModelArchive::write_index(const v1::ArchiveIndex& index) const {
   for (const v1::Manifest& snapshot : index.snapshots()) {
     for (const v1::File& file : snapshot.files()) {
       const Path link = home_ / "snapshots" / snapshot.commit() / file.path();
-      if (open(file)) (void)tree_.link(blob(file).lexically_relative(link.parent_path()), link);
+      const bool is_owners = tree_.status(link) && tree_.link_target(link).empty();
+      if (open(file) && !is_owners) (void)tree_.link(blob(file).lexically_relative(link.parent_path()), link);
     }
   }
   std::string text;

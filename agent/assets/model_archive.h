@@ -18,8 +18,8 @@ class ModelArchive {
 
   ModelArchive(const Path& folder, const std::string& repository);
 
-  // Makes the folder if it is missing. From then on, writing fails once the folder is on another disk, as a mount point
-  // is when its disk has gone.
+  // Makes the folder if it is missing, and keeps other writers out. From then on, writing fails once the folder is on
+  // another disk, as a mount point is when its disk has gone.
   Result<> begin_writing();
   Result<> check_disk() const;
 
@@ -30,16 +30,17 @@ class ModelArchive {
   platform::Fd open(const v1::File& file) const;
   // Copies the file, or what an earlier try has left of that work, and reads the copy back from the disk.
   Result<> add(const v1::File& file, const platform::Fd& source, const ReadContext& progress) const;
+  Result<bool> verify(const v1::File& file, const ReadContext& progress) const;
   uint64_t unfinished_bytes() const;
 
  private:
   Path blob(const v1::File& file) const { return home_ / "blobs" / file.hash(); }
   Result<> copy(const v1::File& file, const platform::Fd& source, const ReadContext& progress) const;
-  Result<bool> verify(const v1::File& file, const ReadContext& progress) const;
 
   const platform::ConfinedDir tree_;
   const Path home_;
   std::optional<dev_t> disk_;
+  platform::Fd lock_;
 };
 
 }  // namespace sparkd::agent

@@ -240,8 +240,9 @@ class ModelFetcher {
     const v1::Sources sources = TRY(context_.locator.locate(request_, context_.stop));
     if (!sources.fetcher().empty() || !usable(sources).empty()) return 0s;
     context_.meter.begin("downloading " + name_, total_ - left_, total_);
+    if (!ranges_) ranges_ = std::make_unique<RangePool>();
     HubClient hub(sources.hub(), cache_, name_);
-    const TransferResult result = TRY(download_from_hub(context_, store_, manifest_, missing, hub));
+    const TransferResult result = TRY(download_from_hub(context_, store_, manifest_, missing, hub, *ranges_));
     for (const auto& entry : result.mismatched) {
       if (!damaged_downloads_.insert(entry.second).second)
         return fail(fmt::format("{} of {} came twice with another hash than the Hub lists", entry.second, name_),
@@ -298,6 +299,7 @@ class ModelFetcher {
   std::set<std::string> unrestored_;          // The files that the archive has failed to give.
   std::map<std::string, int> peer_failures_;  // Consecutive failures, by each node that has made an offer.
   std::optional<Error> peer_error_;
+  std::unique_ptr<RangePool> ranges_;
   int hub_failures_ = 0;
   Error hub_error_;
   Clock::time_point last_progress_ = Clock::now();

@@ -179,10 +179,9 @@ Result<TransferResult> copy_from_archive(const FetchContext& context, ModelStore
 }
 
 Result<TransferResult> download_from_hub(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
-                                         const core::Files& files, HubClient& hub) {
+                                         const core::Files& files, HubClient& hub, RangePool& pool) {
   ParallelTransfer transfer(context, store, manifest);
   for (const v1::File& file : files) transfer.add("", file);
-  RangePool pool;
   const auto read_into = [&](const v1::File& file, VerifyingWriter& writer) {
     return hub.download(manifest.commit(), file, pool, writer, transfer.stop());
   };

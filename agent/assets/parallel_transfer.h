@@ -21,7 +21,7 @@ Result<TransferResult> copy_from_peers(const FetchContext& context, ModelStore& 
 Result<TransferResult> copy_from_archive(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
                                          const core::Files& files);
 Result<TransferResult> download_from_hub(const FetchContext& context, ModelStore& store, const v1::Manifest& manifest,
-                                         const core::Files& files, HubClient& hub);
+                                         const core::Files& files, HubClient& hub, RangePool& pool);
 
 // Returns the bytes that have yet to be written, or fails if the disk has no room for them.
 Result<uint64_t> check_disk_space(const ModelStore& store, const v1::Manifest& manifest, const core::Files& files);

@@ -26,6 +26,7 @@ class RangePool {
   }
 
   platform::Channel<std::unique_ptr<Slot>> idle{kMaxRangeStreams};
+  std::atomic<size_t> streams = kMaxRangeStreams;  // How many the server is thought to take for one file.
 };
 
 // Fills the slot's `bytes` with the file's from `offset` on, until they have the slot's `size`.

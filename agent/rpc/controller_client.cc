@@ -245,6 +245,7 @@ class GrpcControllerClient final : public ControllerClient {
     for (const char* capability :
          {"docker", "local", "logs", "samples", "exec", "assets", "recovery", "jobs", "fabric", "clock-cap"})
       hello.add_capabilities(capability);
+    hello.add_capabilities(core::kImagesAndMpi);
     hello.set_name(identity_store_.identity().enrollment.name());
     hello.set_certificate_request(certificate_request_);
     return hello;

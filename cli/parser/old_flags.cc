@@ -56,7 +56,7 @@ constexpr auto kOldFlags = std::to_array<OldFlag>({
     {"--follow --foreground", kIgnored,
      "`run` returns once the model is ready; `sparkd logs -f NAME` follows it, and `sparkd stop` ends it"},
     {"--ensure", kIgnored, "`run` leaves an unchanged deployment alone, and replaces a changed one"},
-    {"--keep-entrypoint", kIgnored, "the image's entrypoint is never run; put it at the start of the command"},
+    {"--keep-entrypoint", kIgnored, "to run the image's entrypoint, start the command with /sparkd/image-entrypoint"},
     {"--earlyoom", kIgnored, "sparkd has a guard of its own; -o sparkd.memory_floor=6GB sets its floor"},
     {"--earlyoom-args=", kIgnored, "sparkd has a guard of its own; -o sparkd.memory_floor=6GB sets its floor"},
     {"--restart=", kIgnored, "Docker must not restart one rank without the others; use `sparkd restart`"},

@@ -12,6 +12,7 @@
 #include "core/plan/build.h"
 #include "platform/archive.h"
 #include "platform/crypto.h"
+#include "platform/process.h"
 #include "platform/state_folders.h"
 
 namespace sparkd::cli {
@@ -34,9 +35,13 @@ class BuildLoader {
 
   Result<LoadedBuild> load(const LoadedBundle* recipe) {
     TRY(recipe != nullptr ? open_recipe(*recipe) : open_source());
+    const bool by_script = file_.empty() && platform::exists(folder_ / core::kBuildScript);
+    for (const char* flag : {"-t", "--tag", "-j", "--build-jobs"}) {
+      if (core::has(spec_.words, flag))
+        return bad_input(fmt::format("{} is sparkd's own flag", flag), "write it before --");
+    }
     if (image_.empty()) return bad_input("the image has no name", "give it one with -t NAME");
     words_.insert(words_.end(), spec_.words.begin(), spec_.words.end());
-    const bool by_script = file_.empty() && platform::exists(folder_ / core::kBuildScript);
     if (file_.empty()) file_ = by_script ? core::kBuildScript : "Dockerfile";
     if (!platform::exists(folder_ / file_))
       return bad_input(fmt::format("there is no {} here", file_.native()), "name the Dockerfile with -f", origin_);
@@ -48,6 +53,8 @@ class BuildLoader {
     if (!untrusted_.empty() && !spec_.trust)
       TRY(confirm_source(untrusted_,
                          fmt::format("{} {}\n{}", file_.native(), core::join(words_, " "), indented(text))));
+
+    note(fmt::format("Building {} with the {} of {}", image_, file_.native(), origin_));
 
     BundleSpec bare;
     bare.options.set_executor(v1::LOCAL);
@@ -177,6 +184,19 @@ class BuildLoader {
                      dockerfile.reads_git && platform::exists(folder_ / ".git") ? "the Dockerfile reads .git" : "");
   }
 
+  // A build may still be running in an earlier clone, so those stay for a day.
+  Result<> keep_clone() {
+    const Path clones = clone_.parent_path();
+    for (const std::string& name : platform::list_folder(clones)) {
+      std::error_code gone;
+      if (std::filesystem::last_write_time(clones / name, gone) <
+          std::chrono::file_clock::now() - std::chrono::hours(24))
+        TRY(platform::remove_tree(clones / name));
+    }
+    clone_.clear();
+    return {};
+  }
+
   // A source that cannot travel whole is built where it lies.
   Result<> add_files(const core::Strings& ignored, std::string reason_to_stay) {
     for (const std::string& word : words_) {
@@ -198,11 +218,10 @@ class BuildLoader {
       built_.blobs[blob.digest()] = *std::move(archive);
       return {};
     }
-    if (!clone_.empty()) {
-      const Path lasting = clone_.parent_path() / platform::sha256_hex(key_).substr(0, 16);
-      TRY(platform::replace_folder(lasting, clone_));
-      folder_ = (lasting / folder_.lexically_relative(std::exchange(clone_, {}))).lexically_normal();
-    }
+    if (platform::environment_variable("SPARKD_HOST"))
+      return bad_input(fmt::format("this source must be built where it lies, since {}", archive.error().cause),
+                       "run the command on the head", origin_);
+    if (!clone_.empty()) TRY(keep_clone());
     note(fmt::format("{} is built in place, on the head, since {}.", folder_.native(), archive.error().cause));
     new_image().set_folder(folder_);
     return {};

@@ -20,7 +20,7 @@ Path normal(const Path& path) {
   return whole.has_filename() ? whole : whole.parent_path();
 }
 
-// These are the recipe's folder, the root of the repository that holds it, and the current folder.
+// These are the recipe's folder, and the root of the repository that holds it.
 std::vector<Path> search_roots(const Path& recipe_file) {
   const Path home = normal(recipe_file).parent_path();
   std::vector<Path> roots{home, home.parent_path()};
@@ -30,7 +30,6 @@ std::vector<Path> search_roots(const Path& recipe_file) {
     roots.push_back(folder);
     break;
   }
-  roots.push_back(normal("."));
   return roots;
 }
 
@@ -155,7 +154,11 @@ Result<FoundMod> find_mod(const core::Value& entry, const RecipeFile& recipe) {
   const std::string bare = without_prefix(name);
   core::Strings searched;
   std::vector<Path> places;
-  for (const Path& root : repository_roots(recipe)) {
+  std::vector<Path> roots = repository_roots(recipe);
+  if (!recipe.file.empty() && !core::has(roots, normal(".")) &&
+      (!recipe.registry || is_inside(".", recipe.registry->root)))
+    roots.push_back(normal("."));
+  for (const Path& root : roots) {
     if (searched.empty()) places.push_back(root / bare);
     places.insert(places.end(), {root / name, root / "mods" / bare});
     searched.push_back(root);

@@ -4,6 +4,8 @@
 #include "cli/output/plan_text.h"
 #include "cli/output/terminal.h"
 #include "core/model/secrets.h"
+#include "core/plan/build.h"
+#include "core/plan/images.h"
 #include "core/recipe/recipe.h"
 #include "core/shell/scan.h"
 #include "platform/archive.h"
@@ -23,6 +25,10 @@ std::string mod_text(const v1::Blob& mod, const std::string& archive) {
 Result<std::string> what_would_run(const LoadedBundle& loaded) {
   const v1::Bundle& bundle = loaded.request.bundle();
   std::string text = plan_text(TRY(plan_for_ideal_sparks(loaded)), loaded.resolved.client_hooks, true);
+  if (core::needs_a_build(loaded.resolved.build_arguments))
+    text += fmt::format(
+        "\nIts image is built with: {} {}{}", core::kBuildScript, core::join(loaded.resolved.build_arguments, " "),
+        loaded.resolved.build_branch.empty() ? "" : ", from the branch " + loaded.resolved.build_branch);
   for (const v1::Blob& mod : bundle.mods()) {
     // One that the controller has already is not read again.
     if (loaded.blobs.contains(mod.digest())) text += mod_text(mod, loaded.blobs.at(mod.digest()));

@@ -10,10 +10,12 @@ struct ArchiveOptions : JsonOptions {
   Text model = required("MODEL", "ORG/NAME");
   Text folder = text("--to", "DIR", "A folder on the NAS or the disk, as the nodes have it mounted");
   List nodes = comma_list("--node", "NAME", "Only from this node; repeatable");
+  Number node_count = nodes_option(nodes, {1, 1'000'000}, "Only from these nodes: NAME,NAME");
 };
 
 Result<> archive(const ArchiveOptions& options) {
   if (options.folder.empty()) return bad_input("no folder is named", "write `sparkd model archive MODEL --to DIR`");
+  if (options.node_count) return bad_input("a number does not say which nodes are meant", "write --nodes NAME,NAME");
   Path folder = std::filesystem::absolute(options.folder).lexically_normal();
   if (!folder.has_filename()) folder = folder.parent_path();
   v1::ArchiveModelRequest request;

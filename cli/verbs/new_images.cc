@@ -27,7 +27,7 @@ struct BuildImageOptions : NewImageOptions {
   List arguments = repeatable("--build-arg", "NAME=VALUE", "Set an ARG of the Dockerfile; repeatable");
   Number compilers =
       number("--build-jobs,-j", "N", {1, 1024}, "Run so many compilers at once (default: as the free memory allows)");
-  Text node = text("--node", "NAME", "Build on this node (default: the one with the most free memory)");
+  Text node = text("--node", "NAME", "Build on this node (default: one with the most room)");
   Flag trust = flag("--trust", "Build from a URL or an untrusted registry without asking");
 };
 

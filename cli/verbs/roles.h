@@ -64,7 +64,7 @@ struct AgentOptions : DaemonOptions {
              "The same while an engine runs on it, or none (default: 1GB)");
   const std::optional<uint64_t>& memory_floor =
       parsed("--memory-floor", "SIZE", core::parse_floor,
-             "With less memory available, the guard kills a rank; or none (default: 1GB)");
+             "With less memory available, the guard kills a rank; or none (default: 512MB)");
   OptionalText sysroot = option("--sysroot", "DIR", "Read sys, proc and dev under this folder");
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 struct SetOptions : DeployOptions {
   SetOptions() {
-    omit({&name});
+    omit({&name, &build});
     Parameter& first = parameter_of(&completed(recipe));
     first.names = "NAME";
     first.help = "The deployment";
@@ -29,7 +29,7 @@ struct UpdateOptions : DeploymentOptions {
   Text recipe = text("RECIPE", "", "Where its recipe is now (default: where it came from)");
   Flag dry_run = flag("--dry-run", "Only show what would change, and download no image or model");
   Flag trust = flag("--trust", "Run a recipe or mod from a URL or an untrusted registry without asking");
-  Flag force = flag("--force", "Start it even if its memory or its heads are known not to fit");
+  Flag force = flag("--force", "Start it even if sparkd's checks say that it will fail");
   Flag detach = detach_flag();
 };
 
@@ -62,7 +62,7 @@ Result<> show_difference(const Client& client, const LoadedBundle& loaded, bool 
 }
 
 Result<> set_options(const SetOptions& options) {
-  const RunSteps steps{options.pull, options.prepare_only, options.detach, options.json, options.build, options.trust};
+  const RunSteps steps{options.pull, options.prepare_only, options.detach, options.json};
   TRY(check_run_steps(steps, options.rollback_on_failure));
   if (options.rest.empty() && options.first_given_except({&options.recipe, &options.json, &options.detach}).empty())
     return bad_input("no option was given",

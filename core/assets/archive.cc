@@ -6,6 +6,19 @@
 #include "core/assets/selection.h"
 
 namespace sparkd::core {
+namespace {
+
+using Contents = std::set<std::tuple<std::string, std::string, std::string>>;  // Each commit, path and hash.
+
+Contents contents_of(const v1::ArchiveIndex& index) {
+  Contents all;
+  for (const v1::Manifest& snapshot : index.snapshots()) {
+    for (const v1::File& file : snapshot.files()) all.emplace(snapshot.commit(), file.path(), file.hash());
+  }
+  return all;
+}
+
+}  // namespace
 
 bool is_sound(const v1::ArchiveIndex& index) {
   return index.format() > 0 && std::ranges::all_of(index.snapshots(), [](const v1::Manifest& it) {
@@ -15,7 +28,9 @@ bool is_sound(const v1::ArchiveIndex& index) {
          });
 }
 
-std::vector<v1::File> add_to_index(v1::ArchiveIndex& index, const v1::ArchiveIndex& added) {
+std::vector<v1::File> add_to_index(v1::ArchiveIndex& index, const v1::ArchiveIndex& added,
+                                   const v1::ArchiveIndex& just_added) {
+  const Contents recent = contents_of(just_added);
   std::vector<v1::File> replaced;
   for (const v1::Manifest& snapshot : added.snapshots()) {
     const auto known = std::ranges::find(*index.mutable_snapshots(), snapshot.commit(), &v1::Manifest::commit);
@@ -24,7 +39,9 @@ std::vector<v1::File> add_to_index(v1::ArchiveIndex& index, const v1::ArchiveInd
     for (const v1::File& file : merged.files()) files[file.path()] = file;
     for (const v1::File& file : snapshot.files()) {
       v1::File& entry = files.try_emplace(file.path(), file).first->second;
-      if (file.hash().empty()) continue;
+      const bool keeps_edit =
+          entry.loose() && !file.loose() && recent.contains({snapshot.commit(), entry.path(), entry.hash()});
+      if (file.hash().empty() || keeps_edit) continue;
       if (!entry.hash().empty() && entry.hash() != file.hash()) replaced.push_back(entry);
       entry = file;
     }
@@ -40,10 +57,7 @@ std::vector<v1::File> add_to_index(v1::ArchiveIndex& index, const v1::ArchiveInd
 }
 
 std::string first_not_in(const v1::ArchiveIndex& index, const v1::ArchiveIndex& own) {
-  std::set<std::tuple<std::string, std::string, std::string>> kept;
-  for (const v1::Manifest& snapshot : index.snapshots()) {
-    for (const v1::File& file : snapshot.files()) kept.emplace(snapshot.commit(), file.path(), file.hash());
-  }
+  const Contents kept = contents_of(index);
   for (const v1::Manifest& snapshot : own.snapshots()) {
     for (const v1::File& file : snapshot.files()) {
       if (!file.hash().empty() && !kept.contains({snapshot.commit(), file.path(), file.hash()})) return file.path();

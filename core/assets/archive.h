@@ -12,8 +12,10 @@ namespace sparkd::core {
 // Tells whether an index that was read from a disk has a format, and names nothing outside its snapshots.
 bool is_sound(const v1::ArchiveIndex& index);
 
-// Adds a node's snapshots and refs to the index. Returns the earlier files that others have replaced.
-std::vector<v1::File> add_to_index(v1::ArchiveIndex& index, const v1::ArchiveIndex& added);
+// Adds a node's snapshots and refs to the index. An edit that another node has just added, as `just_added` tells, is
+// not undone. Returns the earlier files that others have replaced.
+std::vector<v1::File> add_to_index(v1::ArchiveIndex& index, const v1::ArchiveIndex& added,
+                                   const v1::ArchiveIndex& just_added);
 
 // Returns the path of a file of `own` that the index does not have with that commit and content, or "".
 std::string first_not_in(const v1::ArchiveIndex& index, const v1::ArchiveIndex& own);

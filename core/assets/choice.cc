@@ -55,9 +55,11 @@ std::optional<v1::ImagePin> choose_image(AssetCopies copies) {
     return std::tuple(!it.head, -it.local.dated_unix_ms(), it.local.image().identity(), it.name);
   };
   v1::LocalAsset chosen = std::ranges::min(copies, {}, order).local;
-  // A build on another node must not lose to the image that it was to replace.
+  // A build on another node must not lose to the image that it was to replace. Docker notes no time for the name of an
+  // image that it has pulled or loaded.
   for (const AssetCopy& it : copies) {
-    if (it.local.built() && it.local.named_unix_ms() > chosen.named_unix_ms()) chosen = it.local;
+    if (it.local.built() && it.local.named_unix_ms() > std::max(chosen.named_unix_ms(), chosen.dated_unix_ms()))
+      chosen = it.local;
   }
   return chosen.image();
 }

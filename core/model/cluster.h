@@ -20,6 +20,7 @@ struct NodeView {
   v1::Node node;
   bool head = false;
   bool online = false;
+  bool outdated = false;                   // Its agent lacks kImagesAndMpi.
   v1::NodeReport report;                   // The latest, even after the node went offline.
   std::array<uint64_t, 2> memory_peaks{};  // The most that was available in this span of time, and in the one before.
   std::chrono::milliseconds peak_age{};

@@ -13,6 +13,9 @@ namespace sparkd::core {
 inline constexpr uint32_t kProtocol = 1;
 inline constexpr uint32_t kOldestProtocol = 1;
 
+// The capability of building and baking images, and of starting Open MPI's daemons.
+inline constexpr const char* kImagesAndMpi = "images-and-mpi";
+
 // A client and a controller must agree on this exactly. The client sends kClientAgent as its gRPC user agent.
 inline constexpr uint32_t kClientProtocol = 2;
 inline constexpr const char* kClientAgent = "sparkd-client/2";

@@ -38,7 +38,10 @@ std::vector<Word> secret_words(const std::string& command) {
 // Collects the secrets of the command, and of the scripts that it hands to `bash -c`.
 void add_secret_values(const std::string& command, int depth, Strings& values) {
   static const RE2 takes_script("-[a-z]*c");
+  static const RE2 password(R"(://(?:[^\s/@:'"]*:)?([^\s/@'"$]{12,})@)", RE2::Latin1);
   for (const Word& word : secret_words(command)) values.push_back(word.value);
+  re2::StringPiece rest(command);
+  for (std::string value; RE2::FindAndConsume(&rest, password, &value);) values.push_back(value);
   for (const Statement& statement : scan_shell(command).value_or(Script()).statements) {
     for (size_t at = 1; at < statement.size() && depth > 0; ++at) {
       if (RE2::FullMatch(statement[at - 1].value, takes_script))

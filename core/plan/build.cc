@@ -81,7 +81,7 @@ Result<Strings> script_arguments(const Strings& words) {
                        "leave it out: sparkd knows its nodes, and copies an image to those that need it");
     if (word == "-c" || word.starts_with("--copy-to")) {
       while (at + 1 < words.size() && !words[at + 1].starts_with('-')) ++at;
-    } else if (has(Strings{"-t", "--tag", "-u", "--user"}, word)) {
+    } else if (has(Strings{"-t", "--tag", "-j", "--build-jobs", "-u", "--user"}, word)) {
       ++at;
     } else if (word != "--copy-parallel") {
       kept.push_back(word);

@@ -22,7 +22,8 @@ Dockerfile read_dockerfile(const std::string& text, const Strings& arguments);
 // Returns the patterns of a .dockerignore that no later line takes back. They are for fnmatch.
 Strings surely_ignored(const std::string& text);
 
-// Returns the script's arguments without those that copy or name the image, which is sparkd's part.
+// Returns the script's arguments without those that name or copy the image or count its compilers, which is sparkd's
+// part.
 Result<Strings> script_arguments(const Strings& words);
 
 // The commands are shell text. With `exact`, the user has chosen the parallelism, which then may exceed an ARG's

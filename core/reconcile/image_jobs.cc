@@ -34,9 +34,11 @@ Result<std::string> choose_builder(const Cluster& cluster, const std::string& na
   }
   if (!launch.pinned_nodes().empty()) return at("--node", find_node(cluster, launch.pinned_nodes(0)));
   std::erase_if(ids, [&](const std::string& id) {
-    return cluster.node(id).node.drained() || cluster.node(id).report.inventory().has_docker_fault();
+    return cluster.node(id).node.drained() || cluster.node(id).outdated ||
+           cluster.node(id).report.inventory().has_docker_fault();
   });
-  if (ids.empty()) return fail("no node is online, has Docker, and is not drained", "see `sparkd status`");
+  if (ids.empty())
+    return fail("no node is online and undrained, and has Docker and a current agent", "see `sparkd status`");
   const v1::Group* last = find_group(cluster.workload(name), v1::Group::TARGET);
   return std::ranges::min(ids, {}, [&](const std::string& id) {
     bool builds = false;

@@ -190,6 +190,9 @@ Result<v1::Plan> plan_ranks(const Cluster& cluster, const std::string& workload,
     const NodeView& view = cluster.node(id);
     if (!view.online)
       return fail("the node is offline", "start its agent, or run the recipe again on other nodes", view.node.name());
+    if (view.outdated &&
+        (launch.job().has_image() || (launch.engine() == trtllm().traits.id && group.nodes_size() > 1)))
+      return fail("the node's agent is too old for this", "upgrade sparkd there", view.node.name());
   }
   uint32_t master_port = first_master_port(launch);
   const std::vector<uint32_t> offsets = rendezvous_ports(launch);

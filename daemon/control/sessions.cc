@@ -50,6 +50,7 @@ void Sessions::attach(const std::string& node, std::shared_ptr<AgentLink> link, 
                              "if this state folder was copied between machines, delete the copy and join again")
                             .value());
   }
+  state_.node(node).outdated = !core::has(hello.capabilities(), core::kImagesAndMpi);
   session = {std::move(link), hello, 0, std::nullopt, session.heard};
   tell(node, session);
 }

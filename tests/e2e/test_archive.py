@@ -1,10 +1,12 @@
 """Models move to another disk, and come back from it. The disk is a tmpfs that only some nodes may have."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -81,8 +83,8 @@ def test_a_model_moves_to_one_nodes_disk_and_a_start_brings_it_back_with_no_hub(
         assert [model.is_whole_in(it.hf_home) for it in (head, second, third)] == [True, True, False]
 
         empty.sparkd("rm", "demo")
-        archive(empty, disk / "models", "--node", third.name)
-        empty.sparkd("model", "rm", MODEL, "--node", head.name, "--node", second.name)
+        archive(empty, disk / "models")
+        assert not any(model.folder(it.hf_home).exists() for it in nodes)
         unmount(third, disk)
         assert_explains(
             empty.run(check=False), 1, f"archived in {disk}/models", "spark-3 cannot read", "connect that disk"
@@ -106,7 +108,7 @@ def test_a_disk_that_goes_or_fills_in_mid_copy_loses_nothing(empty, disk):
         assert "The model is still on the node" in moving.communicate(timeout=60)[0]
         assert moving.returncode == 1
         assert model.is_whole_in(head.hf_home)
-        assert os.listdir(f"/proc/{head.agent.process.pid}/root{disk}") == []
+        assert list(Path(f"/proc/{head.agent.process.pid}/root{disk}").iterdir()) == []
 
     with seen_by(empty, disk, head):
         with (disk / "filler").open("wb") as filler:
@@ -133,7 +135,11 @@ def test_edits_and_other_snapshots_come_back_and_damage_goes_nowhere(empty, disk
         own.write_text("mine")
         assert_explains(archive(empty, disk, check=False), 1, "my notes", "move it out")
         own.unlink()
+        model.put_in(empty.cluster.nodes[2].hf_home).put_in(empty.cluster.nodes[1].hf_home)
         archive(empty, disk)
+        mine = disk / "fake--model/snapshots" / model.commit / "README.md"
+        mine.unlink()
+        mine.write_text("mine")
 
         empty.hub.requests.clear()
         empty.sparkd("pull", MODEL, "--node", head.name)
@@ -142,7 +148,11 @@ def test_edits_and_other_snapshots_come_back_and_damage_goes_nowhere(empty, disk
         for it in (old, model):
             assert it.found_in(head.hf_home) == it.files | {"config.json": b'{"edited": true}'}
 
+        with (disk / "fake--model/lock").open("w") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            assert_explains(archive(empty, disk, check=False), 1, "another command is writing")
         archive(empty, disk)
+        assert mine.read_text() == "mine"
         (disk / "fake--model/blobs" / model.hashes[SHARD]).write_bytes(bytes(1000))
         assert "is damaged in the archive" in empty.sparkd("pull", MODEL, "--node", head.name).stderr
         assert model.found_in(head.hf_home)[SHARD] == model.files[SHARD]
@@ -171,9 +181,12 @@ def test_bad_input_moves_nothing(empty):
         ("fake/absent", "no node has"),
         ("../x", "not a repository"),
     ):
-        assert_explains(empty.sparkd("model", "archive", name, "--to", empty.folder, check=False), 2, phrase)
-    index = empty.write("fake--model/index.json", '{"format": 1, "snapshots": [{"commit": "../.."}]}')
-    assert_explains(archive(empty, empty.folder, check=False), 1, "index is damaged")
+        assert_explains(empty.sparkd("model", "archive", name, "--to", head.home, check=False), 2, phrase)
+    assert_explains(archive(empty, "/dev/shm/absent", check=False), 1, "in the node's memory")
+    index = head.home / "fake--model/index.json"
+    index.parent.mkdir()
+    index.write_text('{"format": 1, "snapshots": [{"commit": "../.."}]}')
+    assert_explains(archive(empty, head.home, check=False), 1, "index is damaged")
     assert model.is_whole_in(head.hf_home)
     index.unlink()
     assert "the node's own disk" in archive(empty, head.home).stderr

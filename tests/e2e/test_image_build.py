@@ -156,6 +156,7 @@ def test_bad_input_is_refused_before_any_job(harness):
         ([folder, "-t", NAME, "-f", "absent"], "there is no absent"),
         ([folder, "-t", NAME, "--node", "spark-9"], "there is no node"),
         ([folder, "-t", NAME, "--build-arg", "TOKEN"], "NAME=VALUE"),
+        ([folder, "--", "-t", NAME], "before --"),
         ([folder / "absent", "-t", NAME], "no folder, git URL or recipe"),
         ([harness.recipe], "no `build_args`"),
     ):
@@ -222,9 +223,20 @@ def test_a_recipe_is_built_by_its_repositorys_script_which_run_offers(harness):
     )
     assert read(head, "/word", "vllm-node-mine") == "one two Dockerfile build-and-copy.sh recipes"
     assert f"{harness.folder}/clone --vllm-ref one --vllm-ref two" in harness.sparkd("image", "list").stdout
-    odd = build(harness, harness.recipe, "--node", builder, "--", "--odd", "$(reboot)", check=False)
+    odd = build(
+        harness,
+        harness.recipe,
+        "--node",
+        builder,
+        "--",
+        "--odd",
+        "$(false)",
+        "http://me:0123456789abcdef@127.0.0.1/",
+        check=False,
+    )
     assert_explains(odd, 1, "Unknown parameter passed: --odd", "build_args")
-    assert "$(reboot)" in odd.stdout
+    assert "$(false) http://me:" in odd.stdout
+    assert "0123456789abcdef" not in odd.stdout + odd.stderr + harness.sparkd("status", "--json").stdout
 
 
 def test_a_recipe_with_no_script_beside_it_takes_the_registrys_after_consent(harness):
@@ -237,6 +249,11 @@ def test_a_recipe_with_no_script_beside_it_takes_the_registrys_after_consent(har
     assert_explains(harness.sparkd(*run, env=harness.env, check=False), 2, "your consent", "the script got")
     harness.sparkd("registry", "add", f"file://{repository}", "--name", "eugr", "--trust", env=harness.env)
     harness.sparkd(*run, env=harness.env)
+    harness.write("eugr/recipes/other.yaml", harness.recipe.read_text().replace("one", "from-a-stranger"))
+    commit(repository)
+    harness.sparkd("registry", "add", f"file://{repository}", "--name", "eugr", env=harness.env)
+    asked = harness.sparkd("run", "@eugr/other", "--build", env=harness.env, check=False)
+    assert_explains(asked, 2, "your consent", "build-and-copy.sh --vllm-ref from-a-stranger")
     assert harness.complete().status == 200
 
 
@@ -267,7 +284,7 @@ def test_the_guard_ends_a_build_even_with_docker_frozen_and_the_engine_serves_on
         time.sleep(1)
     told = client.communicate(timeout=60)[0]
     assert client.returncode == 1
-    assert re.search("the guard has killed the build.*\n.*lower -j", told), told
+    assert re.search("the guard has killed the build.*\n.*spark-1\n.*lower -j", told), told
     assert harness.processes() == serving
     assert harness.complete().status == 200
     assert (harness.status()["restarts"], harness.status()["phase"]) == (0, "ready")
@@ -303,6 +320,17 @@ def test_a_baked_image_starts_with_no_network_and_reruns_only_what_it_cannot_hol
     assert set(re.findall(r"applying mod (\w+)", harness.sparkd("logs", "demo").stdout)) == {"daemon", "cache"}
     assert (third.hf_home / "note").read_text() == "used\n"
 
+    build(
+        harness,
+        source(harness, dockerfile="FROM demo-baked\nRUN rm /downloaded\n"),
+        "-t",
+        NAME,
+        "--no-copy",
+        "--node",
+        head.name,
+        *HOST_NETWORK,
+    )
+    assert_explains(harness.run(*options, "--image", NAME, "--solo", check=False), 1, "mod download exited")
     changed = harness.run(*options, "-e", "WANTED=other", "--image", "demo-baked", check=False)
     assert_explains(changed, 1, "mod download exited", "has changed or dropped")
     assert_explains(harness.sparkd("image", "bake", "demo", check=False), 2, "starts from", "-t")

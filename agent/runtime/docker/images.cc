@@ -57,7 +57,11 @@ Image read_image(std::string_view inspected) {
   image.named_unix_ms = named_at(text_at(about, "/Metadata/LastTagTime"));
   const auto label = [&](const char* name) { return text_at(about, fmt::format("/Config/Labels/{}", name).c_str()); };
   image.origin = label(kOriginLabel);
-  image.baked_steps = core::words_of(label(kBakedStepsLabel));
+  // An image that is built on a baked one inherits the label, and may have undone the steps.
+  if (const core::Strings words = core::words_of(label(kBakedStepsLabel));
+      !words.empty() &&
+      std::cmp_less_equal(value_at(about, "/RootFS/Layers").size(), core::to_integer(words[0]).value_or(0)))
+    image.baked_steps.assign(words.begin() + 1, words.end());
   image.pin.set_bytes(number_at(about, "/Size"));
   for (const std::string& layer : texts_at(about, "/RootFS/Layers")) image.pin.add_layers(layer);
   std::erase_if(image.tags, [](const std::string& it) { return core::contains(it, "@"); });
@@ -82,7 +86,8 @@ platform::HttpRequest commit_request(std::string_view container, std::string_vie
     if (!settings["Labels"].contains(name)) settings["Labels"][name] = "";
   }
   settings["Labels"][kOriginLabel] = wanted.origin();
-  settings["Labels"][kBakedStepsLabel] = core::join(step_keys, " ");
+  settings["Labels"][kBakedStepsLabel] =
+      fmt::format("{} {}", value_at(parse_json(image), "/RootFS/Layers").size() + 1, core::join(step_keys, " "));
   const auto [repository, version] = split_tag(wanted.name());
   return {.method = "POST",
           .url = fmt::format("/commit?container={}&repo={}&tag={}", text_at(own, "/Id"),

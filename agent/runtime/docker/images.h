@@ -7,8 +7,8 @@
 
 namespace sparkd::agent {
 
-inline constexpr const char* kOriginLabel = "sparkd.built-from";  // payload/build/build-image.sh sets it too.
-inline constexpr const char* kBakedStepsLabel = "sparkd.baked-steps";
+inline constexpr const char* kOriginLabel = "sparkd.built-from";       // payload/build/build-image.sh sets it too.
+inline constexpr const char* kBakedStepsLabel = "sparkd.baked-steps";  // The number of layers, and the steps' keys.
 
 // The image store of a Docker daemon. Any thread may call it.
 class DockerImages final : public ImageStore {

@@ -77,6 +77,12 @@ Error explain_build(const Strings& log, Error ended) {
     if (found != lines.end()) return blame(*found, symptom.remedy);
   }
   const std::string last = lines.empty() ? ended.cause : lines.back();
+  // With no step to blame, the lines are those of the whole build, whose earlier steps may have survived an error.
+  if (step.empty()) {
+    const auto latest = std::find_if(lines.rbegin(), lines.rend(),
+                                     [](const std::string& it) { return RE2::PartialMatch(it, complaint); });
+    return blame(latest != lines.rend() ? *latest : last, "");
+  }
   std::erase_if(lines, [](const std::string& it) { return RE2::PartialMatch(it, summary); });
   const auto first =
       std::ranges::find_if(lines, [](const std::string& it) { return RE2::PartialMatch(it, complaint); });

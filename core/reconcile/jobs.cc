@@ -70,10 +70,7 @@ v1::WorkloadStatus job_status(const Cluster& cluster, const v1::Workload& worklo
   status.set_created_unix_ms(attempt.created_unix_ms());
   status.set_ended_unix_ms(attempt.ended_unix_ms());
   if (attempt.has_exit_status()) status.set_exit_status(attempt.exit_status());
-  if (const v1::NewImage* image = new_image_of(group)) {
-    *status.mutable_new_image() = *image;
-    status.set_command(fmt::format("({} {})", image->baked() ? "baking" : "building", image->name()));
-  }
+  if (const v1::NewImage* image = new_image_of(group)) *status.mutable_new_image() = *image;
   if (const auto copies = cluster.image_copies.find(attempt.id()); copies != cluster.image_copies.end())
     status.mutable_groups(0)->mutable_ranks(0)->mutable_transfers()->Assign(copies->second.begin(),
                                                                             copies->second.end());
@@ -166,6 +163,8 @@ std::optional<Change> note_outputs(const Cluster& cluster, const Uncollected& wh
 }
 
 std::string job_command(const v1::Launch& launch) {
+  if (const v1::NewImage& image = launch.job().image(); launch.job().has_image())
+    return fmt::format("({} {})", image.baked() ? "baking" : "building", image.name());
   v1::Launch shown;
   shown.set_command(launch.job().command());
   return launch.job().nccl_probe() ? "(the NCCL probe)"

@@ -90,7 +90,7 @@ def test_a_folder_is_built_where_there_is_room_and_reaches_every_node(harness):
     with as_sparks(harness, {head: 12, second: 60, third: 20}):
         built = build(harness, source(harness), "-t", NAME, *HOST_NETWORK)
         assert "runs on spark-2" in built.stderr
-        assert "RUN echo $MAX_JOBS" in built.stdout
+        assert "COPY word /word" in built.stdout
         assert built.stdout.endswith(f"{NAME} is ready on spark-1, spark-2, spark-3.\n")
         assert [(read(it, "/word"), read(it, "/jobs")) for it in nodes] == [("first", "8")] * 3
         assert origins(harness) == {str(source(harness))}
@@ -121,13 +121,14 @@ def test_a_build_outlasts_its_terminal_and_the_controller(harness):
     head, _, third = harness.cluster.nodes
     folder = source(harness, dockerfile=DOCKERFILE + "RUN echo under way && sleep 3\n")
     client = harness.start("image", "build", folder, "-t", NAME, "--node", head.name, *HOST_NETWORK)
-    assert any(line == "under way\n" for line in client.stdout)
+    assert any(line.endswith("under way\n") for line in client.stdout)
     client.send_signal(signal.SIGHUP)
     client.communicate()
     harness.cluster.kill_controller()
     harness.cluster.start_controller()
     assert harness.report("job", "wait", "build-mine-latest")["phase"] == "succeeded"
     assert read(third, "/word") == "first"
+    assert "(building mine:latest)" in harness.sparkd("job", "list").stdout
     assert "under way" in harness.sparkd("job", "logs", "build-mine-latest").stdout
 
 
@@ -135,15 +136,16 @@ def test_a_failed_build_explains_itself_and_leaves_the_image_alone(harness):
     head = harness.cluster.nodes[0]
     options = ["-t", NAME, "--node", head.name, "--no-copy", *HOST_NETWORK]
     build(harness, source(harness), *options)
-    for lines, phrases in (
-        ("RUN python3 -c 'import absent'", ["step 6/", "import absent", "No module named 'absent'", "job logs build-"]),
-        ("RUM true", ["unknown instruction: RUM", "mend that line"]),
-        ("COPY absent /", ["step 6/", "absent"]),
-        ("RUN kill -9 $$ & sh -c 'exit 137'", ["out of memory", "lower -j"]),
+    for line, cause, remedy in (
+        ("RUN python3 -c 'import absent'", r"step \d/\d .*import absent.*No module named 'absent'", "job logs build-"),
+        ("RUM true", "unknown instruction: RUM", "mend that line"),
+        ("COPY absent /", r"step \d/\d \(COPY absent /\).* not found", "job logs build-"),
+        ("RUN exit 137", "137", "lower -j"),
     ):
-        failed = build(harness, source(harness, "second", f"{DOCKERFILE}{lines}\n"), *options, check=False)
-        assert_explains(failed, 1, "the build has failed", "spark-1", *phrases)
-        assert phrases[0] in harness.report("job", "list")["jobs"][0]["failure"]["cause"] or "-j" in phrases[-1]
+        failed = build(harness, source(harness, "second", f"{DOCKERFILE}{line}\n"), *options, check=False)
+        assert_explains(failed, 1, "spark-1", remedy)
+        assert re.search(f"the build has failed.*{cause}", failed.stderr), failed.stderr
+        assert re.search(cause, harness.report("job", "list")["jobs"][0]["failure"]["cause"])
     assert read(head, "/word") == "first"
     assert head.docker("ps", "--all", "--quiet").stdout == ""
 

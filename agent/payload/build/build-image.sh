@@ -12,13 +12,13 @@ shift 3
 copy=$SPARKD_MODS/source
 builds=$HOME/.cache/sparkd/builds
 
-SPARKD_BUILD_DOCKER=$(command -v docker)  || { echo "docker: command not found" >&2 && exit 127; }
+SPARKD_BUILD_DOCKER=$(command -v docker) || { echo "docker: command not found" >&2 && exit 127; }
 export SPARKD_BUILD_DOCKER PATH=$SPARKD_DIR/build:$PATH BUILDKIT_PROGRESS=plain
 
 mkdir -p "$builds"
 exec 9>"$builds/lock"
 flock --nonblock 9 || { echo "sparkd: waiting for the node's other build" && flock 9; }
-echo "sparkd: building $name, with at most $SPARKD_BUILD_JOBS compilers at once"
+echo "sparkd: building $name, which may run $SPARKD_BUILD_JOBS compilers at once"
 
 if [[ $how == docker ]]; then
   [[ ! -d $copy ]] || cd "$copy"

@@ -78,6 +78,8 @@ TEST(Build, AFailureUnderBuildKitNamesItsStepAndItsFirstError) {
             "the build has failed in step 2/3 (RUN make): a.cu(3): error: no such type");
   EXPECT_THAT(explain("9.1 c++: fatal error: Killed signal terminated program cc1plus").remedy, HasSubstr("lower -j"));
   EXPECT_THAT(explain("9.1 OSError: [Errno 28] No space left on device").remedy, HasSubstr("docker builder prune"));
+  EXPECT_EQ(explain_build({"#1 error: survived", "#1 DONE 0.0s", "ERROR: failed to solve: it is empty"}, {}).cause,
+            "the build has failed: ERROR: failed to solve: it is empty");
   EXPECT_THAT(explain_build({}, fail("the command exited with status 3").value()).cause, HasSubstr("status 3"));
 }
 

@@ -43,7 +43,7 @@ class RangeDownload {
     slot.size = std::min(wanted, size_ - offset);
     slot.bytes.clear();
     slot.bytes.reserve(slot.size);
-    const Result<> fetched = read_(slot, offset, stop_.get_token());
+    Result<> fetched = read_(slot, offset, stop_.get_token());
 
     std::unique_lock lock(mutex_);
     if (!turn_.wait(lock, stop_.get_token(), [&] { return written_ == offset; })) return;

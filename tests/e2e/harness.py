@@ -54,6 +54,14 @@ def assert_explains(result, status, *phrases):
         assert phrase in result.stderr, result.stderr
 
 
+def process_file(pid, name):
+    """Returns a file of the process's folder in /proc, or nothing if the process has ended."""
+    try:
+        return Path(f"/proc/{pid}/{name}").read_bytes()
+    except OSError:
+        return b""
+
+
 def or_skip(what, obtain, *arguments):
     try:
         return obtain(*arguments)
@@ -179,9 +187,7 @@ class Harness:
         return self.report("why", "demo")["failures"][0]
 
     def rank_process(self, rank):
-        (found,) = (
-            it for it in self.processes() if f"--node-rank\0{rank}\0" in Path(f"/proc/{it}/cmdline").read_text()
-        )
+        (found,) = (it for it in self.processes() if b"--node-rank\0%d\0" % rank in process_file(it, "cmdline"))
         return found
 
     def ask(self, path, body=None, **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import python_engine
-from harness import NO_RESTARTS, RECIPE, Metrics, eventually
+from harness import NO_RESTARTS, RECIPE, Metrics, eventually, process_file
 from mock_hub import Repository
 from python_engine import processes_of
 
@@ -268,7 +268,7 @@ def test_a_restart_gets_a_mounted_file_that_was_saved_anew_after_the_standby_beg
 
 def parked_processes(harness):
     def is_parked(pid):
-        return b'"channel"' in Path(f"/proc/{pid}/cmdline").read_bytes()
+        return b'"channel"' in process_file(pid, "cmdline")
 
     return set(filter(is_parked, harness.processes()))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fake_spark import as_sparks
-from harness import RECIPE, Harness, Metrics, assert_explains, eventually
+from harness import RECIPE, Harness, Metrics, assert_explains, eventually, process_file
 from lab import IMAGE, memory_available
 from mock_hub import FAKE_MODEL
 from terminal import Terminal
@@ -260,13 +260,8 @@ def test_a_recipe_with_no_script_beside_it_takes_the_registrys_after_consent(har
 
 
 def hogs():
-    def runs_the_hog(process):
-        try:
-            return (process / "cmdline").read_bytes() == b"python3\0/sparkd-test-hog.py\0"
-        except OSError:
-            return False
-
-    return [it for it in Path("/proc").glob("[0-9]*") if runs_the_hog(it)]
+    pids = (it.name for it in Path("/proc").glob("[0-9]*"))
+    return [it for it in pids if process_file(it, "cmdline") == b"python3\0/sparkd-test-hog.py\0"]
 
 
 @pytest.mark.alone

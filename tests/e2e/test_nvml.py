@@ -3,12 +3,11 @@
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from fake_spark import FakeSpark, nvml_include_folder
-from harness import ROOT, Metrics, assert_explains, eventually
+from harness import ROOT, Metrics, assert_explains, eventually, process_file
 
 HEADER = ROOT / "agent/host/nvml_api.h"
 CONSTANTS = {
@@ -116,7 +115,7 @@ def test_a_gb10_has_its_figures_and_lacks_what_it_does_not_support(cluster, spar
 def test_gpu_memory_goes_to_the_deployment_that_holds_it(either, spark):
     either.run("--solo", "--node", "spark-1")
     spark.take_over(either.cluster.nodes[0])
-    engine = max(it for it in either.processes() if b"serve" in Path(f"/proc/{it}/cmdline").read_bytes())
+    engine = max(it for it in either.processes() if b"serve" in process_file(it, "cmdline"))
 
     def held():
         return Metrics(either.cluster).value("sparkd_deployment_gpu_memory_bytes", deployment="demo", node="spark-1")

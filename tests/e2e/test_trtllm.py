@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NO_RESTARTS, Harness, assert_explains, eventually, or_skip
+from harness import NO_RESTARTS, Harness, assert_explains, eventually, or_skip, process_file
 from lab import IMAGE
 from lab.conda import OPEN_MPI, conda_environment
 
@@ -47,10 +47,6 @@ def trtllm(request, cluster, tmp_path):
     return harness
 
 
-def command_line(pid):
-    return Path(f"/proc/{pid}/cmdline").read_text()
-
-
 def test_two_nodes_work_together_with_no_ssh_and_start_again_after_a_rank_dies(trtllm):
     head, other = trtllm.cluster.nodes
     trtllm.run()
@@ -68,16 +64,14 @@ def test_two_nodes_work_together_with_no_ssh_and_start_again_after_a_rank_dies(t
 
     token = answer["ranks"][0]["environ"]["SPARKD_MPI_TOKEN"]
     assert trtllm.sparkd("exec", "demo", "--", "sh", "-c", "command -v ssh sshd", check=False).stdout == ""
-    assert not any(token in command_line(it) for it in trtllm.processes())
+    assert not any(token.encode() in process_file(it, "cmdline") for it in trtllm.processes())
     for node in (head, other):
         assert token not in node.docker("inspect", *node.docker("ps", "--quiet").stdout.split()).stdout
         assert node.run(["grep", "-rlFa", "-Dskip", token, node.state_dir], check=False).stdout == ""
     port = answer["ranks"][0]["environ"]["SPARKD_MPI_PORT"]
     assert other.run(["ss", "-Hltn", f"sport = {port}"]).stdout == ""
 
-    (worker,) = (
-        it for it in trtllm.processes() if b"OMPI_COMM_WORLD_RANK=1\0" in Path(f"/proc/{it}/environ").read_bytes()
-    )
+    (worker,) = (it for it in trtllm.processes() if b"OMPI_COMM_WORLD_RANK=1\0" in process_file(it, "environ"))
     os.kill(worker, signal.SIGKILL)
     trtllm.await_restart()
     trtllm.sparkd("stop", "demo")

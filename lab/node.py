@@ -101,13 +101,18 @@ class Node:
         self._require(self._settings.mode is Mode.ISOLATED, "Docker engine of its own")
         return self._engine.frozen()
 
-    def start_agent(self, *extra_arguments: Argument, wait: bool = True, env: Mapping[str, str] | None = None) -> None:
-        """Start the agent and, unless told not to, wait until the controller shows it online."""
+    def start_agent(
+        self,
+        *extra_arguments: Argument,
+        wait: bool = True,
+        env: Mapping[str, str] | None = None,
+        under: Sequence[Argument] = (),
+    ) -> None:
+        """Start the agent, `under` any such command, and wait until it is online unless told not to."""
         options: list[Argument] = ["--state-dir", self.state_dir, "--name", self.name, "--address", self.address]
         options += [f"--fabric={it}" for it in self.fabric]
-        self.agent.start(
-            self.inside([self._settings.binary, "agent", *options, *extra_arguments]), {**self.env, **(env or {})}
-        )
+        argv = self.inside([*under, self._settings.binary, "agent", *options, *extra_arguments])
+        self.agent.start(argv, {**self.env, **(env or {})})
         if wait:
             self.wait_online()
 

@@ -171,6 +171,21 @@ def test_a_node_without_the_disk_keeps_what_the_archive_lacks(empty, disk):
         assert newer.is_whole_in(other.hf_home)
 
 
+@pytest.mark.usefixtures("needs_namespaces")
+def test_what_the_agent_cannot_read_keeps_the_model_on_the_node(empty, disk):
+    head = empty.cluster.nodes[0]
+    model = empty.hub.add(sharded(2, 1000) | {"sub/notes.txt": b"notes"}).put_in(head.hf_home)
+    with seen_by(empty, disk, head):
+        head.agent.stop()
+        head.start_agent(under=["setpriv", "--bounding-set=-dac_override,-dac_read_search"])
+        for path in (model.blob(head.hf_home, SHARD), model.folder(head.hf_home) / "snapshots" / model.commit / "sub"):
+            mode = path.stat().st_mode
+            path.chmod(0)
+            assert_explains(archive(empty, disk, check=False), 1, "cannot read", "chown")
+            path.chmod(mode)
+            assert model.is_whole_in(head.hf_home)
+
+
 def test_bad_input_moves_nothing(empty):
     head = empty.cluster.nodes[0]
     model = empty.hub.add(FAKE_MODEL).put_in(head.hf_home)

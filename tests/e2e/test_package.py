@@ -268,6 +268,10 @@ def test_a_laptop_works_over_ssh_with_its_own_files(install, files):
     assert "from the laptop" in laptop.user(host + "sparkd logs demo").stdout
     assert laptop.user(host + "echo in | sparkd exec demo -- sh -c 'cat; hostname'").stdout == f"in\n{head.name}\n"
 
+    laptop.user("echo FROM scratch > mine/Dockerfile; truncate --size 201M mine/bulk")
+    too_large = laptop.user(host + "sparkd image build mine -t mine", check=False)
+    assert_explains(too_large, 2, "must be built where it lies", "run the command on the head")
+
     closed = laptop.user(host + "sparkd connect codex", check=False)
     assert_explains(closed, 1, "only on the head's loopback", "sudo sparkd init --gateway 0.0.0.0:8433")
     laptop.user(re.search("`(ssh .*?)`", closed.stderr)[1] + " </dev/null >/dev/null 2>&1")

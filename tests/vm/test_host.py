@@ -1,5 +1,6 @@
 """sparkd beside the rest of the machine: its memory, its firewalls, systemd and Docker."""
 
+import shlex
 import time
 
 import pytest
@@ -46,6 +47,26 @@ def test_the_guard(serving, swap):
     assert serving.metric("sparkd_deployment_restarts_total", cause="guard") == 1
     assert kernel_kills(head) == "0"
     assert serving.events("node-offline") == absences
+
+
+def test_the_owner_builds_an_image_and_the_guard_ends_a_build_before_the_engine(serving):
+    head, engines = serving.head, serving.engines()
+
+    def build(step):
+        head.run(f"mkdir -p source; printf 'FROM sparkd-lab\\nRUN %s\\n' {shlex.quote(step)} > source/Dockerfile")
+        return serving.sparkd("image build source -t mine --node spark-1", check=False)
+
+    built = build("echo first > /word")
+    assert "is ready on spark-1, spark-2" in built.stdout, built.stderr
+    assert head.run("stat -c %U ~/.cache/sparkd/builds/lock").stdout == "owner\n"
+
+    killed = build(
+        f"python3 -c 'import time; hoard = [b\"x\" * 2**22 for _ in range({MEMORY_MIB}) if not time.sleep(0.02)]'"
+    )
+    assert_explains(killed, 1, "the guard has killed the build", "lower -j")
+    assert (kernel_kills(head), head.run("pgrep -f '[h]oard'", check=False).stdout) == ("0", "")
+    assert serving.pair.on_both(lambda it: it.run("docker run --rm mine cat /word").stdout) == ["first\n"] * 2
+    serving.assert_untouched(engines)
 
 
 def assert_only_the_cluster_reaches_the_ranks(owner):

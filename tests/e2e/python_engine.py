@@ -77,8 +77,19 @@ def main():
     time.sleep(0.3)  # The agent begins to read the log meanwhile.
     runpy.run_path(os.path.join(os.path.dirname(vllm.__file__), "serve.txt"))["main"]()
 """
-# It answers as the driver does, before and after cuInit().
+# It answers as driver 580 does before and after cuInit(), and leaves behind what that does after nvmlInit().
 FAKE_CUDA = """\
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+static void* rest(void* none) { for (;;) pause(); }
+int nvmlInit_v2(void) {
+  int ends[2];
+  pthread_t thread;
+  return eventfd(0, 0) < 0 || eventfd(0, 0) < 0 || pipe(ends) || pipe(ends) ||
+         pthread_create(&thread, 0, rest, 0) || pthread_setname_np(thread, "cuda00001800007");
+}
 static int status = 3;
 int cuInit(unsigned flags) { return status = (int)flags; }
 int cuDeviceGetCount(int* count) { *count = 1; return status; }

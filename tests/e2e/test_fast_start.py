@@ -20,6 +20,7 @@ INCIDENTAL = ("pid", "imported_by")
 # These keep caches, or save the children an import. `plan` shows them.
 PLANNED = ("TORCHINDUCTOR_CACHE_DIR", "CUTE_DSL_CACHE_DIR", "TORCHINDUCTOR_CPP_DYNAMIC_THREADS")
 IS_FORKED = "os.getpid() != vllm.IMPORTED_BY"
+ASKS_NVML = "import ctypes; assert ctypes.CDLL('{}/libcuda.so.1').nvmlInit_v2() == 0"
 
 
 @pytest.fixture
@@ -144,6 +145,8 @@ def test_a_child_imports_by_itself_if_the_engine_changes_a_variable_that_the_imp
         ("import ctypes; ctypes.CDLL('{}/libcuda.so.1').cuInit(0)", "initialises CUDA"),
         ("import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=True).start()", "a thread"),
         ("import socket; pair = socket.socketpair()", "keeps a socket"),
+        ("os.pipe()", "a pipe"),
+        (ASKS_NVML + "; os.pipe()", "a pipe"),
     ],
 )
 def test_a_process_that_is_unsafe_to_fork_is_not_forked_and_that_is_remembered(engine, code, why):
@@ -161,8 +164,8 @@ def test_several_children_keep_their_descriptors_after_the_spares_have_gone(engi
     assert engine.events("plain-start") == []
 
 
-def test_a_driver_that_is_only_loaded_does_not_prevent_a_fork(engine):
-    engine.run(*ONE_NODE, "-e", f"AT_IMPORT=import ctypes; ctypes.CDLL('{engine.engine}/libcuda.so.1')")
+def test_a_driver_that_only_nvml_has_used_does_not_prevent_a_fork(engine):
+    engine.run(*ONE_NODE, "-e", "AT_IMPORT=" + ASKS_NVML.format(engine.engine))
     assert imports_of(engine) == 1
 
 

@@ -26,6 +26,7 @@ _AFTER_FIRST_USE_S = 3
 # The interpreter and native libraries read these as they load, unseen by os.environ.
 _READ_ON_LOAD = ("LD_", "PYTHON", "LC_", "LANG", "MALLOC_", "GLIBC_", "OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_")
 _READ_ON_LOAD_BY_TORCH = ("ATEN_", "C10_", "GLOG_", "PYTORCH_", "TORCH_CPP_", "TORCH_SHOW_", "TORCH_DISTRIBUTED_")
+_READ_ON_LOAD_BY_DRIVER = ("CUDA_",)
 _THREADS = "OMP_NUM_THREADS"
 _LIMITS = sorted({getattr(resource, it) for it in dir(resource) if it.startswith("RLIMIT_")})
 
@@ -91,7 +92,8 @@ class Spares:
             return not set((value or "").split(":")) <= set(self._libraries)
         if name == _THREADS and "torch" in sys.modules and (value or "").isdigit():
             return False
-        return name in self._variables_read or name.startswith(_READ_ON_LOAD + _READ_ON_LOAD_BY_TORCH)
+        read_on_load = _READ_ON_LOAD + _READ_ON_LOAD_BY_TORCH + _READ_ON_LOAD_BY_DRIVER
+        return name in self._variables_read or name.startswith(read_on_load)
 
     def _spawn(self, path: Any, words: Sequence[Any], descriptors: Sequence[int]) -> int:
         if words[-1] != "--multiprocessing-fork" or path != self._interpreter or self._descriptors & set(descriptors):

@@ -17,8 +17,10 @@ from sparkd_settings import Settings
 
 _CUDA_ERROR_NOT_INITIALIZED = 3
 _OUTPUT_NAME = "sparkd-import-output"
-# jemalloc starts its threads again in a child.
-_THREADS_THAT_SURVIVE_A_FORK = {"jemalloc_bg_thd"}
+# NVML has the driver start this thread, though CUDA is not initialised. A child can still initialise it.
+_DRIVER_THREAD = re.compile("cuda[0-9a-f]{11}")
+# jemalloc starts its threads again in a child too.
+_THREADS_THAT_SURVIVE_A_FORK = re.compile(f"jemalloc_bg_thd|{_DRIVER_THREAD.pattern}")
 
 
 class Imports(NamedTuple):
@@ -48,13 +50,19 @@ def _has_touched_cuda(mappings: str) -> bool:
     )
 
 
+def _names_of_other_threads() -> list[str]:
+    def name_of(task: Path) -> str:
+        try:
+            return (task / "comm").read_text().strip()
+        except OSError:  # It is just ending.
+            return ""
+
+    return [name_of(it) for it in Path("/proc/self/task").iterdir() if it.name != str(os.getpid())]
+
+
 def _has_other_threads() -> bool:
     def others() -> bool:
-        tasks = [it for it in Path("/proc/self/task").iterdir() if it.name != str(os.getpid())]
-        try:
-            return any((it / "comm").read_text().strip() not in _THREADS_THAT_SURVIVE_A_FORK for it in tasks)
-        except OSError:  # One is just ending.
-            return True
+        return not all(map(_THREADS_THAT_SURVIVE_A_FORK.fullmatch, _names_of_other_threads()))
 
     if not others():
         return False
@@ -68,12 +76,20 @@ def _has_other_threads() -> bool:
     return others()
 
 
+def _without_the_drivers(opened: list[str]) -> list[str]:
+    """The driver holds both ends of two pipes for its thread, and eventfds that outlast NVML's shutdown."""
+    if not any(map(_DRIVER_THREAD.fullmatch, _names_of_other_threads())):
+        return opened
+    pipes = sorted({it for it in opened if it.startswith("pipe:") and opened.count(it) == 2})[:2]
+    return [it for it in opened if it not in ("anon_inode:[eventfd]", *pipes)]
+
+
 def _danger_in_forking(own_descriptors: set[int]) -> str:
     mappings = Path("/proc/self/maps").read_text(errors="replace")
     opened = [target for number, target in open_descriptors().items() if number not in own_descriptors]
     if _has_touched_cuda(mappings):
         return "initialises CUDA"
-    if any(not it.startswith("/") or _OUTPUT_NAME in it for it in opened):
+    if any(not it.startswith("/") or _OUTPUT_NAME in it for it in _without_the_drivers(opened)):
         return "keeps a socket or a pipe open"
     if re.search(r" rw-s .* /dev/(shm/|zero)", mappings):
         return "maps shared memory"

@@ -50,8 +50,9 @@ void enter_phase(const TaskContext& context, v1::StartPhase phase) {
 // Repeats the attempt until it works, and shows its last error in the report meanwhile.
 template <typename Try>
 auto retry(const TaskContext& context, Try attempt, bool only_if_unavailable = false) {
-  while (true) {
+  for (bool again = false;; again = true) {
     auto result = attempt();
+    if (result && again) context.update_report(&v1::RankReport::clear_error);
     if (result || context.stop.stop_requested() ||
         (only_if_unavailable && result.error().kind != Error::Kind::kUnavailable))
       return result;
@@ -187,13 +188,9 @@ v1::RankReport post_mortem(const TaskContext& context) {
 }
 
 Result<v1::RankReport> watch(const TaskContext& context) {
-  bool again = false;
-  const Exit exit = TRY(retry(context, [&] {
-    // A wait that works does not return, so a short call shows whether the error is over.
-    if (std::exchange(again, true) && context.executor.image_of(context.instance))
-      context.update_report(&v1::RankReport::clear_error);
-    return context.executor.wait(context.instance, context.stop);
-  }));
+  const auto watching = [&] { context.update_report(&v1::RankReport::clear_error); };
+  const Exit exit =
+      TRY(retry(context, [&] { return context.executor.wait(context.instance, watching, context.stop); }));
   const Progress progress = context.instance.control_dir().progress();
   const v1::Step* step = step_at(context.instance.spec.steps(), progress.step);
   const bool finite = context.instance.spec.finite();

@@ -91,7 +91,9 @@ class Executor {
   // Returns where the rank's compile caches are on the node.
   virtual std::vector<Path> cache_folders(const RankInstance& instance) const = 0;
   // Once this returns an Exit, no process of the sandbox is left.
-  virtual Result<Exit> wait(const RankInstance& instance, const std::stop_token& stop) = 0;
+  // A wait that works takes long, so it calls `watching` once it has seen the rank run.
+  virtual Result<Exit> wait(const RankInstance& instance, const std::function<void()>& watching,
+                            const std::stop_token& stop) = 0;
   // Makes the spec's new image from the sandbox, which has ended. The keys say which steps it holds.
   virtual Result<> commit(const RankInstance& /*instance*/, const core::Strings& /*step_keys*/,
                           const std::stop_token& /*stop*/) {

@@ -93,6 +93,29 @@ def test_a_container_that_docker_calls_paused_counts_as_frozen(harness):
     assert (failure["place"], "frozen" in failure["cause"]) == ("rank 1 on spark-2", True)
 
 
+def test_an_error_of_docker_is_cleared_though_only_some_requests_are_answered_again(harness, needs_own_docker):
+    node, unanswered = harness.cluster.nodes[1], [b"/containers/sparkd-demo", b"/images/"]
+
+    def drop(request):
+        if any(it in request for it in unanswered):
+            raise OSError
+        return request
+
+    def complains():
+        return "Docker does not answer" in harness.sparkd("status", "demo").stdout
+
+    harness.run()
+    with relay(node, request=drop) as docker:
+        node.agent.stop()
+        node.start_agent(env={"DOCKER_HOST": docker})
+        eventually(complains, 60)
+        del unanswered[0]
+        eventually(lambda: not complains(), 60)
+        unanswered.clear()
+        assert harness.status()["restarts"] == 0
+        harness.sparkd("rm", "demo")
+
+
 # Beside the other lanes, a spinning engine can get so little of a processor that it seems to rest.
 @pytest.mark.parametrize("kind", [pytest.param("spin", marks=pytest.mark.alone), "compile"])
 def test_a_long_prefill_or_compile_survives(harness, kind):

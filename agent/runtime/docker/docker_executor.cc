@@ -93,7 +93,8 @@ class DockerExecutor final : public Executor {
     return folders;
   }
 
-  Result<Exit> wait(const RankInstance& instance, const std::stop_token& stop) override {
+  Result<Exit> wait(const RankInstance& instance, const std::function<void()>& watching,
+                    const std::stop_token& stop) override {
     while (true) {
       const Json container = TRY(inspect(instance));
       if (container.is_null()) return Exit{std::nullopt, "its container was removed"};
@@ -103,6 +104,7 @@ class DockerExecutor final : public Executor {
                     out_of_memory ? "the kernel ended it for lack of memory" : text_at(container, "/State/Error"),
                     out_of_memory};
       }
+      watching();
       const platform::HttpReply reply = TRY(docker_.send({"POST", path(instance) + "/wait"}, stop));
       if (!reply.ok() && reply.status != 404) return refused("watch", reply);
     }

@@ -156,11 +156,13 @@ class LocalExecutor final : public Executor {
     return folders;
   }
 
-  Result<Exit> wait(const RankInstance& instance, const std::stop_token& stop) override {
+  Result<Exit> wait(const RankInstance& instance, const std::function<void()>& watching,
+                    const std::stop_token& stop) override {
     const ShimId shim = read_shim(instance);
-    if (const Fd process = shim.open();
-        process && platform::wait_readable(process.get(), stop) == platform::Wake::kStopped) {
-      return unavailable("the watch was cancelled");
+    if (const Fd process = shim.open()) {
+      watching();
+      if (platform::wait_readable(process.get(), stop) == platform::Wake::kStopped)
+        return unavailable("the watch was cancelled");
     }
     TRY(kill_orphans(instance, shim));
     if (const auto status = core::to_integer(platform::read_attribute(instance.folder / kExitFile)))

@@ -68,6 +68,19 @@ TEST(AssetChoice, AWholeCopyBeatsANewerPartAndOrderDoesNotMatter) {
   } while (std::ranges::next_permutation(holders, {}, &AssetCopy::name).found);
 }
 
+TEST(AssetChoice, ABuildBeatsTheHeadsImageUntilTheHeadGetsANewerOne) {
+  AssetCopies holders{{"head", "head", true}, {"builder", "builder"}};
+  for (AssetCopy& it : holders) it.local.mutable_image()->set_identity(it.name);
+  const auto chosen = [&] { return choose_image(holders).value().identity(); };
+  holders[0].local.set_dated_unix_ms(1);
+  holders[1].local.set_named_unix_ms(2);
+  EXPECT_EQ(chosen(), "head");
+  holders[1].local.set_built(true);
+  EXPECT_EQ(chosen(), "builder");
+  holders[0].local.set_dated_unix_ms(3);  // An image that was loaded has no time for its name.
+  EXPECT_EQ(chosen(), "head");
+}
+
 TEST(AssetChoice, TwoPartsMakeAWhole) {
   AssetCopies holders;
   for (const int gap : {0, 1}) {

@@ -64,6 +64,26 @@ TEST(Build, CompilersFollowTheFreeMemory) {
   EXPECT_EQ(compilers_for(1000 * kGiB), 16);
 }
 
+TEST(Build, ANodeWhoseAgentIsTooOldIsPassedOver) {
+  Cluster cluster;
+  for (const char* name : {"a", "b"}) {
+    cluster.nodes[name].node.set_name(name);
+    cluster.nodes[name].online = true;
+  }
+  const auto builder = [&] {
+    v1::Launch launch;
+    launch.mutable_job()->mutable_image()->set_name("mine");
+    return place_image_job(cluster, "build-mine", {}, launch).map([&](const Strings&) {
+      return launch.pinned_nodes(0);
+    });
+  };
+  EXPECT_EQ(must(builder()), "a");
+  cluster.nodes["a"].outdated = true;
+  EXPECT_EQ(must(builder()), "b");
+  cluster.nodes["b"].outdated = true;
+  EXPECT_THAT(error_of(builder()), HasSubstr("a current agent"));
+}
+
 TEST(Build, AFailureUnderBuildKitNamesItsStepAndItsFirstError) {
   const auto explain = [](const std::string& lines) {
     return explain_build(

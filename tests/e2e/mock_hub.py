@@ -155,6 +155,10 @@ class Handler(BaseHTTPRequestHandler):
         content, fault = repository.files[path], hub.take_fault(path)
         first, last = (self.headers.get("Range", "bytes=0-") if fault != "no range" else "bytes=0-")[6:].split("-")
         start = int(first)
+        if hub.resume and not hub.resume.is_set() and start >= hub.pause_after_bytes:
+            hub.paused = True
+            hub.resume.wait()
+            return
         if last:
             self.send_range(hub, path, content, start, int(last) + 1, fault)
             return
@@ -162,11 +166,6 @@ class Handler(BaseHTTPRequestHandler):
         body = bytes(len(content) - start) if fault == "wrong" else content[start:]
         if fault == "short range":
             body = body[: len(body) // 2]
-        if hub.resume and not hub.resume.is_set() and len(body) > hub.pause_after_bytes:
-            self.reply(206 if start else 200, body[: hub.pause_after_bytes], Content_Length=len(body))
-            hub.paused = True
-            hub.resume.wait()
-            return
         self.reply(206 if start else 200, body[: len(body) // 2] if fault == "cut" else body, Content_Length=len(body))
 
 
@@ -189,7 +188,7 @@ class MockHub:
         self.ranges = []  # The requests that name their end too. Each is (path, start, end).
         self.range_delay_s, self.range_limit = 0, 1000  # More ranges at once are refused.
         self.lock, self.open_ranges, self.most_open_ranges = threading.Lock(), 0, 0
-        # Until the event `resume` is set, longer downloads stall after so many bytes. They are then cut.
+        # Until the event `resume` is set, requests for what lies beyond so many bytes stall. They are then cut.
         self.resume, self.pause_after_bytes, self.paused = None, 0, False
         self.server, self.file_server = (Server((address, it), Handler) for it in (port, 0))
         self.url, self.files_url = (f"http://{address}:{it.server_port}" for it in (self.server, self.file_server))

@@ -70,7 +70,7 @@ def test_power_cut_in_mid_download(serving, hub):
     model = hub.add(sharded(3, 40 << 20), name="fake/large")
     hub.pause_after_bytes, hub.resume = 30 << 20, threading.Event()
     serving.serve("--name large -o model=fake/large --detach")
-    eventually(lambda: hub.paused)
+    eventually(lambda: hub.paused and sum(end - start for _, start, end in hub.ranges) > 20 << 20)
     before = store_something(serving)
     cut_power(serving, *serving.pair.machines)
     hub.resume.set()

@@ -6,7 +6,7 @@ WERROR ?= OFF
 PYTHON := /usr/bin/python3
 BENCHMARKS ?= start launchers launch plan idle_agent transfer download recovery guard gateway routing optimize scale console soak
 
-.PHONY: all configure unit-tests check test test-vm lint format package release bench demo demo-stop monitoring monitoring-stop clean
+.PHONY: all configure unit-tests check test test-vm test-gpu lint format package release bench demo demo-stop monitoring monitoring-stop clean
 
 all: configure
 	cmake --build build --parallel $(JOBS)
@@ -29,6 +29,11 @@ test: check
 test-vm: all
 	@scripts/install-packages package test vm
 	$(PYTHON) -m pytest tests/vm -p no:cacheprovider --verbose $(if $(SCENARIO),-k '$(SCENARIO)') $(PYTEST_FLAGS)
+
+# The ranks use the first python3 on the PATH, which must have PyTorch.
+test-gpu: all
+	@scripts/install-packages test
+	$(PYTHON) -m pytest tests/gpu -p no:cacheprovider --verbose $(PYTEST_FLAGS)
 
 lint: unit-tests
 	scripts/lint

@@ -88,7 +88,7 @@ class Metrics:
     def select(self, pattern, **labels):
         return [it for it in self._series if re.fullmatch(pattern, it[0]) and labels.items() <= it[1].items()]
 
-    def value(self, name, **labels):
+    def value(self, name, /, **labels):
         """Returns the value of the one series that matches, or None if none does."""
         (found,) = self.select(name, **labels) or [(name, labels, None)]
         return found[2]

@@ -329,6 +329,14 @@ Result<> release_rank(const TaskContext& context) {
   return {};
 }
 
+// A sandbox is made only after its control folder. So a start that has failed for lack of Docker does not wait for it.
+Result<> end_sandbox(const TaskContext& context, Result<> (Executor::*end)(const RankInstance&)) {
+  return retry(context, [&] {
+    const Result<> ended = (context.executor.*end)(context.instance);
+    return platform::exists(context.instance.control_dir().folder()) ? ended : Result<>();
+  });
+}
+
 // The stacks are read first, before another rank's end moves this one on. The log is read before the stop too, since
 // what an engine says about being stopped is no clue.
 Result<v1::RankReport> stop_rank(const TaskContext& context) {
@@ -336,7 +344,7 @@ Result<v1::RankReport> stop_rank(const TaskContext& context) {
   if (context.stuck) stacks = read_stacks(context.executor, context.instance, context.stop);
   v1::RankReport found = context.failed ? post_mortem(context) : v1::RankReport();
   found.mutable_stacks()->Assign(stacks.begin(), stacks.end());
-  TRY(retry(context, [&] { return context.executor.stop(context.instance); }));
+  TRY(end_sandbox(context, &Executor::stop));
   return found;
 }
 
@@ -364,9 +372,8 @@ Result<v1::RankReport> run_task(core::Task task, const TaskContext& context) {
     case core::Task::kWatch: return watch(context);
     case core::Task::kStop: return stop_rank(context);
     case core::Task::kRemove:
-      TRY(retry(context, [&] {
-        return context.executor.remove(instance).and_then([&] { return platform::remove_tree(instance.folder); });
-      }));
+      TRY(end_sandbox(context, &Executor::remove));
+      TRY(retry(context, [&] { return platform::remove_tree(instance.folder); }));
       break;
   }
   return found;

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import NO_RESTARTS, assert_explains, eventually
+from harness import NO_RESTARTS, Harness, assert_explains, eventually
 from lab import free_ports
 
 
@@ -54,6 +54,19 @@ def test_a_stopped_docker(harness):
     harness.cluster.nodes[1].start_docker()
     harness.sparkd("start", "demo")
     assert harness.complete().status == 200
+
+
+@pytest.mark.usefixtures("needs_own_docker")
+def test_a_start_that_found_no_docker_is_removed_or_replaced_without_it(harness):
+    harness.cluster.nodes[1].stop_docker()
+    assert_explains(harness.run(check=False), 1, "Docker does not answer")
+    harness.sparkd("rm", "demo")
+    assert harness.report("status")["deployments"] == []
+
+    assert_explains(harness.run(check=False), 1, "--executor local")
+    local = Harness(harness.cluster, harness.folder, docker=False)
+    local.run()
+    assert local.complete().status == 200
 
 
 @pytest.mark.parametrize("status", [0, 7])

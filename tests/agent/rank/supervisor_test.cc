@@ -28,7 +28,8 @@ class InstantExecutor final : public agent::Executor {
   Result<pid_t> root_process(const agent::RankInstance& /*instance*/) override { return 0; }
   bool is_paused(const agent::RankInstance& /*instance*/) override { return false; }
   std::vector<Path> cache_folders(const agent::RankInstance& /*instance*/) const override { return {}; }
-  Result<agent::Exit> wait(const agent::RankInstance& /*instance*/, const std::stop_token& stop) override {
+  Result<agent::Exit> wait(const agent::RankInstance& /*instance*/, const std::function<void()>& /*watching*/,
+                           const std::stop_token& stop) override {
     platform::pause(stop, 1h);
     return unavailable("it was cancelled");
   }

@@ -157,6 +157,9 @@ class BuildLoader {
     core::Strings shown{origin_};
     for (const std::string& word : words_) shown.push_back(without_credentials(word));
     new_image().set_origin(core::printable(core::join(shown, " ")));
+    const core::Strings bases =
+        core::read_dockerfile(platform::read_file(folder_ / "Dockerfile").value_or(""), {}).bases;
+    new_image().mutable_bases()->Assign(bases.begin(), bases.end());
     built_.request.mutable_job()->set_command(
         core::script_build_command(image_, new_image().origin(), platform::sha256_hex(key_).substr(0, 16), words_));
     return add_files({".env"}, "");

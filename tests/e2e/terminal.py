@@ -1,4 +1,3 @@
-import contextlib
 import fcntl
 import os
 import pty
@@ -36,21 +35,25 @@ class Terminal:
         os.write(self._fd, text.encode())
 
     def _read(self):
+        """Returns false at the client's end."""
         assert select.select([self._fd], [], [], 30)[0], self._seen
-        data = os.read(self._fd, 4096)
+        try:
+            data = os.read(self._fd, 4096)
+        except OSError:
+            return False
         self._seen += data
         self._all += data
+        return True
 
     def expect(self, text):
         while text.encode() not in self._seen:
-            self._read()
+            assert self._read(), f"the client has ended with {self.client.wait()}:\n{self._all.decode()}"
         self._seen = self._seen.partition(text.encode())[2]
 
     def lines_left(self):
         """Waits for the client's end, and returns the lines that it has not erased again."""
-        with contextlib.suppress(OSError):
-            while True:
-                self._read()
+        while self._read():
+            pass
         lines = []
         for erased, line in re.findall(r"\x1b\[(\d+)F\x1b\[J|(.*?)\r\n", self._all.decode()):
             lines = lines[: -int(erased)] if erased else [*lines, line]

@@ -241,6 +241,14 @@ def test_a_recipe_is_built_by_its_repositorys_script_which_run_offers(harness):
     assert "0123456789abcdef" not in odd.stdout + odd.stderr + harness.sparkd("status", "--json").stdout
 
 
+def test_a_script_gets_its_base_image_from_another_node(harness):
+    third = harness.cluster.nodes[2]
+    third.docker("rmi", "--force", IMAGE, check=False)
+    harness.write("my source/build-and-copy.sh", SCRIPT)
+    build(harness, source(harness), "-t", NAME, "--node", third.name, "--no-copy", "--", "--vllm-ref", "one")
+    assert read(third, "/word").startswith("one Dockerfile")
+
+
 def test_a_recipe_with_no_script_beside_it_takes_the_registrys_after_consent(harness):
     harness.write("eugr/recipes/other.yaml", RECIPE)
     harness.write("eugr/Dockerfile", DOCKERFILE)

@@ -91,17 +91,6 @@ bool HubCacheStore::seems_whole(const v1::Manifest& manifest, const v1::File& fi
          (known.empty() ? std::cmp_equal(info->st_size, file.size()) : known == file.hash());
 }
 
-// Another client may have been interrupted before it fetched the small files, which leaves no record.
-bool HubCacheStore::may_be_incomplete(const v1::Manifest& manifest) const {
-  if (hashes->read([&](const v1::HashCacheFile& it) { return it.wanted().contains(manifest.commit()); })) return false;
-  const auto any = [&](const char* part) {
-    return std::ranges::any_of(manifest.files(), [&](const v1::File& it) { return core::contains(it.path(), part); });
-  };
-  const core::Strings blobs = platform::list_folder(tree.root() / folder_ / "blobs");
-  return std::ranges::any_of(blobs, [](const std::string& it) { return it.ends_with(".incomplete"); }) ||
-         (!any(".gguf") && !any("config.json") && !any("params.json"));
-}
-
 // The archive speaks for a model that the cache lacks, or has only begun to get back.
 Result<v1::LocalAsset> HubCacheStore::describe() {
   v1::LocalAsset cached = TRY(describe_cached());
@@ -134,10 +123,15 @@ Result<v1::LocalAsset> HubCacheStore::describe_cached() {
     commit = present.front();  // A download by commit writes no ref. With no date, this is only a guess.
   }
   if (!core::has(present, commit)) return v1::LocalAsset();
-  v1::Manifest& manifest = *local.mutable_manifest() = hashes->read([&](const v1::HashCacheFile& it) {
-    return it.manifests().contains(commit) ? it.manifests().at(commit) : v1::Manifest();
+  // A fetch may begin meanwhile. It records its list before it adds a file, so the record is read last, and in one go.
+  const bool interrupted = std::ranges::any_of(platform::list_folder(tree.root() / folder_ / "blobs"),
+                                               [](const std::string& it) { return it.ends_with(".incomplete"); });
+  v1::Manifest& manifest = *local.mutable_manifest() = infer(commit);
+  hashes->read([&](const v1::HashCacheFile& it) {
+    if (it.manifests().contains(commit)) manifest = it.manifests().at(commit);
+    // The part may be of any commit, so it casts doubt only on the first fetch, and never on a restart.
+    local.set_doubtful(interrupted && !it.wanted().contains(commit));
   });
-  if (manifest.files().empty()) manifest = infer(commit);
   for (v1::File& file : *manifest.mutable_files()) {
     const platform::Fd found = tree.open(in_snapshot(commit, file.path()));
     if (!found || file.loose() || !may_be_edited(file.path(), found)) continue;
@@ -149,7 +143,6 @@ Result<v1::LocalAsset> HubCacheStore::describe_cached() {
                   std::ranges::all_of(TRY(select(manifest)), [&](const v1::File& it) {
                     return core::is_dispensable(it.path()) || seems_whole(manifest, it);
                   }));
-  local.set_doubtful(manifest.inferred() && may_be_incomplete(manifest));
   return local;
 }
 

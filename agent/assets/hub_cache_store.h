@@ -41,7 +41,6 @@ class HubCacheStore final : public ModelStore {
   Result<v1::LocalAsset> describe_cached();
   void add_gaps(const std::string& commit, const core::Strings& unrecorded,
                 std::map<std::string, v1::File>& files) const;
-  bool may_be_incomplete(const v1::Manifest& manifest) const;
   void remember(const v1::Manifest& manifest, const core::Files& wanted);
 
   const v1::Model model_;

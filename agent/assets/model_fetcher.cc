@@ -25,7 +25,7 @@ class ModelFetcher {
   Result<> run() {
     const Result<v1::LocalAsset> own = store_.describe();
     if (!own) return leave_to_engine(own.error(), context_.fetch_request.for_rank());
-    if (core::is_commit(context_.asset.model().revision()) && own->whole()) {
+    if (core::is_commit(context_.asset.model().revision()) && own->whole() && !core::lacks_config(own->manifest())) {
       manifest_ = own->manifest();
     } else if (const Result<> known = identify(); !known) {
       const bool maybe_a_path = context_.asset.model().guessed() && known.error().kind == Error::Kind::kBadInput;
@@ -96,6 +96,7 @@ class ModelFetcher {
   Result<core::Files> find_missing(const core::Files& wanted) {
     const std::vector<FileState> states =
         TRY(check_files(store_, manifest_, wanted, name_, {&context_.meter, context_.stop}));
+    if (std::ranges::count(states, FileState::kUnlinked) > 0) store_.begin(manifest_, wanted, {});
     core::Files missing;
     std::error_code ignored;
     for (size_t index = 0; index < wanted.size(); ++index) {

@@ -176,6 +176,13 @@ bool looks_complete(const v1::Manifest& manifest) {
   return std::ranges::any_of(paths, is_main_weights) && std::ranges::all_of(paths, has_its_parts);
 }
 
+bool lacks_config(const v1::Manifest& manifest) {
+  static const RE2 config(R"((adapter_)?config\.json|params\.json|.*\.gguf)");
+  return manifest.inferred() && std::ranges::any_of(manifest.files(), is_main_weights, &v1::File::path) &&
+         std::ranges::none_of(manifest.files(),
+                              [](const v1::File& it) { return RE2::FullMatch(base_of(it.path()), config); });
+}
+
 bool is_enough(const v1::Manifest& manifest, const v1::Model& model) {
   const Files files = select_files(manifest, model).value_or(Files());
   const bool by_pattern = !model.allow_patterns().empty() || !model.ignore_patterns().empty();

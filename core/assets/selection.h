@@ -40,6 +40,9 @@ Result<Files> select_files(const v1::Manifest& manifest, const v1::Model& model)
 // Returns whether the manifest has weights, and every part of each numbered set.
 bool looks_complete(const v1::Manifest& manifest);
 
+// Returns whether the manifest was inferred from weights that have no configuration, as an interrupted download leaves.
+bool lacks_config(const v1::Manifest& manifest);
+
 // Returns whether the wanted files are all known, and include weights.
 bool is_enough(const v1::Manifest& manifest, const v1::Model& model);
 

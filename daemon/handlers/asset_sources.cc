@@ -69,7 +69,8 @@ v1::Identification identify_model(const ControlHandle& control, const std::strin
   const bool usable = !refresh && !known.files().empty() &&
                       (!known.inferred() || (core::is_enough(known, model) && !request.need_listing()));
   const bool guess = chosen.dated_unix_ms() == 0;
-  if (usable && ((!guess && !(chosen.doubtful() && known.inferred())) || scope.request.offline())) return answer;
+  const bool doubtful = (chosen.doubtful() && known.inferred()) || core::lacks_config(known);
+  if (usable && ((!guess && !doubtful) || scope.request.offline())) return answer;
 
   const bool has_weights = std::ranges::any_of(known.files(), core::is_main_weights, &v1::File::path);
   v1::Identification listed = refused(fail("downloading is off", "run it without --offline").value());

@@ -10,6 +10,7 @@ from mock_hub import FAKE_MODEL, sharded
 from terminal import Terminal
 
 SHARD = "model-00001-of-00002.safetensors"
+SHARDS = [SHARD, "model-00002-of-00002.safetensors"]
 ON_HEAD = ["--node", "spark-1"]
 
 
@@ -150,18 +151,46 @@ def test_an_interrupted_download_in_ranges_leaves_a_true_start_of_the_file_and_g
     assert min(start for _, start, _ in empty.hub.ranges) >= len(arrived)
 
 
-@pytest.mark.parametrize(
-    "present",
-    [["config.json", "training_args.bin"], ["config.json", SHARD], [SHARD, "model-00002-of-00002.safetensors"]],
-)
-def test_another_clients_unfinished_download_does_not_pass_as_whole(empty, present):
-    model = empty.hub.add(sharded(2, 1000) | {"training_args.bin": b"not weights"}).put_in(head_cache(empty))
+def leave_unfinished(harness, present):
+    """Leaves a model in the head's cache as a client would that was interrupted when it had the files `present`."""
+    cache = head_cache(harness)
+    model = harness.hub.add(sharded(2, 1000) | {"training_args.bin": b"not weights"}).put_in(cache)
     for path in set(model.files) - set(present):
-        (model.snapshot(head_cache(empty)) / path).unlink()
-        model.blob(head_cache(empty), path).unlink()
-    empty.run()
-    assert model.is_whole_in(empty.cluster.nodes[1].hf_home)
+        (model.snapshot(cache) / path).unlink()
+        model.blob(cache, path).unlink()
+    return model
+
+
+@pytest.mark.parametrize("present", [["config.json", "training_args.bin"], ["config.json", SHARD], SHARDS])
+@pytest.mark.parametrize("by_commit", [False, True])
+def test_another_clients_unfinished_download_does_not_pass_as_whole(empty, present, by_commit):
+    model = leave_unfinished(empty, present)
+    empty.run(*(["--", "--revision", model.commit] if by_commit else []))
+    assert [model.found_in(it.hf_home) for it in empty.cluster.nodes[:2]] == [model.files] * 2
     assert {path for path, _ in empty.hub.downloads} == set(model.files) - set(present)
+
+
+def test_weights_with_no_config_are_completed_when_the_hub_is_back(empty):
+    model = leave_unfinished(empty, SHARDS)
+    empty.hub.faults = {"tree": ["429"] * 100}
+    empty.run()
+    assert set(model.found_in(empty.cluster.nodes[1].hf_home)) == set(SHARDS)
+    empty.hub.faults = {}
+    empty.sparkd("restart", "demo")
+    assert [model.found_in(it.hf_home) for it in empty.cluster.nodes[:2]] == [model.files] * 2
+
+
+@pytest.mark.parametrize("hub_is_up", [True, False])
+def test_a_part_of_a_file_makes_only_the_first_start_ask_the_hub(empty, hub_is_up):
+    present = ["config.json", *SHARDS]
+    model = leave_unfinished(empty, present)
+    (model.folder(head_cache(empty)) / "blobs/abc.incomplete").touch()
+    empty.hub.faults = {} if hub_is_up else {"tree": ["429"] * 100}
+    empty.run()
+    assert set(model.found_in(empty.cluster.nodes[1].hf_home)) == set(model.files if hub_is_up else present)
+    empty.hub.requests.clear()
+    empty.sparkd("restart", "demo")
+    assert empty.hub.requests == []
 
 
 def test_no_start_needs_a_readme(empty):

@@ -52,6 +52,20 @@ TEST(Selection, TakesOneQuantizationWithAllItsParts) {
   EXPECT_THAT(selected(paths), ElementsAre(paths[0], paths[4], paths[5]));
 }
 
+TEST(Selection, WeightsThatWereFoundOnADiskNeedAConfiguration) {
+  const auto lacks = [](const Strings& paths, bool inferred = true) {
+    v1::Manifest manifest = manifest_of(paths);
+    manifest.set_inferred(inferred);
+    return lacks_config(manifest);
+  };
+  EXPECT_TRUE(lacks({"model.safetensors"}));
+  EXPECT_TRUE(lacks({"model.safetensors", "generation_config.json", "tokenizer_config.json"}));
+  EXPECT_FALSE(lacks({"model.safetensors"}, false));
+  EXPECT_FALSE(lacks({"tokenizer.json"}));
+  for (const char* config : {"config.json", "unet/config.json", "adapter_config.json", "params.json", "m.gguf"})
+    EXPECT_FALSE(lacks({"model.safetensors", config})) << config;
+}
+
 AssetCopy holder(const std::string& name, const v1::Manifest& manifest, bool whole, int64_t dated) {
   AssetCopy made{name, name};
   *made.local.mutable_manifest() = manifest;

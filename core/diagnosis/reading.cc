@@ -78,10 +78,23 @@ bool is_clean_up(const Raised& raised) {
   return std::ranges::any_of(raised.frames, [](const CodeFrame& it) { return RE2::FullMatch(it.function, tidies); });
 }
 
+// Without a prefix nothing marks a message's end, so it may have taken in what other processes wrote when its own
+// ended. Their loss of that process does not outweigh a first line that tells an error by itself.
+const Signature* signature_of(const Raised& raised, const std::string& text, const std::string& log) {
+  const Signature* whole = match_signature(text, log);
+  const LogEntry& first = *raised.lines.front();
+  const bool is_open_ended = !raised.frames.empty() && first.process.empty() && first.logger.empty();
+  if (whole == nullptr || (whole->kind != kSymptom && whole->kind != kDeath) || !is_open_ended ||
+      first.text.ends_with(':'))
+    return whole;
+  const Signature* own = match_signature(first.text, log);
+  return own == nullptr || own->kind == kException ? own : whole;
+}
+
 Reading read_raised(const LoggedError& error, const Raised& raised, const std::string& log) {
   const std::string text = text_of(raised);
   const Signature* unknown = find_signature(raised.type.empty() ? "error" : "exception");
-  const Signature* known = match_signature(text, log);
+  const Signature* known = signature_of(raised, text, log);
   Reading reading{&error, known != nullptr ? known : unknown};
   if (!quote_reason(raised, reading)) {
     reading.line = telling_line(raised, *reading.signature);

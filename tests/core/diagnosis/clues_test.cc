@@ -185,6 +185,20 @@ TEST(Clues, BlameNoRemarkOfNccl) {
       "rdma");
 }
 
+TEST(Clues, BlameNoLossOfAPeerThatOnlyFollowsATraceback) {
+  const std::string reset = "recv(17) failed: Connection reset by peer (104)\n";
+  const std::string banner = "-----\nPrimary job  terminated normally, but 1 process returned\n-----\n";
+  for (const std::string& after : {reset, banner + reset, reset + banner, std::string("scheduler is dead\n")}) {
+    for (const char* own : {"RuntimeError: the checkpoint is odd", "RuntimeError: CUDA error: unknown error"})
+      EXPECT_EQ(root_in(raised(own) + after).root(), own) << after;
+  }
+  for (const std::string& log :
+       {raised("RuntimeError: Connection closed by peer") + banner, raised("RuntimeError: the store said:") + reset,
+        raised("RuntimeError: NCCL error: unhandled system error") + reset,
+        prefixed("[rank1]: ", raised("RuntimeError: a collective has failed") + reset)})
+    EXPECT_EQ(root_in(log).signature(), "peer-lost") << log;
+}
+
 TEST(Clues, BlameASurvivedLineOnlyIfItsCallerGotNoFurther) {
   const std::string no_nvcc = "/bin/sh: 1: nvcc: not found\n";
   const std::string other = "(APIServer pid=1) INFO 05-01 10:00:00 [a.py:1] Read the chat template\n";

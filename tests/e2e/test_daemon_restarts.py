@@ -6,14 +6,21 @@ import signal
 import subprocess
 
 from harness import BINARY, NO_RESTARTS, eventually
-from lab import fetch
+from lab import fetch, wait_until
+
+
+def steady_status(harness):
+    """Returns the status, with only whether each rank's memory is known. The amount changes as the engine works."""
+    status = harness.status()
+    return status | {"ranks": [it | {"memory_bytes": bool(it["memory_bytes"])} for it in status["ranks"]]}
 
 
 def test_killing_every_daemon_leaves_the_engine_untouched(either):
     either.run()
     # A rate needs two samples.
     eventually(lambda: (either.status()["traffic"] or {}).get("generation_tokens_per_second") == 0)
-    before = either.status()
+    eventually(lambda: all(it["memory_bytes"] for it in either.status()["ranks"]))
+    before = steady_status(either)
     processes = either.processes()
     either.cluster.kill_controller()
     for node in either.cluster.nodes:
@@ -23,7 +30,8 @@ def test_killing_every_daemon_leaves_the_engine_untouched(either):
     either.cluster.start_controller()
     for node in either.cluster.nodes:
         node.start_agent()
-    eventually(lambda: either.status() == before)
+    wait_until(lambda: steady_status(either) == before, 30, longest_pause_s=0.5)
+    assert steady_status(either) == before
     assert either.processes() == processes
     either.sparkd("stop", "demo")
     either.assert_nothing_runs()
